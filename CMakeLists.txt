@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.22)
+project(warploom VERSION 0.1.0 LANGUAGES CXX)
+
+option(WARPLOOM_CUDA "Build the CUDA plug-in if its toolchain is present" ON)
+option(WARPLOOM_TESTS "Build the tests" ON)
+option(WARPLOOM_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(src)
+
+if(WARPLOOM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

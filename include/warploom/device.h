@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "warploom/array.h"
+
+namespace warploom {
+
+namespace runtime {
+class Memory;
+struct DeviceState;
+}  // namespace runtime
+
+struct DeviceInfo {
+  std::string name;         ///< What Device accepts, such as "cpu" or "cuda:0".
+  std::string description;  ///< The hardware; or, if not `available`, why not.
+  std::size_t memory_bytes = 0;
+  bool available = true;
+};
+
+/// Every device, and one unavailable entry for each backend that has none.
+std::vector<DeviceInfo> list_devices();
+
+struct DeviceOptions {
+  int threads = 0;  ///< CPU threads; 0 takes what affinity and the container's quota allow.
+};
+
+/// An opened device. Copies share its threads and its prepared weights. Thread-safe.
+class Device {
+ public:
+  /// "auto", "cpu" or "cuda[:N]". A named device that is missing throws; "auto" prefers a GPU.
+  explicit Device(std::string_view name = "auto", const DeviceOptions& options = {});
+
+  const DeviceInfo& info() const;
+
+  /// For the runtime; the type is not public.
+  runtime::DeviceState& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<runtime::DeviceState> state_;
+};
+
+/// An array in a device's memory. Copies refer to the same memory.
+class Buffer {
+ public:
+  Buffer() = default;
+
+  /// Filled with zeros.
+  Buffer(const Device& device, TensorType type);
+  Buffer(const Device& device, const Array& contents);
+
+  explicit operator bool() const { return memory_ != nullptr; }
+  const TensorType& type() const { return type_; }
+
+  /// `contents` must have the buffer's type.
+  void write(const Array& contents);
+  Array read() const;
+
+ private:
+  friend class Context;
+
+  runtime::Memory& memory() const;
+
+  TensorType type_;
+  const runtime::DeviceState* device_ = nullptr;
+  std::shared_ptr<runtime::Memory> memory_;
+};
+
+}  // namespace warploom

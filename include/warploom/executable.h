@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "warploom/device.h"
+#include "warploom/graph.h"
+#include "warploom/options.h"
+
+namespace warploom {
+
+namespace runtime {
+struct ExecutableState;
+struct ContextState;
+}  // namespace runtime
+
+/// The type that `options.precision` stands for on `device`; the right type for a KV cache.
+DType operand_type(const Device& device, const CompileOptions& options);
+
+enum class PortKind { input, state, output };
+
+struct Port {
+  std::string name;
+  PortKind kind = PortKind::input;
+  TensorType type;
+};
+
+/// The inputs, states and outputs of a graph. Their names are distinct.
+std::vector<Port> ports_of(const Graph& graph);
+
+struct MemoryUse {
+  std::size_t weights = 0;  ///< Shared with every other executable that uses them.
+  std::size_t scratch = 0;  ///< For each context.
+  std::size_t ports = 0;    ///< Inputs, states and outputs.
+};
+
+using NamedArrays = std::map<std::string, Array, std::less<>>;
+
+/// A graph compiled for one device. Immutable and thread-safe; copies are cheap.
+class Executable {
+ public:
+  Executable(const Graph& graph, const Device& device, const CompileOptions& options = {});
+
+  const Device& device() const;
+  const std::vector<Port>& ports() const;
+  MemoryUse memory() const;
+
+  /// Runs once in a new context. States not given start as zeros. Returns outputs and states.
+  NamedArrays operator()(const NamedArrays& inputs) const;
+
+ private:
+  friend class Context;
+
+  std::shared_ptr<const runtime::ExecutableState> state_;
+};
+
+struct KernelProfile {
+  std::string description;     ///< The work, such as "matmul 1500x512x512 + add, gelu".
+  std::string implementation;  ///< The backend's kernel.
+  double milliseconds = 0;
+  double flops = 0;
+  double bytes = 0;
+};
+
+/// The memory for running an executable, for one thread at a time. After the first run with a given
+/// set of buffers, set, run and read allocate nothing.
+class Context {
+ public:
+  explicit Context(const Executable& executable);
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  /// Makes a port use the caller's buffer, which must have its type. This is how executables share
+  /// a state, and how one's output becomes another's input without a copy.
+  void bind(std::string_view name, Buffer buffer);
+
+  /// A port's buffer. One that was never bound is allocated, as zeros, on first use.
+  const Buffer& buffer(std::string_view name);
+
+  /// Copies values into an input or state. They stay until replaced.
+  void set(std::string_view name, const Array& values);
+  template <typename T>
+  void set(std::string_view name, std::span<const T> values) {
+    set_bytes(name, dtype_of<T>(), std::as_bytes(values));
+  }
+
+  /// Returns when the results are ready. Throws if an input was neither set nor bound.
+  void run();
+
+  Array read(std::string_view name);
+  template <typename T>
+  void read(std::string_view name, std::span<T> values) {
+    read_bytes(name, dtype_of<T>(), std::as_writable_bytes(values));
+  }
+
+  /// Runs `runs` times, timing each kernel alone; gives the medians in the order of execution.
+  std::vector<KernelProfile> profile(int runs = 5);
+
+ private:
+  void set_bytes(std::string_view name, DType dtype, std::span<const std::byte> bytes);
+  void read_bytes(std::string_view name, DType dtype, std::span<std::byte> bytes);
+
+  std::unique_ptr<runtime::ContextState> state_;
+};
+
+enum class CompileStage {
+  hir,    ///< The graph as written.
+  mir,    ///< Primitives, after simplification.
+  fused,  ///< Kernels, with the implementation that the device will use for each.
+  plan,   ///< Where every value lives.
+};
+
+enum class DescriptionFormat { text, svg };
+
+/// Shows what the compiler makes of a graph, without loading its weights.
+std::string describe(const Graph& graph, const Device& device, const CompileOptions& options,
+                     CompileStage stage, DescriptionFormat format = DescriptionFormat::text);
+
+}  // namespace warploom

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "warploom/array.h"
+#include "warploom/types.h"
+
+namespace warploom {
+
+namespace ir {
+struct Node;
+}
+
+/// A symbolic value: a cheap handle to one result of an immutable graph node. It holds no data.
+/// A default-constructed tensor is absent, which is how optional arguments are left out.
+class Tensor {
+ public:
+  Tensor() = default;
+  explicit Tensor(std::shared_ptr<const ir::Node> node, int result = 0)
+      : node_(std::move(node)), result_(result) {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+
+  const TensorType& type() const;
+  DType dtype() const { return type().dtype; }
+  const Shape& shape() const { return type().shape; }
+  int rank() const { return static_cast<int>(shape().size()); }
+
+  /// The size of an axis. Here and in every op, negative axes count from the end.
+  std::int64_t size(int axis) const;
+
+  /// For the compiler; the node type is not public.
+  const ir::Node& node() const;
+  int result() const { return result_; }
+
+ private:
+  friend struct ir::Node;
+
+  std::shared_ptr<const ir::Node> node_;
+  int result_ = 0;
+};
+
+/// A value that the caller gives for each run.
+Tensor input(std::string name, DType dtype, Shape shape);
+
+/// A buffer that the caller owns and that keeps its contents between runs; see cache_write.
+Tensor state(std::string name, DType dtype, Shape shape);
+
+/// A weight or other fixed value. The name appears in printed graphs and in errors.
+Tensor constant(Array value, std::string name = {});
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+/// What to compute: named outputs and state updates. Its inputs are found by following them.
+class Graph {
+ public:
+  Graph& output(std::string name, Tensor value);
+
+  /// Keeps a cache_write, and those before it, even if no output depends on it.
+  Graph& update(Tensor written_state);
+
+  /// Keeps an input or state in the signature even if nothing reads it.
+  Graph& declare(Tensor input_or_state);
+
+  const std::vector<NamedTensor>& outputs() const { return outputs_; }
+  const std::vector<Tensor>& updates() const { return updates_; }
+  const std::vector<Tensor>& declared() const { return declared_; }
+
+ private:
+  std::vector<NamedTensor> outputs_;
+  std::vector<Tensor> updates_;
+  std::vector<Tensor> declared_;
+};
+
+}  // namespace warploom

@@ -1,0 +1,195 @@
+#pragma once
+
+// The ops. Each checks its arguments and infers its result's type at the call.
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "warploom/graph.h"
+
+namespace warploom {
+
+// ---- Sources ----
+
+Tensor full(Shape shape, double value, DType dtype = DType::f32);
+
+/// 0, 1, ..., count - 1.
+Tensor arange(std::int64_t count, DType dtype = DType::i32);
+
+// ---- Elementwise ----
+// Operands broadcast as in NumPy. Mixed types promote: bool, then integers by width, then floats.
+
+/// A tensor, or a number that takes the type of the tensor beside it.
+class Operand {
+ public:
+  Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
+  Operand(double number) : number_(number) {}
+
+  const Tensor& tensor() const { return tensor_; }
+  std::optional<double> number() const { return number_; }
+
+ private:
+  Tensor tensor_;
+  std::optional<double> number_;
+};
+
+/// Floats round to nearest and become integers by truncation; integers wrap.
+Tensor cast(const Tensor& x, DType dtype);
+
+Tensor operator+(const Operand& a, const Operand& b);
+Tensor operator-(const Operand& a, const Operand& b);
+Tensor operator*(const Operand& a, const Operand& b);
+/// Integers divide towards zero. As in NumPy, an integer divided by zero is zero.
+Tensor operator/(const Operand& a, const Operand& b);
+/// The remainder has the sign of `a`.
+Tensor operator%(const Operand& a, const Operand& b);
+Tensor operator-(const Tensor& x);
+Tensor pow(const Operand& base, const Operand& exponent);
+Tensor minimum(const Operand& a, const Operand& b);
+Tensor maximum(const Operand& a, const Operand& b);
+
+Tensor equal(const Operand& a, const Operand& b);
+Tensor not_equal(const Operand& a, const Operand& b);
+Tensor operator<(const Operand& a, const Operand& b);
+Tensor operator<=(const Operand& a, const Operand& b);
+Tensor operator>(const Operand& a, const Operand& b);
+Tensor operator>=(const Operand& a, const Operand& b);
+Tensor logical_and(const Tensor& a, const Tensor& b);
+Tensor logical_or(const Tensor& a, const Tensor& b);
+Tensor logical_not(const Tensor& x);
+Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
+
+Tensor abs(const Tensor& x);
+Tensor exp(const Tensor& x);
+Tensor log(const Tensor& x);
+Tensor sqrt(const Tensor& x);
+Tensor rsqrt(const Tensor& x);
+Tensor sin(const Tensor& x);
+Tensor cos(const Tensor& x);
+Tensor tanh(const Tensor& x);
+Tensor erf(const Tensor& x);
+Tensor floor(const Tensor& x);
+Tensor ceil(const Tensor& x);
+/// Halves go to the even neighbour.
+Tensor round(const Tensor& x);
+
+// ---- Activations ----
+
+Tensor relu(const Tensor& x);
+Tensor sigmoid(const Tensor& x);
+Tensor silu(const Tensor& x);
+/// The exact form, with erf.
+Tensor gelu(const Tensor& x);
+Tensor gelu_tanh(const Tensor& x);
+/// silu(gate) * up.
+Tensor swiglu(const Tensor& gate, const Tensor& up);
+
+// ---- Reductions and norms ----
+// Floats accumulate in f32, whatever their type.
+
+Tensor sum(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
+Tensor mean(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
+Tensor max(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
+Tensor min(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
+/// The i64 index of the first largest element, or of the first NaN.
+Tensor argmax(const Tensor& x, int axis, bool keep_axis = false);
+Tensor softmax(const Tensor& x, int axis = -1);
+
+/// Over the last axis. `gain` and `bias` have that axis's size, or are absent.
+Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias, double epsilon);
+Tensor rms_norm(const Tensor& x, const Tensor& gain, double epsilon);
+
+// ---- Matrix products ----
+
+/// [..., m, k] by [..., k, n]; the leading axes broadcast.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+/// x [..., in] by weight [out, in], plus bias [out].
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+/// Each list has one entry for each spatial axis, or is empty for the default.
+struct ConvOptions {
+  std::vector<std::int64_t> stride;
+  std::vector<std::int64_t> padding;  ///< Zeros, on both sides.
+  std::vector<std::int64_t> dilation;
+  std::int64_t groups = 1;
+
+  bool operator==(const ConvOptions&) const = default;
+};
+
+/// x [batch, in, spatial...] by weight [out, in / groups, kernel...], plus bias [out].
+Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+            ConvOptions options = {});
+
+// ---- Attention ----
+
+enum class RopePairs {
+  half_split,  ///< Feature i turns with feature i + n, for n pairs.
+  adjacent,    ///< Feature 2i turns with feature 2i + 1.
+};
+
+/// Rotates the first 2n features of x [..., features]; the rest pass through.
+/// `cos` and `sin` are [..., n], and broadcast against the leading axes of x.
+Tensor rope(const Tensor& x, const Tensor& cos, const Tensor& sin,
+            RopePairs pairs = RopePairs::half_split);
+
+/// The queries are the last positions among a row's valid keys.
+enum class Mask {
+  none,
+  causal,          ///< A query sees its own position and those before it.
+  sliding_window,  ///< As causal, but only the latest `window` positions.
+};
+
+struct AttentionOptions {
+  Mask mask = Mask::none;
+  std::int64_t window = 0;
+  std::optional<double> scale;  ///< 1 / sqrt(features) by default.
+
+  Tensor key_lengths;  ///< Integers [batch]: how many leading keys are valid in each row.
+  Tensor key_mask;     ///< Booleans [batch, keys]: false hides a key.
+  Tensor bias;         ///< Added to the scores; broadcasts to [batch, heads, queries, keys].
+
+  /// Integers [batch] or [batch, keys]: where along the first axis of the keys and values each row,
+  /// or each of its keys, is found. Rows can so share a cache, and beams reorder without copies.
+  Tensor slots;
+};
+
+/// queries [batch, heads, q, d], keys [slots, kv_heads, k, d] and values [slots, kv_heads, k, e]
+/// give [batch, heads, q, e]. Consecutive heads share a kv head. Without `options.slots`, row i uses
+/// slot i. A query that sees no key gives zeros.
+Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                 const AttentionOptions& options = {});
+
+// ---- Indexing ----
+// An index or length out of range makes the run throw.
+
+/// Replaces `axis` of x by the axes of `indices`.
+Tensor gather(const Tensor& x, const Tensor& indices, int axis = 0);
+
+/// Picks one element along `axis` for each index. The ranks are equal; the other axes broadcast.
+Tensor take_along(const Tensor& x, const Tensor& indices, int axis);
+
+/// Writes values [batch, heads, tokens, d] in place into the state cache [slots, heads, capacity, d]:
+/// row i goes to slot slots[i], from position starts[i] on. Without `slots`, row i goes to slot i.
+/// Returns the cache after the write. Rows must not write to the same place.
+Tensor cache_write(const Tensor& cache, const Tensor& values, const Tensor& starts,
+                   const Tensor& slots = {});
+
+// ---- Layout ----
+// The compiler turns these into views or folds them into their neighbours.
+
+/// One size may be -1, to be inferred.
+Tensor reshape(const Tensor& x, Shape shape);
+/// Axis i of the result is axis order[i] of x.
+Tensor transpose(const Tensor& x, const std::vector<int>& order);
+Tensor swap_axes(const Tensor& x, int first, int second);
+Tensor unsqueeze(const Tensor& x, int axis);
+/// Every `step`-th element from `begin` up to `end`, with 0 <= begin < end <= size.
+Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end, std::int64_t step = 1);
+Tensor flip(const Tensor& x, int axis);
+Tensor expand(const Tensor& x, const Shape& shape);
+Tensor concat(const std::vector<Tensor>& parts, int axis);
+Tensor pad(const Tensor& x, int axis, std::int64_t before, std::int64_t after, double value = 0);
+
+}  // namespace warploom

@@ -1,0 +1,32 @@
+# Each folder uses only those before it in this list.
+set(layers base ir compile runtime backends/cpu formats text media nn models)
+list(TRANSFORM layers APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+
+add_library(warploom SHARED ${sources})
+add_library(warploom::warploom ALIAS warploom)
+target_include_directories(warploom PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_compile_definitions(warploom PRIVATE WARPLOOM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(
+  warploom
+  PRIVATE CURL::libcurl
+          fmt::fmt
+          nlohmann_json::nlohmann_json
+          PkgConfig::hwy
+          PkgConfig::kissfft
+          PkgConfig::pcre2
+          PkgConfig::sndfile
+          PkgConfig::soxr
+          PkgConfig::utf8proc
+          PkgConfig::xxhash
+          PkgConfig::zlib
+          Threads::Threads
+          ${CMAKE_DL_LIBS})
+
+# For plug-ins and tests, which see the headers under src/ too.
+add_library(warploom_internal INTERFACE)
+target_include_directories(warploom_internal INTERFACE .)
+target_link_libraries(warploom_internal INTERFACE warploom fmt::fmt Threads::Threads)
+
+add_subdirectory(backends/cuda)
+add_subdirectory(cli)

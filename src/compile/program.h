@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "compile/kernel.h"
+#include "warploom/graph.h"
+
+namespace warploom::compile {
+
+enum class StorageKind { input, state, output, weight, scratch };
+
+/// How a backend is to hold a weight.
+struct WeightForm {
+  /// False: dense, as views describe it. True: [batch, parts * n, k], in a layout and type of the
+  /// backend's choice. Only the `rhs` of matmuls refers to such a storage, and to all of it.
+  bool packed = false;
+  int parts = 1;
+
+  bool operator==(const WeightForm&) const = default;
+};
+
+/// A block of device memory. Each starts at a multiple of 64 bytes, except that a CPU may use a
+/// weight where it is mapped.
+struct Storage {
+  StorageKind kind = StorageKind::scratch;
+  TensorType type;
+  std::string name;
+
+  Tensor source;    ///< Weights: a constant, or work on constants alone, to be done once.
+  WeightForm form;  ///< Weights.
+
+  std::size_t offset = 0;  ///< Scratch: its place in the arena, in bytes.
+};
+
+/// Fused MIR: kernels in the order that they run, over views of storages.
+struct Program {
+  std::vector<Storage> storages;  ///< The graph's ports come first, in their order.
+  std::vector<Kernel> steps;
+  std::size_t arena_bytes = 0;
+};
+
+void for_each_read(const Kernel& kernel, const std::function<void(const View&)>& visit);
+void for_each_write(const Kernel& kernel, const std::function<void(const View&)>& visit);
+
+/// Lets `visit` change every view that has a storage.
+void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit);
+
+}  // namespace warploom::compile

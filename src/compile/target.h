@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "compile/program.h"
+
+namespace warploom::compile {
+
+/// What the compiler may ask of a backend. Patterns are matched in the compiler; a backend only says
+/// which of the kernels on offer it takes.
+///
+/// Every backend takes all regions, and matmuls whose operands are dense and whose epilogue stores
+/// the result densely, as f32 or in the type of `lhs`. Every graph can be expressed in those.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// Whether automatic precision means a 16-bit type.
+  virtual bool prefers_half() const = 0;
+
+  /// Whether the two operands of a matmul may differ in type. If not, the compiler converts one.
+  virtual bool mixes_operand_types() const = 0;
+
+  /// Whether a matmul's weights are to be held packed; see WeightForm.
+  virtual bool packs_weights() const = 0;
+
+  /// Whether attention with `d` query and `e` value features is a kernel, not its decomposition.
+  virtual bool accepts_attention(std::int64_t d, std::int64_t e) const = 0;
+
+  /// `program` is unfinished: it holds the storages that `kernel` refers to.
+  virtual bool accepts(const MatmulKernel& kernel, const Program& program) const = 0;
+
+  /// The name of the code that will run a step, for reports.
+  virtual std::string implementation(const Kernel& step, const Program& program) const = 0;
+};
+
+}  // namespace warploom::compile

@@ -1,0 +1,38 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the library; optimising them would only lengthen the build.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PRIVATE WARPLOOM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC warploom_internal nlohmann_json::nlohmann_json
+                                          GTest::gmock GTest::gtest)
+
+# One program, test_<folder>, for each folder; further arguments are libraries to link.
+function(warploom_test folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main ${ARGN})
+  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+warploom_test(base)
+warploom_test(ir)
+warploom_test(compile)
+warploom_test(runtime)
+
+warploom_test(backends)
+
+warploom_test(formats)
+warploom_test(text)
+warploom_test(media)
+
+warploom_test(nn)
+warploom_test(models)
+warploom_test(cli)
