@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "warploom/array.h"
+#include "warploom/reporter.h"
+
+namespace warploom {
+
+/// Audio as a stream of mono samples at one rate. Its memory does not grow with the length.
+class AudioReader {
+ public:
+  /// Opens a WAV, FLAC, MP3, Ogg Vorbis or Opus file of any rate and channel count, to be read at
+  /// `rate` samples a second. The path may be a pipe, such as /dev/stdin.
+  AudioReader(const std::filesystem::path& path, int rate, Reporter reporter = {});
+
+  /// Reads mono `samples`, recorded at `source_rate`, at `rate`.
+  AudioReader(std::vector<float> samples, int source_rate, int rate);
+
+  AudioReader(AudioReader&&) noexcept;
+  AudioReader& operator=(AudioReader&&) noexcept;
+  ~AudioReader();
+
+  int rate() const;
+
+  /// In seconds, if the file states it. It is meant for progress: only reading gives the true
+  /// length.
+  std::optional<double> duration() const;
+
+  /// Fills `samples` and returns how many it wrote, which is fewer only at the end.
+  /// Throws on damaged data and on samples that are not finite.
+  std::size_t read(std::span<float> samples);
+
+  /// Everything that is left.
+  std::vector<float> read_all();
+
+ private:
+  class Stream;
+  std::unique_ptr<Stream> stream_;
+};
+
+struct LogMelOptions {
+  int bins = 80;
+  int rate = 16000;
+  int fft_size = 400;
+  int hop = 160;
+};
+
+/// Whisper's input features: the log of a power spectrogram through Slaney mel filters, held to
+/// 80 dB below its peak and scaled to about [-1, 1]. May be used from several threads.
+class LogMel {
+ public:
+  explicit LogMel(const LogMelOptions& options = {});
+
+  const LogMelOptions& options() const;
+
+  /// The features of one window, f32[bins, frames]. The window is `frames * hop` samples long:
+  /// `samples`, which may not be longer, and then zeros.
+  Array operator()(std::span<const float> samples, std::int64_t frames) const;
+
+ private:
+  struct Tables;
+  std::shared_ptr<const Tables> tables_;
+};
+
+}  // namespace warploom

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "warploom/config.h"
+#include "warploom/reporter.h"
+#include "warploom/weights.h"
+
+namespace warploom {
+
+/// The files of a published model. Nothing is read or downloaded until it is asked for.
+/// Copies are cheap, and may be used from several threads.
+class Checkpoint {
+ public:
+  /// `model` is a folder, a .safetensors file with its config beside it, or a Hugging Face hub id
+  /// such as "openai/whisper-base", with an optional "@revision". A path that exists comes first.
+  explicit Checkpoint(std::string model, Reporter reporter = {});
+
+  /// As given to the constructor.
+  const std::string& name() const;
+
+  /// The local path of one of the model's files, such as "tokenizer.json".
+  std::filesystem::path file(std::string_view name) const;
+  std::optional<std::filesystem::path> optional_file(std::string_view name) const;
+
+  Config config(std::string_view name = "config.json") const;
+  std::optional<Config> optional_config(std::string_view name) const;
+
+  /// Maps the safetensors file or its shards. Every call returns the same arrays.
+  Weights weights() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace warploom

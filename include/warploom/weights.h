@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "warploom/array.h"
+#include "warploom/graph.h"
+
+namespace warploom {
+
+namespace formats {
+struct WeightStore;
+}
+
+/// A cheap view of immutable named arrays, under a scope. Scopes join with dots, so
+/// `(w / "layers" / 3).tensor("bias")` is the weight "layers.3.bias".
+class Weights {
+ public:
+  /// `origin` says in errors where the arrays came from.
+  explicit Weights(std::map<std::string, Array> arrays = {}, std::string origin = {});
+
+  /// For file readers; the store type is not public.
+  explicit Weights(std::shared_ptr<const formats::WeightStore> store) : store_(std::move(store)) {}
+
+  /// A narrower view. An empty name leaves the scope as it is.
+  Weights operator/(std::string_view name) const;
+  Weights operator/(std::int64_t index) const;
+
+  /// For example "layers.3"; empty at the top.
+  const std::string& scope() const { return scope_; }
+
+  /// The weights under this scope, sorted, and named relative to it.
+  std::vector<std::string> names() const;
+  bool contains(std::string_view name) const;
+
+  /// In its stored type. A missing weight throws, with the names that come nearest.
+  Array array(std::string_view name) const;
+
+  /// A constant for a graph. Floats are cast to f32 in the graph, so their storage stays narrow.
+  Tensor tensor(std::string_view name) const;
+
+  /// Absent if there is no such weight.
+  Tensor optional_tensor(std::string_view name) const;
+
+ private:
+  std::string full_name(std::string_view name) const;
+
+  std::shared_ptr<const formats::WeightStore> store_;
+  std::string scope_;
+};
+
+/// Weights for benchmarks, of a float `dtype`. None is zero, and activations keep their scale:
+/// matrices and filters deviate by 1/sqrt(fan-in), a 1-D "weight" is near 1, other vectors are
+/// small. The values depend on the seed and the name alone.
+Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype,
+                       std::uint64_t seed = 0);
+
+}  // namespace warploom

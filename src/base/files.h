@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace warploom {
+
+/// Throws "cannot <action> <path>: <the system's words for `code`>".
+[[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path,
+                               int code);
+
+/// An open file, closed with the object. Its errors name the path.
+class File {
+ public:
+  /// `flags` are those of open(2). A folder is refused.
+  File(std::filesystem::path path, int flags);
+  File(File&& other) noexcept
+      : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  /// A new file in the temporary folder. It has no name, so it vanishes when closed.
+  static File scratch();
+
+  const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+
+  /// False for pipes and devices, which have no size and cannot seek.
+  bool is_regular() const;
+  std::int64_t size() const;
+
+  /// These return fewer than `count` bytes only at the end of the file.
+  std::size_t read(void* buffer, std::size_t count) const;
+  std::size_t read_at(std::int64_t offset, void* buffer, std::size_t count) const;
+
+  void write(std::string_view bytes) const;
+  void truncate(std::int64_t size) const;
+
+  /// Waits until what was written is on the disk.
+  void sync() const;
+
+ private:
+  File() = default;
+
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+};
+
+/// The whole file, less any UTF-8 byte order mark.
+std::string read_text_file(const std::filesystem::path& path);
+
+/// Replaces `path` with the joined `parts` in one step: a failure leaves the old file, or none.
+void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+inline void write_file(const std::filesystem::path& path, std::string_view contents) {
+  write_file(path, {contents});
+}
+
+/// Creates a folder and its parents, unless it exists.
+void create_folder(const std::filesystem::path& path);
+
+}  // namespace warploom
