@@ -8,6 +8,8 @@
 
 namespace warploom::ir {
 
+using warploom::to_string;
+
 /// What an elementwise node, or an instruction of a fused expression, does to each element.
 enum class ScalarOp {
   // One operand of any type. Floats truncate to i64, saturating (NaN gives 0), and integers wrap.

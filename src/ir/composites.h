@@ -1,0 +1,35 @@
+#pragma once
+
+// The composites that the compiler looks for. The others are private to their files in ops/.
+
+#include "ir/node.h"
+#include "warploom/ops.h"
+
+namespace warploom::ir {
+
+/// Inputs: x, weight, and an optional bias.
+struct Linear final : Composite {
+  std::string_view name() const override { return "linear"; }
+  Types infer(Inputs inputs) const override;
+  std::vector<Tensor> decompose(Inputs inputs) const override;
+};
+
+/// The result has the type of the queries.
+struct Attention final : Composite {
+  /// The last three are optional: f32 bias of rank 4, whose axes may have size 1; i32 lengths
+  /// [batch]; and i32 slots [batch, 1] or [batch, keys].
+  enum Operand { queries, keys, values, bias, key_lengths, slots };
+
+  Attention(Mask mask, std::int64_t window, double scale)
+      : mask(mask), window(window), scale(scale) {}
+  std::string_view name() const override { return "attention"; }
+  std::string attributes() const override;
+  Types infer(Inputs inputs) const override;
+  std::vector<Tensor> decompose(Inputs inputs) const override;
+
+  Mask mask;
+  std::int64_t window;
+  double scale;
+};
+
+}  // namespace warploom::ir

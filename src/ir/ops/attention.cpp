@@ -1,0 +1,133 @@
+#include <cmath>
+#include <limits>
+
+#include "ir/composites.h"
+#include "ir/rules.h"
+
+namespace warploom {
+namespace {
+
+using namespace ir;
+
+constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
+
+/// Integers as i32. Those that do not fit stay out of range, so that the run reports them.
+Tensor as_i32(const Tensor& x, std::string_view what) {
+  if (!x) return x;
+  if (!is_integer(x.dtype())) {
+    reject("attention: {} must be integers, not {}", what, to_string(x.type()));
+  }
+  if (x.dtype() != DType::i64) return cast(x, DType::i32);
+  return cast(minimum(maximum(x, -1), std::numeric_limits<std::int32_t>::max()), DType::i32);
+}
+
+/// The bias and the key mask, as one f32 bias of rank 4.
+Tensor combined_bias(const AttentionOptions& options, const Shape& scores) {
+  Tensor bias = options.bias ? cast(options.bias, DType::f32) : Tensor();
+  if (bias && !broadcasts_to(bias.shape(), scores)) {
+    reject("attention: the bias {} does not broadcast to the scores {}", to_string(bias.shape()),
+           to_string(scores));
+  }
+  if (const Tensor& mask = options.key_mask) {
+    const TensorType wanted{DType::boolean, {scores[0], scores[3]}};
+    if (mask.type() != wanted) {
+      reject("attention: key_mask must be {}, not {}", to_string(wanted), to_string(mask.type()));
+    }
+    bias = where(reshape(mask, {scores[0], 1, 1, scores[3]}), bias ? Operand(bias) : Operand(0),
+                 minus_infinity);
+  }
+  return bias ? reshape(bias, Shape(4 - bias.rank(), 1) + bias.shape()) : bias;
+}
+
+/// Like softmax, but a row of nothing but -inf gives zeros.
+Tensor masked_softmax(const Tensor& scores) {
+  const Tensor peak = maximum(max(scores, {-1}, true), std::numeric_limits<float>::lowest());
+  const Tensor weights = exp(scores - peak);
+  const Tensor total = sum(weights, {-1}, true);
+  return weights * where(equal(total, 0), 0, 1 / total);
+}
+
+}  // namespace
+
+std::string Attention::attributes() const {
+  const std::string text = fmt::format("scale={}", scale);
+  if (mask == Mask::sliding_window) return fmt::format("{} window={}", text, window);
+  return mask == Mask::causal ? text + " causal" : text;
+}
+
+Types Attention::infer(Inputs inputs) const {
+  const Tensor &q = inputs[queries], &k = inputs[keys], &v = inputs[values];
+  require(is_float(q.dtype()) && is_float(k.dtype()) && is_float(v.dtype()), "needs floats");
+  require(q.size(3) == k.size(3), "the queries and keys differ in their number of features");
+  require(sub_shape(k.shape(), 0, 3) == sub_shape(v.shape(), 0, 3),
+          "the keys and values may differ only in their number of features");
+  require(q.size(1) % k.size(1) == 0, "{} heads cannot share {} kv heads", q.size(1), k.size(1));
+  require((mask == Mask::sliding_window) == (window > 0) && window >= 0,
+          "a positive window goes with Mask::sliding_window and no other mask; it is {}", window);
+  const std::int64_t batch = q.size(0);
+  require(!inputs[key_lengths] || inputs[key_lengths].shape() == Shape{batch},
+          "key_lengths must be [{}]", batch);
+  if (const Tensor& table = inputs[slots]) {
+    require(table.shape() == Shape{batch, 1} || table.shape() == Shape{batch, k.size(2)},
+            "slots must be [{0}] or [{0}, {1}]", batch, k.size(2));
+  } else {
+    require(k.size(0) == batch, "{} rows need {} slots of keys", batch, batch);
+  }
+  return {{q.dtype(), with_size(q.shape(), 3, v.size(3))}};
+}
+
+std::vector<Tensor> Attention::decompose(Inputs inputs) const {
+  const Tensor q = cast(inputs[queries], DType::f32);
+  Tensor k = cast(inputs[keys], DType::f32), v = cast(inputs[values], DType::f32);
+  const std::int64_t batch = q.size(0), query_count = q.size(2), key_count = k.size(2);
+  const std::int64_t kv_heads = k.size(1);
+
+  // Looking the lengths up in a table of all that are possible reports those out of range.
+  const Tensor lengths =
+      reshape(inputs[key_lengths] ? gather(arange(key_count + 1), inputs[key_lengths])
+                                  : full({batch}, key_count, DType::i32),
+              {batch, 1, 1, 1});
+  const Tensor key = arange(key_count);
+  const Tensor filled = unsqueeze(key, -1) < lengths;
+  if (inputs[slots]) {
+    const Tensor slot = where(filled, reshape(inputs[slots], {batch, 1, -1, 1}), 0);
+    k = take_along(k, slot, 0);
+    v = take_along(v, slot, 0);
+  }
+  if (inputs[key_lengths]) v = where(filled, v, 0);
+
+  Tensor scores = matmul(reshape(q, {batch, kv_heads, -1, q.size(3)}), swap_axes(k, 2, 3));
+  scores = reshape(scores, with_size(q.shape(), 3, key_count)) * scale;
+  if (inputs[bias]) scores = scores + inputs[bias];
+
+  const Tensor position = lengths - query_count + unsqueeze(arange(query_count), -1);
+  if (inputs[key_lengths]) scores = where(key < lengths, scores, minus_infinity);
+  if (mask != Mask::none) scores = where(key <= position, scores, minus_infinity);
+  if (mask == Mask::sliding_window && window < key_count) {
+    scores = where(key > position - window, scores, minus_infinity);
+  }
+
+  const Tensor mixed = matmul(reshape(masked_softmax(scores), {batch, kv_heads, -1, key_count}), v);
+  return {cast(reshape(mixed, with_size(q.shape(), 3, v.size(3))), inputs[queries].dtype())};
+}
+
+Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                 const AttentionOptions& options) {
+  if (queries.rank() != 4 || keys.rank() != 4 || values.rank() != 4) {
+    reject("attention: needs [batch, heads, tokens, features] for each operand{}",
+           describe_operands(std::vector{queries, keys, values}));
+  }
+  const std::int64_t batch = queries.size(0);
+  const auto used_slots = [&](const Tensor& cache) {
+    return options.slots || cache.size(0) <= batch ? cache : slice(cache, 0, 0, batch);
+  };
+  Tensor slots = as_i32(options.slots, "slots");
+  if (slots && slots.rank() == 1) slots = unsqueeze(slots, 1);
+  return make<Attention>({queries, used_slots(keys), used_slots(values),
+                          combined_bias(options, with_size(queries.shape(), 3, keys.size(2))),
+                          as_i32(options.key_lengths, "key_lengths"), slots},
+                         options.mask, options.window,
+                         options.scale.value_or(1 / std::sqrt(queries.size(3))));
+}
+
+}  // namespace warploom

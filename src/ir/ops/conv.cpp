@@ -1,0 +1,102 @@
+#include <algorithm>
+
+#include "ir/primitives.h"
+#include "ir/rules.h"
+#include "warploom/ops.h"
+
+namespace warploom {
+namespace {
+
+using namespace ir;
+
+Tensor channels_last(const Tensor& x) {
+  std::vector<int> order = identity_order(x.rank());
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return transpose(x, order);
+}
+
+Tensor channels_first(const Tensor& x) {
+  std::vector<int> order = identity_order(x.rank());
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return transpose(x, order);
+}
+
+/// A matmul of the weights with a view of the input's windows. Channels go last, so that a window
+/// is a few long runs in memory.
+struct Conv final : Composite {
+  explicit Conv(ConvOptions options) : options(std::move(options)) {}
+  std::string_view name() const override { return "conv"; }
+
+  std::string attributes() const override {
+    return fmt::format("stride={} padding={} dilation={} groups={}", to_string(options.stride),
+                       to_string(options.padding), to_string(options.dilation), options.groups);
+  }
+
+  Types infer(Inputs inputs) const override {
+    const Tensor &x = inputs[0], &weight = inputs[1], &bias = inputs[2];
+    require(is_float(x.dtype()) && is_float(weight.dtype()), "needs floats");
+    require(x.rank() >= 3 && weight.rank() == x.rank(),
+            "needs x [batch, in, spatial...] and a weight [out, in / groups, kernel...]");
+    require(options.groups > 0 && x.size(1) == weight.size(1) * options.groups &&
+                weight.size(0) % options.groups == 0,
+            "the channels do not fit {} group(s)", options.groups);
+    require(!bias || bias.shape() == Shape{weight.size(0)}, "the bias must be [{}]",
+            weight.size(0));
+    const std::size_t spatial = x.rank() - 2;
+    require(options.stride.size() == spatial && options.padding.size() == spatial &&
+                options.dilation.size() == spatial,
+            "{} must have one entry for each of the {} spatial axes", attributes(), spatial);
+    Shape shape{x.size(0), weight.size(0)};
+    for (std::size_t i = 0; i < spatial; ++i) {
+      require(options.stride[i] > 0 && options.dilation[i] > 0 && options.padding[i] >= 0,
+              "{} is out of range", attributes());
+      const std::int64_t slack = x.shape()[2 + i] + 2 * options.padding[i] -
+                                 (weight.shape()[2 + i] - 1) * options.dilation[i] - 1;
+      require(slack >= 0, "the kernel is larger than the padded input");
+      shape.push_back(slack / options.stride[i] + 1);
+    }
+    return {{promote(x.dtype(), weight.dtype()), shape}};
+  }
+
+  std::vector<Tensor> decompose(Inputs inputs) const override {
+    const Tensor &weight = inputs[1], &bias = inputs[2];
+    const TensorType type = infer(inputs)[0];
+    const Tensor filters =
+        reshape(channels_last(weight), {options.groups, weight.size(0) / options.groups, -1});
+    Tensor y = transpose(make<Dot>({windows(inputs[0], weight), filters}), {1, 0, 2});
+    y = reshape(y, Shape{type.shape[0]} + sub_shape(type.shape, 2, weight.rank()) + Shape{-1});
+    if (bias) y = y + bias;
+    return {channels_first(cast(y, type.dtype))};
+  }
+
+  /// [groups, batch * places, kernel * in / groups]
+  Tensor windows(const Tensor& input, const Tensor& weight) const {
+    const int spatial = input.rank() - 2;
+    Tensor x = channels_last(input);
+    for (int i = 0; i < spatial; ++i) x = pad(x, 1 + i, options.padding[i], options.padding[i]);
+    for (int i = 0; i < spatial; ++i) {
+      x = make<Unfold>({x}, 1 + 2 * i, weight.size(2 + i), options.stride[i], options.dilation[i]);
+    }
+    // Now [batch, (place, kernel)..., in], and with the next line [..., groups, in / groups].
+    x = reshape(x, with_size(x.shape(), -1, options.groups) + Shape{-1});
+    std::vector<int> order{1 + 2 * spatial, 0};
+    for (int i = 0; i < spatial; ++i) order.push_back(1 + 2 * i);
+    for (int i = 0; i <= spatial; ++i) order.push_back(2 + 2 * i);
+    const std::int64_t window_size = element_count(weight.shape()) / weight.size(0);
+    return reshape(transpose(x, order), {options.groups, -1, window_size});
+  }
+
+  ConvOptions options;
+};
+
+}  // namespace
+
+Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, ConvOptions options) {
+  const int spatial = std::max(x.rank() - 2, 0);
+  if (options.stride.empty()) options.stride.assign(spatial, 1);
+  if (options.padding.empty()) options.padding.assign(spatial, 0);
+  if (options.dilation.empty()) options.dilation.assign(spatial, 1);
+  return make<Conv>({x, weight, bias}, std::move(options));
+}
+
+}  // namespace warploom

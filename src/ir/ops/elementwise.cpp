@@ -1,0 +1,130 @@
+#include <array>
+#include <initializer_list>
+
+#include "ir/primitives.h"
+#include "ir/rules.h"
+#include "warploom/ops.h"
+
+namespace warploom {
+namespace {
+
+using namespace ir;
+
+/// The type in which an op's value operands meet.
+DType common_type(ScalarOp op, std::initializer_list<Operand> operands) {
+  std::optional<DType> common;
+  bool fractional = traits(op).operands == OperandRule::floating;
+  bool has_number = false;
+  for (const Operand& operand : operands) {
+    if (const std::optional<double> number = operand.number()) {
+      has_number = true;
+      fractional = fractional || !holds_exactly(DType::i64, *number);
+    } else {
+      common = promote(common.value_or(DType::boolean), operand.tensor().dtype());
+    }
+  }
+  if (!common || (fractional && !is_float(*common))) return DType::f32;
+  return has_number && common == DType::boolean ? DType::i32 : *common;
+}
+
+/// Broadcasts and converts the operands, then applies `op`. Only select has a condition.
+Tensor apply(ScalarOp op, std::initializer_list<Operand> operands, const Tensor& condition = {}) {
+  const DType dtype = common_type(op, operands);
+  std::vector<Tensor> inputs;
+  if (condition) inputs.push_back(condition);
+  for (const Operand& operand : operands) {
+    const std::optional<double> number = operand.number();
+    inputs.push_back(number ? full({}, *number, dtype) : cast(operand.tensor(), dtype));
+  }
+  Shape shape;
+  for (const Tensor& input : inputs) {
+    std::optional<Shape> joint = broadcast_shapes(shape, input.shape());
+    if (!joint)
+      reject("{}: the shapes do not broadcast{}", traits(op).name, describe_operands(inputs));
+    shape = std::move(*joint);
+  }
+  for (Tensor& input : inputs) input = expand(input, shape);
+  return make<Elementwise>(std::move(inputs), op);
+}
+
+struct Swiglu final : Composite {
+  std::string_view name() const override { return "swiglu"; }
+  Types infer(Inputs inputs) const override {
+    require(is_float(inputs[0].dtype()) && inputs[0].type() == inputs[1].type(),
+            "needs two floats of one type and shape");
+    return {inputs[0].type()};
+  }
+  std::vector<Tensor> decompose(Inputs inputs) const override {
+    return {silu(inputs[0]) * inputs[1]};
+  }
+};
+
+}  // namespace
+
+Tensor full(Shape shape, double value, DType dtype) {
+  Number held = value;
+  if (is_float(dtype)) held = evaluate(ScalarOp::cast, dtype, std::array{held});
+  return make<Literal>({}, TensorType{dtype, std::move(shape)}, held);
+}
+
+Tensor arange(std::int64_t count, DType dtype) {
+  if (!is_float(dtype) && count > 0 && !holds_exactly(dtype, count - 1)) {
+    reject("arange: {} cannot count to {}", to_string(dtype), count - 1);
+  }
+  return cast(make<Iota>({}, count), dtype);
+}
+
+Tensor cast(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : make<Elementwise>({x}, ScalarOp::cast, dtype);
+}
+
+Tensor operator+(const Operand& a, const Operand& b) { return apply(ScalarOp::add, {a, b}); }
+Tensor operator-(const Operand& a, const Operand& b) { return apply(ScalarOp::sub, {a, b}); }
+Tensor operator*(const Operand& a, const Operand& b) { return apply(ScalarOp::mul, {a, b}); }
+Tensor operator/(const Operand& a, const Operand& b) { return apply(ScalarOp::div, {a, b}); }
+Tensor operator%(const Operand& a, const Operand& b) { return apply(ScalarOp::mod, {a, b}); }
+Tensor operator-(const Tensor& x) { return apply(ScalarOp::neg, {x}); }
+Tensor pow(const Operand& base, const Operand& exponent) {
+  return apply(ScalarOp::pow, {base, exponent});
+}
+Tensor minimum(const Operand& a, const Operand& b) { return apply(ScalarOp::min, {a, b}); }
+Tensor maximum(const Operand& a, const Operand& b) { return apply(ScalarOp::max, {a, b}); }
+
+Tensor equal(const Operand& a, const Operand& b) { return apply(ScalarOp::equal, {a, b}); }
+Tensor not_equal(const Operand& a, const Operand& b) { return apply(ScalarOp::not_equal, {a, b}); }
+Tensor operator<(const Operand& a, const Operand& b) { return apply(ScalarOp::less, {a, b}); }
+Tensor operator<=(const Operand& a, const Operand& b) {
+  return apply(ScalarOp::less_equal, {a, b});
+}
+Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
+Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
+Tensor logical_and(const Tensor& a, const Tensor& b) {
+  return apply(ScalarOp::logical_and, {a, b});
+}
+Tensor logical_or(const Tensor& a, const Tensor& b) { return apply(ScalarOp::logical_or, {a, b}); }
+Tensor logical_not(const Tensor& x) { return apply(ScalarOp::logical_not, {x}); }
+Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
+  return apply(ScalarOp::select, {if_true, if_false}, condition);
+}
+
+Tensor abs(const Tensor& x) { return apply(ScalarOp::abs, {x}); }
+Tensor exp(const Tensor& x) { return apply(ScalarOp::exp, {x}); }
+Tensor log(const Tensor& x) { return apply(ScalarOp::log, {x}); }
+Tensor sqrt(const Tensor& x) { return apply(ScalarOp::sqrt, {x}); }
+Tensor rsqrt(const Tensor& x) { return apply(ScalarOp::rsqrt, {x}); }
+Tensor sin(const Tensor& x) { return apply(ScalarOp::sin, {x}); }
+Tensor cos(const Tensor& x) { return apply(ScalarOp::cos, {x}); }
+Tensor tanh(const Tensor& x) { return apply(ScalarOp::tanh, {x}); }
+Tensor erf(const Tensor& x) { return apply(ScalarOp::erf, {x}); }
+Tensor floor(const Tensor& x) { return apply(ScalarOp::floor, {x}); }
+Tensor ceil(const Tensor& x) { return apply(ScalarOp::ceil, {x}); }
+Tensor round(const Tensor& x) { return apply(ScalarOp::round, {x}); }
+
+Tensor relu(const Tensor& x) { return maximum(x, 0); }
+Tensor sigmoid(const Tensor& x) { return apply(ScalarOp::sigmoid, {x}); }
+Tensor silu(const Tensor& x) { return apply(ScalarOp::silu, {x}); }
+Tensor gelu(const Tensor& x) { return apply(ScalarOp::gelu, {x}); }
+Tensor gelu_tanh(const Tensor& x) { return apply(ScalarOp::gelu_tanh, {x}); }
+Tensor swiglu(const Tensor& gate, const Tensor& up) { return make<Swiglu>({gate, up}); }
+
+}  // namespace warploom

@@ -1,0 +1,68 @@
+#include "ir/composites.h"
+#include "ir/primitives.h"
+#include "ir/rules.h"
+
+namespace warploom {
+namespace {
+
+using namespace ir;
+
+struct Matmul final : Composite {
+  std::string_view name() const override { return "matmul"; }
+
+  Types infer(Inputs inputs) const override {
+    const Tensor &a = inputs[0], &b = inputs[1];
+    require(a.rank() >= 2 && b.rank() >= 2 && a.size(-1) == b.size(-2),
+            "needs [..., m, k] and [..., k, n] with one k");
+    const auto batch = broadcast_shapes(sub_shape(a.shape(), 0, -2), sub_shape(b.shape(), 0, -2));
+    require(batch.has_value(), "the leading axes do not broadcast");
+    const DType dtype = promote(a.dtype(), b.dtype());
+    require(dtype != DType::boolean, "needs numbers");
+    return {{dtype, *batch + Shape{a.size(-2), b.size(-1)}}};
+  }
+
+  std::vector<Tensor> decompose(Inputs inputs) const override {
+    const TensorType type = infer(inputs)[0];
+    if (!is_float(type.dtype)) {
+      return {cast(sum(unsqueeze(inputs[0], -1) * unsqueeze(inputs[1], -3), {-2}), type.dtype)};
+    }
+    const Tensor a = cast(inputs[0], type.dtype);
+    const Tensor b = swap_axes(cast(inputs[1], type.dtype), -1, -2);
+    // With one right-hand matrix, the batch is only more rows.
+    const bool shared = element_count(sub_shape(b.shape(), 0, -2)) == 1;
+    const Shape batch = sub_shape(type.shape, 0, -2);
+    const auto matrices = [&](const Tensor& x) {
+      if (shared) return reshape(x, {1, -1, x.size(-1)});
+      return reshape(expand(x, batch + Shape{x.size(-2), x.size(-1)}),
+                     {-1, x.size(-2), x.size(-1)});
+    };
+    return {cast(reshape(make<Dot>({matrices(a), matrices(b)}), type.shape), type.dtype)};
+  }
+};
+
+}  // namespace
+
+Types ir::Linear::infer(Inputs inputs) const {
+  const Tensor &x = inputs[0], &weight = inputs[1], &bias = inputs[2];
+  require(is_float(x.dtype()) && is_float(weight.dtype()), "needs floats");
+  require(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(1),
+          "needs x [..., in] and a weight [out, in] with one size for in");
+  require(!bias || bias.shape() == Shape{weight.size(0)}, "the bias must be [{}]", weight.size(0));
+  return {{promote(x.dtype(), weight.dtype()), with_size(x.shape(), -1, weight.size(0))}};
+}
+
+std::vector<Tensor> ir::Linear::decompose(Inputs inputs) const {
+  const Tensor &x = inputs[0], &weight = inputs[1], &bias = inputs[2];
+  const TensorType type = infer(inputs)[0];
+  Tensor y = make<Dot>({reshape(x, {1, -1, x.size(-1)}), unsqueeze(weight, 0)});
+  if (bias) y = y + bias;
+  return {reshape(cast(y, type.dtype), type.shape)};
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b) { return make<Matmul>({a, b}); }
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return make<Linear>({x, weight, bias});
+}
+
+}  // namespace warploom

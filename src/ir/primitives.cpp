@@ -1,0 +1,193 @@
+#include "ir/primitives.h"
+
+#include <algorithm>
+
+#include "ir/printer.h"
+#include "ir/rules.h"
+
+namespace warploom::ir {
+namespace {
+
+void require_axis(const Tensor& x, int axis) {
+  require(axis >= 0 && axis < x.rank(), "there is no axis {}", axis);
+}
+
+void require_operand_kind(OperandRule rule, DType dtype) {
+  switch (rule) {
+    case OperandRule::any: return;
+    case OperandRule::numeric: return require(dtype != DType::boolean, "needs numbers");
+    case OperandRule::floating: return require(is_float(dtype), "needs floats");
+    case OperandRule::boolean: return require(dtype == DType::boolean, "needs booleans");
+  }
+}
+
+bool equal_but_for(int axis, const Tensor& a, const Tensor& b) {
+  return a.rank() == b.rank() && with_size(a.shape(), axis, 0) == with_size(b.shape(), axis, 0);
+}
+
+}  // namespace
+
+Types Input::infer(Inputs /*inputs*/) const {
+  require(!label.empty(), "needs a name");
+  return {type};
+}
+
+// Arrays are immutable while shared, so their address stands for their contents.
+std::string Constant::identity() const {
+  return fmt::format("{} {}", static_cast<const void*>(value.bytes().data()),
+                     to_string(value.type()));
+}
+
+std::string Hoisted::attributes() const { return summarise(source); }
+
+std::string Hoisted::identity() const { return fingerprint(source); }
+
+std::string Literal::attributes() const {
+  if (is_float(type.dtype)) return fmt::format("{}", static_cast<float>(value));
+  return std::to_string(static_cast<std::int64_t>(value));
+}
+
+std::string Literal::identity() const { return attributes() + to_string(type); }
+
+Types Literal::infer(Inputs /*inputs*/) const {
+  require(is_float(type.dtype) || holds_exactly(type.dtype, value), "{} cannot hold {}",
+          to_string(type.dtype), value);
+  return {type};
+}
+
+std::string Elementwise::attributes() const {
+  return op == ScalarOp::cast ? std::string(to_string(cast_to)) : std::string();
+}
+
+Types Elementwise::infer(Inputs inputs) const {
+  const ScalarOpTraits& rules = traits(op);
+  require(std::ssize(inputs) == rules.arity, "takes {} operands", rules.arity);
+  const TensorType& type = inputs.back().type();
+  require_operand_kind(rules.operands, type.dtype);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (op == ScalarOp::select && i == 0) {
+      require(inputs[0].type() == TensorType{DType::boolean, type.shape},
+              "the condition must be boolean, with the shape of the values");
+    } else {
+      require(inputs[i].type() == type, "the operands must have one type and shape");
+    }
+  }
+  if (op == ScalarOp::cast) return {{cast_to, type.shape}};
+  return {{rules.compares ? DType::boolean : type.dtype, type.shape}};
+}
+
+Types Reduce::infer(Inputs inputs) const {
+  const Tensor& x = inputs[0];
+  require_axis(x, 0);
+  require_operand_kind(OperandRule::numeric, x.dtype());
+  return {{x.dtype(), with_size(x.shape(), -1, 1)}};
+}
+
+Types Dot::infer(Inputs inputs) const {
+  const Tensor &a = inputs[0], &b = inputs[1];
+  require(is_float(a.dtype()) && is_float(b.dtype()), "needs floats");
+  require(a.rank() == 3 && equal_but_for(1, a, b), "needs [batch, m, k] and [batch, n, k]");
+  return {{DType::f32, {a.size(0), a.size(1), b.size(1)}}};
+}
+
+Types Reshape::infer(Inputs inputs) const {
+  const std::int64_t count = element_count(inputs[0].shape());
+  require(element_count(shape) == count, "{} elements do not fill {}", count, to_string(shape));
+  return {{inputs[0].dtype(), shape}};
+}
+
+Types Transpose::infer(Inputs inputs) const {
+  const Tensor& x = inputs[0];
+  require(std::ranges::is_permutation(order, identity_order(x.rank())),
+          "the order {} must name each axis once", attributes());
+  Shape shape(order.size());
+  std::ranges::transform(order, shape.begin(), [&](int axis) { return x.size(axis); });
+  return {{x.dtype(), shape}};
+}
+
+Types Expand::infer(Inputs inputs) const {
+  const Tensor& x = inputs[0];
+  require(x.shape().size() == shape.size() && broadcasts_to(x.shape(), shape),
+          "only axes of size 1 can grow, so {} is out of reach", to_string(shape));
+  return {{x.dtype(), shape}};
+}
+
+std::string Slice::attributes() const {
+  return fmt::format("axis={} begin={} count={} step={}", axis, begin, count, step);
+}
+
+Types Slice::infer(Inputs inputs) const {
+  const Tensor& x = inputs[0];
+  require_axis(x, axis);
+  const std::int64_t last = begin + (count - 1) * step;
+  require(std::min(begin, last) >= 0 && std::max(begin, last) < x.size(axis),
+          "{} reaches outside the axis", attributes());
+  return {{x.dtype(), with_size(x.shape(), axis, count)}};
+}
+
+std::string Unfold::attributes() const {
+  return fmt::format("axis={} size={} step={} dilation={}", axis, size, step, dilation);
+}
+
+Types Unfold::infer(Inputs inputs) const {
+  const Tensor& x = inputs[0];
+  require_axis(x, axis);
+  const std::int64_t reach = (size - 1) * dilation + 1;
+  require(size > 0 && step > 0 && dilation > 0 && reach <= x.size(axis), "no window of {} fits",
+          attributes());
+  Shape shape = with_size(x.shape(), axis, size);
+  shape.insert(shape.begin() + axis, (x.size(axis) - reach) / step + 1);
+  return {{x.dtype(), shape}};
+}
+
+Types Concat::infer(Inputs inputs) const {
+  const Tensor& first = inputs[0];
+  require_axis(first, axis);
+  std::int64_t total = 0;
+  for (const Tensor& part : inputs) {
+    require(part.dtype() == first.dtype() && equal_but_for(axis, part, first),
+            "the parts may differ only along axis {}", axis);
+    total += part.size(axis);
+  }
+  return {{first.dtype(), with_size(first.shape(), axis, total)}};
+}
+
+Types Take::infer(Inputs inputs) const {
+  const Tensor &x = inputs[0], &indices = inputs[1];
+  require_axis(x, axis);
+  require(is_integer(indices.dtype()), "the indices must be integers");
+  require(equal_but_for(axis, x, indices), "the shapes may differ only along axis {}", axis);
+  return {{x.dtype(), indices.shape()}};
+}
+
+Types CacheWrite::infer(Inputs inputs) const {
+  const Tensor &cache = inputs[0], &values = inputs[1], &slots = inputs[2], &positions = inputs[3];
+  require(is_state_version(cache), "the cache must be a state, or the result of a cache_write");
+  require(cache.rank() == 4 && values.rank() == 4 && values.dtype() == cache.dtype() &&
+              values.size(1) == cache.size(1) && values.size(3) == cache.size(3),
+          "needs a cache [slots, heads, capacity, d] and values [batch, heads, tokens, d]");
+  require(values.size(2) <= cache.size(2), "{} tokens exceed the cache's capacity of {}",
+          values.size(2), cache.size(2));
+  require(is_integer(slots.dtype()) && slots.shape() == Shape{values.size(0)},
+          "the slots must be integers [batch]");
+  require(
+      is_integer(positions.dtype()) && positions.shape() == Shape{values.size(0), values.size(2)},
+      "the positions must be integers [batch, tokens]");
+  return {cache.type()};
+}
+
+bool is_cast(const Tensor& x) {
+  const auto* elementwise = op_of<Elementwise>(x);
+  return elementwise != nullptr && elementwise->op == ScalarOp::cast;
+}
+
+bool is_widening(const Tensor& x) {
+  return is_cast(x) && x.dtype() == DType::f32 && is_float(input_of(x).dtype());
+}
+
+bool is_state_version(const Tensor& x) {
+  const auto* port = op_of<Input>(x);
+  return port != nullptr ? port->is_state : op_of<CacheWrite>(x) != nullptr;
+}
+
+}  // namespace warploom::ir

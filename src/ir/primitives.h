@@ -1,0 +1,193 @@
+#pragma once
+
+// The ops of MIR. They are strict: axes count from the front, and nothing broadcasts or converts
+// implicitly. The functions of warploom/ops.h add the expands and casts.
+
+#include <cstdint>
+#include <utility>
+
+#include "ir/node.h"
+#include "ir/scalar_op.h"
+
+namespace warploom::ir {
+
+// ---- Leaves ----
+
+struct Input final : Op {
+  Input(std::string label, TensorType type, bool is_state)
+      : label(std::move(label)), type(std::move(type)), is_state(is_state) {}
+  std::string_view name() const override { return is_state ? "state" : "input"; }
+  std::string attributes() const override { return label; }
+  Types infer(Inputs inputs) const override;
+
+  std::string label;
+  TensorType type;
+  bool is_state;
+};
+
+struct Constant final : Op {
+  Constant(Array value, std::string label) : value(std::move(value)), label(std::move(label)) {}
+  std::string_view name() const override { return "constant"; }
+  std::string attributes() const override { return label; }
+  std::string identity() const override;
+  Types infer(Inputs /*inputs*/) const override { return {value.type()}; }
+
+  Array value;
+  std::string label;
+};
+
+/// A weight that is computed from constants once, when it is loaded.
+struct Hoisted final : Op {
+  explicit Hoisted(Tensor source) : source(std::move(source)) {}
+  std::string_view name() const override { return "hoisted"; }
+  std::string attributes() const override;
+  std::string identity() const override;
+  Types infer(Inputs /*inputs*/) const override { return {source.type()}; }
+
+  Tensor source;
+};
+
+/// One value in every element.
+struct Literal final : Op {
+  Literal(TensorType type, Number value) : type(std::move(type)), value(value) {}
+  std::string_view name() const override { return "literal"; }
+  std::string attributes() const override;
+  std::string identity() const override;
+  Types infer(Inputs inputs) const override;
+
+  TensorType type;
+  Number value;
+};
+
+/// 0, 1, ..., count - 1 as i64.
+struct Iota final : Op {
+  explicit Iota(std::int64_t count) : count(count) {}
+  std::string_view name() const override { return "iota"; }
+  std::string attributes() const override { return std::to_string(count); }
+  Types infer(Inputs /*inputs*/) const override { return {{DType::i64, {count}}}; }
+
+  std::int64_t count;
+};
+
+// ---- Arithmetic ----
+
+struct Elementwise final : Op {
+  explicit Elementwise(ScalarOp op, DType cast_to = DType::f32) : op(op), cast_to(cast_to) {}
+  std::string_view name() const override { return traits(op).name; }
+  std::string attributes() const override;
+  Types infer(Inputs inputs) const override;
+
+  ScalarOp op;
+  DType cast_to;
+};
+
+/// Over the last axis, which keeps size 1.
+struct Reduce final : Op {
+  explicit Reduce(ReduceOp op) : op(op) {}
+  std::string_view name() const override { return "reduce"; }
+  std::string attributes() const override { return std::string(to_string(op)); }
+  Types infer(Inputs inputs) const override;
+
+  ReduceOp op;
+};
+
+/// [batch, m, k] and [batch, n, k], of any float types, give f32 [batch, m, n].
+struct Dot final : Op {
+  std::string_view name() const override { return "dot"; }
+  Types infer(Inputs inputs) const override;
+};
+
+// ---- Views ----
+
+/// Each element of the result is an element of the one input.
+struct ViewOp : Op {};
+
+struct Reshape final : ViewOp {
+  explicit Reshape(Shape shape) : shape(std::move(shape)) {}
+  std::string_view name() const override { return "reshape"; }
+  std::string identity() const override { return to_string(shape); }
+  Types infer(Inputs inputs) const override;
+
+  Shape shape;
+};
+
+struct Transpose final : ViewOp {
+  explicit Transpose(std::vector<int> order) : order(std::move(order)) {}
+  std::string_view name() const override { return "transpose"; }
+  std::string attributes() const override { return to_string(Shape(order.begin(), order.end())); }
+  Types infer(Inputs inputs) const override;
+
+  std::vector<int> order;
+};
+
+/// Repeats axes of size 1.
+struct Expand final : ViewOp {
+  explicit Expand(Shape shape) : shape(std::move(shape)) {}
+  std::string_view name() const override { return "expand"; }
+  std::string identity() const override { return to_string(shape); }
+  Types infer(Inputs inputs) const override;
+
+  Shape shape;
+};
+
+/// `count` elements from `begin` on. The step may be negative.
+struct Slice final : ViewOp {
+  Slice(int axis, std::int64_t begin, std::int64_t count, std::int64_t step)
+      : axis(axis), begin(begin), count(count), step(step) {}
+  std::string_view name() const override { return "slice"; }
+  std::string attributes() const override;
+  Types infer(Inputs inputs) const override;
+
+  int axis;
+  std::int64_t begin, count, step;
+};
+
+/// Replaces an axis by two: windows `step` apart, and their `size` elements, `dilation` apart.
+struct Unfold final : ViewOp {
+  Unfold(int axis, std::int64_t size, std::int64_t step, std::int64_t dilation)
+      : axis(axis), size(size), step(step), dilation(dilation) {}
+  std::string_view name() const override { return "unfold"; }
+  std::string attributes() const override;
+  Types infer(Inputs inputs) const override;
+
+  int axis;
+  std::int64_t size, step, dilation;
+};
+
+// ---- Data movement ----
+
+struct Concat final : Op {
+  explicit Concat(int axis) : axis(axis) {}
+  std::string_view name() const override { return "concat"; }
+  std::string attributes() const override { return "axis=" + std::to_string(axis); }
+  Types infer(Inputs inputs) const override;
+
+  int axis;
+};
+
+/// Inputs: values, and indices that have their shape but for `axis`.
+struct Take final : Op {
+  explicit Take(int axis) : axis(axis) {}
+  std::string_view name() const override { return "take_along"; }
+  std::string attributes() const override { return "axis=" + std::to_string(axis); }
+  Types infer(Inputs inputs) const override;
+
+  int axis;
+};
+
+/// Inputs: cache [slots, heads, capacity, d], values [batch, heads, tokens, d], the slot of each
+/// row [batch], and the position of each token [batch, tokens].
+struct CacheWrite final : Op {
+  std::string_view name() const override { return "cache_write"; }
+  Types infer(Inputs inputs) const override;
+};
+
+// ---- Questions about values ----
+
+bool is_cast(const Tensor& x);
+/// A cast from a 16-bit float to f32, which loses nothing.
+bool is_widening(const Tensor& x);
+/// A state, or a state after writes.
+bool is_state_version(const Tensor& x);
+
+}  // namespace warploom::ir

@@ -1,0 +1,79 @@
+#include "ir/rewrite.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace warploom::ir {
+
+std::vector<Tensor> roots_of(const Graph& graph) {
+  std::vector<Tensor> roots = graph.declared();
+  for (const NamedTensor& output : graph.outputs()) roots.push_back(output.tensor);
+  roots.insert(roots.end(), graph.updates().begin(), graph.updates().end());
+  return roots;
+}
+
+std::vector<Tensor> topological_order(const std::vector<Tensor>& roots) {
+  struct Visit {
+    const Tensor* value;
+    std::size_t next_input;
+  };
+  std::vector<Tensor> order;
+  std::vector<Visit> stack;
+  std::unordered_set<const Node*> seen;
+  const auto enter = [&](const Tensor& value) {
+    if (value && seen.insert(&value.node()).second) stack.push_back({&value, 0});
+  };
+  for (const Tensor& root : roots) {
+    enter(root);
+    while (!stack.empty()) {
+      Visit& visit = stack.back();
+      const std::vector<Tensor>& inputs = visit.value->node().inputs;
+      if (visit.next_input < inputs.size()) {
+        enter(inputs[visit.next_input++]);
+      } else {
+        order.push_back(*visit.value);
+        stack.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+Graph rewrite(const Graph& graph, const Rule& rule) {
+  std::unordered_map<const Node*, std::vector<Tensor>> rewritten;
+  const auto replacement = [&](const Tensor& x) {
+    return x ? rewritten.at(&x.node())[x.result()] : x;
+  };
+  for (const Tensor& value : topological_order(roots_of(graph))) {
+    const Node& node = value.node();
+    std::vector<Tensor> inputs(node.inputs.size());
+    std::ranges::transform(node.inputs, inputs.begin(), replacement);
+    const Tensor rebuilt = with_inputs(value, std::move(inputs));
+    for (int i = 0; i < std::ssize(node.types); ++i) {
+      rewritten[&node].push_back(rule(Node::sibling(value, i), Node::sibling(rebuilt, i)));
+    }
+  }
+  Graph result;
+  for (const Tensor& port : graph.declared()) result.declare(replacement(port));
+  for (const auto& [name, tensor] : graph.outputs()) result.output(name, replacement(tensor));
+  for (const Tensor& update : graph.updates()) result.update(replacement(update));
+  return result;
+}
+
+Graph lower(const Graph& graph, const std::function<bool(const Tensor&)>& keep) {
+  // Definitions may use other composites, so each round peels one level.
+  Graph lowered = graph;
+  for (bool changed = true; changed;) {
+    changed = false;
+    lowered = rewrite(lowered, [&](const Tensor& /*original*/, const Tensor& x) {
+      const auto* composite = op_of<Composite>(x);
+      if (composite == nullptr || (keep && keep(x))) return x;
+      changed = true;
+      return composite->decompose(x.node().inputs)[x.result()];
+    });
+  }
+  return lowered;
+}
+
+}  // namespace warploom::ir

@@ -1,0 +1,80 @@
+#include "ir/rules.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/primitives.h"
+
+warploom::Shape warploom::operator+(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+namespace warploom::ir {
+namespace {
+
+/// The name of the weight or input that `x` is a converted or rearranged copy of.
+std::string origin_of(Tensor x) {
+  while (op_of<ViewOp>(x) != nullptr || is_cast(x)) x = Tensor(input_of(x));
+  if (const auto* weight = op_of<Constant>(x)) return weight->label;
+  if (const auto* port = op_of<Input>(x)) return port->label;
+  return {};
+}
+
+}  // namespace
+
+std::string describe_operands(Inputs operands) {
+  std::string text;
+  for (const Tensor& operand : operands) {
+    if (!operand) continue;
+    const std::string origin = origin_of(operand);
+    text += fmt::format("{}{}{}{}", text.empty() ? " (operands: " : ", ", to_string(operand.type()),
+                        origin.empty() ? "" : " ", origin);
+  }
+  return text.empty() ? text : text + ")";
+}
+
+int resolve_axis(std::string_view op, const Tensor& x, int axis) {
+  if (axis < -x.rank() || axis >= x.rank()) {
+    reject("{}: there is no axis {} in {}", op, axis, to_string(x.type()));
+  }
+  return axis < 0 ? axis + x.rank() : axis;
+}
+
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return broadcast_shapes(b, a);
+  Shape result = a;
+  for (std::size_t i = 0; i < b.size(); ++i) {
+    std::int64_t& size = result[a.size() - b.size() + i];
+    if (size != b[i] && size != 1 && b[i] != 1) return std::nullopt;
+    if (size == 1) size = b[i];
+  }
+  return result;
+}
+
+bool broadcasts_to(const Shape& from, const Shape& to) { return broadcast_shapes(from, to) == to; }
+
+DType promote(DType a, DType b) {
+  if (a == b || b == DType::boolean) return a;
+  if (a == DType::boolean) return b;
+  if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
+  if (size_of(a) != size_of(b)) return size_of(a) > size_of(b) ? a : b;
+  return is_float(a) ? DType::f32 : DType::i32;
+}
+
+Shape sub_shape(const Shape& shape, int begin, int end) {
+  return {shape.begin() + begin, end < 0 ? shape.end() + end : shape.begin() + end};
+}
+
+Shape with_size(Shape shape, int axis, std::int64_t size) {
+  shape[axis < 0 ? shape.size() + axis : axis] = size;
+  return shape;
+}
+
+std::vector<int> identity_order(int rank) {
+  std::vector<int> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+}  // namespace warploom::ir

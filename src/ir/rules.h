@@ -1,0 +1,44 @@
+#pragma once
+
+// Pieces from which the ops' type rules are written.
+
+#include <optional>
+
+#include "base/fail.h"
+#include "ir/node.h"
+
+namespace warploom {
+
+/// The axes of `front`, then those of `back`.
+Shape operator+(Shape front, const Shape& back);
+
+}  // namespace warploom
+
+namespace warploom::ir {
+
+/// Within Op::infer, the node adds the op's name and its operands to the message.
+template <typename... Args>
+void require(bool condition, fmt::format_string<Args...> rule, Args&&... args) {
+  if (!condition) reject(rule, std::forward<Args>(args)...);
+}
+
+/// Such as " (operands: f32[2, 3], f32[4, 5] fc1.weight)".
+std::string describe_operands(Inputs operands);
+
+/// An axis of `x` counted from the front.
+int resolve_axis(std::string_view op, const Tensor& x, int axis);
+
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
+bool broadcasts_to(const Shape& from, const Shape& to);
+
+/// The narrowest type for values of both.
+DType promote(DType a, DType b);
+
+/// Axes [begin, end) of a shape. A negative `end` counts from the back.
+Shape sub_shape(const Shape& shape, int begin, int end);
+Shape with_size(Shape shape, int axis, std::int64_t size);
+
+/// 0, 1, ..., rank - 1.
+std::vector<int> identity_order(int rank);
+
+}  // namespace warploom::ir
