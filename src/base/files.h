@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <initializer_list>
 #include <string>
@@ -16,7 +18,8 @@ namespace warploom {
 class File {
  public:
   /// `flags` are those of open(2). A folder is refused.
-  File(std::filesystem::path path, int flags);
+  File(const std::filesystem::path& path, int flags);
+  File(const std::filesystem::path& path, int flags, std::filesystem::path shown_as);
   File(File&& other) noexcept
       : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
   File& operator=(File&& other) noexcept;
@@ -58,7 +61,13 @@ inline void write_file(const std::filesystem::path& path, std::string_view conte
   write_file(path, {contents});
 }
 
+/// An unused name in the folder of `path`, from which a rename to `path` is atomic.
+std::filesystem::path temporary_sibling(const std::filesystem::path& path);
+
 /// Creates a folder and its parents, unless it exists.
 void create_folder(const std::filesystem::path& path);
+
+/// Follows links. Throws if the system will not say, as when a folder on the way is closed.
+bool path_exists(const std::filesystem::path& path);
 
 }  // namespace warploom

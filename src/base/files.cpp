@@ -1,0 +1,171 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <random>
+#include <system_error>
+
+#include "base/fail.h"
+
+namespace warploom {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct stat status_of(const File& file) {
+  struct stat status{};
+  if (fstat(file.descriptor(), &status) != 0) fail_on_file("examine", file.path(), errno);
+  return status;
+}
+
+/// Repeats `step`, which moves some of the bytes after `done`, until `count` or the end.
+template <typename Step>
+std::size_t transfer(std::string_view action, const File& file, std::size_t count, Step step) {
+  std::size_t done = 0;
+  while (done < count) {
+    const ssize_t moved = step(done);
+    if (moved == 0) break;
+    if (moved > 0) {
+      done += static_cast<std::size_t>(moved);
+    } else if (errno != EINTR) {
+      fail_on_file(action, file.path(), errno);
+    }
+  }
+  return done;
+}
+
+}  // namespace
+
+void fail_on_file(std::string_view action, const fs::path& path, int code) {
+  fail(code == ENOENT ? ErrorKind::not_found : ErrorKind::io, "cannot {} {}: {}", action,
+       path.string(), std::generic_category().message(code));
+}
+
+File::File(const fs::path& path, int flags) : File(path, flags, path) {}
+
+File::File(const fs::path& path, int flags, fs::path shown_as) : File() {
+  path_ = std::move(shown_as);
+  const std::string_view action = (flags & O_ACCMODE) == O_RDONLY ? "read" : "write";
+  descriptor_ = open(path.c_str(), flags | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail_on_file(action, path_, errno);
+  if (S_ISDIR(status_of(*this).st_mode)) fail_on_file(action, path_, EISDIR);
+}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(path_, other.path_);
+  std::swap(descriptor_, other.descriptor_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+File File::scratch() {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  if (error) fail_on_file("use", "the temporary folder (TMPDIR)", error.value());
+  std::string name = (folder / "warploom-XXXXXX").string();
+  File file;
+  file.descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+  if (file.descriptor_ < 0) fail_on_file("create a file in", folder, errno);
+  unlink(name.c_str());
+  file.path_ = name;
+  return file;
+}
+
+bool File::is_regular() const { return S_ISREG(status_of(*this).st_mode); }
+
+std::int64_t File::size() const { return status_of(*this).st_size; }
+
+std::size_t File::read(void* buffer, std::size_t count) const {
+  return transfer("read", *this, count, [&](std::size_t done) {
+    return ::read(descriptor_, static_cast<char*>(buffer) + done, count - done);
+  });
+}
+
+std::size_t File::read_at(std::int64_t offset, void* buffer, std::size_t count) const {
+  return transfer("read", *this, count, [&](std::size_t done) {
+    return pread(descriptor_, static_cast<char*>(buffer) + done, count - done,
+                 offset + static_cast<std::int64_t>(done));
+  });
+}
+
+void File::write(std::string_view bytes) const {
+  const std::size_t written = transfer("write", *this, bytes.size(), [&](std::size_t done) {
+    return ::write(descriptor_, bytes.data() + done, bytes.size() - done);
+  });
+  if (written != bytes.size()) fail_on_file("write", path_, ENOSPC);
+}
+
+void File::truncate(std::int64_t size) const {
+  if (ftruncate(descriptor_, size) != 0) fail_on_file("write", path_, errno);
+}
+
+void File::sync() const {
+  if (fdatasync(descriptor_) != 0) fail_on_file("write", path_, errno);
+}
+
+std::string read_text_file(const fs::path& path) {
+  const File file(path, O_RDONLY);
+  std::string text;
+  text.reserve(static_cast<std::size_t>(file.size()));
+  std::array<char, 1 << 15> block{};
+  while (const std::size_t count = file.read(block.data(), block.size())) {
+    text.append(block.data(), count);
+  }
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  return text;
+}
+
+fs::path temporary_sibling(const fs::path& path) {
+  std::random_device random;
+  return path.parent_path() / fmt::format(".warploom-{:08x}{:08x}.tmp", random(), random());
+}
+
+void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
+  std::error_code error;
+  const fs::file_status old = fs::status(path, error);
+  if (fs::exists(old) && !fs::is_regular_file(old)) {
+    // A rename would replace the pipe or device itself.
+    const File stream(path, O_WRONLY);
+    for (const std::string_view part : parts) stream.write(part);
+    return;
+  }
+
+  // Writing through a link keeps the link.
+  fs::path target = fs::canonical(path, error);
+  if (error) target = path;
+  const fs::path temporary = temporary_sibling(target);
+  const File file(temporary, O_WRONLY | O_CREAT | O_EXCL, path);
+  try {
+    if (fs::exists(old)) fs::permissions(temporary, old.permissions(), error);
+    for (const std::string_view part : parts) file.write(part);
+    file.sync();
+    if (rename(temporary.c_str(), target.c_str()) != 0) fail_on_file("write", path, errno);
+  } catch (...) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+void create_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail_on_file("create the folder", path, error.value());
+}
+
+bool path_exists(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0) return true;
+  if (errno != ENOENT && errno != ENOTDIR) fail_on_file("examine", path, errno);
+  return false;
+}
+
+}  // namespace warploom
