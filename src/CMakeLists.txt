@@ -6,14 +6,16 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 add_library(warploom SHARED ${sources})
 add_library(warploom::warploom ALIAS warploom)
 target_include_directories(warploom PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+# libcurl is loaded on first use, so the build needs only its headers.
+target_include_directories(warploom SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_compile_definitions(warploom PRIVATE WARPLOOM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   warploom
-  PRIVATE CURL::libcurl
-          fmt::fmt
+  PRIVATE fmt::fmt
           nlohmann_json::nlohmann_json
           PkgConfig::hwy
           PkgConfig::kissfft
+          PkgConfig::mpg123
           PkgConfig::pcre2
           PkgConfig::sndfile
           PkgConfig::soxr

@@ -9,6 +9,10 @@
 
 namespace warploom {
 
+namespace formats {
+struct ConfigNode;
+}
+
 /// A JSON object of settings, such as a model's config.json. Copies are cheap.
 ///
 /// A null value counts as absent. A getter without a fallback throws if its key is absent, and
@@ -17,6 +21,9 @@ class Config {
  public:
   /// Has no keys.
   Config();
+
+  /// For file readers; the node type is not public.
+  explicit Config(std::shared_ptr<const formats::ConfigNode> node) : node_(std::move(node)) {}
 
   static Config read(const std::filesystem::path& path);
   static Config parse(std::string_view json, std::string origin = "the config");
@@ -48,12 +55,10 @@ class Config {
   std::vector<std::string> strings(std::string_view key, std::vector<std::string> fallback) const;
 
   Config object(std::string_view key) const;
+  std::vector<Config> objects(std::string_view key) const;
 
  private:
-  struct Node;
-  explicit Config(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
-
-  std::shared_ptr<const Node> node_;
+  std::shared_ptr<const formats::ConfigNode> node_;
 };
 
 }  // namespace warploom

@@ -1,0 +1,195 @@
+#include "formats/hub/http.h"
+
+#include <curl/curl.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <exception>
+
+#include "base/fail.h"
+#include "base/parse.h"
+
+namespace warploom::formats {
+namespace {
+
+/// The functions of libcurl, which stays loaded for the life of the process.
+class Curl {
+ public:
+  static const Curl& get() {
+    static const Curl curl;
+    return curl;
+  }
+
+  decltype(&curl_easy_init) init = nullptr;
+  decltype(&curl_easy_cleanup) cleanup = nullptr;
+  decltype(&curl_easy_reset) reset = nullptr;
+  decltype(&curl_easy_setopt) set = nullptr;
+  decltype(&curl_easy_perform) perform = nullptr;
+  decltype(&curl_easy_getinfo) info = nullptr;
+  decltype(&curl_easy_strerror) describe = nullptr;
+
+ private:
+  Curl() {
+    for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
+      if (library_ == nullptr) library_ = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+    }
+    if (library_ == nullptr) {
+      fail(ErrorKind::network,
+           "downloading needs libcurl, which did not load ({}); install it, or give a local folder",
+           dlerror());
+    }
+    bind(init, "curl_easy_init");
+    bind(cleanup, "curl_easy_cleanup");
+    bind(reset, "curl_easy_reset");
+    bind(set, "curl_easy_setopt");
+    bind(perform, "curl_easy_perform");
+    bind(info, "curl_easy_getinfo");
+    bind(describe, "curl_easy_strerror");
+    decltype(&curl_global_init) start = nullptr;
+    bind(start, "curl_global_init");
+    if (const CURLcode code = start(CURL_GLOBAL_DEFAULT); code != CURLE_OK) {
+      fail(ErrorKind::network, "libcurl did not start: {}", describe(code));
+    }
+  }
+
+  template <typename Function>
+  void bind(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(library_, name));
+    if (function == nullptr) fail(ErrorKind::network, "the installed libcurl lacks {}", name);
+  }
+
+  void* library_ = nullptr;
+};
+
+struct Transfer {
+  const HttpRequest& request;
+  HttpResponse response;
+  std::exception_ptr exception;  ///< Held here, as it cannot pass through libcurl's C frames.
+
+  void add_header(std::string_view line) {
+    if (line.starts_with("HTTP/")) {
+      // A proxy's answer, or an interim one, may come before the real response.
+      take_until(line, ' ');
+      response = {.status = static_cast<int>(parse_count(line.substr(0, 3)).value_or(0))};
+    } else {
+      const std::string name = to_lower(take_until(line, ':'));
+      response.headers[name] = trim(line);
+    }
+  }
+
+  void add_body(std::string_view bytes) {
+    if (response.status / 100 == 2 && request.on_body) request.on_body(response, bytes);
+  }
+};
+
+template <void (Transfer::*Add)(std::string_view)>
+std::size_t receive(char* data, std::size_t size, std::size_t count, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  try {
+    (transfer.*Add)({data, size * count});
+    return size * count;
+  } catch (...) {
+    transfer.exception = std::current_exception();
+    return 0;
+  }
+}
+
+HttpFailure classify(CURLcode code, bool connected) {
+  switch (code) {
+    case CURLE_OK: return HttpFailure::none;
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT: return HttpFailure::unreachable;
+    case CURLE_OPERATION_TIMEDOUT:
+      return connected ? HttpFailure::interrupted : HttpFailure::unreachable;
+    case CURLE_PARTIAL_FILE:
+    case CURLE_GOT_NOTHING:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM: return HttpFailure::interrupted;
+    default: return HttpFailure::refused;
+  }
+}
+
+/// The list that libcurl reads; it points into `lines`.
+std::vector<curl_slist> link_headers(const std::vector<std::string>& lines) {
+  std::vector<curl_slist> list(lines.size());
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    list[i] = {const_cast<char*>(lines[i].c_str()), i + 1 < lines.size() ? &list[i + 1] : nullptr};
+  }
+  return list;
+}
+
+}  // namespace
+
+std::string_view HttpResponse::header(std::string_view name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? std::string_view() : found->second;
+}
+
+HttpClient::HttpClient(std::string ca_bundle)
+    : ca_bundle_(std::move(ca_bundle)), handle_(Curl::get().init(), Curl::get().cleanup) {
+  if (!handle_) fail(ErrorKind::network, "libcurl could not make a client");
+}
+
+HttpResponse HttpClient::send(const HttpRequest& request) {
+  if (!request.url.starts_with("https://") && !request.url.starts_with("http://")) {
+    return {HttpFailure::refused, "the address does not start with https:// or http://"};
+  }
+  const Curl& curl = Curl::get();
+  CURL* handle = handle_.get();
+  Transfer transfer{request};
+  std::vector<curl_slist> headers = link_headers(request.headers);
+  std::array<char, CURL_ERROR_SIZE> message{};
+  const long timeout =
+      std::min<long>(request.timeout.count(), 0xFFFF);  // As long as libcurl takes.
+
+  curl.set(handle, CURLOPT_URL, request.url.c_str());
+  curl.set(handle, CURLOPT_NOBODY, request.on_body ? 0L : 1L);
+  curl.set(handle, CURLOPT_HTTPHEADER, headers.empty() ? nullptr : headers.data());
+  curl.set(handle, CURLOPT_USERAGENT, "warploom/" WARPLOOM_VERSION);
+  curl.set(handle, CURLOPT_NOSIGNAL, 1L);
+  curl.set(handle, CURLOPT_BUFFERSIZE, 1L << 18);
+  curl.set(handle, CURLOPT_CONNECTTIMEOUT, timeout);
+  curl.set(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl.set(handle, CURLOPT_LOW_SPEED_TIME, timeout);
+  curl.set(handle, CURLOPT_ERRORBUFFER, message.data());
+  curl.set(handle, CURLOPT_HEADERFUNCTION, &receive<&Transfer::add_header>);
+  curl.set(handle, CURLOPT_HEADERDATA, &transfer);
+  curl.set(handle, CURLOPT_WRITEFUNCTION, &receive<&Transfer::add_body>);
+  curl.set(handle, CURLOPT_WRITEDATA, &transfer);
+  if (!ca_bundle_.empty()) curl.set(handle, CURLOPT_CAINFO, ca_bundle_.c_str());
+  const CURLcode code = curl.perform(handle);
+
+  HttpResponse& response = transfer.response;
+  const char* redirect = nullptr;
+  long bytes_sent = 0;
+  curl.info(handle, CURLINFO_REDIRECT_URL, &redirect);
+  curl.info(handle, CURLINFO_REQUEST_SIZE, &bytes_sent);
+  if (redirect != nullptr) response.redirect = redirect;
+  curl.reset(handle);  // Forgets the pointers to these locals, and keeps the connections.
+  if (transfer.exception) std::rethrow_exception(transfer.exception);
+  response.failure = classify(code, bytes_sent > 0);
+  if (code != CURLE_OK)
+    response.failure_message = message[0] ? message.data() : curl.describe(code);
+  return std::move(response);
+}
+
+std::string url_escape(std::string_view text, std::string_view keep) {
+  std::string escaped;
+  for (const char c : text) {
+    const bool unreserved = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+                            (c >= '0' && c <= '9') || c == '-' || c == '.' || c == '_' || c == '~';
+    if (unreserved || keep.find(c) != keep.npos) {
+      escaped += c;
+    } else {
+      escaped += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+    }
+  }
+  return escaped;
+}
+
+}  // namespace warploom::formats

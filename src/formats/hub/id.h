@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace warploom::formats {
+
+/// A model on the hub, written "owner/name" or "owner/name@revision".
+struct HubId {
+  std::string owner;
+  std::string name;
+  std::string revision = "main";  ///< A branch, a tag or a commit.
+
+  std::string repository() const { return owner + "/" + name; }
+};
+
+std::optional<HubId> parse_hub_id(std::string_view text);
+
+/// Commits and etags become names in the cache, so those from a server must pass these checks.
+bool is_commit(std::string_view text);
+bool is_etag(std::string_view text);
+
+}  // namespace warploom::formats

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "warploom/config.h"
+
+namespace warploom::formats {
+
+/// Parses JSON into a tree, with a limit on nesting, as copying and printing a tree recurse.
+///
+/// A file may hold a table so large that a tree of it would be slow to build. A subclass takes such
+/// values as they are parsed, and they stay out of the tree.
+class JsonReader {
+ public:
+  explicit JsonReader(std::string origin) : origin_(std::move(origin)) {}
+  virtual ~JsonReader() = default;
+
+  nlohmann::json parse(std::string_view text);
+
+ protected:
+  const std::string& origin() const { return origin_; }
+
+  /// Whether to divert the container at `path`, such as "model.vocab"; the root's path is empty.
+  virtual bool diverts(std::string_view /*path*/) { return false; }
+
+  /// The strings and whole numbers in a diverted container; any other scalar there is an error.
+  /// The direct members of the container have depth 1.
+  virtual void take_string(std::string& /*text*/, int /*depth*/) {}
+  virtual void take_count(std::string& /*key*/, std::uint64_t /*value*/) {}
+
+ private:
+  class Events;
+  std::string origin_;
+};
+
+/// Throws unless `value` is an object.
+Config to_config(nlohmann::json value, std::string origin);
+
+}  // namespace warploom::formats

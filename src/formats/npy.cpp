@@ -1,0 +1,194 @@
+#include "warploom/npy.h"
+
+// The file is a magic string, a version, a length, a Python dict of that length, and the elements.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/mapped_file.h"
+#include "base/parse.h"
+
+namespace warploom {
+namespace {
+
+constexpr std::string_view magic = "\x93NUMPY";
+
+template <typename Stored, typename Held>
+void convert(const std::byte* source, std::byte* target) {
+  Stored stored{};
+  std::memcpy(&stored, source, sizeof stored);
+  if constexpr (std::is_same_v<Stored, std::uint64_t>) {
+    if (stored > std::numeric_limits<Held>::max()) {
+      fail(ErrorKind::unsupported, "it holds {}, which is too large for i64", stored);
+    }
+  }
+  const auto held = static_cast<Held>(stored);
+  std::memcpy(target, &held, sizeof held);
+}
+
+struct ElementType {
+  std::string_view code;  ///< NumPy's kind letter and byte count.
+  DType dtype;
+  void (*convert)(const std::byte*, std::byte*) = nullptr;  ///< Null if the bytes are the same.
+
+  std::size_t size() const { return static_cast<std::size_t>(code[1] - '0'); }
+};
+
+// The first row of each DType is the one that is written.
+constexpr std::array<ElementType, 12> element_types{{
+    {"f4", DType::f32},
+    {"f2", DType::f16},
+    {"i8", DType::i64},
+    {"i4", DType::i32},
+    {"i1", DType::i8},
+    {"u1", DType::u8},
+    {"b1", DType::boolean, convert<std::uint8_t, bool>},
+    {"f8", DType::f32, convert<double, float>},
+    {"i2", DType::i32, convert<std::int16_t, std::int32_t>},
+    {"u2", DType::i32, convert<std::uint16_t, std::int32_t>},
+    {"u4", DType::i64, convert<std::uint32_t, std::int64_t>},
+    {"u8", DType::i64, convert<std::uint64_t, std::int64_t>},
+}};
+
+struct Header {
+  ElementType type;
+  bool big_endian;
+  bool fortran_order;
+  Shape shape;
+};
+
+/// The dict's text from the value of `key` on.
+std::string_view value_of(std::string_view dict, std::string_view key) {
+  const std::size_t colon = dict.find(':', dict.find(key));
+  const std::string_view value = colon == dict.npos ? "" : trim(dict.substr(colon + 1));
+  if (value.empty()) fail(ErrorKind::bad_data, "its header has no '{}'", key);
+  return value;
+}
+
+Shape parse_shape(std::string_view text) {
+  if (text[0] != '(' || text.find(')') == text.npos) {
+    fail(ErrorKind::bad_data, "its shape is not a tuple");
+  }
+  Shape shape;
+  for (std::string_view sizes = trim(text.substr(1, text.find(')') - 1)); !sizes.empty();) {
+    const std::optional<std::int64_t> size = parse_count(trim(take_until(sizes, ',')));
+    if (!size) fail(ErrorKind::bad_data, "its shape holds something other than sizes");
+    shape.push_back(*size);
+  }
+  return shape;
+}
+
+Header parse_header(std::string_view dict) {
+  std::string_view rest = value_of(dict, "descr");
+  if (rest[0] == '[') fail(ErrorKind::unsupported, "structured arrays are not supported");
+  const char quote = rest[0];
+  rest.remove_prefix(1);
+  const std::string_view descr = take_until(rest, quote);
+  const auto* type =
+      std::ranges::find(element_types, descr.substr(descr.empty() ? 0 : 1), &ElementType::code);
+  if (type == element_types.end()) {
+    fail(ErrorKind::unsupported,
+         "the type '{}' is not supported; save floats, integers or booleans", descr);
+  }
+  return {*type, descr[0] == '>', value_of(dict, "fortran_order").starts_with("True"),
+          parse_shape(value_of(dict, "shape"))};
+}
+
+/// Where a file whose first axis runs fastest keeps the element with this row-major index.
+std::int64_t fortran_index(const Shape& shape, std::int64_t index) {
+  std::int64_t stored = 0;
+  for (auto size = shape.rbegin(); size != shape.rend(); ++size) {
+    stored = stored * *size + index % *size;
+    index /= *size;
+  }
+  return stored;
+}
+
+Array decode_elements(const Header& header, const std::byte* data) {
+  Array array(header.type.dtype, header.shape);
+  std::byte* target = array.mutable_bytes().data();
+  if (header.type.convert == nullptr && !header.big_endian && !header.fortran_order) {
+    std::copy_n(data, array.bytes().size(), target);
+    return array;
+  }
+  const std::size_t size = header.type.size();
+  const std::size_t held_size = size_of(array.dtype());
+  for (std::int64_t i = 0, count = array.size(); i < count; ++i, target += held_size) {
+    std::array<std::byte, 8> element{};
+    const std::byte* source =
+        data + (header.fortran_order ? fortran_index(header.shape, i) : i) * size;
+    for (std::size_t byte = 0; byte < size; ++byte) {
+      element.at(byte) = source[header.big_endian ? size - 1 - byte : byte];
+    }
+    if (header.type.convert != nullptr) {
+      header.type.convert(element.data(), target);
+    } else {
+      std::copy_n(element.data(), size, target);
+    }
+  }
+  return array;
+}
+
+Array decode(const MappedFile& file) {
+  const std::string_view contents = file.text();
+  if (contents.starts_with("PK")) {
+    fail(ErrorKind::unsupported, "it is an .npz archive; save one array with numpy.save");
+  }
+  if (!contents.starts_with(magic)) fail(ErrorKind::bad_data, "it is not a NumPy .npy file");
+  const auto require_size = [&](std::size_t expected) {
+    if (contents.size() >= expected) return;
+    fail(ErrorKind::bad_data, "it is incomplete: it has {} bytes and needs {}", contents.size(),
+         expected);
+  };
+  require_size(12);
+  const int version = static_cast<unsigned char>(contents[6]);
+  if (version < 1 || version > 3) {
+    fail(ErrorKind::unsupported, "version {} of the .npy format is not supported", version);
+  }
+  const std::size_t dict_start = version == 1 ? 10 : 12;
+  const std::size_t data_start = dict_start + little_endian(contents.substr(8, dict_start - 8));
+  require_size(data_start);
+  const Header header = parse_header(contents.substr(dict_start, data_start - dict_start));
+  require_size(data_start + element_count(header.shape) * header.type.size());
+  return decode_elements(header, file.bytes().data() + data_start);
+}
+
+}  // namespace
+
+Array read_npy(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  try {
+    return decode(file);
+  } catch (const Error& error) {
+    // The caller is not to blame for an impossible shape in the file.
+    fail(error.kind() == ErrorKind::invalid_argument ? ErrorKind::bad_data : error.kind(),
+         "cannot read {}: {}", path.string(), error.what());
+  }
+}
+
+void write_npy(const std::filesystem::path& path, const Array& array) {
+  const Array stored = array.dtype() == DType::bf16 ? array.to(DType::f32) : array;
+  const ElementType& type = *std::ranges::find(element_types, stored.dtype(), &ElementType::dtype);
+  std::string sizes;
+  for (const std::int64_t size : stored.shape()) sizes += fmt::format("{},", size);
+  std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({})}}",
+                                 type.size() == 1 ? '|' : '<', type.code, sizes);
+  // Spaces and a newline bring the elements to a multiple of 64 bytes.
+  constexpr std::int64_t dict_start = 10;
+  dict.resize(round_up(dict_start + std::ssize(dict) + 1, 64) - dict_start, ' ');
+  dict.back() = '\n';
+  if (dict.size() > 0xFFFF)
+    reject("an array of rank {} is too deep for .npy", array.shape().size());
+  const std::string version_and_length{1, 0, static_cast<char>(dict.size()),
+                                       static_cast<char>(dict.size() >> 8)};
+  const std::string_view elements(reinterpret_cast<const char*>(stored.bytes().data()),
+                                  stored.bytes().size());
+  write_file(path, {magic, version_and_length, dict, elements});
+}
+
+}  // namespace warploom

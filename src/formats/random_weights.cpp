@@ -1,0 +1,94 @@
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <future>
+#include <thread>
+
+#include "base/fail.h"
+#include "base/half.h"
+#include "warploom/weights.h"
+
+namespace warploom {
+namespace {
+
+struct Distribution {
+  float mean;
+  float deviation;
+};
+
+Distribution distribution_of(std::string_view name, const Shape& shape) {
+  if (shape.size() < 2)
+    return name.ends_with("weight") ? Distribution{1, 0.05F} : Distribution{0, 0.02F};
+  const std::int64_t fan_in = element_count({shape.begin() + 1, shape.end()});
+  return {0, 1 / std::sqrt(static_cast<float>(fan_in))};
+}
+
+/// SplitMix64.
+std::uint64_t next_random(std::uint64_t& state) {
+  std::uint64_t bits = state += 0x9E3779B97F4A7C15U;
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EBU;
+  return bits ^ bits >> 31;
+}
+
+/// Picks from a table of evenly spaced values that are already in the stored type, so one random
+/// number yields four elements and nothing is converted in the loop.
+template <typename Element>
+void fill(Array& array, Distribution distribution, std::uint64_t state, Element (*narrow)(float)) {
+  constexpr std::size_t levels = 4096;
+  std::array<Element, levels> table{};
+  for (std::size_t i = 0; i < levels; ++i) {
+    const float unit = static_cast<float>(2 * i + 1) / levels - 1;  // In (-1, 1), and never zero.
+    table[i] = narrow(distribution.mean + unit * std::sqrt(3.0F) * distribution.deviation);
+  }
+  auto* next = reinterpret_cast<Element*>(array.mutable_bytes().data());
+  Element* const end = next + array.size();
+  for (; end - next >= 4; next += 4) {
+    const std::uint64_t bits = next_random(state);
+    next[0] = table[bits % levels];
+    next[1] = table[(bits >> 16) % levels];
+    next[2] = table[(bits >> 32) % levels];
+    next[3] = table[(bits >> 48) % levels];
+  }
+  while (next != end) *next++ = table[next_random(state) % levels];
+}
+
+void randomise(const std::string& name, Array& array, std::uint64_t seed) {
+  const Distribution distribution = distribution_of(name, array.shape());
+  const std::uint64_t state = XXH64(name.data(), name.size(), seed);
+  if (array.dtype() == DType::f32) {
+    fill<float>(array, distribution, state, [](float value) { return value; });
+  } else {
+    fill(array, distribution, state, array.dtype() == DType::f16 ? float_to_f16 : float_to_bf16);
+  }
+}
+
+}  // namespace
+
+Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype,
+                       std::uint64_t seed) {
+  if (!is_float(dtype)) reject("random weights need a float type, got {}", to_string(dtype));
+  std::map<std::string, Array> arrays;
+  std::vector<std::pair<const std::string, Array>*> jobs;
+  jobs.reserve(shapes.size());
+  for (const auto& [name, shape] : shapes) {
+    jobs.push_back(&*arrays.emplace(name, Array(dtype, shape)).first);
+  }
+
+  std::atomic<std::size_t> next_job = 0;
+  const auto work = [&] {
+    for (std::size_t i = next_job++; i < jobs.size(); i = next_job++) {
+      randomise(jobs[i]->first, jobs[i]->second, seed);
+    }
+  };
+  // Page faults set the pace, and they stop scaling at a few threads.
+  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
+  for (auto& worker : workers) worker = std::async(work);
+  for (auto& worker : workers) worker.get();
+  return Weights(std::move(arrays), "the set of random weights");
+}
+
+}  // namespace warploom

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+
+#include "formats/weight_store.h"
+
+namespace warploom::formats {
+
+/// Maps a .safetensors file. The arrays borrow its pages, except any that it stores misaligned.
+WeightStore map_safetensors(const std::filesystem::path& path);
+
+}  // namespace warploom::formats

@@ -1,0 +1,103 @@
+#include "warploom/weights.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/fail.h"
+#include "formats/weight_store.h"
+#include "warploom/ops.h"
+
+namespace warploom {
+namespace {
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string describe_nearest(const formats::WeightStore& store, std::string_view wanted) {
+  if (store.weights.empty()) return "it holds no weights at all";
+  std::vector<std::pair<std::size_t, std::string_view>> ranked;
+  for (const auto& [name, weight] : store.weights) {
+    // The usual mistake is a prefix such as "model.", however many letters it has.
+    const bool other_prefix = name.ends_with(wanted) || wanted.ends_with(name);
+    ranked.emplace_back(other_prefix ? 0 : edit_distance(wanted, name), name);
+  }
+  std::ranges::sort(ranked);
+  std::string text = "the nearest names are";
+  for (std::size_t i = 0; i < std::min<std::size_t>(ranked.size(), 3); ++i) {
+    text += fmt::format("{} \"{}\"", i == 0 ? "" : ",", ranked[i].second);
+  }
+  return text;
+}
+
+}  // namespace
+
+Weights::Weights(std::map<std::string, Array> arrays, std::string origin) {
+  auto store = std::make_shared<formats::WeightStore>();
+  store->origin = origin.empty() ? "the set of weights" : std::move(origin);
+  for (auto& [name, array] : arrays) store->weights[name].array = std::move(array);
+  store_ = std::move(store);
+}
+
+Weights Weights::operator/(std::string_view name) const {
+  Weights view(store_);
+  view.scope_ = full_name(name);
+  return view;
+}
+
+Weights Weights::operator/(std::int64_t index) const { return *this / std::to_string(index); }
+
+std::vector<std::string> Weights::names() const {
+  const std::string prefix = scope_.empty() ? "" : scope_ + ".";
+  std::vector<std::string> names;
+  for (auto entry = store_->weights.lower_bound(prefix);
+       entry != store_->weights.end() && entry->first.starts_with(prefix); ++entry) {
+    names.push_back(entry->first.substr(prefix.size()));
+  }
+  return names;
+}
+
+bool Weights::contains(std::string_view name) const {
+  return store_->weights.contains(full_name(name));
+}
+
+Array Weights::array(std::string_view name) const {
+  const std::string wanted = full_name(name);
+  const auto found = store_->weights.find(wanted);
+  if (found == store_->weights.end()) {
+    fail(ErrorKind::not_found, "{} has no weight \"{}\"; {}", store_->origin, wanted,
+         describe_nearest(*store_, wanted));
+  }
+  if (!found->second.unsupported_type.empty()) {
+    fail(ErrorKind::unsupported,
+         "the weight \"{}\" in {} has type {}, which is not supported; use a checkpoint in F32, "
+         "F16 or BF16",
+         wanted, store_->origin, found->second.unsupported_type);
+  }
+  return found->second.array;
+}
+
+Tensor Weights::tensor(std::string_view name) const {
+  const Tensor stored = constant(array(name), full_name(name));
+  return is_float(stored.dtype()) ? cast(stored, DType::f32) : stored;
+}
+
+Tensor Weights::optional_tensor(std::string_view name) const {
+  return contains(name) ? tensor(name) : Tensor();
+}
+
+std::string Weights::full_name(std::string_view name) const {
+  return fmt::format("{}{}{}", scope_, scope_.empty() || name.empty() ? "" : ".", name);
+}
+
+}  // namespace warploom
