@@ -57,10 +57,10 @@ class Tokenizer {
   bool is_special(TokenId id) const;
 
  private:
-  struct Stages;
-  explicit Tokenizer(std::shared_ptr<const Stages> stages) : stages_(std::move(stages)) {}
+  struct Parts;
+  explicit Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
-  std::shared_ptr<const Stages> stages_;
+  std::shared_ptr<const Parts> parts_;
 };
 
 }  // namespace warploom

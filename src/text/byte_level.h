@@ -1,0 +1,16 @@
+#pragma once
+
+// Byte-level BPE spells each of the 256 bytes as one visible character, so that a vocabulary of
+// strings can hold any bytes. A space, for example, is spelled "Ġ".
+
+#include <string>
+#include <string_view>
+
+namespace warploom::text {
+
+std::string spell_bytes(std::string_view bytes);
+
+/// Appends the bytes that `spelling` stands for, or `spelling` itself if it is not such a spelling.
+void append_spelled_bytes(std::string_view spelling, std::string& bytes);
+
+}  // namespace warploom::text
