@@ -34,7 +34,8 @@ class AudioReader {
   std::optional<double> duration() const;
 
   /// Fills `samples` and returns how many it wrote, which is fewer only at the end.
-  /// Throws on damaged data and on samples that are not finite.
+  /// Throws on data that cannot be decoded and on samples that are not finite. A file that was cut
+  /// short gives what it holds, with a warning.
   std::size_t read(std::span<float> samples);
 
   /// Everything that is left.

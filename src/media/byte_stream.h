@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+
+namespace warploom::media {
+
+/// The bytes of a file or a pipe, by offset. In a pipe, what was peeked at can be read again, and
+/// the rest can be read once, in order.
+class ByteStream {
+ public:
+  explicit ByteStream(const std::filesystem::path& path);
+
+  const std::string& name() const { return name_; }
+
+  /// Unknown for a pipe.
+  std::optional<std::int64_t> size() const { return size_; }
+
+  /// Both give fewer than `count` bytes only at the end.
+  std::string peek(std::int64_t offset, std::size_t count);
+  std::size_t read(std::int64_t offset, void* buffer, std::size_t count);
+
+  /// Copies a pipe, which has only been peeked at, to a temporary file, for decoders that seek.
+  void make_seekable();
+
+ private:
+  std::string name_;
+  File file_;
+  std::optional<std::int64_t> size_;
+  std::string peeked_;
+  std::int64_t taken_ = 0;  ///< How much has left the pipe.
+};
+
+}  // namespace warploom::media

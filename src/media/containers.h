@@ -1,0 +1,26 @@
+#pragma once
+
+// What libsndfile does not tell about a file, and without which audio would be lost unreported.
+
+#include <cstdint>
+#include <optional>
+
+#include "media/byte_stream.h"
+#include "warploom/reporter.h"
+
+namespace warploom::media {
+
+struct WavData {
+  std::int64_t offset = 0;
+  /// Absent where the header holds a placeholder, as it must when it is written to a pipe.
+  std::optional<std::int64_t> bytes;
+  int frame_bytes = 0;
+};
+
+/// Nothing unless the stream is a WAV file of uncompressed samples with a data chunk.
+std::optional<WavData> find_wav_data(ByteStream& stream);
+
+/// Warns if a seekable Ogg file is cut short, or chains further streams after its first.
+void check_ogg_ending(ByteStream& stream, const Reporter& reporter);
+
+}  // namespace warploom::media

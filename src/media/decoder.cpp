@@ -1,0 +1,91 @@
+#include "media/decoder.h"
+
+#include <array>
+#include <string_view>
+
+#include "base/fail.h"
+#include "base/parse.h"
+
+namespace warploom::media {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Signature {
+  std::size_t offset;
+  std::string_view bytes;
+  std::string_view format;
+};
+
+constexpr std::array<Signature, 11> foreign_formats{{
+    {4, "ftyp", "MP4, M4A or MOV"},
+    {0, "\x1A\x45\xDF\xA3", "WebM or Matroska"},
+    {8, "AVI ", "AVI"},
+    {0, "\x30\x26\xB2\x75", "WMA or WMV"},
+    {0, "FLV\x01", "FLV"},
+    {0, "\x00\x00\x01\xBA"sv, "MPEG video"},
+    {0, "\x47\x40", "MPEG transport stream"},
+    {0, "\xFF\xF1", "AAC"},
+    {0, "\xFF\xF9", "AAC"},
+    {0, "\x0B\x77", "AC-3"},
+    {0, "#!AMR", "AMR"},
+}};
+
+/// Where the audio starts, after any ID3v2 tags.
+std::int64_t skip_tags(ByteStream& stream) {
+  std::int64_t offset = 0;
+  for (std::string tag; (tag = stream.peek(offset, 10)).size() == 10 && tag.starts_with("ID3");) {
+    std::int64_t size = 0;
+    for (const char byte : tag.substr(6)) size = size << 7 | (byte & 0x7F);
+    const bool has_footer = (tag[5] & 0x10) != 0;
+    offset += size + (has_footer ? 20 : 10);
+  }
+  return offset;
+}
+
+/// Eleven set bits, then a version, layer, bit rate and sample rate that all exist.
+bool is_mpeg_frame(std::string_view head) {
+  if (head.size() < 4 || head[0] != '\xFF') return false;
+  const auto second = static_cast<unsigned char>(head[1]);
+  const auto third = static_cast<unsigned char>(head[2]);
+  const int layer_bits = second >> 1 & 3;
+  // Layer I is left out: it is long obsolete, and UTF-16 text starts with the same two bytes.
+  return second >= 0xE0 && (second >> 3 & 3) != 1 && (layer_bits == 1 || layer_bits == 2) &&
+         third >> 4 != 15 && (third >> 2 & 3) != 3;
+}
+
+bool is_container(std::string_view head) {
+  for (const char* signature : {"RIFF", "RF64", "fLaC", "OggS", "FORM", "caff"}) {
+    if (head.starts_with(signature)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::unique_ptr<Decoder> open_decoder(const std::filesystem::path& path, const Reporter& reporter) {
+  ByteStream stream(path);
+  if (stream.peek(0, 1).empty()) {
+    fail(ErrorKind::bad_data, "{} is empty (0 bytes), so it holds no audio", stream.name());
+  }
+  const std::int64_t start = skip_tags(stream);
+  const std::string head = stream.peek(start, 16);
+  for (const Signature& signature : foreign_formats) {
+    if (head.size() < signature.offset ||
+        !std::string_view(head).substr(signature.offset).starts_with(signature.bytes)) {
+      continue;
+    }
+    fail(ErrorKind::unsupported,
+         "{0} is in the {1} format, which is not supported; convert it with `ffmpeg -i \"{0}\" "
+         "audio.flac`",
+         stream.name(), signature.format);
+  }
+  // Padding, or the end of a frame in a capture from a stream, may come before the first frame.
+  const bool said_to_be_mp3 = start > 0 || to_lower(path.extension().string()) == ".mp3";
+  if (is_mpeg_frame(head) || (said_to_be_mp3 && !is_container(head))) {
+    return open_mp3(std::move(stream), start, reporter);
+  }
+  return open_sndfile(std::move(stream), reporter);
+}
+
+}  // namespace warploom::media

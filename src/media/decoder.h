@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "media/byte_stream.h"
+#include "warploom/reporter.h"
+
+namespace warploom::media {
+
+/// A frame is one sample of each channel.
+struct AudioLayout {
+  int rate = 0;
+  int channels = 0;
+  std::optional<std::int64_t> frames;  ///< As the file states it, or else an estimate.
+  bool frames_are_stated = true;
+};
+
+/// Audio as it is stored: at its own rate, with its channels interleaved.
+class Decoder {
+ public:
+  virtual ~Decoder() = default;
+
+  virtual AudioLayout layout() const = 0;
+
+  /// Fills `samples`, which holds whole frames, and returns the frames; fewer only at the end.
+  virtual std::size_t read(std::span<float> samples) = 0;
+};
+
+/// Chooses by the contents, so a file with the wrong extension still opens.
+std::unique_ptr<Decoder> open_decoder(const std::filesystem::path& path, const Reporter& reporter);
+
+/// For what libsndfile reads: WAV, FLAC, Ogg Vorbis, Opus, AIFF and others.
+std::unique_ptr<Decoder> open_sndfile(ByteStream stream, const Reporter& reporter);
+
+/// The first frame is at `offset`, after any tag.
+std::unique_ptr<Decoder> open_mp3(ByteStream stream, std::int64_t offset, const Reporter& reporter);
+
+}  // namespace warploom::media
