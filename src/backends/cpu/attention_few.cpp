@@ -1,0 +1,236 @@
+// Attention for a few queries, where reading the keys and values is the cost. They are read in
+// place, a block at a time, and every query of the task takes its turn at a block while it is in
+// cache. That serves grouped heads, and rows that share all or some of their keys, alike.
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cpu/attention.h"
+#include "backends/cpu/attention_operands.h"
+
+namespace warploom::cpu {
+namespace {
+
+using compile::AttentionKernel;
+
+constexpr std::int64_t block_keys = 64;
+constexpr std::int64_t most_task_queries = 32;
+/// Multiply-adds: less work than this is not worth handing to another thread.
+constexpr std::int64_t least_task_work = 1 << 14;
+
+/// One query's progress through the keys.
+struct Query {
+  std::int64_t row;
+  std::int64_t head;
+  std::int64_t position;
+  KeyRange visible;
+  float peak;
+  float total;
+  float* features;  ///< Scaled.
+  float* sums;
+};
+
+/// How the work is split, and where each thread's workspace holds what. The queries of a kv head
+/// are numbered by row, then head, then position.
+struct FewQueryPlan {
+  FewQueryPlan(const AttentionKernel& kernel, const Machine& machine)
+      : kernel(kernel),
+        loops(machine.loops),
+        sizes(kernel),
+        row_queries(sizes.group * sizes.queries),
+        key_stride(round_up(sizes.key_features, 16)),
+        value_stride(round_up(sizes.value_features, 16)) {
+    const bool rows_may_share = kernel.slots || kernel.keys.layout.axes[0].is_broadcast();
+    const std::int64_t all = sizes.batch * row_queries;
+    const std::int64_t splits = ceil_div(machine.threads, sizes.kv_heads);
+    task_queries = even_piece(rows_may_share ? all : row_queries,
+                              std::min(most_task_queries, ceil_div(all, splits)));
+    queries = workspace.reserve<Query>(task_queries);
+    features = workspace.reserve<float>(task_queries * key_stride);
+    sums = workspace.reserve<float>(task_queries * value_stride);
+  }
+
+  const AttentionKernel& kernel;
+  const SimdLoops& loops;
+  AttentionSizes sizes;
+  std::int64_t row_queries;
+  std::int64_t key_stride;
+  std::int64_t value_stride;
+  std::int64_t task_queries = 0;
+
+  WorkspacePlan workspace;
+  std::size_t queries = 0;
+  std::size_t features = 0;
+  std::size_t sums = 0;
+};
+
+/// Some of the queries of one kv head.
+class FewQueryTask {
+ public:
+  FewQueryTask(const FewQueryPlan& plan, const Frame& frame, const KeyMap& key_map,
+               std::int64_t kv_head)
+      : plan_(plan),
+        kernel_(plan.kernel),
+        frame_(frame),
+        key_map_(key_map),
+        keys_(frame, kernel_.keys),
+        values_(frame, kernel_.values),
+        kv_head_(kv_head) {}
+
+  void run(std::int64_t first, std::int64_t count, std::byte* workspace) {
+    const std::span queries(part_at<Query>(workspace, plan_.queries), count);
+    KeyRange all{plan_.sizes.keys, 0};
+    for (std::int64_t i = 0; i < count; ++i) {
+      queries[i] =
+          start(first + i, part_at<float>(workspace, plan_.features) + i * plan_.key_stride,
+                part_at<float>(workspace, plan_.sums) + i * plan_.value_stride);
+      all = {std::min(all.begin, queries[i].visible.begin),
+             std::max(all.end, queries[i].visible.end)};
+    }
+    for (std::int64_t key = all.begin; key < all.end; key += block_keys) {
+      for (std::span rest = queries; !rest.empty();) {
+        const auto others = std::ranges::find_if_not(
+            rest, [&](const Query& query) { return share_keys(rest[0].row, query.row); });
+        attend({rest.begin(), others}, key);
+        rest = {others, rest.end()};
+      }
+    }
+    for (const Query& query : queries) finish(query);
+  }
+
+ private:
+  Query start(std::int64_t index, float* features, float* sums) const {
+    const AttentionSizes& sizes = plan_.sizes;
+    const std::int64_t row = index / plan_.row_queries;
+    const std::int64_t head = kv_head_ * sizes.group + index / sizes.queries % sizes.group;
+    const std::int64_t position = index % sizes.queries;
+    plan_.loops.region.codecs[kernel_.queries.dtype].widen(
+        {BoundView(frame_, kernel_.queries).at(row, head, position), 0, features, 0, 1,
+         sizes.key_features});
+    for (float& x : std::span(features, sizes.key_features)) x *= kernel_.scale;
+    std::fill_n(sums, sizes.value_features, 0.0F);
+    return {row, head, position, key_map_.visible(row, position), no_peak, 0, features, sums};
+  }
+
+  bool share_keys(std::int64_t row, std::int64_t other) const {
+    return row == other ||
+           (!key_map_.has_slot_per_key() && key_map_.slot(row, 0) == key_map_.slot(other, 0) &&
+            key_map_.length(row) == key_map_.length(other));
+  }
+
+  /// Runs queries that share their keys over the block from `first_key` on. Each prefetches its
+  /// share of the next block.
+  void attend(std::span<Query> queries, std::int64_t first_key) {
+    const std::int64_t row = queries[0].row;
+    const std::int64_t listed = std::min(2 * block_keys, key_map_.length(row) - first_key);
+    for (std::int64_t i = 0; i < listed; ++i) {
+      const std::int64_t slot = key_map_.slot(row, first_key + i);
+      key_rows_[i] = keys_.at(slot, kv_head_, first_key + i);
+      value_rows_[i] = values_.at(slot, kv_head_, first_key + i);
+    }
+    const std::int64_t share = ceil_div(block_keys, std::ssize(queries));
+    std::int64_t upcoming = block_keys;
+    for (Query& query : queries) {
+      const KeyRange keys = query.visible.within({first_key, first_key + block_keys});
+      if (keys.empty()) continue;
+      const std::int64_t skipped = keys.begin - first_key;
+      const std::int64_t ahead = std::clamp<std::int64_t>(listed - upcoming, 0, share);
+      attend(query, keys.begin,
+             {key_rows_.data() + skipped, keys.size(), plan_.sizes.key_features,
+              key_rows_.data() + upcoming, ahead},
+             {value_rows_.data() + skipped, keys.size(), plan_.sizes.value_features,
+              value_rows_.data() + upcoming, ahead});
+      upcoming += ahead;
+    }
+  }
+
+  /// One step of the online softmax.
+  void attend(Query& query, std::int64_t first_key, const RowList& keys, const RowList& values) {
+    const AttentionLoops& loops = plan_.loops.attention;
+    float* scores = scores_.data();
+    loops.score[kernel_.keys.dtype](keys, query.features, scores);
+    if (kernel_.bias) {
+      const auto* bias = reinterpret_cast<const float*>(
+          BoundView(frame_, *kernel_.bias).at(query.row, query.head, query.position));
+      const std::int64_t stride = kernel_.bias->layout.axes[3].stride();
+      for (std::int64_t i = 0; i < keys.count; ++i) scores[i] += bias[(first_key + i) * stride];
+    }
+    const float peak = plan_.loops.region.reduce(ir::ReduceOp::max, scores, keys.count);
+    float keep = 1;
+    if (peak > query.peak) {
+      keep = query.peak == no_peak ? 0 : std::exp(query.peak - peak);
+      query.peak = peak;
+    }
+    query.total = query.total * keep + loops.exponentiate(scores, keys.count, query.peak);
+    loops.blend[kernel_.values.dtype](values, scores, keep, query.sums);
+  }
+
+  void finish(const Query& query) const {
+    const std::int64_t features = plan_.sizes.value_features;
+    const float factor = query.total == 0 ? 0 : 1 / query.total;
+    for (float& x : std::span(query.sums, features)) x *= factor;
+    plan_.loops.region.codecs[kernel_.result.dtype].narrow(
+        {query.sums, 0, BoundView(frame_, kernel_.result).at(query.row, query.head, query.position),
+         0, 1, features});
+  }
+
+  const FewQueryPlan& plan_;
+  const AttentionKernel& kernel_;
+  const Frame& frame_;
+  const KeyMap& key_map_;
+  BoundView keys_;
+  BoundView values_;
+  std::int64_t kv_head_;
+
+  /// This block's, and the next one's.
+  std::array<const std::byte*, 2 * block_keys> key_rows_;
+  std::array<const std::byte*, 2 * block_keys> value_rows_;
+  std::array<float, block_keys> scores_;
+};
+
+class FewQueryAttentionThunk final : public Thunk {
+ public:
+  FewQueryAttentionThunk(const AttentionKernel& kernel, const Machine& machine)
+      : plan_(kernel, machine) {}
+
+  std::size_t thread_workspace_bytes() const override { return plan_.workspace.bytes(); }
+
+  bool run(const Frame& frame) const override {
+    const KeyMap key_map(plan_.kernel, frame);
+    if (!key_map.is_valid()) return false;
+    const AttentionSizes& sizes = plan_.sizes;
+    const std::int64_t queries = sizes.batch * plan_.row_queries;
+    const std::int64_t pieces = ceil_div(queries, plan_.task_queries);
+    const auto run_task = [&](std::int64_t task, int thread) {
+      const std::int64_t first = task % pieces * plan_.task_queries;
+      FewQueryTask(plan_, frame, key_map, task / pieces)
+          .run(first, std::min(plan_.task_queries, queries - first), frame.workspace(thread));
+    };
+    std::int64_t keys = 0;
+    for (std::int64_t row = 0; row < sizes.batch; ++row) keys += key_map.length(row);
+    const std::int64_t work =
+        keys * sizes.heads * sizes.queries * (sizes.key_features + sizes.value_features);
+    if (work >= 2 * least_task_work) {
+      frame.pool->run(sizes.kv_heads * pieces, run_task);
+    } else {
+      for (std::int64_t task = 0; task < sizes.kv_heads * pieces; ++task) run_task(task, 0);
+    }
+    return true;
+  }
+
+ private:
+  FewQueryPlan plan_;
+};
+
+}  // namespace
+
+bool has_few_queries(const AttentionKernel& kernel, const Machine& machine) {
+  return kernel.queries.size(2) <= std::max<std::int64_t>(machine.loops.matmul.panel_cols / 3, 8);
+}
+
+std::unique_ptr<Thunk> plan_few_query_attention(const AttentionKernel& kernel,
+                                                const Machine& machine) {
+  return std::make_unique<FewQueryAttentionThunk>(kernel, machine);
+}
+
+}  // namespace warploom::cpu

@@ -1,0 +1,247 @@
+// Attention for many queries. Everything is held transposed, with a query in each column of a
+// panel: scores = keys * queries^T, and sums += values^T * weights. Both products then use the
+// matmul loop on keys and values as they are stored, and the softmax never works across lanes.
+
+#include <algorithm>
+
+#include "backends/cpu/attention.h"
+#include "backends/cpu/attention_operands.h"
+#include "backends/cpu/tiles.h"
+
+namespace warploom::cpu {
+namespace {
+
+using compile::AttentionKernel;
+
+constexpr std::int64_t block_keys = 16 * strip_rows;
+constexpr std::int64_t tasks_per_thread = 4;
+
+/// How the work is split, and where each thread's workspace holds what.
+struct TiledPlan {
+  TiledPlan(const AttentionKernel& kernel, const Machine& machine)
+      : kernel(kernel), loops(machine.loops), sizes(kernel), width(loops.matmul.panel_cols) {
+    // A task copies each key and value once, so it takes as many queries as the L2 cache allows.
+    const std::int64_t query_bytes = (sizes.key_features + sizes.value_features) * 4;
+    const std::int64_t splits =
+        ceil_div(machine.threads * tasks_per_thread, sizes.batch * sizes.heads);
+    task_queries = even_piece(
+        sizes.queries,
+        std::min(machine.l2_bytes / 4 / query_bytes, ceil_div(sizes.queries, splits)), width);
+    queries = workspace.reserve<float>(task_queries * sizes.key_features);
+    sums = workspace.reserve<float>(task_queries * sizes.value_features);
+    peaks = workspace.reserve<float>(task_queries);
+    totals = workspace.reserve<float>(task_queries);
+    keys = workspace.reserve<float>(block_keys * sizes.key_features);
+    values = workspace.reserve<float>(block_keys * sizes.value_features);
+    scores = workspace.reserve<float>(block_keys * width);
+  }
+
+  const AttentionKernel& kernel;
+  const SimdLoops& loops;
+  AttentionSizes sizes;
+  std::int64_t width;  ///< Queries in a panel.
+  std::int64_t task_queries = 0;
+
+  WorkspacePlan workspace;
+  std::size_t queries = 0;  ///< [panels, key_features, width], scaled.
+  std::size_t sums = 0;     ///< [panels, value_features, width]
+  std::size_t peaks = 0;
+  std::size_t totals = 0;
+  std::size_t keys = 0;    ///< [block_keys, key_features]
+  std::size_t values = 0;  ///< [block_keys, value_features]
+  std::size_t scores = 0;  ///< [block_keys, width]
+};
+
+/// Some of the queries of one head.
+class TiledTask {
+ public:
+  TiledTask(const TiledPlan& plan, const Frame& frame, const KeyMap& key_map, std::byte* workspace,
+            std::int64_t row, std::int64_t head)
+      : plan_(plan),
+        kernel_(plan.kernel),
+        frame_(frame),
+        key_map_(key_map),
+        workspace_(workspace),
+        row_(row),
+        head_(head) {}
+
+  void run(std::int64_t first_query) {
+    const std::int64_t count = std::min(plan_.task_queries, plan_.sizes.queries - first_query);
+    const auto for_each_panel = [&](const auto& visit) {
+      for (std::int64_t done = 0; done < count; done += plan_.width) {
+        visit(panel_at(done, first_query + done, std::min(plan_.width, count - done)));
+      }
+    };
+    for_each_panel([&](const Panel& panel) { start(panel); });
+    const KeyRange all = seen_by_any(first_query, count);
+    for (std::int64_t key = all.begin; key < all.end; key += block_keys) {
+      const KeyRange block = all.within({key, key + block_keys});
+      copy_block(kernel_.keys, block, buffer(plan_.keys));
+      copy_block(kernel_.values, block, buffer(plan_.values));
+      for_each_panel([&](const Panel& panel) { attend(panel, block); });
+    }
+    for_each_panel([&](const Panel& panel) { finish(panel); });
+  }
+
+ private:
+  struct Panel {
+    std::int64_t first;  ///< Query.
+    std::int64_t count;
+    float* queries;
+    float* sums;
+    float* peaks;
+    float* totals;
+  };
+
+  float* buffer(std::size_t offset) const { return part_at<float>(workspace_, offset); }
+
+  Panel panel_at(std::int64_t place, std::int64_t first, std::int64_t count) const {
+    return {first,
+            count,
+            buffer(plan_.queries) + place * plan_.sizes.key_features,
+            buffer(plan_.sums) + place * plan_.sizes.value_features,
+            buffer(plan_.peaks) + place,
+            buffer(plan_.totals) + place};
+  }
+
+  /// This head's part of a view, with a column for each query.
+  Matrix transposed(const compile::View& view) const {
+    return {BoundView(frame_, view).at(row_, head_), view.dtype, view.layout.axes[3],
+            view.layout.axes[2]};
+  }
+
+  KeyRange seen_by_any(std::int64_t first, std::int64_t count) const {
+    return {key_map_.visible(row_, first).begin, key_map_.visible(row_, first + count - 1).end};
+  }
+
+  /// Multiplies each row of a panel by `factors`.
+  void scale(float* panel, std::int64_t rows, const TileValue& factors) const {
+    const std::int64_t width = plan_.width;
+    plan_.loops.region.map(ir::ScalarOp::mul)(
+        {rows, width, panel, width, {TileValue{panel, width, true}, factors}});
+  }
+
+  void start(const Panel& panel) const {
+    const std::int64_t features = plan_.sizes.key_features;
+    if (panel.count < plan_.width) std::fill_n(panel.queries, features * plan_.width, 0.0F);
+    read_tile(plan_.loops.region, transposed(kernel_.queries),
+              {0, features, panel.first, panel.count}, panel.queries, plan_.width);
+    scale(panel.queries, features, {&kernel_.scale});
+    std::fill_n(panel.sums, plan_.sizes.value_features * plan_.width, 0.0F);
+    std::fill_n(panel.peaks, plan_.width, no_peak);
+    std::fill_n(panel.totals, plan_.width, 0.0F);
+  }
+
+  /// The copy is dense f32. In place, rows that lie a large power of two apart would evict each
+  /// other.
+  void copy_block(const compile::View& view, KeyRange block, float* out) const {
+    const BoundView source(frame_, view);
+    const std::int64_t features = view.size(3);
+    const std::int64_t kv_head = head_ / plan_.sizes.group;
+    const std::int64_t at_once = key_map_.has_slot_per_key() ? 1 : block.size();
+    for (std::int64_t key = block.begin; key < block.end; key += at_once) {
+      plan_.loops.region.codecs[view.dtype].widen(
+          {source.at(key_map_.slot(row_, key), kv_head, key), view.layout.axes[2].stride(),
+           out + (key - block.begin) * features, features, at_once, features});
+    }
+  }
+
+  void hide_masked(const Panel& panel, KeyRange keys, float* scores) const {
+    const KeyRange seen_by_all{key_map_.visible(row_, panel.first + panel.count - 1).begin,
+                               key_map_.visible(row_, panel.first).end};
+    if (seen_by_all.begin <= keys.begin && keys.end <= seen_by_all.end) return;
+    for (std::int64_t i = 0; i < panel.count; ++i) {
+      const KeyRange seen = key_map_.visible(row_, panel.first + i);
+      for (const KeyRange hidden :
+           {keys.within({0, seen.begin}), keys.within({seen.end, keys.end})}) {
+        for (std::int64_t key = hidden.begin; key < hidden.end; ++key) {
+          scores[(key - keys.begin) * plan_.width + i] = -std::numeric_limits<float>::infinity();
+        }
+      }
+    }
+  }
+
+  void attend(const Panel& panel, KeyRange block) const {
+    const KeyRange keys = block.within(seen_by_any(panel.first, panel.count));
+    if (keys.empty()) return;
+    const AttentionSizes& sizes = plan_.sizes;
+    const std::int64_t skipped = keys.begin - block.begin;
+    float* scores = buffer(plan_.scores);
+    if (kernel_.bias) {
+      if (panel.count < plan_.width) std::fill_n(scores, keys.size() * plan_.width, 0.0F);
+      read_tile(plan_.loops.region, transposed(*kernel_.bias),
+                {keys.begin, keys.size(), panel.first, panel.count}, scores, plan_.width);
+    }
+    plan_.loops.matmul.multiply({.lhs = buffer(plan_.keys) + skipped * sizes.key_features,
+                                 .lhs_row_stride = sizes.key_features,
+                                 .panels = panel.queries,
+                                 .rows = keys.size(),
+                                 .depth = sizes.key_features,
+                                 .out = scores,
+                                 .out_stride = plan_.width,
+                                 .accumulate = kernel_.bias.has_value()});
+    hide_masked(panel, keys, scores);
+    plan_.loops.attention.panel_softmax(
+        {scores, keys.size(), panel.peaks, panel.totals, panel.sums, sizes.value_features});
+    plan_.loops.matmul.multiply({.lhs = buffer(plan_.values) + skipped * sizes.value_features,
+                                 .lhs_row_stride = 1,
+                                 .lhs_depth_stride = sizes.value_features,
+                                 .panels = scores,
+                                 .rows = sizes.value_features,
+                                 .depth = keys.size(),
+                                 .out = panel.sums,
+                                 .out_stride = plan_.width,
+                                 .accumulate = true});
+  }
+
+  void finish(const Panel& panel) const {
+    const std::int64_t features = plan_.sizes.value_features;
+    for (float& total : std::span(panel.totals, plan_.width)) total = total == 0 ? 0 : 1 / total;
+    scale(panel.sums, features, {panel.totals, 0, true});
+    write_tile(plan_.loops.region, transposed(kernel_.result),
+               {0, features, panel.first, panel.count}, panel.sums, plan_.width);
+  }
+
+  const TiledPlan& plan_;
+  const AttentionKernel& kernel_;
+  const Frame& frame_;
+  const KeyMap& key_map_;
+  std::byte* workspace_;
+  std::int64_t row_;
+  std::int64_t head_;
+};
+
+class TiledAttentionThunk final : public Thunk {
+ public:
+  TiledAttentionThunk(const AttentionKernel& kernel, const Machine& machine)
+      : plan_(kernel, machine) {}
+
+  std::size_t thread_workspace_bytes() const override { return plan_.workspace.bytes(); }
+
+  bool run(const Frame& frame) const override {
+    const KeyMap key_map(plan_.kernel, frame);
+    if (!key_map.is_valid()) return false;
+    const AttentionSizes& sizes = plan_.sizes;
+    const std::int64_t pieces = ceil_div(sizes.queries, plan_.task_queries);
+    frame.pool->run(sizes.batch * sizes.heads * pieces, [&](std::int64_t task, int thread) {
+      // Under a causal mask the last queries take longest, so they start first.
+      const std::int64_t piece = pieces - 1 - task % pieces;
+      const std::int64_t head = task / pieces;
+      TiledTask(plan_, frame, key_map, frame.workspace(thread), head / sizes.heads,
+                head % sizes.heads)
+          .run(piece * plan_.task_queries);
+    });
+    return true;
+  }
+
+ private:
+  TiledPlan plan_;
+};
+
+}  // namespace
+
+std::unique_ptr<Thunk> plan_tiled_attention(const AttentionKernel& kernel, const Machine& machine) {
+  return std::make_unique<TiledAttentionThunk>(kernel, machine);
+}
+
+}  // namespace warploom::cpu

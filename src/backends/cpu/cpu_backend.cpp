@@ -1,0 +1,104 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <fmt/format.h>
+
+#include "backends/cpu/host.h"
+#include "backends/cpu/module.h"
+#include "backends/cpu/packing.h"
+#include "base/fail.h"
+
+namespace warploom {
+namespace cpu {
+namespace {
+
+constexpr int most_threads = 4096;
+
+int thread_count(const DeviceOptions& options) {
+  if (options.threads < 0 || options.threads > most_threads) {
+    reject("threads must be from 1 to {}, or 0 for as many as are available, but is {}",
+           most_threads, options.threads);
+  }
+  return options.threads > 0 ? options.threads : usable_cpus();
+}
+
+class CpuBackend final : public runtime::Backend {
+ public:
+  CpuBackend(const SimdLoops& loops, int threads)
+      : machine_{loops, threads, static_cast<std::int64_t>(l2_cache_bytes())},
+        pool_(threads),
+        info_{.name = "cpu",
+              .description = fmt::format("{}, {}, {} thread{}", cpu_name(), loops.name, threads,
+                                         threads == 1 ? "" : "s"),
+              .memory_bytes = physical_memory_bytes()} {}
+
+  bool prefers_half() const override { return false; }
+  bool mixes_operand_types() const override { return true; }
+  bool packs_weights() const override { return true; }
+  bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/) const override { return true; }
+
+  /// A prologue would be computed again for each block of columns; a region computes it once.
+  bool accepts(const compile::MatmulKernel& kernel,
+               const compile::Program& /*program*/) const override {
+    return !kernel.prologue;
+  }
+
+  std::string implementation(const compile::Kernel& step,
+                             const compile::Program& program) const override {
+    return kernel_name(step, program, machine_);
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+
+  std::shared_ptr<runtime::Memory> allocate(std::size_t bytes) override {
+    return std::make_shared<HostMemory>(bytes);
+  }
+
+  std::shared_ptr<runtime::Memory> load_weight(const Array& weight,
+                                               compile::WeightForm form) override {
+    if (form.packed) return pack_weight(weight, form.parts, machine_, pool_);
+    return std::make_shared<HostMemory>(weight);
+  }
+
+  std::unique_ptr<runtime::Module> load(const compile::Program& program,
+                                        std::span<runtime::Memory* const> weights) override {
+    return load_module(program, weights, machine_, pool_);
+  }
+
+ private:
+  Machine machine_;
+  ThreadPool pool_;
+  DeviceInfo info_;
+};
+
+}  // namespace
+
+std::vector<std::string> supported_simd_targets() {
+  std::vector<std::string> names;
+  for (const SimdLoops& loops : supported_loops()) names.emplace_back(loops.name);
+  return names;
+}
+
+std::unique_ptr<runtime::Backend> open_backend(const DeviceOptions& options,
+                                               std::string_view simd_target) {
+  for (const SimdLoops& loops : supported_loops()) {
+    if (loops.name == simd_target)
+      return std::make_unique<CpuBackend>(loops, thread_count(options));
+  }
+  fail(ErrorKind::device, "this CPU has no SIMD target '{}'; it has: {}", simd_target,
+       fmt::join(supported_simd_targets(), ", "));
+}
+
+}  // namespace cpu
+
+std::unique_ptr<runtime::Backend> runtime::open_cpu_backend(const DeviceOptions& options) {
+  const std::vector<std::string> targets = cpu::supported_simd_targets();
+  if (targets.empty()) {
+    fail(
+        ErrorKind::device,
+        "this CPU lacks SSSE3, the least that Warploom needs; in a virtual machine, choose a newer "
+        "CPU model or pass the host's through");
+  }
+  return cpu::open_backend(options, targets.front());
+}
+
+}  // namespace warploom

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "backends/cpu/expr_plan.h"
+#include "backends/cpu/thunk.h"
+#include "backends/cpu/tiles.h"
+
+namespace warploom::cpu {
+
+/// A matmul's results for the block that its epilogue is run on.
+struct Accumulators {
+  const float* data = nullptr;
+  std::int64_t row_stride = 0;
+  std::int64_t part_stride = 0;
+};
+
+/// Runs a plan on one thread, a tile at a time.
+class Evaluator {
+ public:
+  Evaluator(const ExprPlan& plan, const RegionLoops& loops, const Frame& frame,
+            std::byte* workspace);
+
+  /// Computes and stores `block`. False if a subscript was out of range.
+  [[nodiscard]] bool run(const Tile& block, const Accumulators& accumulators = {});
+
+ private:
+  /// Where a step puts its value.
+  struct Place {
+    void* data = nullptr;
+    std::int64_t row_stride = 0;
+  };
+
+  bool run_step(int index, Tile tile);
+  Place in_memory(const compile::Access& access, const Tile& tile) const;
+  Place place_for(const Step& step, const Tile& tile) const;
+  void map(const Step& step, const Tile& tile, Place out) const;
+  void reduce(const Step& step, const Tile& tile, Place out) const;
+  bool load(const Step& step, const Tile& tile, Place out) const;
+  bool store(const Step& step, const Tile& tile) const;
+  bool list_row_offsets(const Step& step, const Tile& tile, std::int64_t row,
+                        std::int64_t* offsets) const;
+  bool is_row_in_one_piece(const Step& step) const;
+
+  const ExprPlan& plan_;
+  const RegionLoops& loops_;
+  const Frame& frame_;
+  std::byte* workspace_;
+  TileValue* values_;
+  std::int64_t* offsets_;
+  Tile block_;
+  Accumulators accumulators_;
+};
+
+}  // namespace warploom::cpu

@@ -1,0 +1,330 @@
+#include "backends/cpu/expr_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "backends/cpu/scalar_loops.h"
+#include "backends/cpu/thunk.h"
+#include "backends/cpu/tiles.h"
+
+namespace warploom::cpu {
+namespace {
+
+using compile::Expr;
+using compile::Instr;
+using compile::InstrKind;
+using ir::ScalarOp;
+
+/// A few f32 tiles of this size fit in the L1 cache, and each step's fixed cost is small.
+constexpr std::int64_t tile_elements = 2048;
+/// Rows up to this long stay whole, so that later passes reuse what earlier ones computed.
+constexpr std::int64_t longest_whole_row = 8192;
+/// A transposed access uses whole cache lines if a tile has this many rows.
+constexpr std::int64_t transposed_tile_rows = 32;
+
+constexpr int no_step = -1;
+
+template <typename Visit>
+void for_each_input(const Instr& instr, const Visit& visit) {
+  for (const int arg : instr.args) visit(arg);
+  for (const compile::Subscript& subscript : instr.access.subscripts) visit(subscript.value);
+}
+
+bool is_transposed(const compile::Access& access) {
+  return cpu::is_transposed(access.rows(), access.cols());
+}
+
+class Planner {
+ public:
+  Planner(const Expr& expr, const RegionLoops& loops)
+      : expr_(expr),
+        loops_(loops),
+        varies_(expr.instrs.size()),
+        users_(expr.instrs.size()),
+        step_of_(expr.instrs.size(), no_step) {}
+
+  ExprPlan plan(std::int64_t max_cols) && {
+    analyse();
+    choose_tile(max_cols);
+    for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
+      if (expr_.instrs[i].kind == InstrKind::reduce) add_reduction(i);
+    }
+    add_stores();
+    assign_buffers();
+    return std::move(plan_);
+  }
+
+ private:
+  /// Works out what varies from the accesses, as a load may be wide and yet repeat one element.
+  void analyse() {
+    for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
+      const Instr& instr = expr_.instrs[i];
+      bool varies = instr.kind == InstrKind::accumulator;
+      if (instr.kind == InstrKind::load || instr.kind == InstrKind::iota) {
+        varies = !instr.access.cols().is_broadcast();
+      }
+      for_each_input(instr, [&](int input) {
+        ++users_[input];
+        varies = varies || varies_[input];
+      });
+      varies_[i] = varies && instr.kind != InstrKind::reduce;
+    }
+    for (const compile::Store& store : expr_.stores) {
+      ++users_[store.value];
+      for (const compile::Subscript& subscript : store.access.subscripts) ++users_[subscript.value];
+    }
+  }
+
+  void choose_tile(std::int64_t max_cols) {
+    std::int64_t widest = max_cols;
+    bool transposed = false;
+    for (const Instr& instr : expr_.instrs) {
+      if (instr.kind == InstrKind::reduce) widest = std::max(widest, instr.extent);
+      if (instr.kind == InstrKind::load) transposed = transposed || is_transposed(instr.access);
+    }
+    for (const compile::Store& store : expr_.stores) {
+      transposed = transposed || is_transposed(store.access);
+    }
+    if (transposed) {
+      const std::int64_t rows = std::min(expr_.rows, transposed_tile_rows);
+      plan_.tile_cols = std::min(widest, round_up(tile_elements / rows, 16));
+    } else {
+      const bool whole = expr_.has_reductions() && widest <= longest_whole_row;
+      plan_.tile_cols = whole ? widest : std::min(widest, tile_elements);
+    }
+    plan_.tile_rows = std::clamp<std::int64_t>(tile_elements / plan_.tile_cols, 1, expr_.rows);
+  }
+
+  // ---- Passes ----
+
+  /// Adds the uniform values that `instr` rests on, which must not be made again for each tile.
+  void add_uniform_inputs(int instr, std::vector<bool>& seen) {
+    if (seen[instr]) return;
+    seen[instr] = true;
+    if (!varies_[instr]) {
+      value_of(instr);
+      return;
+    }
+    for_each_input(expr_.instrs[instr], [&](int input) { add_uniform_inputs(input, seen); });
+  }
+
+  void begin_pass(const std::vector<int>& results) {
+    std::vector<bool> seen(expr_.instrs.size());
+    for (const int instr : results) add_uniform_inputs(instr, seen);
+    end_pass(1);
+  }
+
+  void end_pass(std::int64_t width) {
+    const int begin = plan_.passes.empty() ? 0 : plan_.passes.back().end;
+    plan_.passes.push_back({width, begin, static_cast<int>(plan_.steps.size())});
+    if (width <= plan_.tile_cols) return;
+    // The buffers now hold only the last tile of each row.
+    for (std::size_t i = 0; i < step_of_.size(); ++i) {
+      if (varies_[i]) step_of_[i] = no_step;
+    }
+  }
+
+  void add_reduction(int index) {
+    const Instr& instr = expr_.instrs[index];
+    begin_pass(instr.args);
+    const int input = spread(value_of(instr.args[0]), instr.extent);
+    step_of_[index] = add({.kind = StepKind::reduce,
+                           .integer = plan_.steps[input].integer,
+                           .inputs = {input},
+                           .reduce = instr.reduce});
+    end_pass(instr.extent);
+  }
+
+  void add_stores() {
+    std::vector<int> results;
+    for (const compile::Store& store : expr_.stores) {
+      results.push_back(store.value);
+      for (const auto& subscript : store.access.subscripts) results.push_back(subscript.value);
+    }
+    begin_pass(results);
+    for (const compile::Store& store : expr_.stores) add_store(store);
+    end_pass(expr_.cols);
+  }
+
+  void add_store(const compile::Store& store) {
+    const DType dtype = store.access.view.dtype;
+    int source = store.value;
+    bool is_private = users_[source] == 1;
+    // Writing rounds or wraps anyway.
+    if (is_op(source, ScalarOp::cast) && expr_.instrs[source].dtype == dtype && varies_[source]) {
+      source = expr_.instrs[source].args[0];
+      is_private = is_private && users_[source] == 1;
+    }
+    const int first_new = static_cast<int>(plan_.steps.size());
+    int value = value_of(source);
+    if (plan_.steps[value].integer != is_integer(dtype)) {
+      value = add_cast(value, is_float(dtype) ? DType::f32 : dtype);
+    }
+    value = spread(value, expr_.cols);
+    Step step{.kind = StepKind::store,
+              .integer = is_integer(dtype),
+              .varies = true,
+              .inputs = {value},
+              .access = store.access};
+    add_subscripts(step);
+    const int index = add(std::move(step));
+    if (is_private && value >= first_new && value == index - 1) {
+      plan_.steps[value].destination = index;
+    }
+  }
+
+  // ---- Steps ----
+
+  int add(Step step) {
+    plan_.steps.push_back(std::move(step));
+    return static_cast<int>(plan_.steps.size()) - 1;
+  }
+
+  int add_map(MapLoop loop, std::vector<int> inputs, bool integer) {
+    const bool varies = std::ranges::any_of(inputs, [&](int i) { return plan_.steps[i].varies; });
+    return add({.integer = integer, .varies = varies, .inputs = std::move(inputs), .loop = loop});
+  }
+
+  /// Repeats a uniform value over the columns.
+  int spread(int value, std::int64_t width) {
+    const bool integer = plan_.steps[value].integer;
+    if (plan_.steps[value].varies || width == 1) return value;
+    const MapLoop copy = integer ? integer_loop(ScalarOp::cast) : loops_.map(ScalarOp::cast);
+    return add({.integer = integer, .varies = true, .inputs = {value}, .loop = copy});
+  }
+
+  int add_cast(int value, DType dtype) {
+    if (plan_.steps[value].integer) {
+      if (dtype == DType::i64) return value;
+      value = add_map(cast_from_integer_loop(dtype), {value}, is_integer(dtype));
+    } else if (!is_float(dtype)) {
+      value = add_map(cast_from_float_loop(dtype), {value}, is_integer(dtype));
+    }
+    if (dtype != DType::f16 && dtype != DType::bf16) return value;
+    return add_map(loops_.codecs[dtype].round, {value}, false);
+  }
+
+  void add_subscripts(Step& step) {
+    for (const auto& subscript : step.access.subscripts) {
+      step.inputs.push_back(value_of(subscript.value));
+    }
+  }
+
+  bool is_op(int instr, ScalarOp op) const {
+    return expr_.instrs[instr].kind == InstrKind::apply && expr_.instrs[instr].op == op;
+  }
+
+  /// A float sum, one of whose terms is a product that nothing else needs; or no_step.
+  int add_multiply_add(const Instr& sum) {
+    if (sum.op != ScalarOp::add || !is_float(sum.dtype)) return no_step;
+    for (const int side : {0, 1}) {
+      const int product = sum.args[side];
+      if (!is_op(product, ScalarOp::mul) || users_[product] > 1 || !varies_[product]) continue;
+      const std::vector<int>& factors = expr_.instrs[product].args;
+      return add_map(loops_.multiply_add,
+                     {value_of(factors[0]), value_of(factors[1]), value_of(sum.args[1 - side])},
+                     false);
+    }
+    return no_step;
+  }
+
+  int add_apply(const Instr& instr) {
+    if (instr.op == ScalarOp::cast) return add_cast(value_of(instr.args[0]), instr.dtype);
+    if (const int fused = add_multiply_add(instr); fused != no_step) return fused;
+    std::vector<int> inputs;
+    inputs.reserve(instr.args.size());
+    for (const int arg : instr.args) inputs.push_back(value_of(arg));
+    MapLoop loop =
+        plan_.steps[inputs.back()].integer ? integer_loop(instr.op) : loops_.map(instr.op);
+    if (loop == nullptr) loop = library_loop(instr.op);
+    return add_map(loop, std::move(inputs), is_integer(instr.dtype));
+  }
+
+  int add_source(int index) {
+    const Instr& instr = expr_.instrs[index];
+    Step step{.integer = is_integer(instr.dtype), .varies = varies_[index]};
+    if (instr.kind == InstrKind::literal) {
+      step.kind = StepKind::literal;
+      step.float_literal = static_cast<float>(instr.literal);
+      step.integer_literal = step.integer ? static_cast<std::int64_t>(instr.literal) : 0;
+    } else if (instr.kind == InstrKind::accumulator) {
+      step.kind = StepKind::accumulator;
+      step.part = instr.part;
+    } else {
+      step.kind = instr.kind == InstrKind::load ? StepKind::load : StepKind::iota;
+      step.integer = instr.kind == InstrKind::iota || is_integer(instr.access.view.dtype);
+      step.access = instr.access;
+      add_subscripts(step);
+    }
+    return add(std::move(step));
+  }
+
+  /// Adds the steps for an instruction, unless its value is at hand.
+  int value_of(int index) {
+    if (step_of_[index] != no_step) return step_of_[index];
+    const Instr& instr = expr_.instrs[index];
+    return step_of_[index] = instr.kind == InstrKind::apply ? add_apply(instr) : add_source(index);
+  }
+
+  // ---- Buffers ----
+
+  /// The step after which each value's buffer is free.
+  std::vector<int> last_uses() const {
+    std::vector<int> last(plan_.steps.size(), no_step);
+    for (const Pass& pass : plan_.passes) {
+      for (int i = pass.begin; i < pass.end; ++i) {
+        // A value from an earlier pass is needed again for each tile of this one.
+        const bool repeats = pass.width > plan_.tile_cols;
+        for (const int input : plan_.steps[i].inputs) {
+          last[input] = repeats && input < pass.begin ? pass.end - 1 : i;
+        }
+      }
+    }
+    return last;
+  }
+
+  void assign_buffers() {
+    WorkspacePlan workspace;
+    plan_.values = workspace.reserve<TileValue>(std::ssize(plan_.steps));
+    plan_.offsets = workspace.reserve<std::int64_t>(plan_.tile_cols);
+    const auto bytes_of = [&](const Step& step) -> std::int64_t {
+      if (step.kind == StepKind::literal || step.kind == StepKind::store) return 0;
+      return plan_.tile_rows * (step.varies ? plan_.tile_cols : 1) * (step.integer ? 8 : 4);
+    };
+    const std::vector<int> last = last_uses();
+    std::vector<std::vector<int>> dying(plan_.steps.size());
+    std::map<std::int64_t, std::vector<std::size_t>> spare;
+    for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
+      Step& step = plan_.steps[i];
+      std::vector<std::size_t>& fitting = spare[bytes_of(step)];
+      // A reduction's result builds up from tile to tile, so no other step of its pass may share
+      // it.
+      if (fitting.empty() || step.kind == StepKind::reduce) {
+        fitting.push_back(workspace.reserve<std::byte>(bytes_of(step)));
+      }
+      step.buffer = fitting.back();
+      fitting.pop_back();
+      if (last[i] != no_step) dying[last[i]].push_back(static_cast<int>(i));
+      for (const int dead : dying[i]) {
+        spare[bytes_of(plan_.steps[dead])].push_back(plan_.steps[dead].buffer);
+      }
+    }
+    plan_.workspace_bytes = workspace.bytes();
+  }
+
+  const Expr& expr_;
+  const RegionLoops& loops_;
+  std::vector<bool> varies_;
+  std::vector<int> users_;
+  std::vector<int> step_of_;
+  ExprPlan plan_;
+};
+
+}  // namespace
+
+ExprPlan plan_expr(const Expr& expr, std::int64_t max_cols, const RegionLoops& loops) {
+  return Planner(expr, loops).plan(max_cols);
+}
+
+}  // namespace warploom::cpu

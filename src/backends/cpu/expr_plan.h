@@ -1,0 +1,61 @@
+#pragma once
+
+// An expression as a list of steps over tiles. Planned once, when a program is loaded.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "backends/cpu/simd/loops.h"
+#include "compile/kernel.h"
+
+namespace warploom::cpu {
+
+enum class StepKind { literal, load, iota, accumulator, map, reduce, store };
+
+/// Makes one value for a tile, or stores one. A step's index names its value.
+struct Step {
+  StepKind kind = StepKind::map;
+  bool integer = false;  ///< The value is i64, not f32.
+  bool varies = false;   ///< The value differs between the columns of a row.
+
+  /// The steps that it reads: the operands, then the value of each of the access's subscripts.
+  std::vector<int> inputs;
+
+  MapLoop loop = nullptr;
+  ir::ReduceOp reduce = ir::ReduceOp::sum;
+  compile::Access access;
+  int part = 0;
+  float float_literal = 0;
+  std::int64_t integer_literal = 0;
+
+  /// The store that alone uses the value, which may then be computed straight into its place.
+  int destination = -1;
+  std::size_t buffer = 0;  ///< An offset in the workspace.
+};
+
+/// Steps that run in turn on each tile of `width` columns, from left to right.
+struct Pass {
+  std::int64_t width = 1;
+  int begin = 0;
+  int end = 0;
+};
+
+/// For each group of `tile_rows` rows, the passes run in order. There is one for each reduction,
+/// others between them for values that are uniform in a row, and a last one that stores.
+struct ExprPlan {
+  std::int64_t tile_rows = 1;
+  std::int64_t tile_cols = 1;
+  std::vector<Step> steps;
+  std::vector<Pass> passes;
+
+  std::size_t values = 0;   ///< Where the workspace holds a TileValue for each step.
+  std::size_t offsets = 0;  ///< Where it has room for the offsets of a row of a tile.
+  std::size_t workspace_bytes = 0;
+};
+
+/// `max_cols` is the most columns that will be stored in one go.
+ExprPlan plan_expr(const compile::Expr& expr, std::int64_t max_cols, const RegionLoops& loops);
+
+}  // namespace warploom::cpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "base/host_block.h"
+#include "runtime/backend.h"
+
+namespace warploom::cpu {
+
+/// Memory that kernels address directly: a block of its own, or a weight where it is mapped.
+class HostMemory : public runtime::Memory {
+ public:
+  explicit HostMemory(std::size_t bytes);
+  explicit HostMemory(Array weight);
+
+  std::byte* data() const { return data_; }
+
+  std::size_t size() const override { return size_; }
+  void write(std::span<const std::byte> bytes) override;
+  void read(std::span<std::byte> bytes) const override;
+
+ private:
+  void require_room(std::size_t bytes) const;
+
+  std::optional<HostBlock> block_;
+  Array weight_;
+  std::byte* data_;
+  std::size_t size_;
+};
+
+}  // namespace warploom::cpu

@@ -1,0 +1,147 @@
+#include "backends/cpu/module.h"
+
+#include <algorithm>
+#include <chrono>
+#include <vector>
+
+#include "backends/cpu/attention.h"
+#include "backends/cpu/matmul.h"
+#include "backends/cpu/memory.h"
+#include "backends/cpu/region.h"
+
+namespace warploom::cpu {
+namespace {
+
+using compile::Program;
+using compile::StorageKind;
+
+/// The runtime hands a backend only memory that the same backend made.
+std::byte* data_of(runtime::Memory* memory) {
+  return memory != nullptr ? static_cast<HostMemory*>(memory)->data() : nullptr;
+}
+
+bool has_packed_rhs(const compile::MatmulKernel& kernel, const Program& program) {
+  return program.storages[kernel.rhs.storage].form.packed;
+}
+
+std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& program,
+                                 std::span<runtime::Memory* const> weights,
+                                 const Machine& machine) {
+  if (const auto* region = std::get_if<compile::RegionKernel>(&step)) {
+    return plan_region(*region, machine);
+  }
+  if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
+    if (!has_packed_rhs(*matmul, program)) return plan_matmul(*matmul, nullptr, machine);
+    const auto* weight = static_cast<const PackedWeight*>(weights[matmul->rhs.storage]);
+    return plan_matmul(*matmul, &weight->layout(), machine);
+  }
+  const auto& attention = std::get<compile::AttentionKernel>(step);
+  return has_few_queries(attention, machine) ? plan_few_query_attention(attention, machine)
+                                             : plan_tiled_attention(attention, machine);
+}
+
+class CpuModule final : public runtime::Module {
+ public:
+  CpuModule(const Program& program, std::span<runtime::Memory* const> weights,
+            const Machine& machine, ThreadPool& pool)
+      : program_(program), pool_(pool), weights_(program.storages.size()) {
+    std::ranges::transform(weights, weights_.begin(), data_of);
+    for (const compile::Kernel& step : program.steps) {
+      const Thunk& thunk = *thunks_.emplace_back(plan_step(step, program, weights, machine));
+      thread_bytes_ = std::max(thread_bytes_, thunk.thread_workspace_bytes());
+      shared_bytes_ = std::max(shared_bytes_, thunk.shared_workspace_bytes());
+    }
+  }
+
+  std::size_t workspace_bytes() const override {
+    return shared_bytes_ + pool_.threads() * thread_bytes_;
+  }
+
+  std::unique_ptr<runtime::Instance> instantiate() const override;
+
+ private:
+  friend class CpuInstance;
+
+  const Program& program_;
+  ThreadPool& pool_;
+  std::vector<std::byte*> weights_;
+  std::vector<std::unique_ptr<Thunk>> thunks_;
+  std::size_t thread_bytes_ = 0;
+  std::size_t shared_bytes_ = 0;
+};
+
+class CpuInstance final : public runtime::Instance {
+ public:
+  explicit CpuInstance(const CpuModule& module)
+      : module_(module),
+        arena_(module.program_.arena_bytes),
+        workspace_(module.workspace_bytes()),
+        storages_(module.weights_),
+        frame_{
+            .pool = &module.pool_,
+            .storages = storages_,
+            .shared_workspace = workspace_.data() + module.pool_.threads() * module.thread_bytes_,
+            .thread_workspaces = workspace_.data(),
+            .thread_workspace_bytes = module.thread_bytes_} {
+    for (std::size_t id = 0; id < storages_.size(); ++id) {
+      const compile::Storage& storage = module.program_.storages[id];
+      if (storage.kind == StorageKind::scratch) storages_[id] = arena_.data() + storage.offset;
+    }
+  }
+
+  void bind(std::span<runtime::Memory* const> ports) override {
+    for (std::size_t id = 0; id < ports.size(); ++id) {
+      if (ports[id] != nullptr) storages_[id] = data_of(ports[id]);
+    }
+  }
+
+  void run() override {
+    for (std::size_t step = 0; step < module_.thunks_.size(); ++step) run_step(step);
+  }
+
+  void run_timed(std::span<double> milliseconds) override {
+    using Clock = std::chrono::steady_clock;
+    for (std::size_t step = 0; step < module_.thunks_.size(); ++step) {
+      const Clock::time_point start = Clock::now();
+      run_step(step);
+      milliseconds[step] = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+    }
+  }
+
+ private:
+  void run_step(std::size_t step) const {
+    if (!module_.thunks_[step]->run(frame_)) throw runtime::IndexFault{static_cast<int>(step)};
+  }
+
+  const CpuModule& module_;
+  HostBlock arena_;
+  HostBlock workspace_;
+  std::vector<std::byte*> storages_;
+  Frame frame_;
+};
+
+std::unique_ptr<runtime::Instance> CpuModule::instantiate() const {
+  return std::make_unique<CpuInstance>(*this);
+}
+
+}  // namespace
+
+std::unique_ptr<runtime::Module> load_module(const Program& program,
+                                             std::span<runtime::Memory* const> weights,
+                                             const Machine& machine, ThreadPool& pool) {
+  return std::make_unique<CpuModule>(program, weights, machine, pool);
+}
+
+std::string kernel_name(const compile::Kernel& step, const Program& program,
+                        const Machine& machine) {
+  if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
+    if (!has_packed_rhs(*matmul, program)) return "blocked matmul";
+    return has_few_rows(*matmul) ? "few-row matmul" : "packed matmul";
+  }
+  if (const auto* attention = std::get_if<compile::AttentionKernel>(&step)) {
+    return has_few_queries(*attention, machine) ? "few-query attention" : "tiled attention";
+  }
+  return "tiled region";
+}
+
+}  // namespace warploom::cpu

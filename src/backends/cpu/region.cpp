@@ -1,0 +1,75 @@
+#include "backends/cpu/region.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "backends/cpu/evaluator.h"
+
+namespace warploom::cpu {
+namespace {
+
+using compile::Expr;
+
+/// Elements times steps: less work than this is not worth handing to another thread.
+constexpr std::int64_t least_task_work = 1 << 16;
+constexpr std::int64_t tasks_per_thread = 8;
+/// Rows shorter than this leave most of each vector idle.
+constexpr std::int64_t short_row = 8;
+
+/// Exchanges rows and columns where that gives long rows. Only reductions tell the two apart.
+Expr with_long_rows(Expr expr) {
+  if (expr.has_reductions() || expr.cols >= short_row || expr.rows <= expr.cols) return expr;
+  std::swap(expr.rows, expr.cols);
+  for (compile::Instr& instr : expr.instrs) std::ranges::reverse(instr.access.view.layout.axes);
+  for (compile::Store& store : expr.stores) std::ranges::reverse(store.access.view.layout.axes);
+  return expr;
+}
+
+class RegionThunk final : public Thunk {
+ public:
+  RegionThunk(const Expr& expr, const Machine& machine)
+      : loops_(machine.loops.region),
+        plan_(plan_expr(expr, expr.cols, loops_)),
+        rows_(expr.rows),
+        cols_(expr.cols) {
+    std::int64_t row_work = 0;
+    for (const Pass& pass : plan_.passes) row_work += pass.width * (pass.end - pass.begin);
+    const std::int64_t tasks = std::clamp<std::int64_t>(rows_ * row_work / least_task_work, 1,
+                                                        machine.threads * tasks_per_thread);
+    task_rows_ = round_up(ceil_div(rows_, tasks), plan_.tile_rows);
+    // A row that is reduced cannot be shared, as its store may lie on top of its loads.
+    const std::int64_t across = expr.has_reductions() ? 1 : tasks / ceil_div(rows_, task_rows_);
+    task_cols_ = round_up(ceil_div(cols_, across), plan_.tile_cols);
+  }
+
+  std::size_t thread_workspace_bytes() const override { return plan_.workspace_bytes; }
+
+  bool run(const Frame& frame) const override {
+    const std::int64_t across = ceil_div(cols_, task_cols_);
+    std::atomic<bool> in_range = true;
+    frame.pool->run(ceil_div(rows_, task_rows_) * across, [&](std::int64_t task, int thread) {
+      const std::int64_t row = task / across * task_rows_;
+      const std::int64_t col = task % across * task_cols_;
+      const Tile block{row, std::min(task_rows_, rows_ - row), col,
+                       std::min(task_cols_, cols_ - col)};
+      if (!Evaluator(plan_, loops_, frame, frame.workspace(thread)).run(block)) in_range = false;
+    });
+    return in_range;
+  }
+
+ private:
+  const RegionLoops& loops_;
+  ExprPlan plan_;
+  std::int64_t rows_;
+  std::int64_t cols_;
+  std::int64_t task_rows_ = 0;
+  std::int64_t task_cols_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Thunk> plan_region(const compile::RegionKernel& kernel, const Machine& machine) {
+  return std::make_unique<RegionThunk>(with_long_rows(kernel.expr), machine);
+}
+
+}  // namespace warploom::cpu

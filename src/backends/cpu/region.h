@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/thunk.h"
+
+namespace warploom::cpu {
+
+/// `machine` outlives the thunk.
+std::unique_ptr<Thunk> plan_region(const compile::RegionKernel& kernel, const Machine& machine);
+
+}  // namespace warploom::cpu

@@ -1,0 +1,125 @@
+#include "backends/cpu/scalar_loops.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace warploom::cpu {
+namespace {
+
+using ir::ScalarOp;
+using Int = std::int64_t;
+using Bits = std::uint64_t;  // Its arithmetic wraps.
+
+template <typename Function, typename... In, std::size_t... I>
+void map_elements(const Map& map, std::index_sequence<I...> /*inputs*/) {
+  using Out = decltype(Function{}(In{}...));
+  const std::int64_t cols = map.cols;
+  const std::array<std::int64_t, sizeof...(In)> step{(map.in[I].varies ? 1 : 0)...};
+  for (std::int64_t row = 0; row < map.rows; ++row) {
+    const std::tuple in{static_cast<const In*>(map.in[I].data) + row * map.in[I].row_stride...};
+    Out* out = static_cast<Out*>(map.out) + row * map.out_stride;
+    for (std::int64_t col = 0; col < cols; ++col) {
+      out[col] = Function{}(std::get<I>(in)[col * step[I]]...);
+    }
+  }
+}
+
+/// The loop for a lambda without captures, whose arguments have the types `In`.
+template <typename... In, typename Function>
+MapLoop loop(Function /*function*/) {
+  return
+      [](const Map& map) { map_elements<Function, In...>(map, std::index_sequence_for<In...>{}); };
+}
+
+float as_number(bool value) { return value ? 1 : 0; }
+
+Int negate(Int x) { return static_cast<Int>(-static_cast<Bits>(x)); }
+Int add(Int a, Int b) { return static_cast<Int>(static_cast<Bits>(a) + static_cast<Bits>(b)); }
+
+/// The hardware traps on a zero divisor, and on the lowest integer divided by -1.
+Int divide(Int a, Int b) {
+  if (b == -1) return negate(a);
+  return b == 0 ? 0 : a / b;
+}
+Int modulo(Int a, Int b) { return b == 0 || b == -1 ? 0 : a % b; }
+
+Int to_integer(Int x) { return x; }
+Int to_integer(float x) {
+  if (std::isnan(x)) return 0;
+  if (x >= 0x1p63F) return std::numeric_limits<Int>::max();
+  return x <= -0x1p63F ? std::numeric_limits<Int>::min() : static_cast<Int>(x);
+}
+
+template <typename From, typename To>
+MapLoop wrapping_loop() {
+  return loop<From>([](From x) { return Int{static_cast<To>(to_integer(x))}; });
+}
+
+template <typename From>
+MapLoop cast_loop(DType dtype) {
+  switch (dtype) {
+    case DType::i64: return wrapping_loop<From, Int>();
+    case DType::i32: return wrapping_loop<From, std::int32_t>();
+    case DType::i8: return wrapping_loop<From, std::int8_t>();
+    case DType::u8: return wrapping_loop<From, std::uint8_t>();
+    case DType::boolean: return loop<From>([](From x) { return as_number(x != 0); });
+    default: return loop<From>([](From x) { return static_cast<float>(x); });
+  }
+}
+
+[[noreturn]] void fail_for(ScalarOp op, std::string_view operands) {
+  fail(ErrorKind::internal, "the CPU has no loop for {} on {}", ir::traits(op).name, operands);
+}
+
+}  // namespace
+
+MapLoop library_loop(ScalarOp op) {
+  switch (op) {
+    case ScalarOp::sin: return loop<float>([](float x) { return std::sin(x); });
+    case ScalarOp::cos: return loop<float>([](float x) { return std::cos(x); });
+    case ScalarOp::mod: return loop<float, float>([](float a, float b) { return std::fmod(a, b); });
+    case ScalarOp::pow: return loop<float, float>([](float a, float b) { return std::pow(a, b); });
+    default: fail_for(op, "floats");
+  }
+}
+
+MapLoop integer_loop(ScalarOp op) {
+  switch (op) {
+    case ScalarOp::cast: return cast_loop<Int>(DType::i64);
+    case ScalarOp::neg: return loop<Int>([](Int x) { return negate(x); });
+    case ScalarOp::abs: return loop<Int>([](Int x) { return x < 0 ? negate(x) : x; });
+    case ScalarOp::add: return loop<Bits, Bits>([](Bits a, Bits b) { return a + b; });
+    case ScalarOp::sub: return loop<Bits, Bits>([](Bits a, Bits b) { return a - b; });
+    case ScalarOp::mul: return loop<Bits, Bits>([](Bits a, Bits b) { return a * b; });
+    case ScalarOp::div: return loop<Int, Int>([](Int a, Int b) { return divide(a, b); });
+    case ScalarOp::mod: return loop<Int, Int>([](Int a, Int b) { return modulo(a, b); });
+    case ScalarOp::min: return loop<Int, Int>([](Int a, Int b) { return std::min(a, b); });
+    case ScalarOp::max: return loop<Int, Int>([](Int a, Int b) { return std::max(a, b); });
+    case ScalarOp::equal: return loop<Int, Int>([](Int a, Int b) { return as_number(a == b); });
+    case ScalarOp::not_equal: return loop<Int, Int>([](Int a, Int b) { return as_number(a != b); });
+    case ScalarOp::less: return loop<Int, Int>([](Int a, Int b) { return as_number(a < b); });
+    case ScalarOp::less_equal:
+      return loop<Int, Int>([](Int a, Int b) { return as_number(a <= b); });
+    case ScalarOp::select:
+      return loop<float, Int, Int>([](float test, Int a, Int b) { return test != 0 ? a : b; });
+    default: fail_for(op, "integers");
+  }
+}
+
+MapLoop cast_from_integer_loop(DType dtype) { return cast_loop<Int>(dtype); }
+
+MapLoop cast_from_float_loop(DType dtype) { return cast_loop<float>(dtype); }
+
+Int reduce_integers(ir::ReduceOp op, const Int* values, std::int64_t count) {
+  if (op == ir::ReduceOp::sum) return std::accumulate(values, values + count, Int{0}, add);
+  const std::span all(values, count);
+  return op == ir::ReduceOp::min ? std::ranges::min(all) : std::ranges::max(all);
+}
+
+}  // namespace warploom::cpu

@@ -1,0 +1,171 @@
+#pragma once
+
+// The inner loops, which are compiled once for each SIMD target. Everything outside this folder is
+// compiled once, and reaches the loops through these tables. Strides count elements.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "ir/scalar_op.h"
+#include "warploom/types.h"
+
+namespace warploom::cpu {
+
+constexpr std::int64_t cache_line = 64;
+
+/// One entry for each of f32, f16 and bf16.
+template <typename Entry>
+struct ByFloatType {
+  Entry f32;
+  Entry f16;
+  Entry bf16;
+
+  const Entry& operator[](DType dtype) const {
+    if (dtype == DType::f32) return f32;
+    return dtype == DType::f16 ? f16 : bf16;
+  }
+};
+
+// ---- Regions ----
+
+/// A value for each row and column of a tile; or, unless it `varies`, one for each row.
+struct TileValue {
+  const void* data = nullptr;
+  std::int64_t row_stride = 0;
+  bool varies = false;
+};
+
+/// Sets each element of `out` from the same element of the inputs. `out` may be one of them.
+struct Map {
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+  void* out = nullptr;
+  std::int64_t out_stride = 0;
+  std::array<TileValue, 3> in;
+};
+using MapLoop = void (*)(const Map&);
+
+/// `rows` rows of `cols` adjacent elements.
+struct RowCopy {
+  const void* from = nullptr;
+  std::int64_t from_stride = 0;
+  void* to = nullptr;
+  std::int64_t to_stride = 0;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+};
+
+/// A tile whose columns are contiguous in memory: column j starts at `memory + col_offsets[j]`.
+/// `rows` and `cols` are multiples of 4.
+struct Transposition {
+  void* memory = nullptr;
+  const std::int64_t* col_offsets = nullptr;
+  float* tile = nullptr;
+  std::int64_t tile_stride = 0;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+};
+
+/// Conversions between one float type, in memory, and f32.
+struct FloatCodec {
+  void (*widen)(const RowCopy&);
+  void (*narrow)(const RowCopy&);
+  void (*read_columns)(const Transposition&);
+  void (*write_columns)(const Transposition&);
+  /// Rounds f32 values to those that the type holds.
+  MapLoop round;
+  /// Narrows `count` values, and says whether that changed none of them.
+  bool (*narrow_exactly)(const float* from, void* to, std::int64_t count);
+};
+
+/// Booleans are the floats 0 and 1 here. The loop for `cast` copies.
+struct RegionLoops {
+  /// Null for the ops that have no vector form.
+  MapLoop (*map)(ir::ScalarOp op);
+  MapLoop multiply_add;
+  float (*reduce)(ir::ReduceOp op, const float* values, std::int64_t count);
+  ByFloatType<FloatCodec> codecs;
+};
+
+// ---- Matmul ----
+
+/// The rows of the result that one pass over a panel keeps in registers.
+constexpr std::int64_t strip_rows = 6;
+
+/// Multiplies lhs [rows, depth] by `panel_count` panels, each dense [depth, panel_cols], and puts
+/// the results side by side.
+struct PanelProduct {
+  const float* lhs = nullptr;
+  std::int64_t lhs_row_stride = 0;
+  std::int64_t lhs_depth_stride = 1;
+  const void* panels = nullptr;
+  std::int64_t panel_stride = 0;
+  std::int64_t panel_count = 1;
+  std::int64_t rows = 0;
+  std::int64_t depth = 0;
+  float* out = nullptr;
+  std::int64_t out_stride = 0;
+  bool accumulate = false;  ///< Adds to `out`.
+};
+using ProductLoop = void (*)(const PanelProduct&);
+
+struct MatmulLoops {
+  std::int64_t panel_cols;
+  /// For f32 panels that are in cache.
+  ProductLoop multiply;
+  /// For a few rows, and panels that come from memory. Rounds exactly as `multiply` does.
+  ByFloatType<ProductLoop> stream;
+};
+
+// ---- Attention ----
+
+/// One step of the online softmax, for a panel of queries: one query in each column.
+struct PanelSoftmax {
+  float* scores = nullptr;  ///< [keys, panel_cols]; they become unnormalised weights.
+  std::int64_t keys = 0;
+  float* peaks = nullptr;   ///< [panel_cols]: the largest score so far, and never -inf.
+  float* totals = nullptr;  ///< [panel_cols]: the sum of the weights so far.
+  float* sums = nullptr;    ///< [features, panel_cols]: rescaled when a peak rises.
+  std::int64_t features = 0;
+};
+
+/// Keys or values that may lie anywhere, and others to prefetch while these are used.
+struct RowList {
+  const std::byte* const* rows = nullptr;
+  std::int64_t count = 0;
+  std::int64_t features = 0;
+  const std::byte* const* upcoming = nullptr;
+  std::int64_t upcoming_count = 0;
+};
+
+struct AttentionLoops {
+  void (*panel_softmax)(const PanelSoftmax&);
+  /// Replaces each score by exp(score - peak), and returns their sum. No score exceeds `peak`.
+  float (*exponentiate)(float* scores, std::int64_t count, float peak);
+  /// scores[j] = query . keys[j]. `scores` has room for a multiple of 4.
+  ByFloatType<void (*)(const RowList& keys, const float* query, float* scores)> score;
+  /// sums = sums * keep + the sum over j of weights[j] * values[j]
+  ByFloatType<void (*)(const RowList& values, const float* weights, float keep, float* sums)> blend;
+};
+
+// ---- Targets ----
+
+struct SimdLoops {
+  std::string_view name;
+  RegionLoops region;
+  MatmulLoops matmul;
+  AttentionLoops attention;
+};
+
+/// The loops of each target that this build holds and this CPU runs, best first.
+std::vector<SimdLoops> supported_loops();
+
+/// `target` is one of Highway's target bits.
+RegionLoops region_loops(std::int64_t target);
+MatmulLoops matmul_loops(std::int64_t target);
+AttentionLoops attention_loops(std::int64_t target);
+
+}  // namespace warploom::cpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace warploom::cpu {
+
+/// Runs the tasks of one job at a time on the caller and on `threads - 1` workers.
+///
+/// Threads claim tasks one by one, and the caller waits only for tasks that have been claimed, so a
+/// worker that gets no core delays nobody. A caller that finds the pool busy runs its job alone.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  /// Calls `task(index, thread)` for each index below `count`, and waits. `thread` is below
+  /// threads(), and differs between calls that overlap. Tasks must not throw. Allocates nothing.
+  template <typename Task>
+  void run(std::int64_t count, const Task& task) {
+    run_job({count, &task, [](const void* erased, std::int64_t index, int thread) {
+               (*static_cast<const Task*>(erased))(index, thread);
+             }});
+  }
+
+ private:
+  struct Job {
+    std::int64_t count = 0;
+    const void* task = nullptr;
+    void (*call)(const void* task, std::int64_t index, int thread) = nullptr;
+  };
+
+  /// Where threads wait for a condition: they spin for a while, then sleep.
+  class Signal {
+   public:
+    template <typename Condition>
+    void wait_until(const Condition& holds);
+    /// To be called after the condition has become true. Costs nothing if no thread sleeps.
+    void notify();
+
+   private:
+    std::atomic<int> sleepers_ = 0;
+    std::atomic<int> epoch_ = 0;
+  };
+
+  void run_job(const Job& job);
+  void claim_tasks(int thread);
+  void serve(int thread);
+  void stop();
+
+  /// Read only by a thread that holds a task, so never while it is being replaced.
+  Job job_;
+  std::atomic<std::int64_t> unclaimed_ = 0;
+  std::atomic<std::int64_t> unfinished_ = 0;
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> stopping_ = false;
+  Signal posted_;
+  Signal finished_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace warploom::cpu
