@@ -33,6 +33,8 @@ struct Storage {
   WeightForm form;  ///< Weights.
 
   std::size_t offset = 0;  ///< Scratch: its place in the arena, in bytes.
+
+  bool is_port() const { return kind != StorageKind::weight && kind != StorageKind::scratch; }
 };
 
 /// Fused MIR: kernels in the order that they run, over views of storages.
@@ -47,5 +49,19 @@ void for_each_write(const Kernel& kernel, const std::function<void(const View&)>
 
 /// Lets `visit` change every view that has a storage.
 void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit);
+
+/// The steps that touch a storage, each once and in order.
+struct Uses {
+  std::vector<int> readers;
+  std::vector<int> writers;
+};
+
+/// Indexed by storage id.
+std::vector<Uses> uses_of(const Program& program);
+
+void remove_steps(Program& program, const std::vector<bool>& removed);
+
+/// Whether `view` is every element of its storage, in order.
+bool covers_storage(const View& view, const Program& program);
 
 }  // namespace warploom::compile

@@ -1,0 +1,43 @@
+#pragma once
+
+// Building and rearranging fused expressions.
+
+#include <functional>
+#include <optional>
+
+#include "compile/kernel.h"
+
+namespace warploom::compile {
+
+bool same_instr(const Instr& a, const Instr& b);
+
+/// Calls `visit` with each index of an earlier instruction that `instr` holds.
+void for_each_operand(Instr& instr, const std::function<void(int&)>& visit);
+
+/// Loads and iotas.
+bool has_access(const Instr& instr);
+
+/// Merges equal instructions, drops unused ones, and sets every width.
+Expr tidy(Expr expr);
+
+/// Applies `change` to the layout of every access. The expression must have no reductions.
+std::optional<Expr> relayout(Expr expr,
+                             const std::function<std::optional<Layout>(const Layout&)>& change);
+
+/// The same elements in the same order, as `rows` by `cols`.
+std::optional<Expr> with_domain(const Expr& expr, std::int64_t rows, std::int64_t cols);
+
+/// The epilogue that stores a matmul's result, unchanged, in the 2-D `destination`.
+Expr plain_epilogue(const View& destination);
+
+/// An epilogue of the form that matmul libraries have: result + bias[column] + residual[row,
+/// column].
+struct AffineEpilogue {
+  std::optional<View> bias;
+  std::optional<View> residual;
+  View destination;
+};
+
+std::optional<AffineEpilogue> match_affine(const Expr& epilogue);
+
+}  // namespace warploom::compile

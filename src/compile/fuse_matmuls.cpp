@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "compile/expr.h"
+#include "compile/passes.h"
+#include "ir/rules.h"
+
+namespace warploom::compile {
+namespace {
+
+// A gated activation combines two results. More would crowd the accumulators out of registers.
+constexpr std::int64_t max_parts = 2;
+
+bool loads_from(const Instr& instr, StorageId storage) {
+  return instr.kind == InstrKind::load && instr.access.view.storage == storage;
+}
+
+/// `expr` as `rows` by `cols`, with its elements reordered so that `load` goes through memory in
+/// order. This is how a transpose after a matmul turns into the layout of its store.
+std::optional<Expr> in_memory_order(const Expr& expr, const Layout& load, std::int64_t rows,
+                                    std::int64_t cols) {
+  const std::vector<Run> runs = load.flattened().runs();
+  Shape digits(runs.size());
+  std::ranges::transform(runs, digits.begin(), &Run::size);
+  std::vector<int> order = ir::identity_order(static_cast<int>(runs.size()));
+  std::ranges::stable_sort(order, [&](int a, int b) { return runs[a].stride > runs[b].stride; });
+  return relayout(expr, [&](const Layout& layout) -> std::optional<Layout> {
+    const std::optional<Layout> split = layout.reshaped(digits);
+    if (!split) return std::nullopt;
+    return split->transposed(order).reshaped({rows, cols});
+  });
+}
+
+/// `matmul`, whose epilogue is plain, with `region` as its epilogue.
+std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& region) {
+  const View result = matmul.epilogue.stores[0].access.view;
+  const std::int64_t rows = result.size(0), all_cols = result.size(1);
+  const std::int64_t elements = region.rows * region.cols, cols = elements / rows;
+  if (elements % rows != 0 || all_cols % cols != 0 || all_cols / cols > max_parts) {
+    return std::nullopt;
+  }
+  const auto first_load = std::ranges::find_if(
+      region.instrs, [&](const Instr& instr) { return loads_from(instr, result.storage); });
+  std::optional<Expr> epilogue =
+      in_memory_order(region, first_load->access.view.layout, rows, cols);
+  if (!epilogue) return std::nullopt;
+
+  const std::vector<Axis> part_axes{Axis(rows, all_cols), Axis(cols, 1)};
+  for (Instr& instr : epilogue->instrs) {
+    if (!loads_from(instr, result.storage)) continue;
+    const Layout& layout = instr.access.view.layout;
+    if (!instr.access.subscripts.empty() || layout.axes != part_axes || layout.offset % cols != 0) {
+      return std::nullopt;
+    }
+    instr = {.kind = InstrKind::accumulator, .part = static_cast<int>(layout.offset / cols)};
+  }
+  matmul.parts = static_cast<int>(all_cols / cols);
+  matmul.epilogue = tidy(std::move(*epilogue));
+  return matmul;
+}
+
+/// If a region that stays apart rounds all its results to the matmul's 16-bit type, then the
+/// matmul's result can cross memory in that type too.
+void narrow_result(Program& program, MatmulKernel& matmul, Expr& region) {
+  const DType narrow = matmul.lhs.dtype;
+  const auto rounds = [&](const Store& store) { return store.access.view.dtype == narrow; };
+  if (!std::ranges::all_of(region.stores, rounds)) return;
+  View& result = matmul.epilogue.stores[0].access.view;
+  result.dtype = program.storages[result.storage].type.dtype = narrow;
+  for (Instr& instr : region.instrs) {
+    if (loads_from(instr, result.storage)) instr.dtype = instr.access.view.dtype = narrow;
+  }
+}
+
+/// Whether `view` is all of a scratch storage that one step writes and one step reads.
+bool is_handover(const View& view, const Program& program, const std::vector<Uses>& uses) {
+  return program.storages[view.storage].kind == StorageKind::scratch &&
+         covers_storage(view, program) && uses[view.storage].writers.size() == 1 &&
+         uses[view.storage].readers.size() == 1;
+}
+
+}  // namespace
+
+void fuse_epilogues(Program& program, const Target& target) {
+  const std::vector<Uses> uses = uses_of(program);
+  std::vector<bool> removed(program.steps.size());
+  // Backwards, so that of two matmuls that feed one region the later takes it.
+  for (std::size_t step = program.steps.size(); step-- > 0;) {
+    auto* matmul = std::get_if<MatmulKernel>(&program.steps[step]);
+    if (matmul == nullptr) continue;
+    const View& result = matmul->epilogue.stores[0].access.view;
+    if (!is_handover(result, program, uses)) continue;
+    Kernel& reader = program.steps[uses[result.storage].readers[0]];
+    auto* region = std::get_if<RegionKernel>(&reader);
+    if (region == nullptr || region->expr.has_reductions()) continue;
+
+    std::optional<MatmulKernel> fused = with_epilogue(*matmul, region->expr);
+    if (fused && target.accepts(*fused, program)) {
+      reader = std::move(*fused);
+      removed[step] = true;
+    } else if (fused) {
+      narrow_result(program, *matmul, region->expr);
+    }
+  }
+  remove_steps(program, removed);
+}
+
+void fuse_prologues(Program& program, const Target& target) {
+  const std::vector<Uses> uses = uses_of(program);
+  std::vector<bool> removed(program.steps.size());
+  for (Kernel& step : program.steps) {
+    auto* matmul = std::get_if<MatmulKernel>(&step);
+    if (matmul == nullptr || !is_handover(matmul->lhs, program, uses)) continue;
+    const StorageId operand = matmul->lhs.storage;
+    int reads = 0;
+    for_each_read(step, [&](const View& view) { reads += view.storage == operand ? 1 : 0; });
+    const int writer = uses[operand].writers[0];
+    const auto* region = std::get_if<RegionKernel>(&program.steps[writer]);
+    if (reads != 1 || region == nullptr || !region->expr.stores[0].access.view.layout.is_dense()) {
+      continue;
+    }
+
+    MatmulKernel fused = *matmul;
+    fused.prologue = with_domain(region->expr, fused.batch() * fused.m(), fused.k());
+    if (!fused.prologue) continue;
+    fused.lhs.storage = fused.prologue->stores[0].access.view.storage = no_storage;
+    if (!target.accepts(fused, program)) continue;
+    *matmul = std::move(fused);
+    removed[writer] = true;
+  }
+  remove_steps(program, removed);
+}
+
+}  // namespace warploom::compile

@@ -1,0 +1,49 @@
+#include <unordered_map>
+
+#include "compile/passes.h"
+#include "compile/weight_analysis.h"
+#include "ir/primitives.h"
+#include "ir/rewrite.h"
+#include "warploom/ops.h"
+
+namespace warploom::compile {
+namespace {
+
+using namespace ir;
+
+class Hoister {
+ public:
+  explicit Hoister(const Graph& graph) : analysis_(graph) {}
+
+  Tensor operator()(const Tensor& original, const Tensor& rebuilt) {
+    if (analysis_.is_weight(original)) {
+      // Views and widening cost nothing inside a kernel, and hoisting them would make copies.
+      const bool is_free = op_of<ViewOp>(original) != nullptr || is_widening(original);
+      return is_free ? rebuilt : hoisted(original);
+    }
+    if (op_of<Dot>(original) != nullptr && analysis_.is_weight(input_of(original, 1))) {
+      // Matmuls want their weights dense and in their final type.
+      return with_inputs(rebuilt, {input_of(rebuilt), hoisted(input_of(original, 1))});
+    }
+    return rebuilt;
+  }
+
+ private:
+  Tensor hoisted(const Tensor& x) {
+    if (op_of<Constant>(x) != nullptr) return x;
+    if (op_of<Reshape>(x) != nullptr) return reshape(hoisted(input_of(x)), x.shape());
+    std::vector<Tensor>& results = leaves_[&x.node()];
+    results.resize(x.node().types.size());
+    if (!results[x.result()]) results[x.result()] = make<Hoisted>({}, x);
+    return results[x.result()];
+  }
+
+  WeightAnalysis analysis_;
+  std::unordered_map<const Node*, std::vector<Tensor>> leaves_;
+};
+
+}  // namespace
+
+Graph hoist_weights(const Graph& graph) { return rewrite(graph, Hoister(graph)); }
+
+}  // namespace warploom::compile

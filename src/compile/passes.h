@@ -1,0 +1,51 @@
+#pragma once
+
+// The passes, in the order that compile_program runs them.
+
+#include "compile/target.h"
+#include "warploom/options.h"
+
+namespace warploom::compile {
+
+// ---- On graphs ----
+
+/// Turns linears that share an input into one, over their stacked weights.
+Graph join_linears(const Graph& graph, DType operand_type);
+
+/// Folds constants, merges common subexpressions, drops identities, and moves casts so that values
+/// stay narrow while they are only rearranged.
+Graph simplify(const Graph& graph);
+
+/// Gives the operands of matmuls and attention the type that the options and the target ask for.
+Graph apply_precision(const Graph& graph, DType operand_type, const Target& target);
+
+/// Marks work on weights alone as to be done once, at load.
+Graph hoist_weights(const Graph& graph);
+
+// ---- From MIR to kernels ----
+
+/// Turns views into layouts, and chains of elementwise ops and reductions into regions.
+Program schedule(const Graph& graph, const FusionPolicy& policy, const Target& target);
+
+// ---- On programs ----
+
+/// Where a value is only copied into an output or a concatenation, makes it there in the first
+/// place.
+void elide_copies(Program& program);
+
+/// Moves the region that follows a matmul into it.
+void fuse_epilogues(Program& program, const Target& target);
+
+/// Moves the region that makes a matmul's left operand into it.
+void fuse_prologues(Program& program, const Target& target);
+
+/// Joins neighbouring regions over one domain, such as a residual sum and the norm after it.
+void merge_regions(Program& program);
+
+/// Gives matmul weights their packed storages, and drops the storages that nothing uses any more.
+void finish_storages(Program& program, const Target& target);
+
+/// Places scratch storages in the arena; those whose lifetimes do not meet may share bytes.
+void plan_memory(Program& program);
+
+}  // namespace warploom::compile

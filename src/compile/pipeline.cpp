@@ -1,0 +1,75 @@
+#include "compile/pipeline.h"
+
+#include "base/fail.h"
+#include "compile/passes.h"
+#include "ir/composites.h"
+#include "ir/rewrite.h"
+#include "ir/verifier.h"
+
+namespace warploom::compile {
+namespace {
+
+/// Declares every input, so that the signature is the same whatever the passes remove or reorder.
+Graph with_fixed_signature(const Graph& graph) {
+  Graph result = graph;
+  for (const Tensor& port : ir::inputs_of(graph)) result.declare(port);
+  return result;
+}
+
+Program build_program(const Graph& mir, const FusionPolicy& policy, const Target& target) {
+  Program program = schedule(mir, policy, target);
+  elide_copies(program);
+  if (policy.epilogues) fuse_epilogues(program, target);
+  if (policy.prologues) fuse_prologues(program, target);
+  if (policy.regions) merge_regions(program);
+  finish_storages(program, target);
+  plan_memory(program);
+  return program;
+}
+
+}  // namespace
+
+DType operand_type(const CompileOptions& options, const Target& target) {
+  switch (options.precision) {
+    case Precision::f32: return DType::f32;
+    case Precision::f16: return DType::f16;
+    case Precision::bf16: return DType::bf16;
+    case Precision::automatic: break;
+  }
+  if (options.half_type != DType::f16 && options.half_type != DType::bf16) {
+    reject("half_type must be f16 or bf16, not {}", to_string(options.half_type));
+  }
+  return target.prefers_half() ? options.half_type : DType::f32;
+}
+
+Graph optimise(const Graph& graph, const CompileOptions& options, const Target& target) {
+  ir::verify(graph, ir::Level::hir);
+  const DType operands = operand_type(options, target);
+  const auto has_kernel = [&](const Tensor& x) {
+    return options.fusion.attention && ir::op_of<ir::Attention>(x) != nullptr &&
+           target.accepts_attention(ir::input_of(x).size(3), x.size(3));
+  };
+
+  Graph current = with_fixed_signature(graph);
+  const auto advance = [&](Graph next, ir::Level level) {
+    current = std::move(next);
+    if (options.verify_passes) ir::verify(current, level);
+  };
+  if (options.fusion.join_matmuls) advance(join_linears(current, operands), ir::Level::hir);
+  advance(ir::lower(current, has_kernel), ir::Level::mir);
+  advance(simplify(current), ir::Level::mir);
+  advance(apply_precision(current, operands, target), ir::Level::mir);
+  advance(simplify(current), ir::Level::mir);
+  advance(hoist_weights(current), ir::Level::mir);
+  return current;
+}
+
+Program compile_program(const Graph& graph, const CompileOptions& options, const Target& target) {
+  return build_program(optimise(graph, options, target), options.fusion, target);
+}
+
+Program compile_weight(const Tensor& source, const Target& target) {
+  return build_program(ir::lower(Graph().output("weight", source)), FusionPolicy{}, target);
+}
+
+}  // namespace warploom::compile

@@ -1,0 +1,72 @@
+#include <unordered_set>
+
+#include "compile/passes.h"
+#include "ir/composites.h"
+#include "ir/primitives.h"
+#include "ir/rewrite.h"
+
+namespace warploom::compile {
+namespace {
+
+using namespace ir;
+
+/// `x` in the narrowest type that holds it exactly.
+Tensor as_stored(const Tensor& x) { return is_widening(x) ? input_of(x) : x; }
+
+/// The value that `x` is a view of.
+Tensor base_of(Tensor x) {
+  while (op_of<ViewOp>(x) != nullptr) x = Tensor(input_of(x));
+  return x;
+}
+
+class PrecisionRule {
+ public:
+  PrecisionRule(const Graph& graph, DType operand_type, const Target& target)
+      : operand_type_(operand_type), mixes_(target.mixes_operand_types()) {
+    for (const Tensor& value : topological_order(roots_of(graph))) {
+      if (op_of<Dot>(value) == nullptr) continue;
+      const Tensor base = base_of(as_stored(input_of(value, 1)));
+      if (op_of<Constant>(base) != nullptr) matmul_weights_.insert(&base.node());
+    }
+  }
+
+  Tensor operator()(const Tensor& original, const Tensor& x) const {
+    std::vector<Tensor> inputs = x.node().inputs;
+    if (op_of<Dot>(x) != nullptr) {
+      for (Tensor& input : inputs) input = operand(input);
+      if (!mixes_ && inputs[0].dtype() != inputs[1].dtype()) {
+        for (Tensor& input : inputs) input = cast(input, DType::f32);
+      }
+    } else if (op_of<Attention>(x) != nullptr) {
+      for (Tensor& input : std::span(inputs).first(3)) {
+        // Converting a whole cache at every step would cost more than the attention itself.
+        const Tensor stored = as_stored(input);
+        input = is_state_version(base_of(stored)) ? stored : operand(input);
+      }
+      // The result has the type of the queries, so at f32 precision they must not be narrower.
+      if (operand_type_ == DType::f32) inputs[0] = input_of(x);
+    } else if (op_of<Take>(x) != nullptr &&
+               matmul_weights_.contains(&base_of(input_of(original)).node())) {
+      // A tied embedding reads the matmul's copy, instead of keeping a second one on the device.
+      inputs[0] = operand(inputs[0]);
+    }
+    return cast(with_inputs(x, std::move(inputs)), x.dtype());
+  }
+
+ private:
+  Tensor operand(const Tensor& x) const {
+    return operand_type_ == DType::f32 ? as_stored(x) : cast(x, operand_type_);
+  }
+
+  DType operand_type_;
+  bool mixes_;
+  std::unordered_set<const Node*> matmul_weights_;
+};
+
+}  // namespace
+
+Graph apply_precision(const Graph& graph, DType operand_type, const Target& target) {
+  return rewrite(graph, PrecisionRule(graph, operand_type, target));
+}
+
+}  // namespace warploom::compile

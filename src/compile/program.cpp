@@ -1,0 +1,76 @@
+#include "compile/program.h"
+
+namespace warploom::compile {
+namespace {
+
+/// Calls visit(view, is_written) for each view with a storage. `SomeKernel` may be const.
+template <typename SomeKernel, typename Visit>
+void visit_views(SomeKernel& kernel, const Visit& visit) {
+  const auto one = [&](auto& view, bool is_written) {
+    if (view.storage != no_storage) visit(view, is_written);
+  };
+  const auto all_of = [&](auto& expr) {
+    for (auto& instr : expr.instrs) one(instr.access.view, false);
+    for (auto& store : expr.stores) one(store.access.view, true);
+  };
+  if (auto* region = std::get_if<RegionKernel>(&kernel)) {
+    all_of(region->expr);
+  } else if (auto* matmul = std::get_if<MatmulKernel>(&kernel)) {
+    if (matmul->prologue) all_of(*matmul->prologue);
+    one(matmul->lhs, false);
+    one(matmul->rhs, false);
+    all_of(matmul->epilogue);
+  } else {
+    auto& attention = std::get<AttentionKernel>(kernel);
+    for (auto* view : {&attention.queries, &attention.keys, &attention.values}) one(*view, false);
+    for (auto* view : {&attention.bias, &attention.key_lengths, &attention.slots}) {
+      if (*view) one(**view, false);
+    }
+    one(attention.result, true);
+  }
+}
+
+}  // namespace
+
+void for_each_read(const Kernel& kernel, const std::function<void(const View&)>& visit) {
+  visit_views(kernel, [&](const View& view, bool is_written) {
+    if (!is_written) visit(view);
+  });
+}
+
+void for_each_write(const Kernel& kernel, const std::function<void(const View&)>& visit) {
+  visit_views(kernel, [&](const View& view, bool is_written) {
+    if (is_written) visit(view);
+  });
+}
+
+void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit) {
+  visit_views(kernel, [&](View& view, bool /*is_written*/) { visit(view); });
+}
+
+std::vector<Uses> uses_of(const Program& program) {
+  std::vector<Uses> uses(program.storages.size());
+  for (int step = 0; step < std::ssize(program.steps); ++step) {
+    visit_views(program.steps[step], [&](const View& view, bool is_written) {
+      std::vector<int>& steps =
+          is_written ? uses[view.storage].writers : uses[view.storage].readers;
+      if (steps.empty() || steps.back() != step) steps.push_back(step);
+    });
+  }
+  return uses;
+}
+
+void remove_steps(Program& program, const std::vector<bool>& removed) {
+  std::vector<Kernel> kept;
+  for (std::size_t step = 0; step < removed.size(); ++step) {
+    if (!removed[step]) kept.push_back(std::move(program.steps[step]));
+  }
+  program.steps = std::move(kept);
+}
+
+bool covers_storage(const View& view, const Program& program) {
+  return view.layout.is_dense() &&
+         view.layout.flattened().size() == element_count(program.storages[view.storage].type.shape);
+}
+
+}  // namespace warploom::compile

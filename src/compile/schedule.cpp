@@ -1,0 +1,287 @@
+#include <algorithm>
+#include <array>
+#include <map>
+#include <unordered_map>
+
+#include "base/fail.h"
+#include "compile/boundaries.h"
+#include "compile/expr.h"
+#include "compile/formula.h"
+#include "compile/passes.h"
+#include "ir/composites.h"
+#include "ir/primitives.h"
+#include "ir/rewrite.h"
+#include "ir/rules.h"
+#include "ir/verifier.h"
+
+namespace warploom::compile {
+namespace {
+
+using namespace ir;
+
+// Bounds the registers of a generated kernel, and the work that views of one value can repeat.
+constexpr std::size_t max_formula_length = 96;
+
+std::optional<Layout> apply_view(const Tensor& view, const Layout& layout) {
+  if (const auto* op = op_of<Transpose>(view)) return layout.transposed(op->order);
+  if (const auto* op = op_of<Slice>(view)) {
+    return layout.sliced(op->axis, op->begin, op->count, op->step);
+  }
+  if (const auto* op = op_of<Unfold>(view)) {
+    return layout.unfolded(op->axis, view.size(op->axis), op->step, op->size, op->dilation);
+  }
+  if (op_of<Expand>(view) != nullptr) return layout.expanded(view.shape());
+  return layout.reshaped(view.shape());
+}
+
+/// Walks MIR in order, keeping a formula for each value, and emits a kernel whenever one has to be
+/// in memory.
+class Scheduler {
+ public:
+  Scheduler(const Graph& graph, const FusionPolicy& policy, const Target& target)
+      : graph_(graph),
+        order_(topological_order(roots_of(graph))),
+        boundaries_(find_region_boundaries(graph)),
+        fuses_(policy.regions),
+        target_(target) {}
+
+  Program run() && {
+    add_ports();
+    for (const Tensor& value : order_) {
+      formulas_.emplace(&value.node(), translate(value));
+      if (ends_region(value)) view_of(value);
+    }
+    for (const auto& [name, tensor] : graph_.outputs()) store(formula(tensor), ports_.at(name));
+    return std::move(program_);
+  }
+
+ private:
+  void add_ports() {
+    for (const Tensor& value : inputs_of(graph_)) {
+      const Input& port = *op_of<Input>(value);
+      const StorageKind kind = port.is_state ? StorageKind::state : StorageKind::input;
+      ports_[port.label] = add_storage({kind, port.type, port.label});
+    }
+    for (const auto& [name, tensor] : graph_.outputs()) {
+      ports_[name] = add_storage({StorageKind::output, tensor.type(), name});
+      read_.insert(&tensor.node());
+    }
+    for (const Tensor& value : order_) {
+      const std::vector<Tensor>& inputs = value.node().inputs;
+      const bool writes = op_of<CacheWrite>(value) != nullptr;
+      if (writes) overwritten_.insert(&inputs[0].node());
+      for (const Tensor& input : std::span(inputs).subspan(writes ? 1 : 0)) {
+        if (input) read_.insert(&input.node());
+      }
+    }
+  }
+
+  bool ends_region(const Tensor& x) {
+    if (x.node().inputs.empty() || op_of<ViewOp>(x) != nullptr) return false;
+    return !fuses_ || boundaries_.contains(&x.node()) || formula(x).length() > max_formula_length;
+  }
+
+  Formula translate(const Tensor& x) {
+    const Node& node = x.node();
+    if (const auto* op = node.as<Input>()) return state_or_input(x, ports_.at(op->label));
+    if (node.as<Constant>() != nullptr) return weight(x, x);
+    if (const auto* op = node.as<Hoisted>()) return weight(x, op->source);
+    if (const auto* op = node.as<Literal>()) return Formula::literal(op->type, op->value);
+    if (const auto* op = node.as<Iota>()) return Formula::iota(op->count);
+    if (const auto* op = node.as<Elementwise>()) return elementwise(x, op->op);
+    if (const auto* op = node.as<Reduce>()) return reduce(input_of(x), op->op);
+    if (node.as<ViewOp>() != nullptr) return view(x);
+    if (const auto* op = node.as<Concat>()) return concatenate(x, op->axis);
+    if (const auto* op = node.as<Take>()) return take(x, op->axis);
+    if (node.as<CacheWrite>() != nullptr) return write_cache(x);
+    if (node.as<Dot>() != nullptr) return dot(x);
+    if (const auto* op = node.as<Attention>()) return attend(x, *op);
+    fail(ErrorKind::unsupported, "no kernel computes {}", node.op->name());
+  }
+
+  /// Those who read a version of a state that is later overwritten get a copy. Every other load of
+  /// a state so sees its final contents, and may be delayed or moved freely.
+  Formula state_or_input(const Tensor& x, const View& memory) {
+    versions_[&x.node()] = memory;
+    const Formula direct = Formula::load(memory);
+    const bool needs_copy = overwritten_.contains(&x.node()) && read_.contains(&x.node());
+    return needs_copy ? Formula::load(store(direct)) : direct;
+  }
+
+  Formula weight(const Tensor& x, const Tensor& source) {
+    return Formula::load(
+        add_storage({StorageKind::weight, x.type(), x.node().op->attributes(), source}));
+  }
+
+  Formula elementwise(const Tensor& x, ScalarOp op) {
+    std::int64_t most = 0;
+    for (const Tensor& input : x.node().inputs) {
+      most = std::max(most, formula(input).reduction_count());
+    }
+    std::vector<Formula> operands;
+    for (const Tensor& input : x.node().inputs) {
+      const std::int64_t count = formula(input).reduction_count();
+      if (count != 0 && count != most) view_of(input);
+      operands.push_back(formula(input));
+    }
+    return Formula::apply(op, x.dtype(), operands);
+  }
+
+  Formula reduce(const Tensor& input, ReduceOp op) {
+    if (std::optional<Formula> fused = formula(input).reduced(op)) return *fused;
+    return *Formula::load(view_of(input)).reduced(op);
+  }
+
+  Formula view(const Tensor& x) {
+    const Tensor& input = input_of(x);
+    const bool repeats = element_count(x.shape()) > element_count(input.shape());
+    // What follows from a reduction is computed once for each row, however wide the row becomes.
+    if (repeats && formula(input).is_costly() && formula(input).reduction_count() == 0)
+      view_of(input);
+    const auto change = [&](const Layout& layout) { return apply_view(x, layout); };
+    if (std::optional<Formula> fused = formula(input).viewed(change)) return *fused;
+    return *Formula::load(copy_of(input)).viewed(change);
+  }
+
+  Formula concatenate(const Tensor& x, int axis) {
+    const View whole = add_scratch(x.type());
+    std::int64_t begin = 0;
+    for (const Tensor& part : x.node().inputs) {
+      View place = whole;
+      place.layout = *whole.layout.sliced(axis, begin, part.size(axis), 1);
+      store(formula(part), place);
+      begin += part.size(axis);
+    }
+    return Formula::load(whole);
+  }
+
+  Formula take(const Tensor& x, int axis) {
+    View table = view_of(input_of(x));
+    if (!table.layout.axes[axis].is_simple()) table = copy_of(input_of(x));
+    return Formula::take(table, axis, indices(input_of(x, 1)));
+  }
+
+  Formula write_cache(const Tensor& x) {
+    const View cache = versions_.at(&input_of(x).node());
+    const Tensor& values = input_of(x, 1);
+    const Shape& shape = values.shape();
+    const auto spread = [&](const Tensor& index, std::int64_t tokens) {
+      return *indices(index).viewed([&](const Layout& layout) {
+        return layout.reshaped({shape[0], 1, tokens, 1})->expanded(shape);
+      });
+    };
+    const Formula slots = spread(input_of(x, 2), 1), positions = spread(input_of(x, 3), shape[2]);
+    const std::vector<Axis>& axes = cache.layout.axes;
+    View destination = cache;
+    destination.layout.axes = {Axis(shape[0], 0), axes[1], Axis(shape[2], 0), axes[3]};
+    const std::array<Formula::Index, 2> places{{{&slots, axes[0].stride(), axes[0].size()},
+                                                {&positions, axes[2].stride(), axes[2].size()}}};
+    program_.steps.emplace_back(RegionKernel{formula(values).stored(destination, places)});
+    return state_or_input(x, cache);
+  }
+
+  Formula dot(const Tensor& x) {
+    MatmulKernel kernel{.lhs = view_of(input_of(x, 0)), .rhs = view_of(input_of(x, 1))};
+    const View result = add_scratch(x.type());
+    kernel.epilogue = plain_epilogue(
+        {result.storage, result.dtype, Layout::dense({x.size(0) * x.size(1), x.size(2)})});
+    for (const int operand : {0, 1}) {
+      View& view = operand == 0 ? kernel.lhs : kernel.rhs;
+      if (!view.layout.is_dense() && !target_.accepts(kernel, program_)) {
+        view = copy_of(input_of(x, operand));
+      }
+    }
+    program_.steps.emplace_back(std::move(kernel));
+    return Formula::load(result);
+  }
+
+  Formula attend(const Tensor& x, const Attention& op) {
+    const auto features = [&](int operand) {
+      const View view = view_of(input_of(x, operand));
+      const bool fits = view.layout.is_simple() && view.layout.axes[3].is_contiguous();
+      return fits ? view : copy_of(input_of(x, operand));
+    };
+    const auto optional = [&](int operand, const Shape& shape) -> std::optional<View> {
+      const Tensor& input = input_of(x, operand);
+      if (!input) return std::nullopt;
+      View view = view_of(input).layout.is_simple() ? view_of(input) : copy_of(input);
+      view.layout = view.layout.expanded(shape);
+      return view;
+    };
+    const std::int64_t batch = x.size(0), keys = input_of(x, Attention::keys).size(2);
+    // With the heads of a token side by side, merging them afterwards is a view.
+    View result = add_scratch({x.dtype(), {batch, x.size(2), x.size(1), x.size(3)}});
+    result.layout = result.layout.transposed({0, 2, 1, 3});
+    AttentionKernel kernel{.queries = features(Attention::queries),
+                           .keys = features(Attention::keys),
+                           .values = features(Attention::values),
+                           .result = result,
+                           .bias = optional(Attention::bias, with_size(x.shape(), 3, keys)),
+                           .key_lengths = optional(Attention::key_lengths, {batch}),
+                           .slots = optional(Attention::slots, {batch, keys}),
+                           .scale = static_cast<float>(op.scale),
+                           .mask = op.mask,
+                           .window = std::min(op.window, keys)};
+    program_.steps.emplace_back(std::move(kernel));
+    return Formula::load(result);
+  }
+
+  Formula& formula(const Tensor& x) { return formulas_.at(&x.node()); }
+
+  const Formula& indices(const Tensor& x) {
+    if (formula(x).reduction_count() != 0) view_of(x);
+    return formula(x);
+  }
+
+  /// Where `x` is in memory, after storing it if it was not.
+  View view_of(const Tensor& x) {
+    const std::optional<View> view = formula(x).as_view();
+    return view ? *view : copy_of(x);
+  }
+
+  /// Stores `x` densely; later users load it from there.
+  View copy_of(const Tensor& x) {
+    View view = store(formula(x));
+    formula(x) = Formula::load(view);
+    return view;
+  }
+
+  View store(const Formula& values) {
+    return store(values, add_scratch({values.dtype(), values.shape()}));
+  }
+
+  View store(const Formula& values, const View& destination) {
+    program_.steps.emplace_back(RegionKernel{values.stored(destination)});
+    return destination;
+  }
+
+  View add_scratch(const TensorType& type) { return add_storage({StorageKind::scratch, type}); }
+
+  View add_storage(Storage storage) {
+    View whole{static_cast<StorageId>(program_.storages.size()), storage.type.dtype,
+               Layout::dense(storage.type.shape)};
+    program_.storages.push_back(std::move(storage));
+    return whole;
+  }
+
+  const Graph& graph_;
+  std::vector<Tensor> order_;
+  std::unordered_set<const Node*> boundaries_;
+  bool fuses_;
+  const Target& target_;
+
+  Program program_;
+  std::map<std::string, View> ports_;
+  std::unordered_map<const Node*, Formula> formulas_;
+  std::unordered_map<const Node*, View> versions_;
+  std::unordered_set<const Node*> overwritten_;
+  std::unordered_set<const Node*> read_;
+};
+
+}  // namespace
+
+Program schedule(const Graph& graph, const FusionPolicy& policy, const Target& target) {
+  return Scheduler(graph, policy, target).run();
+}
+
+}  // namespace warploom::compile

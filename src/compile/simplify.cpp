@@ -1,0 +1,156 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compile/passes.h"
+#include "ir/evaluate.h"
+#include "ir/primitives.h"
+#include "ir/rewrite.h"
+
+namespace warploom::compile {
+namespace {
+
+using namespace ir;
+
+// Larger work on constants is hoisted instead: done by real kernels, and shared between graphs.
+constexpr std::int64_t max_folded_elements = 64;
+
+Tensor literal(const TensorType& type, Number value) { return make<Literal>({}, type, value); }
+
+bool is_literal(const Tensor& x, Number value) {
+  const auto* leaf = op_of<Literal>(x);
+  return leaf != nullptr && leaf->value == value;
+}
+
+bool is_small(const Tensor& x) { return element_count(x.shape()) <= max_folded_elements; }
+
+bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
+/// Each rule returns a simpler value, or an absent tensor if it does not apply.
+class Simplifier {
+ public:
+  /// `x` must have simplified inputs.
+  Tensor operator()(const Tensor& x) {
+    for (const auto rule :
+         {&Simplifier::fold_literals, &Simplifier::fold_constants, &Simplifier::drop_identity,
+          &Simplifier::merge_views, &Simplifier::widen_late, &Simplifier::narrow_early}) {
+      if (const Tensor simpler = (this->*rule)(x)) return (*this)(simpler);
+    }
+    return intern(x);
+  }
+
+ private:
+  Tensor fold_literals(const Tensor& x) {
+    if (const auto* leaf = op_of<Constant>(x); leaf != nullptr && leaf->value.size() == 1) {
+      return literal(x.type(), read_element(x.dtype(), leaf->value.bytes().data(), 0));
+    }
+    if (op_of<Iota>(x) != nullptr && x.size(0) == 1) return literal(x.type(), 0);
+    const auto* elementwise = op_of<Elementwise>(x);
+    if (elementwise == nullptr && op_of<ViewOp>(x) == nullptr) return {};
+    std::vector<Number> values;
+    for (const Tensor& input : x.node().inputs) {
+      if (op_of<Literal>(input) == nullptr) return {};
+      values.push_back(op_of<Literal>(input)->value);
+    }
+    if (elementwise != nullptr) values = {evaluate(elementwise->op, x.dtype(), values)};
+    return literal(x.type(), evaluate(ScalarOp::cast, x.dtype(), values));
+  }
+
+  Tensor fold_constants(const Tensor& x) {
+    const std::vector<Tensor>& inputs = x.node().inputs;
+    const auto is_constant = [](const Tensor& input) {
+      return input && op_of<Constant>(input) != nullptr;
+    };
+    const auto is_foldable = [&](const Tensor& input) {
+      return input && is_small(input) && (is_constant(input) || op_of<Literal>(input) != nullptr);
+    };
+    if (!is_small(x) || std::ranges::none_of(inputs, is_constant) ||
+        !std::ranges::all_of(inputs, is_foldable)) {
+      return {};
+    }
+    return constant(evaluate(Graph().output("value", x)).at("value"), "folded");
+  }
+
+  Tensor drop_identity(const Tensor& x) {
+    const auto* elementwise = op_of<Elementwise>(x);
+    if (elementwise == nullptr) return {};
+    const std::vector<Tensor>& operands = x.node().inputs;
+    const auto without = [&](Number neutral, bool commutes) {
+      if (is_literal(operands[1], neutral)) return operands[0];
+      return commutes && is_literal(operands[0], neutral) ? operands[1] : Tensor();
+    };
+    switch (elementwise->op) {
+      case ScalarOp::add: return without(0, true);
+      case ScalarOp::sub: return without(0, false);
+      case ScalarOp::mul: return without(1, true);
+      case ScalarOp::div: return without(1, false);
+      case ScalarOp::select:
+        if (op_of<Literal>(operands[0]) == nullptr) return {};
+        return operands[is_literal(operands[0], 1) ? 1 : 2];
+      case ScalarOp::cast:
+        return is_widening(operands[0]) ? cast(input_of(operands[0]), x.dtype()) : Tensor();
+      default: return {};
+    }
+  }
+
+  Tensor merge_views(const Tensor& x) {
+    if (op_of<ViewOp>(x) == nullptr) return {};
+    const Tensor& inner = input_of(x);
+    if (op_of<Reshape>(x) != nullptr && op_of<Reshape>(inner) != nullptr) {
+      return reshape(input_of(inner), x.shape());
+    }
+    const auto *second = op_of<Transpose>(x), *first = op_of<Transpose>(inner);
+    if (first == nullptr || second == nullptr) return {};
+    std::vector<int> order = second->order;
+    for (int& axis : order) axis = first->order[axis];
+    return transpose(input_of(inner), order);
+  }
+
+  /// rearrange(widen(x)) becomes widen(rearrange(x)), so that weights stay as they are stored.
+  Tensor widen_late(const Tensor& x) {
+    const bool takes = op_of<Take>(x) != nullptr;
+    if (!takes && op_of<ViewOp>(x) == nullptr && op_of<Concat>(x) == nullptr) return {};
+    std::vector<Tensor> inputs = x.node().inputs;
+    const std::span<Tensor> values = std::span(inputs).first(takes ? 1 : inputs.size());
+    if (!std::ranges::all_of(values, is_widening)) return {};
+    for (Tensor& value : values) {
+      value = Tensor(input_of(value));
+      if (value.dtype() != values[0].dtype()) return {};
+    }
+    return cast((*this)(with_inputs(x, std::move(inputs))), DType::f32);
+  }
+
+  /// narrow(rearrange(x)) becomes rearrange(narrow(x)), so that the cast fuses with what makes x.
+  Tensor narrow_early(const Tensor& x) {
+    if (!is_cast(x) || !is_half(x.dtype())) return {};
+    const Tensor& moved = input_of(x);
+    const bool keeps_all = op_of<Concat>(moved) != nullptr ||
+                           (op_of<ViewOp>(moved) != nullptr && op_of<Slice>(moved) == nullptr);
+    if (!keeps_all) return {};
+    std::vector<Tensor> inputs = moved.node().inputs;
+    for (Tensor& input : inputs) input = (*this)(cast(input, x.dtype()));
+    return with_inputs(moved, std::move(inputs));
+  }
+
+  /// The first value seen that is the same op on the same inputs.
+  Tensor intern(const Tensor& x) {
+    const Node& node = x.node();
+    std::string key = fmt::format("{}({})", node.op->name(), node.op->identity());
+    for (const Tensor& input : node.inputs) {
+      key += input ? fmt::format(" {}.{}", fmt::ptr(&input.node()), input.result()) : " _";
+    }
+    return Node::sibling(known_.try_emplace(std::move(key), x).first->second, x.result());
+  }
+
+  std::unordered_map<std::string, Tensor> known_;
+};
+
+}  // namespace
+
+Graph simplify(const Graph& graph) {
+  Simplifier simplifier;
+  return rewrite(graph, [&](const Tensor& /*original*/, const Tensor& x) { return simplifier(x); });
+}
+
+}  // namespace warploom::compile

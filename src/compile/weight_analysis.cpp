@@ -1,0 +1,23 @@
+#include "compile/weight_analysis.h"
+
+#include <algorithm>
+
+#include "ir/primitives.h"
+#include "ir/rewrite.h"
+
+namespace warploom::compile {
+
+WeightAnalysis::WeightAnalysis(const Graph& graph) {
+  for (const Tensor& value : ir::topological_order(ir::roots_of(graph))) {
+    const ir::Node& node = value.node();
+    Origin origin = Origin::formula;
+    if (node.as<ir::Constant>() != nullptr) origin = Origin::weights;
+    if (node.as<ir::Input>() != nullptr) origin = Origin::inputs;
+    for (const Tensor& input : node.inputs) {
+      if (input) origin = std::max(origin, origins_.at(&input.node()));
+    }
+    origins_.emplace(&node, origin);
+  }
+}
+
+}  // namespace warploom::compile
