@@ -12,6 +12,7 @@ namespace warploom {
 
 namespace runtime {
 class Memory;
+struct ContextState;
 struct DeviceState;
 }  // namespace runtime
 
@@ -38,6 +39,7 @@ class Device {
   const DeviceInfo& info() const;
 
   /// For the runtime; the type is not public.
+  explicit Device(std::shared_ptr<runtime::DeviceState> state) : state_(std::move(state)) {}
   runtime::DeviceState& state() const { return *state_; }
 
  private:
@@ -62,11 +64,12 @@ class Buffer {
 
  private:
   friend class Context;
+  friend struct runtime::ContextState;
 
   runtime::Memory& memory() const;
 
   TensorType type_;
-  const runtime::DeviceState* device_ = nullptr;
+  std::string device_;
   std::shared_ptr<runtime::Memory> memory_;
 };
 

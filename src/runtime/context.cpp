@@ -1,0 +1,170 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "compile/report.h"
+#include "runtime/device_state.h"
+#include "runtime/executable_state.h"
+
+namespace warploom {
+
+struct runtime::ContextState {
+  std::shared_ptr<const ExecutableState> executable;
+  std::unique_ptr<Instance> instance;
+  std::vector<Buffer> buffers;  ///< By port.
+  bool is_bound = false;        ///< The instance knows the current buffers.
+
+  std::size_t find(std::string_view name) const {
+    const std::vector<Port>& ports = executable->ports;
+    const auto port = std::ranges::find(ports, name, &Port::name);
+    if (port != ports.end()) return port - ports.begin();
+    std::vector<std::string> names(ports.size());
+    std::ranges::transform(ports, names.begin(), &Port::name);
+    reject("the graph has no input, state or output '{}'; it has {}", name, fmt::join(names, ", "));
+  }
+
+  const Port& port(std::string_view name) const { return executable->ports[find(name)]; }
+
+  const Buffer& buffer(std::size_t index) {
+    if (!buffers[index]) buffers[index] = Buffer(executable->device, executable->ports[index].type);
+    return buffers[index];
+  }
+
+  void bind_instance() {
+    const std::vector<Port>& ports = executable->ports;
+    std::vector<Memory*> memory;
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+      if (!buffers[i] && ports[i].kind == PortKind::input) {
+        reject("input '{}', a {}, has not been set", ports[i].name, to_string(ports[i].type));
+      }
+      Memory* block = &buffer(i).memory();
+      const std::size_t twin = std::ranges::find(memory, block) - memory.begin();
+      if (twin < i && (ports[i].kind != PortKind::input || ports[twin].kind != PortKind::input)) {
+        reject("'{}' and '{}' are bound to one buffer, which only inputs may share",
+               ports[twin].name, ports[i].name);
+      }
+      memory.push_back(block);
+    }
+    instance->bind(memory);
+    is_bound = true;
+  }
+
+  template <typename Action>
+  void execute(const Action& action) {
+    if (!is_bound) bind_instance();
+    try {
+      action(*instance);
+    } catch (const IndexFault& fault) {
+      reject("an index or length is out of range in step {} ({}){}", fault.step,
+             compile::summarise(executable->program.steps[fault.step]), operand_names(fault.step));
+    }
+  }
+
+  std::string operand_names(int step) const {
+    const compile::Program& program = executable->program;
+    std::string names;
+    const auto note = [&](const compile::View& view) {
+      const compile::Storage& storage = program.storages[view.storage];
+      if (storage.name.empty()) return;
+      names += fmt::format("{}{} {}", names.empty() ? ", which uses " : ", ", storage.name,
+                           to_string(storage.type.shape));
+    };
+    compile::for_each_read(program.steps[step], note);
+    compile::for_each_write(program.steps[step], note);
+    return names;
+  }
+};
+
+namespace {
+
+void require_type(const Port& port, const TensorType& given) {
+  if (given != port.type) {
+    reject("'{}' is a {}, not a {}", port.name, to_string(port.type), to_string(given));
+  }
+}
+
+void require_elements(const Port& port, DType dtype, std::size_t bytes) {
+  if (dtype != port.type.dtype || bytes != port.type.bytes()) {
+    reject("'{}' is a {}, not {} values of {}", port.name, to_string(port.type),
+           bytes / size_of(dtype), to_string(dtype));
+  }
+}
+
+}  // namespace
+
+Context::Context(const Executable& executable) : state_(std::make_unique<runtime::ContextState>()) {
+  state_->executable = executable.state_;
+  state_->instance = executable.state_->module->instantiate();
+  state_->buffers.resize(executable.ports().size());
+}
+
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+void Context::bind(std::string_view name, Buffer buffer) {
+  const runtime::Memory* memory = &buffer.memory();
+  require_type(state_->port(name), buffer.type());
+  const std::string& device = state_->executable->device.info().name;
+  if (buffer.device_ != device) {
+    reject("'{}' needs a buffer on {}, not on {}", name, device, buffer.device_);
+  }
+  Buffer& bound = state_->buffers[state_->find(name)];
+  if (bound.memory_.get() != memory) state_->is_bound = false;
+  bound = std::move(buffer);
+}
+
+const Buffer& Context::buffer(std::string_view name) { return state_->buffer(state_->find(name)); }
+
+void Context::set(std::string_view name, const Array& values) {
+  require_type(state_->port(name), values.type());
+  set_bytes(name, values.dtype(), values.bytes());
+}
+
+void Context::set_bytes(std::string_view name, DType dtype, std::span<const std::byte> bytes) {
+  const Port& port = state_->port(name);
+  if (port.kind == PortKind::output) reject("'{}' is an output, and cannot be set", name);
+  require_elements(port, dtype, bytes.size());
+  state_->instance->stage(buffer(name).memory(), bytes);
+}
+
+void Context::run() {
+  state_->execute([](runtime::Instance& instance) { instance.run(); });
+}
+
+Array Context::read(std::string_view name) {
+  const TensorType& type = state_->port(name).type;
+  Array values(type.dtype, type.shape);
+  read_bytes(name, type.dtype, values.mutable_bytes());
+  return values;
+}
+
+void Context::read_bytes(std::string_view name, DType dtype, std::span<std::byte> bytes) {
+  require_elements(state_->port(name), dtype, bytes.size());
+  state_->instance->fetch(buffer(name).memory(), bytes);
+}
+
+std::vector<KernelProfile> Context::profile(int runs) {
+  if (runs < 1) reject("a profile needs at least one run, not {}", runs);
+  const runtime::ExecutableState& executable = *state_->executable;
+  const std::vector<compile::Kernel>& steps = executable.program.steps;
+  std::vector<std::vector<double>> times(runs, std::vector<double>(steps.size()));
+  for (std::vector<double>& run : times) {
+    state_->execute([&](runtime::Instance& instance) { instance.run_timed(run); });
+  }
+  std::vector<KernelProfile> profile;
+  std::vector<double> of_step(runs);
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    std::ranges::transform(times, of_step.begin(), [&](const auto& run) { return run[step]; });
+    std::ranges::sort(of_step);
+    const compile::Cost cost = compile::cost_of(steps[step]);
+    profile.push_back(
+        {compile::summarise(steps[step]),
+         executable.device.state().backend->implementation(steps[step], executable.program),
+         of_step[runs / 2], cost.flops, cost.bytes});
+  }
+  return profile;
+}
+
+}  // namespace warploom

@@ -1,0 +1,95 @@
+#include "warploom/device.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/fail.h"
+#include "runtime/device_state.h"
+#include "runtime/plugins.h"
+
+namespace warploom {
+namespace {
+
+using namespace runtime;
+
+std::vector<DeviceInfo> devices_of(std::string_view plugin) {
+  try {
+    return load_plugin(plugin).list_devices();
+  } catch (const Error& error) {
+    return {{.name = std::string(plugin), .description = error.what(), .available = false}};
+  }
+}
+
+std::string best_device() {
+  for (const std::string_view plugin : plugin_names) {
+    for (const DeviceInfo& device : devices_of(plugin)) {
+      if (device.available) return device.name;
+    }
+  }
+  return "cpu";
+}
+
+std::unique_ptr<Backend> open_backend(std::string_view name, const DeviceOptions& options) {
+  if (options.threads < 0)
+    reject("the number of threads is {}; use 0 for automatic", options.threads);
+  if (name == "auto") return open_backend(best_device(), options);
+  if (name == "cpu") return open_cpu_backend(options);
+
+  const std::string_view plugin = name.substr(0, name.find(':'));
+  const std::string_view digits = plugin == name ? "0" : name.substr(plugin.size() + 1);
+  int index = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), index);
+  if (std::ranges::find(plugin_names, plugin) == plugin_names.end() || error != std::errc() ||
+      end != digits.data() + digits.size() || index < 0) {
+    reject("unknown device '{}'; use auto, cpu or cuda[:N]", name);
+  }
+  try {
+    return load_plugin(plugin).open(index);
+  } catch (const Error& cause) {
+    fail(cause.kind(), "device '{}' is not available: {}", name, cause.what());
+  }
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> list_devices() {
+  std::vector<DeviceInfo> devices{open_cpu_backend({})->info()};
+  for (const std::string_view plugin : plugin_names) {
+    std::ranges::move(devices_of(plugin), std::back_inserter(devices));
+  }
+  return devices;
+}
+
+Device::Device(std::string_view name, const DeviceOptions& options)
+    : state_(std::make_shared<DeviceState>(open_backend(name, options), options)) {}
+
+const DeviceInfo& Device::info() const { return state_->backend->info(); }
+
+Buffer::Buffer(const Device& device, TensorType type)
+    : type_(std::move(type)),
+      device_(device.info().name),
+      memory_(device.state().backend->allocate(type_.bytes())) {}
+
+Buffer::Buffer(const Device& device, const Array& contents) : Buffer(device, contents.type()) {
+  write(contents);
+}
+
+void Buffer::write(const Array& contents) {
+  if (contents.type() != type_) {
+    reject("cannot write a {} array to a {} buffer", to_string(contents.type()), to_string(type_));
+  }
+  memory().write(contents.bytes());
+}
+
+Array Buffer::read() const {
+  Array contents(type_.dtype, type_.shape);
+  memory().read(contents.mutable_bytes());
+  return contents;
+}
+
+Memory& Buffer::memory() const {
+  if (!memory_) reject("the buffer is empty: it was default-constructed or moved from");
+  return *memory_;
+}
+
+}  // namespace warploom

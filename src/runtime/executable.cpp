@@ -1,0 +1,87 @@
+#include "warploom/executable.h"
+
+#include <set>
+
+#include "compile/pipeline.h"
+#include "compile/report.h"
+#include "ir/primitives.h"
+#include "ir/printer.h"
+#include "ir/verifier.h"
+#include "runtime/device_state.h"
+#include "runtime/executable_state.h"
+
+namespace warploom {
+namespace {
+
+Listing listing_at(CompileStage stage, const Graph& graph, const CompileOptions& options,
+                   const compile::Target& target) {
+  if (stage == CompileStage::hir) return ir::listing_of(graph);
+  if (stage == CompileStage::mir) return ir::listing_of(compile::optimise(graph, options, target));
+  const compile::Program program = compile::compile_program(graph, options, target);
+  return stage == CompileStage::fused ? compile::list_steps(program, target)
+                                      : compile::list_storages(program);
+}
+
+}  // namespace
+
+DType operand_type(const Device& device, const CompileOptions& options) {
+  return compile::operand_type(options, *device.state().backend);
+}
+
+std::vector<Port> ports_of(const Graph& graph) {
+  std::vector<Port> ports;
+  for (const Tensor& value : ir::inputs_of(graph)) {
+    const ir::Input& port = *ir::op_of<ir::Input>(value);
+    ports.push_back({port.label, port.is_state ? PortKind::state : PortKind::input, port.type});
+  }
+  for (const auto& [name, tensor] : graph.outputs()) {
+    ports.push_back({name, PortKind::output, tensor.type()});
+  }
+  return ports;
+}
+
+Executable::Executable(const Graph& graph, const Device& device, const CompileOptions& options) {
+  runtime::DeviceState& opened = device.state();
+  auto state = std::make_shared<runtime::ExecutableState>(runtime::ExecutableState{
+      device, ports_of(graph), compile::compile_program(graph, options, *opened.backend)});
+  std::vector<runtime::Memory*> weights;
+  for (const compile::Storage& storage : state->program.storages) {
+    const bool is_weight = storage.kind == compile::StorageKind::weight;
+    state->weights.push_back(is_weight ? opened.weights.get(storage) : nullptr);
+    weights.push_back(state->weights.back().get());
+  }
+  state->module = opened.backend->load(state->program, weights);
+  state_ = std::move(state);
+}
+
+const Device& Executable::device() const { return state_->device; }
+
+const std::vector<Port>& Executable::ports() const { return state_->ports; }
+
+MemoryUse Executable::memory() const {
+  MemoryUse use{.scratch = state_->program.arena_bytes + state_->module->workspace_bytes()};
+  for (const auto& weight : std::set(state_->weights.begin(), state_->weights.end())) {
+    if (weight) use.weights += weight->size();
+  }
+  for (const Port& port : ports()) use.ports += port.type.bytes();
+  return use;
+}
+
+NamedArrays Executable::operator()(const NamedArrays& inputs) const {
+  Context context(*this);
+  for (const auto& [name, values] : inputs) context.set(name, values);
+  context.run();
+  NamedArrays results;
+  for (const Port& port : ports()) {
+    if (port.kind != PortKind::input) results.emplace(port.name, context.read(port.name));
+  }
+  return results;
+}
+
+std::string describe(const Graph& graph, const Device& device, const CompileOptions& options,
+                     CompileStage stage, DescriptionFormat format) {
+  const Listing listing = listing_at(stage, graph, options, *device.state().backend);
+  return format == DescriptionFormat::svg ? to_svg(listing) : to_text(listing);
+}
+
+}  // namespace warploom

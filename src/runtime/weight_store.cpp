@@ -1,0 +1,80 @@
+#include "runtime/weight_store.h"
+
+#include "base/fail.h"
+#include "compile/pipeline.h"
+#include "ir/primitives.h"
+#include "ir/printer.h"
+#include "ir/rewrite.h"
+
+namespace warploom::runtime {
+namespace {
+
+/// Keys name arrays by address, so a prepared weight keeps its source alive.
+struct PreparedWeight {
+  Tensor source;
+  std::shared_ptr<Memory> memory;
+};
+
+std::string key_of(const compile::Storage& weight) {
+  const std::string work = ir::fingerprint(weight.source);
+  if (!weight.form.packed) return work;
+  return fmt::format("{} packed as {} in {}", work, to_string(weight.type), weight.form.parts);
+}
+
+void evict_arrays(const Tensor& source) {
+  for (const Tensor& value : ir::topological_order({source})) {
+    if (const auto* leaf = ir::op_of<ir::Constant>(value)) leaf->value.evict();
+  }
+}
+
+const Array& array_of(const compile::Storage& weight) {
+  return ir::op_of<ir::Constant>(weight.source)->value;
+}
+
+}  // namespace
+
+std::shared_ptr<Memory> WeightStore::get(const compile::Storage& weight) {
+  const std::scoped_lock lock(mutex_);
+  std::weak_ptr<Memory>& known = prepared_[key_of(weight)];
+  if (std::shared_ptr<Memory> memory = known.lock()) return memory;
+
+  const bool is_stored = ir::op_of<ir::Constant>(weight.source) != nullptr;
+  const Array values = is_stored ? array_of(weight) : compute(weight.source);
+  const auto prepared = std::make_shared<PreparedWeight>(PreparedWeight{
+      weight.source, backend_.load_weight(values.reshaped(weight.type.shape), weight.form)});
+  // Otherwise the mapped file and the prepared copy would both count towards the process's memory.
+  evict_arrays(weight.source);
+  std::shared_ptr<Memory> memory(prepared, prepared->memory.get());
+  known = memory;
+  return memory;
+}
+
+Array WeightStore::compute(const Tensor& source) {
+  if (!host_ && backend_.info().name != "cpu") host_ = open_cpu_backend(options_);
+  Backend& host = host_ ? *host_ : backend_;
+
+  const compile::Program program = compile::compile_weight(source, host);
+  std::vector<std::shared_ptr<Memory>> operands;
+  std::vector<Memory*> by_storage(program.storages.size());
+  for (std::size_t id = 0; id < program.storages.size(); ++id) {
+    const compile::Storage& storage = program.storages[id];
+    if (storage.kind != compile::StorageKind::weight) continue;
+    operands.push_back(
+        host.load_weight(array_of(storage).reshaped(storage.type.shape), storage.form));
+    by_storage[id] = operands.back().get();
+  }
+  const std::shared_ptr<Memory> output = host.allocate(source.type().bytes());
+  const std::unique_ptr<Module> module = host.load(program, by_storage);
+  const std::unique_ptr<Instance> instance = module->instantiate();
+  instance->bind(std::vector{output.get()});
+  try {
+    instance->run();
+  } catch (const IndexFault&) {
+    reject("an index is out of range in the weight {}", ir::summarise(source));
+  }
+  Array values(source.dtype(), source.shape());
+  output->read(values.mutable_bytes());
+  return values;
+}
+
+}  // namespace warploom::runtime

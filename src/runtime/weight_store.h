@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "runtime/backend.h"
+
+namespace warploom::runtime {
+
+/// A device's prepared weights. Executables that need the same work on the same arrays get the same
+/// memory, which is freed with the last of them. Thread-safe.
+class WeightStore {
+ public:
+  WeightStore(Backend& backend, const DeviceOptions& options)
+      : backend_(backend), options_(options) {}
+
+  std::shared_ptr<Memory> get(const compile::Storage& weight);
+
+ private:
+  /// Does a weight's hoisted work, on the CPU.
+  Array compute(const Tensor& source);
+
+  Backend& backend_;
+  DeviceOptions options_;
+  std::unique_ptr<Backend> host_;  ///< Opened on first use, unless `backend_` is the CPU.
+
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Memory>> prepared_;
+};
+
+}  // namespace warploom::runtime
