@@ -1,0 +1,133 @@
+#pragma once
+
+// Blocks. Each binds its weights by name in its constructor, under the names that PyTorch gives
+// them, and is then a function on tensors.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "warploom/flow.h"
+#include "warploom/ops.h"
+#include "warploom/weights.h"
+
+namespace warploom {
+
+using Activation = Tensor (*)(const Tensor&);
+
+/// By its name in a transformers config, such as "gelu", "gelu_new" or "silu".
+Activation activation_named(std::string_view name);
+
+/// "weight" [out, in] and, if there is one, "bias".
+struct Linear {
+  explicit Linear(const Weights& w) : weight(w.tensor("weight")), bias(w.optional_tensor("bias")) {}
+  Tensor operator()(const Tensor& x) const { return linear(x, weight, bias); }
+
+  Tensor weight, bias;
+};
+
+/// "weight" [out, in / groups, kernel...] and, if there is one, "bias".
+struct Conv {
+  explicit Conv(const Weights& w, ConvOptions options = {})
+      : weight(w.tensor("weight")), bias(w.optional_tensor("bias")), options(std::move(options)) {}
+  Tensor operator()(const Tensor& x) const { return conv(x, weight, bias, options); }
+
+  Tensor weight, bias;
+  ConvOptions options;
+};
+
+/// "weight" [count, width].
+struct Embedding {
+  explicit Embedding(const Weights& w) : table(w.tensor("weight")) {}
+  Tensor operator()(const Tensor& ids) const { return gather(table, ids); }
+
+  Tensor table;
+};
+
+/// "weight" and, if there is one, "bias".
+struct LayerNorm {
+  explicit LayerNorm(const Weights& w, double epsilon = 1e-5)
+      : gain(w.tensor("weight")), bias(w.optional_tensor("bias")), epsilon(epsilon) {}
+  Tensor operator()(const Tensor& x) const { return layer_norm(x, gain, bias, epsilon); }
+
+  Tensor gain, bias;
+  double epsilon;
+};
+
+struct RmsNorm {
+  RmsNorm(const Weights& w, double epsilon) : gain(w.tensor("weight")), epsilon(epsilon) {}
+  Tensor operator()(const Tensor& x) const { return rms_norm(x, gain, epsilon); }
+
+  Tensor gain;
+  double epsilon;
+};
+
+struct Mlp {
+  Mlp(const Weights& w, Activation activation, std::string_view up_name = "fc1",
+      std::string_view down_name = "fc2")
+      : up(w / up_name), down(w / down_name), activation(activation) {}
+  Tensor operator()(const Tensor& x) const { return down(activation(up(x))); }
+
+  Linear up, down;
+  Activation activation;
+};
+
+struct GatedMlp {
+  GatedMlp(const Weights& w, Activation activation, std::string_view gate_name = "gate_proj",
+           std::string_view up_name = "up_proj", std::string_view down_name = "down_proj")
+      : gate(w / gate_name), up(w / up_name), down(w / down_name), activation(activation) {}
+  Tensor operator()(const Tensor& x) const { return down(activation(gate(x)) * up(x)); }
+
+  Linear gate, up, down;
+  Activation activation;
+};
+
+/// [batch, tokens, heads * d] to [batch, heads, tokens, d], and back.
+Tensor split_heads(const Tensor& x, std::int64_t heads);
+Tensor merge_heads(const Tensor& x);
+
+/// Rotary position embedding of [batch, heads, tokens, d].
+struct Rotary {
+  /// From tables that broadcast to [batch, heads, tokens, rotated features / 2].
+  Rotary(Tensor cos, Tensor sin, RopePairs pairs = RopePairs::half_split)
+      : cos(std::move(cos)), sin(std::move(sin)), pairs(pairs) {}
+
+  /// For integer positions [batch, tokens]. Pair i of the first `features` turns by
+  /// position * base^(-2i / features).
+  static Rotary at(const Tensor& positions, std::int64_t features, double base = 10000,
+                   RopePairs pairs = RopePairs::half_split);
+
+  Tensor operator()(const Tensor& x) const { return rope(x, cos, sin, pairs); }
+
+  Tensor cos, sin;
+  RopePairs pairs;
+};
+
+struct KeysValues {
+  Tensor keys, values;
+};
+
+/// One layer's keys and values, kept between runs. It must not outlive its flow.
+class KvCache {
+ public:
+  /// Keeps nothing: `append` returns its arguments. One block so serves with and without a cache.
+  KvCache() = default;
+
+  /// Declares the states "NAME.key" and "NAME.value", of `type` [slots, heads, capacity, d].
+  /// `starts` and `slots` say where each row is appended; see cache_write.
+  KvCache(Flow& flow, const std::string& name, const TensorType& type, Tensor starts,
+          Tensor slots = {});
+
+  /// Writes [batch, heads, tokens, d] in place, and returns the whole cache.
+  KeysValues append(const Tensor& keys, const Tensor& values);
+
+  const KeysValues& contents() const { return contents_; }
+
+ private:
+  Flow* flow_ = nullptr;
+  KeysValues contents_;
+  Tensor starts_, slots_;
+};
+
+}  // namespace warploom

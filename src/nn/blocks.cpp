@@ -1,0 +1,83 @@
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "base/fail.h"
+#include "warploom/nn.h"
+
+namespace warploom {
+
+Activation activation_named(std::string_view name) {
+  static constexpr auto activations = std::to_array<std::pair<std::string_view, Activation>>({
+      {"gelu", gelu},
+      {"gelu_accurate", gelu_tanh},
+      {"gelu_fast", gelu_tanh},
+      {"gelu_new", gelu_tanh},
+      {"gelu_python", gelu},
+      {"gelu_pytorch_tanh", gelu_tanh},
+      {"leaky_relu", [](const Tensor& x) { return maximum(x, x * 0.01); }},
+      {"linear", [](const Tensor& x) { return x; }},
+      {"quick_gelu", [](const Tensor& x) { return x * sigmoid(x * 1.702); }},
+      {"relu", relu},
+      {"relu2", [](const Tensor& x) { return relu(x) * relu(x); }},
+      {"relu6", [](const Tensor& x) { return minimum(relu(x), 6); }},
+      {"sigmoid", sigmoid},
+      {"silu", silu},
+      {"swish", silu},
+      {"tanh", tanh},
+  });
+  std::string known;
+  for (const auto& [candidate, activation] : activations) {
+    if (candidate == name) return activation;
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", candidate);
+  }
+  fail(ErrorKind::unsupported, "the activation '{}' is not one of: {}", name, known);
+}
+
+Tensor split_heads(const Tensor& x, std::int64_t heads) {
+  if (x.rank() != 3 || heads < 1 || x.size(2) % heads != 0) {
+    reject("split_heads: needs [batch, tokens, a multiple of {} heads], not {}", heads,
+           to_string(x.shape()));
+  }
+  return swap_axes(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), 1, 2);
+}
+
+Tensor merge_heads(const Tensor& x) {
+  if (x.rank() != 4) {
+    reject("merge_heads: needs [batch, heads, tokens, features], not {}", to_string(x.shape()));
+  }
+  return reshape(swap_axes(x, 1, 2), {x.size(0), x.size(2), x.size(1) * x.size(3)});
+}
+
+Rotary Rotary::at(const Tensor& positions, std::int64_t features, double base, RopePairs pairs) {
+  if (positions.rank() != 2 || features < 2 || features % 2 != 0) {
+    reject("Rotary: needs positions [batch, tokens] and an even feature count, not {} and {}",
+           to_string(positions.shape()), features);
+  }
+  std::vector<float> frequencies;
+  for (std::int64_t i = 0; i < features; i += 2) {
+    const double exponent = static_cast<double>(i) / static_cast<double>(features);
+    frequencies.push_back(static_cast<float>(std::pow(base, -exponent)));
+  }
+  const Tensor steps = reshape(positions, {positions.size(0), 1, positions.size(1), 1});
+  const Tensor angles = cast(steps, DType::f32) * constant(Array({features / 2}, frequencies));
+  return {warploom::cos(angles), warploom::sin(angles), pairs};
+}
+
+KvCache::KvCache(Flow& flow, const std::string& name, const TensorType& type, Tensor starts,
+                 Tensor slots)
+    : flow_(&flow),
+      contents_{flow.state(name + ".key", type.dtype, type.shape),
+                flow.state(name + ".value", type.dtype, type.shape)},
+      starts_(std::move(starts)),
+      slots_(std::move(slots)) {}
+
+KeysValues KvCache::append(const Tensor& keys, const Tensor& values) {
+  if (flow_ == nullptr) return {keys, values};
+  contents_ = {cache_write(contents_.keys, keys, starts_, slots_),
+               cache_write(contents_.values, values, starts_, slots_)};
+  flow_->update(contents_.keys).update(contents_.values);
+  return contents_;
+}
+
+}  // namespace warploom
