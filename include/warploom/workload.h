@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "warploom/executable.h"
+
+namespace warploom {
+
+/// One stage of a model's pipeline on made-up input, ready to be timed. A model lists its workloads
+/// in order, and each needs those before it to have run.
+struct Workload {
+  std::string name;
+
+  /// Does the work as the pipeline does it, and waits for the result. The first call compiles.
+  std::function<void()> run;
+
+  /// Times the kernels of the last `run`; see Context::profile. Empty for work on the host.
+  std::function<std::vector<KernelProfile>(int runs)> profile;
+
+  /// To be called, untimed, before each `run`. May be empty.
+  std::function<void()> prepare;
+
+  /// How many calls it takes to see the typical range of costs.
+  int calls_per_round = 1;
+};
+
+}  // namespace warploom

@@ -1,0 +1,92 @@
+#include "base/fail.h"
+#include "warploom/nn.h"
+#include "warploom/whisper.h"
+
+namespace warploom {
+namespace {
+
+using Shapes = std::map<std::string, Shape>;
+
+// The fallbacks are those of transformers, whose older versions left defaults out of the file.
+std::int64_t read_size(const Config& config, const std::string& key, std::int64_t fallback,
+                       std::int64_t largest = 1 << 24) {
+  const std::int64_t size = config.integer(key, fallback);
+  if (size < 1 || size > largest) {
+    fail(ErrorKind::bad_data, "{}: '{}' is {}, and must be from 1 to {}", config.origin(), key,
+         size, largest);
+  }
+  return size;
+}
+
+WhisperConfig::Stack read_stack(const Config& config, const std::string& name, std::int64_t width,
+                                std::int64_t positions) {
+  const std::int64_t heads = read_size(config, name + "_attention_heads", 6);
+  if (width % heads != 0) {
+    fail(ErrorKind::bad_data, "{}: 'd_model' is {}, which {} {} heads do not divide",
+         config.origin(), width, heads, name);
+  }
+  return {.layers = read_size(config, name + "_layers", 4, 1024),
+          .heads = heads,
+          .mlp_width = read_size(config, name + "_ffn_dim", 1536),
+          .positions = positions};
+}
+
+void add_affine(Shapes& shapes, const std::string& scope, Shape weight) {
+  shapes[scope + ".bias"] = {weight.front()};
+  shapes[scope + ".weight"] = std::move(weight);
+}
+
+void add_stack(Shapes& shapes, const std::string& scope, const WhisperConfig::Stack& stack,
+               std::int64_t width, std::initializer_list<const char*> attentions) {
+  shapes[scope + ".embed_positions.weight"] = {stack.positions, width};
+  add_affine(shapes, scope + ".layer_norm", {width});
+  for (std::int64_t index = 0; index < stack.layers; ++index) {
+    const std::string layer = fmt::format("{}.layers.{}.", scope, index);
+    for (const char* name : attentions) {
+      const std::string attention = layer + name;
+      shapes[attention + ".k_proj.weight"] = {width, width};
+      add_affine(shapes, attention + ".q_proj", {width, width});
+      add_affine(shapes, attention + ".v_proj", {width, width});
+      add_affine(shapes, attention + ".out_proj", {width, width});
+      add_affine(shapes, attention + "_layer_norm", {width});
+    }
+    add_affine(shapes, layer + "fc1", {stack.mlp_width, width});
+    add_affine(shapes, layer + "fc2", {width, stack.mlp_width});
+    add_affine(shapes, layer + "final_layer_norm", {width});
+  }
+}
+
+}  // namespace
+
+// "scale_embedding" is not read: transformers computes the scale and never applies it.
+WhisperConfig::WhisperConfig(const Config& config) {
+  const std::string type = config.string("model_type", "");
+  if (type != "whisper") {
+    fail(ErrorKind::bad_data,
+         "{} does not describe a Whisper model: its model_type is {}. Use a checkpoint in the "
+         "layout of transformers, such as {}",
+         config.origin(), type.empty() ? "missing" : fmt::format("'{}'", type),
+         Whisper::default_model);
+  }
+  width = read_size(config, "d_model", 384);
+  mel_bins = read_size(config, "num_mel_bins", 80);
+  vocabulary = read_size(config, "vocab_size", 51865);
+  encoder = read_stack(config, "encoder", width, read_size(config, "max_source_positions", 1500));
+  decoder = read_stack(config, "decoder", width, read_size(config, "max_target_positions", 448));
+  activation = config.string("activation_function", "gelu");
+  tied_embeddings = config.boolean("tie_word_embeddings", true);
+  activation_named(activation);  // Refuses an unknown one before any weight is fetched.
+}
+
+Shapes WhisperConfig::weight_shapes() const {
+  Shapes shapes;
+  add_affine(shapes, "model.encoder.conv1", {width, mel_bins, 3});
+  add_affine(shapes, "model.encoder.conv2", {width, width, 3});
+  add_stack(shapes, "model.encoder", encoder, width, {"self_attn"});
+  add_stack(shapes, "model.decoder", decoder, width, {"self_attn", "encoder_attn"});
+  shapes["model.decoder.embed_tokens.weight"] = {vocabulary, width};
+  if (!tied_embeddings) shapes["proj_out.weight"] = {vocabulary, width};
+  return shapes;
+}
+
+}  // namespace warploom

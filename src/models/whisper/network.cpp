@@ -1,0 +1,221 @@
+#include "base/fail.h"
+#include "models/whisper/scopes.h"
+#include "warploom/nn.h"
+#include "warploom/whisper.h"
+
+namespace warploom {
+namespace {
+
+struct Attention {
+  Attention(const Weights& w, std::int64_t heads)
+      : heads(heads), q(w / "q_proj"), k(w / "k_proj"), v(w / "v_proj"), out(w / "out_proj") {}
+
+  KeysValues project(const Tensor& source, KvCache cache = {}) const {
+    return cache.append(split_heads(k(source), heads), split_heads(v(source), heads));
+  }
+
+  Tensor operator()(const Tensor& x, const KeysValues& memory,
+                    const AttentionOptions& options = {}) const {
+    const Tensor queries = split_heads(q(x), heads);
+    return out(merge_heads(attention(queries, memory.keys, memory.values, options)));
+  }
+
+  std::int64_t heads;
+  Linear q, k, v, out;
+};
+
+struct EncoderLayer {
+  EncoderLayer(const Weights& w, const WhisperConfig& c)
+      : self_norm(w / "self_attn_layer_norm"),
+        mlp_norm(w / "final_layer_norm"),
+        self(w / "self_attn", c.encoder.heads),
+        mlp(w, activation_named(c.activation)) {}
+
+  Tensor operator()(Tensor x) const {
+    const Tensor h = self_norm(x);
+    x = x + self(h, self.project(h));
+    return x + mlp(mlp_norm(x));
+  }
+
+  LayerNorm self_norm, mlp_norm;
+  Attention self;
+  Mlp mlp;
+};
+
+/// What one decoder layer attends to. Without caches, that is only what this run is given.
+struct Memory {
+  KvCache text;
+  KvCache audio;
+  Tensor encoded;  ///< Absent if `audio` has been filled already.
+  AttentionOptions text_options{.mask = Mask::causal};
+  AttentionOptions audio_options;
+};
+
+struct DecoderLayer {
+  DecoderLayer(const Weights& w, const WhisperConfig& c)
+      : self_norm(w / "self_attn_layer_norm"),
+        cross_norm(w / "encoder_attn_layer_norm"),
+        mlp_norm(w / "final_layer_norm"),
+        self(w / "self_attn", c.decoder.heads),
+        cross(w / "encoder_attn", c.decoder.heads),
+        mlp(w, activation_named(c.activation)) {}
+
+  Tensor operator()(Tensor x, const Memory& m) const {
+    const Tensor h = self_norm(x);
+    x = x + self(h, self.project(h, m.text), m.text_options);
+    const KeysValues audio = m.encoded ? cross.project(m.encoded, m.audio) : m.audio.contents();
+    x = x + cross(cross_norm(x), audio, m.audio_options);
+    return x + mlp(mlp_norm(x));
+  }
+
+  LayerNorm self_norm, cross_norm, mlp_norm;
+  Attention self, cross;
+  Mlp mlp;
+};
+
+/// From mel features [batch, bins, frames] to [batch, frames / 2, width].
+void encode(Flow& flow, const WhisperConfig& c) {
+  const Embedding positions(flow.weights() / "embed_positions");
+  flow.block<Conv>("conv1", ConvOptions{.padding = {1}})
+      .then(gelu)
+      .block<Conv>("conv2", ConvOptions{.stride = {2}, .padding = {1}})
+      .then(gelu)
+      .then([&](const Tensor& x) {
+        return swap_axes(x, 1, 2) + slice(positions.table, 0, 0, x.size(2));
+      })
+      .repeat("layers", c.encoder.layers,
+              [&](Flow& f, std::int64_t) { f.then(EncoderLayer(f.weights(), c)); })
+      .block<LayerNorm>("layer_norm");
+}
+
+/// From embedded tokens to the last hidden states. The flow may name "logit_indices" to keep.
+void decode(Flow& flow, const WhisperConfig& c, const Tensor& positions,
+            const std::function<Memory(std::int64_t)>& memory_of_layer) {
+  flow.from(flow.value() + Embedding(flow.weights() / "embed_positions")(positions))
+      .repeat("layers", c.decoder.layers, [&](Flow& f, std::int64_t layer) {
+        f.from(DecoderLayer(f.weights(), c)(f.value(), memory_of_layer(layer)));
+      });
+  if (const Tensor wanted = flow.find("logit_indices")) {
+    flow.from(take_along(flow.value(), unsqueeze(wanted, -1), 1));
+  }
+  flow.block<LayerNorm>("layer_norm");
+}
+
+TensorType cache_type(const WhisperConfig& c, DType dtype, std::int64_t slots,
+                      std::int64_t length) {
+  return {dtype, {slots, c.decoder.heads, length, c.width / c.decoder.heads}};
+}
+
+KvCache self_cache(Flow& flow, const WhisperConfig& c, const WhisperCaches& caches,
+                   std::int64_t layer) {
+  return {flow, fmt::format("self.{}", layer),
+          cache_type(c, caches.dtype, caches.slots, caches.capacity), flow.get("cache_lengths"),
+          flow.get("slots")};
+}
+
+KvCache cross_cache(Flow& flow, const WhisperConfig& c, const WhisperCaches& caches,
+                    std::int64_t layer) {
+  const Tensor slots = flow.get("cross_slots");
+  return {flow, fmt::format("cross.{}", layer),
+          cache_type(c, caches.dtype, caches.cross_slots, caches.frames),
+          full(slots.shape(), 0, DType::i32), slots};
+}
+
+void declare_cached_inputs(Flow& flow, std::int64_t batch, const WhisperConfig& c,
+                           const WhisperCaches& caches, const WhisperInputs& optional) {
+  for (const char* name : {"positions", "cache_lengths", "slots", "cross_slots"}) {
+    flow.input(name, DType::i32, {batch});
+  }
+  if (optional.encoder_hidden_states) {
+    flow.input("encoder_hidden_states", DType::f32, {batch, caches.frames, c.width});
+  }
+  if (optional.key_mask) flow.input("key_mask", DType::boolean, {batch, caches.capacity});
+  if (optional.key_slots) flow.input("key_slots", DType::i32, {batch, caches.capacity});
+  if (optional.logit_indices != 0) {
+    flow.input("logit_indices", DType::i32, {batch, optional.logit_indices});
+  }
+}
+
+void check_count(std::string_view what, std::int64_t count, std::int64_t largest) {
+  if (count < 1 || count > largest) {
+    reject("this Whisper model takes 1 to {} {}, not {}", largest, what, count);
+  }
+}
+
+}  // namespace
+
+WhisperNetwork::WhisperNetwork(WhisperConfig config, const Weights& weights)
+    : config_(std::move(config)) {
+  const whisper::Scopes scopes = whisper::find_scopes(config_, weights);
+  body_ = scopes.body;
+  embedding_ = scopes.embedding;
+  projection_ = scopes.projection;
+}
+
+Graph WhisperNetwork::encoder(std::int64_t batch, std::int64_t mel_frames) const {
+  check_count("mel frames", mel_frames, config_.mel_frames());
+  Flow flow(body_ / "encoder");
+  flow.from(flow.input("input_features", DType::f32, {batch, config_.mel_bins, mel_frames}))
+      .stage("encoder", [&](Flow& f) { encode(f, config_); })
+      .output("last_hidden_state");
+  return flow.graph();
+}
+
+Graph WhisperNetwork::decoder(std::int64_t batch, std::int64_t tokens, std::int64_t frames) const {
+  check_count("tokens", tokens, config_.decoder.positions);
+  Flow flow(body_ / "decoder");
+  flow.from(flow.input("input_ids", DType::i32, {batch, tokens}));
+  const Tensor encoded =
+      flow.input("encoder_hidden_states", DType::f32, {batch, frames, config_.width});
+  const auto memory = [&](std::int64_t) { return Memory{.encoded = encoded}; };
+  flow.then(Embedding(embedding_))
+      .stage("decoder", [&](Flow& f) { decode(f, config_, arange(tokens), memory); })
+      .then(Linear(projection_))
+      .output("logits");
+  return flow.graph();
+}
+
+Graph WhisperNetwork::cross_kv(std::int64_t batch, const WhisperCaches& caches) const {
+  Flow flow(body_ / "decoder");
+  flow.from(flow.input("encoder_hidden_states", DType::f32, {batch, caches.frames, config_.width}));
+  flow.input("cross_slots", DType::i32, {batch});
+  flow.repeat("layers", config_.decoder.layers, [&](Flow& f, std::int64_t layer) {
+    const Attention cross(f.weights() / "encoder_attn", config_.decoder.heads);
+    cross.project(f.value(), cross_cache(f, config_, caches, layer));
+  });
+  return flow.graph();
+}
+
+Graph WhisperNetwork::prefill(std::int64_t batch, std::int64_t tokens, const WhisperCaches& caches,
+                              const WhisperInputs& inputs) const {
+  check_count("tokens", tokens, config_.decoder.positions);
+  Flow flow(body_ / "decoder");
+  flow.from(flow.input("input_ids", DType::i32, {batch, tokens}));
+  declare_cached_inputs(flow, batch, config_, caches, inputs);
+
+  const Tensor positions = unsqueeze(flow.get("positions"), 1) + arange(tokens);
+  const AttentionOptions text{
+      .mask = Mask::causal,
+      .key_lengths = flow.get("cache_lengths") + static_cast<double>(tokens),
+      .key_mask = flow.find("key_mask"),
+      .slots = flow.get(inputs.key_slots ? "key_slots" : "slots")};
+  const auto memory = [&](std::int64_t layer) {
+    return Memory{.text = self_cache(flow, config_, caches, layer),
+                  .audio = cross_cache(flow, config_, caches, layer),
+                  .encoded = flow.find("encoder_hidden_states"),
+                  .text_options = text,
+                  .audio_options = {.slots = flow.get("cross_slots")}};
+  };
+  flow.then(Embedding(embedding_))
+      .stage("decoder", [&](Flow& f) { decode(f, config_, positions, memory); })
+      .then(Linear(projection_))
+      .output("logits");
+  return flow.graph();
+}
+
+Graph WhisperNetwork::step(std::int64_t batch, const WhisperCaches& caches,
+                           const WhisperInputs& inputs) const {
+  return prefill(batch, 1, caches, inputs);
+}
+
+}  // namespace warploom

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "warploom/whisper.h"
+
+namespace warploom::whisper {
+
+/// Where a checkpoint keeps the parts of the model.
+struct Scopes {
+  Weights body;  ///< Holds "encoder" and "decoder".
+  Weights embedding;
+  Weights projection;
+};
+
+/// Throws unless the weights are all there, with the shapes that `config` implies.
+Scopes find_scopes(const WhisperConfig& config, const Weights& weights);
+
+}  // namespace warploom::whisper
