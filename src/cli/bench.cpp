@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <chrono>
+
+#include "base/files.h"
+#include "cli/bench_report.h"
+#include "cli/models.h"
+
+namespace warploom::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+double time_call(const Workload& workload) {
+  if (workload.prepare) workload.prepare();
+  const Clock::time_point start = Clock::now();
+  workload.run();
+  return milliseconds_since(start);
+}
+
+StageTimes time_stage(const Workload& workload, const BenchArguments& arguments) {
+  StageTimes stage{.name = workload.name, .first = time_call(workload)};
+  std::vector<double> times(static_cast<std::size_t>(arguments.runs) * workload.calls_per_round);
+  for (double& time : times) time = time_call(workload);
+  std::ranges::sort(times);
+  stage.median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  stage.fastest = times.front();
+  stage.calls = times.size();
+
+  if (arguments.kernels && workload.profile) {
+    // The kernels are timed halfway through a round, where their cost is typical.
+    for (int call = 0; call < workload.calls_per_round / 2; ++call) time_call(workload);
+    stage.kernels = workload.profile(arguments.runs);
+  }
+  return stage;
+}
+
+}  // namespace
+
+int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console) {
+  const Device device = open_device(common, console);
+  const Precision precision = parse_precision(common.precision);
+  const Clock::time_point start = Clock::now();
+  const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
+  BenchReport report{
+      .model = common.model,
+      .device = device.info(),
+      .precision = std::string(to_string(operand_type(device, {.precision = precision}))),
+      .batch = arguments.batch,
+      .beam_size = arguments.beam_size,
+      .load = milliseconds_since(start)};
+
+  const auto workloads = kind_of(model.config).workloads(model, device, precision, arguments);
+  for (const Workload& workload : workloads) {
+    console.reporter().progress({"timing", static_cast<double>(report.stages.size()),
+                                 static_cast<double>(workloads.size()), "stages"});
+    report.stages.push_back(time_stage(workload, arguments));
+  }
+  console.result(arguments.format == "json" ? format_json(report) : format_text(report));
+  if (!arguments.trace.empty()) write_file(arguments.trace, format_trace(report));
+  return exit_done;
+}
+
+}  // namespace warploom::cli

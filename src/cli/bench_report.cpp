@@ -1,0 +1,161 @@
+#include "cli/bench_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace warploom::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// The sums over a stage's kernels that do the same work in the same way.
+struct KernelGroup {
+  KernelProfile total;
+  int count = 0;
+  double share = 0;
+
+  double per_nanosecond(double amount) const {
+    return total.milliseconds > 0 ? amount / total.milliseconds / 1e6 : 0;
+  }
+  double gflops() const { return per_nanosecond(total.flops); }
+  double gbps() const { return per_nanosecond(total.bytes); }
+};
+
+double kernel_time(const StageTimes& stage) {
+  double sum = 0;
+  for (const KernelProfile& kernel : stage.kernels) sum += kernel.milliseconds;
+  return sum;
+}
+
+/// The slowest first.
+std::vector<KernelGroup> group_kernels(const StageTimes& stage) {
+  const double all = kernel_time(stage);
+  std::vector<KernelGroup> groups;
+  for (const KernelProfile& kernel : stage.kernels) {
+    auto group = std::ranges::find_if(groups, [&](const KernelGroup& other) {
+      return other.total.description == kernel.description &&
+             other.total.implementation == kernel.implementation;
+    });
+    if (group == groups.end()) {
+      group = groups.insert(group, {{kernel.description, kernel.implementation}});
+    }
+    ++group->count;
+    group->total.milliseconds += kernel.milliseconds;
+    group->total.flops += kernel.flops;
+    group->total.bytes += kernel.bytes;
+    group->share = all > 0 ? group->total.milliseconds / all : 0;
+  }
+  std::ranges::sort(groups, std::ranges::greater(), &KernelGroup::share);
+  return groups;
+}
+
+/// What a stage's first call takes beyond the work itself.
+double compile_time(const StageTimes& stage) { return std::max(0.0, stage.first - stage.median); }
+
+double compile_time(const BenchReport& report) {
+  double sum = 0;
+  for (const StageTimes& stage : report.stages) sum += compile_time(stage);
+  return sum;
+}
+
+std::string format_kernels(const StageTimes& stage) {
+  std::string text = fmt::format("\n{}: {} kernels, {:.3f} ms when each is timed alone\n",
+                                 stage.name, stage.kernels.size(), kernel_time(stage));
+  text += "  count         ms  share   GFLOP/s     GB/s  kernel\n";
+  for (const KernelGroup& group : group_kernels(stage)) {
+    text += fmt::format("{:>7} {:>10.3f} {:>5.1f}% {:>9.1f} {:>8.1f}  {} [{}]\n", group.count,
+                        group.total.milliseconds, 100 * group.share, group.gflops(), group.gbps(),
+                        group.total.description, group.total.implementation);
+  }
+  return text;
+}
+
+std::string dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+std::string format_text(const BenchReport& report) {
+  std::string text =
+      fmt::format("{} on {} ({}), {}, batch {}, beam size {}\n", report.model, report.device.name,
+                  report.device.description, report.precision, report.batch, report.beam_size);
+  text += fmt::format("load {:.1f} ms, compile {:.1f} ms\n\n", report.load, compile_time(report));
+  text += "stage       median ms     min ms  compile ms   calls\n";
+  for (const StageTimes& stage : report.stages) {
+    text += fmt::format("{:<10} {:>10.3f} {:>10.3f} {:>11.1f} {:>7}\n", stage.name, stage.median,
+                        stage.fastest, compile_time(stage), stage.calls);
+  }
+  for (const StageTimes& stage : report.stages) {
+    if (!stage.kernels.empty()) text += format_kernels(stage);
+  }
+  return text;
+}
+
+std::string format_json(const BenchReport& report) {
+  Json stages = Json::object();
+  for (const StageTimes& stage : report.stages) {
+    Json kernels = Json::array();
+    for (const KernelGroup& group : group_kernels(stage)) {
+      kernels.push_back({{"description", group.total.description},
+                         {"implementation", group.total.implementation},
+                         {"count", group.count},
+                         {"ms", group.total.milliseconds},
+                         {"share", group.share},
+                         {"gflops", group.gflops()},
+                         {"gbps", group.gbps()}});
+    }
+    stages[stage.name] = {{"median_ms", stage.median},
+                          {"min_ms", stage.fastest},
+                          {"compile_ms", compile_time(stage)},
+                          {"calls", stage.calls},
+                          {"kernels", kernels}};
+  }
+  return dump({{"model", report.model},
+               {"device", report.device.name},
+               {"device_description", report.device.description},
+               {"precision", report.precision},
+               {"batch", report.batch},
+               {"beam_size", report.beam_size},
+               {"load_ms", report.load},
+               {"compile_ms", compile_time(report)},
+               {"stages", stages}},
+              2);
+}
+
+std::string format_trace(const BenchReport& report) {
+  Json events = Json::array();
+  for (const auto& [track, name] : {std::pair(1, "stages"), std::pair(2, "kernels")}) {
+    events.push_back({{"name", "thread_name"},
+                      {"ph", "M"},
+                      {"pid", 1},
+                      {"tid", track},
+                      {"args", {{"name", name}}}});
+  }
+  const auto add = [&](int track, const std::string& name, double start, double duration) -> Json& {
+    return events.emplace_back(Json{{"name", name},
+                                    {"ph", "X"},
+                                    {"pid", 1},
+                                    {"tid", track},
+                                    {"ts", start * 1e3},
+                                    {"dur", duration * 1e3}});
+  };
+  double clock = 0;
+  for (const StageTimes& stage : report.stages) {
+    add(1, stage.name, clock, stage.median);
+    const double stage_end = clock + stage.median;
+    for (const KernelProfile& kernel : stage.kernels) {
+      add(2, kernel.description, clock, kernel.milliseconds)["args"] = {
+          {"implementation", kernel.implementation},
+          {"flops", kernel.flops},
+          {"bytes", kernel.bytes}};
+      clock += kernel.milliseconds;
+    }
+    clock = std::max(clock, stage_end);
+  }
+  return dump({{"displayTimeUnit", "ms"}, {"traceEvents", events}}, -1);
+}
+
+}  // namespace warploom::cli

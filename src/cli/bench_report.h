@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "warploom/executable.h"
+
+namespace warploom::cli {
+
+/// All times are milliseconds.
+struct StageTimes {
+  std::string name;
+  double first = 0;  ///< The first call, which compiles and prepares weights.
+  double median = 0;
+  double fastest = 0;
+  std::size_t calls = 0;
+  std::vector<KernelProfile> kernels;  ///< In the order of execution.
+};
+
+struct BenchReport {
+  std::string model;
+  DeviceInfo device;
+  std::string precision;
+  int batch = 1;
+  int beam_size = 1;
+  double load = 0;
+  std::vector<StageTimes> stages;
+};
+
+std::string format_text(const BenchReport& report);
+std::string format_json(const BenchReport& report);
+
+/// Chrome's trace format, which Perfetto opens: the stages in a row, with their kernels below.
+std::string format_trace(const BenchReport& report);
+
+}  // namespace warploom::cli

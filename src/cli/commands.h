@@ -1,0 +1,80 @@
+#pragma once
+
+// Each command is its arguments and a function that returns the exit status, or throws.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cli/console.h"
+#include "warploom/device.h"
+#include "warploom/whisper.h"
+
+namespace warploom::cli {
+
+constexpr int exit_done = 0;
+constexpr int exit_failed = 1;
+constexpr int exit_usage = 2;
+
+struct CommonArguments {
+  std::string model;
+  std::string device = "auto";
+  std::string precision = "auto";
+  int threads = 0;
+  std::uint64_t seed = 0;
+  bool quiet = false;
+};
+
+/// Says what "auto" chose.
+Device open_device(const CommonArguments& common, Console& console);
+
+struct TranscribeArguments {
+  std::vector<std::string> audio;
+  std::string task = "transcribe";
+  std::string format = "txt";
+  std::string output_dir;
+  TranscribeOptions options;
+};
+int transcribe(const CommonArguments& common, const TranscribeArguments& arguments,
+               Console& console);
+
+/// Which of a model's graphs to build, for which inputs, and how to compile it.
+struct GraphArguments {
+  std::string name;
+  std::vector<std::string> inputs;  ///< Each NAME=FILE.
+  std::vector<std::string> input_dirs;
+  std::string profile;
+  std::string fusion;
+};
+
+struct RunArguments {
+  GraphArguments graph;
+  std::string output_dir = ".";
+};
+int run(const CommonArguments& common, const RunArguments& arguments, Console& console);
+
+struct InspectArguments {
+  GraphArguments graph;
+  std::string stage = "fused";
+  std::string format = "text";
+  bool random_weights = false;
+};
+int inspect(const CommonArguments& common, const InspectArguments& arguments, Console& console);
+
+struct BenchArguments {
+  int batch = 1;
+  int beam_size = 1;
+  int runs = 5;
+  bool kernels = true;
+  bool random_weights = false;
+  std::string format = "text";
+  std::string trace;
+};
+int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console);
+
+struct DevicesArguments {
+  std::string format = "text";
+};
+int devices(const DevicesArguments& arguments, Console& console);
+
+}  // namespace warploom::cli

@@ -1,0 +1,68 @@
+#include "cli/console.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "base/fail.h"
+
+namespace warploom::cli {
+namespace {
+
+constexpr const char* erase_line = "\r\x1b[K";
+
+std::string amount(double value, std::string_view unit) {
+  if (unit == "bytes") return fmt::format("{:.0f} MB", value / 1e6);
+  if (unit != "seconds") return fmt::format("{:.0f} {}", value, unit);
+  const auto seconds = static_cast<long>(value);
+  return fmt::format("{}:{:02}", seconds / 60, seconds % 60);
+}
+
+}  // namespace
+
+Console::Console(bool quiet) : quiet_(quiet), terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void Console::result(std::string_view text) {
+  clear_progress();
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail(ErrorKind::io, "cannot write to standard output: {}", std::strerror(errno));
+  }
+}
+
+void Console::note(std::string_view message) {
+  if (!quiet_) this->message("", message);
+}
+
+void Console::error(std::string_view message) { this->message("error: ", message); }
+
+Reporter Console::reporter() {
+  if (quiet_) return {};
+  Reporter reporter{.on_warning = [this](std::string_view text) { message("warning: ", text); }};
+  if (terminal_) reporter.on_progress = [this](const Progress& update) { show_progress(update); };
+  return reporter;
+}
+
+void Console::message(std::string_view prefix, std::string_view text) {
+  clear_progress();
+  std::fputs(fmt::format("warploom: {}{}\n", prefix, text).c_str(), stderr);
+}
+
+void Console::show_progress(const Progress& progress) {
+  std::string line = fmt::format("{} {}", progress.task, amount(progress.done, progress.unit));
+  if (progress.total > 0) {
+    line += fmt::format(" of {} ({:.0f}%)", amount(progress.total, progress.unit),
+                        100 * std::min(1.0, progress.done / progress.total));
+  }
+  std::fputs((erase_line + line).c_str(), stderr);
+  progress_shown_ = true;
+}
+
+void Console::clear_progress() noexcept {
+  if (progress_shown_) std::fputs(erase_line, stderr);
+  progress_shown_ = false;
+}
+
+}  // namespace warploom::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string_view>
+
+#include "warploom/reporter.h"
+
+namespace warploom::cli {
+
+/// Results go to standard output, and everything else to standard error.
+class Console {
+ public:
+  /// A quiet console shows only results and errors.
+  explicit Console(bool quiet);
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { clear_progress(); }
+
+  /// Throws if the text cannot be written.
+  void result(std::string_view text);
+  void note(std::string_view message);
+  void error(std::string_view message);
+
+  /// Shows warnings and, on a terminal, progress. It must not outlive the console.
+  Reporter reporter();
+
+ private:
+  void message(std::string_view prefix, std::string_view text);
+  void show_progress(const Progress& progress);
+  void clear_progress() noexcept;
+
+  bool quiet_;
+  bool terminal_;
+  bool progress_shown_ = false;
+};
+
+}  // namespace warploom::cli

@@ -1,0 +1,81 @@
+#include "cli/graph_request.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "warploom/npy.h"
+
+namespace warploom::cli {
+namespace {
+
+const NamedGraph& find_graph(const ModelKind& kind, const std::string& name) {
+  std::vector<std::string_view> names;
+  for (const NamedGraph& graph : kind.graphs) {
+    if (graph.name == name) return graph;
+    names.push_back(graph.name);
+  }
+  reject("{}; --graph for a {} model takes: {}",
+         name.empty() ? "no graph is named" : fmt::format("there is no graph '{}'", name),
+         kind.model_type, fmt::join(names, ", "));
+}
+
+std::string name_of(const std::string& assignment) {
+  return assignment.substr(0, assignment.find('='));
+}
+
+/// A later folder overrides an earlier one, and a named file overrides them all.
+NamedArrays read_inputs(const GraphArguments& arguments) {
+  std::map<std::string, std::filesystem::path> files;
+  for (const std::string& folder : arguments.input_dirs) {
+    std::error_code error;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+      if (entry.path().extension() == ".npy") files[entry.path().stem().string()] = entry.path();
+    }
+    if (error) fail_on_file("read the folder", folder, error.value());
+  }
+  for (const std::string& assignment : arguments.inputs) {
+    files[name_of(assignment)] = assignment.substr(assignment.find('=') + 1);
+  }
+  NamedArrays inputs;
+  for (const auto& [name, path] : files) inputs.emplace(name, read_npy(path));
+  return inputs;
+}
+
+void check_names(const Graph& graph, const GraphArguments& arguments) {
+  std::vector<std::string> inputs;
+  std::vector<std::string> states;
+  for (const Port& port : ports_of(graph)) {
+    if (port.kind == PortKind::input) inputs.push_back(port.name);
+    if (port.kind == PortKind::state) states.push_back(port.name);
+  }
+  for (const std::string& assignment : arguments.inputs) {
+    const std::string name = name_of(assignment);
+    if (std::ranges::count(inputs, name) + std::ranges::count(states, name) == 0) {
+      reject("the graph '{}' has no input or state '{}'; its inputs are: {}", arguments.name, name,
+             fmt::join(inputs, ", "));
+    }
+  }
+}
+
+}  // namespace
+
+GraphRequest request_graph(const Model& model, const Device& device, const CommonArguments& common,
+                           const GraphArguments& arguments, bool allow_example) {
+  const NamedGraph& named = find_graph(kind_of(model.config), arguments.name);
+  GraphRequest request;
+  request.options =
+      CompileOptions::profile(arguments.profile.empty() ? named.profile : arguments.profile,
+                              parse_precision(common.precision));
+  if (!arguments.fusion.empty()) request.options.fusion = FusionPolicy::named(arguments.fusion);
+  request.inputs = read_inputs(arguments);
+  if (request.inputs.empty() && allow_example) request.inputs = named.example(model.config);
+  request.graph = named.build(model, request.inputs, operand_type(device, request.options));
+  check_names(request.graph, arguments);
+  return request;
+}
+
+}  // namespace warploom::cli

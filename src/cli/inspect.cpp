@@ -1,0 +1,70 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "cli/graph_request.h"
+
+namespace warploom::cli {
+namespace {
+
+std::string list_tensors(const Weights& weights) {
+  const std::vector<std::string> names = weights.names();
+  std::size_t column = 0;
+  for (const std::string& name : names) column = std::max(column, name.size());
+  std::string text;
+  double parameters = 0;
+  double bytes = 0;
+  for (const std::string& name : names) {
+    const Array array = weights.array(name);
+    text += fmt::format("  {:<{}}  {}\n", name, column, to_string(array.type()));
+    parameters += static_cast<double>(array.size());
+    bytes += static_cast<double>(array.bytes().size());
+  }
+  return fmt::format("{} tensors, {:.2f} million parameters, {:.2f} MB:\n{}", names.size(),
+                     parameters / 1e6, bytes / 1e6, text);
+}
+
+std::string summarise(const Model& model) {
+  std::string text;
+  if (!model.config.keys().empty()) {
+    text = fmt::format("{}:\n{}\n", model.config.origin(), read_text_file(model.config.origin()));
+  }
+  text += list_tensors(model.weights);
+  if (const ModelKind* kind = find_kind(model.config)) {
+    std::vector<std::string_view> names;
+    for (const NamedGraph& graph : kind->graphs) names.push_back(graph.name);
+    text += fmt::format("\ngraphs: {}\n", fmt::join(names, ", "));
+  }
+  return text;
+}
+
+CompileStage parse_stage(std::string_view name) {
+  if (name == "hir") return CompileStage::hir;
+  if (name == "mir") return CompileStage::mir;
+  return name == "fused" ? CompileStage::fused : CompileStage::plan;
+}
+
+}  // namespace
+
+int inspect(const CommonArguments& common, const InspectArguments& arguments, Console& console) {
+  const bool whole_model = arguments.graph.name.empty();
+  if (whole_model && arguments.format == "svg") {
+    console.error("--format svg needs --graph");
+    return exit_usage;
+  }
+  const Model model = load_model(
+      common, {.random_weights = arguments.random_weights, .any_kind = whole_model}, console);
+  if (whole_model) {
+    console.result(summarise(model));
+    return exit_done;
+  }
+  const Device device = open_device(common, console);
+  const GraphRequest request = request_graph(model, device, common, arguments.graph, true);
+  console.result(
+      describe(request.graph, device, request.options, parse_stage(arguments.stage),
+               arguments.format == "svg" ? DescriptionFormat::svg : DescriptionFormat::text));
+  return exit_done;
+}
+
+}  // namespace warploom::cli

@@ -1,0 +1,193 @@
+// The command line. CLI11 is slow to compile, so it appears in this file alone.
+
+#include <CLI/CLI.hpp>
+#include <new>
+
+#include "cli/commands.h"
+
+namespace warploom::cli {
+namespace {
+
+/// An option that takes one of a few words.
+CLI::Option* add_choice(CLI::App& command, const std::string& name, std::string& value,
+                        const std::string& help, const std::vector<std::string>& words) {
+  return command.add_option(name, value, help)->check(CLI::IsMember(words))->capture_default_str();
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
+                      CommonArguments& common) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.option_defaults()->group("Common options");
+  command.add_option("--device", common.device, "auto, cpu or cuda[:N]")->capture_default_str();
+  add_choice(command, "--precision", common.precision, "The type of matmul and attention operands",
+             {"auto", "f32", "f16", "bf16"});
+  command.add_option("--threads", common.threads, "CPU threads; by default, all that may be used")
+      ->check(CLI::Range(0, 1024));
+  command.add_option("--seed", common.seed, "For sampling and for random weights");
+  command.add_flag("-q,--quiet", common.quiet, "Show only results and errors");
+  command.option_defaults()->group("Options");
+  return command;
+}
+
+void add_model(CLI::App& command, CommonArguments& common) {
+  command.add_option("MODEL,--model", common.model, "A hub id, a folder or a .safetensors file")
+      ->required();
+}
+
+CLI::Option* add_graph(CLI::App& command, GraphArguments& graph) {
+  const auto has_name = [](const std::string& text) -> std::string {
+    const std::size_t equals = text.find('=');
+    return equals == 0 || equals == std::string::npos ? "'" + text + "' is not NAME=FILE.npy" : "";
+  };
+  CLI::Option* name = command.add_option("--graph", graph.name, "One of the model's named graphs");
+  command.add_option("--input", graph.inputs, "An input or a state")
+      ->type_name("NAME=FILE.npy")
+      ->check(has_name)
+      ->needs(name);
+  command.add_option("--input-dir", graph.input_dirs, "Takes the other ports from DIR/NAME.npy")
+      ->type_name("DIR")
+      ->allow_extra_args(false)
+      ->needs(name);
+  add_choice(command, "--profile", graph.profile, "Replaces the graph's own compile profile",
+             {"encoder", "prefill", "decode", "diffusion"})
+      ->needs(name);
+  add_choice(command, "--fusion", graph.fusion, "Replaces the profile's fusion policy",
+             {"none", "regions", "full"})
+      ->needs(name);
+  return name;
+}
+
+void add_beam_size(CLI::App& command, int& beam_size) {
+  command.add_option("--beam-size", beam_size, "1 is greedy search")
+      ->check(CLI::Range(1, 64))
+      ->capture_default_str();
+}
+
+void add_fallback(CLI::App& command, TranscribeOptions& options) {
+  command.option_defaults()->group("Fallback")->always_capture_default();
+  command.add_option("--temperature", options.temperatures, "Tried in turn; separate with commas")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(0.0, 100.0));
+  command.add_option("--compression-ratio-threshold", options.max_compression_ratio,
+                     "Retries a window whose text compresses better than this");
+  command.add_option("--logprob-threshold", options.min_logprob,
+                     "Retries a window whose mean log-probability is below this");
+  command.add_option("--no-speech-threshold", options.no_speech_threshold,
+                     "Skips such a window instead if its no-speech probability is above this");
+}
+
+CLI::App& add_transcribe(CLI::App& app, CommonArguments& common, TranscribeArguments& arguments) {
+  CLI::App& command = add_command(app, "transcribe", "Turn speech into text with Whisper", common);
+  TranscribeOptions& options = arguments.options;
+  command.add_option("AUDIO", arguments.audio, "WAV, FLAC, MP3, Ogg or Opus files")->required();
+  command.add_option("--model", common.model, "A hub id, a folder or a .safetensors file")
+      ->default_str(std::string(Whisper::default_model));
+  command.add_option("--language", options.language, "Such as de or German; by default, detected");
+  add_choice(command, "--task", arguments.task, "translate gives English",
+             {"transcribe", "translate"});
+  add_beam_size(command, options.beam_size);
+  add_choice(command, "--format", arguments.format, "The form of the transcript",
+             {"txt", "srt", "vtt", "tsv", "json"});
+  command.add_option("--output-dir", arguments.output_dir, "Writes a file there for each AUDIO")
+      ->type_name("DIR");
+  command.add_flag_callback(
+      "--no-timestamps", [&options] { options.timestamps = false; }, "One segment for each window");
+  command.add_flag_callback(
+      "--no-context", [&options] { options.condition_on_previous_text = false; },
+      "Does not show the model the text of earlier windows");
+  add_fallback(command, options);
+  return command;
+}
+
+CLI::App& add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
+  CLI::App& command = add_command(app, "run", "Run one graph of a model on .npy files", common);
+  add_model(command, common);
+  add_graph(command, arguments.graph);
+  command
+      .add_option("--output-dir", arguments.output_dir, "Gets NAME.npy for each output and state")
+      ->type_name("DIR")
+      ->capture_default_str();
+  return command;
+}
+
+CLI::App& add_inspect(CLI::App& app, CommonArguments& common, InspectArguments& arguments) {
+  CLI::App& command =
+      add_command(app, "inspect", "Show a model's tensors, or how a graph compiles", common);
+  add_model(command, common);
+  CLI::Option* graph = add_graph(command, arguments.graph);
+  add_choice(command, "--stage", arguments.stage, "How far to compile",
+             {"hir", "mir", "fused", "plan"})
+      ->needs(graph);
+  add_choice(command, "--format", arguments.format, "The form of the graph", {"text", "svg"});
+  command.add_flag("--random-weights", arguments.random_weights, "Needs only the model's config");
+  return command;
+}
+
+CLI::App& add_bench(CLI::App& app, CommonArguments& common, BenchArguments& arguments) {
+  CLI::App& command = add_command(app, "bench", "Time a model's stages and kernels", common);
+  add_model(command, common);
+  command.add_flag("--random-weights", arguments.random_weights, "Needs only the model's config");
+  command.add_option("--batch", arguments.batch, "Inputs that run side by side")
+      ->check(CLI::Range(1, 4096))
+      ->capture_default_str();
+  add_beam_size(command, arguments.beam_size);
+  command.add_option("--runs", arguments.runs, "Timed rounds of each stage")
+      ->check(CLI::Range(1, 100000))
+      ->capture_default_str();
+  command.add_flag_callback(
+      "--no-kernels", [&arguments] { arguments.kernels = false; }, "Leaves out the kernel profile");
+  add_choice(command, "--format", arguments.format, "The form of the report", {"text", "json"});
+  command.add_option("--trace", arguments.trace, "Writes a trace for Perfetto")->type_name("FILE");
+  return command;
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Warploom compiles and runs neural networks.", "warploom");
+  app.set_version_flag("--version", "warploom " WARPLOOM_VERSION);
+  app.require_subcommand(0, 1);
+
+  CommonArguments common;
+  TranscribeArguments transcribing;
+  RunArguments running;
+  InspectArguments inspecting;
+  BenchArguments benching;
+  DevicesArguments listing;
+  const CLI::App& transcribe_command = add_transcribe(app, common, transcribing);
+  const CLI::App& run_command = add_run(app, common, running);
+  const CLI::App& inspect_command = add_inspect(app, common, inspecting);
+  const CLI::App& bench_command = add_bench(app, common, benching);
+  CLI::App& devices_command =
+      add_command(app, "devices", "List the devices, and why a backend has none", common);
+  add_choice(devices_command, "--format", listing.format, "The form of the list", {"text", "json"});
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? exit_done : exit_usage;
+  }
+
+  Console console(common.quiet);
+  if (transcribe_command.parsed()) return transcribe(common, transcribing, console);
+  if (run_command.parsed()) return run(common, running, console);
+  if (inspect_command.parsed()) return inspect(common, inspecting, console);
+  if (bench_command.parsed()) return bench(common, benching, console);
+  if (devices_command.parsed()) return devices(listing, console);
+  std::cerr << app.help();
+  return exit_usage;
+}
+
+}  // namespace
+}  // namespace warploom::cli
+
+int main(int argc, char** argv) {
+  using warploom::cli::Console;
+  try {
+    return warploom::cli::dispatch(argc, argv);
+  } catch (const std::bad_alloc&) {
+    Console(false).error("out of memory; try a smaller model, batch or beam size");
+  } catch (const std::exception& error) {
+    Console(false).error(error.what());
+  }
+  return warploom::cli::exit_failed;
+}

@@ -1,0 +1,57 @@
+#pragma once
+
+// What `run`, `inspect` and `bench` need to know of each kind of model.
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/commands.h"
+#include "warploom/checkpoint.h"
+#include "warploom/executable.h"
+#include "warploom/workload.h"
+
+namespace warploom::cli {
+
+struct Model {
+  Config config;
+  Weights weights;
+};
+
+struct NamedGraph {
+  std::string_view name;
+  std::string_view profile;
+
+  /// Takes its sizes from `inputs`, and adds those that have a default.
+  Graph (*build)(const Model& model, NamedArrays& inputs, DType state_type);
+
+  /// Inputs of typical sizes, for looking at the graph.
+  NamedArrays (*example)(const Config& config);
+};
+
+struct ModelKind {
+  std::string_view model_type;  ///< As in config.json.
+  std::vector<NamedGraph> graphs;
+  std::map<std::string, Shape> (*weight_shapes)(const Config& config);
+  std::vector<Workload> (*workloads)(const Model& model, const Device& device, Precision precision,
+                                     const BenchArguments& arguments);
+};
+
+ModelKind whisper_kind();
+
+/// Null if Warploom has no such model; `kind_of` throws instead.
+const ModelKind* find_kind(const Config& config);
+const ModelKind& kind_of(const Config& config);
+
+struct LoadOptions {
+  bool random_weights = false;  ///< Then the model may be a config.json.
+  bool any_kind = false;
+};
+Model load_model(const CommonArguments& common, const LoadOptions& options, Console& console);
+
+/// The shape of an input that must be given, and must have as many axes as `axes` names.
+const Shape& shape_of(const NamedArrays& inputs, std::string_view name,
+                      const std::vector<std::string_view>& axes);
+
+}  // namespace warploom::cli
