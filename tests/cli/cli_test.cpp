@@ -1,0 +1,284 @@
+// The program, run as a user would run it.
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "support/speech.h"
+#include "warploom/npy.h"
+
+namespace warploom {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+using test::whisper_expected;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+using Arguments = std::vector<std::string>;
+
+struct Outcome {
+  int status = 0;
+  std::string out, err;
+};
+
+class Cli : public testing::Test {
+ protected:
+  /// The program lies beside the test programs.
+  Outcome warploom(Arguments arguments, const fs::path& output = {}) const {
+    arguments.insert(arguments.begin(),
+                     fs::read_symlink("/proc/self/exe").replace_filename("warploom"));
+    std::vector<char*> argv;
+    for (std::string& argument : arguments) argv.push_back(argument.data());
+    argv.push_back(nullptr);
+
+    const fs::path out = output.empty() ? folder / "stdout" : output;
+    const fs::path err = folder / "stderr";
+    constexpr int flags = O_WRONLY | O_CREAT | O_TRUNC;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), flags, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), flags, 0600);
+    pid_t child = 0;
+    const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) fail_on_file("run", argv[0], error);
+    int status = 0;
+    waitpid(child, &status, 0);
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output.empty() ? read_text_file(out) : "",
+            read_text_file(err)};
+  }
+
+  std::string succeed(const Arguments& arguments) const {
+    const Outcome outcome = warploom(arguments);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.out;
+  }
+
+  /// The message of a command that must fail with `status`, and print no result.
+  std::string refuse(const Arguments& arguments, int status = 1) const {
+    const Outcome outcome = warploom(arguments);
+    EXPECT_EQ(outcome.status, status) << outcome.err;
+    EXPECT_EQ(outcome.out, "");
+    return outcome.err;
+  }
+
+  /// Saves an array, and returns the value for --input.
+  std::string input(const std::string& name, const Array& array) const {
+    write_npy(folder / (name + ".npy"), array);
+    return name + "=" + (folder / (name + ".npy")).string();
+  }
+
+  const test::TemporaryFolder folder;
+  const std::string model = test::whisper_fixture();
+  const std::string sample = test::source_path("samples/hello.flac");
+  const std::string out = folder / "测试 é" / "out";
+};
+
+TEST_F(Cli, VersionHelpAndUsage) {
+  EXPECT_THAT(succeed({"--version"}), StartsWith("warploom 0."));
+  EXPECT_THAT(succeed({"transcribe", "--help"}), HasSubstr("openai/whisper-small"));
+  EXPECT_THAT(refuse({}, 2), HasSubstr("transcribe"));
+  EXPECT_THAT(refuse({"sing"}, 2), HasSubstr("sing"));
+  EXPECT_THAT(refuse({"transcribe"}, 2), HasSubstr("AUDIO"));
+  EXPECT_THAT(refuse({"transcribe", sample, "--format", "doc"}, 2), HasSubstr("srt"));
+  EXPECT_THAT(refuse({"transcribe", sample, "--beam-size", "0"}, 2), HasSubstr("--beam-size"));
+  EXPECT_THAT(refuse({"run", model, "--graph", "encoder", "--input", "x.npy"}, 2),
+              HasSubstr("NAME=FILE"));
+}
+
+TEST_F(Cli, DevicesListsEveryBackend) {
+  EXPECT_THAT(succeed({"devices"}), AllOf(HasSubstr("cpu"), HasSubstr("cuda")));
+  EXPECT_THAT(
+      json::parse(succeed({"devices", "--format", "json"})).at(0).at("name").get<std::string>(),
+      testing::AnyOf("cpu", StartsWith("cuda")));
+}
+
+TEST_F(Cli, FailuresNameTheirCause) {
+  const std::string missing = folder / "missing.wav";
+  const std::string text = folder / "notes.wav";
+  write_file(text, "These are notes, and no recording.");
+  EXPECT_THAT(refuse({"transcribe", missing, "--model", model}),
+              AllOf(HasSubstr(missing), HasSubstr("No such file")));
+  EXPECT_THAT(refuse({"transcribe", text, "--model", model}),
+              AllOf(HasSubstr(text), HasSubstr("audio")));
+  EXPECT_THAT(refuse({"transcribe", sample, "--model", model, "--device", "cuda:99"}),
+              HasSubstr("cuda"));
+  EXPECT_THAT(refuse({"transcribe", sample, "--model", folder / "nothing"}), HasSubstr("nothing"));
+  EXPECT_THAT(refuse({"transcribe", sample, "--model", model, "--language", "xx"}),
+              HasSubstr("'xx'"));
+  EXPECT_THAT(refuse({"transcribe", sample, "--model", model, "--output-dir", text}),
+              HasSubstr(text));
+  EXPECT_THAT(refuse({"transcribe", sample, "--model", test::whisper_fixture("untied")}),
+              HasSubstr("tokenizer"));
+
+  write_file(folder / "config.json", R"({"model_type": "bert"})");
+  EXPECT_THAT(refuse({"transcribe", sample, "--model", folder.path()}),
+              AllOf(HasSubstr("Whisper"), HasSubstr("bert")));
+  EXPECT_THAT(refuse({"bench", folder.path()}), AllOf(HasSubstr("whisper"), HasSubstr("bert")));
+}
+
+TEST_F(Cli, AResultThatCannotBeWrittenIsAFailure) {
+  const Outcome outcome = warploom({"devices"}, "/dev/full");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("standard output"));
+}
+
+TEST_F(Cli, AutoSaysWhatItChoseUnlessQuiet) {
+  Arguments arguments = {"inspect", model, "--graph", "cross_kv"};
+  EXPECT_THAT(warploom(arguments).err, StartsWith("warploom: using "));
+  arguments.emplace_back("--quiet");
+  EXPECT_EQ(warploom(arguments).err, "");
+}
+
+TEST_F(Cli, OneBadFileDoesNotStopTheOthers) {
+  const std::string missing = folder / "missing.wav";
+  const std::string errors =
+      refuse({"transcribe", missing, sample, "--model", model, "--device", "cpu", "--temperature",
+              "0,0.5", "--format", "vtt", "--output-dir", out});
+  EXPECT_THAT(errors, AllOf(HasSubstr(missing), HasSubstr("1 of 2 files failed")));
+  EXPECT_THAT(read_text_file(fs::path(out) / "hello.vtt"),
+              AllOf(StartsWith("WEBVTT"), HasSubstr("-->")));
+  EXPECT_EQ(std::distance(fs::directory_iterator(out), {}), 1);
+  EXPECT_THAT(refuse({"transcribe", "a/x.wav", "b/x.mp3", "--output-dir", out}),
+              HasSubstr("would both"));
+}
+
+TEST_F(Cli, TranscribesWithoutAGenerationConfig) {
+  for (const char* file : {"config.json", "model.safetensors", "tokenizer.json"}) {
+    fs::copy_file(fs::path(model) / file, folder / file);
+  }
+  const json result =
+      json::parse(succeed({"transcribe", sample, "--model", folder / "model.safetensors",
+                           "--device", "cpu", "--language", "French", "--format", "json"}));
+  EXPECT_EQ(result.at("language"), "fr");
+  EXPECT_GT(result.at("duration").get<double>(), 1);
+  EXPECT_FALSE(result.at("segments").empty());
+}
+
+TEST_F(Cli, TranscribesRealSpeech) {
+  const auto speech = test::speech_file("jfk.flac");
+  if (!speech) GTEST_SKIP() << "WARPLOOM_TEST_AUDIO is not set";
+  if (const auto reason = test::real_whisper_unavailable()) GTEST_SKIP() << *reason;
+  EXPECT_EQ(test::words_of(succeed({"transcribe", *speech, "--model", test::real_whisper})),
+            test::jfk_words);
+}
+
+TEST_F(Cli, InspectShowsTensorsAndGraphs) {
+  EXPECT_THAT(succeed({"inspect", model}),
+              AllOf(HasSubstr("\"d_model\": 32"), HasSubstr("model.encoder.conv1.weight"),
+                    HasSubstr("f16[32, 10, 3]")));
+  EXPECT_THAT(succeed({"inspect", model, "--graph", "encoder", "--stage", "hir"}),
+              HasSubstr("layer_norm"));
+  for (const char* graph : {"decoder", "prefill", "step"}) {
+    EXPECT_THAT(succeed({"inspect", model, "--graph", graph, "--stage", "plan"}),
+                HasSubstr("logits"));
+  }
+  EXPECT_THAT(succeed({"inspect", model, "--graph", "step", "--format", "svg"}), HasSubstr("<svg"));
+  EXPECT_GT(succeed({"inspect", model, "--graph", "step", "--fusion", "none"}).size(),
+            succeed({"inspect", model, "--graph", "step"}).size());
+  EXPECT_THAT(refuse({"inspect", model, "--graph", "trunk"}),
+              HasSubstr("encoder, decoder, cross_kv"));
+}
+
+TEST_F(Cli, RunNamesBadInputs) {
+  const auto encode = [&](const std::string& assignment) {
+    return refuse({"run", model, "--graph", "encoder", "--input", assignment, "--output-dir", out});
+  };
+  EXPECT_THAT(encode(input("mel", Array(DType::f32, {1, 10, 8}))),
+              HasSubstr("--input input_features="));
+  EXPECT_THAT(encode(input("input_features", Array(DType::f32, {10, 8}))),
+              HasSubstr("[batch, mel bins, frames]"));
+  EXPECT_THAT(encode(input("input_features", Array(DType::f32, {1, 80, 8}))),
+              AllOf(HasSubstr("[1, 10, 8]"), HasSubstr("[1, 80, 8]")));
+  EXPECT_THAT(encode("input_features=absent.npy"), HasSubstr("absent.npy"));
+  const std::string audio = input("encoder_hidden_states", Array(DType::f32, {1, 5, 32}));
+  const std::string ids = input("input_ids", Array({1, 1}, std::vector<std::int64_t>{323}));
+  EXPECT_THAT(
+      refuse({"run", model, "--graph", "decoder", "--input", audio, ids, "--output-dir", out}),
+      HasSubstr("range"));
+  EXPECT_THAT(
+      refuse({"run", model, "--graph", "cross_kv", "--input", audio, ids, "--output-dir", out}),
+      HasSubstr("no input or state 'input_ids'"));
+}
+
+class CliOnDevice : public Cli, public testing::WithParamInterface<std::string> {
+ protected:
+  void run(const std::string& graph, const Arguments& inputs) const {
+    Arguments arguments = {"run",          model,         "--graph", graph,         "--device",
+                           GetParam(),     "--precision", "f32",     "--input-dir", out,
+                           "--output-dir", out,           "--input"};
+    arguments.insert(arguments.end(), inputs.begin(), inputs.end());
+    create_folder(out);
+    succeed(arguments);
+  }
+
+  Array result(const std::string& name) const { return read_npy(fs::path(out) / (name + ".npy")); }
+
+  /// Positions `begin` to `end` of an array [3, 7, ...].
+  template <typename T>
+  static Array columns(const Array& array, std::int64_t begin, std::int64_t end) {
+    const std::int64_t inner = array.size() / 21;
+    std::vector<T> values;
+    for (std::int64_t i = 0; i < array.size(); ++i) {
+      if (i / inner % 7 >= begin && i / inner % 7 < end) values.push_back(array.values<T>()[i]);
+    }
+    Shape shape = array.shape();
+    shape[1] = end - begin;
+    return {shape, values};
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, CliOnDevice, testing::ValuesIn(test::usable_devices()),
+                         test::device_label);
+
+TEST_P(CliOnDevice, RunChainsAllFiveGraphs) {
+  const Array ids = whisper_expected("input_ids");
+  const Array logits = whisper_expected("logits");
+  run("encoder", {input("input_features", whisper_expected("input_features"))});
+  EXPECT_LT(
+      test::relative_error(result("last_hidden_state"), whisper_expected("last_hidden_state")),
+      1e-4);
+
+  const std::string audio = input("encoder_hidden_states", result("last_hidden_state"));
+  run("decoder", {audio, input("input_ids", ids)});
+  EXPECT_LT(test::relative_error(result("logits"), logits), 1e-4);
+
+  run("cross_kv", {audio});
+  run("prefill", {input("input_ids", columns<std::int64_t>(ids, 0, 6))});
+  EXPECT_LT(test::relative_error(result("logits"), columns<float>(logits, 0, 6)), 1e-4);
+  run("step", {input("input_ids", columns<std::int64_t>(ids, 6, 7)),
+               input("cache_lengths", Array({3}, std::vector<std::int64_t>{6, 6, 6}))});
+  EXPECT_LT(test::relative_error(result("logits"), columns<float>(logits, 6, 7)), 1e-4);
+
+  fs::remove(fs::path(out) / "cross.1.value.npy");
+  EXPECT_THAT(refuse({"run", model, "--graph", "prefill", "--input-dir", out, "--input",
+                      input("input_ids", ids)}),
+              HasSubstr("cross.1.value"));
+}
+
+TEST_P(CliOnDevice, BenchNeedsOnlyAConfig) {
+  fs::copy_file(fs::path(model) / "config.json", folder / "config.json");
+  const json report = json::parse(succeed(
+      {"bench", folder / "config.json", "--random-weights", "--device", GetParam(), "--batch", "2",
+       "--beam-size", "3", "--runs", "2", "--format", "json", "--trace", folder / "trace.json"}));
+  EXPECT_EQ(report.at("device"), GetParam());
+  EXPECT_EQ(report.at("stages").at("log_mel").at("calls"), 2);
+  for (const char* stage : {"encoder", "cross_kv", "prefill", "token"}) {
+    double share = 0;
+    for (const json& kernel : report.at("stages").at(stage).at("kernels"))
+      share += kernel.at("share").get<double>();
+    EXPECT_NEAR(share, 1, 1e-9) << stage;
+  }
+  EXPECT_GT(json::parse(read_text_file(folder / "trace.json")).at("traceEvents").size(), 20);
+  EXPECT_THAT(succeed({"bench", model, "--device", GetParam(), "--runs", "1"}),
+              AllOf(HasSubstr("token"), HasSubstr("GFLOP/s")));
+}
+
+}  // namespace
+}  // namespace warploom
