@@ -1,0 +1,131 @@
+#include "backends/backend_test.h"
+
+namespace warploom::test {
+namespace {
+
+using testing::HasSubstr;
+
+struct Sizes {
+  std::int64_t batch, heads, kv_heads, queries, keys, features;
+};
+
+class Attention : public BackendTest {
+ protected:
+  /// The heads of a token lie side by side, as they do after a projection.
+  Tensor heads(std::int64_t batch, std::int64_t count, std::int64_t tokens, std::int64_t features) {
+    return swap_axes(floats({batch, tokens, count, features}), 1, 2);
+  }
+
+  Tensor attend(const Sizes& s, const AttentionOptions& options) {
+    return attention(heads(s.batch, s.heads, s.queries, s.features),
+                     heads(s.batch, s.kv_heads, s.keys, s.features),
+                     heads(s.batch, s.kv_heads, s.keys, s.features), options);
+  }
+};
+WARPLOOM_BACKEND_SUITE(Attention);
+
+// One query, a few, and many; keys within one tile, and across several.
+const std::vector<Sizes>& sizes() {
+  static const std::vector<Sizes> all{
+      {2, 4, 2, 1, 300, 16}, {2, 3, 1, 3, 17, 10}, {2, 2, 2, 70, 150, 8}};
+  return all;
+}
+
+TEST_P(Attention, Unmasked) {
+  for (const Sizes& s : sizes()) check(attend(s, {}));
+  check(attend({1, 1, 1, 1, 1, 1}, {.scale = 3}));
+}
+
+TEST_P(Attention, Causal) {
+  for (const Sizes& s : sizes()) check(attend(s, {.mask = Mask::causal}));
+  check(attend({1, 2, 2, 40, 40, 32}, {.mask = Mask::causal}));
+}
+
+TEST_P(Attention, SlidingWindow) {
+  for (const Sizes& s : sizes()) check(attend(s, {.mask = Mask::sliding_window, .window = 9}));
+}
+
+TEST_P(Attention, KeyLengths) {
+  for (const Sizes& s : sizes()) {
+    const Tensor lengths = ints({static_cast<int>(s.keys), 5});
+    check({attend(s, {.key_lengths = lengths}),
+           attend(s, {.mask = Mask::causal, .key_lengths = cast(lengths, DType::i64)})});
+  }
+}
+
+TEST_P(Attention, KeyMaskAndBias) {
+  for (const Sizes& s : sizes()) {
+    check({attend(s, {.key_mask = booleans({s.batch, s.keys})}),
+           attend(s, {.mask = Mask::causal, .bias = floats({s.heads, s.queries, s.keys})})});
+  }
+}
+
+TEST_P(Attention, QueriesThatSeeNoKeyGiveZeros) {
+  for (const Sizes& s : sizes()) {
+    const Tensor second_row_only = expand(unsqueeze(ints({0, 1}) > 0, 1), {2, s.keys});
+    check({attend(s, {.key_lengths = ints({0, 3})}), attend(s, {.key_mask = second_row_only})});
+  }
+}
+
+TEST_P(Attention, LargeScoresDoNotOverflow) {
+  const Tensor q = integers({1, 2, 20, 8}, -9, 9), k = integers({1, 2, 90, 8}, -9, 9);
+  check(attention(cast(q, DType::f32), cast(k, DType::f32), floats({1, 2, 90, 8}), {.scale = 1}));
+}
+
+TEST_P(Attention, ValuesOfAnotherWidth) {
+  check(attention(floats({1, 2, 19, 24}), floats({1, 2, 33, 24}), floats({1, 2, 33, 40})));
+  check(attention(floats({1, 1, 5, 512}), floats({1, 1, 30, 512}), floats({1, 1, 30, 512})));
+}
+
+TEST_P(Attention, StridedFeatures) {
+  const Tensor x = swap_axes(floats({1, 2, 8, 21}), 2, 3);
+  check(attention(x, x, flip(x, 2)));
+}
+
+TEST_P(Attention, SlotsOfRowsAndOfKeys) {
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    for (const std::int64_t queries : {1, 20}) {
+      const Tensor keys = cache({4, 2, 50, 16}, dtype), values = cache({4, 2, 50, 16}, dtype);
+      const Tensor q = heads(3, 4, queries, 16), lengths = ints({50, 21, 33});
+      check(
+          {attention(q, keys, values, {.slots = ints({3, 0, 3})}), attention(q, keys, values),
+           attention(
+               q, keys, values,
+               {.mask = Mask::causal, .key_lengths = lengths, .slots = integers({3, 50}, 0, 3)})});
+    }
+  }
+}
+
+TEST_P(Attention, DecodeStepOnACache) {
+  const Tensor starts = ints({7, 130});
+  const Tensor keys = cache_write(cache({2, 2, 160, 64}), heads(2, 2, 1, 64), starts);
+  const Tensor values = cache_write(cache({2, 2, 160, 64}), heads(2, 2, 1, 64), starts);
+  const Tensor result = attention(heads(2, 6, 1, 64), keys, values,
+                                  {.mask = Mask::causal, .key_lengths = starts + 1});
+  check(result);
+  check_half(result);
+}
+
+TEST_P(Attention, HalfPrecision) {
+  check_half(attend({2, 4, 2, 130, 200, 64}, {}));
+  check_half(attend({1, 2, 2, 70, 70, 128}, {.mask = Mask::causal}));
+  check_half(attend({2, 2, 1, 40, 90, 32}, {.key_lengths = ints({90, 0})}));
+  check_half(attend({1, 3, 3, 1, 1500, 64}, {}));
+  check_half(attend({1, 3, 3, 33, 21, 20}, {}));
+}
+
+TEST_P(Attention, LengthsAndSlotsOutOfRangeAreErrors) {
+  for (const char* fusion : {"full", "none"}) {
+    for (const std::int64_t queries : {1, 40}) {
+      const Sizes s{2, 2, 2, queries, 45, 8};
+      EXPECT_THAT(run_error(attend(s, {.key_lengths = ints({4, 46})}), fusion),
+                  HasSubstr("of range"));
+      EXPECT_THAT(run_error(attend(s, {.key_lengths = ints({-1, 4})}), fusion),
+                  HasSubstr("of range"));
+      EXPECT_THAT(run_error(attend(s, {.slots = ints({0, 2})}), fusion), HasSubstr("of range"));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace warploom::test
