@@ -12,15 +12,54 @@ namespace {
 
 constexpr int none = -1;
 
-/// One token of a word, in a linked list. A symbol that was merged into its left has id `none`.
+/// A stretch of a word, in a linked list.
 struct Symbol {
-  TokenId id;
+  std::string_view text;
   int previous;
   int next;
 };
 
-std::uint64_t pair_key(TokenId left, TokenId right) {
-  return std::uint64_t{static_cast<std::uint32_t>(left)} << 32 | static_cast<std::uint32_t>(right);
+std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }
+
+std::vector<Symbol> characters_of(std::string_view word) {
+  std::vector<Symbol> symbols;
+  for (int at = 0; !word.empty(); ++at) {
+    const std::size_t length = first_character(word).length;
+    symbols.push_back({word.substr(0, length), at - 1, length < word.size() ? at + 1 : none});
+    word.remove_prefix(length);
+  }
+  return symbols;
+}
+
+/// Applies the earliest merge, the leftmost among equals, until none is left. A queue keeps long
+/// words cheap.
+template <typename RankOf>
+void merge_all(std::vector<Symbol>& symbols, RankOf rank_of) {
+  const auto joined = [&](const Symbol& left) {
+    return std::string_view(left.text.data(), left.text.size() + symbols[left.next].text.size());
+  };
+  const auto rank_at = [&](int at) -> std::optional<int> {
+    if (at == none || symbols[at].next == none) return std::nullopt;
+    return rank_of(joined(symbols[at]), symbols[at].text.size());
+  };
+  using Candidate = std::pair<int, int>;  // The rank, and the position of the left symbol.
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> queue;
+  const auto offer = [&](int at) {
+    if (const std::optional<int> rank = rank_at(at)) queue.emplace(*rank, at);
+  };
+
+  for (int at = 0; at < std::ssize(symbols); ++at) offer(at);
+  while (!queue.empty()) {
+    const auto [rank, at] = queue.top();
+    queue.pop();
+    if (rank_at(at) != rank) continue;  // One side has changed since the offer.
+    Symbol& left = symbols[at];
+    left.text = joined(left);
+    left.next = std::exchange(symbols[left.next].next, none);
+    if (left.next != none) symbols[left.next].previous = at;
+    offer(left.previous);
+    offer(at);
+  }
 }
 
 }  // namespace
@@ -28,7 +67,7 @@ std::uint64_t pair_key(TokenId left, TokenId right) {
 Bpe::Bpe(BpeDefinition definition, std::string origin)
     : definition_(std::move(definition)), origin_(std::move(origin)) {
   if (definition_.names.empty()) fail(ErrorKind::bad_data, "{} has no vocabulary", origin_);
-  if (definition_.merges.size() % 2 != 0) {
+  if (definition_.merges.lacks_a_part()) {
     fail(ErrorKind::bad_data, "{}: a merge is not two tokens", origin_);
   }
 }
@@ -38,79 +77,45 @@ const std::string* Bpe::name(TokenId id) const {
 }
 
 std::optional<TokenId> Bpe::find(std::string_view name) const {
-  std::call_once(ids_built_, [&] {
-    ids_.reserve(definition_.names.size());
+  const auto& names = definition_.names;
+  std::call_once(names_indexed_, [&] {
+    name_index_ = HashIndex(names.size());
     for (TokenId id = 0; id < size(); ++id) {
-      if (definition_.names[id]) ids_[*definition_.names[id]] = id;
+      if (names[id]) name_index_.insert(hash_of(*names[id]), id);
     }
   });
-  const auto found = ids_.find(name);
-  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+  return name_index_.find(hash_of(name), [&](TokenId id) { return names[id] == name; });
 }
 
 void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
   if (word.empty()) return;
-  if (definition_.whole_words_first || first_character(word).length == word.size()) {
+  if (definition_.whole_words_first) {
     if (const std::optional<TokenId> id = find(word)) return ids.push_back(*id);
   }
-  prepare_merges();
-  std::vector<Symbol> symbols;
-  for (int at = 0; !word.empty(); ++at) {
-    const std::size_t length = first_character(word).length;
-    symbols.push_back(
-        {require(word.substr(0, length)), at - 1, length < word.size() ? at + 1 : none});
-    word.remove_prefix(length);
+  std::vector<Symbol> symbols = characters_of(word);
+  merge_all(symbols, std::bind_front(&Bpe::rank_of, this));
+  for (int at = 0; at != none; at = symbols[at].next) {
+    const std::optional<TokenId> id = find(symbols[at].text);
+    if (!id) {
+      fail(ErrorKind::bad_data, "the vocabulary of {} lacks \"{}\", which this text needs", origin_,
+           repair_utf8(symbols[at].text));
+    }
+    ids.push_back(*id);
   }
-
-  // The earliest merge goes first, and the leftmost among equals. A queue keeps long words cheap.
-  using Candidate = std::pair<int, int>;  // The rank, and the position of the left symbol.
-  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> queue;
-  const auto merge_at = [&](int at) -> const Merge* {
-    if (at == none || symbols[at].next == none) return nullptr;
-    return merge_of(symbols[at].id, symbols[symbols[at].next].id);
-  };
-  const auto offer = [&](int at) {
-    if (const Merge* merge = merge_at(at)) queue.emplace(merge->rank, at);
-  };
-  for (int at = 0; at < std::ssize(symbols); ++at) offer(at);
-  while (!queue.empty()) {
-    const auto [rank, at] = queue.top();
-    queue.pop();
-    const Merge* merge = merge_at(at);
-    if (merge == nullptr || merge->rank != rank) continue;  // A side has changed since the offer.
-    Symbol& left = symbols[at];
-    Symbol& right = symbols[left.next];
-    left.id = merge->result;
-    left.next = right.next;
-    right.id = none;
-    if (left.next != none) symbols[left.next].previous = at;
-    offer(left.previous);
-    offer(at);
-  }
-  for (int at = 0; at != none; at = symbols[at].next) ids.push_back(symbols[at].id);
 }
 
-TokenId Bpe::require(std::string_view name) const {
-  if (const std::optional<TokenId> id = find(name)) return *id;
-  fail(ErrorKind::bad_data, "the vocabulary of {} lacks \"{}\", which encoding needs", origin_,
-       repair_utf8(name));
-}
-
-void Bpe::prepare_merges() const {
-  const std::scoped_lock lock(merges_mutex_);
-  const std::vector<std::string>& parts = definition_.merges;
-  if (!merges_.empty() || parts.empty()) return;
-  std::unordered_map<std::uint64_t, Merge> merges(parts.size() / 2);
-  for (std::size_t i = 0; i < parts.size(); i += 2) {
-    const std::uint64_t key = pair_key(require(parts[i]), require(parts[i + 1]));
-    merges[key] = {static_cast<int>(i / 2), require(parts[i] + parts[i + 1])};
-  }
-  merges_ = std::move(merges);
-}
-
-const Bpe::Merge* Bpe::merge_of(TokenId left, TokenId right) const {
-  const auto found = merges_.find(pair_key(left, right));
-  return found == merges_.end() ? nullptr : &found->second;
+std::optional<int> Bpe::rank_of(std::string_view joined, std::size_t left_length) const {
+  const MergeList& merges = definition_.merges;
+  std::call_once(merges_indexed_, [&] {
+    merge_index_ = HashIndex(merges.size());
+    // Backwards, because a merge that is listed twice has its later rank in the reference.
+    for (int rank = merges.size() - 1; rank >= 0; --rank) {
+      merge_index_.insert(hash_of(merges.joined(rank)), rank);
+    }
+  });
+  return merge_index_.find(hash_of(joined), [&](int rank) {
+    return merges.left_length(rank) == left_length && merges.joined(rank) == joined;
+  });
 }
 
 }  // namespace warploom::text

@@ -1,19 +1,18 @@
 #pragma once
 
-#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "text/definition.h"
+#include "text/hash_index.h"
 
 namespace warploom::text {
 
 /// Byte-pair encoding: a word starts as single characters, and neighbours merge in a learned order.
-/// Decoding needs no hash table, so each is built when it is first used.
+/// Decoding needs no index, so each is built when it is first used.
 class Bpe {
  public:
   Bpe(BpeDefinition definition, std::string origin);
@@ -27,24 +26,15 @@ class Bpe {
   void encode(std::string_view word, std::vector<TokenId>& ids) const;
 
  private:
-  struct Merge {
-    int rank;
-    TokenId result;
-  };
-
-  TokenId require(std::string_view name) const;
-  void prepare_merges() const;
-  const Merge* merge_of(TokenId left, TokenId right) const;
+  std::optional<int> rank_of(std::string_view joined, std::size_t left_length) const;
 
   BpeDefinition definition_;
   std::string origin_;
 
-  mutable std::once_flag ids_built_;
-  mutable std::unordered_map<std::string_view, TokenId> ids_;
-
-  // Building this one can throw, after which std::call_once hangs on some platforms.
-  mutable std::mutex merges_mutex_;
-  mutable std::unordered_map<std::uint64_t, Merge> merges_;
+  mutable std::once_flag names_indexed_;
+  mutable HashIndex name_index_;
+  mutable std::once_flag merges_indexed_;
+  mutable HashIndex merge_index_;
 };
 
 }  // namespace warploom::text

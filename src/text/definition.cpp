@@ -33,15 +33,17 @@ void add_merge(std::string_view line, BpeDefinition& bpe, std::string_view origi
   if (std::ranges::count(line, ' ') != 1) {
     fail(ErrorKind::bad_data, "{}: the merge \"{}\" is not two tokens", origin, repair_utf8(line));
   }
-  bpe.merges.emplace_back(take_until(line, ' '));
-  bpe.merges.emplace_back(line);
+  bpe.merges.add_part(take_until(line, ' '));
+  bpe.merges.add_part(line);
 }
 
 /// Takes the vocabulary and the merges, which are nearly all of a file, straight from the parser.
 class TableReader final : public formats::JsonReader {
  public:
   TableReader(const fs::path& path, std::string_view vocabulary_path, BpeDefinition& bpe)
-      : JsonReader(path.string()), vocabulary_path_(vocabulary_path), bpe_(bpe) {}
+      : JsonReader(path.string()), vocabulary_path_(vocabulary_path), bpe_(bpe) {
+    bpe.names.reserve(1 << 16);  // Enough for GPT-2 and Whisper; growing would copy every name.
+  }
 
  private:
   bool diverts(std::string_view path) override {
@@ -59,7 +61,7 @@ class TableReader final : public formats::JsonReader {
     if (depth == 1) {
       add_merge(text, bpe_, origin());
     } else {
-      bpe_.merges.push_back(text);
+      bpe_.merges.add_part(text);
     }
   }
 

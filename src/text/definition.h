@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "text/stages.h"
@@ -21,10 +22,31 @@ struct AddedToken {
   bool strips_right = false;
 };
 
+/// Pairs of tokens, earliest merge first, packed into one string.
+class MergeList {
+ public:
+  /// Adds a left part, and the next time its right part.
+  void add_part(std::string_view part) {
+    text_ += part;
+    bounds_.push_back(text_.size());
+  }
+  bool lacks_a_part() const { return bounds_.size() % 2 == 0; }
+
+  int size() const { return static_cast<int>((bounds_.size() - 1) / 2); }
+  std::size_t left_length(int rank) const { return bounds_[2 * rank + 1] - bounds_[2 * rank]; }
+  std::string_view joined(int rank) const {
+    return {text_.data() + bounds_[2 * rank], text_.data() + bounds_[2 * rank + 2]};
+  }
+
+ private:
+  std::string text_;
+  std::vector<std::size_t> bounds_{0};
+};
+
 struct BpeDefinition {
   std::vector<std::optional<std::string>> names;  ///< By id; a vocabulary may have gaps.
-  std::vector<std::string> merges;  ///< Left part, right part, and so on, first merge first.
-  bool whole_words_first = false;   ///< A word that is itself a token skips the merges.
+  MergeList merges;
+  bool whole_words_first = false;  ///< A word that is itself a token skips the merges.
 };
 
 /// A tokenizer as its files describe it.
