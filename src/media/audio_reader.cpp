@@ -113,7 +113,7 @@ class AudioReader::Stream {
   }
 
   void check_length() const {
-    if (!layout_.frames || !layout_.frames_are_stated || decoded_ >= *layout_.frames) return;
+    if (!layout_.frames || decoded_ >= *layout_.frames) return;
     const std::string message =
         fmt::format("{} is cut short or damaged: it holds {:.2f} s of the {:.2f} s that it states",
                     name_, seconds(decoded_), seconds(*layout_.frames));

@@ -52,17 +52,19 @@ std::optional<WavData> find_wav_data(ByteStream& stream) {
   const std::string riff = stream.peek(0, 12);
   if (!riff.starts_with("RIFF") || !riff.ends_with("WAVE")) return std::nullopt;
   const std::int64_t riff_end = chunk_header_bytes + field(riff, 4, 4);
-  int frame_bytes = 0;
+  std::string format;
   for (std::int64_t offset = std::ssize(riff);;) {
     const std::string chunk = stream.peek(offset, chunk_header_bytes);
     if (std::ssize(chunk) < chunk_header_bytes || chunk[0] == '\0') return std::nullopt;
     const std::int64_t size = field(chunk, 4, 4);
     offset += chunk_header_bytes;
     if (chunk.starts_with("fmt ")) {
-      frame_bytes = plain_frame_bytes(stream.peek(offset, std::min<std::int64_t>(size, 40)));
+      format = stream.peek(offset, std::min<std::int64_t>(size, 40));
     } else if (chunk.starts_with("data")) {
-      if (frame_bytes == 0) return std::nullopt;
-      WavData data{.offset = offset, .frame_bytes = frame_bytes};
+      constexpr std::int64_t mp3 = 0x55;
+      WavData data{.offset = offset,
+                   .frame_bytes = plain_frame_bytes(format),
+                   .is_mp3 = field(format, 0, 2) == mp3};
       if (!is_placeholder(stream, size, offset, riff_end)) data.bytes = size;
       return data;
     }

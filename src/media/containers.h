@@ -14,10 +14,11 @@ struct WavData {
   std::int64_t offset = 0;
   /// Absent where the header holds a placeholder, as it must when it is written to a pipe.
   std::optional<std::int64_t> bytes;
-  int frame_bytes = 0;
+  int frame_bytes = 0;  ///< Zero for a compressed encoding.
+  bool is_mp3 = false;
 };
 
-/// Nothing unless the stream is a WAV file of uncompressed samples with a data chunk.
+/// Nothing unless the stream is a WAV file with a data chunk.
 std::optional<WavData> find_wav_data(ByteStream& stream);
 
 /// Warns if a seekable Ogg file is cut short, or chains further streams after its first.

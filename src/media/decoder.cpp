@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/parse.h"
+#include "media/containers.h"
 
 namespace warploom::media {
 namespace {
@@ -84,6 +85,9 @@ std::unique_ptr<Decoder> open_decoder(const std::filesystem::path& path, const R
   const bool said_to_be_mp3 = start > 0 || to_lower(path.extension().string()) == ".mp3";
   if (is_mpeg_frame(head) || (said_to_be_mp3 && !is_container(head))) {
     return open_mp3(std::move(stream), start, reporter);
+  }
+  if (const std::optional<WavData> data = find_wav_data(stream); data && data->is_mp3) {
+    return open_mp3(std::move(stream), data->offset, reporter);
   }
   return open_sndfile(std::move(stream), reporter);
 }

@@ -16,8 +16,7 @@ namespace warploom::media {
 struct AudioLayout {
   int rate = 0;
   int channels = 0;
-  std::optional<std::int64_t> frames;  ///< As the file states it, or else an estimate.
-  bool frames_are_stated = true;
+  std::optional<std::int64_t> frames;  ///< If the file states it.
 };
 
 /// Audio as it is stored: at its own rate, with its channels interleaved.

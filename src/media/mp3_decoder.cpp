@@ -89,10 +89,7 @@ class Mp3Decoder final : public Decoder {
            stream_.name());
     }
     layout_ = {static_cast<int>(rate), channels};
-    // Until it is told the size of the file, the library knows a length only from a length tag.
-    layout_.frames_are_stated = mpg123_length(handle()) > 0;
-    if (!layout_.frames_are_stated && stream_.size())
-      mpg123_set_filesize(handle(), *stream_.size());
+    // As it is not told the size of the file, the library knows a length only from a length tag.
     if (const off_t frames = mpg123_length(handle()); frames > 0) layout_.frames = frames;
   }
 
@@ -102,7 +99,7 @@ class Mp3Decoder final : public Decoder {
     check(mpg123_info(handle(), &frame));
     const std::int64_t start = mpg123_framepos(handle());
     if (next_frame_ > 0 && start > next_frame_ && !std::exchange(warned_, true)) {
-      reporter_.warn(fmt::format("{} is damaged near {:.1f} s; skipping what is not MP3",
+      reporter_.warn(fmt::format("{} is damaged or joined near {:.1f} s; skipping what is not MP3",
                                  stream_.name(),
                                  static_cast<double>(mpg123_tell(handle())) / layout_.rate));
     }

@@ -53,7 +53,7 @@ struct Window {
 class SndfileDecoder final : public Decoder {
  public:
   SndfileDecoder(ByteStream stream, const Reporter& reporter) : stream_(std::move(stream)) {
-    if (const std::optional<WavData> data = find_wav_data(stream_)) {
+    if (const std::optional<WavData> data = find_wav_data(stream_); data && data->frame_bytes > 0) {
       open_wav(*data);
       return;
     }
