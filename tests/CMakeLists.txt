@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 # Tests spend their time in the library; optimising them would only lengthen the build.
 add_compile_options(-O0)
@@ -29,9 +30,9 @@ warploom_test(runtime)
 
 warploom_test(backends)
 
-warploom_test(formats)
+warploom_test(formats PkgConfig::httplib)
 warploom_test(text)
-warploom_test(media)
+warploom_test(media PkgConfig::sndfile)
 
 warploom_test(nn)
 warploom_test(models)

@@ -1,0 +1,375 @@
+#include <httplib.h>
+
+#include <cstdlib>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "formats/hub/repository.h"
+#include "support/support.h"
+#include "warploom/checkpoint.h"
+
+namespace warploom::test {
+namespace {
+
+namespace fs = std::filesystem;
+using httplib::Request;
+using httplib::Response;
+using testing::AllOf;
+using testing::Each;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+using Handler = std::function<void(const Request&, Response&)>;
+
+constexpr const char* commit = "0123456789abcdef0123456789abcdef01234567";
+
+/// Serves on a free loopback port, and records what it is asked.
+class Server {
+ public:
+  explicit Server(Handler usual) : usual_(std::move(usual)) {
+    server_.Get(".*", [this](const Request& request, Response& response) {
+      next_handler(request)(request, response);
+    });
+    server_.set_keep_alive_max_count(1);
+    port_ = server_.bind_to_any_port("127.0.0.1");
+    if (port_ < 0) fail(ErrorKind::io, "cannot listen on the loopback interface");
+    thread_ = std::thread([this] { server_.listen_after_bind(); });
+    while (!server_.is_running()) std::this_thread::yield();
+  }
+  ~Server() { stop(); }
+
+  void stop() {
+    server_.stop();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  std::string url() const { return fmt::format("http://127.0.0.1:{}", port_); }
+
+  /// Answers the next requests in place of the usual handler.
+  void answer(const Handler& handler, int times = 1) {
+    const std::scoped_lock lock(mutex_);
+    script_.insert(script_.end(), times, handler);
+  }
+
+  /// One header of each request so far.
+  std::vector<std::string> seen(const char* header) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::string> values;
+    values.reserve(requests_.size());
+    for (const Request& request : requests_) values.push_back(request.get_header_value(header));
+    return values;
+  }
+
+ private:
+  Handler next_handler(const Request& request) {
+    const std::scoped_lock lock(mutex_);
+    requests_.push_back(request);
+    if (script_.empty()) return usual_;
+    Handler handler = std::move(script_.front());
+    script_.pop_front();
+    return handler;
+  }
+
+  Handler usual_;
+  std::mutex mutex_;
+  std::deque<Handler> script_;
+  std::vector<Request> requests_;
+  httplib::Server server_;
+  int port_ = 0;
+  std::thread thread_;
+};
+
+Handler status(int code, const httplib::Headers& headers = {}) {
+  return [=](const Request&, Response& response) {
+    response.status = code;
+    response.headers.insert(headers.begin(), headers.end());
+  };
+}
+
+/// Sets environment variables, and restores them at its end. Null removes one.
+class Environment {
+ public:
+  ~Environment() {
+    for (const auto& [name, value] : saved_) put(name, value ? value->c_str() : nullptr);
+  }
+
+  void set(const std::string& name, const char* value) {
+    const char* old = std::getenv(name.c_str());
+    saved_.try_emplace(name, old != nullptr ? std::optional<std::string>(old) : std::nullopt);
+    put(name, value);
+  }
+
+ private:
+  static void put(const std::string& name, const char* value) {
+    value != nullptr ? setenv(name.c_str(), value, 1) : unsetenv(name.c_str());
+  }
+
+  std::map<std::string, std::optional<std::string>> saved_;
+};
+
+/// Answers as the real hub does: a relative redirect for small files, and a CDN for large ones.
+class HubTest : public testing::Test {
+ protected:
+  HubTest() {
+    for (int i = 0; large.size() < 100'000; ++i) large += std::to_string(i);
+    large.resize(100'000);
+    for (const char* name :
+         {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH",
+          "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_ETAG_TIMEOUT",
+          "HF_HUB_DOWNLOAD_TIMEOUT", "XDG_CACHE_HOME"}) {
+      environment.set(name, nullptr);
+    }
+    environment.set("no_proxy", "127.0.0.1");
+    environment.set("HF_HOME", home.path().c_str());
+    environment.set("HF_ENDPOINT", (hub.url() + "/").c_str());
+    settings = formats::HubSettings::from_environment();
+    settings.first_pause = {};
+  }
+
+  void serve_hub(const Request& request, Response& response) {
+    const std::string name = fs::path(request.path).filename();
+    if (request.path.starts_with("/api/")) {
+      response.set_header("ETag", "W/\"" + name + "-tag\"");
+      return response.set_content(small_files.at(name), "text/plain");
+    }
+    response.set_header("X-Repo-Commit", commit);
+    if (name == "large.bin") {
+      response.set_header("X-Linked-Etag", "\"large-tag\"");
+      response.set_header("X-Linked-Size", std::to_string(large.size()));
+      response.set_redirect(cdn.url() + "/signed?key=1", 302);
+    } else if (small_files.contains(name)) {
+      response.set_redirect("/api/resolve-cache/" + name, 307);
+    } else {
+      status(404, {{"X-Error-Code", "EntryNotFound"}})(request, response);
+    }
+  }
+
+  /// Sends `count` bytes from where it is asked to, waits, and drops the connection.
+  Handler cut_after(std::size_t count, const std::function<void()>& wait = [] {}) {
+    return [=, this](const Request&, Response& response) {
+      response.set_content_provider(
+          large.size(), "text/plain",
+          [=, this](std::size_t offset, std::size_t length, httplib::DataSink& sink) {
+            sink.write(large.data() + offset, std::min(count, length));
+            wait();
+            return false;
+          });
+    };
+  }
+
+  formats::HubRepository open(std::string_view id = "acme/model") {
+    return {*formats::parse_hub_id(id), settings, reporter};
+  }
+  std::string fetch(const std::string& name) { return read_text_file(open().fetch(name)); }
+  std::string error(const std::string& name = "large.bin") {
+    return error_of([&] { fetch(name); });
+  }
+
+  TemporaryFolder home;
+  fs::path cached = home / "hub/models--acme--model";
+  std::string large;
+  std::map<std::string, std::string> small_files{{"config.json", R"({"width": 3})"}, {"empty", ""}};
+  Server cdn{
+      [this](const Request&, Response& response) { response.set_content(large, "text/plain"); }};
+  Server hub{[this](const Request& request, Response& response) { serve_hub(request, response); }};
+  Environment environment;
+  formats::HubSettings settings;
+  Reporter reporter;
+};
+
+TEST_F(HubTest, FillsTheStandardCacheAndThenNeedsNoNetwork) {
+  double fraction = 0;
+  reporter.on_progress = [&](const Progress& update) { fraction = update.done / update.total; };
+  const auto use = [&] {
+    const Checkpoint checkpoint("acme/model", reporter);
+    EXPECT_FALSE(checkpoint.optional_file("absent.json"));
+    EXPECT_EQ(checkpoint.config().integer("width"), 3);
+    EXPECT_EQ(read_text_file(checkpoint.file("sub/large.bin")), large);
+    EXPECT_EQ(fs::file_size(checkpoint.file("empty")), 0);
+  };
+  use();
+  EXPECT_EQ(fraction, 1);
+  EXPECT_EQ(read_text_file(cached / "refs/main"), commit);
+  EXPECT_EQ(fs::read_symlink(cached / "snapshots" / commit / "config.json"),
+            "../../blobs/config.json-tag");
+  EXPECT_EQ(fs::read_symlink(cached / "snapshots" / commit / "sub/large.bin"),
+            "../../../blobs/large-tag");
+  EXPECT_TRUE(fs::exists(cached / ".no_exist" / commit / "absent.json"));
+  EXPECT_TRUE(fs::exists(home / "hub/.locks/models--acme--model/large-tag.lock"));
+
+  const std::size_t requests = hub.seen("Host").size();
+  use();
+  EXPECT_EQ(hub.seen("Host").size(), requests);
+}
+
+TEST_F(HubTest, ACachedShardedModelNeedsNoNetwork) {
+  const std::string header = R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
+  small_files["one.safetensors"] =
+      static_cast<char>(header.size()) + std::string(7, '\0') + header + "x";
+  small_files["model.safetensors.index.json"] = R"({"weight_map": {"w": "one.safetensors"}})";
+  EXPECT_TRUE(Checkpoint("acme/model").weights().contains("w"));
+  fs::remove_all(cached / ".no_exist");
+  const std::size_t requests = hub.seen("Host").size();
+  EXPECT_TRUE(Checkpoint("acme/model").weights().contains("w"));
+  EXPECT_EQ(hub.seen("Host").size(), requests);
+}
+
+TEST_F(HubTest, AsksForARevisionOnceAndThenForItsCommit) {
+  std::vector<std::string> targets;
+  hub.answer(
+      [&](const Request& request, Response& response) {
+        targets.push_back(request.target);
+        serve_hub(request, response);
+      },
+      2);
+  open("acme/model@refs/pr/7").fetch("large.bin");
+  EXPECT_THAT(targets, ElementsAre("/acme/model/resolve/refs%2Fpr%2F7/large.bin",
+                                   fmt::format("/acme/model/resolve/{}/large.bin", commit)));
+  EXPECT_EQ(read_text_file(cached / "refs/refs/pr/7"), commit);
+  EXPECT_FALSE(formats::parse_hub_id("acme/model@../x"));
+}
+
+TEST_F(HubTest, TheTokenGoesToTheHubAlone) {
+  write_file(home / "token", "hf_saved\n");
+  fetch("config.json");
+  fetch("large.bin");
+  EXPECT_THAT(hub.seen("Authorization"), Each("Bearer hf_saved"));
+  EXPECT_THAT(cdn.seen("Authorization"), ElementsAre(""));
+
+  environment.set("HF_TOKEN", "hf_given");
+  Checkpoint("acme/model").file("empty");
+  EXPECT_EQ(hub.seen("Authorization").back(), "Bearer hf_given");
+  settings.token = "two\nlines";
+  EXPECT_THAT(error("other"), HasSubstr("token in HF_TOKEN"));
+}
+
+TEST_F(HubTest, RetriesAndResumes) {
+  hub.answer(status(429, {{"Retry-After", "0"}}));
+  cdn.answer(status(503));
+  cdn.answer(cut_after(15'000), 6);
+  EXPECT_EQ(fetch("large.bin"), large);
+  EXPECT_EQ(cdn.seen("Range").at(2), "bytes=15000-");
+  EXPECT_EQ(cdn.seen("Range").back(), "bytes=90000-");
+}
+
+TEST_F(HubTest, AFailedDownloadIsNeverUsedAndResumesInTheNextRun) {
+  cdn.answer(cut_after(40'000));
+  cdn.answer(status(500), settings.attempts - 1);
+  EXPECT_THAT(error(), AllOf(HasSubstr("status 500"), HasSubstr("run again to resume")));
+  EXPECT_FALSE(open().find_local("large.bin"));
+  EXPECT_FALSE(fs::exists(cached / "blobs/large-tag"));
+  EXPECT_EQ(fetch("large.bin"), large);
+  EXPECT_EQ(cdn.seen("Range").back(), "bytes=40000-");
+}
+
+TEST_F(HubTest, StartsAgainIfTheServerIgnoresTheRange) {
+  cdn.answer(cut_after(40'000));
+  cdn.answer([&](const Request& request, Response& response) {
+    const_cast<Request&>(request).ranges.clear();
+    response.set_content(large, "text/plain");
+  });
+  EXPECT_EQ(fetch("large.bin"), large);
+  EXPECT_EQ(cdn.seen("Range").size(), 2);
+}
+
+TEST_F(HubTest, LeavesAStalledConnection) {
+  std::promise<void> finished;
+  const std::shared_future<void> released = finished.get_future();
+  settings.download_timeout = std::chrono::seconds(1);
+  cdn.answer(cut_after(0, [released] { released.wait(); }));
+  EXPECT_EQ(error(), "no error");
+  finished.set_value();
+}
+
+TEST_F(HubTest, RefusesABodyOfAnotherSize) {
+  cdn.answer(
+      [](const Request&, Response& response) { response.set_content("log in", "text/html"); });
+  EXPECT_THAT(error(), HasSubstr("offers 6 bytes of large.bin, where 100000 were announced"));
+  EXPECT_EQ(fetch("large.bin"), large);
+}
+
+TEST_F(HubTest, KeepsBadEtagsAndCommitsOutOfPaths) {
+  hub.answer(status(200, {{"X-Repo-Commit", commit}, {"ETag", "\"../../out\""}}));
+  EXPECT_THAT(error(), HasSubstr("no valid commit, etag and size"));
+  hub.answer(status(200, {{"X-Repo-Commit", "../../out"}, {"ETag", "\"tag\""}}));
+  EXPECT_THAT(error(), HasSubstr("no valid commit, etag and size"));
+  EXPECT_TRUE(fs::is_empty(home.path()));
+}
+
+TEST_F(HubTest, ASecondDownloaderWaitsForTheFirst) {
+  std::promise<void> waiting;
+  reporter.on_warning = [&](std::string_view) { waiting.set_value(); };
+  cdn.answer([&](const Request&, Response& response) {
+    waiting.get_future().wait();
+    response.set_content(large, "text/plain");
+  });
+  auto other = std::async(std::launch::async, [&] { return fetch("large.bin"); });
+  EXPECT_EQ(fetch("large.bin"), large);
+  EXPECT_EQ(other.get(), large);
+  EXPECT_EQ(cdn.seen("Host").size(), 1);
+}
+
+TEST_F(HubTest, RefusalsComeWithARemedy) {
+  hub.answer(status(401, {{"X-Error-Code", "GatedRepo"}}));
+  EXPECT_THAT(error(), AllOf(HasSubstr("gated"), HasSubstr("/acme/model"), HasSubstr("HF_TOKEN")));
+  hub.answer(status(401, {{"X-Error-Code", "RepoNotFound"}}));
+  EXPECT_THAT(error(),
+              AllOf(HasSubstr("not a local path"), HasSubstr("spelling"), HasSubstr("HF_TOKEN")));
+  hub.answer(status(404, {{"X-Error-Code", "RevisionNotFound"}}));
+  EXPECT_THAT(error(), HasSubstr("no branch, tag or commit \"main\""));
+  hub.answer(status(404));
+  EXPECT_THAT(error(), HasSubstr("not a local path"));
+  hub.answer(status(302, {{"Location", "/again"}}), 11);
+  EXPECT_THAT(error(), HasSubstr("redirects without end"));
+  EXPECT_THAT(error("absent"), HasSubstr("acme/model has no absent"));
+}
+
+TEST_F(HubTest, ABare404IsRememberedOnlyFromAServerThatHasTheModel) {
+  fetch("config.json");
+  hub.answer(status(404), 2);
+  EXPECT_FALSE(open().contains("large.bin"));
+  EXPECT_TRUE(open().contains("large.bin"));
+  hub.answer(status(404));
+  EXPECT_FALSE(open().contains("absent"));
+  EXPECT_TRUE(fs::exists(cached / ".no_exist" / commit / "absent"));
+}
+
+TEST_F(HubTest, OfflineModeUsesTheCacheAlone) {
+  environment.set("HF_HUB_OFFLINE", "True");
+  EXPECT_THAT(error_of([] { Checkpoint("acme/model").weights(); }), HasSubstr("HF_HUB_OFFLINE"));
+  EXPECT_THAT(hub.seen("Host"), IsEmpty());
+  fetch("config.json");
+  EXPECT_EQ(Checkpoint("acme/model").config().integer("width"), 3);
+  EXPECT_FALSE(Checkpoint("acme/model").optional_file("large.bin"));
+}
+
+TEST_F(HubTest, ACachedModelOpensWhenTheHubIsGone) {
+  fetch("config.json");
+  hub.stop();
+  std::string warning;
+  reporter.on_warning = [&](std::string_view message) { warning = message; };
+  EXPECT_FALSE(open().contains("extra.json"));
+  EXPECT_THAT(warning, HasSubstr("extra.json"));
+  EXPECT_THAT(error(), HasSubstr("cannot reach " + hub.url()));
+}
+
+TEST_F(HubTest, FindsTheCacheAsTheStandardClientDoes) {
+  const auto cache = [] { return formats::HubSettings::from_environment().cache; };
+  environment.set("HF_HOME", "");
+  environment.set("HOME", "/h");
+  EXPECT_EQ(cache(), "/h/.cache/huggingface/hub");
+  environment.set("XDG_CACHE_HOME", "/x");
+  EXPECT_EQ(cache(), "/x/huggingface/hub");
+  environment.set("HF_HOME", "~/hf");
+  EXPECT_EQ(cache(), "/h/hf/hub");
+  environment.set("HF_HUB_CACHE", "/c");
+  EXPECT_EQ(cache(), "/c");
+}
+
+}  // namespace
+}  // namespace warploom::test

@@ -1,0 +1,259 @@
+#include "warploom/audio.h"
+
+#include <sndfile.h>
+#include <sys/stat.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <future>
+#include <numbers>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "support/support.h"
+#include "warploom/npy.h"
+
+namespace warploom::test {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_literals;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr int rate = 16000;
+constexpr int wav16 = SF_FORMAT_WAV | SF_FORMAT_PCM_16;
+constexpr int flac = SF_FORMAT_FLAC | SF_FORMAT_PCM_16;
+constexpr int vorbis = SF_FORMAT_OGG | SF_FORMAT_VORBIS;
+constexpr int opus = SF_FORMAT_OGG | SF_FORMAT_OPUS;
+constexpr int mp3 = SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III;
+
+/// Two seconds of a tone that swells and fades, in one channel for each gain.
+std::vector<float> tone(int tone_rate, const std::vector<float>& gains = {1}, double hertz = 440) {
+  std::vector<float> samples;
+  for (int i = 0; i < 2 * tone_rate; ++i) {
+    const double angle = std::numbers::pi * i / tone_rate;
+    const double value = 0.5 * std::sin(angle / 2) * std::sin(2 * angle * hertz);
+    for (const float gain : gains) samples.push_back(static_cast<float>(gain * value));
+  }
+  return samples;
+}
+
+std::vector<float> speech() {
+  return AudioReader(source_path("samples/hello.flac"), rate).read_all();
+}
+
+double distance(const std::vector<float>& actual, const std::vector<float>& expected) {
+  return relative_error(Array({std::ssize(actual)}, actual),
+                        Array({std::ssize(expected)}, expected));
+}
+
+std::string u32(std::uint32_t value) {
+  return {static_cast<char>(value), static_cast<char>(value >> 8), static_cast<char>(value >> 16),
+          static_cast<char>(value >> 24)};
+}
+
+class AudioTest : public testing::Test {
+ protected:
+  std::string encode(const std::vector<float>& samples, int format, int file_rate = rate,
+                     int channels = 1) const {
+    SF_INFO info{.samplerate = file_rate, .channels = channels, .format = format};
+    SNDFILE* file = sf_open((folder / "encoded").c_str(), SFM_WRITE, &info);
+    if (file == nullptr) fail(ErrorKind::unsupported, "cannot encode: {}", sf_strerror(nullptr));
+    sf_write_float(file, samples.data(), std::ssize(samples));
+    sf_close(file);
+    return read_text_file(folder / "encoded");
+  }
+
+  std::vector<float> decode(const std::string& contents) {
+    write_file(folder / "测试 é", contents);
+    warnings.clear();
+    return AudioReader(folder / "测试 é", rate, reporter).read_all();
+  }
+
+  std::vector<float> decode_piped(const std::string& contents) {
+    fs::remove(folder / "pipe");
+    EXPECT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+    const auto writer =
+        std::async(std::launch::async, [&] { write_file(folder / "pipe", contents); });
+    return AudioReader(folder / "pipe", rate, reporter).read_all();
+  }
+
+  std::string error(const std::string& contents) {
+    return error_of([&] { decode(contents); });
+  }
+
+  TemporaryFolder folder;
+  std::vector<std::string> warnings;
+  Reporter reporter{[this](std::string_view message) { warnings.emplace_back(message); }};
+};
+
+TEST_F(AudioTest, EveryFormatRateAndChannelCountGivesTheSameSoundQuietly) {
+  struct Case {
+    int format;
+    int rate;
+    int channels;
+    double tolerance;  ///< The codec's own loss.
+  };
+  testing::internal::CaptureStderr();
+  for (const Case& c : std::vector<Case>{{wav16, 16000, 1, 2e-4},
+                                         {SF_FORMAT_WAV | SF_FORMAT_PCM_U8, 22050, 1, 0.03},
+                                         {SF_FORMAT_WAVEX | SF_FORMAT_PCM_24, 48000, 6, 2e-4},
+                                         {SF_FORMAT_WAV | SF_FORMAT_PCM_32, 96000, 2, 2e-4},
+                                         {SF_FORMAT_WAV | SF_FORMAT_FLOAT, 44100, 3, 2e-4},
+                                         {SF_FORMAT_WAV | SF_FORMAT_ULAW, 8000, 1, 0.03},
+                                         {SF_FORMAT_RF64 | SF_FORMAT_PCM_16, 16000, 1, 2e-4},
+                                         {flac, 44100, 2, 2e-4},
+                                         {vorbis, 44100, 2, 0.05},
+                                         {opus, 48000, 1, 0.05},
+                                         {mp3, 44100, 2, 0.05}}) {
+    SCOPED_TRACE(fmt::format("format {:#x}", c.format));
+    const std::string file =
+        encode(tone(c.rate, std::vector<float>(c.channels, 1)), c.format, c.rate, c.channels);
+    const std::vector<float> samples = decode(file);
+    EXPECT_LT(distance(samples, tone(rate)), c.tolerance);
+    EXPECT_EQ(AudioReader(folder / "encoded", rate).duration(), 2.0);
+    EXPECT_EQ(decode_piped(file), samples);
+    EXPECT_THAT(warnings, IsEmpty());
+  }
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+}
+
+TEST_F(AudioTest, ResamplingIsBandLimitedAndIndependentOfTheReadSize) {
+  const std::vector<float> aliased = AudioReader(tone(48000, {1}, 12000), 48000, rate).read_all();
+  EXPECT_THAT(aliased, testing::Each(testing::FloatNear(0, 1e-4F)));
+
+  AudioReader reader(tone(11025), 11025, rate);
+  std::vector<float> joined;
+  std::array<float, 7> piece{};
+  while (const std::size_t count = reader.read(piece)) {
+    joined.insert(joined.end(), piece.begin(), piece.begin() + count);
+  }
+  EXPECT_EQ(joined, AudioReader(tone(11025), 11025, rate).read_all());
+  EXPECT_EQ(reader.read(piece), 0);
+  EXPECT_THAT(error_of([] { AudioReader({}, 0, rate); }), HasSubstr("is 0 Hz"));
+}
+
+TEST_F(AudioTest, WalksWavChunksAndSeesThroughPlaceholderLengths) {
+  const std::string plain = encode(tone(rate), wav16);
+  const std::vector<float> expected = decode(plain);
+  const std::string body = "WAVEJUNK" + u32(4) + "....odd " + u32(3) + "abc\0"s + plain.substr(12) +
+                           "LIST" + u32(4) + "INFO";
+  EXPECT_EQ(decode("RIFF" + u32(body.size()) + body), expected);
+  for (const std::uint32_t size : {0U, 0xFFFFFFFFU, 0x7FFFF000U}) {
+    const std::string file =
+        "RIFF" + u32(size) + plain.substr(8, 32) + u32(size) + plain.substr(44);
+    EXPECT_EQ(decode(file), expected);
+    EXPECT_EQ(decode_piped(file), expected);
+    EXPECT_THAT(warnings, IsEmpty());
+  }
+}
+
+TEST_F(AudioTest, OppositeChannelsDoNotCancel) {
+  EXPECT_LT(distance(decode(encode(tone(rate, {1, -1}), wav16, rate, 2)), tone(rate)), 2e-4);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("opposite phase")));
+  EXPECT_LT(distance(decode(encode(tone(rate, {0, 1}), wav16, rate, 2)), tone(rate, {0.5F})), 2e-4);
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(AudioTest, NoSamplesOrOneAreValidButNoBytesAreNot) {
+  const std::string empty = encode({}, wav16, 44100);
+  EXPECT_THAT(decode(empty), IsEmpty());
+  EXPECT_THAT(decode("RIFF" + u32(48) + empty.substr(8) + "LIST" + u32(4) + "INFO"), IsEmpty());
+  EXPECT_THAT(decode(encode({0.5F}, wav16)), ElementsAre(testing::FloatNear(0.5F, 1e-4F)));
+  EXPECT_THAT(error(""), HasSubstr("is empty"));
+}
+
+TEST_F(AudioTest, AFileCutShortGivesItsStartAndAWarning) {
+  const std::vector<float> whole = speech();
+  for (const int format : {wav16, flac, vorbis, opus, mp3}) {
+    const std::string file = encode(whole, format);
+    const std::size_t count = decode(file.substr(0, file.size() * 2 / 3)).size();
+    EXPECT_THAT(count, AllOf(testing::Gt(whole.size() / 3), testing::Lt(whole.size()))) << format;
+    EXPECT_THAT(warnings, ElementsAre(HasSubstr("cut short"))) << format;
+  }
+  EXPECT_THAT(error(encode(whole, wav16).substr(0, 44)), HasSubstr("cut short"));
+}
+
+TEST_F(AudioTest, DamageInTheMiddleIsReported) {
+  for (const int format : {flac, vorbis, opus, mp3}) {
+    std::string file = encode(speech(), format);
+    file.replace(file.size() / 2, 2000, 2000, 'x');
+    warnings.push_back(error(file));
+    EXPECT_THAT(warnings, testing::Contains(HasSubstr("damaged"))) << format;
+  }
+  decode(encode(tone(rate), vorbis) + encode(tone(rate), opus));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("several Ogg streams")));
+}
+
+TEST_F(AudioTest, AnMp3WithoutALengthTagIsReadToItsEnd) {
+  std::string file = encode(speech(), mp3);
+  file.replace(file.find("Xing"), 4, "none");
+  EXPECT_GE(decode("ID3\x03\0\0\0\0\0\x04"s + "...." + file).size(), speech().size());
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(AudioTest, BadInputIsNamed) {
+  std::vector<float> samples = tone(rate);
+  samples[24000] = NAN;
+  EXPECT_THAT(error(encode(samples, SF_FORMAT_WAV | SF_FORMAT_FLOAT)),
+              HasSubstr("not finite (nan) at 1.500 s"));
+  EXPECT_THAT(error("\0\0\0\x20"s + "ftypM4A "), AllOf(HasSubstr("M4A"), HasSubstr("ffmpeg -i")));
+  EXPECT_THAT(error("\x1A\x45\xDF\xA3...."), HasSubstr("WebM"));
+  EXPECT_THAT(error("These are only words."), HasSubstr("not audio in a known format"));
+  EXPECT_THAT(error(encode(tone(rate), wav16).substr(0, 30)), HasSubstr("damaged"));
+  EXPECT_THAT(error_of([&] { AudioReader(folder / "absent.wav", rate); }),
+              HasSubstr("absent.wav: No such file"));
+}
+
+TEST_F(AudioTest, RecordingsOfOneSpeechAgree) {
+  const char* recordings = std::getenv("WARPLOOM_TEST_AUDIO");
+  if (recordings == nullptr) GTEST_SKIP() << "WARPLOOM_TEST_AUDIO is not set";
+  const auto read = [&](const char* name) {
+    return AudioReader(fs::path(recordings) / name, rate, reporter).read_all();
+  };
+  EXPECT_EQ(read("jfk.wav").size(), 11 * rate);
+  EXPECT_LT(distance(read("jfk.flac"), read("jfk.wav")), 0.01);
+  EXPECT_LT(distance(read("jfk.mp3"), read("jfk.wav")), 0.1);
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+/// The fixture, from tools/make_log_mel_fixture.py, holds every `step`th frame.
+void expect_features(const Array& actual, const char* fixture, std::int64_t step) {
+  const Array expected = read_npy(source_path("tests/fixtures/log_mel") / fixture);
+  const std::int64_t frames = actual.shape()[1];
+  const std::int64_t kept = (frames + step - 1) / step;
+  ASSERT_EQ(expected.shape(), (Shape{actual.shape()[0], kept}));
+  for (std::int64_t i = 0; i < expected.size(); ++i) {
+    ASSERT_NEAR(actual.values<float>()[i / kept * frames + i % kept * step],
+                expected.values<float>()[i], 1e-4)
+        << "bin " << i / kept << ", frame " << i % kept * step;
+  }
+}
+
+TEST(LogMel, MatchesTransformers) {
+  const std::vector<float> samples = speech();
+  expect_features(LogMel()(samples, 3000), "log_mel_padded.npy", 37);
+  expect_features(LogMel({.bins = 128})(std::span(samples).subspan(32000, 4800), 30),
+                  "log_mel_full.npy", 1);
+}
+
+TEST(LogMel, HandlesSilenceAndWindowsShorterThanAFrame) {
+  EXPECT_LT(relative_error(LogMel()({}, 2), Array({80, 2}, std::vector<float>(160, -1.5F))), 1e-6);
+  // Mirroring continues a constant, so the length of the window must not matter.
+  const std::vector<float> level(1600, 0.25F);
+  EXPECT_EQ(LogMel()(std::span(level).first(160), 1).values<float>()[0],
+            LogMel()(level, 10).values<float>()[5]);
+}
+
+TEST(LogMel, RejectsWhatItCannotCompute) {
+  EXPECT_THAT(error_of([] { LogMel({.fft_size = 401}); }), HasSubstr("FFT size 401"));
+  EXPECT_THAT(error_of([] { LogMel()(std::vector<float>(161), 1); }),
+              HasSubstr("160 samples, got 161"));
+  EXPECT_THAT(error_of([] { LogMel()(std::vector<float>(9, 1e30F), 1); }), HasSubstr("too large"));
+}
+
+}  // namespace
+}  // namespace warploom::test
