@@ -30,5 +30,6 @@ add_library(warploom_internal INTERFACE)
 target_include_directories(warploom_internal INTERFACE .)
 target_link_libraries(warploom_internal INTERFACE warploom fmt::fmt Threads::Threads)
 
+add_custom_target(warploom_plugins)
 add_subdirectory(backends/cuda)
 add_subdirectory(cli)

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a backend implements. A plug-in exports one function, `warploom_plugin`, of type PluginEntry.
+// What a backend implements. A plug-in exports one function, `warploom_plugin`, of type
+// PluginEntry.
 
 #include <cstddef>
 #include <memory>
@@ -37,9 +38,10 @@ class Instance {
   /// Sets the memory of each port, by storage id. Called before the first run, and after a change.
   virtual void bind(std::span<Memory* const> ports) = 0;
 
-  /// Like Memory::write and Memory::read, but `stage` need not finish before the next run starts.
+  /// Like Memory::write and Memory::read, but others see staged bytes only after a run or a wait.
   virtual void stage(Memory& port, std::span<const std::byte> bytes) { port.write(bytes); }
   virtual void fetch(const Memory& port, std::span<std::byte> bytes) { port.read(bytes); }
+  virtual void wait() {}
 
   /// Runs every step and waits. Allocates nothing, except in the first run after bind.
   virtual void run() = 0;

@@ -115,7 +115,10 @@ void Context::bind(std::string_view name, Buffer buffer) {
   bound = std::move(buffer);
 }
 
-const Buffer& Context::buffer(std::string_view name) { return state_->buffer(state_->find(name)); }
+const Buffer& Context::buffer(std::string_view name) {
+  state_->instance->wait();
+  return state_->buffer(state_->find(name));
+}
 
 void Context::set(std::string_view name, const Array& values) {
   require_type(state_->port(name), values.type());
@@ -126,7 +129,10 @@ void Context::set_bytes(std::string_view name, DType dtype, std::span<const std:
   const Port& port = state_->port(name);
   if (port.kind == PortKind::output) reject("'{}' is an output, and cannot be set", name);
   require_elements(port, dtype, bytes.size());
-  state_->instance->stage(buffer(name).memory(), bytes);
+  const Buffer& buffer = state_->buffer(state_->find(name));
+  // Whoever else holds the buffer must see the bytes at once.
+  if (buffer.memory_.use_count() > 1) return buffer.memory().write(bytes);
+  state_->instance->stage(buffer.memory(), bytes);
 }
 
 void Context::run() {
@@ -142,7 +148,7 @@ Array Context::read(std::string_view name) {
 
 void Context::read_bytes(std::string_view name, DType dtype, std::span<std::byte> bytes) {
   require_elements(state_->port(name), dtype, bytes.size());
-  state_->instance->fetch(buffer(name).memory(), bytes);
+  state_->instance->fetch(state_->buffer(state_->find(name)).memory(), bytes);
 }
 
 std::vector<KernelProfile> Context::profile(int runs) {

@@ -1,0 +1,38 @@
+# The plug-in is plain C++: its kernels are compiled at run time by NVRTC, so it needs no nvcc.
+if(NOT WARPLOOM_CUDA)
+  return()
+endif()
+find_package(CUDAToolkit 12.3 QUIET)
+find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+if(CUDNN_INCLUDE_DIR)
+  file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_graph.h cudnn_attention REGEX "SDPA_FWD_DESCRIPTOR")
+endif()
+if(NOT CUDAToolkit_FOUND OR NOT CUDNN_LIBRARY OR NOT cudnn_attention)
+  message(STATUS "No CUDA backend: it needs the CUDA toolkit 12.3 and cuDNN 9.14, or later")
+  return()
+endif()
+
+# kernels/NAME.cuh becomes the string kernel_text::NAME.
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels})
+set(definitions "")
+foreach(kernel ${kernels})
+  get_filename_component(name ${kernel} NAME_WE)
+  file(READ ${kernel} text)
+  string(APPEND definitions "inline constexpr const char* ${name} = R\"cuh(${text})cuh\";\n")
+endforeach()
+file(CONFIGURE OUTPUT kernel_text.h @ONLY CONTENT
+     "#pragma once\nnamespace warploom::cuda::kernel_text {\n@definitions@}\n")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(warploom-cuda MODULE ${sources})
+target_include_directories(warploom-cuda SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
+                                                        ${CUDNN_INCLUDE_DIR})
+# The driver comes first, so that a machine without one is told so before the others are mapped.
+target_link_libraries(warploom-cuda PRIVATE CUDA::cuda_driver CUDA::nvrtc CUDA::cublasLt
+                                            ${CUDNN_LIBRARY} warploom_internal)
+# The default run path would include the toolkit's stub of the driver, which hides the real one.
+set_target_properties(warploom-cuda PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                                               INSTALL_RPATH "$ORIGIN;${CUDAToolkit_LIBRARY_DIR}")
+add_dependencies(warploom_plugins warploom-cuda)

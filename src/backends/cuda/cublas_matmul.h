@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include <memory>
+#include <mutex>
+
+#include "backends/cuda/thunk.h"
+
+namespace warploom::cuda {
+
+/// Whether cuBLASLt can do a matmul with its epilogue.
+bool suits_cublas(const compile::MatmulKernel& matmul, const compile::Program& program);
+
+/// Makes the thunks of cuBLASLt matmuls. Thread-safe.
+class CublasMatmuls {
+ public:
+  explicit CublasMatmuls(std::shared_ptr<const Gpu> gpu) : gpu_(std::move(gpu)) {}
+
+  std::unique_ptr<Thunk> make_thunk(const compile::MatmulKernel& matmul,
+                                    const compile::Program& program,
+                                    std::span<runtime::Memory* const> weights);
+
+ private:
+  /// Started on first use, which takes a while.
+  cublasLtHandle_t handle();
+
+  std::shared_ptr<const Gpu> gpu_;
+  std::mutex mutex_;
+  Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+};
+
+}  // namespace warploom::cuda

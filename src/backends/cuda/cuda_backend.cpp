@@ -1,0 +1,128 @@
+// The plug-in's entry point, and the choice of kernel for each step.
+
+#include "backends/cuda/cublas_matmul.h"
+#include "backends/cuda/cudnn_attention.h"
+#include "backends/cuda/generators.h"
+#include "backends/cuda/module.h"
+
+namespace warploom::cuda {
+namespace {
+
+using namespace compile;
+
+class CudaBackend final : public runtime::Backend {
+ public:
+  explicit CudaBackend(int index)
+      : gpu_(std::make_shared<Gpu>(index)), libraries_(std::make_unique<Libraries>(gpu_)) {}
+
+  ~CudaBackend() override {
+    const Gpu::Scope scope(*gpu_);
+    libraries_.reset();
+  }
+
+  const DeviceInfo& info() const override { return gpu_->info(); }
+  bool prefers_half() const override { return true; }
+  bool mixes_operand_types() const override { return false; }
+  bool packs_weights() const override { return false; }
+
+  bool accepts_attention(std::int64_t d, std::int64_t e) const override {
+    return d <= max_attention_features && e <= max_attention_features;
+  }
+
+  bool accepts(const MatmulKernel& matmul, const Program& program) const override {
+    return suits_few_row_matmul(matmul, *gpu_) || suits_cublas(matmul, program);
+  }
+
+  std::string implementation(const Kernel& step, const Program& /*program*/) const override {
+    if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
+      return suits_few_row_matmul(*matmul, *gpu_) ? "cuda few-row matmul" : "cuBLASLt";
+    }
+    if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+      const Gpu::Scope scope(*gpu_);
+      return libraries_->cudnn.make_thunk(*attention) ? "cuDNN" : "cuda streaming attention";
+    }
+    return "cuda region";
+  }
+
+  std::shared_ptr<runtime::Memory> allocate(std::size_t bytes) override {
+    auto memory = std::make_shared<DeviceMemory>(gpu_, bytes);
+    memory->clear();
+    return memory;
+  }
+
+  std::shared_ptr<runtime::Memory> load_weight(const Array& weight, WeightForm /*form*/) override {
+    auto memory = std::make_shared<DeviceMemory>(gpu_, weight.bytes().size());
+    memory->write(weight.bytes());
+    return memory;
+  }
+
+  std::unique_ptr<runtime::Module> load(const Program& program,
+                                        std::span<runtime::Memory* const> weights) override {
+    const Gpu::Scope scope(*gpu_);
+    const Surroundings surroundings{*gpu_, uses_of(program)};
+    std::vector<std::unique_ptr<Thunk>> thunks;
+    std::vector<GeneratedKernel> generated;
+    for (const Kernel& step : program.steps) {
+      thunks.push_back(library_thunk(step, program, weights));
+      if (!thunks.back()) generated.push_back(generate(step, surroundings));
+    }
+    std::vector<std::unique_ptr<Thunk>> compiled = libraries_->nvrtc.compile(std::move(generated));
+    auto next = compiled.begin();
+    for (std::unique_ptr<Thunk>& thunk : thunks) {
+      if (!thunk) thunk = std::move(*next++);
+    }
+    return make_module(gpu_, program, weights, std::move(thunks));
+  }
+
+ private:
+  struct Libraries {
+    explicit Libraries(const std::shared_ptr<const Gpu>& gpu) : nvrtc(*gpu), cublas(gpu) {}
+
+    KernelCompiler nvrtc;
+    CublasMatmuls cublas;
+    CudnnAttention cudnn;
+  };
+
+  /// Null for the steps that get a generated kernel.
+  std::unique_ptr<Thunk> library_thunk(const Kernel& step, const Program& program,
+                                       std::span<runtime::Memory* const> weights) {
+    if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+      return libraries_->cudnn.make_thunk(*attention);
+    }
+    const auto* matmul = std::get_if<MatmulKernel>(&step);
+    if (matmul == nullptr || suits_few_row_matmul(*matmul, *gpu_)) return nullptr;
+    return libraries_->cublas.make_thunk(*matmul, program, weights);
+  }
+
+  static GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
+    if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
+      return generate_few_row_matmul(*matmul, surroundings);
+    }
+    if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+      return generate_streaming_attention(*attention, surroundings);
+    }
+    return generate_region(std::get<RegionKernel>(step).expr, surroundings);
+  }
+
+  std::shared_ptr<const Gpu> gpu_;
+  std::unique_ptr<Libraries> libraries_;
+};
+
+std::vector<DeviceInfo> list_gpus() {
+  std::vector<DeviceInfo> devices(device_count());
+  for (int index = 0; index < std::ssize(devices); ++index) devices[index] = describe_device(index);
+  return devices;
+}
+
+std::unique_ptr<runtime::Backend> open_gpu(int index) {
+  return std::make_unique<CudaBackend>(index);
+}
+
+}  // namespace
+}  // namespace warploom::cuda
+
+extern "C" const warploom::runtime::Plugin* warploom_plugin() {
+  static constexpr warploom::runtime::Plugin plugin{.list_devices = warploom::cuda::list_gpus,
+                                                    .open = warploom::cuda::open_gpu};
+  return &plugin;
+}

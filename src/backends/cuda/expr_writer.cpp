@@ -1,0 +1,292 @@
+#include "backends/cuda/expr_writer.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "backends/cuda/thunk.h"
+#include "base/arithmetic.h"
+#include "compile/expr.h"
+
+namespace warploom::cuda {
+namespace {
+
+using namespace compile;
+
+// Values that a thread may keep in registers, to pass over a row several times with one load.
+constexpr std::int64_t max_preloaded_values = 96;
+constexpr std::int64_t max_unrolled_trips = 4;
+
+constexpr std::string_view each_lane = "#pragma unroll\nfor (int j = 0; j < lanes; ++j)";
+
+std::string_view compute_type(DType dtype) {
+  if (is_float(dtype)) return "f32";
+  return is_integer(dtype) ? "i64" : "bool";
+}
+
+std::string literal_of(DType dtype, ir::Number value) {
+  if (is_float(dtype)) return float_literal(static_cast<float>(value));
+  return fmt::format("{}({}ULL)", compute_type(dtype),
+                     static_cast<std::uint64_t>(static_cast<std::int64_t>(value)));
+}
+
+ir::Number neutral_element(const Instr& reduction) {
+  if (reduction.reduce == ir::ReduceOp::sum) return 0;
+  const bool largest = reduction.reduce == ir::ReduceOp::min;
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  if (is_float(reduction.dtype)) return largest ? infinity : -infinity;
+  return largest ? std::numeric_limits<std::int64_t>::max()
+                 : std::numeric_limits<std::int64_t>::min();
+}
+
+/// The offset of `index` along an axis. The outermost size does not appear in it.
+std::string axis_offset(const Axis& axis, std::string_view index) {
+  std::string text;
+  std::int64_t inner = axis.size();
+  for (const Run& run : axis.runs()) {
+    const bool outermost = inner == axis.size();
+    inner /= run.size;
+    if (run.stride == 0) continue;
+    text +=
+        fmt::format(" + ({}){}{} * Index({})", index, inner > 1 ? fmt::format(" / {}", inner) : "",
+                    outermost ? "" : fmt::format(" % {}", run.size), run.stride);
+  }
+  return text;
+}
+
+std::vector<const Access*> accesses_of(const Expr& expr) {
+  std::vector<const Access*> accesses;
+  for (const Instr& instr : expr.instrs) {
+    if (has_access(instr)) accesses.push_back(&instr.access);
+  }
+  for (const Store& store : expr.stores) accesses.push_back(&store.access);
+  return accesses;
+}
+
+}  // namespace
+
+std::string float_literal(float value) {
+  return fmt::format("__uint_as_float({:#x}U)", std::bit_cast<std::uint32_t>(value));
+}
+
+std::string_view index_type(const Expr& expr) {
+  // Half the range leaves room for the threads past the end of a grid.
+  constexpr std::int64_t limit = std::numeric_limits<std::int32_t>::max() / 2;
+  const auto fits = [](const Access* access) {
+    const Layout& layout = access->view.layout;
+    return layout.highest_offset() - layout.lowest_offset() < limit &&
+           layout.flattened().size() < limit;
+  };
+  return std::ranges::all_of(accesses_of(expr), fits) ? "i32" : "i64";
+}
+
+int lanes_for(const Expr& expr) {
+  std::int64_t sizes = expr.cols > 1 || !expr.has_reductions() ? expr.cols : 0;
+  for (const Instr& instr : expr.instrs) {
+    if (instr.kind == InstrKind::reduce) sizes |= instr.extent;
+  }
+  // Eight lanes fill a 16-byte access of 16-bit values; wider values would only crowd the
+  // registers.
+  const bool all_narrow = std::ranges::all_of(accesses_of(expr), [](const Access* access) {
+    return size_of(access->view.dtype) <= 2 || access->cols().is_broadcast();
+  });
+  return 1 << std::countr_zero(static_cast<std::uint64_t>(sizes | (all_narrow ? 8 : 4)));
+}
+
+ExprWriter::ExprWriter(const Expr& expr, int lanes, std::vector<View>& operands)
+    : expr_(expr),
+      lanes_(lanes),
+      operands_(operands),
+      in_scope_(expr.instrs.size()),
+      preloaded_(expr.instrs.size()) {
+  line("constexpr int lanes = {};", lanes);
+}
+
+std::string ExprWriter::columns() {
+  write_stores();
+  return code_;
+}
+
+std::string ExprWriter::epilogue(std::string_view compute_results) {
+  for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
+    if (expr_.instrs[i].kind == InstrKind::load && !depends_on_results(i)) define(i);
+  }
+  line("{}", compute_results);
+  line("if (!active) return;");
+  return columns();
+}
+
+std::string ExprWriter::row(int threads) {
+  preload(threads);
+  for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
+    if (expr_.instrs[i].kind != InstrKind::reduce) continue;
+    define_uniforms(i);
+    write_reduction(i, threads);
+  }
+  define_uniforms(static_cast<int>(expr_.instrs.size()));
+  column_loop(expr_.cols, threads, [&] { write_stores(); });
+  return code_;
+}
+
+template <typename Body>
+void ExprWriter::column_loop(std::int64_t extent, int threads, const Body& body) {
+  const std::int64_t trips = ceil_div(extent, threads * lanes_);
+  const std::vector<bool> outer_scope = in_scope_;
+  line("#pragma unroll {}", std::min(trips, max_unrolled_trips));
+  line("for (Index trip = 0; trip < {}; ++trip) {{", trips);
+  line("const Index c = (trip * {} + member) * lanes;", threads);
+  line("if (c < {}) {{", extent);
+  body();
+  line("}}}}");
+  in_scope_ = outer_scope;
+}
+
+void ExprWriter::preload(int threads) {
+  std::int64_t budget = max_preloaded_values;
+  for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
+    const Instr& instr = expr_.instrs[i];
+    const std::int64_t trips = ceil_div(instr.width, threads * lanes_);
+    if (instr.kind != InstrKind::load || is_uniform(i) || !instr.access.subscripts.empty() ||
+        trips > max_unrolled_trips || trips * lanes_ > budget) {
+      continue;
+    }
+    budget -= trips * lanes_;
+    line("{} kept{}[{}][lanes];", compute_type(instr.dtype), i, trips);
+    column_loop(instr.width, threads, [&] {
+      define(i);
+      line("{} kept{}[trip][j] = {};", each_lane, i, value(i));
+    });
+    preloaded_[i] = true;
+  }
+}
+
+void ExprWriter::write_reduction(int index, int threads) {
+  const Instr& instr = expr_.instrs[index];
+  const std::string_view type = compute_type(instr.dtype);
+  const std::string_view combine = ir::traits(ir::combiner(instr.reduce)).name;
+  line("{} v{} = {};", type, index, literal_of(instr.dtype, neutral_element(instr)));
+  column_loop(instr.extent, threads, [&] {
+    define(instr.args[0]);
+    line("{0} v{1} = op_{2}(v{1}, {3});", each_lane, index, combine, value(instr.args[0]));
+  });
+  line("__shared__ {} partials{}[32];", type, index);
+  line(
+      "v{0} = reduce_across<{1}>(v{0}, partials{0}, [](auto a, auto b) {{ return op_{2}(a, b); "
+      "}});",
+      index, threads, combine);
+  in_scope_[index] = true;
+}
+
+void ExprWriter::define_uniforms(int before) {
+  for (int i = 0; i < before; ++i) {
+    if (is_uniform(i)) define(i);
+  }
+}
+
+void ExprWriter::define(int index) {
+  if (in_scope_[index] || preloaded_[index]) return;
+  const Instr& instr = expr_.instrs[index];
+  for (const int arg : instr.args) define(arg);
+  for (const Subscript& subscript : instr.access.subscripts) define(subscript.value);
+  in_scope_[index] = true;
+  if (is_uniform(index)) {
+    return line("const {} v{} = {};", compute_type(instr.dtype), index, formula(instr));
+  }
+  line("{} v{}[lanes];", compute_type(instr.dtype), index);
+  if (instr.kind == InstrKind::load && is_vector(instr.access)) return define_vector_load(index);
+  line("{} v{}[j] = {};", each_lane, index, formula(instr));
+}
+
+void ExprWriter::define_vector_load(int index) {
+  const Access& access = expr_.instrs[index].access;
+  line("Vector<{}, lanes> stored{} = {{}};", to_string(access.view.dtype), index);
+  line("if ({}) stored{} = vector_at<lanes>({} + ({}));", bounds_check(access), index,
+       pointer(access.view), offset(access, "c"));
+  line("{0} v{1}[j] = widen(stored{1}.lane[j]);", each_lane, index);
+}
+
+void ExprWriter::write_stores() {
+  for (const Store& store : expr_.stores) {
+    define(store.value);
+    for (const Subscript& subscript : store.access.subscripts) define(subscript.value);
+  }
+  for (const auto& [access, stored] : expr_.stores) {
+    const std::string_view type = to_string(access.view.dtype);
+    if (is_vector(access)) {
+      line("if (active && {}) {{\nVector<{}, lanes> out;", bounds_check(access), type);
+      line("{} out.lane[j] = narrow<{}>({});", each_lane, type, value(stored));
+      line("vector_at<lanes>({} + ({})) = out;\n}}", pointer(access.view), offset(access, "c"));
+    } else {
+      // A reduction may leave one column, however many lanes it has.
+      line("{} if (active && {} && {}) {}[{}] = narrow<{}>({});", each_lane,
+           expr_.cols == 1 ? "j == 0" : "true", bounds_check(access), pointer(access.view),
+           offset(access, "c + j"), type, value(stored));
+    }
+  }
+}
+
+bool ExprWriter::depends_on_results(int index) const {
+  const Instr& instr = expr_.instrs[index];
+  const auto depends = [&](int operand) { return depends_on_results(operand); };
+  return instr.kind == InstrKind::accumulator || std::ranges::any_of(instr.args, depends) ||
+         std::ranges::any_of(instr.access.subscripts, depends, &Subscript::value);
+}
+
+bool ExprWriter::is_vector(const Access& access) const {
+  return lanes_ > 1 && moves_in_vectors(access.view, lanes_) &&
+         std::ranges::all_of(access.subscripts, [&](const Subscript& subscript) {
+           return is_uniform(subscript.value) && subscript.stride % lanes_ == 0;
+         });
+}
+
+std::string ExprWriter::value(int index) const {
+  if (preloaded_[index]) return fmt::format("kept{}[trip][j]", index);
+  return fmt::format("v{}{}", index, is_uniform(index) ? "" : "[j]");
+}
+
+std::string ExprWriter::formula(const Instr& instr) {
+  switch (instr.kind) {
+    case InstrKind::literal: return literal_of(instr.dtype, instr.literal);
+    case InstrKind::accumulator: return fmt::format("results[{}]", instr.part);
+    case InstrKind::iota:
+      return fmt::format("i64({}) + {}", instr.access.view.layout.offset,
+                         offset(instr.access, "c + j"));
+    case InstrKind::load:
+      return fmt::format("{} ? widen({}[{}]) : 0", bounds_check(instr.access),
+                         pointer(instr.access.view), offset(instr.access, "c + j"));
+    default: break;
+  }
+  std::vector<std::string> args(instr.args.size());
+  std::ranges::transform(instr.args, args.begin(), [&](int arg) { return value(arg); });
+  if (instr.op == ir::ScalarOp::cast) {
+    return fmt::format("widen(narrow<{}>({}))", to_string(instr.dtype), args[0]);
+  }
+  return fmt::format("op_{}({})", ir::traits(instr.op).name, fmt::join(args, ", "));
+}
+
+std::string ExprWriter::pointer(const View& view) {
+  if (view.storage == no_storage) return "staged";
+  const std::size_t index = std::ranges::find(operands_, view) - operands_.begin();
+  if (index == operands_.size()) operands_.push_back(view);
+  return fmt::format("args.operand<{}>({})", to_string(view.dtype), index);
+}
+
+std::string ExprWriter::offset(const Access& access, std::string_view column) const {
+  std::string text = "0" + axis_offset(access.rows(), "r") + axis_offset(access.cols(), column);
+  for (const Subscript& subscript : access.subscripts) {
+    text += fmt::format(" + {} * {}", value(subscript.value), subscript.stride);
+  }
+  return text;
+}
+
+std::string ExprWriter::bounds_check(const Access& access) const {
+  std::string text = "true";
+  for (const Subscript& subscript : access.subscripts) {
+    text += fmt::format(" && args.in_range({}, {})", value(subscript.value), subscript.limit);
+  }
+  return text;
+}
+
+}  // namespace warploom::cuda

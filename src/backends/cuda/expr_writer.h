@@ -1,0 +1,72 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <vector>
+
+#include "compile/kernel.h"
+
+namespace warploom::cuda {
+
+/// A float as an expression that keeps every bit.
+std::string float_literal(float value);
+
+/// "i32" if every offset and index of the expression fits in it, else "i64".
+std::string_view index_type(const compile::Expr& expr);
+
+/// The most consecutive columns, up to 8, that one thread can take at a time.
+int lanes_for(const compile::Expr& expr);
+
+/// Writes a fused expression as CUDA statements. They use the type `Index` and the variables
+/// `args`, `r` (the row) and `active` (whether to store). A store with no storage goes to `staged`.
+class ExprWriter {
+ public:
+  /// A thread computes `lanes` consecutive columns at a time. Views are added to `operands`.
+  ExprWriter(const compile::Expr& expr, int lanes, std::vector<compile::View>& operands);
+
+  /// For the columns from `c` on, of an expression with no reductions.
+  std::string columns();
+
+  /// Like columns(), with `compute_results` in the middle: a statement that fills `results[part]`.
+  std::string epilogue(std::string_view compute_results);
+
+  /// For a whole row, shared by `threads` threads, among which this is number `member`.
+  std::string row(int threads);
+
+ private:
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    code_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
+  }
+
+  /// Defines an instruction's variable, after those that it needs, unless it is in scope.
+  void define(int index);
+  void define_vector_load(int index);
+  void define_uniforms(int before);
+  void write_stores();
+  void write_reduction(int index, int threads);
+  void preload(int threads);
+  /// A loop over this thread's share of `extent` columns.
+  template <typename Body>
+  void column_loop(std::int64_t extent, int threads, const Body& body);
+
+  bool is_uniform(int index) const { return expr_.instrs[index].width == 1; }
+  bool depends_on_results(int index) const;
+  bool is_vector(const compile::Access& access) const;
+  /// An instruction's value in lane `j`.
+  std::string value(int index) const;
+  std::string formula(const compile::Instr& instr);
+  std::string pointer(const compile::View& view);
+  std::string offset(const compile::Access& access, std::string_view column) const;
+  std::string bounds_check(const compile::Access& access) const;
+
+  const compile::Expr& expr_;
+  int lanes_;
+  std::vector<compile::View>& operands_;
+  std::vector<bool> in_scope_;
+  std::vector<bool> preloaded_;
+  std::string code_;
+};
+
+}  // namespace warploom::cuda

@@ -1,0 +1,142 @@
+#include "backends/cuda/generated_kernel.h"
+
+#include <kernel_text.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <future>
+#include <limits>
+#include <set>
+
+#include "base/fail.h"
+
+namespace warploom::cuda {
+namespace {
+
+constexpr std::size_t max_compile_threads = 16;
+
+/// Must match `Args` in kernels/prelude.cuh, where the operands' addresses follow.
+struct ArgsHeader {
+  CUdeviceptr workspace, counters, fault;
+  std::int64_t step, rows;
+};
+
+class GeneratedThunk final : public Thunk {
+ public:
+  GeneratedThunk(GeneratedKernel kernel, CUfunction function)
+      : kernel_(std::move(kernel)), function_(function) {
+    kernel_.source = {};
+    if (kernel_.blocks > std::numeric_limits<std::int32_t>::max()) {
+      fail(ErrorKind::unsupported, "a {} kernel needs {} blocks, more than a CUDA grid holds",
+           kernel_.name, kernel_.blocks);
+    }
+  }
+
+  std::size_t workspace_bytes() const override { return kernel_.workspace_bytes; }
+
+  void launch(const Frame& frame) const override {
+    const auto header = std::bit_cast<std::array<CUdeviceptr, sizeof(ArgsHeader) / 8>>(
+        ArgsHeader{frame.workspace, frame.counters, frame.fault, frame.step, kernel_.rows});
+    std::vector<CUdeviceptr> args(header.begin(), header.end());
+    for (const compile::View& operand : kernel_.operands) args.push_back(frame.address(operand));
+    void* parameter = args.data();
+
+    CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+    overlap.value.programmaticStreamSerializationAllowed = 1;
+    const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(kernel_.blocks),
+                                .gridDimY = 1,
+                                .gridDimZ = 1,
+                                .blockDimX = static_cast<unsigned>(kernel_.threads),
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .hStream = frame.stream,
+                                .attrs = &overlap,
+                                .numAttrs = frame.overlaps ? 1U : 0U};
+    check(cuLaunchKernelEx(&config, function_, &parameter, nullptr), "launching " + kernel_.name);
+  }
+
+ private:
+  GeneratedKernel kernel_;
+  CUfunction function_;
+};
+
+void check_nvrtc(nvrtcResult result) {
+  if (result != NVRTC_SUCCESS) fail(ErrorKind::device, "NVRTC: {}", nvrtcGetErrorString(result));
+}
+
+void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
+
+std::string compile_to_binary(const GeneratedKernel& kernel, int architecture) {
+  const std::string source =
+      fmt::format("constexpr int operand_count = {};\n{}{}", kernel.operands.size(),
+                  kernel_text::prelude, kernel.source);
+  nvrtcProgram program = nullptr;
+  check_nvrtc(
+      nvrtcCreateProgram(&program, source.c_str(), kernel.name.c_str(), 0, nullptr, nullptr));
+  const Owned<nvrtcProgram, destroy_program> owner(program);
+
+  const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
+  const std::array options{target.c_str(), "--std=c++20", "--device-as-default-execution-space"};
+  std::size_t size = 0;
+  if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
+    check_nvrtc(nvrtcGetProgramLogSize(program, &size));
+    std::string log(size, '\0');
+    check_nvrtc(nvrtcGetProgramLog(program, log.data()));
+    log.pop_back();
+    fail(ErrorKind::device, "NVRTC cannot compile a {} kernel:\n{}", kernel.name, log);
+  }
+  check_nvrtc(nvrtcGetCUBINSize(program, &size));
+  std::string binary(size, '\0');
+  check_nvrtc(nvrtcGetCUBIN(program, binary.data()));
+  return binary;
+}
+
+std::vector<std::string> compile_in_parallel(const std::vector<const GeneratedKernel*>& kernels,
+                                             int architecture) {
+  std::vector<std::string> binaries(kernels.size());
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::future<void>> workers(std::min(kernels.size(), max_compile_threads));
+  for (std::future<void>& worker : workers) {
+    worker = std::async(std::launch::async, [&] {
+      for (std::size_t i = next++; i < kernels.size(); i = next++) {
+        binaries[i] = compile_to_binary(*kernels[i], architecture);
+      }
+    });
+  }
+  for (std::future<void>& worker : workers) worker.get();
+  return binaries;
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Thunk>> KernelCompiler::compile(std::vector<GeneratedKernel> kernels) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<const GeneratedKernel*> fresh;
+  std::set<std::string_view> seen;
+  for (const GeneratedKernel& kernel : kernels) {
+    if (!loaded_.contains(kernel.source) && seen.insert(kernel.source).second) {
+      fresh.push_back(&kernel);
+    }
+  }
+  const std::vector<std::string> binaries = compile_in_parallel(fresh, gpu_.architecture());
+  for (std::size_t i = 0; i < fresh.size(); ++i) {
+    CUmodule module = nullptr;
+    check(cuModuleLoadData(&module, binaries[i].data()), "loading a kernel");
+    Loaded loaded{Owned<CUmodule, cuModuleUnload>(module)};
+    check(cuModuleGetFunction(&loaded.function, module, fresh[i]->name.c_str()),
+          "loading a kernel");
+    loaded_.emplace(fresh[i]->source, std::move(loaded));
+  }
+
+  std::vector<std::unique_ptr<Thunk>> thunks;
+  for (GeneratedKernel& kernel : kernels) {
+    CUfunction function = loaded_.at(kernel.source).function;
+    thunks.push_back(std::make_unique<GeneratedThunk>(std::move(kernel), function));
+  }
+  return thunks;
+}
+
+}  // namespace warploom::cuda

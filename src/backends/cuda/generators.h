@@ -1,0 +1,29 @@
+#pragma once
+
+// The kernels that are written as source and compiled at run time.
+
+#include "backends/cuda/generated_kernel.h"
+
+namespace warploom::cuda {
+
+/// What a generator knows besides its own step.
+struct Surroundings {
+  const Gpu& gpu;
+  std::vector<compile::Uses> uses;
+
+  /// No step writes it, so it can be read while earlier steps still run.
+  bool is_fixed(const compile::View& view) const { return uses[view.storage].writers.empty(); }
+};
+
+GeneratedKernel generate_region(const compile::Expr& expr, const Surroundings& surroundings);
+
+bool suits_few_row_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+GeneratedKernel generate_few_row_matmul(const compile::MatmulKernel& matmul,
+                                        const Surroundings& surroundings);
+
+/// Limited by the registers that hold a query and its running sums.
+constexpr std::int64_t max_attention_features = 1024;
+GeneratedKernel generate_streaming_attention(const compile::AttentionKernel& attention,
+                                             const Surroundings& surroundings);
+
+}  // namespace warploom::cuda

@@ -1,0 +1,175 @@
+// Stands before every generated kernel. It includes no header, which keeps NVRTC fast.
+
+// ---- Types, by the names that DType has ----
+
+using f32 = float;
+using i64 = long long;
+using i32 = int;
+using i8 = signed char;
+using u8 = unsigned char;
+using u32 = unsigned;
+using u64 = unsigned long long;
+struct f16 {
+  unsigned short bits;
+};
+struct bf16 {
+  unsigned short bits;
+};
+
+template <typename A, typename B>
+constexpr bool is_same = false;
+template <typename A>
+constexpr bool is_same<A, A> = true;
+
+template <typename T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
+  T lane[N];
+};
+
+template <int N, typename T>
+Vector<T, N>& vector_at(T* address) {
+  return *reinterpret_cast<Vector<T, N>*>(address);
+}
+
+// Stored values widen to f32, i64 or bool, the three types that expressions compute in.
+f32 widen(f32 x) { return x; }
+f32 widen(bf16 x) { return __uint_as_float(u32{x.bits} << 16); }
+f32 widen(f16 x) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
+i64 widen(i64 x) { return x; }
+i64 widen(i32 x) { return x; }
+i64 widen(i8 x) { return x; }
+i64 widen(u8 x) { return x; }
+bool widen(bool x) { return x; }
+
+template <typename T, typename Wide>
+T narrow(Wide x) {
+  if constexpr (is_same<T, f16>) {
+    f16 result;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(static_cast<f32>(x)));
+    return result;
+  } else if constexpr (is_same<T, bf16>) {
+    bf16 result;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(static_cast<f32>(x)));
+    return result;
+  } else if constexpr (is_same<Wide, f32> && !is_same<T, f32> && !is_same<T, bool>) {
+    return static_cast<T>(x == x ? __float2ll_rz(x) : 0);
+  } else {
+    return static_cast<T>(x);
+  }
+}
+
+#define INFINITY_F32 __int_as_float(0x7F800000)
+
+// ---- Arguments ----
+
+struct Args {
+  void* workspace;
+  i32* counters;
+  i32* fault;
+  i64 step;
+  i64 rows;
+  void* operands[operand_count];
+
+  template <typename T>
+  T* operand(int index) const {
+    return static_cast<T*>(operands[index]);
+  }
+
+  // Reports an index outside [0, limit).
+  bool in_range(i64 index, i64 limit) const {
+    if (static_cast<u64>(index) < static_cast<u64>(limit)) return true;
+    *fault = static_cast<i32>(step) + 1;
+    return false;
+  }
+};
+
+// ---- Overlapping launches ----
+// A kernel may start while earlier ones still run. Until wait_for_earlier_steps returns, it may
+// read only what no step writes (weights, inputs), and may write nothing.
+
+void let_next_step_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+void wait_for_earlier_steps() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// ---- Scalar ops, by the names that ScalarOp has ----
+
+f32 op_neg(f32 x) { return -x; }
+f32 op_abs(f32 x) { return fabsf(x); }
+f32 op_exp(f32 x) { return expf(x); }
+f32 op_log(f32 x) { return logf(x); }
+f32 op_sqrt(f32 x) { return sqrtf(x); }
+f32 op_rsqrt(f32 x) { return rsqrtf(x); }
+f32 op_sin(f32 x) { return sinf(x); }
+f32 op_cos(f32 x) { return cosf(x); }
+f32 op_tanh(f32 x) { return tanhf(x); }
+f32 op_erf(f32 x) { return erff(x); }
+f32 op_sigmoid(f32 x) { return __fdividef(1, 1 + __expf(-x)); }
+f32 op_silu(f32 x) { return x * op_sigmoid(x); }
+f32 op_gelu(f32 x) { return 0.5f * x * (1 + erff(x * 0.70710678f)); }
+f32 op_gelu_tanh(f32 x) { return x * op_sigmoid(1.59576912f * (x + 0.044715f * x * x * x)); }
+f32 op_floor(f32 x) { return floorf(x); }
+f32 op_ceil(f32 x) { return ceilf(x); }
+f32 op_round(f32 x) { return rintf(x); }
+f32 op_add(f32 a, f32 b) { return a + b; }
+f32 op_sub(f32 a, f32 b) { return a - b; }
+f32 op_mul(f32 a, f32 b) { return a * b; }
+f32 op_div(f32 a, f32 b) { return a / b; }
+f32 op_mod(f32 a, f32 b) { return fmodf(a, b); }
+f32 op_min(f32 a, f32 b) { return a < b || a != a ? a : b; }
+f32 op_max(f32 a, f32 b) { return a > b || a != a ? a : b; }
+f32 op_pow(f32 a, f32 b) { return powf(a, b); }
+
+// Unsigned arithmetic wraps, where signed overflow would be undefined.
+i64 op_neg(i64 x) { return 0 - static_cast<u64>(x); }
+i64 op_abs(i64 x) { return x < 0 ? op_neg(x) : x; }
+i64 op_add(i64 a, i64 b) { return static_cast<u64>(a) + b; }
+i64 op_sub(i64 a, i64 b) { return static_cast<u64>(a) - b; }
+i64 op_mul(i64 a, i64 b) { return static_cast<u64>(a) * b; }
+i64 op_div(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? op_neg(a) : a / b; }
+i64 op_mod(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
+i64 op_min(i64 a, i64 b) { return a < b ? a : b; }
+i64 op_max(i64 a, i64 b) { return a > b ? a : b; }
+
+bool op_equal(auto a, auto b) { return a == b; }
+bool op_not_equal(auto a, auto b) { return a != b; }
+bool op_less(auto a, auto b) { return a < b; }
+bool op_less_equal(auto a, auto b) { return a <= b; }
+bool op_logical_and(bool a, bool b) { return a && b; }
+bool op_logical_or(bool a, bool b) { return a || b; }
+bool op_logical_not(bool x) { return !x; }
+auto op_select(bool condition, auto a, auto b) { return condition ? a : b; }
+
+// ---- Reductions ----
+
+constexpr u32 all_lanes = 0xFFFFFFFF;
+
+// Combines `value` across each aligned group of Threads threads, and gives every one the result.
+// The whole block must call it. `partials` is shared memory with a place for each warp.
+template <int Threads, typename T, typename Combine>
+T reduce_across(T value, T* partials, Combine combine) {
+#pragma unroll
+  for (int distance = (Threads < 32 ? Threads : 32) / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(all_lanes, value, distance));
+  }
+  if constexpr (Threads > 32) {
+    if (threadIdx.x % 32 == 0) partials[threadIdx.x / 32] = value;
+    __syncthreads();
+    const T* group = partials + threadIdx.x / Threads * (Threads / 32);
+    value = group[0];
+#pragma unroll
+    for (int warp = 1; warp < Threads / 32; ++warp) value = combine(value, group[warp]);
+  }
+  return value;
+}

@@ -1,0 +1,219 @@
+// Attention for decoding, and for every case that cuDNN does not take: any mask, bias, lengths,
+// slots and types, in f32 arithmetic.
+//
+// A block takes `tile` queries that share a kv head, and one of `splits` shares of their keys. Each
+// team of `team` threads streams through keys with a running softmax; teams, then warps, then
+// blocks merge what they have. The generator defines the constants used here and the `*_at`
+// functions.
+
+constexpr int warps = threads / 32;
+constexpr int teams = threads / team;
+constexpr int key_vectors = (d + team * width - 1) / (team * width);
+constexpr int value_vectors = (e + team * width - 1) / (team * width);
+constexpr int tiles = (group * queries + tile - 1) / tile;
+
+// exp(score - peak), where both may be -inf.
+f32 weight_of(f32 score, f32 peak) { return score == -INFINITY_F32 ? 0 : __expf(score - peak); }
+
+// A softmax-weighted sum over some of the keys, for one feature.
+struct Partial {
+  f32 peak, total, sum;
+};
+
+template <int Count, typename PartialAt>
+Partial merge(PartialAt partial_at) {
+  Partial parts[Count];
+  Partial merged{-INFINITY_F32, 0, 0};
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    parts[i] = partial_at(i);
+    merged.peak = op_max(merged.peak, parts[i].peak);
+  }
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    const f32 weight = weight_of(parts[i].peak, merged.peak);
+    merged.total += parts[i].total * weight;
+    merged.sum += parts[i].sum * weight;
+  }
+  return merged;
+}
+
+// True in the block that finishes last among those of one tile. The others' writes are then
+// visible.
+bool finishes_last(i32* counter) {
+  __shared__ bool is_last;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    is_last = atomicInc(reinterpret_cast<u32*>(counter), splits - 1) == splits - 1;
+    __threadfence();
+  }
+  __syncthreads();
+  return is_last;
+}
+
+extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
+    const __grid_constant__ Args args) {
+  let_next_step_start();
+  if (!keys_are_fixed) wait_for_earlier_steps();
+
+  const int split = blockIdx.x % splits, job = blockIdx.x / splits;
+  const int first_pair = job % tiles * tile, kv_head = job / tiles % kv_heads;
+  const i64 row = job / tiles / kv_heads;
+  const int member = threadIdx.x % team;
+  // A tile's entries are (query, head) pairs. Those past the end repeat the last one.
+  const auto pair_of = [&](int i) { return min(first_pair + i, group * queries - 1); };
+  const auto query_of = [&](int i) { return pair_of(i) / group; };
+  const auto head_of = [&](int i) { return kv_head * group + pair_of(i) % group; };
+  const auto feature_of = [&](int vector) { return (vector * team + member) * width; };
+
+  int length = length_at(args, row);
+  if (!args.in_range(length, keys + 1)) length = 0;
+  const int first_position = length - queries;
+  const int lowest = window > 0 ? max(first_position + query_of(0) - window + 1, 0) : 0;
+  const int highest = causal ? first_position + query_of(tile - 1) + 1 : length;
+  const int share = (max(highest - lowest, 0) + splits - 1) / splits;
+  const int begin = lowest + split * share, end = min(begin + share, highest);
+
+  Vector<Key, width> key[unroll][key_vectors];
+  Vector<Value, width> value[unroll][value_vectors];
+  const auto key_of = [&](int first, int u) { return first + u * teams + threadIdx.x / team; };
+  const auto load_keys = [&](int first) {
+    i64 slots[unroll];
+#pragma unroll
+    for (int u = 0; u < unroll; ++u) {
+      const int j = key_of(first, u);
+      slots[u] = j < end ? slot_at(args, row, j) : 0;
+    }
+#pragma unroll
+    for (int u = 0; u < unroll; ++u) {
+      const int j = key_of(first, u);
+      const bool present = j < end && args.in_range(slots[u], slot_count);
+#pragma unroll
+      for (int v = 0; v < key_vectors; ++v) {
+        key[u][v] = {};
+        if (present && feature_of(v) < d) {
+          key[u][v] = vector_at<width>(keys_at(args, slots[u], kv_head, j) + feature_of(v));
+        }
+      }
+#pragma unroll
+      for (int v = 0; v < value_vectors; ++v) {
+        value[u][v] = {};
+        if (present && feature_of(v) < e) {
+          value[u][v] = vector_at<width>(values_at(args, slots[u], kv_head, j) + feature_of(v));
+        }
+      }
+    }
+  };
+  load_keys(begin);
+  if (keys_are_fixed) wait_for_earlier_steps();
+
+  f32 query[tile][key_vectors][width], sum[tile][value_vectors][width] = {};
+  f32 peak[tile], total[tile] = {};
+#pragma unroll
+  for (int i = 0; i < tile; ++i) {
+    peak[i] = -INFINITY_F32;
+#pragma unroll
+    for (int v = 0; v < key_vectors; ++v) {
+      Vector<Query, width> stored = {};
+      if (feature_of(v) < d) {
+        stored = vector_at<width>(queries_at(args, row, head_of(i), query_of(i)) + feature_of(v));
+      }
+#pragma unroll
+      for (int x = 0; x < width; ++x) query[i][v][x] = widen(stored.lane[x]) * scale;
+    }
+  }
+
+#pragma unroll 1
+  for (int first = begin; first < end; first += unroll * teams) {
+    if (first != begin) load_keys(first);
+#pragma unroll
+    for (int i = 0; i < tile; ++i) {
+      const int position = first_position + query_of(i);
+      f32 score[unroll], new_peak = peak[i];
+#pragma unroll
+      for (int u = 0; u < unroll; ++u) {
+        f32 dot = 0;
+#pragma unroll
+        for (int x = 0; x < key_vectors * width; ++x) {
+          dot += query[i][x / width][x % width] * widen(key[u][x / width].lane[x % width]);
+        }
+        dot = reduce_across<team, f32>(dot, nullptr, [](f32 a, f32 b) { return a + b; });
+        const int j = key_of(first, u);
+        const bool visible =
+            j < end && (!causal || j <= position) && (window == 0 || j > position - window);
+        score[u] = visible ? dot + bias_at(args, row, head_of(i), query_of(i), j) : -INFINITY_F32;
+        new_peak = op_max(new_peak, score[u]);
+      }
+      const f32 decay = weight_of(peak[i], new_peak);
+      peak[i] = new_peak;
+      total[i] *= decay;
+#pragma unroll
+      for (int x = 0; x < value_vectors * width; ++x) sum[i][x / width][x % width] *= decay;
+#pragma unroll
+      for (int u = 0; u < unroll; ++u) {
+        const f32 weight = weight_of(score[u], new_peak);
+        total[i] += weight;
+#pragma unroll
+        for (int x = 0; x < value_vectors * width; ++x) {
+          sum[i][x / width][x % width] += weight * widen(value[u][x / width].lane[x % width]);
+        }
+      }
+    }
+  }
+
+  // Merge the teams of each warp. A record is e sums, then the peak and the total.
+  __shared__ f32 records[warps][tile][e + 2];
+  const auto across_teams = [](f32 x, auto combine) {
+#pragma unroll
+    for (int distance = team; distance < 32; distance *= 2) {
+      x = combine(x, __shfl_xor_sync(all_lanes, x, distance));
+    }
+    return x;
+  };
+  const auto add = [](f32 a, f32 b) { return a + b; };
+#pragma unroll
+  for (int i = 0; i < tile; ++i) {
+    f32* record = records[threadIdx.x / 32][i];
+    const f32 warp_peak = across_teams(peak[i], [](f32 a, f32 b) { return op_max(a, b); });
+    const f32 weight = weight_of(peak[i], warp_peak);
+    const f32 warp_total = across_teams(total[i] * weight, add);
+    if (threadIdx.x % 32 == 0) {
+      record[e] = warp_peak;
+      record[e + 1] = warp_total;
+    }
+#pragma unroll
+    for (int x = 0; x < value_vectors * width; ++x) {
+      const f32 warp_sum = across_teams(sum[i][x / width][x % width] * weight, add);
+      const int feature = feature_of(x / width) + x % width;
+      if (threadIdx.x % 32 < team && feature < e) record[feature] = warp_sum;
+    }
+  }
+  __syncthreads();
+
+  const auto finish = [&](int index, Partial merged) {
+    const int i = index / e;
+    if (first_pair + i >= group * queries) return;
+    result_at(args, row, head_of(i), query_of(i))[index % e] =
+        narrow<Result>(merged.total == 0 ? 0.0f : merged.sum / merged.total);
+  };
+  float4* shares = static_cast<float4*>(args.workspace) + i64{job} * splits * tile * e;
+  for (int index = threadIdx.x; index < tile * e; index += threads) {
+    const Partial merged = merge<warps>([&](int warp) {
+      const f32* record = records[warp][index / e];
+      return Partial{record[e], record[e + 1], record[index % e]};
+    });
+    if constexpr (splits == 1) {
+      finish(index, merged);
+    } else {
+      shares[split * tile * e + index] = {merged.peak, merged.total, merged.sum, 0};
+    }
+  }
+  if (splits == 1 || !finishes_last(args.counters + job)) return;
+  for (int index = threadIdx.x; index < tile * e; index += threads) {
+    finish(index, merge<splits>([&](int other) {
+             const float4 stored = __ldcg(shares + other * tile * e + index);
+             return Partial{stored.x, stored.y, stored.z};
+           }));
+  }
+}

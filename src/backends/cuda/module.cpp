@@ -1,0 +1,183 @@
+#include "backends/cuda/module.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace warploom::cuda {
+namespace {
+
+using Event = Owned<CUevent, cuEventDestroy>;
+using GraphExec = Owned<CUgraphExec, cuGraphExecDestroy>;
+
+struct CudaModule final : runtime::Module {
+  CudaModule(std::shared_ptr<const Gpu> gpu, const compile::Program& program)
+      : gpu(std::move(gpu)), program(program) {}
+
+  std::size_t workspace_bytes() const override {
+    std::size_t bytes = 0;
+    for (const auto& thunk : thunks) bytes = std::max(bytes, thunk->workspace_bytes());
+    return bytes;
+  }
+
+  std::unique_ptr<runtime::Instance> instantiate() const override;
+
+  std::shared_ptr<const Gpu> gpu;
+  const compile::Program& program;
+  std::vector<CUdeviceptr> weights;  ///< By storage id.
+  std::vector<std::unique_ptr<Thunk>> thunks;
+};
+
+class CudaInstance final : public runtime::Instance {
+ public:
+  explicit CudaInstance(const CudaModule& module)
+      : module_(module),
+        arena_(module.gpu, module.program.arena_bytes),
+        workspace_(module.gpu, module.workspace_bytes()),
+        counters_(module.gpu, counter_count * sizeof(std::int32_t)),
+        addresses_(module.weights) {
+    const Gpu::Scope scope(*module.gpu);
+    counters_.clear();
+    CUstream stream = nullptr;
+    check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "creating a stream");
+    stream_.reset(stream);
+    // In host memory, so that a run without a fault costs no copy.
+    void* fault = nullptr;
+    check(cuMemHostAlloc(&fault, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP), "allocating");
+    fault_.reset(static_cast<int*>(fault));
+    *fault_ = 0;
+    for (std::size_t id = 0; id < addresses_.size(); ++id) {
+      const compile::Storage& storage = module.program.storages[id];
+      if (storage.kind == compile::StorageKind::scratch) {
+        addresses_[id] = arena_.address() + storage.offset;
+      }
+    }
+  }
+
+  ~CudaInstance() override {
+    const Gpu::Scope scope(*module_.gpu);
+    cuStreamSynchronize(stream_.get());
+    graph_.reset();
+    stream_.reset();
+    fault_.reset();
+  }
+
+  void bind(std::span<runtime::Memory* const> ports) override {
+    const Gpu::Scope scope(*module_.gpu);
+    std::ranges::transform(ports, addresses_.begin(), [](auto* port) { return address_of(*port); });
+    graph_.reset();
+  }
+
+  // The driver has copied pageable memory by the time that the call returns.
+  void stage(runtime::Memory& port, std::span<const std::byte> bytes) override {
+    const Gpu::Scope scope(*module_.gpu);
+    check(cuMemcpyHtoDAsync(address_of(port), bytes.data(), bytes.size(), stream_.get()),
+          "copying");
+  }
+
+  void wait() override {
+    const Gpu::Scope scope(*module_.gpu);
+    check(cuStreamSynchronize(stream_.get()), "running");
+  }
+
+  void fetch(const runtime::Memory& port, std::span<std::byte> bytes) override {
+    const Gpu::Scope scope(*module_.gpu);
+    check(cuMemcpyDtoHAsync(bytes.data(), address_of(port), bytes.size(), stream_.get()),
+          "copying");
+    wait();
+  }
+
+  void run() override {
+    const Gpu::Scope scope(*module_.gpu);
+    if (!graph_) graph_ = capture({});
+    replay(graph_);
+  }
+
+  void run_timed(std::span<double> milliseconds) override {
+    const Gpu::Scope scope(*module_.gpu);
+    std::vector<Event> marks;
+    while (marks.size() <= milliseconds.size()) {
+      CUevent event = nullptr;
+      check(cuEventCreate(&event, CU_EVENT_DEFAULT), "creating an event");
+      marks.emplace_back(event);
+    }
+    replay(capture(marks));
+    for (std::size_t step = 0; step < milliseconds.size(); ++step) {
+      float elapsed = 0;
+      check(cuEventElapsedTime(&elapsed, marks[step].get(), marks[step + 1].get()), "timing");
+      milliseconds[step] = elapsed;
+    }
+  }
+
+ private:
+  /// `marks`, if any, are recorded around the steps, which then do not overlap.
+  void launch_steps(std::span<const Event> marks) {
+    Frame frame{.stream = stream_.get(),
+                .storages = addresses_,
+                .workspace = workspace_.address(),
+                .counters = counters_.address()};
+    check(cuMemHostGetDevicePointer(&frame.fault, fault_.get(), 0), "mapping memory");
+    const auto mark = [&] {
+      if (marks.empty()) return;
+      check(cuEventRecordWithFlags(marks[frame.step].get(), frame.stream, CU_EVENT_RECORD_EXTERNAL),
+            "timing");
+    };
+    mark();
+    for (const auto& thunk : module_.thunks) {
+      frame.overlaps = frame.step > 0 && marks.empty() && module_.gpu->architecture() >= 90;
+      thunk->launch(frame);
+      ++frame.step;
+      mark();
+    }
+  }
+
+  GraphExec capture(std::span<const Event> marks) {
+    // Relaxed, because the libraries may load their kernels at the first launch.
+    check(cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED), "capturing a graph");
+    CUgraph graph = nullptr;
+    try {
+      launch_steps(marks);
+    } catch (...) {
+      if (cuStreamEndCapture(stream_.get(), &graph) == CUDA_SUCCESS) cuGraphDestroy(graph);
+      throw;
+    }
+    check(cuStreamEndCapture(stream_.get(), &graph), "capturing a graph");
+    const Owned<CUgraph, cuGraphDestroy> owner(graph);
+    CUgraphExec executable = nullptr;
+    check(cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiating a graph");
+    return GraphExec(executable);
+  }
+
+  void replay(const GraphExec& graph) {
+    check(cuGraphLaunch(graph.get(), stream_.get()), "launching a graph");
+    wait();
+    if (const int fault = std::exchange(*fault_, 0); fault != 0)
+      throw runtime::IndexFault{fault - 1};
+  }
+
+  const CudaModule& module_;
+  DeviceMemory arena_, workspace_, counters_;
+  std::vector<CUdeviceptr> addresses_;  ///< By storage id.
+  Owned<CUstream, cuStreamDestroy> stream_;
+  Owned<int*, cuMemFreeHost> fault_;
+  GraphExec graph_;
+};
+
+std::unique_ptr<runtime::Instance> CudaModule::instantiate() const {
+  return std::make_unique<CudaInstance>(*this);
+}
+
+}  // namespace
+
+std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
+                                             const compile::Program& program,
+                                             std::span<runtime::Memory* const> weights,
+                                             std::vector<std::unique_ptr<Thunk>> thunks) {
+  auto module = std::make_unique<CudaModule>(std::move(gpu), program);
+  for (const runtime::Memory* weight : weights) {
+    module->weights.push_back(weight != nullptr ? address_of(*weight) : 0);
+  }
+  module->thunks = std::move(thunks);
+  return module;
+}
+
+}  // namespace warploom::cuda

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/cuda/thunk.h"
+
+namespace warploom::cuda {
+
+/// A module whose instances replay `thunks`, one for each step of `program`, as one CUDA graph.
+std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
+                                             const compile::Program& program,
+                                             std::span<runtime::Memory* const> weights,
+                                             std::vector<std::unique_ptr<Thunk>> thunks);
+
+}  // namespace warploom::cuda

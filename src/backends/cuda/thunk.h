@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "backends/cuda/driver.h"
+
+namespace warploom::cuda {
+
+/// Where a step finds its memory, in one context.
+struct Frame {
+  CUstream stream = nullptr;
+  std::span<const CUdeviceptr> storages;
+  CUdeviceptr workspace = 0;  ///< Any step may overwrite it.
+  CUdeviceptr counters = 0;   ///< Integers that are zero between steps.
+  CUdeviceptr fault = 0;      ///< An integer that a step sets to `step + 1` on a bad index.
+  int step = 0;
+  bool overlaps = false;  ///< A step may start while the one before it is still running.
+
+  CUdeviceptr address(const compile::View& view) const {
+    return storages[view.storage] + view.layout.offset * size_of(view.dtype);
+  }
+};
+
+constexpr std::size_t counter_count = 1024;
+
+/// One step, with every choice made. It is launched once, into a CUDA graph.
+class Thunk {
+ public:
+  virtual ~Thunk() = default;
+
+  virtual std::size_t workspace_bytes() const { return 0; }
+  virtual void launch(const Frame& frame) const = 0;
+};
+
+/// Whether every offset that `view` reaches along its outer axes is a multiple of `count`, and its
+/// last axis is made of contiguous groups of `count` elements.
+bool moves_in_vectors(const compile::View& view, std::int64_t count);
+
+}  // namespace warploom::cuda
