@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "models/whisper/logit_math.cpp"
 #include <hwy/foreach_target.h>
 
 #include <hwy/highway.h>
-
-#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace warploom::whisper::HWY_NAMESPACE {
@@ -46,15 +46,38 @@ float max_of(const float* values, std::size_t count) {
   return peak;
 }
 
+/// 2^x for x <= 0, within a few units in the last place. Without the special cases of a general
+/// exp, it is several times as fast.
+template <typename Vector>
+HWY_INLINE Vector power_of_two(Vector x) {
+  // Anything lower adds nothing to a sum, and would leave the range of normal numbers.
+  x = hn::Max(x, hn::Set(tag, -100.0F));
+  // Floats this large are whole numbers, so the sum has round(x) in its low bits.
+  const auto large = hn::Set(tag, 0x1.8p23F);
+  const auto rounded = hn::Add(x, large);
+  const auto y =
+      hn::Mul(hn::Sub(x, hn::Sub(rounded, large)), hn::Set(tag, std::numbers::ln2_v<float>));
+
+  auto series = hn::MulAdd(y, hn::Set(tag, 1.0F / 720), hn::Set(tag, 1.0F / 120));
+  series = hn::MulAdd(y, series, hn::Set(tag, 1.0F / 24));
+  series = hn::MulAdd(y, series, hn::Set(tag, 1.0F / 6));
+  series = hn::MulAdd(y, series, hn::Set(tag, 1.0F / 2));
+  series = hn::MulAdd(y, series, hn::Set(tag, 1.0F));
+  series = hn::MulAdd(y, series, hn::Set(tag, 1.0F));
+
+  const hn::ScalableTag<std::uint32_t> bits;
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(bits, rounded));
+  return hn::BitCast(tag, hn::Add(hn::BitCast(bits, series), exponent));
+}
+
 float sum_exp(const float* values, std::size_t count, float peak, float scale) {
   const std::size_t lanes = hn::Lanes(tag);
-  // Anything lower adds nothing to the sum, and would pass through slow subnormal numbers.
-  const auto lowest = hn::Set(tag, -60.0F);
+  const auto factor = hn::Set(tag, scale * std::numbers::log2e_v<float>);
   auto sums = hn::Zero(tag);
   std::size_t i = 0;
   for (; i + lanes <= count; i += lanes) {
     const auto shifted = hn::Sub(hn::LoadU(tag, values + i), hn::Set(tag, peak));
-    sums = hn::Add(sums, hn::Exp(tag, hn::Max(hn::Mul(shifted, hn::Set(tag, scale)), lowest)));
+    sums = hn::Add(sums, power_of_two(hn::Mul(shifted, factor)));
   }
   float sum = hn::GetLane(hn::SumOfLanes(tag, sums));
   for (; i < count; ++i) sum += std::exp((values[i] - peak) * scale);
