@@ -257,8 +257,9 @@ class WhisperWindows : public Decoding {
     return text;
   }
 
-  Tokens loop() const {
-    Tokens tokens(20, id("Ġthe"));
+  /// A window holds at most 25 tokens.
+  Tokens loop(std::size_t length = 25) const {
+    Tokens tokens(length, id("Ġthe"));
     tokens.front() = at(0);
     return tokens;
   }
@@ -330,6 +331,17 @@ TEST_F(WhisperWindows, IfEveryAttemptFailsTheBestIsKept) {
   EXPECT_EQ(run(1).text, "bbb");
 }
 
+TEST_F(WhisperWindows, RepeatsAreKeptIfASecondReadingWithoutContextAgrees) {
+  script.lines = {{{at(0), a, at(50)}}, {loop(16)}, {loop(15)}};
+  const Transcript transcript = run(2);
+  EXPECT_EQ(transcript.segments.at(1).tokens, loop(16));
+  EXPECT_NE(script.prompts[1], task);
+  EXPECT_EQ(script.prompts[2], task);
+
+  script.lines = {{loop(15)}, {loop(23)}, {loop()}, {loop()}, {{at(0), c}}};
+  EXPECT_EQ(run(1).text, "c");
+}
+
 TEST_F(WhisperWindows, SamplingFollowsTheSeed) {
   options.temperatures = {1};
   const auto sample = [&](std::uint64_t seed) {
@@ -360,8 +372,9 @@ TEST_F(WhisperWindows, TheLanguageComesFromTheFirstWindowWithSpeech) {
   EXPECT_THAT(script.prompts.back(), testing::Contains(id("<|fr|>")));
 }
 
-TEST_F(WhisperWindows, EmptyAndSilentAudioNeverReachTheModel) {
+TEST_F(WhisperWindows, EmptyTinyAndSilentAudioNeverReachTheModel) {
   EXPECT_EQ(run(0).duration, 0);
+  EXPECT_EQ(run(0.05).duration, 0.05);
   const Transcript silence = run(2.5, 0);
   EXPECT_EQ(silence.duration, 2.5);
   EXPECT_EQ(silence.text, "");

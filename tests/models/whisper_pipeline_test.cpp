@@ -183,12 +183,12 @@ TEST_P(RealWhisper, KeepsTheClockAndRealRepeatsOverSeveralWindows) {
   if (!path) GTEST_SKIP() << "WARPLOOM_TEST_AUDIO is not set";
   const std::vector<float> speech = AudioReader(*path, Whisper::sample_rate).read_all();
   std::vector<float> samples(std::size_t{30} * Whisper::sample_rate);
-  for (int i = 0; i < 3; ++i) samples.insert(samples.end(), speech.begin(), speech.end());
+  for (int i = 0; i < 6; ++i) samples.insert(samples.end(), speech.begin(), speech.end());
   const Transcript transcript = transcribe(load(), samples);
-  EXPECT_EQ(words_of(transcript.text), fmt::format("{0} {0} {0}", test::jfk_words));
-  EXPECT_EQ(transcript.duration, 63);
+  EXPECT_EQ(words_of(transcript.text), fmt::format("{0} {0} {0} {0} {0} {0}", test::jfk_words));
+  EXPECT_EQ(transcript.duration, 96);
   EXPECT_GE(transcript.segments.at(0).start, 30);
-  EXPECT_GT(transcript.segments.back().end, 61);
+  EXPECT_GT(transcript.segments.back().end, 94);
   expect_ordered_times(transcript);
 }
 

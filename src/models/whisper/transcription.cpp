@@ -42,9 +42,11 @@ class SlidingWindow {
   std::int64_t filled_ = 0;
 };
 
-/// No more than dither in 16-bit audio. The model invents words for this, and with confidence.
-bool is_digital_silence(std::span<const float> samples) {
-  return std::ranges::all_of(samples, [](float sample) { return std::abs(sample) <= 0x1p-15F; });
+/// Too short for a word, or no louder than 16-bit dither. The model invents words for such audio,
+/// and with confidence.
+bool cannot_hold_speech(std::span<const float> samples) {
+  return samples.size() < Whisper::sample_rate / 10 ||
+         std::ranges::all_of(samples, [](float sample) { return std::abs(sample) <= 0x1p-15F; });
 }
 
 void check_options(const TranscribeOptions& options, const AudioReader& audio) {
@@ -88,7 +90,7 @@ class Transcription {
   /// Returns how many of the window's samples are dealt with.
   std::int64_t add(const SlidingWindow& window) {
     const std::int64_t samples = std::ssize(window.samples());
-    if (is_digital_silence(window.samples())) return samples;
+    if (cannot_hold_speech(window.samples())) return samples;
 
     const WhisperConfig& config = frontend_.config;
     const Array features = frontend_.log_mel(window.samples(), config.mel_frames());
@@ -130,7 +132,7 @@ class Transcription {
   }
 
   void limit_context(const Reading& reading) {
-    const bool reliable = reading.trusted && reading.temperature <= max_context_temperature;
+    const bool reliable = reading.trusted() && reading.temperature <= max_context_temperature;
     const std::int64_t kept =
         reliable && options_.condition_on_previous_text ? frontend_.config.decoder.positions : 0;
     if (std::ssize(context_) > kept) context_.erase(context_.begin(), context_.end() - kept);

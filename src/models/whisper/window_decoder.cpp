@@ -22,6 +22,15 @@ double compression_ratio(const std::string& text) {
   return static_cast<double>(text.size()) / static_cast<double>(size);
 }
 
+/// People repeat themselves too. A loop runs on to the token limit, or stops anywhere; real repeats
+/// end by themselves, and come out at the same length when the window is read again.
+bool repeats_alike(const Reading& first, const Reading& second) {
+  const auto plausible = [](const Reading& r) { return r.repetitive && r.likely && r.ended; };
+  const std::int64_t difference = std::ssize(first.tokens) - std::ssize(second.tokens);
+  return plausible(first) && plausible(second) &&
+         std::abs(difference) * 5 <= std::ssize(first.tokens);
+}
+
 }  // namespace
 
 WindowDecoder::WindowDecoder(Listener& listener, const Vocabulary& vocabulary,
@@ -47,39 +56,41 @@ std::string WindowDecoder::text_of(std::span<const TokenId> tokens) const {
   return tokenizer_.decode(text);
 }
 
-Reading WindowDecoder::read(std::string_view language, std::span<const TokenId> previous) {
+std::vector<TokenId> WindowDecoder::make_prompt(std::string_view language,
+                                                std::span<const TokenId> previous) const {
   std::vector<TokenId> prompt =
       vocabulary_.task_prompt(language, options_.task, options_.timestamps);
-  std::size_t start = 0;
   // The model was trained with at most half of its positions before the start token.
   const std::int64_t kept = std::min(std::ssize(previous), positions_ / 2 - 1);
   if (kept > 0 && vocabulary_.previous) {
     prompt.insert(prompt.begin(), previous.end() - kept, previous.end());
     prompt.insert(prompt.begin(), *vocabulary_.previous);
-    start = kept + 1;
   }
   if (std::ssize(prompt) >= positions_) {
     reject("the model's {} positions leave no room after a prompt of {}", positions_,
            prompt.size());
   }
+  return prompt;
+}
 
+Reading WindowDecoder::read(std::string_view language, std::span<const TokenId> previous) {
   // A loop is likely under the model, so any reading without one is better.
-  const auto merit = [&](const Reading& reading) {
-    return std::pair(reading.compression_ratio <= options_.max_compression_ratio,
-                     reading.avg_logprob);
-  };
+  const auto merit = [](const Reading& r) { return std::pair(!r.repetitive, r.avg_logprob); };
   std::optional<Reading> best;
   for (const double temperature : options_.temperatures) {
-    Reading reading = attempt(prompt, start, temperature);
-    if (reading.trusted || reading.silent) return reading;
+    Reading reading = attempt(make_prompt(language, previous), temperature);
+    if (reading.trusted() || reading.silent) return reading;
+    if (best && repeats_alike(*best, reading)) return *best;
+    // Earlier text is the usual cause of a loop.
+    if (reading.repetitive) previous = {};
     if (!best || merit(reading) > merit(*best)) best = std::move(reading);
   }
   return *best;
 }
 
-Reading WindowDecoder::attempt(std::span<const TokenId> prompt, std::size_t start,
-                               double temperature) {
+Reading WindowDecoder::attempt(std::span<const TokenId> prompt, double temperature) {
   Reading reading{.temperature = temperature};
+  const std::size_t start = std::ranges::find(prompt, vocabulary_.start) - prompt.begin();
   const auto [at_start, next] = listener_.prefill(prompt, start);
   require_finite(at_start);
   if (vocabulary_.no_speech) {
@@ -98,9 +109,10 @@ Reading WindowDecoder::attempt(std::span<const TokenId> prompt, std::size_t star
   reading.tokens = search->best().tokens;
   reading.avg_logprob = search->best().logprob / static_cast<double>(reading.tokens.size() + 1);
   reading.compression_ratio = compression_ratio(text_of(reading.tokens));
-  const bool likely = reading.avg_logprob >= options_.min_logprob;
-  reading.silent = !likely && reading.no_speech_prob > options_.no_speech_threshold;
-  reading.trusted = likely && reading.compression_ratio <= options_.max_compression_ratio;
+  reading.ended = std::ssize(reading.tokens) < settings.max_tokens;
+  reading.likely = reading.avg_logprob >= options_.min_logprob;
+  reading.repetitive = reading.compression_ratio > options_.max_compression_ratio;
+  reading.silent = !reading.likely && reading.no_speech_prob > options_.no_speech_threshold;
   return reading;
 }
 

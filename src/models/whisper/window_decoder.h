@@ -16,8 +16,13 @@ struct Reading {
   double no_speech_prob = 0;
   double temperature = 0;
   double compression_ratio = 0;
+
+  bool ended = false;  ///< By the model's choice, and not at the token limit.
+  bool likely = false;
+  bool repetitive = false;
   bool silent = false;
-  bool trusted = false;  ///< Whether it passed the checks on compression and probability.
+
+  bool trusted() const { return likely && !repetitive; }
 };
 
 /// Decodes the window that a listener has heard. Everything that it is given must outlive it.
@@ -29,7 +34,7 @@ class WindowDecoder {
 
   std::string detect_language();
 
-  /// Raises the temperature until a reading is trusted or silent; if none is, gives the best.
+  /// Raises the temperature until a reading is trusted, silent or confirmed; else gives the best.
   /// `previous` is earlier text, of which the latest part is shown to the model.
   Reading read(std::string_view language, std::span<const TokenId> previous);
 
@@ -37,7 +42,9 @@ class WindowDecoder {
   std::string text_of(std::span<const TokenId> tokens) const;
 
  private:
-  Reading attempt(std::span<const TokenId> prompt, std::size_t start, double temperature);
+  std::vector<TokenId> make_prompt(std::string_view language,
+                                   std::span<const TokenId> previous) const;
+  Reading attempt(std::span<const TokenId> prompt, double temperature);
 
   Listener& listener_;
   const Vocabulary& vocabulary_;
