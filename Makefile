@@ -1,0 +1,66 @@
+# The everyday commands. The build itself is CMake's; see CMakePresets.json.
+
+JOBS ?= $(shell nproc)
+WARPLOOM := build/bin/warploom
+# Override it to reuse an environment that already has tools/requirements.txt.
+REFERENCE_ENV ?= .venv-reference
+LINT_ENV := .venv-lint
+
+CXX_FILES := $(shell find include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+CLANG_FORMAT ?= clang-format-19
+RUN_CLANG_TIDY ?= run-clang-tidy-19
+# A regular expression for the files to tidy; by default, all that are built.
+TIDY ?= .
+
+.PHONY: all build-packages demo test test-full lint format parity bench clean
+
+all: build/build.ninja
+	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins
+
+build-packages:
+	@tools/install_packages.sh build
+
+build/build.ninja: | build-packages
+	cmake --preset release
+
+demo: all
+	$(WARPLOOM) transcribe samples/hello.flac --model openai/whisper-base
+
+test: build/build.ninja
+	cmake --build --preset release -j $(JOBS)
+	ctest --preset release -j $(JOBS)
+
+test-full: test parity
+	cmake --preset sanitize
+	cmake --build --preset sanitize -j $(JOBS)
+	ctest --preset sanitize -j $(JOBS)
+
+lint: build/build.ninja $(LINT_ENV)/ready
+	@tools/install_packages.sh lint
+	$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	shellcheck .ci/run tools/*.sh
+	$(LINT_ENV)/bin/ruff format --check
+	$(LINT_ENV)/bin/ruff check
+	$(LINT_ENV)/bin/mypy
+	$(RUN_CLANG_TIDY) -quiet -p build -j $(JOBS) -extra-arg=-Wno-unknown-warning-option '$(TIDY)'
+
+format: $(LINT_ENV)/ready
+	$(CLANG_FORMAT) -i $(CXX_FILES)
+	$(LINT_ENV)/bin/ruff format
+
+parity: all $(REFERENCE_ENV)/ready
+	$(REFERENCE_ENV)/bin/python tools/parity.py $(ARGS)
+
+bench: all $(REFERENCE_ENV)/ready
+	$(REFERENCE_ENV)/bin/python bench/whisper_peers.py $(ARGS)
+
+$(LINT_ENV)/ready: tools/requirements-lint.txt
+$(REFERENCE_ENV)/ready: tools/requirements.txt
+$(LINT_ENV)/ready $(REFERENCE_ENV)/ready:
+	@tools/install_packages.sh python
+	test -x $(@D)/bin/python || python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $^
+	touch $@
+
+clean:
+	rm -rf build build-sanitize
