@@ -19,7 +19,8 @@ class ArrayOwner {
   virtual void evict(std::span<const std::byte> /*bytes*/) const {}
 };
 
-/// A dense, row-major array in host memory. Copies are cheap: they share bytes until one is written.
+/// A dense, row-major array in host memory. Copies are cheap: they share bytes until one is
+/// written.
 class Array {
  public:
   Array() = default;
@@ -41,7 +42,7 @@ class Array {
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
   const Shape& shape() const { return type_.shape; }
-  std::int64_t size() const { return static_cast<std::int64_t>(bytes_.size() / size_of(dtype())); }
+  std::int64_t size() const { return element_count(shape()); }
 
   std::span<const std::byte> bytes() const { return bytes_; }
   std::span<std::byte> mutable_bytes();
@@ -58,7 +59,8 @@ class Array {
     return {reinterpret_cast<T*>(mutable_bytes().data()), bytes_.size() / sizeof(T)};
   }
 
-  /// Converted to `dtype`. Floats round to nearest; a value that an integer type cannot hold throws.
+  /// Converted to `dtype`. Floats round to nearest; a value that an integer type cannot hold
+  /// throws.
   Array to(DType dtype) const;
   Array reshaped(Shape shape) const;
 

@@ -49,6 +49,7 @@ Tensor input(std::string name, DType dtype, Shape shape);
 Tensor state(std::string name, DType dtype, Shape shape);
 
 /// A weight or other fixed value. The name appears in printed graphs and in errors.
+/// A quantised array gives an f32 tensor, and stays packed in memory.
 Tensor constant(Array value, std::string name = {});
 
 struct NamedTensor {

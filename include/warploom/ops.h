@@ -108,6 +108,10 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 /// x [..., in] by weight [out, in], plus bias [out].
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
+/// `weight`, which must depend on constants alone, as f32 values that are stored in a quantised
+/// type. The work is done when an executable loads, and is kept in the ahead-of-time cache.
+Tensor quantise(const Tensor& weight, DType dtype);
+
 /// Each list has one entry for each spatial axis, or is empty for the default.
 struct ConvOptions {
   std::vector<std::int64_t> stride;
@@ -156,8 +160,8 @@ struct AttentionOptions {
 };
 
 /// queries [batch, heads, q, d], keys [slots, kv_heads, k, d] and values [slots, kv_heads, k, e]
-/// give [batch, heads, q, e]. Consecutive heads share a kv head. Without `options.slots`, row i uses
-/// slot i. A query that sees no key gives zeros.
+/// give [batch, heads, q, e]. Consecutive heads share a kv head. Without `options.slots`, row i
+/// uses slot i. A query that sees no key gives zeros.
 Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
                  const AttentionOptions& options = {});
 
@@ -170,9 +174,9 @@ Tensor gather(const Tensor& x, const Tensor& indices, int axis = 0);
 /// Picks one element along `axis` for each index. The ranks are equal; the other axes broadcast.
 Tensor take_along(const Tensor& x, const Tensor& indices, int axis);
 
-/// Writes values [batch, heads, tokens, d] in place into the state cache [slots, heads, capacity, d]:
-/// row i goes to slot slots[i], from position starts[i] on. Without `slots`, row i goes to slot i.
-/// Returns the cache after the write. Rows must not write to the same place.
+/// Writes values [batch, heads, tokens, d] in place into the state cache [slots, heads, capacity,
+/// d]: row i goes to slot slots[i], from position starts[i] on. Without `slots`, row i goes to slot
+/// i. Returns the cache after the write. Rows must not write to the same place.
 Tensor cache_write(const Tensor& cache, const Tensor& values, const Tensor& starts,
                    const Tensor& slots = {});
 
@@ -186,7 +190,8 @@ Tensor transpose(const Tensor& x, const std::vector<int>& order);
 Tensor swap_axes(const Tensor& x, int first, int second);
 Tensor unsqueeze(const Tensor& x, int axis);
 /// Every `step`-th element from `begin` up to `end`, with 0 <= begin < end <= size.
-Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end, std::int64_t step = 1);
+Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end,
+             std::int64_t step = 1);
 Tensor flip(const Tensor& x, int axis);
 Tensor expand(const Tensor& x, const Shape& shape);
 Tensor concat(const std::vector<Tensor>& parts, int axis);

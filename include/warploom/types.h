@@ -8,12 +8,32 @@
 
 namespace warploom {
 
-enum class DType : std::uint8_t { f32, f16, bf16, i64, i32, i8, u8, boolean };
+/// The quantised types, from q4_0 on, are for weights. They store the last axis in blocks; the
+/// names and layouts up to iq4_xs are GGUF's, and fp8 is E4M3.
+// clang-format off
+enum class DType : std::uint8_t {
+  f32, f16, bf16, i64, i32, i8, u8, boolean,
+  q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, nvfp4, fp8,
+};
+// clang-format on
 
+/// Elements that are stored together; just one unless the type is quantised.
+struct Block {
+  std::int64_t elements = 1;
+  std::size_t bytes = 0;
+};
+
+Block block_of(DType dtype);
+
+/// The bytes of one element. Throws for a quantised type.
 std::size_t size_of(DType dtype);
+
+/// The inverse of to_string, in either case. Throws for an unknown name.
+DType parse_dtype(std::string_view name);
 std::string_view to_string(DType dtype);
 bool is_float(DType dtype);
 bool is_integer(DType dtype);
+bool is_quantised(DType dtype);
 
 /// The DType whose elements are the C++ type T. The 16-bit floats have none.
 template <typename T>
@@ -38,6 +58,7 @@ struct TensorType {
   DType dtype = DType::f32;
   Shape shape;
 
+  /// Throws if the last axis of a quantised type is not a whole number of blocks.
   std::size_t bytes() const;
   bool operator==(const TensorType&) const = default;
 };

@@ -49,7 +49,10 @@ bool collect_terms(const Expr& expr, int index, AffineEpilogue& match, int& accu
            collect_terms(expr, instr.args[1], match, accumulators);
   }
   if (instr.kind == InstrKind::accumulator) return instr.part == 0 && ++accumulators == 1;
-  if (instr.kind != InstrKind::load || !instr.access.subscripts.empty()) return false;
+  if (instr.kind != InstrKind::load || !instr.access.subscripts.empty() ||
+      !is_float(instr.access.view.dtype)) {
+    return false;
+  }
   const bool is_bias = instr.access.rows().is_broadcast() && !match.bias;
   std::optional<View>& place = is_bias ? match.bias : match.residual;
   if (place) return false;

@@ -21,6 +21,13 @@ Layout as_matrix(const Layout& layout, int split, const std::optional<Axis>& col
           {merged_axes(layout, 0, split), columns.value_or(merged_axes(layout, split, rank))}};
 }
 
+Instr load_of(const Access& access) {
+  const DType stored = access.view.dtype;
+  return {.kind = InstrKind::load,
+          .dtype = is_quantised(stored) ? DType::f32 : stored,
+          .access = access};
+}
+
 Instr cast_of(int value, DType dtype) {
   return {.kind = InstrKind::apply, .dtype = dtype, .args = {value}, .op = ir::ScalarOp::cast};
 }
@@ -34,9 +41,7 @@ bool may_overflow(ir::ScalarOp op, DType dtype) {
 
 }  // namespace
 
-Formula Formula::load(const View& view) {
-  return {view.layout.shape(), {.kind = InstrKind::load, .dtype = view.dtype, .access = {view}}};
-}
+Formula Formula::load(const View& view) { return {view.layout.shape(), load_of({view})}; }
 
 Formula Formula::literal(const TensorType& type, ir::Number value) {
   return {type.shape, {.kind = InstrKind::literal, .dtype = type.dtype, .literal = value}};
@@ -60,8 +65,7 @@ Formula Formula::take(const View& table, int axis, const Formula& indices) {
   Access access{table, {{indices.root_, table.layout.axes[axis].stride(), table.size(axis)}}};
   access.view.layout.axes[axis] = Axis(indices.shape_[axis], 0);
   Formula formula = indices;
-  formula.root_ =
-      formula.add({{.kind = InstrKind::load, .dtype = table.dtype, .access = access}, {}});
+  formula.root_ = formula.add({load_of(access), {}});
   return formula;
 }
 

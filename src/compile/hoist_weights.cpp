@@ -18,7 +18,8 @@ class Hoister {
   Tensor operator()(const Tensor& original, const Tensor& rebuilt) {
     if (analysis_.is_weight(original)) {
       // Views and widening cost nothing inside a kernel, and hoisting them would make copies.
-      const bool is_free = op_of<ViewOp>(original) != nullptr || is_widening(original);
+      const bool is_free = op_of<ViewOp>(original) != nullptr || is_widening(original) ||
+                           (is_quantised(original.dtype()) && !is_whole_blocks(original));
       return is_free ? rebuilt : hoisted(original);
     }
     if (op_of<Dot>(original) != nullptr && analysis_.is_weight(input_of(original, 1))) {

@@ -4,6 +4,7 @@
 #include "compile/passes.h"
 #include "compile/weight_analysis.h"
 #include "ir/composites.h"
+#include "ir/primitives.h"
 #include "ir/rewrite.h"
 
 namespace warploom::compile {
@@ -22,13 +23,23 @@ struct Group {
 Tensor join(const std::vector<Tensor>& members, const Tensor& x, DType operand_type) {
   const bool biased = std::ranges::any_of(
       members, [](const Tensor& member) { return static_cast<bool>(ir::input_of(member, 2)); });
-  std::vector<Tensor> weights, biases;
+  std::vector<Tensor> weights, scales, biases;
+  bool scaled = false;
   for (const Tensor& member : members) {
     const Tensor& bias = ir::input_of(member, 2);
-    weights.push_back(ir::input_of(member, 1));
+    const ir::FactoredWeight weight = ir::factor_weight(ir::input_of(member, 1));
+    weights.push_back(weight.values);
+    scales.push_back(weight.row_scales ? weight.row_scales : full({member.size(-1)}, 1));
+    scaled = scaled || weight.row_scales;
     biases.push_back(bias ? bias : full({member.size(-1)}, 0, member.dtype()));
   }
-  const Tensor joined = linear(x, concat(weights, 0), biased ? concat(biases, 0) : Tensor());
+  Tensor stacked = concat(weights, 0);
+  if (scaled) {
+    // The cast stays outermost, where factor_weight looks for it.
+    for (Tensor& weight : weights) weight = Tensor(ir::input_of(weight));
+    stacked = cast(concat(weights, 0), DType::f32) * unsqueeze(concat(scales, 0), 1);
+  }
+  const Tensor joined = linear(x, stacked, biased ? concat(biases, 0) : Tensor());
   // The parts go separate ways, so the result passes through memory: let it do so narrow.
   return joined.dtype() == DType::f32 ? cast(cast(joined, operand_type), DType::f32) : joined;
 }
@@ -40,13 +51,17 @@ Graph join_linears(const Graph& graph, DType operand_type) {
   const auto joinable = [&](const Tensor& x) {
     if (ir::op_of<ir::Linear>(x) == nullptr) return false;
     const Tensor& bias = ir::input_of(x, 2);
+    const ir::FactoredWeight weight = ir::factor_weight(ir::input_of(x, 1));
+    if (is_quantised(weight.packed_as) && !ir::is_whole_blocks(ir::input_of(weight.values)))
+      return false;
     return analysis.is_weight(ir::input_of(x, 1)) && (!bias || analysis.is_fixed(bias));
   };
   const auto group_key = [](const Tensor& x) {
-    return std::tuple(&ir::input_of(x).node(), ir::input_of(x).result(), x.dtype());
+    return std::tuple(&ir::input_of(x).node(), ir::input_of(x).result(), x.dtype(),
+                      ir::factor_weight(ir::input_of(x, 1)).packed_as);
   };
 
-  std::map<std::tuple<const ir::Node*, int, DType>, Group> groups;
+  std::map<std::tuple<const ir::Node*, int, DType, DType>, Group> groups;
   for (const Tensor& value : ir::topological_order(ir::roots_of(graph))) {
     if (joinable(value)) groups[group_key(value)].members.push_back(value);
   }

@@ -17,7 +17,8 @@ namespace warploom::compile {
 using StorageId = int;
 constexpr StorageId no_storage = -1;
 
-/// Elements of a storage. `dtype` is always the storage's own.
+/// Elements of a storage. `dtype` is always the storage's own. A weight may be quantised; the
+/// layout then still counts elements, and loading one gives an f32.
 struct View {
   StorageId storage = no_storage;
   DType dtype = DType::f32;
@@ -63,7 +64,8 @@ struct Instr {
   DType dtype = DType::f32;
 
   /// The number of columns over which the value varies: 1 if it is uniform in each row (literals,
-  /// reductions, and all that follows from them alone), else that of the store or reduction it feeds.
+  /// reductions, and all that follows from them alone), else that of the store or reduction it
+  /// feeds.
   std::int64_t width = 1;
 
   std::vector<int> args;  ///< Earlier instructions.
@@ -100,7 +102,7 @@ struct RegionKernel {
 /// For each batch, lhs [m, k] times the transpose of rhs [parts * n, k], accumulated in f32.
 struct MatmulKernel {
   View lhs;  ///< [batch, m, k]
-  View rhs;  ///< [batch, parts * n, k]; its float type may differ from that of `lhs`.
+  View rhs;  ///< [batch, parts * n, k]; its type may differ from that of `lhs`, and be quantised.
 
   /// More than 1 when the epilogue combines several results, as a gated activation does. Column j
   /// of part p comes from row p * n + j of `rhs`.

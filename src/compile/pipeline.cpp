@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "compile/passes.h"
 #include "ir/composites.h"
+#include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
 
@@ -69,7 +70,13 @@ Program compile_program(const Graph& graph, const CompileOptions& options, const
 }
 
 Program compile_weight(const Tensor& source, const Target& target) {
-  return build_program(ir::lower(Graph().output("weight", source)), FusionPolicy{}, target);
+  // Kernels cannot write quantised values, so those are weights of the weight.
+  const Graph graph = ir::rewrite(
+      ir::lower(Graph().output("weight", source)), [](const Tensor& original, const Tensor& x) {
+        const bool is_made = ir::is_whole_blocks(original) && !original.node().inputs.empty();
+        return is_made ? ir::make<ir::Hoisted>({}, original) : x;
+      });
+  return build_program(graph, FusionPolicy{}, target);
 }
 
 }  // namespace warploom::compile

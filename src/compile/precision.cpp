@@ -10,8 +10,10 @@ namespace {
 
 using namespace ir;
 
-/// `x` in the narrowest type that holds it exactly.
-Tensor as_stored(const Tensor& x) { return is_widening(x) ? input_of(x) : x; }
+/// `x` in the narrowest float type that holds it exactly.
+Tensor as_stored(const Tensor& x) {
+  return is_widening(x) && is_float(input_of(x).dtype()) ? input_of(x) : x;
+}
 
 /// The value that `x` is a view of.
 Tensor base_of(Tensor x) {
@@ -32,7 +34,10 @@ class PrecisionRule {
 
   Tensor operator()(const Tensor& original, const Tensor& x) const {
     std::vector<Tensor> inputs = x.node().inputs;
-    if (op_of<Dot>(x) != nullptr) {
+    if (op_of<Dot>(x) != nullptr && is_widening(inputs[1]) &&
+        is_whole_blocks(input_of(inputs[1]))) {
+      inputs = {operand(inputs[0]), input_of(inputs[1])};
+    } else if (op_of<Dot>(x) != nullptr) {
       for (Tensor& input : inputs) input = operand(input);
       if (!mixes_ && inputs[0].dtype() != inputs[1].dtype()) {
         for (Tensor& input : inputs) input = cast(input, DType::f32);

@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "compile/boundaries.h"
 #include "compile/expr.h"
@@ -21,6 +22,8 @@ using namespace ir;
 
 // Bounds the registers of a generated kernel, and the work that views of one value can repeat.
 constexpr std::size_t max_formula_length = 96;
+
+constexpr std::int64_t max_unpacked_elements = std::int64_t{32} << 20;
 
 std::optional<Layout> apply_view(const Tensor& view, const Layout& layout) {
   if (const auto* op = op_of<Transpose>(view)) return layout.transposed(op->order);
@@ -191,8 +194,31 @@ class Scheduler {
         view = copy_of(input_of(x, operand));
       }
     }
-    program_.steps.emplace_back(std::move(kernel));
+    if (is_quantised(kernel.rhs.dtype) && !target_.accepts(kernel, program_)) {
+      multiply_unpacked(kernel);
+    } else {
+      program_.steps.emplace_back(std::move(kernel));
+    }
     return Formula::load(result);
+  }
+
+  /// Unpacks quantised weights into scratch for a dense matmul, a band of rows at a time.
+  void multiply_unpacked(const MatmulKernel& whole) {
+    const std::int64_t bands =
+        ceil_div(whole.batch() * whole.n() * whole.k(), max_unpacked_elements);
+    const std::int64_t band = round_up(ceil_div(whole.n(), bands), 256);
+    for (std::int64_t first = 0; first < whole.n(); first += band) {
+      const auto band_of = [&](View view) {
+        view.layout = *view.layout.sliced(1, first, std::min(band, whole.n() - first), 1);
+        return view;
+      };
+      const View packed = band_of(whole.rhs);
+      MatmulKernel kernel = whole;
+      kernel.rhs =
+          store(Formula::load(packed), add_scratch({whole.lhs.dtype, packed.layout.shape()}));
+      kernel.epilogue = plain_epilogue(band_of(whole.epilogue.stores[0].access.view));
+      program_.steps.emplace_back(std::move(kernel));
+    }
   }
 
   Formula attend(const Tensor& x, const Attention& op) {

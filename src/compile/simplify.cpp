@@ -65,7 +65,7 @@ class Simplifier {
     const auto is_foldable = [&](const Tensor& input) {
       return input && is_small(input) && (is_constant(input) || op_of<Literal>(input) != nullptr);
     };
-    if (!is_small(x) || std::ranges::none_of(inputs, is_constant) ||
+    if (!is_small(x) || is_quantised(x.dtype()) || std::ranges::none_of(inputs, is_constant) ||
         !std::ranges::all_of(inputs, is_foldable)) {
       return {};
     }
@@ -118,7 +118,10 @@ class Simplifier {
       value = Tensor(input_of(value));
       if (value.dtype() != values[0].dtype()) return {};
     }
-    return cast((*this)(with_inputs(x, std::move(inputs))), DType::f32);
+    const Tensor narrow = with_inputs(x, std::move(inputs));
+    if (op_of<Concat>(x) != nullptr && is_quantised(narrow.dtype()) && !is_whole_blocks(narrow))
+      return {};
+    return cast((*this)(narrow), DType::f32);
   }
 
   /// narrow(rearrange(x)) becomes rearrange(narrow(x)), so that the cast fuses with what makes x.
@@ -127,7 +130,7 @@ class Simplifier {
     const Tensor& moved = input_of(x);
     const bool keeps_all = op_of<Concat>(moved) != nullptr ||
                            (op_of<ViewOp>(moved) != nullptr && op_of<Slice>(moved) == nullptr);
-    if (!keeps_all) return {};
+    if (!keeps_all || is_quantised(moved.dtype())) return {};
     std::vector<Tensor> inputs = moved.node().inputs;
     for (Tensor& input : inputs) input = (*this)(cast(input, x.dtype()));
     return with_inputs(moved, std::move(inputs));

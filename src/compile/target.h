@@ -6,11 +6,12 @@
 
 namespace warploom::compile {
 
-/// What the compiler may ask of a backend. Patterns are matched in the compiler; a backend only says
-/// which of the kernels on offer it takes.
+/// What the compiler may ask of a backend. Patterns are matched in the compiler; a backend only
+/// says which of the kernels on offer it takes.
 ///
-/// Every backend takes all regions, and matmuls whose operands are dense and whose epilogue stores
-/// the result densely, as f32 or in the type of `lhs`. Every graph can be expressed in those.
+/// Every backend takes all regions, and matmuls whose operands are dense floats and whose epilogue
+/// stores the result densely, as f32 or in the type of `lhs`. Every graph can be expressed in
+/// those.
 class Target {
  public:
   virtual ~Target() = default;

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/host_block.h"
+#include "ir/dequantise.h"
 #include "ir/element.h"
 
 namespace warploom {
@@ -22,7 +23,8 @@ Array::Array(DType dtype, Shape shape) : type_{dtype, std::move(shape)} {
 
 Array Array::borrow(TensorType type, const std::byte* data,
                     std::shared_ptr<const ArrayOwner> owner) {
-  if (reinterpret_cast<std::uintptr_t>(data) % size_of(type.dtype) != 0) {
+  if (!is_quantised(type.dtype) &&
+      reinterpret_cast<std::uintptr_t>(data) % size_of(type.dtype) != 0) {
     reject("the data of a borrowed {} array is not aligned to its elements", to_string(type));
   }
   Array array;
@@ -44,6 +46,13 @@ std::span<std::byte> Array::mutable_bytes() {
 
 Array Array::to(DType target) const {
   if (target == dtype()) return *this;
+  if (is_quantised(target))
+    fail(ErrorKind::unsupported, "cannot quantise to {}", to_string(target));
+  if (is_quantised(dtype())) {
+    Array floats(DType::f32, shape());
+    ir::dequantise(dtype(), bytes_.data(), 0, floats.mutable_values<float>());
+    return floats.to(target);
+  }
   Array result(target, shape());
   std::byte* converted = result.mutable_bytes().data();
   const bool exact = !is_float(target);
@@ -59,7 +68,7 @@ Array Array::to(DType target) const {
 }
 
 Array Array::reshaped(Shape shape) const {
-  if (element_count(shape) != size()) {
+  if (TensorType{dtype(), shape}.bytes() != bytes_.size()) {
     reject("cannot reshape a {} array to {}", to_string(type_), to_string(shape));
   }
   Array result = *this;
@@ -73,7 +82,8 @@ void Array::evict() const {
 
 void Array::require_dtype(DType wanted) const {
   if (wanted != dtype()) {
-    reject("cannot read a {} array as {}; convert it with to()", to_string(type_), to_string(wanted));
+    reject("cannot read a {} array as {}; convert it with to()", to_string(type_),
+           to_string(wanted));
   }
 }
 

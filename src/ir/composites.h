@@ -7,6 +7,16 @@
 
 namespace warploom::ir {
 
+/// A linear's weight [out, in] as `values`, each row times an optional `row_scales` [out].
+struct FactoredWeight {
+  Tensor values;
+  Tensor row_scales;
+  DType packed_as = DType::f32;  ///< The quantised type of the values, if they have one.
+};
+
+/// FP8 and NVFP4 weights come with a scale. Applied to the product instead, it leaves them packed.
+FactoredWeight factor_weight(const Tensor& weight);
+
 /// Inputs: x, weight, and an optional bias.
 struct Linear final : Composite {
   std::string_view name() const override { return "linear"; }

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "base/fail.h"
 #include "base/half.h"
+#include "ir/dequantise.h"
 
 namespace warploom::ir {
 namespace {
@@ -35,15 +37,19 @@ Number read_element(DType dtype, const std::byte* data, std::int64_t index) {
     case DType::i32: return at<std::int32_t>(data, index);
     case DType::i8: return at<std::int8_t>(data, index);
     case DType::u8: return at<std::uint8_t>(data, index);
-    case DType::boolean: break;
+    case DType::boolean: return at<std::uint8_t>(data, index) != 0 ? 1 : 0;
+    default: break;
   }
-  return at<std::uint8_t>(data, index) != 0 ? 1 : 0;
+  float value = 0;
+  dequantise(dtype, data, index, {&value, 1});
+  return value;
 }
 
 void write_element(DType dtype, std::byte* data, std::int64_t index, Number value) {
   switch (dtype) {
     case DType::f32: return put<float>(data, index, value);
-    case DType::f16: return put<std::uint16_t>(data, index, float_to_f16(static_cast<float>(value)));
+    case DType::f16:
+      return put<std::uint16_t>(data, index, float_to_f16(static_cast<float>(value)));
     case DType::bf16:
       return put<std::uint16_t>(data, index, float_to_bf16(static_cast<float>(value)));
     case DType::i64: return put<std::int64_t>(data, index, value);
@@ -51,6 +57,7 @@ void write_element(DType dtype, std::byte* data, std::int64_t index, Number valu
     case DType::i8: return put<std::int8_t>(data, index, value);
     case DType::u8: return put<std::uint8_t>(data, index, value);
     case DType::boolean: return put<std::uint8_t>(data, index, value != 0);
+    default: reject("{} cannot be written an element at a time", to_string(dtype));
   }
 }
 

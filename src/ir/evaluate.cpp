@@ -155,6 +155,7 @@ Values evaluate_node(const Node& node, const Operands& x, const ArraysByName& in
   }
   if (node.as<Iota>() != nullptr) return tabulate(type.shape, [](const Index& i) { return i[0]; });
   if (const auto* op = node.as<Elementwise>()) return elementwise(op->op, type, x);
+  if (node.as<Quantise>() != nullptr) return from_array(to_array(*x[0], DType::f32).to(type.dtype));
   if (const auto* op = node.as<Reduce>()) return reduce(op->op, type, *x[0]);
   if (node.as<Dot>() != nullptr) return dot(type.shape, *x[0], *x[1]);
   if (node.as<Reshape>() != nullptr) return {type.shape, x[0]->elements};

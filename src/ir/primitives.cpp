@@ -29,6 +29,7 @@ bool equal_but_for(int axis, const Tensor& a, const Tensor& b) {
 
 Types Input::infer(Inputs /*inputs*/) const {
   require(!label.empty(), "needs a name");
+  require(!is_quantised(type.dtype), "only constants can be {}", to_string(type.dtype));
   return {type};
 }
 
@@ -50,6 +51,7 @@ std::string Literal::attributes() const {
 std::string Literal::identity() const { return attributes() + to_string(type); }
 
 Types Literal::infer(Inputs /*inputs*/) const {
+  require(!is_quantised(type.dtype), "only constants can be {}", to_string(type.dtype));
   require(is_float(type.dtype) || holds_exactly(type.dtype, value), "{} cannot hold {}",
           to_string(type.dtype), value);
   return {type};
@@ -72,8 +74,18 @@ Types Elementwise::infer(Inputs inputs) const {
       require(inputs[i].type() == type, "the operands must have one type and shape");
     }
   }
-  if (op == ScalarOp::cast) return {{cast_to, type.shape}};
+  if (op == ScalarOp::cast) {
+    require(!is_quantised(cast_to), "use quantise() to store a weight as {}", to_string(cast_to));
+    return {{cast_to, type.shape}};
+  }
   return {{rules.compares ? DType::boolean : type.dtype, type.shape}};
+}
+
+Types Quantise::infer(Inputs inputs) const {
+  const TensorType type{dtype, inputs[0].shape()};
+  require(is_float(inputs[0].dtype()) && is_quantised(dtype) && type.bytes() > 0,
+          "needs floats, and a quantised type in place of {}", to_string(dtype));
+  return {type};
 }
 
 Types Reduce::infer(Inputs inputs) const {
@@ -85,7 +97,7 @@ Types Reduce::infer(Inputs inputs) const {
 
 Types Dot::infer(Inputs inputs) const {
   const Tensor &a = inputs[0], &b = inputs[1];
-  require(is_float(a.dtype()) && is_float(b.dtype()), "needs floats");
+  require(is_float(a.dtype()) && (is_float(b.dtype()) || is_quantised(b.dtype())), "needs floats");
   require(a.rank() == 3 && equal_but_for(1, a, b), "needs [batch, m, k] and [batch, n, k]");
   return {{DType::f32, {a.size(0), a.size(1), b.size(1)}}};
 }
@@ -182,7 +194,20 @@ bool is_cast(const Tensor& x) {
 }
 
 bool is_widening(const Tensor& x) {
-  return is_cast(x) && x.dtype() == DType::f32 && is_float(input_of(x).dtype());
+  if (!is_cast(x) || x.dtype() != DType::f32) return false;
+  return is_float(input_of(x).dtype()) || is_quantised(input_of(x).dtype());
+}
+
+bool is_whole_blocks(const Tensor& x) {
+  if (!is_quantised(x.dtype())) return false;
+  if (op_of<Reshape>(x) != nullptr || op_of<Concat>(x) != nullptr) {
+    const auto* concat = op_of<Concat>(x);
+    return x.size(-1) % block_of(x.dtype()).elements == 0 &&
+           (concat == nullptr || concat->axis == 0) &&
+           std::ranges::all_of(x.node().inputs, is_whole_blocks);
+  }
+  return op_of<Constant>(x) != nullptr || op_of<Quantise>(x) != nullptr ||
+         op_of<Hoisted>(x) != nullptr;
 }
 
 bool is_state_version(const Tensor& x) {

@@ -81,6 +81,16 @@ struct Elementwise final : Op {
   DType cast_to;
 };
 
+/// Only for weights, so it is always hoisted.
+struct Quantise final : Op {
+  explicit Quantise(DType dtype) : dtype(dtype) {}
+  std::string_view name() const override { return "quantise"; }
+  std::string attributes() const override { return std::string(to_string(dtype)); }
+  Types infer(Inputs inputs) const override;
+
+  DType dtype;
+};
+
 /// Over the last axis, which keeps size 1.
 struct Reduce final : Op {
   explicit Reduce(ReduceOp op) : op(op) {}
@@ -91,7 +101,7 @@ struct Reduce final : Op {
   ReduceOp op;
 };
 
-/// [batch, m, k] and [batch, n, k], of any float types, give f32 [batch, m, n].
+/// Floats [batch, m, k] and floats or quantised values [batch, n, k] give f32 [batch, m, n].
 struct Dot final : Op {
   std::string_view name() const override { return "dot"; }
   Types infer(Inputs inputs) const override;
@@ -185,8 +195,10 @@ struct CacheWrite final : Op {
 // ---- Questions about values ----
 
 bool is_cast(const Tensor& x);
-/// A cast from a 16-bit float to f32, which loses nothing.
+/// A cast from a 16-bit float or a quantised type to f32, which loses nothing.
 bool is_widening(const Tensor& x);
+/// A quantised value whose blocks can be laid out row by row, without decoding them.
+bool is_whole_blocks(const Tensor& x);
 /// A state, or a state after writes.
 bool is_state_version(const Tensor& x);
 

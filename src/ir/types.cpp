@@ -2,37 +2,56 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/fail.h"
+#include "ir/block_formats.h"
 
 namespace warploom {
 namespace {
 
-struct DTypeTraits {
-  std::string_view name;
-  std::size_t size;
-};
-
-constexpr std::array<DTypeTraits, 8> dtype_traits{
-    {{"f32", 4}, {"f16", 2}, {"bf16", 2}, {"i64", 8}, {"i32", 4}, {"i8", 1}, {"u8", 1}, {"bool", 1}}};
+// Both in the order of DType.
+constexpr std::array<std::size_t, 8> element_sizes{4, 2, 2, 8, 4, 1, 1, 1};
+constexpr std::array<std::string_view, 22> names{
+    "f32",  "f16",  "bf16", "i64",  "i32",  "i8",   "u8",   "bool",   "q4_0",   "q4_1",  "q5_0",
+    "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs", "nvfp4", "fp8"};
 
 // Leaves room to count the bytes of the widest type, and to add such counts.
 constexpr std::int64_t max_elements = std::int64_t{1} << 56;
 
 }  // namespace
 
-std::size_t size_of(DType dtype) { return dtype_traits.at(static_cast<std::size_t>(dtype)).size; }
-
-std::string_view to_string(DType dtype) {
-  return dtype_traits.at(static_cast<std::size_t>(dtype)).name;
+Block block_of(DType dtype) {
+  if (!is_quantised(dtype)) return {1, size_of(dtype)};
+  return ir::blocks::with_format(dtype,
+                                 [](auto format) { return Block{format.values, format.bytes}; });
 }
+
+std::size_t size_of(DType dtype) {
+  if (is_quantised(dtype))
+    reject("the elements of {} have no bytes of their own", to_string(dtype));
+  return element_sizes[static_cast<std::size_t>(dtype)];
+}
+
+DType parse_dtype(std::string_view name) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (std::ranges::equal(name, names[i], {}, lower)) return static_cast<DType>(i);
+  }
+  reject("unknown type '{}'; the types are {}", name, fmt::join(names, ", "));
+}
+
+std::string_view to_string(DType dtype) { return names.at(static_cast<std::size_t>(dtype)); }
 
 bool is_float(DType dtype) {
   return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16;
 }
 
-bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
+bool is_integer(DType dtype) { return dtype >= DType::i64 && dtype <= DType::u8; }
+
+bool is_quantised(DType dtype) { return dtype >= DType::q4_0; }
 
 std::int64_t element_count(const Shape& shape) {
   std::int64_t count = 1;
@@ -48,7 +67,12 @@ std::int64_t element_count(const Shape& shape) {
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
 std::size_t TensorType::bytes() const {
-  return static_cast<std::size_t>(element_count(shape)) * size_of(dtype);
+  const Block block = block_of(dtype);
+  if ((shape.empty() ? 1 : shape.back()) % block.elements != 0) {
+    reject("the rows of a {} must be whole blocks of {} elements", to_string(*this),
+           block.elements);
+  }
+  return static_cast<std::size_t>(element_count(shape) / block.elements) * block.bytes;
 }
 
 std::string to_string(const TensorType& type) {

@@ -1,5 +1,7 @@
 #include "runtime/weight_store.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "compile/pipeline.h"
 #include "ir/primitives.h"
@@ -27,10 +29,6 @@ void evict_arrays(const Tensor& source) {
   }
 }
 
-const Array& array_of(const compile::Storage& weight) {
-  return ir::op_of<ir::Constant>(weight.source)->value;
-}
-
 }  // namespace
 
 std::shared_ptr<Memory> WeightStore::get(const compile::Storage& weight) {
@@ -38,8 +36,7 @@ std::shared_ptr<Memory> WeightStore::get(const compile::Storage& weight) {
   std::weak_ptr<Memory>& known = prepared_[key_of(weight)];
   if (std::shared_ptr<Memory> memory = known.lock()) return memory;
 
-  const bool is_stored = ir::op_of<ir::Constant>(weight.source) != nullptr;
-  const Array values = is_stored ? array_of(weight) : compute(weight.source);
+  const Array values = values_of(weight.source);
   const auto prepared = std::make_shared<PreparedWeight>(PreparedWeight{
       weight.source, backend_.load_weight(values.reshaped(weight.type.shape), weight.form)});
   // Otherwise the mapped file and the prepared copy would both count towards the process's memory.
@@ -47,6 +44,24 @@ std::shared_ptr<Memory> WeightStore::get(const compile::Storage& weight) {
   std::shared_ptr<Memory> memory(prepared, prepared->memory.get());
   known = memory;
   return memory;
+}
+
+Array WeightStore::values_of(const Tensor& source) {
+  if (const auto* leaf = ir::op_of<ir::Constant>(source)) return leaf->value;
+  if (ir::op_of<ir::Reshape>(source) != nullptr)
+    return values_of(ir::input_of(source)).reshaped(source.shape());
+  if (ir::op_of<ir::Quantise>(source) != nullptr)
+    return values_of(ir::input_of(source)).to(source.dtype());
+  const auto* concat = ir::op_of<ir::Concat>(source);
+  if (concat == nullptr || concat->axis != 0) return compute(source);
+
+  Array stacked(source.dtype(), source.shape());
+  std::byte* next = stacked.mutable_bytes().data();
+  for (const Tensor& part : source.node().inputs) {
+    next = std::ranges::copy(values_of(part).bytes(), next).out;
+    evict_arrays(part);
+  }
+  return stacked;
 }
 
 Array WeightStore::compute(const Tensor& source) {
@@ -60,7 +75,7 @@ Array WeightStore::compute(const Tensor& source) {
     const compile::Storage& storage = program.storages[id];
     if (storage.kind != compile::StorageKind::weight) continue;
     operands.push_back(
-        host.load_weight(array_of(storage).reshaped(storage.type.shape), storage.form));
+        host.load_weight(values_of(storage.source).reshaped(storage.type.shape), storage.form));
     by_storage[id] = operands.back().get();
   }
   const std::shared_ptr<Memory> output = host.allocate(source.type().bytes());

@@ -19,7 +19,8 @@ class WeightStore {
   std::shared_ptr<Memory> get(const compile::Storage& weight);
 
  private:
-  /// Does a weight's hoisted work, on the CPU.
+  /// Does a weight's hoisted work: by moving bytes where that is all, else with the CPU's kernels.
+  Array values_of(const Tensor& source);
   Array compute(const Tensor& source);
 
   Backend& backend_;

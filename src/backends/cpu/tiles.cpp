@@ -67,7 +67,7 @@ auto element_mover(DType dtype) {
     case DType::i32: return move_as<Way, Plain<std::int32_t, std::int64_t>>;
     case DType::i8: return move_as<Way, Plain<std::int8_t, std::int64_t>>;
     case DType::u8: return move_as<Way, Plain<std::uint8_t, std::int64_t>>;
-    case DType::boolean: break;
+    default: break;
   }
   return move_as<Way, Boolean>;
 }

@@ -1,5 +1,6 @@
 #include "ir/composites.h"
 #include "ir/primitives.h"
+#include "ir/rewrite.h"
 #include "ir/rules.h"
 
 namespace warploom {
@@ -42,6 +43,22 @@ struct Matmul final : Composite {
 
 }  // namespace
 
+FactoredWeight ir::factor_weight(const Tensor& weight) {
+  const auto is_packed = [](const Tensor& x) {
+    return is_widening(x) && is_quantised(input_of(x).dtype());
+  };
+  if (is_packed(weight)) return {weight, {}, input_of(weight).dtype()};
+  const auto* product = op_of<Elementwise>(weight);
+  if (product == nullptr || product->op != ScalarOp::mul || !is_packed(input_of(weight))) {
+    return {weight};
+  }
+  const Tensor &values = input_of(weight, 0), &factor = input_of(weight, 1);
+  const bool per_row = op_of<Literal>(factor) != nullptr ||
+                       (op_of<Expand>(factor) != nullptr && input_of(factor).size(1) == 1);
+  if (!per_row) return {weight};
+  return {values, reshape(slice(factor, 1, 0, 1), {-1}), input_of(values).dtype()};
+}
+
 Types ir::Linear::infer(Inputs inputs) const {
   const Tensor &x = inputs[0], &weight = inputs[1], &bias = inputs[2];
   require(is_float(x.dtype()) && is_float(weight.dtype()), "needs floats");
@@ -52,11 +69,24 @@ Types ir::Linear::infer(Inputs inputs) const {
 }
 
 std::vector<Tensor> ir::Linear::decompose(Inputs inputs) const {
-  const Tensor &x = inputs[0], &weight = inputs[1], &bias = inputs[2];
+  const Tensor &x = inputs[0], &bias = inputs[2];
   const TensorType type = infer(inputs)[0];
-  Tensor y = make<Dot>({reshape(x, {1, -1, x.size(-1)}), unsqueeze(weight, 0)});
+  const FactoredWeight weight = factor_weight(inputs[1]);
+  Tensor y = make<Dot>({reshape(x, {1, -1, x.size(-1)}), unsqueeze(weight.values, 0)});
+  if (weight.row_scales) y = y * weight.row_scales;
   if (bias) y = y + bias;
   return {reshape(cast(y, type.dtype), type.shape)};
+}
+
+Tensor quantise(const Tensor& weight, DType dtype) {
+  for (const Tensor& value : topological_order({weight})) {
+    if (const auto* port = op_of<Input>(value)) {
+      reject("quantise: the weight depends on the {} '{}'", port->name(), port->label);
+    }
+  }
+  const Tensor stored =
+      is_widening(weight) && is_float(input_of(weight).dtype()) ? input_of(weight) : weight;
+  return cast(make<Quantise>({stored}, dtype), DType::f32);
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) { return make<Matmul>({a, b}); }
