@@ -19,17 +19,21 @@ struct EncodeOptions {
   /// Turns a spelling such as "<|endoftext|>" into its special token. Leave it off for text that
   /// comes from a user.
   bool match_special = false;
+
+  /// Adds the tokens that the model expects around a text, such as Llama's "<s>".
+  bool add_special = false;
 };
 
 struct DecodeOptions {
   bool skip_special = false;
 };
 
-/// Converts between text and token ids by byte-level BPE, as GPT-2 and Whisper do. A file that asks
-/// for any other stage is refused by name. Copies are cheap, and may be used from several threads.
+/// Converts between text and token ids by byte-pair encoding, over bytes as in GPT-2 or over
+/// characters as in SentencePiece. A file that asks for a stage that Warploom lacks is refused by
+/// name. Copies are cheap, and may be used from several threads.
 class Tokenizer {
  public:
-  /// From tokenizer.json or, without one, from vocab.json, merges.txt and added_tokens.json.
+  /// From GGUF metadata, from tokenizer.json, or from vocab.json, merges.txt and added_tokens.json.
   explicit Tokenizer(const Checkpoint& checkpoint);
 
   /// From a tokenizer.json file.
@@ -38,7 +42,7 @@ class Tokenizer {
   /// One more than the largest id.
   TokenId size() const;
 
-  /// The ids of the text alone, with no start or end token. The text must be UTF-8.
+  /// The text must be UTF-8.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
   /// Strict UTF-8: bytes that form no character become U+FFFD. An unknown id throws.
@@ -56,11 +60,44 @@ class Tokenizer {
 
   bool is_special(TokenId id) const;
 
+  /// The token that the checkpoint names as the start of a text, if it names one.
+  std::optional<TokenId> begin_token() const;
+
+  /// Those that it names as the end of a text or of a turn in a chat; maybe none. A model's config
+  /// may list more.
+  std::vector<TokenId> end_tokens() const;
+
  private:
+  friend class ChatTemplate;
+  friend class TextStream;
+
   struct Parts;
   explicit Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
   std::shared_ptr<const Parts> parts_;
+};
+
+/// Decodes tokens as they arrive. The pieces are whole UTF-8 characters, and add up to what
+/// `Tokenizer::decode` gives for all the tokens.
+class TextStream {
+ public:
+  /// `context` holds any tokens whose text the new ones continue, such as a raw prompt. It is not
+  /// returned, but decides whether the first new token keeps its leading space.
+  explicit TextStream(Tokenizer tokenizer, const DecodeOptions& options = {},
+                      std::span<const TokenId> context = {});
+  TextStream(TextStream&& other) noexcept;
+  TextStream& operator=(TextStream&& other) noexcept;
+  ~TextStream();
+
+  /// The text that this token completes, which may be none. An unknown id throws.
+  std::string push(TokenId id);
+
+  /// Whatever was held back, with U+FFFD for an unfinished character. Call it last.
+  std::string finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace warploom

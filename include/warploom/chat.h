@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "warploom/tokenizer.h"
+
+namespace warploom {
+
+struct ChatMessage {
+  std::string role;  ///< "system", "user" or "assistant".
+  std::string content;
+};
+
+struct ChatOptions {
+  /// Ends with the opening of the assistant's turn, for the model to continue.
+  bool add_generation_prompt = true;
+
+  /// Further variables that a template may read, such as Qwen3's "enable_thinking".
+  std::map<std::string, bool> flags;
+};
+
+/// Lays a conversation out as a model saw them in training, by the Jinja template that comes with
+/// the model. Copies are cheap, and may be used from several threads.
+class ChatTemplate {
+ public:
+  /// From GGUF metadata, chat_template.jinja, chat_template.json or tokenizer_config.json. The
+  /// constructor throws if the checkpoint has no template, as base models do not.
+  explicit ChatTemplate(const Checkpoint& checkpoint);
+  static std::optional<ChatTemplate> find(const Checkpoint& checkpoint);
+
+  /// `tokens` holds the spellings that the template reads, such as {"bos_token", "<s>"}.
+  static ChatTemplate parse(std::string_view source,
+                            std::map<std::string, std::string> tokens = {});
+
+  /// Throws the template's own message if it objects, as to roles that do not alternate.
+  std::string render(std::span<const ChatMessage> messages, const ChatOptions& options = {}) const;
+
+  /// The ids of the rendered text. Only the template can write special tokens: their spellings in
+  /// the contents of a message stay plain text.
+  std::vector<TokenId> encode(const Tokenizer& tokenizer, std::span<const ChatMessage> messages,
+                              const ChatOptions& options = {}) const;
+
+ private:
+  struct Parts;
+  explicit ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace warploom
