@@ -16,8 +16,9 @@ namespace warploom {
 /// Copies are cheap, and may be used from several threads.
 class Checkpoint {
  public:
-  /// `model` is a folder, a .safetensors file with its config beside it, or a Hugging Face hub id
-  /// such as "openai/whisper-base", with an optional "@revision". A path that exists comes first.
+  /// `model` is a folder, a .gguf file, a .safetensors file with its config beside it, or a Hugging
+  /// Face hub id such as "openai/whisper-base" or "owner/repo/file.gguf", with an optional
+  /// "@revision". A path that exists comes first.
   explicit Checkpoint(std::string model, Reporter reporter = {});
 
   /// As given to the constructor.
@@ -30,8 +31,15 @@ class Checkpoint {
   Config config(std::string_view name = "config.json") const;
   std::optional<Config> optional_config(std::string_view name) const;
 
-  /// Maps the safetensors file or its shards. Every call returns the same arrays.
+  /// The metadata of a GGUF model, under flat keys such as "general.architecture". Absent for a
+  /// model in any other format.
+  std::optional<Config> gguf() const;
+
+  /// Maps the weights' file or its shards. Every call returns the same arrays.
   Weights weights() const;
+
+  /// The same model, with `weights().quantised(type)` for its weights.
+  Checkpoint quantised(DType type) const;
 
  private:
   struct State;

@@ -51,6 +51,8 @@ class Config {
   std::vector<std::int64_t> integers(std::string_view key,
                                      std::vector<std::int64_t> fallback) const;
 
+  std::vector<double> numbers(std::string_view key) const;
+
   std::vector<std::string> strings(std::string_view key) const;
   std::vector<std::string> strings(std::string_view key, std::vector<std::string> fallback) const;
 

@@ -9,6 +9,7 @@
 
 #include "warploom/array.h"
 #include "warploom/graph.h"
+#include "warploom/reporter.h"
 
 namespace warploom {
 
@@ -45,6 +46,11 @@ class Weights {
 
   /// Absent if there is no such weight.
   Tensor optional_tensor(std::string_view name) const;
+
+  /// A view in which `tensor` gives the matrices in a quantised `type`, converted when a graph that
+  /// uses them is loaded. Embeddings may get a finer type, and rows that are not whole blocks get
+  /// the nearest type that fits, which is reported.
+  Weights quantised(DType type, const Reporter& reporter = {}) const;
 
  private:
   std::string full_name(std::string_view name) const;

@@ -170,6 +170,10 @@ std::vector<std::int64_t> Config::integers(std::string_view key,
   return contains(key) ? integers(key) : std::move(fallback);
 }
 
+std::vector<double> Config::numbers(std::string_view key) const {
+  return Value(*node_, key).list(&Value::number);
+}
+
 std::vector<std::string> Config::strings(std::string_view key) const {
   return Value(*node_, key).list(&Value::string);
 }
