@@ -102,9 +102,9 @@ Header parse_header(std::string_view dict) {
 /// Where a file whose first axis runs fastest keeps the element with this row-major index.
 std::int64_t fortran_index(const Shape& shape, std::int64_t index) {
   std::int64_t stored = 0;
-  for (auto size = shape.rbegin(); size != shape.rend(); ++size) {
-    stored = stored * *size + index % *size;
-    index /= *size;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    stored = stored * shape[axis] + index % shape[axis];
+    index /= shape[axis];
   }
   return stored;
 }
