@@ -76,9 +76,10 @@ class AudioTest : public testing::Test {
   std::vector<float> decode_piped(const std::string& contents) {
     fs::remove(folder / "pipe");
     EXPECT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
-    const auto writer =
-        std::async(std::launch::async, [&] { write_file(folder / "pipe", contents); });
-    return AudioReader(folder / "pipe", rate, reporter).read_all();
+    auto writer = std::async(std::launch::async, [&] { write_file(folder / "pipe", contents); });
+    std::vector<float> samples = AudioReader(folder / "pipe", rate, reporter).read_all();
+    writer.get();
+    return samples;
   }
 
   std::string error(const std::string& contents) {
