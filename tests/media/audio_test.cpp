@@ -236,9 +236,9 @@ void expect_features(const Array& actual, const char* fixture, std::int64_t step
 
 TEST(LogMel, MatchesTransformers) {
   const std::vector<float> samples = speech();
-  expect_features(LogMel()(samples, 3000), "log_mel_padded.npy", 37);
-  expect_features(LogMel({.bins = 128})(std::span(samples).subspan(32000, 4800), 30),
-                  "log_mel_full.npy", 1);
+  expect_features(LogMel()(samples, 3000), "padded.npy", 37);
+  expect_features(LogMel({.bins = 128})(std::span(samples).subspan(32000, 4800), 30), "full.npy",
+                  1);
 }
 
 TEST(LogMel, HandlesSilenceAndWindowsShorterThanAFrame) {
