@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile  # type: ignore[import-untyped, unused-ignore]
+import soundfile
 import torch
 import transformers
 
