@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "warploom/array.h"
+#include "warploom/cache.h"
+#include "warploom/reporter.h"
 
 namespace warploom {
 
@@ -28,6 +30,9 @@ std::vector<DeviceInfo> list_devices();
 
 struct DeviceOptions {
   int threads = 0;  ///< CPU threads; 0 takes what affinity and the container's quota allow.
+  CacheOptions cache;
+  Reporter
+      reporter;  ///< Hears of compiling, and of trouble with the cache, while the device lives.
 };
 
 /// An opened device. Copies share its threads and its prepared weights. Thread-safe.

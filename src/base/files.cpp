@@ -129,6 +129,10 @@ fs::path temporary_sibling(const fs::path& path) {
   return path.parent_path() / fmt::format(".warploom-{:08x}{:08x}.tmp", random(), random());
 }
 
+bool is_temporary_sibling(const fs::path& path) {
+  return path.filename().string().starts_with(".warploom-") && path.extension() == ".tmp";
+}
+
 void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
   std::error_code error;
   const fs::file_status old = fs::status(path, error);

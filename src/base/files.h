@@ -63,6 +63,7 @@ inline void write_file(const std::filesystem::path& path, std::string_view conte
 
 /// An unused name in the folder of `path`, from which a rename to `path` is atomic.
 std::filesystem::path temporary_sibling(const std::filesystem::path& path);
+bool is_temporary_sibling(const std::filesystem::path& path);
 
 /// Creates a folder and its parents, unless it exists.
 void create_folder(const std::filesystem::path& path);

@@ -23,6 +23,7 @@ struct CommonArguments {
   int threads = 0;
   std::uint64_t seed = 0;
   bool quiet = false;
+  CacheOptions cache;
 };
 
 /// Says what "auto" chose.
@@ -71,6 +72,12 @@ struct BenchArguments {
   std::string trace;
 };
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console);
+
+struct CacheArguments {
+  std::string action = "show";
+  std::string format = "text";
+};
+int cache(const CommonArguments& common, const CacheArguments& arguments, Console& console);
 
 struct DevicesArguments {
   std::string format = "text";

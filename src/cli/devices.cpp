@@ -7,7 +7,8 @@
 namespace warploom::cli {
 
 Device open_device(const CommonArguments& common, Console& console) {
-  Device device(common.device, {.threads = common.threads});
+  Device device(common.device,
+                {.threads = common.threads, .cache = common.cache, .reporter = console.reporter()});
   if (common.device == "auto") {
     console.note(fmt::format("using {} ({})", device.info().name, device.info().description));
   }

@@ -24,6 +24,12 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   command.add_option("--threads", common.threads, "CPU threads; by default, all that may be used")
       ->check(CLI::Range(0, 1024));
   command.add_option("--seed", common.seed, "For sampling and for random weights");
+  command.add_option("--cache-dir", common.cache.folder, "For GPU binaries and quantised weights")
+      ->type_name("DIR");
+  command
+      .add_option("--cache-limit", common.cache.limit_bytes, "Such as 5GiB; 0 turns the cache off")
+      ->transform(CLI::AsSizeValue(true))
+      ->type_name("SIZE");
   command.add_flag("-q,--quiet", common.quiet, "Show only results and errors");
   command.option_defaults()->group("Options");
   return command;
@@ -142,6 +148,14 @@ CLI::App& add_bench(CLI::App& app, CommonArguments& common, BenchArguments& argu
   return command;
 }
 
+CLI::App& add_cache(CLI::App& app, CommonArguments& common, CacheArguments& arguments) {
+  CLI::App& command = add_command(app, "cache", "Show or clear the ahead-of-time cache", common);
+  add_choice(command, "ACTION", arguments.action, "Downloaded models are not part of it",
+             {"show", "clear"});
+  add_choice(command, "--format", arguments.format, "The form of the report", {"text", "json"});
+  return command;
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("Warploom compiles and runs neural networks.", "warploom");
   app.set_version_flag("--version", "warploom " WARPLOOM_VERSION);
@@ -152,11 +166,13 @@ int dispatch(int argc, char** argv) {
   RunArguments running;
   InspectArguments inspecting;
   BenchArguments benching;
+  CacheArguments caching;
   DevicesArguments listing;
   const CLI::App& transcribe_command = add_transcribe(app, common, transcribing);
   const CLI::App& run_command = add_run(app, common, running);
   const CLI::App& inspect_command = add_inspect(app, common, inspecting);
   const CLI::App& bench_command = add_bench(app, common, benching);
+  const CLI::App& cache_command = add_cache(app, common, caching);
   CLI::App& devices_command =
       add_command(app, "devices", "List the devices, and why a backend has none", common);
   add_choice(devices_command, "--format", listing.format, "The form of the list", {"text", "json"});
@@ -172,6 +188,7 @@ int dispatch(int argc, char** argv) {
   if (run_command.parsed()) return run(common, running, console);
   if (inspect_command.parsed()) return inspect(common, inspecting, console);
   if (bench_command.parsed()) return bench(common, benching, console);
+  if (cache_command.parsed()) return cache(common, caching, console);
   if (devices_command.parsed()) return devices(listing, console);
   std::cerr << app.help();
   return exit_usage;

@@ -88,7 +88,7 @@ constexpr int plugin_abi_version = 1;
 struct Plugin {
   int abi_version = plugin_abi_version;
   std::vector<DeviceInfo> (*list_devices)() = nullptr;
-  std::unique_ptr<Backend> (*open)(int index) = nullptr;
+  std::unique_ptr<Backend> (*open)(int index, const DeviceOptions& options) = nullptr;
 };
 
 using PluginEntry = const Plugin* (*)();

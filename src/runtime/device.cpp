@@ -44,7 +44,7 @@ std::unique_ptr<Backend> open_backend(std::string_view name, const DeviceOptions
     reject("unknown device '{}'; use auto, cpu or cuda[:N]", name);
   }
   try {
-    return load_plugin(plugin).open(index);
+    return load_plugin(plugin).open(index, options);
   } catch (const Error& cause) {
     fail(cause.kind(), "device '{}' is not available: {}", name, cause.what());
   }

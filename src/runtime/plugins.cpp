@@ -2,24 +2,20 @@
 
 #include <dlfcn.h>
 
-#include <filesystem>
-
 #include "base/fail.h"
 
 namespace warploom::runtime {
-namespace {
 
-std::filesystem::path library_folder() {
+std::filesystem::path library_path() {
   static const char anchor = 0;
   Dl_info info{};
   if (dladdr(&anchor, &info) == 0) fail(ErrorKind::internal, "cannot locate the Warploom library");
-  return std::filesystem::path(info.dli_fname).parent_path();
+  return info.dli_fname;
 }
 
-}  // namespace
-
 const Plugin& load_plugin(std::string_view name) {
-  const std::filesystem::path path = library_folder() / fmt::format("libwarploom-{}.so", name);
+  const std::filesystem::path path =
+      library_path().parent_path() / fmt::format("libwarploom-{}.so", name);
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     fail(ErrorKind::device, "this build has no {} backend; install its toolkit and build again",
          name);

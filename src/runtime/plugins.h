@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <filesystem>
 #include <string_view>
 
 #include "runtime/backend.h"
@@ -9,6 +10,9 @@ namespace warploom::runtime {
 
 /// The backends that are plug-ins, in the order that "auto" prefers them.
 constexpr std::array<std::string_view, 1> plugin_names{"cuda"};
+
+/// The file that this library was loaded from.
+std::filesystem::path library_path();
 
 /// Loads libwarploom-NAME.so from this library's folder; it stays loaded. Throws with the reason if
 /// it, or something that it needs, is missing.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/digest.h"
 #include "base/fail.h"
 #include "compile/pipeline.h"
 #include "ir/primitives.h"
@@ -15,6 +16,11 @@ namespace {
 struct PreparedWeight {
   Tensor source;
   std::shared_ptr<Memory> memory;
+};
+
+struct HeldArray final : ArrayOwner {
+  explicit HeldArray(Array array) : array(std::move(array)) {}
+  Array array;
 };
 
 std::string key_of(const compile::Storage& weight) {
@@ -50,8 +56,9 @@ Array WeightStore::values_of(const Tensor& source) {
   if (const auto* leaf = ir::op_of<ir::Constant>(source)) return leaf->value;
   if (ir::op_of<ir::Reshape>(source) != nullptr)
     return values_of(ir::input_of(source)).reshaped(source.shape());
-  if (ir::op_of<ir::Quantise>(source) != nullptr)
-    return values_of(ir::input_of(source)).to(source.dtype());
+  if (ir::op_of<ir::Quantise>(source) != nullptr) {
+    return quantise(values_of(ir::input_of(source)), source.dtype());
+  }
   const auto* concat = ir::op_of<ir::Concat>(source);
   if (concat == nullptr || concat->axis != 0) return compute(source);
 
@@ -62,6 +69,20 @@ Array WeightStore::values_of(const Tensor& source) {
     evict_arrays(part);
   }
   return stacked;
+}
+
+Array WeightStore::quantise(const Array& values, DType dtype) {
+  // Keyed by contents, so that no two fine-tunes collide, whatever their files are called.
+  const std::string key = fmt::format("{} {} as {}", to_string(values.type()),
+                                      to_hex(digest_of(values.bytes())), to_string(dtype));
+  if (std::optional<Array> entry = cache_.find(CacheKind::weights, key)) {
+    const std::byte* blocks = entry->bytes().data();
+    return Array::borrow({dtype, values.shape()}, blocks,
+                         std::make_shared<HeldArray>(std::move(*entry)));
+  }
+  Array quantised = values.to(dtype);
+  cache_.store(CacheKind::weights, key, quantised.bytes());
+  return quantised;
 }
 
 Array WeightStore::compute(const Tensor& source) {

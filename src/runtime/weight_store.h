@@ -6,6 +6,7 @@
 #include <string>
 
 #include "runtime/backend.h"
+#include "runtime/disk_cache.h"
 
 namespace warploom::runtime {
 
@@ -14,7 +15,7 @@ namespace warploom::runtime {
 class WeightStore {
  public:
   WeightStore(Backend& backend, const DeviceOptions& options)
-      : backend_(backend), options_(options) {}
+      : backend_(backend), options_(options), cache_(options.cache, options.reporter) {}
 
   std::shared_ptr<Memory> get(const compile::Storage& weight);
 
@@ -22,9 +23,11 @@ class WeightStore {
   /// Does a weight's hoisted work: by moving bytes where that is all, else with the CPU's kernels.
   Array values_of(const Tensor& source);
   Array compute(const Tensor& source);
+  Array quantise(const Array& values, DType dtype);
 
   Backend& backend_;
   DeviceOptions options_;
+  DiskCache cache_;
   std::unique_ptr<Backend> host_;  ///< Opened on first use, unless `backend_` is the CPU.
 
   std::mutex mutex_;

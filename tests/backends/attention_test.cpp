@@ -114,6 +114,25 @@ TEST_P(Attention, HalfPrecision) {
   check_half(attend({1, 3, 3, 33, 21, 20}, {}));
 }
 
+TEST_P(Attention, HalfPrecisionPromptsOnACache) {
+  for (const std::int64_t features : {48, 256}) {
+    const Tensor keys = cache({3, 2, 150, features}, DType::f16),
+                 values = cache({3, 2, 150, features}, DType::f16);
+    const auto prompt = [&](const AttentionOptions& options) {
+      return attention(heads(2, 6, 23, features), keys, values, options);
+    };
+    const Graph graph = Graph()
+                            .output("window", prompt({.mask = Mask::sliding_window,
+                                                      .window = 70,
+                                                      .key_lengths = ints({150, 20}),
+                                                      .slots = ints({2, 0})}))
+                            .output("biased", prompt({.key_mask = booleans({2, 150}),
+                                                      .bias = floats({6, 23, 150}),
+                                                      .slots = integers({2, 150}, 0, 2)}));
+    check(graph, {.precision = Precision::f16});
+  }
+}
+
 TEST_P(Attention, LengthsAndSlotsOutOfRangeAreErrors) {
   for (const char* fusion : {"full", "none"}) {
     for (const std::int64_t queries : {1, 40}) {

@@ -55,7 +55,7 @@ void BackendTest::SetUp() {
     if (info.name == GetParam() && !info.available) GTEST_SKIP() << info.description;
   }
   // Opened once, so that its generated kernels are too.
-  static const Device gpu(GetParam());
+  static const Device gpu(GetParam(), {.cache = {.limit_bytes = 0}});
   device_ = gpu;
 }
 
@@ -100,7 +100,7 @@ NamedArrays BackendTest::inputs_for(const Graph& graph) const {
   return inputs;
 }
 
-void BackendTest::check(const Graph& graph, CompileOptions options, DType coarsest) {
+void BackendTest::check(const Graph& graph, CompileOptions options, double weights_tolerance) {
   options.verify_passes = true;
   const NamedArrays inputs = inputs_for(graph);
   const NamedArrays expected = ir::evaluate(graph, inputs);
@@ -109,7 +109,7 @@ void BackendTest::check(const Graph& graph, CompileOptions options, DType coarse
   for (const auto& [name, wanted] : expected) {
     const Array& got = actual.at(name);
     ASSERT_EQ(to_string(got.type()), to_string(wanted.type()));
-    const double tolerance = std::max({tolerance_of(wanted.dtype()), tolerance_of(coarsest),
+    const double tolerance = std::max({tolerance_of(wanted.dtype()), weights_tolerance,
                                        tolerance_of(operand_type(device(), options))});
     const double error = relative_error(got, wanted);
     const bool agrees = is_float(wanted.dtype()) ? error <= tolerance
@@ -119,10 +119,9 @@ void BackendTest::check(const Graph& graph, CompileOptions options, DType coarse
   }
 }
 
-void BackendTest::check(const std::vector<Tensor>& outputs, DType coarsest) {
+void BackendTest::check(const std::vector<Tensor>& outputs) {
   for (const char* fusion : {"full", "none"}) {
-    check(graph_of(outputs), {.precision = Precision::f32, .fusion = FusionPolicy::named(fusion)},
-          coarsest);
+    check(graph_of(outputs), {.precision = Precision::f32, .fusion = FusionPolicy::named(fusion)});
   }
 }
 

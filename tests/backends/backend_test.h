@@ -36,14 +36,13 @@ class BackendTest : public testing::TestWithParam<std::string> {
   /// A constant stored as `dtype` and read as f32, scaled so that products stay near 1.
   Tensor weight(const Shape& shape, DType dtype = DType::f32);
 
-  /// Floats must agree within the tolerance of the coarser of their type and the precision; other
-  /// types exactly. Final states are compared too.
-  void check(const Graph& graph, CompileOptions options, DType coarsest = DType::f32);
+  /// Floats must agree within the tolerance of their type, of the precision, or
+  /// `weights_tolerance`, whichever is coarsest; other types exactly. Final states are compared
+  /// too.
+  void check(const Graph& graph, CompileOptions options, double weights_tolerance = 0);
   /// With every fusion and with none, at f32 precision.
-  void check(const std::vector<Tensor>& outputs, DType coarsest = DType::f32);
-  void check(const Tensor& output, DType coarsest = DType::f32) {
-    check(std::vector{output}, coarsest);
-  }
+  void check(const std::vector<Tensor>& outputs);
+  void check(const Tensor& output) { check(std::vector{output}); }
   /// With every fusion, at each 16-bit precision.
   void check_half(const Tensor& output);
 

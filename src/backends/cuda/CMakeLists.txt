@@ -15,11 +15,13 @@ endif()
 
 # kernels/NAME.cuh becomes the string kernel_text::NAME.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
+list(APPEND kernels ${PROJECT_SOURCE_DIR}/src/ir/block_formats.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels})
 set(definitions "")
 foreach(kernel ${kernels})
   get_filename_component(name ${kernel} NAME_WE)
   file(READ ${kernel} text)
+  string(REPLACE "#pragma once" "" text "${text}")
   string(APPEND definitions "inline constexpr const char* ${name} = R\"cuh(${text})cuh\";\n")
 endforeach()
 file(CONFIGURE OUTPUT kernel_text.h @ONLY CONTENT

@@ -61,7 +61,8 @@ struct Problem {
 
 std::optional<Problem> problem_of(const MatmulKernel& matmul, const Program& program) {
   const std::optional<AffineEpilogue> epilogue = match_affine(matmul.epilogue);
-  if (!epilogue || matmul.prologue || matmul.parts != 1) return std::nullopt;
+  if (!epilogue || matmul.prologue || matmul.parts != 1 || matmul.lhs.dtype != matmul.rhs.dtype)
+    return std::nullopt;
   const DType type = epilogue->destination.dtype;
   const auto lhs = as_matrix(matmul.lhs), rhs = as_matrix(matmul.rhs);
   const auto destination = as_result_matrix(epilogue->destination, matmul);

@@ -4,6 +4,7 @@
 #include "backends/cuda/cudnn_attention.h"
 #include "backends/cuda/generators.h"
 #include "backends/cuda/module.h"
+#include "base/arithmetic.h"
 
 namespace warploom::cuda {
 namespace {
@@ -12,8 +13,9 @@ using namespace compile;
 
 class CudaBackend final : public runtime::Backend {
  public:
-  explicit CudaBackend(int index)
-      : gpu_(std::make_shared<Gpu>(index)), libraries_(std::make_unique<Libraries>(gpu_)) {}
+  CudaBackend(int index, const DeviceOptions& options)
+      : gpu_(std::make_shared<Gpu>(index)),
+        libraries_(std::make_unique<Libraries>(gpu_, options)) {}
 
   ~CudaBackend() override {
     const Gpu::Scope scope(*gpu_);
@@ -39,7 +41,9 @@ class CudaBackend final : public runtime::Backend {
     }
     if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
       const Gpu::Scope scope(*gpu_);
-      return libraries_->cudnn.make_thunk(*attention) ? "cuDNN" : "cuda streaming attention";
+      if (libraries_->cudnn.make_thunk(*attention)) return "cuDNN";
+      return suits_tiled_attention(*attention) ? "cuda tiled attention"
+                                               : "cuda streaming attention";
     }
     return "cuda region";
   }
@@ -51,7 +55,8 @@ class CudaBackend final : public runtime::Backend {
   }
 
   std::shared_ptr<runtime::Memory> load_weight(const Array& weight, WeightForm /*form*/) override {
-    auto memory = std::make_shared<DeviceMemory>(gpu_, weight.bytes().size());
+    // Kernels copy quantised blocks 16 bytes at a time.
+    auto memory = std::make_shared<DeviceMemory>(gpu_, round_up(weight.bytes().size(), 16));
     memory->write(weight.bytes());
     return memory;
   }
@@ -76,8 +81,13 @@ class CudaBackend final : public runtime::Backend {
 
  private:
   struct Libraries {
-    explicit Libraries(const std::shared_ptr<const Gpu>& gpu) : nvrtc(*gpu), cublas(gpu) {}
+    Libraries(const std::shared_ptr<const Gpu>& gpu, const DeviceOptions& options)
+        : cache(options.cache, options.reporter),
+          nvrtc(*gpu, cache, options.reporter),
+          cublas(gpu),
+          cudnn(*gpu, cache, options.reporter) {}
 
+    runtime::DiskCache cache;
     KernelCompiler nvrtc;
     CublasMatmuls cublas;
     CudnnAttention cudnn;
@@ -99,7 +109,9 @@ class CudaBackend final : public runtime::Backend {
       return generate_few_row_matmul(*matmul, surroundings);
     }
     if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
-      return generate_streaming_attention(*attention, surroundings);
+      return suits_tiled_attention(*attention)
+                 ? generate_tiled_attention(*attention)
+                 : generate_streaming_attention(*attention, surroundings);
     }
     return generate_region(std::get<RegionKernel>(step).expr, surroundings);
   }
@@ -114,8 +126,8 @@ std::vector<DeviceInfo> list_gpus() {
   return devices;
 }
 
-std::unique_ptr<runtime::Backend> open_gpu(int index) {
-  return std::make_unique<CudaBackend>(index);
+std::unique_ptr<runtime::Backend> open_gpu(int index, const DeviceOptions& options) {
+  return std::make_unique<CudaBackend>(index, options);
 }
 
 }  // namespace

@@ -13,8 +13,6 @@ using compile::AttentionKernel;
 using compile::View;
 
 constexpr std::size_t oldest_version = 91400;
-// With fewer, tensor cores idle and streaming the keys once is faster.
-constexpr std::int64_t min_queries = 17;
 constexpr std::int64_t max_features = 128;
 
 // Queries, keys, values, result and scale.
@@ -53,6 +51,16 @@ class Descriptor {
     return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get());
   }
 
+  /// Returns how many values the attribute has.
+  template <typename T>
+  std::int64_t read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T* values,
+                    std::int64_t capacity) const {
+    std::int64_t count = 0;
+    check_cudnn(
+        cudnnBackendGetAttribute(get(), name, type, capacity, &count, static_cast<void*>(values)));
+    return count;
+  }
+
   void finalise() { check_cudnn(cudnnBackendFinalize(get())); }
 
   /// False if cuDNN does not support what was set.
@@ -81,7 +89,7 @@ bool is_eligible(const AttentionKernel& attention) {
            std::ranges::all_of(view->layout.axes, advances);
   };
   return attention.mask == Mask::none && !attention.bias && !attention.key_lengths &&
-         !attention.slots && attention.queries.size(2) >= min_queries &&
+         !attention.slots && attention.queries.size(2) >= min_tiled_queries &&
          attention.keys.size(2) > 1 && std::ranges::all_of(tensors_of(attention), fits);
 }
 
@@ -116,7 +124,6 @@ Descriptor describe_tensor(std::int64_t id, const View& view) {
 struct CudnnAttention::Plan {
   std::vector<Descriptor> parts;  ///< What `plan` was made from.
   Descriptor plan{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
-  std::int64_t workspace_bytes = 0;
 };
 
 namespace {
@@ -155,10 +162,8 @@ std::vector<Descriptor> candidate_engines(const Descriptor& graph) {
   std::array<cudnnBackendDescriptor_t, max_candidates> handles{};
   for (auto& handle : handles)
     handle = engines.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).get();
-  std::int64_t count = 0;
-  check_cudnn(cudnnBackendGetAttribute(heuristics.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                       CUDNN_TYPE_BACKEND_DESCRIPTOR, max_candidates, &count,
-                                       static_cast<void*>(handles.data())));
+  const std::int64_t count = heuristics.read(
+      CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles.data(), max_candidates);
   engines.erase(engines.begin() + std::min<std::int64_t>(count, max_candidates), engines.end());
   return engines;
 }
@@ -172,10 +177,7 @@ std::shared_ptr<CudnnAttention::Plan> make_plan(cudnnHandle_t handle,
     result->plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
         .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine);
     if (!result->plan.try_finalise()) continue;
-    std::int64_t count = 0;
-    check_cudnn(cudnnBackendGetAttribute(result->plan.get(),
-                                         CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
-                                         1, &count, &result->workspace_bytes));
+
     result->parts.push_back(std::move(engine));
     return result;
   }
@@ -189,7 +191,11 @@ class CudnnAttention::PlanThunk final : public Thunk {
   PlanThunk(CudnnAttention& library, std::shared_ptr<const Plan> plan, AttentionKernel attention)
       : library_(library), plan_(std::move(plan)), attention_(std::move(attention)) {}
 
-  std::size_t workspace_bytes() const override { return plan_->workspace_bytes; }
+  std::size_t workspace_bytes() const override {
+    std::int64_t bytes = 0;
+    plan_->plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes, 1);
+    return bytes;
+  }
 
   void launch(const Frame& frame) const override {
     std::vector<const void*> addresses;
@@ -216,6 +222,29 @@ class CudnnAttention::PlanThunk final : public Thunk {
   AttentionKernel attention_;
 };
 
+std::shared_ptr<const CudnnAttention::Plan> CudnnAttention::load_or_make_plan(
+    const AttentionKernel& attention, const std::string& problem) {
+  constexpr auto kind = runtime::CacheKind::kernels;
+  constexpr auto serialised = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+  const std::string key =
+      fmt::format("cuDNN {} on {}: {}", cudnnGetVersion(), gpu_.info().description, problem);
+  if (const std::optional<Array> stored = cache_.find(kind, key)) {
+    auto loaded = std::make_shared<Plan>();
+    loaded->plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_.get())
+        .set(serialised, CUDNN_TYPE_CHAR, stored->bytes().data(), stored->size());
+    if (loaded->plan.try_finalise()) return loaded;
+  }
+  reporter_.progress({"compiling", 0, 1, "kernels"});
+  std::shared_ptr<const Plan> made = make_plan(handle_.get(), attention);
+  if (made) {
+    std::vector<std::byte> bytes(
+        made->plan.read<std::byte>(serialised, CUDNN_TYPE_CHAR, nullptr, 0));
+    made->plan.read(serialised, CUDNN_TYPE_CHAR, bytes.data(), std::ssize(bytes));
+    cache_.store(kind, key, bytes);
+  }
+  return made;
+}
+
 std::unique_ptr<Thunk> CudnnAttention::make_thunk(const AttentionKernel& attention) {
   if (!is_eligible(attention)) return nullptr;
   const std::scoped_lock lock(mutex_);
@@ -231,7 +260,7 @@ std::unique_ptr<Thunk> CudnnAttention::make_thunk(const AttentionKernel& attenti
   std::string key(to_string(attention.queries.dtype));
   for (const View* view : tensors_of(attention))
     key += to_string(compile::Layout{0, view->layout.axes});
-  if (!plans_.contains(key)) plans_.emplace(key, make_plan(handle_.get(), attention));
+  if (!plans_.contains(key)) plans_.emplace(key, load_or_make_plan(attention, key));
   const std::shared_ptr<const Plan>& plan = plans_.at(key);
   return plan ? std::make_unique<PlanThunk>(*this, plan, attention) : nullptr;
 }

@@ -78,7 +78,9 @@ Gpu::Gpu(int index)
     : info_(describe_device(index)),
       device_(device_at(index)),
       architecture_(architecture_of(device_)),
-      multiprocessors_(attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) {
+      multiprocessors_(attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
+      shared_memory_bytes_(
+          attribute(device_, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)) {
   if (!info_.available) throw Error(ErrorKind::device, info_.description);
   check(cuDevicePrimaryCtxRetain(&context_, device_), "opening the device");
 }

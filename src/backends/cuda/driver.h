@@ -52,6 +52,8 @@ class Gpu {
   /// The compute capability, such as 90 for Hopper.
   int architecture() const { return architecture_; }
   int multiprocessors() const { return multiprocessors_; }
+  /// The most that one block may have.
+  int shared_memory_bytes() const { return shared_memory_bytes_; }
 
  private:
   DeviceInfo info_;
@@ -59,6 +61,7 @@ class Gpu {
   CUcontext context_ = nullptr;
   int architecture_ = 0;
   int multiprocessors_ = 0;
+  int shared_memory_bytes_ = 0;
 };
 
 class DeviceMemory final : public runtime::Memory {

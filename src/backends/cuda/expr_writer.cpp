@@ -6,7 +6,7 @@
 #include <bit>
 #include <limits>
 
-#include "backends/cuda/thunk.h"
+#include "backends/cuda/generated_kernel.h"
 #include "base/arithmetic.h"
 #include "compile/expr.h"
 
@@ -76,8 +76,7 @@ std::string_view index_type(const Expr& expr) {
   constexpr std::int64_t limit = std::numeric_limits<std::int32_t>::max() / 2;
   const auto fits = [](const Access* access) {
     const Layout& layout = access->view.layout;
-    return layout.highest_offset() - layout.lowest_offset() < limit &&
-           layout.flattened().size() < limit;
+    return layout.highest_offset() < limit && layout.flattened().size() < limit;
   };
   return std::ranges::all_of(accesses_of(expr), fits) ? "i32" : "i64";
 }
@@ -90,7 +89,8 @@ int lanes_for(const Expr& expr) {
   // Eight lanes fill a 16-byte access of 16-bit values; wider values would only crowd the
   // registers.
   const bool all_narrow = std::ranges::all_of(accesses_of(expr), [](const Access* access) {
-    return size_of(access->view.dtype) <= 2 || access->cols().is_broadcast();
+    return is_quantised(access->view.dtype) || size_of(access->view.dtype) <= 2 ||
+           access->cols().is_broadcast();
   });
   return 1 << std::countr_zero(static_cast<std::uint64_t>(sizes | (all_narrow ? 8 : 4)));
 }
@@ -201,9 +201,8 @@ void ExprWriter::define(int index) {
 
 void ExprWriter::define_vector_load(int index) {
   const Access& access = expr_.instrs[index].access;
-  line("Vector<{}, lanes> stored{} = {{}};", to_string(access.view.dtype), index);
-  line("if ({}) stored{} = vector_at<lanes>({} + ({}));", bounds_check(access), index,
-       pointer(access.view), offset(access, "c"));
+  line("Vector<{}, lanes> stored{} = {{}};", to_string(expr_.instrs[index].dtype), index);
+  line("if ({}) stored{} = {};", bounds_check(access), index, elements(access, "lanes", "c"));
   line("{0} v{1}[j] = widen(stored{1}.lane[j]);", each_lane, index);
 }
 
@@ -254,8 +253,8 @@ std::string ExprWriter::formula(const Instr& instr) {
       return fmt::format("i64({}) + {}", instr.access.view.layout.offset,
                          offset(instr.access, "c + j"));
     case InstrKind::load:
-      return fmt::format("{} ? widen({}[{}]) : 0", bounds_check(instr.access),
-                         pointer(instr.access.view), offset(instr.access, "c + j"));
+      return fmt::format("{} ? widen({}.lane[0]) : 0", bounds_check(instr.access),
+                         elements(instr.access, "1", "c + j"));
     default: break;
   }
   std::vector<std::string> args(instr.args.size());
@@ -266,11 +265,22 @@ std::string ExprWriter::formula(const Instr& instr) {
   return fmt::format("op_{}({})", ir::traits(instr.op).name, fmt::join(args, ", "));
 }
 
+std::string ExprWriter::elements(const Access& access, std::string_view count,
+                                 std::string_view column) {
+  const View& view = access.view;
+  if (!is_quantised(view.dtype)) {
+    return fmt::format("vector_at<{}>({} + ({}))", count, pointer(view), offset(access, column));
+  }
+  return fmt::format("decode<{}, {}>({}, Index({}) + {})", type_name(view.dtype), count,
+                     pointer(view), view.layout.offset, offset(access, column));
+}
+
 std::string ExprWriter::pointer(const View& view) {
   if (view.storage == no_storage) return "staged";
   const std::size_t index = std::ranges::find(operands_, view) - operands_.begin();
   if (index == operands_.size()) operands_.push_back(view);
-  return fmt::format("args.operand<{}>({})", to_string(view.dtype), index);
+  return fmt::format("args.operand<{}>({})",
+                     is_quantised(view.dtype) ? "u8" : to_string(view.dtype), index);
 }
 
 std::string ExprWriter::offset(const Access& access, std::string_view column) const {

@@ -57,6 +57,9 @@ class ExprWriter {
   /// An instruction's value in lane `j`.
   std::string value(int index) const;
   std::string formula(const compile::Instr& instr);
+  /// A Vector of `count` consecutive stored elements.
+  std::string elements(const compile::Access& access, std::string_view count,
+                       std::string_view column);
   std::string pointer(const compile::View& view);
   std::string offset(const compile::Access& access, std::string_view column) const;
   std::string bounds_check(const compile::Access& access) const;

@@ -26,19 +26,50 @@ constexpr int max_loads = 20;
 constexpr std::int64_t max_staged_elements = 14 * 1024;
 constexpr int max_prologue_waves = 4;
 
+// Decoding needs registers of its own.
+constexpr int max_decoded_loads = 8;
+// Static shared memory never passes this, and the rest is there for quantised rows.
+constexpr int static_shared_limit = 48 << 10;
+
 struct Tiling {
   std::int64_t tiles, batch, blocks;
 };
 
 Tiling tiling_of(const MatmulKernel& matmul, const Gpu& gpu) {
+  const bool decodes = is_quantised(matmul.rhs.dtype);
+  const std::int64_t run = decodes ? 2 : 1;
   const std::int64_t all_tiles = ceil_div(matmul.n(), tile_columns);
-  const std::int64_t rounds = ceil_div(matmul.k(), round_length);
+  const std::int64_t runs = ceil_div(matmul.k(), round_length * run);
   const std::int64_t tiles = std::max<std::int64_t>(
-      std::min({ceil_div(all_tiles, gpu.multiprocessors()), max_loads / (rounds * matmul.parts),
+      std::min({ceil_div(all_tiles, gpu.multiprocessors()), max_loads / (runs * run * matmul.parts),
                 threads / (tile_columns * matmul.m()), std::int64_t{4} / matmul.parts}),
       1);
-  const std::int64_t batches = ceil_div(rounds, max_loads / (tiles * matmul.parts));
-  return {tiles, ceil_div(rounds, batches), ceil_div(all_tiles, tiles)};
+  const std::int64_t batches =
+      ceil_div(runs, (decodes ? max_decoded_loads : max_loads) / (tiles * matmul.parts * run));
+  return {tiles, ceil_div(runs, batches) * run, ceil_div(all_tiles, tiles)};
+}
+
+/// Defines `Weights`, and adds the shared memory that it needs to `kernel`.
+std::string write_weights(const MatmulKernel& matmul, const Gpu& gpu, GeneratedKernel& kernel) {
+  if (!is_quantised(matmul.rhs.dtype)) {
+    return fmt::format("constexpr i64 rhs_stride = {};\n{}", matmul.rhs.layout.axes[1].stride(),
+                       kernel_text::dense_weights);
+  }
+  const auto row_bytes =
+      static_cast<std::int64_t>(TensorType{matmul.rhs.dtype, {matmul.k()}}.bytes());
+  // Rows 16 bytes past a multiple of 128 fall in different banks. Only whole copies can be moved.
+  const std::int64_t padding = row_bytes % 16 == 0 ? (128 + 16 - row_bytes % 128) % 128 : 0;
+  const std::int64_t bytes =
+      matmul.parts * tiling_of(matmul, gpu).tiles * tile_columns * (row_bytes + padding);
+  const bool copies = bytes <= gpu.shared_memory_bytes() - static_shared_limit &&
+                      (matmul.parts == 1 || matmul.n() * row_bytes % 16 == 0);
+  if (copies) kernel.shared_bytes = bytes;
+  return fmt::format(R"(using Stored = {};
+constexpr int row_bytes = {}, row_padding = {};
+constexpr bool copies_rows = {};
+{})",
+                     type_name(matmul.rhs.dtype), row_bytes, padding, copies,
+                     kernel_text::quantised_weights);
 }
 
 /// Rows 64 bytes past a multiple of 128 keep the threads of a load in different banks.
@@ -59,11 +90,13 @@ const Index r = active ? threadIdx.x / {0} : m - 1, member = threadIdx.x % {0};
 
 bool suits_few_row_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
   const auto is_plain = [&](const compile::View& operand) {
-    return size_of(operand.dtype) == 2 && operand.dtype == matmul.lhs.dtype &&
+    return operand.dtype == matmul.lhs.dtype && size_of(operand.dtype) == 2 &&
            operand.layout.is_simple() && moves_in_vectors(operand, 8);
   };
+  const bool is_whole_blocks = is_quantised(matmul.rhs.dtype) && matmul.rhs.layout.is_dense() &&
+                               matmul.rhs.layout.offset == 0;
   if (matmul.batch() != 1 || matmul.m() > max_rows || !is_plain(matmul.lhs) ||
-      !is_plain(matmul.rhs)) {
+      !(is_whole_blocks || is_plain(matmul.rhs))) {
     return false;
   }
   return !matmul.prologue ||
@@ -86,18 +119,19 @@ GeneratedKernel generate_few_row_matmul(const MatmulKernel& matmul,
       R"(using Element = {};
 using Index = i64;
 constexpr int m = {}, n = {}, k = {}, parts = {}, tiles = {}, warps = {}, batch = {};
-constexpr i64 lhs_stride = {}, rhs_stride = {};
+constexpr i64 lhs_stride = {};
 constexpr bool has_prologue = {}, weights_are_fixed = {};
 __forceinline__ void prologue(const Args& args, Element* staged) {{
 {}}}
 __forceinline__ void epilogue(const Args& args, Index r, Index c, bool active, auto compute) {{
 {}}}
-{})",
+{}{}{})",
       to_string(matmul.lhs.dtype), matmul.m(), matmul.n(), matmul.k(), matmul.parts, tiling.tiles,
       warps, tiling.batch,
       matmul.prologue ? staged_stride(matmul) : matmul.lhs.layout.axes[1].stride(),
-      matmul.rhs.layout.axes[1].stride(), matmul.prologue.has_value(),
-      surroundings.is_fixed(matmul.rhs), prologue, epilogue, kernel_text::few_row_matmul);
+      matmul.prologue.has_value(), surroundings.is_fixed(matmul.rhs), prologue, epilogue,
+      kernel_text::tensor_cores, write_weights(matmul, surroundings.gpu, kernel),
+      kernel_text::few_row_matmul);
   return kernel;
 }
 

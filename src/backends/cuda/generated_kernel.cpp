@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <cctype>
 #include <future>
 #include <limits>
 #include <set>
@@ -52,6 +53,7 @@ class GeneratedThunk final : public Thunk {
                                 .blockDimX = static_cast<unsigned>(kernel_.threads),
                                 .blockDimY = 1,
                                 .blockDimZ = 1,
+                                .sharedMemBytes = static_cast<unsigned>(kernel_.shared_bytes),
                                 .hStream = frame.stream,
                                 .attrs = &overlap,
                                 .numAttrs = frame.overlaps ? 1U : 0U};
@@ -69,10 +71,21 @@ void check_nvrtc(nvrtcResult result) {
 
 void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 
+std::string whole_source(const GeneratedKernel& kernel) {
+  const bool quantised = std::ranges::any_of(kernel.operands, is_quantised, &compile::View::dtype);
+  return fmt::format("constexpr int operand_count = {};\n{}{}{}{}", kernel.operands.size(),
+                     kernel_text::prelude, quantised ? kernel_text::block_formats : "",
+                     quantised ? kernel_text::quantised : "", kernel.source);
+}
+
+std::string cache_key(const GeneratedKernel& kernel, int architecture) {
+  int major = 0, minor = 0;
+  check_nvrtc(nvrtcVersion(&major, &minor));
+  return fmt::format("NVRTC {}.{} for sm_{}\n{}", major, minor, architecture, whole_source(kernel));
+}
+
 std::string compile_to_binary(const GeneratedKernel& kernel, int architecture) {
-  const std::string source =
-      fmt::format("constexpr int operand_count = {};\n{}{}", kernel.operands.size(),
-                  kernel_text::prelude, kernel.source);
+  const std::string source = whole_source(kernel);
   nvrtcProgram program = nullptr;
   check_nvrtc(
       nvrtcCreateProgram(&program, source.c_str(), kernel.name.c_str(), 0, nullptr, nullptr));
@@ -112,23 +125,44 @@ std::vector<std::string> compile_in_parallel(const std::vector<const GeneratedKe
 
 }  // namespace
 
+std::string type_name(DType dtype) {
+  std::string name(to_string(dtype));
+  if (is_quantised(dtype))
+    std::ranges::transform(name, name.begin(), [](char c) { return std::toupper(c); });
+  return name;
+}
+
+void KernelCompiler::load(const GeneratedKernel& kernel, const void* binary) {
+  CUmodule module = nullptr;
+  check(cuModuleLoadData(&module, binary), "loading a kernel");
+  Loaded loaded{Owned<CUmodule, cuModuleUnload>(module)};
+  check(cuModuleGetFunction(&loaded.function, module, kernel.name.c_str()), "loading a kernel");
+  check(cuFuncSetAttribute(loaded.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                           static_cast<int>(kernel.shared_bytes)),
+        "loading a kernel");
+  loaded_.emplace(kernel.source, std::move(loaded));
+}
+
 std::vector<std::unique_ptr<Thunk>> KernelCompiler::compile(std::vector<GeneratedKernel> kernels) {
   const std::scoped_lock lock(mutex_);
+  constexpr auto kind = runtime::CacheKind::kernels;
   std::vector<const GeneratedKernel*> fresh;
   std::set<std::string_view> seen;
   for (const GeneratedKernel& kernel : kernels) {
-    if (!loaded_.contains(kernel.source) && seen.insert(kernel.source).second) {
+    if (loaded_.contains(kernel.source) || !seen.insert(kernel.source).second) continue;
+    if (const auto binary = cache_.find(kind, cache_key(kernel, gpu_.architecture()))) {
+      load(kernel, binary->bytes().data());
+    } else {
       fresh.push_back(&kernel);
     }
   }
+  if (!fresh.empty())
+    reporter_.progress({"compiling", 0, static_cast<double>(fresh.size()), "kernels"});
   const std::vector<std::string> binaries = compile_in_parallel(fresh, gpu_.architecture());
   for (std::size_t i = 0; i < fresh.size(); ++i) {
-    CUmodule module = nullptr;
-    check(cuModuleLoadData(&module, binaries[i].data()), "loading a kernel");
-    Loaded loaded{Owned<CUmodule, cuModuleUnload>(module)};
-    check(cuModuleGetFunction(&loaded.function, module, fresh[i]->name.c_str()),
-          "loading a kernel");
-    loaded_.emplace(fresh[i]->source, std::move(loaded));
+    load(*fresh[i], binaries[i].data());
+    cache_.store(kind, cache_key(*fresh[i], gpu_.architecture()),
+                 std::as_bytes(std::span(binaries[i])));
   }
 
   std::vector<std::unique_ptr<Thunk>> thunks;

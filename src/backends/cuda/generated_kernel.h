@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cuda/thunk.h"
+#include "runtime/disk_cache.h"
 
 namespace warploom::cuda {
 
@@ -15,17 +16,23 @@ namespace warploom::cuda {
 struct GeneratedKernel {
   std::string name;    ///< Of the entry point, which takes one `Args`; see kernels/prelude.cuh.
   std::string source;  ///< Follows the prelude.
-  std::vector<compile::View> operands;  ///< Args::operands, each at its layout's offset.
+  std::vector<compile::View> operands;  ///< Args::operands, each at Frame::address.
   std::int64_t rows = 0;
   std::int64_t blocks = 1;
   int threads = 0;
+  std::size_t shared_bytes = 0;  ///< Dynamic shared memory, the same for every use of the source.
   std::size_t workspace_bytes = 0;
 };
 
-/// Compiles generated kernels with NVRTC, each source once. Thread-safe.
+/// The name that kernels know a type by; for a quantised one, that of its format.
+std::string type_name(DType dtype);
+
+/// Compiles generated kernels with NVRTC, each source once, and keeps the binaries on disk.
+/// Thread-safe.
 class KernelCompiler {
  public:
-  explicit KernelCompiler(const Gpu& gpu) : gpu_(gpu) {}
+  KernelCompiler(const Gpu& gpu, runtime::DiskCache& cache, Reporter reporter)
+      : gpu_(gpu), cache_(cache), reporter_(std::move(reporter)) {}
 
   /// A thunk for each kernel. New sources are compiled in parallel.
   std::vector<std::unique_ptr<Thunk>> compile(std::vector<GeneratedKernel> kernels);
@@ -36,7 +43,11 @@ class KernelCompiler {
     CUfunction function = nullptr;
   };
 
+  void load(const GeneratedKernel& kernel, const void* binary);
+
   const Gpu& gpu_;
+  runtime::DiskCache& cache_;
+  Reporter reporter_;
   std::mutex mutex_;
   std::map<std::string, Loaded> loaded_;  ///< By source.
 };

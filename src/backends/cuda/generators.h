@@ -21,6 +21,9 @@ bool suits_few_row_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 GeneratedKernel generate_few_row_matmul(const compile::MatmulKernel& matmul,
                                         const Surroundings& surroundings);
 
+bool suits_tiled_attention(const compile::AttentionKernel& attention);
+GeneratedKernel generate_tiled_attention(const compile::AttentionKernel& attention);
+
 /// Limited by the registers that hold a query and its running sums.
 constexpr std::int64_t max_attention_features = 1024;
 GeneratedKernel generate_streaming_attention(const compile::AttentionKernel& attention,

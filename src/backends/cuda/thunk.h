@@ -17,12 +17,17 @@ struct Frame {
   int step = 0;
   bool overlaps = false;  ///< A step may start while the one before it is still running.
 
+  /// For a quantised view, that of its storage: its elements have no addresses.
   CUdeviceptr address(const compile::View& view) const {
+    if (is_quantised(view.dtype)) return storages[view.storage];
     return storages[view.storage] + view.layout.offset * size_of(view.dtype);
   }
 };
 
 constexpr std::size_t counter_count = 1024;
+
+/// With fewer queries, tensor cores idle, and streaming through the keys is faster.
+constexpr std::int64_t min_tiled_queries = 17;
 
 /// One step, with every choice made. It is launched once, into a CUDA graph.
 class Thunk {

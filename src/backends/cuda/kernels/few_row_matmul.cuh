@@ -5,55 +5,33 @@
 // k, so a thread loads 8 consecutive values of each, and nothing is shuffled.
 //
 // The generator defines Element, Index, m, n, k, parts, tiles, warps, batch, lhs_stride,
-// rhs_stride, has_prologue, weights_are_fixed, prologue() and epilogue(). Operands 0 and 1 are rhs
-// and lhs.
+// has_prologue, weights_are_fixed, prologue() and epilogue(). Operands 0 and 1 are rhs and lhs.
+// `Weights` comes from dense_weights.cuh or quantised_weights.cuh.
 
-constexpr int chunk = 32;  // Values of k that a warp takes at a time.
-constexpr int rounds = (k + chunk * warps - 1) / (chunk * warps);
 constexpr int products = parts * tiles;
-
-using Eight = Vector<u32, 4>;
-
-void multiply_add(f32 (&sum)[4], u32 top0, u32 bottom0, u32 top1, u32 bottom1, u32 weights0,
-                  u32 weights1) {
-#define MMA(type)                                                            \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])               \
-      : "r"(top0), "r"(bottom0), "r"(top1), "r"(bottom1), "r"(weights0), "r"(weights1))
-  if constexpr (is_same<Element, f16>) {
-    MMA("f16");
-  } else {
-    MMA("bf16");
-  }
-}
-
-// Weights are used once, so they bypass L1. Being volatile keeps the load ahead of the wait.
-Eight stream(const Element* address) {
-  Eight x;
-  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(x.lane[0]), "=r"(x.lane[1]), "=r"(x.lane[2]), "=r"(x.lane[3])
-               : "l"(address));
-  return x;
-}
 
 extern "C" __global__ __launch_bounds__(32 * warps,
                                         2) void few_row_matmul(const __grid_constant__ Args args) {
   let_next_step_start();
   const int warp = threadIdx.x / 32, row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
   const int first_column = blockIdx.x * tiles * 8;
-  const auto k_at = [&](int round) { return (round * warps + warp) * chunk + quarter * 8; };
+  // A thread takes `Weights::run` rounds of 8 values from one place before it moves on.
+  const auto k_at = [&](int round) {
+    return (((round / Weights::run * warps + warp) * 4 + quarter) * Weights::run +
+            round % Weights::run) *
+           8;
+  };
+  const Weights source(args, first_column);
 
   Eight weights[batch][products];
   const auto load_weights = [&](int first_round) {
 #pragma unroll
-    for (int i = 0; i < batch; ++i) {
+    for (int p = 0; p < products; ++p) {
+      const int column = min(first_column + p % tiles * 8 + row, n - 1);
 #pragma unroll
-      for (int p = 0; p < products; ++p) {
-        const i64 weight_row = p / tiles * n + min(first_column + p % tiles * 8 + row, n - 1);
-        const int at = k_at(first_round + i);
-        weights[i][p] =
-            at < k ? stream(args.operand<Element>(0) + weight_row * rhs_stride + at) : Eight{};
+      for (int i = 0; i < batch; ++i) {
+        const int at = k_at(i) + first_round * warps * 32;
+        weights[i][p] = at < k ? source.load(p / tiles, column, at) : Eight{};
       }
     }
   };
@@ -80,18 +58,20 @@ extern "C" __global__ __launch_bounds__(32 * warps,
 
         f32 sums[products][4] = {};
 #pragma unroll 1
-        for (int first_round = 0; first_round < rounds; first_round += batch) {
+        for (int first_round = 0; first_round * warps * 32 < k; first_round += batch) {
           if (first_round > 0) load_weights(first_round);
 #pragma unroll
           for (int i = 0; i < batch; ++i) {
-            const Eight top = lhs_at(row, k_at(first_round + i));
-            const Eight bottom = m > 8 ? lhs_at(row + 8, k_at(first_round + i)) : Eight{};
+            const int at = k_at(i) + first_round * warps * 32;
+            const Eight top = lhs_at(row, at);
+            const Eight bottom = m > 8 ? lhs_at(row + 8, at) : Eight{};
 #pragma unroll
             for (int p = 0; p < products; ++p) {
 #pragma unroll
               for (int j = 0; j < 4; j += 2) {
-                multiply_add(sums[p], top.lane[j], bottom.lane[j], top.lane[j + 1],
-                             bottom.lane[j + 1], weights[i][p].lane[j], weights[i][p].lane[j + 1]);
+                multiply_add(sums[p],
+                             {top.lane[j], bottom.lane[j], top.lane[j + 1], bottom.lane[j + 1]},
+                             weights[i][p].lane[j], weights[i][p].lane[j + 1]);
               }
             }
           }

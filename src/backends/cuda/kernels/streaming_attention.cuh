@@ -1,19 +1,13 @@
-// Attention for decoding, and for every case that cuDNN does not take: any mask, bias, lengths,
-// slots and types, in f32 arithmetic.
+// Attention for decoding, and for every case that tensor cores do not take: any mask, bias,
+// lengths, slots and types, in f32 arithmetic.
 //
-// A block takes `tile` queries that share a kv head, and one of `splits` shares of their keys. Each
-// team of `team` threads streams through keys with a running softmax; teams, then warps, then
-// blocks merge what they have. The generator defines the constants used here and the `*_at`
-// functions.
+// A block takes a job and one of `splits` shares of its keys. Each team of `team` threads streams
+// through keys with a running softmax; teams, then warps, then blocks merge what they have.
 
 constexpr int warps = threads / 32;
 constexpr int teams = threads / team;
 constexpr int key_vectors = (d + team * width - 1) / (team * width);
 constexpr int value_vectors = (e + team * width - 1) / (team * width);
-constexpr int tiles = (group * queries + tile - 1) / tile;
-
-// exp(score - peak), where both may be -inf.
-f32 weight_of(f32 score, f32 peak) { return score == -INFINITY_F32 ? 0 : __expf(score - peak); }
 
 // A softmax-weighted sum over some of the keys, for one feature.
 struct Partial {
@@ -57,23 +51,12 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
   let_next_step_start();
   if (!keys_are_fixed) wait_for_earlier_steps();
 
-  const int split = blockIdx.x % splits, job = blockIdx.x / splits;
-  const int first_pair = job % tiles * tile, kv_head = job / tiles % kv_heads;
-  const i64 row = job / tiles / kv_heads;
+  const int split = blockIdx.x % splits, job_index = blockIdx.x / splits;
+  const Job job(args, job_index);
   const int member = threadIdx.x % team;
-  // A tile's entries are (query, head) pairs. Those past the end repeat the last one.
-  const auto pair_of = [&](int i) { return min(first_pair + i, group * queries - 1); };
-  const auto query_of = [&](int i) { return pair_of(i) / group; };
-  const auto head_of = [&](int i) { return kv_head * group + pair_of(i) % group; };
   const auto feature_of = [&](int vector) { return (vector * team + member) * width; };
-
-  int length = length_at(args, row);
-  if (!args.in_range(length, keys + 1)) length = 0;
-  const int first_position = length - queries;
-  const int lowest = window > 0 ? max(first_position + query_of(0) - window + 1, 0) : 0;
-  const int highest = causal ? first_position + query_of(tile - 1) + 1 : length;
-  const int share = (max(highest - lowest, 0) + splits - 1) / splits;
-  const int begin = lowest + split * share, end = min(begin + share, highest);
+  const int share = (max(job.highest(tile - 1) - job.lowest(0), 0) + splits - 1) / splits;
+  const int begin = job.lowest(0) + split * share, end = min(begin + share, job.highest(tile - 1));
 
   Vector<Key, width> key[unroll][key_vectors];
   Vector<Value, width> value[unroll][value_vectors];
@@ -83,7 +66,7 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
 #pragma unroll
     for (int u = 0; u < unroll; ++u) {
       const int j = key_of(first, u);
-      slots[u] = j < end ? slot_at(args, row, j) : 0;
+      slots[u] = j < end ? slot_at(args, job.row, j) : 0;
     }
 #pragma unroll
     for (int u = 0; u < unroll; ++u) {
@@ -93,14 +76,14 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
       for (int v = 0; v < key_vectors; ++v) {
         key[u][v] = {};
         if (present && feature_of(v) < d) {
-          key[u][v] = vector_at<width>(keys_at(args, slots[u], kv_head, j) + feature_of(v));
+          key[u][v] = vector_at<width>(keys_at(args, slots[u], job.kv_head, j) + feature_of(v));
         }
       }
 #pragma unroll
       for (int v = 0; v < value_vectors; ++v) {
         value[u][v] = {};
         if (present && feature_of(v) < e) {
-          value[u][v] = vector_at<width>(values_at(args, slots[u], kv_head, j) + feature_of(v));
+          value[u][v] = vector_at<width>(values_at(args, slots[u], job.kv_head, j) + feature_of(v));
         }
       }
     }
@@ -117,7 +100,8 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
     for (int v = 0; v < key_vectors; ++v) {
       Vector<Query, width> stored = {};
       if (feature_of(v) < d) {
-        stored = vector_at<width>(queries_at(args, row, head_of(i), query_of(i)) + feature_of(v));
+        stored =
+            vector_at<width>(queries_at(args, job.row, job.head(i), job.query(i)) + feature_of(v));
       }
 #pragma unroll
       for (int x = 0; x < width; ++x) query[i][v][x] = widen(stored.lane[x]) * scale;
@@ -129,7 +113,7 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
     if (first != begin) load_keys(first);
 #pragma unroll
     for (int i = 0; i < tile; ++i) {
-      const int position = first_position + query_of(i);
+      const int lowest = job.lowest(i), highest = min(job.highest(i), end);
       f32 score[unroll], new_peak = peak[i];
 #pragma unroll
       for (int u = 0; u < unroll; ++u) {
@@ -140,9 +124,9 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
         }
         dot = reduce_across<team, f32>(dot, nullptr, [](f32 a, f32 b) { return a + b; });
         const int j = key_of(first, u);
-        const bool visible =
-            j < end && (!causal || j <= position) && (window == 0 || j > position - window);
-        score[u] = visible ? dot + bias_at(args, row, head_of(i), query_of(i), j) : -INFINITY_F32;
+        const bool visible = j >= lowest && j < highest;
+        score[u] =
+            visible ? dot + bias_at(args, job.row, job.head(i), job.query(i), j) : -INFINITY_F32;
         new_peak = op_max(new_peak, score[u]);
       }
       const f32 decay = weight_of(peak[i], new_peak);
@@ -193,11 +177,11 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
 
   const auto finish = [&](int index, Partial merged) {
     const int i = index / e;
-    if (first_pair + i >= group * queries) return;
-    result_at(args, row, head_of(i), query_of(i))[index % e] =
+    if (!job.has(i)) return;
+    result_at(args, job.row, job.head(i), job.query(i))[index % e] =
         narrow<Result>(merged.total == 0 ? 0.0f : merged.sum / merged.total);
   };
-  float4* shares = static_cast<float4*>(args.workspace) + i64{job} * splits * tile * e;
+  float4* shares = static_cast<float4*>(args.workspace) + i64{job_index} * splits * tile * e;
   for (int index = threadIdx.x; index < tile * e; index += threads) {
     const Partial merged = merge<warps>([&](int warp) {
       const f32* record = records[warp][index / e];
@@ -209,7 +193,7 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
       shares[split * tile * e + index] = {merged.peak, merged.total, merged.sum, 0};
     }
   }
-  if (splits == 1 || !finishes_last(args.counters + job)) return;
+  if (splits == 1 || !finishes_last(args.counters + job_index)) return;
   for (int index = threadIdx.x; index < tile * e; index += threads) {
     finish(index, merge<splits>([&](int other) {
              const float4 stored = __ldcg(shares + other * tile * e + index);

@@ -19,6 +19,17 @@ constexpr std::int64_t max_splits = 16;
 // Below this, merging the blocks' results takes longer than the keys do.
 constexpr std::int64_t min_keys_to_split = 512;
 
+constexpr std::int64_t max_tiled_features = 256;
+
+/// The (query, head) pairs that share a row and a kv head.
+std::int64_t pair_count(const AttentionKernel& attention) {
+  return attention.queries.size(1) / attention.keys.size(1) * attention.queries.size(2);
+}
+
+std::int64_t job_count(const AttentionKernel& attention, std::int64_t tile) {
+  return attention.queries.size(0) * attention.keys.size(1) * ceil_div(pair_count(attention), tile);
+}
+
 /// The constants of kernels/streaming_attention.cuh that shape its work.
 struct Tiling {
   std::int64_t width, team, tile, unroll, jobs, splits;
@@ -33,11 +44,10 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   const std::int64_t vectors = std::max(attention.keys.size(3), attention.values.size(3)) / t.width;
   t.team = std::min<std::int64_t>(std::bit_ceil<std::uint64_t>(vectors), 32);
 
-  const std::int64_t vectors_each = ceil_div(vectors, t.team), kv_heads = attention.keys.size(1);
-  const std::int64_t pairs = attention.queries.size(1) / kv_heads * attention.queries.size(2);
-  t.tile = std::clamp<std::int64_t>(max_tile / vectors_each, 1, pairs);
+  const std::int64_t vectors_each = ceil_div(vectors, t.team);
+  t.tile = std::clamp<std::int64_t>(max_tile / vectors_each, 1, pair_count(attention));
   t.unroll = std::max<std::int64_t>(8 / (t.tile * vectors_each), vectors_each == 1 ? 2 : 1);
-  t.jobs = attention.queries.size(0) * kv_heads * ceil_div(pairs, t.tile);
+  t.jobs = job_count(attention, t.tile);
 
   const std::int64_t keys = attention.window > 0 ? attention.window : attention.keys.size(2);
   const std::int64_t trips = ceil_div(keys, t.unroll * threads / t.team);
@@ -82,17 +92,10 @@ class Accessors {
   std::string code_;
 };
 
-}  // namespace
-
-GeneratedKernel generate_streaming_attention(const AttentionKernel& attention,
-                                             const Surroundings& surroundings) {
-  const Tiling t = tiling_of(attention, surroundings.gpu);
+/// Everything that kernels/attention_job.cuh needs but `threads` and `tile`.
+std::string write_problem(const AttentionKernel& attention, std::vector<View>& operands) {
   const View &queries = attention.queries, &keys = attention.keys, &values = attention.values;
-  GeneratedKernel kernel{
-      .name = "streaming_attention", .blocks = t.jobs * t.splits, .threads = threads};
-  if (t.splits > 1) kernel.workspace_bytes = kernel.blocks * t.tile * values.size(3) * 16;
-
-  Accessors accessors(kernel.operands);
+  Accessors accessors(operands);
   accessors.features("queries", queries);
   accessors.features("keys", keys);
   accessors.features("values", values);
@@ -101,24 +104,60 @@ GeneratedKernel generate_streaming_attention(const AttentionKernel& attention,
                     "0");
   accessors.element("i32 length_at(const Args& args, i64 i0)", attention.key_lengths, "keys");
   accessors.element("i64 slot_at(const Args& args, i64 i0, i64 i1)", attention.slots, "i0");
+  return fmt::format(
+      R"(constexpr int kv_heads = {}, group = {}, queries = {}, keys = {}, slot_count = {};
+constexpr int d = {}, e = {}, window = {};
+constexpr bool causal = {};
+#define scale {}
+{}{})",
+      keys.size(1), queries.size(1) / keys.size(1), queries.size(2), keys.size(2), keys.size(0),
+      keys.size(3), values.size(3), attention.window, attention.mask != Mask::none,
+      float_literal(attention.scale), accessors.code(), kernel_text::attention_job);
+}
 
+}  // namespace
+
+bool suits_tiled_attention(const AttentionKernel& attention) {
+  const auto fits = [&](const View& view) {
+    return view.dtype == attention.queries.dtype && size_of(view.dtype) == 2 &&
+           view.size(3) % 16 == 0 && view.size(3) <= max_tiled_features &&
+           moves_in_vectors(view, 8);
+  };
+  return attention.queries.size(2) >= min_tiled_queries && fits(attention.queries) &&
+         fits(attention.keys) && fits(attention.values) && fits(attention.result);
+}
+
+GeneratedKernel generate_tiled_attention(const AttentionKernel& attention) {
+  constexpr int warps = 4, tile = 16 * warps;
+  GeneratedKernel kernel{
+      .name = "tiled_attention", .blocks = job_count(attention, tile), .threads = 32 * warps};
+  kernel.source = fmt::format("using Element = {};\nconstexpr int threads = {}, tile = {};\n{}{}{}",
+                              to_string(attention.queries.dtype), kernel.threads, tile,
+                              write_problem(attention, kernel.operands), kernel_text::tensor_cores,
+                              kernel_text::tiled_attention);
+  return kernel;
+}
+
+GeneratedKernel generate_streaming_attention(const AttentionKernel& attention,
+                                             const Surroundings& surroundings) {
+  const Tiling t = tiling_of(attention, surroundings.gpu);
+  GeneratedKernel kernel{
+      .name = "streaming_attention", .blocks = t.jobs * t.splits, .threads = threads};
+  if (t.splits > 1) kernel.workspace_bytes = kernel.blocks * t.tile * attention.values.size(3) * 16;
   const auto is_fixed = [&](const std::optional<View>& view) {
     return !view || surroundings.is_fixed(*view);
   };
   kernel.source = fmt::format(
       R"(using Query = {}; using Key = {}; using Value = {}; using Result = {};
-constexpr int kv_heads = {}, group = {}, queries = {}, keys = {}, slot_count = {}, d = {}, e = {};
-constexpr int threads = {}, width = {}, team = {}, tile = {}, unroll = {}, splits = {}, window = {};
-constexpr bool causal = {}, keys_are_fixed = {};
-#define scale {}
+constexpr int threads = {}, width = {}, team = {}, tile = {}, unroll = {}, splits = {};
+constexpr bool keys_are_fixed = {};
 {}{})",
-      to_string(queries.dtype), to_string(keys.dtype), to_string(values.dtype),
-      to_string(attention.result.dtype), keys.size(1), queries.size(1) / keys.size(1),
-      queries.size(2), keys.size(2), keys.size(0), keys.size(3), values.size(3), threads, t.width,
-      t.team, t.tile, t.unroll, t.splits, attention.window, attention.mask != Mask::none,
-      is_fixed(keys) && is_fixed(values) && is_fixed(attention.key_lengths) &&
+      to_string(attention.queries.dtype), to_string(attention.keys.dtype),
+      to_string(attention.values.dtype), to_string(attention.result.dtype), threads, t.width,
+      t.team, t.tile, t.unroll, t.splits,
+      is_fixed(attention.keys) && is_fixed(attention.values) && is_fixed(attention.key_lengths) &&
           is_fixed(attention.slots),
-      float_literal(attention.scale), accessors.code(), kernel_text::streaming_attention);
+      write_problem(attention, kernel.operands), kernel_text::streaming_attention);
   return kernel;
 }
 

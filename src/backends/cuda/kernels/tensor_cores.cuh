@@ -1,0 +1,42 @@
+// The tensor-core instruction that every GPU from sm_80 on has, for 16-bit `Element`s.
+
+// A warp adds a [16, 16] by [16, 8] product to `sum`. Thread 4 * r + q holds:
+//   a:   columns 2q and 2q + 1 of rows r and r + 8, then the same 8 columns further on;
+//   b:   rows 2q and 2q + 1 of column r, then the same 8 rows further on;
+//   sum: columns 2q and 2q + 1 of row r, then of row r + 8.
+void multiply_add(f32 (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+#define MMA(type)                                                            \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])               \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (is_same<Element, f16>) {
+    MMA("f16");
+  } else {
+    MMA("bf16");
+  }
+}
+
+u32 pack_pair(f32 low, f32 high) {
+  u32 pair;
+  if constexpr (is_same<Element, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+
+// Starts to copy 16 bytes to shared memory, or to zero them.
+void start_copy(void* to, const void* from, bool present = true) {
+  const u32 address = __cvta_generic_to_shared(to);
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+               "r"(present ? 16 : 0)
+               : "memory");
+}
+
+// Returns when the copies of the whole block have arrived.
+void finish_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  __syncthreads();
+}

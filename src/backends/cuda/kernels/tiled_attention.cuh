@@ -1,0 +1,142 @@
+// Attention over many queries on tensor cores, with any mask, bias, lengths and slots.
+//
+// Each warp keeps 16 of the block's queries in registers. Keys and values pass through shared
+// memory a tile at a time, each arriving while the other is in use, and a running softmax joins the
+// tiles.
+
+constexpr int key_tile = d + e > 256 ? 32 : 64;
+
+// Four 8 by 8 matrices; each group of 8 threads gives the rows of one.
+template <bool Transposed>
+void load_matrices(u32 (&x)[4], const Element* row) {
+  const u32 address = __cvta_generic_to_shared(row);
+#define LOAD(modifier)                                                                        \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])                               \
+               : "r"(address)                                                                 \
+               : "memory")
+  if constexpr (Transposed) {
+    LOAD(".trans");
+  } else {
+    LOAD("");
+  }
+}
+
+// The padding puts the rows that load_matrices reads together in different banks.
+template <int Features>
+using Tile = Element[key_tile][Features + 8];
+
+template <int Features>
+void start_tile(const Args& args, const Job& job, Tile<Features>& to, int first, int end,
+                auto token_at) {
+#pragma unroll
+  for (int i = threadIdx.x; i < key_tile * Features / 8; i += threads) {
+    const int j = first + i / (Features / 8), feature = i % (Features / 8) * 8;
+    const i64 slot = j < end ? slot_at(args, job.row, j) : 0;
+    const bool present = j < end && args.in_range(slot, slot_count);
+    start_copy(&to[j - first][feature], token_at(present ? slot : 0, present ? j : 0) + feature,
+               present);
+  }
+}
+
+extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
+    const __grid_constant__ Args args) {
+  let_next_step_start();
+  wait_for_earlier_steps();
+  // Under a causal mask the last tiles have the most keys, so they start first.
+  const Job job(args, gridDim.x - 1 - blockIdx.x);
+  const int lane = threadIdx.x % 32, quarter = lane % 4;
+  const int entries[2] = {int(threadIdx.x / 32 * 16 + lane / 4),
+                          int(threadIdx.x / 32 * 16 + lane / 4 + 8)};
+  const int begin = job.lowest(0), end = job.highest(tile - 1);
+
+  __shared__ __align__(16) Tile<d> key;
+  __shared__ __align__(16) Tile<e> value;
+  const auto key_at = [&](i64 slot, int j) { return keys_at(args, slot, job.kv_head, j); };
+  const auto value_at = [&](i64 slot, int j) { return values_at(args, slot, job.kv_head, j); };
+  if (begin < end) start_tile<d>(args, job, key, begin, end, key_at);
+
+  u32 query[d / 16][4];
+#pragma unroll
+  for (int x = 0; x < d / 4; ++x) {
+    const Element* features =
+        queries_at(args, job.row, job.head(entries[x % 2]), job.query(entries[x % 2]));
+    query[x / 4][x % 4] = *reinterpret_cast<const u32*>(features + x / 2 * 8 + quarter * 2);
+  }
+
+  f32 sum[e / 8][4] = {}, total[2] = {}, peak[2] = {-INFINITY_F32, -INFINITY_F32};
+  for (int first = begin; first < end; first += key_tile) {
+    finish_copies();
+    start_tile<e>(args, job, value, first, end, value_at);
+    f32 score[key_tile / 8][4] = {};
+#pragma unroll
+    for (int x = 0; x < d / 16; ++x) {
+#pragma unroll
+      for (int j = 0; j < key_tile / 16; ++j) {
+        u32 b[4];
+        load_matrices<false>(b, &key[j * 16 + lane / 16 * 8 + lane % 8][x * 16 + lane / 8 % 2 * 8]);
+        multiply_add(score[2 * j], query[x], b[0], b[1]);
+        multiply_add(score[2 * j + 1], query[x], b[2], b[3]);
+      }
+    }
+    finish_copies();
+    if (first + key_tile < end) start_tile<d>(args, job, key, first + key_tile, end, key_at);
+
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int i = entries[half], lowest = job.lowest(i), highest = job.highest(i);
+      f32 new_peak = peak[half];
+#pragma unroll
+      for (int x = 0; x < key_tile / 4; ++x) {
+        const int j = first + x / 2 * 8 + quarter * 2 + x % 2;
+        f32& s = score[x / 2][half * 2 + x % 2];
+        s = j >= lowest && j < highest
+                ? s * scale + bias_at(args, job.row, job.head(i), job.query(i), j)
+                : -INFINITY_F32;
+        new_peak = fmaxf(new_peak, s);
+      }
+      new_peak = reduce_across<4, f32>(new_peak, nullptr, [](f32 a, f32 b) { return fmaxf(a, b); });
+      const f32 decay = weight_of(peak[half], new_peak);
+      peak[half] = new_peak;
+      total[half] *= decay;
+#pragma unroll
+      for (int x = 0; x < e / 4; ++x) sum[x / 2][half * 2 + x % 2] *= decay;
+      const f32 shift = new_peak == -INFINITY_F32 ? 0 : new_peak;
+#pragma unroll
+      for (int x = 0; x < key_tile / 4; ++x) {
+        f32& s = score[x / 2][half * 2 + x % 2];
+        s = __expf(s - shift);
+        total[half] += s;
+      }
+    }
+
+#pragma unroll
+    for (int j = 0; j < key_tile / 16; ++j) {
+      const f32(&left)[4] = score[2 * j], (&right)[4] = score[2 * j + 1];
+      const u32 weights[4] = {pack_pair(left[0], left[1]), pack_pair(left[2], left[3]),
+                              pack_pair(right[0], right[1]), pack_pair(right[2], right[3])};
+#pragma unroll
+      for (int x = 0; x < e / 16; ++x) {
+        u32 b[4];
+        load_matrices<true>(b, &value[j * 16 + lane % 16][x * 16 + lane / 16 * 8]);
+        multiply_add(sum[2 * x], weights, b[0], b[1]);
+        multiply_add(sum[2 * x + 1], weights, b[2], b[3]);
+      }
+    }
+  }
+
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const f32 whole =
+        reduce_across<4, f32>(total[half], nullptr, [](f32 a, f32 b) { return a + b; });
+    const f32 factor = whole == 0 ? 0 : 1 / whole;
+    const int i = entries[half];
+    if (!job.has(i)) continue;
+    Element* features = result_at(args, job.row, job.head(i), job.query(i));
+#pragma unroll
+    for (int x = 0; x < e / 8; ++x) {
+      *reinterpret_cast<u32*>(features + x * 8 + quarter * 2) =
+          pack_pair(sum[x][half * 2] * factor, sum[x][half * 2 + 1] * factor);
+    }
+  }
+}

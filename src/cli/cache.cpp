@@ -1,0 +1,28 @@
+#include "warploom/cache.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+
+namespace warploom::cli {
+
+int cache(const CommonArguments& common, const CacheArguments& arguments, Console& console) {
+  if (arguments.action == "clear") clear_cache(common.cache);
+  const auto mebibytes = [](std::uint64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+  const std::string folder = cache_folder(common.cache);
+  nlohmann::ordered_json json{{"folder", folder}, {"limit_bytes", common.cache.limit_bytes}};
+  std::string text =
+      fmt::format("{}, at most {:.0f} MiB\n", folder, mebibytes(common.cache.limit_bytes));
+  for (const CacheUsage& usage : cache_usage(common.cache)) {
+    json[usage.kind] = {{"entries", usage.entries}, {"bytes", usage.bytes}};
+    text += fmt::format("{:<8} {:>6} entries {:>10.1f} MiB\n", usage.kind, usage.entries,
+                        mebibytes(usage.bytes));
+  }
+  constexpr auto repair = nlohmann::ordered_json::error_handler_t::replace;
+  console.result(arguments.format == "json" ? json.dump(2, ' ', false, repair) + "\n" : text);
+  return exit_done;
+}
+
+}  // namespace warploom::cli

@@ -1,0 +1,156 @@
+#include "runtime/disk_cache.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+
+#include "base/digest.h"
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/mapped_file.h"
+#include "runtime/plugins.h"
+
+namespace warploom {
+namespace {
+
+namespace fs = std::filesystem;
+using runtime::CacheKind;
+
+constexpr std::array<std::string_view, 2> kind_names{"kernels", "weights"};
+
+// A temporary file this old was left by a process that died.
+constexpr std::chrono::hours abandoned_after{1};
+
+struct Header {
+  Digest key;
+  Digest contents;
+  std::array<std::byte, 32> padding{};  ///< Keeps the contents aligned.
+};
+
+struct Entry {
+  fs::path path;
+  std::string_view kind;
+  std::uint64_t bytes;
+  fs::file_time_type last_used;
+};
+
+Digest key_digest(std::string_view key) {
+  static const std::string build = to_hex(digest_of(MappedFile(runtime::library_path()).bytes()));
+  const std::string whole = build + std::string(key);
+  return digest_of(std::as_bytes(std::span(whole)));
+}
+
+fs::path entry_path(const CacheOptions& options, CacheKind kind, const Digest& key) {
+  return fs::path(cache_folder(options)) / kind_names.at(static_cast<std::size_t>(kind)) /
+         (to_hex(key) + ".warploom");
+}
+
+/// Other processes may remove files meanwhile, so one that cannot be read is passed over.
+std::vector<Entry> list_entries(const CacheOptions& options) {
+  std::vector<Entry> entries;
+  for (const std::string_view kind : kind_names) {
+    std::error_code error;
+    for (fs::directory_iterator file(fs::path(cache_folder(options)) / kind, error), end;
+         !error && file != end; file.increment(error)) {
+      std::error_code gone;
+      const Entry entry{file->path(), kind, file->file_size(gone), file->last_write_time(gone)};
+      if (gone || !file->is_regular_file(gone)) continue;
+      const bool abandoned = is_temporary_sibling(entry.path) &&
+                             fs::file_time_type::clock::now() - entry.last_used > abandoned_after;
+      if (abandoned) fs::remove(entry.path, gone);
+      if (entry.path.extension() == ".warploom") entries.push_back(entry);
+    }
+  }
+  return entries;
+}
+
+void remove_entry(const Entry& entry) {
+  std::error_code error;
+  fs::remove(entry.path, error);
+  if (error) fail_on_file("remove", entry.path, error.value());
+}
+
+}  // namespace
+
+std::string cache_folder(const CacheOptions& options) {
+  if (!options.folder.empty()) return options.folder;
+  constexpr std::array<std::array<const char*, 2>, 3> places{
+      {{"WARPLOOM_CACHE", ""}, {"XDG_CACHE_HOME", "/warploom"}, {"HOME", "/.cache/warploom"}}};
+  for (const auto& [variable, suffix] : places) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') return std::string(value) + suffix;
+  }
+  fail(ErrorKind::not_found, "the cache has no folder; set WARPLOOM_CACHE or HOME");
+}
+
+std::vector<CacheUsage> cache_usage(const CacheOptions& options) {
+  std::vector<CacheUsage> usage;
+  usage.reserve(kind_names.size());
+  for (const std::string_view kind : kind_names) usage.push_back({std::string(kind)});
+  for (const Entry& entry : list_entries(options)) {
+    CacheUsage& of_kind = *std::ranges::find(usage, entry.kind, &CacheUsage::kind);
+    ++of_kind.entries;
+    of_kind.bytes += entry.bytes;
+  }
+  return usage;
+}
+
+void clear_cache(const CacheOptions& options) {
+  for (const Entry& entry : list_entries(options)) remove_entry(entry);
+}
+
+namespace runtime {
+
+std::optional<Array> DiskCache::find(CacheKind kind, std::string_view key) const {
+  if (options_.limit_bytes == 0) return std::nullopt;
+  try {
+    const Digest wanted = key_digest(key);
+    const fs::path path = entry_path(options_, kind, wanted);
+    const auto file = std::make_shared<MappedFile>(path);
+    if (file->bytes().size() < sizeof(Header)) return std::nullopt;
+    const auto& header = *reinterpret_cast<const Header*>(file->bytes().data());
+    const std::span<const std::byte> contents = file->bytes().subspan(sizeof(Header));
+    if (header.key != wanted || header.contents != digest_of(contents)) return std::nullopt;
+    std::error_code read_only;
+    fs::last_write_time(path, fs::file_time_type::clock::now(), read_only);
+    return Array::borrow({DType::u8, {std::ssize(contents)}}, contents.data(), file);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void DiskCache::store(CacheKind kind, std::string_view key, std::span<const std::byte> contents) {
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t bytes = sizeof(Header) + contents.size();
+  if (failed_ || bytes > options_.limit_bytes) return;
+  try {
+    const Header header{key_digest(key), digest_of(contents)};
+    const fs::path path = entry_path(options_, kind, header.key);
+    create_folder(path.parent_path());
+    make_room(bytes);
+    write_file(path, {{reinterpret_cast<const char*>(&header), sizeof header},
+                      {reinterpret_cast<const char*>(contents.data()), contents.size()}});
+  } catch (const Error& error) {
+    failed_ = true;
+    reporter_.warn(fmt::format("the next start will repeat this one's work: {}", error.what()));
+  }
+}
+
+void DiskCache::make_room(std::uint64_t bytes) {
+  if (!used_bytes_ || *used_bytes_ + bytes > options_.limit_bytes) {
+    std::vector<Entry> entries = list_entries(options_);
+    std::ranges::sort(entries, std::greater(), &Entry::last_used);
+    std::uint64_t used = 0;
+    for (const Entry& entry : entries) used += entry.bytes;
+    for (; used + bytes > options_.limit_bytes; entries.pop_back()) {
+      remove_entry(entries.back());
+      used -= entries.back().bytes;
+    }
+    used_bytes_ = used;
+  }
+  *used_bytes_ += bytes;
+}
+
+}  // namespace runtime
+}  // namespace warploom
