@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/attention.h"
 #include "backends/cpu/attention_operands.h"
@@ -13,7 +14,8 @@ namespace {
 
 using compile::AttentionKernel;
 
-constexpr std::int64_t block_keys = 64;
+/// This block and the next one, which is being prefetched, fit in the L1 cache.
+constexpr std::int64_t block_keys = 32;
 constexpr std::int64_t most_task_queries = 32;
 /// Multiply-adds: less work than this is not worth handing to another thread.
 constexpr std::int64_t least_task_work = 1 << 14;
@@ -39,7 +41,9 @@ struct FewQueryPlan {
         sizes(kernel),
         row_queries(sizes.group * sizes.queries),
         key_stride(round_up(sizes.key_features, 16)),
-        value_stride(round_up(sizes.value_features, 16)) {
+        value_stride(round_up(sizes.value_features, 16)),
+        longest_row_bytes(std::max(sizes.key_features * element_bytes(kernel.keys.dtype),
+                                   sizes.value_features * element_bytes(kernel.values.dtype))) {
     const bool rows_may_share = kernel.slots || kernel.keys.layout.axes[0].is_broadcast();
     const std::int64_t all = sizes.batch * row_queries;
     const std::int64_t splits = ceil_div(machine.threads, sizes.kv_heads);
@@ -56,6 +60,7 @@ struct FewQueryPlan {
   std::int64_t row_queries;
   std::int64_t key_stride;
   std::int64_t value_stride;
+  std::int64_t longest_row_bytes;
   std::int64_t task_queries = 0;
 
   WorkspacePlan workspace;
@@ -118,29 +123,59 @@ class FewQueryTask {
             key_map_.length(row) == key_map_.length(other));
   }
 
+  /// Where the keys and values of a block are.
+  struct Block {
+    std::array<const std::byte*, block_keys> keys;
+    std::array<const std::byte*, block_keys> values;
+    std::int64_t size = 0;
+  };
+
+  Block locate(std::int64_t row, std::int64_t first_key) const {
+    Block block;
+    block.size = std::clamp<std::int64_t>(key_map_.length(row) - first_key, 0, block_keys);
+    const std::int64_t run = key_map_.has_slot_per_key() ? 1 : block.size;
+    for (std::int64_t i = 0; i < block.size;) {
+      const std::int64_t slot = key_map_.slot(row, first_key + i);
+      const std::byte* key = keys_.at(slot, kv_head_, first_key + i);
+      const std::byte* value = values_.at(slot, kv_head_, first_key + i);
+      for (const std::int64_t end = i + run; i < end; ++i) {
+        block.keys[i] = std::exchange(key, key + keys_.position_bytes());
+        block.values[i] = std::exchange(value, value + values_.position_bytes());
+      }
+    }
+    return block;
+  }
+
   /// Runs queries that share their keys over the block from `first_key` on. Each prefetches its
   /// share of the next block.
   void attend(std::span<Query> queries, std::int64_t first_key) {
-    const std::int64_t row = queries[0].row;
-    const std::int64_t listed = std::min(2 * block_keys, key_map_.length(row) - first_key);
-    for (std::int64_t i = 0; i < listed; ++i) {
-      const std::int64_t slot = key_map_.slot(row, first_key + i);
-      key_rows_[i] = keys_.at(slot, kv_head_, first_key + i);
-      value_rows_[i] = values_.at(slot, kv_head_, first_key + i);
+    const Block block = locate(queries[0].row, first_key);
+    const Block next = locate(queries[0].row, first_key + block_keys);
+    // The hardware fetches four streams faster than one: both halves of the keys and of the values.
+    std::array<const std::byte*, 2 * block_keys> order;
+    std::size_t listed = 0;
+    for (std::int64_t i = 0; 2 * i < next.size; ++i) {
+      const std::int64_t later = next.size / 2 + i;
+      order[listed++] = next.keys[i];
+      order[listed++] = next.values[i];
+      order[listed++] = next.keys[later];
+      order[listed++] = next.values[later];
     }
-    const std::int64_t share = ceil_div(block_keys, std::ssize(queries));
-    std::int64_t upcoming = block_keys;
+    std::span upcoming(order.data(), listed);
+    const std::size_t share = ceil_div(std::ssize(upcoming), 2 * std::ssize(queries));
+    const auto take_share = [&] {
+      const std::span taken = upcoming.first(std::min(share, upcoming.size()));
+      upcoming = upcoming.subspan(taken.size());
+      return UpcomingRows{taken.data(), std::ssize(taken), plan_.longest_row_bytes};
+    };
     for (Query& query : queries) {
       const KeyRange keys = query.visible.within({first_key, first_key + block_keys});
       if (keys.empty()) continue;
       const std::int64_t skipped = keys.begin - first_key;
-      const std::int64_t ahead = std::clamp<std::int64_t>(listed - upcoming, 0, share);
-      attend(query, keys.begin,
-             {key_rows_.data() + skipped, keys.size(), plan_.sizes.key_features,
-              key_rows_.data() + upcoming, ahead},
-             {value_rows_.data() + skipped, keys.size(), plan_.sizes.value_features,
-              value_rows_.data() + upcoming, ahead});
-      upcoming += ahead;
+      const AttentionSizes& sizes = plan_.sizes;
+      const RowList key_rows{&block.keys[skipped], keys.size(), sizes.key_features, take_share()};
+      attend(query, keys.begin, key_rows,
+             {&block.values[skipped], keys.size(), sizes.value_features, take_share()});
     }
   }
 
@@ -181,10 +216,6 @@ class FewQueryTask {
   BoundView keys_;
   BoundView values_;
   std::int64_t kv_head_;
-
-  /// This block's, and the next one's.
-  std::array<const std::byte*, 2 * block_keys> key_rows_;
-  std::array<const std::byte*, 2 * block_keys> value_rows_;
   std::array<float, block_keys> scores_;
 };
 

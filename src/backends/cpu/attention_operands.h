@@ -59,6 +59,8 @@ class BoundView {
            position * byte_strides_[2];
   }
 
+  std::int64_t position_bytes() const { return byte_strides_[2]; }
+
  private:
   std::byte* origin_;
   std::array<std::int64_t, 3> byte_strides_{};

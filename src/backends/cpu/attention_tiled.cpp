@@ -34,6 +34,7 @@ struct TiledPlan {
     keys = workspace.reserve<float>(block_keys * sizes.key_features);
     values = workspace.reserve<float>(block_keys * sizes.value_features);
     scores = workspace.reserve<float>(block_keys * width);
+    queue = workspace.reserve<PrefetchQueue::Line>(PrefetchQueue::capacity);
   }
 
   const AttentionKernel& kernel;
@@ -50,6 +51,7 @@ struct TiledPlan {
   std::size_t keys = 0;    ///< [block_keys, key_features]
   std::size_t values = 0;  ///< [block_keys, value_features]
   std::size_t scores = 0;  ///< [block_keys, width]
+  std::size_t queue = 0;
 };
 
 /// Some of the queries of one head.
@@ -63,7 +65,8 @@ class TiledTask {
         key_map_(key_map),
         workspace_(workspace),
         row_(row),
-        head_(head) {}
+        head_(head),
+        queue_(part_at<PrefetchQueue::Line>(workspace, plan.queue)) {}
 
   void run(std::int64_t first_query) {
     const std::int64_t count = std::min(plan_.task_queries, plan_.sizes.queries - first_query);
@@ -78,6 +81,10 @@ class TiledTask {
       const KeyRange block = all.within({key, key + block_keys});
       copy_block(kernel_.keys, block, buffer(plan_.keys));
       copy_block(kernel_.values, block, buffer(plan_.values));
+      queue_.clear();
+      const KeyRange next = all.within({block.end, block.end + block_keys});
+      queue_block(kernel_.keys, next);
+      queue_block(kernel_.values, next);
       for_each_panel([&](const Panel& panel) { attend(panel, block); });
     }
     for_each_panel([&](const Panel& panel) { finish(panel); });
@@ -146,6 +153,15 @@ class TiledTask {
     }
   }
 
+  void queue_block(const compile::View& view, KeyRange block) {
+    const BoundView source(frame_, view);
+    const std::int64_t kv_head = head_ / plan_.sizes.group;
+    const std::int64_t bytes = view.size(3) * element_bytes(view.dtype);
+    for (std::int64_t key = block.begin; key < block.end; ++key) {
+      queue_.add(source.at(key_map_.slot(row_, key), kv_head, key), bytes);
+    }
+  }
+
   void hide_masked(const Panel& panel, KeyRange keys, float* scores) const {
     const KeyRange seen_by_all{key_map_.visible(row_, panel.first + panel.count - 1).begin,
                                key_map_.visible(row_, panel.first).end};
@@ -161,7 +177,7 @@ class TiledTask {
     }
   }
 
-  void attend(const Panel& panel, KeyRange block) const {
+  void attend(const Panel& panel, KeyRange block) {
     const KeyRange keys = block.within(seen_by_any(panel.first, panel.count));
     if (keys.empty()) return;
     const AttentionSizes& sizes = plan_.sizes;
@@ -179,7 +195,8 @@ class TiledTask {
                                  .depth = sizes.key_features,
                                  .out = scores,
                                  .out_stride = plan_.width,
-                                 .accumulate = kernel_.bias.has_value()});
+                                 .accumulate = kernel_.bias.has_value(),
+                                 .upcoming = queue_.pending()});
     hide_masked(panel, keys, scores);
     plan_.loops.attention.panel_softmax(
         {scores, keys.size(), panel.peaks, panel.totals, panel.sums, sizes.value_features});
@@ -191,7 +208,8 @@ class TiledTask {
                                  .depth = keys.size(),
                                  .out = panel.sums,
                                  .out_stride = plan_.width,
-                                 .accumulate = true});
+                                 .accumulate = true,
+                                 .upcoming = queue_.pending()});
   }
 
   void finish(const Panel& panel) const {
@@ -209,6 +227,7 @@ class TiledTask {
   std::byte* workspace_;
   std::int64_t row_;
   std::int64_t head_;
+  PrefetchQueue queue_;
 };
 
 class TiledAttentionThunk final : public Thunk {

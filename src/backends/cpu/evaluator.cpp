@@ -12,6 +12,10 @@ std::int64_t value_bytes(const Step& step) {
   return step.integer ? sizeof(std::int64_t) : sizeof(float);
 }
 
+std::span<const int> subscript_inputs(const Step& step) {
+  return std::span(step.inputs).last(step.access.subscripts.size());
+}
+
 /// Turns a map over rows that follow each other in every operand into one over a single long row.
 void merge_rows(Map& map, std::size_t arity) {
   const auto is_dense = [&](const TileValue& value) {
@@ -73,6 +77,16 @@ bool Evaluator::run(const Tile& block, const Accumulators& accumulators) {
   return true;
 }
 
+void Evaluator::queue_accesses(const Tile& block, PrefetchQueue& queue) const {
+  for (const Step& step : plan_.steps) {
+    const compile::Access& access = step.access;
+    if (step.kind != StepKind::load && step.kind != StepKind::store) continue;
+    if (!step.varies || !access.subscripts.empty()) continue;
+    queue_tile({frame_.origin(access.view), access.view.dtype, access.rows(), access.cols()}, block,
+               queue);
+  }
+}
+
 bool Evaluator::run_step(int index, Tile tile) {
   const Step& step = plan_.steps[index];
   TileValue& value = values_[index];
@@ -99,18 +113,18 @@ bool Evaluator::run_step(int index, Tile tile) {
   value = {out.data, out.row_stride, step.varies};
   if (step.kind == StepKind::map) {
     map(step, tile, out);
-  } else if (step.kind == StepKind::reduce) {
+    return true;
+  }
+  if (step.kind == StepKind::reduce) {
     reduce(step, tile, out);
-  } else if (step.access.subscripts.empty() && step.access.rows().is_broadcast() &&
-             step.destination < 0) {
+    return true;
+  }
+  if (step.access.subscripts.empty() && step.access.rows().is_broadcast() && step.destination < 0) {
     // One row stands for all, as with a bias.
     tile.rows = 1;
     value.row_stride = 0;
-    return load(step, tile, out);
-  } else {
-    return load(step, tile, out);
   }
-  return true;
+  return step.kind == StepKind::iota ? iota(step, tile, out) : transfer(step, tile, out);
 }
 
 /// The tile itself, if memory holds it in the form that loops take; otherwise null.
@@ -154,19 +168,14 @@ void Evaluator::reduce(const Step& step, const Tile& tile, Place out) const {
   }
 }
 
-/// The offsets from the view's origin of one row of a tile, with its subscripts applied.
-bool Evaluator::list_row_offsets(const Step& step, const Tile& tile, std::int64_t row,
-                                 std::int64_t* offsets) const {
-  const compile::Access& access = step.access;
-  list_offsets(access.cols(), tile.col, tile.cols, offsets);
-  const std::int64_t row_offset = access.rows().offset_of(tile.row + row);
-  for (std::int64_t col = 0; col < tile.cols; ++col) offsets[col] += row_offset;
-
-  const int* input = step.inputs.data() + (step.inputs.size() - access.subscripts.size());
-  for (const compile::Subscript& subscript : access.subscripts) {
+/// Adds to `count` offsets what the subscripts give for them, in a row of the tile.
+bool Evaluator::apply_subscripts(const Step& step, std::int64_t row, std::int64_t* offsets,
+                                 std::int64_t count) const {
+  const int* input = subscript_inputs(step).data();
+  for (const compile::Subscript& subscript : step.access.subscripts) {
     const TileValue& value = values_[*input++];
     const auto* indices = static_cast<const std::int64_t*>(value.data) + row * value.row_stride;
-    for (std::int64_t col = 0; col < tile.cols; ++col) {
+    for (std::int64_t col = 0; col < count; ++col) {
       const std::int64_t index = indices[value.varies ? col : 0];
       if (index < 0 || index >= subscript.limit) return false;
       offsets[col] += index * subscript.stride;
@@ -175,71 +184,63 @@ bool Evaluator::list_row_offsets(const Step& step, const Tile& tile, std::int64_
   return true;
 }
 
-/// Whether the subscripts only say where each row of adjacent floats starts.
-bool Evaluator::is_row_in_one_piece(const Step& step) const {
-  const auto subscripts = std::span(step.inputs).last(step.access.subscripts.size());
-  return is_float(step.access.view.dtype) && step.access.cols().is_contiguous() &&
-         std::ranges::none_of(subscripts, [&](int input) { return values_[input].varies; });
+/// The offsets of a row of the tile, given that of the element whose indices are all zero.
+bool Evaluator::list_row_offsets(const Step& step, const Tile& tile, std::int64_t row,
+                                 std::int64_t origin, std::int64_t* offsets) const {
+  list_offsets(step.access.cols(), tile.col, tile.cols, offsets);
+  const std::int64_t start = origin + step.access.rows().offset_of(tile.row + row);
+  for (std::int64_t col = 0; col < tile.cols; ++col) offsets[col] += start;
+  return apply_subscripts(step, row, offsets, tile.cols);
 }
 
-bool Evaluator::load(const Step& step, const Tile& tile, Place out) const {
+bool Evaluator::iota(const Step& step, const Tile& tile, Place out) const {
+  for (std::int64_t row = 0; row < tile.rows; ++row) {
+    std::int64_t* offsets = static_cast<std::int64_t*>(out.data) + row * out.row_stride;
+    if (!list_row_offsets(step, tile, row, step.access.view.layout.offset, offsets)) return false;
+  }
+  return true;
+}
+
+/// Does a load or a store, between memory and `buffer`.
+bool Evaluator::transfer(const Step& step, const Tile& tile, Place buffer) const {
+  const bool loads = step.kind == StepKind::load;
   const compile::Access& access = step.access;
   const DType dtype = access.view.dtype;
-  if (step.kind == StepKind::iota) {
-    for (std::int64_t row = 0; row < tile.rows; ++row) {
-      std::int64_t* offsets = static_cast<std::int64_t*>(out.data) + row * out.row_stride;
-      if (!list_row_offsets(step, tile, row, offsets)) return false;
-      for (std::int64_t col = 0; col < tile.cols; ++col) offsets[col] += access.view.layout.offset;
-    }
-    return true;
-  }
   std::byte* origin = frame_.origin(access.view);
+  const auto move_tile = [&](std::int64_t shift, const Tile& piece, void* values) {
+    const Matrix matrix{origin + shift * element_bytes(dtype), dtype, access.rows(), access.cols()};
+    if (loads) return read_tile(loops_, matrix, piece, values, buffer.row_stride);
+    write_tile(loops_, matrix, piece, values, buffer.row_stride);
+  };
   if (access.subscripts.empty()) {
-    read_tile(loops_, {origin, dtype, access.rows(), access.cols()}, tile, out.data,
-              out.row_stride);
+    move_tile(0, tile, buffer.data);
     return true;
   }
-  const bool in_one_piece = tile.cols > 1 && is_row_in_one_piece(step);
-  const Tile listed{tile.row, tile.rows, tile.col, in_one_piece ? 1 : tile.cols};
+  const bool scatters =
+      std::ranges::any_of(subscript_inputs(step), [&](int input) { return values_[input].varies; });
   for (std::int64_t row = 0; row < tile.rows; ++row) {
-    if (!list_row_offsets(step, listed, row, offsets_)) return false;
-    std::byte* to = static_cast<std::byte*>(out.data) + row * out.row_stride * value_bytes(step);
-    if (in_one_piece) {
-      loops_.codecs[dtype].widen(
-          {origin + *offsets_ * element_bytes(dtype), 0, to, 0, 1, tile.cols});
+    void* values =
+        static_cast<std::byte*>(buffer.data) + row * buffer.row_stride * value_bytes(step);
+    if (!scatters) {
+      std::int64_t shift = 0;
+      if (!apply_subscripts(step, row, &shift, 1)) return false;
+      move_tile(shift, {tile.row + row, 1, tile.col, tile.cols}, values);
+    } else if (!list_row_offsets(step, tile, row, 0, offsets_)) {
+      return false;
+    } else if (loads) {
+      read_elements(origin, dtype, offsets_, tile.cols, values);
     } else {
-      read_elements(origin, dtype, offsets_, tile.cols, to);
+      write_elements(origin, dtype, offsets_, tile.cols, values);
     }
   }
   return true;
 }
 
 bool Evaluator::store(const Step& step, const Tile& tile) const {
-  const compile::Access& access = step.access;
-  const DType dtype = access.view.dtype;
   const TileValue& value = values_[step.inputs[0]];
-  std::byte* origin = frame_.origin(access.view);
-  if (access.subscripts.empty()) {
-    const Place place = in_memory(access, tile);
-    if (place.data == value.data && place.row_stride == value.row_stride) return true;
-    write_tile(loops_, {origin, dtype, access.rows(), access.cols()}, tile, value.data,
-               value.row_stride);
-    return true;
-  }
-  const bool in_one_piece = tile.cols > 1 && is_row_in_one_piece(step);
-  const Tile listed{tile.row, tile.rows, tile.col, in_one_piece ? 1 : tile.cols};
-  for (std::int64_t row = 0; row < tile.rows; ++row) {
-    if (!list_row_offsets(step, listed, row, offsets_)) return false;
-    const std::byte* from =
-        static_cast<const std::byte*>(value.data) + row * value.row_stride * value_bytes(step);
-    if (in_one_piece) {
-      loops_.codecs[dtype].narrow(
-          {from, 0, origin + *offsets_ * element_bytes(dtype), 0, 1, tile.cols});
-    } else {
-      write_elements(origin, dtype, offsets_, tile.cols, from);
-    }
-  }
-  return true;
+  const Place place = in_memory(step.access, tile);
+  if (place.data == value.data && place.row_stride == value.row_stride) return true;
+  return transfer(step, tile, {const_cast<void*>(value.data), value.row_stride});
 }
 
 }  // namespace warploom::cpu

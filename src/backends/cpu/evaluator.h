@@ -22,6 +22,9 @@ class Evaluator {
   /// Computes and stores `block`. False if a subscript was out of range.
   [[nodiscard]] bool run(const Tile& block, const Accumulators& accumulators = {});
 
+  /// Adds to `queue` the memory that a run on `block` will read and write.
+  void queue_accesses(const Tile& block, PrefetchQueue& queue) const;
+
  private:
   /// Where a step puts its value.
   struct Place {
@@ -34,11 +37,13 @@ class Evaluator {
   Place place_for(const Step& step, const Tile& tile) const;
   void map(const Step& step, const Tile& tile, Place out) const;
   void reduce(const Step& step, const Tile& tile, Place out) const;
-  bool load(const Step& step, const Tile& tile, Place out) const;
-  bool store(const Step& step, const Tile& tile) const;
-  bool list_row_offsets(const Step& step, const Tile& tile, std::int64_t row,
+  bool apply_subscripts(const Step& step, std::int64_t row, std::int64_t* offsets,
+                        std::int64_t count) const;
+  bool list_row_offsets(const Step& step, const Tile& tile, std::int64_t row, std::int64_t origin,
                         std::int64_t* offsets) const;
-  bool is_row_in_one_piece(const Step& step) const;
+  bool iota(const Step& step, const Tile& tile, Place out) const;
+  bool transfer(const Step& step, const Tile& tile, Place buffer) const;
+  bool store(const Step& step, const Tile& tile) const;
 
   const ExprPlan& plan_;
   const RegionLoops& loops_;

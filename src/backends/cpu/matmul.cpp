@@ -99,6 +99,7 @@ class MatmulThunk final : public Thunk {
     }
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
     sums_ = workspace_.reserve<float>((keeps_sums() ? block_.rows : epilogue_rows) * sums_stride_);
+    queue_ = workspace_.reserve<PrefetchQueue::Line>(PrefetchQueue::capacity);
     if (!uses_panels_in_place()) panels_ = workspace_.reserve<float>(block_.depth * sums_stride_);
   }
 
@@ -233,6 +234,7 @@ class MatmulThunk final : public Thunk {
         streams_ ? loops_.matmul.stream[packed_->dtype] : loops_.matmul.multiply;
     const std::int64_t cols = std::min(block_.cols, kernel_.n() - col);
     Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
+    PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
     for (std::int64_t done = 0; done < kernel_.k(); done += block_.depth) {
       const Tile tile{done, std::min(block_.depth, kernel_.k() - done), col, cols};
       const Panels panels =
@@ -242,6 +244,10 @@ class MatmulThunk final : public Thunk {
       for (std::int64_t row = 0; row < band.rows; row += epilogue_rows) {
         const std::int64_t rows = std::min(epilogue_rows, band.rows - row);
         float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
+        const Tile results{band.batch * kernel_.m() + band.row + row, rows, col, cols};
+        const bool completes = done + tile.rows == kernel_.k();
+        queue.clear();
+        if (completes && !streams_) epilogue.queue_accesses(results, queue);
         for (std::int64_t part = 0; part < kernel_.parts; ++part) {
           multiply({.lhs = band.lhs + row * band.lhs_stride + done,
                     .lhs_row_stride = band.lhs_stride,
@@ -252,11 +258,10 @@ class MatmulThunk final : public Thunk {
                     .depth = tile.rows,
                     .out = sums + part * block_.cols,
                     .out_stride = sums_stride_,
-                    .accumulate = done > 0});
+                    .accumulate = done > 0,
+                    .upcoming = queue.pending()});
         }
-        if (done + tile.rows < kernel_.k()) continue;
-        const Tile results{band.batch * kernel_.m() + band.row + row, rows, col, cols};
-        if (!epilogue.run(results, {sums, sums_stride_, block_.cols})) return false;
+        if (completes && !epilogue.run(results, {sums, sums_stride_, block_.cols})) return false;
       }
     }
     return true;
@@ -275,6 +280,7 @@ class MatmulThunk final : public Thunk {
   ExprPlan epilogue_;
   WorkspacePlan workspace_;  ///< The epilogue's part comes first.
   std::size_t sums_ = 0;
+  std::size_t queue_ = 0;
   std::size_t panels_ = 0;
 };
 

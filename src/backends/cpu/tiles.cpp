@@ -202,6 +202,22 @@ void write_elements(std::byte* origin, DType dtype, const std::int64_t* offsets,
   element_mover<Direction::write>(dtype)(origin, offsets, count, const_cast<void*>(buffer));
 }
 
+void queue_tile(const Matrix& matrix, const Tile& tile, PrefetchQueue& queue) {
+  if (!has_vector_runs(matrix.cols, tile.cols)) {
+    if (!has_vector_runs(matrix.rows, tile.rows)) return;
+    return queue_tile({matrix.origin, matrix.dtype, matrix.cols, matrix.rows},
+                      {tile.col, tile.cols, tile.row, tile.rows}, queue);
+  }
+  const std::int64_t bytes = element_bytes(matrix.dtype);
+  const std::int64_t stride = matrix.rows.stride() * bytes;
+  for_each_segment(matrix.rows, tile.row, tile.rows, [&](auto, auto rows, auto row_offset) {
+    for_each_segment(matrix.cols, tile.col, tile.cols, [&](auto, auto cols, auto col_offset) {
+      queue.add(matrix.origin + (row_offset + col_offset) * bytes, cols * bytes,
+                stride == 0 ? 1 : rows, stride);
+    });
+  });
+}
+
 void list_offsets(const Axis& axis, std::int64_t begin, std::int64_t count, std::int64_t* offsets) {
   const std::int64_t stride = axis.stride();
   for_each_segment(axis, begin, count, [&](auto done, auto length, auto offset) {

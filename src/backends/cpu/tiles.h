@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/cpu/prefetch_queue.h"
 #include "backends/cpu/simd/loops.h"
 #include "compile/layout.h"
 
@@ -37,6 +38,9 @@ void read_elements(std::byte* origin, DType dtype, const std::int64_t* offsets, 
                    void* buffer);
 void write_elements(std::byte* origin, DType dtype, const std::int64_t* offsets, std::int64_t count,
                     const void* buffer);
+
+/// Adds the lines of `tile` to `queue`, unless its elements are scattered.
+void queue_tile(const Matrix& matrix, const Tile& tile, PrefetchQueue& queue);
 
 /// The offsets of `count` indices from `begin` on.
 void list_offsets(const compile::Axis& axis, std::int64_t begin, std::int64_t count,

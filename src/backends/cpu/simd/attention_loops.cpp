@@ -15,6 +15,26 @@ namespace {
 
 // ---- Many queries ----
 
+/// Moves the peaks, and rescales what was summed under the old ones. A peak only has to keep exp
+/// in range, so small rises are ignored; after the first block of keys, nearly all are small.
+HWY_INLINE void follow_peaks(const PanelSoftmax& step, const Vec (&peaks)[panel_vectors]) {
+  constexpr float ignored_rise = 4;
+  WARPLOOM_UNROLL
+  for (int v = 0; v < panel_vectors; ++v) {
+    const std::int64_t col = v * lanes;
+    const Vec old = load(floats, step.peaks + col);
+    const auto moves = peaks[v] - old > splat(ignored_rise);
+    if (hn::AllFalse(floats, moves)) continue;
+    const Vec keep = hn::IfThenElse(moves, math::decay(old - peaks[v]), splat(1));
+    store(floats, hn::IfThenElse(moves, peaks[v], old), step.peaks + col);
+    store(floats, load(floats, step.totals + col) * keep, step.totals + col);
+    for (std::int64_t f = 0; f < step.features; ++f) {
+      float* sums = step.sums + f * panel_cols + col;
+      store(floats, load(floats, sums) * keep, sums);
+    }
+  }
+}
+
 void panel_softmax(const PanelSoftmax& step) {
   float* const scores_end = step.scores + step.keys * panel_cols;
   Vec peaks[panel_vectors];
@@ -27,13 +47,13 @@ void panel_softmax(const PanelSoftmax& step) {
     }
   }
 
-  Vec keep[panel_vectors];
+  follow_peaks(step, peaks);
+
   Vec totals[panel_vectors];
   WARPLOOM_UNROLL
   for (int v = 0; v < panel_vectors; ++v) {
-    keep[v] = math::decay(load(floats, step.peaks + v * lanes) - peaks[v]);
+    peaks[v] = load(floats, step.peaks + v * lanes);
     totals[v] = hn::Zero(floats);
-    store(floats, peaks[v], step.peaks + v * lanes);
   }
   for (float* row = step.scores; row != scores_end; row += panel_cols) {
     WARPLOOM_UNROLL
@@ -43,18 +63,9 @@ void panel_softmax(const PanelSoftmax& step) {
       store(floats, weight, row + v * lanes);
     }
   }
-
   WARPLOOM_UNROLL
   for (int v = 0; v < panel_vectors; ++v) {
-    float* total = step.totals + v * lanes;
-    store(floats, hn::MulAdd(load(floats, total), keep[v], totals[v]), total);
-  }
-  float* const sums_end = step.sums + step.features * panel_cols;
-  for (float* row = step.sums; row != sums_end; row += panel_cols) {
-    WARPLOOM_UNROLL
-    for (int v = 0; v < panel_vectors; ++v) {
-      store(floats, load(floats, row + v * lanes) * keep[v], row + v * lanes);
-    }
+    store(floats, load(floats, step.totals + v * lanes) + totals[v], step.totals + v * lanes);
   }
 }
 
@@ -77,26 +88,22 @@ float exponentiate(float* scores, std::int64_t count, float peak) {
 }
 
 /// Spreads the prefetches of a list's upcoming rows evenly over the use of its present ones.
-template <typename T>
 class Prefetcher {
  public:
-  explicit Prefetcher(const RowList& list)
-      : next_(list.upcoming),
-        upcoming_(list.upcoming_count),
-        count_(list.count),
-        row_bytes_(list.features * sizeof(T)) {}
+  explicit Prefetcher(const RowList& list) : upcoming_(list.upcoming), count_(list.count) {}
 
   HWY_INLINE void advance(std::int64_t rows_used) {
-    for (credit_ += rows_used * upcoming_; credit_ >= count_; credit_ -= count_, ++next_) {
-      for (std::int64_t byte = 0; byte < row_bytes_; byte += cache_line) prefetch(*next_ + byte);
+    for (credit_ += rows_used * upcoming_.count; credit_ >= count_; credit_ -= count_) {
+      const std::byte* row = *upcoming_.rows++;
+      for (std::int64_t byte = 0; byte < upcoming_.row_bytes; byte += cache_line) {
+        __builtin_prefetch(row + byte);
+      }
     }
   }
 
  private:
-  const std::byte* const* next_;
-  std::int64_t upcoming_;
+  UpcomingRows upcoming_;
   std::int64_t count_;
-  std::int64_t row_bytes_;
   std::int64_t credit_ = 0;
 };
 
@@ -124,7 +131,7 @@ template <typename T>
 void score(const RowList& keys, const float* query, float* scores) {
   const std::int64_t count = keys.count;
   const std::int64_t features = keys.features;
-  Prefetcher<T> prefetcher(keys);
+  Prefetcher prefetcher(keys);
   for (std::int64_t j = 0; j < count; j += 4) {
     prefetcher.advance(std::min<std::int64_t>(4, count - j));
     const T* rows[4];
@@ -155,7 +162,7 @@ void score(const RowList& keys, const float* query, float* scores) {
 template <typename T, int Vectors>
 HWY_INLINE void blend_features(const RowList& values, const float* weights, float keep, float* sums,
                                std::int64_t first) {
-  Prefetcher<T> prefetcher(values);
+  Prefetcher prefetcher(values);
   Vec block[Vectors];
   WARPLOOM_UNROLL
   for (int v = 0; v < Vectors; ++v) block[v] = hn::Zero(floats);

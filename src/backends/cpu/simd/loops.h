@@ -95,6 +95,12 @@ struct RegionLoops {
 /// The rows of the result that one pass over a panel keeps in registers.
 constexpr std::int64_t strip_rows = 6;
 
+/// The part of a PrefetchQueue that is still to be fetched.
+struct PendingLines {
+  const std::byte* const* next = nullptr;
+  const std::byte* const* end = nullptr;
+};
+
 /// Multiplies lhs [rows, depth] by `panel_count` panels, each dense [depth, panel_cols], and puts
 /// the results side by side.
 struct PanelProduct {
@@ -108,7 +114,8 @@ struct PanelProduct {
   std::int64_t depth = 0;
   float* out = nullptr;
   std::int64_t out_stride = 0;
-  bool accumulate = false;  ///< Adds to `out`.
+  bool accumulate = false;           ///< Adds to `out`.
+  PendingLines* upcoming = nullptr;  ///< Worked off on the side. `multiply` needs it.
 };
 using ProductLoop = void (*)(const PanelProduct&);
 
@@ -126,10 +133,16 @@ struct MatmulLoops {
 struct PanelSoftmax {
   float* scores = nullptr;  ///< [keys, panel_cols]; they become unnormalised weights.
   std::int64_t keys = 0;
-  float* peaks = nullptr;   ///< [panel_cols]: the largest score so far, and never -inf.
+  float* peaks = nullptr;   ///< [panel_cols]: near the largest score so far; never -inf.
   float* totals = nullptr;  ///< [panel_cols]: the sum of the weights so far.
   float* sums = nullptr;    ///< [features, panel_cols]: rescaled when a peak rises.
   std::int64_t features = 0;
+};
+
+struct UpcomingRows {
+  const std::byte* const* rows = nullptr;
+  std::int64_t count = 0;
+  std::int64_t row_bytes = 0;
 };
 
 /// Keys or values that may lie anywhere, and others to prefetch while these are used.
@@ -137,8 +150,7 @@ struct RowList {
   const std::byte* const* rows = nullptr;
   std::int64_t count = 0;
   std::int64_t features = 0;
-  const std::byte* const* upcoming = nullptr;
-  std::int64_t upcoming_count = 0;
+  UpcomingRows upcoming;
 };
 
 struct AttentionLoops {

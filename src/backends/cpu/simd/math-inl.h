@@ -58,7 +58,8 @@ HWY_INLINE Vec exp(Vec x) {
   return exp_fraction(x, n) * power_of_two(half) * power_of_two(n - (half - shifter) + shifter);
 }
 
-/// exp(x) for x <= 0. Results below 2e-35 become zero, since subnormals would slow what follows.
+/// exp(x) for x up to 88. Results below 2e-35 become zero, since subnormals would slow what
+/// follows.
 HWY_INLINE Vec decay(Vec x) {
   const Vec shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(exponent_shifter));
   const Vec fraction = exp_fraction(x, shifted - splat(exponent_shifter));

@@ -14,77 +14,138 @@ HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
 namespace {
 
+/// The sums of `Rows` rows by `Panels` panels, which stay in registers over the whole depth.
+template <int Rows, int Panels>
+class Strip {
+ public:
+  HWY_INLINE Strip(const float* out, std::int64_t stride, bool accumulate) {
+    WARPLOOM_UNROLL
+    for (int r = 0; r < Rows; ++r, out += stride) {
+      WARPLOOM_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        sums_[r][v] = accumulate ? load(floats, out + v * lanes) : hn::Zero(floats);
+      }
+    }
+  }
+
+  /// Adds the product of a column of lhs and a row of each panel.
+  template <typename T>
+  HWY_INLINE void add(const float* lhs, std::int64_t row_stride, const T* panel,
+                      std::int64_t panel_stride) {
+    Vec weights[vectors];
+    WARPLOOM_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      weights[v] =
+          load(floats, panel + v / panel_vectors * panel_stride + v % panel_vectors * lanes);
+    }
+    WARPLOOM_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const Vec x = splat(lhs[r * row_stride]);
+      WARPLOOM_UNROLL
+      for (int v = 0; v < vectors; ++v) sums_[r][v] = hn::MulAdd(x, weights[v], sums_[r][v]);
+    }
+  }
+
+  HWY_INLINE void write(float* out, std::int64_t stride) const {
+    WARPLOOM_UNROLL
+    for (int r = 0; r < Rows; ++r, out += stride) {
+      WARPLOOM_UNROLL
+      for (int v = 0; v < vectors; ++v) store(floats, sums_[r][v], out + v * lanes);
+    }
+  }
+
+ private:
+  static constexpr int vectors = Panels * panel_vectors;
+  Vec sums_[Rows][vectors];
+};
+
+// ---- Panels in cache ----
+
+template <int Rows>
+void multiply_strip(const PanelProduct& product, const float* lhs, const float* panel, float* out) {
+  // Measured: longer bodies run slower, and with 16 registers even two steps make GCC spill.
+  constexpr int steps_at_once = panel_vectors == 4 ? 2 : 1;
+  constexpr int steps_per_prefetch = 8;
+  const std::int64_t row_stride = product.lhs_row_stride;
+  const std::int64_t depth_stride = product.lhs_depth_stride;
+  Strip<Rows, 1> strip(out, product.out_stride, product.accumulate);
+  PendingLines lines = *product.upcoming;
+  const float* const end = panel + product.depth * panel_cols;
+  if (product.depth % steps_at_once != 0) {
+    strip.add(lhs, row_stride, panel, 0);
+    lhs += depth_stride;
+    panel += panel_cols;
+  }
+  while (panel != end) {
+    const float* pause = end;
+    if (lines.next != lines.end) {
+      prefetch(*lines.next++);
+      pause = panel + std::min(end - panel, steps_per_prefetch * panel_cols);
+    }
+    do {
+      WARPLOOM_UNROLL
+      for (int i = 0; i < steps_at_once; ++i, lhs += depth_stride, panel += panel_cols) {
+        strip.add(lhs, row_stride, panel, 0);
+      }
+    } while (panel != pause);
+  }
+  strip.write(out, product.out_stride);
+  *product.upcoming = lines;
+}
+
+void multiply(const PanelProduct& product) {
+  static constexpr std::array strips{multiply_strip<1>, multiply_strip<2>, multiply_strip<3>,
+                                     multiply_strip<4>, multiply_strip<5>, multiply_strip<6>};
+  static_assert(strips.size() == strip_rows);
+  for (std::int64_t row = 0; row < product.rows; row += strip_rows) {
+    const auto strip = strips[std::min(product.rows - row, strip_rows) - 1];
+    for (std::int64_t p = 0; p < product.panel_count; ++p) {
+      strip(product, product.lhs + row * product.lhs_row_stride,
+            static_cast<const float*>(product.panels) + p * product.panel_stride,
+            product.out + row * product.out_stride + p * panel_cols);
+    }
+  }
+}
+
+// ---- Panels that come from memory ----
+
 /// Where a strip prefetches: at `start`, and `step` bytes further for each row of the panel.
 struct Lookahead {
   const char* start = nullptr;
   std::int64_t step = 0;
 };
 
-/// The sums of `Rows` rows by `Panels` panels, held in registers over the whole depth.
-template <int Rows, int Panels, typename T, bool Prefetches>
-HWY_NOINLINE void multiply_strip(const PanelProduct& product, const float* lhs, const T* panel,
-                                 float* out, Lookahead ahead) {
-  constexpr int vectors = Panels * panel_vectors;
+template <int Rows, int Panels, typename T>
+void stream_strip(const PanelProduct& product, const float* lhs, const T* panel, float* out,
+                  Lookahead ahead) {
   const std::int64_t row_stride = product.lhs_row_stride;
   const std::int64_t depth_stride = product.lhs_depth_stride;
   const std::int64_t panel_stride = product.panel_stride;
-  const std::int64_t out_stride = product.out_stride;
-
-  Vec sums[Rows * vectors];
-  WARPLOOM_UNROLL
-  for (int i = 0; i < Rows * vectors; ++i) {
-    const float* place = out + i / vectors * out_stride + i % vectors * lanes;
-    sums[i] = product.accumulate ? load(floats, place) : hn::Zero(floats);
-  }
+  Strip<Rows, Panels> strip(out, product.out_stride, product.accumulate);
   const T* const end = panel + product.depth * panel_cols;
-
-#pragma GCC unroll 2
-  for (; panel != end; panel += panel_cols, lhs += depth_stride) {
-    Vec weights[vectors];
+  for (; panel != end; panel += panel_cols, lhs += depth_stride, ahead.start += ahead.step) {
     WARPLOOM_UNROLL
-    for (int v = 0; v < vectors; ++v) {
-      const std::int64_t offset = v / panel_vectors * panel_stride + v % panel_vectors * lanes;
-      weights[v] = load(floats, panel + offset);
-      if (Prefetches && v % panel_vectors * lanes * sizeof(T) % cache_line == 0) {
-        prefetch(ahead.start + offset * sizeof(T));
-      }
-    }
-    ahead.start += ahead.step;
-    WARPLOOM_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const Vec x = splat(lhs[r * row_stride]);
+    for (int p = 0; p < Panels; ++p) {
       WARPLOOM_UNROLL
-      for (int v = 0; v < vectors; ++v) {
-        sums[r * vectors + v] = hn::MulAdd(x, weights[v], sums[r * vectors + v]);
+      for (std::size_t byte = 0; byte < panel_cols * sizeof(T); byte += cache_line) {
+        prefetch(ahead.start + p * panel_stride * sizeof(T) + byte);
       }
     }
+    strip.add(lhs, row_stride, panel, panel_stride);
   }
-  WARPLOOM_UNROLL
-  for (int i = 0; i < Rows * vectors; ++i) {
-    store(floats, sums[i], out + i / vectors * out_stride + i % vectors * lanes);
-  }
+  strip.write(out, product.out_stride);
 }
 
-template <typename T, bool Prefetches>
-HWY_INLINE void multiply_rows(const PanelProduct& product, std::int64_t row, const T* panel,
-                              float* out, Lookahead ahead) {
-  static constexpr std::array<decltype(&multiply_strip<1, 1, T, Prefetches>), strip_rows> strips{
-      multiply_strip<1, 1, T, Prefetches>, multiply_strip<2, 1, T, Prefetches>,
-      multiply_strip<3, 1, T, Prefetches>, multiply_strip<4, 1, T, Prefetches>,
-      multiply_strip<5, 1, T, Prefetches>, multiply_strip<6, 1, T, Prefetches>};
+template <typename T>
+void stream_rows(const PanelProduct& product, std::int64_t row, const T* panel, float* out,
+                 Lookahead ahead) {
+  static constexpr std::array strips{stream_strip<1, 1, T>, stream_strip<2, 1, T>,
+                                     stream_strip<3, 1, T>, stream_strip<4, 1, T>,
+                                     stream_strip<5, 1, T>, stream_strip<6, 1, T>};
+  static_assert(strips.size() == strip_rows);
   strips[std::min(product.rows - row, strip_rows) - 1](
       product, product.lhs + row * product.lhs_row_stride, panel, out + row * product.out_stride,
       ahead);
-}
-
-void multiply(const PanelProduct& product) {
-  const auto* panels = static_cast<const float*>(product.panels);
-  for (std::int64_t row = 0; row < product.rows; row += strip_rows) {
-    for (std::int64_t p = 0; p < product.panel_count; ++p) {
-      multiply_rows<float, false>(product, row, panels + p * product.panel_stride,
-                                  product.out + p * panel_cols, {});
-    }
-  }
 }
 
 template <typename T>
@@ -108,7 +169,7 @@ void stream_in_pieces(const PanelProduct& product, const T* panel, float* out) {
     const T* weights = panel + done * panel_cols;
     Lookahead ahead{reinterpret_cast<const char*>(weights) + piece_depth * row_bytes, step};
     for (std::int64_t row = 0; row < product.rows; row += strip_rows) {
-      multiply_rows<T, true>(piece, row, weights, out, ahead);
+      stream_rows(piece, row, weights, out, ahead);
       ahead.start += piece.depth * step;
     }
   }
@@ -123,12 +184,11 @@ void stream(const PanelProduct& product) {
       stream_in_pieces(product, panel, out);
     } else if (product.rows <= 2 && p + 1 < product.panel_count) {
       // One panel would give too few independent sums to hide the latency of a multiply-add.
-      const auto pair =
-          product.rows == 1 ? multiply_strip<1, 2, T, true> : multiply_strip<2, 2, T, true>;
+      const auto pair = product.rows == 1 ? stream_strip<1, 2, T> : stream_strip<2, 2, T>;
       pair(product, product.lhs, panel, out, look_past(panel));
       ++p;
     } else {
-      multiply_rows<T, true>(product, 0, panel, out, look_past(panel));
+      stream_rows(product, 0, panel, out, look_past(panel));
     }
   }
 }
