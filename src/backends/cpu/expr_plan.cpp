@@ -157,11 +157,10 @@ class Planner {
       is_private = is_private && users_[source] == 1;
     }
     const int first_new = static_cast<int>(plan_.steps.size());
-    int value = value_of(source);
+    int value = spread(value_of(source), expr_.cols);
     if (plan_.steps[value].integer != is_integer(dtype)) {
       value = add_cast(value, is_float(dtype) ? DType::f32 : dtype);
     }
-    value = spread(value, expr_.cols);
     Step step{.kind = StepKind::store,
               .integer = is_integer(dtype),
               .varies = true,

@@ -228,39 +228,45 @@ class MatmulThunk final : public Thunk {
             part_size * std::int64_t{sizeof(float)}};
   }
 
+  /// Adds the terms that `tile` covers to the sums of `rows` rows, whose lhs starts at `lhs`.
+  void multiply(const float* lhs, std::int64_t lhs_stride, std::int64_t rows, const Panels& panels,
+                const Tile& tile, float* sums, PrefetchQueue& queue) const {
+    const ProductLoop loop =
+        streams_ ? loops_.matmul.stream[packed_->dtype] : loops_.matmul.multiply;
+    for (std::int64_t part = 0; part < kernel_.parts; ++part) {
+      loop({.lhs = lhs + tile.row,
+            .lhs_row_stride = lhs_stride,
+            .panels = panels.data + part * panels.part_bytes,
+            .panel_stride = panels.panel_stride,
+            .panel_count = ceil_div(tile.cols, loops_.matmul.panel_cols),
+            .rows = rows,
+            .depth = tile.rows,
+            .out = sums + part * block_.cols,
+            .out_stride = sums_stride_,
+            .accumulate = tile.row > 0,
+            .upcoming = queue.pending()});
+    }
+  }
+
   bool run_block(const Frame& frame, const Band& band, std::int64_t col,
                  std::byte* workspace) const {
-    const ProductLoop multiply =
-        streams_ ? loops_.matmul.stream[packed_->dtype] : loops_.matmul.multiply;
     const std::int64_t cols = std::min(block_.cols, kernel_.n() - col);
     Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
-    PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
     for (std::int64_t done = 0; done < kernel_.k(); done += block_.depth) {
       const Tile tile{done, std::min(block_.depth, kernel_.k() - done), col, cols};
+      const bool completes = done + tile.rows == kernel_.k();
       const Panels panels =
           uses_panels_in_place()
               ? packed_panels(frame, band.batch, tile)
               : make_panels(frame, band.batch, tile, part_at<float>(workspace, panels_));
       for (std::int64_t row = 0; row < band.rows; row += epilogue_rows) {
         const std::int64_t rows = std::min(epilogue_rows, band.rows - row);
-        float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
         const Tile results{band.batch * kernel_.m() + band.row + row, rows, col, cols};
-        const bool completes = done + tile.rows == kernel_.k();
-        queue.clear();
+        float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
+        PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
         if (completes && !streams_) epilogue.queue_accesses(results, queue);
-        for (std::int64_t part = 0; part < kernel_.parts; ++part) {
-          multiply({.lhs = band.lhs + row * band.lhs_stride + done,
-                    .lhs_row_stride = band.lhs_stride,
-                    .panels = panels.data + part * panels.part_bytes,
-                    .panel_stride = panels.panel_stride,
-                    .panel_count = ceil_div(cols, loops_.matmul.panel_cols),
-                    .rows = rows,
-                    .depth = tile.rows,
-                    .out = sums + part * block_.cols,
-                    .out_stride = sums_stride_,
-                    .accumulate = done > 0,
-                    .upcoming = queue.pending()});
-        }
+        multiply(band.lhs + row * band.lhs_stride, band.lhs_stride, rows, panels, tile, sums,
+                 queue);
         if (completes && !epilogue.run(results, {sums, sums_stride_, block_.cols})) return false;
       }
     }

@@ -79,7 +79,7 @@ void multiply_strip(const PanelProduct& product, const float* lhs, const float* 
   while (panel != end) {
     const float* pause = end;
     if (lines.next != lines.end) {
-      prefetch(*lines.next++);
+      __builtin_prefetch(*lines.next++, 0, 2);  // Only as far as the L2 cache.
       pause = panel + std::min(end - panel, steps_per_prefetch * panel_cols);
     }
     do {
@@ -128,7 +128,7 @@ void stream_strip(const PanelProduct& product, const float* lhs, const T* panel,
     for (int p = 0; p < Panels; ++p) {
       WARPLOOM_UNROLL
       for (std::size_t byte = 0; byte < panel_cols * sizeof(T); byte += cache_line) {
-        prefetch(ahead.start + p * panel_stride * sizeof(T) + byte);
+        __builtin_prefetch(ahead.start + p * panel_stride * sizeof(T) + byte);
       }
     }
     strip.add(lhs, row_stride, panel, panel_stride);
@@ -150,7 +150,7 @@ void stream_rows(const PanelProduct& product, std::int64_t row, const T* panel, 
 
 template <typename T>
 Lookahead look_past(const T* panel) {
-  constexpr std::int64_t distance = 4096;
+  constexpr std::int64_t distance = 3072;
   return {reinterpret_cast<const char*>(panel) + distance, panel_cols * sizeof(T)};
 }
 
@@ -159,7 +159,7 @@ Lookahead look_past(const T* panel) {
 template <typename T>
 void stream_in_pieces(const PanelProduct& product, const T* panel, float* out) {
   constexpr std::int64_t row_bytes = panel_cols * sizeof(T);
-  constexpr std::int64_t piece_depth = 12288 / row_bytes;
+  constexpr std::int64_t piece_depth = 8192 / row_bytes;
   const std::int64_t step = ceil_div(row_bytes, ceil_div(product.rows, strip_rows));
   PanelProduct piece = product;
   for (std::int64_t done = 0; done < product.depth; done += piece.depth) {

@@ -35,9 +35,6 @@ constexpr std::int64_t panel_cols = panel_vectors * lanes;
 
 HWY_INLINE Vec splat(float value) { return hn::Set(floats, value); }
 
-/// Asks for a line to be brought as far as the L2 cache, which can have more misses under way.
-HWY_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
-
 template <typename D>
 HWY_INLINE hn::Vec<D> load(D d, const float* from) {
   return hn::LoadU(d, from);
