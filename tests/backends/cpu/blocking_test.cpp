@@ -1,0 +1,60 @@
+// Sizes that span several blocks, which the op suite's f64 evaluation would take too long for.
+
+#include <algorithm>
+
+#include "backends/backend_test.h"
+
+namespace warploom::test {
+namespace {
+
+class CpuBlocking : public BackendTest {
+ protected:
+  Array run(const Tensor& y, const Array& x) const {
+    return Executable(Graph().output("y", y), device())({{"x", x}}).at("y");
+  }
+};
+
+std::vector<std::string> cpu_names() {
+  std::vector<std::string> names = backend_names();
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with("cpu"); });
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, CpuBlocking, testing::ValuesIn(cpu_names()),
+                         [](const auto& backend) { return backend.param; });
+
+TEST_P(CpuBlocking, ARowsProductDoesNotDependOnTheRowsBesideIt) {
+  // Two blocks of rows and of depth; in f16 the rows are also staged, in two rounds.
+  constexpr std::int64_t rows = 1301;
+  constexpr std::int64_t depth = 803;
+  const Tensor gate = weight({70, depth}, DType::f16);
+  const Tensor up = weight({70, depth}, DType::f16);
+  const Array values = random_floats({rows, depth}, 1);
+  for (const DType dtype : {DType::f32, DType::f16}) {
+    const Array x = values.to(dtype);
+    const Tensor all = input("x", dtype, {rows, depth});
+    const auto last_rows = [&](std::int64_t count) {
+      const Tensor h = cast(slice(all, 0, rows - count, rows), DType::f32);
+      return run(swiglu(linear(h, gate), linear(h, up)), x);
+    };
+    const Array many = last_rows(rows);
+    for (const std::int64_t count : {1, 5, 13, 700}) {
+      const Array few = last_rows(count);
+      EXPECT_TRUE(std::ranges::equal(few.values<float>(), many.values<float>().last(few.size())))
+          << count << " rows of " << to_string(dtype);
+    }
+  }
+}
+
+TEST_P(CpuBlocking, AttentionFollowsScoresThatKeepRising) {
+  // The bias lifts each block of keys above the last: by little in one head, by much in the other.
+  const Tensor slopes = given(Array(Shape{2, 1, 1}, std::vector{0.02F, 0.1F}));
+  const Tensor bias = cast(arange(300), DType::f32) * slopes;
+  for (const std::int64_t queries : {2, 30}) {
+    check(attention(floats({1, 2, queries, 8}), floats({1, 2, 300, 8}), floats({1, 2, 300, 8}),
+                    {.bias = bias}));
+  }
+}
+
+}  // namespace
+}  // namespace warploom::test
