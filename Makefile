@@ -8,7 +8,8 @@ LINT_ENV := .venv-lint
 
 CXX_FILES := $(shell find include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 CLANG_FORMAT ?= clang-format-19
-RUN_CLANG_TIDY ?= run-clang-tidy-19
+# Versions before 21 also walk the system headers, which takes several times as long.
+RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 

@@ -75,7 +75,9 @@ class Warploom:
         return {"encoder": encoded, "token": logits}
 
     def times(self, runs: int) -> dict[str, float]:
-        report = json.loads(self.call("bench", "--format", "json", "--no-kernels", f"--runs={runs}"))
+        report = json.loads(
+            self.call("bench", "--format", "json", "--no-kernels", f"--runs={runs}")
+        )
         return {name: stage["median_ms"] for name, stage in report["stages"].items()}
 
 
@@ -214,7 +216,9 @@ def main() -> int:
     on_cpu = arguments.device == "cpu"
     precision = arguments.precision or ("f32" if on_cpu else "f16")
     hardware = f"{torch.get_num_threads()} threads" if on_cpu else torch.cuda.get_device_name()
-    print(f"{arguments.random or arguments.model}, {precision}, {hardware}, torch {torch.__version__}")
+    print(
+        f"{arguments.random or arguments.model}, {precision}, {hardware}, torch {torch.__version__}"
+    )
     with tempfile.TemporaryDirectory() as folder:
         if arguments.random:
             save_random_model(arguments.random, folder, arguments.device)

@@ -9,7 +9,7 @@ case "${1:-}" in
       libmpg123-dev libsndfile1-dev libsoxr-dev nlohmann-json3-dev zlib1g-dev libutf8proc-dev libxxhash-dev
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
-  lint) packages=(clang-format-19 clang-tidy-19 shellcheck) ;;
+  lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;
   python) packages=(python3 python3-venv) ;;
   *)
     echo "usage: $0 build|lint|python" >&2
