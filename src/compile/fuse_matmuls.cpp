@@ -78,6 +78,16 @@ bool is_handover(const View& view, const Program& program, const std::vector<Use
          uses[view.storage].readers.size() == 1;
 }
 
+/// Such a step, like the copy of a state that is about to be written, cannot be delayed.
+bool reads_what_changes(int step, const Program& program, const std::vector<Uses>& uses) {
+  bool changes = false;
+  for_each_read(program.steps[step], [&](const View& view) {
+    const std::vector<int>& writers = uses[view.storage].writers;
+    changes = changes || (!writers.empty() && writers.back() > step);
+  });
+  return changes;
+}
+
 }  // namespace
 
 void fuse_epilogues(Program& program, const Target& target) {
@@ -115,7 +125,8 @@ void fuse_prologues(Program& program, const Target& target) {
     for_each_read(step, [&](const View& view) { reads += view.storage == operand ? 1 : 0; });
     const int writer = uses[operand].writers[0];
     const auto* region = std::get_if<RegionKernel>(&program.steps[writer]);
-    if (reads != 1 || region == nullptr || !region->expr.stores[0].access.view.layout.is_dense()) {
+    if (reads != 1 || region == nullptr || reads_what_changes(writer, program, uses) ||
+        !region->expr.stores[0].access.view.layout.is_dense()) {
       continue;
     }
 

@@ -17,6 +17,10 @@ const Store* store_to(const Expr& expr, StorageId storage) {
 /// Both expressions as one, if `second` loads what `first` stores only where it has just computed
 /// it.
 std::optional<Expr> merge_over_one_domain(const Expr& first, Expr second) {
+  const auto is_overwritten = [&](const Instr& instr) {
+    return store_to(second, instr.access.view.storage) != nullptr;
+  };
+  if (std::ranges::any_of(first.instrs, is_overwritten)) return std::nullopt;
   Expr merged = first;
   const auto shift = [&](int& index) { index += static_cast<int>(first.instrs.size()); };
   for (Instr& instr : second.instrs) {

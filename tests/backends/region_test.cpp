@@ -153,6 +153,13 @@ TEST_P(Regions, ReadsOfAStateSeeTheirOwnVersion) {
   const Tensor before = cache({3, 2, 4, 8});
   const Tensor after = cache_write(before, flip(before, 0) + 1, ints({0, 0, 0}));
   check({after - before, before * 2});
+
+  const Tensor shuffled = cache({2, 1, 1, 64});
+  check({cache_write(shuffled, floats({2, 1, 1, 64}), ints({0, 0}), ints({1, 0})), shuffled * 2});
+
+  const Tensor row = cache({1, 1, 1, 64});
+  const Tensor overwritten = cache_write(row, floats({1, 1, 1, 64}), ints({0}));
+  check_half(overwritten + linear(row, weight({64, 64})));
 }
 
 TEST_P(Regions, IndicesOutOfRangeAreErrors) {
