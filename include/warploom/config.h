@@ -34,6 +34,9 @@ class Config {
   bool contains(std::string_view key) const;
   std::vector<std::string> keys() const;
 
+  /// For the few settings where a null switches off what an absent key leaves on.
+  bool is_null(std::string_view key) const;
+
   std::int64_t integer(std::string_view key) const;
   std::int64_t integer(std::string_view key, std::int64_t fallback) const;
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "warploom/flow.h"
 #include "warploom/ops.h"
@@ -87,6 +88,9 @@ struct GatedMlp {
 Tensor split_heads(const Tensor& x, std::int64_t heads);
 Tensor merge_heads(const Tensor& x);
 
+/// base^(-2i / features) for each pair i, rounded as PyTorch rounds it.
+std::vector<float> rope_frequencies(std::int64_t features, double base);
+
 /// Rotary position embedding of [batch, heads, tokens, d].
 struct Rotary {
   /// From tables that broadcast to [batch, heads, tokens, rotated features / 2].
@@ -98,10 +102,31 @@ struct Rotary {
   static Rotary at(const Tensor& positions, std::int64_t features, double base = 10000,
                    RopePairs pairs = RopePairs::half_split);
 
+  /// Pair i turns by position * frequencies[i]. These broadcast to [batch, 1, tokens, pairs].
+  static Rotary at(const Tensor& positions, const Tensor& frequencies,
+                   RopePairs pairs = RopePairs::half_split);
+
+  /// Each of the positions [batch, tokens] takes its row of ready-made tables [positions, pairs].
+  static Rotary rows(const Tensor& positions, const Tensor& cos, const Tensor& sin,
+                     RopePairs pairs = RopePairs::half_split);
+
+  /// From the tables that a RopeTables stage put in `slot`.
+  static Rotary in(const Flow& flow, std::string_view slot = {},
+                   RopePairs pairs = RopePairs::half_split);
+
   Tensor operator()(const Tensor& x) const { return rope(x, cos, sin, pairs); }
 
   Tensor cos, sin;
   RopePairs pairs;
+};
+
+/// A stage that keeps tables for the layers after it; see Rotary::in. Most models need only the
+/// default slot, whose name is empty; layers that turn at other rates get slots of their own.
+struct RopeTables {
+  void operator()(Flow& flow) const;
+
+  Tensor cos, sin;
+  std::string slot;
 };
 
 struct KeysValues {

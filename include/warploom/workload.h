@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -24,6 +25,11 @@ struct Workload {
 
   /// How many calls it takes to see the typical range of costs.
   int calls_per_round = 1;
+
+  /// For rates: the tokens that one call handles, and the bytes of weights that it reads. The
+  /// function may be empty, and is called after `run`.
+  std::int64_t tokens = 0;
+  std::function<double()> weight_bytes;
 };
 
 }  // namespace warploom

@@ -29,6 +29,8 @@ StageTimes time_stage(const Workload& workload, const BenchArguments& arguments)
   stage.median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   stage.fastest = times.front();
   stage.calls = times.size();
+  stage.tokens = workload.tokens;
+  if (workload.weight_bytes) stage.weight_bytes = workload.weight_bytes();
 
   if (arguments.kernels && workload.profile) {
     // The kernels are timed halfway through a round, where their cost is typical.
@@ -45,13 +47,13 @@ int bench(const CommonArguments& common, const BenchArguments& arguments, Consol
   const Precision precision = parse_precision(common.precision);
   const Clock::time_point start = Clock::now();
   const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
-  BenchReport report{
-      .model = common.model,
-      .device = device.info(),
-      .precision = std::string(to_string(operand_type(device, {.precision = precision}))),
-      .batch = arguments.batch,
-      .beam_size = arguments.beam_size,
-      .load = milliseconds_since(start)};
+  BenchReport report{.model = common.model,
+                     .device = device.info(),
+                     .precision = std::string(
+                         to_string(operand_type(device, options_for(model, "decode", precision)))),
+                     .batch = arguments.batch,
+                     .beam_size = arguments.beam_size,
+                     .load = milliseconds_since(start)};
 
   const auto workloads = kind_of(model.config).workloads(model, device, precision, arguments);
   for (const Workload& workload : workloads) {

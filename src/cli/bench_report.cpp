@@ -60,6 +60,23 @@ double compile_time(const BenchReport& report) {
   return sum;
 }
 
+double tokens_per_second(const StageTimes& stage) {
+  return static_cast<double>(stage.tokens) / stage.median * 1e3;
+}
+
+double weight_gbps(const StageTimes& stage) { return stage.weight_bytes / stage.median / 1e6; }
+
+std::string format_rates(const StageTimes& stage) {
+  if (stage.tokens == 0) return "";
+  std::string text = fmt::format("{}: {} at a time, {:.1f} tokens/s", stage.name, stage.tokens,
+                                 tokens_per_second(stage));
+  if (stage.weight_bytes > 0) {
+    text += fmt::format(", {:.1f} MB of weights at {:.1f} GB/s", stage.weight_bytes / 1e6,
+                        weight_gbps(stage));
+  }
+  return text + "\n";
+}
+
 std::string format_kernels(const StageTimes& stage) {
   std::string text = fmt::format("\n{}: {} kernels, {:.3f} ms when each is timed alone\n",
                                  stage.name, stage.kernels.size(), kernel_time(stage));
@@ -88,6 +105,9 @@ std::string format_text(const BenchReport& report) {
     text += fmt::format("{:<10} {:>10.3f} {:>10.3f} {:>11.1f} {:>7}\n", stage.name, stage.median,
                         stage.fastest, compile_time(stage), stage.calls);
   }
+  std::string rates;
+  for (const StageTimes& stage : report.stages) rates += format_rates(stage);
+  if (!rates.empty()) text += "\n" + rates;
   for (const StageTimes& stage : report.stages) {
     if (!stage.kernels.empty()) text += format_kernels(stage);
   }
@@ -112,6 +132,14 @@ std::string format_json(const BenchReport& report) {
                           {"compile_ms", compile_time(stage)},
                           {"calls", stage.calls},
                           {"kernels", kernels}};
+    if (stage.tokens > 0) {
+      stages[stage.name].update(
+          Json{{"tokens", stage.tokens}, {"tokens_per_second", tokens_per_second(stage)}});
+    }
+    if (stage.weight_bytes > 0) {
+      stages[stage.name].update(
+          Json{{"weight_bytes", stage.weight_bytes}, {"weight_gbps", weight_gbps(stage)}});
+    }
   }
   return dump({{"model", report.model},
                {"device", report.device.name},

@@ -14,6 +14,8 @@ struct StageTimes {
   double median = 0;
   double fastest = 0;
   std::size_t calls = 0;
+  std::int64_t tokens = 0;  ///< Of one call, as are the bytes; 0 if the stage has no such rate.
+  double weight_bytes = 0;
   std::vector<KernelProfile> kernels;  ///< In the order of execution.
 };
 

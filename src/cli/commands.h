@@ -65,6 +65,9 @@ int inspect(const CommonArguments& common, const InspectArguments& arguments, Co
 struct BenchArguments {
   int batch = 1;
   int beam_size = 1;
+  std::int64_t prompt_tokens = 128;
+  std::int64_t new_tokens = 32;
+  std::int64_t cached_tokens = 0;
   int runs = 5;
   bool kernels = true;
   bool random_weights = false;

@@ -12,15 +12,15 @@
 namespace warploom::cli {
 namespace {
 
-const NamedGraph& find_graph(const ModelKind& kind, const std::string& name) {
+const NamedGraph& find_graph(const Config& config, const std::string& name) {
   std::vector<std::string_view> names;
-  for (const NamedGraph& graph : kind.graphs) {
+  for (const NamedGraph& graph : kind_of(config).graphs) {
     if (graph.name == name) return graph;
     names.push_back(graph.name);
   }
   reject("{}; --graph for a {} model takes: {}",
          name.empty() ? "no graph is named" : fmt::format("there is no graph '{}'", name),
-         kind.model_type, fmt::join(names, ", "));
+         config.string("model_type"), fmt::join(names, ", "));
 }
 
 std::string name_of(const std::string& assignment) {
@@ -65,11 +65,11 @@ void check_names(const Graph& graph, const GraphArguments& arguments) {
 
 GraphRequest request_graph(const Model& model, const Device& device, const CommonArguments& common,
                            const GraphArguments& arguments, bool allow_example) {
-  const NamedGraph& named = find_graph(kind_of(model.config), arguments.name);
+  const NamedGraph& named = find_graph(model.config, arguments.name);
   GraphRequest request;
   request.options =
-      CompileOptions::profile(arguments.profile.empty() ? named.profile : arguments.profile,
-                              parse_precision(common.precision));
+      options_for(model, arguments.profile.empty() ? named.profile : arguments.profile,
+                  parse_precision(common.precision));
   if (!arguments.fusion.empty()) request.options.fusion = FusionPolicy::named(arguments.fusion);
   request.inputs = read_inputs(arguments);
   if (request.inputs.empty() && allow_example) request.inputs = named.example(model.config);

@@ -8,6 +8,8 @@
 namespace warploom::cli {
 namespace {
 
+constexpr int max_tokens = 1 << 24;
+
 /// An option that takes one of a few words.
 CLI::Option* add_choice(CLI::App& command, const std::string& name, std::string& value,
                         const std::string& help, const std::vector<std::string>& words) {
@@ -145,6 +147,13 @@ CLI::App& add_bench(CLI::App& app, CommonArguments& common, BenchArguments& argu
       "--no-kernels", [&arguments] { arguments.kernels = false; }, "Leaves out the kernel profile");
   add_choice(command, "--format", arguments.format, "The form of the report", {"text", "json"});
   command.add_option("--trace", arguments.trace, "Writes a trace for Perfetto")->type_name("FILE");
+  command.option_defaults()->group("Language models")->always_capture_default();
+  command.add_option("--prompt-tokens", arguments.prompt_tokens, "The length of the timed prompt")
+      ->check(CLI::Range(1, max_tokens));
+  command.add_option("--new-tokens", arguments.new_tokens, "Tokens generated in each round")
+      ->check(CLI::Range(1, max_tokens));
+  command.add_option("--cached-tokens", arguments.cached_tokens, "Tokens that come before those")
+      ->check(CLI::Range(0, max_tokens));
   return command;
 }
 

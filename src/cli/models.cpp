@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <numeric>
 
 #include "base/fail.h"
 
@@ -10,7 +12,7 @@ namespace warploom::cli {
 namespace {
 
 const std::vector<ModelKind>& model_kinds() {
-  static const std::vector<ModelKind> kinds = {whisper_kind()};
+  static const std::vector<ModelKind> kinds = {whisper_kind(), decoder_kind()};
   return kinds;
 }
 
@@ -35,7 +37,7 @@ Model make_up_model(const CommonArguments& common, Console& console) {
 
 const ModelKind* find_kind(const Config& config) {
   for (const ModelKind& kind : model_kinds()) {
-    if (kind.model_type == config.string("model_type", "")) return &kind;
+    if (std::ranges::count(kind.model_types, config.string("model_type", "")) != 0) return &kind;
   }
   return nullptr;
 }
@@ -43,7 +45,9 @@ const ModelKind* find_kind(const Config& config) {
 const ModelKind& kind_of(const Config& config) {
   if (const ModelKind* kind = find_kind(config)) return *kind;
   std::vector<std::string_view> known;
-  for (const ModelKind& kind : model_kinds()) known.push_back(kind.model_type);
+  for (const ModelKind& kind : model_kinds()) {
+    known.insert(known.end(), kind.model_types.begin(), kind.model_types.end());
+  }
   fail(ErrorKind::unsupported, "{} has the model_type '{}'; Warploom runs: {}", config.origin(),
        config.string("model_type", ""), fmt::join(known, ", "));
 }
@@ -72,6 +76,28 @@ const Shape& shape_of(const NamedArrays& inputs, std::string_view name,
            to_string(shape));
   }
   return shape;
+}
+
+std::int64_t complete_slots(NamedArrays& inputs, const std::string& name, std::int64_t batch) {
+  std::vector<std::int64_t> rows(batch);
+  std::iota(rows.begin(), rows.end(), 0);
+  inputs.try_emplace(name, Shape{batch}, rows);
+  shape_of(inputs, name, {"batch"});
+  const Array slots = inputs.at(name).to(DType::i32);
+  return std::max<std::int64_t>(0, std::ranges::max(slots.values<std::int32_t>())) + 1;
+}
+
+void check_step_inputs(const NamedArrays& inputs) {
+  if (const Shape& ids = shape_of(inputs, "input_ids", {"batch", "tokens"}); ids[1] != 1) {
+    reject("step takes one token for each row, and 'input_ids' is {}; use prefill", to_string(ids));
+  }
+  shape_of(inputs, "cache_lengths", {"batch"});
+}
+
+CompileOptions options_for(const Model& model, std::string_view profile, Precision precision) {
+  CompileOptions options = CompileOptions::profile(profile, precision);
+  if (const auto half_type = kind_of(model.config).half_type) options.half_type = half_type(model);
+  return options;
 }
 
 }  // namespace warploom::cli

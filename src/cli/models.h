@@ -31,14 +31,18 @@ struct NamedGraph {
 };
 
 struct ModelKind {
-  std::string_view model_type;  ///< As in config.json.
+  std::vector<std::string_view> model_types;  ///< As in config.json.
   std::vector<NamedGraph> graphs;
   std::map<std::string, Shape> (*weight_shapes)(const Config& config);
   std::vector<Workload> (*workloads)(const Model& model, const Device& device, Precision precision,
                                      const BenchArguments& arguments);
+
+  /// What the automatic precision is on a GPU. Without it, the compile profile decides.
+  DType (*half_type)(const Model& model) = nullptr;
 };
 
 ModelKind whisper_kind();
+ModelKind decoder_kind();
 
 /// Null if Warploom has no such model; `kind_of` throws instead.
 const ModelKind* find_kind(const Config& config);
@@ -53,5 +57,14 @@ Model load_model(const CommonArguments& common, const LoadOptions& options, Cons
 /// The shape of an input that must be given, and must have as many axes as `axes` names.
 const Shape& shape_of(const NamedArrays& inputs, std::string_view name,
                       const std::vector<std::string_view>& axes);
+
+/// Adds an input of slots if it is absent: row i uses slot i. Returns how many a new cache needs.
+std::int64_t complete_slots(NamedArrays& inputs, const std::string& name, std::int64_t batch);
+
+/// A step is a prefill of one token, which has to be told where the cached ones end.
+void check_step_inputs(const NamedArrays& inputs);
+
+/// The options of a compile profile, as they suit this model.
+CompileOptions options_for(const Model& model, std::string_view profile, Precision precision);
 
 }  // namespace warploom::cli

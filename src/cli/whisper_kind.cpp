@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <numeric>
-
 #include "base/fail.h"
 #include "cli/models.h"
 
@@ -17,16 +14,6 @@ const Shape& ids_shape(const NamedArrays& inputs) {
 
 const Shape& encoded_shape(const NamedArrays& inputs) {
   return shape_of(inputs, "encoder_hidden_states", {"batch", "frames", "width"});
-}
-
-/// By default, row i uses slot i. Returns how many slots a new cache needs.
-std::int64_t complete_slots(NamedArrays& inputs, const std::string& name, std::int64_t batch) {
-  std::vector<std::int64_t> rows(batch);
-  std::iota(rows.begin(), rows.end(), 0);
-  inputs.try_emplace(name, Shape{batch}, rows);
-  shape_of(inputs, name, {"batch"});
-  const Array slots = inputs.at(name).to(DType::i32);
-  return std::max<std::int64_t>(0, std::ranges::max(slots.values<std::int32_t>())) + 1;
 }
 
 /// Caches that are given keep their sizes.
@@ -91,12 +78,8 @@ Graph build_prefill(const Model& model, NamedArrays& inputs, DType state_type) {
   return network.prefill(ids[0], ids[1], caches, optional);
 }
 
-/// A prefill of one token, which has to be told where the cached ones end.
 Graph build_step(const Model& model, NamedArrays& inputs, DType state_type) {
-  if (const Shape& ids = ids_shape(inputs); ids[1] != 1) {
-    reject("step takes one token for each row, and 'input_ids' is {}; use prefill", to_string(ids));
-  }
-  shape_of(inputs, "cache_lengths", {"batch"});
+  check_step_inputs(inputs);
   return build_prefill(model, inputs, state_type);
 }
 
@@ -124,7 +107,7 @@ NamedArrays example_cached(const Config& config) {
 
 ModelKind whisper_kind() {
   return {
-      .model_type = "whisper",
+      .model_types = {"whisper"},
       .graphs = {{"encoder", "encoder", build_encoder, example_features},
                  {"decoder", "prefill", build_decoder, example_encoded},
                  {"cross_kv", "encoder", build_cross_kv, example_encoded},

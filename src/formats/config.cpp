@@ -128,6 +128,10 @@ bool Config::contains(std::string_view key) const {
   return found != node_->object->end() && !found->is_null();
 }
 
+bool Config::is_null(std::string_view key) const {
+  return node_->object->contains(std::string(key)) && !contains(key);
+}
+
 std::vector<std::string> Config::keys() const {
   std::vector<std::string> keys;
   for (const auto& [key, value] : node_->object->get_ref<const json::object_t&>()) {

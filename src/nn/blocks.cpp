@@ -1,6 +1,4 @@
 #include <array>
-#include <cmath>
-#include <vector>
 
 #include "base/fail.h"
 #include "warploom/nn.h"
@@ -47,21 +45,6 @@ Tensor merge_heads(const Tensor& x) {
     reject("merge_heads: needs [batch, heads, tokens, features], not {}", to_string(x.shape()));
   }
   return reshape(swap_axes(x, 1, 2), {x.size(0), x.size(2), x.size(1) * x.size(3)});
-}
-
-Rotary Rotary::at(const Tensor& positions, std::int64_t features, double base, RopePairs pairs) {
-  if (positions.rank() != 2 || features < 2 || features % 2 != 0) {
-    reject("Rotary: needs positions [batch, tokens] and an even feature count, not {} and {}",
-           to_string(positions.shape()), features);
-  }
-  std::vector<float> frequencies;
-  for (std::int64_t i = 0; i < features; i += 2) {
-    const double exponent = static_cast<double>(i) / static_cast<double>(features);
-    frequencies.push_back(static_cast<float>(std::pow(base, -exponent)));
-  }
-  const Tensor steps = reshape(positions, {positions.size(0), 1, positions.size(1), 1});
-  const Tensor angles = cast(steps, DType::f32) * constant(Array({features / 2}, frequencies));
-  return {warploom::cos(angles), warploom::sin(angles), pairs};
 }
 
 KvCache::KvCache(Flow& flow, const std::string& name, const TensorType& type, Tensor starts,

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "base/files.h"
-#include "models/whisper/logit_math.h"
+#include "models/common/logit_math.h"
 #include "models/whisper/rules.h"
 #include "models/whisper/search.h"
 #include "models/whisper/transcription.h"

@@ -1,4 +1,5 @@
 #include "base/fail.h"
+#include "models/common/loading.h"
 #include "warploom/nn.h"
 #include "warploom/whisper.h"
 
@@ -6,17 +7,6 @@ namespace warploom {
 namespace {
 
 using Shapes = std::map<std::string, Shape>;
-
-// The fallbacks are those of transformers, whose older versions left defaults out of the file.
-std::int64_t read_size(const Config& config, const std::string& key, std::int64_t fallback,
-                       std::int64_t largest = 1 << 24) {
-  const std::int64_t size = config.integer(key, fallback);
-  if (size < 1 || size > largest) {
-    fail(ErrorKind::bad_data, "{}: '{}' is {}, and must be from 1 to {}", config.origin(), key,
-         size, largest);
-  }
-  return size;
-}
 
 WhisperConfig::Stack read_stack(const Config& config, const std::string& name, std::int64_t width,
                                 std::int64_t positions) {
@@ -58,6 +48,7 @@ void add_stack(Shapes& shapes, const std::string& scope, const WhisperConfig::St
 
 }  // namespace
 
+// The fallbacks are those of transformers, whose older versions left defaults out of the file.
 // "scale_embedding" is not read: transformers computes the scale and never applies it.
 WhisperConfig::WhisperConfig(const Config& config) {
   const std::string type = config.string("model_type", "");

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "base/fail.h"
-#include "models/whisper/logit_math.h"
+#include "models/common/logit_math.h"
 
 namespace warploom::whisper {
 namespace {

@@ -3,42 +3,9 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "models/common/loading.h"
 
 namespace warploom::whisper {
-namespace {
-
-/// The shortest scope that holds `name`. Trainers wrap models, so any prefix may come before it.
-std::optional<Weights> scope_holding(const Weights& weights, const std::string& name) {
-  if (weights.contains(name)) return weights;
-  std::optional<std::string> prefix;
-  for (const std::string& full : weights.names()) {
-    if (!full.ends_with("." + name)) continue;
-    const std::size_t length = full.size() - name.size() - 1;
-    if (!prefix || length < prefix->size()) prefix = full.substr(0, length);
-  }
-  return prefix ? std::optional(weights / *prefix) : std::nullopt;
-}
-
-void check_weight(const Weights& scope, std::string_view name, const Shape& shape) {
-  const TensorType type = scope.array(name).type();
-  if (type.shape != shape || !is_float(type.dtype)) {
-    fail(ErrorKind::bad_data,
-         "the weight '{}' is {}, but the config implies floats {}; the config and the weights "
-         "must come from the same model",
-         (scope / name).scope(), to_string(type), to_string(shape));
-  }
-}
-
-void check_depth(const Weights& stack, std::int64_t layers) {
-  if ((stack / "layers" / layers).contains("fc1.weight")) {
-    fail(ErrorKind::bad_data,
-         "'{}' has more than the {} layers that the config states; the config and the weights "
-         "must come from the same model",
-         stack.scope(), layers);
-  }
-}
-
-}  // namespace
 
 Scopes find_scopes(const WhisperConfig& config, const Weights& weights) {
   const std::optional<Weights> body = scope_holding(weights, "encoder.conv1.weight");
@@ -67,8 +34,8 @@ Scopes find_scopes(const WhisperConfig& config, const Weights& weights) {
       check_weight(*body, name.substr(usual_prefix.size()), shape);
     }
   }
-  check_depth(*body / "encoder", config.encoder.layers);
-  check_depth(*body / "decoder", config.decoder.layers);
+  check_depth(*body / "encoder", config.encoder.layers, "fc1.weight");
+  check_depth(*body / "decoder", config.decoder.layers, "fc1.weight");
   return scopes;
 }
 

@@ -1,56 +1,13 @@
 #include "models/whisper/search.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
-#include "models/whisper/logit_math.h"
+#include "models/common/logit_math.h"
+#include "models/common/sampling.h"
 #include "models/whisper/rules.h"
 
 namespace warploom::whisper {
 namespace {
-
-constexpr float infinity = std::numeric_limits<float>::infinity();
-
-TokenId most_likely(const Choices& choices) {
-  const float below_peak = std::nextafter(choices.peak, -infinity);
-  return choices.first + static_cast<TokenId>(find_above(choices.logits, below_peak));
-}
-
-/// Fills `best` with the most likely tokens in order, and returns as many as are allowed.
-std::span<const TokenId> most_likely(const Choices& choices, std::span<TokenId> best) {
-  std::size_t count = 0;
-  float threshold = -infinity;
-  for (std::size_t i = 0;; ++i) {
-    i += find_above(choices.logits.subspan(i), threshold);
-    if (i == choices.logits.size()) return best.first(count);
-    count = std::min(count + 1, best.size());
-    std::size_t rank = count - 1;
-    for (; rank > 0 && choices.logit(best[rank - 1]) < choices.logits[i]; --rank) {
-      best[rank] = best[rank - 1];
-    }
-    best[rank] = choices.first + static_cast<TokenId>(i);
-    if (count == best.size()) threshold = choices.logit(best.back());
-  }
-}
-
-/// Walks along the cumulative distribution to `fraction`, by blocks and then by single tokens.
-TokenId sample(const Choices& choices, double temperature, double fraction) {
-  constexpr std::size_t block = 256;
-  const auto scale = static_cast<float>(1 / std::max(temperature, 1e-30));
-  double remaining = fraction * sum_exp(choices.logits, choices.peak, scale);
-  std::size_t i = 0;
-  for (; i + block < choices.logits.size(); i += block) {
-    const float mass = sum_exp(choices.logits.subspan(i, block), choices.peak, scale);
-    if (remaining < mass) break;
-    remaining -= mass;
-  }
-  for (; i < choices.logits.size(); ++i) {
-    remaining -= std::exp((choices.logits[i] - choices.peak) * scale);
-    if (remaining < 0) return choices.first + static_cast<TokenId>(i);
-  }
-  return most_likely(choices);  // Rounding left a sliver past the last token.
-}
 
 /// Greedy at temperature 0, and sampling above it.
 class SingleSearch final : public Search {
@@ -65,10 +22,7 @@ class SingleSearch final : public Search {
 
   void advance(std::span<float> logits) override {
     const Choices choices = rules_.apply(logits);
-    // Not a standard distribution, whose values would differ between libraries.
-    const auto fraction = [&] { return static_cast<double>(random_() >> 11) * 0x1p-53; };
-    token_ = options_.temperature > 0 ? sample(choices, options_.temperature, fraction())
-                                      : most_likely(choices);
+    token_ = choices.first + sample(choices.logits, choices.peak, options_.temperature, random_);
     rules_.accept(token_);
     result_.logprob += choices.logprob(token_);
     if (token_ != end_) result_.tokens.push_back(token_);
@@ -158,7 +112,8 @@ class BeamSearch final : public Search {
     const Beam& beam = beams_[row];
     const float log_total = log_sum_exp(logits, max_of(logits));
     const Choices choices = beam.rules.apply(logits);
-    for (const TokenId token : most_likely(choices, top_)) {
+    for (const TokenId index : most_likely(choices.logits, top_)) {
+      const TokenId token = choices.first + index;
       candidates_.push_back({.rules = beam.rules,
                              .score = beam.score + choices.logit(token) - log_total,
                              .logprob = beam.logprob + choices.logprob(token),

@@ -27,10 +27,9 @@ DType Engine::cache_dtype() const {
 
 Executable Engine::executable(const std::string& key, std::string_view profile,
                               const std::function<Graph()>& build) {
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = executables_.find(key); found != executables_.end()) return found->second;
-  const CompileOptions options = CompileOptions::profile(profile, precision_);
-  return executables_.try_emplace(key, build(), device_, options).first->second;
+  return executables_.get(key, [&] {
+    return Executable(build(), device_, CompileOptions::profile(profile, precision_));
+  });
 }
 
 Session::Session(Engine& engine, int windows, int beams)
@@ -51,19 +50,10 @@ Session::Session(Engine& engine, int windows, int beams)
   logits_.resize(std::int64_t{windows} * std::max(beams, opening_rows) * config.vocabulary);
 }
 
-/// All contexts share their states by name; the first to have one provides its buffer.
 Context Session::make_context(std::string_view name, std::string_view profile,
                               const std::function<Graph()>& build) {
-  const Executable executable =
-      engine_.executable(fmt::format("{} for {} windows", name, windows_), profile, build);
-  Context context(executable);
-  for (const Port& port : executable.ports()) {
-    if (port.kind != PortKind::state) continue;
-    Buffer& buffer = states_[port.name];
-    if (!buffer) buffer = Buffer(executable.device(), port.type);
-    context.bind(port.name, buffer);
-  }
-  return context;
+  return states_.context_for(
+      engine_.executable(fmt::format("{} for {} windows", name, windows_), profile, build));
 }
 
 void Session::run(Context& context) {

@@ -2,11 +2,11 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "models/common/executables.h"
 #include "models/whisper/listener.h"
 #include "warploom/executable.h"
 #include "warploom/whisper.h"
@@ -31,8 +31,7 @@ class Engine {
   WhisperNetwork network_;
   Device device_;
   Precision precision_;
-  std::mutex mutex_;
-  std::map<std::string, Executable> executables_;
+  ExecutableCache executables_;
 };
 
 /// The contexts and caches for decoding `windows` windows side by side, each with one row or with
@@ -73,7 +72,7 @@ class Session final : public Listener {
   int windows_;
   int beams_;
   WhisperCaches caches_;
-  std::map<std::string, Buffer> states_;
+  SharedStates states_;
 
   std::optional<Context> encoder_, cross_kv_, single_step_, beam_step_;
   std::map<std::int64_t, Context> prefills_;

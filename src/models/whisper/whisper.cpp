@@ -1,5 +1,7 @@
 #include "warploom/whisper.h"
 
+#include <mutex>
+
 #include "models/whisper/session.h"
 #include "models/whisper/transcription.h"
 

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "models/whisper/logit_math.h"
+#include "models/common/logit_math.h"
 #include "models/whisper/rules.h"
 
 namespace warploom::whisper {

@@ -1,4 +1,4 @@
-#include "models/whisper/logit_math.h"
+#include "models/common/logit_math.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,13 +7,13 @@
 #include <numbers>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "models/whisper/logit_math.cpp"
+#define HWY_TARGET_INCLUDE "models/common/logit_math.cpp"
 #include <hwy/foreach_target.h>
 
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace warploom::whisper::HWY_NAMESPACE {
+namespace warploom::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -70,17 +70,18 @@ HWY_INLINE Vector power_of_two(Vector x) {
   return hn::BitCast(tag, hn::Add(hn::BitCast(bits, series), exponent));
 }
 
-float sum_exp(const float* values, std::size_t count, float peak, float scale) {
+float sum_exp(const float* values, std::size_t count, float peak, float scale, float floor) {
   const std::size_t lanes = hn::Lanes(tag);
   const auto factor = hn::Set(tag, scale * std::numbers::log2e_v<float>);
   auto sums = hn::Zero(tag);
   std::size_t i = 0;
   for (; i + lanes <= count; i += lanes) {
-    const auto shifted = hn::Sub(hn::LoadU(tag, values + i), hn::Set(tag, peak));
-    sums = hn::Add(sums, power_of_two(hn::Mul(shifted, factor)));
+    const auto x = hn::LoadU(tag, values + i);
+    const auto term = power_of_two(hn::Mul(hn::Sub(x, hn::Set(tag, peak)), factor));
+    sums = hn::Add(sums, hn::IfThenElseZero(hn::Gt(x, hn::Set(tag, floor)), term));
   }
   float sum = hn::GetLane(hn::SumOfLanes(tag, sums));
-  for (; i < count; ++i) sum += std::exp((values[i] - peak) * scale);
+  for (; i < count; ++i) sum += values[i] > floor ? std::exp((values[i] - peak) * scale) : 0;
   return sum;
 }
 
@@ -95,11 +96,11 @@ std::size_t find_above(const float* values, std::size_t count, float threshold) 
   return i;
 }
 
-}  // namespace warploom::whisper::HWY_NAMESPACE
+}  // namespace warploom::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace warploom::whisper {
+namespace warploom {
 
 HWY_EXPORT(all_finite);
 HWY_EXPORT(max_of);
@@ -114,8 +115,8 @@ float max_of(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(max_of)(values.data(), values.size());
 }
 
-float sum_exp(std::span<const float> values, float peak, float scale) {
-  return HWY_DYNAMIC_DISPATCH(sum_exp)(values.data(), values.size(), peak, scale);
+float sum_exp(std::span<const float> values, float peak, float scale, float floor) {
+  return HWY_DYNAMIC_DISPATCH(sum_exp)(values.data(), values.size(), peak, scale, floor);
 }
 
 float log_sum_exp(std::span<const float> values, float peak) {
@@ -126,5 +127,5 @@ std::size_t find_above(std::span<const float> values, float threshold) {
   return HWY_DYNAMIC_DISPATCH(find_above)(values.data(), values.size(), threshold);
 }
 
-}  // namespace warploom::whisper
+}  // namespace warploom
 #endif

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "warploom/executable.h"
+
+namespace warploom {
+
+/// The executables that a pipeline has made so far. Thread-safe.
+class ExecutableCache {
+ public:
+  Executable get(const std::string& key, const std::function<Executable()>& compile) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = known_.find(key); found != known_.end()) return found->second;
+    return known_.emplace(key, compile()).first->second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, Executable> known_;
+};
+
+/// Makes contexts that share their states by name; the first to have one provides its buffer.
+class SharedStates {
+ public:
+  Context context_for(const Executable& executable) {
+    Context context(executable);
+    for (const Port& port : executable.ports()) {
+      if (port.kind != PortKind::state) continue;
+      Buffer& buffer = buffers_[port.name];
+      if (!buffer) buffer = Buffer(executable.device(), port.type);
+      context.bind(port.name, buffer);
+    }
+    return context;
+  }
+
+ private:
+  std::map<std::string, Buffer> buffers_;
+};
+
+}  // namespace warploom

@@ -1,0 +1,47 @@
+#include "models/common/loading.h"
+
+#include "base/fail.h"
+
+namespace warploom {
+
+std::int64_t read_size(const Config& config, std::string_view key, std::int64_t fallback,
+                       std::int64_t largest) {
+  const std::int64_t size = config.integer(key, fallback);
+  if (size < 1 || size > largest) {
+    fail(ErrorKind::bad_data, "{}: '{}' is {}, and must be from 1 to {}", config.origin(), key,
+         size, largest);
+  }
+  return size;
+}
+
+std::optional<Weights> scope_holding(const Weights& weights, const std::string& name) {
+  if (weights.contains(name)) return weights;
+  std::optional<std::string> prefix;
+  for (const std::string& full : weights.names()) {
+    if (!full.ends_with("." + name)) continue;
+    const std::size_t length = full.size() - name.size() - 1;
+    if (!prefix || length < prefix->size()) prefix = full.substr(0, length);
+  }
+  return prefix ? std::optional(weights / *prefix) : std::nullopt;
+}
+
+void check_weight(const Weights& scope, std::string_view name, const Shape& shape) {
+  const Tensor weight = scope.tensor(name);
+  if (weight.shape() != shape || !is_float(weight.dtype())) {
+    fail(ErrorKind::bad_data,
+         "the weight '{}' is {}, but the config implies floats {}; the config and the weights "
+         "must come from the same model",
+         (scope / name).scope(), to_string(scope.array(name).type()), to_string(shape));
+  }
+}
+
+void check_depth(const Weights& stack, std::int64_t layers, std::string_view name) {
+  if ((stack / "layers" / layers).contains(name)) {
+    fail(ErrorKind::bad_data,
+         "'{}' has more than the {} layers that the config states; the config and the weights "
+         "must come from the same model",
+         stack.scope(), layers);
+  }
+}
+
+}  // namespace warploom

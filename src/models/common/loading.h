@@ -1,0 +1,27 @@
+#pragma once
+
+// Reading a config, and checking that the weights belong to it.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "warploom/config.h"
+#include "warploom/weights.h"
+
+namespace warploom {
+
+/// An integer from 1 to `largest`.
+std::int64_t read_size(const Config& config, std::string_view key, std::int64_t fallback,
+                       std::int64_t largest = 1 << 24);
+
+/// The shortest scope that holds `name`. Trainers wrap models, so any prefix may come before it.
+std::optional<Weights> scope_holding(const Weights& weights, const std::string& name);
+
+void check_weight(const Weights& scope, std::string_view name, const Shape& shape);
+
+/// Throws if `stack` has more than `layers` layers, each of which has a weight `name`.
+void check_depth(const Weights& stack, std::int64_t layers, std::string_view name);
+
+}  // namespace warploom

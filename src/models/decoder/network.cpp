@@ -1,0 +1,223 @@
+#include <algorithm>
+#include <optional>
+
+#include "base/fail.h"
+#include "models/common/loading.h"
+#include "models/decoder/rope.h"
+#include "models/decoder/scopes.h"
+
+namespace warploom {
+namespace {
+
+/// The model's RMS norm; or, where its family has none, nothing.
+struct Norm {
+  Norm(const Weights& w, const DecoderConfig& c, bool present = true) : epsilon(c.epsilon) {
+    if (present) gain = w.tensor("weight");
+    if (present && c.gain_offset != 0) gain = gain + c.gain_offset;
+  }
+  Tensor operator()(const Tensor& x) const { return gain ? rms_norm(x, gain, epsilon) : x; }
+
+  Tensor gain;
+  double epsilon;
+};
+
+/// The first half of a layer. Prefill, decode and a pass without a cache are this one function.
+struct AttentionBlock {
+  AttentionBlock(const Weights& w, const DecoderConfig& c)
+      : heads(c.heads),
+        kv_heads(c.kv_heads),
+        before(w / "input_layernorm", c),
+        after(w / "post_attention_layernorm", c, c.output_norms),
+        q_norm(w / "self_attn.q_norm", c, c.head_norms),
+        k_norm(w / "self_attn.k_norm", c, c.head_norms),
+        q(w / "self_attn.q_proj"),
+        k(w / "self_attn.k_proj"),
+        v(w / "self_attn.v_proj"),
+        out(w / "self_attn.o_proj") {}
+
+  Tensor operator()(const Tensor& x, const Rotary& rotate, KvCache cache,
+                    const AttentionOptions& options) const {
+    const Tensor h = before(x);
+    const Tensor queries = rotate(q_norm(split_heads(q(h), heads)));
+    const auto [keys, values] =
+        cache.append(rotate(k_norm(split_heads(k(h), kv_heads))), split_heads(v(h), kv_heads));
+    return x + after(out(merge_heads(attention(queries, keys, values, options))));
+  }
+
+  std::int64_t heads, kv_heads;
+  Norm before, after, q_norm, k_norm;
+  Linear q, k, v, out;
+};
+
+struct MlpBlock {
+  // Without output norms, "post_attention" names the norm that comes before the MLP.
+  MlpBlock(const Weights& w, const DecoderConfig& c)
+      : before(w / (c.output_norms ? "pre_feedforward_layernorm" : "post_attention_layernorm"), c),
+        after(w / "post_feedforward_layernorm", c, c.output_norms),
+        mlp(w / "mlp", activation_named(c.activation)) {}
+
+  Tensor operator()(const Tensor& x) const { return x + after(mlp(before(x))); }
+
+  Norm before, after;
+  GatedMlp mlp;
+};
+
+/// What a graph is built for.
+struct Pass {
+  std::int64_t batch = 0;
+  std::int64_t tokens = 0;
+  DecoderInputs inputs;
+  std::optional<DecoderCaches> caches;
+};
+
+void declare_inputs(Flow& flow, const Pass& pass) {
+  const std::int64_t keys = pass.caches ? pass.caches->capacity : pass.tokens;
+  if (pass.batch < 1 || pass.tokens < 1 || pass.tokens > keys) {
+    reject("needs at least 1 row of 1 to {} tokens, not {} of {}", keys, pass.batch, pass.tokens);
+  }
+  flow.from(flow.input("input_ids", DType::i32, {pass.batch, pass.tokens}));
+  if (pass.caches) {
+    for (const char* name : {"positions", "cache_lengths", "slots"}) {
+      flow.input(name, DType::i32, {pass.batch});
+    }
+  }
+  if (pass.inputs.attention_mask) flow.input("attention_mask", DType::boolean, {pass.batch, keys});
+  if (pass.inputs.logit_indices != 0) {
+    flow.input("logit_indices", DType::i32, {pass.batch, pass.inputs.logit_indices});
+  }
+}
+
+void add_rope_tables(Flow& flow, const DecoderConfig& c, const Pass& pass) {
+  Tensor positions = unsqueeze(arange(pass.tokens), 0);
+  if (pass.caches) positions = positions + unsqueeze(flow.get("positions"), 1);
+  for (const auto& [slot, rope] : c.ropes) {
+    const std::string suffix = slot.empty() ? "" : "_" + slot;
+    const auto given = [&](const std::string& name) {
+      return flow.input(name + suffix, DType::f32, {pass.inputs.rope_rows, c.head_width / 2});
+    };
+    const Rotary tables = pass.inputs.rope_rows == 0
+                              ? decoder::tables_at(rope, positions)
+                              : Rotary::rows(positions, given("rope_cos"), given("rope_sin"));
+    flow.then(RopeTables{tables.cos, tables.sin, slot});
+  }
+}
+
+KvCache cache_of(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int64_t layer) {
+  if (!pass.caches) return {};
+  const auto [dtype, slots, capacity] = *pass.caches;
+  return {flow,
+          fmt::format("cache.{}", layer),
+          {dtype, {slots, c.kv_heads, capacity, c.head_width}},
+          flow.get("cache_lengths"),
+          flow.get("slots")};
+}
+
+std::string depth_name(std::int64_t depth) { return fmt::format("hidden_states.{}", depth); }
+
+/// From embedded tokens through the first `depth` layers, naming the stream after each.
+void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int64_t depth) {
+  AttentionOptions options{.scale = c.attention_scale, .key_mask = flow.find("attention_mask")};
+  if (pass.caches) {
+    options.key_lengths = flow.get("cache_lengths") + static_cast<double>(pass.tokens);
+    options.slots = flow.get("slots");
+  }
+  flow.set(depth_name(0), flow.value()).repeat("layers", depth, [&](Flow& f, std::int64_t index) {
+    const DecoderConfig::Layer& layer = c.layers[index];
+    options.mask = layer.window > 0 ? Mask::sliding_window : Mask::causal;
+    options.window = layer.window;
+    f.from(AttentionBlock(f.weights(), c)(f.value(), Rotary::in(f, layer.rope_slot, c.rope_pairs),
+                                          cache_of(f, c, pass, index), options));
+    // After the last attention, no token needs any other.
+    if (const Tensor wanted = f.find("logit_indices"); wanted && index + 1 == depth) {
+      f.from(take_along(f.value(), unsqueeze(wanted, -1), 1));
+    }
+    f.then(MlpBlock(f.weights(), c)).set(depth_name(index + 1), f.value());
+  });
+}
+
+Flow trunk(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pass,
+           std::int64_t depth) {
+  Flow flow(scopes.body);
+  flow.stage("inputs", [&](Flow& f) { declare_inputs(f, pass); })
+      .stage("rope", [&](Flow& f) { add_rope_tables(f, c, pass); })
+      .then(Embedding(scopes.embedding))
+      .then([&](const Tensor& x) { return c.embedding_scale == 1 ? x : x * c.embedding_scale; })
+      .stage("layers", [&](Flow& f) { run_layers(f, c, pass, depth); });
+  return flow;
+}
+
+Graph predict(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pass) {
+  const double cap = c.logit_cap;
+  return trunk(c, scopes, pass, std::ssize(c.layers))
+      .block<Norm>("norm", c)
+      .then(Linear(scopes.head))
+      .then([&](const Tensor& x) { return cap == 0 ? x : tanh(x / cap) * cap; })
+      .output("logits")
+      .graph();
+}
+
+DType stored_type(const Weights& body) {
+  return body.array("layers.0.self_attn.q_proj.weight").dtype();
+}
+
+}  // namespace
+
+DecoderNetwork::DecoderNetwork(DecoderConfig config, const Weights& weights)
+    : config_(std::move(config)) {
+  const decoder::Scopes scopes = decoder::find_scopes(config_, weights);
+  body_ = scopes.body;
+  embedding_ = scopes.embedding;
+  head_ = scopes.head;
+
+  // GGUF files hold Llama 3's scaling as a divisor for each frequency.
+  if (constexpr std::string_view name = "rope_freqs.weight"; body_.contains(name)) {
+    check_weight(body_, name, {config_.head_width / 2});
+    const Array divisors = body_.array(name).to(DType::f32);
+    std::vector<float>& frequencies = config_.ropes.at("").frequencies;
+    std::ranges::transform(frequencies, divisors.values<float>(), frequencies.begin(),
+                           std::divides());
+  }
+}
+
+DType DecoderNetwork::half_type() const {
+  return stored_type(body_) == DType::f16 ? DType::f16 : DType::bf16;
+}
+
+DType DecoderNetwork::cache_type(const Device& device, Precision precision) const {
+  const DType operands = operand_type(device, {.precision = precision, .half_type = half_type()});
+  const bool narrow = precision == Precision::automatic && is_quantised(stored_type(body_));
+  return narrow && operands == DType::f32 ? DType::f16 : operands;
+}
+
+Graph DecoderNetwork::logits(std::int64_t batch, std::int64_t tokens,
+                             const DecoderInputs& inputs) const {
+  return predict(config_, {body_, embedding_, head_}, {batch, tokens, inputs});
+}
+
+Graph DecoderNetwork::hidden_states(std::int64_t batch, std::int64_t tokens,
+                                    const std::vector<std::int64_t>& depths,
+                                    const DecoderInputs& inputs) const {
+  const std::int64_t layers = std::ssize(config_.layers);
+  if (depths.empty() || std::ranges::min(depths) < 0 || std::ranges::max(depths) > layers) {
+    reject("hidden_states: needs one or more depths from 0 to {}", layers);
+  }
+  if (inputs.logit_indices != 0) reject("hidden_states: there are no logits to have indices");
+  Flow flow =
+      trunk(config_, {body_, embedding_, head_}, {batch, tokens, inputs}, std::ranges::max(depths));
+  for (const std::int64_t depth : depths) {
+    flow.output(depth_name(depth), flow.get(depth_name(depth)));
+  }
+  return flow.graph();
+}
+
+Graph DecoderNetwork::prefill(std::int64_t batch, std::int64_t tokens, const DecoderCaches& caches,
+                              const DecoderInputs& inputs) const {
+  return predict(config_, {body_, embedding_, head_}, {batch, tokens, inputs, caches});
+}
+
+Graph DecoderNetwork::step(std::int64_t batch, const DecoderCaches& caches,
+                           const DecoderInputs& inputs) const {
+  return prefill(batch, 1, caches, inputs);
+}
+
+}  // namespace warploom

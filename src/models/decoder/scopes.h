@@ -1,0 +1,17 @@
+#pragma once
+
+#include "warploom/decoder.h"
+
+namespace warploom::decoder {
+
+/// Where a checkpoint keeps the parts of the model.
+struct Scopes {
+  Weights body;  ///< Holds "layers" and "norm".
+  Weights embedding;
+  Weights head;
+};
+
+/// Throws unless the weights are all there, with the shapes that `config` implies.
+Scopes find_scopes(const DecoderConfig& config, const Weights& weights);
+
+}  // namespace warploom::decoder
