@@ -1,18 +1,15 @@
 """Times Whisper in Warploom and in PyTorch, in alternating rounds, on the same weights.
 
-The outputs are compared first: a time counts only if Warploom's error is within the project's limit.
-Exits with 1 if it is not.
+The outputs are compared first: a time counts only if Warploom's error is within the project's
+limit. Exits with 1 if it is not.
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,8 +17,8 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from program import BUILT, Program
 
-ROOT = Path(__file__).resolve().parent.parent
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 F32_TOLERANCE = 1e-4
 TIMED_TOKENS = 32
@@ -30,19 +27,8 @@ TIMED_TOKENS = 32
 SHAPES = {"large-v3": (1280, 20, 32, 32), "large-v3-turbo": (1280, 20, 32, 4)}
 
 
-@dataclass
-class Warploom:
-    """The built program, for one model."""
-
-    program: Path
-    model: str
-    device: str
-    precision: str
-
-    def call(self, command: str, *arguments: str) -> str:
-        common = ["--device", self.device, "--precision", self.precision, "--quiet"]
-        line = [str(self.program), command, self.model, *arguments, *common]
-        return subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout
+class Warploom(Program):
+    """The built program, for one Whisper model."""
 
     def run(self, graph: str, folder: Path, output: str, **inputs: torch.Tensor) -> torch.Tensor:
         """Earlier graphs' results in `folder`, such as caches, are inputs too."""
@@ -75,10 +61,7 @@ class Warploom:
         return {"encoder": encoded, "token": logits}
 
     def times(self, runs: int) -> dict[str, float]:
-        report = json.loads(
-            self.call("bench", "--format", "json", "--no-kernels", f"--runs={runs}")
-        )
-        return {name: stage["median_ms"] for name, stage in report["stages"].items()}
+        return {name: stage["median_ms"] for name, stage in self.stages(runs).items()}
 
 
 def median_ms(action: Callable[[], object], runs: int, device: str) -> float:
@@ -200,7 +183,7 @@ def compare(ours: Warploom, arguments: argparse.Namespace) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--warploom", type=Path, default=ROOT / "build/bin/warploom")
+    parser.add_argument("--warploom", type=Path, default=BUILT)
     parser.add_argument("--model", default="openai/whisper-base", help="a hub id or a folder")
     parser.add_argument("--random", choices=SHAPES, help="random weights of this size instead")
     parser.add_argument("--device", default="cpu")

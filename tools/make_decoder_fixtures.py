@@ -1,0 +1,222 @@
+"""Makes the tiny language models in tests/fixtures/decoder, with transformers' results.
+
+Each folder is a checkpoint as save_pretrained writes it. Its `expected` folder has input_ids.npy
+and logits.npy, and for each variant NAME.json, another config for the same weights in the older
+spelling, with the logits in NAME.npy.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+import torch
+import transformers
+
+FOLDER = Path(__file__).resolve().parent.parent / "tests/fixtures/decoder"
+BATCH, TOKENS = 3, 13
+LIBRARY: Any = transformers
+
+Settings = dict[str, Any]
+
+SMALL: Settings = {
+    "vocab_size": 37,
+    "hidden_size": 24,
+    "intermediate_size": 28,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "max_position_embeddings": 64,
+    "rms_norm_eps": 1e-3,
+}
+
+# Its rows are whole blocks of 32, so that it can be quantised. It has more logits than tokens.
+CHAT: Settings = SMALL | {
+    "model_type": "llama",
+    "vocab_size": 264,
+    "hidden_size": 64,
+    "intermediate_size": 160,
+    "num_attention_heads": 4,
+    "head_dim": 24,
+    "max_position_embeddings": 256,
+    "bos_token_id": 256,
+    "eos_token_id": 257,
+}
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}"
+    "{{ '<turn>' + m['role'] + '\n' + m['content'] + '</s>' }}"
+    "{% endfor %}{% if add_generation_prompt %}{{ '<turn>assistant\n' }}{% endif %}"
+)
+
+LONGROPE: Settings = {
+    "type": "longrope",
+    "short_factor": [1.0, 1.2, 1.5, 2.0],
+    "long_factor": [1.5, 3.0, 5.0, 9.0],
+}
+YARN: Settings = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32}
+SCALINGS: dict[str, Settings] = {
+    "linear": {"type": "linear", "factor": 2.5},
+    "llama3": {
+        "rope_type": "llama3",
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 32,
+    },
+    "yarn": YARN,
+    "yarn_tuned": YARN
+    | {"beta_fast": 3, "beta_slow": 0.5, "mscale": 1.5, "mscale_all_dim": 0.7, "truncate": False},
+    "longrope_short": LONGROPE | {"original_max_position_embeddings": TOKENS},
+    "longrope_long": LONGROPE | {"original_max_position_embeddings": TOKENS - 1},
+    "dynamic_short": {"type": "dynamic", "factor": 3.0},
+}
+
+GEMMA: Settings = SMALL | {
+    "model_type": "gemma3_text",
+    "num_hidden_layers": 4,
+    "sliding_window": 5,
+    "sliding_window_pattern": 3,
+    "query_pre_attn_scalar": 11,
+    "rope_theta": 300.0,
+    "rope_local_base_freq": 20.0,
+    "rope_scaling": {"rope_type": "linear", "factor": 2.0},
+}
+VISION: Settings = {
+    "hidden_size": 4,
+    "intermediate_size": 4,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "image_size": 4,
+    "patch_size": 2,
+}
+QWEN_WINDOW: Settings = {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}
+
+# The config of each model, and how its variants differ from it.
+MODELS: dict[str, tuple[Settings, dict[str, Settings]]] = {
+    "chat": (CHAT, {}),
+    "llama": (
+        SMALL
+        | {"model_type": "llama", "attention_bias": True, "mlp_bias": True, "rope_theta": 50.0}
+        | {"rope_scaling": SCALINGS["llama3"]},
+        {name: {"rope_scaling": scaling} for name, scaling in SCALINGS.items()}
+        | {
+            "dynamic_long": {
+                "rope_scaling": SCALINGS["dynamic_short"],
+                "max_position_embeddings": 7,
+            }
+        },
+    ),
+    "mistral": (
+        SMALL | {"model_type": "mistral", "sliding_window": 5},
+        {"no_window": {"sliding_window": None}},
+    ),
+    "qwen2": (
+        SMALL | QWEN_WINDOW | {"model_type": "qwen2", "tie_word_embeddings": True},
+        {"window": {}, "window_off": {"use_sliding_window": False}},
+    ),
+    "qwen3": (SMALL | {"model_type": "qwen3", "rope_theta": 100.0}, {}),
+    "gemma3": (GEMMA, {"capped": {"final_logit_softcapping": 1.5}}),
+    "gemma3_multimodal": (
+        {"model_type": "gemma3", "text_config": GEMMA, "vision_config": VISION}
+        | {"mm_tokens_per_image": 4},
+        {},
+    ),
+}
+
+
+def build(settings: Settings) -> Any:
+    """The config goes through a file, and so through the conversions that published ones get."""
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "config.json").write_text(json.dumps(settings))
+        config = LIBRARY.AutoConfig.from_pretrained(folder)
+    return LIBRARY.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def randomise(model: Any) -> None:
+    """Gains start as ones and biases as zeros, which hides mistakes. All values fit bf16."""
+    for parameter in model.parameters():
+        noise = torch.randn_like(parameter)
+        if parameter.dim() == 1:
+            parameter.add_(0.3 * noise)
+        else:
+            parameter.copy_(noise / parameter.shape[-1] ** 0.5)
+        parameter.copy_(parameter.bfloat16())
+
+
+def save_text_encoder_case(model: Any, ids: torch.Tensor, expected: Path) -> None:
+    mask = (torch.arange(TOKENS) < torch.tensor([[4], [TOKENS], [9]])).long()
+    states = model(ids, attention_mask=mask, output_hidden_states=True).hidden_states
+    np.save(expected / "attention_mask.npy", mask.numpy())
+    np.save(expected / "masked_hidden_states.npy", states[1].numpy())
+
+
+def save_chat_case(model: Any, folder: Path) -> None:
+    """A tokenizer of single bytes, and what greedy search makes of a few prompts."""
+    library: Any = tokenizers
+    alphabet = sorted(library.pre_tokenizers.ByteLevel.alphabet())
+    bpe = library.Tokenizer(library.models.BPE({byte: i for i, byte in enumerate(alphabet)}, []))
+    bpe.pre_tokenizer = library.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    bpe.decoder = library.decoders.ByteLevel()
+    bpe.add_special_tokens(["<s>", "</s>", "<turn>"])
+    bpe.post_processor = library.processors.TemplateProcessing(
+        "<s> $A", special_tokens=[("<s>", 256)]
+    )
+    tokenizer = LIBRARY.PreTrainedTokenizerFast(
+        tokenizer_object=bpe, bos_token="<s>", eos_token="</s>", chat_template=TEMPLATE
+    )
+    tokenizer.save_pretrained(folder)
+
+    def case(prompt: list[int], **options: Any) -> Settings:
+        ids = model.generate(torch.tensor([prompt]), max_new_tokens=24, do_sample=False, **options)
+        tokens = ids[0, len(prompt) :].tolist()
+        text = tokenizer.decode(tokens, skip_special_tokens=True)
+        return {"prompt_tokens": prompt, "tokens": tokens, "text": text}
+
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
+    chat = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+    results = {
+        "raw": case(tokenizer.encode("Hello")),
+        "penalised": case(tokenizer.encode("Hello"), repetition_penalty=1.7),
+        "long": case(tokenizer.encode("Warp and weft. " * 11)),
+        "chat": case(chat),
+    }
+    (folder / "expected/results.json").write_text(json.dumps(results) + "\n")
+
+
+def save_model(name: str, settings: Settings, variants: dict[str, Settings]) -> None:
+    folder = FOLDER / name
+    expected = folder / "expected"
+    expected.mkdir(parents=True)
+    model = build(settings)
+    randomise(model)
+    ids = torch.randint(model.config.get_text_config().vocab_size, (BATCH, TOKENS))
+    np.save(expected / "input_ids.npy", ids.numpy())
+    np.save(expected / "logits.npy", model(ids).logits.numpy())
+    for variant, changes in variants.items():
+        other = build(settings | changes)
+        other.load_state_dict(model.state_dict())
+        (expected / f"{variant}.json").write_text(json.dumps(settings | changes) + "\n")
+        np.save(expected / f"{variant}.npy", other(ids).logits.numpy())
+    if name == "qwen3":
+        save_text_encoder_case(model, ids, expected)
+    if name == "chat":
+        save_chat_case(model, folder)
+    model.bfloat16().save_pretrained(folder)
+    if name != "chat":
+        (folder / "generation_config.json").unlink(missing_ok=True)
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    for name, (settings, variants) in MODELS.items():
+        save_model(name, settings, variants)
+
+
+if __name__ == "__main__":
+    main()
