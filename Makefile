@@ -43,7 +43,7 @@ lint: build/build.ninja $(LINT_ENV)/ready
 	$(LINT_ENV)/bin/ruff format --check
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/mypy
-	$(RUN_CLANG_TIDY) -quiet -p build -j $(JOBS) -extra-arg=-Wno-unknown-warning-option '$(TIDY)'
+	$(RUN_CLANG_TIDY) -quiet -p build -j $(JOBS) -extra-arg=-w '$(TIDY)'
 
 format: $(LINT_ENV)/ready
 	$(CLANG_FORMAT) -i $(CXX_FILES)

@@ -1,5 +1,6 @@
 #include "compile/boundaries.h"
 
+#include <ranges>
 #include <unordered_map>
 
 #include "ir/composites.h"
@@ -43,11 +44,11 @@ std::unordered_set<const Node*> find_region_boundaries(const Graph& graph) {
 
   std::unordered_set<const Node*> boundaries;
   const std::vector<Tensor> order = topological_order(roots_of(graph));
-  for (auto value = order.rbegin(); value != order.rend(); ++value) {
-    const Node& node = value->node();
+  for (const Tensor& value : std::views::reverse(order)) {
+    const Node& node = value.node();
     Demand demand = demands[&node];
     // Several kernels can each repeat a widening for free, and so read fewer bytes.
-    const bool shared = demand.kernel == Demand::several && !is_widening(*value);
+    const bool shared = demand.kernel == Demand::several && !is_widening(value);
     if (is_computed(node) && (demand.in_memory || shared)) {
       boundaries.insert(&node);
       demand = {++kernels};

@@ -23,7 +23,7 @@ Tensor state(std::string name, DType dtype, Shape shape) {
 }
 
 Tensor constant(Array value, std::string name) {
-  const Tensor stored = ir::make<ir::Constant>({}, std::move(value), std::move(name));
+  Tensor stored = ir::make<ir::Constant>({}, std::move(value), std::move(name));
   if (!is_quantised(stored.dtype())) return stored;
   return ir::make<ir::Elementwise>({stored}, ir::ScalarOp::cast, DType::f32);
 }

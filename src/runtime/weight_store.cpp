@@ -24,7 +24,7 @@ struct HeldArray final : ArrayOwner {
 };
 
 std::string key_of(const compile::Storage& weight) {
-  const std::string work = ir::fingerprint(weight.source);
+  std::string work = ir::fingerprint(weight.source);
   if (!weight.form.packed) return work;
   return fmt::format("{} packed as {} in {}", work, to_string(weight.type), weight.form.parts);
 }
