@@ -31,6 +31,9 @@ class Config {
   /// The file, for messages.
   const std::string& origin() const;
 
+  /// JSON for a person to read, with long lists and strings cut short.
+  std::string summary() const;
+
   bool contains(std::string_view key) const;
   std::vector<std::string> keys() const;
 

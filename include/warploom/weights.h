@@ -24,8 +24,9 @@ class Weights {
   /// `origin` says in errors where the arrays came from.
   explicit Weights(std::map<std::string, Array> arrays = {}, std::string origin = {});
 
-  /// For file readers; the store type is not public.
+  /// For file readers and writers; the store type is not public.
   explicit Weights(std::shared_ptr<const formats::WeightStore> store) : store_(std::move(store)) {}
+  const formats::WeightStore& store() const { return *store_; }
 
   /// A narrower view. An empty name leaves the scope as it is.
   Weights operator/(std::string_view name) const;
@@ -38,8 +39,12 @@ class Weights {
   std::vector<std::string> names() const;
   bool contains(std::string_view name) const;
 
-  /// In its stored type. A missing weight throws, with the names that come nearest.
+  /// In its stored type, and without the scale that FP8 and NVFP4 weights have beside them. A
+  /// missing weight throws, with the names that come nearest.
   Array array(std::string_view name) const;
+
+  /// That of `array(name)`, without reading the weight.
+  TensorType type(std::string_view name) const;
 
   /// A constant for a graph. Floats are cast to f32 in the graph, so their storage stays narrow.
   Tensor tensor(std::string_view name) const;
@@ -59,10 +64,10 @@ class Weights {
   std::string scope_;
 };
 
-/// Weights for benchmarks, of a float `dtype`. None is zero, and activations keep their scale:
-/// matrices and filters deviate by 1/sqrt(fan-in), a 1-D "weight" is near 1, other vectors are
-/// small. The values depend on the seed and the name alone.
+/// Weights for benchmarks. None is zero, and activations keep their scale: matrices and filters
+/// deviate by 1/sqrt(fan-in), a 1-D "weight" is near 1, other vectors are small. The values depend
+/// on the seed and the name alone. A quantised `dtype` gives the types of `Weights::quantised`.
 Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype,
-                       std::uint64_t seed = 0);
+                       std::uint64_t seed = 0, const Reporter& reporter = {});
 
 }  // namespace warploom

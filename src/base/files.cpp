@@ -133,13 +133,12 @@ bool is_temporary_sibling(const fs::path& path) {
   return path.filename().string().starts_with(".warploom-") && path.extension() == ".tmp";
 }
 
-void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
+void write_file_with(const fs::path& path, const std::function<void(const File&)>& write) {
   std::error_code error;
   const fs::file_status old = fs::status(path, error);
   if (fs::exists(old) && !fs::is_regular_file(old)) {
     // A rename would replace the pipe or device itself.
-    const File stream(path, O_WRONLY);
-    for (const std::string_view part : parts) stream.write(part);
+    write(File(path, O_WRONLY));
     return;
   }
 
@@ -150,13 +149,19 @@ void write_file(const fs::path& path, std::initializer_list<std::string_view> pa
   const File file(temporary, O_WRONLY | O_CREAT | O_EXCL, path);
   try {
     if (fs::exists(old)) fs::permissions(temporary, old.permissions(), error);
-    for (const std::string_view part : parts) file.write(part);
+    write(file);
     file.sync();
     if (rename(temporary.c_str(), target.c_str()) != 0) fail_on_file("write", path, errno);
   } catch (...) {
     unlink(temporary.c_str());
     throw;
   }
+}
+
+void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
+  write_file_with(path, [&](const File& file) {
+    for (const std::string_view part : parts) file.write(part);
+  });
 }
 
 void create_folder(const fs::path& path) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -60,6 +61,10 @@ void write_file(const std::filesystem::path& path, std::initializer_list<std::st
 inline void write_file(const std::filesystem::path& path, std::string_view contents) {
   write_file(path, {contents});
 }
+
+/// The same, for contents that `write` makes piece by piece.
+void write_file_with(const std::filesystem::path& path,
+                     const std::function<void(const File&)>& write);
 
 /// An unused name in the folder of `path`, from which a rename to `path` is atomic.
 std::filesystem::path temporary_sibling(const std::filesystem::path& path);

@@ -1,12 +1,19 @@
 #include "warploom/checkpoint.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <mutex>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "formats/file_source.h"
+#include "formats/gguf_reader.h"
+#include "formats/gguf_types.h"
 #include "formats/hub/repository.h"
+#include "formats/quantise_policy.h"
 #include "formats/safetensors.h"
+#include "formats/scaled_weights.h"
 
 namespace warploom {
 namespace {
@@ -33,6 +40,15 @@ class Folder final : public FileSource {
     fail(ErrorKind::not_found, "the folder {} has no {}; {}", path_.string(), name, remedy(name));
   }
 
+  std::vector<std::string> list() override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator entry(path_, error), end; entry != end; entry.increment(error)) {
+      names.push_back(entry->path().filename().string());
+    }
+    return names;
+  }
+
  private:
   std::string remedy(const std::string& name) const {
     std::error_code error;
@@ -45,7 +61,6 @@ class Folder final : public FileSource {
     for (fs::directory_iterator entry(path_, error), end; name == single_file && entry != end;
          entry.increment(error)) {
       const fs::path& other = entry->path();
-      if (other.extension() == ".gguf") return "its GGUF files are not supported yet";
       if (other.extension() != ".safetensors") continue;
       if (other.filename().string().find("-of-") != std::string::npos) {
         return fmt::format("its shards need {} beside them", shard_index);
@@ -65,20 +80,9 @@ bool names_a_file(std::string_view model) {
   return false;
 }
 
-void require_safetensors(const std::string& model) {
-  if (model.ends_with(".safetensors")) return;
-  if (model.ends_with(".gguf")) {
-    fail(ErrorKind::unsupported,
-         "{} is a GGUF file, which is not supported yet; use the model's safetensors", model);
-  }
-  fail(ErrorKind::unsupported,
-       "{} is not a model that Warploom reads; give a folder, a .safetensors file or a hub id",
-       model);
-}
-
-std::unique_ptr<FileSource> open_on_hub(const std::string& model, Reporter reporter) {
+formats::HubId to_hub_id(const std::string& model, const Reporter& reporter) {
   std::optional<formats::HubId> id = formats::parse_hub_id(model);
-  if (!id || names_a_file(model)) {
+  if (!id || names_a_file(id->name)) {
     fail(ErrorKind::not_found,
          "the model \"{}\" does not exist as a file or folder, and is not a hub id such as "
          "openai/whisper-base",
@@ -87,10 +91,9 @@ std::unique_ptr<FileSource> open_on_hub(const std::string& model, Reporter repor
   std::error_code error;
   if (fs::is_directory(id->owner, error)) {
     reporter.warn(fmt::format("the folder {} has no {}, so \"{}\" is taken as a hub id", id->owner,
-                              id->name, model));
+                              model.substr(id->owner.size() + 1), model));
   }
-  return std::make_unique<formats::HubRepository>(
-      std::move(*id), formats::HubSettings::from_environment(), std::move(reporter));
+  return std::move(*id);
 }
 
 WeightStore map_shards(FileSource& source, const fs::path& index_path) {
@@ -130,67 +133,203 @@ WeightStore map_weights(FileSource& source, const std::string& model) {
   return formats::map_safetensors(source.fetch(single_file));
 }
 
-std::string checked_name(std::string_view name) {
-  if (!formats::stays_inside(name)) reject("\"{}\" is not a name inside a model's folder", name);
-  return std::string(name);
+/// NVIDIA's ModelOpt gives NVFP4 the same names as ComfyUI, and orders it differently.
+void refuse_modelopt(const WeightStore& store, FileSource& source) {
+  const auto is_nvfp4 = [](const auto& entry) { return entry.second.type().dtype == DType::nvfp4; };
+  if (std::ranges::any_of(store.weights, is_nvfp4) && source.contains("hf_quant_config.json")) {
+    fail(ErrorKind::unsupported,
+         "{} has NVFP4 in ModelOpt's layout, as its hf_quant_config.json shows, and Warploom reads "
+         "only ComfyUI's; use the model's floats with --quantize nvfp4",
+         store.origin);
+  }
 }
+
+/// Empty if the model has safetensors, or no GGUF file.
+std::string find_only_gguf(FileSource& source, const std::string& model) {
+  if (source.find_local(single_file) || source.find_local(shard_index) ||
+      source.contains(single_file) || source.contains(shard_index)) {
+    return {};
+  }
+  const std::vector<std::string> models = formats::gguf_models_among(source.list());
+  if (models.size() > 1) {
+    reject("{} holds several GGUF models; add /FILE to its name to choose one of: {}", model,
+           fmt::join(models, ", "));
+  }
+  return models.empty() ? "" : models[0];
+}
+
+/// What the copies of a checkpoint share, quantised or not. The caller holds `mutex`.
+class ModelFiles {
+ public:
+  ModelFiles(std::string name, const Reporter& reporter) : name_(std::move(name)) {
+    const std::string& model = name_;
+    std::error_code error;
+    if (!path_exists(model)) {
+      const formats::HubId id = to_hub_id(model, reporter);
+      is_on_hub_ = true;
+      if (!id.file.empty()) gguf_name_ = id.file;
+      source_ = std::make_unique<formats::HubRepository>(
+          id, formats::HubSettings::from_environment(), reporter);
+    } else if (fs::is_directory(model, error)) {
+      source_ = std::make_unique<Folder>(model);
+    } else {
+      open_file(model);
+    }
+  }
+
+  const std::string& name() const { return name_; }
+
+  const std::optional<formats::GgufModel>& gguf() {
+    if (!gguf_name_) gguf_name_ = find_only_gguf(*source_, name_);
+    if (!gguf_ && !gguf_name_->empty()) gguf_ = formats::map_gguf(*source_, *gguf_name_);
+    return gguf_;
+  }
+
+  bool contains(const std::string& file) {
+    const Config* carrier = carrier_of(file);
+    return carrier != nullptr ? carrier->contains(key_of(file)) : source_->contains(file);
+  }
+
+  fs::path fetch(const std::string& file) {
+    const Config* carrier = carrier_of(file);
+    if (carrier == nullptr) return source_->fetch(file);
+    if (!unpacked_.contains(file)) {
+      File copy = File::scratch();
+      copy.write(carried(*carrier, file));
+      unpacked_.emplace(file, std::move(copy));
+    }
+    return fmt::format("/proc/self/fd/{}", unpacked_.at(file).descriptor());
+  }
+
+  Config config(const std::string& file) {
+    const Config* carrier = carrier_of(file);
+    if (carrier == nullptr) return Config::read(source_->fetch(file));
+    return Config::parse(carried(*carrier, file),
+                         fmt::format("the {} in {}", file, carrier->origin()));
+  }
+
+  Weights weights() {
+    if (weights_) return Weights(weights_);
+    if (const std::optional<formats::GgufModel>& model = gguf()) {
+      return Weights(weights_ = std::make_shared<const WeightStore>(model->tensors));
+    }
+    WeightStore store =
+        is_one_file_ ? formats::map_safetensors(name_) : map_weights(*source_, name_);
+    formats::attach_scales(store);
+    refuse_modelopt(store, *source_);
+    return Weights(weights_ = std::make_shared<const WeightStore>(std::move(store)));
+  }
+
+  std::mutex mutex;
+
+ private:
+  void open_file(const fs::path& path) {
+    if (path.extension() != ".gguf" && path.extension() != ".safetensors") {
+      fail(ErrorKind::unsupported,
+           "{} is not a model that Warploom reads; give a folder, a .safetensors or .gguf file, or "
+           "a hub id",
+           name_);
+    }
+    // Links stay unresolved: in a hub cache, the config lies beside the link and not its target.
+    source_ = std::make_unique<Folder>(path.has_parent_path() ? path.parent_path() : ".");
+    gguf_name_ = path.extension() == ".gguf" ? path.filename().string() : "";
+    is_one_file_ = true;
+  }
+
+  /// The metadata in which to look for `file`; null to look in the folder. A GGUF file that is
+  /// complete in itself ignores its neighbours, which may well belong to another model.
+  const Config* carrier_of(const std::string& file) {
+    if (!formats::stays_inside(file)) reject("\"{}\" is not a name inside a model's folder", file);
+    // A config spares the hub the questions that finding the weights takes.
+    if (is_on_hub_ && !gguf_name_ &&
+        (source_->find_local(file) || source_->contains("config.json"))) {
+      return nullptr;
+    }
+    const std::optional<formats::GgufModel>& model = gguf();
+    const bool is_complete = model && (model->metadata.contains(formats::gguf_version_key) ||
+                                       model->metadata.contains("tokenizer.ggml.tokens"));
+    return is_complete ? &model->metadata : nullptr;
+  }
+
+  static std::string key_of(const std::string& file) {
+    return std::string(formats::gguf_file_prefix) + file;
+  }
+
+  static std::string carried(const Config& metadata, const std::string& file) {
+    if (metadata.contains(key_of(file))) return metadata.string(key_of(file));
+    fail(ErrorKind::not_found, "{} is a GGUF file of the architecture '{}', and carries no {}",
+         metadata.origin(), metadata.string("general.architecture", ""), file);
+  }
+
+  std::string name_;
+  bool is_one_file_ = false;
+  bool is_on_hub_ = false;
+  std::unique_ptr<FileSource> source_;
+  std::optional<std::string> gguf_name_;  ///< Absent until known; empty for other formats.
+  std::optional<formats::GgufModel> gguf_;
+  std::map<std::string, File> unpacked_;
+  std::shared_ptr<const WeightStore> weights_;
+};
 
 }  // namespace
 
 struct Checkpoint::State {
-  std::string name;
-  bool is_one_file = false;
-
-  std::mutex mutex;  ///< Guards the members below.
-  std::unique_ptr<FileSource> source;
-  std::shared_ptr<const WeightStore> weights;
+  std::shared_ptr<ModelFiles> files;
+  Reporter reporter;
+  std::optional<DType> quantise_to;
+  std::optional<Weights> quantised;  ///< Guarded by the mutex of `files`.
 };
 
 Checkpoint::Checkpoint(std::string model, Reporter reporter) : state_(std::make_shared<State>()) {
-  std::error_code error;
-  if (!path_exists(model)) {
-    state_->source = open_on_hub(model, std::move(reporter));
-  } else if (fs::is_directory(model, error)) {
-    state_->source = std::make_unique<Folder>(model);
-  } else {
-    require_safetensors(model);
-    // Links stay unresolved: in a hub cache, the config lies beside the link and not its target.
-    const fs::path folder = fs::path(model).parent_path();
-    state_->source = std::make_unique<Folder>(folder.empty() ? "." : folder);
-    state_->is_one_file = true;
-  }
-  state_->name = std::move(model);
+  state_->files = std::make_shared<ModelFiles>(std::move(model), reporter);
+  state_->reporter = std::move(reporter);
 }
 
-const std::string& Checkpoint::name() const { return state_->name; }
+const std::string& Checkpoint::name() const { return state_->files->name(); }
 
 fs::path Checkpoint::file(std::string_view name) const {
-  const std::scoped_lock lock(state_->mutex);
-  return state_->source->fetch(checked_name(name));
+  const std::scoped_lock lock(state_->files->mutex);
+  return state_->files->fetch(std::string(name));
 }
 
 std::optional<fs::path> Checkpoint::optional_file(std::string_view name) const {
-  const std::string checked = checked_name(name);
-  const std::scoped_lock lock(state_->mutex);
-  if (!state_->source->contains(checked)) return std::nullopt;
-  return state_->source->fetch(checked);
+  const std::scoped_lock lock(state_->files->mutex);
+  if (!state_->files->contains(std::string(name))) return std::nullopt;
+  return state_->files->fetch(std::string(name));
 }
 
-Config Checkpoint::config(std::string_view name) const { return Config::read(file(name)); }
+Config Checkpoint::config(std::string_view name) const {
+  const std::scoped_lock lock(state_->files->mutex);
+  return state_->files->config(std::string(name));
+}
 
 std::optional<Config> Checkpoint::optional_config(std::string_view name) const {
-  const std::optional<fs::path> path = optional_file(name);
-  return path ? std::optional(Config::read(*path)) : std::nullopt;
+  const std::scoped_lock lock(state_->files->mutex);
+  if (!state_->files->contains(std::string(name))) return std::nullopt;
+  return state_->files->config(std::string(name));
+}
+
+std::optional<Config> Checkpoint::gguf() const {
+  const std::scoped_lock lock(state_->files->mutex);
+  const std::optional<formats::GgufModel>& model = state_->files->gguf();
+  return model ? std::optional(model->metadata) : std::nullopt;
 }
 
 Weights Checkpoint::weights() const {
-  const std::scoped_lock lock(state_->mutex);
-  if (!state_->weights) {
-    state_->weights = std::make_shared<const WeightStore>(
-        state_->is_one_file ? formats::map_safetensors(state_->name)
-                            : map_weights(*state_->source, state_->name));
+  const std::scoped_lock lock(state_->files->mutex);
+  State& state = *state_;
+  if (!state.quantise_to) return state.files->weights();
+  if (!state.quantised) {
+    state.quantised = state.files->weights().quantised(*state.quantise_to, state.reporter);
   }
-  return Weights(state_->weights);
+  return *state.quantised;
+}
+
+Checkpoint Checkpoint::quantised(DType type) const {
+  const formats::QuantisePolicy refuses_other_types(type);
+  Checkpoint view = *this;
+  view.state_ = std::make_shared<State>(State{state_->files, state_->reporter, type});
+  return view;
 }
 
 }  // namespace warploom

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -68,7 +69,7 @@ class Value {
   Config object() const {
     require(value_->is_object(), "an object");
     return Config(std::make_shared<ConfigNode>(
-        ConfigNode{{node_.object, value_}, node_.origin, node_.prefix + name_ + "."}));
+        ConfigNode{{node_.object, value_}, node_.origin, node_.prefix + name() + "."}));
   }
 
   template <typename T>
@@ -78,7 +79,7 @@ class Value {
     Value item = *this;
     for (const json& element : *value_) {
       item.value_ = &element;
-      item.name_ = fmt::format("{}[{}]", name_, items.size());
+      item.index_ = items.size();
       items.push_back((item.*convert)());
     }
     return items;
@@ -88,16 +89,33 @@ class Value {
   void require(bool holds, std::string_view expected) const {
     if (holds) return;
     constexpr std::size_t longest = 60;
-    std::string actual = value_->dump();
+    std::string actual = value_->dump(-1, ' ', false, json::error_handler_t::replace);
     if (actual.size() > longest) actual = repair_utf8(actual.substr(0, longest)) + "...";
     fail(ErrorKind::bad_data, "{}: \"{}{}\" must be {}, but is {}", node_.origin, node_.prefix,
-         name_, expected, actual);
+         name(), expected, actual);
   }
+
+  std::string name() const { return index_ ? fmt::format("{}[{}]", name_, *index_) : name_; }
 
   const ConfigNode& node_;
   std::string name_;
+  std::optional<std::size_t> index_;  ///< In the list that `name_` names.
   const json* value_ = nullptr;
 };
+
+json abridged(const json& value) {
+  constexpr std::size_t most_items = 64, most_bytes = 200, shown_items = 4;
+  if (value.is_string() && value.get_ref<const std::string&>().size() > most_bytes) {
+    const auto& text = value.get_ref<const std::string&>();
+    return fmt::format("{}... ({} bytes)", text.substr(0, most_bytes / 4), text.size());
+  }
+  if (!value.is_structured()) return value;
+  const bool is_long = value.is_array() && value.size() > most_items;
+  json result = is_long ? json(json::array_t(value.begin(), value.begin() + shown_items)) : value;
+  for (json& item : result) item = abridged(item);
+  if (is_long) result.push_back(fmt::format("... ({} items)", value.size()));
+  return result;
+}
 
 }  // namespace
 
@@ -122,6 +140,10 @@ Config Config::parse(std::string_view json, std::string origin) {
 }
 
 const std::string& Config::origin() const { return node_->origin; }
+
+std::string Config::summary() const {
+  return abridged(*node_->object).dump(2, ' ', false, json::error_handler_t::replace);
+}
 
 bool Config::contains(std::string_view key) const {
   const auto found = node_->object->find(std::string(key));

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/parse.h"
 
@@ -22,6 +23,9 @@ class FileSource {
 
   /// Brings the file to this machine, or throws with the reason.
   virtual std::filesystem::path fetch(const std::string& name) = 0;
+
+  /// The names of the files, as far as they can be found out.
+  virtual std::vector<std::string> list() = 0;
 };
 
 /// Whether `name`, joined to a folder, names something below that folder.

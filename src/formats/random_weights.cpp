@@ -4,11 +4,14 @@
 #include <array>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <future>
 #include <thread>
 
 #include "base/fail.h"
 #include "base/half.h"
+#include "formats/quantise_policy.h"
+#include "formats/weight_store.h"
 #include "warploom/weights.h"
 
 namespace warploom {
@@ -56,9 +59,7 @@ void fill(Array& array, Distribution distribution, std::uint64_t state, Element 
   while (next != end) *next++ = table[next_random(state) % levels];
 }
 
-void randomise(const std::string& name, Array& array, std::uint64_t seed) {
-  const Distribution distribution = distribution_of(name, array.shape());
-  const std::uint64_t state = XXH64(name.data(), name.size(), seed);
+void fill_floats(Array& array, Distribution distribution, std::uint64_t state) {
   if (array.dtype() == DType::f32) {
     fill<float>(array, distribution, state, [](float value) { return value; });
   } else {
@@ -66,17 +67,51 @@ void randomise(const std::string& name, Array& array, std::uint64_t seed) {
   }
 }
 
+/// Quantising every value would take minutes, so runs of blocks are copied from a small sample.
+void fill_blocks(Array& array, Distribution distribution, std::uint64_t state) {
+  const Block block = block_of(array.dtype());
+  constexpr std::size_t starts = 251, run = 8;
+  Array floats(DType::f32, {static_cast<std::int64_t>(starts + run), block.elements});
+  fill_floats(floats, distribution, next_random(state));
+  const Array sample = floats.to(array.dtype());
+  for (std::span<std::byte> rest = array.mutable_bytes(); !rest.empty();) {
+    const std::size_t count = std::min(run * block.bytes, rest.size());
+    std::memcpy(rest.data(), &sample.bytes()[next_random(state) % starts * block.bytes], count);
+    rest = rest.subspan(count);
+  }
+}
+
+void randomise(const std::string& name, formats::StoredWeight& weight, std::uint64_t seed) {
+  Array& array = weight.array;
+  Distribution distribution = distribution_of(name, array.shape());
+  const std::uint64_t state = XXH64(name.data(), name.size(), seed);
+  if (const float range = formats::scaled_range(array.dtype()); range != 0) {
+    weight.scale = Array({}, std::vector{distribution.deviation * 2 / range});
+    distribution.deviation = range / 2;
+  }
+  (is_quantised(array.dtype()) ? fill_blocks : fill_floats)(array, distribution, state);
+}
+
 }  // namespace
 
-Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype,
-                       std::uint64_t seed) {
-  if (!is_float(dtype)) reject("random weights need a float type, got {}", to_string(dtype));
-  std::map<std::string, Array> arrays;
-  std::vector<std::pair<const std::string, Array>*> jobs;
+Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype, std::uint64_t seed,
+                       const Reporter& reporter) {
+  std::optional<formats::QuantisePolicy> policy;
+  if (is_quantised(dtype)) {
+    policy.emplace(dtype);
+  } else if (!is_float(dtype)) {
+    reject("random weights need a float type or a quantised one, got {}", to_string(dtype));
+  }
+  const auto store = std::make_shared<formats::WeightStore>();
+  store->origin = "the set of random weights";
+  std::vector<std::pair<const std::string, formats::StoredWeight>*> jobs;
   jobs.reserve(shapes.size());
   for (const auto& [name, shape] : shapes) {
-    jobs.push_back(&*arrays.emplace(name, Array(dtype, shape)).first);
+    const DType type =
+        policy ? policy->choose(name, {DType::f32, shape}).value_or(DType::f32) : dtype;
+    jobs.push_back(&*store->weights.emplace(name, formats::StoredWeight{Array(type, shape)}).first);
   }
+  if (policy) policy->report(reporter);
 
   std::atomic<std::size_t> next_job = 0;
   const auto work = [&] {
@@ -88,7 +123,7 @@ Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype,
   std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
   for (auto& worker : workers) worker = std::async(work);
   for (auto& worker : workers) worker.get();
-  return Weights(std::move(arrays), "the set of random weights");
+  return Weights(store);
 }
 
 }  // namespace warploom

@@ -10,6 +10,7 @@
 #include "base/mapped_file.h"
 #include "base/parse.h"
 #include "formats/lfs_pointer.h"
+#include "formats/scaled_weights.h"
 #include "warploom/config.h"
 
 namespace warploom::formats {
@@ -52,8 +53,7 @@ void require_size(std::string_view contents, std::uint64_t expected, std::string
 std::string_view header_of(std::string_view contents, const std::string& origin) {
   refuse_lfs_pointer(contents, origin);
   if (contents.starts_with("GGUF")) {
-    fail(ErrorKind::unsupported,
-         "{} is a GGUF file, which is not supported yet; use the model's safetensors", origin);
+    fail(ErrorKind::bad_data, "{} is a GGUF file; give it a name that ends in .gguf", origin);
   }
   require_size(contents, length_bytes + 2, "at least ", origin);
   const std::uint64_t length = little_endian(contents.substr(0, length_bytes));
@@ -131,11 +131,14 @@ WeightStore map_safetensors(const std::filesystem::path& path) {
 
   for (const Entry& entry : entries) {
     StoredWeight& weight = store.weights[entry.name];
+    const auto bytes = file->bytes().subspan(data_start + entry.begin, entry.end - entry.begin);
     if (const std::optional<DType> dtype = dtype_named(entry.type)) {
-      const auto bytes = file->bytes().subspan(data_start + entry.begin, entry.end - entry.begin);
       weight.array = load(entry, *dtype, bytes, file, store.origin);
     } else {
       weight.unsupported_type = entry.type.empty() ? "\"\"" : entry.type;
+    }
+    if (entry.type == e4m3_type_name) {
+      weight.array = load(entry, DType::u8, bytes, file, store.origin);
     }
   }
   return store;

@@ -2,22 +2,57 @@
 
 #include <functional>
 #include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 
 #include "warploom/array.h"
 
 namespace warploom::formats {
 
+/// An array that a file holds in another form. It is made on first use, once.
+class DeferredArray {
+ public:
+  DeferredArray(TensorType type, std::function<Array()> make)
+      : type_(std::move(type)), make_(std::move(make)) {}
+
+  const TensorType& type() const { return type_; }
+
+  Array get() {
+    const std::scoped_lock lock(mutex_);
+    if (!made_) made_ = make_();
+    return *made_;
+  }
+
+  /// For a caller that reads the array once, and does not want it kept.
+  Array make() const { return make_(); }
+
+ private:
+  TensorType type_;
+  std::function<Array()> make_;
+  std::mutex mutex_;
+  std::optional<Array> made_;
+};
+
 struct StoredWeight {
   Array array;
   /// The file's name for a type that no Array has. Such a weight is an error only when it is used.
   std::string unsupported_type;
+  std::shared_ptr<DeferredArray> deferred;  ///< Stands in for `array`.
+  std::optional<Array> scale;               ///< An f32 factor: a scalar, or [rows, 1].
+  std::optional<DType> quantise_to;
+
+  const TensorType& type() const { return deferred ? deferred->type() : array.type(); }
 };
 
 /// What every view of one set of Weights shares.
 struct WeightStore {
   std::string origin;
   std::map<std::string, StoredWeight, std::less<>> weights;
+
+  /// Throws if the weight is missing or of an unsupported type.
+  const StoredWeight& at(std::string_view name) const;
 };
 
 }  // namespace warploom::formats

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/fail.h"
+#include "formats/quantise_policy.h"
 #include "formats/weight_store.h"
 #include "warploom/ops.h"
 
@@ -40,7 +41,30 @@ std::string describe_nearest(const formats::WeightStore& store, std::string_view
   return text;
 }
 
+/// `weight` in `dtype`. The types of small range get a scale for each row, which fills that range.
+Tensor quantise_with_scale(const Tensor& weight, DType dtype) {
+  const float range = formats::scaled_range(dtype);
+  if (range == 0) return quantise(weight, dtype);
+  const Tensor scale = maximum(max(abs(weight), {1}, true), 1e-20) / range;
+  return quantise(weight / scale, dtype) * scale;
+}
+
 }  // namespace
+
+const formats::StoredWeight& formats::WeightStore::at(std::string_view name) const {
+  const auto found = weights.find(name);
+  if (found == weights.end()) {
+    fail(ErrorKind::not_found, "{} has no weight \"{}\"; {}", origin, name,
+         describe_nearest(*this, name));
+  }
+  if (!found->second.unsupported_type.empty()) {
+    fail(ErrorKind::unsupported,
+         "the weight \"{}\" in {} has type {}, which is not supported; use a checkpoint in "
+         "floats, or in a type such as Q8_0 or Q4_K",
+         name, origin, found->second.unsupported_type);
+  }
+  return found->second;
+}
 
 Weights::Weights(std::map<std::string, Array> arrays, std::string origin) {
   auto store = std::make_shared<formats::WeightStore>();
@@ -72,28 +96,39 @@ bool Weights::contains(std::string_view name) const {
 }
 
 Array Weights::array(std::string_view name) const {
-  const std::string wanted = full_name(name);
-  const auto found = store_->weights.find(wanted);
-  if (found == store_->weights.end()) {
-    fail(ErrorKind::not_found, "{} has no weight \"{}\"; {}", store_->origin, wanted,
-         describe_nearest(*store_, wanted));
-  }
-  if (!found->second.unsupported_type.empty()) {
-    fail(ErrorKind::unsupported,
-         "the weight \"{}\" in {} has type {}, which is not supported; use a checkpoint in F32, "
-         "F16 or BF16",
-         wanted, store_->origin, found->second.unsupported_type);
-  }
-  return found->second.array;
+  const formats::StoredWeight& weight = store_->at(full_name(name));
+  return weight.deferred ? weight.deferred->get() : weight.array;
 }
 
+TensorType Weights::type(std::string_view name) const { return store_->at(full_name(name)).type(); }
+
 Tensor Weights::tensor(std::string_view name) const {
-  const Tensor stored = constant(array(name), full_name(name));
-  return is_float(stored.dtype()) ? cast(stored, DType::f32) : stored;
+  const std::string label = full_name(name);
+  const formats::StoredWeight& weight = store_->at(label);
+  Tensor value = constant(array(name), label);
+  if (is_float(value.dtype())) value = cast(value, DType::f32);
+  if (const std::optional<Array>& scale = weight.scale) {
+    value = scale->shape().empty() ? value * scale->values<float>()[0]
+                                   : value * constant(*scale, label + "_scale");
+  }
+  return weight.quantise_to ? quantise_with_scale(value, *weight.quantise_to) : value;
 }
 
 Tensor Weights::optional_tensor(std::string_view name) const {
   return contains(name) ? tensor(name) : Tensor();
+}
+
+Weights Weights::quantised(DType type, const Reporter& reporter) const {
+  formats::QuantisePolicy policy(type);
+  const auto store = std::make_shared<formats::WeightStore>(*store_);
+  for (const std::string& name : names()) {
+    const std::string full = full_name(name);
+    formats::StoredWeight& weight = store->weights.at(full);
+    weight.quantise_to = policy.choose(full, weight.type());
+    if (weight.quantise_to == weight.type().dtype) weight.quantise_to.reset();
+  }
+  policy.report(reporter);
+  return Weights(store) / scope_;
 }
 
 std::string Weights::full_name(std::string_view name) const {

@@ -2,8 +2,8 @@
 
 #include "base/fail.h"
 #include "base/host_block.h"
-#include "ir/dequantise.h"
 #include "ir/element.h"
+#include "ir/quantise.h"
 
 namespace warploom {
 namespace {
@@ -46,13 +46,7 @@ std::span<std::byte> Array::mutable_bytes() {
 
 Array Array::to(DType target) const {
   if (target == dtype()) return *this;
-  if (is_quantised(target))
-    fail(ErrorKind::unsupported, "cannot quantise to {}", to_string(target));
-  if (is_quantised(dtype())) {
-    Array floats(DType::f32, shape());
-    ir::dequantise(dtype(), bytes_.data(), 0, floats.mutable_values<float>());
-    return floats.to(target);
-  }
+  if (is_quantised(target) || is_quantised(dtype())) return ir::quantise(*this, target, 1);
   Array result(target, shape());
   std::byte* converted = result.mutable_bytes().data();
   const bool exact = !is_float(target);

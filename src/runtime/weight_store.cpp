@@ -7,6 +7,7 @@
 #include "compile/pipeline.h"
 #include "ir/primitives.h"
 #include "ir/printer.h"
+#include "ir/quantise.h"
 #include "ir/rewrite.h"
 
 namespace warploom::runtime {
@@ -80,7 +81,7 @@ Array WeightStore::quantise(const Array& values, DType dtype) {
     return Array::borrow({dtype, values.shape()}, blocks,
                          std::make_shared<HeldArray>(std::move(*entry)));
   }
-  Array quantised = values.to(dtype);
+  Array quantised = ir::quantise(values, dtype, options_.threads);
   cache_.store(CacheKind::weights, key, quantised.bytes());
   return quantised;
 }

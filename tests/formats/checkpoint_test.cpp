@@ -136,7 +136,7 @@ TEST_F(CheckpointTest, LoadsMixedAndMisalignedTypesAndDefersUnsupportedOnes) {
       "odd": {"dtype": "F32", "shape": [], "data_offsets": [2, 6]},
       "wide": {"dtype": "BF16", "shape": [1, 1], "data_offsets": [6, 8]},
       "none": {"dtype": "I64", "shape": [0, 3], "data_offsets": [8, 8]},
-      "tiny": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [8, 9]}})",
+      "tiny": {"dtype": "F8_E5M2", "shape": [1], "data_offsets": [8, 9]}})",
                                                        "\x00\x3E"
                                                        "\x00\x00\x20\xC0"
                                                        "\x80\x71"
@@ -147,7 +147,7 @@ TEST_F(CheckpointTest, LoadsMixedAndMisalignedTypesAndDefersUnsupportedOnes) {
   EXPECT_THAT(floats(weights.array("wide")), ElementsAre(0x1p100F));
   EXPECT_THAT(weights.array("none").shape(), ElementsAre(0, 3));
   EXPECT_THAT(error_of([&] { weights.array("tiny"); }),
-              AllOf(HasSubstr("\"tiny\""), HasSubstr("F8_E4M3")));
+              AllOf(HasSubstr("\"tiny\""), HasSubstr("F8_E5M2")));
 }
 
 TEST_F(CheckpointTest, OpensOneFileWithTheConfigBesideItsLink) {
@@ -209,9 +209,6 @@ TEST_F(CheckpointTest, RefusesDamagedHeaders) {
 
 TEST_F(CheckpointTest, ExplainsWhatIsNotAModel) {
   EXPECT_THAT(error(), HasSubstr("has no model.safetensors"));
-  write_file(folder / "m.gguf", "GGUF");
-  EXPECT_THAT(error(), HasSubstr("GGUF files are not supported yet"));
-  EXPECT_THAT(error_of([&] { Checkpoint{folder / "m.gguf"}; }), HasSubstr("not supported yet"));
   write_file(folder / "pytorch_model.bin", "PK");
   EXPECT_THAT(error(), AllOf(HasSubstr("pytorch_model.bin"), HasSubstr("save_pretrained")));
   for (const char* path :

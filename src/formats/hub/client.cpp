@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/parse.h"
 #include "base/utf8.h"
+#include "warploom/config.h"
 
 namespace warploom::formats {
 namespace {
@@ -107,6 +108,25 @@ HubFile HubClient::query(const std::string& name, const std::string& revision) {
          settings_.endpoint, name);
   }
   return file;
+}
+
+std::vector<std::string> HubClient::list(const std::string& revision) {
+  constexpr std::size_t longest_answer = 16 << 20;
+  std::string body;
+  const HttpResponse response = follow(
+      {.url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, id_.repository(),
+                          url_escape(revision)),
+       .timeout = settings_.query_timeout,
+       .on_body = [&](const HttpResponse& /*response*/, std::string_view bytes) {
+         body += bytes;
+         if (body.size() <= longest_answer) return;
+         fail(ErrorKind::network, "the list of the files of {} has no end", id_.repository());
+       }});
+  std::vector<std::string> names;
+  if (response.failure != HttpFailure::none || response.status != 200) return names;
+  const Config answer = Config::parse(body, "the hub's description of " + id_.repository());
+  for (const Config& file : answer.objects("siblings")) names.push_back(file.string("rfilename"));
+  return names;
 }
 
 void HubClient::download(const HubFile& file, const File& partial) {

@@ -35,6 +35,9 @@ class HubClient {
 
   HubFile query(const std::string& name, const std::string& revision);
 
+  /// The names of the model's files. Empty if the server will not say, as many mirrors do not.
+  std::vector<std::string> list(const std::string& revision);
+
   /// Completes `partial`, which is open for appending and holds the start of `file`, or nothing.
   void download(const HubFile& file, const File& partial);
 

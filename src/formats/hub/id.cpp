@@ -24,7 +24,11 @@ std::optional<HubId> parse_hub_id(std::string_view text) {
   const bool has_revision = text.find('@') != text.npos;
   HubId id;
   id.owner = take_until(text, '/');
-  id.name = take_until(text, '@');
+  std::string_view path = take_until(text, '@');
+  const bool has_file = path.find('/') != path.npos;
+  id.name = take_until(path, '/');
+  id.file = path;
+  if (has_file && !(stays_inside(path) && path.ends_with(".gguf"))) return std::nullopt;
   if (has_revision) id.revision = text;
   if (!is_hub_name(id.owner) || !is_hub_name(id.name) || !stays_inside(id.revision)) {
     return std::nullopt;

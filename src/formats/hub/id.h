@@ -6,11 +6,12 @@
 
 namespace warploom::formats {
 
-/// A model on the hub, written "owner/name" or "owner/name@revision".
+/// A model on the hub, written "owner/name" or "owner/name/file.gguf", and then any "@revision".
 struct HubId {
   std::string owner;
   std::string name;
   std::string revision = "main";  ///< A branch, a tag or a commit.
+  std::string file;               ///< Empty unless one GGUF file is chosen.
 
   std::string repository() const { return owner + "/" + name; }
 };

@@ -121,6 +121,19 @@ fs::path HubRepository::fetch(const std::string& name) {
   return path;
 }
 
+std::vector<std::string> HubRepository::list() {
+  std::vector<std::string> names;
+  if (!settings_.offline) names = client().list(commit_.empty() ? id_.revision : commit_);
+  if (!names.empty() || commit_.empty()) return names;
+  const fs::path snapshot = folder_ / "snapshots" / commit_;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(snapshot, error), end; entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().lexically_relative(snapshot).string());
+  }
+  return names;
+}
+
 HubClient& HubRepository::client() {
   if (!client_) client_.emplace(id_, settings_, reporter_);
   return *client_;

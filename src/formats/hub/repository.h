@@ -27,6 +27,7 @@ class HubRepository final : public FileSource {
   std::optional<std::filesystem::path> find_local(const std::string& name) override;
   bool contains(const std::string& name) override;
   std::filesystem::path fetch(const std::string& name) override;
+  std::vector<std::string> list() override;
 
  private:
   HubClient& client();

@@ -31,7 +31,7 @@ void check_weight(const Weights& scope, std::string_view name, const Shape& shap
     fail(ErrorKind::bad_data,
          "the weight '{}' is {}, but the config implies floats {}; the config and the weights "
          "must come from the same model",
-         (scope / name).scope(), to_string(scope.array(name).type()), to_string(shape));
+         (scope / name).scope(), to_string(scope.type(name)), to_string(shape));
   }
 }
 

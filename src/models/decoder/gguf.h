@@ -17,6 +17,9 @@ struct DecoderSource {
 
 DecoderSource open_decoder_source(const Checkpoint& checkpoint);
 
+/// Whether the checkpoint is a GGUF file in llama.cpp's conventions, and so has no config.json.
+bool is_llama_cpp_file(const Checkpoint& checkpoint);
+
 /// The config alone, for which a model in safetensors needs no weights.
 Config read_decoder_config(const Checkpoint& checkpoint);
 

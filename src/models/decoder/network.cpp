@@ -157,7 +157,7 @@ Graph predict(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass&
 }
 
 DType stored_type(const Weights& body) {
-  return body.array("layers.0.self_attn.q_proj.weight").dtype();
+  return body.type("layers.0.self_attn.q_proj.weight").dtype;
 }
 
 }  // namespace

@@ -1,0 +1,337 @@
+#include "formats/gguf_reader.h"
+
+// A file is a header, key-value pairs, a table of tensors and, after padding, the tensors' bytes.
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "base/mapped_file.h"
+#include "base/utf8.h"
+#include "formats/gguf_types.h"
+#include "formats/json.h"
+#include "formats/lfs_pointer.h"
+
+namespace warploom::formats {
+namespace {
+
+using nlohmann::json;
+
+/// Reads the start of a file, never past its end.
+class Cursor {
+ public:
+  Cursor(std::string_view contents, std::string origin)
+      : contents_(contents), origin_(std::move(origin)) {}
+
+  const std::string& origin() const { return origin_; }
+  std::int64_t position() const { return static_cast<std::int64_t>(position_); }
+
+  [[noreturn]] void damaged(std::string_view cause) const {
+    fail(ErrorKind::bad_data, "{} is damaged: {}", origin_, repair_utf8(cause));
+  }
+
+  void require_size(std::uint64_t expected, std::string_view bound) const {
+    if (contents_.size() >= expected) return;
+    fail(ErrorKind::bad_data,
+         "{} is incomplete: it has {} bytes and should have {}{}; delete it and download it again",
+         origin_, contents_.size(), bound, expected);
+  }
+
+  std::string_view take(std::size_t count) {
+    require_size(position_ + count, "at least ");
+    position_ += count;
+    return contents_.substr(position_ - count, count);
+  }
+
+  template <typename T>
+  T read() {
+    T value{};
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  /// The number of items that follow, each of which takes a byte at least.
+  std::size_t count() {
+    const auto count = read<std::uint64_t>();
+    if (count >> 40 != 0) damaged(fmt::format("it has a count of {} at {}", count, position_ - 8));
+    require_size(position_ + count, "at least ");
+    return count;
+  }
+
+  std::string string() { return std::string(take(count())); }
+
+  json value(std::uint32_t tag, int depth) {
+    if (tag > static_cast<std::uint32_t>(GgufTag::f64)) {
+      damaged(fmt::format("it has a value of the unknown type {} at {}", tag, position_));
+    }
+    switch (static_cast<GgufTag>(tag)) {
+      case GgufTag::u8: return read<std::uint8_t>();
+      case GgufTag::i8: return read<std::int8_t>();
+      case GgufTag::u16: return read<std::uint16_t>();
+      case GgufTag::i16: return read<std::int16_t>();
+      case GgufTag::u32: return read<std::uint32_t>();
+      case GgufTag::i32: return read<std::int32_t>();
+      case GgufTag::u64: return read<std::uint64_t>();
+      case GgufTag::i64: return read<std::int64_t>();
+      case GgufTag::f32: return read<float>();
+      case GgufTag::f64: return read<double>();
+      case GgufTag::string: return string();
+      case GgufTag::boolean: {
+        const bool truth = read<std::uint8_t>() != 0;
+        return depth == 0 ? json(truth) : json(truth ? 1 : 0);
+      }
+      case GgufTag::array: break;
+    }
+    if (depth == 8) damaged("its lists are nested too deeply");
+    const auto item_tag = read<std::uint32_t>();
+    json::array_t items;
+    for (std::size_t left = count(); left > 0; --left) items.push_back(value(item_tag, depth + 1));
+    return items;
+  }
+
+ private:
+  std::string_view contents_;
+  std::string origin_;
+  std::size_t position_ = 0;
+};
+
+struct Entry {
+  std::string name;
+  Shape shape;
+  std::uint32_t type = 0;
+  std::uint64_t offset = 0;  ///< From the start of the tensors' bytes.
+  std::uint64_t bytes = 0;   ///< Zero for an unsupported type.
+  std::optional<DType> dtype;
+};
+
+std::string name_of_unsupported(std::uint32_t type) {
+  constexpr auto names =
+      std::to_array<std::pair<std::uint32_t, std::string_view>>({{9, "Q8_1"},
+                                                                 {15, "Q8_K"},
+                                                                 {16, "IQ2_XXS"},
+                                                                 {17, "IQ2_XS"},
+                                                                 {18, "IQ3_XXS"},
+                                                                 {19, "IQ1_S"},
+                                                                 {21, "IQ3_S"},
+                                                                 {22, "IQ2_S"},
+                                                                 {25, "I16"},
+                                                                 {28, "F64"},
+                                                                 {29, "IQ1_M"},
+                                                                 {34, "TQ1_0"},
+                                                                 {35, "TQ2_0"},
+                                                                 {39, "MXFP4"},
+                                                                 {40, "GGUF's NVFP4"},
+                                                                 {41, "Q1_0"}});
+  for (const auto& [number, name] : names) {
+    if (number == type) return std::string(name);
+  }
+  return fmt::format("number {}", type);
+}
+
+void read_version(Cursor& in) {
+  if (in.take(4) != "GGUF") {
+    fail(ErrorKind::bad_data, "{} is not a GGUF file: it does not start with \"GGUF\"",
+         in.origin());
+  }
+  const auto version = in.read<std::uint32_t>();
+  if (version == 2 || version == 3) return;
+  const bool big_endian = version != 0 && (version & 0xFFFFFF) == 0;
+  fail(ErrorKind::unsupported, "{} is {}; Warploom reads little-endian GGUF versions 2 and 3",
+       in.origin(), big_endian ? "big-endian" : fmt::format("GGUF version {}", version));
+}
+
+Config read_metadata(Cursor& in, std::size_t count) {
+  json::object_t pairs;
+  while (pairs.size() < count) {
+    const std::string key = in.string();
+    if (!pairs.emplace(key, in.value(in.read<std::uint32_t>(), 0)).second) {
+      in.damaged(fmt::format("it has the key \"{}\" twice", key));
+    }
+  }
+  Config metadata = to_config(std::move(pairs), in.origin());
+  if (const std::int64_t version = metadata.integer(gguf_version_key, 0);
+      version > gguf_format_version) {
+    fail(ErrorKind::unsupported,
+         "{} has {} {}, and this release reads up to {}; use a newer release of Warploom",
+         in.origin(), gguf_version_key, version, gguf_format_version);
+  }
+  return metadata;
+}
+
+Entry read_entry(Cursor& in) {
+  Entry entry{.name = in.string()};
+  const auto axes = in.read<std::uint32_t>();
+  // The format allows four axes, and the files of video models have five.
+  if (axes > 2 * gguf_max_axes) in.damaged(fmt::format("\"{}\" has {} axes", entry.name, axes));
+  entry.shape.resize(axes);
+  std::generate(entry.shape.rbegin(), entry.shape.rend(), [&] { return in.read<std::int64_t>(); });
+  entry.type = in.read<std::uint32_t>();
+  entry.offset = in.read<std::uint64_t>();
+  const auto* known = std::ranges::find(gguf_types, entry.type, &GgufType::number);
+  if (known == gguf_types.end()) return entry;
+  entry.dtype = known->dtype;
+  try {
+    entry.bytes = TensorType{known->dtype, entry.shape}.bytes();
+  } catch (const Error& error) {
+    in.damaged(fmt::format("at \"{}\", {}", entry.name, error.what()));
+  }
+  return entry;
+}
+
+/// Sorts the entries by their bytes, checks these, and returns where they start in the file.
+std::int64_t check_placement(const Cursor& in, std::vector<Entry>& entries,
+                             std::int64_t alignment) {
+  if (alignment < 8 || alignment > 1 << 30 || alignment % 8 != 0) {
+    in.damaged(fmt::format("its general.alignment of {} is not a multiple of 8", alignment));
+  }
+  std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.offset, e.bytes); });
+  std::uint64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.offset < end || entry.offset % alignment != 0 || entry.offset >> 56 != 0) {
+      in.damaged(fmt::format("\"{}\" starts at {}, and needs a multiple of {} from {} on",
+                             entry.name, entry.offset, alignment, end));
+    }
+    end = entry.offset + entry.bytes;
+  }
+  const std::int64_t start = round_up(in.position(), alignment);
+  if (!entries.empty()) in.require_size(start + end, entries.back().dtype ? "" : "at least ");
+  return start;
+}
+
+GgufModel map_shard(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  refuse_lfs_pointer(file->text(), path.string());
+  Cursor in(file->text(), path.string());
+  read_version(in);
+  const std::size_t tensor_count = in.count();
+  GgufModel model{read_metadata(in, in.count()), {.origin = in.origin()}};
+  std::vector<Entry> entries;
+  while (entries.size() < tensor_count) entries.push_back(read_entry(in));
+  const std::int64_t start = check_placement(
+      in, entries, model.metadata.integer("general.alignment", gguf_default_alignment));
+
+  for (const Entry& entry : entries) {
+    const auto [place, added] = model.tensors.weights.try_emplace(entry.name);
+    if (!added) in.damaged(fmt::format("it has the tensor \"{}\" twice", entry.name));
+    if (entry.dtype) {
+      place->second.array = Array::borrow({*entry.dtype, entry.shape},
+                                          file->bytes().data() + start + entry.offset, file);
+    } else {
+      place->second.unsupported_type = name_of_unsupported(entry.type);
+    }
+  }
+  file->evict(file->bytes().first(in.position()));
+  return model;
+}
+
+/// Writers flatten a tensor whose rows are not whole blocks, and record its shape.
+void restore_shapes(GgufModel& model) {
+  for (auto& [name, weight] : model.tensors.weights) {
+    const std::string key = std::string(gguf_shape_prefix) + name;
+    if (!model.metadata.contains(key) || !weight.unsupported_type.empty()) continue;
+    const Shape shape = model.metadata.integers(key);
+    const Array flat = weight.array;
+    if (std::ranges::any_of(shape, [&](auto size) { return size < 0 || size > flat.size(); }) ||
+        element_count(shape) != flat.size()) {
+      fail(ErrorKind::bad_data, "{} is damaged: \"{}\" is {}, and the tensor is {}",
+           model.tensors.origin, key, to_string(shape), to_string(flat.type()));
+    }
+    if ((shape.empty() ? 1 : shape.back()) % block_of(flat.dtype()).elements == 0) {
+      weight.array = flat.reshaped(shape);
+    } else {
+      weight.deferred = std::make_shared<DeferredArray>(
+          TensorType{DType::f32, shape}, [=] { return flat.to(DType::f32).reshaped(shape); });
+    }
+  }
+}
+
+std::string shard_suffix(std::int64_t index, std::int64_t count) {
+  return fmt::format("-{:05}-of-{:05}.gguf", index + 1, count);
+}
+
+/// The name without a suffix such as "-00002-of-00003.gguf".
+std::string_view without_shard_suffix(std::string_view name) {
+  const std::size_t length = shard_suffix(0, 1).size();
+  if (name.size() < length) return name;
+  const std::string_view suffix = name.substr(name.size() - length);
+  const auto number = parse_count(suffix.substr(1, 5)), count = parse_count(suffix.substr(10, 5));
+  const bool is_shard = number && count && suffix == shard_suffix(*number - 1, *count);
+  return is_shard ? name.substr(0, name.size() - length) : name;
+}
+
+GgufModel join_shards(FileSource& source, const std::string& name, const Config& given) {
+  const std::int64_t count = given.integer("split.count");
+  const std::string stem(without_shard_suffix(name));
+  if (const std::string suffix = shard_suffix(given.integer("split.no") & 0xFFFF, count);
+      stem + suffix != name) {
+    fail(ErrorKind::bad_data, "{} is one of {} shards; to find the others, its name must end in {}",
+         given.origin(), count, suffix);
+  }
+  GgufModel model;
+  for (std::int64_t index = 0; index < count; ++index) {
+    GgufModel shard = map_shard(source.fetch(stem + shard_suffix(index, count)));
+    if (index == 0) model = {shard.metadata, {.origin = shard.tensors.origin}};
+    model.tensors.weights.merge(shard.tensors.weights);
+    if (!shard.tensors.weights.empty() || shard.metadata.integer("split.no") != index ||
+        shard.metadata.integer("split.count") != count) {
+      fail(ErrorKind::bad_data, "{} is not shard {} of the same model as {}", shard.tensors.origin,
+           index + 1, name);
+    }
+  }
+  const auto found = static_cast<std::int64_t>(model.tensors.weights.size());
+  if (const std::int64_t stated = given.integer("split.tensors.count", found); stated != found) {
+    fail(ErrorKind::bad_data, "the shards of {} hold {} tensors, and should hold {}",
+         given.origin(), found, stated);
+  }
+  return model;
+}
+
+}  // namespace
+
+GgufModel map_gguf(FileSource& source, const std::string& name) {
+  GgufModel model = map_shard(source.fetch(name));
+  if (model.metadata.integer("split.count", 1) > 1) {
+    model = join_shards(source, name, model.metadata);
+  }
+  restore_shapes(model);
+  return model;
+}
+
+GgufMetadata copy_gguf_metadata(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  Cursor in(file.text(), path.string());
+  read_version(in);
+  in.count();
+  GgufMetadata metadata;
+  for (std::size_t left = in.count(); left > 0; --left) {
+    const std::string key = in.string();
+    const std::int64_t start = in.position();
+    in.value(in.read<std::uint32_t>(), 0);
+    if (key.starts_with("split.") || key.starts_with("quantize.") || key == "general.alignment") {
+      continue;
+    }
+    metadata.set(key, GgufEncoded{std::string(file.text().substr(start, in.position() - start))});
+  }
+  return metadata;
+}
+
+std::vector<std::string> gguf_models_among(std::vector<std::string> names) {
+  std::ranges::sort(names);
+  std::set<std::string> stems;
+  std::vector<std::string> models;
+  for (const std::string& name : names) {
+    // A projector for images accompanies a model, and is not one.
+    if (!name.ends_with(".gguf") || name.find("mmproj") != name.npos || !stays_inside(name) ||
+        name.starts_with('.')) {
+      continue;
+    }
+    if (stems.emplace(without_shard_suffix(name)).second) models.push_back(name);
+  }
+  return models;
+}
+
+}  // namespace warploom::formats

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/file_source.h"
+#include "formats/gguf.h"
+#include "formats/weight_store.h"
+#include "warploom/config.h"
+
+namespace warploom::formats {
+
+struct GgufModel {
+  Config metadata;  ///< A list of booleans reads as one of zeros and ones.
+  WeightStore tensors;
+};
+
+/// Maps the file `name`, and if it is one shard of a model, all the others.
+GgufModel map_gguf(FileSource& source, const std::string& name);
+
+/// The pairs of a file that describe the model, and not how it was split, aligned or quantised.
+GgufMetadata copy_gguf_metadata(const std::filesystem::path& path);
+
+/// Of a folder's files, one for each GGUF model, sorted.
+std::vector<std::string> gguf_models_among(std::vector<std::string> names);
+
+}  // namespace warploom::formats

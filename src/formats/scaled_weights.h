@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include "formats/weight_store.h"
+
+namespace warploom::formats {
+
+/// Safetensors' name for FP8. Until `attach_scales`, such a tensor is unsupported, with its bytes
+/// as a u8 array.
+constexpr std::string_view e4m3_type_name = "F8_E4M3";
+
+/// Makes one weight of each FP8 or NVFP4 tensor and the scales that are stored beside it.
+void attach_scales(WeightStore& store);
+
+}  // namespace warploom::formats
