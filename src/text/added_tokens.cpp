@@ -5,15 +5,26 @@
 #include "text/unicode.h"
 
 namespace warploom::text {
+namespace {
 
-AddedTokens::AddedTokens(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
+bool touches_a_word(std::string_view before, std::string_view after) {
+  return (!before.empty() && is_word_character(last_character(before).code)) ||
+         (!after.empty() && is_word_character(first_character(after).code));
+}
+
+}  // namespace
+
+AddedTokens::AddedTokens(std::vector<AddedToken> tokens, Normalizer normalizer)
+    : tokens_(std::move(tokens)), normalizer_(std::move(normalizer)) {
   for (const AddedToken& token : tokens_) {
     size_ = std::max(size_, token.id + 1);
     by_id_[token.id] = &token;
-    if (token.content.empty()) continue;
     by_content_[token.content] = &token;
-    first_bytes_.set(static_cast<unsigned char>(token.content[0]));
-    lengths_.insert(token.content.size());
+    if (token.normalized) {
+      as_normalized_.add(normalizer_(token.content), token);
+    } else {
+      as_written_.add(token.content, token);
+    }
   }
 }
 
@@ -27,47 +38,81 @@ const AddedToken* AddedTokens::find(TokenId id) const {
   return found == by_id_.end() ? nullptr : found->second;
 }
 
-std::vector<AddedTokens::Piece> AddedTokens::split(std::string_view text,
-                                                   bool match_special) const {
-  std::vector<Piece> coarse;
-  split_once(text, false, match_special, coarse);
+std::vector<AddedTokens::Piece> AddedTokens::split(const MarkedText& text) const {
   std::vector<Piece> pieces;
-  for (const Piece& piece : coarse) {
-    if (piece.token != nullptr) {
-      pieces.push_back(piece);
-    } else {
-      split_once(piece.text, true, match_special, pieces);
+  for (const Finder::Found& outer : as_written_.split(text)) {
+    if (outer.token != nullptr) {
+      pieces.push_back({.token = outer.token});
+      continue;
+    }
+    const MarkedText normal = normalize(text.slice(outer.start, outer.length));
+    for (const Finder::Found& inner : as_normalized_.split(normal)) {
+      pieces.push_back({std::string(normal.bytes().substr(inner.start, inner.length)), inner.token,
+                        outer.start == 0 && inner.start == 0});
     }
   }
   return pieces;
 }
 
-const AddedToken* AddedTokens::longest_at_start(std::string_view text, bool normalized) const {
-  if (!first_bytes_[static_cast<unsigned char>(text[0])]) return nullptr;
-  for (const std::size_t length : lengths_) {
-    const AddedToken* token = find(text.substr(0, length));
-    if (token != nullptr && token->normalized == normalized) return token;
+MarkedText AddedTokens::normalize(const MarkedText& text) const {
+  const std::string normal = normalizer_(text.bytes());
+  if (!as_normalized_.has_special()) return MarkedText(normal);
+  // A run of like marks ends where the text up to its end does, once that is normalized.
+  MarkedText marked;
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end) {
+    end = text.end_of_run(start);
+    const std::size_t stop =
+        end == text.size() ? normal.size() : normalizer_(text.bytes().substr(0, end)).size();
+    if (stop <= marked.size()) continue;
+    marked.append(MarkedText(std::string_view(normal).substr(marked.size(), stop - marked.size()),
+                             text.is_plain(start)));
   }
-  return nullptr;
+  return marked;
 }
 
-void AddedTokens::split_once(std::string_view text, bool normalized, bool match_special,
-                             std::vector<Piece>& pieces) const {
-  for (std::size_t at = 0; at < text.size();) {
-    const AddedToken* token = longest_at_start(text.substr(at), normalized);
-    if (token == nullptr || (token->special && !match_special)) {
-      at += token == nullptr ? 1 : token->content.size();
+void AddedTokens::Finder::add(std::string spelling, const AddedToken& token) {
+  if (spelling.empty()) return;
+  first_bytes_.set(static_cast<unsigned char>(spelling[0]));
+  lengths_.insert(spelling.size());
+  has_special_ |= token.special;
+  tokens_[std::move(spelling)] = &token;
+}
+
+AddedTokens::Finder::Found AddedTokens::Finder::longest_at(std::string_view text,
+                                                           std::size_t at) const {
+  if (!first_bytes_[static_cast<unsigned char>(text[at])]) return {};
+  for (const std::size_t length : lengths_) {
+    const auto found = tokens_.find(text.substr(at, length));
+    if (found != tokens_.end()) return {at, found->first.size(), found->second};
+  }
+  return {};
+}
+
+std::vector<AddedTokens::Finder::Found> AddedTokens::Finder::split(const MarkedText& text) const {
+  const std::string_view bytes = text.bytes();
+  std::vector<Found> parts;
+  std::size_t done = 0;
+  for (std::size_t at = 0; at < bytes.size();) {
+    const Found found = longest_at(bytes, at);
+    if (found.token == nullptr) {
+      ++at;
       continue;
     }
-    const std::string_view before =
-        token->strips_left ? trim_end(text.substr(0, at)) : text.substr(0, at);
-    if (!before.empty()) pieces.push_back({before});
-    pieces.push_back({.token = token});
-    text.remove_prefix(at + token->content.size());
-    if (token->strips_right) text = trim_start(text);
-    at = 0;
+    const AddedToken& token = *found.token;
+    at += found.length;
+    if (token.special && text.has_plain(found.start, found.length)) continue;
+    if (token.whole_word && touches_a_word(bytes.substr(0, found.start), bytes.substr(at)))
+      continue;
+
+    std::string_view before = bytes.substr(done, std::max(done, found.start) - done);
+    if (token.strips_left) before = trim_end(before);
+    if (!before.empty()) parts.push_back({done, before.size()});
+    parts.push_back(found);
+    done = std::max(done, at);
+    if (token.strips_right) done = bytes.size() - trim_start(bytes.substr(done)).size();
   }
-  if (!text.empty()) pieces.push_back({text});
+  if (done < bytes.size()) parts.push_back({done, bytes.size() - done});
+  return parts;
 }
 
 }  // namespace warploom::text

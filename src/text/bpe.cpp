@@ -1,10 +1,12 @@
 #include "text/bpe.h"
 
+#include <algorithm>
 #include <functional>
 #include <queue>
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "text/byte_level.h"
 #include "text/unicode.h"
 
 namespace warploom::text {
@@ -21,13 +23,17 @@ struct Symbol {
 
 std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }
 
-std::vector<Symbol> characters_of(std::string_view word) {
+/// `ends` says where in `text` each one stops.
+std::vector<Symbol> link_symbols(std::string_view text, const std::vector<std::size_t>& ends) {
   std::vector<Symbol> symbols;
-  for (int at = 0; !word.empty(); ++at) {
-    const std::size_t length = first_character(word).length;
-    symbols.push_back({word.substr(0, length), at - 1, length < word.size() ? at + 1 : none});
-    word.remove_prefix(length);
+  symbols.reserve(ends.size());
+  std::size_t start = 0;
+  for (const std::size_t end : ends) {
+    const int at = static_cast<int>(symbols.size());
+    symbols.push_back({text.substr(start, end - start), at - 1, at + 1});
+    start = end;
   }
+  symbols.back().next = none;
   return symbols;
 }
 
@@ -66,14 +72,10 @@ void merge_all(std::vector<Symbol>& symbols, RankOf rank_of) {
 
 Bpe::Bpe(BpeDefinition definition, std::string origin)
     : definition_(std::move(definition)), origin_(std::move(origin)) {
-  if (definition_.names.empty()) fail(ErrorKind::bad_data, "{} has no vocabulary", origin_);
+  if (size() == 0) fail(ErrorKind::bad_data, "{} has no vocabulary", origin_);
   if (definition_.merges.lacks_a_part()) {
     fail(ErrorKind::bad_data, "{}: a merge is not two tokens", origin_);
   }
-}
-
-const std::string* Bpe::name(TokenId id) const {
-  return id >= 0 && id < size() && definition_.names[id] ? &*definition_.names[id] : nullptr;
 }
 
 std::optional<TokenId> Bpe::find(std::string_view name) const {
@@ -92,7 +94,9 @@ void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
   if (definition_.whole_words_first) {
     if (const std::optional<TokenId> id = find(word)) return ids.push_back(*id);
   }
-  std::vector<Symbol> symbols = characters_of(word);
+  const Start start = starting_tokens(word);
+  if (start.ends.empty()) return;
+  std::vector<Symbol> symbols = link_symbols(start.names, start.ends);
   merge_all(symbols, std::bind_front(&Bpe::rank_of, this));
   for (int at = 0; at != none; at = symbols[at].next) {
     const std::optional<TokenId> id = find(symbols[at].text);
@@ -104,7 +108,35 @@ void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
   }
 }
 
+Bpe::Start Bpe::starting_tokens(std::string_view word) const {
+  Start start;
+  const auto add = [&](std::string_view name) {
+    start.ends.push_back(start.names.append(name).size());
+  };
+  const auto has_token = [&](char byte) { return find(byte_name(byte)).has_value(); };
+  bool after_unknown = false;
+  while (!word.empty()) {
+    const std::string_view character = word.substr(0, first_character(word).length);
+    word.remove_prefix(character.size());
+    const bool fuses = std::exchange(after_unknown, false) && definition_.fuses_unknowns;
+    if (find(character)) {
+      add(character);
+    } else if (definition_.byte_fallback && std::ranges::all_of(character, has_token)) {
+      for (const char byte : character) add(byte_name(byte));
+    } else {
+      // With no token for the unknown, the reference leaves the character out.
+      if (!definition_.unknown.empty() && !fuses) add(definition_.unknown);
+      after_unknown = true;
+    }
+  }
+  return start;
+}
+
 std::optional<int> Bpe::rank_of(std::string_view joined, std::size_t left_length) const {
+  if (const std::vector<int>& ranks = definition_.token_ranks; !ranks.empty()) {
+    const std::optional<TokenId> id = find(joined);
+    return id && ranks[*id] != BpeDefinition::never ? std::optional(ranks[*id]) : std::nullopt;
+  }
   const MergeList& merges = definition_.merges;
   std::call_once(merges_indexed_, [&] {
     merge_index_ = HashIndex(merges.size());

@@ -6,10 +6,26 @@
 #include <string_view>
 #include <vector>
 
-#include "text/definition.h"
 #include "text/hash_index.h"
+#include "text/tables.h"
 
 namespace warploom::text {
+
+struct BpeDefinition {
+  static constexpr int never = -1;
+
+  NameList names;
+  MergeList merges;
+
+  /// In place of the merges, as in SentencePiece: any two neighbours may merge into a token that
+  /// has a rank. By id; the lowest goes first, and a token that no merge makes has `never`.
+  std::vector<int> token_ranks;
+
+  bool whole_words_first = false;  ///< A word that is itself a token skips the merges.
+  bool byte_fallback = false;      ///< A character with no token becomes the tokens of its bytes.
+  std::string unknown;             ///< Failing that, it becomes the token of this name.
+  bool fuses_unknowns = false;     ///< One of those stands for a whole run of such characters.
+};
 
 /// Byte-pair encoding: a word starts as single characters, and neighbours merge in a learned order.
 /// Decoding needs no index, so each is built when it is first used.
@@ -17,15 +33,21 @@ class Bpe {
  public:
   Bpe(BpeDefinition definition, std::string origin);
 
-  TokenId size() const { return static_cast<TokenId>(definition_.names.size()); }
+  TokenId size() const { return definition_.names.size(); }
 
-  /// Null if no token has this id.
-  const std::string* name(TokenId id) const;
+  std::optional<std::string_view> name(TokenId id) const { return definition_.names[id]; }
   std::optional<TokenId> find(std::string_view name) const;
 
   void encode(std::string_view word, std::vector<TokenId>& ids) const;
 
  private:
+  /// A word before any merge: the names of its tokens, joined, and where each ends.
+  struct Start {
+    std::string names;
+    std::vector<std::size_t> ends;
+  };
+
+  Start starting_tokens(std::string_view word) const;
   std::optional<int> rank_of(std::string_view joined, std::size_t left_length) const;
 
   BpeDefinition definition_;

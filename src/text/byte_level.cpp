@@ -1,6 +1,9 @@
 #include "text/byte_level.h"
 
+#include <fmt/core.h>
+
 #include <array>
+#include <charconv>
 
 #include "text/unicode.h"
 
@@ -46,6 +49,17 @@ void append_spelled_bytes(std::string_view spelling, std::string& bytes) {
     bytes += static_cast<char>(byte_of_character[next.code]);
     rest.remove_prefix(next.length);
   }
+}
+
+std::string byte_name(char byte) {
+  return fmt::format("<0x{:02X}>", static_cast<unsigned char>(byte));
+}
+
+std::optional<char> named_byte(std::string_view name) {
+  if (name.size() != 6 || !name.starts_with("<0x") || name[5] != '>') return std::nullopt;
+  unsigned char byte = 0;
+  if (std::from_chars(&name[3], &name[5], byte, 16).ptr != &name[5]) return std::nullopt;
+  return static_cast<char>(byte);
 }
 
 }  // namespace warploom::text

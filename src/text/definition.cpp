@@ -1,15 +1,14 @@
 #include "text/definition.h"
 
-#include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/parse.h"
-#include "base/utf8.h"
 #include "formats/json.h"
 #include "formats/lfs_pointer.h"
+#include "text/gguf_import.h"
 
 namespace warploom::text {
 namespace {
@@ -17,33 +16,11 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-/// Tables are indexed by id, so a wild id must not size them. Real vocabularies reach 2^18.
-constexpr std::uint64_t max_id = 1 << 22;
-
-TokenId checked_id(std::uint64_t id, std::string_view token, std::string_view origin) {
-  if (id > max_id) {
-    fail(ErrorKind::bad_data, "{}: the id of \"{}\" is not between 0 and {}", origin, token,
-         max_id);
-  }
-  return static_cast<TokenId>(id);
-}
-
-/// `line` is the two parts with a space between them.
-void add_merge(std::string_view line, BpeDefinition& bpe, std::string_view origin) {
-  if (std::ranges::count(line, ' ') != 1) {
-    fail(ErrorKind::bad_data, "{}: the merge \"{}\" is not two tokens", origin, repair_utf8(line));
-  }
-  bpe.merges.add_part(take_until(line, ' '));
-  bpe.merges.add_part(line);
-}
-
 /// Takes the vocabulary and the merges, which are nearly all of a file, straight from the parser.
 class TableReader final : public formats::JsonReader {
  public:
   TableReader(const fs::path& path, std::string_view vocabulary_path, BpeDefinition& bpe)
-      : JsonReader(path.string()), vocabulary_path_(vocabulary_path), bpe_(bpe) {
-    bpe.names.reserve(1 << 16);  // Enough for GPT-2 and Whisper; growing would copy every name.
-  }
+      : JsonReader(path.string()), vocabulary_path_(vocabulary_path), bpe_(bpe) {}
 
  private:
   bool diverts(std::string_view path) override {
@@ -59,21 +36,21 @@ class TableReader final : public formats::JsonReader {
            origin());
     }
     if (depth == 1) {
-      add_merge(text, bpe_, origin());
+      bpe_.merges.add_line(text, origin());
     } else {
       bpe_.merges.add_part(text);
     }
   }
 
-  void take_count(std::string& token, std::uint64_t id) override {
-    if (in_merges_) fail(ErrorKind::bad_data, "{}: the merges hold the number {}", origin(), id);
-    checked_id(id, token, origin());
-    if (id >= bpe_.names.size()) bpe_.names.resize(id + 1);
+  void take_count(std::string& token, std::uint64_t number) override {
+    if (in_merges_)
+      fail(ErrorKind::bad_data, "{}: the merges hold the number {}", origin(), number);
+    const TokenId id = checked_id(static_cast<std::int64_t>(number), token, origin());
     if (bpe_.names[id]) {
       fail(ErrorKind::bad_data, "{}: \"{}\" and \"{}\" both have id {}", origin(), *bpe_.names[id],
            token, id);
     }
-    bpe_.names[id] = std::move(token);
+    bpe_.names.set(id, token);
   }
 
   std::string_view vocabulary_path_;
@@ -81,32 +58,31 @@ class TableReader final : public formats::JsonReader {
   bool in_merges_ = false;
 };
 
-void require_plain_bpe(const Config& model) {
+void read_bpe_options(const Config& model, BpeDefinition& bpe) {
   const auto refuse_if = [&](bool present, std::string_view what, std::string_view name) {
     if (!present) return;
-    fail(ErrorKind::unsupported, "{}: the {} \"{}\" is not supported; only byte-level BPE is",
-         model.origin(), what, name);
+    fail(ErrorKind::unsupported, "{}: the {} \"{}\" is not supported", model.origin(), what, name);
   };
   const std::string type = model.string("type", model.contains("merges") ? "BPE" : "WordPiece");
   refuse_if(type != "BPE", "model", type);
   refuse_if(model.number("dropout", 0) != 0, "option", "dropout");
-  refuse_if(model.boolean("byte_fallback", false), "option", "byte_fallback");
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     refuse_if(!model.string(affix, "").empty(), "option", affix);
   }
+  bpe.whole_words_first = model.boolean("ignore_merges", false);
+  bpe.byte_fallback = model.boolean("byte_fallback", false);
+  bpe.unknown = model.string("unk_token", "");
+  bpe.fuses_unknowns = model.boolean("fuse_unk", false);
 }
 
 AddedToken read_added_token(const Config& entry, std::int64_t id) {
   AddedToken token{.content = entry.string("content")};
-  if (entry.boolean("single_word", false)) {
-    fail(ErrorKind::unsupported, "{}: the option \"single_word\" of \"{}\" is not supported",
-         entry.origin(), token.content);
-  }
   token.id = checked_id(id, token.content, entry.origin());
   token.special = entry.boolean("special", false);
   token.normalized = entry.boolean("normalized", !token.special);
   token.strips_left = entry.boolean("lstrip", false);
   token.strips_right = entry.boolean("rstrip", false);
+  token.whole_word = entry.boolean("single_word", false);
   return token;
 }
 
@@ -118,7 +94,7 @@ void read_merges_file(const fs::path& path, BpeDefinition& bpe) {
   if (rest.starts_with("#version")) take_until(rest, '\n');
   while (!rest.empty()) {
     const std::string_view line = trim(take_until(rest, '\n'));
-    if (!line.empty()) add_merge(line, bpe, origin);
+    if (!line.empty()) bpe.merges.add_line(line, origin);
   }
 }
 
@@ -176,8 +152,10 @@ std::vector<AddedToken> gather_added_tokens(const Checkpoint& checkpoint, const 
   for (const std::string& name : special_names(checkpoint)) {
     if (const auto added = tokens.find(name); added != tokens.end()) {
       added->second.special = true;
-    } else if (const auto known = std::ranges::find(bpe.names, name); known != bpe.names.end()) {
-      tokens[name] = {name, static_cast<TokenId>(known - bpe.names.begin()), true};
+      continue;
+    }
+    for (TokenId id = 0; id < bpe.names.size(); ++id) {
+      if (bpe.names[id] == name) tokens[name] = {name, id, true};
     }
   }
   std::vector<AddedToken> list;
@@ -186,24 +164,7 @@ std::vector<AddedToken> gather_added_tokens(const Checkpoint& checkpoint, const 
   return list;
 }
 
-}  // namespace
-
-Definition read_tokenizer_json(const fs::path& path) {
-  Definition definition{.origin = path.string()};
-  TableReader reader(path, "model.vocab", definition.bpe);
-  const Config file = formats::to_config(reader.parse(read_text_file(path)), definition.origin);
-  const Config model = file.object("model");
-  require_plain_bpe(model);
-  definition.bpe.whole_words_first = model.boolean("ignore_merges", false);
-  definition.stages = read_stages(file);
-  if (file.contains("added_tokens")) {
-    for (const Config& entry : file.objects("added_tokens")) {
-      definition.added.push_back(read_added_token(entry, entry.integer("id")));
-    }
-  }
-  return definition;
-}
-
+/// From vocab.json, merges.txt, and the files that list added and special tokens.
 Definition read_vocabulary_files(const Checkpoint& checkpoint) {
   const Config settings = checkpoint.optional_config("tokenizer_config.json").value_or(Config());
   require_gpt2_class(settings);
@@ -211,9 +172,67 @@ Definition read_vocabulary_files(const Checkpoint& checkpoint) {
   Definition definition{.origin = vocabulary.string()};
   TableReader(vocabulary, "", definition.bpe).parse(read_text_file(vocabulary));
   read_merges_file(checkpoint.file("merges.txt"), definition.bpe);
-  definition.stages = {byte_level_stage(settings.boolean("add_prefix_space", false), true)};
+  read_outline(fmt::format(R"({{"pre_tokenizer": {{"type": "ByteLevel", "add_prefix_space": {}}},
+                               "decoder": {{"type": "ByteLevel"}}, "model": {{"type": "BPE"}}}})",
+                           settings.boolean("add_prefix_space", false)),
+               definition);
   definition.added = gather_added_tokens(checkpoint, settings, definition.bpe);
   return definition;
+}
+
+}  // namespace
+
+void read_outline(std::string_view outline, Definition& definition) {
+  const Config file = Config::parse(outline, definition.origin);
+  read_bpe_options(file.object("model"), definition.bpe);
+  definition.normalizer = Normalizer(file);
+  definition.pre_tokenizer = PreTokenizer(file);
+  definition.frame = read_post_processor(file);
+  definition.decoder = Decoder(file);
+  if (!file.contains("added_tokens")) return;
+  for (const Config& entry : file.objects("added_tokens")) {
+    definition.added.push_back(read_added_token(entry, entry.integer("id")));
+  }
+}
+
+Definition read_tokenizer_json(const fs::path& path) {
+  Definition definition{.origin = path.string()};
+  TableReader reader(path, "model.vocab", definition.bpe);
+  definition.outline = reader.parse(read_text_file(path)).dump();
+  read_outline(definition.outline, definition);
+  return definition;
+}
+
+Definition read_definition(const Checkpoint& checkpoint) {
+  if (const std::optional<Config> metadata = gguf_with_tokenizer(checkpoint)) {
+    return read_gguf_tokenizer(*metadata);
+  }
+  const std::optional<fs::path> path = checkpoint.optional_file("tokenizer.json");
+  if (!path && !checkpoint.optional_file("vocab.json")) {
+    fail(ErrorKind::not_found,
+         "found no tokenizer for {}: it needs tokenizer.json, or vocab.json and merges.txt; for a "
+         "fine-tune, copy them from its base model",
+         checkpoint.name());
+  }
+  Definition definition = path ? read_tokenizer_json(*path) : read_vocabulary_files(checkpoint);
+  definition.roles = read_token_roles(checkpoint);
+  return definition;
+}
+
+TokenRoles read_token_roles(const Checkpoint& checkpoint) {
+  TokenRoles roles;
+  for (const char* file : {"tokenizer_config.json", "special_tokens_map.json"}) {
+    const std::optional<fs::path> path = checkpoint.optional_file(file);
+    if (!path) continue;
+    const json settings = formats::JsonReader(path->string()).parse(read_text_file(*path));
+    for (const auto& item : settings.items()) {
+      std::vector<std::string> names;
+      if (item.key().ends_with("_token")) collect_names(item.value(), names);
+      if (names.size() == 1) roles.emplace(item.key(), names[0]);
+    }
+    if (roles.contains("eos_token")) break;  // The second file only stands in for the first.
+  }
+  return roles;
 }
 
 }  // namespace warploom::text

@@ -11,7 +11,7 @@ namespace warploom::text {
 /// indexed at every start, and this flat array fills several times faster than a node-based map.
 class HashIndex {
  public:
-  explicit HashIndex(std::size_t rows = 0) : slots_(std::bit_ceil(2 * rows + 1)) {}
+  explicit HashIndex(std::size_t rows = 0) : slots_(std::bit_ceil(rows + rows / 2 + 1)) {}
 
   /// At most as often as the constructor was told.
   void insert(std::size_t hash, int row) {

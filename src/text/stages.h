@@ -1,25 +1,73 @@
 #pragma once
 
-// The steps between text and the words that BPE merges. A tokenizer.json lists them as
-// "normalizer" and "pre_tokenizer"; a new kind is one function and one case in stages.cpp.
+// The steps that a tokenizer.json lists around BPE. A new kind of normalizer or pre-tokenizer is
+// one function and one case in stages.cpp; decoders are in decoder.h.
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "warploom/config.h"
+#include "warploom/tokenizer.h"
 
 namespace warploom::text {
 
-/// Rewrites one piece of text as any number of pieces.
-using Stage = std::function<std::vector<std::string>(const std::string&)>;
+/// What the stages are described by: the stage under `key` or, if that is a "Sequence", the members
+/// that it lists under `plural`.
+std::vector<Config> listed_stages(const Config& parent, std::string_view key,
+                                  std::string_view plural);
 
-/// Cuts text into words as GPT-2 does, if `split_words`, and spells their bytes.
-Stage byte_level_stage(bool add_prefix_space, bool split_words);
+[[noreturn]] void refuse_stage(const Config& stage, std::string_view role);
 
-/// The stages of a tokenizer.json, in order. Throws for any that is not supported, decoders too.
-std::vector<Stage> read_stages(const Config& tokenizer);
+/// Whether a Metaspace stage ever puts a space in front of the text.
+bool prepends_space(const Config& metaspace);
 
-std::vector<std::string> run_stages(const std::vector<Stage>& stages, std::string text);
+/// Rewrites text before it is cut into words.
+class Normalizer {
+ public:
+  using Step = std::function<std::string(std::string_view)>;
+
+  Normalizer() = default;
+  explicit Normalizer(const Config& tokenizer);
+
+  std::string operator()(std::string_view text) const;
+
+ private:
+  std::vector<Step> steps_;
+};
+
+/// Cuts text into the words that BPE merges.
+class PreTokenizer {
+ public:
+  using Emit = std::function<void(std::string_view word)>;
+
+  /// `opens` says that the piece is the very start of the input.
+  using Step = std::function<void(std::string_view piece, bool opens, const Emit& emit)>;
+
+  PreTokenizer() = default;
+  explicit PreTokenizer(const Config& tokenizer);
+
+  void operator()(std::string_view piece, bool opens, const Emit& emit) const {
+    run_from(0, piece, opens, emit);
+  }
+
+  /// Whether words come out as their bytes' spellings; see byte_level.h.
+  bool spells_bytes() const { return spells_bytes_; }
+
+ private:
+  void run_from(std::size_t step, std::string_view piece, bool opens, const Emit& emit) const;
+
+  std::vector<Step> steps_;
+  bool spells_bytes_ = false;
+};
+
+/// The tokens that a model expects around a text.
+struct Frame {
+  std::vector<TokenId> before;
+  std::vector<TokenId> after;
+};
+
+Frame read_post_processor(const Config& tokenizer);
 
 }  // namespace warploom::text

@@ -1,0 +1,78 @@
+#include "warploom/chat.h"
+
+#include "base/fail.h"
+#include "base/utf8.h"
+#include "text/chat_source.h"
+#include "text/gguf_import.h"
+#include "text/jinja/evaluator.h"
+#include "text/jinja/parser.h"
+#include "text/tokenizer_parts.h"
+
+namespace warploom {
+
+namespace jinja = text::jinja;
+
+struct ChatTemplate::Parts {
+  Parts(std::string_view source, std::string name, text::TokenRoles tokens)
+      : origin(std::move(name)), roles(std::move(tokens)), body(jinja::parse(source, origin)) {}
+
+  text::MarkedText render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
+    jinja::List list;
+    for (const auto& [role, content] : messages) {
+      if (!is_utf8(role) || !is_utf8(content)) {
+        reject("message {} of the chat is not valid UTF-8", list.size() + 1);
+      }
+      list.emplace_back(jinja::Members{{"role", jinja::Value::text(role)},
+                                       {"content", text::MarkedText(content, true)}});
+    }
+    jinja::Variables variables{{"tools", jinja::None{}}, {"documents", jinja::None{}}};
+    for (const auto& [role, name] : roles) variables[role] = jinja::Value::text(name);
+    for (const auto& [name, flag] : options.flags) variables[name] = flag;
+    variables["add_generation_prompt"] = options.add_generation_prompt;
+    variables["messages"] = std::move(list);
+    return jinja::evaluate(body, std::move(variables), origin);
+  }
+
+  std::string origin;
+  text::TokenRoles roles;
+  jinja::Body body;
+};
+
+ChatTemplate::ChatTemplate(const Checkpoint& checkpoint) {
+  const std::optional<ChatTemplate> found = find(checkpoint);
+  if (!found) {
+    fail(ErrorKind::not_found,
+         "{} has no chat template; it may be a base model, which continues raw text",
+         checkpoint.name());
+  }
+  parts_ = found->parts_;
+}
+
+std::optional<ChatTemplate> ChatTemplate::find(const Checkpoint& checkpoint) {
+  const std::optional<text::ChatSource> source = text::find_chat_source(checkpoint);
+  if (!source) return std::nullopt;
+  const std::optional<Config> metadata = text::gguf_with_tokenizer(checkpoint);
+  return ChatTemplate(std::make_shared<Parts>(
+      source->text, "the chat template in " + source->origin,
+      metadata ? text::read_gguf_roles(*metadata) : text::read_token_roles(checkpoint)));
+}
+
+ChatTemplate ChatTemplate::parse(std::string_view source,
+                                 std::map<std::string, std::string> tokens) {
+  return ChatTemplate(std::make_shared<Parts>(source, "the chat template", std::move(tokens)));
+}
+
+std::string ChatTemplate::render(std::span<const ChatMessage> messages,
+                                 const ChatOptions& options) const {
+  return std::string(parts_->render(messages, options).bytes());
+}
+
+std::vector<TokenId> ChatTemplate::encode(const Tokenizer& tokenizer,
+                                          std::span<const ChatMessage> messages,
+                                          const ChatOptions& options) const {
+  std::vector<TokenId> ids;
+  tokenizer.parts_->encode(parts_->render(messages, options), ids);
+  return ids;
+}
+
+}  // namespace warploom

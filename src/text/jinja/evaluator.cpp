@@ -1,0 +1,249 @@
+#include "text/jinja/evaluator.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "text/jinja/builtins.h"
+#include "text/jinja/operators.h"
+
+namespace warploom::text::jinja {
+namespace {
+
+using Form = Expression::Kind;
+
+/// Work is counted in bytes visited, and a step counts as many. The limit allows four million
+/// steps, and a message takes about a hundred.
+constexpr std::size_t max_work = std::size_t{1} << 30;
+constexpr std::size_t step_work = 256;
+
+/// The value of `loop` for one pass.
+Value loop_state(const List& items, std::int64_t index) {
+  const std::int64_t length = std::ssize(items);
+  Members state{{"index0", index},
+                {"index", index + 1},
+                {"revindex0", length - index - 1},
+                {"revindex", length - index},
+                {"first", index == 0},
+                {"last", index == length - 1},
+                {"length", length}};
+  if (index > 0) state.emplace_back("previtem", items[index - 1]);
+  if (index + 1 < length) state.emplace_back("nextitem", items[index + 1]);
+  return state;
+}
+
+class Evaluator {
+ public:
+  explicit Evaluator(Variables variables) { scopes_.push_back(std::move(variables)); }
+
+  int line() const { return line_; }
+
+  MarkedText capture(const Body& body) {
+    MarkedText outer = std::exchange(output_, {});
+    scopes_.emplace_back();
+    run(body);
+    scopes_.pop_back();
+    return std::exchange(output_, std::move(outer));
+  }
+
+ private:
+  enum class Exit { normal, stop, next };
+
+  void spend(std::size_t bytes) {
+    work_ += bytes;
+    if (work_ > max_work) fail(ErrorKind::unsupported, "the template takes too many steps");
+  }
+
+  Exit run(const Body& body) {
+    for (const Statement& statement : body) {
+      line_ = statement.line;
+      spend(step_work);
+      if (const Exit exit = run(statement); exit != Exit::normal) return exit;
+    }
+    return Exit::normal;
+  }
+
+  Exit run(const Statement& statement) {
+    switch (statement.kind) {
+      case Statement::Kind::print: append(output_, to_text(visited(statement.value))); break;
+      case Statement::Kind::assign: assign(statement); break;
+      case Statement::Kind::loop: return loop(statement);
+      case Statement::Kind::stop: return Exit::stop;
+      case Statement::Kind::next: return Exit::next;
+      case Statement::Kind::choose:
+        for (const Branch& branch : statement.branches) {
+          if (holds(branch)) return run(branch.body);
+        }
+    }
+    return Exit::normal;
+  }
+
+  bool holds(const Branch& branch) {
+    return !branch.condition || value_of(*branch.condition).truthy();
+  }
+
+  void bind(const std::vector<std::string>& targets, const Value& value) {
+    spend(step_work);
+    const List values = targets.size() == 1 ? List{value} : value.items();
+    if (values.size() != targets.size()) {
+      fail(ErrorKind::bad_data, "cannot unpack {} values into {}", values.size(), targets.size());
+    }
+    for (std::size_t at = 0; at < values.size(); ++at) scopes_.back()[targets[at]] = values[at];
+  }
+
+  void assign(const Statement& statement) {
+    const Value value = statement.branches.empty() ? value_of(statement.value)
+                                                   : capture(statement.branches[0].body);
+    if (statement.member.empty()) return bind(statement.targets, value);
+    const Value target = look_up(statement.targets[0]);
+    if (!target.is<Namespace>() || value.is<Namespace>()) {
+      fail(ErrorKind::bad_data, "cannot set \"{}\" of {} to {}", statement.member,
+           target.describe(), value.describe());
+    }
+    (**target.as<Namespace>())[statement.member] = value;
+  }
+
+  /// Each pass has a scope of its own, so nothing that it sets is seen by the next or afterwards.
+  Exit loop(const Statement& statement) {
+    const Branch& main = statement.branches[0];
+    const List candidates = value_of(statement.value).items();
+    scopes_.emplace_back();
+    List items;
+    for (const Value& item : candidates) {
+      bind(statement.targets, item);
+      if (holds(main)) items.push_back(item);
+    }
+    for (std::int64_t index = 0; index < std::ssize(items); ++index) {
+      spend(4 * step_work);
+      scopes_.back() = {{"loop", loop_state(items, index)}};
+      bind(statement.targets, items[index]);
+      if (run(main.body) == Exit::stop) break;
+    }
+    scopes_.back().clear();
+    const bool otherwise = items.empty() && statement.branches.size() > 1;
+    const Exit exit = otherwise ? run(statement.branches[1].body) : Exit::normal;
+    scopes_.pop_back();
+    return exit;
+  }
+
+  Value look_up(const std::string& name) const {
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      if (const auto found = scope->find(name); found != scope->end()) return found->second;
+    }
+    // Templates ask whether a function is defined before they call it.
+    return is_function(name) ? Value(true) : Undefined{name};
+  }
+
+  /// For an operand that is about to be read in full.
+  Value visited(const Expression& expression) {
+    Value value = value_of(expression);
+    spend(value.weight());
+    return value;
+  }
+
+  Value value_of(const Expression& expression) {
+    spend(step_work);
+    const std::vector<Expression>& operands = expression.operands;
+    switch (expression.kind) {
+      case Form::constant: return expression.constant;
+      case Form::variable: return look_up(expression.name);
+      case Form::list: return arguments(expression, 0).positional;
+      case Form::dict: return dict(operands);
+      case Form::item: return item(operands[0], operands[1]);
+      case Form::slice: return slice(operands);
+      case Form::negation: return !value_of(operands[0]).truthy();
+      case Form::binary: return binary(expression);
+      case Form::conditional: return value_of(operands[value_of(operands[1]).truthy() ? 0 : 2]);
+      default: return call(expression);
+    }
+  }
+
+  Value dict(const std::vector<Expression>& operands) {
+    Members members;
+    for (std::size_t at = 0; at < operands.size(); at += 2) {
+      std::string key(visited(operands[at]).string().bytes());
+      spend(members.size() * sizeof(Value));
+      const auto earlier = std::ranges::find(members, key, &Members::value_type::first);
+      (earlier != members.end() ? *earlier : members.emplace_back(key, Value())).second =
+          value_of(operands[at + 1]);
+    }
+    return members;
+  }
+
+  /// Indexing a string makes a value of each character.
+  void spend_on_characters(const Value& subject) {
+    if (subject.is<MarkedText>()) spend(subject.weight() * sizeof(Value));
+  }
+
+  Value item(const Expression& subject_expression, const Expression& key_expression) {
+    const Value subject = value_of(subject_expression);
+    const Value key = visited(key_expression);
+    if (key.is<std::int64_t>()) spend_on_characters(subject);
+    return item_of(subject, key);
+  }
+
+  Value slice(const std::vector<Expression>& operands) {
+    const Value subject = visited(operands[0]);
+    spend_on_characters(subject);
+    return slice_of(subject, value_of(operands[1]), value_of(operands[2]), value_of(operands[3]));
+  }
+
+  Value binary(const Expression& expression) {
+    const std::string& symbol = expression.name;
+    if (symbol == "and" || symbol == "or") {
+      const Value left = value_of(expression.operands[0]);
+      return left.truthy() == (symbol == "or") ? left : value_of(expression.operands[1]);
+    }
+    const Value left = visited(expression.operands[0]);
+    Value result = apply_operator(symbol, left, visited(expression.operands[1]));
+    spend(result.weight());
+    return result;
+  }
+
+  Call arguments(const Expression& expression, std::size_t first) {
+    Call call{expression.name};
+    for (std::size_t at = first; at < expression.operands.size(); ++at) {
+      const Expression& operand = expression.operands[at];
+      if (operand.keyword.empty()) {
+        call.positional.push_back(visited(operand));
+      } else {
+        call.named.emplace_back(operand.keyword, visited(operand));
+      }
+    }
+    return call;
+  }
+
+  Value call(const Expression& expression) {
+    Value result;
+    if (expression.kind == Form::function) {
+      result = call_function(arguments(expression, 0));
+    } else {
+      // Templates ask for the length of the chat once for each message, which must stay cheap.
+      const bool counts = expression.name == "length" || expression.name == "count";
+      const Value subject = value_of(expression.operands[0]);
+      if (!counts || !subject.is<List>()) spend(subject.weight());
+      const Call rest = arguments(expression, 1);
+      if (expression.kind == Form::test) return call_test(subject, rest);
+      result = (expression.kind == Form::method ? call_method : call_filter)(subject, rest);
+    }
+    spend(result.weight());
+    return result;
+  }
+
+  std::vector<Variables> scopes_;
+  MarkedText output_;
+  std::size_t work_ = 0;
+  int line_ = 0;
+};
+
+}  // namespace
+
+MarkedText evaluate(const Body& body, Variables variables, std::string_view origin) {
+  Evaluator evaluator(std::move(variables));
+  try {
+    return evaluator.capture(body);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}, line {}: {}", origin, evaluator.line(), error.what());
+  }
+}
+
+}  // namespace warploom::text::jinja

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/definition.h"
+#include "text/marked_text.h"
+#include "warploom/tokenizer.h"
+
+namespace warploom {
+
+struct Tokenizer::Parts {
+  explicit Parts(text::Definition definition);
+
+  /// Appends the ids of the text alone.
+  void encode(const text::MarkedText& text, std::vector<TokenId>& ids) const;
+
+  /// Feeds one token to a pass of `decoder`, and returns the bytes that are then ready.
+  std::string decode(TokenId id, const DecodeOptions& options, text::Decoding& decoding) const;
+
+  std::string_view name(TokenId id) const;
+
+  std::string origin;
+  text::AddedTokens added;
+  text::PreTokenizer pre_tokenizer;
+  text::Bpe bpe;
+  text::Frame frame;
+  text::Decoder decoder;
+  text::TokenRoles roles;
+  std::vector<TokenId> other_ends;
+};
+
+}  // namespace warploom
