@@ -89,7 +89,7 @@ void ThreadPool::claim_tasks(int thread) {
     ++done;
     left = unclaimed_;
   }
-  if (done > 0 && (unfinished_ -= done) == 0) finished_.notify();
+  if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify();
 }
 
 void ThreadPool::serve(int thread) {
