@@ -82,6 +82,24 @@ struct Format {
   static constexpr bool has_minimum = HasMinimum, has_table = false;
 };
 
+/// The scale and minimum of a group, as whole multiples of the two that its block holds.
+struct Steps {
+  int scale;
+  int minimum;
+};
+
+/// For the formats `F` whose scales are themselves quantised: they give units(block) and
+/// steps(block, i). Steps have `Bits` bits, and range from -`Zero` up.
+template <typename F, int Bits, int Zero>
+struct TwoLevel {
+  static constexpr int step_bits = Bits, step_zero = Zero;
+  static Affine affine(const Byte* b, int i) {
+    const Affine units = F::units(b);
+    const Steps steps = F::steps(b, i);
+    return {units.scale * steps.scale, units.minimum * steps.minimum};
+  }
+};
+
 /// The sixteen levels of a table, offset by 128 and packed four to a word.
 template <Word A, Word B, Word C, Word D>
 struct Table {
@@ -133,57 +151,58 @@ struct Q8_0 : Format<32, 34, 32, 8, 128, false> {
   static Affine affine(const Byte* b, int /*i*/) { return {f16_at(b), 0}; }
 };
 
-struct Q2_K : Format<256, 84, 16, 2, 0, true> {
+struct Q2_K : Format<256, 84, 16, 2, 0, true>, TwoLevel<Q2_K, 4, 0> {
   static Word codes(const Byte* b, int i) {
     return fields<2>(word_at<4>(b + 16 + i / 128 * 32 + i % 32), i % 128 / 32 * 2);
   }
-  static Affine affine(const Byte* b, int i) {
-    return {f16_at(b + 80) * (b[i / 16] & 15), f16_at(b + 82) * (b[i / 16] >> 4)};
-  }
+  static Affine units(const Byte* b) { return {f16_at(b + 80), f16_at(b + 82)}; }
+  static Steps steps(const Byte* b, int i) { return {b[i / 16] & 15, b[i / 16] >> 4}; }
 };
 
-struct Q3_K : Format<256, 110, 16, 3, 4, false> {
+struct Q3_K : Format<256, 110, 16, 3, 4, false>, TwoLevel<Q3_K, 6, 32> {
   static Word codes(const Byte* b, int i) {
     return fields<2>(word_at<2>(b + 32 + i / 128 * 32 + i % 32), i % 128 / 32 * 2) |
            fields<1>(word_at<2>(b + i % 32), i / 32) << 2;
   }
-  static Affine affine(const Byte* b, int i) {
+  static Affine units(const Byte* b) { return {f16_at(b + 108), 0}; }
+  static Steps steps(const Byte* b, int i) {
     const int g = i / 16;
     const int scale = (b[96 + g % 8] >> g / 8 * 4 & 15) | (b[104 + g % 4] >> g / 4 * 2 & 3) << 4;
-    return {f16_at(b + 108) * (scale - 32), 0};
+    return {scale - 32, 0};
   }
 };
 
-struct Q4_K : Format<256, 144, 32, 4, 0, true> {
+struct Q4_K : Format<256, 144, 32, 4, 0, true>, TwoLevel<Q4_K, 6, 0> {
   static Word codes(const Byte* b, int i) {
     return fields<4>(word_at<4>(b + 16 + i / 64 * 32 + i % 32), i / 32 % 2 * 4);
   }
+  static Affine units(const Byte* b) { return {f16_at(b), f16_at(b + 2)}; }
   // Eight scales and minima of 6 bits in 12 bytes; the last four borrow the others' top bits.
-  static Affine affine(const Byte* b, int i) {
+  static Steps steps(const Byte* b, int i) {
     const int shift = i / 32 % 4 * 8;
     const Word scales = word_at<4>(b + 4) >> shift, minima = word_at<4>(b + 8) >> shift;
     const Word low = word_at<4>(b + 12) >> shift;
     const Word scale = i < 128 ? scales & 63 : (low & 15) | (scales >> 2 & 48);
     const Word minimum = i < 128 ? minima & 63 : (low >> 4 & 15) | (minima >> 2 & 48);
-    return {f16_at(b) * scale, f16_at(b + 2) * minimum};
+    return {static_cast<int>(scale), static_cast<int>(minimum)};
   }
 };
 
-struct Q5_K : Format<256, 176, 32, 5, 0, true> {
+struct Q5_K : Format<256, 176, 32, 5, 0, true>, TwoLevel<Q5_K, 6, 0> {
   static Word codes(const Byte* b, int i) {
     return Q4_K::codes(b + 32, i) | fields<1>(word_at<4>(b + 16 + i % 32), i / 32) << 4;
   }
-  static Affine affine(const Byte* b, int i) { return Q4_K::affine(b, i); }
+  static Affine units(const Byte* b) { return Q4_K::units(b); }
+  static Steps steps(const Byte* b, int i) { return Q4_K::steps(b, i); }
 };
 
-struct Q6_K : Format<256, 210, 16, 6, 32, false> {
+struct Q6_K : Format<256, 210, 16, 6, 32, false>, TwoLevel<Q6_K, 8, 128> {
   static Word codes(const Byte* b, int i) {
     return fields<4>(word_at<2>(b + i / 128 * 64 + i % 64), i % 128 / 64 * 4) |
            fields<2>(word_at<2>(b + 128 + i / 128 * 32 + i % 32), i % 128 / 32 * 2) << 4;
   }
-  static Affine affine(const Byte* b, int i) {
-    return {f16_at(b + 208) * static_cast<signed char>(b[192 + i / 16]), 0};
-  }
+  static Affine units(const Byte* b) { return {f16_at(b + 208), 0}; }
+  static Steps steps(const Byte* b, int i) { return {(b[192 + i / 16] ^ 128) - 128, 0}; }
 };
 
 // -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113
@@ -195,13 +214,14 @@ struct IQ4_NL : Format<32, 18, 32, 4, 128, false>, NonLinearLevels {
   static Affine affine(const Byte* b, int /*i*/) { return {f16_at(b), 0}; }
 };
 
-struct IQ4_XS : Format<256, 136, 32, 4, 128, false>, NonLinearLevels {
+struct IQ4_XS : Format<256, 136, 32, 4, 128, false>, NonLinearLevels, TwoLevel<IQ4_XS, 6, 32> {
   static constexpr bool has_table = true;
   static Word codes(const Byte* b, int i) { return nibbles<4>(b + 8 + i / 32 * 16, i); }
-  static Affine affine(const Byte* b, int i) {
+  static Affine units(const Byte* b) { return {f16_at(b), 0}; }
+  static Steps steps(const Byte* b, int i) {
     const int g = i / 32;
     const int scale = (b[4 + g / 2] >> g % 2 * 4 & 15) | (b[2 + g / 4] >> g % 4 * 2 & 3) << 4;
-    return {f16_at(b) * (scale - 32), 0};
+    return {scale - 32, 0};
   }
 };
 
@@ -211,7 +231,8 @@ struct NVFP4 : Format<32, 18, 16, 4, 128, false>,
                Table<0x83828180, 0x8C888684, 0x7D7E7F80, 0x74787A7C> {
   static constexpr bool has_table = true;
   static Word codes(const Byte* b, int i) { return nibbles<2>(b + 2, i); }
-  static Affine affine(const Byte* b, int i) { return {e4m3_to_float(b[i / 16]) / 2, 0}; }
+  static Byte scale_byte(const Byte* b, int i) { return b[i / 16]; }
+  static Affine affine(const Byte* b, int i) { return {e4m3_to_float(scale_byte(b, i)) / 2, 0}; }
 };
 
 /// Plain E4M3 bytes, the one format that is not affine. Its scale is a factor in the graph.
