@@ -40,6 +40,12 @@ std::vector<std::string> backend_names() {
   return names;
 }
 
+std::vector<std::string> cpu_names() {
+  std::vector<std::string> names = backend_names();
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with(cpu_prefix); });
+  return names;
+}
+
 void BackendTest::SetUp() {
   if (GetParam().starts_with(cpu_prefix)) {
     // More threads than most test machines have cores, so that uneven shares of work occur.

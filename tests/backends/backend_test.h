@@ -61,6 +61,8 @@ class BackendTest : public testing::TestWithParam<std::string> {
 
 /// "cpu_AVX2", "cuda" and so on. A backend with no device is listed, and its tests are skipped.
 std::vector<std::string> backend_names();
+/// Just the CPU's.
+std::vector<std::string> cpu_names();
 
 #define WARPLOOM_BACKEND_SUITE(Suite)                                                             \
   INSTANTIATE_TEST_SUITE_P(Backends, Suite, testing::ValuesIn(::warploom::test::backend_names()), \

@@ -5,6 +5,7 @@
 #include "backends/cpu/host.h"
 #include "backends/cpu/module.h"
 #include "backends/cpu/packing.h"
+#include "backends/cpu/quantised_packing.h"
 #include "base/fail.h"
 
 namespace warploom {
@@ -38,7 +39,10 @@ class CpuBackend final : public runtime::Backend {
 
   /// A prologue would be computed again for each block of columns; a region computes it once.
   bool accepts(const compile::MatmulKernel& kernel,
-               const compile::Program& /*program*/) const override {
+               const compile::Program& program) const override {
+    // Quantised weights are multiplied only in packed form, which is for whole weights.
+    if (is_quantised(kernel.rhs.dtype) && !compile::covers_storage(kernel.rhs, program))
+      return false;
     return !kernel.prologue;
   }
 
@@ -55,6 +59,9 @@ class CpuBackend final : public runtime::Backend {
 
   std::shared_ptr<runtime::Memory> load_weight(const Array& weight,
                                                compile::WeightForm form) override {
+    if (form.packed && is_quantised(weight.dtype())) {
+      return pack_quantised(weight, form.parts, machine_, pool_);
+    }
     if (form.packed) return pack_weight(weight, form.parts, machine_, pool_);
     return std::make_shared<HostMemory>(weight);
   }

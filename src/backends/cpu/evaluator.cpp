@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/cpu/scalar_loops.h"
+#include "ir/dequantise.h"
 
 namespace warploom::cpu {
 namespace {
@@ -81,7 +82,7 @@ void Evaluator::queue_accesses(const Tile& block, PrefetchQueue& queue) const {
   for (const Step& step : plan_.steps) {
     const compile::Access& access = step.access;
     if (step.kind != StepKind::load && step.kind != StepKind::store) continue;
-    if (!step.varies || !access.subscripts.empty()) continue;
+    if (!step.varies || !access.subscripts.empty() || is_quantised(access.view.dtype)) continue;
     queue_tile({frame_.origin(access.view), access.view.dtype, access.rows(), access.cols()}, block,
                queue);
   }
@@ -124,6 +125,7 @@ bool Evaluator::run_step(int index, Tile tile) {
     tile.rows = 1;
     value.row_stride = 0;
   }
+  if (is_quantised(step.access.view.dtype)) return dequantise(step, tile, out);
   return step.kind == StepKind::iota ? iota(step, tile, out) : transfer(step, tile, out);
 }
 
@@ -197,6 +199,21 @@ bool Evaluator::iota(const Step& step, const Tile& tile, Place out) const {
   for (std::int64_t row = 0; row < tile.rows; ++row) {
     std::int64_t* offsets = static_cast<std::int64_t*>(out.data) + row * out.row_stride;
     if (!list_row_offsets(step, tile, row, step.access.view.layout.offset, offsets)) return false;
+  }
+  return true;
+}
+
+/// Loads from a quantised weight, decoding neighbours together.
+bool Evaluator::dequantise(const Step& step, const Tile& tile, Place out) const {
+  const compile::View& view = step.access.view;
+  for (std::int64_t row = 0; row < tile.rows; ++row) {
+    if (!list_row_offsets(step, tile, row, view.layout.offset, offsets_)) return false;
+    float* values = static_cast<float*>(out.data) + row * out.row_stride;
+    for (std::int64_t col = 0, end = 1; col < tile.cols; col = end++) {
+      while (end < tile.cols && offsets_[end] == offsets_[end - 1] + 1) ++end;
+      ir::dequantise(view.dtype, frame_.storages[view.storage], offsets_[col],
+                     {values + col, values + end});
+    }
   }
   return true;
 }

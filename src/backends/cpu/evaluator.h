@@ -42,6 +42,7 @@ class Evaluator {
   bool list_row_offsets(const Step& step, const Tile& tile, std::int64_t row, std::int64_t origin,
                         std::int64_t* offsets) const;
   bool iota(const Step& step, const Tile& tile, Place out) const;
+  bool dequantise(const Step& step, const Tile& tile, Place out) const;
   bool transfer(const Step& step, const Tile& tile, Place buffer) const;
   bool store(const Step& step, const Tile& tile) const;
 

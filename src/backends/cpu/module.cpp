@@ -7,6 +7,7 @@
 #include "backends/cpu/attention.h"
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/quantised_matmul.h"
 #include "backends/cpu/region.h"
 
 namespace warploom::cpu {
@@ -31,6 +32,7 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
     return plan_region(*region, machine);
   }
   if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
+    if (is_quantised(matmul->rhs.dtype)) return plan_quantised_matmul(*matmul, machine);
     if (!has_packed_rhs(*matmul, program)) return plan_matmul(*matmul, nullptr, machine);
     const auto* weight = static_cast<const PackedWeight*>(weights[matmul->rhs.storage]);
     return plan_matmul(*matmul, &weight->layout(), machine);
@@ -135,6 +137,7 @@ std::unique_ptr<runtime::Module> load_module(const Program& program,
 std::string kernel_name(const compile::Kernel& step, const Program& program,
                         const Machine& machine) {
   if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
+    if (is_quantised(matmul->rhs.dtype)) return "quantised matmul";
     if (!has_packed_rhs(*matmul, program)) return "blocked matmul";
     return has_few_rows(*matmul) ? "few-row matmul" : "packed matmul";
   }

@@ -49,24 +49,32 @@ std::shared_ptr<PackedWeight> try_packing(const Array& weight, const PanelLayout
   auto packed = std::make_shared<PackedWeight>(layout);
   const compile::Axis depth_axis(layout.k, 1);
   const compile::Axis col_axis(layout.batch * layout.parts * layout.n, layout.k);
-  const std::int64_t round =
-      std::max<std::int64_t>(round_bytes / layout.panel_bytes(), pool.threads());
-  std::atomic<bool> exact = true;
-  for (std::int64_t first = 0; first < layout.panel_count() && exact; first += round) {
-    if (first > 0) weight.evict();
-    // Neighbouring panels go to one thread: two that touch a new huge page would both clear one.
-    const std::int64_t count = std::min(round, layout.panel_count() - first);
-    const std::int64_t share = ceil_div(count, pool.threads());
-    pool.run(ceil_div(count, share), [&](std::int64_t task, int /*thread*/) {
-      for (std::int64_t i = task * share; i < std::min(count, (task + 1) * share) && exact; ++i) {
-        if (!pack_panel(weight, *packed, first + i, depth_axis, col_axis, loops)) exact = false;
-      }
-    });
-  }
+  const bool exact = pack_panels(
+      weight, layout.panel_count(), layout.panel_bytes(), pool, [&](std::int64_t panel) {
+        return pack_panel(weight, *packed, panel, depth_axis, col_axis, loops);
+      });
   return exact ? packed : nullptr;
 }
 
 }  // namespace
+
+bool pack_panels(const Array& weight, std::int64_t panels, std::int64_t panel_bytes,
+                 ThreadPool& pool, const std::function<bool(std::int64_t)>& pack) {
+  const std::int64_t round = std::max<std::int64_t>(round_bytes / panel_bytes, pool.threads());
+  std::atomic<bool> good = true;
+  for (std::int64_t first = 0; first < panels && good; first += round) {
+    if (first > 0) weight.evict();
+    // Neighbouring panels go to one thread: two that touch a new huge page would both clear one.
+    const std::int64_t count = std::min(round, panels - first);
+    const std::int64_t share = ceil_div(count, pool.threads());
+    pool.run(ceil_div(count, share), [&](std::int64_t task, int /*thread*/) {
+      for (std::int64_t i = task * share; i < std::min(count, (task + 1) * share) && good; ++i) {
+        if (!pack(first + i)) good = false;
+      }
+    });
+  }
+  return good;
+}
 
 std::shared_ptr<PackedWeight> pack_weight(const Array& weight, int parts, const Machine& machine,
                                           ThreadPool& pool) {

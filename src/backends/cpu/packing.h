@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "backends/cpu/memory.h"
@@ -32,6 +33,11 @@ class PackedWeight final : public HostMemory {
  private:
   PanelLayout layout_;
 };
+
+/// Calls `pack` for each of the panels of `weight`, on all threads, until it returns false. Says
+/// whether it never did.
+bool pack_panels(const Array& weight, std::int64_t panels, std::int64_t panel_bytes,
+                 ThreadPool& pool, const std::function<bool(std::int64_t)>& pack);
 
 /// Packs floats [batch, parts * n, k]. An f32 weight is held in f16 or bf16 if that loses nothing.
 std::shared_ptr<PackedWeight> pack_weight(const Array& weight, int parts, const Machine& machine,

@@ -14,12 +14,6 @@ class CpuBlocking : public BackendTest {
   }
 };
 
-std::vector<std::string> cpu_names() {
-  std::vector<std::string> names = backend_names();
-  std::erase_if(names, [](const std::string& name) { return !name.starts_with("cpu"); });
-  return names;
-}
-
 INSTANTIATE_TEST_SUITE_P(Targets, CpuBlocking, testing::ValuesIn(cpu_names()),
                          [](const auto& backend) { return backend.param; });
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/cpu/simd/quantised_loops.h"
 #include "ir/scalar_op.h"
 #include "warploom/types.h"
 
@@ -170,6 +171,7 @@ struct SimdLoops {
   RegionLoops region;
   MatmulLoops matmul;
   AttentionLoops attention;
+  QuantisedLoops quantised;
 };
 
 /// The loops of each target that this build holds and this CPU runs, best first.

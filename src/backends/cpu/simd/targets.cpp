@@ -7,6 +7,18 @@
 #include "backends/cpu/simd/loops.h"
 
 namespace warploom::cpu {
+namespace {
+
+/// Empty unless this CPU has the byte dot product for the vectors of `target`.
+std::string_view name_with_vnni([[maybe_unused]] std::int64_t target) {
+#if defined(__x86_64__)
+  if (target == HWY_AVX3 && __builtin_cpu_supports("avx512vnni")) return "avx512_vnni";
+  if (target == HWY_AVX2 && __builtin_cpu_supports("avxvnni")) return "avx2_vnni";
+#endif
+  return {};
+}
+
+}  // namespace
 
 std::vector<SimdLoops> supported_loops() {
   constexpr std::array<std::pair<std::int64_t, std::string_view>, 4> names{
@@ -15,7 +27,14 @@ std::vector<SimdLoops> supported_loops() {
   std::vector<SimdLoops> loops;
   for (const auto& [target, name] : names) {
     if ((supported & target) == 0) continue;
-    loops.push_back({name, region_loops(target), matmul_loops(target), attention_loops(target)});
+    const SimdLoops plain{name, region_loops(target), matmul_loops(target), attention_loops(target),
+                          quantised_loops(target)};
+    if (const std::string_view extended = name_with_vnni(target); !extended.empty()) {
+      loops.push_back(plain);
+      loops.back().name = extended;
+      loops.back().quantised = quantised_vnni_loops(target);
+    }
+    loops.push_back(plain);
   }
   return loops;
 }

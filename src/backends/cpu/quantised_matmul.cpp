@@ -1,0 +1,162 @@
+#include "backends/cpu/quantised_matmul.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "backends/cpu/evaluator.h"
+#include "backends/cpu/quantised_packing.h"
+
+namespace warploom::cpu {
+namespace {
+
+using compile::MatmulKernel;
+
+/// The results of a task stay in cache until its epilogue has run.
+constexpr std::int64_t most_task_results = 8192;
+constexpr std::int64_t most_encoded_bytes = 4 << 20;
+/// The rows that one task encodes. Their slices fill whole cache lines.
+constexpr std::int64_t piece_rows = 8;
+/// Multiply-adds: less work than this is not worth handing to another thread.
+constexpr std::int64_t least_task_work = 1 << 16;
+constexpr std::int64_t tasks_per_thread = 4;
+
+/// The result columns of one task, which has all the rows of a band.
+std::int64_t task_cols(const MatmulKernel& kernel, std::int64_t band_rows, const Machine& machine) {
+  const std::int64_t work = kernel.batch() * kernel.m() * kernel.rhs.size(1) * kernel.k();
+  const std::int64_t most_tasks = machine.threads == 1 ? 1 : machine.threads * tasks_per_thread;
+  const std::int64_t tasks = std::clamp<std::int64_t>(work / least_task_work, 1, most_tasks);
+  const std::int64_t across = ceil_div(tasks, kernel.batch() * ceil_div(kernel.m(), band_rows));
+  const std::int64_t panel_cols = machine.loops.quantised.panel_cols;
+  const std::int64_t most_cols = std::min(round_up(ceil_div(kernel.n(), across), panel_cols),
+                                          most_task_results / (band_rows * kernel.parts));
+  return even_piece(kernel.n(), most_cols, panel_cols);
+}
+
+/// Encodes bands of rows, and then multiplies each by all the panels. Both operands are read in
+/// order and used many times for each byte, so neither needs blocking for the caches.
+class QuantisedMatmulThunk final : public Thunk {
+ public:
+  QuantisedMatmulThunk(const MatmulKernel& kernel, const Machine& machine)
+      : kernel_(kernel),
+        region_loops_(machine.loops.region),
+        loops_(machine.loops.quantised.for_format(kernel.rhs.dtype)),
+        panels_(kernel.rhs.dtype, kernel.rhs.layout.shape(), kernel.parts, machine),
+        band_rows_(std::min(kernel.m(), even_piece(kernel.m(), most_band_rows, piece_rows))),
+        band_bytes_(round_up(band_rows_ * kernel.k() / loops_.slice_depth * loops_.slice_bytes,
+                             cache_line)),
+        bands_per_batch_(ceil_div(kernel.m(), band_rows_)),
+        bands_per_round_(
+            even_piece(kernel.batch() * bands_per_batch_, most_encoded_bytes / band_bytes_)),
+        task_cols_(task_cols(kernel, band_rows_, machine)),
+        epilogue_(plan_expr(kernel.epilogue, std::min(task_cols_, kernel.n()), region_loops_)) {
+    workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
+    sums_ = workspace_.reserve<float>(band_rows_ * kernel.parts * task_cols_);
+    if (!has_float_rows()) staged_ = workspace_.reserve<float>(piece_rows * kernel.k());
+  }
+
+  std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
+  std::size_t shared_workspace_bytes() const override { return bands_per_round_ * band_bytes_; }
+
+  bool run(const Frame& frame) const override {
+    const std::int64_t bands = kernel_.batch() * bands_per_batch_;
+    const std::int64_t pieces = ceil_div(band_rows_, piece_rows);
+    const std::int64_t across = ceil_div(kernel_.n(), task_cols_);
+    std::atomic<bool> in_range = true;
+    for (std::int64_t first = 0; first < bands; first += bands_per_round_) {
+      const std::int64_t count = std::min(bands_per_round_, bands - first);
+      frame.pool->run(count * pieces, [&](std::int64_t task, int thread) {
+        encode(frame, band_at(frame, first + task / pieces), task % pieces * piece_rows,
+               frame.workspace(thread));
+      });
+      frame.pool->run(count * across, [&](std::int64_t task, int thread) {
+        const Band band = band_at(frame, first + task / across);
+        if (!multiply(frame, band, task % across * task_cols_, frame.workspace(thread))) {
+          in_range = false;
+        }
+      });
+    }
+    return in_range;
+  }
+
+ private:
+  struct Band {
+    std::int64_t batch;
+    std::int64_t row;
+    std::int64_t rows;
+    std::byte* encoded;
+  };
+
+  bool has_float_rows() const {
+    return kernel_.lhs.dtype == DType::f32 && kernel_.lhs.layout.axes[2].is_contiguous();
+  }
+
+  Band band_at(const Frame& frame, std::int64_t index) const {
+    const std::int64_t row = index % bands_per_batch_ * band_rows_;
+    return {index / bands_per_batch_, row, std::min(band_rows_, kernel_.m() - row),
+            frame.shared_workspace + index % bands_per_round_ * band_bytes_};
+  }
+
+  /// Encodes a piece of `band`, from its row `first` on.
+  void encode(const Frame& frame, const Band& band, std::int64_t first,
+              std::byte* workspace) const {
+    const std::int64_t rows = std::min(piece_rows, band.rows - first), k = kernel_.k();
+    if (rows <= 0) return;
+    const compile::View& lhs = kernel_.lhs;
+    const std::vector<compile::Axis>& axes = lhs.layout.axes;
+    std::byte* origin =
+        frame.origin(lhs) + axes[0].offset_of(band.batch) * element_bytes(lhs.dtype);
+    auto* staged = part_at<float>(workspace, staged_);
+    if (!has_float_rows()) {
+      read_tile(region_loops_, {origin, lhs.dtype, axes[1], axes[2]},
+                {band.row + first, rows, 0, k}, staged, k);
+    }
+    for (std::int64_t row = first; row < first + rows; ++row) {
+      const float* values =
+          has_float_rows() ? reinterpret_cast<float*>(origin) + axes[1].offset_of(band.row + row)
+                           : staged + (row - first) * k;
+      loops_.encode({values, k, band.encoded, row, band.rows});
+    }
+  }
+
+  bool multiply(const Frame& frame, const Band& band, std::int64_t col,
+                std::byte* workspace) const {
+    const std::int64_t cols = std::min(task_cols_, kernel_.n() - col);
+    const std::int64_t stride = kernel_.parts * task_cols_;
+    const std::int64_t first_panel =
+        (band.batch * panels_.across + col / panels_.cols) * kernel_.parts;
+    const std::byte* panel =
+        frame.storages[kernel_.rhs.storage] + first_panel * panels_.panel_bytes;
+    auto* sums = part_at<float>(workspace, sums_);
+    for (std::int64_t done = 0; done < cols; done += panels_.cols) {
+      for (int part = 0; part < kernel_.parts; ++part, panel += panels_.panel_bytes) {
+        loops_.multiply(
+            {band.encoded, band.rows, kernel_.k(), panel, sums + part * task_cols_ + done, stride});
+      }
+    }
+    const Tile results{band.batch * kernel_.m() + band.row, band.rows, col, cols};
+    return Evaluator(epilogue_, region_loops_, frame, workspace)
+        .run(results, {sums, stride, task_cols_});
+  }
+
+  const MatmulKernel& kernel_;
+  const RegionLoops& region_loops_;
+  FormatLoops loops_;
+  QuantisedPanels panels_;
+  std::int64_t band_rows_;
+  std::int64_t band_bytes_;
+  std::int64_t bands_per_batch_;
+  std::int64_t bands_per_round_;
+  std::int64_t task_cols_;
+  ExprPlan epilogue_;
+  WorkspacePlan workspace_;  ///< The epilogue's part comes first.
+  std::size_t sums_ = 0;
+  std::size_t staged_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Thunk> plan_quantised_matmul(const MatmulKernel& kernel, const Machine& machine) {
+  return std::make_unique<QuantisedMatmulThunk>(kernel, machine);
+}
+
+}  // namespace warploom::cpu

@@ -1,0 +1,131 @@
+#include "backends/cpu/quantised_packing.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "backends/cpu/packing.h"
+#include "backends/cpu/simd/quantised_layout.h"
+
+namespace warploom::cpu {
+namespace {
+
+using ir::blocks::Byte;
+using ir::blocks::fields;
+using ir::blocks::Word;
+
+/// One column's share of a block of a panel.
+struct Column {
+  std::byte* block;
+  std::int64_t index;
+  std::int64_t cols;
+
+  /// `offset` is as PanelBlock gives it.
+  template <typename T>
+  void put(int offset, T value) const {
+    std::memcpy(block + offset * cols + index * sizeof(T), &value, sizeof(T));
+  }
+};
+
+template <typename P, typename Quad>
+void put_planes(Column column, int offset, const Quad& quad_at) {
+  std::array<Word, P::words> words{};
+#pragma GCC unroll 8
+  for (int q = 0; q < P::quads; ++q) {
+    const Word quad = quad_at(q);
+    words[P::low_word(q)] |= fields<P::low_bits>(quad, 0) << P::low_shift(q);
+    if constexpr (P::high_bits > 0) {
+      words[P::high_word(q)] |= fields<P::high_bits>(quad, P::low_bits) << P::high_shift(q);
+    }
+  }
+#pragma GCC unroll 8
+  for (int w = 0; w < P::words; ++w) column.put(offset + 4 * w, words[w]);
+}
+
+template <typename F>
+void put_units(Column column, ir::blocks::Affine units) {
+  column.put(0, float_to_f16(units.scale));
+  if (F::has_minimum) column.put(PanelBlock<F>::minima_at, float_to_f16(units.minimum));
+}
+
+template <typename F>
+void put_scales(Column column, const Byte* block) {
+  using Block = PanelBlock<F>;
+  if constexpr (HasSteps<F>) {
+    put_units<F>(column, F::units(block));
+    std::array<Byte, Block::step_count> steps{};
+#pragma GCC unroll 16
+    for (int g = 0; g < Block::groups; ++g) {
+      const ir::blocks::Steps group = F::steps(block, g * F::group);
+      steps[g] = static_cast<Byte>(group.scale + F::step_zero);
+      if constexpr (F::has_minimum) steps[Block::groups + g] = static_cast<Byte>(group.minimum);
+    }
+    put_planes<typename Block::StepPlanes>(
+        column, Block::steps_at, [&](int q) { return ir::blocks::word_at<1>(&steps[4 * q]); });
+  } else if constexpr (HasByteScales<F>) {
+    for (int g = 0; g < Block::groups; ++g) column.put(g, F::scale_byte(block, g * F::group));
+  } else {
+    put_units<F>(column, F::affine(block, 0));
+  }
+}
+
+template <typename F>
+void put_block(Column column, const Byte* block) {
+  using Block = PanelBlock<F>;
+  if constexpr (is_fp8<F>) {
+    for (int i = 0; i < F::values; ++i) column.put(i, block[i]);
+  } else {
+    put_scales<F>(column, block);
+#pragma GCC unroll 8
+    for (int s = 0; s < Block::slices; ++s) {
+      put_planes<typename Block::CodePlanes>(
+          column, Block::codes_at + s * Block::slice_bytes,
+          [&](int q) { return F::codes(block, s * slice_depth + 4 * q); });
+    }
+  }
+}
+
+template <typename F>
+[[gnu::flatten]] void pack_panel(const Array& weight, const QuantisedPanels& panels,
+                                 std::int64_t panel, std::byte* packed) {
+  const std::int64_t blocks = weight.shape()[2] / F::values;
+  const std::int64_t batch = panel / panels.parts / panels.across;
+  const std::int64_t col = panel / panels.parts % panels.across * panels.cols;
+  const std::int64_t row = (batch * panels.parts + panel % panels.parts) * panels.n + col;
+  const auto* rows = reinterpret_cast<const Byte*>(weight.bytes().data()) + row * blocks * F::bytes;
+  const std::int64_t cols = panels.cols, used = std::min(cols, panels.n - col);
+  std::byte* out = packed + panel * panels.panel_bytes;
+  for (std::int64_t b = 0; b < blocks; ++b, out += PanelBlock<F>::bytes * cols) {
+    for (std::int64_t c = 0; c < used; ++c) {
+      put_block<F>({out, c, cols}, rows + (c * blocks + b) * F::bytes);
+    }
+  }
+}
+
+}  // namespace
+
+QuantisedPanels::QuantisedPanels(DType dtype, const Shape& shape, int part_count,
+                                 const Machine& machine)
+    : parts(part_count),
+      n(shape[1] / parts),
+      cols(machine.loops.quantised.panel_cols),
+      across(ceil_div(n, cols)),
+      count(shape[0] * across * parts),
+      panel_bytes(ir::blocks::with_format(dtype, [&]<typename F>(F /*format*/) {
+        return shape[2] / F::values * PanelBlock<F>::bytes * cols;
+      })) {}
+
+std::shared_ptr<HostMemory> pack_quantised(const Array& weight, int parts, const Machine& machine,
+                                           ThreadPool& pool) {
+  const QuantisedPanels panels(weight.dtype(), weight.shape(), parts, machine);
+  auto packed = std::make_shared<HostMemory>(panels.count * panels.panel_bytes);
+  const auto pack = ir::blocks::with_format(
+      weight.dtype(), []<typename F>(F /*format*/) { return &pack_panel<F>; });
+  pack_panels(weight, panels.count, panels.panel_bytes, pool, [&](std::int64_t panel) {
+    pack(weight, panels, panel, packed->data());
+    return true;
+  });
+  return packed;
+}
+
+}  // namespace warploom::cpu

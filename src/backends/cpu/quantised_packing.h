@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/memory.h"
+#include "backends/cpu/thunk.h"
+
+namespace warploom::cpu {
+
+/// A matmul's quantised weight as [batch, panels, parts] panels, each as simd/quantised_layout.h
+/// describes. Zeros fill the last panel of each part.
+struct QuantisedPanels {
+  /// `shape` is [batch, parts * n, k].
+  QuantisedPanels(DType dtype, const Shape& shape, int part_count, const Machine& machine);
+
+  std::int64_t parts;
+  std::int64_t n;
+  std::int64_t cols;    ///< Of one panel.
+  std::int64_t across;  ///< The panels of one part of one batch.
+  std::int64_t count;
+  std::int64_t panel_bytes;
+};
+
+std::shared_ptr<HostMemory> pack_quantised(const Array& weight, int parts, const Machine& machine,
+                                           ThreadPool& pool);
+
+}  // namespace warploom::cpu

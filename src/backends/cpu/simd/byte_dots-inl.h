@@ -1,0 +1,103 @@
+// Dot products of unsigned by signed bytes, which Highway 1.0 lacks. Included once for each target.
+
+#if defined(WARPLOOM_CPU_BYTE_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef WARPLOOM_CPU_BYTE_DOTS_INL_H
+#undef WARPLOOM_CPU_BYTE_DOTS_INL_H
+#else
+#define WARPLOOM_CPU_BYTE_DOTS_INL_H
+#endif
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace warploom::cpu::HWY_NAMESPACE {
+
+/// 32-bit lanes: either sums, or quads of bytes.
+using Words = hn::Vec<decltype(ints)>;
+
+constexpr hn::Repartition<std::int16_t, Floats> shorts;
+using Shorts = hn::Vec<decltype(shorts)>;
+
+/// The sums of the products of neighbouring bytes. They must fit in 16 bits.
+HWY_INLINE Shorts pair_products(Words unsigned_bytes, Words signed_bytes) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#else
+  const Shorts u = hn::BitCast(shorts, unsigned_bytes), s = hn::BitCast(shorts, signed_bytes);
+  const Shorts byte = hn::Set(shorts, 255);
+  return hn::Add(hn::Mul(hn::And(u, byte), hn::ShiftRight<8>(hn::ShiftLeft<8>(s))),
+                 hn::Mul(hn::And(hn::ShiftRight<8>(u), byte), hn::ShiftRight<8>(s)));
+#endif
+}
+
+HWY_INLINE Words sum_pairs(Shorts values) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_madd_epi16(values.raw, _mm512_set1_epi16(1))};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_madd_epi16(values.raw, _mm256_set1_epi16(1))};
+#else
+  const Words both = hn::BitCast(ints, values);
+  return hn::Add(hn::ShiftRight<16>(hn::ShiftLeft<16>(both)), hn::ShiftRight<16>(both));
+#endif
+}
+
+/// The dot product in each lane of `Quads` quads of weights, which have `Bits` bits, and as many
+/// quads of activations. This form sums in 16 bits for as long as that cannot overflow.
+template <int Bits, int Quads>
+class NarrowDot {
+ public:
+  /// With 8-bit weights even one pair could overflow, unless its activations sum to at most 128.
+  static constexpr bool needs_bounded_pairs = Bits == 8;
+
+  /// To be called for each quad in turn.
+  HWY_INLINE void add(int quad, Words weights, Words activations) {
+    const Shorts products = pair_products(weights, activations);
+    narrow_ = quad % run == 0 ? products : hn::Add(narrow_, products);
+    if (quad % run != run - 1) return;
+    wide_ = quad < run ? sum_pairs(narrow_) : hn::Add(wide_, sum_pairs(narrow_));
+  }
+
+  HWY_INLINE Words total() const { return wide_; }
+
+ private:
+  static constexpr unsigned largest_pair = 2 * 127 * ((1U << Bits) - 1);
+  static constexpr int run = std::clamp<int>(std::bit_floor(32767 / largest_pair), 1, Quads);
+
+  Shorts narrow_;
+  Words wide_;
+};
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+/// The same in one instruction a quad. It is written as assembly because no target of Highway's
+/// enables just this extension.
+template <int Bits, int Quads>
+class VnniDot {
+ public:
+  static constexpr bool needs_bounded_pairs = false;
+
+  HWY_INLINE void add(int quad, Words weights, Words activations) {
+    auto sum = (quad == 0 ? hn::Zero(ints) : sum_).raw;
+#if HWY_TARGET == HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(weights.raw), "v"(activations.raw));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(weights.raw), "x"(activations.raw));
+#endif
+    sum_.raw = sum;
+  }
+
+  HWY_INLINE Words total() const { return sum_; }
+
+ private:
+  Words sum_;
+};
+#endif
+
+}  // namespace warploom::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
