@@ -13,7 +13,7 @@ RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 
-.PHONY: all build-packages demo test test-full lint format parity bench clean
+.PHONY: all build-packages demo test test-full lint format parity gguf-parity bench clean
 
 all: build/build.ninja
 	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins
@@ -51,6 +51,10 @@ format: $(LINT_ENV)/ready
 
 parity: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/parity.py $(ARGS)
+
+# LLAMA is the folder of llama.cpp's programs.
+gguf-parity: all $(REFERENCE_ENV)/ready
+	$(REFERENCE_ENV)/bin/python tools/gguf_parity.py $(LLAMA) $(ARGS)
 
 bench: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python bench/whisper_peers.py $(ARGS)

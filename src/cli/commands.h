@@ -20,6 +20,7 @@ struct CommonArguments {
   std::string model;
   std::string device = "auto";
   std::string precision = "auto";
+  std::string quantize;  ///< Empty to keep the weights as they are stored.
   int threads = 0;
   std::uint64_t seed = 0;
   bool quiet = false;
@@ -28,6 +29,10 @@ struct CommonArguments {
 
 /// Says what "auto" chose.
 Device open_device(const CommonArguments& common, Console& console);
+
+/// Applies --quantize.
+Checkpoint open_checkpoint(const std::string& model, const CommonArguments& common,
+                           Console& console);
 
 struct TranscribeArguments {
   std::vector<std::string> audio;
@@ -81,6 +86,12 @@ struct CacheArguments {
   std::string format = "text";
 };
 int cache(const CommonArguments& common, const CacheArguments& arguments, Console& console);
+
+struct QuantizeArguments {
+  std::string type = "q8_0";
+  std::string output;
+};
+int quantize(const CommonArguments& common, const QuantizeArguments& arguments, Console& console);
 
 struct DevicesArguments {
   std::string format = "text";

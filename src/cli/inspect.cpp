@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/files.h"
 #include "cli/graph_request.h"
+#include "formats/weight_store.h"
 
 namespace warploom::cli {
 namespace {
@@ -16,10 +16,15 @@ std::string list_tensors(const Weights& weights) {
   double parameters = 0;
   double bytes = 0;
   for (const std::string& name : names) {
-    const Array array = weights.array(name);
-    text += fmt::format("  {:<{}}  {}\n", name, column, to_string(array.type()));
-    parameters += static_cast<double>(array.size());
-    bytes += static_cast<double>(array.bytes().size());
+    const formats::StoredWeight& weight = weights.store().weights.at(name);
+    if (!weight.unsupported_type.empty()) {
+      text += fmt::format("  {:<{}}  {}, not supported\n", name, column, weight.unsupported_type);
+      continue;
+    }
+    const TensorType type{weight.quantise_to.value_or(weight.type().dtype), weight.type().shape};
+    text += fmt::format("  {:<{}}  {}\n", name, column, to_string(type));
+    parameters += static_cast<double>(element_count(type.shape));
+    bytes += static_cast<double>(type.bytes());
   }
   return fmt::format("{} tensors, {:.2f} million parameters, {:.2f} MB:\n{}", names.size(),
                      parameters / 1e6, bytes / 1e6, text);
@@ -28,7 +33,7 @@ std::string list_tensors(const Weights& weights) {
 std::string summarise(const Model& model) {
   std::string text;
   if (!model.config.keys().empty()) {
-    text = fmt::format("{}:\n{}\n", model.config.origin(), read_text_file(model.config.origin()));
+    text = fmt::format("{}:\n{}\n\n", model.config.origin(), model.config.summary());
   }
   text += list_tensors(model.weights);
   if (const ModelKind* kind = find_kind(model.config)) {

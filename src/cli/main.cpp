@@ -16,6 +16,15 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, std::string&
   return command.add_option(name, value, help)->check(CLI::IsMember(words))->capture_default_str();
 }
 
+/// The names of the quantised types, up to `last`.
+std::vector<std::string> quantised_types(DType last) {
+  std::vector<std::string> names;
+  for (int i = static_cast<int>(DType::q4_0); i <= static_cast<int>(last); ++i) {
+    names.emplace_back(to_string(static_cast<DType>(i)));
+  }
+  return names;
+}
+
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
                       CommonArguments& common) {
   CLI::App& command = *app.add_subcommand(name, help);
@@ -23,6 +32,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   command.add_option("--device", common.device, "auto, cpu or cuda[:N]")->capture_default_str();
   add_choice(command, "--precision", common.precision, "The type of matmul and attention operands",
              {"auto", "f32", "f16", "bf16"});
+  command.add_option("--quantize", common.quantize, "Quantises the matrices as they are loaded")
+      ->transform(CLI::IsMember(quantised_types(DType::fp8), CLI::ignore_case));
   command.add_option("--threads", common.threads, "CPU threads; by default, all that may be used")
       ->check(CLI::Range(0, 1024));
   command.add_option("--seed", common.seed, "For sampling and for random weights");
@@ -38,7 +49,9 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 }
 
 void add_model(CLI::App& command, CommonArguments& common) {
-  command.add_option("MODEL,--model", common.model, "A hub id, a folder or a .safetensors file")
+  command
+      .add_option("MODEL,--model", common.model,
+                  "A hub id, a folder, or a .safetensors or .gguf file")
       ->required();
 }
 
@@ -89,7 +102,8 @@ CLI::App& add_transcribe(CLI::App& app, CommonArguments& common, TranscribeArgum
   CLI::App& command = add_command(app, "transcribe", "Turn speech into text with Whisper", common);
   TranscribeOptions& options = arguments.options;
   command.add_option("AUDIO", arguments.audio, "WAV, FLAC, MP3, Ogg or Opus files")->required();
-  command.add_option("--model", common.model, "A hub id, a folder or a .safetensors file")
+  command
+      .add_option("--model", common.model, "A hub id, a folder, or a .safetensors or .gguf file")
       ->default_str(std::string(Whisper::default_model));
   command.add_option("--language", options.language, "Such as de or German; by default, detected");
   add_choice(command, "--task", arguments.task, "translate gives English",
@@ -165,6 +179,19 @@ CLI::App& add_cache(CLI::App& app, CommonArguments& common, CacheArguments& argu
   return command;
 }
 
+CLI::App& add_quantize(CLI::App& app, CommonArguments& common, QuantizeArguments& arguments) {
+  CLI::App& command = add_command(app, "quantize", "Write a model as one GGUF file", common);
+  command.remove_option(command.get_option("--quantize"));
+  add_model(command, common);
+  std::vector<std::string> types = quantised_types(DType::iq4_xs);
+  types.insert(types.end(), {"f32", "f16", "bf16"});
+  command.add_option("--type", arguments.type, "The type of the matrices")
+      ->transform(CLI::IsMember(types, CLI::ignore_case))
+      ->capture_default_str();
+  command.add_option("-o,--output", arguments.output)->type_name("FILE.gguf")->required();
+  return command;
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("Warploom compiles and runs neural networks.", "warploom");
   app.set_version_flag("--version", "warploom " WARPLOOM_VERSION);
@@ -176,11 +203,13 @@ int dispatch(int argc, char** argv) {
   InspectArguments inspecting;
   BenchArguments benching;
   CacheArguments caching;
+  QuantizeArguments quantizing;
   DevicesArguments listing;
   const CLI::App& transcribe_command = add_transcribe(app, common, transcribing);
   const CLI::App& run_command = add_run(app, common, running);
   const CLI::App& inspect_command = add_inspect(app, common, inspecting);
   const CLI::App& bench_command = add_bench(app, common, benching);
+  const CLI::App& quantize_command = add_quantize(app, common, quantizing);
   const CLI::App& cache_command = add_cache(app, common, caching);
   CLI::App& devices_command =
       add_command(app, "devices", "List the devices, and why a backend has none", common);
@@ -197,6 +226,7 @@ int dispatch(int argc, char** argv) {
   if (run_command.parsed()) return run(common, running, console);
   if (inspect_command.parsed()) return inspect(common, inspecting, console);
   if (bench_command.parsed()) return bench(common, benching, console);
+  if (quantize_command.parsed()) return quantize(common, quantizing, console);
   if (cache_command.parsed()) return cache(common, caching, console);
   if (devices_command.parsed()) return devices(listing, console);
   std::cerr << app.help();

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/fail.h"
+#include "models/decoder/gguf.h"
 
 namespace warploom::cli {
 namespace {
@@ -26,14 +27,23 @@ DType random_weight_type(const Config& config, const std::string& precision) {
 }
 
 Model make_up_model(const CommonArguments& common, Console& console) {
-  const Config config = std::filesystem::path(common.model).extension() == ".json"
-                            ? Config::read(common.model)
-                            : Checkpoint(common.model, console.reporter()).config();
-  return {config, random_weights(kind_of(config).weight_shapes(config),
-                                 random_weight_type(config, common.precision), common.seed)};
+  const Config config =
+      std::filesystem::path(common.model).extension() == ".json"
+          ? Config::read(common.model)
+          : decoder::read_decoder_config(Checkpoint(common.model, console.reporter()));
+  const DType type = common.quantize.empty() ? random_weight_type(config, common.precision)
+                                             : parse_dtype(common.quantize);
+  return {config, random_weights(kind_of(config).weight_shapes(config), type, common.seed,
+                                 console.reporter())};
 }
 
 }  // namespace
+
+Checkpoint open_checkpoint(const std::string& model, const CommonArguments& common,
+                           Console& console) {
+  const Checkpoint checkpoint(model, console.reporter());
+  return common.quantize.empty() ? checkpoint : checkpoint.quantised(parse_dtype(common.quantize));
+}
 
 const ModelKind* find_kind(const Config& config) {
   for (const ModelKind& kind : model_kinds()) {
@@ -54,9 +64,14 @@ const ModelKind& kind_of(const Config& config) {
 
 Model load_model(const CommonArguments& common, const LoadOptions& options, Console& console) {
   if (options.random_weights) return make_up_model(common, console);
-  const Checkpoint checkpoint(common.model, console.reporter());
+  const Checkpoint checkpoint = open_checkpoint(common.model, common, console);
   if (options.any_kind) {
-    return {checkpoint.optional_config("config.json").value_or(Config()), checkpoint.weights()};
+    const Config metadata = checkpoint.gguf().value_or(Config());
+    return {checkpoint.optional_config("config.json").value_or(metadata), checkpoint.weights()};
+  }
+  if (decoder::is_llama_cpp_file(checkpoint)) {
+    auto [config, weights] = decoder::open_decoder_source(checkpoint);
+    return {std::move(config), std::move(weights)};
   }
   const Config config = checkpoint.config();
   kind_of(config);  // Refuses a wrong model before its weights are fetched.

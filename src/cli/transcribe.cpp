@@ -73,7 +73,7 @@ int transcribe(const CommonArguments& common, const TranscribeArguments& argumen
       skip_file(error);
       continue;
     }
-    if (!whisper) whisper.emplace(Checkpoint(model, options.reporter), device, precision);
+    if (!whisper) whisper.emplace(open_checkpoint(model, common, console), device, precision);
     try {
       transcribe_file(*whisper, *audio, name, arguments, options, console);
     } catch (const Error& error) {

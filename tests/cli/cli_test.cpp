@@ -187,6 +187,41 @@ TEST_F(Cli, InspectShowsTensorsAndGraphs) {
               HasSubstr("encoder, decoder, cross_kv"));
 }
 
+TEST_F(Cli, QuantizeWritesAFileThatIsEnoughByItself) {
+  const std::string file = folder / "测试 é.gguf";
+  EXPECT_THAT(warploom({"quantize", model, "--type", "Q4_K", "-o", file}).err,
+              AllOf(HasSubstr("get q5_0"), HasSubstr("wrote " + file)));
+  EXPECT_THAT(succeed({"inspect", file}),
+              AllOf(HasSubstr("\"d_model\": 32"), HasSubstr("q5_0[32, 32]")));
+  succeed({"quantize", model, "--type", "f16", "-o", file});
+  const auto transcript = [&](const std::string& source) {
+    return succeed({"transcribe", sample, "--model", source, "--temperature", "0"});
+  };
+  EXPECT_EQ(transcript(file), transcript(model));
+
+  EXPECT_THAT(refuse({"quantize", model}, 2), HasSubstr("--output"));
+  EXPECT_THAT(refuse({"quantize", model, "--type", "fp8", "-o", file}, 2), HasSubstr("q8_0"));
+  EXPECT_THAT(refuse({"quantize", model, "-o", folder / "m.bin"}), HasSubstr("end in .gguf"));
+  EXPECT_THAT(refuse({"quantize", model, "-o", out + "/m.gguf"}), HasSubstr(out));
+}
+
+TEST_F(Cli, EveryCommandTakesQuantizeAndGgufFiles) {
+  const std::string frozen = test::source_path("tests/fixtures/gguf/version1/chat-q8_0.gguf");
+  EXPECT_THAT(succeed({"inspect", frozen}),
+              AllOf(HasSubstr("llama.block_count"), HasSubstr("(264 items)")));
+  EXPECT_THAT(succeed({"inspect", frozen, "--graph", "step", "--stage", "hir"}), HasSubstr("q8_0"));
+  EXPECT_THAT(succeed({"inspect", test::source_path("tests/fixtures/gguf/types.gguf")}),
+              HasSubstr("IQ2_XXS, not supported"));
+  for (const std::string& source : {model, frozen}) {
+    EXPECT_THAT(succeed({"inspect", source, "--quantize", "q4_1"}), HasSubstr("q4_1["));
+    EXPECT_THAT(succeed({"inspect", source, "--random-weights", "--quantize", "nvfp4"}),
+                HasSubstr("nvfp4["));
+  }
+  EXPECT_THAT(warploom({"transcribe", sample, "--model", model, "--quantize", "q6_k"}).err,
+              HasSubstr("get q8_0"));
+  EXPECT_THAT(refuse({"inspect", model, "--quantize", "q9"}, 2), HasSubstr("q4_k"));
+}
+
 TEST_F(Cli, RunNamesBadInputs) {
   const auto encode = [&](const std::string& assignment) {
     return refuse({"run", model, "--graph", "encoder", "--input", assignment, "--output-dir", out});

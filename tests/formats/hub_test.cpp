@@ -207,6 +207,21 @@ TEST_F(HubTest, FillsTheStandardCacheAndThenNeedsNoNetwork) {
   EXPECT_EQ(hub.seen("Host").size(), requests);
 }
 
+TEST_F(HubTest, FindsAGgufFileByNameOrAsTheOnlyOne) {
+  small_files.erase("config.json");
+  small_files["a.gguf"] = read_text_file(source_path("tests/fixtures/gguf/types.gguf"));
+  // The hub's description of the model is asked for under its commit.
+  small_files[commit] = R"({"siblings": [{"rfilename": "q/a.gguf"}, {"rfilename": "b.gguf"}]})";
+  EXPECT_THAT(error_of([] { Checkpoint("acme/model").weights(); }),
+              HasSubstr("one of: b.gguf, q/a.gguf"));
+  EXPECT_TRUE(Checkpoint("acme/model/q/a.gguf@main").weights().contains("Q4_0"));
+  EXPECT_THAT(error_of([] { Checkpoint("acme/model/c.gguf").gguf(); }), HasSubstr("no c.gguf"));
+  small_files[commit] = R"({"siblings": [{"rfilename": "q/a.gguf"}, {"rfilename": "README"}]})";
+  EXPECT_TRUE(Checkpoint("acme/model").gguf());
+  hub.stop();
+  EXPECT_TRUE(Checkpoint("acme/model").gguf());
+}
+
 TEST_F(HubTest, ACachedShardedModelNeedsNoNetwork) {
   const std::string header = R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
   small_files["one.safetensors"] =

@@ -1,0 +1,100 @@
+#include <algorithm>
+
+#include "backends/cpu/host.h"
+#include "base/fail.h"
+#include "base/files.h"
+#include "formats/gguf_reader.h"
+#include "formats/gguf_types.h"
+#include "formats/quantise_policy.h"
+#include "models/decoder/gguf.h"
+#include "models/decoder/gguf_export.h"
+#include "warploom/decoder.h"
+#include "warploom/gguf.h"
+
+namespace warploom {
+namespace {
+
+using formats::GgufContents;
+using formats::GgufTensor;
+
+bool carry(const Checkpoint& source, std::string_view file, GgufContents& contents) {
+  const std::optional<std::filesystem::path> path = source.optional_file(file);
+  if (!path) return false;
+  contents.metadata.set(fmt::format("{}{}", formats::gguf_file_prefix, file),
+                        read_text_file(*path));
+  return true;
+}
+
+void add_tensors_as_named(const Weights& weights, GgufContents& contents) {
+  for (const std::string& name : weights.names()) {
+    const formats::StoredWeight& weight = weights.store().at(name);
+    const DType stored = weight.type().dtype;
+    contents.tensors.push_back({name, weight, is_quantised(stored) ? DType::f32 : stored});
+  }
+}
+
+GgufContents describe_any_model(const Checkpoint& source, const std::string& model_type) {
+  GgufContents contents;
+  contents.metadata.set("general.architecture", model_type);
+  for (const char* file :
+       {"config.json", "generation_config.json", "preprocessor_config.json",
+        "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}) {
+    carry(source, file, contents);
+  }
+  if (!carry(source, "tokenizer.json", contents)) {
+    for (const char* file : {"vocab.json", "merges.txt", "added_tokens.json"}) {
+      carry(source, file, contents);
+    }
+  }
+  add_tensors_as_named(source.weights(), contents);
+  return contents;
+}
+
+GgufContents describe(const Checkpoint& source, const Reporter& reporter) {
+  if (const std::optional<Config> metadata = source.gguf()) {
+    // Refuses the architectures whose matrices the policy does not know.
+    if (decoder::is_llama_cpp_file(source)) decoder::open_decoder_source(source);
+    GgufContents contents{formats::copy_gguf_metadata(metadata->origin())};
+    add_tensors_as_named(source.weights(), contents);
+    return contents;
+  }
+  const std::string type = source.config().string("model_type", "unknown");
+  const std::vector<std::string_view> decoders = DecoderConfig::model_types();
+  if (std::ranges::find(decoders, type) == decoders.end()) return describe_any_model(source, type);
+  GgufContents contents = decoder::describe_for_llama_cpp(source, reporter);
+  carry(source, "generation_config.json", contents);
+  return contents;
+}
+
+void choose_types(std::vector<GgufTensor>& tensors, const GgufOptions& options) {
+  std::optional<formats::QuantisePolicy> policy;
+  if (is_quantised(options.type)) policy.emplace(options.type);
+  for (GgufTensor& tensor : tensors) {
+    const TensorType& stored = tensor.source.type();
+    if (!is_float(tensor.dtype) || !formats::is_quantisable(tensor.name, stored.shape)) continue;
+    const DType half = stored.dtype == DType::bf16 ? DType::bf16 : DType::f16;
+    tensor.dtype = policy ? policy->choose(tensor.name, stored).value_or(half) : options.type;
+  }
+  if (policy) policy->report(options.reporter);
+}
+
+}  // namespace
+
+void save_gguf(const Checkpoint& source, const std::filesystem::path& path,
+               const GgufOptions& options) {
+  if (!is_float(options.type) && !is_quantised(options.type)) {
+    reject("weights cannot be stored as {}; use a type such as q8_0", to_string(options.type));
+  }
+  if (path.extension() != ".gguf") reject("the name {} must end in .gguf", path.string());
+  const std::uint32_t file_type = formats::gguf_type_of(options.type).file_type;
+
+  GgufContents contents = describe(source, options.reporter);
+  contents.metadata.set("general.file_type", file_type);
+  contents.metadata.set("general.quantization_version", 2U);
+  contents.metadata.set(std::string(formats::gguf_version_key), formats::gguf_format_version);
+  choose_types(contents.tensors, options);
+  formats::write_gguf(path, std::move(contents),
+                      options.threads > 0 ? options.threads : cpu::usable_cpus(), options.reporter);
+}
+
+}  // namespace warploom
