@@ -147,8 +147,14 @@ class Group {
     const float covariance = sum(ml) - F::group * mean_level * mean_miss;
     const float slope = variance > 0.25F ? covariance / variance : 0;
     const Affine moved{grid.scale + slope, grid.minimum - mean_miss + slope * mean_level};
-    if (F::values != F::group && moved.minimum < 0) return {grid, sum(mm)};
-    return {moved, sum(mm) - slope * covariance - F::group * mean_miss * mean_miss};
+    if (F::values == F::group || moved.minimum >= 0) {
+      return {moved, sum(mm) - slope * covariance - F::group * mean_miss * mean_miss};
+    }
+    // The minimum cannot be stored, so the regression goes through zero.
+    const float shift = grid.minimum, product = sum(ml) - shift * sum(l);
+    const float step = product / std::max(sum(ll), 1.0F);
+    return {{grid.scale + step, 0},
+            sum(mm) + shift * (F::group * shift - 2 * sum(m)) - step * product};
   }
 
   std::array<Four, F::group / 4> values_{};
