@@ -62,6 +62,8 @@ std::optional<DType> QuantisePolicy::choose(std::string_view name, const TensorT
     const bool eight_bits = wanted_ == DType::q8_0 || wanted_ == DType::fp8;
     dtype = eight_bits || !fits(DType::q6_k) ? DType::q8_0 : DType::q6_k;
   }
+  // Attention's values are few and sensitive. With them finer, q4_k matches llama.cpp's mixture.
+  if (dtype == DType::q4_k && mentions(name, {"attn.v_proj.", ".attn_v."})) dtype = DType::q6_k;
   if (!fits(dtype)) {
     const DType shorter = with_short_blocks(dtype);
     note(fmt::format("rows that are not whole {} blocks of {} {}", to_string(dtype),

@@ -299,6 +299,7 @@ const std::map<std::string, Shape> model_shapes{{"embed_tokens.weight", {40, 256
                                                 {"embed_positions.weight", {8, 256}},
                                                 {"a.weight", {24, 256}},
                                                 {"a.bias", {256}},
+                                                {"self_attn.v_proj.weight", {8, 256}},
                                                 {"b.weight", {24, 96}},
                                                 {"c.weight", {24, 96}},
                                                 {"d.weight", {24, 40}},
@@ -315,6 +316,7 @@ TEST(QuantiseAtLoad, ChoosesATypeForEachMatrixAndReportsEachKindOfDepartureOnce)
   const std::map<std::string, DType> types{{"embed_tokens.weight", DType::q6_k},
                                            {"embed_positions.weight", DType::bf16},
                                            {"a.weight", DType::q4_k},
+                                           {"self_attn.v_proj.weight", DType::q6_k},
                                            {"b.weight", DType::q5_0},
                                            {"d.weight", DType::bf16}};
   for (const auto& [name, dtype] : types) {
