@@ -92,6 +92,7 @@ void save_gguf(const Checkpoint& source, const std::filesystem::path& path,
   contents.metadata.set("general.file_type", file_type);
   contents.metadata.set("general.quantization_version", 2U);
   contents.metadata.set(std::string(formats::gguf_version_key), formats::gguf_format_version);
+  std::ranges::sort(contents.tensors, {}, &GgufTensor::name);
   choose_types(contents.tensors, options);
   formats::write_gguf(path, std::move(contents),
                       options.threads > 0 ? options.threads : cpu::usable_cpus(), options.reporter);
