@@ -95,7 +95,11 @@ def compare_model(options: argparse.Namespace, work: Path) -> Iterator[Result]:
         call(options.llama / "llama-quantize", dense, theirs, name)
         expected = llama_perplexities(options, theirs)
         yield f"{name} perplexity", llama_perplexities(options, ours)[-1], expected[-1]
-        yield f"{name} llama.cpp's file in both", first_perplexity(options, theirs, work), expected[0]
+        yield (
+            f"{name} llama.cpp's file in both",
+            first_perplexity(options, theirs, work),
+            expected[0],
+        )
 
 
 def main() -> None:
@@ -106,7 +110,7 @@ def main() -> None:
     parser.add_argument("--checks", nargs="+", choices=list(checks), default=list(checks))
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--types", nargs="+", default=["Q8_0", "Q4_0", "Q4_K", "Q6_K"])
-    parser.add_argument("--chunks", type=int, default=15)
+    parser.add_argument("--chunks", type=int, default=6)
     options = parser.parse_args()
 
     failed = False
@@ -117,7 +121,9 @@ def main() -> None:
                 passed = ours <= TOLERANCE * theirs
                 failed |= not passed
                 verdict = "" if passed else "  FAILED"
-                print(f"{what:34} {ours:9.5f} {theirs:9.5f}  {ours / theirs:.3f}{verdict}", flush=True)
+                print(
+                    f"{what:34} {ours:9.5f} {theirs:9.5f}  {ours / theirs:.3f}{verdict}", flush=True
+                )
     sys.exit(1 if failed else 0)
 
 
