@@ -14,7 +14,7 @@ using compile::MatmulKernel;
 /// The results of a task stay in cache until its epilogue has run.
 constexpr std::int64_t most_task_results = 8192;
 constexpr std::int64_t most_encoded_bytes = 4 << 20;
-/// The rows that one task encodes. Their slices fill whole cache lines.
+/// The rows that one task encodes.
 constexpr std::int64_t piece_rows = 8;
 /// Multiply-adds: less work than this is not worth handing to another thread.
 constexpr std::int64_t least_task_work = 1 << 16;

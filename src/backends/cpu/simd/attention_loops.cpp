@@ -107,26 +107,6 @@ class Prefetcher {
   std::int64_t credit_ = 0;
 };
 
-/// Adds the halves of a vector until four lanes are left.
-template <typename D>
-HWY_INLINE Quad fold_to_quad(D /*d*/, hn::Vec<D> value) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
-    return value;
-  } else {
-    const hn::Half<D> half;
-    return fold_to_quad(half, hn::LowerHalf(half, value) + hn::UpperHalf(half, value));
-  }
-}
-
-/// The sum of the lanes of each vector, for fewer shuffles than four separate sums take.
-HWY_INLINE Quad sum_each(const Vec (&x)[4]) {
-  const Vec even =
-      hn::InterleaveLower(floats, x[0], x[2]) + hn::InterleaveUpper(floats, x[0], x[2]);
-  const Vec odd = hn::InterleaveLower(floats, x[1], x[3]) + hn::InterleaveUpper(floats, x[1], x[3]);
-  return fold_to_quad(
-      floats, hn::InterleaveLower(floats, even, odd) + hn::InterleaveUpper(floats, even, odd));
-}
-
 template <typename T>
 void score(const RowList& keys, const float* query, float* scores) {
   const std::int64_t count = keys.count;
@@ -154,7 +134,7 @@ void score(const RowList& keys, const float* query, float* scores) {
         sums[i] = hn::MulAdd(x, load_first(rows[i] + f, features - f), sums[i]);
       }
     }
-    store(quads, sum_each(sums), scores + j);
+    store(quads, reduce_each<Sum>(floats, sums), scores + j);
   }
 }
 

@@ -46,6 +46,16 @@ HWY_INLINE Words sum_pairs(Shorts values) {
 #endif
 }
 
+/// Makes the compiler finish a sum here. GCC would make all the products first, and then spill.
+template <typename V>
+HWY_INLINE void settle([[maybe_unused]] V& sum) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;
+  asm("" : "+v"(raw));
+  sum.raw = raw;
+#endif
+}
+
 /// The dot product in each lane of `Quads` quads of weights, which have `Bits` bits, and as many
 /// quads of activations. This form sums in 16 bits for as long as that cannot overflow.
 template <int Bits, int Quads>
@@ -54,12 +64,18 @@ class NarrowDot {
   /// With 8-bit weights even one pair could overflow, unless its activations sum to at most 128.
   static constexpr bool needs_bounded_pairs = Bits == 8;
 
+  HWY_INLINE void start(Words value) { wide_ = value; }
+
   /// To be called for each quad in turn.
   HWY_INLINE void add(int quad, Words weights, Words activations) {
     const Shorts products = pair_products(weights, activations);
     narrow_ = quad % run == 0 ? products : hn::Add(narrow_, products);
-    if (quad % run != run - 1) return;
-    wide_ = quad < run ? sum_pairs(narrow_) : hn::Add(wide_, sum_pairs(narrow_));
+    if (quad % run == run - 1) {
+      wide_ = hn::Add(wide_, sum_pairs(narrow_));
+      settle(wide_);
+    } else {
+      settle(narrow_);
+    }
   }
 
   HWY_INLINE Words total() const { return wide_; }
@@ -80,8 +96,10 @@ class VnniDot {
  public:
   static constexpr bool needs_bounded_pairs = false;
 
-  HWY_INLINE void add(int quad, Words weights, Words activations) {
-    auto sum = (quad == 0 ? hn::Zero(ints) : sum_).raw;
+  HWY_INLINE void start(Words value) { sum_ = value; }
+
+  HWY_INLINE void add(int /*quad*/, Words weights, Words activations) {
+    auto sum = sum_.raw;
 #if HWY_TARGET == HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(weights.raw), "v"(activations.raw));
 #else

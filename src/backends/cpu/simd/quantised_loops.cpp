@@ -3,7 +3,9 @@
 
 #include "backends/cpu/simd/quantised_loops.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "backends/cpu/simd/loops.h"
@@ -26,14 +28,29 @@ constexpr std::int64_t cols = vectors * lanes;
 
 constexpr std::int64_t prefetch_distance = 4096;
 
+/// Floats near this one are 1 apart, so an integer below 2^22 that is added to its bits is added to
+/// its value. That converts between the two for free.
+constexpr float anchor = 0x1.8p23F;
+constexpr auto anchor_bits = std::bit_cast<std::int32_t>(anchor);
+
+/// A weight is scale * (code - middle_code) + centre. Only formats with minima have a centre.
+template <typename F>
+constexpr int middle_code = F::has_minimum ? 1 << (F::bits - 1) : F::zero;
+
 // ---- Activations ----
 
-/// Element i is scale * codes[i].
+/// Element i is scale * codes[i]. The weights' format has `Groups` groups in a slice.
+template <int Groups, bool HasSums>
 struct ByteSlice {
+  static constexpr int groups = Groups;
+  static constexpr bool has_sums = HasSums;
+
   std::array<std::int8_t, slice_depth> codes;
   float scale;
-  float sum;  ///< Of the codes.
-  std::array<float, 2> half_sums;
+  /// What each group's dot starts from: the anchor, less the share of the weights' middle code.
+  std::array<std::int32_t, Groups> starts;
+  /// Of the elements before rounding, so that the weights' centres multiply no rounding error.
+  std::array<float, HasSums ? Groups : 0> sums;
 
   HWY_INLINE Words quad(int index) const {
     std::int32_t word = 0;
@@ -42,47 +59,90 @@ struct ByteSlice {
   }
 };
 
-/// With `BoundPairs`, the scale is such that neighbours also sum to at most 128.
-template <bool BoundPairs>
-HWY_INLINE void encode_slice(const float* values, ByteSlice& slice) {
-  constexpr int count = slice_depth / lanes;
-  // Halves cannot overflow when added, and the floor keeps the reciprocal finite.
-  Vec half_peak = splat(0x1p-120F);
-  Vec poison = hn::Zero(floats);  // NaN if any value is not finite.
-  WARPLOOM_UNROLL
-  for (int v = 0; v < count; ++v) {
-    const Vec half = hn::Mul(load(floats, values + v * lanes), splat(0.5F));
-    half_peak = hn::Max(half_peak, hn::Abs(half));
-    if (BoundPairs)
-      half_peak = hn::Max(half_peak, hn::Abs(hn::Add(half, hn::Reverse2(floats, half))));
-    poison = hn::MulAdd(half, hn::Zero(floats), poison);
-  }
-  const float scale = hn::GetLane(hn::MaxOfLanes(floats, half_peak)) * (2.0F / 127);
-  const Vec inverse = splat(1 / scale);
+template <typename F>
+using SliceFor = ByteSlice<slice_depth / F::group, F::has_minimum>;
 
-  const hn::Rebind<std::int8_t, Floats> bytes;
-  Words halves[2] = {hn::Zero(ints), hn::Zero(ints)};
+constexpr int slice_vectors = slice_depth / lanes;
+
+/// Slices are encoded four at a time, as that many reductions can share their shuffles.
+using FourSlices = std::array<const float*, 4>;
+
+/// With `BoundPairs`, neighbours also sum to at most 128. Not finite if an element is not.
+template <bool BoundPairs>
+HWY_INLINE Quad scales_of(const FourSlices& values) {
+  // Magnitudes are compared as integers, among which NaN is the largest.
+  Words peaks[4];
   WARPLOOM_UNROLL
-  for (int v = 0; v < count; ++v) {
-    const Words codes = hn::NearestInt(hn::Mul(load(floats, values + v * lanes), inverse));
-    hn::StoreU(hn::DemoteTo(bytes, codes), bytes, &slice.codes[v * lanes]);
-    halves[2 * v / count] = hn::Add(halves[2 * v / count], codes);
+  for (int i = 0; i < 4; ++i) {
+    // The floor keeps the scale's reciprocal finite, and halves cannot overflow when added.
+    peaks[i] = hn::BitCast(ints, splat(0x1p-120F));
+    WARPLOOM_UNROLL
+    for (int v = 0; v < slice_vectors; ++v) {
+      const Vec half = hn::Mul(load(floats, values[i] + v * lanes), splat(0.5F));
+      peaks[i] = hn::Max(peaks[i], hn::BitCast(ints, hn::Abs(half)));
+      if constexpr (BoundPairs) {
+        const Vec pairs = hn::Add(half, hn::Reverse2(floats, half));
+        peaks[i] = hn::Max(peaks[i], hn::BitCast(ints, hn::Abs(pairs)));
+      }
+    }
   }
-  // Both sums fit in 16 bits, so one reduction finds them.
-  const std::int32_t both =
-      hn::GetLane(hn::SumOfLanes(ints, hn::Add(halves[0], hn::ShiftLeft<16>(halves[1]))));
-  const auto first = static_cast<std::int16_t>(both);
-  slice.half_sums = {static_cast<float>(first),
-                     static_cast<float>((std::int64_t{both} - first) >> 16)};
-  slice.sum = slice.half_sums[0] + slice.half_sums[1];
-  slice.scale = hn::AllFalse(floats, hn::IsNaN(poison)) ? scale : __builtin_nanf("");
+  return hn::Mul(hn::BitCast(quads, reduce_each<Largest>(ints, peaks)), hn::Set(quads, 2.0F / 127));
 }
 
-template <bool BoundPairs>
+template <typename Slice, bool BoundPairs, int MiddleCode>
+HWY_INLINE void encode_four(const FourSlices& values, const std::array<Slice*, 4>& slices) {
+  constexpr int group_vectors = slice_vectors / Slice::groups;
+  const hn::Rebind<std::int8_t, Floats> bytes;
+  const Quad scale = scales_of<BoundPairs>(values);
+  float scales[4], inverses[4];
+  hn::StoreU(scale, quads, scales);
+  hn::StoreU(hn::Div(hn::Set(quads, 1.0F), scale), quads, inverses);
+  WARPLOOM_UNROLL
+  for (int g = 0; g < Slice::groups; ++g) {
+    Words code_sums[4];
+    Vec value_sums[4];
+    WARPLOOM_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      code_sums[i] = hn::Zero(ints);
+      value_sums[i] = splat(-0.0F);
+      WARPLOOM_UNROLL
+      for (int v = g * group_vectors; v < (g + 1) * group_vectors; ++v) {
+        const Vec x = load(floats, values[i] + v * lanes);
+        const Vec rounded = hn::MulAdd(x, splat(inverses[i]), splat(anchor));
+        const Words codes = hn::Sub(hn::BitCast(ints, rounded), hn::Set(ints, anchor_bits));
+        hn::StoreU(hn::DemoteTo(bytes, codes), bytes, &slices[i]->codes[v * lanes]);
+        code_sums[i] = hn::Add(code_sums[i], codes);
+        value_sums[i] = hn::Add(value_sums[i], x);
+      }
+    }
+    const hn::RebindToSigned<Quads> four;
+    const auto shares = hn::Mul(reduce_each<Sum>(ints, code_sums), hn::Set(four, MiddleCode));
+    std::int32_t starts[4];
+    float sums[4];
+    hn::StoreU(hn::Sub(hn::Set(four, anchor_bits), shares), four, starts);
+    hn::StoreU(reduce_each<Sum>(floats, value_sums), quads, sums);
+    WARPLOOM_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      slices[i]->scale = scales[i];
+      slices[i]->starts[g] = starts[i];
+      if constexpr (Slice::has_sums) slices[i]->sums[g] = sums[i];
+    }
+  }
+}
+
+template <typename Slice, bool BoundPairs, int MiddleCode>
 void encode_bytes(const RowEncoding& row) {
-  ByteSlice* slice = reinterpret_cast<ByteSlice*>(row.band) + row.row;
-  for (std::int64_t i = 0; i < row.depth; i += slice_depth, slice += row.rows) {
-    encode_slice<BoundPairs>(row.values + i, *slice);
+  const std::int64_t count = row.depth / slice_depth;
+  for (std::int64_t first = 0; first < count; first += 4) {
+    FourSlices values;
+    std::array<Slice*, 4> slices;
+    WARPLOOM_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const std::int64_t index = std::min(first + i, count - 1);
+      values[i] = row.values + index * slice_depth;
+      slices[i] = reinterpret_cast<Slice*>(row.band) + index * row.rows + row.row;
+    }
+    encode_four<Slice, BoundPairs, MiddleCode>(values, slices);
   }
 }
 
@@ -128,10 +188,9 @@ HWY_INLINE Vec load_e4m3(const std::byte* from) {
   return load(floats, typed);
 }
 
-/// A weight is scale * code - offset, where the code is unsigned.
 struct GroupAffine {
   Vec scale;
-  Vec offset;
+  Vec centre;
 };
 
 template <typename F>
@@ -149,7 +208,7 @@ HWY_INLINE GroupAffine unpack_affine(const std::byte* block, int v, int group) {
   Vec scale = HasByteScales<F> ? hn::Mul(load_e4m3(block + group * cols + v * lanes), splat(128))
                                : load(floats, reinterpret_cast<const F16*>(block) + v * lanes);
   if constexpr (HasSteps<F>) scale = hn::Mul(scale, unpack_step<F>(block, v, group));
-  if constexpr (!F::has_minimum) return {scale, hn::Mul(scale, splat(F::zero))};
+  if constexpr (!F::has_minimum) return {scale, hn::Zero(floats)};
 
   static_assert(!F::has_minimum || F::zero == 0);
   Vec minimum =
@@ -157,7 +216,7 @@ HWY_INLINE GroupAffine unpack_affine(const std::byte* block, int v, int group) {
   if constexpr (HasSteps<F> && F::has_minimum) {
     minimum = hn::Mul(minimum, unpack_step<F>(block, v, Block::groups + group));
   }
-  return {scale, minimum};
+  return {scale, hn::MulSub(scale, splat(middle_code<F>), minimum)};
 }
 
 /// Turns codes into the levels that they stand for, in a format that has a table.
@@ -232,44 +291,53 @@ class WeightSlice {
       WARPLOOM_UNROLL
       for (int g = 0; g < groups; ++g) {
         scales_[g][v] = affines[g][v].scale;
-        offsets_[g][v] = affines[g][v].offset;
+        if constexpr (F::has_minimum) centres_[g][v] = affines[g][v].centre;
       }
     }
   }
 
-  HWY_INLINE void add_product(const ByteSlice& row, float* sums) const {
+  HWY_INLINE void add_product(const SliceFor<F>& row, float* sums) const {
     Vec totals[vectors];
     WARPLOOM_UNROLL
-    for (int g = 0; g < groups; ++g) {
-      DotFor<F, Dot> dots[vectors] = {};
-      WARPLOOM_UNROLL
-      for (int q = 0; q < group_quads; ++q) {
-        const Words activations = row.quad(g * group_quads + q);
-        WARPLOOM_UNROLL
-        for (int v = 0; v < vectors; ++v)
-          dots[v].add(q, codes_[g * group_quads + q][v], activations);
-      }
-      const Vec sum = splat(groups == 1 ? row.sum : row.half_sums[g]);
-      WARPLOOM_UNROLL
-      for (int v = 0; v < vectors; ++v) {
-        const Vec dot = hn::ConvertTo(floats, dots[v].total());
-        const Vec scaled =
-            g == 0 ? hn::Mul(dot, scales_[g][v]) : hn::MulAdd(dot, scales_[g][v], totals[v]);
-        totals[v] = hn::NegMulAdd(sum, offsets_[g][v], scaled);
-      }
-    }
+    for (int v = 0; v < vectors; ++v) totals[v] = load(floats, sums + v * lanes);
     WARPLOOM_UNROLL
-    for (int v = 0; v < vectors; ++v, sums += lanes) {
-      store(floats, hn::MulAdd(totals[v], splat(row.scale), load(floats, sums)), sums);
-    }
+    for (int g = 0; g < groups; ++g) add_group(row, g, totals);
+    WARPLOOM_UNROLL
+    for (int v = 0; v < vectors; ++v) store(floats, totals[v], sums + v * lanes);
   }
 
  private:
   static constexpr int group_quads = F::group / 4;
 
+  HWY_INLINE void add_group(const SliceFor<F>& row, int g, Vec* totals) const {
+    DotFor<F, Dot> dots[vectors] = {};
+    WARPLOOM_UNROLL
+    for (int v = 0; v < vectors; ++v) dots[v].start(hn::Set(ints, row.starts[g]));
+    WARPLOOM_UNROLL
+    for (int q = 0; q < group_quads; ++q) {
+      const Words activations = row.quad(g * group_quads + q);
+      WARPLOOM_UNROLL
+      for (int v = 0; v < vectors; ++v) dots[v].add(q, codes_[g * group_quads + q][v], activations);
+    }
+    WARPLOOM_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      const Vec dot = scaled(hn::BitCast(floats, dots[v].total()), scales_[g][v]);
+      totals[v] = hn::MulAdd(dot, splat(row.scale), totals[v]);
+      if constexpr (F::has_minimum) {
+        totals[v] = hn::MulAdd(centres_[g][v], splat(row.sums[g]), totals[v]);
+      }
+    }
+  }
+
+  /// A scale has at most 19 significant bits, so its product with the anchor is exact.
+  static HWY_INLINE Vec scaled(Vec anchored, Vec scale) {
+    return HWY_NATIVE_FMA ? hn::MulSub(anchored, scale, hn::Mul(splat(anchor), scale))
+                          : hn::Mul(hn::Sub(anchored, splat(anchor)), scale);
+  }
+
   Words codes_[slice_quads][vectors];
   Vec scales_[groups][vectors];
-  Vec offsets_[groups][vectors];
+  Vec centres_[groups][vectors];
 };
 
 template <typename F, template <int, int> typename Dot>
@@ -279,7 +347,7 @@ void multiply_bytes(const QuantisedProduct& product) {
   const Levels<F> levels;
   BandSums sums(product);
   float* const end = sums.end();
-  const auto* row = reinterpret_cast<const ByteSlice*>(product.band);
+  const auto* row = reinterpret_cast<const SliceFor<F>*>(product.band);
   const std::byte* weights = product.panel;
   for (std::int64_t blocks = product.depth / F::values; blocks > 0; --blocks) {
     prefetch_past<Block::codes_at * cols>(weights);
@@ -345,7 +413,8 @@ FormatLoops format_loops(DType dtype) {
     if constexpr (is_fp8<F>) {
       return {float_slice_depth, sizeof(FloatSlice), encode_floats, multiply_fp8};
     } else {
-      return {slice_depth, sizeof(ByteSlice), encode_bytes<DotFor<F, Dot>::needs_bounded_pairs>,
+      return {slice_depth, sizeof(SliceFor<F>),
+              encode_bytes<SliceFor<F>, DotFor<F, Dot>::needs_bounded_pairs, middle_code<F>>,
               multiply_bytes<F, Dot>};
     }
   });

@@ -137,6 +137,40 @@ HWY_INLINE void transpose(Quad (&rows)[4]) {
   rows[3] = hn::ConcatUpperUpper(quads, high23, high01);
 }
 
+struct Sum {
+  template <typename V>
+  static HWY_INLINE V of(V a, V b) {
+    return hn::Add(a, b);
+  }
+};
+
+struct Largest {
+  template <typename V>
+  static HWY_INLINE V of(V a, V b) {
+    return hn::Max(a, b);
+  }
+};
+
+/// Combines the halves of a vector until four lanes are left.
+template <typename Op, typename D>
+HWY_INLINE auto fold_to_quad(D /*d*/, hn::Vec<D> value) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return value;
+  } else {
+    const hn::Half<D> half;
+    return fold_to_quad<Op>(half, Op::of(hn::LowerHalf(half, value), hn::UpperHalf(half, value)));
+  }
+}
+
+/// Combines the lanes of each vector, for fewer shuffles than four separate reductions take.
+template <typename Op, typename D>
+HWY_INLINE auto reduce_each(D d, const hn::Vec<D> (&x)[4]) {
+  const auto even = Op::of(hn::InterleaveLower(d, x[0], x[2]), hn::InterleaveUpper(d, x[0], x[2]));
+  const auto odd = Op::of(hn::InterleaveLower(d, x[1], x[3]), hn::InterleaveUpper(d, x[1], x[3]));
+  return fold_to_quad<Op>(
+      d, Op::of(hn::InterleaveLower(d, even, odd), hn::InterleaveUpper(d, even, odd)));
+}
+
 }  // namespace warploom::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
