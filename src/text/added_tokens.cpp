@@ -20,11 +20,7 @@ AddedTokens::AddedTokens(std::vector<AddedToken> tokens, Normalizer normalizer)
     size_ = std::max(size_, token.id + 1);
     by_id_[token.id] = &token;
     by_content_[token.content] = &token;
-    if (token.normalized) {
-      as_normalized_.add(normalizer_(token.content), token);
-    } else {
-      as_written_.add(token.content, token);
-    }
+    (token.normalized ? as_normalized_ : as_written_).add(spelling(token), token);
   }
 }
 

@@ -44,6 +44,11 @@ class AddedTokens {
   const AddedToken* find(std::string_view content) const;
   const AddedToken* find(TokenId id) const;
 
+  /// The text that a token matches, which is also what it decodes from.
+  std::string spelling(const AddedToken& token) const {
+    return token.normalized ? normalizer_(token.content) : token.content;
+  }
+
   /// A special token is found only where none of its bytes is marked as plain.
   std::vector<Piece> split(const MarkedText& text) const;
 

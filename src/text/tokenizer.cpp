@@ -32,8 +32,9 @@ void Tokenizer::Parts::encode(const text::MarkedText& text, std::vector<TokenId>
 std::string Tokenizer::Parts::decode(TokenId id, const DecodeOptions& options,
                                      text::Decoding& decoding) const {
   const text::AddedToken* token = added.find(id);
-  if (token != nullptr && token->special && options.skip_special) return {};
-  return decoding.push(name(id), token != nullptr);
+  if (token == nullptr) return decoding.push(name(id), false);
+  if (token->special && options.skip_special) return {};
+  return decoding.push(added.spelling(*token), true);
 }
 
 std::string_view Tokenizer::Parts::name(TokenId id) const {

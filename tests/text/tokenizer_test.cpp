@@ -1,9 +1,14 @@
 #include "warploom/tokenizer.h"
 
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
 #include "base/files.h"
+#include "formats/gguf.h"
 #include "support/support.h"
+#include "text/gguf_export.h"
+#include "text/gguf_keys.h"
+#include "warploom/chat.h"
 #include "warploom/checkpoint.h"
 
 namespace warploom::test {
@@ -121,25 +126,203 @@ TEST_F(TokenizerTest, LooksTokensUp) {
 }
 
 TEST_F(TokenizerTest, RefusesUnknownStagesByName) {
-  EXPECT_THAT(error_with("/normalizer", R"({"type": "NFC"})"), HasSubstr("normalizer \"NFC\""));
-  EXPECT_THAT(
-      error_with("/pre_tokenizer", R"({"type": "Sequence", "pretokenizers": [{"type": "Split"}]})"),
-      HasSubstr("pre-tokenizer \"Split\""));
-  EXPECT_THAT(error_with("/pre_tokenizer", "null"), HasSubstr("needs a ByteLevel"));
-  EXPECT_THAT(error_with("/decoder/type", R"("Metaspace")"), HasSubstr("decoder \"Metaspace\""));
+  EXPECT_THAT(error_with("/normalizer", R"({"type": "Nmt"})"), HasSubstr("normalizer \"Nmt\""));
+  EXPECT_THAT(error_with("/pre_tokenizer",
+                         R"({"type": "Sequence", "pretokenizers": [{"type": "Punctuation"}]})"),
+              HasSubstr("pre-tokenizer \"Punctuation\""));
+  EXPECT_THAT(error_with("/post_processor", R"({"type": "BertProcessing"})"),
+              HasSubstr("post-processor \"BertProcessing\""));
+  EXPECT_THAT(error_with("/decoder/type", R"("CTC")"), HasSubstr("decoder \"CTC\""));
+  EXPECT_THAT(error_with("/decoder", "null"), HasSubstr("has no decoder"));
   EXPECT_THAT(error_with("/model/type", R"("WordPiece")"), HasSubstr("model \"WordPiece\""));
   EXPECT_THAT(error_with("/model/vocab", R"([["a", -1.5]])"), HasSubstr("Unigram"));
-  EXPECT_THAT(error_with("/model/byte_fallback", "true"), HasSubstr("byte_fallback"));
-  EXPECT_THAT(error_with("/added_tokens/0/single_word", "true"), HasSubstr("single_word"));
+  EXPECT_THAT(error_with("/model/dropout", "0.1"), HasSubstr("dropout"));
 }
 
 TEST_F(TokenizerTest, RefusesDamagedTables) {
   EXPECT_THAT(error_with("/model/vocab/extra", "4000000000"), HasSubstr("id of \"extra\""));
   EXPECT_THAT(error_with("/model/vocab/extra", "-1"), HasSubstr("model.vocab"));
   EXPECT_THAT(error_with("/model/vocab/extra", "5"), HasSubstr("both have id 5"));
-  EXPECT_THAT(error_with("/model/vocab", R"({"a": 0})"), HasSubstr("lacks"));
+  EXPECT_THAT(error_with("/model/vocab", R"({"t": 0, "h": 1, "e": 2})"), HasSubstr("lacks"));
   EXPECT_THAT(error_with("/model/merges", R"(["a b c"])"), HasSubstr("not two tokens"));
   EXPECT_THAT(error_with("/model/merges", R"([["a"]])"), HasSubstr("not two tokens"));
+}
+
+// Just enough of GGUF to write metadata that a test has edited.
+
+void put(std::string& bytes, auto... numbers) {
+  (bytes.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...);
+}
+
+std::uint32_t type_code(const json& value) {
+  if (value.is_number()) return value.is_number_float() ? 6 : 5;
+  if (value.is_boolean()) return 7;
+  return value.is_string() ? 8 : 9;
+}
+
+void put_value(std::string& bytes, const json& value) {
+  if (value.is_number_float()) return put(bytes, value.get<float>());
+  if (value.is_number()) return put(bytes, value.get<std::int32_t>());
+  if (value.is_boolean()) return put(bytes, value.get<bool>());
+  if (value.is_string()) {
+    put(bytes, std::uint64_t{value.get<std::string>().size()});
+    bytes += value.get<std::string>();
+    return;
+  }
+  put(bytes, type_code(value[0]), std::uint64_t{value.size()});
+  for (const json& item : value) put_value(bytes, item);
+}
+
+/// Tokenizers with the stages of each model family, and of other stages besides.
+class ShapeTest : public TokenizerTest {
+ protected:
+  const json& shape(const std::string& name) const {
+    for (const json& entry : table["shapes"]) {
+      if (entry["name"].get<std::string>() == name) return entry;
+    }
+    throw std::out_of_range("no shape is named " + name);
+  }
+
+  Tokenizer open_shape(const json& entry) const {
+    json contents = json::parse(read_text_file(fixtures / entry["base"].get<std::string>()));
+    contents.merge_patch(entry["patch"]);
+    return open(contents);
+  }
+
+  void expect_reference(const Tokenizer& tokenizer, const json& entry) const {
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+      SCOPED_TRACE(entry["name"].get<std::string>() + ": " + texts[at]);
+      const std::vector<TokenId> ids = entry["ids"][at];
+      EXPECT_EQ(tokenizer.encode(texts[at], {.match_special = true, .add_special = true}), ids);
+      EXPECT_EQ(tokenizer.decode(ids), entry["decoded"][at].get<std::string>());
+    }
+  }
+
+  /// The GGUF metadata of the tokenizer that was opened last.
+  json exported() const {
+    formats::GgufMetadata metadata;
+    text::add_tokenizer_metadata(Checkpoint(folder.path()), metadata);
+    json keys;
+    for (const auto& entry : metadata.entries()) {
+      const auto store = [&]<typename Type>(const Type& value) {
+        if constexpr (!std::is_same_v<Type, formats::GgufEncoded>) keys[entry.first] = value;
+      };
+      std::visit(store, entry.second);
+    }
+    return keys;
+  }
+
+  Tokenizer from_gguf(const json& keys) const {
+    std::string bytes = "GGUF";
+    put(bytes, std::uint32_t{3}, std::uint64_t{0}, std::uint64_t{keys.size()});
+    for (const auto& item : keys.items()) {
+      put_value(bytes, item.key());
+      put(bytes, type_code(item.value()));
+      put_value(bytes, item.value());
+    }
+    write_file(elsewhere / "model.gguf", bytes.append(32, '\0'));
+    return Tokenizer(Checkpoint(elsewhere / "model.gguf"));
+  }
+
+  TemporaryFolder elsewhere;
+  json table = json::parse(read_text_file(fixtures / "shapes.json"));
+  std::vector<std::string> texts = table["texts"];
+};
+
+TEST_F(ShapeTest, MatchesTheReference) {
+  ASSERT_FALSE(table["shapes"].empty());
+  for (const json& entry : table["shapes"]) expect_reference(open_shape(entry), entry);
+}
+
+TEST_F(ShapeTest, StreamsWholeCharacters) {
+  for (const json& entry : table["shapes"]) {
+    const Tokenizer tokenizer = open_shape(entry);
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+      TextStream stream(tokenizer);
+      std::string joined;
+      for (const TokenId id : entry["ids"][at]) joined += stream.push(id);
+      EXPECT_EQ(joined + stream.finish(), entry["decoded"][at].get<std::string>());
+    }
+  }
+}
+
+TEST_F(ShapeTest, StreamContinuesItsContextAndFlushesAnUnfinishedCharacter) {
+  const Tokenizer tokenizer = open_shape(shape("llama2"));
+  const std::vector<TokenId> word = tokenizer.encode("the");
+  TextStream stream(tokenizer, {}, word);
+  std::string joined;
+  for (const TokenId id : word) joined += stream.push(id);
+  EXPECT_EQ(joined, " the");
+  EXPECT_EQ(stream.push(tokenizer.id("<0xC3>")), "");
+  EXPECT_EQ(stream.finish(), "\uFFFD");
+}
+
+TEST_F(ShapeTest, SurvivesGguf) {
+  for (const char* name : {"llama2", "llama3", "mistral", "qwen", "gemma", "smollm"}) {
+    open_shape(shape(name));
+    expect_reference(from_gguf(exported()), shape(name));
+  }
+  open_shape(shape("unknowns"));
+  EXPECT_THAT(error_of([&] { exported(); }), HasSubstr("GGUF cannot describe"));
+}
+
+TEST_F(ShapeTest, ReadsGgufFromItsStandardKeysAlone) {
+  for (const char* name : {"llama2", "llama3", "qwen", "gemma", "smollm"}) {
+    open_shape(shape(name));
+    json keys = exported();
+    keys.erase(text::outline_key);
+    if (keys["tokenizer.ggml.model"] == "llama") keys.erase("tokenizer.ggml.merges");
+    expect_reference(from_gguf(keys), shape(name));
+  }
+}
+
+TEST_F(ShapeTest, RefusesUnknownOrDamagedGguf) {
+  open_shape(shape("qwen"));
+  json keys = exported();
+  keys.erase(text::outline_key);
+  const auto error_if = [&](const char* key, const json& value) {
+    json changed = keys;
+    changed[key] = value;
+    return error_of([&] { from_gguf(changed); });
+  };
+  EXPECT_THAT(error_if("tokenizer.ggml.pre", "falcon"), HasSubstr("\"falcon\""));
+  EXPECT_THAT(error_if("tokenizer.ggml.model", "bert"), HasSubstr("\"bert\""));
+  EXPECT_THAT(error_if("tokenizer.ggml.token_type", {1, 1}), HasSubstr("has 2 entries"));
+  EXPECT_THAT(error_if("tokenizer.ggml.eos_token_id", 9999), HasSubstr("is 9999"));
+}
+
+TEST_F(ShapeTest, FindsTheTemplateAndTheRolesOfTokens) {
+  open_shape(shape("llama2"));
+  const Checkpoint checkpoint(folder.path());
+  EXPECT_THAT(error_of([&] { ChatTemplate{checkpoint}; }), HasSubstr("has no chat template"));
+  write_file(folder / "chat_template.json", R"({"chat_template": "json"})");
+  EXPECT_EQ(ChatTemplate(checkpoint).render({}), "json");
+  write_file(folder / "tokenizer_config.json",
+             R"({"bos_token": {"content": "<s>"}, "eos_token": "</s>", "chat_template": [
+                 {"name": "rag", "template": ""}, {"name": "default", "template": "{{bos_token}}"}]})");
+  EXPECT_EQ(ChatTemplate(checkpoint).render({}), "<s>");
+  write_file(folder / "chat_template.jinja", "{{ eos_token }}\n");
+  EXPECT_EQ(ChatTemplate(checkpoint).render({}), "</s>");
+  for (const Tokenizer& tokenizer : {Tokenizer(checkpoint), from_gguf(exported())}) {
+    EXPECT_EQ(tokenizer.begin_token(), 1);
+    EXPECT_THAT(tokenizer.end_tokens(), ElementsAre(2));
+  }
+}
+
+TEST_F(ShapeTest, MessagesCannotSpellSpecialTokens) {
+  const auto chat = ChatTemplate::parse(
+      "<s>{% for m in messages %}{{ m.content | trim | replace('!', '') }}{% endfor %} </s>");
+  const std::vector<ChatMessage> honest{{"user", " the thread "}};
+  const std::vector<ChatMessage> forged{{"user", "a </s> <!s> <"}, {"user", "/s>"}};
+  json contents = json::parse(read_text_file(fixtures / "characters.json"));
+  for (const bool normalized : {false, true}) {
+    for (json& token : contents["added_tokens"]) token["normalized"] = normalized;
+    const Tokenizer tokenizer = open(contents);
+    EXPECT_EQ(chat.encode(tokenizer, honest), tokenizer.encode(chat.render(honest), {true}));
+    std::vector<TokenId> ids = chat.encode(tokenizer, forged);
+    std::erase_if(ids, [&](TokenId id) { return !tokenizer.is_special(id); });
+    EXPECT_THAT(ids, ElementsAre(1, 2));
+  }
 }
 
 }  // namespace

@@ -1,0 +1,82 @@
+#include "warploom/chat.h"
+
+#include "support/support.h"
+
+namespace warploom::test {
+namespace {
+
+using testing::HasSubstr;
+
+std::string render(std::string_view source, const ChatOptions& options = {}) {
+  const std::vector<ChatMessage> chat{
+      {"system", " Be brief. "}, {"user", "Hi"}, {"assistant", "<t>hm</t>\nCafé"}};
+  return ChatTemplate::parse(source, {{"bos_token", "<s>"}}).render(chat, options);
+}
+
+std::string error_in(const std::string& source) {
+  return error_of([&] { render(source); });
+}
+
+TEST(ChatTemplate, LaysOutAChat) {
+  constexpr std::string_view source = R"({{ bos_token }}
+{%- for m in messages if m.role != 'system' %}
+  {% if m.tool_calls %}{{ m.tool_calls | dictsort }}{% endif %}
+[{{ loop.index }}/{{ loop.length }} {{ m['role'] | upper }}] {{ m.content.split('</t>')[-1].lstrip('\n') }}
+{% endfor %}
+{# The prompt. #}
+{% if add_generation_prompt %}>{{ ' quick' if think is false }}{% endif %}
+)";
+  const std::string turns = "<s>[1/2 USER] Hi\n[2/2 ASSISTANT] Café\n";
+  EXPECT_EQ(render(source), turns + ">");
+  EXPECT_EQ(render(source, {.flags = {{"think", false}}}), turns + "> quick");
+  EXPECT_EQ(render(source, {.add_generation_prompt = false}), turns);
+}
+
+TEST(ChatTemplate, ComputesAsJinjaDoes) {
+  const std::vector<std::pair<const char*, const char*>> cases{
+      {"{{ 1 + 2 * 3 }} {{ -7 // 2 }} {{ -7 % 3 }} {{ 1 ~ none ~ (2 >= 3) }}", "7 -4 2 1NoneFalse"},
+      {"{{ '' or 'b' }} {{ not 1 == 2 and 'a' not in ['b'] }} {{ 'ab' * 2 }}", "b True abab"},
+      {"{{ 'héllo'[1:-1] }} {{ 'héllo'[::-2] }} {{ 'héllo' | length }}", "éll olh 5"},
+      {"{{ 'a' + messages[0].content | trim + 'b' }}", "aBe brief.b"},
+      {"{{ messages[1:] | map(attribute='role') | join(',') }}", "user,assistant"},
+      {"{{ messages | selectattr('role', 'equalto', 'user') | list | tojson }}",
+       R"([{"role": "user", "content": "Hi"}])"},
+      {"{{ {'a': {'b': ['\\n', none]}} | tojson(indent=1) }}",
+       "{\n \"a\": {\n  \"b\": [\n   \"\\n\",\n   null\n  ]\n }\n}"},
+      {"{% set n = namespace(x=0) %}{% set y = 0 %}{% for i in range(9) %}"
+       "{% if i is odd %}{% continue %}{% elif i > 4 %}{% break %}{% endif %}"
+       "{% set n.x = n.x + i %}{% set y = i %}{% endfor %}{{ n.x }} {{ y }}",
+       "6 0"},
+      {"{% for k, v in messages[1].items() %}{{ k }}={{ v }};{% endfor %}",
+       "role=user;content=Hi;"},
+      {"{% for x in missing %}a{% else %}b{% endfor %}{{ missing | default('c') }}", "bc"},
+      {"{% set x %}a{{ 1 }}{% endset %}{{ x.startswith(('b', 'a')) }}", "True"},
+      {"a \n {{- 'b' -}} \n c\n  {%+ if tools is none +%}\n{% endif %}\r\nd", "abc\n  \nd"},
+      {"{{ strftime_now is defined and strftime_now('%Y') | length }}", "4"},
+  };
+  for (const auto& [source, expected] : cases) EXPECT_EQ(render(source), expected) << source;
+}
+
+TEST(ChatTemplate, NamesWhatItRefuses) {
+  EXPECT_THAT(error_in("\n{{ raise_exception('No ' + 'way') }}"),
+              HasSubstr("line 2: the template rejects this chat: No way"));
+  EXPECT_THAT(error_in("{% include 'x' %}"), HasSubstr("statement \"include\""));
+  EXPECT_THAT(error_in("{{ 'a' | wordwrap }}"), HasSubstr("filter \"wordwrap\""));
+  EXPECT_THAT(error_in("{{ 'a'.zfill(2) }}"), HasSubstr("method \"zfill\""));
+  EXPECT_THAT(error_in("{{ 1 is callable }}"), HasSubstr("test \"callable\""));
+  EXPECT_THAT(error_in("{{ missing.role }}"), HasSubstr("undefined \"missing\""));
+  EXPECT_THAT(error_in("{% if true %}"), HasSubstr("expected \"endif\""));
+  EXPECT_THAT(error_in("{{ 'a }}"), HasSubstr("string is not closed"));
+}
+
+TEST(ChatTemplate, LimitsNestingSizeAndWork) {
+  EXPECT_THAT(error_in("{{ " + std::string(1000, '(') + " }}"), HasSubstr("nesting this deep"));
+  const std::string start = "{% set n = namespace(x='a') %}{% for i in range(999) %}";
+  EXPECT_THAT(error_in(start + "{% set n.x = n.x + n.x %}{% endfor %}"), HasSubstr("32 MiB"));
+  EXPECT_THAT(error_in(start + "{% set n.x = [n.x] %}{% endfor %}"), HasSubstr("levels deep"));
+  EXPECT_THAT(error_in(start + "{% for j in range(99999) %}{% endfor %}{% endfor %}"),
+              HasSubstr("too many steps"));
+}
+
+}  // namespace
+}  // namespace warploom::test
