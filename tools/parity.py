@@ -1,7 +1,8 @@
 """Compares the warploom program with transformers, live and at real sizes.
 
 For each Whisper model: the encoder's output and the decoder's logits in f32, and the tokens that
-greedy and beam search choose. Exits with 1 if any check fails.
+greedy and beam search choose. For each language model: the logits in f32, and the ids of a prompt
+and of its greedy reply. Exits with 1 if any check fails.
 """
 
 import argparse
@@ -19,7 +20,14 @@ import torch
 import transformers
 
 ROOT = Path(__file__).resolve().parent.parent
-MODELS = ["openai/whisper-tiny", "openai/whisper-base", "openai/whisper-small"]
+MODELS = [
+    "openai/whisper-tiny",
+    "openai/whisper-base",
+    "openai/whisper-small",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+]
+PROMPT = "A loom turns 2 sets of thread into cloth. Explain how, starting with the"
+NEW_TOKENS = 64
 TOLERANCE = 1e-4
 RATE = 16000
 
@@ -75,7 +83,7 @@ def check_tokens(name: str, transcript: Any, expected: list[int], tokenizer: Any
     return report(name, False, f"\n    got      {actual}\n    expected {expected}")
 
 
-def check_model(warploom: Warploom, audio: Path) -> bool:
+def check_whisper(warploom: Warploom, audio: Path) -> bool:
     library: Any = transformers
     model = library.WhisperForConditionalGeneration.from_pretrained(
         warploom.model, dtype=torch.float32
@@ -111,6 +119,27 @@ def check_model(warploom: Warploom, audio: Path) -> bool:
     return all(results)
 
 
+def check_decoder(warploom: Warploom) -> bool:
+    library: Any = transformers
+    model = library.AutoModelForCausalLM.from_pretrained(warploom.model, dtype=torch.float32)
+    tokenizer = library.AutoTokenizer.from_pretrained(warploom.model)
+    messages = [{"role": "user", "content": PROMPT}]
+    chat = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+    options = ["--format=json", "--temperature=0", f"--max-tokens={NEW_TOKENS}"]
+    results = []
+    for name, flags, prompt in (("raw", ["--raw"], tokenizer.encode(PROMPT)), ("chat", [], chat)):
+        ids = model.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=NEW_TOKENS)
+        ours = json.loads(warploom.call("generate", PROMPT, *options, *flags))
+        actual, expected = ours["prompt_tokens"] + ours["tokens"], ids[0].tolist()
+        detail = f"{len(ours['tokens'])} tokens: {ours['text'][:60]!r}"
+        if actual != expected:
+            detail = f"\n    got      {actual}\n    expected {expected}"
+        results.append(report(f"greedy, {name}", actual == expected, detail))
+        logits = warploom.run("logits", {"input_ids": ids}, "logits")
+        results.append(check_close(f"logits, {name}", logits, model(ids).logits))
+    return all(results)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="hub ids or folders")
@@ -130,10 +159,13 @@ def main() -> None:
     logging.disable_progress_bar()
     passed = True
     for model in arguments.models:
-        print(f"{model} on {arguments.device}, {arguments.audio.name}", flush=True)
-        passed &= check_model(
-            Warploom(arguments.warploom, model, arguments.device), arguments.audio
-        )
+        warploom = Warploom(arguments.warploom, model, arguments.device)
+        if transformers.AutoConfig.from_pretrained(model).model_type == "whisper":
+            print(f"{model} on {arguments.device}, {arguments.audio.name}", flush=True)
+            passed &= check_whisper(warploom, arguments.audio)
+        else:
+            print(f"{model} on {arguments.device}", flush=True)
+            passed &= check_decoder(warploom)
     sys.exit(0 if passed else 1)
 
 

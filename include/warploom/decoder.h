@@ -3,11 +3,16 @@
 // Language models: Llama, Mistral, Qwen2, Qwen3 and Gemma 3. See docs/decoder.md.
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "warploom/chat.h"
 #include "warploom/checkpoint.h"
 #include "warploom/device.h"
 #include "warploom/graph.h"
@@ -16,6 +21,75 @@
 #include "warploom/workload.h"
 
 namespace warploom {
+
+// ---- The pipeline ----
+
+struct DecoderOptions {
+  Precision precision = Precision::automatic;
+
+  /// How many tokens the cache holds. 0 gives 4096, and more to a call that needs it, as far as the
+  /// model's own limit.
+  std::int64_t context = 0;
+  Reporter reporter;
+};
+
+/// A setting that is left out is the one in the model's generation_config.json.
+struct GenerateOptions {
+  std::optional<std::int64_t> max_tokens;
+  std::optional<double> temperature;  ///< 0 is greedy search.
+  std::optional<std::int64_t> top_k;  ///< 0 keeps every token.
+  std::optional<double> top_p;
+  std::optional<double> repetition_penalty;
+  std::uint64_t seed = 0;
+
+  /// The text ends before the first of these that it would contain.
+  std::vector<std::string> stop;
+
+  /// Gets the text as it is made, in whole UTF-8 characters.
+  std::function<void(std::string_view)> on_text;
+
+  /// Asked before each run of the model; true ends the call with what it has.
+  std::function<bool()> cancelled;
+};
+
+enum class FinishReason { end_token, stop_string, max_tokens, context_full, cancelled };
+
+std::string_view to_string(FinishReason reason);
+
+struct Generation {
+  std::string text;  ///< Without the prompt, special tokens and any stop string.
+  std::vector<TokenId> prompt_tokens;
+  std::vector<TokenId> tokens;    ///< With the end token, if one came.
+  std::size_t reused_tokens = 0;  ///< Of the prompt; they were in the cache already.
+  FinishReason finish = FinishReason::max_tokens;
+};
+
+/// Text generation. Graphs are compiled on first use and kept. So is the cache of the last call,
+/// and the next runs only on the tokens that differ: a chat passes all its messages in every turn.
+/// Copies are cheap, and may be used from several threads.
+class Decoder {
+ public:
+  static constexpr std::string_view default_model = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+  Decoder(const Checkpoint& checkpoint, const Device& device, const DecoderOptions& options = {});
+
+  /// The assistant's next message. Throws if the model has no chat template.
+  Generation chat(std::span<const ChatMessage> messages, const GenerateOptions& options = {},
+                  const ChatOptions& layout = {}) const;
+
+  /// Continues a text, in which the spellings of special tokens stand for those tokens.
+  Generation complete(std::string_view text, const GenerateOptions& options = {}) const;
+
+  /// Throws if the prompt leaves no room in the context.
+  Generation generate(std::vector<TokenId> prompt, const GenerateOptions& options = {}) const;
+
+  const Tokenizer& tokenizer() const;
+  bool has_chat_template() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
 
 // ---- The network ----
 

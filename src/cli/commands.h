@@ -3,10 +3,12 @@
 // Each command is its arguments and a function that returns the exit status, or throws.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/console.h"
+#include "warploom/decoder.h"
 #include "warploom/device.h"
 #include "warploom/whisper.h"
 
@@ -43,6 +45,17 @@ struct TranscribeArguments {
 };
 int transcribe(const CommonArguments& common, const TranscribeArguments& arguments,
                Console& console);
+
+struct GenerateArguments {
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  bool raw = false;
+  bool thinking = true;
+  std::int64_t context = 0;
+  std::string format = "text";
+  GenerateOptions options;
+};
+int generate(const CommonArguments& common, const GenerateArguments& arguments, Console& console);
 
 /// Which of a model's graphs to build, for which inputs, and how to compile it.
 struct GraphArguments {

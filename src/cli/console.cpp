@@ -36,11 +36,15 @@ void Console::note(std::string_view message) {
   if (!quiet_) this->message("", message);
 }
 
+void Console::warn(std::string_view message) {
+  if (!quiet_) this->message("warning: ", message);
+}
+
 void Console::error(std::string_view message) { this->message("error: ", message); }
 
 Reporter Console::reporter() {
   if (quiet_) return {};
-  Reporter reporter{.on_warning = [this](std::string_view text) { message("warning: ", text); }};
+  Reporter reporter{.on_warning = [this](std::string_view text) { warn(text); }};
   if (terminal_) reporter.on_progress = [this](const Progress& update) { show_progress(update); };
   return reporter;
 }

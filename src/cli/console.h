@@ -18,6 +18,7 @@ class Console {
   /// Throws if the text cannot be written.
   void result(std::string_view text);
   void note(std::string_view message);
+  void warn(std::string_view message);
   void error(std::string_view message);
 
   /// Shows warnings and, on a terminal, progress. It must not outlive the console.

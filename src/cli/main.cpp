@@ -122,6 +122,46 @@ CLI::App& add_transcribe(CLI::App& app, CommonArguments& common, TranscribeArgum
   return command;
 }
 
+void add_sampling(CLI::App& command, GenerateOptions& options) {
+  command.option_defaults()->group(
+      "Sampling (by default, as the model's generation_config.json says)");
+  command.add_option("--temperature", options.temperature, "0 is greedy search")
+      ->check(CLI::Range(0.0, 100.0));
+  command.add_option("--top-k", options.top_k, "Keeps the K most likely tokens; 0 keeps all")
+      ->check(CLI::Range(0, max_tokens));
+  command.add_option("--top-p", options.top_p, "Keeps the most likely tokens that add up to P")
+      ->check(CLI::Range(0.0, 1.0));
+  command.add_option("--repetition-penalty", options.repetition_penalty, "1 is none")
+      ->check(CLI::Range(0.01, 100.0));
+}
+
+CLI::App& add_generate(CLI::App& app, CommonArguments& common, GenerateArguments& arguments) {
+  CLI::App& command = add_command(app, "generate", "Answer or chat with a language model", common);
+  command.add_option("PROMPT", arguments.prompt,
+                     "Without it, each line of input is a turn of a chat");
+  command
+      .add_option("--model", common.model, "A hub id, a folder, or a .safetensors or .gguf file")
+      ->default_str(std::string(Decoder::default_model));
+  CLI::Option* raw = command.add_flag("--raw", arguments.raw,
+                                      "Continues PROMPT, or the input, without a template");
+  command.add_option("--system", arguments.system, "The system message")->excludes(raw);
+  command
+      .add_flag_callback(
+          "--no-thinking", [&arguments] { arguments.thinking = false; },
+          "Asks a model that reasons first, such as Qwen3, to answer at once")
+      ->excludes(raw);
+  command.add_option("--max-tokens", arguments.options.max_tokens, "The most tokens in a reply")
+      ->check(CLI::Range(0, max_tokens));
+  command.add_option("--stop", arguments.options.stop, "Ends a reply before this text; repeatable")
+      ->allow_extra_args(false);
+  command
+      .add_option("--context", arguments.context, "Tokens in the cache; by default, 4096 or more")
+      ->check(CLI::Range(2, max_tokens));
+  add_choice(command, "--format", arguments.format, "The form of a reply", {"text", "json"});
+  add_sampling(command, arguments.options);
+  return command;
+}
+
 CLI::App& add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
   CLI::App& command = add_command(app, "run", "Run one graph of a model on .npy files", common);
   add_model(command, common);
@@ -199,6 +239,7 @@ int dispatch(int argc, char** argv) {
 
   CommonArguments common;
   TranscribeArguments transcribing;
+  GenerateArguments generating;
   RunArguments running;
   InspectArguments inspecting;
   BenchArguments benching;
@@ -206,6 +247,7 @@ int dispatch(int argc, char** argv) {
   QuantizeArguments quantizing;
   DevicesArguments listing;
   const CLI::App& transcribe_command = add_transcribe(app, common, transcribing);
+  const CLI::App& generate_command = add_generate(app, common, generating);
   const CLI::App& run_command = add_run(app, common, running);
   const CLI::App& inspect_command = add_inspect(app, common, inspecting);
   const CLI::App& bench_command = add_bench(app, common, benching);
@@ -223,6 +265,7 @@ int dispatch(int argc, char** argv) {
 
   Console console(common.quiet);
   if (transcribe_command.parsed()) return transcribe(common, transcribing, console);
+  if (generate_command.parsed()) return generate(common, generating, console);
   if (run_command.parsed()) return run(common, running, console);
   if (inspect_command.parsed()) return inspect(common, inspecting, console);
   if (bench_command.parsed()) return bench(common, benching, console);

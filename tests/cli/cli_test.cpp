@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "base/files.h"
+#include "support/decoder.h"
+#include "support/rows.h"
 #include "support/speech.h"
 #include "warploom/npy.h"
 
@@ -45,6 +48,8 @@ class Cli : public testing::Test {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), flags, 0600);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), flags, 0600);
+    const fs::path in = folder / "stdin";
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, in.c_str(), O_RDONLY | O_CREAT, 0600);
     pid_t child = 0;
     const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -313,6 +318,84 @@ TEST_P(CliOnDevice, BenchNeedsOnlyAConfig) {
   EXPECT_GT(json::parse(read_text_file(folder / "trace.json")).at("traceEvents").size(), 20);
   EXPECT_THAT(succeed({"bench", model, "--device", GetParam(), "--runs", "1"}),
               AllOf(HasSubstr("token"), HasSubstr("GFLOP/s")));
+}
+
+class LanguageCli : public Cli {
+ protected:
+  Arguments generate(Arguments more) const {
+    more.insert(more.begin(), {"generate", "--model", chat, "--precision", "f32"});
+    return more;
+  }
+
+  std::string chat = test::decoder_fixture("chat");
+  const json results = json::parse(read_text_file(chat + "/expected/results.json"));
+};
+
+TEST_F(LanguageCli, GeneratesTextAndJson) {
+  const json reply = json::parse(
+      succeed(generate({"Hello", "--system", "Be brief.", "--max-tokens=24", "--format=json"})));
+  for (const char* key : {"text", "prompt_tokens", "tokens"}) {
+    EXPECT_EQ(reply.at(key), results["chat"][key]);
+  }
+  EXPECT_EQ(succeed(generate({"--raw", "--stop", "m", "Hello"})), "\uFFFD22\n");
+  write_file(folder / "stdin", "Hello");
+  EXPECT_EQ(succeed(generate({"--raw", "--max-tokens=24"})),
+            results["raw"]["text"].get<std::string>() + "\n");
+  const auto sample = [&](const char* seed) {
+    return succeed(generate({"Hi", "--top-p=0.9", "--max-tokens=24", "--seed", seed}));
+  };
+  EXPECT_EQ(sample("1"), sample("1"));
+  EXPECT_NE(sample("1"), sample("2"));
+  EXPECT_THAT(refuse(generate({"Hi", "--top-p=2"}), 2), HasSubstr("--top-p"));
+  EXPECT_THAT(refuse(generate({"Hi", "--raw", "--system=x"}), 2), HasSubstr("--system"));
+  EXPECT_THAT(refuse({"generate", "Hi", "--model", model}), HasSubstr("'whisper'"));
+}
+
+TEST_F(LanguageCli, ChatsOverPipedLines) {
+  write_file(folder / "stdin", "Hello\r\n\nMore\n/clear\nHello");
+  std::istringstream lines(succeed(generate({"--max-tokens=5", "--format=json"})));
+  std::array<json, 3> turns;
+  for (json& turn : turns) lines >> turn;
+  EXPECT_GE(turns[1]["reused_tokens"], turns[0]["prompt_tokens"].size());
+  EXPECT_EQ(turns[2]["prompt_tokens"], turns[0]["prompt_tokens"]);
+  EXPECT_EQ(turns[2]["tokens"], turns[0]["tokens"]);
+
+  const Outcome full = warploom(generate({"--context=30"}));
+  EXPECT_EQ(full.status, 1);
+  EXPECT_THAT(full.err, AllOf(HasSubstr("cut short"), HasSubstr("error: the context is full")));
+}
+
+TEST_F(LanguageCli, AModelWithoutATemplateOnlyContinuesText) {
+  fs::copy(chat, folder / "base");
+  chat = folder / "base";
+  fs::remove(folder / "base/chat_template.jinja");
+  const Outcome outcome = warploom(generate({"Hello", "--stop=m"}));
+  EXPECT_EQ(outcome.out, "\uFFFD22\n");
+  EXPECT_THAT(outcome.err, HasSubstr("no chat template"));
+  EXPECT_THAT(refuse(generate({})), HasSubstr("--raw"));
+}
+
+TEST_F(LanguageCli, RunsAndTimesTheGraphs) {
+  const auto run = [&](const char* graph, const Array& ids, Arguments more) {
+    more.insert(more.begin(), {"run", chat, "--precision=f32", "--graph", graph, "--output-dir",
+                               out, "--input", input("input_ids", ids)});
+    succeed(more);
+    return read_npy(out + "/logits.npy");
+  };
+  const Array ids = test::decoder_expected("chat", "input_ids");
+  const Array logits = test::decoder_expected("chat", "logits");
+  EXPECT_LT(test::relative_error(run("logits", ids, {}), logits), 1e-4);
+  run("prefill", test::cut<std::int64_t>(ids, {0, 0, 0}, 9), {});
+  const Array stepped = run("step", test::cut<std::int64_t>(ids, {9, 2, 7}, 1),
+                            {input("cache_lengths", test::ints({9, 2, 7})), "--input-dir", out});
+  EXPECT_LT(test::relative_error(stepped, test::cut<float>(logits, {9, 2, 7}, 1)), 1e-4);
+
+  const json stages = json::parse(succeed({"bench", chat + "/config.json", "--random-weights",
+                                           "--prompt-tokens=40", "--runs=2", "--format=json"}))
+                          .at("stages");
+  EXPECT_EQ(stages["prompt"]["tokens"], 40);
+  EXPECT_EQ(stages["token"]["calls"], 64);
+  EXPECT_GT(stages["token"]["weight_gbps"], 0);
 }
 
 }  // namespace

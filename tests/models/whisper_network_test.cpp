@@ -5,13 +5,16 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
+#include "support/rows.h"
 #include "support/speech.h"
 #include "warploom/whisper.h"
 
 namespace warploom {
 namespace {
 
+using test::cut;
 using test::error_of;
+using test::ints;
 using test::relative_error;
 using test::whisper_expected;
 using test::whisper_fixture;
@@ -24,24 +27,6 @@ using Ints = std::vector<std::int32_t>;
 constexpr double tolerance = 1e-4;
 constexpr std::int64_t batch = 3;
 constexpr std::int64_t tokens = 7;
-
-Array ints(const Ints& values) { return {{std::ssize(values)}, values}; }
-
-/// From each row of [rows, length, ...], `count` entries that begin at that row's start.
-template <typename T>
-Array cut(const Array& array, const Ints& starts, std::int64_t count) {
-  const std::int64_t length = array.shape()[1];
-  const std::int64_t inner = array.size() / array.shape()[0] / length;
-  std::vector<T> values;
-  for (std::int64_t row = 0; row < std::ssize(starts); ++row) {
-    const auto part =
-        array.values<T>().subspan((row * length + starts[row]) * inner, count * inner);
-    values.insert(values.end(), part.begin(), part.end());
-  }
-  Shape shape = array.shape();
-  shape[1] = count;
-  return {shape, values};
-}
 
 Array ids_at(const Ints& starts, std::int64_t count) {
   return cut<std::int32_t>(whisper_expected("input_ids").to(DType::i32), starts, count);

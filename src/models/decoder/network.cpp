@@ -156,10 +156,6 @@ Graph predict(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass&
       .graph();
 }
 
-DType stored_type(const Weights& body) {
-  return body.type("layers.0.self_attn.q_proj.weight").dtype;
-}
-
 }  // namespace
 
 DecoderNetwork::DecoderNetwork(DecoderConfig config, const Weights& weights)
@@ -180,12 +176,13 @@ DecoderNetwork::DecoderNetwork(DecoderConfig config, const Weights& weights)
 }
 
 DType DecoderNetwork::half_type() const {
-  return stored_type(body_) == DType::f16 ? DType::f16 : DType::bf16;
+  return decoder::matrix_type(body_) == DType::f16 ? DType::f16 : DType::bf16;
 }
 
 DType DecoderNetwork::cache_type(const Device& device, Precision precision) const {
   const DType operands = operand_type(device, {.precision = precision, .half_type = half_type()});
-  const bool narrow = precision == Precision::automatic && is_quantised(stored_type(body_));
+  const bool narrow =
+      precision == Precision::automatic && is_quantised(decoder::matrix_type(body_));
   return narrow && operands == DType::f32 ? DType::f16 : operands;
 }
 

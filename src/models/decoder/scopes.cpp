@@ -1,6 +1,7 @@
 #include "models/decoder/scopes.h"
 
 #include "base/fail.h"
+#include "formats/weight_store.h"
 #include "models/common/loading.h"
 
 namespace warploom::decoder {
@@ -34,6 +35,12 @@ Scopes find_scopes(const DecoderConfig& config, const Weights& weights) {
   }
   check_depth(*body, std::ssize(config.layers), mark);
   return scopes;
+}
+
+DType matrix_type(const Weights& body) {
+  const formats::StoredWeight& matrix =
+      body.store().at((body / "layers.0.self_attn.q_proj.weight").scope());
+  return matrix.quantise_to.value_or(matrix.type().dtype);
 }
 
 }  // namespace warploom::decoder

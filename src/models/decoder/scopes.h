@@ -14,4 +14,7 @@ struct Scopes {
 /// Throws unless the weights are all there, with the shapes that `config` implies.
 Scopes find_scopes(const DecoderConfig& config, const Weights& weights);
 
+/// The type that the matrices are stored in, or are quantised to at load. One stands for all.
+DType matrix_type(const Weights& body);
+
 }  // namespace warploom::decoder

@@ -1,0 +1,150 @@
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <iostream>
+#include <iterator>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/fail.h"
+#include "cli/commands.h"
+
+namespace warploom::cli {
+namespace {
+
+/// While one of these lives, the first Ctrl-C is only noted. A second ends the program as usual.
+class Interrupt {
+ public:
+  Interrupt() {
+    pressed() = false;
+    struct sigaction action = {};
+    action.sa_handler = [](int) { pressed() = true; };
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    sigaction(SIGINT, &action, &previous_);
+  }
+  Interrupt(const Interrupt&) = delete;
+  Interrupt& operator=(const Interrupt&) = delete;
+  ~Interrupt() { sigaction(SIGINT, &previous_, nullptr); }
+
+  static std::atomic<bool>& pressed() {
+    static constinit std::atomic<bool> flag = false;
+    return flag;
+  }
+
+ private:
+  struct sigaction previous_ = {};
+};
+
+/// A model, and how its replies are made and shown.
+class Speaker {
+ public:
+  Speaker(Decoder decoder, const GenerateArguments& arguments, std::uint64_t seed, Console& console)
+      : decoder_(std::move(decoder)), options_(arguments.options), console_(console) {
+    options_.seed = seed;
+    options_.cancelled = [] { return Interrupt::pressed().load(); };
+    if (arguments.format == "text") {
+      options_.on_text = [&console](std::string_view text) { console.result(text); };
+    }
+    if (!arguments.thinking) layout_.flags["enable_thinking"] = false;
+    if (arguments.system) messages_.push_back({"system", *arguments.system});
+    opening_ = messages_.size();
+  }
+
+  void complete(std::string_view text) { finish(decoder_.complete(text, options_)); }
+
+  /// A turn that fails leaves the conversation as it was.
+  void answer(std::string text) {
+    std::vector<ChatMessage> messages = messages_;
+    messages.push_back({"user", std::move(text)});
+    const Generation reply = decoder_.chat(messages, options_, layout_);
+    finish(reply);
+    messages.push_back({"assistant", reply.text});
+    messages_ = std::move(messages);
+    ++options_.seed;
+  }
+
+  void forget() { messages_.resize(opening_); }
+
+ private:
+  void finish(const Generation& result) {
+    if (!options_.on_text) {
+      console_.result(nlohmann::ordered_json{{"text", result.text},
+                                             {"prompt_tokens", result.prompt_tokens},
+                                             {"tokens", result.tokens},
+                                             {"reused_tokens", result.reused_tokens},
+                                             {"finish_reason", to_string(result.finish)}}
+                          .dump());
+    }
+    console_.result("\n");
+    if (result.finish == FinishReason::context_full) {
+      console_.warn(
+          fmt::format("the reply was cut short, since the context is full at {} tokens; --context "
+                      "sets its size",
+                      result.prompt_tokens.size() + result.tokens.size()));
+    }
+  }
+
+  Decoder decoder_;
+  GenerateOptions options_;
+  ChatOptions layout_;
+  Console& console_;
+  std::vector<ChatMessage> messages_;
+  std::size_t opening_ = 0;
+};
+
+/// Each line is a turn. At a terminal, a turn that is refused does not end the chat.
+void chat(Speaker& speaker, Console& console) {
+  const bool terminal = isatty(STDIN_FILENO) != 0;
+  if (terminal) console.note("Ctrl-C stops a reply, /clear starts afresh, and Ctrl-D leaves");
+  bool interrupted = false;
+  for (std::string line;;) {
+    if (terminal) std::cerr << "> ";
+    if (!std::getline(std::cin, line)) break;
+    if (line.ends_with('\r')) line.pop_back();
+    if (line == "/clear") speaker.forget();
+    if (line == "/clear" || line.empty()) continue;
+    try {
+      const Interrupt interrupt;
+      speaker.answer(line);
+      // A long piped input would otherwise leave no moment at which Ctrl-C ends the program.
+      const bool again = std::exchange(interrupted, Interrupt::pressed()) && interrupted;
+      if (again && !terminal) fail(ErrorKind::io, "interrupted in two replies in a row");
+    } catch (const Error& error) {
+      if (!terminal || error.kind() != ErrorKind::invalid_argument) throw;
+      console.error(error.what());
+    }
+  }
+  if (terminal) std::cerr << '\n';
+}
+
+}  // namespace
+
+int generate(const CommonArguments& common, const GenerateArguments& arguments, Console& console) {
+  const Device device = open_device(common, console);
+  const std::string model(common.model.empty() ? Decoder::default_model : common.model);
+  const Decoder decoder(open_checkpoint(model, common, console), device,
+                        {parse_precision(common.precision), arguments.context, console.reporter()});
+  const bool raw = arguments.raw || !decoder.has_chat_template();
+  if (raw && !arguments.raw) {
+    if (!arguments.prompt || arguments.system) {
+      reject(
+          "{} has no chat template; use an instruct model, or give a text to continue with --raw",
+          model);
+    }
+    console.warn(model + " has no chat template, so it continues the prompt as with --raw");
+  }
+
+  Speaker speaker(decoder, arguments, common.seed, console);
+  if (raw) {
+    speaker.complete(arguments.prompt ? *arguments.prompt
+                                      : std::string(std::istreambuf_iterator(std::cin), {}));
+  } else if (arguments.prompt) {
+    speaker.answer(*arguments.prompt);
+  } else {
+    chat(speaker, console);
+  }
+  return exit_done;
+}
+
+}  // namespace warploom::cli

@@ -1,0 +1,129 @@
+#include "warploom/decoder.h"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "base/fail.h"
+#include "models/decoder/generation.h"
+#include "models/decoder/gguf.h"
+
+namespace warploom {
+namespace {
+
+DecoderNetwork open_network(const Checkpoint& checkpoint, DecoderConfig config) {
+  return {std::move(config), decoder::open_decoder_source(checkpoint).weights};
+}
+
+}  // namespace
+
+struct Decoder::State {
+  // In this order, a wrong model is refused before its weights are fetched.
+  State(const Checkpoint& checkpoint, const Config& file, const Device& device,
+        const DecoderOptions& options)
+      : checkpoint(checkpoint),
+        config(file),
+        tokenizer(checkpoint),
+        defaults(checkpoint, file, tokenizer),
+        engine(open_network(checkpoint, config), device, options.precision),
+        context(options.context) {}
+
+  /// Parsed on first use, so that a template that is refused does not stand in the way of raw text.
+  const std::optional<ChatTemplate>& chat_template() {
+    const std::scoped_lock lock(mutex);
+    if (!found_template) found_template = ChatTemplate::find(checkpoint);
+    return found_template;
+  }
+
+  std::int64_t context_for(std::int64_t prompt, std::optional<std::int64_t> max_tokens) const {
+    constexpr std::int64_t long_reply = 1024;
+    const std::int64_t limit = context != 0 ? context : decoder::longest_context(config);
+    if (prompt >= limit) {
+      reject("the context is full: it holds {} tokens, and the prompt alone has {}; {}", limit,
+             prompt,
+             limit < decoder::longest_context(config)
+                 ? fmt::format("shorten it, or raise the context to as much as {}",
+                               decoder::longest_context(config))
+                 : "shorten it, since the model was made for no more");
+    }
+    if (context != 0) return context;
+    const std::int64_t reply = max_tokens.value_or(defaults.max_tokens.value_or(long_reply));
+    return decoder::usual_context(config, prompt + std::min(reply, limit));
+  }
+
+  std::unique_ptr<decoder::Session> take_session(std::int64_t tokens) {
+    const std::scoped_lock lock(mutex);
+    if (idle && idle->context() >= tokens) return std::move(idle);
+    idle.reset();
+    return std::make_unique<decoder::Session>(engine, tokens);
+  }
+
+  void keep_session(std::unique_ptr<decoder::Session> session) {
+    const std::scoped_lock lock(mutex);
+    idle = std::move(session);
+  }
+
+  Checkpoint checkpoint;
+  DecoderConfig config;
+  Tokenizer tokenizer;
+  decoder::Defaults defaults;
+  decoder::Engine engine;
+  std::int64_t context;
+  std::mutex mutex;
+  std::optional<ChatTemplate> found_template;
+  std::unique_ptr<decoder::Session> idle;
+};
+
+std::string_view to_string(FinishReason reason) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"end_token", "stop_string", "max_tokens", "context_full", "cancelled"});
+  return names.at(static_cast<std::size_t>(reason));
+}
+
+Decoder::Decoder(const Checkpoint& checkpoint, const Device& device, const DecoderOptions& options)
+    : state_(std::make_shared<State>(checkpoint, decoder::read_decoder_config(checkpoint), device,
+                                     options)) {
+  if (options.context != 0) decoder::check_context(state_->config, options.context);
+  if (options.context > state_->config.positions) {
+    options.reporter.warn(
+        fmt::format("the context of {} tokens is longer than the {} that the model was made for",
+                    options.context, state_->config.positions));
+  }
+}
+
+Generation Decoder::chat(std::span<const ChatMessage> messages, const GenerateOptions& options,
+                         const ChatOptions& layout) const {
+  const std::optional<ChatTemplate>& chat_template = state_->chat_template();
+  if (!chat_template) {
+    reject("{} has no chat template, so it can only continue a text", state_->checkpoint.name());
+  }
+  return generate(chat_template->encode(tokenizer(), messages, layout), options);
+}
+
+Generation Decoder::complete(std::string_view text, const GenerateOptions& options) const {
+  std::vector<TokenId> prompt =
+      tokenizer().encode(text, {.match_special = true, .add_special = true});
+  if (const auto begin = tokenizer().begin_token(); begin && prompt.empty()) prompt = {*begin};
+  return generate(std::move(prompt), options);
+}
+
+Generation Decoder::generate(std::vector<TokenId> prompt, const GenerateOptions& options) const {
+  if (prompt.empty()) reject("the prompt is empty, and the model needs a token to continue from");
+  for (const TokenId token : prompt) {
+    if (token < 0 || token >= state_->config.vocabulary) {
+      reject("the prompt has the token {}, and the model knows only 0 to {}", token,
+             state_->config.vocabulary - 1);
+    }
+  }
+  auto session = state_->take_session(state_->context_for(std::ssize(prompt), options.max_tokens));
+  Generation result =
+      decoder::generate(*session, tokenizer(), state_->defaults, std::move(prompt), options);
+  state_->keep_session(std::move(session));
+  return result;
+}
+
+const Tokenizer& Decoder::tokenizer() const { return state_->tokenizer; }
+
+bool Decoder::has_chat_template() const { return state_->chat_template().has_value(); }
+
+}  // namespace warploom

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace warploom::decoder {
+
+/// Collects text up to the first stop string, and holds back an end that may yet become one. The
+/// views that it returns last until its next call.
+class StopFilter {
+ public:
+  /// Throws for a string that is empty or not UTF-8.
+  explicit StopFilter(std::vector<std::string> stops);
+
+  void reserve(std::size_t bytes) { text_.reserve(bytes); }
+
+  /// Returns what has become safe to show.
+  std::string_view add(std::string_view piece);
+
+  /// Returns what was held back.
+  std::string_view finish() { return release(text_.size()); }
+
+  bool stopped() const { return stopped_; }
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string_view release(std::size_t end);
+
+  std::vector<std::string> stops_;
+  std::string text_;
+  std::size_t released_ = 0;
+  bool stopped_ = false;
+};
+
+}  // namespace warploom::decoder

@@ -1,0 +1,245 @@
+// Sampling, stopping, and generation from a prompt to text.
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <thread>
+
+#include "base/files.h"
+#include "base/utf8.h"
+#include "models/allocations.h"
+#include "models/decoder/sampler.h"
+#include "models/decoder/stop_filter.h"
+#include "support/decoder.h"
+#include "support/speech.h"
+#include "warploom/decoder.h"
+
+namespace warploom {
+namespace {
+
+namespace fs = std::filesystem;
+using decoder::Sampler;
+using decoder::Sampling;
+using decoder::StopFilter;
+using nlohmann::json;
+using test::error_of;
+using testing::AllOf;
+using testing::HasSubstr;
+
+using Tokens = std::vector<TokenId>;
+
+/// Four likely tokens, far apart among many that are not.
+void expect_frequencies(const Sampling& sampling, std::array<double, 4> weights) {
+  constexpr std::array<TokenId, 4> likely = {700, 3, 1002, 256};
+  constexpr int draws = 6000;
+  std::vector<float> logits(1003, -40);
+  for (int i = 0; i < 4; ++i) logits[likely[i]] = std::log(static_cast<float>(4 - i)) + 5;
+  Sampler sampler(sampling, std::ssize(logits), 1);
+  std::map<TokenId, int> counts;
+  for (int draw = 0; draw < draws; ++draw) ++counts[sampler.choose(logits)];
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (int i = 0; i < 4; ++i) {
+    const double p = weights[i] / total;
+    EXPECT_NEAR(counts[likely[i]], p * draws, 4 * std::sqrt(draws * p * (1 - p))) << "token " << i;
+  }
+  EXPECT_EQ(counts.size(), 4);
+}
+
+TEST(DecoderSampling, DrawsFromTheStatedDistribution) {
+  expect_frequencies({.temperature = 0}, {1, 0, 0, 0});
+  expect_frequencies({.temperature = 1e-9}, {1, 0, 0, 0});
+  expect_frequencies({.temperature = 1}, {4, 3, 2, 1});
+  expect_frequencies({.temperature = 0.5}, {16, 9, 4, 1});
+  expect_frequencies({.temperature = 1, .top_k = 3}, {4, 3, 2, 0});
+  expect_frequencies({.temperature = 1, .top_k = 5000}, {4, 3, 2, 1});
+  expect_frequencies({.temperature = 1, .top_p = 0.75}, {4, 3, 2, 0});
+  expect_frequencies({.temperature = 1, .top_p = 0.65}, {4, 3, 0, 0});
+  expect_frequencies({.temperature = 1, .top_p = 0}, {1, 0, 0, 0});
+  // Top-p counts within what top-k keeps, and after the temperature.
+  expect_frequencies({.temperature = 1, .top_k = 3, .top_p = 0.75}, {4, 3, 0, 0});
+  expect_frequencies({.temperature = 0.5, .top_p = 0.75}, {16, 9, 0, 0});
+}
+
+TEST(DecoderSampling, RefusesSettingsOutOfRange) {
+  EXPECT_THAT(error_of([] { Sampler({.temperature = -1}, 9, 0); }), HasSubstr("temperature"));
+  EXPECT_THAT(error_of([] { Sampler({.top_p = std::nan("")}, 9, 0); }), HasSubstr("top-p"));
+  EXPECT_THAT(error_of([] { Sampler({.top_k = -1}, 9, 0); }), HasSubstr("top-k"));
+}
+
+TEST(DecoderStops, TextIsHeldBackOnlyWhileItMayMatch) {
+  StopFilter filter({"aab", "終わり"});
+  EXPECT_EQ(filter.add("xa"), "x");
+  EXPECT_EQ(filter.add("aa"), "a");
+  EXPECT_EQ(filter.add("c終"), "aac");
+  EXPECT_EQ(filter.add("了 終わ"), "終了 ");
+  EXPECT_FALSE(filter.stopped());
+  EXPECT_EQ(filter.add("り aab"), "");
+  EXPECT_TRUE(filter.stopped());
+  EXPECT_EQ(filter.text(), "xaaac終了 ");
+
+  StopFilter unfinished({"END"});
+  EXPECT_EQ(unfinished.add("THE EN"), "THE ");
+  EXPECT_EQ(unfinished.finish(), "EN");
+  EXPECT_THAT(error_of([] { StopFilter({""}); }), HasSubstr("not empty"));
+}
+
+class DecoderPipeline : public testing::TestWithParam<std::string> {
+ protected:
+  DecoderPipeline() { fs::copy(test::decoder_fixture("chat"), folder.path()); }
+
+  Decoder open(std::int64_t context = 0) const {
+    return {Checkpoint(folder.path()), device, {Precision::f32, context}};
+  }
+
+  void set(const std::string& file, const json& changes) const {
+    json settings = json::parse(read_text_file(folder / file));
+    settings.update(changes);
+    write_file(folder / file, settings.dump());
+  }
+
+  Tokens expected(const std::string& name, const std::string& key = "tokens") const {
+    return results.at(name).at(key);
+  }
+
+  void expect_result(const Generation& actual, const std::string& name) const {
+    EXPECT_EQ(actual.prompt_tokens, expected(name, "prompt_tokens"));
+    EXPECT_EQ(actual.tokens, expected(name));
+    EXPECT_EQ(actual.text, results.at(name).at("text").get<std::string>());
+    EXPECT_EQ(actual.finish, FinishReason::max_tokens);
+  }
+
+  const test::TemporaryFolder folder;
+  const Device device{GetParam()};
+  const json results =
+      json::parse(read_text_file(test::decoder_fixture("chat") / "expected/results.json"));
+  const std::vector<ChatMessage> greeting = {{"system", "Be brief."}, {"user", "Hello"}};
+  GenerateOptions options{.max_tokens = 24};
+};
+
+INSTANTIATE_TEST_SUITE_P(On, DecoderPipeline, testing::ValuesIn(test::usable_devices()),
+                         test::device_label);
+
+TEST_P(DecoderPipeline, GreedySearchMatchesTransformers) {
+  const Decoder decoder = open();
+  expect_result(decoder.complete("Hello", options), "raw");
+  expect_result(decoder.generate(expected("long", "prompt_tokens"), options), "long");
+  expect_result(decoder.chat(greeting, options), "chat");
+  options.repetition_penalty = 1.7;
+  expect_result(decoder.complete("Hello", options), "penalised");
+}
+
+TEST_P(DecoderPipeline, StreamsWholeCharacters) {
+  std::string streamed;
+  options = {.max_tokens = 200, .temperature = 5, .on_text = [&](std::string_view piece) {
+               EXPECT_TRUE(is_utf8(piece) && !piece.empty());
+               streamed += piece;
+             }};
+  const Generation result = open().complete("Hello", options);
+  EXPECT_EQ(streamed, result.text);
+  EXPECT_FALSE(streamed.empty());
+}
+
+TEST_P(DecoderPipeline, TakesDefaultsFromTheGenerationConfig) {
+  set("generation_config.json", {{"repetition_penalty", 1.7}, {"max_new_tokens", 24}});
+  expect_result(open().complete("Hello"), "penalised");
+
+  set("generation_config.json", {{"repetition_penalty", 1}, {"do_sample", true}, {"top_k", 9}});
+  const Decoder decoder = open();
+  const Tokens sampled = decoder.complete("Hello", {.seed = 1}).tokens;
+  EXPECT_EQ(decoder.complete("Hello", {.temperature = 1, .top_k = 9, .seed = 1}).tokens, sampled);
+  EXPECT_NE(decoder.complete("Hello", {.seed = 2}).tokens, sampled);
+  expect_result(decoder.complete("Hello", {.temperature = 0}), "raw");
+}
+
+TEST_P(DecoderPipeline, StopsAtAStringAnEndTokenOrWhenAsked) {
+  const Tokens greedy = expected("raw");  // A broken character, and then "22m2".
+  const Generation at_string = open().complete("Hello", {.stop = {"never", "2m"}});
+  EXPECT_EQ(at_string.text, "\uFFFD2");
+  EXPECT_EQ(at_string.finish, FinishReason::stop_string);
+
+  set("generation_config.json", {{"eos_token_id", {257, greedy[3]}}});
+  const Generation at_token = open().complete("Hello");
+  EXPECT_EQ(at_token.tokens, Tokens(greedy.begin(), greedy.begin() + 4));
+  EXPECT_EQ(at_token.text, "\uFFFD22");
+  EXPECT_EQ(at_token.finish, FinishReason::end_token);
+
+  const Decoder decoder = open();
+  options.cancelled = [runs = 0]() mutable { return ++runs > 1; };
+  EXPECT_EQ(decoder.generate(expected("chat", "prompt_tokens"), options).finish,
+            FinishReason::cancelled);
+  expect_result(decoder.chat(greeting, {.max_tokens = 24}), "chat");
+}
+
+TEST_P(DecoderPipeline, AChatReusesItsCache) {
+  const Decoder decoder = open();
+  std::vector<ChatMessage> messages = greeting;
+  const Generation first = decoder.chat(messages, options);
+  messages.insert(messages.end(), {{"assistant", first.text}, {"user", "More"}});
+  const Generation second = decoder.chat(messages, options);
+  EXPECT_EQ(first.reused_tokens, 0);
+  EXPECT_GE(second.reused_tokens, first.prompt_tokens.size());
+  EXPECT_EQ(second.tokens, open().chat(messages, options).tokens);
+
+  const Generation again = decoder.chat(greeting, options);
+  EXPECT_EQ(again.reused_tokens, first.prompt_tokens.size() - 1);
+  expect_result(again, "chat");
+}
+
+TEST_P(DecoderPipeline, SaysWhenTheContextIsFull) {
+  const Decoder decoder = open(45);
+  const Generation result = decoder.chat(greeting);
+  EXPECT_EQ(result.finish, FinishReason::context_full);
+  const Tokens greedy = expected("chat");
+  EXPECT_EQ(result.tokens, Tokens(greedy.begin(), greedy.begin() + 3));
+  EXPECT_THAT(error_of([&] { decoder.generate(Tokens(45, 1)); }),
+              AllOf(HasSubstr("context is full"), HasSubstr("45"), HasSubstr("256")));
+  expect_result(decoder.complete("Hello", options), "raw");
+}
+
+TEST_P(DecoderPipeline, TheAutomaticContextGrowsForALongPrompt) {
+  set("config.json", {{"max_position_embeddings", 5000}});
+  const Decoder decoder = open();
+  expect_result(decoder.complete("Hello", options), "raw");
+  EXPECT_EQ(decoder.generate(Tokens(4100, 1), {.max_tokens = 1}).tokens.size(), 1);
+  EXPECT_THAT(error_of([&] { decoder.generate(Tokens(5000, 1)); }), HasSubstr("made for no more"));
+}
+
+TEST_P(DecoderPipeline, RefusesWhatItCannotDo) {
+  EXPECT_THAT(error_of([&] { open().generate({}); }), HasSubstr("empty"));
+  EXPECT_THAT(error_of([&] { open().generate({264}); }), HasSubstr("token 264"));
+  set("config.json", {{"rope_scaling", {{"type", "dynamic"}, {"factor", 2}}}});
+  EXPECT_THAT(error_of([&] { open(257); }), HasSubstr("'dynamic'"));
+  fs::remove(folder / "chat_template.jinja");
+  EXPECT_THAT(error_of([&] { open().chat(greeting); }), HasSubstr("no chat template"));
+  expect_result(open().complete("Hello", options), "raw");
+  std::string weights = read_text_file(folder / "model.safetensors");
+  weights.replace(weights.size() - 2, 2, "\xFF\xFF");  // A NaN in the last norm's gain.
+  write_file(folder / "model.safetensors", weights);
+  EXPECT_THAT(error_of([&] { open().complete("Hello"); }), HasSubstr("not finite"));
+}
+
+TEST_P(DecoderPipeline, ThreadsShareADecoder) {
+  const Decoder decoder = open();
+  const std::jthread other([&] { expect_result(decoder.chat(greeting, options), "chat"); });
+  expect_result(decoder.complete("Hello", options), "raw");
+}
+
+TEST_P(DecoderPipeline, ATokenAllocatesNothing) {
+  std::vector<std::size_t> counts;
+  counts.reserve(100);
+  options = {.max_tokens = 60,
+             .temperature = 0.2,
+             .top_k = 9,
+             .top_p = 0.9,
+             .repetition_penalty = 1.1,
+             .stop = {"never"},
+             .cancelled = [&] {
+               counts.push_back(test::allocation_count());
+               return false;
+             }};
+  ASSERT_EQ(open().complete("Hello", options).tokens.size(), 60);
+  EXPECT_EQ(counts.back(), counts[5]);
+}
+
+}  // namespace
+}  // namespace warploom
