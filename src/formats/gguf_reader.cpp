@@ -3,8 +3,6 @@
 // A file is a header, key-value pairs, a table of tensors and, after padding, the tensors' bytes.
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -50,7 +48,7 @@ class Cursor {
   template <typename T>
   T read() {
     T value{};
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

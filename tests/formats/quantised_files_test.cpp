@@ -295,21 +295,23 @@ TEST_F(ScaledWeights, OtherLayoutsAreRefusedByName) {
   EXPECT_THAT(error_of([&] { open(); }), HasSubstr("y.weight_scale_2"));
 }
 
-const std::map<std::string, Shape> model_shapes{{"embed_tokens.weight", {40, 256}},
-                                                {"embed_positions.weight", {8, 256}},
-                                                {"a.weight", {24, 256}},
-                                                {"a.bias", {256}},
-                                                {"self_attn.v_proj.weight", {8, 256}},
-                                                {"b.weight", {24, 96}},
-                                                {"c.weight", {24, 96}},
-                                                {"d.weight", {24, 40}},
-                                                {"conv.weight", {4, 8, 32}}};
+std::map<std::string, Shape> model_shapes() {
+  return {{"embed_tokens.weight", {40, 256}},
+          {"embed_positions.weight", {8, 256}},
+          {"a.weight", {24, 256}},
+          {"a.bias", {256}},
+          {"self_attn.v_proj.weight", {8, 256}},
+          {"b.weight", {24, 96}},
+          {"c.weight", {24, 96}},
+          {"d.weight", {24, 40}},
+          {"conv.weight", {4, 8, 32}}};
+}
 
 TEST(QuantiseAtLoad, ChoosesATypeForEachMatrixAndReportsEachKindOfDepartureOnce) {
   std::vector<std::string> warnings;
   const Reporter reporter{
       .on_warning = [&](std::string_view text) { warnings.emplace_back(text); }};
-  const Weights dense = random_weights(model_shapes, DType::bf16);
+  const Weights dense = random_weights(model_shapes(), DType::bf16);
   const Weights weights = dense.quantised(DType::q4_k, reporter);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("get q5_0: b.weight bf16[24, 96] and 1 more"),
                                     HasSubstr("stay in floats: d.weight")));
@@ -341,7 +343,7 @@ TEST(QuantiseAtLoad, ScalesTheTypesOfSmallRange) {
 
 TEST(QuantiseAtLoad, RandomWeightsAreMadeQuantisedAtTheirUsualScale) {
   for (const DType dtype : {DType::q4_k, DType::q8_0, DType::fp8, DType::nvfp4}) {
-    const Weights weights = random_weights(model_shapes, dtype);
+    const Weights weights = random_weights(model_shapes(), dtype);
     EXPECT_EQ(weights.type("a.weight").dtype, dtype);
     EXPECT_EQ(weights.type("a.bias").dtype, DType::f32);
     EXPECT_EQ(weights.type("conv.weight").dtype, DType::f32);

@@ -78,9 +78,9 @@ INSTANTIATE_TEST_SUITE_P(Gguf, Quantiser,
                          [](const auto& info) { return std::string(to_string(info.param.dtype)); });
 
 TEST(Fp8, KeepsEveryValueOfItsOwnAndRoundsTiesToEven) {
-  std::vector<float> values;
+  std::vector<float> values(256);
   for (unsigned byte = 0; byte < 256; ++byte) {
-    values.push_back(byte % 128 == 127 ? 0 : ir::blocks::e4m3_to_float(byte));
+    if (byte % 128 != 127) values[byte] = ir::blocks::e4m3_to_float(byte);
   }
   EXPECT_EQ(values[1], 0x1p-9F);
   EXPECT_EQ(values[0xFE], -448);

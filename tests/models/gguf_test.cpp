@@ -155,12 +155,13 @@ TEST_F(GgufModels, FilesOfFormatVersionOneStillOpen) {
     const Checkpoint file(frozen / (family + "-bf16.gguf"));
     EXPECT_LT(relative_error(logits_of(file, family), expected), 1e-4) << family;
   }
-  // Q8_0 changes each matrix by half a percent.
+  // Q8_0 has no search, so quantising the sources gives the same blocks in any release.
   const Checkpoint whisper(frozen / "whisper-q8_0.gguf"), chat(frozen / "chat-q8_0.gguf");
-  EXPECT_LT(relative_error(encoded_by(whisper), whisper_expected("last_hidden_state")), 0.03);
-  EXPECT_LT(relative_error(logits_of(chat, "chat"),
-                           read_npy(decoder_fixture("chat") / "expected/logits.npy")),
-            0.03);
+  const auto in_q8 = [](const fs::path& path) { return Checkpoint(path).quantised(DType::q8_0); };
+  EXPECT_LT(relative_error(encoded_by(whisper), encoded_by(in_q8(whisper_fixture()))), 1e-4);
+  EXPECT_LT(
+      relative_error(logits_of(chat, "chat"), logits_of(in_q8(decoder_fixture("chat")), "chat")),
+      1e-4);
   const char* text = "So, 12 fellows é\n";
   EXPECT_EQ(Tokenizer(whisper).encode(text), Tokenizer(Checkpoint(whisper_fixture())).encode(text));
   EXPECT_EQ(Tokenizer(chat).encode(text),
