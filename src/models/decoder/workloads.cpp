@@ -17,7 +17,7 @@ std::int64_t context_for(const DecoderConfig& config, const DecoderWorkloadSizes
   return std::max(usual_context(config, tokens), tokens);
 }
 
-/// The pipeline's stages, on random tokens and so without a tokenizer.
+/// The pipeline's stages, on made-up tokens and so without a tokenizer.
 class Rehearsal {
  public:
   Rehearsal(const DecoderNetwork& network, const Device& device, Precision precision,
@@ -27,9 +27,10 @@ class Rehearsal {
         session_(engine_, context_for(network.config(), sizes)),
         sampler_({}, network.config().vocabulary, 0),
         text_(std::max(sizes.prompt_tokens, sizes.cached_tokens)) {
-    std::mt19937_64 random;
-    for (TokenId& token : text_)
-      token = static_cast<TokenId>(random() % network.config().vocabulary);
+    constexpr std::int64_t stride = 7919;  // A prime, so that the tokens cover the vocabulary.
+    for (std::int64_t i = 0; i < std::ssize(text_); ++i) {
+      text_[i] = static_cast<TokenId>((i + 1) * stride % network.config().vocabulary);
+    }
   }
 
   Session& session() { return session_; }
