@@ -91,7 +91,7 @@ struct Steps {
 /// For the formats `F` whose scales are themselves quantised: they give units(block) and
 /// steps(block, i). Steps have `Bits` bits, and range from -`Zero` up.
 template <typename F, int Bits, int Zero>
-struct TwoLevel {
+struct TwoLevel {  // NOLINT(bugprone-crtp-constructor-accessibility): formats are aggregates.
   static constexpr int step_bits = Bits, step_zero = Zero;
   static Affine affine(const Byte* b, int i) {
     const Affine units = F::units(b);

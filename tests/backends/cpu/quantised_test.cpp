@@ -26,7 +26,7 @@ bool is_finite(float x) { return std::isfinite(x); }
 /// Rows of one block repeated, whose bytes are nearly all `fill`. That makes runs of the lowest or
 /// highest code; the other bytes are random, and so give the block finite scales in the end.
 Array extreme_weights(DType dtype, std::int64_t rows, int fill) {
-  std::mt19937 generator(1);
+  std::mt19937 generator(fill);
   Array block(dtype, {block_of(dtype).elements});
   for (bool usable = false; !usable;) {
     for (std::byte& byte : block.mutable_bytes()) {
@@ -46,7 +46,7 @@ Array extreme_weights(DType dtype, std::int64_t rows, int fill) {
 
 /// Random codes under one moderate scale.
 Array q8_weights(const Shape& shape) {
-  std::mt19937 generator(2);
+  std::mt19937 generator(element_count(shape));
   Array weights(DType::q8_0, shape);
   const auto bytes = weights.mutable_bytes();
   for (std::size_t i = 0; i < bytes.size(); ++i) {

@@ -64,6 +64,9 @@ class NarrowDot {
   /// With 8-bit weights even one pair could overflow, unless its activations sum to at most 128.
   static constexpr bool needs_bounded_pairs = Bits == 8;
 
+  /// Written out, since an implicit constructor would not be compiled for the target.
+  HWY_INLINE NarrowDot() : narrow_(hn::Zero(shorts)), wide_(hn::Zero(ints)) {}
+
   HWY_INLINE void start(Words value) { wide_ = value; }
 
   /// To be called for each quad in turn.
@@ -95,6 +98,8 @@ template <int Bits, int Quads>
 class VnniDot {
  public:
   static constexpr bool needs_bounded_pairs = false;
+
+  HWY_INLINE VnniDot() : sum_(hn::Zero(ints)) {}
 
   HWY_INLINE void start(Words value) { sum_ = value; }
 

@@ -188,11 +188,6 @@ HWY_INLINE Vec load_e4m3(const std::byte* from) {
   return load(floats, typed);
 }
 
-struct GroupAffine {
-  Vec scale;
-  Vec centre;
-};
-
 template <typename F>
 HWY_INLINE Vec unpack_step(const std::byte* block, int v, int index) {
   using Block = PanelBlock<F>;
@@ -203,20 +198,21 @@ HWY_INLINE Vec unpack_step(const std::byte* block, int v, int index) {
 }
 
 template <typename F>
-HWY_INLINE GroupAffine unpack_affine(const std::byte* block, int v, int group) {
-  using Block = PanelBlock<F>;
-  Vec scale = HasByteScales<F> ? hn::Mul(load_e4m3(block + group * cols + v * lanes), splat(128))
-                               : load(floats, reinterpret_cast<const F16*>(block) + v * lanes);
-  if constexpr (HasSteps<F>) scale = hn::Mul(scale, unpack_step<F>(block, v, group));
-  if constexpr (!F::has_minimum) return {scale, hn::Zero(floats)};
+HWY_INLINE Vec unpack_scale(const std::byte* block, int v, int group) {
+  if (HasByteScales<F>) return hn::Mul(load_e4m3(block + group * cols + v * lanes), splat(128));
+  const Vec unit = load(floats, reinterpret_cast<const F16*>(block) + v * lanes);
+  if constexpr (HasSteps<F>) return hn::Mul(unit, unpack_step<F>(block, v, group));
+  return unit;
+}
 
-  static_assert(!F::has_minimum || F::zero == 0);
-  Vec minimum =
+template <typename F>
+HWY_INLINE Vec unpack_minimum(const std::byte* block, int v, [[maybe_unused]] int group) {
+  static_assert(F::zero == 0);
+  using Block = PanelBlock<F>;
+  const Vec unit =
       load(floats, reinterpret_cast<const F16*>(block + Block::minima_at * cols) + v * lanes);
-  if constexpr (HasSteps<F> && F::has_minimum) {
-    minimum = hn::Mul(minimum, unpack_step<F>(block, v, Block::groups + group));
-  }
-  return {scale, hn::MulSub(scale, splat(middle_code<F>), minimum)};
+  if constexpr (HasSteps<F>) return hn::Mul(unit, unpack_step<F>(block, v, Block::groups + group));
+  return unit;
 }
 
 /// Turns codes into the levels that they stand for, in a format that has a table.
@@ -280,8 +276,8 @@ class WeightSlice {
  public:
   static constexpr int groups = slice_depth / F::group;
 
-  HWY_INLINE WeightSlice(const std::byte* planes, const GroupAffine (*affines)[vectors],
-                         const Levels<F>& levels) {
+  HWY_INLINE WeightSlice(const std::byte* planes, const Vec (*scales)[vectors],
+                         const Vec (*centres)[vectors], const Levels<F>& levels) {
     WARPLOOM_UNROLL
     for (int v = 0; v < vectors; ++v) {
       WARPLOOM_UNROLL
@@ -290,8 +286,8 @@ class WeightSlice {
       }
       WARPLOOM_UNROLL
       for (int g = 0; g < groups; ++g) {
-        scales_[g][v] = affines[g][v].scale;
-        if constexpr (F::has_minimum) centres_[g][v] = affines[g][v].centre;
+        scales_[g][v] = scales[g][v];
+        if constexpr (F::has_minimum) centres_[g][v] = centres[g][v];
       }
     }
   }
@@ -310,9 +306,9 @@ class WeightSlice {
   static constexpr int group_quads = F::group / 4;
 
   HWY_INLINE void add_group(const SliceFor<F>& row, int g, Vec* totals) const {
-    DotFor<F, Dot> dots[vectors] = {};
+    DotFor<F, Dot> dots[vectors];
     WARPLOOM_UNROLL
-    for (int v = 0; v < vectors; ++v) dots[v].start(hn::Set(ints, row.starts[g]));
+    for (auto& dot : dots) dot.start(hn::Set(ints, row.starts[g]));
     WARPLOOM_UNROLL
     for (int q = 0; q < group_quads; ++q) {
       const Words activations = row.quad(g * group_quads + q);
@@ -351,15 +347,20 @@ void multiply_bytes(const QuantisedProduct& product) {
   const std::byte* weights = product.panel;
   for (std::int64_t blocks = product.depth / F::values; blocks > 0; --blocks) {
     prefetch_past<Block::codes_at * cols>(weights);
-    GroupAffine affines[Block::groups][vectors];
+    Vec scales[Block::groups][vectors], centres[Block::groups][vectors];
     WARPLOOM_UNROLL
     for (int i = 0; i < Block::groups * vectors; ++i) {
-      affines[i / vectors][i % vectors] = unpack_affine<F>(weights, i % vectors, i / vectors);
+      const int group = i / vectors, v = i % vectors;
+      scales[group][v] = unpack_scale<F>(weights, v, group);
+      if constexpr (F::has_minimum) {
+        centres[group][v] = hn::MulSub(scales[group][v], splat(middle_code<F>),
+                                       unpack_minimum<F>(weights, v, group));
+      }
     }
     weights += Block::codes_at * cols;
     for (int s = 0; s < Block::slices; ++s, weights += Block::slice_bytes * cols) {
       prefetch_past<Block::slice_bytes * cols>(weights);
-      const Slice slice(weights, &affines[s * Slice::groups], levels);
+      const Slice slice(weights, &scales[s * Slice::groups], &centres[s * Slice::groups], levels);
       float* sum = sums.begin();
       do {
         slice.add_product(*row++, sum);
