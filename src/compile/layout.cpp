@@ -68,7 +68,8 @@ bool Layout::is_simple() const { return std::ranges::all_of(axes, &Axis::is_simp
 std::int64_t Layout::lowest_offset() const {
   std::int64_t lowest = offset;
   const Axis all = flattened();
-  for (const Run& run : all.runs()) lowest += std::min<std::int64_t>(run.stride, 0) * (run.size - 1);
+  for (const Run& run : all.runs())
+    lowest += std::min<std::int64_t>(run.stride, 0) * (run.size - 1);
   return lowest;
 }
 

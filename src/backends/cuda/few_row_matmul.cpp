@@ -26,8 +26,6 @@ constexpr int max_loads = 20;
 constexpr std::int64_t max_staged_elements = 14 * 1024;
 constexpr int max_prologue_waves = 4;
 
-// Decoding needs registers of its own.
-constexpr int max_decoded_loads = 8;
 // Static shared memory never passes this, and the rest is there for quantised rows.
 constexpr int static_shared_limit = 48 << 10;
 
@@ -44,8 +42,8 @@ Tiling tiling_of(const MatmulKernel& matmul, const Gpu& gpu) {
       std::min({ceil_div(all_tiles, gpu.multiprocessors()), max_loads / (runs * run * matmul.parts),
                 threads / (tile_columns * matmul.m()), std::int64_t{4} / matmul.parts}),
       1);
-  const std::int64_t batches =
-      ceil_div(runs, (decodes ? max_decoded_loads : max_loads) / (tiles * matmul.parts * run));
+  // Quantised weights wait in shared memory, and are decoded a run at a time.
+  const std::int64_t batches = decodes ? runs : ceil_div(runs, max_loads / (tiles * matmul.parts));
   return {tiles, ceil_div(runs, batches) * run, ceil_div(all_tiles, tiles)};
 }
 

@@ -4,17 +4,16 @@
 using Eight = Vector<u32, 4>;
 
 struct Weights {
-  static constexpr int run = 1;
+  static constexpr int run = 1, resident_blocks = 2;
 
   Weights(const Args& args, int /*first_column*/) : rows(args.operand<Element>(0)) {}
 
   // Weights are used once, so they bypass L1. Being volatile keeps the load ahead of the wait.
-  Eight load(int part, int column, int at) const {
-    Eight x;
+  void load(int part, int column, int at, Eight (&loaded)[run]) const {
+    Eight& x = loaded[0];
     asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(x.lane[0]), "=r"(x.lane[1]), "=r"(x.lane[2]), "=r"(x.lane[3])
                  : "l"(rows + (i64{part} * n + column) * rhs_stride + at));
-    return x;
   }
 
   const Element* rows;

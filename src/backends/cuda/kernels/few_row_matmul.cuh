@@ -10,8 +10,8 @@
 
 constexpr int products = parts * tiles;
 
-extern "C" __global__ __launch_bounds__(32 * warps,
-                                        2) void few_row_matmul(const __grid_constant__ Args args) {
+extern "C" __global__ __launch_bounds__(32 * warps, Weights::resident_blocks) void few_row_matmul(
+    const __grid_constant__ Args args) {
   let_next_step_start();
   const int warp = threadIdx.x / 32, row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
   const int first_column = blockIdx.x * tiles * 8;
@@ -29,9 +29,12 @@ extern "C" __global__ __launch_bounds__(32 * warps,
     for (int p = 0; p < products; ++p) {
       const int column = min(first_column + p % tiles * 8 + row, n - 1);
 #pragma unroll
-      for (int i = 0; i < batch; ++i) {
+      for (int i = 0; i < batch; i += Weights::run) {
         const int at = k_at(i) + first_round * warps * 32;
-        weights[i][p] = at < k ? source.load(p / tiles, column, at) : Eight{};
+        Eight loaded[Weights::run] = {};
+        if (k % (batch * warps * 32) == 0 || at < k) source.load(p / tiles, column, at, loaded);
+#pragma unroll
+        for (int j = 0; j < Weights::run; ++j) weights[i + j][p] = loaded[j];
       }
     }
   };

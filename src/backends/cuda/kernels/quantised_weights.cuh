@@ -6,9 +6,34 @@
 
 using Eight = Vector<u32, 4>;
 
+// A code put into the mantissa of 2^15 becomes a float, and one multiply-add both scales it and
+// takes 2^15 off again. That is inexact by 1/512 of a level, about what rounding to Element loses.
+template <typename F>
+void decode_sixteen(const u8* block, int i, f32 (&values)[16]) {
+  if constexpr (is_same<F, FP8>) {
+#pragma unroll
+    for (int j = 0; j < 16; j += 4) decode_four<F>(block, i + j, values + j);
+  } else {
+    const Affine affine = F::affine(block, i);
+    const f32 offset = -(0x1p15f + F::zero) * affine.scale - affine.minimum;
+#pragma unroll
+    for (int j = 0; j < 16; j += 4) {
+      u32 codes = F::codes(block, i | j);
+      if constexpr (F::has_table) codes = F::look_up(codes);
+#pragma unroll
+      for (int x = 0; x < 4; ++x) {
+        const f32 raised = __uint_as_float(__byte_perm(codes, 0x47000000, 0x7404 + 16 * x));
+        values[j + x] = fmaf(raised, affine.scale, offset);
+      }
+    }
+  }
+}
+
 struct Weights {
   // Sixteen consecutive values share a scale in every format.
   static constexpr int run = 2;
+  // Decoding is bound by instructions, so it needs more warps at once than streaming does.
+  static constexpr int resident_blocks = has_prologue ? 3 : 4;
   static constexpr int copied_stride = row_bytes + row_padding;
 
   Weights(const Args& args, int first_column)
@@ -26,15 +51,16 @@ struct Weights {
     }
   }
 
-  Eight load(int part, int column, int at) const {
+  void load(int part, int column, u32 at, Eight (&loaded)[run]) const {
     const u8* row = copies_rows
                         ? copy() + (part * tiles * 8 + column - first_column) * copied_stride
                         : rows + (i64{part} * n + column) * row_bytes;
-    const Vector<f32, 8> values = decode<Stored, 8>(row, at);
-    Eight x;
+    f32 values[16];
+    decode_sixteen<Stored>(row + at / Stored::values * Stored::bytes, at % Stored::values / 16 * 16,
+                           values);
 #pragma unroll
-    for (int j = 0; j < 4; ++j) x.lane[j] = pack_pair(values.lane[2 * j], values.lane[2 * j + 1]);
-    return x;
+    for (int j = 0; j < 8; ++j)
+      loaded[j / 4].lane[j % 4] = pack_pair(values[2 * j], values[2 * j + 1]);
   }
 
   static u8* copy() {
