@@ -83,7 +83,8 @@ def as_cuda_graph(action: Callable[[], object]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         action()
-    return graph.replay
+    replay: Callable[[], None] = graph.replay
+    return replay
 
 
 def torch_outputs(model: Any, mel: torch.Tensor, ids: torch.Tensor) -> dict[str, torch.Tensor]:

@@ -38,6 +38,7 @@ std::string summarise(const Model& model) {
   text += list_tensors(model.weights);
   if (const ModelKind* kind = find_kind(model.config)) {
     std::vector<std::string_view> names;
+    names.reserve(kind->graphs.size());
     for (const NamedGraph& graph : kind->graphs) names.push_back(graph.name);
     text += fmt::format("\ngraphs: {}\n", fmt::join(names, ", "));
   }

@@ -1,6 +1,7 @@
 #include "text/jinja/evaluator.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/fail.h"
 #include "text/jinja/builtins.h"
@@ -126,8 +127,8 @@ class Evaluator {
   }
 
   Value look_up(const std::string& name) const {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto found = scope->find(name); found != scope->end()) return found->second;
+    for (const auto& scope : std::views::reverse(scopes_)) {
+      if (const auto found = scope.find(name); found != scope.end()) return found->second;
     }
     // Templates ask whether a function is defined before they call it.
     return is_function(name) ? Value(true) : Undefined{name};

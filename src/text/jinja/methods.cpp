@@ -88,7 +88,7 @@ std::optional<Value> call_on_string(const MarkedText& text, const Call& call) {
 std::optional<Value> call_on_dict(const Value& dict, const Call& call) {
   if (call.name == "get") {
     const List arguments = call.bind({"key", "default"});
-    const Value member = item_of(dict, arguments[0]);
+    Value member = item_of(dict, arguments[0]);
     if (!member.is<Undefined>()) return member;
     return arguments[1].is<Undefined>() ? None{} : arguments[1];
   }
