@@ -38,7 +38,9 @@ std::optional<std::string> real_whisper_unavailable() {
     Checkpoint(real_whisper).weights();
     return std::nullopt;
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::network) throw;
+    const bool offline =
+        error.kind() == ErrorKind::not_found && std::getenv("HF_HUB_OFFLINE") != nullptr;
+    if (error.kind() != ErrorKind::network && !offline) throw;
     return error.what();
   }
 }
