@@ -38,6 +38,16 @@ struct Conv {
   ConvOptions options;
 };
 
+/// "weight" [in, out / groups, kernel...] and, if there is one, "bias".
+struct ConvTranspose {
+  explicit ConvTranspose(const Weights& w, ConvOptions options = {})
+      : weight(w.tensor("weight")), bias(w.optional_tensor("bias")), options(std::move(options)) {}
+  Tensor operator()(const Tensor& x) const { return conv_transpose(x, weight, bias, options); }
+
+  Tensor weight, bias;
+  ConvOptions options;
+};
+
 /// "weight" [count, width].
 struct Embedding {
   explicit Embedding(const Weights& w) : table(w.tensor("weight")) {}
@@ -61,6 +71,16 @@ struct RmsNorm {
   Tensor operator()(const Tensor& x) const { return rms_norm(x, gain, epsilon); }
 
   Tensor gain;
+  double epsilon;
+};
+
+struct GroupNorm {
+  GroupNorm(const Weights& w, std::int64_t groups, double epsilon = 1e-5)
+      : gain(w.tensor("weight")), bias(w.tensor("bias")), groups(groups), epsilon(epsilon) {}
+  Tensor operator()(const Tensor& x) const { return group_norm(x, groups, gain, bias, epsilon); }
+
+  Tensor gain, bias;
+  std::int64_t groups;
   double epsilon;
 };
 

@@ -100,6 +100,11 @@ Tensor softmax(const Tensor& x, int axis = -1);
 Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias, double epsilon);
 Tensor rms_norm(const Tensor& x, const Tensor& gain, double epsilon);
 
+/// Normalises x [batch, channels, spatial...] over the spatial axes and each group of channels.
+/// `gain` and `bias` are [channels], or absent.
+Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& gain, const Tensor& bias,
+                  double epsilon);
+
 // ---- Matrix products ----
 
 /// [..., m, k] by [..., k, n]; the leading axes broadcast.
@@ -125,6 +130,14 @@ struct ConvOptions {
 /// x [batch, in, spatial...] by weight [out, in / groups, kernel...], plus bias [out].
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
             ConvOptions options = {});
+
+/// The adjoint of `conv`: x [batch, in, spatial...] by weight [in, out / groups, kernel...].
+/// `options.padding` is cut from both sides, and `output_padding` is then added at the far one.
+Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                      ConvOptions options = {}, std::vector<std::int64_t> output_padding = {});
+
+/// Repeats each place of x [batch, channels, spatial...] `factor` times along every spatial axis.
+Tensor upsample_nearest(const Tensor& x, std::int64_t factor);
 
 // ---- Attention ----
 

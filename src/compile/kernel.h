@@ -1,13 +1,15 @@
 #pragma once
 
-// The work that a backend is asked to do. Every graph compiles to these three kinds of kernel.
+// The work that a backend is asked to do. Every graph compiles to these four kinds of kernel.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
 
 #include "compile/layout.h"
+#include "ir/node.h"
 #include "ir/scalar_op.h"
 #include "warploom/ops.h"
 
@@ -141,6 +143,13 @@ struct AttentionKernel {
   std::int64_t window = 0;
 };
 
-using Kernel = std::variant<RegionKernel, MatmulKernel, AttentionKernel>;
+/// A primitive with a loop of its own: a recurrence, an FFT or a custom op. Every view is dense.
+struct RoutineKernel {
+  std::shared_ptr<const ir::Op> op;
+  std::vector<std::optional<View>> inputs;
+  std::vector<View> results;
+};
+
+using Kernel = std::variant<RegionKernel, MatmulKernel, AttentionKernel, RoutineKernel>;
 
 }  // namespace warploom::compile

@@ -20,6 +20,11 @@ void visit_views(SomeKernel& kernel, const Visit& visit) {
     one(matmul->lhs, false);
     one(matmul->rhs, false);
     all_of(matmul->epilogue);
+  } else if (auto* routine = std::get_if<RoutineKernel>(&kernel)) {
+    for (auto& view : routine->inputs) {
+      if (view) one(*view, false);
+    }
+    for (auto& view : routine->results) one(view, true);
   } else {
     auto& attention = std::get<AttentionKernel>(kernel);
     for (auto* view : {&attention.queries, &attention.keys, &attention.values}) one(*view, false);

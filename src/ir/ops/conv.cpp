@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/ops/channels.h"
 #include "ir/primitives.h"
 #include "ir/rules.h"
 #include "warploom/ops.h"
@@ -9,20 +10,7 @@ namespace {
 
 using namespace ir;
 
-Tensor channels_last(const Tensor& x) {
-  std::vector<int> order = identity_order(x.rank());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return transpose(x, order);
-}
-
-Tensor channels_first(const Tensor& x) {
-  std::vector<int> order = identity_order(x.rank());
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return transpose(x, order);
-}
-
-/// A matmul of the weights with a view of the input's windows. Channels go last, so that a window
-/// is a few long runs in memory.
+/// A matmul of the weights with a view of the input's windows.
 struct Conv final : Composite {
   explicit Conv(ConvOptions options) : options(std::move(options)) {}
   std::string_view name() const override { return "conv"; }

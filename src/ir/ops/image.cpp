@@ -1,0 +1,87 @@
+#include "ir/ops/channels.h"
+
+namespace warploom {
+namespace {
+
+using namespace ir;
+
+/// The largest divisor of `count` that is at most `limit`.
+std::int64_t divisor_up_to(std::int64_t count, std::int64_t limit) {
+  std::int64_t divisor = std::clamp<std::int64_t>(limit, 1, count);
+  while (count % divisor != 0) --divisor;
+  return divisor;
+}
+
+/// Inputs: x, an optional gain and an optional bias.
+struct GroupNorm final : Composite {
+  GroupNorm(std::int64_t groups, double epsilon) : groups(groups), epsilon(epsilon) {}
+  std::string_view name() const override { return "group_norm"; }
+  std::string attributes() const override {
+    return fmt::format("groups={} epsilon={}", groups, epsilon);
+  }
+
+  Types infer(Inputs inputs) const override {
+    const Tensor& x = inputs[0];
+    require(is_float(x.dtype()) && x.rank() >= 2, "needs floats [batch, channels, spatial...]");
+    require(groups > 0 && x.size(1) % groups == 0, "the channels do not fit {} group(s)", groups);
+    require(epsilon >= 0, "epsilon is {}, and must not be negative", epsilon);
+    for (const Tensor& parameter : inputs.subspan(1)) {
+      require(!parameter || parameter.shape() == Shape{x.size(1)}, "the gain and bias must be [{}]",
+              x.size(1));
+    }
+    return {x.type()};
+  }
+
+  // A group may hold millions of elements. Its statistics are those of short chunks, combined: that
+  // is one parallel pass over x, and loses nothing to cancellation.
+  std::vector<Tensor> decompose(Inputs inputs) const override {
+    constexpr std::int64_t chunk_elements = 512;
+    const Tensor x = cast(channels_last(inputs[0]), DType::f32);
+    const std::int64_t batch = x.size(0), channels = x.size(-1), width = channels / groups;
+    const std::int64_t places = element_count(x.shape()) / (batch * channels);
+    const std::int64_t chunk = divisor_up_to(places, chunk_elements / width);
+    const Tensor chunks = reshape(swap_axes(reshape(x, {batch, -1, chunk, groups, width}), 2, 3),
+                                  {batch, -1, groups, chunk * width});
+    const Tensor means = mean(chunks, {-1}, true), centred = chunks - means;
+    const Tensor variances = mean(centred * centred, {-1}, true);
+    const Tensor centre = mean(means, {1}, true), spread = means - centre;
+    const Tensor variance = mean(variances + spread * spread, {1}, true);
+
+    Shape row(x.rank(), 1);
+    row.front() = batch;
+    row.back() = channels;
+    const auto per_channel = [&](const Tensor& statistic) {
+      return reshape(expand(statistic, {batch, 1, groups, width}), row);
+    };
+    Tensor y = (x - per_channel(centre)) * per_channel(rsqrt(variance + epsilon));
+    if (inputs[1]) y = y * inputs[1];
+    if (inputs[2]) y = y + inputs[2];
+    return {channels_first(cast(y, inputs[0].dtype()))};
+  }
+
+  std::int64_t groups;
+  double epsilon;
+};
+
+}  // namespace
+
+Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& gain, const Tensor& bias,
+                  double epsilon) {
+  return make<GroupNorm>({x, gain, bias}, groups, epsilon);
+}
+
+Tensor upsample_nearest(const Tensor& x, std::int64_t factor) {
+  if (x.rank() < 3 || factor < 1) {
+    reject("upsample_nearest: needs [batch, channels, spatial...] and a positive factor, not {} and {}",
+           to_string(x.shape()), factor);
+  }
+  Tensor y = channels_last(x);
+  for (int axis = 1; axis + 1 < y.rank(); ++axis) {
+    const Tensor single = unsqueeze(y, axis + 1);
+    y = reshape(expand(single, with_size(single.shape(), axis + 1, factor)),
+                with_size(y.shape(), axis, -1));
+  }
+  return channels_first(y);
+}
+
+}  // namespace warploom
