@@ -33,6 +33,7 @@ struct DeviceOptions {
   CacheOptions cache;
   Reporter
       reporter;  ///< Hears of compiling, and of trouble with the cache, while the device lives.
+  bool strict = false;  ///< Sets CompileOptions::strict for everything compiled for the device.
 };
 
 /// An opened device. Copies share its threads and its prepared weights. Thread-safe.
@@ -42,6 +43,9 @@ class Device {
   explicit Device(std::string_view name = "auto", const DeviceOptions& options = {});
 
   const DeviceInfo& info() const;
+
+  /// About how many more bytes could be allocated now. Other processes may change it at any time.
+  std::size_t free_memory() const;
 
   /// For the runtime; the type is not public.
   explicit Device(std::shared_ptr<runtime::DeviceState> state) : state_(std::move(state)) {}
@@ -60,8 +64,20 @@ class Buffer {
   Buffer(const Device& device, TensorType type);
   Buffer(const Device& device, const Array& contents);
 
+  /// Refers to dense memory of the caller's, which `owner`, if any, keeps alive. On the CPU it must
+  /// be aligned for its elements, and on CUDA to 256 bytes. Other devices refuse. Work of the
+  /// caller's on it must have finished before a run starts.
+  static Buffer borrow(const Device& device, TensorType type, void* address,
+                       std::shared_ptr<void> owner = {});
+
   explicit operator bool() const { return memory_ != nullptr; }
   const TensorType& type() const { return type_; }
+
+  /// The name of its device, such as "cuda:0".
+  const std::string& device_name() const { return device_; }
+
+  /// A host pointer on the CPU, a device pointer on CUDA, and null on other devices.
+  void* address() const;
 
   /// `contents` must have the buffer's type.
   void write(const Array& contents);

@@ -37,6 +37,7 @@ struct MemoryUse {
   std::size_t weights = 0;  ///< Shared with every other executable that uses them.
   std::size_t scratch = 0;  ///< For each context.
   std::size_t ports = 0;    ///< Inputs, states and outputs.
+  std::size_t host = 0;     ///< Main memory, for the weights and operands of steps that fell back.
 };
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;
@@ -49,6 +50,9 @@ class Executable {
   const Device& device() const;
   const std::vector<Port>& ports() const;
   MemoryUse memory() const;
+
+  /// Describes each step that runs on the CPU in place of the device, in order.
+  std::vector<std::string> host_steps() const;
 
   /// Runs once in a new context. States not given start as zeros. Returns outputs and states.
   NamedArrays operator()(const NamedArrays& inputs) const;
@@ -65,6 +69,7 @@ struct KernelProfile {
   double milliseconds = 0;
   double flops = 0;
   double bytes = 0;
+  bool on_host = false;  ///< It fell back to the CPU. The time includes a share of the copies.
 };
 
 /// The memory for running an executable, for one thread at a time. After the first run with a given

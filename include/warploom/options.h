@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "warploom/types.h"
 
@@ -34,6 +36,13 @@ struct CompileOptions {
   DType half_type = DType::f16;
   FusionPolicy fusion;
   bool verify_passes = false;  ///< Checks the graph after every pass, not only before the first.
+
+  /// A step that the device has no kernel for runs on the CPU. If `strict`, it is an error instead.
+  bool strict = false;
+
+  /// Steps to run on the CPU all the same: by kind ("region", "matmul", "attention" or "routine"),
+  /// or by an op in them as describe() names it, such as "exp" or "lstm".
+  std::vector<std::string> on_host;
 
   /// The options for a kind of work: "encoder", "prefill", "decode" or "diffusion".
   static CompileOptions profile(std::string_view name, Precision precision = Precision::automatic);

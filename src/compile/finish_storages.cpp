@@ -31,9 +31,10 @@ void drop_unused(Program& program) {
 }  // namespace
 
 void finish_storages(Program& program, const Target& target) {
-  for (Kernel& step : program.steps) {
-    auto* matmul = std::get_if<MatmulKernel>(&step);
-    if (matmul != nullptr && target.packs_weights()) pack_weight(*matmul, program);
+  for (int step = 0; step < std::ssize(program.steps); ++step) {
+    auto* matmul = std::get_if<MatmulKernel>(&program.steps[step]);
+    const bool packs = target.packs_weights() || program.is_on_host(step);
+    if (matmul != nullptr && packs) pack_weight(*matmul, program);
   }
   drop_unused(program);
 }

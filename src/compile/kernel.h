@@ -143,7 +143,8 @@ struct AttentionKernel {
   std::int64_t window = 0;
 };
 
-/// A primitive with a loop of its own: a recurrence, an FFT or a custom op. Every view is dense.
+/// A primitive with a loop of its own (see ir/routine.h): a recurrence, an FFT or a custom op.
+/// Every view is dense. A state that is updated in place is both an input and a result.
 struct RoutineKernel {
   std::shared_ptr<const ir::Op> op;
   std::vector<std::optional<View>> inputs;

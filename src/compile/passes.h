@@ -42,6 +42,9 @@ void fuse_prologues(Program& program, const Target& target);
 /// Joins neighbouring regions over one domain, such as a residual sum and the norm after it.
 void merge_regions(Program& program);
 
+/// Divides the steps into segments, and gives those on the host weights of their own.
+void place_steps(Program& program, const Target& target);
+
 /// Gives matmul weights their packed storages, and drops the storages that nothing uses any more.
 void finish_storages(Program& program, const Target& target);
 

@@ -23,6 +23,7 @@ Program build_program(const Graph& mir, const FusionPolicy& policy, const Target
   if (policy.epilogues) fuse_epilogues(program, target);
   if (policy.prologues) fuse_prologues(program, target);
   if (policy.regions) merge_regions(program);
+  place_steps(program, target);
   finish_storages(program, target);
   plan_memory(program);
   return program;

@@ -1,5 +1,7 @@
 #include "compile/program.h"
 
+#include <algorithm>
+
 namespace warploom::compile {
 namespace {
 
@@ -36,6 +38,11 @@ void visit_views(SomeKernel& kernel, const Visit& visit) {
 }
 
 }  // namespace
+
+bool Program::is_on_host(int step) const {
+  const auto segment = std::ranges::upper_bound(segments, step, {}, &Segment::end);
+  return segment != segments.end() && segment->on_host;
+}
 
 void for_each_read(const Kernel& kernel, const std::function<void(const View&)>& visit) {
   visit_views(kernel, [&](const View& view, bool is_written) {

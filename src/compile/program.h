@@ -32,9 +32,19 @@ struct Storage {
   Tensor source;    ///< Weights: a constant, or work on constants alone, to be done once.
   WeightForm form;  ///< Weights.
 
+  /// A weight that only host steps read. The CPU backend holds it; the device never sees it.
+  bool on_host = false;
+
   std::size_t offset = 0;  ///< Scratch: its place in the arena, in bytes.
 
   bool is_port() const { return kind != StorageKind::weight && kind != StorageKind::scratch; }
+};
+
+/// Steps [begin, end), which all run on the device or all on the host.
+struct Segment {
+  int begin = 0;
+  int end = 0;
+  bool on_host = false;
 };
 
 /// Fused MIR: kernels in the order that they run, over views of storages.
@@ -42,6 +52,11 @@ struct Program {
   std::vector<Storage> storages;  ///< The graph's ports come first, in their order.
   std::vector<Kernel> steps;
   std::size_t arena_bytes = 0;
+
+  /// They cover the steps, and alternate. With no host step there is exactly one.
+  std::vector<Segment> segments;
+
+  bool is_on_host(int step) const;
 };
 
 void for_each_read(const Kernel& kernel, const std::function<void(const View&)>& visit);

@@ -80,6 +80,9 @@ Lines details_of(const Kernel& kernel, const Program& program) {
     operand("lhs", matmul->lhs);
     operand("rhs", matmul->rhs);
     add_lines(lines, matmul->epilogue, program);
+  } else if (const auto* routine = std::get_if<RoutineKernel>(&kernel)) {
+    for (const auto& view : routine->inputs) operand("input", view);
+    for (const View& view : routine->results) operand("result", view);
   } else {
     const auto& attention = std::get<AttentionKernel>(kernel);
     operand("queries", attention.queries);
@@ -116,6 +119,10 @@ std::string summarise(const Kernel& kernel) {
                        matmul->m(), matmul->rhs.size(1), matmul->k(),
                        matmul->prologue ? ", after " + ops_of(*matmul->prologue) : "",
                        after.empty() ? "" : ", then " + after);
+  }
+  if (const auto* routine = std::get_if<RoutineKernel>(&kernel)) {
+    return fmt::format("{} {}", routine->op->name(),
+                       fmt::join(routine->results.back().layout.shape(), "x"));
   }
   const auto& attention = std::get<AttentionKernel>(kernel);
   constexpr std::array<std::string_view, 3> masks{"", ", causal", ", sliding window"};
@@ -165,6 +172,7 @@ Listing list_storages(const Program& program) {
   for (std::size_t id = 0; id < program.storages.size(); ++id) {
     const Storage& storage = program.storages[id];
     std::string place = storage.name + (storage.form.packed ? " (packed)" : "");
+    if (storage.on_host) place += " (on the host)";
     if (storage.kind == StorageKind::scratch) {
       const Uses& use = uses[id];
       place = fmt::format("at {}, steps {} to {}", storage.offset, use.writers.front(),

@@ -31,6 +31,12 @@ class Target {
   /// `program` is unfinished: it holds the storages that `kernel` refers to.
   virtual bool accepts(const MatmulKernel& kernel, const Program& program) const = 0;
 
+  /// Whether the backend has a kernel for a step. Any other runs on the host, and must then be one
+  /// that the CPU accepts. `program` is unfinished here too.
+  virtual bool runs(const Kernel& step, const Program& /*program*/) const {
+    return !std::holds_alternative<RoutineKernel>(step);
+  }
+
   /// The name of the code that will run a step, for reports.
   virtual std::string implementation(const Kernel& step, const Program& program) const = 0;
 };

@@ -23,6 +23,9 @@ class Memory {
   /// Both copy from the start of the block, and return when done.
   virtual void write(std::span<const std::byte> bytes) = 0;
   virtual void read(std::span<std::byte> bytes) const = 0;
+
+  /// What other libraries know the block by; see Buffer::address.
+  virtual void* pointer() const { return nullptr; }
 };
 
 /// Thrown by Instance::run when a step meets an index or length out of range.
@@ -43,11 +46,27 @@ class Instance {
   virtual void fetch(const Memory& port, std::span<std::byte> bytes) { port.read(bytes); }
   virtual void wait() {}
 
-  /// Runs every step and waits. Allocates nothing, except in the first run after bind.
-  virtual void run() = 0;
+  /// Runs the steps of one of the program's device segments, and waits. Allocates nothing, except
+  /// in its first run after bind.
+  virtual void run(int segment) = 0;
 
-  /// Like run, and gives the time of each step.
-  virtual void run_timed(std::span<double> milliseconds) = 0;
+  /// Like run, and sets the times of the segment's steps. `milliseconds` has one for every step of
+  /// the program.
+  virtual void run_timed(int segment, std::span<double> milliseconds) = 0;
+
+  // The rest is for host segments, and is asked only of ports and scratch storages, after bind.
+
+  /// A storage's first byte, if the host can read it about as fast as its own memory, else null.
+  /// The host sees the device's writes after a run or a wait, and later runs see the host's.
+  /// Valid until the next bind.
+  virtual std::byte* map(compile::StorageId /*storage*/) { return nullptr; }
+
+  /// Copy from or to a storage that cannot be mapped, `offset` bytes in. They are ordered with runs
+  /// and with each other, but need not finish, or be done with `bytes`, until a run or a wait.
+  virtual void download(compile::StorageId storage, std::size_t offset,
+                        std::span<std::byte> bytes) = 0;
+  virtual void upload(compile::StorageId storage, std::size_t offset,
+                      std::span<const std::byte> bytes) = 0;
 };
 
 /// A program whose steps have become thunks: calls with every choice already made. Immutable.
@@ -67,14 +86,22 @@ class Backend : public compile::Target {
  public:
   virtual const DeviceInfo& info() const = 0;
 
+  /// See Device::free_memory.
+  virtual std::size_t free_bytes() const = 0;
+
   /// Filled with zeros.
   virtual std::shared_ptr<Memory> allocate(std::size_t bytes) = 0;
+
+  /// Memory that stays the caller's; see Buffer::borrow. Null if the device has no such addresses.
+  virtual std::shared_ptr<Memory> borrow(void* /*address*/, std::size_t /*bytes*/) {
+    return nullptr;
+  }
 
   /// Puts a weight on the device, never to be written. A packed one is [batch, parts * n, k].
   virtual std::shared_ptr<Memory> load_weight(const Array& weight, compile::WeightForm form) = 0;
 
-  /// `weights` is indexed by storage id, and null for other storages. The program, the weights and
-  /// the backend outlive the module.
+  /// `weights` is indexed by storage id, and null for other storages and for those on the host.
+  /// Steps on the host get no thunk. The program, the weights and the backend outlive the module.
   virtual std::unique_ptr<Module> load(const compile::Program& program,
                                        std::span<Memory* const> weights) = 0;
 };
@@ -83,7 +110,7 @@ class Backend : public compile::Target {
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 1;
+constexpr int plugin_abi_version = 2;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

@@ -8,12 +8,23 @@
 #include "runtime/executable_state.h"
 
 namespace warploom {
+namespace {
+
+/// Borrowed blocks may share bytes without being one object.
+bool overlap(const runtime::Memory& a, const runtime::Memory& b) {
+  const auto x = reinterpret_cast<std::uintptr_t>(a.pointer());
+  const auto y = reinterpret_cast<std::uintptr_t>(b.pointer());
+  return &a == &b || (x != 0 && y != 0 && x < y + b.size() && y < x + a.size());
+}
+
+}  // namespace
 
 struct runtime::ContextState {
   std::shared_ptr<const ExecutableState> executable;
   std::unique_ptr<Instance> instance;
-  std::vector<Buffer> buffers;  ///< By port.
-  bool is_bound = false;        ///< The instance knows the current buffers.
+  std::unique_ptr<HostInstance> host;  ///< Null unless steps fell back.
+  std::vector<Buffer> buffers;         ///< By port.
+  bool is_bound = false;               ///< The instance knows the current buffers.
 
   std::size_t find(std::string_view name) const {
     const std::vector<Port>& ports = executable->ports;
@@ -39,22 +50,34 @@ struct runtime::ContextState {
         reject("input '{}', a {}, has not been set", ports[i].name, to_string(ports[i].type));
       }
       Memory* block = &buffer(i).memory();
-      const std::size_t twin = std::ranges::find(memory, block) - memory.begin();
-      if (twin < i && (ports[i].kind != PortKind::input || ports[twin].kind != PortKind::input)) {
+      for (std::size_t twin = 0; twin < i; ++twin) {
+        const bool are_inputs =
+            ports[i].kind == PortKind::input && ports[twin].kind == PortKind::input;
+        if (are_inputs || !overlap(*block, *memory[twin])) continue;
         reject("'{}' and '{}' are bound to one buffer, which only inputs may share",
                ports[twin].name, ports[i].name);
       }
       memory.push_back(block);
     }
     instance->bind(memory);
+    if (host) host->bind();
     is_bound = true;
   }
 
-  template <typename Action>
-  void execute(const Action& action) {
+  /// Times the steps too, unless `milliseconds` is empty.
+  void execute(std::span<double> milliseconds = {}) {
     if (!is_bound) bind_instance();
     try {
-      action(*instance);
+      const std::vector<compile::Segment>& segments = executable->program.segments;
+      for (int segment = 0; segment < std::ssize(segments); ++segment) {
+        if (segments[segment].on_host) {
+          host->run(segment, milliseconds);
+        } else if (milliseconds.empty()) {
+          instance->run(segment);
+        } else {
+          instance->run_timed(segment, milliseconds);
+        }
+      }
     } catch (const IndexFault& fault) {
       reject("an index or length is out of range in step {} ({}){}", fault.step,
              compile::summarise(executable->program.steps[fault.step]), operand_names(fault.step));
@@ -96,6 +119,9 @@ void require_elements(const Port& port, DType dtype, std::size_t bytes) {
 Context::Context(const Executable& executable) : state_(std::make_unique<runtime::ContextState>()) {
   state_->executable = executable.state_;
   state_->instance = executable.state_->module->instantiate();
+  if (const auto& host = executable.state_->host) {
+    state_->host = std::make_unique<runtime::HostInstance>(*host, *state_->instance);
+  }
   state_->buffers.resize(executable.ports().size());
 }
 
@@ -135,9 +161,7 @@ void Context::set_bytes(std::string_view name, DType dtype, std::span<const std:
   state_->instance->stage(buffer.memory(), bytes);
 }
 
-void Context::run() {
-  state_->execute([](runtime::Instance& instance) { instance.run(); });
-}
+void Context::run() { state_->execute(); }
 
 Array Context::read(std::string_view name) {
   const TensorType& type = state_->port(name).type;
@@ -156,19 +180,18 @@ std::vector<KernelProfile> Context::profile(int runs) {
   const runtime::ExecutableState& executable = *state_->executable;
   const std::vector<compile::Kernel>& steps = executable.program.steps;
   std::vector<std::vector<double>> times(runs, std::vector<double>(steps.size()));
-  for (std::vector<double>& run : times) {
-    state_->execute([&](runtime::Instance& instance) { instance.run_timed(run); });
-  }
+  for (std::vector<double>& run : times) state_->execute(run);
+  const compile::Placement target = runtime::placement_on(executable.device.state(), {});
   std::vector<KernelProfile> profile;
   std::vector<double> of_step(runs);
   for (std::size_t step = 0; step < steps.size(); ++step) {
     std::ranges::transform(times, of_step.begin(), [&](const auto& run) { return run[step]; });
     std::ranges::sort(of_step);
     const compile::Cost cost = compile::cost_of(steps[step]);
-    profile.push_back(
-        {compile::summarise(steps[step]),
-         executable.device.state().backend->implementation(steps[step], executable.program),
-         of_step[runs / 2], cost.flops, cost.bytes});
+    const bool on_host = executable.program.is_on_host(static_cast<int>(step));
+    profile.push_back({compile::summarise(steps[step]),
+                       target.implementation_on(on_host, steps[step], executable.program),
+                       of_step[runs / 2], cost.flops, cost.bytes, on_host});
   }
   return profile;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdint>
 
 #include "base/fail.h"
 #include "runtime/device_state.h"
@@ -65,6 +66,16 @@ Device::Device(std::string_view name, const DeviceOptions& options)
 
 const DeviceInfo& Device::info() const { return state_->backend->info(); }
 
+std::size_t Device::free_memory() const { return state_->backend->free_bytes(); }
+
+DeviceState& DeviceState::host() {
+  if (backend->info().name == "cpu") return *this;
+  std::call_once(host_opened_, [&] {
+    host_ = std::make_unique<DeviceState>(open_cpu_backend(options), options);
+  });
+  return *host_;
+}
+
 Buffer::Buffer(const Device& device, TensorType type)
     : type_(std::move(type)),
       device_(device.info().name),
@@ -73,6 +84,31 @@ Buffer::Buffer(const Device& device, TensorType type)
 Buffer::Buffer(const Device& device, const Array& contents) : Buffer(device, contents.type()) {
   write(contents);
 }
+
+Buffer Buffer::borrow(const Device& device, TensorType type, void* address,
+                      std::shared_ptr<void> owner) {
+  if (is_quantised(type.dtype)) reject("a buffer cannot borrow {} values", to_string(type.dtype));
+  if (address == nullptr || reinterpret_cast<std::uintptr_t>(address) % size_of(type.dtype) != 0) {
+    reject("a {} buffer cannot start at address {}", to_string(type), address);
+  }
+  struct Loan {
+    std::shared_ptr<void> owner;
+    std::shared_ptr<Memory> memory;
+  };
+  const auto loan = std::make_shared<Loan>(
+      Loan{std::move(owner), device.state().backend->borrow(address, type.bytes())});
+  if (!loan->memory) {
+    fail(ErrorKind::unsupported, "{} cannot use memory by its address; copy it into a buffer",
+         device.info().name);
+  }
+  Buffer buffer;
+  buffer.type_ = std::move(type);
+  buffer.device_ = device.info().name;
+  buffer.memory_ = std::shared_ptr<Memory>(loan, loan->memory.get());
+  return buffer;
+}
+
+void* Buffer::address() const { return memory().pointer(); }
 
 void Buffer::write(const Array& contents) {
   if (contents.type() != type_) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "runtime/backend.h"
 #include "runtime/weight_store.h"
@@ -10,10 +11,18 @@ namespace warploom::runtime {
 /// What a Device is a handle to.
 struct DeviceState {
   DeviceState(std::unique_ptr<Backend> opened, const DeviceOptions& options)
-      : backend(std::move(opened)), weights(*backend, options) {}
+      : options(options), backend(std::move(opened)), weights(*backend, options) {}
 
+  /// The CPU that steps fall back to, opened on first use. For a CPU, itself.
+  DeviceState& host();
+
+  DeviceOptions options;
   std::unique_ptr<Backend> backend;
   WeightStore weights;
+
+ private:
+  std::once_flag host_opened_;
+  std::unique_ptr<DeviceState> host_;
 };
 
 }  // namespace warploom::runtime

@@ -1,5 +1,6 @@
 #include "warploom/executable.h"
 
+#include <algorithm>
 #include <set>
 
 #include "compile/pipeline.h"
@@ -14,10 +15,12 @@ namespace warploom {
 namespace {
 
 Listing listing_at(CompileStage stage, const Graph& graph, const CompileOptions& options,
-                   const compile::Target& target) {
+                   const Device& device) {
+  const compile::Placement target = runtime::placement_on(device.state(), options);
   if (stage == CompileStage::hir) return ir::listing_of(graph);
   if (stage == CompileStage::mir) return ir::listing_of(compile::optimise(graph, options, target));
   const compile::Program program = compile::compile_program(graph, options, target);
+  runtime::report_host_steps(program, device.state(), options);
   return stage == CompileStage::fused ? compile::list_steps(program, target)
                                       : compile::list_storages(program);
 }
@@ -43,14 +46,19 @@ std::vector<Port> ports_of(const Graph& graph) {
 Executable::Executable(const Graph& graph, const Device& device, const CompileOptions& options) {
   runtime::DeviceState& opened = device.state();
   auto state = std::make_shared<runtime::ExecutableState>(runtime::ExecutableState{
-      device, ports_of(graph), compile::compile_program(graph, options, *opened.backend)});
+      device, ports_of(graph),
+      compile::compile_program(graph, options, runtime::placement_on(opened, options))});
+  runtime::report_host_steps(state->program, opened, options);
   std::vector<runtime::Memory*> weights;
   for (const compile::Storage& storage : state->program.storages) {
-    const bool is_weight = storage.kind == compile::StorageKind::weight;
+    const bool is_weight = storage.kind == compile::StorageKind::weight && !storage.on_host;
     state->weights.push_back(is_weight ? opened.weights.get(storage) : nullptr);
     weights.push_back(state->weights.back().get());
   }
   state->module = opened.backend->load(state->program, weights);
+  if (std::ranges::any_of(state->program.segments, &compile::Segment::on_host)) {
+    state->host = std::make_unique<runtime::HostModule>(state->program, opened.host());
+  }
   state_ = std::move(state);
 }
 
@@ -64,7 +72,12 @@ MemoryUse Executable::memory() const {
     if (weight) use.weights += weight->size();
   }
   for (const Port& port : ports()) use.ports += port.type.bytes();
+  if (state_->host) use.host = state_->host->bytes();
   return use;
+}
+
+std::vector<std::string> Executable::host_steps() const {
+  return runtime::host_steps_of(state_->program);
 }
 
 NamedArrays Executable::operator()(const NamedArrays& inputs) const {
@@ -80,7 +93,7 @@ NamedArrays Executable::operator()(const NamedArrays& inputs) const {
 
 std::string describe(const Graph& graph, const Device& device, const CompileOptions& options,
                      CompileStage stage, DescriptionFormat format) {
-  const Listing listing = listing_at(stage, graph, options, *device.state().backend);
+  const Listing listing = listing_at(stage, graph, options, device);
   return format == DescriptionFormat::svg ? to_svg(listing) : to_text(listing);
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/backend.h"
+#include "runtime/host_fallback.h"
 #include "warploom/executable.h"
 
 namespace warploom::runtime {
@@ -15,6 +16,7 @@ struct ExecutableState {
   compile::Program program;
   std::vector<std::shared_ptr<Memory>> weights;  ///< By storage id.
   std::unique_ptr<Module> module;
+  std::unique_ptr<HostModule> host;  ///< Null unless steps fell back.
 };
 
 }  // namespace warploom::runtime

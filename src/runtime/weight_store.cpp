@@ -105,7 +105,7 @@ Array WeightStore::compute(const Tensor& source) {
   const std::unique_ptr<Instance> instance = module->instantiate();
   instance->bind(std::vector{output.get()});
   try {
-    instance->run();
+    instance->run(0);
   } catch (const IndexFault&) {
     reject("an index is out of range in the weight {}", ir::summarise(source));
   }

@@ -46,12 +46,22 @@ class CpuBackend final : public runtime::Backend {
     return !kernel.prologue;
   }
 
+  bool runs(const compile::Kernel& /*step*/, const compile::Program& /*program*/) const override {
+    return true;
+  }
+
   std::string implementation(const compile::Kernel& step,
                              const compile::Program& program) const override {
     return kernel_name(step, program, machine_);
   }
 
   const DeviceInfo& info() const override { return info_; }
+
+  std::size_t free_bytes() const override { return available_memory_bytes(); }
+
+  std::shared_ptr<runtime::Memory> borrow(void* address, std::size_t bytes) override {
+    return std::make_shared<HostMemory>(std::span(static_cast<std::byte*>(address), bytes));
+  }
 
   std::shared_ptr<runtime::Memory> allocate(std::size_t bytes) override {
     return std::make_shared<HostMemory>(bytes);

@@ -19,6 +19,9 @@ int usable_cpus(const std::filesystem::path& root = "/");
 std::string cpu_name();
 std::size_t physical_memory_bytes();
 
+/// What the system could give without swapping, or what the container's limit leaves if less.
+std::size_t available_memory_bytes(const std::filesystem::path& root = "/");
+
 /// The size of one core's L2 cache, or a cautious guess.
 std::size_t l2_cache_bytes();
 

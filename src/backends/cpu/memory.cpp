@@ -17,7 +17,7 @@ HostMemory::HostMemory(Array weight)
       size_(weight_.bytes().size()) {}
 
 void HostMemory::write(std::span<const std::byte> bytes) {
-  if (!block_) fail(ErrorKind::internal, "a weight cannot be written");
+  if (!weight_.bytes().empty()) fail(ErrorKind::internal, "a weight cannot be written");
   require_room(bytes.size());
   std::ranges::copy(bytes, data_);
 }

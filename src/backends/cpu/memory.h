@@ -13,12 +13,15 @@ class HostMemory : public runtime::Memory {
  public:
   explicit HostMemory(std::size_t bytes);
   explicit HostMemory(Array weight);
+  explicit HostMemory(std::span<std::byte> borrowed)
+      : data_(borrowed.data()), size_(borrowed.size()) {}
 
   std::byte* data() const { return data_; }
 
   std::size_t size() const override { return size_; }
   void write(std::span<const std::byte> bytes) override;
   void read(std::span<std::byte> bytes) const override;
+  void* pointer() const override { return data_; }
 
  private:
   void require_room(std::size_t bytes) const;

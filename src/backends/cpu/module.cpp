@@ -48,8 +48,11 @@ class CpuModule final : public runtime::Module {
             const Machine& machine, ThreadPool& pool)
       : program_(program), pool_(pool), weights_(program.storages.size()) {
     std::ranges::transform(weights, weights_.begin(), data_of);
-    for (const compile::Kernel& step : program.steps) {
-      const Thunk& thunk = *thunks_.emplace_back(plan_step(step, program, weights, machine));
+    thunks_.resize(program.steps.size());
+    for (int step = 0; step < std::ssize(thunks_); ++step) {
+      if (program.is_on_host(step)) continue;
+      thunks_[step] = plan_step(program.steps[step], program, weights, machine);
+      const Thunk& thunk = *thunks_[step];
       thread_bytes_ = std::max(thread_bytes_, thunk.thread_workspace_bytes());
       shared_bytes_ = std::max(shared_bytes_, thunk.shared_workspace_bytes());
     }
@@ -97,22 +100,36 @@ class CpuInstance final : public runtime::Instance {
     }
   }
 
-  void run() override {
-    for (std::size_t step = 0; step < module_.thunks_.size(); ++step) run_step(step);
+  void run(int segment) override {
+    const compile::Segment& steps = module_.program_.segments[segment];
+    for (int step = steps.begin; step < steps.end; ++step) run_step(step);
   }
 
-  void run_timed(std::span<double> milliseconds) override {
+  void run_timed(int segment, std::span<double> milliseconds) override {
     using Clock = std::chrono::steady_clock;
-    for (std::size_t step = 0; step < module_.thunks_.size(); ++step) {
+    const compile::Segment& steps = module_.program_.segments[segment];
+    for (int step = steps.begin; step < steps.end; ++step) {
       const Clock::time_point start = Clock::now();
       run_step(step);
       milliseconds[step] = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
     }
   }
 
+  std::byte* map(compile::StorageId storage) override { return storages_[storage]; }
+
+  void download(compile::StorageId storage, std::size_t offset,
+                std::span<std::byte> bytes) override {
+    std::copy_n(storages_[storage] + offset, bytes.size(), bytes.data());
+  }
+
+  void upload(compile::StorageId storage, std::size_t offset,
+              std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, storages_[storage] + offset);
+  }
+
  private:
-  void run_step(std::size_t step) const {
-    if (!module_.thunks_[step]->run(frame_)) throw runtime::IndexFault{static_cast<int>(step)};
+  void run_step(int step) const {
+    if (!module_.thunks_[step]->run(frame_)) throw runtime::IndexFault{step};
   }
 
   const CpuModule& module_;

@@ -48,6 +48,12 @@ class CudaBackend final : public runtime::Backend {
     return "cuda region";
   }
 
+  std::size_t free_bytes() const override { return gpu_->free_bytes(); }
+
+  std::shared_ptr<runtime::Memory> borrow(void* address, std::size_t bytes) override {
+    return std::make_shared<DeviceMemory>(gpu_, address, bytes);
+  }
+
   std::shared_ptr<runtime::Memory> allocate(std::size_t bytes) override {
     auto memory = std::make_shared<DeviceMemory>(gpu_, bytes);
     memory->clear();
@@ -68,6 +74,7 @@ class CudaBackend final : public runtime::Backend {
     std::vector<std::unique_ptr<Thunk>> thunks;
     std::vector<GeneratedKernel> generated;
     for (const Kernel& step : program.steps) {
+      if (program.is_on_host(static_cast<int>(&step - program.steps.data()))) continue;
       thunks.push_back(library_thunk(step, program, weights));
       if (!thunks.back()) generated.push_back(generate(step, surroundings));
     }

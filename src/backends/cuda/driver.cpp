@@ -87,6 +87,13 @@ Gpu::Gpu(int index)
 
 Gpu::~Gpu() { cuDevicePrimaryCtxRelease(device_); }
 
+std::size_t Gpu::free_bytes() const {
+  const Scope scope(*this);
+  std::size_t free = 0, total = 0;
+  check(cuMemGetInfo(&free, &total), "querying the device");
+  return free;
+}
+
 DeviceMemory::DeviceMemory(std::shared_ptr<const Gpu> gpu, std::size_t bytes)
     : gpu_(std::move(gpu)), size_(bytes) {
   const Gpu::Scope scope(*gpu_);
@@ -99,7 +106,26 @@ DeviceMemory::DeviceMemory(std::shared_ptr<const Gpu> gpu, std::size_t bytes)
   check(result, "allocating");
 }
 
+DeviceMemory::DeviceMemory(std::shared_ptr<const Gpu> gpu, void* borrowed, std::size_t bytes)
+    : gpu_(std::move(gpu)),
+      address_(reinterpret_cast<CUdeviceptr>(borrowed)),
+      size_(bytes),
+      is_borrowed_(true) {
+  const Gpu::Scope scope(*gpu_);
+  if (address_ % 256 != 0) reject("address {} is not a multiple of 256", borrowed);
+  for (const CUdeviceptr end : {address_, address_ + std::max<std::size_t>(bytes, 1) - 1}) {
+    int index = -1;
+    if (cuPointerGetAttribute(&index, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, end) != CUDA_SUCCESS ||
+        fmt::format("cuda:{}", index) != gpu_->info().name) {
+      reject("the {} bytes at {} are not memory of {}", bytes, borrowed, gpu_->info().name);
+    }
+  }
+}
+
+void* DeviceMemory::pointer() const { return as_pointer(address_); }
+
 DeviceMemory::~DeviceMemory() {
+  if (is_borrowed_) return;
   const Gpu::Scope scope(*gpu_);
   cuMemFree(address_);
 }

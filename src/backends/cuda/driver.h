@@ -54,6 +54,7 @@ class Gpu {
   int multiprocessors() const { return multiprocessors_; }
   /// The most that one block may have.
   int shared_memory_bytes() const { return shared_memory_bytes_; }
+  std::size_t free_bytes() const;
 
  private:
   DeviceInfo info_;
@@ -68,6 +69,8 @@ class DeviceMemory final : public runtime::Memory {
  public:
   /// Not initialised.
   DeviceMemory(std::shared_ptr<const Gpu> gpu, std::size_t bytes);
+  /// Memory that stays the caller's. Throws unless it is this GPU's, and aligned as ours would be.
+  DeviceMemory(std::shared_ptr<const Gpu> gpu, void* borrowed, std::size_t bytes);
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
   ~DeviceMemory() override;
@@ -75,6 +78,7 @@ class DeviceMemory final : public runtime::Memory {
   std::size_t size() const override { return size_; }
   void write(std::span<const std::byte> bytes) override;
   void read(std::span<std::byte> bytes) const override;
+  void* pointer() const override;
   void clear();
 
   CUdeviceptr address() const { return address_; }
@@ -83,6 +87,7 @@ class DeviceMemory final : public runtime::Memory {
   std::shared_ptr<const Gpu> gpu_;
   CUdeviceptr address_ = 0;
   std::size_t size_;
+  bool is_borrowed_ = false;
 };
 
 inline CUdeviceptr address_of(const runtime::Memory& memory) {

@@ -15,7 +15,9 @@ struct CudaModule final : runtime::Module {
 
   std::size_t workspace_bytes() const override {
     std::size_t bytes = 0;
-    for (const auto& thunk : thunks) bytes = std::max(bytes, thunk->workspace_bytes());
+    for (const auto& thunk : thunks) {
+      if (thunk) bytes = std::max(bytes, thunk->workspace_bytes());
+    }
     return bytes;
   }
 
@@ -23,8 +25,8 @@ struct CudaModule final : runtime::Module {
 
   std::shared_ptr<const Gpu> gpu;
   const compile::Program& program;
-  std::vector<CUdeviceptr> weights;  ///< By storage id.
-  std::vector<std::unique_ptr<Thunk>> thunks;
+  std::vector<CUdeviceptr> weights;            ///< By storage id.
+  std::vector<std::unique_ptr<Thunk>> thunks;  ///< By step; null on the host.
 };
 
 class CudaInstance final : public runtime::Instance {
@@ -34,7 +36,8 @@ class CudaInstance final : public runtime::Instance {
         arena_(module.gpu, module.program.arena_bytes),
         workspace_(module.gpu, module.workspace_bytes()),
         counters_(module.gpu, counter_count * sizeof(std::int32_t)),
-        addresses_(module.weights) {
+        addresses_(module.weights),
+        graphs_(module.program.segments.size()) {
     const Gpu::Scope scope(*module.gpu);
     counters_.clear();
     CUstream stream = nullptr;
@@ -56,7 +59,7 @@ class CudaInstance final : public runtime::Instance {
   ~CudaInstance() override {
     const Gpu::Scope scope(*module_.gpu);
     cuStreamSynchronize(stream_.get());
-    graph_.reset();
+    graphs_.clear();
     stream_.reset();
     fault_.reset();
   }
@@ -64,7 +67,7 @@ class CudaInstance final : public runtime::Instance {
   void bind(std::span<runtime::Memory* const> ports) override {
     const Gpu::Scope scope(*module_.gpu);
     std::ranges::transform(ports, addresses_.begin(), [](auto* port) { return address_of(*port); });
-    graph_.reset();
+    for (GraphExec& graph : graphs_) graph.reset();
   }
 
   // The driver has copied pageable memory by the time that the call returns.
@@ -86,21 +89,39 @@ class CudaInstance final : public runtime::Instance {
     wait();
   }
 
-  void run() override {
+  void download(compile::StorageId storage, std::size_t offset,
+                std::span<std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    if (!graph_) graph_ = capture({});
-    replay(graph_);
+    check(
+        cuMemcpyDtoHAsync(bytes.data(), addresses_[storage] + offset, bytes.size(), stream_.get()),
+        "copying");
   }
 
-  void run_timed(std::span<double> milliseconds) override {
+  void upload(compile::StorageId storage, std::size_t offset,
+              std::span<const std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
+    check(
+        cuMemcpyHtoDAsync(addresses_[storage] + offset, bytes.data(), bytes.size(), stream_.get()),
+        "copying");
+  }
+
+  void run(int segment) override {
+    const Gpu::Scope scope(*module_.gpu);
+    if (!graphs_[segment]) graphs_[segment] = capture(module_.program.segments[segment], {});
+    replay(graphs_[segment]);
+  }
+
+  void run_timed(int segment, std::span<double> milliseconds) override {
+    const Gpu::Scope scope(*module_.gpu);
+    const compile::Segment& steps = module_.program.segments[segment];
+    milliseconds = milliseconds.subspan(steps.begin, steps.end - steps.begin);
     std::vector<Event> marks;
     while (marks.size() <= milliseconds.size()) {
       CUevent event = nullptr;
       check(cuEventCreate(&event, CU_EVENT_DEFAULT), "creating an event");
       marks.emplace_back(event);
     }
-    replay(capture(marks));
+    replay(capture(steps, marks));
     for (std::size_t step = 0; step < milliseconds.size(); ++step) {
       float elapsed = 0;
       check(cuEventElapsedTime(&elapsed, marks[step].get(), marks[step + 1].get()), "timing");
@@ -110,32 +131,35 @@ class CudaInstance final : public runtime::Instance {
 
  private:
   /// `marks`, if any, are recorded around the steps, which then do not overlap.
-  void launch_steps(std::span<const Event> marks) {
+  void launch_steps(const compile::Segment& steps, std::span<const Event> marks) {
     Frame frame{.stream = stream_.get(),
                 .storages = addresses_,
                 .workspace = workspace_.address(),
-                .counters = counters_.address()};
+                .counters = counters_.address(),
+                .step = steps.begin};
     check(cuMemHostGetDevicePointer(&frame.fault, fault_.get(), 0), "mapping memory");
     const auto mark = [&] {
       if (marks.empty()) return;
-      check(cuEventRecordWithFlags(marks[frame.step].get(), frame.stream, CU_EVENT_RECORD_EXTERNAL),
+      check(cuEventRecordWithFlags(marks[frame.step - steps.begin].get(), frame.stream,
+                                   CU_EVENT_RECORD_EXTERNAL),
             "timing");
     };
     mark();
-    for (const auto& thunk : module_.thunks) {
-      frame.overlaps = frame.step > 0 && marks.empty() && module_.gpu->architecture() >= 90;
-      thunk->launch(frame);
+    while (frame.step < steps.end) {
+      frame.overlaps =
+          frame.step > steps.begin && marks.empty() && module_.gpu->architecture() >= 90;
+      module_.thunks[frame.step]->launch(frame);
       ++frame.step;
       mark();
     }
   }
 
-  GraphExec capture(std::span<const Event> marks) {
+  GraphExec capture(const compile::Segment& steps, std::span<const Event> marks) {
     // Relaxed, because the libraries may load their kernels at the first launch.
     check(cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED), "capturing a graph");
     CUgraph graph = nullptr;
     try {
-      launch_steps(marks);
+      launch_steps(steps, marks);
     } catch (...) {
       if (cuStreamEndCapture(stream_.get(), &graph) == CUDA_SUCCESS) cuGraphDestroy(graph);
       throw;
@@ -159,7 +183,7 @@ class CudaInstance final : public runtime::Instance {
   std::vector<CUdeviceptr> addresses_;  ///< By storage id.
   Owned<CUstream, cuStreamDestroy> stream_;
   Owned<int*, cuMemFreeHost> fault_;
-  GraphExec graph_;
+  std::vector<GraphExec> graphs_;  ///< By segment.
 };
 
 std::unique_ptr<runtime::Instance> CudaModule::instantiate() const {
@@ -176,7 +200,10 @@ std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
   for (const runtime::Memory* weight : weights) {
     module->weights.push_back(weight != nullptr ? address_of(*weight) : 0);
   }
-  module->thunks = std::move(thunks);
+  auto next = thunks.begin();
+  for (int step = 0; step < std::ssize(program.steps); ++step) {
+    module->thunks.push_back(program.is_on_host(step) ? nullptr : std::move(*next++));
+  }
   return module;
 }
 

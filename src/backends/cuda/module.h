@@ -7,7 +7,8 @@
 
 namespace warploom::cuda {
 
-/// A module whose instances replay `thunks`, one for each step of `program`, as one CUDA graph.
+/// A module whose instances replay `thunks`, one for each device step of `program`, as one CUDA
+/// graph for each segment.
 std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
                                              const compile::Program& program,
                                              std::span<runtime::Memory* const> weights,

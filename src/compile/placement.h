@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "compile/target.h"
+
+namespace warploom::compile {
+
+/// A device together with the CPU behind it. Each question about a step goes to the one that will
+/// run it, so no pass makes a kernel that its runner cannot take.
+class Placement final : public Target {
+ public:
+  /// `host` is called only if a step falls back. `forced` is CompileOptions::on_host.
+  Placement(const Target& device, std::function<const Target&()> host,
+            std::vector<std::string> forced);
+
+  bool prefers_half() const override { return device_.prefers_half(); }
+  bool mixes_operand_types() const override { return device_.mixes_operand_types(); }
+  bool packs_weights() const override { return device_.packs_weights(); }
+  bool accepts_attention(std::int64_t d, std::int64_t e) const override;
+  bool accepts(const MatmulKernel& kernel, const Program& program) const override;
+  bool runs(const Kernel& step, const Program& program) const override;
+  std::string implementation(const Kernel& step, const Program& program) const override;
+
+  std::string implementation_on(bool on_host, const Kernel& step, const Program& program) const;
+
+ private:
+  bool is_forced(std::string_view name) const;
+  bool is_forced(const Expr& expr) const;
+  bool is_forced(const Kernel& step) const;
+
+  const Target& device_;
+  std::function<const Target&()> host_;
+  std::vector<std::string> forced_;
+};
+
+}  // namespace warploom::compile

@@ -1,0 +1,83 @@
+#pragma once
+
+// Runs the steps that a device has no kernel for through the CPU backend's own thunks.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/host_block.h"
+#include "compile/placement.h"
+#include "runtime/backend.h"
+#include "warploom/options.h"
+
+namespace warploom::runtime {
+
+/// The target that programs for `device` are compiled for.
+compile::Placement placement_on(DeviceState& device, const CompileOptions& options);
+
+/// A summary of each step that fell back.
+std::vector<std::string> host_steps_of(const compile::Program& program);
+
+/// If any step fell back: throws where that is forbidden, and else tells the device's reporter.
+void report_host_steps(const compile::Program& program, const DeviceState& device,
+                       const CompileOptions& options);
+
+/// The host segments of a program, as one program for the CPU. Each device storage that a segment
+/// touches is a port of it. Immutable.
+class HostModule {
+ public:
+  HostModule(const compile::Program& program, DeviceState& host);
+
+  /// Its weights, and the most that an instance needs.
+  std::size_t bytes() const;
+
+ private:
+  friend class HostInstance;
+
+  /// A device storage, as one segment uses it.
+  struct Operand {
+    compile::StorageId storage = compile::no_storage;  ///< In the device's program.
+    compile::StorageId port = compile::no_storage;     ///< In the host's.
+    std::size_t begin = SIZE_MAX, end = 0;             ///< The bytes that are touched.
+    std::size_t staged_at = 0;                         ///< Where its copy starts, if it needs one.
+    bool is_downloaded = false, is_uploaded = false;
+  };
+
+  void add_segment(const compile::Segment& segment, const std::vector<compile::Uses>& uses);
+
+  const compile::Program& whole_;
+  Backend& backend_;
+  compile::Program program_;                    ///< Its segments are numbered as in `whole_`.
+  std::vector<std::vector<Operand>> operands_;  ///< By segment.
+  std::vector<std::shared_ptr<Memory>> weights_;
+  std::unique_ptr<Module> module_;
+  std::size_t staging_bytes_ = 0;
+};
+
+/// The host's side of one context. It works in the device's memory where that can be mapped, and
+/// else on copies.
+class HostInstance {
+ public:
+  HostInstance(const HostModule& module, Instance& device);
+
+  /// To be called after the device's bind.
+  void bind();
+
+  /// Like Instance::run_timed, or like Instance::run if `milliseconds` is empty.
+  void run(int segment, std::span<double> milliseconds);
+
+ private:
+  void compute(int segment, std::span<double> milliseconds);
+
+  const HostModule& module_;
+  Instance& device_;
+  std::unique_ptr<Instance> instance_;
+  std::unique_ptr<HostBlock> staging_;  ///< Shared by all segments; made if anything is copied.
+  std::vector<bool> is_mapped_;         ///< By port.
+  std::vector<std::shared_ptr<Memory>> ports_;
+};
+
+}  // namespace warploom::runtime
