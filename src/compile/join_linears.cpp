@@ -2,6 +2,7 @@
 #include <map>
 
 #include "compile/passes.h"
+#include "compile/precision.h"
 #include "compile/weight_analysis.h"
 #include "ir/composites.h"
 #include "ir/primitives.h"
@@ -39,9 +40,7 @@ Tensor join(const std::vector<Tensor>& members, const Tensor& x, DType operand_t
     for (Tensor& weight : weights) weight = Tensor(ir::input_of(weight));
     stacked = cast(concat(weights, 0), DType::f32) * unsqueeze(concat(scales, 0), 1);
   }
-  const Tensor joined = linear(x, stacked, biased ? concat(biases, 0) : Tensor());
-  // The parts go separate ways, so the result passes through memory: let it do so narrow.
-  return joined.dtype() == DType::f32 ? cast(cast(joined, operand_type), DType::f32) : joined;
+  return through_memory(linear(x, stacked, biased ? concat(biases, 0) : Tensor()), operand_type);
 }
 
 }  // namespace

@@ -8,10 +8,19 @@ namespace {
 
 constexpr std::size_t max_stores = 4;
 
+// A region that moves up keeps its results alive for longer.
+constexpr int max_steps_passed = 3;
+
 const Store* store_to(const Expr& expr, StorageId storage) {
   const auto store =
       std::ranges::find(expr.stores, storage, [](const Store& s) { return s.access.view.storage; });
   return store == expr.stores.end() ? nullptr : &*store;
+}
+
+/// Whether `load` is the element that `store` has just written, or its row's one element.
+bool reads_back(Access load, const Access& store) {
+  if (store.cols().size() == 1 && load.cols().is_broadcast()) load.view.layout.axes[1] = Axis();
+  return load == store && load.subscripts.empty();
 }
 
 /// Both expressions as one, if `second` loads what `first` stores only where it has just computed
@@ -26,13 +35,15 @@ std::optional<Expr> merge_over_one_domain(const Expr& first, Expr second) {
   for (Instr& instr : second.instrs) {
     for_each_operand(instr, shift);
     if (const Store* store = store_to(first, instr.access.view.storage)) {
-      if (instr.access != store->access || !instr.access.subscripts.empty()) return std::nullopt;
+      if (!reads_back(instr.access, store->access)) return std::nullopt;
       instr = {.kind = InstrKind::apply, .dtype = instr.dtype, .args = {store->value}};
     }
     merged.instrs.push_back(std::move(instr));
   }
   for (Store& store : second.stores) {
-    if (store_to(first, store.access.view.storage) != nullptr) return std::nullopt;
+    // Only indexed stores can meet: all others fill different parts of a concatenation.
+    const bool may_meet = !store.access.subscripts.empty();
+    if (may_meet && store_to(first, store.access.view.storage) != nullptr) return std::nullopt;
     shift(store.value);
     for (Subscript& subscript : store.access.subscripts) shift(subscript.value);
     merged.stores.push_back(std::move(store));
@@ -51,18 +62,53 @@ std::optional<Expr> merge(const Expr& first, const Expr& second) {
   return a && b ? merge_over_one_domain(*a, *b) : std::nullopt;
 }
 
+using Visitor = void (*)(const Kernel&, const std::function<void(const View&)>&);
+
+/// Whether a storage that `in_a` finds in `a` is one that `in_b` finds in `b`.
+bool meet(const Kernel& a, Visitor in_a, const Kernel& b, Visitor in_b) {
+  bool found = false;
+  in_a(a, [&](const View& x) {
+    in_b(b, [&](const View& y) { found = found || x.storage == y.storage; });
+  });
+  return found;
+}
+
+bool must_follow(const Kernel& later, const Kernel& earlier) {
+  return meet(later, for_each_read, earlier, for_each_write) ||
+         meet(later, for_each_write, earlier, for_each_read) ||
+         meet(later, for_each_write, earlier, for_each_write);
+}
+
+/// Moves the region `step` into an earlier one, past steps that it does not depend on.
+bool merge_back(Program& program, std::size_t step, const std::vector<bool>& removed) {
+  const Kernel& second = program.steps[step];
+  int passed = 0;
+  for (std::size_t earlier = step; earlier-- > 0 && passed <= max_steps_passed;) {
+    if (removed[earlier]) continue;
+    Kernel& first = program.steps[earlier];
+    const bool is_bound = must_follow(second, first);
+    const bool is_related =
+        passed == 0 || is_bound || meet(second, for_each_read, first, for_each_read);
+    auto* region = std::get_if<RegionKernel>(&first);
+    if (region != nullptr && is_related) {
+      if (std::optional<Expr> merged = merge(region->expr, std::get<RegionKernel>(second).expr)) {
+        region->expr = std::move(*merged);
+        return true;
+      }
+    }
+    if (is_bound) return false;
+    ++passed;
+  }
+  return false;
+}
+
 }  // namespace
 
 void merge_regions(Program& program) {
   std::vector<bool> removed(program.steps.size());
   for (std::size_t step = 1; step < program.steps.size(); ++step) {
-    const auto* first = std::get_if<RegionKernel>(&program.steps[step - 1]);
-    auto* second = std::get_if<RegionKernel>(&program.steps[step]);
-    if (first == nullptr || second == nullptr) continue;
-    if (std::optional<Expr> merged = merge(first->expr, second->expr)) {
-      second->expr = std::move(*merged);
-      removed[step - 1] = true;
-    }
+    removed[step] = std::holds_alternative<RegionKernel>(program.steps[step]) &&
+                    merge_back(program, step, removed);
   }
   remove_steps(program, removed);
 }

@@ -12,8 +12,11 @@ namespace warploom::compile {
 /// Turns linears that share an input into one, over their stacked weights.
 Graph join_linears(const Graph& graph, DType operand_type);
 
-/// Folds constants, merges common subexpressions, drops identities, and moves casts so that values
-/// stay narrow while they are only rearranged.
+/// Gives a gated activation its own linear, where it takes only some of a wide one's columns.
+Graph split_linears(const Graph& graph, DType operand_type);
+
+/// Folds constants, merges common subexpressions, drops identities, moves casts so that values
+/// stay narrow while they are only rearranged, and moves transposes past elementwise work.
 Graph simplify(const Graph& graph);
 
 /// Gives the operands of matmuls and attention the type that the options and the target ask for.
@@ -29,9 +32,9 @@ Program schedule(const Graph& graph, const FusionPolicy& policy, const Target& t
 
 // ---- On programs ----
 
-/// Where a value is only copied into an output or a concatenation, makes it there in the first
-/// place.
-void elide_copies(Program& program);
+/// Where a value is only copied (into an output, a concatenation or another order), makes it there
+/// in the first place.
+void elide_copies(Program& program, const Target& target);
 
 /// Moves the region that follows a matmul into it.
 void fuse_epilogues(Program& program, const Target& target);
@@ -39,7 +42,7 @@ void fuse_epilogues(Program& program, const Target& target);
 /// Moves the region that makes a matmul's left operand into it.
 void fuse_prologues(Program& program, const Target& target);
 
-/// Joins neighbouring regions over one domain, such as a residual sum and the norm after it.
+/// Joins nearby regions over one domain, such as a residual sum and the norm after it.
 void merge_regions(Program& program);
 
 /// Divides the steps into segments, and gives those on the host weights of their own.

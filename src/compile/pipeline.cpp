@@ -19,7 +19,7 @@ Graph with_fixed_signature(const Graph& graph) {
 
 Program build_program(const Graph& mir, const FusionPolicy& policy, const Target& target) {
   Program program = schedule(mir, policy, target);
-  elide_copies(program);
+  elide_copies(program, target);
   if (policy.epilogues) fuse_epilogues(program, target);
   if (policy.prologues) fuse_prologues(program, target);
   if (policy.regions) merge_regions(program);
@@ -58,6 +58,7 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
     if (options.verify_passes) ir::verify(current, level);
   };
   if (options.fusion.join_matmuls) advance(join_linears(current, operands), ir::Level::hir);
+  if (options.fusion.epilogues) advance(split_linears(current, operands), ir::Level::hir);
   advance(ir::lower(current, has_kernel), ir::Level::mir);
   advance(simplify(current), ir::Level::mir);
   advance(apply_precision(current, operands, target), ir::Level::mir);

@@ -1,3 +1,5 @@
+#include "compile/precision.h"
+
 #include <unordered_set>
 
 #include "compile/passes.h"
@@ -9,11 +11,6 @@ namespace warploom::compile {
 namespace {
 
 using namespace ir;
-
-/// `x` in the narrowest float type that holds it exactly.
-Tensor as_stored(const Tensor& x) {
-  return is_widening(x) && is_float(input_of(x).dtype()) ? input_of(x) : x;
-}
 
 /// The value that `x` is a view of.
 Tensor base_of(Tensor x) {
@@ -69,6 +66,14 @@ class PrecisionRule {
 };
 
 }  // namespace
+
+Tensor as_stored(const Tensor& x) {
+  return is_widening(x) && is_float(input_of(x).dtype()) ? input_of(x) : x;
+}
+
+Tensor through_memory(const Tensor& product, DType operand_type) {
+  return product.dtype() == DType::f32 ? cast(cast(product, operand_type), DType::f32) : product;
+}
 
 Graph apply_precision(const Graph& graph, DType operand_type, const Target& target) {
   return rewrite(graph, PrecisionRule(graph, operand_type, target));

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "compile/passes.h"
+#include "compile/precision.h"
 #include "ir/evaluate.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
@@ -27,6 +29,24 @@ bool is_small(const Tensor& x) { return element_count(x.shape()) <= max_folded_e
 
 bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
+bool moves_only_unit_axes(const Tensor& x, std::vector<int> order) {
+  std::erase_if(order, [&](int axis) { return x.size(axis) == 1; });
+  return std::ranges::is_sorted(order);
+}
+
+/// A broadcast, or a value that is scattered already: no order suits it better than another.
+bool is_unordered(const Tensor& x) {
+  return op_of<Expand>(x) != nullptr || op_of<Literal>(x) != nullptr ||
+         (op_of<Reshape>(x) != nullptr && op_of<Transpose>(input_of(x)) != nullptr);
+}
+
+/// The transpose that stands between `x` and a value in its natural order.
+const Transpose* transpose_of(const Tensor& x) {
+  const Tensor stored = as_stored(x);
+  const auto* op = op_of<Transpose>(stored);
+  return op != nullptr && !is_unordered(input_of(stored)) ? op : nullptr;
+}
+
 /// Each rule returns a simpler value, or an absent tensor if it does not apply.
 class Simplifier {
  public:
@@ -34,7 +54,8 @@ class Simplifier {
   Tensor operator()(const Tensor& x) {
     for (const auto rule :
          {&Simplifier::fold_literals, &Simplifier::fold_constants, &Simplifier::drop_identity,
-          &Simplifier::merge_views, &Simplifier::widen_late, &Simplifier::narrow_early}) {
+          &Simplifier::merge_views, &Simplifier::widen_late, &Simplifier::narrow_early,
+          &Simplifier::transpose_late}) {
       if (const Tensor simpler = (this->*rule)(x)) return (*this)(simpler);
     }
     return intern(x);
@@ -101,6 +122,8 @@ class Simplifier {
       return reshape(input_of(inner), x.shape());
     }
     const auto *second = op_of<Transpose>(x), *first = op_of<Transpose>(inner);
+    if (second != nullptr && moves_only_unit_axes(inner, second->order))
+      return reshape(inner, x.shape());
     if (first == nullptr || second == nullptr) return {};
     std::vector<int> order = second->order;
     for (int& axis : order) axis = first->order[axis];
@@ -136,6 +159,54 @@ class Simplifier {
     return with_inputs(moved, std::move(inputs));
   }
 
+  /// f(transpose(x)) becomes transpose(f(x)), so that values are computed in the order in which
+  /// they lie in memory. Between convolutions, the transposes then meet and cancel.
+  Tensor transpose_late(const Tensor& x) {
+    const auto* joined = op_of<Concat>(x);
+    const auto* part = op_of<Slice>(x);
+    if (is_widening(x) || is_quantised(x.dtype()) ||
+        (joined == nullptr && part == nullptr && op_of<Elementwise>(x) == nullptr)) {
+      return {};
+    }
+    std::vector<Tensor> inputs = x.node().inputs;
+    const auto first = std::ranges::find_if(inputs, transpose_of);
+    if (first == inputs.end()) return {};
+    const std::vector<int> order = transpose_of(*first)->order;
+    if (!std::ranges::all_of(inputs, [&](const Tensor& y) { return suits_order(y, order); })) {
+      return {};
+    }
+    std::vector<int> inverse = order;
+    for (int axis = 0; axis < x.rank(); ++axis) inverse[order[axis]] = axis;
+    for (Tensor& input : inputs) input = (*this)(transpose(input, inverse));
+    Tensor moved;
+    if (joined != nullptr) {
+      moved = make<Concat>(std::move(inputs), order[joined->axis]);
+    } else if (part != nullptr) {
+      moved =
+          make<Slice>(std::move(inputs), order[part->axis], part->begin, part->count, part->step);
+    } else {
+      moved = with_inputs(x, std::move(inputs));
+    }
+    return transpose((*this)(moved), order);
+  }
+
+  /// Whether `x` is no worse to read with a transpose by `order` undone. A broadcast reduction is,
+  /// since it shares a kernel only with work along its own rows.
+  bool suits_order(const Tensor& x, const std::vector<int>& order) const {
+    if (const Transpose* op = transpose_of(x)) return op->order == order;
+    return is_unordered(as_stored(x)) &&
+           (op_of<Expand>(x) == nullptr || !follow_reductions_.contains(&x.node()));
+  }
+
+  void note_reductions(const Tensor& x) {
+    const auto follows = [&](const Tensor& y) { return follow_reductions_.contains(&y.node()); };
+    const bool passes_on = op_of<Elementwise>(x) != nullptr || op_of<ViewOp>(x) != nullptr;
+    if (op_of<Reduce>(x) != nullptr ||
+        (passes_on && std::ranges::any_of(x.node().inputs, follows))) {
+      follow_reductions_.insert(&x.node());
+    }
+  }
+
   /// The first value seen that is the same op on the same inputs.
   Tensor intern(const Tensor& x) {
     const Node& node = x.node();
@@ -143,10 +214,13 @@ class Simplifier {
     for (const Tensor& input : node.inputs) {
       key += input ? fmt::format(" {}.{}", fmt::ptr(&input.node()), input.result()) : " _";
     }
-    return Node::sibling(known_.try_emplace(std::move(key), x).first->second, x.result());
+    const Tensor& first = known_.try_emplace(std::move(key), x).first->second;
+    note_reductions(first);
+    return Node::sibling(first, x.result());
   }
 
   std::unordered_map<std::string, Tensor> known_;
+  std::unordered_set<const Node*> follow_reductions_;
 };
 
 }  // namespace

@@ -24,6 +24,13 @@ struct Linear final : Composite {
   std::vector<Tensor> decompose(Inputs inputs) const override;
 };
 
+/// Inputs: gate and up.
+struct Swiglu final : Composite {
+  std::string_view name() const override { return "swiglu"; }
+  Types infer(Inputs inputs) const override;
+  std::vector<Tensor> decompose(Inputs inputs) const override;
+};
+
 /// The result has the type of the queries.
 struct Attention final : Composite {
   /// The last three are optional: f32 bias of rank 4, whose axes may have size 1; i32 lengths

@@ -127,5 +127,24 @@ TEST_P(Matmuls, Convolution) {
   check_half(second);
 }
 
+TEST_P(Matmuls, ConvolutionReadsItsWindowsInPlace) {
+  const Tensor image = floats({2, 24, 13, 21});
+  const Tensor wide = conv(image, weight({32, 24, 3, 3}), weight({32}), {.padding = {1, 1}});
+  check_half(wide + conv(silu(wide), weight({32, 32, 3, 3}), {}, {.padding = {1, 1}}));
+  check_half(conv(image, weight({3, 24, 3, 3}), weight({3}), {.stride = {2, 2}}));
+  check_half(conv(image, weight({10, 24, 2, 3}), {}, {.padding = {2, 0}, .dilation = {2, 1}}));
+}
+
+TEST_P(Matmuls, TransposedConvolution) {
+  const Tensor image = floats({2, 8, 5, 7});
+  const Tensor doubled =
+      conv_transpose(image, weight({8, 6, 2, 2}), weight({6}), {.stride = {2, 2}});
+  check({gelu(doubled),
+         conv_transpose(image, weight({8, 3, 3, 4}), weight({6}),
+                        {.stride = {2, 3}, .padding = {1, 2}, .dilation = {2, 1}, .groups = 2},
+                        {1, 2})});
+  check_half(doubled);
+}
+
 }  // namespace
 }  // namespace warploom::test

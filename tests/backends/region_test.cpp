@@ -173,6 +173,20 @@ TEST_P(Regions, IndicesOutOfRangeAreErrors) {
   check(gather(floats({5, 3}), ints({0, 4})));
 }
 
+TEST_P(Regions, GroupNormAndUpsampling) {
+  const Tensor image = floats({2, 12, 30, 22}) + 5;
+  check({group_norm(image, 3, weight({12}), weight({12}), 1e-5),
+         group_norm(floats({3, 8, 37}), 8, {}, {}, 1e-6),
+         upsample_nearest(floats({2, 3, 4, 5}), 3)});
+}
+
+TEST_P(Regions, ValuesAreMadeWhereTheyAreCopiedTo) {
+  const Tensor x = floats({4, 6, 16});
+  const Tensor padded = pad(pad(layer_norm(x, {}, {}, 1e-5), 0, 1, 2), 1, 2, 1);
+  const Tensor shuffled = swap_axes(reshape(concat({exp(x), -x}, 1), {2, 2, 3, 4, 16}), 1, 3);
+  check({padded, linear(reshape(shuffled, {-1, 16}), weight({5, 16}))});
+}
+
 TEST_P(Regions, WorkOnWeightsAlone) {
   const Tensor a = weight({30, 20}, DType::f16), b = weight({30, 20});
   check({floats({20}) + exp(a) * b, matmul(a, swap_axes(b, 0, 1)), a, sum(weight({4}), {0}) * 2});

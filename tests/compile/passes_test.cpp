@@ -151,6 +151,60 @@ TEST_F(Passes, ASumAndItsNormShareAKernel) {
   EXPECT_THAT(compile::compile_program(graph, options, target).steps, SizeIs(1));
 }
 
+TEST_F(Passes, AGateInAWiderLinearGetsAMatmulOfItsOwn) {
+  const Tensor all = linear(given("x", {1, 10, 96}), weight({3 * 96 + 2 * 128, 96}));
+  const auto part = [&](int begin, int count) { return slice(all, -1, begin, begin + count); };
+  const Tensor mixed = attention(heads(part(0, 96)), heads(part(96, 96)), heads(part(192, 96)));
+  const Tensor both = concat(
+      {reshape(swap_axes(mixed, 1, 2), {1, 10, 96}), swiglu(part(288, 128), part(416, 128))}, -1);
+  EXPECT_THAT(steps(linear(both, weight({96, 224}))),
+              ElementsAre("matmul 10x288x96", StartsWith("attention"), HasSubstr("then silu mul"),
+                          "matmul 10x96x224"));
+}
+
+TEST_F(Passes, WindowsAndRopeCostOnePassOverQueriesAndKeys) {
+  target.is_library = true;
+  const Tensor x = given("x", {1, 12, 18, 96}), table = given("table", {36, 12});
+  const Tensor windows =
+      reshape(swap_axes(reshape(layer_norm(x, {}, {}, 1e-5), {2, 6, 3, 6, 96}), 1, 2), {6, 36, 96});
+  const auto project = [&] {
+    return swap_axes(reshape(linear(windows, weight({96, 96})), {6, 36, 4, 24}), 1, 2);
+  };
+  const auto turned = [&] { return rope(project(), table, table, RopePairs::adjacent); };
+  const Tensor mixed = attention(turned(), turned(), project());
+  EXPECT_THAT(
+      steps(swap_axes(mixed, 1, 2)),
+      ElementsAre(StartsWith("region 216x96: sum"), "matmul 216x288x96", StartsWith("region 1x2"),
+                  "region 864x24: mul add", StartsWith("attention")));
+}
+
+TEST_F(Passes, ChannelsStayLastBetweenConvolutions) {
+  const auto layer = [](const Tensor& x) {
+    const Tensor h = silu(group_norm(x, 4, weight({16}), weight({16}), 1e-6));
+    return x + conv(h, weight({16, 16, 3, 3}), weight({16}), {.padding = {1, 1}});
+  };
+  const Tensor x = conv(given("x", {1, 3, 32, 32}), weight({16, 3, 1, 1}));
+  const auto count = [](const std::string& text, const std::string& word) {
+    int found = 0;
+    for (auto at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++found;
+    return found;
+  };
+  EXPECT_EQ(count(mir(layer(layer(x))), "f32[1, 16, 32, 32]"), 1);
+  // Each image is read once for its statistics, and once to be normed straight into its padding.
+  const compile::Program fused = program(layer(x));
+  int image_passes = 0;
+  for (const compile::Kernel& step : fused.steps) {
+    if (!std::holds_alternative<compile::RegionKernel>(step)) continue;
+    bool reads_image = false;
+    compile::for_each_read(step, [&](const compile::View& view) {
+      reads_image =
+          reads_image || element_count(fused.storages[view.storage].type.shape) >= 16 * 32 * 32;
+    });
+    image_passes += reads_image ? 1 : 0;
+  }
+  EXPECT_EQ(image_passes, 2);
+}
+
 TEST_F(Passes, ScratchDoesNotGrowWithDepth) {
   const Tensor two = layer(layer(given("x", {1, 64, 96}) * 2));
   EXPECT_EQ(program(layer(layer(layer(two)))).arena_bytes, program(two).arena_bytes);

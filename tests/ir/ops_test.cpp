@@ -33,6 +33,17 @@ auto near(const std::vector<float>& expected) { return Pointwise(FloatNear(1e-5F
 
 Tensor any(const Shape& shape, DType dtype = DType::f32) { return input("x", dtype, shape); }
 
+TEST(Ops, OnImages) {
+  const Tensor x = floats({1, 4, 2}, {1, 3, 1, 3, 0, 0, 0, 8});
+  EXPECT_THAT(values_of(group_norm(x, 2, floats({4}, {1, 2, 3, 3}), floats({4}, {0, 0, 0, 1}), 0)),
+              near({-1, 1, -2, 2, -1.7320508F, -1.7320508F, -0.7320508F, 6.1961524F}));
+  EXPECT_THAT(values_of(upsample_nearest(floats({1, 1, 1, 2}, {1, 2}), 2)),
+              near({1, 1, 2, 2, 1, 1, 2, 2}));
+  EXPECT_THAT(values_of(conv_transpose(floats({1, 1, 2}, {1, 10}), floats({1, 1, 3}, {1, 2, 3}), {},
+                                       {.stride = {2}}, {1})),
+              near({1, 2, 13, 20, 30, 0}));
+}
+
 TEST(Ops, TypesPromoteAndShapesBroadcast) {
   EXPECT_EQ(to_string((any({2, 1, 4}, DType::f16) + any({3, 1})).type()), "f32[2, 3, 4]");
   EXPECT_EQ((any({2}, DType::bf16) * 0.5).dtype(), DType::bf16);

@@ -1,6 +1,7 @@
 #include <array>
 #include <initializer_list>
 
+#include "ir/composites.h"
 #include "ir/primitives.h"
 #include "ir/rules.h"
 #include "warploom/ops.h"
@@ -47,19 +48,17 @@ Tensor apply(ScalarOp op, std::initializer_list<Operand> operands, const Tensor&
   return make<Elementwise>(std::move(inputs), op);
 }
 
-struct Swiglu final : Composite {
-  std::string_view name() const override { return "swiglu"; }
-  Types infer(Inputs inputs) const override {
-    require(is_float(inputs[0].dtype()) && inputs[0].type() == inputs[1].type(),
-            "needs two floats of one type and shape");
-    return {inputs[0].type()};
-  }
-  std::vector<Tensor> decompose(Inputs inputs) const override {
-    return {silu(inputs[0]) * inputs[1]};
-  }
-};
-
 }  // namespace
+
+Types ir::Swiglu::infer(Inputs inputs) const {
+  require(is_float(inputs[0].dtype()) && inputs[0].type() == inputs[1].type(),
+          "needs two floats of one type and shape");
+  return {inputs[0].type()};
+}
+
+std::vector<Tensor> ir::Swiglu::decompose(Inputs inputs) const {
+  return {silu(inputs[0]) * inputs[1]};
+}
 
 Tensor full(Shape shape, double value, DType dtype) {
   Number held = value;

@@ -45,7 +45,7 @@ struct GroupNorm final : Composite {
     const Tensor means = mean(chunks, {-1}, true), centred = chunks - means;
     const Tensor variances = mean(centred * centred, {-1}, true);
     const Tensor centre = mean(means, {1}, true), spread = means - centre;
-    const Tensor variance = mean(variances + spread * spread, {1}, true);
+    const Tensor variance = mean(variances, {1}, true) + mean(spread * spread, {1}, true);
 
     Shape row(x.rank(), 1);
     row.front() = batch;
@@ -72,8 +72,10 @@ Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& gain, cons
 
 Tensor upsample_nearest(const Tensor& x, std::int64_t factor) {
   if (x.rank() < 3 || factor < 1) {
-    reject("upsample_nearest: needs [batch, channels, spatial...] and a positive factor, not {} and {}",
-           to_string(x.shape()), factor);
+    reject(
+        "upsample_nearest: needs [batch, channels, spatial...] and a positive factor, not {} and "
+        "{}",
+        to_string(x.shape()), factor);
   }
   Tensor y = channels_last(x);
   for (int axis = 1; axis + 1 < y.rank(); ++axis) {
