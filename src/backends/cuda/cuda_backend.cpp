@@ -32,12 +32,14 @@ class CudaBackend final : public runtime::Backend {
   }
 
   bool accepts(const MatmulKernel& matmul, const Program& program) const override {
-    return suits_few_row_matmul(matmul, *gpu_) || suits_cublas(matmul, program);
+    return choose_matmul(matmul, program) != MatmulChoice::none;
   }
 
-  std::string implementation(const Kernel& step, const Program& /*program*/) const override {
+  std::string implementation(const Kernel& step, const Program& program) const override {
     if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
-      return suits_few_row_matmul(*matmul, *gpu_) ? "cuda few-row matmul" : "cuBLASLt";
+      const MatmulChoice choice = choose_matmul(*matmul, program);
+      if (choice == MatmulChoice::hopper) return describe_hopper_matmul(*matmul, *gpu_);
+      return choice == MatmulChoice::few_rows ? "cuda few-row matmul" : "cuBLASLt";
     }
     if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
       const Gpu::Scope scope(*gpu_);
@@ -100,6 +102,17 @@ class CudaBackend final : public runtime::Backend {
     CudnnAttention cudnn;
   };
 
+  enum class MatmulChoice { none, few_rows, hopper, cublas };
+
+  MatmulChoice choose_matmul(const MatmulKernel& matmul, const Program& program) const {
+    if (suits_few_row_matmul(matmul, *gpu_)) return MatmulChoice::few_rows;
+    if (std::getenv("WL_CUBLAS") && suits_cublas(matmul, program))
+      return MatmulChoice::cublas;     // EXPERIMENT
+    if (!std::getenv("WL_NO_HOPPER"))  // EXPERIMENT
+      if (suits_hopper_matmul(matmul, *gpu_)) return MatmulChoice::hopper;
+    return suits_cublas(matmul, program) ? MatmulChoice::cublas : MatmulChoice::none;
+  }
+
   /// Null for the steps that get a generated kernel.
   std::unique_ptr<Thunk> library_thunk(const Kernel& step, const Program& program,
                                        std::span<runtime::Memory* const> weights) {
@@ -107,13 +120,16 @@ class CudaBackend final : public runtime::Backend {
       return libraries_->cudnn.make_thunk(*attention);
     }
     const auto* matmul = std::get_if<MatmulKernel>(&step);
-    if (matmul == nullptr || suits_few_row_matmul(*matmul, *gpu_)) return nullptr;
+    if (matmul == nullptr || choose_matmul(*matmul, program) != MatmulChoice::cublas)
+      return nullptr;
     return libraries_->cublas.make_thunk(*matmul, program, weights);
   }
 
   static GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
     if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
-      return generate_few_row_matmul(*matmul, surroundings);
+      return suits_few_row_matmul(*matmul, surroundings.gpu)
+                 ? generate_few_row_matmul(*matmul, surroundings)
+                 : generate_hopper_matmul(*matmul, surroundings.gpu);
     }
     if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
       return suits_tiled_attention(*attention)

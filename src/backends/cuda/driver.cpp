@@ -4,12 +4,14 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/parse.h"
 
 namespace warploom::cuda {
 namespace {
 
 // The kernels use bf16 tensor-core instructions.
 constexpr int oldest_architecture = 80;
+constexpr int least_shared_memory_bytes = 99 << 10;  // Of sm_86 and sm_89.
 
 CUdevice device_at(int index) {
   const int count = device_count();
@@ -82,6 +84,16 @@ Gpu::Gpu(int index)
       shared_memory_bytes_(
           attribute(device_, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)) {
   if (!info_.available) throw Error(ErrorKind::device, info_.description);
+  if (const char* wanted = std::getenv("WARPLOOM_CUDA_ARCHITECTURE")) {
+    const int older = parse_number<int>(wanted).value_or(0);
+    if (older < oldest_architecture || older > architecture_) {
+      reject("WARPLOOM_CUDA_ARCHITECTURE is '{}', and must be from {} to this card's {}", wanted,
+             oldest_architecture, architecture_);
+    }
+    poses_as_older_ = older < architecture_;
+    architecture_ = older;
+    if (poses_as_older_) shared_memory_bytes_ = least_shared_memory_bytes;
+  }
   check(cuDevicePrimaryCtxRetain(&context_, device_), "opening the device");
 }
 

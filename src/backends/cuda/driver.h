@@ -49,8 +49,10 @@ class Gpu {
   };
 
   const DeviceInfo& info() const { return info_; }
-  /// The compute capability, such as 90 for Hopper.
+  /// The compute capability, such as 90 for Hopper. WARPLOOM_CUDA_ARCHITECTURE lowers it, so that
+  /// the kernels of older cards can be tested on a newer one.
   int architecture() const { return architecture_; }
+  bool poses_as_older() const { return poses_as_older_; }
   int multiprocessors() const { return multiprocessors_; }
   /// The most that one block may have.
   int shared_memory_bytes() const { return shared_memory_bytes_; }
@@ -63,6 +65,7 @@ class Gpu {
   int architecture_ = 0;
   int multiprocessors_ = 0;
   int shared_memory_bytes_ = 0;
+  bool poses_as_older_ = false;
 };
 
 class DeviceMemory final : public runtime::Memory {

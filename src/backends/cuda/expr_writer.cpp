@@ -56,6 +56,31 @@ std::string axis_offset(const Axis& axis, std::string_view index) {
   return text;
 }
 
+/// Lanes that all come from one aligned vector, in any order, as RoPE's pairs and tables do.
+struct Shuffle {
+  std::vector<std::int64_t> places;  ///< Of each lane in the vector.
+  std::int64_t span = 0;
+  int lowest_lane = 0;
+};
+
+std::optional<Shuffle> shuffle_of(const View& view, int lanes) {
+  const std::optional<Layout> split =
+      view.layout.reshaped({view.size(0), view.size(1) / lanes, lanes});
+  if (lanes == 1 || !split) return std::nullopt;
+  Shuffle shuffle;
+  for (int lane = 0; lane < lanes; ++lane) shuffle.places.push_back(split->axes[2].offset_of(lane));
+  const auto [lowest, highest] = std::ranges::minmax(shuffle.places);
+  shuffle.lowest_lane =
+      static_cast<int>(std::ranges::find(shuffle.places, lowest) - shuffle.places.begin());
+  shuffle.span = highest - lowest + 1;
+  for (std::int64_t& place : shuffle.places) place -= lowest;
+  const View vectors{
+      .layout = {split->offset + lowest, {split->axes[0], split->axes[1], Axis(shuffle.span, 1)}}};
+  const bool fits = shuffle.span <= lanes && std::has_single_bit<std::uint64_t>(shuffle.span) &&
+                    moves_in_vectors(vectors, shuffle.span);
+  return fits ? std::optional(shuffle) : std::nullopt;
+}
+
 std::vector<const Access*> accesses_of(const Expr& expr) {
   std::vector<const Access*> accesses;
   for (const Instr& instr : expr.instrs) {
@@ -109,13 +134,12 @@ std::string ExprWriter::columns() {
   return code_;
 }
 
-std::string ExprWriter::epilogue(std::string_view compute_results) {
+std::string ExprWriter::epilogue() {
   for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
     if (expr_.instrs[i].kind == InstrKind::load && !depends_on_results(i)) define(i);
   }
-  line("{}", compute_results);
-  line("if (!active) return;");
-  return columns();
+  line("return [=, &args](const auto& results) {{\nif (!active) return;");
+  return columns() + "};\n";
 }
 
 std::string ExprWriter::row(int threads) {
@@ -195,15 +219,23 @@ void ExprWriter::define(int index) {
     return line("const {} v{} = {};", compute_type(instr.dtype), index, formula(instr));
   }
   line("{} v{}[lanes];", compute_type(instr.dtype), index);
-  if (instr.kind == InstrKind::load && is_vector(instr.access)) return define_vector_load(index);
+  if (instr.kind == InstrKind::load && define_vector_load(index)) return;
   line("{} v{}[j] = {};", each_lane, index, formula(instr));
 }
 
-void ExprWriter::define_vector_load(int index) {
+bool ExprWriter::define_vector_load(int index) {
   const Access& access = expr_.instrs[index].access;
-  line("Vector<{}, lanes> stored{} = {{}};", to_string(expr_.instrs[index].dtype), index);
-  line("if ({}) stored{} = {};", bounds_check(access), index, elements(access, "lanes", "c"));
-  line("{0} v{1}[j] = widen(stored{1}.lane[j]);", each_lane, index);
+  const std::optional<Shuffle> shuffle = shuffle_of(access.view, lanes_);
+  if (!shuffle || !subscripts_keep_vectors(access, shuffle->span)) return false;
+  line("Vector<{}, {}> stored{} = {{}};", to_string(expr_.instrs[index].dtype), shuffle->span,
+       index);
+  line(
+      "if ({}) stored{} = {};", bounds_check(access), index,
+      elements(access, std::to_string(shuffle->span), fmt::format("c + {}", shuffle->lowest_lane)));
+  for (int lane = 0; lane < lanes_; ++lane) {
+    line("v{0}[{1}] = widen(stored{0}.lane[{2}]);", index, lane, shuffle->places[lane]);
+  }
+  return true;
 }
 
 void ExprWriter::write_stores() {
@@ -213,7 +245,8 @@ void ExprWriter::write_stores() {
   }
   for (const auto& [access, stored] : expr_.stores) {
     const std::string_view type = to_string(access.view.dtype);
-    if (is_vector(access)) {
+    if (lanes_ > 1 && moves_in_vectors(access.view, lanes_) &&
+        subscripts_keep_vectors(access, lanes_)) {
       line("if (active && {}) {{\nVector<{}, lanes> out;", bounds_check(access), type);
       line("{} out.lane[j] = narrow<{}>({});", each_lane, type, value(stored));
       line("vector_at<lanes>({} + ({})) = out;\n}}", pointer(access.view), offset(access, "c"));
@@ -233,11 +266,10 @@ bool ExprWriter::depends_on_results(int index) const {
          std::ranges::any_of(instr.access.subscripts, depends, &Subscript::value);
 }
 
-bool ExprWriter::is_vector(const Access& access) const {
-  return lanes_ > 1 && moves_in_vectors(access.view, lanes_) &&
-         std::ranges::all_of(access.subscripts, [&](const Subscript& subscript) {
-           return is_uniform(subscript.value) && subscript.stride % lanes_ == 0;
-         });
+bool ExprWriter::subscripts_keep_vectors(const Access& access, std::int64_t length) const {
+  return std::ranges::all_of(access.subscripts, [&](const Subscript& subscript) {
+    return is_uniform(subscript.value) && subscript.stride % length == 0;
+  });
 }
 
 std::string ExprWriter::value(int index) const {
@@ -248,7 +280,8 @@ std::string ExprWriter::value(int index) const {
 std::string ExprWriter::formula(const Instr& instr) {
   switch (instr.kind) {
     case InstrKind::literal: return literal_of(instr.dtype, instr.literal);
-    case InstrKind::accumulator: return fmt::format("results[{}]", instr.part);
+    case InstrKind::accumulator:
+      return fmt::format("results[{}][{}]", instr.part, expr_.cols == 1 ? "0" : "j");
     case InstrKind::iota:
       return fmt::format("i64({}) + {}", instr.access.view.layout.offset,
                          offset(instr.access, "c + j"));

@@ -28,8 +28,9 @@ class ExprWriter {
   /// For the columns from `c` on, of an expression with no reductions.
   std::string columns();
 
-  /// Like columns(), with `compute_results` in the middle: a statement that fills `results[part]`.
-  std::string epilogue(std::string_view compute_results);
+  /// Like columns(), as the body of a function that only loads. It returns a closure that takes the
+  /// matmul's `results[part][lane]` and does the rest.
+  std::string epilogue();
 
   /// For a whole row, shared by `threads` threads, among which this is number `member`.
   std::string row(int threads);
@@ -42,7 +43,7 @@ class ExprWriter {
 
   /// Defines an instruction's variable, after those that it needs, unless it is in scope.
   void define(int index);
-  void define_vector_load(int index);
+  bool define_vector_load(int index);
   void define_uniforms(int before);
   void write_stores();
   void write_reduction(int index, int threads);
@@ -53,7 +54,7 @@ class ExprWriter {
 
   bool is_uniform(int index) const { return expr_.instrs[index].width == 1; }
   bool depends_on_results(int index) const;
-  bool is_vector(const compile::Access& access) const;
+  bool subscripts_keep_vectors(const compile::Access& access, std::int64_t length) const;
   /// An instruction's value in lane `j`.
   std::string value(int index) const;
   std::string formula(const compile::Instr& instr);

@@ -111,8 +111,7 @@ GeneratedKernel generate_few_row_matmul(const MatmulKernel& matmul,
                          .threads = threads};
   if (!matmul.prologue) kernel.operands.push_back(matmul.lhs);
   const std::string prologue = write_prologue(matmul, kernel.operands);
-  const std::string epilogue = ExprWriter(matmul.epilogue, 1, kernel.operands)
-                                   .epilogue("f32 results[parts];\ncompute(results);");
+  const std::string epilogue = ExprWriter(matmul.epilogue, 1, kernel.operands).epilogue();
   kernel.source = fmt::format(
       R"(using Element = {};
 using Index = i64;
@@ -121,7 +120,7 @@ constexpr i64 lhs_stride = {};
 constexpr bool has_prologue = {}, weights_are_fixed = {};
 __forceinline__ void prologue(const Args& args, Element* staged) {{
 {}}}
-__forceinline__ void epilogue(const Args& args, Index r, Index c, bool active, auto compute) {{
+__forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active) {{
 {}}}
 {}{}{})",
       to_string(matmul.lhs.dtype), matmul.m(), matmul.n(), matmul.k(), matmul.parts, tiling.tiles,

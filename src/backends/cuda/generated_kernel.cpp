@@ -43,7 +43,10 @@ class GeneratedThunk final : public Thunk {
         ArgsHeader{frame.workspace, frame.counters, frame.fault, frame.step, kernel_.rows});
     std::vector<CUdeviceptr> args(header.begin(), header.end());
     for (const compile::View& operand : kernel_.operands) args.push_back(frame.address(operand));
-    void* parameter = args.data();
+    std::vector<CUtensorMap> maps;
+    for (const TensorMap& map : kernel_.tensor_maps) maps.push_back(map.encode(frame));
+    std::vector<void*> parameters{args.data()};
+    for (CUtensorMap& map : maps) parameters.push_back(&map);
 
     CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     overlap.value.programmaticStreamSerializationAllowed = 1;
@@ -57,7 +60,8 @@ class GeneratedThunk final : public Thunk {
                                 .hStream = frame.stream,
                                 .attrs = &overlap,
                                 .numAttrs = frame.overlaps ? 1U : 0U};
-    check(cuLaunchKernelEx(&config, function_, &parameter, nullptr), "launching " + kernel_.name);
+    check(cuLaunchKernelEx(&config, function_, parameters.data(), nullptr),
+          "launching " + kernel_.name);
   }
 
  private:
@@ -78,20 +82,26 @@ std::string whole_source(const GeneratedKernel& kernel) {
                      quantised ? kernel_text::quantised : "", kernel.source);
 }
 
-std::string cache_key(const GeneratedKernel& kernel, int architecture) {
-  int major = 0, minor = 0;
-  check_nvrtc(nvrtcVersion(&major, &minor));
-  return fmt::format("NVRTC {}.{} for sm_{}\n{}", major, minor, architecture, whole_source(kernel));
+/// Machine code for an older card does not run on this one, but its PTX does.
+std::string target_of(const Gpu& gpu) {
+  if (gpu.poses_as_older()) return fmt::format("compute_{}", gpu.architecture());
+  return fmt::format("sm_{}{}", gpu.architecture(), gpu.architecture() == 90 ? "a" : "");
 }
 
-std::string compile_to_binary(const GeneratedKernel& kernel, int architecture) {
+std::string cache_key(const GeneratedKernel& kernel, const Gpu& gpu) {
+  int major = 0, minor = 0;
+  check_nvrtc(nvrtcVersion(&major, &minor));
+  return fmt::format("NVRTC {}.{} for {}\n{}", major, minor, target_of(gpu), whole_source(kernel));
+}
+
+std::string compile_to_binary(const GeneratedKernel& kernel, const Gpu& gpu) {
   const std::string source = whole_source(kernel);
   nvrtcProgram program = nullptr;
   check_nvrtc(
       nvrtcCreateProgram(&program, source.c_str(), kernel.name.c_str(), 0, nullptr, nullptr));
   const Owned<nvrtcProgram, destroy_program> owner(program);
 
-  const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
+  const std::string target = "--gpu-architecture=" + target_of(gpu);
   const std::array options{target.c_str(), "--std=c++20", "--device-as-default-execution-space"};
   std::size_t size = 0;
   if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
@@ -101,21 +111,21 @@ std::string compile_to_binary(const GeneratedKernel& kernel, int architecture) {
     log.pop_back();
     fail(ErrorKind::device, "NVRTC cannot compile a {} kernel:\n{}", kernel.name, log);
   }
-  check_nvrtc(nvrtcGetCUBINSize(program, &size));
+  check_nvrtc((gpu.poses_as_older() ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(program, &size));
   std::string binary(size, '\0');
-  check_nvrtc(nvrtcGetCUBIN(program, binary.data()));
+  check_nvrtc((gpu.poses_as_older() ? nvrtcGetPTX : nvrtcGetCUBIN)(program, binary.data()));
   return binary;
 }
 
 std::vector<std::string> compile_in_parallel(const std::vector<const GeneratedKernel*>& kernels,
-                                             int architecture) {
+                                             const Gpu& gpu) {
   std::vector<std::string> binaries(kernels.size());
   std::atomic<std::size_t> next = 0;
   std::vector<std::future<void>> workers(std::min(kernels.size(), max_compile_threads));
   for (std::future<void>& worker : workers) {
     worker = std::async(std::launch::async, [&] {
       for (std::size_t i = next++; i < kernels.size(); i = next++) {
-        binaries[i] = compile_to_binary(*kernels[i], architecture);
+        binaries[i] = compile_to_binary(*kernels[i], gpu);
       }
     });
   }
@@ -150,7 +160,7 @@ std::vector<std::unique_ptr<Thunk>> KernelCompiler::compile(std::vector<Generate
   std::set<std::string_view> seen;
   for (const GeneratedKernel& kernel : kernels) {
     if (loaded_.contains(kernel.source) || !seen.insert(kernel.source).second) continue;
-    if (const auto binary = cache_.find(kind, cache_key(kernel, gpu_.architecture()))) {
+    if (const auto binary = cache_.find(kind, cache_key(kernel, gpu_))) {
       load(kernel, binary->bytes().data());
     } else {
       fresh.push_back(&kernel);
@@ -158,11 +168,10 @@ std::vector<std::unique_ptr<Thunk>> KernelCompiler::compile(std::vector<Generate
   }
   if (!fresh.empty())
     reporter_.progress({"compiling", 0, static_cast<double>(fresh.size()), "kernels"});
-  const std::vector<std::string> binaries = compile_in_parallel(fresh, gpu_.architecture());
+  const std::vector<std::string> binaries = compile_in_parallel(fresh, gpu_);
   for (std::size_t i = 0; i < fresh.size(); ++i) {
     load(*fresh[i], binaries[i].data());
-    cache_.store(kind, cache_key(*fresh[i], gpu_.architecture()),
-                 std::as_bytes(std::span(binaries[i])));
+    cache_.store(kind, cache_key(*fresh[i], gpu_), std::as_bytes(std::span(binaries[i])));
   }
 
   std::vector<std::unique_ptr<Thunk>> thunks;

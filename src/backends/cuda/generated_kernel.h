@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/cuda/thunk.h"
+#include "backends/cuda/tensor_map.h"
 #include "runtime/disk_cache.h"
 
 namespace warploom::cuda {
@@ -17,6 +17,7 @@ struct GeneratedKernel {
   std::string name;    ///< Of the entry point, which takes one `Args`; see kernels/prelude.cuh.
   std::string source;  ///< Follows the prelude.
   std::vector<compile::View> operands;  ///< Args::operands, each at Frame::address.
+  std::vector<TensorMap> tensor_maps;   ///< Further parameters of the entry point.
   std::int64_t rows = 0;
   std::int64_t blocks = 1;
   int threads = 0;

@@ -21,6 +21,10 @@ bool suits_few_row_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 GeneratedKernel generate_few_row_matmul(const compile::MatmulKernel& matmul,
                                         const Surroundings& surroundings);
 
+bool suits_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+std::string describe_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+GeneratedKernel generate_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+
 bool suits_tiled_attention(const compile::AttentionKernel& attention);
 GeneratedKernel generate_tiled_attention(const compile::AttentionKernel& attention);
 

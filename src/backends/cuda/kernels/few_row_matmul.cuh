@@ -5,8 +5,8 @@
 // k, so a thread loads 8 consecutive values of each, and nothing is shuffled.
 //
 // The generator defines Element, Index, m, n, k, parts, tiles, warps, batch, lhs_stride,
-// has_prologue, weights_are_fixed, prologue() and epilogue(). Operands 0 and 1 are rhs and lhs.
-// `Weights` comes from dense_weights.cuh or quantised_weights.cuh.
+// has_prologue, weights_are_fixed, prologue() and begin_epilogue(). Operands 0 and 1 are rhs and
+// lhs. `Weights` comes from dense_weights.cuh or quantised_weights.cuh.
 
 constexpr int products = parts * tiles;
 
@@ -45,58 +45,57 @@ extern "C" __global__ __launch_bounds__(32 * warps, Weights::resident_blocks) vo
   // Each result has a thread of its own, which loads the epilogue's operands before the product.
   const int result_row = threadIdx.x / (tiles * 8), result_column = threadIdx.x % (tiles * 8);
   const bool has_result = result_row < m && first_column + result_column < n;
-  epilogue(
-      args, has_result ? result_row : 0, has_result ? first_column + result_column : 0, has_result,
-      [&](f32(&results)[parts]) {
-        __shared__ __align__(16) Element staged[has_prologue ? m * lhs_stride : 8];
-        if constexpr (has_prologue) {
-          prologue(args, staged);
-          __syncthreads();
-        }
-        const auto lhs_at = [&](int lhs_row, int at) {
-          Element* lhs = has_prologue ? staged : args.operand<Element>(1);
-          if (lhs_row >= m || at >= k) return Eight{};
-          return *reinterpret_cast<const Eight*>(lhs + lhs_row * lhs_stride + at);
-        };
+  const auto end_epilogue = begin_epilogue(
+      args, has_result ? result_row : 0, has_result ? first_column + result_column : 0, has_result);
 
-        f32 sums[products][4] = {};
+  __shared__ __align__(16) Element staged[has_prologue ? m * lhs_stride : 8];
+  if constexpr (has_prologue) {
+    prologue(args, staged);
+    __syncthreads();
+  }
+  const auto lhs_at = [&](int lhs_row, int at) {
+    Element* lhs = has_prologue ? staged : args.operand<Element>(1);
+    if (lhs_row >= m || at >= k) return Eight{};
+    return *reinterpret_cast<const Eight*>(lhs + lhs_row * lhs_stride + at);
+  };
+
+  f32 sums[products][4] = {};
 #pragma unroll 1
-        for (int first_round = 0; first_round * warps * 32 < k; first_round += batch) {
-          if (first_round > 0) load_weights(first_round);
+  for (int first_round = 0; first_round * warps * 32 < k; first_round += batch) {
+    if (first_round > 0) load_weights(first_round);
 #pragma unroll
-          for (int i = 0; i < batch; ++i) {
-            const int at = k_at(i) + first_round * warps * 32;
-            const Eight top = lhs_at(row, at);
-            const Eight bottom = m > 8 ? lhs_at(row + 8, at) : Eight{};
+    for (int i = 0; i < batch; ++i) {
+      const int at = k_at(i) + first_round * warps * 32;
+      const Eight top = lhs_at(row, at);
+      const Eight bottom = m > 8 ? lhs_at(row + 8, at) : Eight{};
 #pragma unroll
-            for (int p = 0; p < products; ++p) {
+      for (int p = 0; p < products; ++p) {
 #pragma unroll
-              for (int j = 0; j < 4; j += 2) {
-                multiply_add(sums[p],
-                             {top.lane[j], bottom.lane[j], top.lane[j + 1], bottom.lane[j + 1]},
-                             weights[i][p].lane[j], weights[i][p].lane[j + 1]);
-              }
-            }
-          }
+        for (int j = 0; j < 4; j += 2) {
+          multiply_add(sums[p], {top.lane[j], bottom.lane[j], top.lane[j + 1], bottom.lane[j + 1]},
+                       weights[i][p].lane[j], weights[i][p].lane[j + 1]);
         }
+      }
+    }
+  }
 
-        __shared__ f32 partials[warps][m][products * 8];
+  __shared__ f32 partials[warps][m][products * 8];
 #pragma unroll
-        for (int p = 0; p < products; ++p) {
+  for (int p = 0; p < products; ++p) {
 #pragma unroll
-          for (int j = 0; j < 4; ++j) {
-            const int sum_row = row + j / 2 * 8;
-            if (sum_row < m) partials[warp][sum_row][p * 8 + quarter * 2 + j % 2] = sums[p][j];
-          }
-        }
-        __syncthreads();
+    for (int j = 0; j < 4; ++j) {
+      const int sum_row = row + j / 2 * 8;
+      if (sum_row < m) partials[warp][sum_row][p * 8 + quarter * 2 + j % 2] = sums[p][j];
+    }
+  }
+  __syncthreads();
+  f32 results[parts][1] = {};
 #pragma unroll
-        for (int part = 0; part < parts; ++part) {
-          results[part] = 0;
+  for (int part = 0; part < parts; ++part) {
 #pragma unroll
-          for (int w = 0; w < warps; ++w) {
-            results[part] += partials[w][min(result_row, m - 1)][part * tiles * 8 + result_column];
-          }
-        }
-      });
+    for (int w = 0; w < warps; ++w) {
+      results[part][0] += partials[w][min(result_row, m - 1)][part * tiles * 8 + result_column];
+    }
+  }
+  end_epilogue(results);
 }

@@ -117,7 +117,16 @@ f32 op_tanh(f32 x) { return tanhf(x); }
 f32 op_erf(f32 x) { return erff(x); }
 f32 op_sigmoid(f32 x) { return __fdividef(1, 1 + __expf(-x)); }
 f32 op_silu(f32 x) { return x * op_sigmoid(x); }
-f32 op_gelu(f32 x) { return 0.5f * x * (1 + erff(x * 0.70710678f)); }
+// max(x, 0) - t * Phi(-t) for t = |x|, with a polynomial for log2 Phi(-t). That is within 2e-7 of
+// the definition, like the form with erf, in half its instructions.
+f32 op_gelu(f32 x) {
+  const f32 t = fminf(fabsf(x), 6.5f);
+  f32 tail = 3.09103998e-5f * t - 7.45755213e-4f;
+  tail = ((tail * t + 7.98900332e-3f) * t - 0.0532465465f) * t - 0.458913326f;
+  tail = (tail * t - 1.15114892f) * t - 0.999998987f;
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
+  return (x < 0 ? 0 : x) - t * tail;
+}
 f32 op_gelu_tanh(f32 x) { return x * op_sigmoid(1.59576912f * (x + 0.044715f * x * x * x)); }
 f32 op_floor(f32 x) { return floorf(x); }
 f32 op_ceil(f32 x) { return ceilf(x); }

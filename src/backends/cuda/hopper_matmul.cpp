@@ -1,0 +1,152 @@
+#include <fmt/ranges.h>
+#include <kernel_text.h>
+
+#include <algorithm>
+
+#include "backends/cuda/expr_writer.h"
+#include "backends/cuda/generators.h"
+#include "backends/cuda/hopper_tiling.h"
+#include "base/arithmetic.h"
+
+namespace warploom::cuda {
+namespace {
+
+using namespace compile;
+
+constexpr int threads = 384;
+constexpr int max_stages = 8;
+constexpr int barrier_bytes = 16;
+
+// Rows of tiles that are worked through together; about the side of a square of running tiles.
+constexpr int band_rows = 1536;
+
+// Below this the problem is too small for these tiles, and a library that splits k does better.
+constexpr double min_efficiency = 0.25;
+
+int step_length(const MatmulKernel& matmul) {
+  return HopperTiling::row_bytes / element_bytes(matmul.lhs.dtype);
+}
+
+/// Whether the rows overlap in memory, as a convolution's windows do, so that a copy would be
+/// larger.
+bool overlaps_itself(const View& view) {
+  const Layout& layout = view.layout;
+  return layout.flattened().size() > layout.highest_offset() - layout.lowest_offset() + 1;
+}
+
+TensorMap lhs_map(const MatmulKernel& matmul, const MatmulGeometry& geometry,
+                  const HopperTiling& tiling) {
+  const int places = tiling.box_places / (tiling.shared == SharedOperand::lhs ? 2 : 1);
+  return {matmul.lhs,
+          {geometry.k_run, geometry.k_runs, geometry.places, geometry.lines, geometry.planes},
+          {step_length(matmul), 1, places, tiling.box_lines, 1}};
+}
+
+/// Row 8j + 2q + e of a group in shared memory is row lanes * q + 2j + e of the operand.
+TensorMap rhs_map(const MatmulKernel& matmul, const MatmulGeometry& geometry,
+                  const HopperTiling& tiling) {
+  const std::int64_t stride = matmul.rhs.layout.axes[1].stride();
+  const int group = geometry.column_group(), lanes = geometry.lanes;
+  const int pieces = tiling.shared == SharedOperand::rhs ? 2 : matmul.parts;
+  const Run k{matmul.k(), 1}, groups{matmul.batch() * matmul.rhs.size(1) / group, group * stride};
+  const int box_groups = tiling.columns / pieces / group;
+  if (group == 1)
+    return {matmul.rhs, {k, {}, {}, {}, groups}, {step_length(matmul), 1, 1, 1, box_groups}};
+  return {matmul.rhs,
+          {k, {2, stride}, {4, lanes * stride}, {lanes / 2, 2 * stride}, groups},
+          {step_length(matmul), 2, 4, lanes / 2, box_groups}};
+}
+
+/// The instruction names each of its sums, so it is spelled out for the tile's width.
+std::string write_multiply(DType dtype, int columns) {
+  const int count = columns / 2;
+  std::vector<std::string> places, operands;
+  for (int i = 0; i < count; ++i) {
+    places.push_back(fmt::format("%{}", i));
+    operands.push_back(fmt::format("\"+f\"(sums[{}])", i));
+  }
+  const bool is_fp8 = dtype == DType::fp8;
+  return fmt::format(
+      R"(__forceinline__ void multiply(f32 (&sums)[{0}], u64 lhs, u64 rhs, bool adds) {{
+asm volatile("{{\n.reg .pred adds;\nsetp.ne.b32 adds, %{2}, 0;\n"
+"wgmma.mma_async.sync.aligned.m64n{3}k{4}.f32.{5}.{5} {{{6}}}, %{0}, %{1}, adds, 1, 1{7};\n}}"
+: {8} : "l"(lhs), "l"(rhs), "r"(int{{adds}}));
+}}
+)",
+      count, count + 1, count + 2, columns, is_fp8 ? 32 : 16, is_fp8 ? "e4m3" : to_string(dtype),
+      fmt::join(places, ", "), is_fp8 ? "" : ", 0, 0", fmt::join(operands, ", "));
+}
+
+std::string write_constants(const MatmulKernel& matmul, const MatmulGeometry& geometry,
+                            const HopperTiling& tiling, int stages) {
+  const bool shares_rhs = tiling.shared == SharedOperand::rhs;
+  return fmt::format(
+      R"(using Index = {};
+constexpr int planes = {}, lines = {}, places = {}, n = {}, parts = {};
+constexpr int k_runs = {}, run_length = {}, step_length = {}, steps_per_run = {};
+constexpr int rhs_rows_per_plane = {}, rhs_group = {}, epilogue_lanes = {};
+constexpr int box_lines = {}, box_places = {}, tile_columns = {}, stages = {};
+constexpr int row_units = {}, column_units = {}, band = {};
+constexpr bool takes_turns = {}, shares_lhs = {}, shares_rhs = {};
+#define CLUSTER {}
+)",
+      index_type(matmul.epilogue), geometry.planes.size, geometry.lines.size, geometry.places.size,
+      matmul.n(), matmul.parts, geometry.k_runs.size, geometry.k_run.size, step_length(matmul),
+      ceil_div(geometry.k_run.size, step_length(matmul)),
+      matmul.batch() > 1 ? matmul.rhs.size(1) : 0, geometry.column_group(), geometry.lanes,
+      tiling.box_lines, tiling.box_places, tiling.columns, stages, tiling.row_units,
+      tiling.column_units, band_rows / tiling.rows() / (shares_rhs ? 2 : 1), tiling.takes_turns,
+      tiling.shared == SharedOperand::lhs, shares_rhs,
+      tiling.cluster() > 1 ? "__cluster_dims__(2, 1, 1)" : "");
+}
+
+}  // namespace
+
+bool suits_hopper_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
+  const DType dtype = matmul.lhs.dtype;
+  if (gpu.architecture() != 90 || matmul.prologue || dtype != matmul.rhs.dtype ||
+      dtype == DType::f32) {
+    return false;
+  }
+  const std::optional<MatmulGeometry> geometry = geometry_of(matmul);
+  if (!geometry) return false;
+  if (dtype == DType::fp8 || overlaps_itself(matmul.lhs)) return true;
+  return matmul.lhs.layout.is_simple() &&
+         choose_tiling(matmul, *geometry, gpu).efficiency >= min_efficiency;
+}
+
+std::string describe_hopper_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
+  const HopperTiling tiling = choose_tiling(matmul, geometry_of(matmul).value(), gpu);
+  return fmt::format("cuda wgmma {}x{}{}{}", tiling.rows(), tiling.columns,
+                     tiling.takes_turns ? " in turns" : "",
+                     tiling.shared == SharedOperand::lhs   ? ", paired across"
+                     : tiling.shared == SharedOperand::rhs ? ", paired down"
+                                                           : "");
+}
+
+GeneratedKernel generate_hopper_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
+  const MatmulGeometry geometry = geometry_of(matmul).value();
+  const HopperTiling tiling = choose_tiling(matmul, geometry, gpu);
+  const int stage_bytes = tiling.stage_bytes() + barrier_bytes;
+  const int stages = std::min(gpu.shared_memory_bytes() / stage_bytes, max_stages);
+  const std::int64_t clusters = std::min<std::int64_t>(tiling.row_units * tiling.column_units,
+                                                       gpu.multiprocessors() / tiling.cluster());
+  GeneratedKernel kernel{
+      .name = "hopper_matmul",
+      .tensor_maps = {lhs_map(matmul, geometry, tiling), rhs_map(matmul, geometry, tiling)},
+      .blocks = clusters * tiling.cluster(),
+      .threads = threads,
+      .shared_bytes = static_cast<std::size_t>(stages * stage_bytes)};
+  kernel.source = fmt::format(
+      R"({}{}
+__forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active) {{
+{}}}
+{}{})",
+      write_constants(matmul, geometry, tiling, stages),
+      write_multiply(matmul.lhs.dtype, tiling.columns),
+      ExprWriter(matmul.epilogue, geometry.lanes, kernel.operands).epilogue(), kernel_text::hopper,
+      kernel_text::hopper_matmul);
+  return kernel;
+}
+
+}  // namespace warploom::cuda

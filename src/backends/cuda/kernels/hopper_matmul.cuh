@@ -1,0 +1,228 @@
+// A matmul with any epilogue, on Hopper's warpgroup tensor cores. Each block stays on its
+// multiprocessor and works through many tiles.
+//
+// One thread keeps a ring of stages in shared memory filled, 128 bytes of k at a time. Two
+// warpgroups multiply. Either they share each tile, or they take turns: then one's epilogue is
+// hidden behind the other's products. Two blocks may form a pair, whose tiles are neighbours and
+// which fetch half of their common operand each.
+//
+// Rows are places within lines within planes, so the windows of a convolution are read where they
+// lie. hopper_matmul.cpp defines the constants, multiply() and begin_epilogue().
+
+constexpr int row_bytes = 128;
+constexpr int tile_rows = box_places * box_lines, part_columns = tile_columns / parts;
+constexpr int lhs_bytes = tile_rows * row_bytes, stage_bytes = lhs_bytes + tile_columns * row_bytes;
+constexpr int slabs = tile_rows / (takes_turns ? 64 : 128);  // Of 64 rows, for each warpgroup.
+constexpr int cluster = shares_lhs || shares_rhs ? 2 : 1;
+constexpr int steps = k_runs * steps_per_run;
+
+struct Tile {
+  int place, line, plane, column;
+};
+
+// The tiles that run at one time form a compact patch, so that L2 holds their operands.
+Tile tile_at(int index, int rank) {
+  constexpr int across = (places + box_places - 1) / box_places;
+  constexpr int down = (lines + box_lines - 1) / box_lines;
+  const int first = index / (band * column_units) * band, height = min(band, row_units - first);
+  const int within = index % (band * column_units);
+  int row = first + within % height, column = within / height;
+  if (shares_rhs) row = 2 * row + rank;
+  if (shares_lhs) column = 2 * column + rank;
+  return {row % across * box_places, row / across % down * box_lines, row / (across * down),
+          column * part_columns};
+}
+
+struct Ring {
+  u32 lhs() const { return base + stage * stage_bytes; }
+  u32 rhs() const { return lhs() + lhs_bytes; }
+  Barrier filled() const { return {base + stages * stage_bytes + stage * 16}; }
+  Barrier emptied() const { return {filled().address + 8}; }
+
+  void advance() {
+    stage = stage + 1 == stages ? 0 : stage + 1;
+    parity ^= stage == 0;
+  }
+
+  void skip_tile() {
+    parity ^= (stage + steps) / stages % 2;
+    stage = (stage + steps) % stages;
+  }
+
+  u32 base, stage = 0, parity = 0;
+};
+
+void fetch_step(const TensorMap& lhs, const TensorMap& rhs, const Tile& tile, int rank, int step,
+                const Ring& ring) {
+  const int run = step / steps_per_run, along = step % steps_per_run * step_length;
+  const int half = shares_lhs ? rank : 0;
+  start_box_copy<shares_lhs>(
+      ring.lhs() + half * lhs_bytes / 2, lhs,
+      {along, run, tile.place + half * box_places / 2, tile.line, tile.plane}, ring.filled());
+  constexpr int pieces = shares_rhs ? 2 : parts, piece_columns = tile_columns / pieces;
+#pragma unroll
+  for (int i = 0; i < (shares_rhs ? 1 : pieces); ++i) {
+    const int piece = shares_rhs ? rank : i;
+    const int row =
+        tile.plane * rhs_rows_per_plane + tile.column + piece * (parts == 1 ? piece_columns : n);
+    start_box_copy<shares_rhs>(ring.rhs() + piece * piece_columns * row_bytes, rhs,
+                               {run * run_length + along, 0, 0, 0, row / rhs_group}, ring.filled());
+  }
+}
+
+void produce(const TensorMap& lhs, const TensorMap& rhs, Ring ring) {
+  const int rank = cluster > 1 ? rank_in_cluster() : 0;
+  for (int index = blockIdx.x / cluster; index < row_units * column_units;
+       index += gridDim.x / cluster) {
+    const Tile tile = tile_at(index, rank);
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, ring.advance()) {
+      ring.emptied().wait(ring.parity ^ 1);
+      ring.filled().arrive_expecting(stage_bytes);
+      fetch_step(lhs, rhs, tile, rank, step, ring);
+    }
+  }
+  // The block must outlive its partner's last arrivals at its barriers.
+#pragma unroll 1
+  for (int i = 0; cluster > 1 && i < stages; ++i, ring.advance()) {
+    ring.emptied().wait(ring.parity ^ 1);
+  }
+}
+
+void release(Barrier emptied) {
+  const u32 lane = threadIdx.x % 32;
+  if (cluster == 1 && lane == 0) emptied.arrive();
+  if (cluster > 1 && lane < cluster) emptied.arrive_in(lane);
+}
+
+using Sums = f32[slabs][tile_columns / 2];
+
+// Calls `all_started` as soon as the tensor cores have been given the last product.
+__forceinline__ void multiply_tile(Sums& sums, int first_row, Ring& ring, auto all_started) {
+  Barrier previous{};
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    ring.filled().wait(ring.parity);
+    const u64 lhs = matrix_at(ring.lhs() + first_row * row_bytes), rhs = matrix_at(ring.rhs());
+    begin_products();
+#pragma unroll
+    for (int at = 0; at < row_bytes; at += 32) {
+#pragma unroll
+      for (int slab = 0; slab < slabs; ++slab) {
+        multiply(sums[slab], lhs + (slab * 64 * row_bytes + at) / 16, rhs + at / 16,
+                 at > 0 || step > 0);
+      }
+    }
+    end_products();
+    wait_for_products<1>();
+    if (step > 0) release(previous);
+    previous = ring.emptied();
+  }
+  all_started();
+  wait_for_products<0>();
+  release(previous);
+#pragma unroll
+  for (int slab = 0; slab < slabs; ++slab) pin(sums[slab]);
+}
+
+// wgmma gives a thread pairs of columns, 8 apart. The rows of rhs were copied in an order that
+// makes these `span` consecutive columns of the result, so they are stored without any shuffling.
+__forceinline__ void finish_tile(const Args& args, const Sums& sums, const Tile& tile,
+                                 int first_row) {
+  constexpr int span = epilogue_lanes < 2 ? 2 : epilogue_lanes;
+  constexpr int own_rows = 2 * slabs;
+  Index rows[own_rows];
+  bool row_exists[own_rows];
+#pragma unroll
+  for (int i = 0; i < own_rows; ++i) {
+    const int row =
+        first_row + i / 2 * 64 + threadIdx.x % 128 / 32 * 16 + i % 2 * 8 + threadIdx.x % 32 / 4;
+    const int place = tile.place + row % box_places, line = tile.line + row / box_places;
+    row_exists[i] = place < places && line < lines && tile.plane < planes;
+    rows[i] = row_exists[i] ? (Index(tile.plane) * lines + line) * places + place : 0;
+  }
+#pragma unroll
+  for (int value = 0; value < part_columns / 4; value += epilogue_lanes) {
+    const int group = tile.column + value / span * 4 * span;
+    if (n % part_columns != 0 || shares_lhs) {
+      if (group >= n) break;
+    }
+    const int column = group + threadIdx.x % 4 * span + value % span;
+    const bool column_exists = n % (4 * span) == 0 || column < n;
+    const auto begin = [&](int i) {
+      return begin_epilogue(args, rows[i], column_exists ? column : 0,
+                            row_exists[i] && column_exists);
+    };
+    const auto end = [&](int i, const auto& rest_of_epilogue) {
+      f32 results[parts][epilogue_lanes];
+#pragma unroll
+      for (int x = 0; x < parts * epilogue_lanes; ++x) {
+        const int part = x / epilogue_lanes, lane = x % epilogue_lanes;
+        const int at = part * part_columns / 4 + value + lane;
+        results[part][lane] = sums[i / 2][at / 2 * 4 + i % 2 * 2 + at % 2];
+      }
+      rest_of_epilogue(results);
+    };
+    // Every row's loads start before any row's stores, which they could not overtake.
+    const auto first = begin(0), second = begin(1);
+    if constexpr (slabs == 2) {
+      const auto third = begin(own_rows - 2), fourth = begin(own_rows - 1);
+      end(own_rows - 2, third);
+      end(own_rows - 1, fourth);
+    }
+    end(0, first);
+    end(1, second);
+  }
+}
+
+__forceinline__ void consume(const Args& args, int team, Ring ring) {
+  constexpr int tiles = row_units * column_units, turns = takes_turns ? 2 : 1;
+  const int rank = cluster > 1 ? rank_in_cluster() : 0, stride = gridDim.x / cluster;
+  const int first_row = takes_turns ? 0 : team * slabs * 64;
+  int index = blockIdx.x / cluster;
+  if (takes_turns && team == 1) {
+    index += stride;
+    ring.skip_tile();
+  }
+  for (; index < tiles; index += turns * stride) {
+    if (takes_turns && index >= stride)
+      asm volatile("bar.sync %0, 256;" ::"r"(1 + team) : "memory");
+    Sums sums;
+    multiply_tile(sums, first_row, ring, [&] {
+      if (!takes_turns || index + stride >= tiles) return;
+      asm volatile("bar.arrive %0, 256;" ::"r"(2 - team) : "memory");
+    });
+    if (takes_turns) ring.skip_tile();
+    finish_tile(args, sums, tile_at(index, rank), first_row);
+  }
+}
+
+extern "C" __global__ __launch_bounds__(384, 1) CLUSTER
+    void hopper_matmul(const __grid_constant__ Args args, const __grid_constant__ TensorMap lhs,
+                       const __grid_constant__ TensorMap rhs) {
+  extern __shared__ __align__(1024) u8 shared[];
+  const Ring ring{static_cast<u32>(__cvta_generic_to_shared(shared))};
+  let_next_step_start();
+  if (threadIdx.x == 0) {
+    prefetch(lhs);
+    prefetch(rhs);
+    for (u32 stage = 0; stage < stages; ++stage) {
+      Ring{ring.base, stage}.filled().initialise(1);
+      Ring{ring.base, stage}.emptied().initialise((takes_turns ? 4 : 8) * cluster);
+    }
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+  __syncthreads();
+  if (cluster > 1) meet_cluster();
+  wait_for_earlier_steps();
+
+  // The shuffle tells the compiler that a whole warp takes one branch.
+  const int warpgroup = __shfl_sync(all_lanes, threadIdx.x / 128, 0);
+  if (warpgroup == 0) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+    if (threadIdx.x == 0) produce(lhs, rhs, ring);
+  } else {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
+    consume(args, warpgroup - 1, ring);
+  }
+}
