@@ -132,7 +132,18 @@ class Scheduler {
 
   Formula reduce(const Tensor& input, ReduceOp op) {
     if (std::optional<Formula> fused = formula(input).reduced(op)) return *fused;
-    return *Formula::load(view_of(input)).reduced(op);
+    store_under_views(input);
+    return *formula(input).reduced(op);
+  }
+
+  /// Stores the value that `x` is a view of, so that its other users need not compute it again.
+  void store_under_views(const Tensor& x) {
+    if (op_of<ViewOp>(x) == nullptr) {
+      view_of(x);
+      return;
+    }
+    store_under_views(input_of(x));
+    formula(x) = view(x);
   }
 
   Formula view(const Tensor& x) {

@@ -85,13 +85,13 @@ Gpu::Gpu(int index)
           attribute(device_, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)) {
   if (!info_.available) throw Error(ErrorKind::device, info_.description);
   if (const char* wanted = std::getenv("WARPLOOM_CUDA_ARCHITECTURE")) {
-    const int older = parse_number<int>(wanted).value_or(0);
+    const std::int64_t older = parse_count(wanted).value_or(0);
     if (older < oldest_architecture || older > architecture_) {
       reject("WARPLOOM_CUDA_ARCHITECTURE is '{}', and must be from {} to this card's {}", wanted,
              oldest_architecture, architecture_);
     }
     poses_as_older_ = older < architecture_;
-    architecture_ = older;
+    architecture_ = static_cast<int>(older);
     if (poses_as_older_) shared_memory_bytes_ = least_shared_memory_bytes;
   }
   check(cuDevicePrimaryCtxRetain(&context_, device_), "opening the device");
