@@ -6,6 +6,7 @@ find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(images REQUIRED IMPORTED_TARGET libjpeg libpng libwebp libwebpdemux)
 pkg_check_modules(kissfft REQUIRED IMPORTED_TARGET kissfft-float)
 pkg_check_modules(mpg123 REQUIRED IMPORTED_TARGET libmpg123)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)

@@ -14,6 +14,7 @@ target_link_libraries(
   PRIVATE fmt::fmt
           nlohmann_json::nlohmann_json
           PkgConfig::hwy
+          PkgConfig::images
           PkgConfig::kissfft
           PkgConfig::mpg123
           PkgConfig::pcre2

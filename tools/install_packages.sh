@@ -7,6 +7,7 @@ case "${1:-}" in
     packages=(ca-certificates ccache cmake g++ ninja-build pkg-config
       libcli11-dev libcurl4-openssl-dev libfmt-dev libhwy-dev libkissfft-dev libpcre2-dev
       libmpg123-dev libsndfile1-dev libsoxr-dev nlohmann-json3-dev zlib1g-dev libutf8proc-dev libxxhash-dev
+      libjpeg-dev libpng-dev libwebp-dev
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
   lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;

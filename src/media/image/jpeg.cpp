@@ -1,0 +1,208 @@
+// jpeglib.h needs FILE and size_t to be declared first.
+// clang-format off
+#include <cstdio>
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include <array>
+#include <csetjmp>
+
+#include "base/fail.h"
+#include "media/image/codecs.h"
+#include "media/image/orientation.h"
+
+namespace warploom::media {
+namespace {
+
+/// Each scan of a progressive file costs a pass over the image. Encoders write about ten.
+constexpr int most_scans = 256;
+
+/// libjpeg reports an error by calling a function that must not return.
+struct Errors : jpeg_error_mgr {
+  Errors() : jpeg_error_mgr() {
+    jpeg_std_error(this);
+    error_exit = leave;
+    emit_message = judge_warning;
+  }
+
+  /// `calls` may be left at any point, so it must hold nothing that has a destructor.
+  template <typename Calls>
+  bool survives(const Calls& calls) {
+    if (setjmp(landing) != 0) return false;
+    calls();
+    return true;
+  }
+
+  [[noreturn]] static void leave(j_common_ptr codec) {
+    auto& self = *static_cast<Errors*>(codec->err);
+    self.format_message(codec, self.message.data());
+    std::longjmp(self.landing, 1);
+  }
+
+  /// libjpeg would paint lost pixels grey and carry on.
+  static void judge_warning(j_common_ptr codec, int level) {
+    if (level >= 0) return;
+    auto& self = *static_cast<Errors*>(codec->err);
+    const int code = self.msg_code;
+    self.reached_end |= code == JWRN_JPEG_EOF;
+    if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC) {
+      leave(codec);
+    }
+  }
+
+  std::jmp_buf landing{};
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  bool reached_end = false;
+};
+
+/// The inks are laid on white paper. Adobe's files, which are nearly all, store them inverted.
+Image from_cmyk(const Image& inks, bool inverted) {
+  Image rgb(inks.width(), inks.height());
+  const auto in = inks.pixels();
+  const auto out = rgb.mutable_pixels();
+  const auto light = [&](std::size_t i) { return inverted ? in[i] : 255 - in[i]; };
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    const std::size_t pixel = i / 3 * 4;
+    out[i] = static_cast<std::uint8_t>((light(pixel + i % 3) * light(pixel + 3) + 127) / 255);
+  }
+  return rgb;
+}
+
+class Decoder {
+ public:
+  Decoder() { codec_.err = &errors_; }
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() { jpeg_destroy_decompress(&codec_); }
+
+  StoredImage decode(std::string_view bytes, std::int64_t max_pixels) {
+    attempt([&] {
+      jpeg_create_decompress(&codec_);
+      jpeg_mem_src(&codec_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+      jpeg_save_markers(&codec_, JPEG_APP0 + 1, 0xFFFF);
+      jpeg_read_header(&codec_, TRUE);
+    });
+    check_pixel_count(codec_.image_width, codec_.image_height, max_pixels);
+    const bool cmyk = codec_.num_components == 4;
+    codec_.out_color_space = cmyk ? JCS_CMYK : JCS_RGB;
+    const Image image = read_pixels(cmyk ? 4 : 3);
+    return {cmyk ? from_cmyk(image, codec_.saw_Adobe_marker != 0) : image, orientation()};
+  }
+
+ private:
+  template <typename Calls>
+  void attempt(const Calls& calls) {
+    const bool survived = errors_.survives(calls);
+    // A file of one scan may lack its end marker and still have every pixel.
+    if (errors_.reached_end && (!survived || codec_.progressive_mode != 0)) {
+      fail(ErrorKind::bad_data, "the JPEG data is cut short");
+    }
+    if (codec_.input_scan_number > most_scans) {
+      fail(ErrorKind::bad_data, "the JPEG data has more than {} scans", most_scans);
+    }
+    if (!survived) fail(ErrorKind::bad_data, "bad JPEG data ({})", errors_.message.data());
+  }
+
+  Image read_pixels(int channels) {
+    progress_.progress_monitor = [](j_common_ptr codec) {
+      if (reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number > most_scans) {
+        Errors::leave(codec);
+      }
+    };
+    codec_.progress = &progress_;
+    Image image(static_cast<int>(codec_.image_width), static_cast<int>(codec_.image_height),
+                channels);
+    std::uint8_t* pixels = image.mutable_pixels().data();
+    attempt([&] {
+      jpeg_start_decompress(&codec_);
+      while (codec_.output_scanline < codec_.output_height) {
+        JSAMPROW row =
+            pixels + std::size_t{codec_.output_scanline} * codec_.output_width * channels;
+        jpeg_read_scanlines(&codec_, &row, 1);
+      }
+    });
+    return image;
+  }
+
+  int orientation() const {
+    for (const auto* marker = codec_.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (const auto found = exif_orientation(data)) return *found;
+    }
+    return 1;
+  }
+
+  Errors errors_;
+  jpeg_progress_mgr progress_{};
+  jpeg_decompress_struct codec_{};
+};
+
+/// Collects the output in a string.
+struct Destination : jpeg_destination_mgr {
+  Destination() : jpeg_destination_mgr(), bytes(1 << 16, '\0') {
+    init_destination = [](j_compress_ptr codec) { of(codec).write_from(0); };
+    empty_output_buffer = [](j_compress_ptr codec) -> boolean {
+      if (!of(codec).grow()) ERREXIT1(codec, JERR_OUT_OF_MEMORY, 0);
+      return TRUE;
+    };
+    term_destination = [](j_compress_ptr codec) {
+      of(codec).bytes.resize(of(codec).bytes.size() - codec->dest->free_in_buffer);
+    };
+  }
+
+  static Destination& of(j_compress_ptr codec) { return *static_cast<Destination*>(codec->dest); }
+
+  void write_from(std::size_t offset) {
+    next_output_byte = reinterpret_cast<JOCTET*>(bytes.data()) + offset;
+    free_in_buffer = bytes.size() - offset;
+  }
+
+  bool grow() try {
+    bytes.resize(2 * bytes.size());
+    write_from(bytes.size() / 2);
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+
+  std::string bytes;
+};
+
+}  // namespace
+
+StoredImage decode_jpeg(std::string_view bytes, std::int64_t max_pixels) {
+  return Decoder().decode(bytes, max_pixels);
+}
+
+std::string encode_jpeg(const Image& image, const ImageWriteOptions& options) {
+  const Image opaque = image.has_alpha() ? to_rgb(image) : image;
+  // libjpeg only reads the rows, but does not say so.
+  auto* pixels = const_cast<std::uint8_t*>(opaque.pixels().data());
+  Errors errors;
+  Destination destination;
+  jpeg_compress_struct codec{.err = &errors};
+  const bool survived = errors.survives([&] {
+    jpeg_create_compress(&codec);
+    codec.dest = &destination;
+    codec.image_width = opaque.width();
+    codec.image_height = opaque.height();
+    codec.input_components = opaque.channels();
+    codec.in_color_space = opaque.channels() == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_set_defaults(&codec);
+    jpeg_set_quality(&codec, options.quality, TRUE);
+    // At high quality, halving the resolution of colour would be the largest loss.
+    if (options.quality >= 90) codec.comp_info->h_samp_factor = codec.comp_info->v_samp_factor = 1;
+    jpeg_start_compress(&codec, TRUE);
+    while (codec.next_scanline < codec.image_height) {
+      JSAMPROW row = pixels + std::size_t{codec.next_scanline} * opaque.width() * opaque.channels();
+      jpeg_write_scanlines(&codec, &row, 1);
+    }
+    jpeg_finish_compress(&codec);
+  });
+  jpeg_destroy_compress(&codec);
+  if (!survived) fail(ErrorKind::unsupported, "cannot encode JPEG ({})", errors.message.data());
+  return std::move(destination.bytes);
+}
+
+}  // namespace warploom::media

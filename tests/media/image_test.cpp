@@ -1,0 +1,154 @@
+#include "warploom/image.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <numeric>
+
+#include "base/files.h"
+#include "support/support.h"
+#include "warploom/npy.h"
+
+namespace warploom::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+std::filesystem::path path_of(const std::string& name) {
+  return source_path("tests/fixtures/images") / name;
+}
+
+Image fixture(const std::string& name, const ImageReadOptions& options = {}) {
+  return read_image(path_of(name), options);
+}
+
+/// The largest difference of any byte, or 256 if the sizes differ.
+int distance(const Image& a, const Image& b) {
+  if (a.array().shape() != b.array().shape()) return 256;
+  return std::inner_product(
+      a.pixels().begin(), a.pixels().end(), b.pixels().begin(), 0,
+      [](int x, int y) { return std::max(x, y); }, [](int x, int y) { return std::abs(x - y); });
+}
+
+TEST(Image, ReadsEightAndSixteenBitsAlike) {
+  const Image expected(read_npy(path_of("expected/picture.npy")));
+  EXPECT_EQ(distance(fixture("picture.png"), expected), 0);
+  EXPECT_EQ(distance(fixture("16_bit.png"), expected), 0);
+}
+
+TEST(Image, ReadsEachFormAsPillowShowsItOnWhite) {
+  for (const std::string name : {"baseline.jpg", "progressive.jpg", "grey.jpg", "cmyk.jpg",
+                                 "grey.png", "one_bit.png", "grey_alpha.png", "palette.png",
+                                 "alpha.png", "lossy.webp", "alpha.webp", "animated.webp"}) {
+    EXPECT_EQ(distance(fixture(name), fixture("expected/" + name + ".png")), 0) << name;
+  }
+  EXPECT_LE(distance(fixture("cmyk.jpg"), fixture("picture.png")), 6);
+}
+
+TEST(Image, TurnsEachOrientationUpright) {
+  const Image picture = fixture("picture.png");
+  for (int orientation = 2; orientation <= 8; ++orientation) {
+    const std::string name = fmt::format("turned_{}.jpg", orientation);
+    EXPECT_EQ(distance(fixture(name), fixture("expected/" + name + ".png")), 0) << name;
+  }
+  EXPECT_EQ(distance(fixture("turned_6.png"), picture), 0);
+  EXPECT_EQ(distance(fixture("turned_6.webp"), picture), 0);
+}
+
+TEST(Image, KeepsAlphaOnlyWhenAskedAndPresent) {
+  EXPECT_EQ(fixture("alpha.png", {.keep_alpha = true}).channels(), 4);
+  EXPECT_EQ(fixture("palette.png", {.keep_alpha = true}).channels(), 4);
+  EXPECT_EQ(fixture("grey.png", {.keep_alpha = true}).channels(), 3);
+  EXPECT_EQ(fixture("lossy.webp", {.keep_alpha = true}).channels(), 3);
+}
+
+TEST(Image, RefusesFilesThatAreCutShortOrTooLarge) {
+  for (const std::string name : {"baseline.jpg", "progressive.jpg", "picture.png", "lossy.webp"}) {
+    const std::string bytes = read_text_file(path_of(name));
+    for (const std::size_t size : {std::size_t{20}, bytes.size() / 2, bytes.size() - 30}) {
+      EXPECT_THAT(error_of([&] { decode_image(bytes.substr(0, size)); }), HasSubstr("cut short"))
+          << name << " at " << size;
+    }
+    EXPECT_THAT(error_of([&] { fixture(name, {.max_pixels = 37 * 26 - 1}); }),
+                AllOf(HasSubstr(name), HasSubstr("37x26"), HasSubstr("961")));
+  }
+}
+
+TEST(Image, ReadsAJpegThatLacksOnlyItsEndMarker) {
+  const std::string bytes = read_text_file(path_of("baseline.jpg"));
+  EXPECT_EQ(distance(decode_image(bytes.substr(0, bytes.size() - 2)), decode_image(bytes)), 0);
+}
+
+TEST(Image, SaysWhatAnUnreadableFileIs) {
+  EXPECT_THAT(error_of([] { decode_image(""); }), HasSubstr("empty"));
+  EXPECT_THAT(error_of([] { decode_image("GIF89a"); }), HasSubstr("GIF format; convert"));
+  EXPECT_THAT(error_of([] { decode_image("....ftypheic"); }), HasSubstr("HEIC"));
+  EXPECT_THAT(error_of([] { fixture("expected/picture.npy"); }),
+              HasSubstr("picture.npy: it is not a JPEG, PNG or WebP image"));
+  EXPECT_THAT(error_of([] { Image(0, 5); }), HasSubstr("at least one pixel"));
+  EXPECT_THAT(error_of([] { Image(Array(DType::f32, {2, 2, 3})); }), HasSubstr("u8"));
+}
+
+TEST(Image, WritesEachFormatAndChannelCount) {
+  const TemporaryFolder folder;
+  const Image source = fixture("alpha.png", {.keep_alpha = true});
+  for (int channels = 1; channels <= 4; ++channels) {
+    Image image(source.width(), source.height(), channels);
+    for (std::size_t i = 0; i < image.pixels().size(); ++i) {
+      image.mutable_pixels()[i] = source.pixels()[i / channels * 4 + i % channels];
+    }
+    const auto loss = [&](const std::string& name, int quality) {
+      write_image(folder / name, image, {.quality = quality});
+      return distance(read_image(folder / name), to_rgb(image));
+    };
+    EXPECT_EQ(loss("a.png", 1), 0) << channels;
+    EXPECT_EQ(loss("a.webp", 100), 0) << channels;
+    EXPECT_LE(loss("a.webp", 92), 24) << channels;
+    EXPECT_LE(loss("a.JPG", 92), 12) << channels;
+  }
+  EXPECT_EQ(
+      distance(decode_image(encode_image(source, ImageFormat::png), {.keep_alpha = true}), source),
+      0);
+  EXPECT_THAT(error_of([&] { write_image(folder / "a.bmp", source); }),
+              HasSubstr("png, jpg or webp"));
+  EXPECT_FALSE(path_exists(folder / "a.bmp"));
+}
+
+TEST(Image, WritesAJpegLargerThanItsFirstBuffer) {
+  const Image large = resize(fixture("noise.png"), 900, 700, ResizeFilter::bilinear);
+  const std::string bytes = encode_image(large, ImageFormat::jpeg, {.quality = 100});
+  EXPECT_GT(bytes.size(), 1 << 17);
+  EXPECT_LE(distance(decode_image(bytes), large), 4);
+}
+
+TEST(Image, WritesTextChunks) {
+  using namespace std::string_literals;
+  const Image image(2, 2);
+  EXPECT_THAT(encode_image(image, ImageFormat::png, {.text = {{"seed", "7"}, {"prompt", "café"}}}),
+              AllOf(HasSubstr("tEXtseed\0"s + "7"), HasSubstr("iTXtprompt\0\0\0\0\0"s + "café")));
+  EXPECT_THAT(error_of([&] { encode_image(image, ImageFormat::png, {.text = {{"", "7"}}}); }),
+              HasSubstr("1 to 79"));
+  EXPECT_THAT(error_of([&] { encode_image(image, ImageFormat::jpeg, {.text = {{"seed", "7"}}}); }),
+              HasSubstr("only PNG"));
+}
+
+TEST(Image, ResizesAsPillowAndTorchvisionDo) {
+  const Image noise = fixture("noise.png");
+  for (const auto& [width, height] :
+       {std::pair(16, 11), {50, 41}, {37, 9}, {5, 60}, {34, 12}, {1, 1}}) {
+    const std::string size = fmt::format("{}x{}.png", width, height);
+    EXPECT_EQ(distance(resize(noise, width, height, ResizeFilter::lanczos),
+                       fixture("expected/lanczos_" + size)),
+              0)
+        << size;
+    EXPECT_EQ(distance(resize(noise, width, height, ResizeFilter::bilinear),
+                       fixture("expected/bilinear_" + size)),
+              0)
+        << size;
+  }
+  EXPECT_THAT(error_of([&] { resize(noise, 0, 4, ResizeFilter::lanczos); }), HasSubstr("pixel"));
+}
+
+}  // namespace
+}  // namespace warploom::test
