@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(warploom VERSION 0.1.0 LANGUAGES CXX)
 
 option(WARPLOOM_CUDA "Build the CUDA plug-in if its toolchain is present" ON)
+option(WARPLOOM_VULKAN "Build the Vulkan plug-in if its toolchain is present" ON)
 option(WARPLOOM_TESTS "Build the tests" ON)
 option(WARPLOOM_WERROR "Treat warnings as errors" OFF)
 

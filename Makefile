@@ -20,6 +20,7 @@ all: build/build.ninja
 
 build-packages:
 	@tools/install_packages.sh build
+	@tools/install_shader_compiler.sh
 
 build/build.ninja: | build-packages
 	cmake --preset release
@@ -28,6 +29,7 @@ demo: all
 	$(WARPLOOM) transcribe samples/hello.flac --model openai/whisper-base
 
 test: build/build.ninja
+	@tools/install_packages.sh test
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
 

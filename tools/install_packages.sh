@@ -8,12 +8,14 @@ case "${1:-}" in
       libcli11-dev libcurl4-openssl-dev libfmt-dev libhwy-dev libkissfft-dev libpcre2-dev
       libmpg123-dev libsndfile1-dev libsoxr-dev nlohmann-json3-dev zlib1g-dev libutf8proc-dev libxxhash-dev
       libjpeg-dev libpng-dev libwebp-dev
+      libshaderc-dev libvulkan-dev
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
+  test) packages=(mesa-vulkan-drivers vulkan-validationlayers) ;;
   lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;
   python) packages=(python3 python3-venv) ;;
   *)
-    echo "usage: $0 build|lint|python" >&2
+    echo "usage: $0 build|test|lint|python" >&2
     exit 2
     ;;
 esac

@@ -29,7 +29,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                       CommonArguments& common) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.option_defaults()->group("Common options");
-  command.add_option("--device", common.device, "auto, cpu or cuda[:N]")->capture_default_str();
+  command.add_option("--device", common.device, "auto, cpu, cuda[:N] or vulkan[:N]")
+      ->capture_default_str();
   add_choice(command, "--precision", common.precision, "The type of matmul and attention operands",
              {"auto", "f32", "f16", "bf16"});
   command.add_option("--quantize", common.quantize, "Quantises the matrices as they are loaded")

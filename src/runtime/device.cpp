@@ -24,7 +24,7 @@ std::vector<DeviceInfo> devices_of(std::string_view plugin) {
 std::string best_device() {
   for (const std::string_view plugin : plugin_names) {
     for (const DeviceInfo& device : devices_of(plugin)) {
-      if (device.available) return device.name;
+      if (device.available && !is_software(device)) return device.name;
     }
   }
   return "cpu";
@@ -42,7 +42,7 @@ std::unique_ptr<Backend> open_backend(std::string_view name, const DeviceOptions
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), index);
   if (std::ranges::find(plugin_names, plugin) == plugin_names.end() || error != std::errc() ||
       end != digits.data() + digits.size() || index < 0) {
-    reject("unknown device '{}'; use auto, cpu or cuda[:N]", name);
+    reject("unknown device '{}'; use auto, cpu, cuda[:N] or vulkan[:N]", name);
   }
   try {
     return load_plugin(plugin).open(index, options);

@@ -8,6 +8,7 @@
 #include "ir/evaluate.h"
 #include "runtime/device_state.h"
 #include "runtime/plugins.h"
+#include "support/devices.h"
 #include "warploom/error.h"
 
 namespace warploom::test {
@@ -47,6 +48,8 @@ std::vector<std::string> cpu_names() {
 }
 
 void BackendTest::SetUp() {
+  const std::string backend = GetParam().substr(0, GetParam().find('_'));
+  if (const auto reason = why_untested(backend)) GTEST_SKIP() << *reason;
   if (GetParam().starts_with(cpu_prefix)) {
     // More threads than most test machines have cores, so that uneven shares of work occur.
     const DeviceOptions options{.threads = 3};
@@ -57,12 +60,7 @@ void BackendTest::SetUp() {
         std::make_shared<runtime::DeviceState>(cpu::open_backend(options, target), options));
     return;
   }
-  for (const DeviceInfo& info : list_devices()) {
-    if (info.name == GetParam() && !info.available) GTEST_SKIP() << info.description;
-  }
-  // Opened once, so that its generated kernels are too.
-  static const Device gpu(GetParam(), {.cache = {.limit_bytes = 0}});
-  device_ = gpu;
+  device_ = shared_device(backend);
 }
 
 Tensor BackendTest::given(const Array& values) {

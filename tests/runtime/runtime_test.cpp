@@ -126,7 +126,8 @@ TEST_P(Runtime, RunningOutOfMemoryIsAnErrorThatPasses) {
 
 TEST(Devices, BadNamesAreExplained) {
   for (const char* name : {"", "gpu", "cpu:1", "cuda:", "cuda:x", "cuda:-1"}) {
-    EXPECT_THAT(error_of([&] { Device{name}; }), HasSubstr("use auto, cpu or cuda[:N]")) << name;
+    EXPECT_THAT(error_of([&] { Device{name}; }), HasSubstr("use auto, cpu, cuda[:N] or vulkan[:N]"))
+        << name;
   }
   EXPECT_THAT(error_of([] { Device{"cuda:999"}; }),
               HasSubstr("device 'cuda:999' is not available: "));

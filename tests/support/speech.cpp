@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cstdlib>
 
+#include "support/devices.h"
 #include "warploom/checkpoint.h"
 #include "warploom/device.h"
 #include "warploom/error.h"
@@ -13,7 +14,7 @@ namespace warploom::test {
 
 std::vector<std::string> usable_devices() {
   std::vector<std::string> names;
-  for (const DeviceInfo& device : list_devices()) {
+  for (const DeviceInfo& device : test_devices()) {
     if (device.available) names.push_back(device.name);
   }
   return names;

@@ -1,0 +1,183 @@
+#include <shader_text.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/vulkan/generators.h"
+#include "backends/vulkan/memory.h"
+#include "base/arithmetic.h"
+
+namespace warploom::vulkan {
+namespace {
+
+using compile::AttentionKernel;
+using compile::View;
+
+constexpr std::int64_t max_streaming_queries = 15;
+constexpr std::int64_t max_splits = 16;
+// Below this, merging the workgroups' results takes longer than the keys do.
+constexpr std::int64_t min_keys_to_split = 512;
+// Vulkan does not say how many cores a GPU has. So many workgroups fill a large one.
+constexpr std::int64_t plenty_of_groups = 256;
+
+// Limited by the registers that hold the queries and the running sums.
+constexpr std::int64_t max_matrix_features = 256;
+
+/// The (query, head) pairs that share a row and a kv head.
+std::int64_t pair_count(const AttentionKernel& attention) {
+  return attention.queries.size(1) / attention.keys.size(1) * attention.queries.size(2);
+}
+
+std::int64_t job_count(const AttentionKernel& attention, std::int64_t tile) {
+  return attention.queries.size(0) * attention.keys.size(1) * ceil_div(pair_count(attention), tile);
+}
+
+std::int64_t most_features(const AttentionKernel& attention) {
+  return std::max(attention.keys.size(3), attention.values.size(3));
+}
+
+/// Defines a function that gives an element, or `otherwise` if the operand is absent.
+void add_element(ShaderWriter& out, std::string_view signature, const std::optional<View>& view,
+                 std::string_view otherwise) {
+  if (!view) return out.line("{} {{ return {}; }}", signature, otherwise);
+  std::string offset = "Index(0)";
+  for (std::size_t axis = 0; axis < view->layout.axes.size(); ++axis) {
+    offset += axis_offset(view->layout.axes[axis], fmt::format("i{}", axis));
+  }
+  out.line("{} {{ return {}; }}", signature, out.load(*view, offset));
+}
+
+/// Adds shaders/attention_job.glsl and all that it needs. With `packed`, the readers can give the
+/// operands in their own type.
+void write_job(ShaderWriter& out, const AttentionKernel& attention, std::int64_t tile, int quads,
+               bool packed = false) {
+  const View &queries = attention.queries, &keys = attention.keys, &values = attention.values;
+  out.constants({{"tile", tile},
+                 {"kv_heads", keys.size(1)},
+                 {"sharing_heads", queries.size(1) / keys.size(1)},
+                 {"query_count", queries.size(2)},
+                 {"key_count", keys.size(2)},
+                 {"slot_count", keys.size(0)},
+                 {"d", keys.size(3)},
+                 {"e", values.size(3)},
+                 {"window", attention.window}});
+  out.line("const bool causal = {}, has_bias = {};", attention.mask != Mask::none,
+           attention.bias.has_value());
+  out.line("#define scale {}", float_literal(attention.scale));
+  for (const auto& [name, view] :
+       {std::pair{"queries", &queries}, std::pair{"keys", &keys}, std::pair{"values", &values}}) {
+    if (packed) {
+      out.add_packed_reader(name, *view, quads, view->dtype);
+    } else {
+      out.add_reader(name, *view, quads);
+    }
+  }
+  out.add_writer("result", attention.result);
+  add_element(out, "float bias_at(uint i0, uint i1, uint i2, int i3)", attention.bias, "0");
+  add_element(out, "int64_t length_at(uint i0)", attention.key_lengths, "int64_t(key_count)");
+  add_element(out, "int64_t slot_at(uint i0, int i1)", attention.slots, "int64_t(i0)");
+  out.add(shader_text::attention_job);
+}
+
+/// The constants of shaders/streaming_attention.glsl that shape its work.
+struct Streaming {
+  std::int64_t threads, team, tile, unroll, jobs, splits, bytes_of_split;
+};
+
+Streaming streaming_of(const AttentionKernel& attention, const Limits& limits) {
+  Streaming s{.threads = knob("VK_STHREADS", 256)};
+  s.team = std::bit_ceil<std::uint64_t>(ceil_div(most_features(attention), 8));
+  const std::int64_t pairs = pair_count(attention);
+  s.tile = ceil_div(pairs, ceil_div(pairs, limits.is_software ? 2 : 4));
+  s.unroll = limits.is_software ? 1 : s.tile > 2 ? 2 : 4;
+  s.jobs = job_count(attention, s.tile);
+  s.bytes_of_split = s.jobs * s.tile * (ceil_div(attention.values.size(3), 4) + 1) * 16;
+
+  const std::int64_t keys = attention.window > 0 ? attention.window : attention.keys.size(2);
+  const std::int64_t most =
+      std::min({ceil_div(keys, s.unroll * s.threads / s.team), knob("VK_SPLITS", max_splits),
+                plenty_of_groups / s.jobs,
+                static_cast<std::int64_t>(Paging(limits).largest_whole) / s.bytes_of_split});
+  s.splits = keys < min_keys_to_split ? 1 : std::max<std::int64_t>(most, 1);
+  return s;
+}
+
+/// The constants of shaders/matrix_attention.glsl that shape its work.
+struct MatrixTiling {
+  std::int64_t subgroups, keys_at_once;
+};
+
+/// The first choice that fits in shared memory.
+std::optional<MatrixTiling> matrix_tiling(const AttentionKernel& attention, const Limits& limits) {
+  const MatrixShape& shape = *limits.matrices(attention.queries.dtype);
+  const std::int64_t key_stride = round_up(attention.keys.size(3), shape.k) / 8 | 1;
+  const std::int64_t value_stride = round_up(attention.values.size(3), shape.n) / 8 | 1;
+  for (const MatrixTiling t : {MatrixTiling{knob("VK_AS", 4), knob("VK_AK", 64)},
+                               MatrixTiling{4, 32}, MatrixTiling{4, 16}}) {
+    const std::int64_t words = t.keys_at_once * (key_stride + value_stride) +
+                               t.subgroups * shape.m * (t.keys_at_once / 4 + 1);
+    // A thread packs its weights eight at a time.
+    const bool fills_threads = t.keys_at_once * shape.m >= 8 * limits.subgroup;
+    const bool compiles_quickly = !limits.is_software || t.keys_at_once == 16;
+    if (16 * (words + 8) <= limits.shared_bytes && fills_threads && compiles_quickly) return t;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool suits_streaming_attention(const AttentionKernel& attention) {
+  return attention.queries.size(2) <= max_streaming_queries;
+}
+
+std::vector<Shader> generate_streaming_attention(const AttentionKernel& attention,
+                                                 const Surroundings& surroundings) {
+  const Streaming s = streaming_of(attention, surroundings.limits);
+  const auto generate = [&](std::string_view text, std::int64_t threads, std::int64_t groups) {
+    ShaderWriter out(surroundings, threads);
+    out.constants({{"team", s.team}, {"unroll", s.unroll}});
+    out.line("#define SPLITS {}", s.splits);
+    if (s.splits > 1) out.use_workspace(s.splits * s.bytes_of_split);
+    write_job(out, attention, s.tile, 2);
+    out.add(text);
+    return out.finish(groups);
+  };
+  std::vector shaders{generate(shader_text::streaming_attention, s.threads, s.jobs * s.splits)};
+  if (s.splits > 1) shaders.push_back(generate(shader_text::merge_splits, 128, s.jobs));
+  return shaders;
+}
+
+bool suits_matrix_attention(const AttentionKernel& attention, const Limits& limits) {
+  const DType dtype = attention.queries.dtype;
+  return limits.matrices(dtype) != nullptr && attention.keys.dtype == dtype &&
+         attention.values.dtype == dtype && most_features(attention) <= max_matrix_features &&
+         matrix_tiling(attention, limits);
+}
+
+Shader generate_matrix_attention(const AttentionKernel& attention,
+                                 const Surroundings& surroundings) {
+  const Limits& limits = surroundings.limits;
+  const MatrixTiling t = *matrix_tiling(attention, limits);
+  const std::int64_t tile = t.subgroups * limits.matrices(attention.queries.dtype)->m;
+  ShaderWriter out(surroundings, t.subgroups * limits.subgroup);
+  out.use_matrices(attention.queries.dtype);
+  out.constants({{"keys_at_once", t.keys_at_once}});
+  write_job(out, attention, tile, 2, true);
+  out.add(shader_text::matrix_attention);
+  return out.finish(job_count(attention, tile));
+}
+
+Shader generate_tiled_attention(const AttentionKernel& attention,
+                                const Surroundings& surroundings) {
+  constexpr std::int64_t threads = 128, tile = 64, slab = 32;
+  const std::int64_t all_slabs = ceil_div(attention.values.size(3), slab);
+  const std::int64_t shares = ceil_div(all_slabs, surroundings.limits.is_software ? 2 : 4);
+  const std::int64_t slabs = ceil_div(all_slabs, shares);
+  ShaderWriter out(surroundings, threads);
+  out.constants({{"slabs", slabs}});
+  write_job(out, attention, tile, 1);
+  out.add(shader_text::tiled_attention);
+  return out.finish(job_count(attention, tile) * ceil_div(all_slabs, slabs));
+}
+
+}  // namespace warploom::vulkan

@@ -1,0 +1,272 @@
+#include "backends/vulkan/module.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "compile/barriers.h"
+
+namespace warploom::vulkan {
+namespace {
+
+using compile::StorageId;
+
+constexpr std::size_t staging_bytes = 4 << 20;
+
+struct Dispatch {
+  Shader shader;  ///< Without its source.
+  VkPipeline pipeline = nullptr;
+  std::uint32_t groups_across = 1;
+  std::uint32_t groups_down = 1;
+  std::size_t first_entry = 0;  ///< Of its further operands, in the instance's table.
+};
+
+struct VulkanModule final : runtime::Module {
+  VulkanModule(std::shared_ptr<Heap> heap, const compile::Program& program)
+      : heap(std::move(heap)), program(program) {}
+
+  std::size_t workspace_bytes() const override { return workspace; }
+  std::unique_ptr<runtime::Instance> instantiate() const override;
+
+  std::shared_ptr<Heap> heap;
+  const compile::Program& program;
+  VkPipelineLayout layout = nullptr;
+  std::vector<DeviceMemory*> weights;        ///< By storage id.
+  std::vector<std::vector<Dispatch>> steps;  ///< Empty on the host.
+  std::vector<bool> waits;                   ///< By step: it has a barrier before it.
+  std::size_t workspace = 0;
+  std::size_t table_entries = 0;
+};
+
+class VulkanInstance final : public runtime::Instance {
+ public:
+  explicit VulkanInstance(const VulkanModule& module)
+      : module_(module),
+        gpu_(module.heap->gpu()),
+        arena_(module.heap, module.program.arena_bytes),
+        workspace_(module.heap, module.workspace),
+        table_(module.heap, module.table_entries * sizeof(VkDeviceAddress)),
+        fault_(gpu_, sizeof(std::uint32_t), Side::host),
+        memories_(module.weights),
+        recorded_(module.program.segments.size()),
+        stream_(gpu_, staging_bytes) {
+    fault() = 0;
+    for (std::size_t id = 0; id < memories_.size(); ++id) {
+      if (is_scratch(static_cast<StorageId>(id))) memories_[id] = &arena_;
+    }
+  }
+
+  void bind(std::span<runtime::Memory* const> ports) override {
+    std::ranges::transform(ports, memories_.begin(),
+                           [](auto* port) { return static_cast<DeviceMemory*>(port); });
+    for (std::optional<Commands>& commands : recorded_) commands.reset();
+    fill_table();
+  }
+
+  void stage(runtime::Memory& port, std::span<const std::byte> bytes) override {
+    auto& memory = static_cast<DeviceMemory&>(port);
+    memory.upload(stream_, 0, bytes);
+    staged_.push_back(memory.shared_from_this());
+  }
+
+  void fetch(const runtime::Memory& port, std::span<std::byte> bytes) override {
+    static_cast<const DeviceMemory&>(port).download(stream_, 0, bytes);
+    wait();
+  }
+
+  void wait() override { submit(nullptr); }
+
+  std::byte* map(StorageId storage) override {
+    const Range page = memories_[storage]->page_from(start_of(storage));
+    return page.size >= module_.program.storages[storage].type.bytes() ? page.mapped : nullptr;
+  }
+
+  void download(StorageId storage, std::size_t offset, std::span<std::byte> bytes) override {
+    memories_[storage]->download(stream_, start_of(storage) + offset, bytes);
+  }
+
+  void upload(StorageId storage, std::size_t offset, std::span<const std::byte> bytes) override {
+    memories_[storage]->upload(stream_, start_of(storage) + offset, bytes);
+  }
+
+  void run(int segment) override {
+    if (!recorded_[segment])
+      recorded_[segment] = record(module_.program.segments[segment], nullptr);
+    submit(recorded_[segment]->handle());
+  }
+
+  void run_timed(int segment, std::span<double> milliseconds) override {
+    const Adapter& adapter = gpu_.adapter();
+    if (adapter.timestamp_bits == 0) {
+      fail(ErrorKind::unsupported, "{} cannot time its kernels", adapter.info.name);
+    }
+    const compile::Segment& steps = module_.program.segments[segment];
+    std::vector<std::uint64_t> ticks(steps.end - steps.begin + 1);
+    const auto count = static_cast<std::uint32_t>(ticks.size());
+    const auto marks = gpu_.create(vk().CreateQueryPool, vk().DestroyQueryPool,
+                                   {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                    .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                    .queryCount = count},
+                                   "timing");
+    submit(record(steps, marks.get()).handle());
+    check(vk().GetQueryPoolResults(gpu_.device(), marks.get(), 0, count, count * sizeof ticks[0],
+                                   ticks.data(), sizeof ticks[0],
+                                   VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+          "timing");
+    const std::uint64_t valid = ~std::uint64_t{0} >> (64 - adapter.timestamp_bits);
+    for (std::size_t i = 1; i < ticks.size(); ++i) {
+      const auto elapsed = static_cast<double>((ticks[i] - ticks[i - 1]) & valid);
+      milliseconds[steps.begin + i - 1] = elapsed * adapter.nanoseconds_per_tick / 1e6;
+    }
+  }
+
+ private:
+  /// In host memory, so that a run without a fault costs no copy.
+  std::uint32_t& fault() { return *reinterpret_cast<std::uint32_t*>(fault_.range().mapped); }
+
+  bool is_scratch(StorageId storage) const {
+    return module_.program.storages[storage].kind == compile::StorageKind::scratch;
+  }
+
+  std::size_t start_of(StorageId storage) const {
+    return is_scratch(storage) ? module_.program.storages[storage].offset : 0;
+  }
+
+  VkDeviceAddress address_of(const Operand& operand) const {
+    if (operand.storage == compile::no_storage) return workspace_.page_from(0).address;
+    const DeviceMemory& memory = *memories_[operand.storage];
+    if (operand.is_paged) return memory.page_table();
+    return memory.page_from(start_of(operand.storage)).address;
+  }
+
+  void fill_table() {
+    std::vector<VkDeviceAddress> entries;
+    for (const std::vector<Dispatch>& step : module_.steps) {
+      for (const Dispatch& dispatch : step) {
+        const std::vector<Operand>& operands = dispatch.shader.operands;
+        for (std::size_t i = Arguments::inline_operands; i < operands.size(); ++i) {
+          entries.push_back(address_of(operands[i]));
+        }
+      }
+    }
+    table_.upload(stream_, 0, std::as_bytes(std::span(entries)));
+  }
+
+  void record(VkCommandBuffer buffer, const Dispatch& dispatch, int step) const {
+    const Shader& shader = dispatch.shader;
+    Arguments arguments{.fault = fault_.range().address,
+                        .step = static_cast<std::uint32_t>(step),
+                        .groups = static_cast<std::uint32_t>(shader.groups),
+                        .rows = static_cast<std::uint64_t>(shader.rows)};
+    if (shader.operands.size() > Arguments::inline_operands) {
+      arguments.more_operands =
+          table_.page_from(0).address + dispatch.first_entry * sizeof(VkDeviceAddress);
+    }
+    for (std::size_t i = 0; i < std::min(shader.operands.size(), Arguments::inline_operands); ++i) {
+      arguments.operands[i] = address_of(shader.operands[i]);
+    }
+    vk().CmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch.pipeline);
+    vk().CmdPushConstants(buffer, module_.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof arguments,
+                          &arguments);
+    vk().CmdDispatch(buffer, dispatch.groups_across, dispatch.groups_down, 1);
+  }
+
+  /// `marks`, if any, take the time around the steps, which then do not overlap.
+  Commands record(const compile::Segment& steps, VkQueryPool marks) const {
+    Commands commands(gpu_);
+    VkCommandBuffer buffer = commands.begin();
+    if (marks != nullptr) vk().CmdResetQueryPool(buffer, marks, 0, steps.end - steps.begin + 1);
+    const auto mark = [&](int step) {
+      if (marks == nullptr) return;
+      vk().CmdWriteTimestamp(buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, marks,
+                             step - steps.begin);
+    };
+    mark(steps.begin);
+    for (int step = steps.begin; step < steps.end; ++step) {
+      bool waits = module_.waits[step] || marks != nullptr;
+      for (const Dispatch& dispatch : module_.steps[step]) {
+        if (std::exchange(waits, true)) commands.order_dispatches();
+        record(buffer, dispatch, step);
+      }
+      mark(step + 1);
+    }
+    commands.end();
+    return commands;
+  }
+
+  void submit(VkCommandBuffer work) {
+    stream_.flush(work);
+    staged_.clear();
+    if (const std::uint32_t after = std::exchange(fault(), 0); after != 0) {
+      throw runtime::IndexFault{static_cast<int>(after - 1)};
+    }
+  }
+
+  const VulkanModule& module_;
+  Gpu& gpu_;
+  DeviceMemory arena_, workspace_, table_;
+  Allocation fault_;
+  std::vector<DeviceMemory*> memories_;            ///< By storage id.
+  std::vector<std::optional<Commands>> recorded_;  ///< By segment.
+  /// A port may be replaced while its bytes still wait in the stream.
+  std::vector<std::shared_ptr<DeviceMemory>> staged_;
+  Stream stream_;
+};
+
+std::unique_ptr<runtime::Instance> VulkanModule::instantiate() const {
+  return std::make_unique<VulkanInstance>(*this);
+}
+
+Dispatch plan_dispatch(Shader shader, VkPipeline pipeline, VulkanModule& module) {
+  const Limits& limits = module.heap->gpu().limits();
+  const std::int64_t down = ceil_div(shader.groups, limits.groups_across);
+  if (down > limits.groups_down || shader.groups > std::numeric_limits<std::int32_t>::max()) {
+    fail(ErrorKind::unsupported, "a kernel needs {} workgroups, more than a Vulkan dispatch holds",
+         shader.groups);
+  }
+  const std::int64_t across = ceil_div(shader.groups, down);
+  const std::size_t first_entry = module.table_entries;
+  module.table_entries +=
+      std::max(shader.operands.size(), Arguments::inline_operands) - Arguments::inline_operands;
+  module.workspace = std::max(module.workspace, shader.workspace_bytes);
+  shader.source = std::string();
+  return {std::move(shader), pipeline, static_cast<std::uint32_t>(across),
+          static_cast<std::uint32_t>(down), first_entry};
+}
+
+}  // namespace
+
+std::unique_ptr<runtime::Module> make_module(std::shared_ptr<Heap> heap, Pipelines& pipelines,
+                                             const compile::Program& program,
+                                             std::span<runtime::Memory* const> weights,
+                                             std::vector<std::vector<Shader>> shaders) {
+  auto module = std::make_unique<VulkanModule>(std::move(heap), program);
+  module->layout = pipelines.layout();
+  for (runtime::Memory* weight : weights) {
+    module->weights.push_back(static_cast<DeviceMemory*>(weight));
+  }
+  std::vector<std::string_view> sources;
+  for (const std::vector<Shader>& step : shaders) {
+    for (const Shader& shader : step) sources.push_back(shader.source);
+  }
+  const std::vector<VkPipeline> built = pipelines.get(sources);
+  auto next = built.begin();
+  module->waits = compile::find_barriers(program);
+  for (std::size_t step = 0; step < shaders.size(); ++step) {
+    module->steps.emplace_back();
+    for (Shader& shader : shaders[step]) {
+      // All steps have the one workspace.
+      if (shader.workspace_bytes > 0) module->waits[step] = true;
+      module->steps.back().push_back(plan_dispatch(std::move(shader), *next++, *module));
+    }
+  }
+  if (Paging(module->heap->gpu().limits())
+          .is_paged(module->table_entries * sizeof(VkDeviceAddress))) {
+    fail(ErrorKind::unsupported, "the graph has more operands than one allocation can list");
+  }
+  return module;
+}
+
+}  // namespace warploom::vulkan

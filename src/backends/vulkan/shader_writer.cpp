@@ -1,0 +1,279 @@
+#include "backends/vulkan/shader_writer.h"
+
+#include <fmt/ranges.h>
+#include <shader_text.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "backends/vulkan/memory.h"
+
+namespace warploom::vulkan {
+namespace {
+
+using namespace compile;
+
+constexpr std::string_view heading = R"(#version 460
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+#extension GL_EXT_shader_subgroup_extended_types_int64 : require
+#extension GL_EXT_spirv_intrinsics : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#extension GL_KHR_shader_subgroup_vote : require
+)";
+
+// The execution mode SignedZeroInfNanPreserve, for 32 bits, which GLSL has no word for.
+constexpr std::string_view keep_non_numbers =
+    "spirv_execution_mode(capabilities = [4466], 4461, 32);\n";
+
+/// The offset, in a reader or a writer, of the element `ahead` after `at`.
+std::string along(const View& view, std::string_view ahead) {
+  return "row" + axis_offset(view.layout.axes.back(), fmt::format("at + {}", ahead));
+}
+
+std::int64_t length_of(const View& view) { return view.layout.axes.back().size(); }
+
+}  // namespace
+
+std::string float_literal(float value) {
+  return fmt::format("uintBitsToFloat({:#x}u)", std::bit_cast<std::uint32_t>(value));
+}
+
+std::string index_literal(std::int64_t value) {
+  if (value >= 0 && value <= std::numeric_limits<std::uint32_t>::max()) {
+    return fmt::format("{}u", value);
+  }
+  return fmt::format("Index({:#x}ul)", static_cast<std::uint64_t>(value));
+}
+
+std::string axis_offset(const Axis& axis, std::string_view index) {
+  std::string text;
+  std::int64_t inner = axis.size();
+  for (const Run& run : axis.runs()) {
+    const bool outermost = inner == axis.size();
+    inner /= run.size;
+    if (run.stride == 0) continue;
+    text += fmt::format(" + Index({})", index);
+    if (inner > 1) text += " / " + index_literal(inner);
+    if (!outermost) text += " % " + index_literal(run.size);
+    if (run.stride != 1) text += " * " + index_literal(run.stride);
+  }
+  return text;
+}
+
+bool moves_in_vectors(const View& view, std::int64_t count) {
+  const Axis& last = view.layout.axes.back();
+  if (last.stride() != 1 || last.runs().back().size % count != 0) return false;
+  const Axis all = view.layout.flattened();
+  return view.layout.offset % count == 0 &&
+         std::all_of(all.runs().begin(), all.runs().end() - 1,
+                     [&](const Run& run) { return run.stride % count == 0; });
+}
+
+void ShaderWriter::constants(
+    std::initializer_list<std::pair<std::string_view, std::int64_t>> values) {
+  for (const auto& [name, value] : values) line("const uint {} = {}u;", name, value);
+}
+
+void ShaderWriter::reach(std::int64_t index) {
+  // Half the range leaves room for the threads past the end of a dispatch.
+  is_wide_ = is_wide_ || index > std::numeric_limits<std::int32_t>::max();
+}
+
+void ShaderWriter::use_matrices(DType dtype) {
+  extensions_ += R"(#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+)";
+  if (dtype == DType::bf16) extensions_ += "#extension GL_EXT_bfloat16 : require\n";
+  const MatrixShape& shape = *surroundings_.limits.matrices(dtype);
+  line("#define Element {}", dtype == DType::bf16 ? "bfloat16_t" : "float16_t");
+  line("#define pack_element pack_{}", to_string(dtype));
+  constants({{"matrix_m", shape.m}, {"matrix_n", shape.n}, {"matrix_k", shape.k}});
+  add(shader_text::matrices);
+}
+
+void ShaderWriter::use_workspace(std::size_t bytes) {
+  shader_.workspace_bytes = bytes;
+  line("#define workspace operand{}", add_operand({}));
+}
+
+std::size_t ShaderWriter::add_operand(const Operand& operand) {
+  std::vector<Operand>& operands = shader_.operands;
+  const std::size_t index = std::ranges::find(operands, operand) - operands.begin();
+  if (index < operands.size()) return index;
+  operands.push_back(operand);
+
+  const std::string given =
+      index < Arguments::inline_operands
+          ? fmt::format("args.operands[{}]", index)
+          : fmt::format("entry(args.more_operands, {})", index - Arguments::inline_operands);
+  std::string body = fmt::format("return {} + byte;", given);
+  if (operand.is_paged) {
+    const Storage& storage = surroundings_.program.storages[operand.storage];
+    body =
+        fmt::format("const uint64_t at = byte + {0}ul; return entry({1}, at / {2}ul) + at % {2}ul;",
+                    storage.kind == StorageKind::scratch ? storage.offset : 0, given,
+                    Paging(surroundings_.limits).page_bytes);
+  }
+  accessors_ += fmt::format("Address operand{}(Index byte) {{ {} }}\n", index, body);
+  return index;
+}
+
+std::size_t ShaderWriter::operand_of(const View& view) {
+  const Program& program = surroundings_.program;
+  const Storage& storage = program.storages[view.storage];
+  const std::size_t bytes = storage.type.bytes();
+  reach(static_cast<std::int64_t>(bytes));
+  reach(element_count(storage.type.shape));
+  for (const Axis& axis : view.layout.axes) reach(axis.size());
+  decodes_ = decodes_ || is_quantised(view.dtype);
+
+  const Paging paging(surroundings_.limits);
+  bool is_paged = paging.is_paged(bytes);
+  if (storage.kind == StorageKind::scratch) {
+    is_paged = paging.is_paged(program.arena_bytes) &&
+               storage.offset % paging.page_bytes + bytes > paging.page_bytes;
+  }
+  return add_operand({view.storage, is_paged});
+}
+
+std::string ShaderWriter::address(const View& view, std::string_view offset) {
+  return fmt::format("operand{}(({} + {}) * {})", operand_of(view),
+                     index_literal(view.layout.offset), offset, size_of(view.dtype));
+}
+
+std::pair<std::string, std::string> ShaderWriter::decoded(const View& view,
+                                                          std::string_view offset) {
+  const Block block = block_of(view.dtype);
+  const std::string element = fmt::format("({} + {})", index_literal(view.layout.offset), offset);
+  return {
+      fmt::format("decode_{0}(operand{1}({2} / {3} * {4}), uint({2}) & {5})", to_string(view.dtype),
+                  operand_of(view), element, block.elements, block.bytes, block.elements - 16),
+      "uint" + element};
+}
+
+std::string ShaderWriter::load(const View& view, std::string_view offset, int count) {
+  if (is_quantised(view.dtype)) {
+    const auto [values, element] = decoded(view, offset);
+    return fmt::format("{}_of({}, {})", count == 4 ? "four" : "one", values, element);
+  }
+  return fmt::format("load{}_{}({})", count == 4 ? "4" : "", to_string(view.dtype),
+                     address(view, offset));
+}
+
+std::string ShaderWriter::store(const View& view, std::string_view offset, std::string_view value,
+                                int count) {
+  return fmt::format("store{}_{}({}, {})", count == 4 ? "4" : "", to_string(view.dtype),
+                     address(view, offset), value);
+}
+
+void ShaderWriter::add_row_function(std::string_view name, const View& view) {
+  std::vector<std::string> parameters;
+  std::string offset = "0";
+  for (std::size_t axis = 0; axis + 1 < view.layout.axes.size(); ++axis) {
+    parameters.push_back(fmt::format("Index i{}", axis));
+    offset += axis_offset(view.layout.axes[axis], fmt::format("i{}", axis));
+  }
+  line("Index {}_row({}) {{ return {}; }}", name, fmt::join(parameters, ", "), offset);
+}
+
+std::string ShaderWriter::read_words(const View& view, int word) {
+  return fmt::format("(present{} ? FourWords({}).value : uvec4(0))",
+                     word > 0 ? fmt::format(" && at + {} < {}", 8 * word, length_of(view)) : "",
+                     address(view, along(view, std::to_string(8 * word))));
+}
+
+std::string ShaderWriter::read_quads(const View& view, int quads) {
+  std::string code;
+  if (is_quantised(view.dtype) && quads == 4 && moves_in_vectors(view, 16)) {
+    code = fmt::format("const mat4 all = present ? {} : mat4(0);\n",
+                       decoded(view, along(view, "0")).first);
+    return code + "UNROLL for (uint q = 0; q < 4; ++q) values[q] = all[q];";
+  }
+  const bool is_narrow = view.dtype == DType::f16 || view.dtype == DType::bf16;
+  if (is_narrow && quads > 1 && moves_in_vectors(view, 8)) {
+    for (int word = 0; word < quads / 2; ++word) {
+      code += fmt::format(
+          "const uvec4 w{0} = {1};\n"
+          "values[2 * {0}] = unpack_{2}(w{0}.xy), values[2 * {0} + 1] = unpack_{2}(w{0}.zw);\n",
+          word, read_words(view, word), to_string(view.dtype));
+    }
+    return code;
+  }
+  const bool in_fours = moves_in_vectors(view, 4);
+  const std::string wanted = moves_in_vectors(view, 4 * quads)
+                                 ? "present"
+                                 : fmt::format("present && at + j < {}", length_of(view));
+  if (in_fours) {
+    return fmt::format("UNROLL for (uint j = 0; j < {}; j += 4) values[j / 4] = {} ? {} : vec4(0);",
+                       4 * quads, wanted, load(view, along(view, "j"), 4));
+  }
+  // Shifting each value in needs no index, so the loop may stay rolled.
+  return fmt::format(
+      R"(UNROLL for (uint q = 0; q < {0}; ++q) values[q] = vec4(0);
+HOT_LOOP for (uint j = 0; j < 4 * {0}; ++j) {{
+  UNROLL for (uint q = 1; q < {0}; ++q) values[q - 1] = vec4(values[q - 1].yzw, values[q].x);
+  values[{0} - 1] = vec4(values[{0} - 1].yzw, {1} ? {2} : 0);
+}})",
+      quads, wanted, load(view, along(view, "j")));
+}
+
+void ShaderWriter::add_reader(std::string_view name, const View& view, int quads) {
+  add_row_function(name, view);
+  line("void {}_read(Index row, uint at, bool present, out vec4 values[{}]) {{\n{}\n}}", name,
+       quads, read_quads(view, quads));
+}
+
+void ShaderWriter::add_packed_reader(std::string_view name, const View& view, int quads,
+                                     DType element) {
+  add_reader(name, view, quads);
+  line("void {}_packed(Index row, uint at, bool present, out uvec4 words[{}]) {{", name, quads / 2);
+  const bool is_packed = view.dtype == element && moves_in_vectors(view, 8);
+  if (!is_packed) line("vec4 values[{}];\n{}_read(row, at, present, values);", quads, name);
+  for (int word = 0; word < quads / 2; ++word) {
+    line("words[{}] = {};", word,
+         is_packed ? read_words(view, word)
+                   : fmt::format("uvec4(pack_{0}(values[{1}]), pack_{0}(values[{1} + 1]))",
+                                 to_string(element), 2 * word));
+  }
+  add("}");
+}
+
+void ShaderWriter::add_writer(std::string_view name, const View& view) {
+  add_row_function(name, view);
+  line("void {}_write(Index row, uint at, vec4 four) {{", name);
+  line("UNROLL for (uint j = 0; j < 4; ++j) four[j] = as_{}(four[j]);", to_string(view.dtype));
+  if (moves_in_vectors(view, 4)) {
+    line("{};", store(view, along(view, "0"), "four", 4));
+  } else {
+    line("ROLLED for (uint j = 0; j < min(4, {} - at); ++j, four = four.yzwx) {};", length_of(view),
+         store(view, along(view, "j"), "four.x"));
+  }
+  add("}");
+}
+
+Shader ShaderWriter::finish(std::int64_t groups, std::int64_t rows) {
+  const Limits& limits = surroundings_.limits;
+  reach(rows);
+  // A software driver takes far longer to compile an unrolled loop than it saves in running it.
+  shader_.source = fmt::format(
+      R"({}{}#define Index {}
+#define HOT_LOOP {}
+const uint threads = {}, subgroup = {}, inline_operands = {};
+{}{}{}{}{}{}void main() {{
+if (group < args.groups) run();
+}}
+)",
+      heading, extensions_, is_wide_ ? "uint64_t" : "uint",
+      limits.is_software ? "ROLLED" : "UNROLL", threads_, limits.subgroup,
+      Arguments::inline_operands, shader_text::prelude, shader_text::scalar_ops,
+      decodes_ ? shader_text::block_formats : "", accessors_, code_,
+      limits.keeps_non_numbers ? keep_non_numbers : "");
+  shader_.groups = groups;
+  shader_.rows = rows;
+  return std::move(shader_);
+}
+
+}  // namespace warploom::vulkan

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+#include "backends/vulkan/adapter.h"
+#include "backends/vulkan/shader.h"
+#include "compile/program.h"
+
+namespace warploom::vulkan {
+
+/// What a generator knows besides its own step.
+struct Surroundings {
+  const Limits& limits;
+  const compile::Program& program;
+};
+
+/// A float as an expression that keeps every bit.
+std::string float_literal(float value);
+
+/// A number that can be added to, or multiply, an `Index`. Negative ones wrap around.
+std::string index_literal(std::int64_t value);
+
+/// Terms, each with its plus sign, for the offset of `index` along an axis. The outermost size does
+/// not appear in them.
+std::string axis_offset(const compile::Axis& axis, std::string_view index);
+
+/// Whether each aligned run of `count` elements along the last axis is contiguous and aligned.
+bool moves_in_vectors(const compile::View& view, std::int64_t count);
+
+/// Assembles a shader: the prelude, constants, access to the operands, and then the code that is
+/// added, which must define run(). Offsets have the unsigned type `Index`, of 32 bits if they fit.
+class ShaderWriter {
+ public:
+  ShaderWriter(const Surroundings& surroundings, std::int64_t threads)
+      : surroundings_(surroundings), threads_(threads) {}
+
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    add(fmt::format(format, std::forward<Args>(args)...));
+  }
+  void add(std::string_view code) { code_.append(code) += '\n'; }
+  void constants(std::initializer_list<std::pair<std::string_view, std::int64_t>> values);
+
+  /// Makes `Index` wide enough for this number.
+  void reach(std::int64_t index);
+  /// Adds shaders/matrices.glsl, for operands of this type.
+  void use_matrices(DType dtype);
+  /// Defines workspace(byte), which gives an address in memory that lasts for the step.
+  void use_workspace(std::size_t bytes);
+
+  // Expressions for 1 or 4 elements, `offset` after the view's first. Four must move in vectors.
+  std::string load(const compile::View& view, std::string_view offset, int count = 1);
+  std::string store(const compile::View& view, std::string_view offset, std::string_view value,
+                    int count = 1);
+
+  /// Defines NAME_row(i0, ...), the offset of a run along the last axis, and NAME_read(row, at,
+  /// present, values), which gives `quads` vec4s from a multiple of their length on. They are zero
+  /// unless `present`, which `at` past the end must not be, and zero past the end.
+  void add_reader(std::string_view name, const compile::View& view, int quads);
+  /// Like add_reader, and defines NAME_packed, which gives the values as `element`s in uvec4s.
+  void add_packed_reader(std::string_view name, const compile::View& view, int quads,
+                         DType element);
+  /// Defines NAME_row, and NAME_write(row, at, four), which stops at the end of the row.
+  void add_writer(std::string_view name, const compile::View& view);
+
+  Shader finish(std::int64_t groups, std::int64_t rows = 0);
+
+ private:
+  std::size_t operand_of(const compile::View& view);
+  std::size_t add_operand(const Operand& operand);
+  std::string address(const compile::View& view, std::string_view offset);
+  /// The sixteen values around an element of a quantised view, and the element's number.
+  std::pair<std::string, std::string> decoded(const compile::View& view, std::string_view offset);
+  void add_row_function(std::string_view name, const compile::View& view);
+  std::string read_quads(const compile::View& view, int quads);
+  std::string read_words(const compile::View& view, int word);
+
+  const Surroundings& surroundings_;
+  std::int64_t threads_;
+  Shader shader_;
+  std::string extensions_, accessors_, code_;
+  bool is_wide_ = false;
+  bool decodes_ = false;
+};
+
+}  // namespace warploom::vulkan

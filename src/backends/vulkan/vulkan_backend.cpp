@@ -1,0 +1,119 @@
+// The plug-in's entry point, and the choice of shader for each step.
+
+#include <algorithm>
+
+#include "backends/vulkan/generators.h"
+#include "backends/vulkan/module.h"
+#include "base/fail.h"
+
+namespace warploom::vulkan {
+namespace {
+
+using namespace compile;
+
+class VulkanBackend final : public runtime::Backend {
+ public:
+  VulkanBackend(Adapter adapter, const DeviceOptions& options)
+      : heap_(std::make_shared<Heap>(std::move(adapter))), pipelines_(heap_->gpu(), options) {}
+
+  const DeviceInfo& info() const override { return heap_->gpu().adapter().info; }
+  std::size_t free_bytes() const override { return heap_->gpu().free_bytes(); }
+  bool prefers_half() const override { return true; }
+  bool mixes_operand_types() const override { return true; }
+  bool packs_weights() const override { return false; }
+
+  bool accepts_attention(std::int64_t d, std::int64_t e) const override {
+    return d <= max_attention_features && e <= max_attention_features;
+  }
+
+  bool accepts(const MatmulKernel& matmul, const Program& /*program*/) const override {
+    if (is_quantised(matmul.rhs.dtype) && !moves_in_vectors(matmul.rhs, 16)) return false;
+    return !matmul.prologue || suits_few_row_matmul(matmul, limits());
+  }
+
+  std::string implementation(const Kernel& step, const Program& /*program*/) const override {
+    if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
+      if (suits_few_row_matmul(*matmul, limits())) return "vulkan few-row matmul";
+      return suits_matrix_matmul(*matmul, limits()) ? "vulkan matrix matmul"
+                                                    : "vulkan tiled matmul";
+    }
+    if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+      if (suits_streaming_attention(*attention)) return "vulkan streaming attention";
+      return suits_matrix_attention(*attention, limits()) ? "vulkan matrix attention"
+                                                          : "vulkan tiled attention";
+    }
+    return "vulkan region";
+  }
+
+  std::shared_ptr<runtime::Memory> allocate(std::size_t bytes) override {
+    auto memory = std::make_shared<DeviceMemory>(heap_, bytes);
+    memory->clear();
+    return memory;
+  }
+
+  std::shared_ptr<runtime::Memory> load_weight(const Array& weight, WeightForm /*form*/) override {
+    auto memory = std::make_shared<DeviceMemory>(heap_, weight.bytes().size());
+    memory->write(weight.bytes());
+    return memory;
+  }
+
+  std::unique_ptr<runtime::Module> load(const Program& program,
+                                        std::span<runtime::Memory* const> weights) override {
+    std::vector<std::vector<Shader>> shaders(program.steps.size());
+    for (int step = 0; step < std::ssize(shaders); ++step) {
+      if (program.is_on_host(step)) continue;
+      shaders[step] = generate(program.steps[step], {limits(), program});
+    }
+    return make_module(heap_, pipelines_, program, weights, std::move(shaders));
+  }
+
+ private:
+  const Limits& limits() const { return heap_->gpu().limits(); }
+
+  std::vector<Shader> generate(const Kernel& step, const Surroundings& around) const {
+    if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
+      if (suits_few_row_matmul(*matmul, limits()))
+        return {generate_few_row_matmul(*matmul, around)};
+      return {suits_matrix_matmul(*matmul, limits()) ? generate_matrix_matmul(*matmul, around)
+                                                     : generate_tiled_matmul(*matmul, around)};
+    }
+    if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+      if (suits_streaming_attention(*attention)) {
+        return generate_streaming_attention(*attention, around);
+      }
+      return {suits_matrix_attention(*attention, limits())
+                  ? generate_matrix_attention(*attention, around)
+                  : generate_tiled_attention(*attention, around)};
+    }
+    return {generate_region(std::get<RegionKernel>(step).expr, around)};
+  }
+
+  std::shared_ptr<Heap> heap_;
+  Pipelines pipelines_;
+};
+
+std::vector<DeviceInfo> list_gpus() {
+  const std::vector<Adapter> adapters = find_adapters();
+  std::vector<DeviceInfo> devices(adapters.size());
+  std::ranges::transform(adapters, devices.begin(), &Adapter::info);
+  return devices;
+}
+
+std::unique_ptr<runtime::Backend> open_gpu(int index, const DeviceOptions& options) {
+  std::vector<Adapter> adapters = find_adapters();
+  if (index >= std::ssize(adapters)) {
+    fail(ErrorKind::device, "the last Vulkan device is {}", adapters.back().info.name);
+  }
+  const DeviceInfo& info = adapters[index].info;
+  if (!info.available) fail(ErrorKind::device, "{}", info.description);
+  return std::make_unique<VulkanBackend>(std::move(adapters[index]), options);
+}
+
+}  // namespace
+}  // namespace warploom::vulkan
+
+extern "C" const warploom::runtime::Plugin* warploom_plugin() {
+  static constexpr warploom::runtime::Plugin plugin{.list_devices = warploom::vulkan::list_gpus,
+                                                    .open = warploom::vulkan::open_gpu};
+  return &plugin;
+}
