@@ -6,6 +6,7 @@
 #include "ir/composites.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
+#include "ir/routine.h"
 
 namespace warploom::compile {
 namespace {
@@ -32,7 +33,7 @@ bool is_computed(const Node& node) {
 
 bool reads_from_memory(const Node& user, std::size_t operand) {
   return user.as<Dot>() != nullptr || user.as<Attention>() != nullptr ||
-         (user.as<Take>() != nullptr && operand == 0);
+         user.as<Routine>() != nullptr || (user.as<Take>() != nullptr && operand == 0);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "compile/weight_analysis.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
+#include "ir/routine.h"
 #include "warploom/ops.h"
 
 namespace warploom::compile {
@@ -26,7 +27,18 @@ class Hoister {
       // Matmuls want their weights dense and in their final type.
       return with_inputs(rebuilt, {input_of(rebuilt), hoisted(input_of(original, 1))});
     }
-    return rebuilt;
+    if (op_of<Routine>(original) == nullptr) return rebuilt;
+    // So do routines. All results of a node must come from one new node.
+    Tensor& routine = routines_[&original.node()];
+    if (!routine) {
+      std::vector<Tensor> inputs = rebuilt.node().inputs;
+      for (int i = 0; i < std::ssize(inputs); ++i) {
+        const Tensor& input = input_of(original, i);
+        if (input && analysis_.is_weight(input)) inputs[i] = hoisted(input);
+      }
+      routine = with_inputs(rebuilt, std::move(inputs));
+    }
+    return Node::sibling(routine, original.result());
   }
 
  private:
@@ -41,6 +53,7 @@ class Hoister {
 
   WeightAnalysis analysis_;
   std::unordered_map<const Node*, std::vector<Tensor>> leaves_;
+  std::unordered_map<const Node*, Tensor> routines_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "ir/composites.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
+#include "ir/routine.h"
 #include "ir/rules.h"
 #include "ir/verifier.h"
 
@@ -51,7 +52,11 @@ class Scheduler {
   Program run() && {
     add_ports();
     for (const Tensor& value : order_) {
-      formulas_.emplace(&value.node(), translate(value));
+      if (op_of<Routine>(value) != nullptr) {
+        add_routine(value);
+        continue;
+      }
+      formulas_[&value.node()].push_back(translate(value));
       if (ends_region(value)) view_of(value);
     }
     for (const auto& [name, tensor] : graph_.outputs()) store(formula(tensor), ports_.at(name));
@@ -67,14 +72,14 @@ class Scheduler {
     }
     for (const auto& [name, tensor] : graph_.outputs()) {
       ports_[name] = add_storage({StorageKind::output, tensor.type(), name});
-      read_.insert(&tensor.node());
+      if (tensor.result() == 0) read_.insert(&tensor.node());
     }
     for (const Tensor& value : order_) {
       const std::vector<Tensor>& inputs = value.node().inputs;
-      const bool writes = op_of<CacheWrite>(value) != nullptr;
+      const bool writes = !inputs.empty() && is_state_version(Node::sibling(value, 0));
       if (writes) overwritten_.insert(&inputs[0].node());
       for (const Tensor& input : std::span(inputs).subspan(writes ? 1 : 0)) {
-        if (input) read_.insert(&input.node());
+        if (input && input.result() == 0) read_.insert(&input.node());
       }
     }
   }
@@ -263,7 +268,31 @@ class Scheduler {
     return Formula::load(result);
   }
 
-  Formula& formula(const Tensor& x) { return formulas_.at(&x.node()); }
+  void add_routine(const Tensor& x) {
+    const Node& node = x.node();
+    const bool in_place = node.as<Routine>()->is_in_place();
+    RoutineKernel kernel{.op = node.op};
+    for (const Tensor& input : node.inputs) {
+      std::optional<View>& view = kernel.inputs.emplace_back();
+      if (in_place && kernel.inputs.size() == 1) {
+        view = versions_.at(&input.node());
+      } else if (input) {
+        view = view_of(input).layout.is_dense() ? view_of(input) : copy_of(input);
+      }
+    }
+    for (const TensorType& type : node.types) {
+      const bool is_state = in_place && kernel.results.empty();
+      kernel.results.push_back(is_state ? *kernel.inputs[0] : add_scratch(type));
+    }
+    program_.steps.emplace_back(kernel);
+    std::vector<Formula>& results = formulas_[&node];
+    for (const View& view : kernel.results) {
+      results.push_back(in_place && results.empty() ? state_or_input(x, view)
+                                                    : Formula::load(view));
+    }
+  }
+
+  Formula& formula(const Tensor& x) { return formulas_.at(&x.node())[x.result()]; }
 
   const Formula& indices(const Tensor& x) {
     if (formula(x).reduction_count() != 0) view_of(x);
@@ -309,7 +338,7 @@ class Scheduler {
 
   Program program_;
   std::map<std::string, View> ports_;
-  std::unordered_map<const Node*, Formula> formulas_;
+  std::unordered_map<const Node*, std::vector<Formula>> formulas_;
   std::unordered_map<const Node*, View> versions_;
   std::unordered_set<const Node*> overwritten_;
   std::unordered_set<const Node*> read_;

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
+#include "ir/routine.h"
 
 namespace warploom::ir {
 namespace {
@@ -175,6 +176,16 @@ Values evaluate_node(const Node& node, const Operands& x, const ArraysByName& in
   fail(ErrorKind::internal, "{} has no evaluation", node.op->name());
 }
 
+std::vector<Values> evaluate_routine(const Node& node, const Operands& x) {
+  std::vector<Numbers> numbers;
+  for (const Values* operand : x) numbers.push_back(operand ? operand->elements : Numbers());
+  std::vector<Values> results;
+  for (Numbers& result : node.as<Routine>()->define(node.inputs, numbers)) {
+    results.push_back({node.types[results.size()].shape, std::move(result)});
+  }
+  return results;
+}
+
 const std::string& state_name(const Tensor& version) {
   const Node* node = &version.node();
   while (node->as<Input>() == nullptr) node = &node->inputs[0].node();
@@ -185,19 +196,25 @@ const std::string& state_name(const Tensor& version) {
 
 ArraysByName evaluate(const Graph& graph, const ArraysByName& inputs) {
   const Graph lowered = lower(graph);
-  std::unordered_map<const Node*, Values> values;
+  std::unordered_map<const Node*, std::vector<Values>> values;
+  const auto values_of = [&](const Tensor& x) { return &values.at(&x.node())[x.result()]; };
   ArraysByName results;
-  for (const Tensor& value : topological_order(roots_of(lowered))) {
+  for (const Tensor& reached : topological_order(roots_of(lowered))) {
+    const Tensor value = Node::sibling(reached, 0);
+    const Node& node = value.node();
     Operands operands;
-    for (const Tensor& input : value.node().inputs) operands.push_back(&values.at(&input.node()));
-    const Values& result = values[&value.node()] = evaluate_node(value.node(), operands, inputs);
-    if (op_of<CacheWrite>(value) != nullptr ||
-        (is_state_version(value) && !results.contains(state_name(value)))) {
-      results[state_name(value)] = to_array(result, value.dtype());
+    for (const Tensor& input : node.inputs) operands.push_back(input ? values_of(input) : nullptr);
+    if (node.as<Routine>() != nullptr) {
+      values[&node] = evaluate_routine(node, operands);
+    } else {
+      values[&node].push_back(evaluate_node(node, operands, inputs));
+    }
+    if (is_state_version(value) && (!node.inputs.empty() || !results.contains(state_name(value)))) {
+      results[state_name(value)] = to_array(*values_of(value), value.dtype());
     }
   }
   for (const auto& [name, tensor] : lowered.outputs()) {
-    results[name] = to_array(values.at(&tensor.node()), tensor.dtype());
+    results[name] = to_array(*values_of(tensor), tensor.dtype());
   }
   return results;
 }

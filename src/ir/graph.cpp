@@ -37,7 +37,8 @@ Graph& Graph::output(std::string name, Tensor value) {
 
 Graph& Graph::update(Tensor written_state) {
   if (!ir::is_state_version(written_state)) {
-    reject("update: needs the result of a cache_write, not of {}", written_state.node().op->name());
+    reject("update: needs the result of a cache_write or a scan's state, not of {}",
+           written_state.node().op->name());
   }
   updates_.push_back(std::move(written_state));
   return *this;

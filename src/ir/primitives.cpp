@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/printer.h"
+#include "ir/routine.h"
 #include "ir/rules.h"
 
 namespace warploom::ir {
@@ -211,6 +212,7 @@ bool is_whole_blocks(const Tensor& x) {
 }
 
 bool is_state_version(const Tensor& x) {
+  if (const auto* routine = op_of<Routine>(x)) return routine->is_in_place() && x.result() == 0;
   const auto* port = op_of<Input>(x);
   return port != nullptr ? port->is_state : op_of<CacheWrite>(x) != nullptr;
 }

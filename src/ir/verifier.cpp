@@ -37,7 +37,8 @@ void verify_names(const Graph& graph) {
 void verify_writes(const std::vector<Tensor>& order) {
   std::map<const Node*, std::string> state_of_version;
   std::map<std::string, const Node*> latest_write;
-  for (const Tensor& value : order) {
+  for (const Tensor& result : order) {
+    const Tensor value = Node::sibling(result, 0);
     if (!is_state_version(value)) continue;
     if (const auto* port = op_of<Input>(value)) {
       state_of_version[&value.node()] = port->label;

@@ -9,6 +9,7 @@
 #include "backends/cpu/memory.h"
 #include "backends/cpu/quantised_matmul.h"
 #include "backends/cpu/region.h"
+#include "backends/cpu/routines.h"
 
 namespace warploom::cpu {
 namespace {
@@ -36,6 +37,9 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
     if (!has_packed_rhs(*matmul, program)) return plan_matmul(*matmul, nullptr, machine);
     const auto* weight = static_cast<const PackedWeight*>(weights[matmul->rhs.storage]);
     return plan_matmul(*matmul, &weight->layout(), machine);
+  }
+  if (const auto* routine = std::get_if<compile::RoutineKernel>(&step)) {
+    return plan_routine(*routine, machine);
   }
   const auto& attention = std::get<compile::AttentionKernel>(step);
   return has_few_queries(attention, machine) ? plan_few_query_attention(attention, machine)
@@ -161,7 +165,8 @@ std::string kernel_name(const compile::Kernel& step, const Program& program,
   if (const auto* attention = std::get_if<compile::AttentionKernel>(&step)) {
     return has_few_queries(*attention, machine) ? "few-query attention" : "tiled attention";
   }
-  return "tiled region";
+  const auto* routine = std::get_if<compile::RoutineKernel>(&step);
+  return routine != nullptr ? routine_name(*routine) : "tiled region";
 }
 
 }  // namespace warploom::cpu

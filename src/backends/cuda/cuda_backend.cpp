@@ -3,6 +3,7 @@
 #include "backends/cuda/cublas_matmul.h"
 #include "backends/cuda/cudnn_attention.h"
 #include "backends/cuda/generators.h"
+#include "backends/cuda/matrix_scan.h"
 #include "backends/cuda/module.h"
 #include "base/arithmetic.h"
 
@@ -35,6 +36,11 @@ class CudaBackend final : public runtime::Backend {
     return choose_matmul(matmul, program) != MatmulChoice::none;
   }
 
+  bool runs(const Kernel& step, const Program& /*program*/) const override {
+    const auto* routine = std::get_if<RoutineKernel>(&step);
+    return routine == nullptr || suits_matrix_scan(*routine);
+  }
+
   std::string implementation(const Kernel& step, const Program& program) const override {
     if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
       const MatmulChoice choice = choose_matmul(*matmul, program);
@@ -47,7 +53,7 @@ class CudaBackend final : public runtime::Backend {
       return suits_tiled_attention(*attention) ? "cuda tiled attention"
                                                : "cuda streaming attention";
     }
-    return "cuda region";
+    return std::holds_alternative<RoutineKernel>(step) ? "cuda matrix scan" : "cuda region";
   }
 
   std::size_t free_bytes() const override { return gpu_->free_bytes(); }
@@ -136,6 +142,7 @@ class CudaBackend final : public runtime::Backend {
                  ? generate_tiled_attention(*attention)
                  : generate_streaming_attention(*attention, surroundings);
     }
+    if (const auto* scan = std::get_if<RoutineKernel>(&step)) return generate_matrix_scan(*scan);
     return generate_region(std::get<RegionKernel>(step).expr, surroundings);
   }
 

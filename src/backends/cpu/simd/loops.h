@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backends/cpu/simd/quantised_loops.h"
+#include "backends/cpu/simd/sequence_loops.h"
 #include "ir/scalar_op.h"
 #include "warploom/types.h"
 
@@ -172,6 +173,7 @@ struct SimdLoops {
   MatmulLoops matmul;
   AttentionLoops attention;
   QuantisedLoops quantised;
+  SequenceLoops sequence;
 };
 
 /// The loops of each target that this build holds and this CPU runs, best first.

@@ -27,8 +27,12 @@ std::vector<SimdLoops> supported_loops() {
   std::vector<SimdLoops> loops;
   for (const auto& [target, name] : names) {
     if ((supported & target) == 0) continue;
-    const SimdLoops plain{name, region_loops(target), matmul_loops(target), attention_loops(target),
-                          quantised_loops(target)};
+    const SimdLoops plain{name,
+                          region_loops(target),
+                          matmul_loops(target),
+                          attention_loops(target),
+                          quantised_loops(target),
+                          sequence_loops(target)};
     if (const std::string_view extended = name_with_vnni(target); !extended.empty()) {
       loops.push_back(plain);
       loops.back().name = extended;

@@ -1,0 +1,91 @@
+// The choice of kernel for a routine, and the one for custom ops.
+
+#include "backends/cpu/routines.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+#include "base/fail.h"
+#include "ir/routine.h"
+
+namespace warploom::cpu {
+namespace {
+
+using compile::RoutineKernel;
+
+template <typename T>
+bool is(const RoutineKernel& kernel) {
+  return dynamic_cast<const T*>(kernel.op.get()) != nullptr;
+}
+
+class FrameCall final : public CustomCall {
+ public:
+  FrameCall(const ir::Custom& op, const RoutineKernel& kernel, const Frame& frame)
+      : CustomCall(op.input_types, op.output_types), kernel_(kernel), frame_(frame) {}
+
+  void parallel_for(std::int64_t count,
+                    const std::function<void(std::int64_t)>& task) const override {
+    if (count < 1) return;
+    std::atomic<bool> failed = false;
+    std::exception_ptr failure;
+    frame_.pool->run(count, [&](std::int64_t index, int /*thread*/) {
+      try {
+        if (!failed) task(index);
+      } catch (...) {
+        if (!failed.exchange(true)) failure = std::current_exception();
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
+  }
+
+ private:
+  std::byte* operand(std::size_t index) const override {
+    const std::size_t inputs = kernel_.inputs.size();
+    return frame_.origin(index < inputs ? *kernel_.inputs[index] : kernel_.results[index - inputs]);
+  }
+
+  const RoutineKernel& kernel_;
+  const Frame& frame_;
+};
+
+class CustomThunk final : public Thunk {
+ public:
+  explicit CustomThunk(const RoutineKernel& kernel)
+      : kernel_(kernel), op_(static_cast<const ir::Custom&>(*kernel.op)) {}
+
+  std::size_t thread_workspace_bytes() const override { return 0; }
+
+  bool run(const Frame& frame) const override {
+    op_.kernel(FrameCall(op_, kernel_, frame));
+    return true;
+  }
+
+ private:
+  const RoutineKernel& kernel_;
+  const ir::Custom& op_;
+};
+
+}  // namespace
+
+std::unique_ptr<Thunk> plan_routine(const RoutineKernel& kernel, const Machine& machine) {
+  if (is<ir::Recurrence>(kernel)) return plan_recurrence(kernel, machine);
+  if (is<ir::MatrixScan>(kernel)) return plan_matrix_scan(kernel, machine);
+  if (is<ir::Fourier>(kernel)) return plan_fourier(kernel, machine);
+  if (is<ir::Custom>(kernel)) return std::make_unique<CustomThunk>(kernel);
+  fail(ErrorKind::internal, "the CPU has no kernel for {}", kernel.op->name());
+}
+
+std::string routine_name(const RoutineKernel& kernel) {
+  if (is<ir::Recurrence>(kernel)) return "recurrence";
+  if (is<ir::MatrixScan>(kernel)) return "matrix scan";
+  return is<ir::Fourier>(kernel) ? "KissFFT" : "custom kernel";
+}
+
+bool all_within(const Frame& frame, const std::optional<compile::View>& view, std::int64_t most) {
+  const auto* entries = elements<std::int32_t>(frame, view);
+  return !view || std::all_of(entries, entries + view->size(0),
+                              [&](std::int32_t entry) { return entry >= 0 && entry <= most; });
+}
+
+}  // namespace warploom::cpu

@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ir/primitives.h"
+#include "ir/routine.h"
+#include "ir/rules.h"
+#include "warploom/ops.h"
+
+namespace warploom {
+
+using namespace ir;
+
+Types MatrixScan::infer(Inputs inputs) const {
+  const Tensor &q = inputs[queries], &v = inputs[values], &start = inputs[state];
+  require(q.rank() == 4 && v.rank() == 4 && q.type() == inputs[keys].type() &&
+              sub_shape(q.shape(), 0, 2) == sub_shape(v.shape(), 0, 2) &&
+              v.size(2) % q.size(2) == 0,
+          "needs two of [batch, tokens, groups, d] and one [batch, tokens, heads, e], where the "
+          "groups divide the heads");
+  for (const Operand each : {log_decay, rate}) {
+    require_optional(inputs[each], "factors of each head",
+                     {DType::f32, sub_shape(v.shape(), 0, 3)});
+  }
+  for (const Operand each : {lengths, slots, resume}) {
+    require_optional(inputs[each], "entries of each row", {DType::i32, {v.size(0)}});
+  }
+  require(in_place ? is_state_version(start) : !inputs[slots] && !inputs[resume],
+          "only a state has slots, and can be resumed");
+  const std::int64_t count = in_place && start.rank() > 0 ? start.size(0) : v.size(0);
+  require(inputs[slots] || v.size(0) <= count, "{} rows do not fit in {} slots", v.size(0), count);
+  const TensorType matrices{DType::f32, {count, v.size(2), q.size(3), v.size(3)}};
+  require_optional(start, "state", matrices);
+  return {matrices, v.type()};
+}
+
+std::vector<Numbers> MatrixScan::define(Inputs inputs, const std::vector<Numbers>& numbers) const {
+  const Shape shape = infer(inputs)[0].shape;
+  const std::int64_t heads = shape[1], d = shape[2], e = shape[3];
+  const std::int64_t tokens = inputs[values].size(1), groups = inputs[keys].size(2);
+  Numbers matrices = numbers[state], output(numbers[values].size());
+  matrices.resize(element_count(shape));
+
+  const auto advance = [&](Number* s, std::int64_t token, std::int64_t head) {
+    const std::int64_t at = token * heads + head, group = token * groups + head / (heads / groups);
+    const Number *q = &numbers[queries][group * d], *k = &numbers[keys][group * d];
+    const Number decay = std::exp(numbers[log_decay][at]);
+    for (std::int64_t j = 0; j < e; ++j) {
+      Number change = numbers[values][at * e + j];
+      for (std::int64_t i = 0; i < d; ++i) {
+        s[i * e + j] *= decay;
+        if (is_delta_rule) change -= s[i * e + j] * k[i];
+      }
+      for (std::int64_t i = 0; i < d; ++i) {
+        s[i * e + j] += numbers[rate][at] * k[i] * change;
+        output[at * e + j] += s[i * e + j] * q[i];
+      }
+    }
+  };
+  for (std::int64_t row = 0; row < inputs[values].size(0); ++row) {
+    const std::int64_t length = bounded_entry(numbers[lengths], row, tokens, tokens);
+    const std::int64_t slot = bounded_entry(numbers[slots], row, shape[0] - 1, row);
+    for (std::int64_t head = 0; head < heads && length > 0; ++head) {
+      Number* s = &matrices[(slot * heads + head) * d * e];
+      if (bounded_entry(numbers[resume], row, 1, 1) == 0) std::fill_n(s, d * e, 0);
+      for (std::int64_t t = 0; t < length; ++t) advance(s, row * tokens + t, head);
+    }
+  }
+  return {matrices, output};
+}
+
+namespace {
+
+/// `operands` run from the queries to the rate.
+ScanResult scan(bool is_delta_rule, const std::vector<Tensor>& operands,
+                const ScanOptions& options) {
+  const bool in_place = options.state && is_state_version(options.state);
+  const auto op = std::make_shared<MatrixScan>(is_delta_rule, in_place);
+  if (options.resume && options.resume.dtype() != DType::boolean) {
+    reject("{}: `resume` must be booleans, not {}", op->name(), to_string(options.resume.type()));
+  }
+  std::vector<Tensor> inputs{in_place ? options.state : as_floats(op->name(), options.state)};
+  for (const Tensor& operand : operands) {
+    if (!operand) reject("{}: an operand is an absent tensor", op->name());
+    inputs.push_back(as_floats(op->name(), operand));
+  }
+  inputs.insert(inputs.end(),
+                {as_indices(op->name(), options.lengths), as_indices(op->name(), options.slots),
+                 options.resume ? cast(options.resume, DType::i32) : Tensor()});
+  const std::vector<Tensor> results = make_results(op, std::move(inputs));
+  return {.output = results[1], .state = results[0]};
+}
+
+}  // namespace
+
+ScanResult mamba2_scan(const Tensor& x, const Tensor& dt, const Tensor& a, const Tensor& b,
+                       const Tensor& c, const ScanOptions& options) {
+  if (dt.rank() != 3 || a.shape() != Shape{dt.size(2)}) {
+    reject("mamba2_scan: needs dt [batch, tokens, heads] and a [heads]{}",
+           describe_operands(std::vector{dt, a}));
+  }
+  return scan(false, {c, b, x, as_floats("mamba2_scan", dt) * a, dt}, options);
+}
+
+ScanResult gated_delta_rule(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                            const Tensor& log_decay, const Tensor& beta,
+                            const ScanOptions& options) {
+  return scan(true, {queries, keys, values, log_decay, beta}, options);
+}
+
+}  // namespace warploom
