@@ -17,6 +17,9 @@ using Form = Expression::Kind;
 constexpr std::size_t max_work = std::size_t{1} << 30;
 constexpr std::size_t step_work = 256;
 
+/// Macros may recurse, so how deep the parser lets a template nest does not bound the stack.
+constexpr int max_depth = 512;
+
 /// The value of `loop` for one pass.
 Value loop_state(const List& items, std::int64_t index) {
   const std::int64_t length = std::ssize(items);
@@ -49,12 +52,21 @@ class Evaluator {
  private:
   enum class Exit { normal, stop, next };
 
+  struct Deeper {
+    explicit Deeper(int& levels) : depth(levels) {
+      if (++depth > max_depth) fail(ErrorKind::unsupported, "macros call each other too deeply");
+    }
+    ~Deeper() { --depth; }
+    int& depth;
+  };
+
   void spend(std::size_t bytes) {
     work_ += bytes;
     if (work_ > max_work) fail(ErrorKind::unsupported, "the template takes too many steps");
   }
 
   Exit run(const Body& body) {
+    const Deeper deeper(depth_);
     for (const Statement& statement : body) {
       line_ = statement.line;
       spend(step_work);
@@ -67,6 +79,7 @@ class Evaluator {
     switch (statement.kind) {
       case Statement::Kind::print: append(output_, to_text(visited(statement.value))); break;
       case Statement::Kind::assign: assign(statement); break;
+      case Statement::Kind::define: macros_[statement.value.name] = &statement; break;
       case Statement::Kind::loop: return loop(statement);
       case Statement::Kind::stop: return Exit::stop;
       case Statement::Kind::next: return Exit::next;
@@ -131,7 +144,7 @@ class Evaluator {
       if (const auto found = scope.find(name); found != scope.end()) return found->second;
     }
     // Templates ask whether a function is defined before they call it.
-    return is_function(name) ? Value(true) : Undefined{name};
+    return is_function(name) || macros_.contains(name) ? Value(true) : Undefined{name};
   }
 
   /// For an operand that is about to be read in full.
@@ -142,6 +155,7 @@ class Evaluator {
   }
 
   Value value_of(const Expression& expression) {
+    const Deeper deeper(depth_);
     spend(step_work);
     const std::vector<Expression>& operands = expression.operands;
     switch (expression.kind) {
@@ -213,10 +227,50 @@ class Evaluator {
     return call;
   }
 
+  /// The parameters that a call gives values for.
+  static Variables passed_to(const Statement& macro, const Call& call) {
+    const std::vector<Expression>& parameters = macro.value.operands;
+    if (call.positional.size() > parameters.size()) {
+      fail(ErrorKind::bad_data, "{} takes at most {} arguments", call.name, parameters.size());
+    }
+    Variables passed;
+    for (std::size_t at = 0; at < call.positional.size(); ++at) {
+      passed[parameters[at].keyword] = call.positional[at];
+    }
+    for (const auto& [name, value] : call.named) {
+      if (std::ranges::find(parameters, name, &Expression::keyword) == parameters.end() ||
+          !passed.emplace(name, value).second) {
+        fail(ErrorKind::bad_data, "{} takes no further argument \"{}\"", call.name, name);
+      }
+    }
+    return passed;
+  }
+
+  /// A macro sees its parameters and the template's top level, but not its caller's variables.
+  Value expand(const Statement& macro, const Call& call) {
+    constexpr std::size_t top_scopes = 2;
+    std::vector<Variables> hidden(std::make_move_iterator(scopes_.begin() + top_scopes),
+                                  std::make_move_iterator(scopes_.end()));
+    scopes_.resize(top_scopes);
+    scopes_.push_back(passed_to(macro, call));
+    for (const Expression& parameter : macro.value.operands) {
+      if (!scopes_.back().contains(parameter.keyword))
+        bind({parameter.keyword}, value_of(parameter));
+    }
+    const int caller = line_;
+    MarkedText text = capture(macro.branches[0].body);
+    line_ = caller;
+    scopes_.pop_back();
+    std::ranges::move(hidden, std::back_inserter(scopes_));
+    return text;
+  }
+
   Value call(const Expression& expression) {
     Value result;
     if (expression.kind == Form::function) {
-      result = call_function(arguments(expression, 0));
+      const Call given = arguments(expression, 0);
+      const auto macro = macros_.find(given.name);
+      result = macro != macros_.end() ? expand(*macro->second, given) : call_function(given);
     } else {
       // Templates ask for the length of the chat once for each message, which must stay cheap.
       const bool counts = expression.name == "length" || expression.name == "count";
@@ -231,7 +285,9 @@ class Evaluator {
   }
 
   std::vector<Variables> scopes_;
+  std::map<std::string, const Statement*> macros_;
   MarkedText output_;
+  int depth_ = 0;
   std::size_t work_ = 0;
   int line_ = 0;
 };

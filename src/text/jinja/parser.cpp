@@ -125,6 +125,7 @@ class Parser {
     if (word == "if") return choice();
     if (word == "for") return loop();
     if (word == "set") return assignment();
+    if (word == "macro" && scopes_ == 0) return macro();
     if (word == "generation") {  // It marks the assistant's text for training, and only prints.
       Statement block{.kind = Statement::Kind::choose};
       block.branches.push_back({std::nullopt, last_block("endgeneration")});
@@ -181,9 +182,7 @@ class Parser {
     Branch& branch = loop.branches.emplace_back();
     if (accept("if")) branch.condition = expression();
     if (at("recursive")) refuse("a recursive loop");
-    ++loops_;
-    branch.body = block({"endfor", "else"});
-    --loops_;
+    branch.body = scoped(loops_ + 1, [&] { return block({"endfor", "else"}); });
     return finish_with_else(std::move(loop), "endfor");
   }
 
@@ -194,11 +193,35 @@ class Parser {
       assignment.value = tuple();
       close();
     } else {
-      const int outer_loops = std::exchange(loops_, 0);
-      assignment.branches.push_back({std::nullopt, last_block("endset")});
-      loops_ = outer_loops;
+      assignment.branches.push_back(
+          {std::nullopt, scoped(0, [&] { return last_block("endset"); })});
     }
     return assignment;
+  }
+
+  Statement macro() {
+    Statement macro{.kind = Statement::Kind::define, .value = {Form::list, name()}};
+    expect("(");
+    while (!accept(")")) {
+      const std::string parameter = name();
+      Expression fallback = accept("=") ? expression() : constant(Undefined{parameter});
+      fallback.keyword = parameter;
+      add_operand(macro.value, std::move(fallback));
+      if (!at(")")) expect(",");
+    }
+    macro.branches.push_back({std::nullopt, scoped(0, [&] { return last_block("endmacro"); })});
+    return macro;
+  }
+
+  /// Reads a body with variables of its own, in which `loops` loops can be left.
+  template <typename Read>
+  Body scoped(int loops, const Read& read) {
+    const int outer_loops = std::exchange(loops_, loops);
+    ++scopes_;
+    Body statements = read();
+    --scopes_;
+    loops_ = outer_loops;
+    return statements;
   }
 
   // Expressions, loosest first.
@@ -384,6 +407,7 @@ class Parser {
   std::string_view origin_;
   std::size_t position_ = 0;
   int nesting_ = 0;
+  int scopes_ = 0;
   int loops_ = 0;
 };
 

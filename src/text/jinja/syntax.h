@@ -47,6 +47,7 @@ struct Statement {
     choose,  ///< Runs the first of the branches whose condition, if it has one, holds.
     loop,    ///< Over `value`. One branch has the filter and the body, and a second is the `else`.
     assign,  ///< Of `value` or, if there is a branch, of what that prints.
+    define,  ///< A macro. `value` has its name, and for each parameter that one's default.
     stop,    ///< `break`.
     next,    ///< `continue`.
   };
