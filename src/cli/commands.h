@@ -26,6 +26,7 @@ struct CommonArguments {
   int threads = 0;
   std::uint64_t seed = 0;
   bool quiet = false;
+  bool strict = false;
   CacheOptions cache;
 };
 
@@ -64,6 +65,7 @@ struct GraphArguments {
   std::vector<std::string> input_dirs;
   std::string profile;
   std::string fusion;
+  std::vector<std::string> on_host;
 };
 
 struct RunArguments {

@@ -7,8 +7,10 @@
 namespace warploom::cli {
 
 Device open_device(const CommonArguments& common, Console& console) {
-  Device device(common.device,
-                {.threads = common.threads, .cache = common.cache, .reporter = console.reporter()});
+  Device device(common.device, {.threads = common.threads,
+                                .cache = common.cache,
+                                .reporter = console.reporter(),
+                                .strict = common.strict});
   if (common.device == "auto") {
     console.note(fmt::format("using {} ({})", device.info().name, device.info().description));
   }

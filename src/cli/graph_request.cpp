@@ -71,6 +71,7 @@ GraphRequest request_graph(const Model& model, const Device& device, const Commo
       options_for(model, arguments.profile.empty() ? named.profile : arguments.profile,
                   parse_precision(common.precision));
   if (!arguments.fusion.empty()) request.options.fusion = FusionPolicy::named(arguments.fusion);
+  request.options.on_host = arguments.on_host;
   request.inputs = read_inputs(arguments);
   if (request.inputs.empty() && allow_example) request.inputs = named.example(model.config);
   request.graph = named.build(model, request.inputs, operand_type(device, request.options));

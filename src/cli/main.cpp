@@ -44,6 +44,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       .add_option("--cache-limit", common.cache.limit_bytes, "Such as 5GiB; 0 turns the cache off")
       ->transform(CLI::AsSizeValue(true))
       ->type_name("SIZE");
+  command.add_flag("--strict", common.strict, "Fail rather than run any step on the CPU instead");
   command.add_flag("-q,--quiet", common.quiet, "Show only results and errors");
   command.option_defaults()->group("Options");
   return command;
@@ -75,6 +76,10 @@ CLI::Option* add_graph(CLI::App& command, GraphArguments& graph) {
       ->needs(name);
   add_choice(command, "--fusion", graph.fusion, "Replaces the profile's fusion policy",
              {"none", "regions", "full"})
+      ->needs(name);
+  command.add_option("--on-host", graph.on_host, "Runs steps of this kind or op on the CPU")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
       ->needs(name);
   return name;
 }

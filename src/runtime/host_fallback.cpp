@@ -50,6 +50,10 @@ std::vector<std::string> host_steps_of(const Program& program) {
 void report_host_steps(const Program& program, const DeviceState& device,
                        const CompileOptions& options) {
   const std::vector<std::string> steps = host_steps_of(program);
+  if (steps.empty() && !options.on_host.empty()) {
+    device.options.reporter.warn(fmt::format("no step is or has {}, so none was moved to the CPU",
+                                             fmt::join(options.on_host, " or ")));
+  }
   if (steps.empty()) return;
   const std::string what = fmt::format("{} of {} steps on the CPU instead of {}: {}", steps.size(),
                                        program.steps.size(), device.backend->info().name,
