@@ -53,6 +53,7 @@ format: $(LINT_ENV)/ready
 
 parity: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/parity.py $(ARGS)
+	$(REFERENCE_ENV)/bin/python tools/recurrent_parity.py
 
 # LLAMA is the folder of llama.cpp's programs.
 gguf-parity: all $(REFERENCE_ENV)/ready

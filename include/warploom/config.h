@@ -57,6 +57,7 @@ class Config {
   std::vector<std::int64_t> integers(std::string_view key,
                                      std::vector<std::int64_t> fallback) const;
 
+  /// Unlike a single number, these may be infinite, as the limits of a range are.
   std::vector<double> numbers(std::string_view key) const;
 
   std::vector<std::string> strings(std::string_view key) const;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Language models: Llama, Mistral, Qwen2, Qwen3 and Gemma 3. See docs/decoder.md.
+// Language models: Llama, Mistral, Qwen2, Qwen3, Qwen3.5, Gemma 3 and Mamba2. See docs/decoder.md.
 
 #include <cstdint>
 #include <functional>
@@ -109,6 +109,31 @@ struct DecoderConfig {
   struct Layer {
     std::int64_t window = 0;  ///< How many of the latest tokens it sees; 0 for all.
     std::string rope_slot;
+    bool is_recurrent = false;  ///< It has a scan in place of attention.
+  };
+
+  /// The sizes of recurrent layers. Each head's state is a matrix [key_width, value_width].
+  struct Recurrent {
+    enum class Kind { mamba2, gated_delta };
+
+    Kind kind = Kind::mamba2;
+    std::int64_t heads = 0;
+    std::int64_t groups = 0;  ///< Consecutive heads share their queries and keys.
+    std::int64_t key_width = 0;
+    std::int64_t value_width = 0;
+    std::int64_t conv_taps = 0;
+    bool conv_bias = false;
+    bool bias = false;  ///< Of the projections.
+    double least_step = 0;
+    std::optional<double> largest_step;
+  };
+
+  /// What transformers calls the parts whose names differ between families.
+  struct Names {
+    std::string body = "model";
+    std::string embedding = "embed_tokens";
+    std::string layer_norm = "input_layernorm";
+    std::string last_norm = "norm";
   };
 
   /// From a transformers config.json; of a multimodal model, the text part. Throws for another kind
@@ -121,9 +146,11 @@ struct DecoderConfig {
   /// Every weight of such a model, under the name that transformers gives it.
   std::map<std::string, Shape> weight_shapes() const;
 
+  bool has_recurrent_layers() const;
+
   std::int64_t vocabulary = 0;
   std::int64_t width = 0;
-  std::int64_t mlp_width = 0;
+  std::int64_t mlp_width = 0;  ///< 0 if the layers have no MLP.
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
   std::int64_t head_width = 0;
@@ -146,10 +173,15 @@ struct DecoderConfig {
   bool qkv_bias = false;
   bool output_bias = false;
   bool mlp_bias = false;
+  bool gated_attention = false;  ///< The projection of each head's queries gives a gate too.
+
+  Recurrent recurrent;
+  Names names;
 };
 
 /// The states "cache.N.key" and "cache.N.value" are [slots, kv_heads, capacity, head_width]. Graphs
-/// that are given the same sizes can share their buffers.
+/// that are given the same sizes can share their buffers. A recurrent layer has the f32 states
+/// "cache.N.conv" and "cache.N.state" instead, which have slots too.
 struct DecoderCaches {
   DType dtype = DType::f32;  ///< See DecoderNetwork::cache_type.
   std::int64_t slots = 1;
@@ -164,6 +196,9 @@ struct DecoderInputs {
   /// The caller supplies the RoPE tables: "rope_cos" and "rope_sin" are [this many, head_width /
   /// 2], and so are "rope_cos_SLOT" and "rope_sin_SLOT" for each named slot.
   std::int64_t rope_rows = 0;
+
+  /// [batch]: how many of a row's tokens are not padding. Recurrent states take in only those.
+  bool token_counts = false;
 };
 
 /// A model's graphs. docs/decoder.md lists their ports.

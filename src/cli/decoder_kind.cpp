@@ -16,7 +16,8 @@ const Shape& ids_shape(const NamedArrays& inputs) {
 }
 
 DecoderInputs optional_inputs(const NamedArrays& inputs) {
-  DecoderInputs optional{.attention_mask = inputs.contains("attention_mask")};
+  DecoderInputs optional{.attention_mask = inputs.contains("attention_mask"),
+                         .token_counts = inputs.contains("token_counts")};
   if (inputs.contains("logit_indices")) {
     optional.logit_indices = shape_of(inputs, "logit_indices", {"batch", "count"})[1];
   }
@@ -39,13 +40,14 @@ Graph build_prefill(const Model& model, NamedArrays& inputs, DType state_type) {
   inputs.try_emplace("cache_lengths", DType::i32, Shape{ids[0]});
   inputs.try_emplace("positions", inputs.at("cache_lengths"));
   DecoderCaches caches{state_type, complete_slots(inputs, "slots", ids[0]), ids[1] + spare_tokens};
-  if (inputs.contains("cache.0.key")) {
-    const Shape& shape =
-        shape_of(inputs, "cache.0.key", {"slots", "heads", "capacity", "features"});
-    caches.slots = shape[0];
-    caches.capacity = shape[2];
-  } else if (inputs.contains("attention_mask")) {
+  if (inputs.contains("attention_mask")) {
     caches.capacity = shape_of(inputs, "attention_mask", {"batch", "capacity"})[1];
+  }
+  for (const auto& [name, array] : inputs) {
+    if (!name.starts_with("cache.")) continue;
+    const Shape& shape = shape_of(inputs, name, {"slots", "heads", "capacity", "features"});
+    caches.slots = shape[0];
+    if (name.ends_with(".key")) caches.capacity = shape[2];
   }
   return network_of(model).prefill(ids[0], ids[1], caches, optional_inputs(inputs));
 }

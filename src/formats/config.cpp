@@ -56,6 +56,13 @@ class Value {
     return value_->get<double>();
   }
 
+  /// An infinity is written as {"__float__": "Infinity"}.
+  double bound() const {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    if (*value_ == json{{"__float__", "Infinity"}}) return infinity;
+    return *value_ == json{{"__float__", "-Infinity"}} ? -infinity : number();
+  }
+
   bool boolean() const {
     require(value_->is_boolean(), "true or false");
     return value_->get<bool>();
@@ -103,6 +110,27 @@ class Value {
   const json* value_ = nullptr;
 };
 
+/// Python writes Infinity, -Infinity and NaN bare, which is not JSON. This tags them, as newer
+/// versions of transformers do.
+std::string with_floats_tagged(std::string_view text) {
+  std::string tagged;
+  bool in_string = false;
+  while (!text.empty()) {
+    const std::size_t before = text.size();
+    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+      if (in_string || !text.starts_with(word)) continue;
+      tagged += fmt::format(R"({{"__float__":"{}"}})", word);
+      text.remove_prefix(word.size());
+    }
+    if (text.size() != before) continue;
+    const std::string_view next = text.substr(0, in_string && text[0] == '\\' ? 2 : 1);
+    if (next == "\"") in_string = !in_string;
+    tagged += next;
+    text.remove_prefix(next.size());
+  }
+  return tagged;
+}
+
 json abridged(const json& value) {
   constexpr std::size_t most_items = 64, most_bytes = 200, shown_items = 4;
   if (value.is_string() && value.get_ref<const std::string&>().size() > most_bytes) {
@@ -135,7 +163,7 @@ Config Config::read(const std::filesystem::path& path) {
 }
 
 Config Config::parse(std::string_view json, std::string origin) {
-  nlohmann::json tree = formats::JsonReader(origin).parse(json);
+  nlohmann::json tree = formats::JsonReader(origin).parse(with_floats_tagged(json));
   return formats::to_config(std::move(tree), std::move(origin));
 }
 
@@ -197,7 +225,7 @@ std::vector<std::int64_t> Config::integers(std::string_view key,
 }
 
 std::vector<double> Config::numbers(std::string_view key) const {
-  return Value(*node_, key).list(&Value::number);
+  return Value(*node_, key).list(&Value::bound);
 }
 
 std::vector<std::string> Config::strings(std::string_view key) const {

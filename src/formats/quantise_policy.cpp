@@ -13,8 +13,8 @@ bool mentions(std::string_view name, std::initializer_list<std::string_view> wor
 
 /// Errors in these reach the logits directly. A tied pair is one tensor under either name.
 bool faces_vocabulary(std::string_view name) {
-  return name == "output.weight" ||
-         mentions(name, {"embed_tokens.", "token_embd.", "lm_head.", "proj_out."});
+  return name == "output.weight" || mentions(name, {"embed_tokens.", "backbone.embeddings.",
+                                                    "token_embd.", "lm_head.", "proj_out."});
 }
 
 /// The nearest type with blocks of 32 that is at least as fine.

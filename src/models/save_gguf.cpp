@@ -60,7 +60,10 @@ GgufContents describe(const Checkpoint& source, const Reporter& reporter) {
   }
   const std::string type = source.config().string("model_type", "unknown");
   const std::vector<std::string_view> decoders = DecoderConfig::model_types();
-  if (std::ranges::find(decoders, type) == decoders.end()) return describe_any_model(source, type);
+  if (std::ranges::find(decoders, type) == decoders.end() ||
+      DecoderConfig(source.config()).has_recurrent_layers()) {
+    return describe_any_model(source, type);
+  }
   GgufContents contents = decoder::describe_for_llama_cpp(source, reporter);
   carry(source, "generation_config.json", contents);
   return contents;

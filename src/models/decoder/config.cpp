@@ -7,12 +7,15 @@
 
 #include "base/fail.h"
 #include "models/common/loading.h"
+#include "models/decoder/recurrent.h"
+#include "models/decoder/recurrent_config.h"
 #include "models/decoder/rope.h"
 
 namespace warploom {
 namespace {
 
-/// What transformers assumes where a config is silent. A size of 0 follows from the others.
+/// What transformers assumes where a config is silent. A size of 0 follows from the others; but
+/// without heads, a family has neither attention nor an MLP.
 struct Defaults {
   std::int64_t vocabulary, width, mlp_width, layers, heads, kv_heads, head_width, positions;
 };
@@ -27,7 +30,7 @@ struct Family {
 
 /// Multimodal models, whose "text_config" is of the second type unless it says otherwise.
 constexpr auto wrappers = std::to_array<std::pair<std::string_view, std::string_view>>(
-    {{"gemma3", "gemma3_text"}, {"mistral3", "mistral"}});
+    {{"gemma3", "gemma3_text"}, {"mistral3", "mistral"}, {"qwen3_5", "qwen3_5_text"}});
 
 void refuse_if(bool is_set, const Config& config, std::string_view key) {
   if (is_set) {
@@ -137,6 +140,8 @@ constexpr auto families = std::to_array<Family>({
     {"qwen2", {151936, 4096, 22016, 32, 32, 32, 0, 32768}, read_qwen2},
     {"qwen3", {151936, 4096, 22016, 32, 32, 32, 128, 32768}, read_qwen3},
     {"gemma3_text", {262208, 2304, 9216, 26, 8, 4, 256, 131072}, read_gemma3},
+    {"qwen3_5_text", {248320, 4096, 12288, 32, 16, 4, 256, 32768}, decoder::read_qwen3_5},
+    {"mamba2", {32768, 4096, 0, 64, 0, 0, 0, 1 << 24}, decoder::read_mamba2},
 });
 
 const Family& family_named(std::string_view type, const Config& config) {
@@ -151,9 +156,10 @@ const Family& family_named(std::string_view type, const Config& config) {
 void read_sizes(const Config& config, const Defaults& d, DecoderConfig& c) {
   c.vocabulary = read_size(config, "vocab_size", d.vocabulary);
   c.width = read_size(config, "hidden_size", d.width);
-  c.mlp_width = read_size(config, "intermediate_size", d.mlp_width);
   c.layers.resize(read_size(config, "num_hidden_layers", d.layers, 1024));
   c.positions = read_size(config, "max_position_embeddings", d.positions);
+  if (d.heads == 0) return;
+  c.mlp_width = read_size(config, "intermediate_size", d.mlp_width);
   c.heads = read_size(config, "num_attention_heads", d.heads);
   const bool ungrouped = d.kv_heads == 0 || config.is_null("num_key_value_heads");
   c.kv_heads = read_size(config, "num_key_value_heads", ungrouped ? c.heads : d.kv_heads);
@@ -181,7 +187,7 @@ DecoderConfig::DecoderConfig(const Config& config) {
   read_sizes(text, family.defaults, *this);
   activation = text.string("hidden_act", "silu");
   epsilon = text.number("rms_norm_eps", 1e-6);
-  attention_scale = 1 / std::sqrt(head_width);
+  if (head_width > 0) attention_scale = 1 / std::sqrt(head_width);
   tied_embeddings = text.boolean("tie_word_embeddings", false);
   if (text.boolean("rope_interleaved", false)) rope_pairs = RopePairs::adjacent;
   family.read(text, *this);
@@ -197,25 +203,38 @@ std::vector<std::string_view> DecoderConfig::model_types() {
   return types;
 }
 
+bool DecoderConfig::has_recurrent_layers() const {
+  return std::ranges::any_of(layers, &Layer::is_recurrent);
+}
+
 std::map<std::string, Shape> DecoderConfig::weight_shapes() const {
-  std::map<std::string, Shape> shapes = {{"model.embed_tokens.weight", {vocabulary, width}},
-                                         {"model.norm.weight", {width}}};
+  std::map<std::string, Shape> shapes = {
+      {fmt::format("{}.{}.weight", names.body, names.embedding), {vocabulary, width}},
+      {fmt::format("{}.{}.weight", names.body, names.last_norm), {width}}};
   if (!tied_embeddings) shapes["lm_head.weight"] = {vocabulary, width};
   for (std::size_t index = 0; index < layers.size(); ++index) {
-    const auto add = [&](std::string_view name, Shape weight, bool bias = false) {
-      const std::string scope = fmt::format("model.layers.{}.{}", index, name);
-      if (bias) shapes[scope + ".bias"] = {weight.front()};
-      shapes[scope + ".weight"] = std::move(weight);
+    const std::string layer = fmt::format("{}.layers.{}.", names.body, index);
+    const auto add = [&](const std::string& name, Shape weight, bool bias = false) {
+      if (bias) shapes[layer + name + ".bias"] = {weight.front()};
+      shapes[layer + name + ".weight"] = std::move(weight);
     };
-    add("input_layernorm", {width});
-    add("post_attention_layernorm", {width});
-    add("self_attn.q_proj", {heads * head_width, width}, qkv_bias);
+    add(names.layer_norm, {width});
+    if (mlp_width > 0) {
+      add("post_attention_layernorm", {width});
+      add("mlp.gate_proj", {mlp_width, width}, mlp_bias);
+      add("mlp.up_proj", {mlp_width, width}, mlp_bias);
+      add("mlp.down_proj", {width, mlp_width}, mlp_bias);
+    }
+    if (layers[index].is_recurrent) {
+      for (const auto& [name, shape] : decoder::recurrent_weight_shapes(*this)) {
+        shapes[layer + name] = shape;
+      }
+      continue;
+    }
+    add("self_attn.q_proj", {heads * head_width * (gated_attention ? 2 : 1), width}, qkv_bias);
     add("self_attn.k_proj", {kv_heads * head_width, width}, qkv_bias);
     add("self_attn.v_proj", {kv_heads * head_width, width}, qkv_bias);
     add("self_attn.o_proj", {width, heads * head_width}, output_bias);
-    add("mlp.gate_proj", {mlp_width, width}, mlp_bias);
-    add("mlp.up_proj", {mlp_width, width}, mlp_bias);
-    add("mlp.down_proj", {width, mlp_width}, mlp_bias);
     if (head_norms) {
       add("self_attn.q_norm", {head_width});
       add("self_attn.k_norm", {head_width});

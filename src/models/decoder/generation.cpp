@@ -9,6 +9,10 @@
 namespace warploom::decoder {
 namespace {
 
+/// Chat templates may write the last few tokens of a prompt differently in the next turn, as when
+/// they drop a reply's thinking. A bookmark among those would be of no use.
+constexpr std::size_t unsettled_tokens = 8;
+
 /// One call's way from logits to text.
 class Reply {
  public:
@@ -101,6 +105,7 @@ Generation generate(Session& session, const Tokenizer& tokenizer, const Defaults
     while (std::ssize(result.tokens) < max_tokens) {
       if (std::ssize(result.tokens) == room) return FinishReason::context_full;
       if (options.cancelled && options.cancelled()) return FinishReason::cancelled;
+      if (unseen.size() >= unsettled_tokens) session.set_bookmark();
       unseen = unseen.subspan(session.feed_some(unseen));
       if (!unseen.empty()) continue;
       const TokenId token = result.tokens.emplace_back(sampler.choose(session.logits()));

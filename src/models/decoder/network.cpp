@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "models/common/loading.h"
+#include "models/decoder/recurrent.h"
 #include "models/decoder/rope.h"
 #include "models/decoder/scopes.h"
 
@@ -26,6 +27,7 @@ struct AttentionBlock {
   AttentionBlock(const Weights& w, const DecoderConfig& c)
       : heads(c.heads),
         kv_heads(c.kv_heads),
+        head_width(c.head_width),
         before(w / "input_layernorm", c),
         after(w / "post_attention_layernorm", c, c.output_norms),
         q_norm(w / "self_attn.q_norm", c, c.head_norms),
@@ -38,13 +40,18 @@ struct AttentionBlock {
   Tensor operator()(const Tensor& x, const Rotary& rotate, KvCache cache,
                     const AttentionOptions& options) const {
     const Tensor h = before(x);
-    const Tensor queries = rotate(q_norm(split_heads(q(h), heads)));
+    const Tensor projected = split_heads(q(h), heads);
+    const Tensor queries = rotate(q_norm(slice(projected, -1, 0, head_width)));
     const auto [keys, values] =
         cache.append(rotate(k_norm(split_heads(k(h), kv_heads))), split_heads(v(h), kv_heads));
-    return x + after(out(merge_heads(attention(queries, keys, values, options))));
+    Tensor mixed = merge_heads(attention(queries, keys, values, options));
+    if (projected.size(-1) > head_width) {
+      mixed = mixed * sigmoid(merge_heads(slice(projected, -1, head_width, 2 * head_width)));
+    }
+    return x + after(out(mixed));
   }
 
-  std::int64_t heads, kv_heads;
+  std::int64_t heads, kv_heads, head_width;
   Norm before, after, q_norm, k_norm;
   Linear q, k, v, out;
 };
@@ -82,6 +89,7 @@ void declare_inputs(Flow& flow, const Pass& pass) {
     }
   }
   if (pass.inputs.attention_mask) flow.input("attention_mask", DType::boolean, {pass.batch, keys});
+  if (pass.inputs.token_counts) flow.input("token_counts", DType::i32, {pass.batch});
   if (pass.inputs.logit_indices != 0) {
     flow.input("logit_indices", DType::i32, {pass.batch, pass.inputs.logit_indices});
   }
@@ -93,7 +101,8 @@ void add_rope_tables(Flow& flow, const DecoderConfig& c, const Pass& pass) {
   for (const auto& [slot, rope] : c.ropes) {
     const std::string suffix = slot.empty() ? "" : "_" + slot;
     const auto given = [&](const std::string& name) {
-      return flow.input(name + suffix, DType::f32, {pass.inputs.rope_rows, c.head_width / 2});
+      return flow.input(name + suffix, DType::f32,
+                        {pass.inputs.rope_rows, std::ssize(rope.frequencies)});
     };
     const Rotary tables = pass.inputs.rope_rows == 0
                               ? decoder::tables_at(rope, positions)
@@ -112,6 +121,18 @@ KvCache cache_of(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int6
           flow.get("slots")};
 }
 
+decoder::RecurrentRows recurrent_rows(const Flow& flow, const Pass& pass) {
+  decoder::RecurrentRows rows{.counts = flow.find("token_counts"),
+                              .mask = flow.find("attention_mask")};
+  if (!pass.caches) return rows;
+  const Tensor lengths = flow.get("cache_lengths");
+  rows.slot_count = pass.caches->slots;
+  rows.slots = flow.get("slots");
+  rows.resume = lengths > 0;
+  if (rows.mask) rows.mask = take_along(rows.mask, unsqueeze(lengths, 1) + arange(pass.tokens), 1);
+  return rows;
+}
+
 std::string depth_name(std::int64_t depth) { return fmt::format("hidden_states.{}", depth); }
 
 /// From embedded tokens through the first `depth` layers, naming the stream after each.
@@ -121,17 +142,24 @@ void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int64
     options.key_lengths = flow.get("cache_lengths") + static_cast<double>(pass.tokens);
     options.slots = flow.get("slots");
   }
+  const decoder::RecurrentRows rows = recurrent_rows(flow, pass);
   flow.set(depth_name(0), flow.value()).repeat("layers", depth, [&](Flow& f, std::int64_t index) {
     const DecoderConfig::Layer& layer = c.layers[index];
     options.mask = layer.window > 0 ? Mask::sliding_window : Mask::causal;
     options.window = layer.window;
-    f.from(AttentionBlock(f.weights(), c)(f.value(), Rotary::in(f, layer.rope_slot, c.rope_pairs),
-                                          cache_of(f, c, pass, index), options));
+    if (layer.is_recurrent) {
+      const Tensor x = f.value(), h = Norm(f.weights() / c.names.layer_norm, c)(x);
+      f.from(x + decoder::mix_recurrently(f, c, fmt::format("cache.{}", index), rows, h));
+    } else {
+      f.from(AttentionBlock(f.weights(), c)(f.value(), Rotary::in(f, layer.rope_slot, c.rope_pairs),
+                                            cache_of(f, c, pass, index), options));
+    }
     // After the last attention, no token needs any other.
     if (const Tensor wanted = f.find("logit_indices"); wanted && index + 1 == depth) {
       f.from(take_along(f.value(), unsqueeze(wanted, -1), 1));
     }
-    f.then(MlpBlock(f.weights(), c)).set(depth_name(index + 1), f.value());
+    if (c.mlp_width > 0) f.then(MlpBlock(f.weights(), c));
+    f.set(depth_name(index + 1), f.value());
   });
 }
 
@@ -149,7 +177,7 @@ Flow trunk(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pa
 Graph predict(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pass) {
   const double cap = c.logit_cap;
   return trunk(c, scopes, pass, std::ssize(c.layers))
-      .block<Norm>("norm", c)
+      .block<Norm>(c.names.last_norm, c)
       .then(Linear(scopes.head))
       .then([&](const Tensor& x) { return cap == 0 ? x : tanh(x / cap) * cap; })
       .output("logits")
@@ -166,7 +194,8 @@ DecoderNetwork::DecoderNetwork(DecoderConfig config, const Weights& weights)
   head_ = scopes.head;
 
   // GGUF files hold Llama 3's scaling as a divisor for each frequency.
-  if (constexpr std::string_view name = "rope_freqs.weight"; body_.contains(name)) {
+  if (constexpr std::string_view name = "rope_freqs.weight";
+      body_.contains(name) && !config_.has_recurrent_layers()) {
     check_weight(body_, name, {config_.head_width / 2});
     const Array divisors = body_.array(name).to(DType::f32);
     std::vector<float>& frequencies = config_.ropes.at("").frequencies;

@@ -1,18 +1,32 @@
 #include "models/decoder/scopes.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "formats/weight_store.h"
 #include "models/common/loading.h"
+#include "models/decoder/recurrent.h"
 
 namespace warploom::decoder {
+namespace {
+
+/// A weight that marks the body. Vision towers have layers too, and Qwen3.5 has one more layer for
+/// drafting tokens, but none of those has this.
+std::string mark_of(const DecoderConfig& config) {
+  const auto layer = std::ranges::find_if(config.layers, &DecoderConfig::Layer::is_recurrent);
+  if (layer == config.layers.end()) return "layers.0.input_layernorm.weight";
+  return fmt::format("layers.{}.{}", layer - config.layers.begin(),
+                     recurrent_weight_shapes(config).begin()->first);
+}
+
+}  // namespace
 
 Scopes find_scopes(const DecoderConfig& config, const Weights& weights) {
-  // The vision towers of multimodal models have layers too, but none with this name.
-  const std::string mark = "input_layernorm.weight";
-  const std::optional<Weights> body = scope_holding(weights, "layers.0." + mark);
+  const std::string mark = mark_of(config);
+  const std::optional<Weights> body = scope_holding(weights, mark);
   if (!body) {
-    fail(ErrorKind::bad_data,
-         "these are not the weights of a language model: no name ends in 'layers.0.{}'", mark);
+    fail(ErrorKind::bad_data, "these are not the weights of a language model: no name ends in '{}'",
+         mark);
   }
   const std::optional<Weights> head = scope_holding(weights, "lm_head.weight");
   if (!head && !config.tied_embeddings) {
@@ -21,25 +35,28 @@ Scopes find_scopes(const DecoderConfig& config, const Weights& weights) {
   }
 
   // Of two tied weights, a file may keep either one.
-  const Weights embedding = *body / "embed_tokens";
+  const Weights embedding = *body / config.names.embedding;
   Scopes scopes{*body, embedding, head ? *head / "lm_head" : embedding};
   if (config.tied_embeddings && !embedding.contains("weight")) scopes.embedding = scopes.head;
 
   check_weight(scopes.embedding, "weight", {config.vocabulary, config.width});
   check_weight(scopes.head, "weight", {config.vocabulary, config.width});
-  constexpr std::string_view usual_prefix = "model.";
+  const std::string usual_prefix = config.names.body + ".";
   for (const auto& [name, shape] : config.weight_shapes()) {
-    if (name.starts_with(usual_prefix) && !name.ends_with("embed_tokens.weight")) {
+    if (name.starts_with(usual_prefix) && !name.ends_with(config.names.embedding + ".weight")) {
       check_weight(*body, name.substr(usual_prefix.size()), shape);
     }
   }
-  check_depth(*body, std::ssize(config.layers), mark);
+  check_depth(*body, std::ssize(config.layers), config.names.layer_norm + ".weight");
   return scopes;
 }
 
 DType matrix_type(const Weights& body) {
-  const formats::StoredWeight& matrix =
-      body.store().at((body / "layers.0.self_attn.q_proj.weight").scope());
+  Weights first = body / "layers.0.self_attn.q_proj";
+  for (const char* other : {"layers.0.mixer.in_proj", "layers.0.linear_attn.in_proj_qkv"}) {
+    if ((body / other).contains("weight")) first = body / other;
+  }
+  const formats::StoredWeight& matrix = body.store().at((first / "weight").scope());
   return matrix.quantise_to.value_or(matrix.type().dtype);
 }
 

@@ -72,10 +72,16 @@ Executable Engine::executable(std::int64_t size, std::int64_t context) {
     const DecoderCaches caches{network_.cache_type(device_, precision_), 1, context};
     CompileOptions options = CompileOptions::profile(size == 1 ? "decode" : "prefill", precision_);
     options.half_type = network_.half_type();
-    return Executable(size == 1 ? network_.step(1, caches)
-                                : network_.prefill(1, size, caches, {.logit_indices = 1}),
-                      device_, options);
+    const DecoderInputs padded{.logit_indices = 1, .token_counts = config().has_recurrent_layers()};
+    return Executable(
+        size == 1 ? network_.step(1, caches) : network_.prefill(1, size, caches, padded), device_,
+        options);
   });
+}
+
+Executable Engine::copier(std::int64_t context) {
+  const Executable model = executable(1, context);
+  return executables_.get("copier", [&] { return Executable(Bookmark::copying(model), device_); });
 }
 
 Session::Session(Engine& engine, std::int64_t context)
@@ -89,6 +95,23 @@ Context& Session::runner_for(std::int64_t size) {
   Context runner = states_.context_for(engine_.executable(size, context_));
   set_number(runner, "slots", 0);
   return runners_.emplace(size, std::move(runner)).first->second;
+}
+
+void Session::truncate(std::size_t count) {
+  if (count >= tokens_.size()) return;
+  if (engine_.config().has_recurrent_layers()) {
+    if (bookmarked_ > count) bookmarked_ = 0;
+    if (bookmarked_ > 0) bookmark_->restore();
+    count = bookmarked_;
+  }
+  tokens_.resize(count);
+}
+
+void Session::set_bookmark() {
+  if (!engine_.config().has_recurrent_layers() || tokens_.size() == bookmarked_) return;
+  if (!bookmark_) bookmark_.emplace(engine_.copier(context_), *last_);
+  bookmark_->save();
+  bookmarked_ = tokens_.size();
 }
 
 std::size_t Session::feed_some(std::span<const TokenId> tokens) {
@@ -107,6 +130,9 @@ std::size_t Session::feed_some(std::span<const TokenId> tokens) {
   set_number(runner, "positions", tokens_.size());
   set_number(runner, "cache_lengths", tokens_.size());
   if (size > 1) set_number(runner, "logit_indices", tokens.size() - 1);
+  if (size > 1 && engine_.config().has_recurrent_layers()) {
+    set_number(runner, "token_counts", tokens.size());
+  }
   last_ = &runner;
   runner.run();
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());

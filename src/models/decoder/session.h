@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "models/common/executables.h"
+#include "models/decoder/bookmark.h"
 #include "warploom/decoder.h"
 #include "warploom/tokenizer.h"
 
@@ -34,6 +36,9 @@ class Engine {
   /// Appends `size` tokens to a cache for `context`, and gives the logits of one of them.
   Executable executable(std::int64_t size, std::int64_t context);
 
+  /// For the bookmarks of a model with recurrent layers.
+  Executable copier(std::int64_t context);
+
  private:
   DecoderNetwork network_;
   Device device_;
@@ -50,8 +55,12 @@ class Session {
   std::int64_t vocabulary() const { return std::ssize(logits_); }
   std::span<const TokenId> tokens() const { return tokens_; }
 
-  /// Forgets all but the first `count` tokens.
-  void truncate(std::size_t count) { tokens_.resize(std::min(count, tokens_.size())); }
+  /// Forgets all but the first `count` tokens. With recurrent layers it may keep fewer: those up to
+  /// the bookmark, or none.
+  void truncate(std::size_t count);
+
+  /// Makes the present a point that `truncate` can return to, in place of the last such point.
+  void set_bookmark();
 
   /// Runs the model once, on as many of `tokens` as suit one graph. Returns how many that was.
   std::size_t feed_some(std::span<const TokenId> tokens);
@@ -74,6 +83,8 @@ class Session {
   Context* last_ = nullptr;
   std::vector<TokenId> tokens_, padded_;
   std::vector<float> logits_;
+  std::optional<Bookmark> bookmark_;
+  std::size_t bookmarked_ = 0;  ///< The tokens before it; 0 if there is none.
 };
 
 }  // namespace warploom::decoder

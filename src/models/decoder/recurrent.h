@@ -1,0 +1,34 @@
+#pragma once
+
+// The layers that take the place of attention in Mamba2 and Qwen3.5. Each is a short causal
+// convolution, then a scan, then a gated norm.
+
+#include <map>
+#include <string>
+
+#include "warploom/decoder.h"
+#include "warploom/flow.h"
+
+namespace warploom::decoder {
+
+/// How the rows of a batch go on from earlier runs. Without `slots`, nothing is kept.
+struct RecurrentRows {
+  std::int64_t slot_count = 0;
+  Tensor slots;
+  Tensor resume;  ///< Booleans [batch]: false starts a new sequence.
+  Tensor counts;  ///< Optional [batch]: the tokens that are not padding.
+  Tensor mask;    ///< Optional booleans [batch, tokens]: false zeroes a token.
+};
+
+/// What the layer adds to the residual stream, given that stream's norm `x`. It declares and
+/// updates the states "CACHE.conv" and "CACHE.state", and finds its weights under the flow's scope.
+Tensor mix_recurrently(Flow& flow, const DecoderConfig& config, const std::string& cache,
+                       const RecurrentRows& rows, const Tensor& x);
+
+/// The weights of such a layer, but for the norm before it, relative to the layer's scope.
+std::map<std::string, Shape> recurrent_weight_shapes(const DecoderConfig& config);
+
+/// Whether a port is one of those two states, which no length can take back to an earlier token.
+bool is_recurrent_state(std::string_view port);
+
+}  // namespace warploom::decoder
