@@ -78,9 +78,12 @@ int64_t to_integer(float x) {
   return is_nan(x) ? 0l : int64_t(x);
 }
 
+// With a plain conversion, Mesa 22 gets later comparisons with constants wrong.
+int64_t widen(int x) { return packInt2x32(ivec2(x, x >> 31)); }
+
 int64_t as_i64(int64_t x) { return x; }
-int64_t as_i32(int64_t x) { return int64_t(int(x)); }
-int64_t as_i8(int64_t x) { return int64_t(bitfieldExtract(int(x), 0, 8)); }
+int64_t as_i32(int64_t x) { return widen(int(x)); }
+int64_t as_i8(int64_t x) { return widen(bitfieldExtract(int(x), 0, 8)); }
 int64_t as_u8(int64_t x) { return x & 255; }
 
 vec4 unpack_f16(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }
@@ -100,8 +103,8 @@ float load_f32(Address a) { return uintBitsToFloat(Word(a).value); }
 float load_f16(Address a) { return unpackHalf2x16(uint(Short(a).value)).x; }
 float load_bf16(Address a) { return uintBitsToFloat(uint(Short(a).value) << 16); }
 int64_t load_i64(Address a) { return int64_t(Long(a).value); }
-int64_t load_i32(Address a) { return int64_t(int(Word(a).value)); }
-int64_t load_u8(Address a) { return int64_t(uint(Byte(a).value)); }
+int64_t load_i32(Address a) { return widen(int(Word(a).value)); }
+int64_t load_u8(Address a) { return widen(int(Byte(a).value)); }
 int64_t load_i8(Address a) { return as_i8(load_u8(a)); }
 bool load_bool(Address a) { return uint(Byte(a).value) != 0; }
 

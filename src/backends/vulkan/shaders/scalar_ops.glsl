@@ -113,8 +113,8 @@ int64_t op_min(int64_t a, int64_t b) { return a < b ? a : b; }
 int64_t op_max(int64_t a, int64_t b) { return a > b ? a : b; }
 
 int64_t op_div(int64_t a, int64_t b) {
-  const int64_t magnitude = int64_t(uint64_t(op_abs(a)) / uint64_t(b == 0 ? 1l : op_abs(b)));
-  return b == 0 ? 0l : (a < 0) != (b < 0) ? -magnitude : magnitude;
+  const int64_t quotient = a / (b == 0 || b == -1 ? 1l : b);
+  return b == 0 ? 0l : b == -1 ? -a : quotient;
 }
 int64_t op_mod(int64_t a, int64_t b) { return b == 0 ? 0l : a - op_div(a, b) * b; }
 
