@@ -116,8 +116,9 @@ Bpe::Start Bpe::starting_tokens(std::string_view word) const {
   const auto has_token = [&](char byte) { return find(byte_name(byte)).has_value(); };
   bool after_unknown = false;
   while (!word.empty()) {
-    const std::string_view character = word.substr(0, first_character(word).length);
+    std::string character(word.substr(0, first_character(word).length));
     word.remove_prefix(character.size());
+    if (word.empty()) character += definition_.word_end;
     const bool fuses = std::exchange(after_unknown, false) && definition_.fuses_unknowns;
     if (find(character)) {
       add(character);

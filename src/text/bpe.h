@@ -25,6 +25,7 @@ struct BpeDefinition {
   bool byte_fallback = false;      ///< A character with no token becomes the tokens of its bytes.
   std::string unknown;             ///< Failing that, it becomes the token of this name.
   bool fuses_unknowns = false;     ///< One of those stands for a whole run of such characters.
+  std::string word_end;            ///< Joined to the last character of each word, as CLIP's "</w>".
 };
 
 /// Byte-pair encoding: a word starts as single characters, and neighbours merge in a learned order.

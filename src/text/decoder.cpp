@@ -93,6 +93,14 @@ Decoder::Decoder(const Config& tokenizer) {
   }
 }
 
+void Decoder::end_words_at(const std::string& mark) {
+  steps.emplace_back([mark](Token& token) {
+    if (token.text.ends_with(mark))
+      token.text.replace(token.text.size() - mark.size(), mark.size(), " ");
+  });
+  if (strip.character.empty()) strip = {" ", 0, 1};
+}
+
 std::string Decoding::push(std::string_view name, bool added) {
   Token token{std::string(name), added, std::exchange(first_, false)};
   for (const auto& step : decoder_.steps) step(token);

@@ -29,6 +29,9 @@ struct Decoder {
   Decoder() = default;
   explicit Decoder(const Config& tokenizer);
 
+  /// Turns `mark` at the end of a token into a space between words.
+  void end_words_at(const std::string& mark);
+
   std::vector<std::function<void(Token&)>> steps;
   Strip strip;
 };

@@ -66,9 +66,9 @@ void read_bpe_options(const Config& model, BpeDefinition& bpe) {
   const std::string type = model.string("type", model.contains("merges") ? "BPE" : "WordPiece");
   refuse_if(type != "BPE", "model", type);
   refuse_if(model.number("dropout", 0) != 0, "option", "dropout");
-  for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    refuse_if(!model.string(affix, "").empty(), "option", affix);
-  }
+  refuse_if(!model.string("continuing_subword_prefix", "").empty(), "option",
+            "continuing_subword_prefix");
+  bpe.word_end = model.string("end_of_word_suffix", "");
   bpe.whole_words_first = model.boolean("ignore_merges", false);
   bpe.byte_fallback = model.boolean("byte_fallback", false);
   bpe.unknown = model.string("unk_token", "");
@@ -180,15 +180,27 @@ Definition read_vocabulary_files(const Checkpoint& checkpoint) {
   return definition;
 }
 
+/// RobertaProcessing writes a token as [name, id], and a Config reads no list of mixed types.
+Config parse_outline(std::string_view outline, const std::string& origin) {
+  json tree = formats::JsonReader(origin).parse(outline);
+  for (const char* key : {"cls", "sep"}) {
+    if (!tree.contains("post_processor") || !tree["post_processor"].contains(key)) continue;
+    json& token = tree["post_processor"][key];
+    if (token.is_array() && token.size() == 2) token = json(token[1]);
+  }
+  return formats::to_config(std::move(tree), origin);
+}
+
 }  // namespace
 
 void read_outline(std::string_view outline, Definition& definition) {
-  const Config file = Config::parse(outline, definition.origin);
+  const Config file = parse_outline(outline, definition.origin);
   read_bpe_options(file.object("model"), definition.bpe);
   definition.normalizer = Normalizer(file);
   definition.pre_tokenizer = PreTokenizer(file);
   definition.frame = read_post_processor(file);
   definition.decoder = Decoder(file);
+  if (!definition.bpe.word_end.empty()) definition.decoder.end_words_at(definition.bpe.word_end);
   if (!file.contains("added_tokens")) return;
   for (const Config& entry : file.objects("added_tokens")) {
     definition.added.push_back(read_added_token(entry, entry.integer("id")));

@@ -143,6 +143,14 @@ Frame read_template(const Config& stage) {
   return frame;
 }
 
+/// read_outline has left only the id of each.
+Frame read_cls_and_sep(const Config& stage) {
+  const auto id = [&](const char* key) {
+    return checked_id(stage.integer(key), key, stage.origin());
+  };
+  return {{id("cls")}, {id("sep")}};
+}
+
 }  // namespace
 
 std::vector<Config> listed_stages(const Config& parent, std::string_view key,
@@ -208,8 +216,9 @@ Frame read_post_processor(const Config& tokenizer) {
   for (const Config& stage : listed_stages(tokenizer, "post_processor", "processors")) {
     const std::string type = stage.string("type");
     if (type == "ByteLevel") continue;  // It adjusts offsets, and leaves the ids alone.
-    if (type != "TemplateProcessing") refuse_stage(stage, "post-processor");
-    const Frame outer = read_template(stage);
+    const bool is_template = type == "TemplateProcessing";
+    if (!is_template && type != "RobertaProcessing") refuse_stage(stage, "post-processor");
+    const Frame outer = is_template ? read_template(stage) : read_cls_and_sep(stage);
     frame.before.insert(frame.before.begin(), outer.before.begin(), outer.before.end());
     frame.after.insert(frame.after.end(), outer.after.begin(), outer.after.end());
   }
