@@ -1,6 +1,9 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
 
+#include "base/fail.h"
 #include "base/files.h"
 #include "cli/bench_report.h"
 #include "cli/models.h"
@@ -40,6 +43,15 @@ StageTimes time_stage(const Workload& workload, const BenchArguments& arguments)
   return stage;
 }
 
+void stop_after(const std::string& stage, std::vector<Workload>& workloads) {
+  std::vector<std::string> names;
+  for (const Workload& workload : workloads) {
+    names.push_back(workload.name);
+    if (workload.name == stage) return workloads.resize(names.size());
+  }
+  reject("there is no stage '{}'; --until takes: {}", stage, fmt::join(names, ", "));
+}
+
 }  // namespace
 
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console) {
@@ -55,7 +67,8 @@ int bench(const CommonArguments& common, const BenchArguments& arguments, Consol
                      .beam_size = arguments.beam_size,
                      .load = milliseconds_since(start)};
 
-  const auto workloads = kind_of(model.config).workloads(model, device, precision, arguments);
+  auto workloads = kind_of(model.config).workloads(model, device, precision, arguments);
+  if (!arguments.until.empty()) stop_after(arguments.until, workloads);
   for (const Workload& workload : workloads) {
     console.reporter().progress({"timing", static_cast<double>(report.stages.size()),
                                  static_cast<double>(workloads.size()), "stages"});

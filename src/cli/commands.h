@@ -93,6 +93,7 @@ struct BenchArguments {
   bool random_weights = false;
   std::string format = "text";
   std::string trace;
+  std::string until;
 };
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console);
 

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/segment.h"
 
 namespace warploom::cli {
 namespace {
@@ -168,6 +169,44 @@ CLI::App& add_generate(CLI::App& app, CommonArguments& common, GenerateArguments
   return command;
 }
 
+void add_places(CLI::App& command, const std::string& name, std::vector<double>& numbers, int count,
+                const std::string& help) {
+  command.add_option(name, numbers, help + "; repeatable")
+      ->delimiter(',')
+      ->type_size(count)
+      ->allow_extra_args(false)
+      ->option_text(count == 2 ? "X,Y" : "X0,Y0,X1,Y1");
+}
+
+CLI::App& add_segment(CLI::App& app, CommonArguments& common, SegmentArguments& arguments) {
+  CLI::App& command =
+      add_command(app, "segment", "Find objects and their masks with SAM 3", common);
+  command.add_option("IMAGE", arguments.images, "JPEG, PNG or WebP files, or folders")->required();
+  command
+      .add_option("--model", common.model, "A hub id, a folder, or a .safetensors or .gguf file")
+      ->default_str(std::string(Sam3::default_model));
+  add_choice(command, "--format", arguments.format, "The form of the list", {"text", "json"});
+  command
+      .add_option("--output-dir", arguments.output_dir, "Gets masks, cut-outs, overlay and JSON")
+      ->type_name("DIR");
+  command.option_defaults()->group("Find every object of a kind");
+  command.add_option("--text", arguments.phrases, "Short noun phrases")->type_name("PHRASE");
+  add_places(command, "--example", arguments.examples, 4, "A box around one of the kind");
+  add_places(command, "--negative-example", arguments.negative_examples, 4, "A box around another");
+  command.add_option("--threshold", arguments.detecting.threshold, "Keeps the scores above it")
+      ->check(CLI::Range(0.0, 1.0))
+      ->capture_default_str();
+  command.add_option("--max-objects", arguments.detecting.max_objects, "For each phrase")
+      ->check(CLI::Range(1, 1 << 24));
+  command.option_defaults()->group("Select one object");
+  add_places(command, "--box", arguments.boxes, 4, "A box around it");
+  add_places(command, "--point", arguments.points, 2, "A place on it");
+  add_places(command, "--negative-point", arguments.negative_points, 2, "A place off it");
+  command.add_option("--mask", arguments.mask, "A rough mask, white on black")->type_name("FILE");
+  command.add_flag("--multimask", arguments.selecting.multimask, "Gives three readings, not one");
+  return command;
+}
+
 CLI::App& add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
   CLI::App& command = add_command(app, "run", "Run one graph of a model on .npy files", common);
   add_model(command, common);
@@ -207,6 +246,7 @@ CLI::App& add_bench(CLI::App& app, CommonArguments& common, BenchArguments& argu
       "--no-kernels", [&arguments] { arguments.kernels = false; }, "Leaves out the kernel profile");
   add_choice(command, "--format", arguments.format, "The form of the report", {"text", "json"});
   command.add_option("--trace", arguments.trace, "Writes a trace for Perfetto")->type_name("FILE");
+  command.add_option("--until", arguments.until, "Stops after this stage")->type_name("STAGE");
   command.option_defaults()->group("Language models")->always_capture_default();
   command.add_option("--prompt-tokens", arguments.prompt_tokens, "The length of the timed prompt")
       ->check(CLI::Range(1, max_tokens));
@@ -246,6 +286,7 @@ int dispatch(int argc, char** argv) {
   CommonArguments common;
   TranscribeArguments transcribing;
   GenerateArguments generating;
+  SegmentArguments segmenting;
   RunArguments running;
   InspectArguments inspecting;
   BenchArguments benching;
@@ -254,6 +295,7 @@ int dispatch(int argc, char** argv) {
   DevicesArguments listing;
   const CLI::App& transcribe_command = add_transcribe(app, common, transcribing);
   const CLI::App& generate_command = add_generate(app, common, generating);
+  const CLI::App& segment_command = add_segment(app, common, segmenting);
   const CLI::App& run_command = add_run(app, common, running);
   const CLI::App& inspect_command = add_inspect(app, common, inspecting);
   const CLI::App& bench_command = add_bench(app, common, benching);
@@ -272,6 +314,7 @@ int dispatch(int argc, char** argv) {
   Console console(common.quiet);
   if (transcribe_command.parsed()) return transcribe(common, transcribing, console);
   if (generate_command.parsed()) return generate(common, generating, console);
+  if (segment_command.parsed()) return segment(common, segmenting, console);
   if (run_command.parsed()) return run(common, running, console);
   if (inspect_command.parsed()) return inspect(common, inspecting, console);
   if (bench_command.parsed()) return bench(common, benching, console);

@@ -13,7 +13,7 @@ namespace warploom::cli {
 namespace {
 
 const std::vector<ModelKind>& model_kinds() {
-  static const std::vector<ModelKind> kinds = {whisper_kind(), decoder_kind()};
+  static const std::vector<ModelKind> kinds = {whisper_kind(), decoder_kind(), sam3_kind()};
   return kinds;
 }
 

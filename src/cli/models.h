@@ -43,6 +43,7 @@ struct ModelKind {
 
 ModelKind whisper_kind();
 ModelKind decoder_kind();
+ModelKind sam3_kind();
 
 /// Null if Warploom has no such model; `kind_of` throws instead.
 const ModelKind* find_kind(const Config& config);

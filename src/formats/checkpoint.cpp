@@ -25,6 +25,17 @@ using formats::WeightStore;
 constexpr const char* single_file = "model.safetensors";
 constexpr const char* shard_index = "model.safetensors.index.json";
 
+bool is_pickle(const fs::path& path) {
+  return path.extension() == ".pt" || path.extension() == ".pth";
+}
+
+std::string pickle_remedy(const fs::path& path) {
+  return fmt::format(
+      "{} is a Python pickle, which Warploom does not read; use the {} and config.json "
+      "that are published beside it",
+      path.filename().string(), single_file);
+}
+
 class Folder final : public FileSource {
  public:
   explicit Folder(fs::path path) : path_(std::move(path)) {}
@@ -66,6 +77,10 @@ class Folder final : public FileSource {
         return fmt::format("its shards need {} beside them", shard_index);
       }
       return fmt::format("to use {}, give the path of that file", other.filename().string());
+    }
+    for (fs::directory_iterator entry(path_, error), end; entry != end; entry.increment(error)) {
+      const bool is_vital = name == single_file || name == "config.json";
+      if (is_vital && is_pickle(entry->path())) return pickle_remedy(entry->path());
     }
     return "it needs the model's files, as downloaded from the hub";
   }
@@ -164,6 +179,9 @@ class ModelFiles {
   ModelFiles(std::string name, const Reporter& reporter) : name_(std::move(name)) {
     const std::string& model = name_;
     std::error_code error;
+    if (is_pickle(model) && !fs::is_directory(model, error)) {
+      fail(ErrorKind::unsupported, "{}", pickle_remedy(model));
+    }
     if (!path_exists(model)) {
       const formats::HubId id = to_hub_id(model, reporter);
       is_on_hub_ = true;

@@ -17,6 +17,12 @@ bool faces_vocabulary(std::string_view name) {
                                                     "token_embd.", "lm_head.", "proj_out."});
 }
 
+/// A detector's queries and their like: a few rows that are activations, and are never multiplied.
+bool holds_learned_tokens(std::string_view name) {
+  return mentions(
+      name, {"query_embed.", "reference_points.", "label_embed.", "point_embed.", "mask_tokens."});
+}
+
 /// The nearest type with blocks of 32 that is at least as fine.
 DType with_short_blocks(DType dtype) {
   switch (dtype) {
@@ -34,7 +40,7 @@ DType with_short_blocks(DType dtype) {
 
 bool is_quantisable(std::string_view name, const Shape& shape) {
   return shape.size() == 2 && shape[0] > 1 && shape[1] > 1 && name.ends_with("weight") &&
-         !mentions(name, {"norm.", "position", "pos_emb"});
+         !mentions(name, {"norm.", "position", "pos_emb"}) && !holds_learned_tokens(name);
 }
 
 float scaled_range(DType dtype) {

@@ -1,0 +1,101 @@
+#include <algorithm>
+
+#include "base/fail.h"
+#include "cli/models.h"
+#include "models/sam3/session.h"
+#include "models/sam3/workloads.h"
+
+namespace warploom::cli {
+namespace {
+
+sam3::Network network_of(const Model& model) {
+  return {sam3::ModelConfig(model.config), model.weights};
+}
+
+const Shape& pixels_shape(const NamedArrays& inputs) {
+  return shape_of(inputs, "pixel_values", {"batch", "channels", "height", "width"});
+}
+
+void default_to_ones(NamedArrays& inputs, const std::string& name, const Shape& shape) {
+  inputs.try_emplace(name, shape, std::vector<std::int32_t>(element_count(shape), 1));
+}
+
+Graph build_trunk(const Model& model, NamedArrays& inputs, DType /*state_type*/) {
+  return network_of(model).trunk(pixels_shape(inputs));
+}
+
+Graph build_blocks(const Model& model, NamedArrays& inputs, DType /*state_type*/) {
+  const auto given = inputs.find("hidden_states");
+  const bool flat = given != inputs.end() && given->second.shape().size() == 3;
+  return network_of(model).blocks(
+      flat ? shape_of(inputs, "hidden_states", {"batch", "tokens", "width"})
+           : shape_of(inputs, "hidden_states", {"batch", "rows", "columns", "width"}));
+}
+
+/// Returns how many there are in each row.
+std::int64_t complete_examples(NamedArrays& inputs) {
+  if (!inputs.contains("input_boxes")) return 0;
+  const Shape shape = shape_of(inputs, "input_boxes", {"batch", "boxes", "4"});
+  const Array boxes = inputs.at("input_boxes").to(DType::f32);
+  if (std::ranges::max(boxes.values<float>()) > 1) {
+    reject("'input_boxes' must hold centres and sizes as shares of the image, from 0 to 1");
+  }
+  default_to_ones(inputs, "input_boxes_labels", {shape[0], shape[1]});
+  return shape[1];
+}
+
+Graph build_detector(const Model& model, NamedArrays& inputs, DType /*state_type*/) {
+  const Shape ids = shape_of(inputs, "input_ids", {"batch", "tokens"});
+  default_to_ones(inputs, "attention_mask", ids);
+  return network_of(model).detector(pixels_shape(inputs), ids[1], complete_examples(inputs));
+}
+
+template <bool multimask>
+Graph build_interactive(const Model& model, NamedArrays& inputs, DType /*state_type*/) {
+  sam3::InteractiveInputs given{.boxes = inputs.contains("input_boxes"),
+                                .masks = inputs.contains("input_masks")};
+  if (given.boxes) given.objects = shape_of(inputs, "input_boxes", {"batch", "objects", "4"})[1];
+  if (inputs.contains("input_points")) {
+    const Shape shape = shape_of(inputs, "input_points", {"batch", "objects", "points", "2"});
+    given.objects = shape[1];
+    given.points = shape[2];
+    default_to_ones(inputs, "input_labels", {shape[0], shape[1], shape[2]});
+  }
+  return network_of(model).interactive(pixels_shape(inputs), given, multimask);
+}
+
+NamedArrays example_tokens(const Config& config) {
+  const sam3::TrunkConfig c = sam3::ModelConfig(config).trunk;
+  return {{"hidden_states", Array(DType::f32, {1, c.rows(), c.columns(), c.width})}};
+}
+
+NamedArrays example_prompts(const Config& config) {
+  const sam3::ModelConfig c(config);
+  return {{"pixel_values",
+           Array(DType::f32, {1, c.trunk.channels, c.trunk.image_height, c.trunk.image_width})},
+          {"input_ids", Array(DType::i32, {1, c.text.positions})},
+          {"input_points", Array(DType::f32, {1, 1, 1, 2})}};
+}
+
+}  // namespace
+
+ModelKind sam3_kind() {
+  return {
+      .model_types = {"sam3", "sam3_video"},
+      .graphs = {{"trunk", "encoder", build_trunk, example_prompts},
+                 {"blocks", "encoder", build_blocks, example_tokens},
+                 {"detector", "encoder", build_detector, example_prompts},
+                 {"interactive", "encoder", build_interactive<true>, example_prompts},
+                 {"interactive_single", "encoder", build_interactive<false>, example_prompts}},
+      .weight_shapes =
+          [](const Config& config) { return sam3::ModelConfig(config).weight_shapes(); },
+      .workloads =
+          [](const Model& model, const Device& device, Precision precision,
+             const BenchArguments& arguments) {
+            return sam3::workloads(network_of(model), device, precision, arguments.batch);
+          },
+      .half_type = [](const Model& /*model*/) { return sam3::half_type; },
+  };
+}
+
+}  // namespace warploom::cli

@@ -1,0 +1,101 @@
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "warploom/segmentation.h"
+
+namespace warploom {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// Calls visit(x, top, bottom) for each stretch of a column that is inside the mask.
+template <typename Visit>
+void for_each_stretch(const Array& bits, int width, int height, const Visit& visit) {
+  const std::byte* column = bits.bytes().data();
+  for (int x = 0; x < width; ++x, column += bits.shape()[1]) {
+    bool inside = false;
+    std::int64_t top = 0;
+    for (std::int64_t y = 0; y < height; y += 64) {
+      const std::int64_t count = std::min<std::int64_t>(64, height - y);
+      std::uint64_t word = 0;
+      std::memcpy(&word, column + y / 8, ceil_div(count, 8));
+      std::uint64_t changes = (word ^ (word << 1 | (inside ? 1 : 0))) & (~0ULL >> (64 - count));
+      for (; changes != 0; changes &= changes - 1, inside = !inside) {
+        const std::int64_t edge = y + std::countr_zero(changes);
+        if (inside) visit(x, top, edge);
+        top = edge;
+      }
+    }
+    if (inside) visit(x, top, height);
+  }
+}
+
+}  // namespace
+
+BinaryMask::BinaryMask(int width, int height, Array bits)
+    : width_(width), height_(height), bits_(std::move(bits)) {
+  const Shape& shape = bits_.shape();
+  if (width < 1 || height < 1 || bits_.dtype() != DType::u8 || shape.size() != 2 ||
+      shape[0] < width || shape[1] < ceil_div(height, 8)) {
+    reject("{} cannot hold a mask of {}x{} pixels", to_string(bits_.type()), width, height);
+  }
+}
+
+std::vector<std::int64_t> BinaryMask::runs() const {
+  std::vector<std::int64_t> runs;
+  std::int64_t done = 0;
+  for_each_stretch(bits_, width_, height_, [&](std::int64_t x, auto top, auto bottom) {
+    const std::int64_t gap = x * height_ + top - done;
+    if (gap > 0 || runs.empty()) runs.insert(runs.end(), {gap, 0});
+    runs.back() += bottom - top;
+    done = x * height_ + bottom;
+  });
+  if (const std::int64_t rest = std::int64_t{width_} * height_ - done; rest > 0)
+    runs.push_back(rest);
+  return runs;
+}
+
+// From the fourth on, a run is written as its difference from the last of its kind. Numbers are
+// signed, five bits to a character, lowest first, with a sixth bit that says that more follow.
+std::string BinaryMask::coco_counts() const {
+  const std::vector<std::int64_t> lengths = runs();
+  std::string text;
+  for (std::size_t i = 0; i < lengths.size(); ++i) {
+    std::int64_t number = lengths[i] - (i > 2 ? lengths[i - 2] : 0);
+    for (; number < -16 || number > 15; number >>= 5) {
+      text += static_cast<char>('0' + 32 + (number & 31));
+    }
+    text += static_cast<char>('0' + (number & 31));
+  }
+  return text;
+}
+
+std::int64_t BinaryMask::area() const {
+  std::int64_t area = 0;
+  for_each_stretch(bits_, width_, height_,
+                   [&](int, auto top, auto bottom) { area += bottom - top; });
+  return area;
+}
+
+Box BinaryMask::bounds() const {
+  Box box;
+  for_each_stretch(bits_, width_, height_, [&](double x, double top, double bottom) {
+    if (box.x1 == 0) box = {x, top, x, bottom};
+    box = {box.x0, std::min(box.y0, top), x + 1, std::max(box.y1, bottom)};
+  });
+  return box;
+}
+
+Image BinaryMask::to_image() const {
+  Image image(width_, height_, 1);
+  const auto pixels = image.mutable_pixels();
+  for_each_stretch(bits_, width_, height_, [&](int x, std::int64_t top, std::int64_t bottom) {
+    for (std::int64_t y = top; y < bottom; ++y) pixels[y * width_ + x] = 255;
+  });
+  return image;
+}
+
+}  // namespace warploom

@@ -1,0 +1,64 @@
+#pragma once
+
+// What the parts of SAM 3 share. A map is [batch, channels, rows, columns], a grid is
+// [batch, rows, columns, channels], and tokens are [batch, count, channels].
+
+#include <vector>
+
+#include "models/sam3/config.h"
+
+namespace warploom::sam3 {
+
+inline Tensor map_to_grid(const Tensor& map) { return transpose(map, {0, 2, 3, 1}); }
+inline Tensor grid_to_map(const Tensor& grid) { return transpose(grid, {0, 3, 1, 2}); }
+inline Tensor grid_to_tokens(const Tensor& grid) {
+  return reshape(grid, {grid.size(0), -1, grid.size(3)});
+}
+
+/// Element `index` along an axis, which stays.
+inline Tensor pick(const Tensor& x, int axis, std::int64_t index) {
+  return slice(x, axis, index, index + 1);
+}
+
+inline Tensor clamp(const Tensor& x, double low, double high) {
+  return minimum(maximum(x, low), high);
+}
+
+/// Repeats each row of x in place, until there are `rows`.
+Tensor repeat_rows(const Tensor& x, std::int64_t rows);
+
+/// first, first + 1... as a constant, so that what depends on it alone is computed at load.
+Tensor counting(std::int64_t count, double first = 0);
+
+/// The place (x, y) of each cell of a grid, [rows * columns, 2], counting from `first`.
+Tensor places(std::int64_t rows, std::int64_t columns, double first = 0);
+
+/// [..., n] to [..., n * features]: sines and cosines in turn, of coordinates from 0 to 1.
+Tensor sine_code(const Tensor& coordinates, std::int64_t features);
+
+/// Boxes [..., 4] from centre and size to two corners.
+Tensor corners_of(const Tensor& boxes);
+
+struct MultiHead {
+  MultiHead(const Weights& w, std::int64_t heads, std::string_view out_name = "o_proj")
+      : heads(heads), q(w / "q_proj"), k(w / "k_proj"), v(w / "v_proj"), out(w / out_name) {}
+
+  Tensor operator()(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                    const AttentionOptions& options = {}) const {
+    return out(merge_heads(attention(split_heads(q(queries), heads), split_heads(k(keys), heads),
+                                     split_heads(v(values), heads), options)));
+  }
+
+  std::int64_t heads;
+  Linear q, k, v, out;
+};
+
+/// Linears with ReLU between them, under any of the reference's three ways to name them.
+struct Perceptron {
+  explicit Perceptron(const Weights& w);
+  Tensor operator()(Tensor x) const;
+
+  std::vector<Linear> layers;
+};
+
+}  // namespace warploom::sam3

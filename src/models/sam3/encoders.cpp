@@ -1,0 +1,114 @@
+#include "models/sam3/encoders.h"
+
+#include "models/sam3/resampling.h"
+
+namespace warploom::sam3 {
+namespace {
+
+struct TextLayer {
+  TextLayer(const Weights& w, const Stack& c)
+      : norm1(w / "layer_norm1", c.epsilon),
+        norm2(w / "layer_norm2", c.epsilon),
+        attend(w / "self_attn", c.heads, "out_proj"),
+        mlp(w / "mlp", c.activation) {}
+
+  Tensor operator()(Tensor x, const Tensor& mask) const {
+    const Tensor h = norm1(x);
+    x = x + attend(h, h, h, {.mask = Mask::causal, .key_mask = mask});
+    return x + mlp(norm2(x));
+  }
+
+  LayerNorm norm1, norm2;
+  MultiHead attend;
+  Mlp mlp;
+};
+
+/// Lets a prompt look at the image, or the image at a prompt.
+struct FusionLayer {
+  FusionLayer(const Weights& w, const Stack& c)
+      : norm1(w / "layer_norm1"),
+        norm2(w / "layer_norm2"),
+        norm3(w / "layer_norm3"),
+        self(w / "self_attn", c.heads),
+        cross(w / "cross_attn", c.heads),
+        mlp(w / "mlp", c.activation) {}
+
+  Tensor operator()(const Prompt& prompt, const ImageTokens& image) const {
+    const Tensor h = norm1(prompt.tokens);
+    Tensor x = prompt.tokens + self(h, h, h, {.key_mask = prompt.mask});
+    x = x + cross(norm2(x), image.tokens + image.positions, image.tokens);
+    return x + mlp(norm3(x));
+  }
+
+  Tensor operator()(const ImageTokens& image, const Prompt& prompt) const {
+    const Tensor h = norm1(image.tokens), placed = h + image.positions;
+    Tensor x = image.tokens + self(placed, placed, h);
+    x = x + cross(norm2(x), prompt.tokens, prompt.tokens, {.key_mask = prompt.mask});
+    return x + mlp(norm3(x));
+  }
+
+  LayerNorm norm1, norm2, norm3;
+  MultiHead self, cross;
+  Mlp mlp;
+};
+
+/// What a box holds, where it is, and the same again as a sine code.
+Tensor embed_boxes(const Weights& w, const ModelConfig& c, const ImageTokens& image,
+                   const Tensor& boxes) {
+  const Tensor grid = reshape(LayerNorm(w / "vision_layer_norm")(image.tokens),
+                              {boxes.size(0), image.rows, image.columns, -1});
+  const Tensor contents =
+      Conv(w / "boxes_pool_project")(roi_align(grid, corners_of(boxes), c.roi_size));
+  const Tensor y_x = flip(slice(boxes, -1, 0, 2), -1),
+               height_width = flip(slice(boxes, -1, 2, 4), -1);
+  const Tensor code = concat({sine_code(y_x, c.geometry.width / 2), height_width}, -1);
+  return reshape(contents, {boxes.size(0), boxes.size(1), -1}) +
+         Linear(w / "boxes_direct_project")(boxes) + Linear(w / "boxes_pos_enc_project")(code);
+}
+
+}  // namespace
+
+Prompt joined(const Prompt& first, const Prompt& second) {
+  return {concat({first.tokens, second.tokens}, 1), concat({first.mask, second.mask}, 1)};
+}
+
+ImageTokens::ImageTokens(const Tensor& map)
+    : tokens(grid_to_tokens(map_to_grid(map))), rows(map.size(2)), columns(map.size(3)) {
+  const std::vector sides = {static_cast<float>(columns), static_cast<float>(rows)};
+  const Tensor x_y = places(rows, columns, 1) / (constant(Array({2}, sides)) + 1e-6);
+  positions = sine_code(flip(x_y, -1), map.size(1) / 2);
+}
+
+Prompt encode_text(const Scopes& scopes, const TextConfig& c, const Tensor& ids,
+                   const Tensor& mask) {
+  const Weights& w = scopes.text;
+  Tensor x = Embedding(w / "embeddings.token_embedding")(ids) +
+             slice(w.tensor("embeddings.position_embedding.weight"), 0, 0, ids.size(1));
+  for (std::int64_t i = 0; i < c.layers; ++i) x = TextLayer(w / "encoder.layers" / i, c)(x, mask);
+  x = LayerNorm(w / "final_layer_norm", c.epsilon)(x);
+  return {Linear(scopes.detector / "text_projection")(x), mask};
+}
+
+Prompt encode_examples(const Weights& w, const ModelConfig& c, const ImageTokens& image,
+                       const Tensor& boxes, const Tensor& labels) {
+  const std::int64_t batch = boxes.size(0);
+  const Tensor given = not_equal(labels, padding_label);
+  const Tensor kinds = Embedding(w / "label_embed")(where(given, labels, 0));
+  const Prompt summary{repeat_rows(unsqueeze(w.tensor("cls_embed.weight"), 0), batch),
+                       full({batch, 1}, 1, DType::boolean)};
+  Prompt prompt = joined({kinds + embed_boxes(w, c, image, boxes), given}, summary);
+  prompt.tokens = LayerNorm(w / "prompt_layer_norm")(Linear(w / "final_proj")(prompt.tokens));
+  for (std::int64_t i = 0; i < c.geometry.layers; ++i) {
+    prompt.tokens = FusionLayer(w / "layers" / i, c.geometry)(prompt, image);
+  }
+  return {LayerNorm(w / "output_layer_norm")(prompt.tokens), prompt.mask};
+}
+
+ImageTokens encode_image(const Weights& w, const Stack& c, ImageTokens image,
+                         const Prompt& prompt) {
+  for (std::int64_t i = 0; i < c.layers; ++i)
+    image.tokens = FusionLayer(w / "layers" / i, c)(image, prompt);
+  return image;
+}
+
+}  // namespace warploom::sam3

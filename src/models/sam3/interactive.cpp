@@ -1,0 +1,154 @@
+#include "models/sam3/interactive.h"
+
+#include <numbers>
+
+namespace warploom::sam3 {
+namespace {
+
+/// Random Fourier features of places [..., 2] from 0 to 1. A matmul would round them to 16 bits.
+Tensor fourier_code(const Weights& w, const Tensor& x_y) {
+  const Tensor rates = w.tensor("positional_embedding"), at = 2 * x_y - 1;
+  const Tensor turns = pick(at, -1, 0) * pick(rates, 0, 0) + pick(at, -1, 1) * pick(rates, 0, 1);
+  const Tensor angles = 2 * std::numbers::pi * turns;
+  return concat({sin(angles), cos(angles)}, -1);
+}
+
+Tensor embed_points(const Scopes::Tracker& scopes, const InteractiveConfig& c,
+                    const Clicks& clicks) {
+  const Weights w = scopes.body / "prompt_encoder";
+  const Tensor place =
+      fourier_code(scopes.point_code, (clicks.points + 0.5) / static_cast<double>(c.image_size));
+  const Tensor point = place + Embedding(w / "point_embed")(maximum(clicks.labels, 0));
+  const Tensor label = unsqueeze(clicks.labels, -1);
+  return where(label >= 0, point,
+               where(equal(label, not_a_point), w.tensor("not_a_point_embed.weight"), 0));
+}
+
+Tensor norm_channels(const LayerNorm& norm, const Tensor& map) {
+  return grid_to_map(norm(map_to_grid(map)));
+}
+
+Tensor embed_mask(const Weights& w, const InteractiveConfig& c, Tensor x) {
+  if (!x) return reshape(w.tensor("no_mask_embed.weight"), {1, -1, 1, 1});
+  for (const std::string i : {"1", "2"}) {
+    x = Conv(w / ("mask_embed.conv" + i), {.stride = {2, 2}})(x);
+    x = c.activation(
+        norm_channels(LayerNorm(w / ("mask_embed.layer_norm" + i), c.mask_epsilon), x));
+  }
+  return Conv(w / "mask_embed.conv3")(x);
+}
+
+/// One side of the two-way transformer.
+struct Stream {
+  Tensor placed() const { return x + positions; }
+
+  Tensor x, positions, counts;
+};
+
+struct TwoWayLayer {
+  TwoWayLayer(const Weights& w, std::int64_t heads)
+      : self(w / "self_attn", heads),
+        to_image(w / "cross_attn_token_to_image", heads),
+        to_tokens(w / "cross_attn_image_to_token", heads),
+        norm1(w / "layer_norm1"),
+        norm2(w / "layer_norm2"),
+        norm3(w / "layer_norm3"),
+        norm4(w / "layer_norm4"),
+        mlp(w / "mlp") {}
+
+  void operator()(Stream& tokens, Stream& image, bool first) const {
+    const AttentionOptions real{.key_lengths = tokens.counts};
+    Tensor& x = tokens.x;
+    x = norm1(first ? self(x, x, x, real) : x + self(tokens.placed(), tokens.placed(), x, real));
+    x = norm2(x + to_image(tokens.placed(), image.placed(), image.x));
+    x = norm3(x + mlp(x));
+    image.x = norm4(image.x + to_tokens(image.placed(), tokens.placed(), x, real));
+  }
+
+  MultiHead self, to_image, to_tokens;
+  LayerNorm norm1, norm2, norm3, norm4;
+  Perceptron mlp;
+};
+
+void two_way(const Weights& w, const Stack& c, Stream& tokens, Stream& image) {
+  for (std::int64_t i = 0; i < c.layers; ++i)
+    TwoWayLayer(w / "layers" / i, c.heads)(tokens, image, i == 0);
+  const MultiHead to_image(w / "final_attn_token_to_image", c.heads);
+  tokens.x = LayerNorm(w / "layer_norm_final_attn")(
+      tokens.x + to_image(tokens.placed(), image.placed(), image.x));
+}
+
+Tensor upscale(const Weights& w, Tensor x, const Pyramid& levels) {
+  const ConvOptions doubling{.stride = {2, 2}};
+  x = ConvTranspose(w / "upscale_conv1", doubling)(x) + repeat_rows(levels[1], x.size(0));
+  x = gelu(norm_channels(LayerNorm(w / "upscale_layer_norm", 1e-6), x));
+  return gelu(ConvTranspose(w / "upscale_conv2", doubling)(x) + repeat_rows(levels[0], x.size(0)));
+}
+
+/// The tokens are: is there an object, the scores, and then one for each mask.
+Selection read_out(const Weights& w, std::int64_t masks, const Tensor& tokens,
+                   const Tensor& pixels) {
+  const std::int64_t rows = tokens.size(0);
+  const auto head = [&](const Weights& scope, std::int64_t token) {
+    return Perceptron(scope)(pick(tokens, 1, token));
+  };
+  std::vector<Tensor> filters(masks);
+  for (std::int64_t i = 0; i < masks; ++i)
+    filters[i] = head(w / "output_hypernetworks_mlps" / i, 2 + i);
+  const Tensor logits =
+      matmul(concat(filters, 1), swap_axes(grid_to_tokens(map_to_grid(pixels)), 1, 2));
+  return {reshape(logits, {rows, masks, pixels.size(2), pixels.size(3)}),
+          reshape(sigmoid(head(w / "iou_prediction_head", 1)), {rows, masks}),
+          reshape(head(w / "pred_obj_score_head", 0), {rows, 1})};
+}
+
+Selection candidates(const Selection& all) {
+  const std::int64_t count = all.scores.size(1);
+  return {slice(all.masks, 1, 1, count), slice(all.scores, 1, 1, count), all.object_logit};
+}
+
+Selection sole_mask(const InteractiveConfig& c, const Selection& all) {
+  const auto area_above = [&](double level) {
+    return sum(cast(pick(all.masks, 1, 0) > level, DType::f32), {2, 3});
+  };
+  const Tensor stable =
+      area_above(c.stability_margin) >= c.min_stability * area_above(-c.stability_margin);
+  const Tensor index = where(stable, 0, argmax(candidates(all).scores, 1, true) + 1);
+  return {take_along(all.masks, reshape(index, {-1, 1, 1, 1}), 1), take_along(all.scores, index, 1),
+          all.object_logit};
+}
+
+}  // namespace
+
+Pyramid interactive_levels(const Scopes::Tracker& w, const InteractiveConfig& c,
+                           const Tensor& grid) {
+  const Pyramid levels = neck(w.neck, c.neck, grid);
+  return {Conv(w.body / "mask_decoder.conv_s0")(levels[0]),
+          Conv(w.body / "mask_decoder.conv_s1")(levels[1]),
+          levels[2] + reshape(w.body.tensor("no_memory_embedding"), {1, -1, 1, 1})};
+}
+
+Selection select(const Scopes::Tracker& scopes, const InteractiveConfig& c, const Pyramid& levels,
+                 const Clicks& clicks, bool multimask) {
+  const Weights w = scopes.body / "mask_decoder";
+  const std::int64_t rows = clicks.points.size(0), side = levels[2].size(2);
+  const Tensor learned = concat({w.tensor("obj_score_token.weight"), w.tensor("iou_token.weight"),
+                                 w.tensor("mask_tokens.weight")},
+                                0);
+  const Tensor start =
+      concat({repeat_rows(unsqueeze(learned, 0), rows), embed_points(scopes, c, clicks)}, 1);
+  Stream tokens{start, start,
+                clicks.counts ? clicks.counts + static_cast<double>(learned.size(0)) : Tensor()};
+
+  const Tensor map =
+      repeat_rows(levels[2], rows) + embed_mask(scopes.body / "prompt_encoder", c, clicks.mask);
+  Stream image{grid_to_tokens(map_to_grid(map)),
+               fourier_code(scopes.grid_code, places(side, side, 0.5) / static_cast<double>(side))};
+  two_way(w / "transformer", c, tokens, image);
+
+  const Tensor pixels = upscale(w, grid_to_map(reshape(image.x, {rows, side, side, -1})), levels);
+  const Selection all = read_out(w, c.candidates + 1, tokens.x, pixels);
+  return multimask ? candidates(all) : sole_mask(c, all);
+}
+
+}  // namespace warploom::sam3

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "models/sam3/scopes.h"
+
+namespace warploom::sam3 {
+
+/// The sizes of the optional inputs of `interactive`; zero or false leaves one out.
+struct InteractiveInputs {
+  std::int64_t objects = 1, points = 0;
+  bool boxes = false, masks = false;
+};
+
+/// SAM 3's named graphs, whose ports are the reference's. docs/sam3.md lists them.
+class Network {
+ public:
+  Network(ModelConfig config, const Weights& weights);
+
+  const ModelConfig& config() const { return config_; }
+  const Scopes& scopes() const { return scopes_; }
+
+  /// Throws, with the remedy, if the checkpoint has only the detector.
+  const Scopes::Tracker& tracker() const;
+
+  /// Normalised pixels to the trunk's grid.
+  Tensor encode(const Tensor& pixels) const;
+
+  Graph trunk(const Shape& pixels) const;
+  Graph blocks(const Shape& grid) const;
+  Graph detector(const Shape& pixels, std::int64_t tokens, std::int64_t boxes) const;
+  Graph interactive(const Shape& pixels, const InteractiveInputs& inputs, bool multimask) const;
+
+ private:
+  Weights backbone() const { return scopes_.detector / "vision_encoder.backbone"; }
+
+  ModelConfig config_;
+  Scopes scopes_;
+};
+
+}  // namespace warploom::sam3
