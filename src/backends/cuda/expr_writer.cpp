@@ -142,6 +142,18 @@ std::string ExprWriter::epilogue() {
   return columns() + "};\n";
 }
 
+std::string ExprWriter::prefetches() {
+  for (const Instr& instr : expr_.instrs) {
+    const Access& access = instr.access;
+    if (instr.kind != InstrKind::load || access.rows().is_broadcast() || access.cols().stride() != 1 ||
+        !access.subscripts.empty() || is_quantised(access.view.dtype)) {
+      continue;
+    }
+    line(R"(asm volatile("prefetch.global.L2 [%0];" ::"l"({} + ({})));)", pointer(access.view), offset(access, "c"));
+  }
+  return code_;
+}
+
 std::string ExprWriter::row(int threads) {
   preload(threads);
   for (int i = 0; i < std::ssize(expr_.instrs); ++i) {

@@ -32,6 +32,9 @@ class ExprWriter {
   /// matmul's `results[part][lane]` and does the rest.
   std::string epilogue();
 
+  /// Asks L2 for what differs from row to row, at column `c`.
+  std::string prefetches();
+
   /// For a whole row, shared by `threads` threads, among which this is number `member`.
   std::string row(int threads);
 

@@ -77,6 +77,12 @@ asm volatile("{{\n.reg .pred adds;\nsetp.ne.b32 adds, %{2}, 0;\n"
       fmt::join(places, ", "), is_fp8 ? "" : ", 0, 0", fmt::join(operands, ", "));
 }
 
+std::int64_t count_loads(const Expr& epilogue, bool vary_by_row) {
+  return std::ranges::count_if(epilogue.instrs, [&](const Instr& instr) {
+    return instr.kind == InstrKind::load && instr.width > 1 && instr.access.rows().is_broadcast() != vary_by_row;
+  });
+}
+
 std::string write_constants(const MatmulKernel& matmul, const MatmulGeometry& geometry,
                             const HopperTiling& tiling, int stages) {
   const bool shares_rhs = tiling.shared == SharedOperand::rhs;
@@ -137,13 +143,18 @@ GeneratedKernel generate_hopper_matmul(const MatmulKernel& matmul, const Gpu& gp
       .blocks = clusters * tiling.cluster(),
       .threads = threads,
       .shared_bytes = static_cast<std::size_t>(stages * stage_bytes)};
+  const std::string prefetches = ExprWriter(matmul.epilogue, 1, kernel.operands).prefetches();
   kernel.source = fmt::format(
       R"({}{}
+constexpr int row_loads = {}, column_loads = {};
+__forceinline__ void prefetch_epilogue(const Args& args, Index r, Index c) {{
+{}}}
 __forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active) {{
 {}}}
 {}{})",
       write_constants(matmul, geometry, tiling, stages),
       write_multiply(matmul.lhs.dtype, tiling.columns),
+      count_loads(matmul.epilogue, true), count_loads(matmul.epilogue, false), prefetches,
       ExprWriter(matmul.epilogue, geometry.lanes, kernel.operands).epilogue(), kernel_text::hopper,
       kernel_text::hopper_matmul);
   return kernel;

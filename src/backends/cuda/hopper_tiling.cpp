@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
@@ -36,7 +37,7 @@ constexpr std::array<TileShape, 13> tile_shapes{{{128, 256, false},
 // The costs, in cycles of one multiprocessor.
 constexpr double l2_bytes_per_cycle = 44;
 constexpr double shared_bytes_per_cycle = 150;
-constexpr double stored_bytes_per_cycle = 32;
+constexpr double stored_bytes_per_cycle = 14;
 constexpr double start_cycles = 3000;
 
 /// The runs of an axis, with runs of size 1 in front to make up `N`.
@@ -83,7 +84,7 @@ double epilogue_cycles(const Expr& epilogue, double results) {
   for (const Store& store : epilogue.stores) bytes += element_bytes(store.access.view.dtype);
   for (const Instr& instr : epilogue.instrs) {
     if (instr.kind == InstrKind::apply) instructions += ir::traits(instr.op).costly ? 12 : 1;
-    if (instr.kind == InstrKind::load && !instr.access.rows().is_broadcast()) bytes += 8;
+    if (instr.kind == InstrKind::load && !instr.access.rows().is_broadcast()) bytes += 2;
   }
   return results * (bytes / stored_bytes_per_cycle + instructions / 128);
 }
@@ -103,11 +104,14 @@ double estimate_efficiency(const HopperTiling& tiling, const MatmulKernel& matmu
   // Traffic also costs power, of which the clock is short.
   const double products = steps * (step + 0.25 * fetched);
   const double epilogue = epilogue_cycles(matmul.epilogue, rows * columns / matmul.parts);
-  const auto rounds = static_cast<double>(
-      ceil_div(tiling.row_units * tiling.column_units, gpu.multiprocessors() / tiling.cluster()));
+  const double filled = static_cast<double>(tiling.row_units * tiling.column_units * tiling.cluster()) / gpu.multiprocessors();
+  // In a long kernel, the power that idle multiprocessors save speeds the others up.
+  const double rounds = filled > 8 ? (filled + std::ceil(filled)) / 2 : std::ceil(filled);
   const double between =
       tiling.takes_turns ? std::max(products, (products + epilogue) / 2) : products + epilogue;
-  const double cycles = start_cycles + (rounds - 1) * between + products + epilogue;
+  // The last epilogue is hidden by nothing, and in turns only half the threads work on it.
+  const double last = products + (tiling.takes_turns ? 1.3 : 1) * epilogue;
+  const double cycles = start_cycles + (rounds - 1) * between + last;
   const auto work = static_cast<double>(matmul.batch() * matmul.m() * matmul.rhs.size(1)) *
                     static_cast<double>(matmul.k()) / (32.0 * step_length);
   return work / gpu.multiprocessors() / cycles;

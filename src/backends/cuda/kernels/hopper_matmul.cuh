@@ -7,7 +7,7 @@
 // which fetch half of their common operand each.
 //
 // Rows are places within lines within planes, so the windows of a convolution are read where they
-// lie. hopper_matmul.cpp defines the constants, multiply() and begin_epilogue().
+// lie. hopper_matmul.cpp defines the constants, multiply() and the epilogue.
 
 constexpr int row_bytes = 128;
 constexpr int tile_rows = box_places * box_lines, part_columns = tile_columns / parts;
@@ -15,6 +15,7 @@ constexpr int lhs_bytes = tile_rows * row_bytes, stage_bytes = lhs_bytes + tile_
 constexpr int slabs = tile_rows / (takes_turns ? 64 : 128);  // Of 64 rows, for each warpgroup.
 constexpr int cluster = shares_lhs || shares_rhs ? 2 : 1;
 constexpr int steps = k_runs * steps_per_run;
+constexpr bool overhangs = column_units * (shares_lhs ? 2 : 1) * part_columns > n;
 
 struct Tile {
   int place, line, plane, column;
@@ -125,55 +126,69 @@ __forceinline__ void multiply_tile(Sums& sums, int first_row, Ring& ring, auto a
   for (int slab = 0; slab < slabs; ++slab) pin(sums[slab]);
 }
 
-// wgmma gives a thread pairs of columns, 8 apart. The rows of rhs were copied in an order that
-// makes these `span` consecutive columns of the result, so they are stored without any shuffling.
-__forceinline__ void finish_tile(const Args& args, const Sums& sums, const Tile& tile,
-                                 int first_row) {
-  constexpr int span = epilogue_lanes < 2 ? 2 : epilogue_lanes;
-  constexpr int own_rows = 2 * slabs;
-  Index rows[own_rows];
-  bool row_exists[own_rows];
-#pragma unroll
-  for (int i = 0; i < own_rows; ++i) {
-    const int row =
-        first_row + i / 2 * 64 + threadIdx.x % 128 / 32 * 16 + i % 2 * 8 + threadIdx.x % 32 / 4;
-    const int place = tile.place + row % box_places, line = tile.line + row / box_places;
-    row_exists[i] = place < places && line < lines && tile.plane < planes;
-    rows[i] = row_exists[i] ? (Index(tile.plane) * lines + line) * places + place : 0;
-  }
-#pragma unroll
-  for (int value = 0; value < part_columns / 4; value += epilogue_lanes) {
-    const int group = tile.column + value / span * 4 * span;
-    if (n % part_columns != 0 || shares_lhs) {
-      if (group >= n) break;
-    }
-    const int column = group + threadIdx.x % 4 * span + value % span;
-    const bool column_exists = n % (4 * span) == 0 || column < n;
-    const auto begin = [&](int i) {
-      return begin_epilogue(args, rows[i], column_exists ? column : 0,
-                            row_exists[i] && column_exists);
-    };
-    const auto end = [&](int i, const auto& rest_of_epilogue) {
-      f32 results[parts][epilogue_lanes];
-#pragma unroll
-      for (int x = 0; x < parts * epilogue_lanes; ++x) {
-        const int part = x / epilogue_lanes, lane = x % epilogue_lanes;
-        const int at = part * part_columns / 4 + value + lane;
-        results[part][lane] = sums[i / 2][at / 2 * 4 + i % 2 * 2 + at % 2];
-      }
-      rest_of_epilogue(results);
-    };
-    // Every row's loads start before any row's stores, which they could not overtake.
-    const auto first = begin(0), second = begin(1);
-    if constexpr (slabs == 2) {
-      const auto third = begin(own_rows - 2), fourth = begin(own_rows - 1);
-      end(own_rows - 2, third);
-      end(own_rows - 1, fourth);
-    }
-    end(0, first);
-    end(1, second);
+// The index of a tile's row in the result, or -1 past an edge.
+Index result_row(const Tile& tile, int row) {
+  const int place = tile.place + row % box_places, line = tile.line + row / box_places;
+  if (place >= places || line >= lines || tile.plane >= planes) return -1;
+  return (Index(tile.plane) * lines + line) * places + place;
+}
+
+// Brings what the epilogue will load, such as a residual, into L2 while the products run.
+__forceinline__ void prefetch_tile(const Args& args, const Tile& tile, int first_row) {
+  const Index row = result_row(tile, first_row + threadIdx.x % (64 * slabs));
+  for (int column = tile.column; column < min(tile.column + part_columns, n); column += 32) {
+    if (row >= 0) prefetch_epilogue(args, row, column);
   }
 }
+
+// wgmma gives a thread pairs of columns, 8 apart. The rows of rhs were copied in an order that
+// makes these `span` consecutive columns of the result, so they are stored without any shuffling.
+// A slot is one call of the epilogue for each of the thread's rows.
+struct Finisher {
+  static constexpr int span = epilogue_lanes < 2 ? 2 : epilogue_lanes;
+  static constexpr int own_rows = 2 * slabs, slots = part_columns / 4 / epilogue_lanes;
+
+  Finisher(const Args& args, const Sums& sums, const Tile& tile, int first_row)
+      : args(args), sums(sums), first_column(tile.column + threadIdx.x % 4 * span) {
+    const int row = first_row + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
+#pragma unroll
+    for (int i = 0; i < own_rows; ++i) rows[i] = result_row(tile, row + i / 2 * 64 + i % 2 * 8);
+  }
+
+  // No load can overtake a store, so a batch starts all its loads first. Batches grow as the
+  // registers of finished sums come free.
+  template <int First = 0>
+  __forceinline__ void finish() const {
+    constexpr int spare = 216 - (slots - First) * own_rows * parts * epilogue_lanes;
+    constexpr int fitting = spare / (epilogue_lanes * (own_rows * row_loads + column_loads) + 4);
+    constexpr int end = First + (fitting > 1 ? fitting : 1);
+    finish_batch<First * own_rows, (end < slots ? end : slots) * own_rows>();
+    if constexpr (end < slots) finish<end>();
+  }
+
+  template <int Call, int End>
+  __forceinline__ void finish_batch() const {
+    constexpr int value = Call / own_rows * epilogue_lanes, i = Call % own_rows;
+    const int column = first_column + value / span * 4 * span + value % span;
+    const bool is_inside = !overhangs || column < n;
+    const auto end_epilogue = begin_epilogue(args, max(rows[i], Index(0)), is_inside ? column : 0,
+                                             is_inside && rows[i] >= 0);
+    if constexpr (Call + 1 < End) finish_batch<Call + 1, End>();
+    f32 results[parts][epilogue_lanes];
+#pragma unroll
+    for (int x = 0; x < parts * epilogue_lanes; ++x) {
+      const int part = x / epilogue_lanes, lane = x % epilogue_lanes;
+      const int at = part * part_columns / 4 + value + lane;
+      results[part][lane] = sums[i / 2][at / 2 * 4 + i % 2 * 2 + at % 2];
+    }
+    end_epilogue(results);
+  }
+
+  const Args& args;
+  const Sums& sums;
+  int first_column;
+  Index rows[own_rows];
+};
 
 __forceinline__ void consume(const Args& args, int team, Ring ring) {
   constexpr int tiles = row_units * column_units, turns = takes_turns ? 2 : 1;
@@ -187,13 +202,15 @@ __forceinline__ void consume(const Args& args, int team, Ring ring) {
   for (; index < tiles; index += turns * stride) {
     if (takes_turns && index >= stride)
       asm volatile("bar.sync %0, 256;" ::"r"(1 + team) : "memory");
+    const Tile tile = tile_at(index, rank);
+    prefetch_tile(args, tile, first_row);
     Sums sums;
     multiply_tile(sums, first_row, ring, [&] {
       if (!takes_turns || index + stride >= tiles) return;
       asm volatile("bar.arrive %0, 256;" ::"r"(2 - team) : "memory");
     });
     if (takes_turns) ring.skip_tile();
-    finish_tile(args, sums, tile_at(index, rank), first_row);
+    Finisher(args, sums, tile, first_row).finish();
   }
 }
 
