@@ -15,10 +15,11 @@ constexpr int lhs_bytes = tile_rows * row_bytes, stage_bytes = lhs_bytes + tile_
 constexpr int slabs = tile_rows / (takes_turns ? 64 : 128);  // Of 64 rows, for each warpgroup.
 constexpr int cluster = shares_lhs || shares_rhs ? 2 : 1;
 constexpr int steps = k_runs * steps_per_run;
-constexpr bool overhangs = column_units * (shares_lhs ? 2 : 1) * part_columns > n;
 
+// A tile that would pass the last column is moved back, so that its loads need no checks. It then
+// stores only from `own_column` on.
 struct Tile {
-  int place, line, plane, column;
+  int place, line, plane, column, own_column;
 };
 
 // The tiles that run at one time form a compact patch, so that L2 holds their operands.
@@ -31,7 +32,7 @@ Tile tile_at(int index, int rank) {
   if (shares_rhs) row = 2 * row + rank;
   if (shares_lhs) column = 2 * column + rank;
   return {row % across * box_places, row / across % down * box_lines, row / (across * down),
-          column * part_columns};
+          max(min(column * part_columns, n - part_columns), 0), column * part_columns};
 }
 
 struct Ring {
@@ -136,7 +137,7 @@ Index result_row(const Tile& tile, int row) {
 // Brings what the epilogue will load, such as a residual, into L2 while the products run.
 __forceinline__ void prefetch_tile(const Args& args, const Tile& tile, int first_row) {
   const Index row = result_row(tile, first_row + threadIdx.x % (64 * slabs));
-  for (int column = tile.column; column < min(tile.column + part_columns, n); column += 32) {
+  for (int column = tile.own_column; column < min(tile.column + part_columns, n); column += 32) {
     if (row >= 0) prefetch_epilogue(args, row, column);
   }
 }
@@ -149,7 +150,7 @@ struct Finisher {
   static constexpr int own_rows = 2 * slabs, slots = part_columns / 4 / epilogue_lanes;
 
   Finisher(const Args& args, const Sums& sums, const Tile& tile, int first_row)
-      : args(args), sums(sums), first_column(tile.column + threadIdx.x % 4 * span) {
+      : args(args), sums(sums), first_column(tile.column + threadIdx.x % 4 * span), own_column(tile.own_column) {
     const int row = first_row + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
 #pragma unroll
     for (int i = 0; i < own_rows; ++i) rows[i] = result_row(tile, row + i / 2 * 64 + i % 2 * 8);
@@ -159,7 +160,7 @@ struct Finisher {
   // registers of finished sums come free.
   template <int First = 0>
   __forceinline__ void finish() const {
-    constexpr int spare = 216 - (slots - First) * own_rows * parts * epilogue_lanes;
+    constexpr int spare = 208 - (slots - First) * own_rows * parts * epilogue_lanes;
     constexpr int fitting = spare / (epilogue_lanes * (own_rows * row_loads + column_loads) + 4);
     constexpr int end = First + (fitting > 1 ? fitting : 1);
     finish_batch<First * own_rows, (end < slots ? end : slots) * own_rows>();
@@ -170,9 +171,10 @@ struct Finisher {
   __forceinline__ void finish_batch() const {
     constexpr int value = Call / own_rows * epilogue_lanes, i = Call % own_rows;
     const int column = first_column + value / span * 4 * span + value % span;
-    const bool is_inside = !overhangs || column < n;
+    const bool is_inside = n >= part_columns || column < n;
+    const bool is_own = column_units * (shares_lhs ? 2 : 1) * part_columns == n || column >= own_column;
     const auto end_epilogue = begin_epilogue(args, max(rows[i], Index(0)), is_inside ? column : 0,
-                                             is_inside && rows[i] >= 0);
+                                             is_inside && is_own && rows[i] >= 0);
     if constexpr (Call + 1 < End) finish_batch<Call + 1, End>();
     f32 results[parts][epilogue_lanes];
 #pragma unroll
@@ -186,7 +188,7 @@ struct Finisher {
 
   const Args& args;
   const Sums& sums;
-  int first_column;
+  int first_column, own_column;
   Index rows[own_rows];
 };
 
