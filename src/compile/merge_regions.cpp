@@ -19,7 +19,8 @@ const Store* store_to(const Expr& expr, StorageId storage) {
 
 /// Whether `load` is the element that `store` has just written, or its row's one element.
 bool reads_back(Access load, const Access& store) {
-  if (store.cols().size() == 1 && load.cols().is_broadcast()) load.view.layout.axes[1] = Axis();
+  if (store.cols().is_broadcast() && load.cols().is_broadcast())
+    load.view.layout.axes[1] = store.cols();
   return load == store && load.subscripts.empty();
 }
 
@@ -49,6 +50,17 @@ std::optional<Expr> merge_over_one_domain(const Expr& first, Expr second) {
     merged.stores.push_back(std::move(store));
   }
   return tidy(std::move(merged));
+}
+
+/// A region that reduces rows of `cols` elements to one, as one that stores that in every column.
+Expr spread(Expr expr, std::int64_t cols) {
+  const auto spans = [&](const Instr& i) {
+    return i.kind == InstrKind::reduce && i.extent == cols;
+  };
+  if (expr.cols != 1 || std::ranges::none_of(expr.instrs, spans)) return expr;
+  expr.cols = cols;
+  for (Store& store : expr.stores) store.access.view.layout.axes[1] = Axis(cols, 0);
+  return expr;
 }
 
 std::optional<Expr> merge(const Expr& first, const Expr& second) {
@@ -91,7 +103,8 @@ bool merge_back(Program& program, std::size_t step, const std::vector<bool>& rem
         passed == 0 || is_bound || meet(second, for_each_read, first, for_each_read);
     auto* region = std::get_if<RegionKernel>(&first);
     if (region != nullptr && is_related) {
-      if (std::optional<Expr> merged = merge(region->expr, std::get<RegionKernel>(second).expr)) {
+      const Expr &a = region->expr, &b = std::get<RegionKernel>(second).expr;
+      if (std::optional<Expr> merged = merge(spread(a, b.cols), spread(b, a.cols))) {
         region->expr = std::move(*merged);
         return true;
       }
@@ -100,6 +113,20 @@ bool merge_back(Program& program, std::size_t step, const std::vector<bool>& rem
     ++passed;
   }
   return false;
+}
+
+/// A value that only a merged region went on to read need not reach memory.
+void drop_unread_stores(Program& program) {
+  const std::vector<Uses> uses = uses_of(program);
+  const auto is_unread = [&](const Store& store) {
+    const StorageId storage = store.access.view.storage;
+    return program.storages[storage].kind == StorageKind::scratch && uses[storage].readers.empty();
+  };
+  for (Kernel& step : program.steps) {
+    auto* region = std::get_if<RegionKernel>(&step);
+    if (region == nullptr || std::ranges::all_of(region->expr.stores, is_unread)) continue;
+    if (std::erase_if(region->expr.stores, is_unread) > 0) region->expr = tidy(region->expr);
+  }
 }
 
 }  // namespace
@@ -111,6 +138,7 @@ void merge_regions(Program& program) {
                     merge_back(program, step, removed);
   }
   remove_steps(program, removed);
+  drop_unread_stores(program);
 }
 
 }  // namespace warploom::compile

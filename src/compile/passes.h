@@ -20,7 +20,8 @@ Graph split_linears(const Graph& graph, DType operand_type);
 Graph simplify(const Graph& graph);
 
 /// Gives the operands of matmuls and attention the type that the options and the target ask for.
-Graph apply_precision(const Graph& graph, DType operand_type, const Target& target);
+Graph apply_precision(const Graph& graph, DType operand_type, bool allows_fp8,
+                      const Target& target);
 
 /// Marks work on weights alone as to be done once, at load.
 Graph hoist_weights(const Graph& graph);

@@ -61,7 +61,8 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
   if (options.fusion.epilogues) advance(split_linears(current, operands), ir::Level::hir);
   advance(ir::lower(current, has_kernel), ir::Level::mir);
   advance(simplify(current), ir::Level::mir);
-  advance(apply_precision(current, operands, target), ir::Level::mir);
+  // The CPU has no kernels for FP8 activations.
+  advance(apply_precision(current, operands, options.on_host.empty(), target), ir::Level::mir);
   advance(simplify(current), ir::Level::mir);
   advance(hoist_weights(current), ir::Level::mir);
   return current;

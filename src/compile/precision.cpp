@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "compile/passes.h"
+#include "compile/weight_analysis.h"
 #include "ir/composites.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
@@ -18,10 +19,33 @@ Tensor base_of(Tensor x) {
   return x;
 }
 
+// With fewer rows a matmul waits for its weights, and gains nothing from coarser activations.
+constexpr std::int64_t min_fp8_rows = 64;
+
+/// A checkpoint's own FP8 weights were not chosen for speed, so they keep precise activations.
+bool is_quantised_to_fp8(Tensor weight) {
+  while (op_of<Quantise>(weight) == nullptr && !weight.node().inputs.empty()) {
+    weight = Tensor(input_of(weight));
+  }
+  return op_of<Quantise>(weight) != nullptr && weight.dtype() == DType::fp8;
+}
+
+/// Each row of `x` is scaled to fill FP8's range, and its products are scaled back.
+Tensor fp8_product(const Tensor& x, const Tensor& weight) {
+  constexpr double largest_fp8 = 448;
+  const Tensor values = cast(x, DType::f32);
+  const Tensor scale = maximum(max(abs(values), {-1}, true), 1e-20) * (1 / largest_fp8);
+  const Tensor codes = make<Elementwise>({values * (1 / scale)}, ScalarOp::cast, DType::fp8);
+  return make<Dot>({codes, weight}) * scale;
+}
+
 class PrecisionRule {
  public:
-  PrecisionRule(const Graph& graph, DType operand_type, const Target& target)
-      : operand_type_(operand_type), mixes_(target.mixes_operand_types()) {
+  PrecisionRule(const Graph& graph, DType operand_type, bool allows_fp8, const Target& target)
+      : analysis_(graph),
+        operand_type_(operand_type),
+        mixes_(target.mixes_operand_types()),
+        uses_fp8_(allows_fp8 && target.multiplies_fp8() && operand_type != DType::f32) {
     for (const Tensor& value : topological_order(roots_of(graph))) {
       if (op_of<Dot>(value) == nullptr) continue;
       const Tensor base = base_of(as_stored(input_of(value, 1)));
@@ -34,6 +58,10 @@ class PrecisionRule {
     if (op_of<Dot>(x) != nullptr && is_widening(inputs[1]) &&
         is_whole_blocks(input_of(inputs[1]))) {
       inputs = {operand(inputs[0]), input_of(inputs[1])};
+      if (uses_fp8_ && x.size(1) >= min_fp8_rows && is_quantised_to_fp8(inputs[1]) &&
+          !analysis_.is_fixed(original)) {
+        return fp8_product(inputs[0], inputs[1]);
+      }
     } else if (op_of<Dot>(x) != nullptr) {
       for (Tensor& input : inputs) input = operand(input);
       if (!mixes_ && inputs[0].dtype() != inputs[1].dtype()) {
@@ -60,8 +88,10 @@ class PrecisionRule {
     return operand_type_ == DType::f32 ? as_stored(x) : cast(x, operand_type_);
   }
 
+  WeightAnalysis analysis_;
   DType operand_type_;
   bool mixes_;
+  bool uses_fp8_;
   std::unordered_set<const Node*> matmul_weights_;
 };
 
@@ -75,8 +105,9 @@ Tensor through_memory(const Tensor& product, DType operand_type) {
   return product.dtype() == DType::f32 ? cast(cast(product, operand_type), DType::f32) : product;
 }
 
-Graph apply_precision(const Graph& graph, DType operand_type, const Target& target) {
-  return rewrite(graph, PrecisionRule(graph, operand_type, target));
+Graph apply_precision(const Graph& graph, DType operand_type, bool allows_fp8,
+                      const Target& target) {
+  return rewrite(graph, PrecisionRule(graph, operand_type, allows_fp8, target));
 }
 
 }  // namespace warploom::compile

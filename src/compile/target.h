@@ -22,6 +22,9 @@ class Target {
   /// Whether the two operands of a matmul may differ in type. If not, the compiler converts one.
   virtual bool mixes_operand_types() const = 0;
 
+  /// Whether regions can store FP8, and matmuls of many rows multiply it by FP8 weights.
+  virtual bool multiplies_fp8() const { return false; }
+
   /// Whether a matmul's weights are to be held packed; see WeightForm.
   virtual bool packs_weights() const = 0;
 

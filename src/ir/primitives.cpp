@@ -76,7 +76,6 @@ Types Elementwise::infer(Inputs inputs) const {
     }
   }
   if (op == ScalarOp::cast) {
-    require(!is_quantised(cast_to), "use quantise() to store a weight as {}", to_string(cast_to));
     return {{cast_to, type.shape}};
   }
   return {{rules.compares ? DType::boolean : type.dtype, type.shape}};
@@ -98,7 +97,9 @@ Types Reduce::infer(Inputs inputs) const {
 
 Types Dot::infer(Inputs inputs) const {
   const Tensor &a = inputs[0], &b = inputs[1];
-  require(is_float(a.dtype()) && (is_float(b.dtype()) || is_quantised(b.dtype())), "needs floats");
+  const bool both_fp8 = a.dtype() == DType::fp8 && b.dtype() == DType::fp8;
+  require(both_fp8 || (is_float(a.dtype()) && (is_float(b.dtype()) || is_quantised(b.dtype()))),
+          "needs floats");
   require(a.rank() == 3 && equal_but_for(1, a, b), "needs [batch, m, k] and [batch, n, k]");
   return {{DType::f32, {a.size(0), a.size(1), b.size(1)}}};
 }

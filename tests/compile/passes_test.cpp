@@ -205,6 +205,17 @@ TEST_F(Passes, ChannelsStayLastBetweenConvolutions) {
   EXPECT_EQ(image_passes, 2);
 }
 
+TEST_F(Passes, ActivationsBecomeFp8WhereTheyAreMade) {
+  options.precision = Precision::bf16;
+  const Tensor normed = layer_norm(given("x", {128, 96}), {}, {}, 1e-5);
+  const compile::Program fused = program(linear(normed, quantise(weight({32, 96}), DType::fp8)));
+  ASSERT_THAT(fused.steps, SizeIs(2));
+  std::vector<DType> stored;
+  compile::for_each_write(fused.steps[0], [&](const auto& view) { stored.push_back(view.dtype); });
+  EXPECT_THAT(stored, ElementsAre(DType::f32, DType::fp8));
+  EXPECT_EQ(std::get<compile::MatmulKernel>(fused.steps[1]).lhs.dtype, DType::fp8);
+}
+
 TEST_F(Passes, ScratchDoesNotGrowWithDepth) {
   const Tensor two = layer(layer(given("x", {1, 64, 96}) * 2));
   EXPECT_EQ(program(layer(layer(layer(two)))).arena_bytes, program(two).arena_bytes);

@@ -9,6 +9,7 @@ namespace warploom::test {
 struct TestTarget final : compile::Target {
   bool prefers_half() const override { return false; }
   bool mixes_operand_types() const override { return !is_library; }
+  bool multiplies_fp8() const override { return true; }
   bool packs_weights() const override { return false; }
   bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/) const override { return true; }
 

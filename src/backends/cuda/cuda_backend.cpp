@@ -26,6 +26,7 @@ class CudaBackend final : public runtime::Backend {
   const DeviceInfo& info() const override { return gpu_->info(); }
   bool prefers_half() const override { return true; }
   bool mixes_operand_types() const override { return false; }
+  bool multiplies_fp8() const override { return gpu_->architecture() == 90; }
   bool packs_weights() const override { return false; }
 
   bool accepts_attention(std::int64_t d, std::int64_t e) const override {

@@ -22,7 +22,7 @@ constexpr std::int64_t max_unrolled_trips = 4;
 constexpr std::string_view each_lane = "#pragma unroll\nfor (int j = 0; j < lanes; ++j)";
 
 std::string_view compute_type(DType dtype) {
-  if (is_float(dtype)) return "f32";
+  if (is_float(dtype) || dtype == DType::fp8) return "f32";
   return is_integer(dtype) ? "i64" : "bool";
 }
 
@@ -135,21 +135,27 @@ std::string ExprWriter::columns() {
 }
 
 std::string ExprWriter::epilogue() {
+  is_epilogue_ = true;
   for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
     if (expr_.instrs[i].kind == InstrKind::load && !depends_on_results(i)) define(i);
   }
-  line("return [=, &args](const auto& results) {{\nif (!active) return;");
+  line("return [=, &args](const auto& results) {{");
+  // An inactive thread's results are arbitrary, and must not be taken for indices.
+  const auto is_indexed = [](const Access* access) { return !access->subscripts.empty(); };
+  if (std::ranges::any_of(accesses_of(expr_), is_indexed)) line("if (!active) return;");
   return columns() + "};\n";
 }
 
 std::string ExprWriter::prefetches() {
   for (const Instr& instr : expr_.instrs) {
     const Access& access = instr.access;
-    if (instr.kind != InstrKind::load || access.rows().is_broadcast() || access.cols().stride() != 1 ||
-        !access.subscripts.empty() || is_quantised(access.view.dtype)) {
+    if (instr.kind != InstrKind::load || access.rows().is_broadcast() ||
+        access.cols().stride() != 1 || !access.subscripts.empty() ||
+        is_quantised(access.view.dtype)) {
       continue;
     }
-    line(R"(asm volatile("prefetch.global.L2 [%0];" ::"l"({} + ({})));)", pointer(access.view), offset(access, "c"));
+    line(R"(asm volatile("prefetch.global.L2 [%0];" ::"l"({} + ({})));)", pointer(access.view),
+         offset(access, "c"));
   }
   return code_;
 }
@@ -259,14 +265,16 @@ void ExprWriter::write_stores() {
     const std::string_view type = to_string(access.view.dtype);
     if (lanes_ > 1 && moves_in_vectors(access.view, lanes_) &&
         subscripts_keep_vectors(access, lanes_)) {
-      line("if (active && {}) {{\nVector<{}, lanes> out;", bounds_check(access), type);
-      line("{} out.lane[j] = narrow<{}>({});", each_lane, type, value(stored));
-      line("vector_at<lanes>({} + ({})) = out;\n}}", pointer(access.view), offset(access, "c"));
+      line("{{\n{} wide[lanes];", compute_type(expr_.instrs[stored].dtype));
+      line("{} wide[j] = {};", each_lane, value(stored));
+      line("store_if<{}>(active && {}, {}, narrow_all<{}>(wide));\n}}",
+           access.view.storage != no_storage, bounds_check(access), address(access, "c"), type);
     } else {
-      // A reduction may leave one column, however many lanes it has.
-      line("{} if (active && {} && {}) {}[{}] = narrow<{}>({});", each_lane,
-           expr_.cols == 1 ? "j == 0" : "true", bounds_check(access), pointer(access.view),
-           offset(access, "c + j"), type, value(stored));
+      // A row's one result is stored once, however many lanes the row has.
+      const bool is_single = access.cols().is_broadcast() && subscripts_keep_vectors(access, 1);
+      line("{} if (active && {} && {}) *({}) = narrow<{}>({});", each_lane,
+           is_single ? "c + j == 0" : "true", bounds_check(access), address(access, "c + j"), type,
+           value(stored));
     }
   }
 }
@@ -304,6 +312,8 @@ std::string ExprWriter::formula(const Instr& instr) {
   }
   std::vector<std::string> args(instr.args.size());
   std::ranges::transform(instr.args, args.begin(), [&](int arg) { return value(arg); });
+  // Only a store follows a cast to FP8, and rounds then.
+  if (instr.dtype == DType::fp8) return args[0];
   if (instr.op == ir::ScalarOp::cast) {
     return fmt::format("widen(narrow<{}>({}))", to_string(instr.dtype), args[0]);
   }
@@ -314,7 +324,7 @@ std::string ExprWriter::elements(const Access& access, std::string_view count,
                                  std::string_view column) {
   const View& view = access.view;
   if (!is_quantised(view.dtype)) {
-    return fmt::format("vector_at<{}>({} + ({}))", count, pointer(view), offset(access, column));
+    return fmt::format("vector_at<{}>({})", count, address(access, column));
   }
   return fmt::format("decode<{}, {}>({}, Index({}) + {})", type_name(view.dtype), count,
                      pointer(view), view.layout.offset, offset(access, column));
@@ -326,6 +336,19 @@ std::string ExprWriter::pointer(const View& view) {
   if (index == operands_.size()) operands_.push_back(view);
   return fmt::format("args.operand<{}>({})",
                      is_quantised(view.dtype) ? "u8" : to_string(view.dtype), index);
+}
+
+std::string ExprWriter::address(const Access& access, std::string_view column) {
+  const View& view = access.view;
+  // Operands of quantised types are given by the start of their storage.
+  const std::string first =
+      view.dtype == DType::fp8
+          ? fmt::format("reinterpret_cast<fp8*>({} + {})", pointer(view), view.layout.offset)
+          : pointer(view);
+  if (!is_epilogue_ || !access.cols().is_simple())
+    return fmt::format("{} + ({})", first, offset(access, column));
+  return fmt::format("{} + ({}) + i64(shift) * {}", first,
+                     offset(access, fmt::format("{} - shift", column)), access.cols().stride());
 }
 
 std::string ExprWriter::offset(const Access& access, std::string_view column) const {

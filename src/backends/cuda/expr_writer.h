@@ -29,7 +29,8 @@ class ExprWriter {
   std::string columns();
 
   /// Like columns(), as the body of a function that only loads. It returns a closure that takes the
-  /// matmul's `results[part][lane]` and does the rest.
+  /// matmul's `results[part][lane]` and does the rest. Calls whose `c` differ only by their
+  /// constant `shift` share their address registers.
   std::string epilogue();
 
   /// Asks L2 for what differs from row to row, at column `c`.
@@ -65,11 +66,13 @@ class ExprWriter {
   std::string elements(const compile::Access& access, std::string_view count,
                        std::string_view column);
   std::string pointer(const compile::View& view);
+  std::string address(const compile::Access& access, std::string_view column);
   std::string offset(const compile::Access& access, std::string_view column) const;
   std::string bounds_check(const compile::Access& access) const;
 
   const compile::Expr& expr_;
   int lanes_;
+  bool is_epilogue_ = false;
   std::vector<compile::View>& operands_;
   std::vector<bool> in_scope_;
   std::vector<bool> preloaded_;

@@ -120,7 +120,7 @@ constexpr i64 lhs_stride = {};
 constexpr bool has_prologue = {}, weights_are_fixed = {};
 __forceinline__ void prologue(const Args& args, Element* staged) {{
 {}}}
-__forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active) {{
+__forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active, int shift = 0) {{
 {}}}
 {}{}{})",
       to_string(matmul.lhs.dtype), matmul.m(), matmul.n(), matmul.k(), matmul.parts, tiling.tiles,

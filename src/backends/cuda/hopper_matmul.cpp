@@ -67,19 +67,19 @@ std::string write_multiply(DType dtype, int columns) {
   }
   const bool is_fp8 = dtype == DType::fp8;
   return fmt::format(
-      R"(__forceinline__ void multiply(f32 (&sums)[{0}], u64 lhs, u64 rhs, bool adds) {{
-asm volatile("{{\n.reg .pred adds;\nsetp.ne.b32 adds, %{2}, 0;\n"
-"wgmma.mma_async.sync.aligned.m64n{3}k{4}.f32.{5}.{5} {{{6}}}, %{0}, %{1}, adds, 1, 1{7};\n}}"
-: {8} : "l"(lhs), "l"(rhs), "r"(int{{adds}}));
+      R"(__forceinline__ void multiply(f32 (&sums)[{0}], u64 lhs, u64 rhs) {{
+asm volatile("wgmma.mma_async.sync.aligned.m64n{2}k{3}.f32.{4}.{4} {{{5}}}, %{0}, %{1}, 1, 1, 1{6};"
+: {7} : "l"(lhs), "l"(rhs));
 }}
 )",
-      count, count + 1, count + 2, columns, is_fp8 ? 32 : 16, is_fp8 ? "e4m3" : to_string(dtype),
+      count, count + 1, columns, is_fp8 ? 32 : 16, is_fp8 ? "e4m3" : to_string(dtype),
       fmt::join(places, ", "), is_fp8 ? "" : ", 0, 0", fmt::join(operands, ", "));
 }
 
 std::int64_t count_loads(const Expr& epilogue, bool vary_by_row) {
   return std::ranges::count_if(epilogue.instrs, [&](const Instr& instr) {
-    return instr.kind == InstrKind::load && instr.width > 1 && instr.access.rows().is_broadcast() != vary_by_row;
+    return instr.kind == InstrKind::load && instr.width > 1 &&
+           instr.access.rows().is_broadcast() != vary_by_row;
   });
 }
 
@@ -149,12 +149,12 @@ GeneratedKernel generate_hopper_matmul(const MatmulKernel& matmul, const Gpu& gp
 constexpr int row_loads = {}, column_loads = {};
 __forceinline__ void prefetch_epilogue(const Args& args, Index r, Index c) {{
 {}}}
-__forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active) {{
+__forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active, int shift) {{
 {}}}
 {}{})",
       write_constants(matmul, geometry, tiling, stages),
-      write_multiply(matmul.lhs.dtype, tiling.columns),
-      count_loads(matmul.epilogue, true), count_loads(matmul.epilogue, false), prefetches,
+      write_multiply(matmul.lhs.dtype, tiling.columns), count_loads(matmul.epilogue, true),
+      count_loads(matmul.epilogue, false), prefetches,
       ExprWriter(matmul.epilogue, geometry.lanes, kernel.operands).epilogue(), kernel_text::hopper,
       kernel_text::hopper_matmul);
   return kernel;

@@ -104,7 +104,9 @@ double estimate_efficiency(const HopperTiling& tiling, const MatmulKernel& matmu
   // Traffic also costs power, of which the clock is short.
   const double products = steps * (step + 0.25 * fetched);
   const double epilogue = epilogue_cycles(matmul.epilogue, rows * columns / matmul.parts);
-  const double filled = static_cast<double>(tiling.row_units * tiling.column_units * tiling.cluster()) / gpu.multiprocessors();
+  const double filled =
+      static_cast<double>(tiling.row_units * tiling.column_units * tiling.cluster()) /
+      gpu.multiprocessors();
   // In a long kernel, the power that idle multiprocessors save speeds the others up.
   const double rounds = filled > 8 ? (filled + std::ceil(filled)) / 2 : std::ceil(filled);
   const double between =

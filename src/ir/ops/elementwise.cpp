@@ -74,7 +74,9 @@ Tensor arange(std::int64_t count, DType dtype) {
 }
 
 Tensor cast(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : make<Elementwise>({x}, ScalarOp::cast, dtype);
+  if (x.dtype() == dtype) return x;
+  if (is_quantised(dtype)) reject("cast: use quantise() to store a weight as {}", to_string(dtype));
+  return make<Elementwise>({x}, ScalarOp::cast, dtype);
 }
 
 Tensor operator+(const Operand& a, const Operand& b) { return apply(ScalarOp::add, {a, b}); }

@@ -111,8 +111,7 @@ __forceinline__ void multiply_tile(Sums& sums, int first_row, Ring& ring, auto a
     for (int at = 0; at < row_bytes; at += 32) {
 #pragma unroll
       for (int slab = 0; slab < slabs; ++slab) {
-        multiply(sums[slab], lhs + (slab * 64 * row_bytes + at) / 16, rhs + at / 16,
-                 at > 0 || step > 0);
+        multiply(sums[slab], lhs + (slab * 64 * row_bytes + at) / 16, rhs + at / 16);
       }
     }
     end_products();
@@ -150,7 +149,10 @@ struct Finisher {
   static constexpr int own_rows = 2 * slabs, slots = part_columns / 4 / epilogue_lanes;
 
   Finisher(const Args& args, const Sums& sums, const Tile& tile, int first_row)
-      : args(args), sums(sums), first_column(tile.column + threadIdx.x % 4 * span), own_column(tile.own_column) {
+      : args(args),
+        sums(sums),
+        first_column(tile.column + threadIdx.x % 4 * span),
+        own_column(tile.own_column) {
     const int row = first_row + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
 #pragma unroll
     for (int i = 0; i < own_rows; ++i) rows[i] = result_row(tile, row + i / 2 * 64 + i % 2 * 8);
@@ -170,11 +172,13 @@ struct Finisher {
   template <int Call, int End>
   __forceinline__ void finish_batch() const {
     constexpr int value = Call / own_rows * epilogue_lanes, i = Call % own_rows;
-    const int column = first_column + value / span * 4 * span + value % span;
+    constexpr int shift = value / span * 4 * span + value % span;
+    const int column = first_column + shift;
     const bool is_inside = n >= part_columns || column < n;
-    const bool is_own = column_units * (shares_lhs ? 2 : 1) * part_columns == n || column >= own_column;
+    const bool is_own =
+        column_units * (shares_lhs ? 2 : 1) * part_columns == n || column >= own_column;
     const auto end_epilogue = begin_epilogue(args, max(rows[i], Index(0)), is_inside ? column : 0,
-                                             is_inside && is_own && rows[i] >= 0);
+                                             is_inside && is_own && rows[i] >= 0, shift);
     if constexpr (Call + 1 < End) finish_batch<Call + 1, End>();
     f32 results[parts][epilogue_lanes];
 #pragma unroll
@@ -202,11 +206,13 @@ __forceinline__ void consume(const Args& args, int team, Ring ring) {
     ring.skip_tile();
   }
   for (; index < tiles; index += turns * stride) {
-    if (takes_turns && index >= stride)
-      asm volatile("bar.sync %0, 256;" ::"r"(1 + team) : "memory");
     const Tile tile = tile_at(index, rank);
     prefetch_tile(args, tile, first_row);
-    Sums sums;
+    Sums sums = {};
+#pragma unroll
+    for (int slab = 0; slab < slabs; ++slab) pin(sums[slab]);
+    if (takes_turns && index >= stride)
+      asm volatile("bar.sync %0, 256;" ::"r"(1 + team) : "memory");
     multiply_tile(sums, first_row, ring, [&] {
       if (!takes_turns || index + stride >= tiles) return;
       asm volatile("bar.arrive %0, 256;" ::"r"(2 - team) : "memory");

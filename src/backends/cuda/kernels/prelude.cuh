@@ -15,6 +15,9 @@ struct f16 {
 struct bf16 {
   unsigned short bits;
 };
+struct fp8 {
+  u8 bits;
+};
 
 template <typename A, typename B>
 constexpr bool is_same = false;
@@ -45,9 +48,27 @@ i64 widen(i8 x) { return x; }
 i64 widen(u8 x) { return x; }
 bool widen(bool x) { return x; }
 
+// Two floats at once, the first in the low bits.
+template <typename T>
+u32 narrow_pair(f32 low, f32 high) {
+  u32 pair;
+  if constexpr (is_same<T, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else if constexpr (is_same<T, bf16>) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    unsigned short bytes;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bytes) : "f"(high), "f"(low));
+    pair = bytes;
+  }
+  return pair;
+}
+
 template <typename T, typename Wide>
 T narrow(Wide x) {
-  if constexpr (is_same<T, f16>) {
+  if constexpr (is_same<T, fp8>) {
+    return {static_cast<u8>(narrow_pair<fp8>(x, 0))};
+  } else if constexpr (is_same<T, f16>) {
     f16 result;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(static_cast<f32>(x)));
     return result;
@@ -59,6 +80,40 @@ T narrow(Wide x) {
     return static_cast<T>(x == x ? __float2ll_rz(x) : 0);
   } else {
     return static_cast<T>(x);
+  }
+}
+
+template <typename T, typename Wide, int N>
+Vector<T, N> narrow_all(const Wide (&x)[N]) {
+  constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
+  if constexpr (is_half || (is_same<T, fp8> && N >= 4)) {
+    Vector<u32, sizeof(T) * N / 4> words = {};
+#pragma unroll
+    for (int j = 0; j < N; j += 2) {
+      words.lane[j * sizeof(T) / 4] |= narrow_pair<T>(x[j], x[j + 1]) << j * sizeof(T) % 4 * 8;
+    }
+    return __builtin_bit_cast(Vector<T, N>, words);
+  } else {
+    Vector<T, N> result;
+#pragma unroll
+    for (int j = 0; j < N; ++j) result.lane[j] = narrow<T>(x[j]);
+    return result;
+  }
+}
+
+// The compiler would branch around all the work for a store, and so could not overlap it with that
+// for the next.
+template <bool IsGlobal, typename T, int N>
+void store_if(bool condition, T* address, const Vector<T, N>& values) {
+  if constexpr (IsGlobal && sizeof values == 16) {
+    const auto words = __builtin_bit_cast(Vector<u32, 4>, values);
+    asm volatile(
+        "{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.v4.b32 [%1], {%2, %3, %4, %5};\n}" ::
+            "r"(int{condition}),
+        "l"(address), "r"(words.lane[0]), "r"(words.lane[1]), "r"(words.lane[2]), "r"(words.lane[3])
+        : "memory");
+  } else if (condition) {
+    vector_at<N>(address) = values;
   }
 }
 

@@ -60,7 +60,7 @@ struct Weights {
                            values);
 #pragma unroll
     for (int j = 0; j < 8; ++j)
-      loaded[j / 4].lane[j % 4] = pack_pair(values[2 * j], values[2 * j + 1]);
+      loaded[j / 4].lane[j % 4] = narrow_pair<Element>(values[2 * j], values[2 * j + 1]);
   }
 
   static u8* copy() {

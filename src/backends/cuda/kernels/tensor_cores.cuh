@@ -17,16 +17,6 @@ void multiply_add(f32 (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   }
 }
 
-u32 pack_pair(f32 low, f32 high) {
-  u32 pair;
-  if constexpr (is_same<Element, f16>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
-}
-
 // Starts to copy 16 bytes to shared memory, or to zero them.
 void start_copy(void* to, const void* from, bool present = true) {
   const u32 address = __cvta_generic_to_shared(to);

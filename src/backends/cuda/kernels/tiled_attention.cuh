@@ -113,8 +113,9 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
 #pragma unroll
     for (int j = 0; j < key_tile / 16; ++j) {
       const f32(&left)[4] = score[2 * j], (&right)[4] = score[2 * j + 1];
-      const u32 weights[4] = {pack_pair(left[0], left[1]), pack_pair(left[2], left[3]),
-                              pack_pair(right[0], right[1]), pack_pair(right[2], right[3])};
+      const u32 weights[4] = {
+          narrow_pair<Element>(left[0], left[1]), narrow_pair<Element>(left[2], left[3]),
+          narrow_pair<Element>(right[0], right[1]), narrow_pair<Element>(right[2], right[3])};
 #pragma unroll
       for (int x = 0; x < e / 16; ++x) {
         u32 b[4];
@@ -136,7 +137,7 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
 #pragma unroll
     for (int x = 0; x < e / 8; ++x) {
       *reinterpret_cast<u32*>(features + x * 8 + quarter * 2) =
-          pack_pair(sum[x][half * 2] * factor, sum[x][half * 2 + 1] * factor);
+          narrow_pair<Element>(sum[x][half * 2] * factor, sum[x][half * 2 + 1] * factor);
     }
   }
 }
