@@ -20,7 +20,7 @@ bool is_hub_name(std::string_view text) {
 
 }  // namespace
 
-std::optional<HubId> parse_hub_id(std::string_view text) {
+std::optional<HubId> parse_hub_id(std::string_view text, std::string_view extension) {
   const bool has_revision = text.find('@') != text.npos;
   HubId id;
   id.owner = take_until(text, '/');
@@ -28,7 +28,7 @@ std::optional<HubId> parse_hub_id(std::string_view text) {
   const bool has_file = path.find('/') != path.npos;
   id.name = take_until(path, '/');
   id.file = path;
-  if (has_file && !(stays_inside(path) && path.ends_with(".gguf"))) return std::nullopt;
+  if (has_file && !(stays_inside(path) && path.ends_with(extension))) return std::nullopt;
   if (has_revision) id.revision = text;
   if (!is_hub_name(id.owner) || !is_hub_name(id.name) || !stays_inside(id.revision)) {
     return std::nullopt;

@@ -11,12 +11,13 @@ struct HubId {
   std::string owner;
   std::string name;
   std::string revision = "main";  ///< A branch, a tag or a commit.
-  std::string file;               ///< Empty unless one GGUF file is chosen.
+  std::string file;               ///< Empty unless one file is chosen.
 
   std::string repository() const { return owner + "/" + name; }
 };
 
-std::optional<HubId> parse_hub_id(std::string_view text);
+/// A file, if one is named, must end in `extension`.
+std::optional<HubId> parse_hub_id(std::string_view text, std::string_view extension = ".gguf");
 
 /// Commits and etags become names in the cache, so those from a server must pass these checks.
 bool is_commit(std::string_view text);

@@ -1,0 +1,110 @@
+#pragma once
+
+// What the translation of an op works with.
+
+#include <string_view>
+
+#include "formats/onnx/folding.h"
+#include "formats/onnx/model.h"
+#include "ir/rules.h"
+#include "warploom/ops.h"
+
+namespace warploom::onnx {
+
+using ir::require;
+using ir::sub_shape;
+using ir::with_size;
+using Integers = std::vector<std::int64_t>;
+
+struct Call;
+
+/// A value in an ONNX graph. One with no elements, which the IR cannot hold, has only a type.
+struct Value {
+  Value() = default;
+  Value(Tensor x) : tensor(std::move(x)), type(tensor.type()) {}
+  explicit Value(TensorType empty) : type(std::move(empty)) {}
+  explicit Value(const Array& array, const std::string& name = {});
+
+  bool is_empty() const { return !tensor && !type.shape.empty(); }
+  const Shape& shape() const { return type.shape; }
+  int rank() const { return static_cast<int>(type.shape.size()); }
+
+  Tensor tensor;
+  TensorType type;
+  const Call* source = nullptr;  ///< What made it, for recognising patterns.
+  bool is_shared = false;        ///< Several nodes read it.
+};
+using Values = std::vector<Value>;
+
+/// One node, with its inputs.
+struct Call {
+  // ---- Inputs ----
+
+  bool has(std::size_t index) const;
+  const Value& value(std::size_t index) const;
+
+  /// Refuses an input with no elements.
+  const Tensor& operator[](std::size_t index) const;
+  Tensor optional(std::size_t index) const { return has(index) ? (*this)[index] : Tensor(); }
+
+  /// The elements of an input that decides a shape or a branch.
+  Array known(std::size_t index) const;
+  Integers known_integers(std::size_t index) const;
+  std::vector<float> known_floats(std::size_t index) const;
+  std::int64_t known_integer(std::size_t index) const;
+
+  bool wants_output(std::size_t index) const {
+    return index < node.outputs.size() && !node.outputs[index].empty();
+  }
+
+  // ---- Attributes ----
+
+  bool has(std::string_view name) const { return node.attributes.contains(name); }
+  const Attribute& attribute(std::string_view name) const;
+  std::int64_t integer(std::string_view name, std::optional<std::int64_t> fallback = {}) const;
+  bool flag(std::string_view name, bool fallback = false) const {
+    return integer(name, fallback ? 1 : 0) != 0;
+  }
+  double number(std::string_view name, double fallback) const;
+  DType dtype(std::string_view name) const;
+
+  /// A string that must be one of `words`; the first is the default.
+  std::string_view choice(std::string_view name, const std::vector<std::string_view>& words) const;
+
+  /// The attribute "axis", counted from the front.
+  int axis(int rank, std::optional<std::int64_t> fallback) const;
+
+  /// `count` sizes, each from `least` to max_size; by default, all `least`.
+  Integers sizes(std::string_view name, std::size_t count, std::int64_t least) const;
+
+  /// A list that is an attribute in old opsets, and an input in later ones. Empty if absent.
+  Integers list(std::string_view name, std::size_t index) const;
+
+  const Node& node;
+  std::int64_t opset;
+  Values inputs;
+  Folder& folder;
+};
+
+/// Bounds the sizes that a file gives, so that their sums and products cannot overflow.
+constexpr std::int64_t max_size = std::int64_t{1} << 30;
+
+/// Counted from the front. Each may appear once.
+std::vector<int> resolve_axes(const Integers& axes, int rank);
+
+/// A constant of rank 1.
+template <typename T>
+Tensor table(const std::vector<T>& values) {
+  return constant(Array({std::ssize(values)}, values));
+}
+
+/// A tensor of rank 1, reshaped to lie along one axis of a tensor of rank `rank`.
+Tensor along(const Tensor& x, int axis, int rank);
+
+template <typename... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> what, Args&&... args) {
+  fail(ErrorKind::unsupported, "{} is not supported",
+       fmt::format(what, std::forward<Args>(args)...));
+}
+
+}  // namespace warploom::onnx

@@ -1,0 +1,35 @@
+#pragma once
+
+// Values that are worked out during import, because a shape or a branch depends on them.
+
+#include <optional>
+
+#include "warploom/executable.h"
+
+namespace warploom::onnx {
+
+/// An input with more elements is data, not a setting.
+constexpr std::int64_t max_folded_input = 64;
+
+/// The value of a small tensor that depends on no input.
+std::optional<Array> constant_value(const Tensor& x);
+
+/// The same, for floats with one element.
+std::optional<double> constant_number(const Tensor& x);
+
+/// Works out values from constants and small inputs, and remembers which inputs it has read.
+class Folder {
+ public:
+  explicit Folder(const NamedArrays& inputs) : inputs_(inputs) {}
+
+  /// Absent if `x` depends on anything large.
+  std::optional<Array> value_of(const Tensor& x);
+
+  const NamedArrays& used_inputs() const { return used_; }
+
+ private:
+  const NamedArrays& inputs_;
+  NamedArrays used_;
+};
+
+}  // namespace warploom::onnx

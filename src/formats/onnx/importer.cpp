@@ -1,0 +1,266 @@
+#include "formats/onnx/importer.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "base/parse.h"
+#include "formats/onnx/operators.h"
+#include "formats/onnx/patterns.h"
+#include "ir/primitives.h"
+#include "ir/rewrite.h"
+
+namespace warploom::onnx {
+namespace {
+
+// A later one may change the meaning of an op and leave its attributes as they are.
+constexpr std::int64_t latest_opset = 28;
+
+struct Entry {
+  Operator op;
+  bool is_elementwise;
+};
+
+/// Null for an op that is not supported, and for If, which the importer handles itself.
+const Entry* find_operator(std::string_view name) {
+  static const auto entries = [] {
+    std::unordered_map<std::string_view, Entry> all;
+    for (const auto family :
+         {elementwise_operators, source_operators, layout_operators, indexing_operators,
+          reduction_operators, norm_operators, matmul_operators, window_operators, resize_operators,
+          quantised_operators}) {
+      for (const Operator& op : family()) {
+        all.emplace(op.name, Entry{op, family == elementwise_operators});
+      }
+    }
+    return all;
+  }();
+  const auto found = entries.find(name);
+  return found == entries.end() ? nullptr : &found->second;
+}
+
+bool takes_attribute(const Operator& op, std::string_view name) {
+  for (std::string_view rest = op.attributes; !rest.empty();) {
+    if (take_until(rest, ' ') == name) return true;
+  }
+  return name == "consumed_inputs";  // A hint on memory, from the first opsets.
+}
+
+/// The result has no elements either. Stand-ins for the inputs give its type.
+Value map_over_empty(const Operator& op, Call call) {
+  Shape shape;
+  for (Value& x : call.inputs) {
+    const std::optional<Shape> joint = ir::broadcast_shapes(shape, x.shape());
+    if (!joint) reject("{} and {} do not broadcast", to_string(shape), to_string(x.shape()));
+    shape = *joint;
+    x = full({}, 1, x.type.dtype);
+  }
+  return Value(TensorType{op(call)[0].type.dtype, shape});
+}
+
+bool fits(const OnnxPort& port, const Array& array) {
+  if (is_float(array.dtype()) != is_float(port.dtype)) return false;
+  return !port.axes ||
+         std::ranges::equal(*port.axes, array.shape(), [](const OnnxAxis& axis, std::int64_t size) {
+           return axis.size.value_or(size) == size;
+         });
+}
+
+class Importer {
+ public:
+  Importer(const Model& model, const NamedArrays& inputs)
+      : model_(model), inputs_(inputs), folder_(small_inputs_) {
+    for (const Body* body : bodies_of(model)) {
+      for (const std::string& name : body->outputs) ++readers_[name];
+      for (const Node& node : body->nodes) {
+        for (const std::string& name : node.inputs) ++readers_[name];
+      }
+    }
+  }
+
+  OnnxGraph run() && {
+    Scope scope;
+    for (const OnnxPort& port : model_.inputs) scope.values[port.name] = declare(port);
+    const Values outputs = translate(model_.body, scope);
+    result_.fixed_inputs.insert(folder_.used_inputs().begin(), folder_.used_inputs().end());
+
+    Graph graph;
+    for (const Tensor& port : ports_) {
+      if (!result_.fixed_inputs.contains(ir::op_of<ir::Input>(port)->label)) graph.declare(port);
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::string& name = model_.body.outputs[i];
+      if (outputs[i].is_empty()) {
+        result_.empty_outputs.try_emplace(name, outputs[i].type.dtype, outputs[i].shape());
+      } else {
+        graph.output(name, outputs[i].tensor);
+      }
+    }
+    result_.graph = ir::rewrite(graph, [&](const Tensor& /*original*/, const Tensor& x) {
+      const auto* port = ir::op_of<ir::Input>(x);
+      if (port == nullptr || !result_.fixed_inputs.contains(port->label)) return x;
+      return constant(result_.fixed_inputs.at(port->label), port->label);
+    });
+    return std::move(result_);
+  }
+
+ private:
+  struct Scope {
+    const Scope* outer = nullptr;
+    std::unordered_map<std::string, Value> values;
+
+    const Value& at(const std::string& name) const {
+      if (const auto found = values.find(name); found != values.end()) return found->second;
+      if (outer != nullptr) return outer->at(name);
+      fail(ErrorKind::bad_data, "the model uses '{}' before anything has made it", name);
+    }
+  };
+
+  Value declare(const OnnxPort& port) {
+    const auto given = inputs_.find(port.name);
+    if (given == inputs_.end()) {
+      reject("{} needs the input '{}', {}", model_.origin, port.name, declared_type(port));
+    }
+    const Array& array = given->second;
+    if (!fits(port, array)) {
+      reject("the input '{}' must be {}, and is {}", port.name, declared_type(port),
+             to_string(array.type()));
+    }
+    if (array.size() == 0) {
+      return Value(result_.fixed_inputs[port.name] = Array(port.dtype, array.shape()));
+    }
+    if (array.size() <= max_folded_input) small_inputs_[port.name] = convert(port, array);
+    return ports_.emplace_back(input(port.name, port.dtype, array.shape()));
+  }
+
+  static Array convert(const OnnxPort& port, const Array& array) {
+    try {
+      return array.to(port.dtype);
+    } catch (const Error& error) {
+      reject("the input '{}': {}", port.name, error.what());
+    }
+  }
+
+  Values translate(const Body& body, Scope& scope) {
+    for (const auto& [name, array] : body.initialisers) scope.values[name] = Value(array, name);
+    for (const Node& node : body.nodes) {
+      try {
+        translate(node, scope);
+      } catch (const Error& error) {
+        const std::string& name =
+            node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+        fail(error.kind(), "{} '{}': {}", node.op, name, error.what());
+      }
+    }
+    Values outputs;
+    for (const std::string& name : body.outputs) outputs.push_back(scope.at(name));
+    return outputs;
+  }
+
+  void translate(const Node& node, Scope& scope) {
+    Call& call = calls_.emplace_back(Call{node, model_.opset, {}, folder_});
+    for (const std::string& name : node.inputs) {
+      call.inputs.push_back(name.empty() ? Value() : scope.at(name));
+    }
+    const Values results = node.op == "If" ? take_branch(call, scope) : apply(call);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!call.wants_output(i)) continue;
+      if (i >= results.size()) refuse("output {}, '{}',", i, node.outputs[i]);
+      // An op that does nothing, such as a cast to the same type, does not hide a pattern.
+      const bool passes = call.has(0) && ir::same(results[i].tensor, call.inputs[0].tensor);
+      Value& value = scope.values[node.outputs[i]] = results[i];
+      value.source = passes ? call.inputs[0].source : &call;
+      value.is_shared = readers_[node.outputs[i]] > 1 || (passes && call.inputs[0].is_shared);
+    }
+  }
+
+  Values take_branch(const Call& call, const Scope& scope) {
+    const auto& branch =
+        call.attribute(call.known_integer(0) != 0 ? "then_branch" : "else_branch").body;
+    require(branch != nullptr, "a branch must be a graph");
+    Scope inner{&scope};
+    return translate(*branch, inner);
+  }
+
+  static Values apply(const Call& call) {
+    const Entry& entry = *find_operator(call.node.op);
+    if (std::ranges::any_of(call.inputs, &Value::is_empty)) {
+      return entry.is_elementwise ? Values{map_over_empty(entry.op, call)} : entry.op(call);
+    }
+    Values results = entry.op(call);
+    if (const Tensor fused = recognise(call); fused && fused.type() == results[0].type) {
+      results[0] = fused;
+    }
+    return results;
+  }
+
+  const Model& model_;
+  const NamedArrays& inputs_;
+  NamedArrays small_inputs_;
+  Folder folder_;
+  std::unordered_map<std::string, int> readers_;
+  std::deque<Call> calls_;  ///< Values point into it.
+  std::vector<Tensor> ports_;
+  OnnxGraph result_;
+};
+
+}  // namespace
+
+std::vector<const Body*> bodies_of(const Model& model) {
+  std::vector<const Body*> bodies{&model.body};
+  for (std::size_t i = 0; i < bodies.size(); ++i) {
+    for (const Node& node : bodies[i]->nodes) {
+      for (const auto& [name, attribute] : node.attributes) {
+        if (attribute.body) bodies.push_back(attribute.body.get());
+      }
+    }
+  }
+  return bodies;
+}
+
+std::string declared_type(const OnnxPort& port) {
+  if (!port.axes) return fmt::format("{}[...]", to_string(port.dtype));
+  std::vector<std::string> sizes;
+  for (const auto& [size, name] : *port.axes) {
+    sizes.push_back(size ? std::to_string(*size) : name.empty() ? "?" : name);
+  }
+  return fmt::format("{}[{}]", to_string(port.dtype), fmt::join(sizes, ", "));
+}
+
+std::string list_unsupported(const Model& model) {
+  std::set<std::string> ops, attributes;
+  for (const Body* body : bodies_of(model)) {
+    for (const Node& node : body->nodes) {
+      const Entry* entry = find_operator(node.op);
+      if (entry == nullptr && node.op != "If") ops.insert(node.op);
+      if (entry == nullptr) continue;
+      for (const auto& [name, attribute] : node.attributes) {
+        if (!takes_attribute(entry->op, name)) attributes.insert(node.op + "." + name);
+      }
+    }
+  }
+  std::vector<std::string> parts;
+  const auto add = [&](std::string_view kind, const std::set<std::string>& names) {
+    if (names.empty()) return;
+    parts.push_back(
+        fmt::format("the {}{} {}", kind, names.size() > 1 ? "s" : "", fmt::join(names, ", ")));
+  };
+  add("op", ops);
+  add("attribute", attributes);
+  add("type", model.unsupported_types);
+  if (model.opset > latest_opset) {
+    parts.push_back(fmt::format("opset {} (the latest is {})", model.opset, latest_opset));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+OnnxGraph specialise(const Model& model, const NamedArrays& inputs) {
+  if (const std::string lacking = list_unsupported(model); !lacking.empty()) {
+    fail(ErrorKind::unsupported, "{} needs what is not supported: {}", model.origin, lacking);
+  }
+  return Importer(model, inputs).run();
+}
+
+}  // namespace warploom::onnx

@@ -1,0 +1,45 @@
+#pragma once
+
+// The ops of ONNX, in families. Each family is a file in ops/.
+
+#include "formats/onnx/call.h"
+
+namespace warploom::onnx {
+
+struct Operator {
+  using One = Tensor (*)(const Call&);
+  using Several = Values (*)(const Call&);
+
+  Operator(std::string_view name, One translate, std::string_view attributes = {})
+      : name(name), one(translate), attributes(attributes) {}
+  Operator(std::string_view name, Several translate, std::string_view attributes = {})
+      : name(name), several(translate), attributes(attributes) {}
+
+  Values operator()(const Call& call) const {
+    return one != nullptr ? Values{one(call)} : several(call);
+  }
+
+  std::string_view name;
+  One one = nullptr;
+  Several several = nullptr;
+
+  /// Separated by spaces. A node with any other is refused, since it may mean something else.
+  std::string_view attributes;
+};
+using Operators = std::vector<Operator>;
+
+Operators elementwise_operators();
+Operators source_operators();
+Operators layout_operators();
+Operators indexing_operators();
+Operators reduction_operators();
+Operators norm_operators();
+Operators matmul_operators();
+Operators window_operators();
+Operators resize_operators();
+Operators quantised_operators();
+
+/// The product along the last axis, which keeps size 1.
+Tensor product(Tensor x);
+
+}  // namespace warploom::onnx

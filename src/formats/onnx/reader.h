@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "formats/onnx/model.h"
+
+namespace warploom::onnx {
+
+/// Gives the path of a file of external data, from a name that stays inside the model's folder.
+using FindData = std::function<std::filesystem::path(const std::string& name)>;
+
+/// Large tensors are mapped, not read.
+Model read_model(const std::filesystem::path& path, const FindData& find_data);
+
+/// A file that holds one TensorProto, as ONNX's test cases have.
+Array read_tensor(const std::filesystem::path& path);
+
+}  // namespace warploom::onnx
