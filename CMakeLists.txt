@@ -8,6 +8,7 @@ option(WARPLOOM_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Onnx.cmake)
 
 add_subdirectory(src)
 

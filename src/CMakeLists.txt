@@ -13,6 +13,7 @@ target_link_libraries(
   warploom
   PRIVATE fmt::fmt
           nlohmann_json::nlohmann_json
+          onnx_schema
           PkgConfig::hwy
           PkgConfig::images
           PkgConfig::kissfft

@@ -9,6 +9,7 @@ case "${1:-}" in
       libmpg123-dev libsndfile1-dev libsoxr-dev nlohmann-json3-dev zlib1g-dev libutf8proc-dev libxxhash-dev
       libjpeg-dev libpng-dev libwebp-dev
       libshaderc-dev libvulkan-dev
+      libonnx-dev libonnx-testdata libprotobuf-dev protobuf-compiler
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
   test) packages=(mesa-vulkan-drivers vulkan-validationlayers) ;;

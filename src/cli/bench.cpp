@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "cli/bench_report.h"
 #include "cli/models.h"
+#include "cli/onnx.h"
 
 namespace warploom::cli {
 namespace {
@@ -52,22 +53,39 @@ void stop_after(const std::string& stage, std::vector<Workload>& workloads) {
   reject("there is no stage '{}'; --until takes: {}", stage, fmt::join(names, ", "));
 }
 
+struct Subject {
+  CompileOptions options;
+  std::vector<Workload> workloads;
+  double load = 0;
+};
+
+Subject load_subject(const CommonArguments& common, const BenchArguments& arguments,
+                     const Device& device, Console& console) {
+  const Clock::time_point start = Clock::now();
+  if (names_onnx(common.model)) {
+    if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
+    const OnnxRequest request = request_onnx(common, arguments.graph, arguments.batch, console);
+    return {request.options, {onnx_workload(request, device)}, milliseconds_since(start)};
+  }
+  if (!arguments.graph.input_dirs.empty()) reject("--input-dir is only for an ONNX file");
+  const Precision precision = parse_precision(common.precision);
+  const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
+  const double load = milliseconds_since(start);
+  return {options_for(model, "decode", precision),
+          kind_of(model.config).workloads(model, device, precision, arguments), load};
+}
+
 }  // namespace
 
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console) {
   const Device device = open_device(common, console);
-  const Precision precision = parse_precision(common.precision);
-  const Clock::time_point start = Clock::now();
-  const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
+  auto [options, workloads, load] = load_subject(common, arguments, device, console);
   BenchReport report{.model = common.model,
                      .device = device.info(),
-                     .precision = std::string(
-                         to_string(operand_type(device, options_for(model, "decode", precision)))),
+                     .precision = std::string(to_string(operand_type(device, options))),
                      .batch = arguments.batch,
                      .beam_size = arguments.beam_size,
-                     .load = milliseconds_since(start)};
-
-  auto workloads = kind_of(model.config).workloads(model, device, precision, arguments);
+                     .load = load};
   if (!arguments.until.empty()) stop_after(arguments.until, workloads);
   for (const Workload& workload : workloads) {
     console.reporter().progress({"timing", static_cast<double>(report.stages.size()),

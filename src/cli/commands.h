@@ -76,7 +76,7 @@ int run(const CommonArguments& common, const RunArguments& arguments, Console& c
 
 struct InspectArguments {
   GraphArguments graph;
-  std::string stage = "fused";
+  std::string stage;  ///< Empty means "fused".
   std::string format = "text";
   bool random_weights = false;
 };
@@ -94,6 +94,7 @@ struct BenchArguments {
   std::string format = "text";
   std::string trace;
   std::string until;
+  GraphArguments graph;  ///< Only for an ONNX file.
 };
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console);
 

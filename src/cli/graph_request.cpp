@@ -27,24 +27,6 @@ std::string name_of(const std::string& assignment) {
   return assignment.substr(0, assignment.find('='));
 }
 
-/// A later folder overrides an earlier one, and a named file overrides them all.
-NamedArrays read_inputs(const GraphArguments& arguments) {
-  std::map<std::string, std::filesystem::path> files;
-  for (const std::string& folder : arguments.input_dirs) {
-    std::error_code error;
-    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-      if (entry.path().extension() == ".npy") files[entry.path().stem().string()] = entry.path();
-    }
-    if (error) fail_on_file("read the folder", folder, error.value());
-  }
-  for (const std::string& assignment : arguments.inputs) {
-    files[name_of(assignment)] = assignment.substr(assignment.find('=') + 1);
-  }
-  NamedArrays inputs;
-  for (const auto& [name, path] : files) inputs.emplace(name, read_npy(path));
-  return inputs;
-}
-
 void check_names(const Graph& graph, const GraphArguments& arguments) {
   std::vector<std::string> inputs;
   std::vector<std::string> states;
@@ -62,6 +44,23 @@ void check_names(const Graph& graph, const GraphArguments& arguments) {
 }
 
 }  // namespace
+
+NamedArrays read_inputs(const GraphArguments& arguments) {
+  std::map<std::string, std::filesystem::path> files;
+  for (const std::string& folder : arguments.input_dirs) {
+    std::error_code error;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+      if (entry.path().extension() == ".npy") files[entry.path().stem().string()] = entry.path();
+    }
+    if (error) fail_on_file("read the folder", folder, error.value());
+  }
+  for (const std::string& assignment : arguments.inputs) {
+    files[name_of(assignment)] = assignment.substr(assignment.find('=') + 1);
+  }
+  NamedArrays inputs;
+  for (const auto& [name, path] : files) inputs.emplace(name, read_npy(path));
+  return inputs;
+}
 
 GraphRequest request_graph(const Model& model, const Device& device, const CommonArguments& common,
                            const GraphArguments& arguments, bool allow_example) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/graph_request.h"
+#include "cli/onnx.h"
 #include "formats/weight_store.h"
 
 namespace warploom::cli {
@@ -48,12 +49,35 @@ std::string summarise(const Model& model) {
 CompileStage parse_stage(std::string_view name) {
   if (name == "hir") return CompileStage::hir;
   if (name == "mir") return CompileStage::mir;
-  return name == "fused" ? CompileStage::fused : CompileStage::plan;
+  return name == "plan" ? CompileStage::plan : CompileStage::fused;
+}
+
+std::string describe_stage(const Graph& graph, const Device& device, const CompileOptions& options,
+                           const InspectArguments& arguments) {
+  return describe(graph, device, options, parse_stage(arguments.stage),
+                  arguments.format == "svg" ? DescriptionFormat::svg : DescriptionFormat::text);
+}
+
+/// With no graph to name, a stage or an input is what asks for one.
+std::string inspect_onnx(const CommonArguments& common, const InspectArguments& arguments,
+                         Console& console) {
+  const GraphArguments& graph = arguments.graph;
+  if (arguments.stage.empty() && arguments.format == "text" && graph.name.empty() &&
+      graph.inputs.empty() && graph.input_dirs.empty()) {
+    return OnnxModel(common.model, console.reporter()).summary();
+  }
+  const OnnxRequest request = request_onnx(common, graph, 1, console);
+  return describe_stage(request.specialised.graph, open_device(common, console), request.options,
+                        arguments);
 }
 
 }  // namespace
 
 int inspect(const CommonArguments& common, const InspectArguments& arguments, Console& console) {
+  if (names_onnx(common.model)) {
+    console.result(inspect_onnx(common, arguments, console));
+    return exit_done;
+  }
   const bool whole_model = arguments.graph.name.empty();
   if (whole_model && arguments.format == "svg") {
     console.error("--format svg needs --graph");
@@ -67,9 +91,7 @@ int inspect(const CommonArguments& common, const InspectArguments& arguments, Co
   }
   const Device device = open_device(common, console);
   const GraphRequest request = request_graph(model, device, common, arguments.graph, true);
-  console.result(
-      describe(request.graph, device, request.options, parse_stage(arguments.stage),
-               arguments.format == "svg" ? DescriptionFormat::svg : DescriptionFormat::text));
+  console.result(describe_stage(request.graph, device, request.options, arguments));
   return exit_done;
 }
 

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/onnx.h"
 #include "cli/segment.h"
 
 namespace warploom::cli {
@@ -54,7 +55,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 void add_model(CLI::App& command, CommonArguments& common) {
   command
       .add_option("MODEL,--model", common.model,
-                  "A hub id, a folder, or a .safetensors or .gguf file")
+                  "A hub id, a folder, or a .safetensors, .gguf or .onnx file")
       ->required();
 }
 
@@ -82,6 +83,11 @@ CLI::Option* add_graph(CLI::App& command, GraphArguments& graph) {
       ->type_name("NAME")
       ->allow_extra_args(false)
       ->needs(name);
+  // An ONNX file has one graph, which needs no name.
+  command.get_option("--model")->each([&command, name](const std::string& model) {
+    if (!names_onnx(model)) return;
+    for (CLI::Option* option : command.get_options()) option->remove_needs(name);
+  });
   return name;
 }
 
@@ -245,6 +251,11 @@ CLI::App& add_bench(CLI::App& app, CommonArguments& common, BenchArguments& argu
   command.add_flag_callback(
       "--no-kernels", [&arguments] { arguments.kernels = false; }, "Leaves out the kernel profile");
   add_choice(command, "--format", arguments.format, "The form of the report", {"text", "json"});
+  command
+      .add_option("--input-dir", arguments.graph.input_dirs,
+                  "An ONNX file's inputs, as DIR/NAME.npy")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
   command.add_option("--trace", arguments.trace, "Writes a trace for Perfetto")->type_name("FILE");
   command.add_option("--until", arguments.until, "Stops after this stage")->type_name("STAGE");
   command.option_defaults()->group("Language models")->always_capture_default();

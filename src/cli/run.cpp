@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "cli/graph_request.h"
+#include "cli/onnx.h"
 #include "warploom/npy.h"
 
 namespace warploom::cli {
@@ -42,6 +43,7 @@ void check_absent(const Port& port, const NamedArrays& given) {
 }  // namespace
 
 int run(const CommonArguments& common, const RunArguments& arguments, Console& console) {
+  if (names_onnx(common.model)) return run_onnx(common, arguments, console);
   const Device device = open_device(common, console);
   const Model model = load_model(common, {}, console);
   const GraphRequest request = request_graph(model, device, common, arguments.graph, false);

@@ -92,7 +92,8 @@ std::string OnnxModel::summary() const {
     }
   }
   std::string text = fmt::format(
-      "{}: ONNX opset {}, {:.2f} million parameters, {:.2f} MB\n\ninputs:\n{}\noutputs:\n{}\nops:\n",
+      "{}: ONNX opset {}, {:.2f} million parameters, {:.2f} "
+      "MB\n\ninputs:\n{}\noutputs:\n{}\nops:\n",
       model_->origin, model_->opset, parameters / 1e6, bytes / 1e6, list_ports(inputs()),
       list_ports(outputs()));
   for (const auto& [op, count] : ops) text += fmt::format("  {:>5}  {}\n", count, op);

@@ -122,7 +122,8 @@ class Reader {
       if (is_standard(opset.domain())) model_.opset = opset.version();
     }
     ::onnx::GraphProto graph;
-    const auto tensors = parse_except(graph, graphs[0], ::onnx::GraphProto::kInitializerFieldNumber);
+    const auto tensors =
+        parse_except(graph, graphs[0], ::onnx::GraphProto::kInitializerFieldNumber);
     model_.body = body(graph);
     for (const std::string_view bytes : tensors) model_.body.initialisers.insert(tensor(bytes));
     for (const auto& input : graph.input()) {
@@ -282,11 +283,12 @@ std::optional<DType> dtype_for(std::int64_t element_type) {
 // The later ones are newer than the schema that the build uses.
 std::string element_type_name(std::int64_t element_type) {
   constexpr std::array names{
-      "undefined",  "float",          "uint8",      "int8",     "uint16",       "int16",
-      "int32",      "int64",          "string",     "bool",     "float16",      "double",
-      "uint32",     "uint64",         "complex64",  "complex128", "bfloat16",   "float8e4m3fn",
-      "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4",        "float4e2m1",
-      "float8e8m0", "uint2",          "int2"};
+      "undefined",      "float",    "uint8",        "int8",           "uint16",
+      "int16",          "int32",    "int64",        "string",         "bool",
+      "float16",        "double",   "uint32",       "uint64",         "complex64",
+      "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+      "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+      "uint2",          "int2"};
   if (element_type >= 0 && element_type < std::ssize(names)) return names.at(element_type);
   return fmt::format("number {}", element_type);
 }

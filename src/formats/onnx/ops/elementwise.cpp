@@ -145,13 +145,15 @@ Tensor shrink(const Call& call) {
 
 Tensor is_infinite(const Call& call) {
   const auto test = [&](std::string_view name, double value) {
-    return logical_and(equal(call[0], value), full({}, call.flag(name, true) ? 1 : 0, DType::boolean));
+    return logical_and(equal(call[0], value),
+                       full({}, call.flag(name, true) ? 1 : 0, DType::boolean));
   };
   return logical_or(test("detect_positive", infinity), test("detect_negative", -infinity));
 }
 
 Tensor any_gelu(const Call& call) {
-  return call.choice("approximate", {"none", "tanh"}) == "none" ? gelu(call[0]) : gelu_tanh(call[0]);
+  return call.choice("approximate", {"none", "tanh"}) == "none" ? gelu(call[0])
+                                                                : gelu_tanh(call[0]);
 }
 
 }  // namespace
@@ -161,16 +163,16 @@ Operators elementwise_operators() {
   // Without "axis", the broadcasting of the first opsets is a case of NumPy's.
   constexpr std::string_view old = "broadcast";
   return {
-      {"Add", binary<operator+>, old},
+      {"Add", binary<operator+ >, old},
       {"Sub", [](C c) { return c[0] - c[1]; }, old},
       {"Mul", binary<operator*>, old},
-      {"Div", binary<operator/>, old},
+      {"Div", binary<operator/ >, old},
       {"Mod", modulo, "fmod"},
       {"Pow", power, old},
       {"Min", variadic<minimum>},
       {"Max", variadic<maximum>},
-      {"Sum", variadic<operator+>},
-      {"Mean", [](C c) { return variadic<operator+>(c) / static_cast<double>(c.inputs.size()); }},
+      {"Sum", variadic<operator+ >},
+      {"Mean", [](C c) { return variadic<operator+ >(c) / static_cast<double>(c.inputs.size()); }},
       {"Clip", clip, "min max"},
 
       {"Equal", binary<equal>, old},

@@ -25,7 +25,8 @@ Values gather_node(const Call& call) {
       sub_shape(x.shape(), 0, axis) + indices.shape() + sub_shape(x.shape(), axis + 1, x.rank());
   if (element_count(shape) == 0) return {Value(TensorType{x.type.dtype, shape})};
   // One fixed index is a view.
-  if (const auto fixed = element_count(indices.shape()) == 1 ? constant_value(call[1]) : std::nullopt) {
+  if (const auto fixed =
+          element_count(indices.shape()) == 1 ? constant_value(call[1]) : std::nullopt) {
     const std::int64_t index = fixed->to(DType::i64).values<std::int64_t>()[0];
     require(index >= -size && index < size, "index {} is out of range for size {}", index, size);
     const std::int64_t begin = index < 0 ? index + size : index;
@@ -52,7 +53,8 @@ Tensor gather_elements(const Call& call) {
 Tensor positions(const Tensor& tuples, const Shape& sizes) {
   Tensor position = full({}, 0, DType::i64);
   for (std::int64_t i = 0; i < std::ssize(sizes); ++i) {
-    position = position * static_cast<double>(sizes[i]) + checked(slice(tuples, -1, i, i + 1), sizes[i]);
+    position =
+        position * static_cast<double>(sizes[i]) + checked(slice(tuples, -1, i, i + 1), sizes[i]);
   }
   return position;
 }
@@ -70,8 +72,9 @@ Tensor gather_nd(const Call& call) {
   const int first = end - static_cast<int>(tuples.size(-1));
   const Shape batch = sub_shape(x.shape(), 0, first), indexed = sub_shape(x.shape(), first, end);
   require(batch == sub_shape(tuples.shape(), 0, first), "the batch axes differ");
-  const Tensor rows = take_along(reshape(x, {element_count(batch), element_count(indexed), -1}),
-                                 reshape(positions(tuples, indexed), {element_count(batch), -1, 1}), 1);
+  const Tensor rows =
+      take_along(reshape(x, {element_count(batch), element_count(indexed), -1}),
+                 reshape(positions(tuples, indexed), {element_count(batch), -1, 1}), 1);
   return reshape(rows, sub_shape(tuples.shape(), 0, -1) + sub_shape(x.shape(), end, x.rank()));
 }
 
@@ -84,7 +87,9 @@ Tensor scatter(const Call& call, const Tensor& x, const Tensor& places, const Te
     const Tensor last = max(where(hits, arange(places.size(-1)), -1), {-1});
     return where(last < 0, x, take_along(updates, relu(last), -1));
   }
-  const auto terms = [&](const Operand& other) { return where(hits, unsqueeze(updates, -2), other); };
+  const auto terms = [&](const Operand& other) {
+    return where(hits, unsqueeze(updates, -2), other);
+  };
   if (how == "add") return x + cast(sum(terms(0), {-1}), x.dtype());
   if (how == "mul") return x * reshape(product(terms(1)), x.shape());
   const Tensor all = terms(unsqueeze(x, -1));
@@ -134,7 +139,8 @@ Values triangle(const Call& call) {
   const Tensor& x = call[0];
   const Tensor diagonal = arange(x.size(-1), DType::i64) - unsqueeze(arange(x.size(-2)), 1);
   const Operand k = call.has(1) ? Operand(reshape(call[1], {})) : Operand(0);
-  return {where(call.flag("upper", true) ? diagonal >= k : diagonal <= k, x, full({}, 0, x.dtype()))};
+  return {
+      where(call.flag("upper", true) ? diagonal >= k : diagonal <= k, x, full({}, 0, x.dtype()))};
 }
 
 Tensor reverse_sequence(const Call& call) {

@@ -52,7 +52,8 @@ Tensor rms_norm_node(const Call& call) {
 /// Before opset 21, the gain and bias had one element for each group.
 Tensor group_norm_node(const Call& call) {
   const std::int64_t groups = call.integer("num_groups"), channels = call[0].size(1);
-  require(groups > 0 && channels % groups == 0, "{} channels do not fit {} groups", channels, groups);
+  require(groups > 0 && channels % groups == 0, "{} channels do not fit {} groups", channels,
+          groups);
   const auto by_channel = [&](const Tensor& x) {
     if (x.shape() != Shape{groups}) return x;
     return reshape(expand(unsqueeze(x, 1), {groups, channels / groups}), {-1});
@@ -71,8 +72,8 @@ Tensor lp_norm(const Call& call) {
 
 Tensor mean_variance_norm(const Call& call) {
   const Tensor x = cast(call[0], DType::f32);
-  const std::vector<int> axes =
-      resolve_axes(call.has("axes") ? call.attribute("axes").integers : Integers{0, 2, 3}, x.rank());
+  const std::vector<int> axes = resolve_axes(
+      call.has("axes") ? call.attribute("axes").integers : Integers{0, 2, 3}, x.rank());
   const Tensor centred = x - mean(x, axes, true);
   return cast(centred / (sqrt(mean(centred * centred, axes, true)) + 1e-9), call[0].dtype());
 }
@@ -81,7 +82,8 @@ Tensor local_response_norm(const Call& call) {
   require(call.has("size"), "needs a size");
   const Tensor x = cast(call[0], DType::f32);
   const std::int64_t size = call.sizes("size", 1, 1)[0];
-  const Tensor windows = ir::make<ir::Unfold>({pad(x * x, 1, (size - 1) / 2, size / 2)}, 1, size, 1, 1);
+  const Tensor windows =
+      ir::make<ir::Unfold>({pad(x * x, 1, (size - 1) / 2, size / 2)}, 1, size, 1, 1);
   const Tensor energy = call.number("bias", 1) + call.number("alpha", 1e-4) * mean(windows, {2});
   return cast(x * pow(energy, -call.number("beta", 0.75)), call[0].dtype());
 }

@@ -49,11 +49,12 @@ Values range(const Call& call) {
   const DType dtype = call[0].dtype();
   const ir::Number span = number(1) - number(0), step = number(2);
   // Floats divide in their own precision: otherwise 0.3 / 0.1 would be a little over 3.
-  const ir::Number count =
-      std::ceil(is_float(dtype) ? static_cast<float>(span) / static_cast<float>(step) : span / step);
+  const ir::Number count = std::ceil(
+      is_float(dtype) ? static_cast<float>(span) / static_cast<float>(step) : span / step);
   require(step != 0 && count <= max_size, "the step is zero, or the range is too long");
   if (count <= 0) return {Value(TensorType{dtype, {0}})};
-  const Tensor steps = arange(static_cast<std::int64_t>(count), is_float(dtype) ? DType::f32 : dtype);
+  const Tensor steps =
+      arange(static_cast<std::int64_t>(count), is_float(dtype) ? DType::f32 : dtype);
   return {cast(reshape(call[0], {}) + steps * reshape(call[2], {}), dtype)};
 }
 
@@ -97,7 +98,8 @@ Operators source_operators() {
       {"Constant", constant_node, "value value_int value_ints value_float value_floats"},
       {"ConstantOfShape", constant_of_shape, "value"},
       {"Shape", shape_of, "start end"},
-      {"Size", [](C c) { return constant(Array({}, Integers{element_count(c.value(0).shape())})); }},
+      {"Size",
+       [](C c) { return constant(Array({}, Integers{element_count(c.value(0).shape())})); }},
       {"Range", range},
       {"EyeLike", eye_like, "dtype k"},
       {"HannWindow", [](C c) { return cosine_window(c, 0.5, 0.5, 0); }, window},

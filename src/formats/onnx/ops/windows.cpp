@@ -197,9 +197,8 @@ Values max_pool(const Call& call) {
 
 /// How many elements each window has.
 Tensor window_sizes(const Window& w, bool counts_padding) {
-  const Tensor inside = counts_padding
-                            ? full({w.before + w.input + w.after}, 1)
-                            : pad(full({w.input}, 1), 0, w.before, w.after);
+  const Tensor inside = counts_padding ? full({w.before + w.input + w.after}, 1)
+                                       : pad(full({w.input}, 1), 0, w.before, w.after);
   return sum(unfolded(pad(inside, 0, 0, w.stride), 0, w), {1});
 }
 

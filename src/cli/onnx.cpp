@@ -1,0 +1,135 @@
+#include "cli/onnx.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "cli/graph_request.h"
+#include "warploom/npy.h"
+
+namespace warploom::cli {
+namespace {
+
+constexpr std::int64_t made_up_size = 128;
+
+/// Names in ONNX files often have slashes.
+std::string file_stem(std::string name) {
+  std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
+  return name;
+}
+
+/// Floats are random, and the rest are ones, which suit token ids and masks alike.
+Array make_up(const OnnxPort& port, std::int64_t batch, std::uint64_t seed) {
+  if (!port.axes)
+    reject("'{0}' has no declared shape; give it with --input {0}=FILE.npy", port.name);
+  Shape shape;
+  for (const OnnxAxis& axis : *port.axes) {
+    const bool is_batch = shape.empty() || axis.name.starts_with("batch");
+    shape.push_back(axis.size.value_or(is_batch ? batch : made_up_size));
+  }
+  Array array(DType::f32, shape);
+  std::mt19937_64 generator(seed);
+  std::normal_distribution<float> normal;
+  for (float& value : array.mutable_values<float>()) {
+    value = is_float(port.dtype) ? normal(generator) : 1;
+  }
+  return array.to(port.dtype);
+}
+
+void check_names(const OnnxModel& model, const GraphArguments& arguments) {
+  if (!arguments.name.empty()) reject("an ONNX file has one graph; leave out --graph");
+  std::vector<std::string> names;
+  for (const OnnxPort& port : model.inputs()) names.push_back(port.name);
+  for (const std::string& assignment : arguments.inputs) {
+    const std::string name = assignment.substr(0, assignment.find('='));
+    if (std::ranges::count(names, name) == 0) {
+      reject("the model has no input '{}'; its inputs are: {}", name, fmt::join(names, ", "));
+    }
+  }
+}
+
+NamedArrays gather_inputs(const OnnxModel& model, const CommonArguments& common,
+                          const GraphArguments& arguments,
+                          std::optional<std::int64_t> made_up_batch, Console& console) {
+  check_names(model, arguments);
+  const NamedArrays files = read_inputs(arguments);
+  NamedArrays inputs;
+  for (const OnnxPort& port : model.inputs()) {
+    const auto file = files.find(files.contains(port.name) ? port.name : file_stem(port.name));
+    if (file != files.end()) {
+      inputs.emplace(port.name, file->second);
+    } else if (made_up_batch) {
+      const Array& array = inputs[port.name] = make_up(port, *made_up_batch, common.seed);
+      console.note(fmt::format("made up '{}' as {}", port.name, to_string(array.type())));
+    }
+  }
+  return inputs;
+}
+
+}  // namespace
+
+bool names_onnx(std::string_view model) {
+  return model.ends_with(".onnx") || model.find(".onnx@") != model.npos;
+}
+
+OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& arguments,
+                         std::optional<std::int64_t> made_up_batch, Console& console) {
+  if (!common.quantize.empty()) reject("--quantize does not apply to an ONNX file");
+  const OnnxModel model(common.model, console.reporter());
+  const NamedArrays given = gather_inputs(model, common, arguments, made_up_batch, console);
+  OnnxRequest request{
+      model.specialise(given),
+      CompileOptions::profile(arguments.profile.empty() ? "encoder" : arguments.profile,
+                              parse_precision(common.precision))};
+  if (!arguments.fusion.empty()) request.options.fusion = FusionPolicy::named(arguments.fusion);
+  for (const Port& port : ports_of(request.specialised.graph)) {
+    if (port.kind != PortKind::input) continue;
+    try {
+      request.inputs.emplace(port.name, given.at(port.name).to(port.type.dtype));
+    } catch (const Error& error) {
+      reject("the input '{}': {}", port.name, error.what());
+    }
+  }
+  return request;
+}
+
+int run_onnx(const CommonArguments& common, const RunArguments& arguments, Console& console) {
+  const Device device = open_device(common, console);
+  const OnnxRequest request = request_onnx(common, arguments.graph, std::nullopt, console);
+  const std::filesystem::path folder = arguments.output_dir;
+  create_folder(folder);
+  NamedArrays results = request.specialised.empty_outputs;
+  if (const Graph& graph = request.specialised.graph; !graph.outputs().empty()) {
+    results.merge(Executable(graph, device, request.options)(request.inputs));
+  }
+  std::map<std::string, std::string> names;
+  for (const auto& [name, array] : results) {
+    const auto [file, is_new] = names.emplace(file_stem(name) + ".npy", name);
+    if (!is_new)
+      reject("the outputs '{}' and '{}' would share {}", file->second, name, file->first);
+  }
+  for (const auto& [file, name] : names) write_npy(folder / file, results.at(name));
+  console.note(names.size() == 1
+                   ? "wrote " + (folder / names.begin()->first).string()
+                   : fmt::format("wrote {} arrays to {}", names.size(), folder.string()));
+  return exit_done;
+}
+
+Workload onnx_workload(const OnnxRequest& request, const Device& device) {
+  const auto context = std::make_shared<std::optional<Context>>();
+  const auto run = [=] {
+    const Graph& graph = request.specialised.graph;
+    if (!*context) context->emplace(Executable(graph, device, request.options));
+    for (const auto& [name, array] : request.inputs) (*context)->set(name, array);
+    (*context)->run();
+    for (const NamedTensor& output : graph.outputs()) (*context)->read(output.name);
+  };
+  return {
+      .name = "run", .run = run, .profile = [=](int runs) { return (*context)->profile(runs); }};
+}
+
+}  // namespace warploom::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+// `run`, `inspect` and `bench` on an ONNX file, which has one graph and no config.
+
+#include "cli/commands.h"
+#include "warploom/onnx.h"
+#include "warploom/workload.h"
+
+namespace warploom::cli {
+
+/// Whether MODEL ends in .onnx, before any "@revision".
+bool names_onnx(std::string_view model);
+
+/// A model, specialised for its input files.
+struct OnnxRequest {
+  OnnxGraph specialised;
+  CompileOptions options;
+  NamedArrays inputs;  ///< One for each input of the graph, in its type.
+};
+
+/// With `made_up_batch`, inputs that have no file are made up, with that many rows.
+OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& arguments,
+                         std::optional<std::int64_t> made_up_batch, Console& console);
+
+int run_onnx(const CommonArguments& common, const RunArguments& arguments, Console& console);
+
+/// Sets the inputs, runs, and reads the outputs.
+Workload onnx_workload(const OnnxRequest& request, const Device& device);
+
+}  // namespace warploom::cli
