@@ -1,14 +1,10 @@
 // The program, run as a user would run it.
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "base/files.h"
+#include "cli/program.h"
 #include "support/decoder.h"
 #include "support/rows.h"
 #include "support/speech.h"
@@ -24,66 +20,13 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-using Arguments = std::vector<std::string>;
+using test::Arguments;
+using test::Outcome;
 
-struct Outcome {
-  int status = 0;
-  std::string out, err;
-};
-
-class Cli : public testing::Test {
+class Cli : public test::ProgramTest {
  protected:
-  /// The program lies beside the test programs.
-  Outcome warploom(Arguments arguments, const fs::path& output = {}) const {
-    arguments.insert(arguments.begin(),
-                     fs::read_symlink("/proc/self/exe").replace_filename("warploom"));
-    std::vector<char*> argv;
-    for (std::string& argument : arguments) argv.push_back(argument.data());
-    argv.push_back(nullptr);
-
-    const fs::path out = output.empty() ? folder / "stdout" : output;
-    const fs::path err = folder / "stderr";
-    constexpr int flags = O_WRONLY | O_CREAT | O_TRUNC;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), flags, 0600);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), flags, 0600);
-    const fs::path in = folder / "stdin";
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, in.c_str(), O_RDONLY | O_CREAT, 0600);
-    pid_t child = 0;
-    const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) fail_on_file("run", argv[0], error);
-    int status = 0;
-    waitpid(child, &status, 0);
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output.empty() ? read_text_file(out) : "",
-            read_text_file(err)};
-  }
-
-  std::string succeed(const Arguments& arguments) const {
-    const Outcome outcome = warploom(arguments);
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    return outcome.out;
-  }
-
-  /// The message of a command that must fail with `status`, and print no result.
-  std::string refuse(const Arguments& arguments, int status = 1) const {
-    const Outcome outcome = warploom(arguments);
-    EXPECT_EQ(outcome.status, status) << outcome.err;
-    EXPECT_EQ(outcome.out, "");
-    return outcome.err;
-  }
-
-  /// Saves an array, and returns the value for --input.
-  std::string input(const std::string& name, const Array& array) const {
-    write_npy(folder / (name + ".npy"), array);
-    return name + "=" + (folder / (name + ".npy")).string();
-  }
-
-  const test::TemporaryFolder folder;
   const std::string model = test::whisper_fixture();
   const std::string sample = test::source_path("samples/hello.flac");
-  const std::string out = folder / "测试 é" / "out";
 };
 
 TEST_F(Cli, VersionHelpAndUsage) {

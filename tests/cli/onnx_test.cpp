@@ -1,0 +1,146 @@
+// ONNX files through the program: ONNX's own test cases, and then what goes wrong for users.
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cli/program.h"
+#include "formats/onnx/reader.h"
+#include "ir/element.h"
+
+namespace warploom {
+namespace {
+
+namespace fs = std::filesystem;
+using test::Arguments;
+using testing::AllOf;
+using testing::HasSubstr;
+
+/// The rule of ONNX's own runner: within 1e-3 of each element, and NaN where it has NaN.
+testing::AssertionResult is_close(const Array& actual, const Array& expected) {
+  const bool is_brain = expected.dtype() == DType::bf16;  // A .npy file holds it as f32.
+  if (actual.type() != TensorType{is_brain ? DType::f32 : expected.dtype(), expected.shape()}) {
+    return testing::AssertionFailure()
+           << to_string(actual.type()) << " is not " << to_string(expected.type());
+  }
+  for (std::int64_t i = 0; i < actual.size(); ++i) {
+    const ir::Number got = ir::read_element(actual.dtype(), actual.bytes().data(), i);
+    const ir::Number wanted = ir::read_element(expected.dtype(), expected.bytes().data(), i);
+    const bool is_near =
+        is_float(expected.dtype()) &&
+        std::abs(got - wanted) <= 1e-7 + (is_brain ? 0x1p-6 : 1e-3) * std::abs(wanted);
+    if (got != wanted && !(is_near && std::isfinite(wanted)) &&
+        !(std::isnan(got) && std::isnan(wanted))) {
+      return testing::AssertionFailure() << "element " << i << " is " << got << ", not " << wanted;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+std::string fixture(const std::string& name) {
+  return test::source_path("tests/fixtures/onnx/" + name);
+}
+
+class Onnx : public test::ProgramTest {
+ protected:
+  /// False if the case is refused by name. Anything else but the right answer fails the test.
+  bool passes(const fs::path& test_case) const {
+    SCOPED_TRACE(test_case.string());
+    const std::string file = test_case / "model.onnx";
+    const OnnxModel opened(file);
+    const auto tensor = [&](const std::string& kind, std::size_t index) {
+      return onnx::read_tensor(test_case / "test_data_set_0" /
+                               (kind + "_" + std::to_string(index) + ".pb"));
+    };
+    Arguments arguments{"run", file, "--device=cpu", "--threads=1", "--output-dir", out};
+    const bool is_lacking = opened.summary().find("not supported") != std::string::npos;
+    for (std::size_t i = 0; i < opened.inputs().size() && !is_lacking; ++i) {
+      const fs::path path = folder / (std::to_string(i) + ".npy");
+      write_npy(path, tensor("input", i));
+      arguments.push_back("--input=" + opened.inputs()[i].name + "=" + path.string());
+    }
+    fs::remove_all(out);
+    if (const test::Outcome outcome = warploom(arguments); outcome.status != 0) {
+      EXPECT_EQ(outcome.status, 1);
+      EXPECT_THAT(outcome.err, HasSubstr("not supported"));
+      return false;
+    }
+    for (std::size_t i = 0; i < opened.outputs().size(); ++i) {
+      const Array result = read_npy(fs::path(out) / (opened.outputs()[i].name + ".npy"));
+      EXPECT_TRUE(is_close(result, tensor("output", i)));
+    }
+    return true;
+  }
+
+  int count_passes(const std::string& suite) const {
+    int passed = 0, refused = 0;
+    for (const auto& entry : fs::directory_iterator(installed / suite)) {
+      ++(passes(entry.path()) ? passed : refused);
+    }
+    std::cout << suite << ": " << passed << " pass, " << refused << " are refused\n";
+    return passed;
+  }
+
+  const fs::path installed = "/usr/share/libonnx-testdata/data";
+};
+
+TEST_F(Onnx, NodeCasesPassOrAreRefusedByName) {
+  if (!fs::exists(installed)) GTEST_SKIP() << "libonnx-testdata is not installed";
+  EXPECT_GE(count_passes("node"), 550);
+}
+
+TEST_F(Onnx, ExportsOfOldOpsetsPassOrAreRefusedByName) {
+  if (!fs::exists(installed)) GTEST_SKIP() << "libonnx-testdata is not installed";
+  EXPECT_GE(count_passes("pytorch-converted") + count_passes("pytorch-operator"), 100);
+}
+
+TEST_F(Onnx, FixturesMatchOnnxRuntime) {
+  for (const auto& entry : fs::directory_iterator(fixture(""))) {
+    if (!fs::exists(entry.path() / "expected")) continue;
+    SCOPED_TRACE(entry.path().string());
+    succeed({"run", entry.path() / "model.onnx", "--input-dir", entry.path() / "inputs",
+             "--precision=f32", "--output-dir", out});
+    for (const auto& file : fs::directory_iterator(entry.path() / "expected")) {
+      const Array actual = read_npy(out / file.path().filename()), expected = read_npy(file.path());
+      ASSERT_EQ(actual.type(), expected.type()) << file.path();
+      if (expected.size() == 0) continue;
+      EXPECT_LT(test::relative_error(actual, expected), 1e-5) << file.path();
+    }
+  }
+}
+
+TEST_F(Onnx, InspectShowsPortsOpsAndWhatIsLacking) {
+  EXPECT_THAT(succeed({"inspect", fixture("encoder/model.onnx")}),
+              AllOf(HasSubstr("opset 11"), HasSubstr("ids  i64[batch, tokens]"),
+                    HasSubstr("Softmax"), testing::Not(HasSubstr("not supported"))));
+  EXPECT_THAT(succeed({"inspect", fixture("lacking/model.onnx")}), HasSubstr("not supported: "));
+  EXPECT_THAT(succeed({"inspect", fixture("convnet/model.onnx"), "--stage", "hir"}),
+              HasSubstr("conv"));
+}
+
+TEST_F(Onnx, BenchTimesGivenOrMadeUpInputs) {
+  for (const std::string& inputs :
+       {"--input-dir=" + fixture("convnet/inputs"), std::string("--batch=3")}) {
+    const auto report = nlohmann::json::parse(
+        succeed({"bench", fixture("convnet/model.onnx"), inputs, "--format=json", "--runs=1"}));
+    EXPECT_GT(report.at("stages").at("run").at("median_ms").get<double>(), 0);
+  }
+}
+
+TEST_F(Onnx, WrongInputsAreNamed) {
+  const std::string model = fixture("encoder/model.onnx"), inputs = fixture("encoder/inputs");
+  const auto with = [&](const std::string& name, const Array& array) {
+    return refuse(
+        {"run", model, "--input-dir", inputs, "--input", input(name, array), "--output-dir", out});
+  };
+  EXPECT_THAT(refuse({"run", model}), HasSubstr("needs the input 'ids', i64[batch, tokens]"));
+  EXPECT_THAT(with("idz", Array(DType::i64, {2, 7})), HasSubstr("its inputs are: ids, mask"));
+  EXPECT_THAT(with("ids", Array(DType::f32, {2, 7})), HasSubstr("must be i64[batch, tokens]"));
+  EXPECT_THAT(with("ids", Array(DType::i64, {7})), HasSubstr("must be i64[batch, tokens]"));
+  EXPECT_THAT(with("ids", Array({3, 7}, std::vector<std::int64_t>(21, 999))),
+              HasSubstr("out of range"));
+  EXPECT_THAT(refuse({"run", model, "--graph", "encoder"}), HasSubstr("leave out --graph"));
+  EXPECT_THAT(refuse({"run", folder / "absent.onnx"}), HasSubstr("does not exist"));
+}
+
+}  // namespace
+}  // namespace warploom

@@ -1,0 +1,133 @@
+"""Runs the node test cases of the installed onnx package through the warploom program.
+
+These reach newer opsets than Debian's, which `make test` runs. Each must give the expected outputs
+or be refused as not supported. Silero's voice detectors are also compared with ONNX Runtime.
+Exits with 1 if any check fails.
+"""
+
+import argparse
+import importlib.metadata
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import soundfile
+from onnx.backend.test.case.node import collect_testcases
+
+ROOT = Path(__file__).resolve().parent.parent
+TOLERANCE = 1e-4
+
+Arrays = dict[str, Any]
+
+
+class RefusedError(Exception):
+    pass
+
+
+def as_array(value: Any) -> Any:
+    """NumPy's files have no bfloat16, so that travels as float32."""
+    array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    array = np.asarray(array)
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def run(arguments: argparse.Namespace, model: Path, inputs: Arrays) -> Arrays:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, value in inputs.items():
+            # A model with inputs of other kinds is refused before they are missed.
+            if not isinstance(value, list) and (array := as_array(value)).dtype.kind in "biuf":
+                if array.dtype.isbuiltin == 1 and array.dtype != np.uint64:
+                    np.save(Path(folder) / f"{name}.npy", array)
+        out = Path(folder) / "out"
+        line = [arguments.warploom, "run", model, "--input-dir", folder, "--output-dir", out]
+        line += ["--device", arguments.device, "--precision", "f32", "--quiet"]
+        result = subprocess.run(line, capture_output=True, text=True, check=False)
+        if result.returncode == 1 and "not supported" in result.stderr:
+            raise RefusedError(result.stderr.strip())
+        if result.returncode != 0:
+            raise AssertionError(f"exit status {result.returncode}: {result.stderr.strip()}")
+        return {path.stem: np.load(path) for path in out.iterdir()}
+
+
+def check_case(arguments: argparse.Namespace, case: Any) -> None:
+    graph = case.model.graph
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(case.model, file.name)
+        for inputs, outputs in case.data_sets:
+            named = {port.name: value for port, value in zip(graph.input, inputs, strict=True)}
+            results = run(arguments, Path(file.name), named)
+            for port, value in zip(graph.output, outputs, strict=True):
+                actual, expected = results[port.name], as_array(value)
+                wanted = np.float32 if expected.dtype == np.float64 else expected.dtype
+                assert actual.dtype == wanted and actual.shape == expected.shape, (
+                    f"{port.name} is {actual.dtype}{actual.shape}, not {wanted}{expected.shape}"
+                )
+                # The rule of ONNX's own runner.
+                is_brain = port.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16
+                rtol = max(case.rtol, 2**-6) if is_brain else case.rtol
+                np.testing.assert_allclose(actual, expected, rtol=rtol, atol=case.atol)
+
+
+def check_node_cases(arguments: argparse.Namespace) -> bool:
+    with warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases()
+    counts: Counter[str] = Counter()
+    for case in cases:
+        try:
+            check_case(arguments, case)
+            counts["passed"] += 1
+        except RefusedError as error:
+            counts["refused"] += 1
+            if arguments.refusals:
+                print(f"{case.name}: {error}")
+        except AssertionError as error:
+            counts["wrong"] += 1
+            print(f"FAILED {case.name}: {' '.join(str(error).split())[:400]}")
+    print(f"onnx {onnx.__version__}, node cases: {dict(counts)}")
+    return counts["passed"] > 0 and counts["wrong"] == 0
+
+
+def check_silero(arguments: argparse.Namespace) -> bool:
+    speech, _ = soundfile.read(ROOT / "samples/hello.flac", dtype="float32")
+    frames = speech[: len(speech) // 576 * 576].reshape(-1, 576)[:40]
+    random = np.random.default_rng(0)
+    state = random.normal(size=(2, len(frames), 128)).astype(np.float32) / 2
+    cases: list[tuple[str, Arrays]] = [
+        ("silero_vad", {"input": frames, "state": state, "sr": np.array(16000)}),
+        ("silero_vad", {"input": frames[:, ::2].copy(), "state": state, "sr": np.array(8000)}),
+        ("silero_vad_16k_op15", {"input": frames, "state": state, "sr": np.array(16000)}),
+        ("silero_vad_16k_sequence", {"input": frames, "h": state[:1, :1], "c": state[1:, :1]}),
+    ]
+    passed = True
+    for name, inputs in cases:
+        package = importlib.metadata.distribution("silero-vad")
+        model = Path(str(package.locate_file(f"silero_vad/data/{name}.onnx")))
+        session = onnxruntime.InferenceSession(model)
+        results = run(arguments, model, inputs)
+        error = max(
+            np.linalg.norm(results[port.name] - expected) / np.linalg.norm(expected)
+            for port, expected in zip(session.get_outputs(), session.run(None, inputs), strict=True)
+        )
+        print(f"{name}, {inputs.get('sr', 16000)} Hz: relative error {error:.1e}")
+        passed &= bool(error <= TOLERANCE)
+    return passed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--warploom", type=Path, default=ROOT / "build/bin/warploom")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--refusals", action="store_true", help="shows why each case is refused")
+    arguments = parser.parse_args()
+    sys.exit(0 if check_node_cases(arguments) & check_silero(arguments) else 1)
+
+
+if __name__ == "__main__":
+    main()
