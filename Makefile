@@ -54,6 +54,8 @@ format: $(LINT_ENV)/ready
 parity: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/parity.py $(ARGS)
 	$(REFERENCE_ENV)/bin/python tools/recurrent_parity.py
+	$(REFERENCE_ENV)/bin/python tools/onnx_parity.py
+	$(REFERENCE_ENV)/bin/python bench/onnx_peers.py --rounds 0
 
 # LLAMA is the folder of llama.cpp's programs.
 gguf-parity: all $(REFERENCE_ENV)/ready

@@ -23,6 +23,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
+SAVED_TYPES = {"bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64"}
 
 Arrays = dict[str, Any]
 
@@ -42,9 +43,8 @@ def run(arguments: argparse.Namespace, model: Path, inputs: Arrays) -> Arrays:
     with tempfile.TemporaryDirectory() as folder:
         for name, value in inputs.items():
             # A model with inputs of other kinds is refused before they are missed.
-            if not isinstance(value, list) and (array := as_array(value)).dtype.kind in "biuf":
-                if array.dtype.isbuiltin == 1 and array.dtype != np.uint64:
-                    np.save(Path(folder) / f"{name}.npy", array)
+            if not isinstance(value, list) and as_array(value).dtype.name in SAVED_TYPES:
+                np.save(Path(folder) / f"{name}.npy", as_array(value))
         out = Path(folder) / "out"
         line = [arguments.warploom, "run", model, "--input-dir", folder, "--output-dir", out]
         line += ["--device", arguments.device, "--precision", "f32", "--quiet"]

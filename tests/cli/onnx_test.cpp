@@ -42,14 +42,23 @@ std::string fixture(const std::string& name) {
 
 class Onnx : public test::ProgramTest {
  protected:
+  /// These cases label their bfloat16 tensors as uint16: the type, field 2, is 4 instead of 16.
+  Array read_tensor(const fs::path& path, DType dtype) const {
+    if (dtype != DType::bf16) return onnx::read_tensor(path);
+    std::string bytes = read_text_file(path);
+    write_file(folder / "relabelled.pb", bytes.replace(bytes.find("\x10\x04"), 2, "\x10\x10"));
+    return onnx::read_tensor(folder / "relabelled.pb");
+  }
+
   /// False if the case is refused by name. Anything else but the right answer fails the test.
   bool passes(const fs::path& test_case) const {
     SCOPED_TRACE(test_case.string());
     const std::string file = test_case / "model.onnx";
     const OnnxModel opened(file);
     const auto tensor = [&](const std::string& kind, std::size_t index) {
-      return onnx::read_tensor(test_case / "test_data_set_0" /
-                               (kind + "_" + std::to_string(index) + ".pb"));
+      return read_tensor(
+          test_case / "test_data_set_0" / (kind + "_" + std::to_string(index) + ".pb"),
+          (kind == "input" ? opened.inputs() : opened.outputs())[index].dtype);
     };
     Arguments arguments{"run", file, "--device=cpu", "--threads=1", "--output-dir", out};
     const bool is_lacking = opened.summary().find("not supported") != std::string::npos;

@@ -16,7 +16,7 @@ namespace warploom::onnx {
 namespace {
 
 // A later one may change the meaning of an op and leave its attributes as they are.
-constexpr std::int64_t latest_opset = 28;
+constexpr std::int64_t latest_opset = 29;
 
 struct Entry {
   Operator op;

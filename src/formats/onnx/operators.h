@@ -39,6 +39,13 @@ Operators window_operators();
 Operators resize_operators();
 Operators quantised_operators();
 
+// ---- Shared between families ----
+
+Tensor log1p(const Tensor& x);
+
+/// In f32. The axes keep size 1.
+Tensor log_sum_exp(const Tensor& x, const std::vector<int>& axes);
+
 /// The product along the last axis, which keeps size 1.
 Tensor product(Tensor x);
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/composites.h"
+#include "formats/onnx/operators.h"
 
 namespace warploom::onnx {
 namespace {
@@ -102,6 +102,18 @@ Tensor activation(const Call& call) {
     const bool halves = outer.factor * x.factor * rest.factor == 0.5;
     return halves ? gelu_from(x.base->tensor, *rest.base) : Tensor();
   });
+}
+
+/// log(sum(exp(x))), which as it is written loses its small terms.
+Tensor logarithm(const Value& y) {
+  const Call* total = made_by(y, "ReduceSum");
+  const Call* terms = total != nullptr ? made_by(total->value(0), "Exp") : nullptr;
+  if (terms == nullptr || (*terms)[0].rank() != y.rank()) return {};
+  std::vector<int> axes;
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    if (y.shape()[axis] == 1) axes.push_back(axis);
+  }
+  return cast(log_sum_exp((*terms)[0], axes), y.type.dtype);
 }
 
 // ---- Norms ----
@@ -203,17 +215,21 @@ Scores scores_of(const Value& x, int masks) {
   });
 }
 
-/// PyTorch turns the NaNs of a row that sees no key into zeros, as attention does anyway.
-const Value& without_nan_guard(const Value& weights) {
+/// Exporters replace the NaNs of a row that sees no key by zeros, with one of these.
+const Call* zeroing(const Value& weights) {
   const Call* select = made_by(weights, "Where");
-  const Call* test = select != nullptr ? made_by(select->value(0), "IsNaN") : nullptr;
-  const bool guards =
-      test != nullptr && same((*test)[0], (*select)[2]) && constant_number((*select)[1]) == 0;
-  return guards ? select->value(2) : weights;
+  if (select == nullptr || constant_number((*select)[1]) != 0 ||
+      select->value(2).shape() != weights.shape()) {
+    return nullptr;
+  }
+  const Call* test = made_by(select->value(0), "IsNaN");
+  if (test != nullptr) return same((*test)[0], (*select)[2]) ? select : nullptr;
+  return (*select)[0].rank() > 0 && (*select)[0].size(-1) == 1 ? select : nullptr;
 }
 
 Tensor attention_from(const Call& call) {
-  const Call* weights = made_by(without_nan_guard(call.value(0)), "Softmax");
+  const Call* guard = zeroing(call.value(0));
+  const Call* weights = made_by(guard != nullptr ? guard->value(2) : call.value(0), "Softmax");
   const int rank = call[0].rank();
   if (weights == nullptr || call.value(0).is_shared || rank < 3 || rank > 4 ||
       (*weights)[0].rank() != rank || weights->axis(rank, call.opset < 13 ? 1 : -1) != rank - 1) {
@@ -232,16 +248,20 @@ Tensor attention_from(const Call& call) {
   }
   if (scale <= 0) return {};
   const auto heads = [&](const Tensor& x) { return rank == 3 ? unsqueeze(x, 0) : x; };
-  const Tensor y = attention(heads(q.base->tensor), heads(swap_axes(k.base->tensor, -1, -2)),
-                             heads(call[1]), {.scale = scale, .bias = scores.bias});
-  return reshape(y, with_size(call[0].shape(), -1, y.size(-1)));
+  Tensor y = attention(heads(q.base->tensor), heads(swap_axes(k.base->tensor, -1, -2)),
+                       heads(call[1]), {.scale = scale, .bias = scores.bias});
+  y = reshape(y, with_size(call[0].shape(), -1, y.size(-1)));
+  // Attention makes no such NaNs, so a test for them has nothing to do.
+  return guard != nullptr && made_by(guard->value(0), "IsNaN") == nullptr ? where((*guard)[0], 0, y)
+                                                                          : y;
 }
 
 }  // namespace
 
 Tensor recognise(const Call& call) {
-  if (!call.has(1) || !is_float(call[0].dtype())) return {};
+  if (!call.has(0) || !is_float(call[0].dtype())) return {};
   const std::string& op = call.node.op;
+  if (op == "Log") return logarithm(call.value(0));
   if (op == "Add") return either_way(&call, with_bias);
   if (op == "Div") return norm(call.value(0), call.value(1));
   if (op == "MatMul") return attention_from(call);

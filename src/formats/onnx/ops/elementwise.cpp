@@ -34,11 +34,8 @@ Tensor variadic(const Call& call) {
 
 Tensor with_sign_of(const Tensor& x, const Tensor& size) { return where(x < 0, -size, size); }
 
-/// The quotient makes up for what 1 + x loses to rounding.
-Tensor log1p(const Tensor& x) {
-  const Tensor sum = 1 + x;
-  return where(logical_or(equal(sum, 1), equal(sum, infinity)), x, log(sum) * (x / (sum - 1)));
-}
+/// Through tanh, which is accurate near zero, where exp(x) - 1 is not.
+Tensor expm1(const Tensor& x) { return tanh(x / 2) * (exp(x) + 1); }
 
 Tensor softplus(const Tensor& x) { return relu(x) + log1p(exp(-abs(x))); }
 Tensor mish(const Tensor& x) { return x * tanh(softplus(x)); }
@@ -118,7 +115,7 @@ Tensor hard_sigmoid(const Tensor& x, double slope, double offset) {
   return minimum(relu(x * slope + offset), 1);
 }
 
-Tensor elu(const Tensor& x, double alpha) { return where(x < 0, alpha * (exp(x) - 1), x); }
+Tensor elu(const Tensor& x, double alpha) { return where(x < 0, alpha * expm1(x), x); }
 
 Tensor selu(const Call& call) {
   return call.number("gamma", 1.05070102214813) *
@@ -127,7 +124,7 @@ Tensor selu(const Call& call) {
 
 Tensor celu(const Call& call) {
   const double alpha = call.number("alpha", 1);
-  return relu(call[0]) + minimum(alpha * (exp(call[0] / alpha) - 1), 0);
+  return relu(call[0]) + minimum(alpha * expm1(call[0] / alpha), 0);
 }
 
 /// Before opset 7, a list of slopes was one for each channel.
@@ -157,6 +154,12 @@ Tensor any_gelu(const Call& call) {
 }
 
 }  // namespace
+
+// The quotient makes up for what 1 + x loses to rounding.
+Tensor log1p(const Tensor& x) {
+  const Tensor sum = 1 + x;
+  return where(logical_or(equal(sum, 1), equal(sum, infinity)), x, log(sum) * (x / (sum - 1)));
+}
 
 Operators elementwise_operators() {
   using C = const Call&;
@@ -200,6 +203,8 @@ Operators elementwise_operators() {
       {"Sqrt", unary<sqrt>},
       {"Exp", unary<exp>},
       {"Log", unary<log>},
+      {"Expm1", in_f32<expm1>},
+      {"Log1p", in_f32<log1p>},
       {"Erf", unary<erf>},
       {"Sin", unary<sin>},
       {"Cos", unary<cos>},

@@ -173,18 +173,30 @@ std::int64_t shown_at(std::int64_t place, std::int64_t size, std::string_view mo
   return phase < size ? phase : period - phase;
 }
 
-Tensor pad_axis(const Call& call, Tensor x, int axis, std::int64_t before, std::int64_t after) {
-  require(std::min(before, after) >= -max_size && std::max(before, after) <= max_size,
-          "the pads {} and {} are out of range", before, after);
-  x = slice(x, axis, std::max<std::int64_t>(-before, 0),
-            x.size(axis) + std::min<std::int64_t>(after, 0));
+/// Negative pads cut places off.
+Value pad_axis(const Call& call, const Value& whole, int axis, std::int64_t before,
+               std::int64_t after) {
+  const std::int64_t size = whole.shape()[axis];
+  require(std::min(before, after) >= -max_size && std::max({before, after, size}) <= max_size &&
+              before + size + after >= 0,
+          "the pads {} and {} do not fit size {}", before, after, size);
+  const Shape shape = with_size(whole.shape(), axis, before + size + after);
+  if (element_count(shape) == 0) return empty_like(whole, shape);
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  const auto filled = [&](std::int64_t count) {
+    const bool is_given = call.has(2) && !call.value(2).is_empty();
+    return expand(
+        is_given ? reshape(call[2], {}) : full({}, call.number("value", 0), whole.type.dtype),
+        with_size(shape, axis, count));
+  };
+  const std::int64_t begin = std::max<std::int64_t>(-before, 0), end = std::min(size + after, size);
+  if (begin >= end || whole.is_empty()) {
+    require(mode == "constant", "nothing is left to pad with");
+    return filled(shape[axis]);
+  }
+  const Tensor x = slice(whole.tensor, axis, begin, end);
   const auto border = [&](std::int64_t first, std::int64_t count) {
-    if (mode == "constant") {
-      const bool is_given = call.has(2) && !call.value(2).is_empty();
-      return expand(is_given ? reshape(call[2], {}) : full({}, call.number("value", 0), x.dtype()),
-                    with_size(x.shape(), axis, count));
-    }
+    if (mode == "constant") return filled(count);
     Integers places(count);
     for (std::int64_t& place : places) place = shown_at(first++, x.size(axis), mode);
     return gather(x, table(places), axis);
@@ -195,8 +207,8 @@ Tensor pad_axis(const Call& call, Tensor x, int axis, std::int64_t before, std::
   return concat(parts, axis);
 }
 
-Tensor pad_node(const Call& call) {
-  Tensor x = call[0];
+Values pad_node(const Call& call) {
+  Value x = call.value(0);
   const Integers pads = call.list("pads", 1);
   const std::vector<int> axes =
       call.has(3) ? resolve_axes(call.known_integers(3), x.rank()) : ir::identity_order(x.rank());
@@ -204,7 +216,7 @@ Tensor pad_node(const Call& call) {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     x = pad_axis(call, x, axes[i], pads[i], pads[axes.size() + i]);
   }
-  return x;
+  return {x};
 }
 
 std::int64_t block_size(const Call& call) {

@@ -19,8 +19,8 @@ Tensor matmul_node(const Call& call) {
 }
 
 Tensor gemm(const Call& call) {
-  require(call[0].rank() == 2 && call[1].rank() == 2, "needs two matrices");
-  const Tensor a = call.flag("transA") ? swap_axes(call[0], 0, 1) : call[0];
+  require(call[0].rank() >= 1 && call[1].rank() == 2, "needs rows and a matrix");
+  const Tensor a = call.flag("transA") && call[0].rank() > 1 ? swap_axes(call[0], -1, -2) : call[0];
   const Tensor weight = call.flag("transB") ? call[1] : swap_axes(call[1], 0, 1);
   const double alpha = call.number("alpha", 1), beta = call.number("beta", 1);
   const Tensor bias = beta != 0 ? call.optional(2) : Tensor();
@@ -28,7 +28,8 @@ Tensor gemm(const Call& call) {
       (!bias || bias.shape() == Shape{weight.size(0)})) {
     return linear(a, weight, bias);
   }
-  const Tensor y = matmul(a, swap_axes(weight, 0, 1)) * alpha;
+  const Tensor rows = matmul(reshape(a, {-1, a.size(-1)}), swap_axes(weight, 0, 1));
+  const Tensor y = reshape(rows, with_size(a.shape(), -1, -1)) * alpha;
   return cast(bias ? y + expand(bias, y.shape()) * beta : y, a.dtype());
 }
 

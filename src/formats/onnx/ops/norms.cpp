@@ -72,10 +72,12 @@ Tensor lp_norm(const Call& call) {
 
 Tensor mean_variance_norm(const Call& call) {
   const Tensor x = cast(call[0], DType::f32);
-  const std::vector<int> axes = resolve_axes(
+  std::vector<int> axes = resolve_axes(
       call.has("axes") ? call.attribute("axes").integers : Integers{0, 2, 3}, x.rank());
+  if (axes.empty()) axes = ir::identity_order(x.rank());
   const Tensor centred = x - mean(x, axes, true);
-  return cast(centred / (sqrt(mean(centred * centred, axes, true)) + 1e-9), call[0].dtype());
+  return cast(centred / (sqrt(mean(centred * centred, axes, true)) + call.number("epsilon", 1e-9)),
+              call[0].dtype());
 }
 
 Tensor local_response_norm(const Call& call) {
@@ -100,7 +102,7 @@ Operators norm_operators() {
        [](const Call& c) { return group_norm(c[0], c[0].size(1), c[1], c[2], epsilon_of(c)); },
        "epsilon"},
       {"LpNormalization", lp_norm, "axis p"},
-      {"MeanVarianceNormalization", mean_variance_norm, "axes"},
+      {"MeanVarianceNormalization", mean_variance_norm, "axes epsilon"},
       {"LRN", local_response_norm, "alpha beta bias size"},
   };
 }

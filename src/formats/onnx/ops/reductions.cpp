@@ -27,12 +27,6 @@ Tensor average(const Tensor& x, const Axes& axes) {
   return all / static_cast<double>(count);
 }
 
-Tensor log_sum_exp(const Tensor& x, const Axes& axes) {
-  const Tensor peak = largest(cast(x, DType::f32), axes);
-  const Tensor shift = where(abs(peak) < infinity, peak, 0);
-  return log_sum(exp(x - shift), axes) + shift;
-}
-
 Tensor multiplied(const Tensor& x, const Axes& axes) {
   Tensor y = x;
   for (const int axis : axes) y = swap_axes(product(swap_axes(y, axis, -1)), axis, -1);
@@ -135,7 +129,7 @@ Tensor cumulative_sum(const Call& call) {
 
 Tensor log_softmax(const Tensor& x, int axis) {
   const Tensor shifted = cast(x, DType::f32) - largest(x, {axis});
-  return cast(shifted - log_sum(exp(shifted), {axis}), x.dtype());
+  return cast(shifted - log_sum_exp(shifted, {axis}), x.dtype());
 }
 
 Tensor hardmax(const Tensor& x, int axis) {
@@ -152,6 +146,14 @@ Tensor like_softmax(const Call& call) {
 }
 
 }  // namespace
+
+// The largest term is 1, and is kept apart so that the others are not lost beside it.
+Tensor log_sum_exp(const Tensor& x, const Axes& axes) {
+  const Tensor wide = cast(x, DType::f32), peak = largest(wide, axes);
+  const Tensor is_peak = equal(wide, peak);
+  const Tensor ties = total(where(is_peak, 1, 0), axes) - 1;
+  return peak + log1p(total(where(is_peak, 0, exp(wide - peak)), axes) + ties);
+}
 
 Tensor product(Tensor x) {
   while (x.size(-1) > 1) {

@@ -39,8 +39,9 @@ double source_of(std::int64_t index, const Stretch& s, std::string_view mapping)
   if (mapping == "half_pixel_symmetric") {
     return centred + size / 2 * (1 - static_cast<double>(s.output) / width);
   }
-  if (mapping == "align_corners") return s.output > 1 ? place * (size - 1) / (width - 1) : 0;
-  const double fraction = s.output > 1 ? place / (width - 1) : 0.5;
+  const auto last = static_cast<double>(s.output - 1);
+  if (mapping == "align_corners") return last > 0 ? place * (size - 1) / last : 0;
+  const double fraction = last > 0 ? place / last : 0.5;
   return (s.start + fraction * (s.end - s.start)) * (size - 1);
 }
 
@@ -160,6 +161,11 @@ std::vector<Stretch> stretches_of(const Call& call) {
     const double width = scales[i] * static_cast<double>(s.input);
     const double output = sizes.empty() ? std::floor(static_cast<float>(width)) : std::round(width);
     require(output >= 1 && output <= max_table, "axis {} would get size {}", axes[i], output);
+    // ONNX's tests of the time align the corners of the unrounded size, and its runtimes do not.
+    if (call.opset < 18 && sizes.empty() && mapping_of(call) == "align_corners" &&
+        static_cast<float>(width) != output) {
+      refuse("align_corners with a scale that gives a fractional size, before opset 18,");
+    }
     s = {s.input, static_cast<std::int64_t>(output), scales[i], crops ? region[i] : 0,
          crops ? region[axes.size() + i] : 1};
   }

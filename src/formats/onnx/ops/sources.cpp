@@ -75,6 +75,10 @@ Tensor cosine_window(const Call& call, double a, double b, double c) {
               call.has("output_datatype") ? call.dtype("output_datatype") : DType::f32);
 }
 
+Tensor hamming_window(const Call& call) {
+  return cosine_window(call, call.number("alpha", 25.0 / 46), call.number("beta", 21.0 / 46), 0);
+}
+
 Values cast_like(const Call& call) {
   const DType dtype = call.value(1).type.dtype;
   if (call.value(0).is_empty()) return {Value(TensorType{dtype, call.value(0).shape()})};
@@ -99,11 +103,11 @@ Operators source_operators() {
       {"ConstantOfShape", constant_of_shape, "value"},
       {"Shape", shape_of, "start end"},
       {"Size",
-       [](C c) { return constant(Array({}, Integers{element_count(c.value(0).shape())})); }},
-      {"Range", range},
+       [](C c) { return constant(Array(Shape{}, Integers{element_count(c.value(0).shape())})); }},
+      {"Range", range, "stash_type"},
       {"EyeLike", eye_like, "dtype k"},
       {"HannWindow", [](C c) { return cosine_window(c, 0.5, 0.5, 0); }, window},
-      {"HammingWindow", [](C c) { return cosine_window(c, 25.0 / 46, 21.0 / 46, 0); }, window},
+      {"HammingWindow", hamming_window, "periodic output_datatype alpha beta"},
       {"BlackmanWindow", [](C c) { return cosine_window(c, 0.42, 0.5, 0.08); }, window},
       {"Identity", [](C c) { return Values{c.value(0)}; }},
       {"CastLike", cast_like, "saturate round_mode"},

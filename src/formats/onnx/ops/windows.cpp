@@ -210,6 +210,10 @@ Tensor average_pool(const Call& call) {
     const Window& w = windows[i];
     const bool counts_padding = call.flag("count_include_pad");
     const bool all_whole = counts_padding ? w.overhang() <= w.after : w.before + w.overhang() == 0;
+    // Here ONNX's tests count what is past the padding, and its runtimes do not.
+    if (counts_padding && !all_whole && w.dilation > 1) {
+      refuse("count_include_pad with ceil_mode and dilations");
+    }
     count = count * (all_whole ? full({}, static_cast<double>(w.size))
                                : along(window_sizes(w, counts_padding), 1 + i, x.rank()));
   }
@@ -232,6 +236,13 @@ Tensor global_pool(const Call& call) {
   return reshape(reduce(places, {1}, false), kept + Shape(x.rank() - 2, 1));
 }
 
+Tensor global_lp_pool(const Call& call) {
+  const auto p = static_cast<double>(call.integer("p", 2));
+  Call powers = call;
+  powers.inputs = {pow(abs(cast(call[0], DType::f32)), p)};
+  return cast(pow(global_pool<sum>(powers), 1 / p), call[0].dtype());
+}
+
 }  // namespace
 
 Operators window_operators() {
@@ -245,6 +256,7 @@ Operators window_operators() {
       {"LpPool", lp_pool, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
       {"GlobalAveragePool", global_pool<mean>},
       {"GlobalMaxPool", global_pool<max>},
+      {"GlobalLpPool", global_lp_pool, "p"},
   };
 }
 
