@@ -1,8 +1,9 @@
 #include "backends/cpu/matmul.h"
 
 #include <algorithm>
-#include <atomic>
+#include <array>
 
+#include "backends/cpu/bands.h"
 #include "backends/cpu/evaluator.h"
 
 namespace warploom::cpu {
@@ -16,7 +17,10 @@ constexpr std::int64_t most_block_depth = 768;
 constexpr std::int64_t most_block_rows = 768;
 /// Enough for a transposing store to fill cache lines, and few enough to stay in cache.
 constexpr std::int64_t epilogue_rows = 4 * strip_rows;
-constexpr std::int64_t most_staged_bytes = 4 << 20;
+/// The sums leave the registers after each run of adjacent lhs elements, so short runs are copied.
+constexpr std::int64_t shortest_run_in_place = 48;
+/// The rows that one task copies.
+constexpr std::int64_t piece_rows = 32;
 /// Multiply-adds: less work than this is not worth handing to another thread.
 constexpr std::int64_t least_task_work = 1 << 18;
 constexpr std::int64_t tasks_per_thread = 4;
@@ -28,10 +32,12 @@ struct Blocking {
   std::int64_t depth = 0;
 };
 
-/// The kernels read f32 rows with any one stride. Any other lhs is first copied to that form.
+/// The kernels read f32 rows wherever they lie, whole or in long runs, as a convolution's windows
+/// are. Any other lhs is first copied to that form.
 bool needs_staging(const compile::View& lhs) {
-  return lhs.dtype != DType::f32 || !lhs.layout.axes[1].is_simple() ||
-         !lhs.layout.axes[2].is_contiguous();
+  const compile::Axis& depth = lhs.layout.axes[2];
+  const bool has_runs = depth.stride() == 1 && depth.runs().back().size >= shortest_run_in_place;
+  return lhs.dtype != DType::f32 || !(depth.is_contiguous() || has_runs);
 }
 
 std::int64_t wanted_tasks(const MatmulKernel& kernel, const Machine& machine) {
@@ -60,7 +66,7 @@ Blocking cached_blocking(const MatmulKernel& kernel, const Machine& machine) {
   if (block.depth < kernel.k())
     most_rows = std::min(most_rows, budget / (block.cols * kernel.parts));
   if (needs_staging(kernel.lhs)) {
-    most_rows = std::min(most_rows, most_staged_bytes / (kernel.k() * 4));
+    most_rows = std::min(most_rows, most_prepared_bytes / (kernel.k() * 4));
   }
   block.rows = even_piece(kernel.m(), most_rows, strip_rows);
 
@@ -88,15 +94,12 @@ class MatmulThunk final : public Thunk {
         streams_(packed != nullptr && has_few_rows(kernel)),
         stages_(needs_staging(kernel.lhs)),
         block_(streams_ ? streamed_blocking(kernel, machine) : cached_blocking(kernel, machine)),
-        bands_per_batch_(ceil_div(kernel.m(), block_.rows)),
-        bands_per_round_(kernel.batch() * bands_per_batch_),
         // The extra line keeps the rows of a strip out of each other's cache sets.
         staged_stride_(round_up(kernel.k(), 16) + 16),
         sums_stride_(kernel.parts * block_.cols),
+        bands_(kernel, {block_.rows, block_.cols, stages_ ? block_.rows * staged_stride_ * 4 : 0,
+                        piece_rows}),
         epilogue_(plan_expr(kernel.epilogue, std::min(block_.cols, kernel.n()), loops_.region)) {
-    if (stages_) {
-      bands_per_round_ = even_piece(bands_per_round_, most_staged_bytes / band_bytes());
-    }
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
     sums_ = workspace_.reserve<float>((keeps_sums() ? block_.rows : epilogue_rows) * sums_stride_);
     queue_ = workspace_.reserve<PrefetchQueue::Line>(PrefetchQueue::capacity);
@@ -104,35 +107,25 @@ class MatmulThunk final : public Thunk {
   }
 
   std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
-  std::size_t shared_workspace_bytes() const override {
-    return stages_ ? bands_per_round_ * band_bytes() : 0;
-  }
+  std::size_t shared_workspace_bytes() const override { return bands_.shared_workspace_bytes(); }
 
   bool run(const Frame& frame) const override {
-    const std::int64_t bands = kernel_.batch() * bands_per_batch_;
-    const std::int64_t across = ceil_div(kernel_.n(), block_.cols);
-    std::atomic<bool> in_range = true;
-    for (std::int64_t first = 0; first < bands; first += bands_per_round_) {
-      const std::int64_t count = std::min(bands_per_round_, bands - first);
-      if (stages_) stage(frame, first, count);
-      frame.pool->run(count * across, [&](std::int64_t task, int thread) {
-        const Band band = band_at(frame, first + task / across);
-        if (!run_block(frame, band, task % across * block_.cols, frame.workspace(thread))) {
-          in_range = false;
-        }
-      });
-    }
-    return in_range;
+    return bands_.run(
+        frame,
+        [&](const Band& band, std::int64_t row, std::int64_t rows, std::byte* /*workspace*/) {
+          read_tile(loops_.region, batch_of(frame, kernel_.lhs, band.batch),
+                    {band.row + row, rows, 0, kernel_.k()},
+                    part_at<float>(band.prepared, 0) + row * staged_stride_, staged_stride_);
+        },
+        [&](auto... block) { return run_block(frame, block...); });
   }
 
  private:
-  /// The rows of one batch that a task multiplies.
-  struct Band {
-    std::int64_t batch;
-    std::int64_t row;
-    std::int64_t rows;
-    float* lhs;
-    std::int64_t lhs_stride;
+  /// The rows of lhs that are multiplied before an epilogue.
+  struct Rows {
+    const float* origin;
+    std::int64_t count;
+    std::array<std::int64_t, epilogue_rows> offsets;
   };
 
   /// The panels of a block: those of part p start `p * part_bytes` after `data`.
@@ -146,43 +139,19 @@ class MatmulThunk final : public Thunk {
   bool uses_panels_in_place() const {
     return streams_ || (packed_ != nullptr && packed_->dtype == DType::f32);
   }
-  std::int64_t band_bytes() const {
-    return block_.rows * staged_stride_ * std::int64_t{sizeof(float)};
-  }
 
-  static std::byte* batch_origin(const Frame& frame, const compile::View& view,
-                                 std::int64_t batch) {
-    return frame.origin(view) + view.layout.axes[0].offset_of(batch) * element_bytes(view.dtype);
-  }
-
-  Band band_at(const Frame& frame, std::int64_t index) const {
-    const std::int64_t batch = index / bands_per_batch_;
-    const std::int64_t row = index % bands_per_batch_ * block_.rows;
-    const std::int64_t rows = std::min(block_.rows, kernel_.m() - row);
+  Rows rows_at(const Frame& frame, const Band& band, std::int64_t first) const {
+    Rows rows;
+    rows.count = std::min(epilogue_rows, band.rows - first);
     if (stages_) {
-      auto* staged =
-          part_at<float>(frame.shared_workspace, index % bands_per_round_ * band_bytes());
-      return {batch, row, rows, staged, staged_stride_};
+      rows.origin = part_at<float>(band.prepared, 0);
+      for (std::int64_t i = 0; i < rows.count; ++i) rows.offsets[i] = (first + i) * staged_stride_;
+    } else {
+      const Matrix lhs = batch_of(frame, kernel_.lhs, band.batch);
+      rows.origin = part_at<float>(lhs.origin, 0);
+      list_offsets(lhs.rows, band.row + first, rows.count, rows.offsets.data());
     }
-    const std::int64_t stride = kernel_.lhs.layout.axes[1].stride();
-    auto* lhs = reinterpret_cast<float*>(batch_origin(frame, kernel_.lhs, batch));
-    return {batch, row, rows, lhs + row * stride, stride};
-  }
-
-  void stage(const Frame& frame, std::int64_t first_band, std::int64_t bands) const {
-    constexpr std::int64_t piece_rows = 32;
-    const compile::View& lhs = kernel_.lhs;
-    const std::int64_t pieces = ceil_div(block_.rows, piece_rows);
-    frame.pool->run(bands * pieces, [&](std::int64_t task, int /*thread*/) {
-      const Band band = band_at(frame, first_band + task / pieces);
-      const std::int64_t row = task % pieces * piece_rows;
-      if (row >= band.rows) return;
-      const Matrix source{batch_origin(frame, lhs, band.batch), lhs.dtype, lhs.layout.axes[1],
-                          lhs.layout.axes[2]};
-      read_tile(loops_.region, source,
-                {band.row + row, std::min(piece_rows, band.rows - row), 0, kernel_.k()},
-                band.lhs + row * band.lhs_stride, band.lhs_stride);
-    });
+    return rows;
   }
 
   /// `tile` has the depth as its rows.
@@ -213,7 +182,7 @@ class MatmulThunk final : public Thunk {
                                                     ceil_div(tile.cols, panel_cols), panel_size});
         continue;
       }
-      const Matrix source{batch_origin(frame, rhs, batch), rhs.dtype, rhs.layout.axes[2],
+      const Matrix source{batch_of(frame, rhs, batch).origin, rhs.dtype, rhs.layout.axes[2],
                           rhs.layout.axes[1]};
       for (std::int64_t col = 0; col < tile.cols; col += panel_cols, panel += panel_size) {
         const std::int64_t cols = std::min(panel_cols, tile.cols - col);
@@ -228,23 +197,33 @@ class MatmulThunk final : public Thunk {
             part_size * std::int64_t{sizeof(float)}};
   }
 
-  /// Adds the terms that `tile` covers to the sums of `rows` rows, whose lhs starts at `lhs`.
-  void multiply(const float* lhs, std::int64_t lhs_stride, std::int64_t rows, const Panels& panels,
-                const Tile& tile, float* sums, PrefetchQueue& queue) const {
+  /// Adds the terms that `tile` covers to the sums of `rows`, one run of lhs at a time.
+  void multiply(const Rows& rows, const Panels& panels, const Tile& tile, float* sums,
+                PrefetchQueue& queue) const {
     const ProductLoop loop =
         streams_ ? loops_.matmul.stream[packed_->dtype] : loops_.matmul.multiply;
-    for (std::int64_t part = 0; part < kernel_.parts; ++part) {
-      loop({.lhs = lhs + tile.row,
-            .lhs_row_stride = lhs_stride,
-            .panels = panels.data + part * panels.part_bytes,
-            .panel_stride = panels.panel_stride,
-            .panel_count = ceil_div(tile.cols, loops_.matmul.panel_cols),
-            .rows = rows,
-            .depth = tile.rows,
-            .out = sums + part * block_.cols,
-            .out_stride = sums_stride_,
-            .accumulate = tile.row > 0,
-            .upcoming = queue.pending()});
+    const std::int64_t panel_cols = loops_.matmul.panel_cols;
+    const std::int64_t row_bytes =
+        panel_cols * element_bytes(streams_ ? packed_->dtype : DType::f32);
+    const compile::Axis& depth = kernel_.lhs.layout.axes[2];
+    const bool is_whole = stages_ || depth.is_contiguous();
+    const std::int64_t run = is_whole ? kernel_.k() : depth.runs().back().size;
+    for (std::int64_t done = 0, count = 0; done < tile.rows; done += count) {
+      const std::int64_t first = tile.row + done;
+      count = is_whole ? tile.rows : std::min(run - first % run, tile.rows - done);
+      for (std::int64_t part = 0; part < kernel_.parts; ++part) {
+        loop({.lhs = rows.origin + (is_whole ? first : depth.offset_of(first)),
+              .lhs_row_offsets = rows.offsets.data(),
+              .panels = panels.data + part * panels.part_bytes + done * row_bytes,
+              .panel_stride = panels.panel_stride,
+              .panel_count = ceil_div(tile.cols, panel_cols),
+              .rows = rows.count,
+              .depth = count,
+              .out = sums + part * block_.cols,
+              .out_stride = sums_stride_,
+              .accumulate = first > 0,
+              .upcoming = queue.pending()});
+      }
     }
   }
 
@@ -260,13 +239,12 @@ class MatmulThunk final : public Thunk {
               ? packed_panels(frame, band.batch, tile)
               : make_panels(frame, band.batch, tile, part_at<float>(workspace, panels_));
       for (std::int64_t row = 0; row < band.rows; row += epilogue_rows) {
-        const std::int64_t rows = std::min(epilogue_rows, band.rows - row);
-        const Tile results{band.batch * kernel_.m() + band.row + row, rows, col, cols};
+        const Rows rows = rows_at(frame, band, row);
+        const Tile results{band.batch * kernel_.m() + band.row + row, rows.count, col, cols};
         float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
         PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
         if (completes && !streams_) epilogue.queue_accesses(results, queue);
-        multiply(band.lhs + row * band.lhs_stride, band.lhs_stride, rows, panels, tile, sums,
-                 queue);
+        multiply(rows, panels, tile, sums, queue);
         if (completes && !epilogue.run(results, {sums, sums_stride_, block_.cols})) return false;
       }
     }
@@ -279,10 +257,9 @@ class MatmulThunk final : public Thunk {
   bool streams_;
   bool stages_;
   Blocking block_;
-  std::int64_t bands_per_batch_;
-  std::int64_t bands_per_round_;  ///< All of them, unless they have to be staged.
   std::int64_t staged_stride_;
   std::int64_t sums_stride_;
+  Bands bands_;
   ExprPlan epilogue_;
   WorkspacePlan workspace_;  ///< The epilogue's part comes first.
   std::size_t sums_ = 0;

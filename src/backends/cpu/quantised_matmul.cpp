@@ -1,8 +1,8 @@
 #include "backends/cpu/quantised_matmul.h"
 
 #include <algorithm>
-#include <atomic>
 
+#include "backends/cpu/bands.h"
 #include "backends/cpu/evaluator.h"
 #include "backends/cpu/quantised_packing.h"
 
@@ -13,7 +13,6 @@ using compile::MatmulKernel;
 
 /// The results of a task stay in cache until its epilogue has run.
 constexpr std::int64_t most_task_results = 8192;
-constexpr std::int64_t most_encoded_bytes = 4 << 20;
 /// The rows that one task encodes.
 constexpr std::int64_t piece_rows = 8;
 /// Multiply-adds: less work than this is not worth handing to another thread.
@@ -42,12 +41,11 @@ class QuantisedMatmulThunk final : public Thunk {
         loops_(machine.loops.quantised.for_format(kernel.rhs.dtype)),
         panels_(kernel.rhs.dtype, kernel.rhs.layout.shape(), kernel.parts, machine),
         band_rows_(std::min(kernel.m(), even_piece(kernel.m(), most_band_rows, piece_rows))),
-        band_bytes_(round_up(band_rows_ * kernel.k() / loops_.slice_depth * loops_.slice_bytes,
-                             cache_line)),
-        bands_per_batch_(ceil_div(kernel.m(), band_rows_)),
-        bands_per_round_(
-            even_piece(kernel.batch() * bands_per_batch_, most_encoded_bytes / band_bytes_)),
         task_cols_(task_cols(kernel, band_rows_, machine)),
+        bands_(kernel, {band_rows_, task_cols_,
+                        round_up(band_rows_ * kernel.k() / loops_.slice_depth * loops_.slice_bytes,
+                                 cache_line),
+                        piece_rows}),
         epilogue_(plan_expr(kernel.epilogue, std::min(task_cols_, kernel.n()), region_loops_)) {
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
     sums_ = workspace_.reserve<float>(band_rows_ * kernel.parts * task_cols_);
@@ -55,66 +53,31 @@ class QuantisedMatmulThunk final : public Thunk {
   }
 
   std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
-  std::size_t shared_workspace_bytes() const override { return bands_per_round_ * band_bytes_; }
+  std::size_t shared_workspace_bytes() const override { return bands_.shared_workspace_bytes(); }
 
   bool run(const Frame& frame) const override {
-    const std::int64_t bands = kernel_.batch() * bands_per_batch_;
-    const std::int64_t pieces = ceil_div(band_rows_, piece_rows);
-    const std::int64_t across = ceil_div(kernel_.n(), task_cols_);
-    std::atomic<bool> in_range = true;
-    for (std::int64_t first = 0; first < bands; first += bands_per_round_) {
-      const std::int64_t count = std::min(bands_per_round_, bands - first);
-      frame.pool->run(count * pieces, [&](std::int64_t task, int thread) {
-        encode(frame, band_at(frame, first + task / pieces), task % pieces * piece_rows,
-               frame.workspace(thread));
-      });
-      frame.pool->run(count * across, [&](std::int64_t task, int thread) {
-        const Band band = band_at(frame, first + task / across);
-        if (!multiply(frame, band, task % across * task_cols_, frame.workspace(thread))) {
-          in_range = false;
-        }
-      });
-    }
-    return in_range;
+    return bands_.run(
+        frame, [&](auto... piece) { encode(frame, piece...); },
+        [&](auto... block) { return multiply(frame, block...); });
   }
 
  private:
-  struct Band {
-    std::int64_t batch;
-    std::int64_t row;
-    std::int64_t rows;
-    std::byte* encoded;
-  };
-
   bool has_float_rows() const {
     return kernel_.lhs.dtype == DType::f32 && kernel_.lhs.layout.axes[2].is_contiguous();
   }
 
-  Band band_at(const Frame& frame, std::int64_t index) const {
-    const std::int64_t row = index % bands_per_batch_ * band_rows_;
-    return {index / bands_per_batch_, row, std::min(band_rows_, kernel_.m() - row),
-            frame.shared_workspace + index % bands_per_round_ * band_bytes_};
-  }
-
   /// Encodes a piece of `band`, from its row `first` on.
-  void encode(const Frame& frame, const Band& band, std::int64_t first,
+  void encode(const Frame& frame, const Band& band, std::int64_t first, std::int64_t rows,
               std::byte* workspace) const {
-    const std::int64_t rows = std::min(piece_rows, band.rows - first), k = kernel_.k();
-    if (rows <= 0) return;
-    const compile::View& lhs = kernel_.lhs;
-    const std::vector<compile::Axis>& axes = lhs.layout.axes;
-    std::byte* origin =
-        frame.origin(lhs) + axes[0].offset_of(band.batch) * element_bytes(lhs.dtype);
+    const std::int64_t k = kernel_.k();
+    const Matrix lhs = batch_of(frame, kernel_.lhs, band.batch);
     auto* staged = part_at<float>(workspace, staged_);
-    if (!has_float_rows()) {
-      read_tile(region_loops_, {origin, lhs.dtype, axes[1], axes[2]},
-                {band.row + first, rows, 0, k}, staged, k);
-    }
+    if (!has_float_rows()) read_tile(region_loops_, lhs, {band.row + first, rows, 0, k}, staged, k);
     for (std::int64_t row = first; row < first + rows; ++row) {
-      const float* values =
-          has_float_rows() ? reinterpret_cast<float*>(origin) + axes[1].offset_of(band.row + row)
-                           : staged + (row - first) * k;
-      loops_.encode({values, k, band.encoded, row, band.rows});
+      const float* values = has_float_rows() ? reinterpret_cast<float*>(lhs.origin) +
+                                                   lhs.rows.offset_of(band.row + row)
+                                             : staged + (row - first) * k;
+      loops_.encode({values, k, band.prepared, row, band.rows});
     }
   }
 
@@ -129,8 +92,8 @@ class QuantisedMatmulThunk final : public Thunk {
     auto* sums = part_at<float>(workspace, sums_);
     for (std::int64_t done = 0; done < cols; done += panels_.cols) {
       for (int part = 0; part < kernel_.parts; ++part, panel += panels_.panel_bytes) {
-        loops_.multiply(
-            {band.encoded, band.rows, kernel_.k(), panel, sums + part * task_cols_ + done, stride});
+        loops_.multiply({band.prepared, band.rows, kernel_.k(), panel,
+                         sums + part * task_cols_ + done, stride});
       }
     }
     const Tile results{band.batch * kernel_.m() + band.row, band.rows, col, cols};
@@ -143,10 +106,8 @@ class QuantisedMatmulThunk final : public Thunk {
   FormatLoops loops_;
   QuantisedPanels panels_;
   std::int64_t band_rows_;
-  std::int64_t band_bytes_;
-  std::int64_t bands_per_batch_;
-  std::int64_t bands_per_round_;
   std::int64_t task_cols_;
+  Bands bands_;
   ExprPlan epilogue_;
   WorkspacePlan workspace_;  ///< The epilogue's part comes first.
   std::size_t sums_ = 0;

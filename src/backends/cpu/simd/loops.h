@@ -108,6 +108,7 @@ struct PendingLines {
 struct PanelProduct {
   const float* lhs = nullptr;
   std::int64_t lhs_row_stride = 0;
+  const std::int64_t* lhs_row_offsets = nullptr;  ///< If given, they replace the stride.
   std::int64_t lhs_depth_stride = 1;
   const void* panels = nullptr;
   std::int64_t panel_stride = 0;

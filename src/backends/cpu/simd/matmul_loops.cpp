@@ -18,9 +18,13 @@ namespace {
 template <int Rows, int Panels>
 class Strip {
  public:
-  HWY_INLINE Strip(const float* out, std::int64_t stride, bool accumulate) {
+  /// For the rows of `product` from `row` on.
+  HWY_INLINE Strip(const PanelProduct& product, std::int64_t row, const float* out) {
+    const bool accumulate = product.accumulate;
     WARPLOOM_UNROLL
-    for (int r = 0; r < Rows; ++r, out += stride) {
+    for (int r = 0; r < Rows; ++r, out += product.out_stride) {
+      offsets_[r] = product.lhs_row_offsets != nullptr ? product.lhs_row_offsets[row + r]
+                                                       : (row + r) * product.lhs_row_stride;
       WARPLOOM_UNROLL
       for (int v = 0; v < vectors; ++v) {
         sums_[r][v] = accumulate ? load(floats, out + v * lanes) : hn::Zero(floats);
@@ -30,8 +34,7 @@ class Strip {
 
   /// Adds the product of a column of lhs and a row of each panel.
   template <typename T>
-  HWY_INLINE void add(const float* lhs, std::int64_t row_stride, const T* panel,
-                      std::int64_t panel_stride) {
+  HWY_INLINE void add(const float* lhs, const T* panel, std::int64_t panel_stride) {
     Vec weights[vectors];
     WARPLOOM_UNROLL
     for (int v = 0; v < vectors; ++v) {
@@ -40,7 +43,7 @@ class Strip {
     }
     WARPLOOM_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      const Vec x = splat(lhs[r * row_stride]);
+      const Vec x = splat(lhs[offsets_[r]]);
       WARPLOOM_UNROLL
       for (int v = 0; v < vectors; ++v) sums_[r][v] = hn::MulAdd(x, weights[v], sums_[r][v]);
     }
@@ -57,22 +60,23 @@ class Strip {
  private:
   static constexpr int vectors = Panels * panel_vectors;
   Vec sums_[Rows][vectors];
+  std::int64_t offsets_[Rows];
 };
 
 // ---- Panels in cache ----
 
 template <int Rows>
-void multiply_strip(const PanelProduct& product, const float* lhs, const float* panel, float* out) {
+void multiply_strip(const PanelProduct& product, std::int64_t row, const float* panel, float* out) {
   // Measured: longer bodies run slower, and with 16 registers even two steps make GCC spill.
   constexpr int steps_at_once = panel_vectors == 4 ? 2 : 1;
   constexpr int steps_per_prefetch = 8;
-  const std::int64_t row_stride = product.lhs_row_stride;
+  const float* lhs = product.lhs;
   const std::int64_t depth_stride = product.lhs_depth_stride;
-  Strip<Rows, 1> strip(out, product.out_stride, product.accumulate);
+  Strip<Rows, 1> strip(product, row, out);
   PendingLines lines = *product.upcoming;
   const float* const end = panel + product.depth * panel_cols;
   if (product.depth % steps_at_once != 0) {
-    strip.add(lhs, row_stride, panel, 0);
+    strip.add(lhs, panel, 0);
     lhs += depth_stride;
     panel += panel_cols;
   }
@@ -85,7 +89,7 @@ void multiply_strip(const PanelProduct& product, const float* lhs, const float* 
     do {
       WARPLOOM_UNROLL
       for (int i = 0; i < steps_at_once; ++i, lhs += depth_stride, panel += panel_cols) {
-        strip.add(lhs, row_stride, panel, 0);
+        strip.add(lhs, panel, 0);
       }
     } while (panel != pause);
   }
@@ -100,8 +104,7 @@ void multiply(const PanelProduct& product) {
   for (std::int64_t row = 0; row < product.rows; row += strip_rows) {
     const auto strip = strips[std::min(product.rows - row, strip_rows) - 1];
     for (std::int64_t p = 0; p < product.panel_count; ++p) {
-      strip(product, product.lhs + row * product.lhs_row_stride,
-            static_cast<const float*>(product.panels) + p * product.panel_stride,
+      strip(product, row, static_cast<const float*>(product.panels) + p * product.panel_stride,
             product.out + row * product.out_stride + p * panel_cols);
     }
   }
@@ -116,12 +119,12 @@ struct Lookahead {
 };
 
 template <int Rows, int Panels, typename T>
-void stream_strip(const PanelProduct& product, const float* lhs, const T* panel, float* out,
+void stream_strip(const PanelProduct& product, std::int64_t row, const T* panel, float* out,
                   Lookahead ahead) {
-  const std::int64_t row_stride = product.lhs_row_stride;
+  const float* lhs = product.lhs;
   const std::int64_t depth_stride = product.lhs_depth_stride;
   const std::int64_t panel_stride = product.panel_stride;
-  Strip<Rows, Panels> strip(out, product.out_stride, product.accumulate);
+  Strip<Rows, Panels> strip(product, row, out);
   const T* const end = panel + product.depth * panel_cols;
   for (; panel != end; panel += panel_cols, lhs += depth_stride, ahead.start += ahead.step) {
     WARPLOOM_UNROLL
@@ -131,7 +134,7 @@ void stream_strip(const PanelProduct& product, const float* lhs, const T* panel,
         __builtin_prefetch(ahead.start + p * panel_stride * sizeof(T) + byte);
       }
     }
-    strip.add(lhs, row_stride, panel, panel_stride);
+    strip.add(lhs, panel, panel_stride);
   }
   strip.write(out, product.out_stride);
 }
@@ -143,9 +146,8 @@ void stream_rows(const PanelProduct& product, std::int64_t row, const T* panel, 
                                      stream_strip<3, 1, T>, stream_strip<4, 1, T>,
                                      stream_strip<5, 1, T>, stream_strip<6, 1, T>};
   static_assert(strips.size() == strip_rows);
-  strips[std::min(product.rows - row, strip_rows) - 1](
-      product, product.lhs + row * product.lhs_row_stride, panel, out + row * product.out_stride,
-      ahead);
+  strips[std::min(product.rows - row, strip_rows) - 1](product, row, panel,
+                                                       out + row * product.out_stride, ahead);
 }
 
 template <typename T>
@@ -185,7 +187,7 @@ void stream(const PanelProduct& product) {
     } else if (product.rows <= 2 && p + 1 < product.panel_count) {
       // One panel would give too few independent sums to hide the latency of a multiply-add.
       const auto pair = product.rows == 1 ? stream_strip<1, 2, T> : stream_strip<2, 2, T>;
-      pair(product, product.lhs, panel, out, look_past(panel));
+      pair(product, 0, panel, out, look_past(panel));
       ++p;
     } else {
       stream_rows(product, 0, panel, out, look_past(panel));
