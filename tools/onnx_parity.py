@@ -23,7 +23,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
-SAVED_TYPES = {"bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64"}
+SAVED_TYPES = {"bool", "int8", "uint8", "int32", "int64", "float16", "float32"}
 
 Arrays = dict[str, Any]
 
@@ -65,14 +65,10 @@ def check_case(arguments: argparse.Namespace, case: Any) -> None:
             results = run(arguments, Path(file.name), named)
             for port, value in zip(graph.output, outputs, strict=True):
                 actual, expected = results[port.name], as_array(value)
-                wanted = np.float32 if expected.dtype == np.float64 else expected.dtype
-                assert actual.dtype == wanted and actual.shape == expected.shape, (
-                    f"{port.name} is {actual.dtype}{actual.shape}, not {wanted}{expected.shape}"
-                )
                 # The rule of ONNX's own runner.
                 is_brain = port.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16
                 rtol = max(case.rtol, 2**-6) if is_brain else case.rtol
-                np.testing.assert_allclose(actual, expected, rtol=rtol, atol=case.atol)
+                np.testing.assert_allclose(actual, expected, rtol=rtol, atol=case.atol, strict=True)
 
 
 def check_node_cases(arguments: argparse.Namespace) -> bool:

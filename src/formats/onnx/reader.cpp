@@ -164,6 +164,8 @@ class Reader {
     }
     const auto& type = proto.type().tensor_type();
     port.dtype = meet(type.elem_type()).value_or(DType::f32);
+    // Exporters leave doubles inside many a model of floats, but one in a port is there on purpose.
+    if (type.elem_type() == TensorProto::DOUBLE) model_.unsupported_types.insert("double");
     if (!type.has_shape()) return port;
     port.axes.emplace();
     for (const auto& axis : type.shape().dim()) {

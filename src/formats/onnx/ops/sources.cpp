@@ -76,7 +76,8 @@ Tensor cosine_window(const Call& call, double a, double b, double c) {
 }
 
 Tensor hamming_window(const Call& call) {
-  return cosine_window(call, call.number("alpha", 25.0 / 46), call.number("beta", 21.0 / 46), 0);
+  const double alpha = call.opset < 29 ? 25.0 / 46 : 0.54;
+  return cosine_window(call, call.number("alpha", alpha), call.number("beta", 1 - alpha), 0);
 }
 
 Values cast_like(const Call& call) {
