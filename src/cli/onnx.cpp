@@ -86,6 +86,7 @@ OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& ar
       CompileOptions::profile(arguments.profile.empty() ? "encoder" : arguments.profile,
                               parse_precision(common.precision))};
   if (!arguments.fusion.empty()) request.options.fusion = FusionPolicy::named(arguments.fusion);
+  request.options.on_host = arguments.on_host;
   for (const Port& port : ports_of(request.specialised.graph)) {
     if (port.kind != PortKind::input) continue;
     try {

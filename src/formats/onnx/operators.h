@@ -38,6 +38,7 @@ Operators matmul_operators();
 Operators window_operators();
 Operators resize_operators();
 Operators quantised_operators();
+Operators sequence_operators();
 
 // ---- Shared between families ----
 
