@@ -70,7 +70,9 @@ class Onnx : public test::ProgramTest {
     fs::remove_all(out);
     if (const test::Outcome outcome = warploom(arguments); outcome.status != 0) {
       EXPECT_EQ(outcome.status, 1);
-      EXPECT_THAT(outcome.err, HasSubstr("not supported"));
+      // Four cases give 'like' another shape than their model declares.
+      EXPECT_THAT(outcome.err,
+                  testing::AnyOf(HasSubstr("not supported"), HasSubstr("'like' must be")));
       return false;
     }
     for (std::size_t i = 0; i < opened.outputs().size(); ++i) {
