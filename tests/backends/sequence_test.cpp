@@ -151,7 +151,7 @@ TEST_P(Sequences, ScansOfManySizes) {
     for (const ScanResult& result :
          {scan(rule, {1, 1, 1, 1}, 1, 1, {}), scan(rule, {1, 70, 2, 64}, 1, 128, {}),
           scan(rule, {1, 9, 1, 3}, 1, 520, {}),
-          scan(rule, {3, 35, 6, 37}, 3, 9, {floats({3, 6, 9, 37}), ints({33, 0, 35})})}) {
+          scan(rule, {3, 35, 6, 37}, 3, 9, {floats({3, 6, 9, 37}), ints({33, 0, 1})})}) {
       check(Graph().output("y", result.output).output("s", result.state), {});
     }
   }

@@ -57,6 +57,21 @@ TEST(ChatTemplate, ComputesAsJinjaDoes) {
   for (const auto& [source, expected] : cases) EXPECT_EQ(render(source), expected) << source;
 }
 
+TEST(ChatTemplate, ExpandsMacros) {
+  const std::string show =
+      "{% set top = 't' %}{% macro show(a, b=a ~ '!') %}"
+      "{% set top = top ~ 1 %} {{ a }}{{ b }}{{ top }}{{ m }} {% endmacro %}";
+  EXPECT_EQ(render(show + "{% for m in [1] %}{{ show(m) | trim }}{{ show(b=2, a=3) }}{{ m }}"
+                          "{% endfor %}{{ top }}"),
+            "11!t1 32t1 1t");
+  const std::string count = "{% macro f(n) %}{{ f(n - 1) if n }}{{ n }}{% endmacro %}";
+  EXPECT_EQ(render(count + "{{ f(3) }} {{ f is defined }}"), "0123 True");
+  EXPECT_THAT(error_in(count + "{{ f(-1) }}"), HasSubstr("too deeply"));
+  EXPECT_THAT(error_in(count + "{{ f(1, 2) }}"), HasSubstr("at most 1"));
+  EXPECT_THAT(error_in(count + "{{ f(1, n=2) }}"), HasSubstr("argument \"n\""));
+  EXPECT_THAT(error_in("{% for i in [] %}" + count + "{% endfor %}"), HasSubstr("\"macro\" here"));
+}
+
 TEST(ChatTemplate, NamesWhatItRefuses) {
   EXPECT_THAT(error_in("\n{{ raise_exception('No ' + 'way') }}"),
               HasSubstr("line 2: the template rejects this chat: No way"));

@@ -26,7 +26,7 @@ class MatrixScanThunk final : public Thunk {
   }
 
   std::size_t thread_workspace_bytes() const override {
-    return d_ * loops_.scan_cols * sizeof(float);
+    return std::max(d_, 2 * ceil_div(e_, loops_.scan_cols)) * loops_.scan_cols * sizeof(float);
   }
 
   bool run(const Frame& frame) const override {
@@ -37,16 +37,20 @@ class MatrixScanThunk final : public Thunk {
     const std::int64_t pieces = ceil_div(e_, task_cols_);
     frame.pool->run(batch_ * heads_ * pieces, [&](std::int64_t task, int thread) {
       const std::int64_t first = task % pieces * task_cols_, end = std::min(first + task_cols_, e_);
-      for (std::int64_t col = first; col < end; col += loops_.scan_cols) {
-        scan(frame, thread, task / pieces / heads_, task / pieces % heads_, col);
+      const std::int64_t row = task / pieces / heads_;
+      const auto* lengths = elements<std::int32_t>(frame, kernel_.inputs[Scan::lengths]);
+      const std::int64_t length = lengths != nullptr ? lengths[row] : tokens_;
+      const std::int64_t cols = length == 1 ? task_cols_ : loops_.scan_cols;
+      for (std::int64_t col = first; col < end; col += cols) {
+        scan(frame, thread, row, task / pieces % heads_, col, std::min(cols, end - col));
       }
     });
     return true;
   }
 
  private:
-  void scan(const Frame& frame, int thread, std::int64_t row, std::int64_t head,
-            std::int64_t col) const {
+  void scan(const Frame& frame, int thread, std::int64_t row, std::int64_t head, std::int64_t col,
+            std::int64_t cols) const {
     const auto floats = [&](Scan::Operand operand) {
       return elements<float>(frame, kernel_.inputs[operand]);
     };
@@ -64,7 +68,7 @@ class MatrixScanThunk final : public Thunk {
                              .tokens = entry(Scan::lengths, tokens_),
                              .d = d_,
                              .e = e_,
-                             .cols = std::min(loops_.scan_cols, e_ - col),
+                             .cols = cols,
                              .queries = floats(Scan::queries) + key,
                              .keys = floats(Scan::keys) + key,
                              .key_stride = groups_ * d_,

@@ -47,9 +47,41 @@ HWY_INLINE void enter_scan(const ColumnScan& scan, Vec (&recalled)[scan_vectors]
   }
 }
 
+/// With one token the matrix comes from memory, so it is taken row by row, as it lies there.
+template <bool IsDeltaRule>
+void scan_one_token(const ColumnScan scan) {
+  const std::int64_t cols = scan.cols;
+  float *change = scan.scratch, *output = change + (cols + lanes - 1) / lanes * lanes;
+  const Vec decay = math::decay(splat(*scan.log_decay));
+  const auto decayed = [&](std::int64_t i, std::int64_t j) HWY_ATTR {
+    return scan.start == nullptr ? splat(0)
+                                 : load_some(scan.start + i * scan.e + j, cols - j) * decay;
+  };
+  for (std::int64_t j = 0; j < cols; j += lanes) {
+    store(floats, load_some(scan.values + j, cols - j), change + j);
+    store(floats, splat(0), output + j);
+  }
+  for (std::int64_t i = 0; IsDeltaRule && i < scan.d; ++i) {
+    const Vec key = splat(scan.keys[i]);
+    for (std::int64_t j = 0; j < cols; j += lanes) {
+      store(floats, hn::NegMulAdd(decayed(i, j), key, load(floats, change + j)), change + j);
+    }
+  }
+  for (std::int64_t i = 0; i < scan.d; ++i) {
+    const Vec key = splat(scan.keys[i] * *scan.rate), query = splat(scan.queries[i]);
+    for (std::int64_t j = 0; j < cols; j += lanes) {
+      const Vec s = hn::MulAdd(key, load(floats, change + j), decayed(i, j));
+      store_some(s, scan.end + i * scan.e + j, cols - j);
+      store(floats, hn::MulAdd(s, query, load(floats, output + j)), output + j);
+    }
+  }
+  std::copy_n(output, cols, scan.output);
+}
+
 /// One pass over the matrix for each token: it also finds what the next token's key recalls.
 template <bool IsDeltaRule>
-void scan_columns(const ColumnScan& scan) {
+HWY_FLATTEN void scan_columns(const ColumnScan& scan) {
+  if (scan.tokens == 1) return scan_one_token<IsDeltaRule>(scan);
   Vec recalled[scan_vectors], change[scan_vectors], output[scan_vectors];
   enter_scan(scan, recalled);
   for (std::int64_t t = 0; t < scan.tokens; ++t) {

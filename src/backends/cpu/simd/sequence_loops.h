@@ -9,11 +9,11 @@
 
 namespace warploom::cpu {
 
-/// At most `scan_cols` columns of one head of an ir::MatrixScan.
+/// Some columns of one head of an ir::MatrixScan: at most `scan_cols`, unless there is one token.
 struct ColumnScan {
   const float* start = nullptr;  ///< [d, e]; null for zeros. It may be `end`.
   float* end = nullptr;
-  float* scratch = nullptr;  ///< [d, scan_cols]
+  float* scratch = nullptr;  ///< [d, scan_cols], and at least [2, cols] padded to `scan_cols`.
   std::int64_t tokens = 0, d = 0, e = 0, cols = 0;
 
   const float *queries = nullptr, *keys = nullptr;
