@@ -1,18 +1,18 @@
 // ir::MatrixScan. A block takes `cols` columns of one head through all tokens. A team of lanes
-// holds a column in registers, and the block stages `chunk` tokens at a time in shared memory.
+// holds a column in registers. The block fetches `chunk` tokens while it works on those before.
 //
 // Needs: threads, team, heads, groups, d, e, slot_count, is_delta_rule, in_place, and a function
 // for each operand, which gives null if it is absent. args.rows is the number of tokens.
 
 constexpr int cols = threads / team, col_blocks = (e + cols - 1) / cols;
 constexpr int quads = (d + 4 * team - 1) / (4 * team), padded_d = quads * 4 * team;
-constexpr int chunk = 4096 / padded_d < 32 ? 4096 / padded_d : 32;
+constexpr int chunk = 2048 / padded_d < 16 ? 2048 / padded_d : 16;
 
 struct Staged {
   alignas(16) f32 queries[chunk][padded_d];
   alignas(16) f32 keys[chunk][padded_d];
   f32 values[chunk][cols];
-  f32 decay[chunk], rate[chunk];
+  f32 log_decay[chunk], rate[chunk];
 };
 
 // The lanes of a team are apart, so that neighbours reach neighbouring columns in memory.
@@ -24,37 +24,46 @@ f32 sum_of_team(f32 x) {
   return x;
 }
 
-// `count` tokens, from token `first` of all rows' on.
+// Starts to copy element `at` of `from`; or, unless it `exists`, a zero.
+void copy_later(f32& to, const f32* from, i64 at, bool exists) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(
+                   static_cast<u32>(__cvta_generic_to_shared(&to))),
+               "l"(from + (exists ? at : 0)), "r"(exists ? 4 : 0)
+               : "memory");
+}
+
+// Starts to fetch `count` tokens, from token `first` of all rows' on.
 void stage(const Args& args, Staged& staged, i64 first, int count, int head, int first_col) {
-#pragma unroll 8
+#pragma unroll 4
   for (int i = threadIdx.x; i < count * padded_d; i += threads) {
     const int t = i / padded_d, feature = i % padded_d;
     const i64 at = ((first + t) * groups + head / (heads / groups)) * d + feature;
-    staged.queries[t][feature] = feature < d ? queries_of(args)[at] : 0;
-    staged.keys[t][feature] = feature < d ? keys_of(args)[at] : 0;
+    copy_later(staged.queries[t][feature], queries_of(args), at, feature < d);
+    copy_later(staged.keys[t][feature], keys_of(args), at, feature < d);
   }
   for (int i = threadIdx.x; i < count * cols; i += threads) {
     const int t = i / cols, col = first_col + i % cols;
-    staged.values[t][i % cols] =
-        col < e ? values_of(args)[((first + t) * heads + head) * e + col] : 0;
+    const i64 at = ((first + t) * heads + head) * e + col;
+    copy_later(staged.values[t][i % cols], values_of(args), at, col < e);
   }
   if (const int t = threadIdx.x; t < count) {
-    staged.decay[t] = expf(log_decay_of(args)[(first + t) * heads + head]);
-    staged.rate[t] = rate_of(args)[(first + t) * heads + head];
+    copy_later(staged.log_decay[t], log_decay_of(args), (first + t) * heads + head, true);
+    copy_later(staged.rate[t], rate_of(args), (first + t) * heads + head, true);
   }
 }
 
-// Takes this thread's part of a column through staged token `t`, and gives the column's output.
+// Takes this thread's part of a column through staged token `t`, and gives its part of the output.
 f32 advance(f32 (&s)[quads][4], const Staged& staged, int t, int member, int col) {
   using Quad = Vector<f32, 4>;
   Quad k[quads];
+  const f32 decay = expf(staged.log_decay[t]);
   f32 recalled[4] = {}, output[4] = {};
 #pragma unroll
   for (int i = 0; i < quads; ++i) {
     k[i] = reinterpret_cast<const Quad*>(staged.keys[t])[i * team + member];
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      s[i][j] *= staged.decay[t];
+      s[i][j] *= decay;
       recalled[j] += s[i][j] * k[i].lane[j];
     }
   }
@@ -70,13 +79,13 @@ f32 advance(f32 (&s)[quads][4], const Staged& staged, int t, int member, int col
       output[j] += s[i][j] * q.lane[j];
     }
   }
-  return sum_of_team(output[0] + output[1] + (output[2] + output[3]));
+  return output[0] + output[1] + (output[2] + output[3]);
 }
 
 extern "C" __global__ void __launch_bounds__(threads)
     matrix_scan(const __grid_constant__ Args args) {
-  __shared__ Staged staged;
-  __shared__ f32 outputs[chunk][cols];
+  __shared__ Staged staged[2];
+  __shared__ f32 outputs[chunk][team][cols + 4];  // Padded, so that no two lanes share a bank.
   let_next_step_start();
   wait_for_earlier_steps();
 
@@ -97,24 +106,31 @@ extern "C" __global__ void __launch_bounds__(threads)
       if (feature < d && first_col + col < e) visit(i / 4, i % 4, matrix + i64{feature} * e);
     }
   };
+  const auto count_from = [&](i64 first) {
+    return static_cast<int>(op_max(op_min(length - first, i64{chunk}), i64{0}));
+  };
+  stage(args, staged[0], row * tokens, count_from(0), head, first_col);
   f32 s[quads][4] = {};
   if (resumes) for_each_element([&](int i, int j, i64 at) { s[i][j] = state_of(args)[at]; });
 
-  for (i64 first = 0; first < tokens; first += chunk) {
-    const int count = static_cast<int>(op_max(op_min(length - first, i64{chunk}), i64{0}));
-    stage(args, staged, row * tokens + first, count, head, first_col);
+  int turn = 0;
+  for (i64 first = 0; first < tokens; first += chunk, turn ^= 1) {
+    const int count = count_from(first);
+    asm volatile("cp.async.wait_all;" ::: "memory");
     __syncthreads();
-#pragma unroll 2
-    for (int t = 0; t < count; ++t) {
-      const f32 output = advance(s, staged, t, member, col);
-      if (member == 0) outputs[t][col] = output;
-    }
+    stage(args, staged[turn ^ 1], row * tokens + first + chunk, count_from(first + chunk), head,
+          first_col);
+#pragma unroll 4
+    for (int t = 0; t < count; ++t)
+      outputs[t][member][col] = advance(s, staged[turn], t, member, col);
     __syncthreads();
     for (int i = threadIdx.x; i < chunk * cols; i += threads) {
       const int t = i / cols, c = i % cols;
       if (first + t >= tokens || first_col + c >= e) continue;
-      output_of(args)[((row * tokens + first + t) * heads + head) * e + first_col + c] =
-          t < count ? outputs[t][c] : 0;
+      f32 total = 0;
+#pragma unroll
+      for (int part = 0; part < team; ++part) total += t < count ? outputs[t][part][c] : 0;
+      output_of(args)[((row * tokens + first + t) * heads + head) * e + first_col + c] = total;
     }
   }
   if (length > 0 || !in_place) {
