@@ -18,6 +18,7 @@ class Placement final : public Target {
 
   bool prefers_half() const override { return device_.prefers_half(); }
   bool mixes_operand_types() const override { return device_.mixes_operand_types(); }
+  bool multiplies_fp8() const override { return device_.multiplies_fp8(); }
   bool packs_weights() const override { return device_.packs_weights(); }
   bool accepts_attention(std::int64_t d, std::int64_t e) const override;
   bool accepts(const MatmulKernel& kernel, const Program& program) const override;
