@@ -12,7 +12,7 @@ case "${1:-}" in
       libonnx-dev libonnx-testdata libprotobuf-dev protobuf-compiler
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
-  test) packages=(mesa-vulkan-drivers vulkan-validationlayers) ;;
+  test) packages=(ffmpeg mesa-vulkan-drivers vulkan-validationlayers) ;;
   lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;
   python) packages=(python3 python3-venv) ;;
   *)

@@ -20,10 +20,12 @@ from transformers import (
     WhisperForConditionalGeneration,
     WhisperTimeStampLogitsProcessor,
 )
+from transformers.models.whisper.generation_whisper import _median_filter
 
 ROOT = Path(__file__).resolve().parent.parent / "tests" / "fixtures" / "whisper"
 BATCH = 3
 TOKENS = 7
+ALIGNED_FRAMES = 41
 SHORT_FRAMES = 37
 BEAMS = 4
 MERGES = [("Ġ", "t"), ("h", "e"), ("Ġt", "he"), ("Ġ", "a"), ("i", "n")]
@@ -166,6 +168,23 @@ def record_searches(model: Any, features: torch.Tensor, prompt: list[int]) -> di
     return results
 
 
+def record_alignment(model: Any, folder: Path) -> None:
+    """What word times are read from: the upper layer's heads, on the first row's first frames."""
+    features, ids = (
+        torch.from_numpy(np.load(folder / "expected" / f"{name}.npy"))[:1]
+        for name in ("input_features", "input_ids")
+    )
+    model = copy.deepcopy(model)
+    model.set_attn_implementation("eager")
+    outputs = model(features, decoder_input_ids=ids[:, :-1], output_attentions=True)
+    weights = outputs.cross_attentions[-1][0, :, :, :ALIGNED_FRAMES]
+    weights = weights / weights.sum(-1, keepdim=True)
+    weights = (weights - weights.mean(1, keepdim=True)) / weights.std(1, False, keepdim=True)
+    median_filter: Any = _median_filter
+    filtered = median_filter(weights, model.config.median_filter_width)
+    np.save(folder / "expected" / "alignment.npy", filtered.mean(0).numpy())
+
+
 def write_json(path: Path, values: dict[str, Any]) -> None:
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in values.items()]
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
@@ -202,6 +221,7 @@ def write_multilingual(folder: Path) -> None:
     prompt = [token(name) for name in ("<|startoftranscript|>", "<|de|>", "<|transcribe|>")]
     results |= {"prompt": prompt, "beams": BEAMS} | record_searches(model, features, prompt)
     write_json(folder / "expected" / "results.json", results)
+    record_alignment(model, folder)
 
 
 def write_untied(folder: Path) -> None:

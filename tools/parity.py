@@ -56,7 +56,7 @@ class Warploom:
             return torch.from_numpy(np.load(Path(folder) / f"{output}.npy"))
 
     def transcribe(self, audio: Path, *arguments: str) -> Any:
-        options = ["--format", "json", "--temperature", "0", *arguments]
+        options = ["--format", "json", "--temperature", "0", "--vad", "off", *arguments]
         return json.loads(self.call("transcribe", str(audio), *options))
 
 

@@ -6,6 +6,8 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "warploom/array.h"
@@ -13,12 +15,30 @@
 
 namespace warploom {
 
+/// Samples without a header, little-endian, with their channels interleaved.
+struct PcmFormat {
+  enum class Encoding { s16, f32 };
+
+  Encoding encoding = Encoding::s16;
+  int rate = 16000;
+  int channels = 1;
+};
+
 /// Audio as a stream of mono samples at one rate. Its memory does not grow with the length.
 class AudioReader {
  public:
   /// Opens a WAV, FLAC, MP3, Ogg Vorbis or Opus file of any rate and channel count, to be read at
-  /// `rate` samples a second. The path may be a pipe, such as /dev/stdin.
+  /// `rate` samples a second. M4A, WebM and video need the ffmpeg program. The path may be a pipe,
+  /// and "-" is standard input.
   AudioReader(const std::filesystem::path& path, int rate, Reporter reporter = {});
+
+  /// The same, for a file's contents, which are copied. Messages call it `name`.
+  static AudioReader from_bytes(std::string_view bytes, std::string name, int rate,
+                                Reporter reporter = {});
+
+  /// Opens a file or a pipe of raw samples. A read waits for at most 0.1 s more than it returns.
+  static AudioReader from_pcm(const std::filesystem::path& path, const PcmFormat& format, int rate,
+                              Reporter reporter = {});
 
   /// Reads mono `samples`, recorded at `source_rate`, at `rate`.
   AudioReader(std::vector<float> samples, int source_rate, int rate);
@@ -43,7 +63,29 @@ class AudioReader {
 
  private:
   class Stream;
+  explicit AudioReader(std::unique_ptr<Stream> stream);
+
   std::unique_ptr<Stream> stream_;
+};
+
+namespace media {
+class VoiceModel;
+class SpeechFinder;
+}  // namespace media
+
+/// Tells speech from silence and noise. Copies are cheap, and may be used from several threads.
+class VoiceDetector {
+ public:
+  /// The built-in detector. It rejects silence and steady noise of any level, but not music.
+  VoiceDetector() = default;
+
+  /// Silero VAD, from an .onnx file: a path, or "owner/repo/file.onnx" on the hub.
+  explicit VoiceDetector(const std::string& model, const Reporter& reporter = {});
+
+ private:
+  friend class media::SpeechFinder;
+
+  std::shared_ptr<const media::VoiceModel> model_;
 };
 
 struct LogMelOptions {

@@ -57,6 +57,8 @@ class Config {
   std::vector<std::int64_t> integers(std::string_view key,
                                      std::vector<std::int64_t> fallback) const;
 
+  std::vector<std::vector<std::int64_t>> integer_lists(std::string_view key) const;
+
   /// Unlike a single number, these may be infinite, as the limits of a range are.
   std::vector<double> numbers(std::string_view key) const;
 

@@ -8,6 +8,14 @@
 
 namespace warploom {
 
+/// A word with its punctuation, and with the space before it in scripts that have spaces.
+struct Word {
+  std::string word;
+  double start = 0;
+  double end = 0;
+  double probability = 0;
+};
+
 /// A stretch of speech. Times are seconds from the start of the audio.
 struct Segment {
   double start = 0;
@@ -18,6 +26,8 @@ struct Segment {
   double no_speech_prob = 0;
   double temperature = 0;
   double compression_ratio = 0;
+  std::int64_t seek = 0;    ///< Where the window that it was heard in starts, in 10 ms.
+  std::vector<Word> words;  ///< If they were asked for. Joined, they are `text`.
 };
 
 struct Transcript {
@@ -33,13 +43,21 @@ enum class TranscriptFormat : std::uint8_t { txt, srt, vtt, tsv, json };
 std::string_view to_string(TranscriptFormat format);
 TranscriptFormat parse_transcript_format(std::string_view name);
 
+/// Limits on the cues of SRT and WebVTT; 0 is no limit. A cue's times come from the segment's words
+/// or, without them, from its share of the text.
+struct SubtitleLayout {
+  int max_line_width = 0;  ///< In columns; a CJK character takes two.
+  int max_line_count = 0;  ///< Needs `max_line_width`.
+};
+
 /// The whole file, in strict UTF-8. No text can be mistaken for the format's own markup.
-std::string format_transcript(const Transcript& transcript, TranscriptFormat format);
+std::string format_transcript(const Transcript& transcript, TranscriptFormat format,
+                              const SubtitleLayout& layout = {});
 
 /// Produces the same file in pieces, so that it can be shown while the audio is transcribed.
 class TranscriptWriter {
  public:
-  explicit TranscriptWriter(TranscriptFormat format) : format_(format) {}
+  explicit TranscriptWriter(TranscriptFormat format, const SubtitleLayout& layout = {});
 
   /// The next piece of the file. For JSON it is empty, as `finish` gives the whole object.
   std::string add(const Segment& segment);
@@ -49,8 +67,10 @@ class TranscriptWriter {
 
  private:
   std::string take_header();
+  std::string add_cues(const Segment& segment);
 
   TranscriptFormat format_;
+  SubtitleLayout layout_;
   bool started_ = false;
   std::size_t cues_ = 0;
 };

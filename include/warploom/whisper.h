@@ -2,8 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +21,21 @@
 
 namespace warploom {
 
+namespace whisper {
+struct Graphs;
+}
+
 // ---- The pipeline ----
+
+/// A flag that is on until it is set, and that knows whether it was.
+struct DefaultOn {
+  DefaultOn() = default;
+  DefaultOn(bool value) : value(value), given(true) {}
+  operator bool() const { return value; }
+
+  bool value = true;
+  bool given = false;
+};
 
 enum class WhisperTask {
   transcribe,
@@ -30,7 +47,9 @@ struct TranscribeOptions {
   WhisperTask task = WhisperTask::transcribe;
   int beam_size = 1;       ///< At temperature 0; 1 is greedy search.
   bool timestamps = true;  ///< Without them, each window is one segment.
-  bool condition_on_previous_text = true;
+
+  /// Needs windows that are decoded in turn. Setting it to true therefore turns `batched` off.
+  DefaultOn condition_on_previous_text;
 
   /// Tried in turn on each window, until a result passes the next two checks.
   std::vector<double> temperatures = {0, 0.2, 0.4, 0.6, 0.8, 1};
@@ -41,29 +60,78 @@ struct TranscribeOptions {
   double no_speech_threshold = 0.6;
   std::uint64_t seed = 0;
 
+  /// These run on the caller's thread, and progress at least every 0.1 s while the model works.
+  /// An exception from one ends that call alone.
   std::function<void(const Segment&)> on_segment;
   Reporter reporter;
+
+  bool word_timestamps = false;
+  std::string initial_prompt;  ///< Stands for the previous text wherever there is none.
+  std::string hotwords;        ///< Names and terms that every window is prompted with.
+
+  /// The part to transcribe, in seconds. Times still count from the start of the audio.
+  double start = 0;
+  double end = std::numeric_limits<double>::infinity();
+
+  /// Only speech reaches the model. Empty to let it hear everything.
+  std::optional<VoiceDetector> voice = VoiceDetector();
+
+  /// Cuts the audio at pauses, and decodes the pieces side by side. By default, on a GPU.
+  std::optional<bool> batched;
 };
 
 /// Speech to text. Graphs are compiled on first use and kept. Copies are cheap, and may be used
-/// from several threads.
+/// from several threads, whose windows then run in one batch.
 class Whisper {
  public:
   static constexpr std::string_view default_model = "openai/whisper-small";
   static constexpr int sample_rate = 16000;
 
+  /// `batch` is the most windows that run at once; 0 chooses by the device and its memory.
   Whisper(const Checkpoint& checkpoint, const Device& device,
-          Precision precision = Precision::automatic);
+          Precision precision = Precision::automatic, int batch = 0);
 
-  /// Reads `audio`, which must be at `sample_rate`, to its end, one window at a time.
+  /// Reads `audio`, which must be at `sample_rate`, a few windows ahead of the model.
   Transcript transcribe(AudioReader& audio, const TranscribeOptions& options = {}) const;
 
   /// The codes of the languages that the model knows.
   std::vector<std::string> languages() const;
 
  private:
+  friend class LiveTranscriber;
+
   struct State;
   std::shared_ptr<State> state_;
+};
+
+struct LiveOptions {
+  double pause = 0.8;  ///< Seconds without speech that make the text before them final.
+
+  /// Gets a guess at the speech that is not final yet, which replaces the guess before it.
+  std::function<void(const Segment&)> on_partial;
+  double partial_interval = 1;  ///< The least audio between two guesses, in seconds.
+};
+
+/// Transcribes audio as it arrives; final results go to `on_segment`. For one thread at a time.
+/// It cannot be used after `finish`, or after a call has thrown.
+class LiveTranscriber {
+ public:
+  explicit LiveTranscriber(const Whisper& model, TranscribeOptions options = {},
+                           LiveOptions live = {});
+  LiveTranscriber(LiveTranscriber&&) noexcept;
+  LiveTranscriber& operator=(LiveTranscriber&&) noexcept;
+  ~LiveTranscriber();
+
+  /// Takes mono samples at Whisper::sample_rate, and returns when their results are delivered. It
+  /// makes at most one guess, so a caller that has fallen behind catches up by pushing all it has.
+  void push(std::span<const float> samples);
+
+  /// Makes the rest final.
+  Transcript finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 // ---- The network ----
@@ -127,11 +195,14 @@ class WhisperNetwork {
              const WhisperInputs& inputs = {}) const;
 
  private:
+  friend struct whisper::Graphs;
+
   WhisperConfig config_;
   Weights body_, embedding_, projection_;
 };
 
-/// "log_mel", "encoder", "cross_kv", "prefill" and "token", for `batch` windows at once.
+/// "log_mel", "encoder", "cross_kv", "prefill" and "token", for `batch` windows at once; then
+/// "transcribe", the whole pipeline on that many windows of 100 tokens.
 std::vector<Workload> whisper_workloads(const WhisperNetwork& network, const Device& device,
                                         Precision precision, int batch = 1, int beam_size = 1);
 

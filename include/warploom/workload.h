@@ -30,6 +30,8 @@ struct Workload {
   /// function may be empty, and is called after `run`.
   std::int64_t tokens = 0;
   std::function<double()> weight_bytes;
+
+  double audio_seconds = 0;  ///< That one call handles.
 };
 
 }  // namespace warploom

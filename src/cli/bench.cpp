@@ -34,6 +34,7 @@ StageTimes time_stage(const Workload& workload, const BenchArguments& arguments)
   stage.fastest = times.front();
   stage.calls = times.size();
   stage.tokens = workload.tokens;
+  stage.audio_seconds = workload.audio_seconds;
   if (workload.weight_bytes) stage.weight_bytes = workload.weight_bytes();
 
   if (arguments.kernels && workload.profile) {

@@ -66,7 +66,13 @@ double tokens_per_second(const StageTimes& stage) {
 
 double weight_gbps(const StageTimes& stage) { return stage.weight_bytes / stage.median / 1e6; }
 
+double times_real_time(const StageTimes& stage) { return stage.audio_seconds / stage.median * 1e3; }
+
 std::string format_rates(const StageTimes& stage) {
+  if (stage.audio_seconds > 0) {
+    return fmt::format("{}: {:.0f} s of audio at {:.0f}x real time\n", stage.name,
+                       stage.audio_seconds, times_real_time(stage));
+  }
   if (stage.tokens == 0) return "";
   std::string text = fmt::format("{}: {} at a time, {:.1f} tokens/s", stage.name, stage.tokens,
                                  tokens_per_second(stage));
@@ -135,6 +141,10 @@ std::string format_json(const BenchReport& report) {
     if (stage.tokens > 0) {
       stages[stage.name].update(
           Json{{"tokens", stage.tokens}, {"tokens_per_second", tokens_per_second(stage)}});
+    }
+    if (stage.audio_seconds > 0) {
+      stages[stage.name].update(Json{{"audio_seconds", stage.audio_seconds},
+                                     {"times_real_time", times_real_time(stage)}});
     }
     if (stage.weight_bytes > 0) {
       stages[stage.name].update(

@@ -16,6 +16,7 @@ struct StageTimes {
   std::size_t calls = 0;
   std::int64_t tokens = 0;  ///< Of one call, as are the bytes; 0 if the stage has no such rate.
   double weight_bytes = 0;
+  double audio_seconds = 0;
   std::vector<KernelProfile> kernels;  ///< In the order of execution.
 };
 

@@ -43,6 +43,14 @@ struct TranscribeArguments {
   std::string format = "txt";
   std::string output_dir;
   TranscribeOptions options;
+  SubtitleLayout layout;
+  std::string vad = "builtin";
+  std::optional<double> duration;
+  int batch = 0;
+  std::string pcm;  ///< The encoding of raw audio; empty for files with headers.
+  PcmFormat pcm_format;
+  bool live = false;
+  LiveOptions live_options;
 };
 int transcribe(const CommonArguments& common, const TranscribeArguments& arguments,
                Console& console);

@@ -26,6 +26,7 @@ std::string amount(double value, std::string_view unit) {
 Console::Console(bool quiet) : quiet_(quiet), terminal_(isatty(STDERR_FILENO) != 0) {}
 
 void Console::result(std::string_view text) {
+  const std::scoped_lock lock(mutex_);
   clear_progress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     fail(ErrorKind::io, "cannot write to standard output: {}", std::strerror(errno));
@@ -50,6 +51,7 @@ Reporter Console::reporter() {
 }
 
 void Console::message(std::string_view prefix, std::string_view text) {
+  const std::scoped_lock lock(mutex_);
   clear_progress();
   std::fputs(fmt::format("warploom: {}{}\n", prefix, text).c_str(), stderr);
 }
@@ -60,7 +62,12 @@ void Console::show_progress(const Progress& progress) {
     line += fmt::format(" of {} ({:.0f}%)", amount(progress.total, progress.unit),
                         100 * std::min(1.0, progress.done / progress.total));
   }
-  std::fputs((erase_line + line).c_str(), stderr);
+  status(line);
+}
+
+void Console::status(std::string_view line) {
+  const std::scoped_lock lock(mutex_);
+  std::fputs(fmt::format("{}{}", erase_line, line).c_str(), stderr);
   progress_shown_ = true;
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <mutex>
 #include <string_view>
 
 #include "warploom/reporter.h"
 
 namespace warploom::cli {
 
-/// Results go to standard output, and everything else to standard error.
+/// Results go to standard output, and everything else to standard error. Thread-safe.
 class Console {
  public:
   /// A quiet console shows only results and errors.
@@ -21,6 +22,10 @@ class Console {
   void warn(std::string_view message);
   void error(std::string_view message);
 
+  /// A line that the next output replaces. It is for a terminal alone.
+  bool shows_status() const { return terminal_ && !quiet_; }
+  void status(std::string_view line);
+
   /// Shows warnings and, on a terminal, progress. It must not outlive the console.
   Reporter reporter();
 
@@ -29,6 +34,7 @@ class Console {
   void show_progress(const Progress& progress);
   void clear_progress() noexcept;
 
+  std::mutex mutex_;
   bool quiet_;
   bool terminal_;
   bool progress_shown_ = false;

@@ -111,10 +111,35 @@ void add_fallback(CLI::App& command, TranscribeOptions& options) {
                      "Skips such a window instead if its no-speech probability is above this");
 }
 
+void add_audio_options(CLI::App& command, TranscribeArguments& arguments) {
+  command.option_defaults()->group("Audio");
+  command.add_option("--start", arguments.options.start, "Skips this many seconds");
+  CLI::Option* end = command.add_option("--end", arguments.options.end, "Stops at this second");
+  command.add_option("--duration", arguments.duration, "Stops this long after --start")
+      ->excludes(end);
+  command.add_option("--vad", arguments.vad, "builtin, off, or Silero's .onnx as a path or hub id")
+      ->capture_default_str();
+  CLI::Option* pcm =
+      add_choice(command, "--pcm", arguments.pcm, "AUDIO is raw samples", {"s16le", "f32le"});
+  command.add_option("--pcm-rate", arguments.pcm_format.rate)->capture_default_str()->needs(pcm);
+  command.add_option("--pcm-channels", arguments.pcm_format.channels)
+      ->capture_default_str()
+      ->needs(pcm);
+  CLI::Option* live = command
+                          .add_flag("--live", arguments.live,
+                                    "Gives partial and final results as raw AUDIO arrives")
+                          ->excludes("--output-dir");
+  command
+      .add_option("--pause", arguments.live_options.pause, "Seconds of silence that end a result")
+      ->capture_default_str()
+      ->needs(live);
+}
+
 CLI::App& add_transcribe(CLI::App& app, CommonArguments& common, TranscribeArguments& arguments) {
   CLI::App& command = add_command(app, "transcribe", "Turn speech into text with Whisper", common);
   TranscribeOptions& options = arguments.options;
-  command.add_option("AUDIO", arguments.audio, "WAV, FLAC, MP3, Ogg or Opus files")->required();
+  command.add_option("AUDIO", arguments.audio, "Audio or video files; - is standard input")
+      ->required();
   command
       .add_option("--model", common.model, "A hub id, a folder, or a .safetensors or .gguf file")
       ->default_str(std::string(Whisper::default_model));
@@ -131,6 +156,19 @@ CLI::App& add_transcribe(CLI::App& app, CommonArguments& common, TranscribeArgum
   command.add_flag_callback(
       "--no-context", [&options] { options.condition_on_previous_text = false; },
       "Does not show the model the text of earlier windows");
+  command.add_flag("--word-timestamps", options.word_timestamps, "Times each word");
+  command.add_option("--max-line-width", arguments.layout.max_line_width, "For srt and vtt")
+      ->check(CLI::Range(1, 10000));
+  command.add_option("--max-line-count", arguments.layout.max_line_count, "In each subtitle")
+      ->check(CLI::Range(1, 10000))
+      ->needs("--max-line-width");
+  command.add_option("--initial-prompt", options.initial_prompt, "Text that the audio continues");
+  command.add_option("--hotwords", options.hotwords, "Names and terms to expect throughout");
+  command
+      .add_option("--batch", arguments.batch,
+                  "Windows at once; by default, many on a GPU and 1 on a CPU")
+      ->check(CLI::Range(1, 4096));
+  add_audio_options(command, arguments);
   add_fallback(command, options);
   return command;
 }

@@ -51,6 +51,8 @@ class Value {
     return value_->get<std::int64_t>();
   }
 
+  std::vector<std::int64_t> integers() const { return list(&Value::integer); }
+
   double number() const {
     require(value_->is_number(), "a number");
     return value_->get<double>();
@@ -222,6 +224,10 @@ std::vector<std::int64_t> Config::integers(std::string_view key) const {
 std::vector<std::int64_t> Config::integers(std::string_view key,
                                            std::vector<std::int64_t> fallback) const {
   return contains(key) ? integers(key) : std::move(fallback);
+}
+
+std::vector<std::vector<std::int64_t>> Config::integer_lists(std::string_view key) const {
+  return Value(*node_, key).list(&Value::integers);
 }
 
 std::vector<double> Config::numbers(std::string_view key) const {

@@ -49,8 +49,10 @@ class MemoryDecoder final : public Decoder {
 /// Pulls one block at a time through decoding, checking, mixing and resampling.
 class AudioReader::Stream {
  public:
-  Stream(std::unique_ptr<Decoder> decoder, std::string name, int rate, Reporter reporter)
-      : decoder_(std::move(decoder)),
+  Stream(std::unique_ptr<Decoder> decoder, std::string name, int rate, Reporter reporter,
+         std::size_t block_frames = 8192)
+      : block_frames_(block_frames),
+        decoder_(std::move(decoder)),
         layout_(decoder_->layout()),
         name_(std::move(name)),
         rate_(rate),
@@ -85,8 +87,6 @@ class AudioReader::Stream {
   }
 
  private:
-  static constexpr std::size_t block_frames = 8192;
-
   double seconds(std::int64_t frames) const { return static_cast<double>(frames) / layout_.rate; }
 
   void check_resampler(soxr_error_t error) const {
@@ -108,7 +108,7 @@ class AudioReader::Stream {
           name_));
     }
     decoded_ += static_cast<std::int64_t>(frames);
-    ended_ = frames < block_frames;
+    ended_ = frames < block_frames_;
     if (ended_) check_length();
   }
 
@@ -135,6 +135,7 @@ class AudioReader::Stream {
     return given;
   }
 
+  std::size_t block_frames_;
   std::unique_ptr<Decoder> decoder_;
   AudioLayout layout_;
   std::string name_;
@@ -150,9 +151,34 @@ class AudioReader::Stream {
 };
 
 AudioReader::AudioReader(const std::filesystem::path& path, int rate, Reporter reporter) {
-  std::unique_ptr<Decoder> decoder = media::open_decoder(path, reporter);
-  stream_ = std::make_unique<Stream>(std::move(decoder), path.string(), rate, std::move(reporter));
+  media::ByteStream bytes(path);
+  std::string name = bytes.name();
+  std::unique_ptr<Decoder> decoder = media::open_decoder(std::move(bytes), reporter);
+  stream_ =
+      std::make_unique<Stream>(std::move(decoder), std::move(name), rate, std::move(reporter));
 }
+
+// Through a nameless file, which ffmpeg can seek in too.
+AudioReader AudioReader::from_bytes(std::string_view bytes, std::string name, int rate,
+                                    Reporter reporter) {
+  File file = File::scratch();
+  file.write(bytes);
+  std::unique_ptr<Decoder> decoder = media::open_decoder({std::move(file), name}, reporter);
+  return AudioReader(
+      std::make_unique<Stream>(std::move(decoder), std::move(name), rate, std::move(reporter)));
+}
+
+AudioReader AudioReader::from_pcm(const std::filesystem::path& path, const PcmFormat& format,
+                                  int rate, Reporter reporter) {
+  require_rate(format.rate, ErrorKind::invalid_argument, "raw audio");
+  media::ByteStream bytes(path);
+  std::string name = bytes.name();
+  std::unique_ptr<Decoder> decoder = media::open_pcm(std::move(bytes), format, reporter);
+  return AudioReader(std::make_unique<Stream>(std::move(decoder), std::move(name), rate,
+                                              std::move(reporter), format.rate / 10));
+}
+
+AudioReader::AudioReader(std::unique_ptr<Stream> stream) : stream_(std::move(stream)) {}
 
 AudioReader::AudioReader(std::vector<float> samples, int source_rate, int rate)
     : stream_(

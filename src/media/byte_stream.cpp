@@ -1,14 +1,28 @@
 #include "media/byte_stream.h"
 
 #include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
 
 #include "base/fail.h"
 
 namespace warploom::media {
 
+// Standard input is not opened by its path, as that fails when it is a socket.
 ByteStream::ByteStream(const std::filesystem::path& path)
-    : name_(path.string()), file_(path, O_RDONLY) {
+    : ByteStream(path == "-" ? duplicate(STDIN_FILENO, "standard input")
+                             : ByteStream(File(path, O_RDONLY), path.string())) {}
+
+ByteStream::ByteStream(File file, std::string name)
+    : name_(std::move(name)), file_(std::move(file)) {
   if (file_.is_regular()) size_ = file_.size();
+}
+
+ByteStream ByteStream::duplicate(int descriptor, std::string name) {
+  File file("/dev/null", O_RDONLY, name);
+  if (dup3(descriptor, file.descriptor(), O_CLOEXEC) < 0) fail_on_file("read", name, errno);
+  return {std::move(file), std::move(name)};
 }
 
 std::string ByteStream::peek(std::int64_t offset, std::size_t count) {

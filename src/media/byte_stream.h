@@ -14,9 +14,16 @@ namespace warploom::media {
 /// the rest can be read once, in order.
 class ByteStream {
  public:
+  /// "-" is standard input.
   explicit ByteStream(const std::filesystem::path& path);
+  ByteStream(File file, std::string name);
+
+  /// Reads from a duplicate of an open descriptor.
+  static ByteStream duplicate(int descriptor, std::string name);
 
   const std::string& name() const { return name_; }
+
+  int descriptor() const { return file_.descriptor(); }
 
   /// Unknown for a pipe.
   std::optional<std::int64_t> size() const { return size_; }

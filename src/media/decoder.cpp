@@ -15,21 +15,21 @@ using namespace std::string_view_literals;
 struct Signature {
   std::size_t offset;
   std::string_view bytes;
-  std::string_view format;
+  ForeignFormat format;
 };
 
 constexpr std::array<Signature, 11> foreign_formats{{
-    {4, "ftyp", "MP4, M4A or MOV"},
-    {0, "\x1A\x45\xDF\xA3", "WebM or Matroska"},
-    {8, "AVI ", "AVI"},
-    {0, "\x30\x26\xB2\x75", "WMA or WMV"},
-    {0, "FLV\x01", "FLV"},
-    {0, "\x00\x00\x01\xBA"sv, "MPEG video"},
-    {0, "\x47\x40", "MPEG transport stream"},
-    {0, "\xFF\xF1", "AAC"},
-    {0, "\xFF\xF9", "AAC"},
-    {0, "\x0B\x77", "AC-3"},
-    {0, "#!AMR", "AMR"},
+    {4, "ftyp", {"MP4, M4A or MOV", "mov"}},
+    {0, "\x1A\x45\xDF\xA3", {"WebM or Matroska", "matroska"}},
+    {8, "AVI ", {"AVI", "avi"}},
+    {0, "\x30\x26\xB2\x75", {"WMA or WMV", "asf"}},
+    {0, "FLV\x01", {"FLV", "flv"}},
+    {0, "\x00\x00\x01\xBA"sv, {"MPEG video", "mpeg"}},
+    {0, "\x47\x40", {"MPEG transport stream", "mpegts"}},
+    {0, "\xFF\xF1", {"AAC", "aac"}},
+    {0, "\xFF\xF9", {"AAC", "aac"}},
+    {0, "\x0B\x77", {"AC-3", "ac3"}},
+    {0, "#!AMR", {"AMR", "amr"}},
 }};
 
 /// Where the audio starts, after any ID3v2 tags.
@@ -64,8 +64,7 @@ bool is_container(std::string_view head) {
 
 }  // namespace
 
-std::unique_ptr<Decoder> open_decoder(const std::filesystem::path& path, const Reporter& reporter) {
-  ByteStream stream(path);
+std::unique_ptr<Decoder> open_decoder(ByteStream stream, const Reporter& reporter) {
   if (stream.peek(0, 1).empty()) {
     fail(ErrorKind::bad_data, "{} is empty (0 bytes), so it holds no audio", stream.name());
   }
@@ -76,13 +75,10 @@ std::unique_ptr<Decoder> open_decoder(const std::filesystem::path& path, const R
         !std::string_view(head).substr(signature.offset).starts_with(signature.bytes)) {
       continue;
     }
-    fail(ErrorKind::unsupported,
-         "{0} is in the {1} format, which is not supported; convert it with `ffmpeg -i \"{0}\" "
-         "audio.flac`",
-         stream.name(), signature.format);
+    return open_ffmpeg(std::move(stream), signature.format, reporter);
   }
   // Padding, or the end of a frame in a capture from a stream, may come before the first frame.
-  const bool said_to_be_mp3 = start > 0 || to_lower(path.extension().string()) == ".mp3";
+  const bool said_to_be_mp3 = start > 0 || to_lower(stream.name()).ends_with(".mp3");
   if (is_mpeg_frame(head) || (said_to_be_mp3 && !is_container(head))) {
     return open_mp3(std::move(stream), start, reporter);
   }

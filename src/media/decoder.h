@@ -8,7 +8,7 @@
 #include <span>
 
 #include "media/byte_stream.h"
-#include "warploom/reporter.h"
+#include "warploom/audio.h"
 
 namespace warploom::media {
 
@@ -31,10 +31,22 @@ class Decoder {
 };
 
 /// Chooses by the contents, so a file with the wrong extension still opens.
-std::unique_ptr<Decoder> open_decoder(const std::filesystem::path& path, const Reporter& reporter);
+std::unique_ptr<Decoder> open_decoder(ByteStream stream, const Reporter& reporter);
 
 /// For what libsndfile reads: WAV, FLAC, Ogg Vorbis, Opus, AIFF and others.
 std::unique_ptr<Decoder> open_sndfile(ByteStream stream, const Reporter& reporter);
+
+std::unique_ptr<Decoder> open_pcm(ByteStream stream, const PcmFormat& format,
+                                  const Reporter& reporter);
+
+/// A container that only ffmpeg reads.
+struct ForeignFormat {
+  std::string_view name;
+  std::string_view demuxer;  ///< As ffmpeg calls it.
+};
+
+std::unique_ptr<Decoder> open_ffmpeg(ByteStream stream, const ForeignFormat& format,
+                                     const Reporter& reporter);
 
 /// The first frame is at `offset`, after any tag.
 std::unique_ptr<Decoder> open_mp3(ByteStream stream, std::int64_t offset, const Reporter& reporter);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <cstdlib>
 #include <numbers>
 #include <numeric>
 
 #include "base/fail.h"
-#include "warploom/audio.h"
+#include "media/log_mel.h"
+#include "warploom/ops.h"
 
 namespace warploom {
 namespace {
@@ -30,6 +32,9 @@ double to_hertz(double mel) {
   if (mel < knee_mel) return mel * knee_hertz / knee_mel;
   return knee_hertz * std::exp((mel - knee_mel) * log_step());
 }
+
+/// The periodic Hann window.
+double hann(int index, int size) { return std::pow(std::sin(std::numbers::pi * index / size), 2); }
 
 /// A triangle of unit area over the few frequencies where it is not zero.
 struct Filter {
@@ -108,7 +113,57 @@ void take_scaled_logs(std::span<float> powers) {
   for (float& value : powers) value = value > floor ? scaled(value) : scaled_floor;
 }
 
+/// [2 * frequencies, 1, size]: the tapered cosines, then the sines.
+Array fourier_basis(int size) {
+  const int frequencies = size / 2 + 1;
+  std::vector<std::complex<double>> turns(size);
+  for (int i = 0; i < size; ++i) turns[i] = std::polar(1.0, 2 * std::numbers::pi * i / size);
+  Array basis(DType::f32, {std::int64_t{2} * frequencies, 1, size});
+  const std::span<float> values = basis.mutable_values<float>();
+  for (std::int64_t i = 0; i < size; ++i) {
+    const double taper = hann(static_cast<int>(i), size);
+    for (std::int64_t k = 0; k < frequencies; ++k) {
+      const std::complex<double> value = taper * turns[k * i % size];
+      values[k * size + i] = static_cast<float>(value.real());
+      values[(frequencies + k) * size + i] = static_cast<float>(value.imag());
+    }
+  }
+  return basis;
+}
+
+/// [bins, frequencies]
+Array mel_matrix(const LogMelOptions& options) {
+  const std::int64_t frequencies = options.fft_size / 2 + 1;
+  Array matrix(DType::f32, {options.bins, frequencies});
+  for (int bin = 0; bin < options.bins; ++bin) {
+    const Filter filter = mel_filter(options, bin);
+    std::ranges::copy(filter.weights,
+                      &matrix.mutable_values<float>()[bin * frequencies + filter.first]);
+  }
+  return matrix;
+}
+
 }  // namespace
+
+// The transform is a matrix product: at this size, that is faster than an FFT even on a CPU.
+Tensor media::log_mel(const Tensor& samples, const LogMelOptions& options) {
+  const std::int64_t length = samples.size(1);
+  const std::int64_t half = options.fft_size / 2;
+  const Tensor mirrored = concat({flip(slice(samples, 1, 1, half + 1), 1), samples,
+                                  flip(slice(samples, 1, length - half, length - 1), 1)},
+                                 1);
+  const Tensor parts =
+      swap_axes(conv(unsqueeze(mirrored, 1), constant(fourier_basis(options.fft_size), "fourier"),
+                     {}, {.stride = {options.hop}}),
+                1, 2);
+  const Tensor real = slice(parts, 2, 0, half + 1);
+  const Tensor imaginary = slice(parts, 2, half + 1, parts.size(2));
+  const Tensor power =
+      linear(real * real + imaginary * imaginary, constant(mel_matrix(options), "mel_filters"));
+  const Tensor peak = max(max(power, {2}, true), {1}, true);
+  const Tensor floor = maximum(peak * std::pow(10.0, -kept_decades), power_floor);
+  return swap_axes((log(maximum(power, floor)) * std::numbers::log10e + 4) / 4, 1, 2);
+}
 
 struct LogMel::Tables {
   LogMelOptions options;
@@ -127,8 +182,7 @@ LogMel::LogMel(const LogMelOptions& options) {
   }
   Tables tables{options};
   for (int i = 0; i < options.fft_size; ++i) {
-    const double sine = std::sin(std::numbers::pi * i / options.fft_size);
-    tables.taper.push_back(static_cast<float>(sine * sine));  // The periodic Hann window.
+    tables.taper.push_back(static_cast<float>(hann(i, options.fft_size)));
   }
   for (int bin = 0; bin < options.bins; ++bin) tables.filters.push_back(mel_filter(options, bin));
   tables_ = std::make_shared<const Tables>(std::move(tables));

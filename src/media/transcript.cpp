@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "base/parse.h"
 #include "base/utf8.h"
+#include "media/subtitles.h"
 
 namespace warploom {
 namespace {
@@ -30,16 +30,6 @@ std::string replace_all(std::string text, std::string_view from, std::string_vie
     text.replace(at, from.size(), to);
   }
   return text;
-}
-
-/// Control characters and line separators become spaces: they would end a cue, a row or a column.
-std::string one_line(std::string_view bytes) {
-  std::string text = repair_utf8(bytes);
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  for (const char* separator : {"\u0085", "\u2028", "\u2029"}) {
-    text = replace_all(std::move(text), separator, " ");
-  }
-  return std::string(trim(text));
 }
 
 std::string escape_vtt(std::string text) {
@@ -76,7 +66,14 @@ std::string to_json(const Transcript& transcript) {
                         {"avg_logprob", segment.avg_logprob},
                         {"no_speech_prob", segment.no_speech_prob},
                         {"temperature", segment.temperature},
-                        {"compression_ratio", segment.compression_ratio}});
+                        {"compression_ratio", segment.compression_ratio},
+                        {"seek", segment.seek}});
+    for (const Word& word : segment.words) {
+      segments.back()["words"].push_back({{"word", repair_utf8(word.word)},
+                                          {"start", rounded(word.start)},
+                                          {"end", rounded(word.end)},
+                                          {"probability", word.probability}});
+    }
   }
   const ordered_json whole{{"text", repair_utf8(transcript.text)},
                            {"language", repair_utf8(transcript.language)},
@@ -99,25 +96,49 @@ TranscriptFormat parse_transcript_format(std::string_view name) {
   return static_cast<TranscriptFormat>(found - format_names.begin());
 }
 
-std::string format_transcript(const Transcript& transcript, TranscriptFormat format) {
-  TranscriptWriter writer(format);
+std::string format_transcript(const Transcript& transcript, TranscriptFormat format,
+                              const SubtitleLayout& layout) {
+  TranscriptWriter writer(format, layout);
   std::string file;
   for (const Segment& segment : transcript.segments) file += writer.add(segment);
   return file + writer.finish(transcript);
 }
 
+TranscriptWriter::TranscriptWriter(TranscriptFormat format, const SubtitleLayout& layout)
+    : format_(format), layout_(layout) {
+  if (layout.max_line_width < 0 || layout.max_line_count < 0) {
+    reject("a subtitle's line width and count cannot be negative");
+  }
+  if (layout.max_line_count > 0 && layout.max_line_width == 0) {
+    reject("a maximum line count needs a maximum line width");
+  }
+  if (layout.max_line_width > 0 && format != TranscriptFormat::srt &&
+      format != TranscriptFormat::vtt) {
+    reject("a maximum line width is for srt and vtt, not for {}", to_string(format));
+  }
+}
+
+std::string TranscriptWriter::add_cues(const Segment& segment) {
+  const bool srt = format_ == TranscriptFormat::srt;
+  const char mark = srt ? ',' : '.';
+  std::string piece;
+  for (const media::Cue& cue : media::cut_cues(segment, layout_)) {
+    if (srt) piece += fmt::format("{}\n", ++cues_);
+    piece +=
+        fmt::format("{} --> {}\n{}\n\n", clock_time(cue.start, mark), clock_time(cue.end, mark),
+                    srt ? escape_srt(cue.text) : escape_vtt(cue.text));
+  }
+  return piece;
+}
+
 std::string TranscriptWriter::add(const Segment& segment) {
   std::string piece = take_header();
-  const std::string text = one_line(segment.text);
+  const std::string text = media::one_line(segment.text);
   if (text.empty()) return piece;  // A cue without text is malformed.
   switch (format_) {
     case TranscriptFormat::txt: return text + "\n";
     case TranscriptFormat::srt:
-      return fmt::format("{}\n{} --> {}\n{}\n\n", ++cues_, clock_time(segment.start, ','),
-                         clock_time(segment.end, ','), escape_srt(text));
-    case TranscriptFormat::vtt:
-      return fmt::format("{}{} --> {}\n{}\n\n", piece, clock_time(segment.start, '.'),
-                         clock_time(segment.end, '.'), escape_vtt(text));
+    case TranscriptFormat::vtt: return piece + add_cues(segment);
     case TranscriptFormat::tsv:
       return fmt::format("{}{}\t{}\t{}\n", piece, milliseconds(segment.start),
                          milliseconds(segment.end), escape_tsv(text));

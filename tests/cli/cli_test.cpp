@@ -8,6 +8,7 @@
 #include "support/decoder.h"
 #include "support/rows.h"
 #include "support/speech.h"
+#include "warploom/audio.h"
 #include "warploom/npy.h"
 
 namespace warploom {
@@ -96,6 +97,54 @@ TEST_F(Cli, OneBadFileDoesNotStopTheOthers) {
   EXPECT_EQ(std::distance(fs::directory_iterator(out), {}), 1);
   EXPECT_THAT(refuse({"transcribe", "a/x.wav", "b/x.mp3", "--output-dir", out}),
               HasSubstr("would both"));
+}
+
+TEST_F(Cli, FilesThatRunTogetherAreShownInOrder) {
+  const auto files = [&](Arguments names) {
+    names.insert(names.begin(), {"transcribe", "--model", model, "--device", "cpu", "--batch", "3",
+                                 "--temperature", "0", "--format", "tsv"});
+    return warploom(names);
+  };
+  fs::copy_file(sample, folder / "stdin");
+  const std::string one = files({sample}).out;
+  const Outcome outcome = files({sample, folder / "missing.wav", "-", sample});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(outcome.out, one + one + one);
+  EXPECT_THAT(outcome.err, HasSubstr("1 of 4 files failed"));
+}
+
+TEST_F(Cli, TranscriptionOptionsApplyOrAreRefused) {
+  const auto with = [&](Arguments more) {
+    more.insert(more.begin(), {"transcribe", sample, "--model", model, "--device", "cpu"});
+    return more;
+  };
+  const json result = json::parse(
+      succeed(with({"--start", "1", "--duration", "1.5", "--vad", "off", "--hotwords", "a",
+                    "--initial-prompt", "b", "--word-timestamps", "--format", "json"})));
+  EXPECT_EQ(result.at("duration"), 2.5);
+  EXPECT_GE(result.at("segments").at(0).at("words").at(0).at("start"), 1);
+  EXPECT_THAT(succeed(with({"--format", "srt", "--max-line-width", "9", "--end", "2"})),
+              HasSubstr("-->"));
+  EXPECT_THAT(refuse(with({"--max-line-width", "9"})), HasSubstr("srt and vtt"));
+  EXPECT_THAT(refuse(with({"--start", "3", "--end", "2"})), HasSubstr("range"));
+  EXPECT_THAT(refuse(with({"--vad", folder / "absent.onnx"})), HasSubstr("absent.onnx"));
+  EXPECT_THAT(refuse(with({"--live", "--batch", "2"})), HasSubstr("batched"));
+  EXPECT_THAT(refuse(with({"--pcm-rate", "8000"}), 2), HasSubstr("--pcm"));
+}
+
+TEST_F(Cli, LiveAudioGivesALineForEachResult) {
+  const std::vector<float> samples = AudioReader(sample, 16000).read_all();
+  write_file(folder / "stdin",
+             std::string_view(reinterpret_cast<const char*>(samples.data()), samples.size() * 4));
+  std::istringstream lines(succeed({"transcribe", "-", "--live", "--pcm", "f32le", "--model", model,
+                                    "--device", "cpu", "--format", "json"}));
+  double clock = 0;
+  for (std::string line; std::getline(lines, line);) {
+    const json event = json::parse(line);
+    EXPECT_GE(event.at("start"), clock);
+    if (event.at("type") == "final") clock = event.at("end");
+  }
+  EXPECT_GT(clock, 1);
 }
 
 TEST_F(Cli, TranscribesWithoutAGenerationConfig) {
@@ -252,6 +301,7 @@ TEST_P(CliOnDevice, BenchNeedsOnlyAConfig) {
        "--beam-size", "3", "--runs", "2", "--format", "json", "--trace", folder / "trace.json"}));
   EXPECT_EQ(report.at("device"), GetParam());
   EXPECT_EQ(report.at("stages").at("log_mel").at("calls"), 2);
+  EXPECT_NEAR(report.at("stages").at("transcribe").at("audio_seconds").get<double>(), 2, 0.05);
   for (const char* stage : {"encoder", "cross_kv", "prefill", "token"}) {
     double share = 0;
     for (const json& kernel : report.at("stages").at(stage).at("kernels"))

@@ -10,7 +10,9 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "media/log_mel.h"
 #include "support/support.h"
+#include "warploom/executable.h"
 #include "warploom/npy.h"
 
 namespace warploom::test {
@@ -201,12 +203,103 @@ TEST_F(AudioTest, BadInputIsNamed) {
   samples[24000] = NAN;
   EXPECT_THAT(error(encode(samples, SF_FORMAT_WAV | SF_FORMAT_FLOAT)),
               HasSubstr("not finite (nan) at 1.500 s"));
-  EXPECT_THAT(error("\0\0\0\x20"s + "ftypM4A "), AllOf(HasSubstr("M4A"), HasSubstr("ffmpeg -i")));
+  EXPECT_THAT(error("\0\0\0\x20"s + "ftypM4A "), AllOf(HasSubstr("M4A"), HasSubstr("ffmpeg")));
   EXPECT_THAT(error("\x1A\x45\xDF\xA3...."), HasSubstr("WebM"));
   EXPECT_THAT(error("These are only words."), HasSubstr("not audio in a known format"));
   EXPECT_THAT(error(encode(tone(rate), wav16).substr(0, 30)), HasSubstr("damaged"));
   EXPECT_THAT(error_of([&] { AudioReader(folder / "absent.wav", rate); }),
               HasSubstr("absent.wav: No such file"));
+}
+
+TEST_F(AudioTest, ReadsBytesInMemory) {
+  const std::string file = encode(tone(rate), flac);
+  EXPECT_EQ(AudioReader::from_bytes(file, "upload", rate).read_all(), decode(file));
+  EXPECT_THAT(error_of([] { AudioReader::from_bytes("", "upload", rate); }),
+              HasSubstr("upload is empty"));
+}
+
+TEST_F(AudioTest, ReadsRawSamples) {
+  const auto read = [&](const std::string& bytes, const PcmFormat& format) {
+    write_file(folder / "raw", bytes);
+    return AudioReader::from_pcm(folder / "raw", format, rate, reporter).read_all();
+  };
+  EXPECT_THAT(read(u32(0x80004000), {}), ElementsAre(0.5, -1));
+  EXPECT_THAT(read(u32(0x3F000000) + u32(0), {PcmFormat::Encoding::f32, rate, 2}),
+              ElementsAre(0.25));
+  EXPECT_EQ(read(std::string(16000, '\0'), {.rate = 8000}).size(), rate);
+  EXPECT_THAT(warnings, IsEmpty());
+  EXPECT_EQ(read("abc", {}).size(), 1);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("inside a sample")));
+  EXPECT_THAT(error_of([&] { read("", {.channels = 0}); }), HasSubstr("not 0"));
+}
+
+/// Of each tenth of a second. WebM's times are whole milliseconds, so it does not keep the phase.
+std::vector<float> loudness(const std::vector<float>& samples) {
+  std::vector<float> sums(samples.size() / (rate / 10) + 1);
+  for (std::size_t i = 0; i < samples.size(); ++i) sums[i / (rate / 10)] += std::abs(samples[i]);
+  return sums;
+}
+
+class FfmpegTest : public AudioTest {
+ protected:
+  void SetUp() override {
+    if (!ffmpeg("-version >/dev/null")) GTEST_SKIP() << "ffmpeg is not installed";
+    write_file(folder / "tone.wav", encode(tone(rate), wav16));
+  }
+
+  bool ffmpeg(const std::string& arguments) const {
+    const std::string line =
+        fmt::format("cd '{}' && ffmpeg -loglevel error {}", folder.path().string(), arguments);
+    return std::system(line.c_str()) == 0;  // NOLINT(bugprone-command-processor)
+  }
+
+  std::string convert(const std::string& arguments, const std::string& name) const {
+    EXPECT_TRUE(ffmpeg(arguments + " " + name));
+    return read_text_file(folder / name);
+  }
+};
+
+TEST_F(FfmpegTest, DecodesM4aAndWebmFromFilesAndFromMemory) {
+  for (const char* name : {"tone.m4a", "tone.webm"}) {
+    const std::string file = convert("-i tone.wav", name);
+    std::vector<float> samples = decode(file);
+    EXPECT_EQ(AudioReader::from_bytes(file, "upload", rate).read_all(), samples);
+    EXPECT_NEAR(static_cast<double>(samples.size()), 2 * rate, 0.05 * rate);
+    samples.resize(std::size_t{2} * rate);
+    EXPECT_LT(distance(loudness(samples), loudness(tone(rate))), 0.05) << name;
+    EXPECT_THAT(warnings, IsEmpty());
+  }
+}
+
+TEST_F(FfmpegTest, AVideosSoundKeepsItsClock) {
+  const std::string picture = "-f lavfi -i color=size=16x16:duration=3";
+  const std::vector<float> samples =
+      decode(convert(picture + " -itsoffset 1 -i tone.wav -c:v mpeg4 -c:a flac", "late.mkv"));
+  ASSERT_EQ(samples.size(), 3 * rate);
+  EXPECT_LT(distance({samples.begin() + rate, samples.end()}, tone(rate)), 1e-3);
+  EXPECT_THAT(error_of([&] { decode(convert(picture + " -c:v mpeg4", "mute.mp4")); }),
+              HasSubstr("has no audio"));
+}
+
+TEST_F(FfmpegTest, ANameIsNeverAnOptionOrAProtocol) {
+  const std::string file = convert("-i tone.wav", "tone.m4a");
+  for (const char* name : {"-version", "concat:a|b", "$(false); 'x' %d.m4a"}) {
+    write_file(folder / name, file);
+    EXPECT_EQ(AudioReader(folder / name, rate).read_all(), decode(file)) << name;
+    EXPECT_EQ(AudioReader::from_bytes(file, name, rate).read_all(), decode(file)) << name;
+  }
+}
+
+TEST_F(FfmpegTest, DamageAndAMissingProgramAreReported) {
+  const std::string file = convert("-i tone.wav", "tone.webm");
+  EXPECT_LT(decode(file.substr(0, file.size() * 3 / 4)).size(), 2 * rate);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("cut short")));
+  const char* found = std::getenv("PATH");
+  const std::string path = found == nullptr ? "" : found;
+  setenv("PATH", folder.path().c_str(), 1);
+  const std::string message = error_of([&] { decode(file); });
+  setenv("PATH", path.c_str(), 1);
+  EXPECT_THAT(message, AllOf(HasSubstr("WebM"), HasSubstr("install ffmpeg")));
 }
 
 TEST_F(AudioTest, RecordingsOfOneSpeechAgree) {
@@ -239,6 +332,24 @@ TEST(LogMel, MatchesTransformers) {
   expect_features(LogMel()(samples, 3000), "padded.npy", 37);
   expect_features(LogMel({.bins = 128})(std::span(samples).subspan(32000, 4800), 30), "full.npy",
                   1);
+}
+
+TEST(LogMel, AsAGraphMatchesTransformersOnEveryDevice) {
+  std::vector<float> samples = speech();
+  const std::vector<float> part(samples.begin() + 32000, samples.begin() + 36800);
+  samples.resize(480000);
+  for (const DeviceInfo& device : list_devices()) {
+    if (!device.available) continue;
+    const auto features = [&](const std::vector<float>& values, int bins) {
+      const Shape shape = {1, std::ssize(values)};
+      const Graph graph =
+          Graph().output("mel", media::log_mel(input("x", DType::f32, shape), {bins}));
+      const Executable run(graph, Device(device.name), {Precision::f32});
+      return run({{"x", Array(shape, values)}}).at("mel").reshaped({bins, shape[1] / 160});
+    };
+    expect_features(features(samples, 80), "padded.npy", 37);
+    expect_features(features(part, 128), "full.npy", 1);
+  }
 }
 
 TEST(LogMel, HandlesSilenceAndWindowsShorterThanAFrame) {

@@ -47,6 +47,38 @@ TEST(Transcript, WritesJson) {
   EXPECT_EQ(first.number("compression_ratio"), 1.5);
 }
 
+TEST(Transcript, WordsAreInJsonAndTimeTheCues) {
+  Segment segment{1, 9, " One two, three four five."};
+  segment.words = {
+      {" One", 1, 2, 0.5}, {" two,", 2, 3}, {" three", 3, 4}, {" four", 4, 5}, {" five.", 8, 9}};
+  const Transcript transcript{.segments = {segment}};
+  const Config word = Config::parse(format_transcript(transcript, json))
+                          .objects("segments")[0]
+                          .objects("words")
+                          .at(0);
+  EXPECT_EQ(word.string("word"), " One");
+  EXPECT_EQ(word.number("end"), 2);
+  EXPECT_EQ(word.number("probability"), 0.5);
+  EXPECT_EQ(format_transcript(transcript, srt, {.max_line_width = 8, .max_line_count = 2}),
+            "1\n00:00:01,000 --> 00:00:04,000\nOne two,\nthree\n\n"
+            "2\n00:00:04,000 --> 00:00:05,000\nfour\n\n"
+            "3\n00:00:08,000 --> 00:00:09,000\nfive.\n\n");
+  EXPECT_THAT(format_transcript(transcript, vtt),
+              HasSubstr("05.000\nOne two, three four\n\n00:00:08"));
+}
+
+TEST(Transcript, LinesFitTheirWidthInAnyScript) {
+  const auto lines = [](const std::string& text, int count = 0) {
+    return format_transcript({.segments = {{0, 8, text}}}, vtt, {6, count});
+  };
+  EXPECT_THAT(lines("今日は、晴れです。"), HasSubstr("\n今日\nは、晴\nれで\nす。\n\n"));
+  EXPECT_THAT(lines("a unbreakable <b>"), HasSubstr("\na\nunbrea\nkable\n&lt;b&gt;\n\n"));
+  EXPECT_THAT(lines("abcd efg", 1), HasSubstr("abcd\n\n00:00:04.000 --> 00:00:08.000\nefg\n"));
+  EXPECT_THAT(error_of([] { TranscriptWriter(txt, {42}); }), HasSubstr("srt and vtt"));
+  EXPECT_THAT(error_of([] { TranscriptWriter(srt, {0, 2}); }),
+              HasSubstr("needs a maximum line width"));
+}
+
 TEST(Transcript, AnEmptyOneIsAValidFile) {
   EXPECT_EQ(format_transcript({}, srt), "");
   EXPECT_EQ(format_transcript({}, vtt), "WEBVTT\n\n");

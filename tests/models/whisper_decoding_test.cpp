@@ -1,24 +1,23 @@
-// Rules, searches and the window loop, with scripted logits in place of the model.
+// Rules and searches, with scripted logits in place of the model.
 
 #include <fmt/core.h>
 
 #include <cmath>
-#include <deque>
 #include <limits>
 #include <numeric>
 
 #include "base/files.h"
 #include "models/common/logit_math.h"
-#include "models/whisper/rules.h"
+#include "models/whisper/choice.h"
+#include "models/whisper/frontend.h"
 #include "models/whisper/search.h"
-#include "models/whisper/transcription.h"
 #include "support/speech.h"
+#include "warploom/ops.h"
 
 namespace warploom::whisper {
 namespace {
 
 using test::error_of;
-using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -27,10 +26,62 @@ using Tokens = std::vector<TokenId>;
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
+/// The graph that chooses tokens, for one row.
+class Chooser {
+ public:
+  struct Result {
+    Tokens tokens;
+    std::vector<float> logits;
+    float log_total = 0, log_total_of_all = 0;
+
+    Choices choices() const { return {tokens, logits, log_total, log_total_of_all}; }
+  };
+
+  Chooser(const Vocabulary& v, std::int64_t count, const std::string& device)
+      : noise_(noise_count(v)), executable_(graph(v, count), Device(device)) {}
+
+  Result operator()(const std::vector<float>& logits, const Rules& rules, float temperature = 0) {
+    std::extreme_value_distribution<float> gumbel;
+    for (float& value : noise_) value = gumbel(random_);
+    const auto [first, end] = rules.allowed_timestamps();
+    context_.set<float>("logits", logits);
+    context_.set<TokenId>("rules", Tokens{static_cast<TokenId>(rules.allowed_text()), first, end});
+    context_.set<float>("temperature", {&temperature, 1});
+    context_.set<float>("noise", noise_);
+    context_.run();
+    const Array tokens = context_.read("tokens"), chosen = context_.read("chosen");
+    return {{tokens.values<TokenId>().begin(), tokens.values<TokenId>().end()},
+            {chosen.values<float>().begin(), chosen.values<float>().end()},
+            context_.read("total").values<float>()[0],
+            context_.read("all").values<float>()[0]};
+  }
+
+ private:
+  static Graph graph(const Vocabulary& v, std::int64_t count) {
+    const Tensor logits = input("logits", DType::f32, {1, v.size});
+    const Tensor rules = input("rules", DType::i32, {3});
+    const ChoiceOutputs out = choose(
+        logits, v,
+        {slice(rules, 0, 0, 1), slice(rules, 0, 1, 2), slice(rules, 0, 2, 3),
+         input("temperature", DType::f32, {1}), input("noise", DType::f32, {1, noise_count(v)})},
+        count);
+    return Graph()
+        .output("tokens", out.tokens)
+        .output("chosen", out.logits)
+        .output("total", out.log_total)
+        .output("all", whisper::log_sum_exp(logits));
+  }
+
+  std::mt19937_64 random_{1};
+  std::vector<float> noise_;
+  Executable executable_;
+  Context context_{executable_};
+};
+
 /// The fixture's tokenizer. Its windows last one second, or 50 timestamps.
-class Decoding : public testing::Test {
+class Decoding : public testing::TestWithParam<std::string> {
  protected:
-  TokenId id(std::string_view name) const { return frontend.tokenizer.id(name); }
+  TokenId id(std::string_view name) const { return frontend.tokenizer->id(name); }
   TokenId at(int timestamp) const { return v.first_timestamp() + timestamp; }
 
   std::vector<float> logits_of(const std::map<TokenId, float>& probabilities) const {
@@ -42,7 +93,6 @@ class Decoding : public testing::Test {
   const Frontend frontend{Checkpoint(test::whisper_fixture())};
   const Vocabulary& v = frontend.vocabulary;
   const TokenId a = id("a"), b = id("b"), c = id("c");
-  std::mt19937_64 random{1};
 };
 
 TEST(LogitMath, AgreesWithScalarFormulasAtEveryLength) {
@@ -53,7 +103,7 @@ TEST(LogitMath, AgreesWithScalarFormulasAtEveryLength) {
     double sum = 0;
     for (const double value : x) sum += std::exp(value);
     EXPECT_EQ(max_of(x), *largest);
-    EXPECT_NEAR(log_sum_exp(x, *largest), std::log(sum), 1e-5);
+    EXPECT_NEAR(warploom::log_sum_exp(x, *largest), std::log(sum), 1e-5);
     EXPECT_EQ(find_above(x, std::nextafter(*largest, -infinity)), largest - x.begin());
     EXPECT_EQ(find_above(x, *largest), size);
     EXPECT_TRUE(all_finite(x));
@@ -70,20 +120,17 @@ TEST(LogitMath, AgreesWithScalarFormulasAtEveryLength) {
 class WhisperRules : public Decoding {
  protected:
   /// What may follow `history` when text is far likelier than timestamps.
-  Tokens allowed_after(const Tokens& history, bool timestamps = true) const {
+  Tokens allowed_after(const Tokens& history, bool timestamps = true) {
     Rules rules(v, timestamps);
     for (const TokenId token : history) rules.accept(token);
-    std::vector<float> logits(v.size, 0);
-    std::fill(logits.begin() + at(0), logits.end(), -10.0F);
-    const Choices choices = rules.apply(logits);
     Tokens allowed;
-    double total = 0;
-    for (TokenId token = choices.first; token < choices.first + std::ssize(choices.logits);
-         ++token) {
-      if (choices.logit(token) > -infinity) allowed.push_back(token);
-      total += std::exp(choices.logprob(token));
+    // A token is allowed if it is chosen when the model likes it best.
+    for (TokenId token = 0; token < v.size; ++token) {
+      std::vector<float> logits(v.size, 0);
+      std::fill(logits.begin() + at(0), logits.end(), -10.0F);
+      logits[token] = 5;
+      if (chooser(logits, rules).tokens[0] == token) allowed.push_back(token);
     }
-    EXPECT_NEAR(total, 1, 1e-5);
     return allowed;
   }
 
@@ -97,9 +144,13 @@ class WhisperRules : public Decoding {
     }
     return tokens;
   }
-};
 
-TEST_F(WhisperRules, TimestampsOpenAndCloseSegmentsInOrder) {
+  Chooser chooser{v, 1, GetParam()};
+};
+INSTANTIATE_TEST_SUITE_P(On, WhisperRules, testing::ValuesIn(test::usable_devices()),
+                         test::device_label);
+
+TEST_P(WhisperRules, TimestampsOpenAndCloseSegmentsInOrder) {
   EXPECT_EQ(allowed_after({}), ranges({{at(0), at(10)}}));
   EXPECT_EQ(allowed_after({at(4)}), ranges({{0, v.end}}));
   EXPECT_EQ(allowed_after({at(4), a}), ranges({{0, v.end}, {at(5), at(50)}}));
@@ -108,25 +159,71 @@ TEST_F(WhisperRules, TimestampsOpenAndCloseSegmentsInOrder) {
   EXPECT_EQ(allowed_after({at(4), a, at(50), at(50), b}), ranges({{0, v.end}}));
 }
 
-TEST_F(WhisperRules, UntimedTextCannotStartBlank) {
-  const TokenId space = frontend.tokenizer.encode(" ").front();
+TEST_P(WhisperRules, UntimedTextCannotStartBlank) {
+  const TokenId space = frontend.tokenizer->encode(" ").front();
   EXPECT_EQ(allowed_after({}, false), ranges({{0, space - 1}, {space + 1, v.end - 1}}));
   EXPECT_EQ(allowed_after({a}, false), ranges({{0, v.end}}));
 }
 
-TEST_F(WhisperRules, TimestampsWinTogether) {
+TEST_P(WhisperRules, TimestampsWinTogether) {
   Rules rules(v, true);
   rules.accept(at(0));
   rules.accept(a);
-  auto logits = logits_of({{b, 0.4F}, {at(7), 0.25F}, {at(8), 0.35F}});
-  const Choices choices = rules.apply(logits);
-  EXPECT_EQ(choices.first, at(1));
-  EXPECT_NEAR(std::exp(choices.logprob(at(8))), 0.35 / 0.6, 1e-5);
+  const auto result = chooser(logits_of({{b, 0.4F}, {at(7), 0.25F}, {at(8), 0.35F}}), rules);
+  EXPECT_EQ(result.tokens[0], at(8));
+  EXPECT_NEAR(std::exp(result.logits[0] - result.log_total), 0.35 / 0.6, 1e-5);
 }
 
-TEST_F(WhisperRules, NonFiniteLogitsAreAnError) {
-  auto logits = logits_of({{a, std::nanf("")}});
-  EXPECT_THAT(error_of([&] { Rules(v, true).apply(logits); }), HasSubstr("not finite"));
+TEST_P(WhisperRules, NonFiniteLogitsAreAnError) {
+  for (const float bad : {infinity, std::nanf("")}) {
+    const auto search = make_search(v, {.max_tokens = 1});
+    const auto result = chooser(logits_of({{a, bad}}), search->beams()[0].rules);
+    EXPECT_THAT(error_of([&] { search->advance(std::array{result.choices()}); }),
+                HasSubstr("not finite"));
+  }
+}
+
+TEST_P(WhisperRules, TheBestOfARealVocabularyAreThoseOfASort) {
+  const Vocabulary large{
+      .size = 51866, .end = 50257, .start = 50258, .no_timestamps = 50364, .timestamps = 1501};
+  const Array array = test::random_floats({large.size}, 3, 3);
+  std::vector<float> logits(array.values<float>().begin(), array.values<float>().end());
+  logits[0] = logits[255] = logits[256] = logits[large.end] = 20;
+  logits[large.start] = 21;
+  Tokens sorted(large.end + 1);
+  std::iota(sorted.begin(), sorted.end(), 0);
+  std::ranges::stable_sort(sorted, std::greater(), [&](TokenId token) { return logits[token]; });
+  const auto log_total = [&](std::size_t count) {
+    double sum = 0;
+    for (const double logit : std::span(logits).first(count)) sum += std::exp(logit);
+    return std::log(sum);
+  };
+  const auto result = Chooser(large, 7, GetParam())(logits, Rules(large, false));
+  EXPECT_EQ(result.tokens, Tokens(sorted.begin(), sorted.begin() + 7));
+  EXPECT_EQ(result.logits[6], logits[sorted[6]]);
+  EXPECT_NEAR(result.log_total, log_total(large.end + 1), 1e-5);
+  EXPECT_NEAR(result.log_total_of_all, log_total(large.size), 1e-5);
+}
+
+TEST_P(WhisperRules, NoTokenIsOfferedTwiceWhenTheyRunOut) {
+  Rules rules(v, true);
+  for (const TokenId token : {at(0), a, at(50)}) rules.accept(token);
+  const auto result = Chooser(v, 4, GetParam())(logits_of({{v.end, 0.6F}, {at(50), 0.4F}}), rules);
+  EXPECT_THAT(result.tokens, ElementsAre(v.end, at(50), testing::_, testing::_));
+  EXPECT_THAT(result.logits, ElementsAre(std::log(0.6F), std::log(0.4F), -infinity, -infinity));
+}
+
+TEST_P(WhisperRules, SamplesFollowTheTemperedDistribution) {
+  const TokenId late = v.end - 1;
+  const auto logits = logits_of({{a, 0.2F}, {b, 0.1F}, {late, 0.3F}, {7, 0.4F}});
+  for (const int count : {1, 3}) {
+    Chooser sampler(v, count, GetParam());
+    std::map<TokenId, int> counts;
+    for (int i = 0; i < 2000; ++i) ++counts[sampler(logits, Rules(v, false), 0.5).tokens[0]];
+    EXPECT_EQ(counts[a] + counts[b] + counts[late], 2000);
+    EXPECT_NEAR(counts[a] / 2000.0, 0.04 / 0.14, 0.03);
+    EXPECT_NEAR(counts[b] / 2000.0, 0.01 / 0.14, 0.02);
+  }
 }
 
 class WhisperSearch : public Decoding {
@@ -136,26 +233,28 @@ class WhisperSearch : public Decoding {
   /// After a history that `tree` lacks, every text token is as likely as another.
   Hypothesis run(const Tree& tree, SearchOptions options) {
     options.timestamps = false;
-    const auto search = make_search(v, options, random);
-    std::vector<Tokens> rows(1);
-    while (true) {
-      std::vector<float> logits;
-      for (const Tokens& row : rows) {
-        const auto next = tree.contains(row) ? logits_of(tree.at(row)) : logits_of({});
-        logits.insert(logits.end(), next.begin(), next.end());
+    const auto search = make_search(v, options);
+    Chooser chooser(v, options.beams + 1, GetParam());
+    for (std::vector<Tokens> rows(1); !rows.empty();) {
+      std::vector<Chooser::Result> results;
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        results.push_back(
+            chooser(tree.contains(rows[i]) ? logits_of(tree.at(rows[i])) : logits_of({}),
+                    search->beams()[i].rules));
       }
-      search->advance(logits);
-      if (search->done()) return search->best();
+      std::vector<Choices> choices(results.size());
+      std::ranges::transform(results, choices.begin(), &Chooser::Result::choices);
+      search->advance(choices);
       const std::vector<Tokens> previous = std::exchange(rows, {});
-      for (std::size_t i = 0; i < search->tokens().size(); ++i) {
-        rows.push_back(previous.at(search->parents()[i]));
-        rows.back().push_back(search->tokens()[i]);
-      }
+      for (const Beam& beam : search->beams())
+        rows.emplace_back(previous.at(beam.parent)).push_back(beam.token);
     }
+    return search->best();
   }
 };
+INSTANTIATE_TEST_SUITE_P(On, WhisperSearch, testing::Values("cpu"), test::device_label);
 
-TEST_F(WhisperSearch, BeamsFindWhatGreedySearchMisses) {
+TEST_P(WhisperSearch, BeamsFindWhatGreedySearchMisses) {
   const Tree tree = {{{}, {{a, 0.6F}, {b, 0.4F}}},
                      {{a}, {{a, 0.35F}, {b, 0.33F}, {c, 0.32F}}},
                      {{b}, {{c, 1}}},
@@ -167,9 +266,10 @@ TEST_F(WhisperSearch, BeamsFindWhatGreedySearchMisses) {
   const Hypothesis beam = run(tree, {.max_tokens = 9, .beams = 2});
   EXPECT_THAT(beam.tokens, ElementsAre(b, c));
   EXPECT_NEAR(beam.logprob, std::log(0.4), 1e-5);
+  EXPECT_THAT(beam.logprobs, testing::Pointwise(testing::FloatNear(1e-5), {std::log(0.4F), 0.0F}));
 }
 
-TEST_F(WhisperSearch, BeamsAreRankedByTheirMean) {
+TEST_P(WhisperSearch, BeamsAreRankedByTheirMean) {
   const Tree tree = {{{}, {{a, 1}}},
                      {{a}, {{v.end, 0.55F}, {b, 0.45F}}},
                      {{a, b}, {{c, 1}}},
@@ -178,216 +278,12 @@ TEST_F(WhisperSearch, BeamsAreRankedByTheirMean) {
   EXPECT_THAT(run(tree, {.max_tokens = 9, .beams = 3}).tokens, ElementsAre(a, b, c));
 }
 
-TEST_F(WhisperSearch, StopsAtTheTokenLimit) {
+TEST_P(WhisperSearch, StopsAtTheTokenLimit) {
   const Tree tree = {{{}, {{a, 1}}}, {{a}, {{b, 1}}}, {{a, b}, {{c, 1}}}};
   for (const int beams : {1, 4}) {
     EXPECT_THAT(run(tree, {.max_tokens = 1, .beams = beams}).tokens, ElementsAre(a));
     EXPECT_THAT(run(tree, {.max_tokens = 2, .beams = beams}).tokens, ElementsAre(a, b));
   }
-}
-
-TEST_F(WhisperSearch, SamplesFollowTheTemperedDistribution) {
-  const TokenId late = v.end - 1;
-  const Tree tree = {{{}, {{a, 0.2F}, {late, 0.3F}, {7, 0.5F}}}};
-  std::map<TokenId, int> counts;
-  for (int i = 0; i < 2000; ++i)
-    ++counts[run(tree, {.max_tokens = 1, .temperature = 0.5}).tokens.at(0)];
-  EXPECT_EQ(counts[a] + counts[late], 2000);
-  EXPECT_NEAR(counts[a] / 2000.0, 0.04 / 0.13, 0.03);
-}
-
-/// Recites one line for each prefill.
-class Script final : public Listener {
- public:
-  struct Line {
-    Tokens tokens;
-    TokenId at_start = 0;
-    bool doubtful = false;  ///< Gives other text tokens nearly the same probability.
-  };
-
-  explicit Script(const Vocabulary& vocabulary) : v_(vocabulary) {}
-
-  void hear(const Array& /*features*/) override { ++windows; }
-
-  Opening prefill(std::span<const TokenId> prompt, std::size_t start) override {
-    EXPECT_EQ(prompt[start], v_.start);
-    prompts.emplace_back(prompt.begin(), prompt.end());
-    line_ = lines.at(0);
-    lines.pop_front();
-    line_.tokens.push_back(v_.end);
-    position_ = 0;
-    at_start_.assign(v_.size, -100);
-    at_start_[line_.at_start] = 0;
-    return {at_start_, step({}, {})};
-  }
-
-  std::span<float> step(std::span<const TokenId> /*tokens*/,
-                        std::span<const std::int32_t> /*parents*/) override {
-    const TokenId next = line_.tokens.at(position_++);
-    logits_.assign(v_.size, -100);
-    if (line_.doubtful && next < v_.end) std::fill_n(logits_.begin(), v_.end, -0.01F);
-    logits_[next] = 0;
-    return logits_;
-  }
-
-  std::deque<Line> lines;
-  std::vector<Tokens> prompts;
-  int windows = 0;
-
- private:
-  const Vocabulary& v_;
-  Line line_;
-  std::size_t position_ = 0;
-  std::vector<float> at_start_, logits_;
-};
-
-class WhisperWindows : public Decoding {
- protected:
-  Transcript run(double seconds, float level = 0.1F) {
-    AudioReader audio(std::vector<float>(std::lround(seconds * 16000), level), 16000, 16000);
-    Transcript transcript = transcribe(frontend, script, audio, options);
-    EXPECT_THAT(script.lines, IsEmpty());
-    return transcript;
-  }
-
-  static std::string timeline(const Transcript& transcript) {
-    std::string text;
-    for (const Segment& s : transcript.segments)
-      text += fmt::format("[{:g} {} {:g}]", s.start, s.text, s.end);
-    return text;
-  }
-
-  /// A window holds at most 25 tokens.
-  Tokens loop(std::size_t length = 25) const {
-    Tokens tokens(length, id("Ġthe"));
-    tokens.front() = at(0);
-    return tokens;
-  }
-
-  Script script{v};
-  TranscribeOptions options{.language = "de"};
-  const Tokens task = {v.start, id("<|de|>"), id("<|transcribe|>")};
-};
-
-TEST_F(WhisperWindows, AnUnfinishedSegmentIsHeardAgainWithTheTextBeforeIt) {
-  script.lines = {{{at(5), a, at(20), at(20), b, at(30), at(35), c}}, {{at(5), c, at(25)}}};
-  std::vector<double> progress;
-  std::string streamed;
-  options.on_segment = [&](const Segment& segment) { streamed += segment.text; };
-  options.reporter.on_progress = [&](const Progress& update) { progress.push_back(update.done); };
-  const Transcript transcript = run(1.5);
-  EXPECT_EQ(timeline(transcript), "[0.1 a 0.4][0.4 b 0.6][0.7 c 1.1]");
-  EXPECT_EQ(transcript.text, "abc");
-  EXPECT_EQ(streamed, "abc");
-  EXPECT_EQ(transcript.duration, 1.5);
-  EXPECT_THAT(progress, ElementsAre(0, 0.6, 1.5));
-  Tokens second = {id("<|startofprev|>"), at(5), a, at(20), at(20), b, at(30)};
-  second.insert(second.end(), task.begin(), task.end());
-  EXPECT_THAT(script.prompts, ElementsAre(task, second));
-}
-
-TEST_F(WhisperWindows, PreviousTextIsLimitedToHalfThePositionsAndCanBeOff) {
-  script.lines.assign(8, {{at(0), a, b, at(50)}});
-  run(8);
-  EXPECT_EQ(script.prompts.back().size(), 14 + task.size());
-  options.condition_on_previous_text = false;
-  script.lines.assign(2, {{at(0), a, b, at(50)}});
-  run(2);
-  EXPECT_EQ(script.prompts.back(), task);
-}
-
-TEST_F(WhisperWindows, TimesStayInsideTheAudio) {
-  script.lines = {{{at(0), a, at(40), at(40), b, at(50)}}};
-  EXPECT_EQ(timeline(run(0.59)), "[0 a 0.59]");
-  script.lines = {{{at(3), a, b}}};
-  EXPECT_EQ(timeline(run(0.5)), "[0.06 ab 0.5]");
-}
-
-TEST_F(WhisperWindows, WithoutTimestampsEachWindowIsASegment) {
-  options.timestamps = false;
-  options.task = WhisperTask::translate;
-  script.lines = {{{a}}, {{b}}};
-  EXPECT_EQ(timeline(run(1.25)), "[0 a 1][1 b 1.25]");
-  EXPECT_THAT(script.prompts[0],
-              ElementsAre(v.start, id("<|de|>"), id("<|translate|>"), v.no_timestamps));
-}
-
-TEST_F(WhisperWindows, LoopsAndDoubtRaiseTheTemperature) {
-  options.temperatures = {0, 0.2, 0.6, 1};
-  script.lines = {{loop()},
-                  {.tokens = {at(0), b, b, b}, .doubtful = true},
-                  {{at(0), a, at(50)}},
-                  {{at(0), c, at(50)}}};
-  const Transcript transcript = run(2);
-  EXPECT_EQ(timeline(transcript), "[0 a 1][1 c 2]");
-  EXPECT_EQ(transcript.segments[0].temperature, 0.6);
-  EXPECT_EQ(transcript.segments[1].temperature, 0);
-  EXPECT_EQ(script.prompts.back(), task) << "text sampled at a high temperature is not context";
-}
-
-TEST_F(WhisperWindows, IfEveryAttemptFailsTheBestIsKept) {
-  options.temperatures = {0.2, 0, 0.4};
-  script.lines = {{loop()}, {.tokens = {at(0), b, b, b}, .doubtful = true}, {loop()}};
-  EXPECT_EQ(run(1).text, "bbb");
-}
-
-TEST_F(WhisperWindows, RepeatsAreKeptIfASecondReadingWithoutContextAgrees) {
-  script.lines = {{{at(0), a, at(50)}}, {loop(16)}, {loop(15)}};
-  const Transcript transcript = run(2);
-  EXPECT_EQ(transcript.segments.at(1).tokens, loop(16));
-  EXPECT_NE(script.prompts[1], task);
-  EXPECT_EQ(script.prompts[2], task);
-
-  script.lines = {{loop(15)}, {loop(23)}, {loop()}, {loop()}, {{at(0), c}}};
-  EXPECT_EQ(run(1).text, "c");
-}
-
-TEST_F(WhisperWindows, SamplingFollowsTheSeed) {
-  options.temperatures = {1};
-  const auto sample = [&](std::uint64_t seed) {
-    options.seed = seed;
-    script.lines = {{.tokens = {at(0), a, a, a, a}, .doubtful = true}};
-    return run(1).segments.at(0).tokens;
-  };
-  EXPECT_EQ(sample(1), sample(1));
-  EXPECT_NE(sample(1), sample(2));
-}
-
-TEST_F(WhisperWindows, NoSpeechIsSkippedUnlessTheTextIsLikely) {
-  script.lines = {{{at(0), b, b, b}, *v.no_speech, true}, {{at(0), a, at(50)}, *v.no_speech}};
-  const Transcript transcript = run(2);
-  EXPECT_EQ(timeline(transcript), "[1 a 2]");
-  EXPECT_NEAR(transcript.segments[0].no_speech_prob, 1, 1e-6);
-}
-
-TEST_F(WhisperWindows, TheLanguageComesFromTheFirstWindowWithSpeech) {
-  options.language.clear();
-  const Script::Line speech = {{at(0), a, at(50)}};
-  script.lines = {{{}, id("<|en|>")},
-                  {{at(0), b, b, b}, *v.no_speech, true},
-                  {{}, id("<|fr|>")},
-                  speech,
-                  speech};
-  EXPECT_EQ(run(3).language, "fr");
-  EXPECT_THAT(script.prompts.back(), testing::Contains(id("<|fr|>")));
-}
-
-TEST_F(WhisperWindows, EmptyTinyAndSilentAudioNeverReachTheModel) {
-  EXPECT_EQ(run(0).duration, 0);
-  EXPECT_EQ(run(0.05).duration, 0.05);
-  const Transcript silence = run(2.5, 0);
-  EXPECT_EQ(silence.duration, 2.5);
-  EXPECT_EQ(silence.text, "");
-  EXPECT_EQ(script.windows, 0);
-}
-
-TEST_F(WhisperWindows, BadOptionsAreNamed) {
-  options.language = "Klingon";
-  EXPECT_THAT(error_of([&] { run(0); }), AllOf(HasSubstr("Klingon"), HasSubstr("en de fr")));
-  options = {.temperatures = {-1}};
-  EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("temperature"));
-  AudioReader fast({}, 44100, 44100);
-  EXPECT_THAT(error_of([&] { transcribe(frontend, script, fast, {}); }), HasSubstr("16000 Hz"));
 }
 
 /// With the published ids of the special tokens, though with no text tokens but the space.

@@ -2,13 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <future>
+#include <numeric>
 
 #include "base/files.h"
 #include "models/allocations.h"
-#include "models/whisper/search.h"
 #include "models/whisper/session.h"
 #include "models/whisper/transcription.h"
+#include "support/rows.h"
 #include "support/speech.h"
 
 namespace warploom::whisper {
@@ -33,6 +35,16 @@ void expect_ordered_times(const Transcript& transcript) {
   for (const Segment& segment : transcript.segments) {
     EXPECT_LE(clock, segment.start);
     EXPECT_LT(segment.start, segment.end);
+    clock = segment.start;
+    std::string text;
+    for (const Word& word : segment.words) {
+      EXPECT_LE(clock, word.start);
+      EXPECT_LE(word.start, word.end);
+      clock = word.end;
+      text += word.word;
+    }
+    EXPECT_LE(clock, segment.end);
+    EXPECT_EQ(text, segment.words.empty() ? "" : segment.text);
     clock = segment.end;
   }
   EXPECT_LE(clock, transcript.duration);
@@ -40,37 +52,71 @@ void expect_ordered_times(const Transcript& transcript) {
 
 class WhisperFixture : public testing::TestWithParam<std::string> {
  protected:
-  Array features(std::int64_t row) const {
+  static void hear(Session& session, std::int64_t row, std::int32_t window) {
     const Array all = test::whisper_expected("input_features");
-    const auto values = all.values<float>().subspan(row * all.size() / 3, all.size() / 3);
-    return {{1, all.shape()[1], all.shape()[2]}, std::vector<float>(values.begin(), values.end())};
+    const std::int64_t bins = all.shape()[1];
+    session.set_features(test::cut<float>(all.reshaped({1, 3 * bins, all.shape()[2]}),
+                                          {static_cast<std::int32_t>(row * bins)}, bins));
+    session.encode(1);
+    session.fill_cross_caches(std::array{Sound{.window = window}});
   }
 
+  /// One step for every decoder that is not done. Returns whether there was any.
+  bool step(Session& session, std::span<WindowDecoder> decoders, int beams) {
+    rows.clear();
+    std::array<std::size_t, 8> ends{};
+    for (std::size_t i = 0; i < decoders.size(); ++i) {
+      if (!decoders[i].done()) decoders[i].add_rows(rows);
+      ends.at(i + 1) = rows.size();
+    }
+    if (rows.empty()) return false;
+    const std::span<const Choices> choices = session.step(rows, beams);
+    for (std::size_t i = 0; i < decoders.size(); ++i) {
+      if (!decoders[i].done())
+        decoders[i].advance(session, choices.subspan(ends[i], ends[i + 1] - ends[i]));
+    }
+    return true;
+  }
+
+  static Seat seat(std::int32_t window, int beams) {
+    Seat result{window, std::vector<std::int32_t>(beams)};
+    std::iota(result.slots.begin(), result.slots.end(), window * beams);
+    return result;
+  }
+
+  std::vector<Row> rows;
   const Checkpoint checkpoint{test::whisper_fixture()};
   const Frontend frontend{checkpoint};
   const Device device{GetParam()};
-  Engine engine{{frontend.config, checkpoint.weights()}, device, Precision::f32};
+  Engine engine{{frontend.config, checkpoint.weights()},
+                frontend.vocabulary,
+                frontend.alignment.heads,
+                device,
+                Precision::f32,
+                6};
 };
 INSTANTIATE_TEST_SUITE_P(On, WhisperFixture, testing::ValuesIn(test::usable_devices()),
                          test::device_label);
 
-TEST_P(WhisperFixture, SearchesChooseTheTokensOfTransformers) {
+TEST_P(WhisperFixture, SearchesThatJoinOneBatchChooseTheTokensOfTransformers) {
   const Config recorded = Config::read(test::whisper_fixture() / "expected/results.json");
-  const std::vector<std::int64_t> ids = recorded.integers("prompt");
-  const std::vector<TokenId> prompt(ids.begin(), ids.end());
   const int beams = static_cast<int>(recorded.integer("beams"));
-  Session session(engine, 1, beams);
-  std::mt19937_64 random;
-  for (int row = 0; row < 3; ++row) {
-    session.hear(features(row));
-    for (const int width : {1, beams}) {
-      const auto search =
-          make_search(frontend.vocabulary, {.max_tokens = 25, .beams = width}, random);
-      search->advance(session.prefill(prompt, 0).next);
-      while (!search->done()) search->advance(session.step(search->tokens(), search->parents()));
-      const std::string key = fmt::format("{}_{}", width == 1 ? "greedy" : "beam", row);
-      EXPECT_THAT(search->best().tokens, ElementsAreArray(recorded.integers(key))) << key;
-    }
+  std::array<TranscribeOptions, 2> options;
+  options.fill({.temperatures = {0}, .max_compression_ratio = 99});
+  options[1].beam_size = beams;
+  Session session(engine, engine.capacity(beams));
+  std::vector<WindowDecoder> decoders;
+  for (int i = 0; i < 6; ++i) {
+    hear(session, i / 2, i);
+    decoders.emplace_back(frontend, options[i % 2], WindowRequest{.language = "de"})
+        .begin(session, seat(i, beams));
+    step(session, decoders, i == 0 ? 1 : beams);
+  }
+  while (step(session, decoders, beams)) {
+  }
+  for (int i = 0; i < 6; ++i) {
+    const std::string key = fmt::format("{}_{}", i % 2 == 0 ? "greedy" : "beam", i / 2);
+    EXPECT_THAT(decoders[i].reading().tokens, ElementsAreArray(recorded.integers(key))) << key;
   }
 }
 
@@ -78,58 +124,97 @@ TEST_P(WhisperFixture, PaddedPromptsGiveTheDecodersLogits) {
   const Array all_ids = test::whisper_expected("input_ids").to(DType::i32);
   const Array all_logits = test::whisper_expected("logits");
   const std::span<const TokenId> ids = all_ids.values<TokenId>();
-  const std::int64_t size = frontend.config.vocabulary;
-  const auto error_at = [&](std::int64_t position, std::span<const float> actual) {
-    const auto array = [&](std::span<const float> x) {
-      return Array({size}, std::vector(x.begin(), x.end()));
-    };
-    return test::relative_error(array(actual),
-                                array(all_logits.values<float>().subspan(position * size, size)));
+  const Vocabulary& v = frontend.vocabulary;
+  const auto logits = [&](int position) {
+    return all_logits.values<float>().subspan(std::int64_t{position} * v.size, v.size);
   };
-  Session session(engine, 1, 1);
-  session.hear(features(0));
+  const auto log_total = [&](int position) {
+    double sum = 0;
+    for (const double logit : logits(position)) sum += std::exp(logit);
+    return std::log(sum);
+  };
+  Session session(engine, engine.capacity(2));
+  hear(session, 0, 2);
+  const Rules rules(v, false);
   for (const int length : {5, 2}) {
-    const Listener::Opening opening = session.prefill(ids.first(length), 1);
-    EXPECT_LT(error_at(1, opening.at_start), 1e-4);
-    EXPECT_LT(error_at(length - 1, opening.next), 1e-4);
-    EXPECT_LT(error_at(length, session.step(ids.subspan(length, 1), {})), 1e-4);
+    const std::span<const float> opening = session.prefill(2, 3, ids.first(length), 1);
+    EXPECT_NEAR(std::log(opening[1]), logits(1)[v.languages[1].token] - log_total(1), 1e-4);
+    EXPECT_NEAR(std::log(opening.back()), logits(1)[v.no_speech.value_or(0)] - log_total(1), 1e-4);
+    const Row row{.token = ids[length],
+                  .length = length,
+                  .window = 2,
+                  .slot = 1,
+                  .shared = length,
+                  .shared_slot = 3,
+                  .rules = &rules};
+    const Choices choices = session.step({&row, 1}, 2).front();
+    EXPECT_NEAR(choices.log_total_of_all, log_total(length), 1e-4);
+    for (int i = 0; i < 3; ++i)
+      EXPECT_NEAR(choices.logits[i], logits(length)[choices.tokens[i]], 1e-4);
   }
+}
+
+TEST_P(WhisperFixture, AttentionForWordsIsThatOfTransformers) {
+  const Array ids = test::whisper_expected("input_ids").to(DType::i32);
+  const Array expected = test::whisper_expected("alignment");
+  const std::int64_t tokens = expected.shape()[0], frames = expected.shape()[1];
+  Session session(engine, engine.capacity(1));
+  hear(session, 0, 1);
+  const Array attention = session.align(1, ids.values<TokenId>().first(tokens), frames);
+  // transformers mirrors the last frames for its filter, where Warploom has zeros.
+  const auto inner = [&](const Array& x) {
+    std::vector<float> values;
+    for (std::int64_t row = 0; row < tokens; ++row) {
+      const auto part = x.values<float>().subspan(row * x.shape()[1], frames - 3);
+      values.insert(values.end(), part.begin(), part.end());
+    }
+    return Array({std::ssize(values)}, values);
+  };
+  EXPECT_LT(test::relative_error(inner(attention), inner(expected)), 1e-4);
 }
 
 TEST_P(WhisperFixture, DecodingAllocatesNothingPerToken) {
   Vocabulary endless = frontend.vocabulary;
   endless.suppressed.push_back(endless.end);
-  Session session(engine, 1, 3);
-  session.hear(features(0));
-  std::mt19937_64 random;
-  for (SearchOptions options : {SearchOptions{}, {.beams = 3}, {.temperature = 0.7}}) {
-    options.max_tokens = 27;
+  Engine talkative(engine.network(), endless, {}, device, Precision::f32, 1);
+  Session session(talkative, talkative.capacity(3));
+  hear(session, 0, 0);
+  rows.reserve(3);
+  for (TranscribeOptions options :
+       {TranscribeOptions{}, {.beam_size = 3}, {.temperatures = {0.7}}}) {
+    options.timestamps = false;
     const std::size_t at_start = test::allocation_count();
-    const auto search = make_search(endless, options, random);
-    const auto next_token = [&] {
-      search->advance(session.step(search->tokens(), search->parents()));
-    };
-    search->advance(session.prefill({&endless.start, 1}, 0).next);
-    next_token();
+    WindowDecoder decoder(frontend, options, {.language = "de"});
+    decoder.begin(session, seat(0, 3));
+    step(session, {&decoder, 1}, options.beam_size);
     const std::size_t after_first_step = test::allocation_count();
-    while (!search->done()) next_token();
+    for (int i = 0; i < 20; ++i) ASSERT_TRUE(step(session, {&decoder, 1}, options.beam_size));
     EXPECT_EQ(test::allocation_count(), after_first_step);
     EXPECT_GT(after_first_step, at_start) << "the counter sees the library's allocations";
-    EXPECT_EQ(search->best().tokens.size(), 27);
   }
 }
 
-TEST_P(WhisperFixture, ThreadsThatShareAModelGetTheSameOrderedTranscript) {
-  const Whisper model(checkpoint, device, Precision::f32);
-  const auto work = [&] { return transcribe(model, noise(70001), {.beam_size = 2, .seed = 5}); };
-  auto other = std::async(std::launch::async, work);
-  const Transcript transcript = work();
-  EXPECT_EQ(transcript.duration, 70001 / 16000.0);
-  EXPECT_GT(transcript.segments.size(), 3);
-  EXPECT_THAT(model.languages(), testing::Contains(transcript.language));
-  expect_ordered_times(transcript);
-  EXPECT_EQ(other.get().text, transcript.text);
-  EXPECT_EQ(work().text, transcript.text);
+TEST_P(WhisperFixture, ThreadsThatShareAModelGetTheTranscriptsThatTheyWouldAlone) {
+  const Whisper model(checkpoint, device, Precision::f32, 4);
+  const auto work = [&](int i) {
+    return transcribe(
+        model, noise(70001),
+        {.beam_size = 1 + i % 3, .seed = 5U + i / 6, .voice = std::nullopt, .batched = i % 2 == 0});
+  };
+  std::array<std::future<Transcript>, 7> together;
+  for (int i = 0; i < 7; ++i) together[i] = std::async(std::launch::async, work, i);
+  for (const auto& future : together) future.wait();
+  std::vector<std::string> texts;
+  for (int i = 0; i < 7; ++i) {
+    const Transcript transcript = together[i].get();
+    EXPECT_EQ(transcript.duration, 70001 / 16000.0);
+    EXPECT_GT(transcript.segments.size(), 3);
+    EXPECT_THAT(model.languages(), testing::Contains(transcript.language));
+    expect_ordered_times(transcript);
+    EXPECT_EQ(work(i).text, transcript.text) << i;
+    texts.push_back(transcript.text);
+  }
+  EXPECT_NE(texts[0], texts[6]) << "sampling follows the seed";
 }
 
 TEST_P(WhisperFixture, DamagedWeightsAreAnErrorAndNotText) {
@@ -138,11 +223,28 @@ TEST_P(WhisperFixture, DamagedWeightsAreAnErrorAndNotText) {
     arrays[name] = checkpoint.weights().array(name).to(DType::f32);
   }
   arrays.at("model.decoder.layer_norm.bias").mutable_values<float>()[0] = std::nanf("");
-  Engine damaged({frontend.config, Weights(arrays)}, device, Precision::f32);
-  Session session(damaged, 1, 1);
+  Engine damaged({frontend.config, Weights(arrays)}, frontend.vocabulary, {}, device,
+                 Precision::f32, 1);
+  Scheduler scheduler(damaged);
   AudioReader audio(noise(8000), 16000, 16000);
-  EXPECT_THAT(test::error_of([&] { transcribe(frontend, session, audio, {}); }),
+  EXPECT_THAT(test::error_of(
+                  [&] { transcribe(frontend, scheduler, audio, {.voice = std::nullopt}, false); }),
               testing::HasSubstr("not finite"));
+}
+
+std::vector<float> join(std::initializer_list<std::vector<float>> parts) {
+  std::vector<float> samples;
+  for (const auto& part : parts) samples.insert(samples.end(), part.begin(), part.end());
+  return samples;
+}
+
+std::vector<float> silence(double seconds) {
+  return std::vector<float>(std::lround(seconds * Whisper::sample_rate));
+}
+
+std::vector<float> scaled(std::vector<float> samples, float gain) {
+  for (float& sample : samples) sample *= gain;
+  return samples;
 }
 
 class RealWhisper : public testing::TestWithParam<std::string> {
@@ -156,6 +258,20 @@ class RealWhisper : public testing::TestWithParam<std::string> {
   }
 };
 INSTANTIATE_TEST_SUITE_P(On, RealWhisper, testing::ValuesIn(test::usable_devices()),
+                         test::device_label);
+
+class RealSpeech : public RealWhisper {
+ protected:
+  void SetUp() override {
+    const auto path = test::speech_file("jfk.wav");
+    if (!path) GTEST_SKIP() << "WARPLOOM_TEST_AUDIO is not set";
+    jfk = AudioReader(*path, Whisper::sample_rate).read_all();
+    RealWhisper::SetUp();
+  }
+
+  std::vector<float> jfk;
+};
+INSTANTIATE_TEST_SUITE_P(On, RealSpeech, testing::ValuesIn(test::usable_devices()),
                          test::device_label);
 
 TEST_P(RealWhisper, TranscribesTheSample) {
@@ -178,18 +294,73 @@ TEST_P(RealWhisper, TranscribesRealSpeechInEveryFormat) {
   }
 }
 
-TEST_P(RealWhisper, KeepsTheClockAndRealRepeatsOverSeveralWindows) {
-  const auto path = test::speech_file("jfk.wav");
-  if (!path) GTEST_SKIP() << "WARPLOOM_TEST_AUDIO is not set";
-  const std::vector<float> speech = AudioReader(*path, Whisper::sample_rate).read_all();
-  std::vector<float> samples(std::size_t{30} * Whisper::sample_rate);
-  for (int i = 0; i < 6; ++i) samples.insert(samples.end(), speech.begin(), speech.end());
-  const Transcript transcript = transcribe(load(), samples);
-  EXPECT_EQ(words_of(transcript.text), fmt::format("{0} {0} {0} {0} {0} {0}", test::jfk_words));
-  EXPECT_EQ(transcript.duration, 96);
-  EXPECT_GE(transcript.segments.at(0).start, 30);
-  EXPECT_GT(transcript.segments.back().end, 94);
+TEST_P(RealSpeech, KeepsTheClockAndRealRepeatsOverSeveralWindows) {
+  const Whisper model = load();
+  for (const bool batched : {false, true}) {
+    const std::vector<float> once = batched ? join({jfk, silence(0.8)}) : jfk;
+    const Transcript transcript = transcribe(
+        model, join({silence(30), once, once, once, once, once, once}), {.batched = batched});
+    EXPECT_EQ(words_of(transcript.text), fmt::format("{0} {0} {0} {0} {0} {0}", test::jfk_words));
+    EXPECT_EQ(transcript.duration, batched ? 100.8 : 96);
+    EXPECT_GE(transcript.segments.at(0).start, 29.8);
+    EXPECT_GT(transcript.segments.back().end, transcript.duration - 2);
+    expect_ordered_times(transcript);
+  }
+}
+
+TEST_P(RealSpeech, NothingIsInventedAndQuietSpeechSurvives) {
+  const Whisper model = load();
+  const std::vector<float> hiss = noise(std::int64_t{40} * Whisper::sample_rate);
+  for (const float gain : {0.0F, 0.01F, 1.0F}) {
+    EXPECT_EQ(transcribe(model, scaled(hiss, gain)).text, "") << gain;
+  }
+  const Transcript transcript = transcribe(model, join({hiss, scaled(jfk, 0.03F), silence(60)}));
+  EXPECT_EQ(words_of(transcript.text), test::jfk_words);
+  EXPECT_LT(transcript.segments.back().end, 51.5);
+}
+
+TEST_P(RealSpeech, WordsAreTimedOnTheRecordingsClock) {
+  const Transcript transcript =
+      transcribe(load(), join({silence(30), jfk}), {.word_timestamps = true});
   expect_ordered_times(transcript);
+  std::vector<Word> words;
+  for (const Segment& segment : transcript.segments)
+    words.insert(words.end(), segment.words.begin(), segment.words.end());
+  ASSERT_EQ(words.size(), 22);
+  EXPECT_GE(words.front().start, 30);
+  // Where faster-whisper ends "fellow" and each "country", with the same model.
+  EXPECT_NEAR(words[3].end, 31.68, 0.1);
+  EXPECT_NEAR(words[9].end, 36.42, 0.1);
+  EXPECT_NEAR(words[21].end, 40.52, 0.1);
+  EXPECT_GT(words[21].probability, 0.5);
+}
+
+TEST_P(RealSpeech, ShortCutsGiveTheirWordsInsideTheirTime) {
+  const Whisper model = load();
+  const Transcript opening = transcribe(model, jfk, {.language = "en", .end = 2.4});
+  EXPECT_EQ(words_of(opening.text), "and so my fellow americans");
+  EXPECT_EQ(opening.duration, 2.4);
+  expect_ordered_times(opening);
+  const Transcript word = transcribe(model, jfk, {.language = "en", .start = 9.9, .end = 10.5});
+  EXPECT_THAT(words_of(word.text), testing::HasSubstr("country"));
+  expect_ordered_times(word);
+}
+
+TEST_P(RealSpeech, LiveAudioGivesGuessesAndThenFinalText) {
+  std::string finals;
+  std::vector<std::string> guesses;
+  LiveTranscriber live(
+      load(), {.language = "en", .on_segment = [&](const Segment& s) { finals += s.text; }},
+      {.pause = 2,
+       .on_partial = [&](const Segment& s) { guesses.push_back(s.text); },
+       .partial_interval = 7.5});
+  const std::vector<float> samples = join({jfk, silence(3.5)});
+  for (std::size_t at = 0; at < samples.size(); at += 1600)
+    live.push(std::span(samples).subspan(at, 1600));
+  EXPECT_THAT(guesses, testing::ElementsAre(testing::HasSubstr("fellow Americans")));
+  EXPECT_EQ(words_of(finals), test::jfk_words) << "before the stream ends";
+  EXPECT_EQ(live.finish().duration, 14.5);
+  EXPECT_THAT(test::error_of([&] { live.push(samples); }), testing::HasSubstr("finished"));
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
+#include "models/whisper/network.h"
+
+#include <cmath>
+
 #include "base/fail.h"
 #include "models/whisper/scopes.h"
 #include "warploom/nn.h"
-#include "warploom/whisper.h"
 
 namespace warploom {
 namespace {
@@ -49,6 +52,7 @@ struct Memory {
   Tensor encoded;  ///< Absent if `audio` has been filled already.
   AttentionOptions text_options{.mask = Mask::causal};
   AttentionOptions audio_options;
+  std::function<void(const Tensor&)> on_audio_queries;
 };
 
 struct DecoderLayer {
@@ -64,7 +68,9 @@ struct DecoderLayer {
     const Tensor h = self_norm(x);
     x = x + self(h, self.project(h, m.text), m.text_options);
     const KeysValues audio = m.encoded ? cross.project(m.encoded, m.audio) : m.audio.contents();
-    x = x + cross(cross_norm(x), audio, m.audio_options);
+    const Tensor asking = cross_norm(x);
+    if (m.on_audio_queries) m.on_audio_queries(split_heads(cross.q(asking), cross.heads));
+    x = x + cross(asking, audio, m.audio_options);
     return x + mlp(mlp_norm(x));
   }
 
@@ -119,6 +125,23 @@ KvCache cross_cache(Flow& flow, const WhisperConfig& c, const WhisperCaches& cac
   return {flow, fmt::format("cross.{}", layer),
           cache_type(c, caches.dtype, caches.cross_slots, caches.frames),
           full(slots.shape(), 0, DType::i32), slots};
+}
+
+/// As `decode`, after the tokens in the caches. The flow names the inputs of `prefill`.
+void decode_cached(Flow& flow, const WhisperConfig& c, const WhisperCaches& caches) {
+  const std::int64_t tokens = flow.value().size(1);
+  const AttentionOptions text{
+      .mask = Mask::causal,
+      .key_lengths = flow.get("cache_lengths") + static_cast<double>(tokens),
+      .key_mask = flow.find("key_mask"),
+      .slots = flow.get(flow.find("key_slots") ? "key_slots" : "slots")};
+  decode(flow, c, unsqueeze(flow.get("positions"), 1) + arange(tokens), [&](std::int64_t layer) {
+    return Memory{.text = self_cache(flow, c, caches, layer),
+                  .audio = cross_cache(flow, c, caches, layer),
+                  .encoded = flow.find("encoder_hidden_states"),
+                  .text_options = text,
+                  .audio_options = {.slots = flow.get("cross_slots")}};
+  });
 }
 
 void declare_cached_inputs(Flow& flow, std::int64_t batch, const WhisperConfig& c,
@@ -193,21 +216,8 @@ Graph WhisperNetwork::prefill(std::int64_t batch, std::int64_t tokens, const Whi
   flow.from(flow.input("input_ids", DType::i32, {batch, tokens}));
   declare_cached_inputs(flow, batch, config_, caches, inputs);
 
-  const Tensor positions = unsqueeze(flow.get("positions"), 1) + arange(tokens);
-  const AttentionOptions text{
-      .mask = Mask::causal,
-      .key_lengths = flow.get("cache_lengths") + static_cast<double>(tokens),
-      .key_mask = flow.find("key_mask"),
-      .slots = flow.get(inputs.key_slots ? "key_slots" : "slots")};
-  const auto memory = [&](std::int64_t layer) {
-    return Memory{.text = self_cache(flow, config_, caches, layer),
-                  .audio = cross_cache(flow, config_, caches, layer),
-                  .encoded = flow.find("encoder_hidden_states"),
-                  .text_options = text,
-                  .audio_options = {.slots = flow.get("cross_slots")}};
-  };
   flow.then(Embedding(embedding_))
-      .stage("decoder", [&](Flow& f) { decode(f, config_, positions, memory); })
+      .stage("decoder", [&](Flow& f) { decode_cached(f, config_, caches); })
       .then(Linear(projection_))
       .output("logits");
   return flow.graph();
@@ -216,6 +226,46 @@ Graph WhisperNetwork::prefill(std::int64_t batch, std::int64_t tokens, const Whi
 Graph WhisperNetwork::step(std::int64_t batch, const WhisperCaches& caches,
                            const WhisperInputs& inputs) const {
   return prefill(batch, 1, caches, inputs);
+}
+
+Flow whisper::Graphs::continue_text(const WhisperNetwork& network, const WhisperCaches& caches,
+                                    const std::vector<NamedTensor>& values) {
+  Flow flow(network.body_ / "decoder");
+  for (const auto& [name, value] : values) flow.set(name, value);
+  flow.from(flow.get("input_ids"))
+      .then(Embedding(network.embedding_))
+      .stage("decoder", [&](Flow& f) { decode_cached(f, network.config_, caches); })
+      .then(Linear(network.projection_));
+  return flow;
+}
+
+std::vector<Tensor> whisper::Graphs::audio_scores(const WhisperNetwork& network,
+                                                  const WhisperCaches& caches, const Tensor& ids,
+                                                  const Tensor& cross_slots,
+                                                  std::span<const Head> heads) {
+  const WhisperConfig& c = network.config_;
+  Flow flow(network.body_ / "decoder");
+  flow.set("cross_slots", cross_slots).from(ids).then(Embedding(network.embedding_));
+  std::vector<Tensor> scores;
+  decode(flow, c, arange(ids.size(1)), [&](std::int64_t layer) {
+    const KvCache audio = cross_cache(flow, c, caches, layer);
+    const auto score = [&, layer, cache = audio.contents().keys](const Tensor& queries) {
+      std::vector<Tensor> asked, keys;
+      for (const Head& head : heads) {
+        if (head.layer != layer) continue;
+        asked.push_back(slice(queries, 1, head.index, head.index + 1));
+        keys.push_back(gather(slice(cache, 1, head.index, head.index + 1), cross_slots));
+      }
+      if (asked.empty()) return;
+      const Tensor products =
+          matmul(concat(asked, 1), swap_axes(cast(concat(keys, 1), DType::f32), 2, 3));
+      scores.push_back(reshape(products, {-1, ids.size(1), caches.frames}) /
+                       std::sqrt(queries.size(3)));
+    };
+    return Memory{
+        .audio = audio, .audio_options = {.slots = cross_slots}, .on_audio_queries = score};
+  });
+  return scores;
 }
 
 }  // namespace warploom

@@ -1,47 +1,63 @@
 #include "models/whisper/search.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
-#include "models/common/logit_math.h"
-#include "models/common/sampling.h"
-#include "models/whisper/rules.h"
+#include "base/fail.h"
 
 namespace warploom::whisper {
 namespace {
 
-/// Greedy at temperature 0, and sampling above it.
+constexpr float forbidden = -std::numeric_limits<float>::infinity();
+
+void check(const Choices& choices) {
+  if (choices.log_total == forbidden) {
+    fail(ErrorKind::bad_data, "the model's 'suppress_tokens' leave no token to choose");
+  }
+  require_finite(choices.log_total);
+}
+
+Beam extend(Beam beam, std::size_t row, const Choices& choices, std::size_t rank) {
+  beam.token = choices.tokens[rank];
+  beam.parent = static_cast<std::int32_t>(row);
+  beam.rules.accept(beam.token);
+  beam.token_logprob = choices.logits[rank] - choices.log_total;
+  beam.logprob += beam.token_logprob;
+  beam.score += choices.logits[rank] - choices.log_total_of_all;
+  return beam;
+}
+
+/// Takes the first choice, which is the likeliest token or a sample.
 class SingleSearch final : public Search {
  public:
-  SingleSearch(const Vocabulary& vocabulary, const SearchOptions& options, std::mt19937_64& random)
+  SingleSearch(const Vocabulary& vocabulary, const SearchOptions& options)
       : end_(vocabulary.end),
-        options_(options),
-        rules_(vocabulary, options.timestamps),
-        random_(random) {
-    result_.tokens.reserve(options.max_tokens);
+        max_tokens_(options.max_tokens),
+        beam_{Rules(vocabulary, options.timestamps), options.last_of_prompt} {
+    result_.tokens.reserve(max_tokens_);
+    result_.logprobs.reserve(max_tokens_);
   }
 
-  void advance(std::span<float> logits) override {
-    const Choices choices = rules_.apply(logits);
-    token_ = choices.first + sample(choices.logits, choices.peak, options_.temperature, random_);
-    rules_.accept(token_);
-    result_.logprob += choices.logprob(token_);
-    if (token_ != end_) result_.tokens.push_back(token_);
+  void advance(std::span<const Choices> choices) override {
+    check(choices.front());
+    beam_ = extend(beam_, 0, choices.front(), 0);
+    result_.logprob = beam_.logprob;
+    if (beam_.token == end_) return;
+    result_.tokens.push_back(beam_.token);
+    result_.logprobs.push_back(beam_.token_logprob);
   }
 
-  bool done() const override {
-    return token_ == end_ || std::ssize(result_.tokens) >= options_.max_tokens;
+  std::span<const Beam> beams() const override {
+    if (beam_.token == end_ || result_.tokens.size() >= max_tokens_) return {};
+    return {&beam_, 1};
   }
-  std::span<const TokenId> tokens() const override { return {&token_, 1}; }
-  std::span<const std::int32_t> parents() const override { return {&parent_, 1}; }
   const Hypothesis& best() const override { return result_; }
 
  private:
   TokenId end_;
-  SearchOptions options_;
-  Rules rules_;
-  std::mt19937_64& random_;
-  TokenId token_ = -1;
-  std::int32_t parent_ = 0;
+  std::size_t max_tokens_;
+  Beam beam_;
   Hypothesis result_;
 };
 
@@ -50,76 +66,46 @@ class SingleSearch final : public Search {
 class BeamSearch final : public Search {
  public:
   BeamSearch(const Vocabulary& vocabulary, const SearchOptions& options)
-      : vocabulary_(vocabulary),
-        width_(options.beams),
-        max_tokens_(options.max_tokens),
-        top_(width_ + 1),
-        tokens_(max_tokens_ * width_),
-        parents_(max_tokens_ * width_) {
-    candidates_.reserve(width_ * top_.size());
+      : end_(vocabulary.end), width_(options.beams), max_tokens_(options.max_tokens) {
+    const Beam root{Rules(vocabulary, options.timestamps), options.last_of_prompt};
+    history_.resize((max_tokens_ + 1) * width_, root);
+    candidates_.reserve(width_ * (width_ + 1));
     finished_scores_.reserve(width_ + 1);
     result_.tokens.reserve(max_tokens_);
-    beams_.reserve(width_);
-    beams_.push_back({.rules = Rules(vocabulary, options.timestamps)});
+    result_.logprobs.reserve(max_tokens_);
   }
 
-  void advance(std::span<float> logits) override {
+  void advance(std::span<const Choices> choices) override {
     candidates_.clear();
-    for (std::size_t row = 0; row < beams_.size(); ++row) {
-      propose(row, logits.subspan(row * vocabulary_.size, vocabulary_.size));
-    }
+    for (std::size_t row = 0; row < live_; ++row) propose(row, choices[row]);
     std::ranges::sort(candidates_, std::ranges::greater(), &Beam::score);
 
     ++length_;
-    beams_.clear();
-    for (std::size_t rank = 0; rank < candidates_.size() && beams_.size() < width_; ++rank) {
+    live_ = 0;
+    for (std::size_t rank = 0; rank < candidates_.size() && live_ < width_; ++rank) {
       const Beam& candidate = candidates_[rank];
-      if (candidate.token != vocabulary_.end && length_ < max_tokens_) {
-        beams_.push_back(candidate);
+      if (candidate.token != end_ && length_ < max_tokens_) {
+        history_[length_ * width_ + live_++] = candidate;
       } else if (rank < width_) {
         finish(candidate);
       }
     }
-    // The model always runs `width_` rows; those that no beam needs repeat the last one.
-    for (std::size_t row = 0; row < width_ && !beams_.empty(); ++row) {
-      const Beam& beam = beams_[std::min(row, beams_.size() - 1)];
-      tokens_[offset(length_) + row] = beam.token;
-      parents_[offset(length_) + row] = beam.parent;
+    if (live_ > 0 && finished_scores_.size() == width_ &&
+        mean_score(beams().front()) <= finished_scores_.back()) {
+      live_ = 0;
     }
   }
 
-  bool done() const override {
-    return beams_.empty() || (finished_scores_.size() == width_ &&
-                              mean_score(beams_.front()) <= finished_scores_.back());
-  }
-  std::span<const TokenId> tokens() const override { return {&tokens_[offset(length_)], width_}; }
-  std::span<const std::int32_t> parents() const override {
-    return {&parents_[offset(length_)], width_};
-  }
+  std::span<const Beam> beams() const override { return {&history_[length_ * width_], live_}; }
   const Hypothesis& best() const override { return result_; }
 
  private:
-  struct Beam {
-    Rules rules;
-    double score = 0;
-    double logprob = 0;
-    TokenId token = 0;
-    std::int32_t parent = 0;
-  };
-
   /// One more than the width, as one of them may be the end token.
-  void propose(std::size_t row, std::span<float> logits) {
-    const Beam& beam = beams_[row];
-    const float log_total = log_sum_exp(logits, max_of(logits));
-    const Choices choices = beam.rules.apply(logits);
-    for (const TokenId index : most_likely(choices.logits, top_)) {
-      const TokenId token = choices.first + index;
-      candidates_.push_back({.rules = beam.rules,
-                             .score = beam.score + choices.logit(token) - log_total,
-                             .logprob = beam.logprob + choices.logprob(token),
-                             .token = token,
-                             .parent = static_cast<std::int32_t>(row)});
-      candidates_.back().rules.accept(token);
+  void propose(std::size_t row, const Choices& choices) {
+    check(choices);
+    require_finite(choices.log_total_of_all);
+    for (std::size_t rank = 0; rank <= width_ && choices.logits[rank] != forbidden; ++rank) {
+      candidates_.push_back(extend(beams()[row], row, choices, rank));
     }
   }
 
@@ -131,42 +117,46 @@ class BeamSearch final : public Search {
     if (finished_scores_.size() > width_) finished_scores_.pop_back();
   }
 
-  void trace_back(const Beam& beam) {
-    result_.logprob = beam.logprob;
-    result_.tokens.resize(length_ - 1);
-    std::int32_t row = beam.parent;
-    for (std::size_t length = length_ - 1; length > 0; --length) {
-      result_.tokens[length - 1] = tokens_[offset(length) + row];
-      row = parents_[offset(length) + row];
+  void trace_back(const Beam& last) {
+    result_.logprob = last.logprob;
+    result_.tokens.resize(length_);
+    result_.logprobs.resize(length_);
+    const Beam* beam = &last;
+    for (std::size_t i = length_; i-- > 0; beam = &history_[i * width_ + beam->parent]) {
+      result_.tokens[i] = beam->token;
+      result_.logprobs[i] = beam->token_logprob;
     }
-    if (beam.token != vocabulary_.end) result_.tokens.push_back(beam.token);
+    if (last.token != end_) return;
+    result_.tokens.pop_back();
+    result_.logprobs.pop_back();
   }
 
   double mean_score(const Beam& beam) const { return beam.score / static_cast<double>(length_); }
 
-  /// Where `tokens_` and `parents_` hold the last step of the beams that have this length.
-  std::size_t offset(std::size_t length) const { return (length - 1) * width_; }
-
-  const Vocabulary& vocabulary_;
+  TokenId end_;
   std::size_t width_;
   std::size_t max_tokens_;
   std::size_t length_ = 0;
-  std::vector<Beam> beams_, candidates_;
-  std::vector<TokenId> top_;
-  std::vector<TokenId> tokens_;
-  std::vector<std::int32_t> parents_;
+  std::size_t live_ = 1;
+  std::vector<Beam> history_;  ///< `width_` places for the beams of each length.
+  std::vector<Beam> candidates_;
   std::vector<double> finished_scores_;  ///< The best first.
   Hypothesis result_;
 };
 
 }  // namespace
 
-std::unique_ptr<Search> make_search(const Vocabulary& vocabulary, const SearchOptions& options,
-                                    std::mt19937_64& random) {
-  if (options.beams > 1 && options.temperature == 0) {
-    return std::make_unique<BeamSearch>(vocabulary, options);
+void require_finite(float value) {
+  if (!std::isfinite(value)) {
+    fail(ErrorKind::bad_data,
+         "the model gave logits that are not finite: its weights are damaged, or its values "
+         "overflow this precision; try bf16 or f32");
   }
-  return std::make_unique<SingleSearch>(vocabulary, options, random);
+}
+
+std::unique_ptr<Search> make_search(const Vocabulary& vocabulary, const SearchOptions& options) {
+  if (options.beams > 1) return std::make_unique<BeamSearch>(vocabulary, options);
+  return std::make_unique<SingleSearch>(vocabulary, options);
 }
 
 }  // namespace warploom::whisper

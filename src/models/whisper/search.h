@@ -2,17 +2,27 @@
 
 #include <cstdint>
 #include <memory>
-#include <random>
 #include <span>
 #include <vector>
 
-#include "models/whisper/vocabulary.h"
+#include "models/whisper/listener.h"
 
 namespace warploom::whisper {
 
 struct Hypothesis {
   std::vector<TokenId> tokens;  ///< Without the end token.
+  std::vector<float> logprobs;  ///< Of each of them.
   double logprob = 0;           ///< The sum over the tokens, and the end token if it was reached.
+};
+
+/// An unfinished hypothesis: that of row `parent` in the last step, followed by `token`.
+struct Beam {
+  Rules rules;
+  TokenId token = 0;
+  std::int32_t parent = 0;
+  float token_logprob = 0;
+  double logprob = 0;
+  double score = 0;
 };
 
 /// Chooses the tokens of one window, a position at a time. It knows nothing of the model, and
@@ -21,14 +31,11 @@ class Search {
  public:
   virtual ~Search() = default;
 
-  /// Takes, and overwrites, one row of logits for each of `tokens()`; at first, the prompt's row.
-  virtual void advance(std::span<float> logits) = 0;
+  /// What to run next; none when the search is done. At first, the last token of the prompt.
+  virtual std::span<const Beam> beams() const = 0;
 
-  virtual bool done() const = 0;
-
-  /// What to run next: row i is the previous row `parents()[i]` followed by `tokens()[i]`.
-  virtual std::span<const TokenId> tokens() const = 0;
-  virtual std::span<const std::int32_t> parents() const = 0;
+  /// Takes the choices for each of `beams`.
+  virtual void advance(std::span<const Choices> choices) = 0;
 
   virtual const Hypothesis& best() const = 0;
 };
@@ -37,11 +44,13 @@ struct SearchOptions {
   int max_tokens = 0;
   bool timestamps = true;
   int beams = 1;
-  double temperature = 0;  ///< Above 0, one row is sampled and `beams` has no effect.
+  TokenId last_of_prompt = 0;
 };
 
-/// `vocabulary` and `random` must outlive the search.
-std::unique_ptr<Search> make_search(const Vocabulary& vocabulary, const SearchOptions& options,
-                                    std::mt19937_64& random);
+/// `vocabulary` must outlive the search.
+std::unique_ptr<Search> make_search(const Vocabulary& vocabulary, const SearchOptions& options);
+
+/// Throws, with a remedy, if the model has overflowed.
+void require_finite(float value);
 
 }  // namespace warploom::whisper

@@ -11,6 +11,11 @@ namespace warploom::whisper {
 /// The samples between two timestamps: two mel frames, or 20 ms.
 constexpr std::int64_t samples_per_timestamp = 320;
 
+/// The samples that the model hears at once.
+inline std::int64_t window_size(const WhisperConfig& config) {
+  return config.encoder.positions * samples_per_timestamp;
+}
+
 /// Part of a window's tokens. Its times are samples from the start of the window.
 struct Cut {
   std::int64_t start = 0;

@@ -1,14 +1,34 @@
 #include "models/whisper/session.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
+#include "media/log_mel.h"
+#include "models/whisper/alignment.h"
+#include "models/whisper/choice.h"
+#include "models/whisper/segments.h"
+#include "warploom/ops.h"
 
 namespace warploom::whisper {
 namespace {
 
-constexpr int max_beams = 64;
-constexpr int opening_rows = 2;
+/// The rows of a step go to the device in one copy, as [field, row].
+namespace field {
+enum : std::uint8_t {
+  token,
+  length,
+  window,
+  slot,
+  shared,
+  shared_slot,
+  parent_slot,
+  allowed_text,
+  first_timestamp,
+  end_timestamp,
+  count
+};
+}  // namespace field
 
 /// Each size costs a compilation, and each token of padding costs time in every window. The first
 /// holds a prompt without previous text, and the last one with all that it may have.
@@ -19,41 +39,102 @@ std::int64_t padded_size(std::int64_t tokens, std::int64_t capacity) {
   return capacity;
 }
 
+Tensor element(const Tensor& list, std::int64_t index) { return slice(list, 0, index, index + 1); }
+
+Graph prefill_graph(const Engine& engine, const WhisperCaches& caches, std::int64_t tokens) {
+  const Tensor places = input("places", DType::i32, {3});
+  const Tensor zero = full({1}, 0, DType::i32);
+  Flow flow = Graphs::continue_text(engine.network(), caches,
+                                    {{"input_ids", input("input_ids", DType::i32, {1, tokens})},
+                                     {"positions", zero},
+                                     {"cache_lengths", zero},
+                                     {"cross_slots", element(places, 0)},
+                                     {"slots", element(places, 1)},
+                                     {"logit_indices", unsqueeze(element(places, 2), 0)}});
+  const Vocabulary& v = engine.vocabulary();
+  std::vector<TokenId> wanted(v.languages.size() + 1, v.no_speech.value_or(v.start));
+  std::ranges::transform(v.languages, wanted.begin(), &Language::token);
+  const Tensor logits = reshape(flow.value(), {1, -1});
+  const Tensor chosen = gather(logits, constant(Array({std::ssize(wanted)}, wanted)), 1);
+  return flow.output("probabilities", exp(chosen - log_sum_exp(logits))).graph();
+}
+
+/// A row writes each new token to its own slot, where it stays. Reordering beams so copies only the
+/// table that says which slot holds each of a row's tokens.
+Tensor follow_parents(const Tensor& lineages, const Tensor& rows) {
+  const auto of = [&](int index) { return reshape(element(rows, index), {-1, 1}); };
+  const Tensor positions = arange(lineages.size(3));
+  const Tensor inherited =
+      reshape(gather(lineages, of(field::parent_slot)), {rows.size(1), lineages.size(3)});
+  return where(positions < of(field::shared), of(field::shared_slot),
+               where(positions < of(field::length), inherited, of(field::slot)));
+}
+
+Graph step_graph(const Engine& engine, const WhisperCaches& caches, std::int64_t batch,
+                 std::int64_t count, bool samples) {
+  const Tensor rows = input("rows", DType::i32, {field::count, batch});
+  const auto of = [&](int index) { return reshape(element(rows, index), {batch}); };
+  const Tensor lineages = state("lineages", DType::i32, {caches.slots, 1, 1, caches.capacity});
+  const Tensor key_slots = count > 1 ? follow_parents(lineages, rows) : Tensor();
+  std::vector<NamedTensor> values = {{"input_ids", unsqueeze(of(field::token), 1)},
+                                     {"positions", of(field::length)},
+                                     {"cache_lengths", of(field::length)},
+                                     {"slots", of(field::slot)},
+                                     {"cross_slots", of(field::window)}};
+  if (key_slots) values.push_back({"key_slots", key_slots});
+  Flow flow = Graphs::continue_text(engine.network(), caches, values);
+
+  ChoiceInputs inputs{of(field::allowed_text), of(field::first_timestamp),
+                      of(field::end_timestamp)};
+  if (samples) {
+    inputs.temperature = input("temperatures", DType::f32, {batch});
+    inputs.noise = input("noise", DType::f32, {batch, noise_count(engine.vocabulary())});
+  }
+  const Tensor logits = reshape(flow.value(), {batch, -1});
+  const ChoiceOutputs chosen = choose(logits, engine.vocabulary(), inputs, count);
+  const Tensor total_of_all = key_slots ? log_sum_exp(logits) : chosen.log_total;
+  if (key_slots) {
+    flow.update(cache_write(lineages, reshape(key_slots, {batch, 1, 1, -1}),
+                            full({batch}, 0, DType::i32), of(field::slot)));
+  }
+  return flow.output("tokens", chosen.tokens)
+      .output("scores", concat({chosen.logits, chosen.log_total, total_of_all}, 1))
+      .graph();
+}
+
+Graph align_graph(const Engine& engine, const WhisperCaches& caches, std::int64_t tokens) {
+  const Tensor places = input("places", DType::i32, {3});
+  const std::vector<Tensor> scores =
+      Graphs::audio_scores(engine.network(), caches, input("input_ids", DType::i32, {1, tokens}),
+                           element(places, 0), engine.alignment_heads());
+  return Graph().output("attention",
+                        mean_attention(scores, element(places, 1), element(places, 2)));
+}
+
 }  // namespace
 
-DType Engine::cache_dtype() const {
-  return operand_type(device_, CompileOptions::profile("decode", precision_));
-}
+// The last slot takes the rows that only pad a step.
+Session::Session(Engine& engine, const Capacity& capacity)
+    : engine_(engine),
+      capacity_(capacity),
+      caches_{.dtype = engine.cache_dtype(),
+              .slots = capacity.rows + 1,
+              .capacity = engine.config().decoder.positions,
+              .cross_slots = capacity.windows,
+              .frames = engine.config().encoder.positions} {}
 
-Executable Engine::executable(const std::string& key, std::string_view profile,
-                              const std::function<Graph()>& build) {
-  return executables_.get(key, [&] {
-    return Executable(build(), device_, CompileOptions::profile(profile, precision_));
-  });
-}
-
-Session::Session(Engine& engine, int windows, int beams)
-    : engine_(engine), windows_(windows), beams_(beams) {
-  if (windows < 1) reject("the batch must be at least 1, not {}", windows);
-  if (beams < 1 || beams > max_beams) {
-    reject("the beam size must be from 1 to {}, not {}", max_beams, beams);
+/// An empty `profile` asks for true f32.
+template <typename Build>
+Context& Session::context(std::string_view name, const Sizes& sizes, std::string_view profile,
+                          const Build& build) {
+  if (const auto found = contexts_.find({name, sizes}); found != contexts_.end()) {
+    return found->second;
   }
-  const WhisperConfig& config = engine.config();
-  caches_ = {.dtype = engine.cache_dtype(),
-             .slots = std::int64_t{windows} * beams,
-             .capacity = config.decoder.positions,
-             .cross_slots = windows,
-             .frames = config.encoder.positions};
-  lengths_.resize(caches_.slots);
-  key_slots_.resize(caches_.slots * caches_.capacity);
-  previous_key_slots_.resize(key_slots_.size());
-  logits_.resize(std::int64_t{windows} * std::max(beams, opening_rows) * config.vocabulary);
-}
-
-Context Session::make_context(std::string_view name, std::string_view profile,
-                              const std::function<Graph()>& build) {
-  return states_.context_for(
-      engine_.executable(fmt::format("{} for {} windows", name, windows_), profile, build));
+  const Executable executable = engine_.executable(
+      fmt::format("{} {} {} {} in {} {}", name, sizes[0], sizes[1], sizes[2], caches_.slots,
+                  caches_.cross_slots),
+      profile.empty() ? CompileOptions{Precision::f32} : engine_.options(profile), build);
+  return contexts_.emplace(std::pair(name, sizes), states_.context_for(executable)).first->second;
 }
 
 void Session::run(Context& context) {
@@ -61,142 +142,157 @@ void Session::run(Context& context) {
   context.run();
 }
 
-void Session::hear(const Array& features) {
-  encode(features);
-  fill_cross_caches();
-}
-
-void Session::encode(const Array& features) {
-  if (!encoder_) {
-    encoder_ = make_context("encoder", "encoder", [&] {
-      return engine_.network().encoder(windows_, engine_.config().mel_frames());
-    });
+// Only two sizes of batch are compiled.
+void Session::hear(std::span<const Sound> sounds) {
+  while (!sounds.empty()) {
+    const int batch = std::ssize(sounds) < capacity_.heard_at_once ? 1 : capacity_.heard_at_once;
+    extract_features(sounds.first(batch));
+    encode(batch);
+    fill_cross_caches(sounds.first(batch));
+    sounds = sounds.subspan(batch);
   }
-  encoder_->set("input_features", features);
-  run(*encoder_);
 }
 
-void Session::fill_cross_caches() {
-  if (!cross_kv_) {
-    Context context = make_context("cross_kv", "encoder",
-                                   [&] { return engine_.network().cross_kv(windows_, caches_); });
-    std::vector<std::int32_t> slots(windows_);
-    for (int window = 0; window < windows_; ++window) slots[window] = window;
-    context.set<std::int32_t>("cross_slots", slots);
-    context.bind("encoder_hidden_states", encoder_->buffer("last_hidden_state"));
-    cross_kv_ = std::move(context);
+Context& Session::feature_context(std::int64_t batch) {
+  return context("log_mel", {batch}, "", [&] {
+    const Tensor samples = input("samples", DType::f32, {batch, window_size(engine_.config())});
+    const LogMelOptions options{.bins = static_cast<int>(engine_.config().mel_bins)};
+    return Graph().output("features", media::log_mel(samples, options));
+  });
+}
+
+void Session::extract_features(std::span<const Sound> sounds) {
+  const std::int64_t size = window_size(engine_.config());
+  samples_.clear();
+  for (const Sound& sound : sounds) {
+    samples_.insert(samples_.end(), sound.samples.begin(), sound.samples.end());
+    samples_.insert(samples_.end(), size - sound.samples.size(), 0);
   }
-  run(*cross_kv_);
+  Context& features = feature_context(std::ssize(sounds));
+  features.set<float>("samples", samples_);
+  run(features);
 }
 
-/// A window's rows share its cross slot. Its prompt goes to the slot of its first row.
-void Session::assign_slots(Context& context, int rows_per_window) const {
-  std::vector<std::int32_t> slots;
-  std::vector<std::int32_t> cross_slots;
-  for (int window = 0; window < windows_; ++window) {
-    for (int row = 0; row < rows_per_window; ++row) {
-      slots.push_back(window * beams_ + row);
-      cross_slots.push_back(window);
+void Session::set_features(const Array& features) {
+  Buffer(feature_context(features.shape().at(0)).buffer("features")).write(features);
+}
+
+void Session::encode(std::int64_t batch) {
+  Context& encoder = context("encoder", {batch}, "encoder", [&] {
+    return engine_.network().encoder(batch, engine_.config().mel_frames());
+  });
+  encoder.bind("input_features", feature_context(batch).buffer("features"));
+  run(encoder);
+  encoded_ = encoder.buffer("last_hidden_state");
+}
+
+void Session::fill_cross_caches(std::span<const Sound> sounds) {
+  const std::int64_t batch = std::ssize(sounds);
+  Context& cross_kv = context("cross_kv", {batch}, "encoder",
+                              [&] { return engine_.network().cross_kv(batch, caches_); });
+  integers_.resize(batch);
+  std::ranges::transform(sounds, integers_.begin(), &Sound::window);
+  cross_kv.set<std::int32_t>("cross_slots", integers_);
+  cross_kv.bind("encoder_hidden_states", encoded_);
+  run(cross_kv);
+}
+
+/// The padding follows the tokens, which so never see it; later steps overwrite it.
+std::span<const TokenId> Session::padded_ids(std::span<const TokenId> tokens) {
+  if (std::ssize(tokens) > caches_.capacity) {
+    reject("{} tokens exceed the model's {} positions", tokens.size(), caches_.capacity);
+  }
+  integers_.assign(tokens.begin(), tokens.end());
+  integers_.resize(padded_size(std::ssize(tokens), caches_.capacity));
+  return integers_;
+}
+
+std::span<const float> Session::prefill(std::int32_t window, std::int32_t slot,
+                                        std::span<const TokenId> prompt, std::size_t start) {
+  const std::span<const TokenId> ids = padded_ids(prompt);
+  Context& prefill = context("prefill", {std::ssize(ids)}, "prefill",
+                             [&] { return prefill_graph(engine_, caches_, std::ssize(ids)); });
+  prefill.set("input_ids", ids);
+  prefill.set<std::int32_t>("places", std::array{window, slot, static_cast<std::int32_t>(start)});
+  run(prefill);
+  opening_.resize(engine_.vocabulary().languages.size() + 1);
+  prefill.read<float>("probabilities", opening_);
+  return opening_;
+}
+
+void Session::describe_rows(std::span<const Row> rows, std::int64_t padded) {
+  integers_.resize(field::count * padded);
+  for (std::int64_t i = 0; i < padded; ++i) {
+    const Row spare{.length = static_cast<std::int32_t>((padded - 1 - i) % caches_.capacity),
+                    .window = rows.back().window,
+                    .slot = capacity_.rows,
+                    .rules = rows.back().rules};
+    const Row& row = i < std::ssize(rows) ? rows[i] : spare;
+    const Rules::Range timestamps = row.rules->allowed_timestamps();
+    const std::array<std::int32_t, field::count> fields = {
+        row.token,        row.length,
+        row.window,       row.slot,
+        row.shared,       row.shared_slot,
+        row.parent_slot,  static_cast<std::int32_t>(row.rules->allowed_text()),
+        timestamps.begin, timestamps.end};
+    for (std::size_t f = 0; f < fields.size(); ++f) integers_[f * padded + i] = fields[f];
+  }
+}
+
+/// The temperatures, and then the noise of each row.
+void Session::draw_noise(std::span<const Row> rows, std::int64_t padded) {
+  const std::int64_t count = noise_count(engine_.vocabulary());
+  noise_.assign(padded * (1 + count), 0);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if ((noise_[i] = rows[i].temperature) == 0) continue;
+    for (float& value : std::span(noise_).subspan(padded + i * count, count)) {
+      // Not a standard distribution, whose values would differ between libraries.
+      const double fraction = (static_cast<double>((*rows[i].random)() >> 12) + 0.5) * 0x1p-52;
+      value = static_cast<float>(-std::log(-std::log(fraction)));
     }
   }
-  context.set<std::int32_t>("slots", slots);
-  context.set<std::int32_t>("cross_slots", cross_slots);
 }
 
-void Session::set_length(Context& context, std::size_t rows) {
-  const auto lengths = std::span(lengths_).first(rows);
-  std::ranges::fill(lengths, length_);
-  context.set<std::int32_t>("positions", lengths);
-  context.set<std::int32_t>("cache_lengths", lengths);
-}
-
-Context& Session::prefill_context(std::int64_t tokens) {
-  if (const auto found = prefills_.find(tokens); found != prefills_.end()) return found->second;
-  Context context =
-      make_context(fmt::format("prefill {} of {} beams", tokens, beams_), "prefill", [&] {
-        return engine_.network().prefill(windows_, tokens, caches_,
-                                         {.logit_indices = opening_rows});
-      });
-  assign_slots(context, 1);
-  return prefills_.emplace(tokens, std::move(context)).first->second;
-}
-
-Listener::Opening Session::prefill(std::span<const TokenId> prompt, std::size_t start) {
-  const auto tokens = static_cast<std::int32_t>(prompt.size());
-  if (tokens > caches_.capacity) {
-    reject("a prompt of {} tokens exceeds the model's {} positions", tokens, caches_.capacity);
+std::span<const Choices> Session::step(std::span<const Row> rows, int beams) {
+  std::int64_t padded = beams;
+  while (padded < std::ssize(rows)) padded *= 2;
+  padded = std::min<std::int64_t>(padded, capacity_.rows);
+  const std::int64_t count = beams > 1 ? beams + 1 : 1;
+  const bool samples =
+      std::ranges::any_of(rows, [](const Row& row) { return row.temperature > 0; });
+  Context& step = context(samples ? "sampling step" : "step", {padded, count}, "decode",
+                          [&] { return step_graph(engine_, caches_, padded, count, samples); });
+  describe_rows(rows, padded);
+  step.set<std::int32_t>("rows", integers_);
+  if (samples) {
+    draw_noise(rows, padded);
+    step.set<float>("temperatures", std::span(noise_).first(padded));
+    step.set<float>("noise", std::span(noise_).subspan(padded));
   }
-  // The padding follows the prompt, which so never sees it; later steps overwrite it.
-  const std::int64_t padded = padded_size(tokens, caches_.capacity);
-  std::vector<TokenId> ids(windows_ * padded);
-  std::vector<std::int32_t> wanted;
-  for (int window = 0; window < windows_; ++window) {
-    std::ranges::copy(prompt, ids.begin() + window * padded);
-    wanted.insert(wanted.end(), {static_cast<std::int32_t>(start), tokens - 1});
-  }
-  Context& context = prefill_context(padded);
-  context.set<TokenId>("input_ids", ids);
-  context.set<std::int32_t>("logit_indices", wanted);
-  length_ = 0;
-  set_length(context, windows_);
-  run(context);
-  context.read("logits", std::span(logits_).first(wanted.size() * engine_.config().vocabulary));
+  run(step);
 
-  length_ = tokens;
-  for (std::int32_t row = 0; row < caches_.slots; ++row) {
-    std::fill_n(key_slots_.begin() + row * caches_.capacity, length_, row - row % beams_);
+  tokens_.resize(padded * count);
+  scores_.resize(padded * (count + 2));
+  step.read<TokenId>("tokens", tokens_);
+  step.read<float>("scores", scores_);
+  choices_.resize(padded);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const auto scores = std::span(scores_).subspan(i * (count + 2));
+    choices_[i] = {std::span(tokens_).subspan(i * count, count), scores.first(count), scores[count],
+                   scores[count + 1]};
   }
-  return opening(0);
+  return std::span(choices_).first(rows.size());
 }
 
-Listener::Opening Session::opening(int window) {
-  const std::int64_t size = engine_.config().vocabulary;
-  const auto rows = std::span(logits_).subspan(window * size * opening_rows);
-  return {rows.first(size), rows.subspan(size, size)};
-}
-
-Context& Session::step_context(int rows_per_window) {
-  std::optional<Context>& kept = rows_per_window == 1 ? single_step_ : beam_step_;
-  if (!kept) {
-    Context context =
-        make_context(fmt::format("step {} of {} beams", rows_per_window, beams_), "decode", [&] {
-          return engine_.network().step(std::int64_t{windows_} * rows_per_window, caches_,
-                                        {.key_slots = rows_per_window > 1});
-        });
-    assign_slots(context, rows_per_window);
-    kept = std::move(context);
-  }
-  return *kept;
-}
-
-/// A row writes each new token to its own slot, where it stays. Reordering beams so copies only
-/// the table that says which slot holds each of a row's tokens.
-void Session::follow_parents(std::span<const std::int32_t> parents) {
-  key_slots_.swap(previous_key_slots_);
-  for (std::int32_t row = 0; row < caches_.slots; ++row) {
-    const std::int32_t parent = row - row % beams_ + parents[row];
-    std::int32_t* table = &key_slots_[row * caches_.capacity];
-    std::copy_n(&previous_key_slots_[parent * caches_.capacity], length_, table);
-    table[length_] = row;
-  }
-}
-
-std::span<float> Session::step(std::span<const TokenId> tokens,
-                               std::span<const std::int32_t> parents) {
-  if (length_ == caches_.capacity) reject("the model's {} positions are used up", length_);
-  const bool with_beams = std::ssize(tokens) > windows_;
-  Context& context = step_context(with_beams ? beams_ : 1);
-  context.set("input_ids", tokens);
-  set_length(context, tokens.size());
-  if (with_beams) {
-    follow_parents(parents);
-    context.set<std::int32_t>("key_slots", key_slots_);
-  }
-  run(context);
-  ++length_;
-  const auto logits = std::span(logits_).first(tokens.size() * engine_.config().vocabulary);
-  context.read("logits", logits);
-  return logits;
+Array Session::align(std::int32_t window, std::span<const TokenId> tokens, std::int64_t frames) {
+  const std::span<const TokenId> ids = padded_ids(tokens);
+  Context& align = context("align", {std::ssize(ids)}, "prefill",
+                           [&] { return align_graph(engine_, caches_, std::ssize(ids)); });
+  align.set("input_ids", ids);
+  align.set<std::int32_t>("places", std::array{window, static_cast<std::int32_t>(tokens.size()),
+                                               static_cast<std::int32_t>(frames)});
+  run(align);
+  return align.read("attention");
 }
 
 }  // namespace warploom::whisper

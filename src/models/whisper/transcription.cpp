@@ -4,55 +4,42 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "models/whisper/segments.h"
-#include "models/whisper/window_decoder.h"
+#include "base/parse.h"
+#include "base/utf8.h"
+#include "models/whisper/engine.h"
+#include "models/whisper/timing.h"
 
 namespace warploom::whisper {
 namespace {
 
+constexpr int rate = Whisper::sample_rate;
+
 /// Text sampled above this temperature is too unreliable to steer the next window.
 constexpr double max_context_temperature = 0.5;
 
-/// The stretch of audio that the model hears at once.
-class SlidingWindow {
- public:
-  SlidingWindow(AudioReader& audio, std::int64_t size) : audio_(audio), buffer_(size) {
-    advance(0);
-  }
+/// Results that may wait behind a slow window, before reading stops.
+constexpr std::size_t most_pieces = 1024;
 
-  /// Fewer than a whole window at the end of the audio, and then none.
-  std::span<const float> samples() const { return std::span(buffer_).first(filled_); }
-
-  /// The time of a sample of this window.
-  double seconds_at(std::int64_t sample) const {
-    return static_cast<double>(offset_ + sample) / audio_.rate();
-  }
-
-  void advance(std::int64_t count) {
-    std::shift_left(buffer_.begin(), buffer_.begin() + filled_, count);
-    offset_ += count;
-    filled_ -= count;
-    filled_ += static_cast<std::int64_t>(audio_.read(std::span(buffer_).subspan(filled_)));
-  }
-
- private:
-  AudioReader& audio_;
-  std::vector<float> buffer_;
-  std::int64_t offset_ = 0;
-  std::int64_t filled_ = 0;
-};
+std::int64_t to_samples(double seconds) { return std::llround(std::min(seconds, 1e12) * rate); }
+double to_seconds(std::int64_t samples) { return static_cast<double>(samples) / rate; }
 
 /// Too short for a word, or no louder than 16-bit dither. The model invents words for such audio,
 /// and with confidence.
 bool cannot_hold_speech(std::span<const float> samples) {
-  return samples.size() < Whisper::sample_rate / 10 ||
+  return samples.size() < rate / 10 ||
          std::ranges::all_of(samples, [](float sample) { return std::abs(sample) <= 0x1p-15F; });
 }
 
-void check_options(const TranscribeOptions& options, const AudioReader& audio) {
-  if (audio.rate() != Whisper::sample_rate) {
-    reject("Whisper needs audio that is read at {} Hz, not {}", Whisper::sample_rate, audio.rate());
-  }
+/// The power of larger ones would overflow.
+void check_samples(std::span<const float> samples) {
+  int bad = 0;
+  for (const float sample : samples) bad |= static_cast<int>(!(std::abs(sample) < 1e12F));
+  if (bad != 0)
+    fail(ErrorKind::bad_data, "the audio has samples that are far too large or not finite");
+}
+
+TranscribeOptions checked(TranscribeOptions options, const Pace& pace) {
+  check_beams(options.beam_size);
   if (options.temperatures.empty()) reject("at least one temperature is needed");
   for (const double temperature : options.temperatures) {
     if (!(temperature >= 0 && temperature <= 100)) {
@@ -63,6 +50,16 @@ void check_options(const TranscribeOptions& options, const AudioReader& audio) {
       std::isnan(options.no_speech_threshold)) {
     reject("the compression, log-probability and no-speech thresholds must be numbers");
   }
+  if (!(options.start >= 0 && options.start < options.end)) {
+    reject("the range from {} s to {} s must start at 0 or later, and before it ends",
+           options.start, options.end);
+  }
+  if (pace.batched && options.condition_on_previous_text.given &&
+      options.condition_on_previous_text) {
+    reject(
+        "batched windows cannot be conditioned on the text before them; turn one of the two off");
+  }
+  return options;
 }
 
 /// Empty if the language is to be detected.
@@ -73,101 +70,218 @@ std::string given_language(const Vocabulary& vocabulary, const TranscribeOptions
   return vocabulary.languages.empty() ? "en" : "";
 }
 
-class Transcription {
- public:
-  Transcription(const Frontend& frontend, Listener& listener, const TranscribeOptions& options)
-      : frontend_(frontend),
-        listener_(listener),
-        options_(options),
-        decoder_(listener, frontend.vocabulary, frontend.tokenizer, options,
-                 frontend.config.decoder.positions),
-        language_(given_language(frontend.vocabulary, options)) {
-    // Refuses a task that the model lacks, even if the audio turns out to be silent.
-    frontend.vocabulary.task_prompt(language_, options.task, options.timestamps);
-    transcript_.language = language_;
+std::vector<TokenId> encode_prompt(const Frontend& frontend, std::string_view text,
+                                   std::string_view what) {
+  if (trim(text).empty()) return {};
+  if (!is_utf8(text)) reject("the {} must be UTF-8", what);
+  if (!frontend.vocabulary.previous || !frontend.tokenizer) {
+    reject("this model has no <|startofprev|> token, so it takes no {}", what);
   }
+  return frontend.vocabulary.text_tokens(frontend.tokenizer->encode(" " + std::string(trim(text))));
+}
 
-  /// Returns how many of the window's samples are dealt with.
-  std::int64_t add(const SlidingWindow& window) {
-    const std::int64_t samples = std::ssize(window.samples());
-    if (cannot_hold_speech(window.samples())) return samples;
-
-    const WhisperConfig& config = frontend_.config;
-    const Array features = frontend_.log_mel(window.samples(), config.mel_frames());
-    listener_.hear(features.reshaped({1, config.mel_bins, config.mel_frames()}));
-    // The language is settled by the first window that holds speech.
-    if (transcript_.language.empty()) language_ = decoder_.detect_language();
-    const Reading reading = decoder_.read(language_, context_);
-    if (reading.silent) return samples;
-    transcript_.language = language_;
-
-    const Cuts cuts = cut_segments(reading.tokens, frontend_.vocabulary, samples);
-    for (const Cut& cut : cuts.segments) add_segment(cut, reading, window);
-    limit_context(reading);
-    return cuts.consumed;
-  }
-
-  Transcript finish(double duration) {
-    transcript_.duration = duration;
-    transcript_.text.erase(0, transcript_.text.find_first_not_of(' '));
-    return std::move(transcript_);
-  }
-
- private:
-  void add_segment(const Cut& cut, const Reading& reading, const SlidingWindow& window) {
-    std::string text = decoder_.text_of(cut.tokens);
-    // A segment without length lies past the end of the audio, so nobody said it.
-    if (cut.start == cut.end || text.find_first_not_of(" \t\r\n") == std::string::npos) return;
-    context_.insert(context_.end(), cut.tokens.begin(), cut.tokens.end());
-    transcript_.text += text;
-    transcript_.segments.push_back({.start = window.seconds_at(cut.start),
-                                    .end = window.seconds_at(cut.end),
-                                    .text = std::move(text),
-                                    .tokens = {cut.tokens.begin(), cut.tokens.end()},
-                                    .avg_logprob = reading.avg_logprob,
-                                    .no_speech_prob = reading.no_speech_prob,
-                                    .temperature = reading.temperature,
-                                    .compression_ratio = reading.compression_ratio});
-    if (options_.on_segment) options_.on_segment(transcript_.segments.back());
-  }
-
-  void limit_context(const Reading& reading) {
-    const bool reliable = reading.trusted() && reading.temperature <= max_context_temperature;
-    const std::int64_t kept =
-        reliable && options_.condition_on_previous_text ? frontend_.config.decoder.positions : 0;
-    if (std::ssize(context_) > kept) context_.erase(context_.begin(), context_.end() - kept);
-  }
-
-  const Frontend& frontend_;
-  Listener& listener_;
-  const TranscribeOptions& options_;
-  WindowDecoder decoder_;
-  std::string language_;
-  std::vector<TokenId> context_;
-  Transcript transcript_;
-};
+TapeOptions tape_options(const WhisperConfig& config, const Pace& pace) {
+  const std::int64_t window = window_size(config);
+  // After a pause of several seconds, the model tends to stop listening.
+  return {window, pace.pause ? to_samples(*pace.pause) : window / 6, pace.batched};
+}
 
 }  // namespace
 
-Frontend::Frontend(const Checkpoint& checkpoint)
-    : config(checkpoint.config()),
-      tokenizer(checkpoint),
-      vocabulary(
-          read_vocabulary(tokenizer, checkpoint.config(),
-                          checkpoint.optional_config("generation_config.json").value_or(Config()))),
-      log_mel({.bins = static_cast<int>(config.mel_bins)}) {}
-
-Transcript transcribe(const Frontend& frontend, Listener& listener, AudioReader& audio,
-                      const TranscribeOptions& options) {
-  check_options(options, audio);
-  Transcription transcription(frontend, listener, options);
-  SlidingWindow window(audio, frontend.config.encoder.positions * samples_per_timestamp);
-  while (true) {
-    options.reporter.progress(
-        {"transcribing", window.seconds_at(0), audio.duration().value_or(0), "seconds"});
-    if (window.samples().empty()) return transcription.finish(window.seconds_at(0));
-    window.advance(transcription.add(window));
+Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
+                             TranscribeOptions options, const Pace& pace, double duration)
+    : frontend_(frontend),
+      options_(checked(std::move(options), pace)),
+      guess_options_{.task = options_.task, .timestamps = false, .temperatures = {0}},
+      batched_(pace.batched),
+      duration_(std::min(duration, options_.end)),
+      range_{to_samples(options_.start), to_samples(options_.end)},
+      tape_(options_.voice, range_.begin, tape_options(frontend.config, pace)),
+      hotwords_(encode_prompt(frontend, options_.hotwords, "hotwords")),
+      initial_prompt_(encode_prompt(frontend, options_.initial_prompt, "initial prompt")),
+      client_(scheduler) {
+  transcript_.language = given_language(frontend.vocabulary, options_);
+  // Refuses a task that the model lacks, even if the audio turns out to be silent.
+  frontend.vocabulary.task_prompt(transcript_.language, options_.task, options_.timestamps);
+  const std::int64_t room = frontend.config.decoder.positions / 2 - 1;
+  if (!hotwords_.empty() && std::ssize(hotwords_) > room) {
+    reject("the hotwords take {} tokens, and at most {} fit", hotwords_.size(), room);
   }
+  if (!initial_prompt_.empty() && std::ssize(hotwords_) + std::ssize(initial_prompt_) > room) {
+    options_.reporter.warn(fmt::format("only the last {} of the initial prompt's {} tokens fit",
+                                       room - std::ssize(hotwords_), initial_prompt_.size()));
+  }
+  if (options_.word_timestamps && frontend.alignment.guessed) {
+    options_.reporter.warn(
+        "the model names no alignment heads that it has, so words are timed by all the heads of "
+        "its "
+        "upper layers, which is less exact");
+  }
+}
+
+void Transcription::push(std::span<const float> samples) {
+  // A second at a time, so that the tape stays short.
+  for (std::size_t done = 0; done < samples.size() && !has_enough();) {
+    const std::int64_t stop = position_ < range_.begin ? range_.begin : range_.end;
+    const auto block = samples.subspan(
+        done, std::min<std::int64_t>({rate, stop - position_, std::ssize(samples.subspan(done))}));
+    if (position_ >= range_.begin) {
+      check_samples(block);
+      tape_.append(block);
+    }
+    position_ += std::ssize(block);
+    done += block.size();
+    submit_windows();
+    report_progress();
+  }
+}
+
+Transcript Transcription::finish() {
+  if (range_.begin > 0 && position_ <= range_.begin) {
+    options_.reporter.warn(
+        fmt::format("the audio ends at {:g} s, before the range starts at {:g} s",
+                    to_seconds(position_), options_.start));
+  }
+  tape_.close();
+  submit_windows();
+  wait_until(false, [&] { return pieces_.empty(); });
+  report_progress();
+  transcript_.duration = to_seconds(position_);
+  transcript_.text.erase(0, transcript_.text.find_first_not_of(' '));
+  return std::move(transcript_);
+}
+
+std::optional<Segment> Transcription::guess() {
+  std::optional<Window> window = tape_.unfinished();
+  if (!window || cannot_hold_speech(window->samples)) return std::nullopt;
+  Piece& piece = guesses_.emplace_back(std::move(*window));
+  const Scheduler::Job& job = submit(piece, guess_options_);
+  wait_until(false, [&] { return client_.is_finished(job); });
+  const Reading& reading = job.decoder.reading();
+  std::vector<Segment> segments;
+  if (reading.trusted()) {
+    segments =
+        time_segments(frontend_, piece.window, reading,
+                      cut_segments(reading.tokens, frontend_.vocabulary, piece.window.size()));
+  }
+  guesses_.clear();
+  return segments.empty() ? std::nullopt : std::optional(std::move(segments.front()));
+}
+
+// Each window has its own random numbers, so a result does not depend on the batch.
+const Scheduler::Job& Transcription::submit(Piece& piece, const TranscribeOptions& options) {
+  WindowRequest request{.samples = piece.window.samples,
+                        .language = transcript_.language,
+                        .hotwords = hotwords_,
+                        .previous = context_.empty() ? initial_prompt_ : context_,
+                        .seed = options.seed * 0x9E3779B97F4A7C15 + piece.window.start};
+  Scheduler::Job& job = piece.job.emplace(WindowDecoder(frontend_, options, std::move(request)));
+  client_.submit(job);
+  return job;
+}
+
+void Transcription::submit_windows() {
+  collect();
+  while (std::optional<Window> window = tape_.next()) {
+    const bool is_blank = cannot_hold_speech(window->samples);
+    if (window->whole || is_blank) tape_.consume_to(window->start + window->size());
+    if (is_blank) continue;
+    wait_until(false, [&] { return pieces_.size() < most_pieces; });
+    wait_until(true, [&] { return client_.has_room(); });
+    submit(pieces_.emplace_back(std::move(*window)), options_);
+    // The language is settled by the first window that holds speech.
+    if (!batched_ || transcript_.language.empty())
+      wait_until(false, [&] { return pieces_.empty(); });
+  }
+}
+
+template <typename Condition>
+void Transcription::wait_until(bool for_room, const Condition& holds) {
+  for (collect(); !holds(); collect()) {
+    report_progress();
+    client_.wait(for_room, std::chrono::milliseconds(100));
+  }
+}
+
+void Transcription::collect() {
+  for (auto piece = pieces_.begin(); piece != pieces_.end(); ++piece) {
+    std::optional<Scheduler::Job>& job = piece->job;
+    if (!job || !client_.is_finished(*job)) continue;
+    read(piece, job->decoder.reading());
+    job.reset();
+    piece->window = {.start = piece->window.start};
+  }
+  for (; !pieces_.empty() && !pieces_.front().job; pieces_.pop_front()) {
+    for (Segment& segment : pieces_.front().segments) deliver(std::move(segment));
+  }
+}
+
+/// Sets the piece's segments, and has whatever speech they leave out heard again.
+void Transcription::read(Pieces::iterator piece, const Reading& reading) {
+  const Window& window = piece->window;
+  Cuts cuts{.consumed = window.size()};
+  const bool convincing =
+      reading.trusted() && reading.no_speech_prob <= options_.no_speech_threshold;
+  if (!reading.silent && (convincing || !piece->doubtful)) {
+    transcript_.language = reading.language;
+    cuts = cut_segments(reading.tokens, frontend_.vocabulary, window.size());
+    piece->segments = time_segments(frontend_, window, reading, cuts);
+    remember(*piece, reading);
+  }
+  if (!window.whole) return tape_.consume_to(window.start + cuts.consumed);
+  if (piece->segments.empty() && cuts.consumed == window.size()) return;
+
+  // The model says that speech follows, or else the detector hears much of it.
+  const bool announced = cuts.consumed < window.size();
+  if (!announced && !options_.voice) return;
+  const std::int64_t last_end =
+      piece->segments.empty() ? 0 : to_samples(piece->segments.back().end) - window.start;
+  const std::int64_t from =
+      std::max(announced ? cuts.consumed : cuts.segments.back().end, last_end);
+  const std::int64_t size = window_size(frontend_.config);
+  if (window.speech_after(from) < (announced ? size / 100 : size / 20)) return;
+  Window rest = window.rest(from);
+  if (cannot_hold_speech(rest.samples)) return;
+  submit(*pieces_.emplace(std::next(piece), std::move(rest), !announced), options_);
+}
+
+void Transcription::remember(const Piece& piece, const Reading& reading) {
+  if (batched_ || !options_.condition_on_previous_text) return;
+  if (!reading.trusted() || reading.temperature > max_context_temperature) return context_.clear();
+  if (context_.empty()) context_ = initial_prompt_;
+  for (const Segment& segment : piece.segments) {
+    context_.insert(context_.end(), segment.tokens.begin(), segment.tokens.end());
+  }
+  const std::int64_t kept = frontend_.config.decoder.positions;
+  if (std::ssize(context_) > kept) context_.erase(context_.begin(), context_.end() - kept);
+}
+
+void Transcription::deliver(Segment segment) {
+  transcript_.text += segment.text;
+  transcript_.segments.push_back(std::move(segment));
+  if (options_.on_segment) options_.on_segment(transcript_.segments.back());
+}
+
+void Transcription::report_progress() const {
+  const std::int64_t done = pieces_.empty() ? tape_.begin() : pieces_.front().window.start;
+  options_.reporter.progress(
+      {"transcribing", to_seconds(std::min(done, position_)), duration_, "seconds"});
+}
+
+Transcript transcribe(const Frontend& frontend, Scheduler& scheduler, AudioReader& audio,
+                      const TranscribeOptions& options, bool wide) {
+  if (audio.rate() != rate) {
+    reject("Whisper needs audio that is read at {} Hz, not {}", rate, audio.rate());
+  }
+  const DefaultOn context = options.condition_on_previous_text;
+  const Pace pace{.batched = options.batched.value_or(wide && !(context.given && context))};
+  Transcription transcription(frontend, scheduler, options, pace, audio.duration().value_or(0));
+  std::vector<float> block(rate);
+  for (std::size_t count = block.size(); count == block.size() && !transcription.has_enough();) {
+    count = audio.read(block);
+    transcription.push(std::span(block).first(count));
+  }
+  return transcription.finish();
 }
 
 }  // namespace warploom::whisper

@@ -89,6 +89,12 @@ Vocabulary read_vocabulary(const Tokenizer& tokenizer, const Config& model,
   return v;
 }
 
+std::vector<TokenId> Vocabulary::text_tokens(std::span<const TokenId> tokens) const {
+  std::vector<TokenId> text(tokens.begin(), tokens.end());
+  std::erase_if(text, [&](TokenId token) { return token >= end; });
+  return text;
+}
+
 std::string Vocabulary::language_code(std::string_view name) const {
   std::string code = normalise_language(name);
   if (languages.empty()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,9 @@ struct Vocabulary {
 
   TokenId first_timestamp() const { return no_timestamps + 1; }
   bool is_timestamp(TokenId token) const { return token > no_timestamps; }
+
+  /// Without timestamps and other control tokens.
+  std::vector<TokenId> text_tokens(std::span<const TokenId> tokens) const;
 
   /// The code for a code or an English name. Throws if the model does not know the language.
   std::string language_code(std::string_view name) const;

@@ -1,44 +1,30 @@
 #include "warploom/whisper.h"
 
-#include <mutex>
+#include <utility>
 
-#include "models/whisper/session.h"
+#include "base/fail.h"
+#include "models/whisper/engine.h"
 #include "models/whisper/transcription.h"
 
 namespace warploom {
 
 struct Whisper::State {
-  State(const Checkpoint& checkpoint, const Device& device, Precision precision)
+  State(const Checkpoint& checkpoint, const Device& device, Precision precision, int batch)
       : frontend(checkpoint),
-        engine(WhisperNetwork(frontend.config, checkpoint.weights()), device, precision) {}
-
-  /// The session of the last call is kept, since its memory is slow to set up.
-  std::unique_ptr<whisper::Session> take_session(int beams) {
-    const std::scoped_lock lock(mutex);
-    if (idle && idle->beams() == beams) return std::move(idle);
-    idle.reset();
-    return std::make_unique<whisper::Session>(engine, 1, beams);
-  }
-
-  void keep_session(std::unique_ptr<whisper::Session> session) {
-    const std::scoped_lock lock(mutex);
-    idle = std::move(session);
-  }
+        engine(WhisperNetwork(frontend.config, checkpoint.weights()), frontend.vocabulary,
+               frontend.alignment.heads, device, precision, batch) {}
 
   whisper::Frontend frontend;
   whisper::Engine engine;
-  std::mutex mutex;
-  std::unique_ptr<whisper::Session> idle;
+  whisper::Scheduler scheduler{engine};
 };
 
-Whisper::Whisper(const Checkpoint& checkpoint, const Device& device, Precision precision)
-    : state_(std::make_shared<State>(checkpoint, device, precision)) {}
+Whisper::Whisper(const Checkpoint& checkpoint, const Device& device, Precision precision, int batch)
+    : state_(std::make_shared<State>(checkpoint, device, precision, batch)) {}
 
 Transcript Whisper::transcribe(AudioReader& audio, const TranscribeOptions& options) const {
-  std::unique_ptr<whisper::Session> session = state_->take_session(options.beam_size);
-  Transcript transcript = whisper::transcribe(state_->frontend, *session, audio, options);
-  state_->keep_session(std::move(session));
-  return transcript;
+  return whisper::transcribe(state_->frontend, state_->scheduler, audio, options,
+                             state_->engine.is_wide());
 }
 
 std::vector<std::string> Whisper::languages() const {
@@ -46,6 +32,61 @@ std::vector<std::string> Whisper::languages() const {
   for (const auto& language : state_->frontend.vocabulary.languages) codes.push_back(language.code);
   if (codes.empty()) codes.emplace_back("en");
   return codes;
+}
+
+struct LiveTranscriber::State {
+  State(const Whisper& model, TranscribeOptions options, LiveOptions live)
+      : model(model),
+        live(std::move(live)),
+        transcription(model.state_->frontend, model.state_->scheduler, std::move(options),
+                      {.pause = this->live.pause}) {}
+
+  /// Runs `action`, unless an earlier one has thrown or was the last.
+  template <typename Action>
+  void use(bool is_last, const Action& action) {
+    if (std::exchange(is_over, true)) reject("this live transcription has finished or failed");
+    action();
+    is_over = is_last;
+  }
+
+  Whisper model;
+  LiveOptions live;
+  whisper::Transcription transcription;
+  double since_guess = 0;
+  bool is_over = false;
+};
+
+LiveTranscriber::LiveTranscriber(const Whisper& model, TranscribeOptions options,
+                                 LiveOptions live) {
+  if (options.batched.value_or(false))
+    reject("live audio cannot be batched, as it is not there yet");
+  if (!(live.pause >= 0.2) || !(live.partial_interval >= 0)) {
+    reject("the pause must be 0.2 s or more and the partial interval 0 or more, not {} and {}",
+           live.pause, live.partial_interval);
+  }
+  state_ = std::make_unique<State>(model, std::move(options), std::move(live));
+}
+
+LiveTranscriber::LiveTranscriber(LiveTranscriber&&) noexcept = default;
+LiveTranscriber& LiveTranscriber::operator=(LiveTranscriber&&) noexcept = default;
+LiveTranscriber::~LiveTranscriber() = default;
+
+void LiveTranscriber::push(std::span<const float> samples) {
+  State& s = *state_;
+  s.use(false, [&] {
+    if (s.transcription.has_enough()) return;
+    s.transcription.push(samples);
+    s.since_guess += static_cast<double>(samples.size()) / Whisper::sample_rate;
+    if (!s.live.on_partial || s.since_guess < s.live.partial_interval) return;
+    s.since_guess = 0;
+    if (const std::optional<Segment> guess = s.transcription.guess()) s.live.on_partial(*guess);
+  });
+}
+
+Transcript LiveTranscriber::finish() {
+  Transcript transcript;
+  state_->use(true, [&] { transcript = state_->transcription.finish(); });
+  return transcript;
 }
 
 }  // namespace warploom

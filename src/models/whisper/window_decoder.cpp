@@ -3,11 +3,10 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <cmath>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
-#include "models/common/logit_math.h"
-#include "models/whisper/rules.h"
+#include "models/whisper/segments.h"
 
 namespace warploom::whisper {
 namespace {
@@ -31,89 +30,151 @@ bool repeats_alike(const Reading& first, const Reading& second) {
          std::abs(difference) * 5 <= std::ssize(first.tokens);
 }
 
+/// Whether the text only says again how the earlier text ended. Such a loop spans windows, so no
+/// single one looks repetitive.
+bool echoes(const std::vector<TokenId>& text, const std::vector<TokenId>& earlier) {
+  return !text.empty() && text.size() <= earlier.size() &&
+         std::equal(text.rbegin(), text.rend(), earlier.rbegin());
+}
+
+/// If the tokens end in three or more rounds of a loop, how many lead up to the second round.
+std::size_t length_before_loop(std::span<const TokenId> tokens, const Vocabulary& v) {
+  const auto alike = [&](TokenId a, TokenId b) {
+    return a == b || (v.is_timestamp(a) && v.is_timestamp(b));
+  };
+  std::size_t shortest = tokens.size();
+  for (std::size_t period = 1; 3 * period <= tokens.size(); ++period) {
+    std::size_t kept = tokens.size();
+    while (kept > period && alike(tokens[kept - 1], tokens[kept - 1 - period])) --kept;
+    if (tokens.size() - kept >= 2 * period) shortest = std::min(shortest, kept);
+  }
+  return shortest;
+}
+
 }  // namespace
 
-WindowDecoder::WindowDecoder(Listener& listener, const Vocabulary& vocabulary,
-                             const Tokenizer& tokenizer, const TranscribeOptions& options,
-                             std::int64_t positions)
-    : listener_(listener),
-      vocabulary_(vocabulary),
-      tokenizer_(tokenizer),
+WindowDecoder::WindowDecoder(const Frontend& frontend, const TranscribeOptions& options,
+                             WindowRequest request)
+    : frontend_(frontend),
+      vocabulary_(frontend.vocabulary),
       options_(options),
-      positions_(positions),
-      random_(options.seed) {}
+      request_(std::move(request)),
+      random_(request_.seed) {}
 
-std::string WindowDecoder::detect_language() {
-  const std::span<const float> logits = listener_.prefill({&vocabulary_.start, 1}, 0).at_start;
-  require_finite(logits);
-  const auto logit_of = [&](const Language& language) { return logits[language.token]; };
-  return std::ranges::max_element(vocabulary_.languages, {}, logit_of)->code;
-}
-
-std::string WindowDecoder::text_of(std::span<const TokenId> tokens) const {
-  std::vector<TokenId> text(tokens.begin(), tokens.end());
-  std::erase_if(text, [&](TokenId token) { return token >= vocabulary_.end; });
-  return tokenizer_.decode(text);
-}
-
-std::vector<TokenId> WindowDecoder::make_prompt(std::string_view language,
-                                                std::span<const TokenId> previous) const {
-  std::vector<TokenId> prompt =
-      vocabulary_.task_prompt(language, options_.task, options_.timestamps);
-  // The model was trained with at most half of its positions before the start token.
-  const std::int64_t kept = std::min(std::ssize(previous), positions_ / 2 - 1);
-  if (kept > 0 && vocabulary_.previous) {
-    prompt.insert(prompt.begin(), previous.end() - kept, previous.end());
-    prompt.insert(prompt.begin(), *vocabulary_.previous);
+void WindowDecoder::begin(Listener& listener, const Seat& seat) {
+  seat_ = seat;
+  if (request_.language.empty()) {
+    const auto chances = listener.prefill(seat.window, seat.slots[0], {&vocabulary_.start, 1}, 0)
+                             .first(vocabulary_.languages.size());
+    request_.language =
+        vocabulary_.languages[std::ranges::max_element(chances) - chances.begin()].code;
   }
-  if (std::ssize(prompt) >= positions_) {
-    reject("the model's {} positions leave no room after a prompt of {}", positions_,
-           prompt.size());
+  begin_attempt(listener);
+}
+
+std::vector<TokenId> WindowDecoder::make_prompt() const {
+  const std::int64_t positions = frontend_.config.decoder.positions;
+  // The model was trained with at most half of its positions before the start token.
+  const std::int64_t kept = std::clamp<std::int64_t>(
+      positions / 2 - 1 - std::ssize(request_.hotwords), 0, std::ssize(request_.previous));
+  std::vector<TokenId> prompt = request_.hotwords;
+  prompt.insert(prompt.end(), request_.previous.end() - kept, request_.previous.end());
+  if (!vocabulary_.previous) prompt.clear();
+  if (!prompt.empty()) prompt.insert(prompt.begin(), vocabulary_.previous.value_or(0));
+  const auto task = vocabulary_.task_prompt(request_.language, options_.task, options_.timestamps);
+  prompt.insert(prompt.end(), task.begin(), task.end());
+  if (std::ssize(prompt) >= positions) {
+    reject("the model's {} positions leave no room after a prompt of {}", positions, prompt.size());
   }
   return prompt;
 }
 
-Reading WindowDecoder::read(std::string_view language, std::span<const TokenId> previous) {
-  // A loop is likely under the model, so any reading without one is better.
-  const auto merit = [](const Reading& r) { return std::pair(!r.repetitive, r.avg_logprob); };
-  std::optional<Reading> best;
-  for (const double temperature : options_.temperatures) {
-    Reading reading = attempt(make_prompt(language, previous), temperature);
-    if (reading.trusted() || reading.silent) return reading;
-    if (best && repeats_alike(*best, reading)) return *best;
-    // Earlier text is the usual cause of a loop.
-    if (reading.repetitive) previous = {};
-    if (!best || merit(reading) > merit(*best)) best = std::move(reading);
-  }
-  return *best;
+// The first step runs the prompt's last token again, so that every token is chosen in one way.
+void WindowDecoder::begin_attempt(Listener& listener) {
+  const std::vector<TokenId> prompt = make_prompt();
+  const std::size_t start = std::ranges::find(prompt, vocabulary_.start) - prompt.begin();
+  const float no_speech = listener.prefill(seat_.window, seat_.slots[0], prompt, start).back();
+  require_finite(no_speech);
+  no_speech_prob_ = vocabulary_.no_speech ? no_speech : 0;
+  prompt_length_ = static_cast<std::int32_t>(prompt.size());
+  length_ = prompt_length_ - 1;
+  const std::int64_t room = frontend_.config.decoder.positions - prompt_length_;
+  settings_ = {.max_tokens = static_cast<int>(std::min(room, frontend_.max_tokens)),
+               .timestamps = options_.timestamps,
+               .beams = temperature() == 0 ? options_.beam_size : 1,
+               .last_of_prompt = prompt.back()};
+  search_ = make_search(vocabulary_, settings_);
 }
 
-Reading WindowDecoder::attempt(std::span<const TokenId> prompt, double temperature) {
-  Reading reading{.temperature = temperature};
-  const std::size_t start = std::ranges::find(prompt, vocabulary_.start) - prompt.begin();
-  const auto [at_start, next] = listener_.prefill(prompt, start);
-  require_finite(at_start);
-  if (vocabulary_.no_speech) {
-    const float log_total = log_sum_exp(at_start, max_of(at_start));
-    reading.no_speech_prob = std::exp(at_start[*vocabulary_.no_speech] - log_total);
+void WindowDecoder::add_rows(std::vector<Row>& rows) {
+  const std::span<const Beam> beams = search_->beams();
+  for (std::size_t i = 0; i < beams.size(); ++i) {
+    rows.push_back({.token = beams[i].token,
+                    .length = length_,
+                    .window = seat_.window,
+                    .slot = seat_.slots[i],
+                    .shared = settings_.beams > 1 ? prompt_length_ : length_,
+                    .shared_slot = seat_.slots[0],
+                    .parent_slot = seat_.slots[beams[i].parent],
+                    .rules = &beams[i].rules,
+                    .temperature = static_cast<float>(temperature()),
+                    .random = &random_});
   }
+}
 
-  const SearchOptions settings{.max_tokens = static_cast<int>(positions_ - std::ssize(prompt)),
-                               .timestamps = options_.timestamps,
-                               .beams = options_.beam_size,
-                               .temperature = temperature};
-  const std::unique_ptr<Search> search = make_search(vocabulary_, settings, random_);
-  search->advance(next);
-  while (!search->done()) search->advance(listener_.step(search->tokens(), search->parents()));
+void WindowDecoder::advance(Listener& listener, std::span<const Choices> choices) {
+  search_->advance(choices);
+  ++length_;
+  if (!search_->beams().empty()) return;
+  if (settle(assess(search_->best()))) return finish(listener);
+  begin_attempt(listener);
+}
 
-  reading.tokens = search->best().tokens;
-  reading.avg_logprob = search->best().logprob / static_cast<double>(reading.tokens.size() + 1);
-  reading.compression_ratio = compression_ratio(text_of(reading.tokens));
-  reading.ended = std::ssize(reading.tokens) < settings.max_tokens;
-  reading.likely = reading.avg_logprob >= options_.min_logprob;
-  reading.repetitive = reading.compression_ratio > options_.max_compression_ratio;
-  reading.silent = !reading.likely && reading.no_speech_prob > options_.no_speech_threshold;
-  return reading;
+Reading WindowDecoder::assess(const Hypothesis& hypothesis) const {
+  Reading r{.tokens = hypothesis.tokens,
+            .logprobs = hypothesis.logprobs,
+            .language = request_.language,
+            .avg_logprob = hypothesis.logprob / static_cast<double>(hypothesis.tokens.size() + 1),
+            .no_speech_prob = no_speech_prob_,
+            .temperature = temperature(),
+            .compression_ratio = compression_ratio(frontend_.text_of(hypothesis.tokens))};
+  r.ended = std::ssize(r.tokens) < settings_.max_tokens;
+  r.likely = r.avg_logprob >= options_.min_logprob;
+  r.repetitive = r.compression_ratio > options_.max_compression_ratio;
+  r.silent = !r.likely && r.no_speech_prob > options_.no_speech_threshold;
+  return r;
+}
+
+/// Keeps the better reading, and returns whether it is final.
+bool WindowDecoder::settle(Reading reading) {
+  if (reading.trusted() &&
+      echoes(vocabulary_.text_tokens(reading.tokens), vocabulary_.text_tokens(request_.previous))) {
+    request_.previous.clear();
+    return false;
+  }
+  const bool accepted = reading.trusted() || reading.silent;
+  if (!accepted && attempt_ > 0 && repeats_alike(best_, reading)) return true;
+  // Earlier text is the usual cause of a loop.
+  if (reading.repetitive) request_.previous.clear();
+  // A loop is likely under the model, so any reading without one is better.
+  const auto merit = [](const Reading& r) { return std::pair(!r.repetitive, r.avg_logprob); };
+  if (accepted || attempt_ == 0 || merit(reading) > merit(best_)) best_ = std::move(reading);
+  return accepted || ++attempt_ == options_.temperatures.size();
+}
+
+void WindowDecoder::finish(Listener& listener) {
+  search_.reset();
+  if (best_.repetitive && !best_.ended) {
+    best_.tokens.resize(length_before_loop(best_.tokens, vocabulary_));
+  }
+  const std::vector<TokenId> text = vocabulary_.text_tokens(best_.tokens);
+  if (!options_.word_timestamps || best_.silent || text.empty()) return;
+  std::vector<TokenId> tokens = vocabulary_.task_prompt(request_.language, options_.task, false);
+  best_.first_text_row = std::ssize(tokens) - 1;
+  tokens.insert(tokens.end(), text.begin(), text.end());
+  if (std::ssize(tokens) < frontend_.config.decoder.positions) tokens.push_back(vocabulary_.end);
+  best_.attention =
+      listener.align(seat_.window, tokens, ceil_div(std::ssize(samples()), samples_per_timestamp));
 }
 
 }  // namespace warploom::whisper

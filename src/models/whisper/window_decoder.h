@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <random>
 #include <span>
 #include <string>
 
-#include "models/whisper/listener.h"
+#include "models/whisper/frontend.h"
 #include "models/whisper/search.h"
 
 namespace warploom::whisper {
@@ -12,6 +14,8 @@ namespace warploom::whisper {
 /// The outcome of decoding one window.
 struct Reading {
   std::vector<TokenId> tokens;
+  std::vector<float> logprobs;
+  std::string language;
   double avg_logprob = 0;
   double no_speech_prob = 0;
   double temperature = 0;
@@ -22,36 +26,70 @@ struct Reading {
   bool repetitive = false;
   bool silent = false;
 
+  /// For word timestamps; see Listener::align. From `first_text_row` on, each row looks at the next
+  /// text token, and one more at the end.
+  Array attention;
+  std::int64_t first_text_row = 0;
+
   bool trusted() const { return likely && !repetitive; }
 };
 
-/// Decodes the window that a listener has heard. Everything that it is given must outlive it.
+struct WindowRequest {
+  std::span<const float> samples;
+  std::string language;  ///< Empty to detect it.
+  std::vector<TokenId> hotwords;
+  std::vector<TokenId> previous;  ///< Earlier text, of which the latest part is shown to the model.
+  std::uint64_t seed = 0;
+};
+
+/// Where a window lives in the caches: a cross slot, and a slot for each beam.
+struct Seat {
+  std::int32_t window = 0;
+  std::vector<std::int32_t> slots;
+};
+
+/// Decodes one window, a step at a time, so that many can share the steps. It raises the
+/// temperature until a reading is trusted, silent or confirmed, and else gives the best.
 class WindowDecoder {
  public:
-  /// `positions` is how many tokens the model holds, the prompt included.
-  WindowDecoder(Listener& listener, const Vocabulary& vocabulary, const Tokenizer& tokenizer,
-                const TranscribeOptions& options, std::int64_t positions);
+  /// The references, and the samples, must outlive it.
+  WindowDecoder(const Frontend& frontend, const TranscribeOptions& options, WindowRequest request);
 
-  std::string detect_language();
+  std::span<const float> samples() const { return request_.samples; }
+  int beams() const { return options_.beam_size; }
 
-  /// Raises the temperature until a reading is trusted, silent or confirmed; else gives the best.
-  /// `previous` is earlier text, of which the latest part is shown to the model.
-  Reading read(std::string_view language, std::span<const TokenId> previous);
+  /// The listener must have heard the window.
+  void begin(Listener& listener, const Seat& seat);
 
-  /// Without timestamps.
-  std::string text_of(std::span<const TokenId> tokens) const;
+  /// Appends the rows for the next step, whose choices go to `advance`.
+  void add_rows(std::vector<Row>& rows);
+  void advance(Listener& listener, std::span<const Choices> choices);
+
+  bool done() const { return !search_; }
+  const Reading& reading() const { return best_; }
 
  private:
-  std::vector<TokenId> make_prompt(std::string_view language,
-                                   std::span<const TokenId> previous) const;
-  Reading attempt(std::span<const TokenId> prompt, double temperature);
+  double temperature() const { return options_.temperatures[attempt_]; }
+  std::vector<TokenId> make_prompt() const;
+  void begin_attempt(Listener& listener);
+  Reading assess(const Hypothesis& hypothesis) const;
+  bool settle(Reading reading);
+  void finish(Listener& listener);
 
-  Listener& listener_;
+  const Frontend& frontend_;
   const Vocabulary& vocabulary_;
-  const Tokenizer& tokenizer_;
   const TranscribeOptions& options_;
-  std::int64_t positions_;
+  WindowRequest request_;
   std::mt19937_64 random_;
+  Seat seat_;
+
+  std::size_t attempt_ = 0;
+  SearchOptions settings_;
+  std::unique_ptr<Search> search_;
+  std::int32_t prompt_length_ = 0;
+  std::int32_t length_ = 0;
+  double no_speech_prob_ = 0;
+  Reading best_;
 };
 
 }  // namespace warploom::whisper

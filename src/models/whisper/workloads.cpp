@@ -1,10 +1,11 @@
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "base/fail.h"
-#include "models/whisper/search.h"
 #include "models/whisper/segments.h"
 #include "models/whisper/session.h"
+#include "models/whisper/transcription.h"
 
 namespace warploom {
 namespace whisper {
@@ -12,11 +13,11 @@ namespace {
 
 /// About what a window of speech takes. A token costs more as the cache grows.
 constexpr int typical_tokens = 100;
-constexpr int prompt_tokens = 3;
+constexpr int longest_prompt = 2;
 
 /// Laid out as the real ones are, so that a benchmark needs no tokenizer. The text never ends.
 Vocabulary endless_vocabulary(const WhisperConfig& config) {
-  if (config.vocabulary < 8 || config.decoder.positions < prompt_tokens + 2) {
+  if (config.vocabulary < 8 || config.decoder.positions < longest_prompt + 2) {
     reject("a model of {} tokens and {} positions is too small to decode with", config.vocabulary,
            config.decoder.positions);
   }
@@ -30,80 +31,87 @@ Vocabulary endless_vocabulary(const WhisperConfig& config) {
   return v;
 }
 
-/// The pipeline's stages, on noise.
+/// Bursts of noise, which pass for syllables, with a pause just before each window would end.
+std::vector<float> babble(std::int64_t window, int count) {
+  std::mt19937_64 random(1);
+  std::normal_distribution<float> noise(0, 0.1F);
+  std::vector<float> period(window - window / 150);
+  constexpr std::int64_t syllable = Whisper::sample_rate / 5;
+  for (std::int64_t i = 0; i < std::ssize(period); ++i) {
+    const bool in_pause = i < window / 200 || i >= std::ssize(period) - window / 200;
+    period[i] = in_pause ? 0 : noise(random) * (i / syllable % 2 == 0 ? 1 : 0.05F);
+  }
+  std::vector<float> samples;
+  for (int i = 0; i < count; ++i) samples.insert(samples.end(), period.begin(), period.end());
+  return samples;
+}
+
+/// The pipeline and its stages, on noise.
 class Rehearsal {
  public:
   Rehearsal(const WhisperNetwork& network, const Device& device, Precision precision, int batch,
             int beams)
-      : engine_(network, device, precision),
-        session_(engine_, batch, beams),
-        vocabulary_(endless_vocabulary(network.config())),
-        log_mel_({.bins = static_cast<int>(network.config().mel_bins)}),
-        samples_(network.config().encoder.positions * samples_per_timestamp),
-        features_(DType::f32, {batch, network.config().mel_bins, network.config().mel_frames()}),
-        searches_(batch) {
-    std::normal_distribution<float> noise(0, 0.1F);
-    for (float& sample : samples_) sample = noise(random_);
+      : frontend_(network.config(), endless_vocabulary(network.config()),
+                  std::min<std::int64_t>(typical_tokens,
+                                         network.config().decoder.positions - longest_prompt)),
+        engine_(network, frontend_.vocabulary, {}, device, precision, batch),
+        session_(engine_, engine_.capacity(beams)),
+        samples_(babble(window_size(network.config()), batch)),
+        // Made-up timestamps would have audio heard twice. They cost the device nothing more.
+        options_{.beam_size = beams, .timestamps = false, .temperatures = {0}, .batched = true} {
+    const std::size_t size = samples_.size() / batch;
+    for (int window = 0; window < batch; ++window) {
+      sounds_.push_back({std::span(samples_).subspan(window * size, size), window});
+    }
   }
 
   Session& session() { return session_; }
+  int steps() const { return static_cast<int>(frontend_.max_tokens); }
+  double seconds() const { return static_cast<double>(samples_.size()) / Whisper::sample_rate; }
 
-  int steps() const {
-    return std::min(typical_tokens,
-                    static_cast<int>(engine_.config().decoder.positions) - prompt_tokens - 1);
-  }
-
-  void log_mel() {
-    auto row = features_.mutable_values<float>().begin();
-    for (std::size_t window = 0; window < searches_.size(); ++window) {
-      const Array features = log_mel_(samples_, engine_.config().mel_frames());
-      row = std::ranges::copy(features.values<float>(), row).out;
-    }
-  }
-
-  void encode() { session_.encode(features_); }
+  void log_mel() { session_.extract_features(sounds_); }
+  void encode() { session_.encode(std::ssize(sounds_)); }
+  void fill_cross_caches() { session_.fill_cross_caches(sounds_); }
 
   void prefill() {
-    const std::vector<TokenId> prompt(prompt_tokens, vocabulary_.start);
-    session_.prefill(prompt, 0);
-    searches_.front().reset();
+    decoders_.clear();
+    for (const Sound& sound : sounds_) {
+      Seat seat{sound.window, std::vector<std::int32_t>(options_.beam_size)};
+      std::iota(seat.slots.begin(), seat.slots.end(), sound.window * options_.beam_size);
+      decoders_.emplace_back(frontend_, options_, WindowRequest{sound.samples, "en"})
+          .begin(session_, seat);
+    }
   }
 
   void restart_if_done() {
-    if (searches_.front() && !searches_.front()->done()) return;
-    prefill();
-    const SearchOptions options{.max_tokens = steps() + 1, .beams = session_.beams()};
-    for (int window = 0; window < std::ssize(searches_); ++window) {
-      searches_[window] = make_search(vocabulary_, options, random_);
-      searches_[window]->advance(session_.opening(window).next);
+    if (decoders_.front().done()) prefill();
+  }
+
+  /// Every window has as many rows as another.
+  void next_token() {
+    rows_.clear();
+    for (WindowDecoder& decoder : decoders_) decoder.add_rows(rows_);
+    const std::span<const Choices> choices = session_.step(rows_, options_.beam_size);
+    const std::size_t share = choices.size() / decoders_.size();
+    for (std::size_t i = 0; i < decoders_.size(); ++i) {
+      decoders_[i].advance(session_, choices.subspan(i * share, share));
     }
   }
 
-  void next_token() {
-    tokens_.clear();
-    parents_.clear();
-    for (const auto& search : searches_) {
-      std::ranges::copy(search->tokens(), std::back_inserter(tokens_));
-      std::ranges::copy(search->parents(), std::back_inserter(parents_));
-    }
-    const std::span<float> logits = session_.step(tokens_, parents_);
-    const std::size_t share = logits.size() / searches_.size();
-    for (std::size_t window = 0; window < searches_.size(); ++window) {
-      searches_[window]->advance(logits.subspan(window * share, share));
-    }
-  }
+  void rewind() { audio_ = AudioReader(samples_, Whisper::sample_rate, Whisper::sample_rate); }
+  void transcribe() { whisper::transcribe(frontend_, scheduler_, audio_, options_, true); }
 
  private:
+  Frontend frontend_;
   Engine engine_;
   Session session_;
-  Vocabulary vocabulary_;
-  LogMel log_mel_;
-  std::mt19937_64 random_;
+  Scheduler scheduler_{engine_};
   std::vector<float> samples_;
-  Array features_;
-  std::vector<std::unique_ptr<Search>> searches_;
-  std::vector<TokenId> tokens_;
-  std::vector<std::int32_t> parents_;
+  AudioReader audio_{{}, Whisper::sample_rate, Whisper::sample_rate};
+  TranscribeOptions options_;
+  std::vector<Sound> sounds_;
+  std::vector<WindowDecoder> decoders_;
+  std::vector<Row> rows_;
 };
 
 }  // namespace
@@ -111,16 +119,21 @@ class Rehearsal {
 
 std::vector<Workload> whisper_workloads(const WhisperNetwork& network, const Device& device,
                                         Precision precision, int batch, int beam_size) {
+  if (batch < 1) reject("the batch must be at least 1, not {}", batch);
   const auto stages =
       std::make_shared<whisper::Rehearsal>(network, device, precision, batch, beam_size);
   const auto profile = [stages](int runs) { return stages->session().profile(runs); };
   return {
-      {"log_mel", [stages] { stages->log_mel(); }},
+      {"log_mel", [stages] { stages->log_mel(); }, profile},
       {"encoder", [stages] { stages->encode(); }, profile},
-      {"cross_kv", [stages] { stages->session().fill_cross_caches(); }, profile},
+      {"cross_kv", [stages] { stages->fill_cross_caches(); }, profile},
       {"prefill", [stages] { stages->prefill(); }, profile},
       {"token", [stages] { stages->next_token(); }, profile,
        [stages] { stages->restart_if_done(); }, stages->steps()},
+      {.name = "transcribe",
+       .run = [stages] { stages->transcribe(); },
+       .prepare = [stages] { stages->rewind(); },
+       .audio_seconds = stages->seconds()},
   };
 }
 

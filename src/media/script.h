@@ -1,0 +1,23 @@
+#pragma once
+
+// Where words begin and end, in any script.
+
+#include <string>
+#include <string_view>
+
+namespace warploom::media {
+
+/// Each broken sequence becomes U+FFFD.
+std::u32string to_characters(std::string_view bytes);
+std::string to_utf8(std::u32string_view characters);
+
+bool is_punctuation(char32_t character);
+
+/// On a screen. A CJK character takes two, and a combining mark none.
+int columns_of(char32_t character);
+
+/// Whether a word starts between the two. It does at a space and, in scripts without spaces, at any
+/// character. Punctuation stays with the word that it opens or closes.
+bool starts_word(char32_t previous, char32_t next);
+
+}  // namespace warploom::media

@@ -1,0 +1,115 @@
+#include "models/whisper/timing.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "models/whisper/words.h"
+
+namespace warploom::whisper {
+namespace {
+
+/// The times of one window, in seconds of the recording.
+class Clock {
+ public:
+  explicit Clock(const Window& window) : window_(window) {}
+
+  double operator()(std::int64_t sample) const {
+    return static_cast<double>(window_.start + std::min(sample, window_.size())) /
+           Whisper::sample_rate;
+  }
+
+  /// Draws the two times in to the speech between them. A little of the speech before or after them
+  /// does not count, as the model's times are not exact.
+  void fit_to_speech(double& start, double& end) const {
+    constexpr double lead = 0.1, trail = 0.2;
+    const auto overlap = [&](const Span& span) {
+      return std::min((*this)(span.end), end) - std::max((*this)(span.begin), start);
+    };
+    double longest = 0;
+    for (const Span& span : window_.speech) longest = std::max(longest, overlap(span));
+    const double enough = std::clamp(longest, 0.1, 0.3);
+    double first = end, last = start;
+    for (const Span& span : window_.speech) {
+      const double begins = (*this)(span.begin), ends = (*this)(span.end);
+      if (overlap(span) < std::min(enough, ends - begins)) continue;
+      first = std::min(first, begins);
+      last = ends;
+    }
+    if (first >= last) return;
+    start = std::max(start, first - lead);
+    end = std::min(end, last + trail);
+  }
+
+ private:
+  const Window& window_;
+};
+
+/// One for each token of the reading; those of timestamps are empty.
+std::vector<TimedToken> time_tokens(const Frontend& frontend, const Window& window,
+                                    const Reading& reading, std::int64_t consumed) {
+  const Clock clock(window);
+  const std::int64_t count = std::ssize(frontend.vocabulary.text_tokens(reading.tokens));
+  const std::vector<std::int64_t> frames =
+      warp(reading.attention, reading.first_text_row, count + 1,
+           ceil_div(window.size(), samples_per_timestamp));
+  const auto time_of = [&](std::size_t row) {
+    return clock(std::min(frames[row] * samples_per_timestamp, consumed));
+  };
+  std::vector<TimedToken> timed(reading.tokens.size());
+  for (std::size_t i = 0, row = 0; i < timed.size() && frontend.tokenizer; ++i) {
+    if (frontend.vocabulary.is_timestamp(reading.tokens[i])) continue;
+    timed[i] = {frontend.tokenizer->decode_bytes({&reading.tokens[i], 1}), time_of(row),
+                time_of(row + 1), std::exp(reading.logprobs[i])};
+    ++row;
+  }
+  return timed;
+}
+
+/// Words are timed more exactly than segments, so they set the segments' ends.
+void fit_to_words(std::span<Segment> segments, const Clock& clock) {
+  for (Segment& segment : segments) {
+    for (Word& word : segment.words) clock.fit_to_speech(word.start, word.end);
+  }
+  shorten_long_words(segments);
+  for (Segment& segment : segments) {
+    segment.start = segment.words.front().start;
+    segment.end = segment.words.back().end;
+  }
+}
+
+}  // namespace
+
+std::vector<Segment> time_segments(const Frontend& frontend, const Window& window,
+                                   const Reading& reading, const Cuts& cuts) {
+  const Clock clock(window);
+  const std::vector<TimedToken> timed = reading.attention.size() > 0
+                                            ? time_tokens(frontend, window, reading, cuts.consumed)
+                                            : std::vector<TimedToken>();
+  std::vector<Segment> segments;
+  for (const Cut& cut : cuts.segments) {
+    Segment segment{.start = clock(cut.start),
+                    .end = clock(cut.end),
+                    .text = frontend.text_of(cut.tokens),
+                    .tokens = {cut.tokens.begin(), cut.tokens.end()},
+                    .avg_logprob = reading.avg_logprob,
+                    .no_speech_prob = reading.no_speech_prob,
+                    .temperature = reading.temperature,
+                    .compression_ratio = reading.compression_ratio,
+                    .seek = window.start / (Whisper::sample_rate / 100)};
+    // A segment without length lies past the end of the audio, so nobody said it.
+    if (cut.start == cut.end || segment.text.find_first_not_of(" \t\r\n") == std::string::npos) {
+      continue;
+    }
+    clock.fit_to_speech(segment.start, segment.end);
+    if (!timed.empty()) {
+      segment.words = join_words(
+          std::span(timed).subspan(cut.tokens.data() - reading.tokens.data(), cut.tokens.size()));
+    }
+    segments.push_back(std::move(segment));
+  }
+  if (!timed.empty()) fit_to_words(segments, clock);
+  return segments;
+}
+
+}  // namespace warploom::whisper

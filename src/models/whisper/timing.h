@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "models/whisper/segments.h"
+#include "models/whisper/tape.h"
+#include "models/whisper/window_decoder.h"
+
+namespace warploom::whisper {
+
+/// The text of a window on the recording's clock, with words if the reading has their attention.
+/// Times are in order, lie in the consumed part, and leave out silence at a segment's ends.
+std::vector<Segment> time_segments(const Frontend& frontend, const Window& window,
+                                   const Reading& reading, const Cuts& cuts);
+
+}  // namespace warploom::whisper

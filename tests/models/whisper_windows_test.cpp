@@ -1,0 +1,424 @@
+// The window loop and the scheduler, with a script in place of the model.
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <cmath>
+#include <deque>
+#include <future>
+
+#include "models/whisper/transcription.h"
+#include "models/whisper/words.h"
+#include "support/speech.h"
+#include "warploom/error.h"
+
+namespace warploom::whisper {
+namespace {
+
+using test::error_of;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+using Tokens = std::vector<TokenId>;
+
+/// Recites one line for each prefill.
+class Script final : public Model {
+ public:
+  struct Line {
+    Tokens tokens;
+    TokenId at_start = 0;
+    bool doubtful = false;  ///< Gives its tokens a low probability.
+  };
+
+  explicit Script(const Vocabulary& vocabulary) : v_(vocabulary) {}
+
+  Capacity capacity(int beams) const override { return {3, 3 * beams, beams}; }
+  std::unique_ptr<Listener> open(const Capacity& /*capacity*/) override {
+    return std::make_unique<Reciter>(*this);
+  }
+
+  std::deque<Line> lines;
+  std::optional<Line> refrain;  ///< For when the lines have run out.
+  std::vector<Tokens> prompts;
+  std::vector<std::size_t> heard;  ///< The samples of each window.
+  std::atomic<int> windows = 0;
+  std::function<void(std::size_t rows)> on_step;
+
+ private:
+  class Reciter final : public Listener {
+   public:
+    explicit Reciter(Script& script) : script_(script), v_(script.v_) {}
+
+    void hear(std::span<const Sound> sounds) override {
+      for (const Sound& sound : sounds) script_.heard.push_back(sound.samples.size());
+      script_.windows += static_cast<int>(sounds.size());
+    }
+
+    std::span<const float> prefill(std::int32_t window, std::int32_t /*slot*/,
+                                   std::span<const TokenId> prompt, std::size_t start) override {
+      EXPECT_EQ(prompt[start], v_.start);
+      script_.prompts.emplace_back(prompt.begin(), prompt.end());
+      if (script_.lines.empty() && script_.refrain) script_.lines.push_back(*script_.refrain);
+      Line& line = lines_[window] = script_.lines.at(0);
+      script_.lines.pop_front();
+      line.tokens.push_back(v_.end);
+      positions_[window] = 0;
+      opening_.clear();
+      for (const Language& language : v_.languages)
+        opening_.push_back(language.token == line.at_start ? 1 : 0);
+      opening_.push_back(line.at_start == v_.no_speech ? 1 : 0);
+      return opening_;
+    }
+
+    std::span<const Choices> step(std::span<const Row> rows, int /*beams*/) override {
+      static constexpr float logit = 0;
+      if (script_.on_step) script_.on_step(rows.size());
+      choices_.clear();
+      for (const Row& row : rows) {
+        const Line& line = lines_[row.window];
+        choices_.push_back({{&line.tokens.at(positions_[row.window]++), 1},
+                            {&logit, 1},
+                            line.doubtful ? 5.0F : 0});
+      }
+      return choices_;
+    }
+
+    /// From the token before the text on, each looks at the next five frames.
+    Array align(std::int32_t /*window*/, std::span<const TokenId> tokens,
+                std::int64_t frames) override {
+      Array attention(DType::f32, {std::ssize(tokens), frames});
+      const std::int64_t first = std::ranges::find(tokens, v_.no_timestamps) - tokens.begin();
+      for (std::int64_t i = 0; i < attention.size(); ++i) {
+        attention.mutable_values<float>()[i] = i % frames / 5 == i / frames - first ? 1 : -1;
+      }
+      return attention;
+    }
+
+   private:
+    Script& script_;
+    const Vocabulary& v_;
+    std::map<std::int32_t, Line> lines_;
+    std::map<std::int32_t, std::size_t> positions_;
+    std::vector<float> opening_;
+    std::vector<Choices> choices_;
+  };
+
+  const Vocabulary& v_;
+};
+
+/// The fixture's tokenizer. Its windows last one second, or 50 timestamps.
+class WhisperWindows : public testing::Test {
+ protected:
+  TokenId id(std::string_view name) const { return frontend.tokenizer->id(name); }
+  TokenId at(int timestamp) const { return v.first_timestamp() + timestamp; }
+
+  static std::vector<float> level(double seconds, float value = 0.1F) {
+    std::vector<float> samples(std::lround(seconds * 16000), value);
+    return samples;
+  }
+
+  Transcript run(std::vector<float> samples, const TranscribeOptions& given) {
+    AudioReader audio(std::move(samples), 16000, 16000);
+    return transcribe(frontend, scheduler, audio, given, false);
+  }
+
+  Transcript run(double seconds, float value = 0.1F) {
+    Transcript transcript = run(level(seconds, value), options);
+    EXPECT_THAT(script.lines, IsEmpty());
+    return transcript;
+  }
+
+  static std::string timeline(const Transcript& transcript) {
+    std::string text;
+    for (const Segment& s : transcript.segments)
+      text += fmt::format("[{:g} {} {:g}]", s.start, s.text, s.end);
+    return text;
+  }
+
+  /// A window holds at most 25 tokens.
+  Tokens loop(std::size_t length = 25) const {
+    Tokens tokens(length, id("Ġthe"));
+    tokens.front() = at(0);
+    return tokens;
+  }
+
+  Tokens prompt_after(const std::string& text, const Tokens& more = {}) const {
+    Tokens tokens = frontend.tokenizer->encode(text);
+    tokens.insert(tokens.begin(), id("<|startofprev|>"));
+    tokens.insert(tokens.end(), more.begin(), more.end());
+    tokens.insert(tokens.end(), task.begin(), task.end());
+    return tokens;
+  }
+
+  const Frontend frontend{Checkpoint(test::whisper_fixture())};
+  const Vocabulary& v = frontend.vocabulary;
+  const TokenId a = id("a"), b = id("b"), c = id("c");
+  Script script{v};
+  Scheduler scheduler{script};
+  TranscribeOptions options{.language = "de", .voice = std::nullopt};
+  const Tokens task = {v.start, id("<|de|>"), id("<|transcribe|>")};
+};
+
+TEST_F(WhisperWindows, AnUnfinishedSegmentIsHeardAgainWithTheTextBeforeIt) {
+  script.lines = {{{at(5), a, at(20), at(20), b, at(30), at(35), c}}, {{at(5), c, at(25)}}};
+  std::vector<double> progress;
+  std::string streamed;
+  options.on_segment = [&](const Segment& segment) { streamed += segment.text; };
+  options.reporter.on_progress = [&](const Progress& update) { progress.push_back(update.done); };
+  const Transcript transcript = run(1.5);
+  EXPECT_EQ(timeline(transcript), "[0.1 a 0.4][0.4 b 0.6][0.7 c 1.1]");
+  EXPECT_EQ(transcript.text, "abc");
+  EXPECT_EQ(streamed, "abc");
+  EXPECT_EQ(transcript.duration, 1.5);
+  progress.erase(std::ranges::unique(progress).begin(), progress.end());
+  EXPECT_THAT(progress, ElementsAre(0, 0.6, 1.5));
+  Tokens second = {id("<|startofprev|>"), at(5), a, at(20), at(20), b, at(30)};
+  second.insert(second.end(), task.begin(), task.end());
+  EXPECT_THAT(script.prompts, ElementsAre(task, second));
+}
+
+TEST_F(WhisperWindows, PreviousTextIsLimitedToHalfThePositionsAndCanBeOff) {
+  for (int i = 0; i < 8; ++i) script.lines.push_back({{at(0), a, b + i, at(50)}});
+  run(8);
+  EXPECT_EQ(script.prompts.back().size(), 14 + task.size());
+  options.condition_on_previous_text = false;
+  script.lines.assign(2, {{at(0), a, b, at(50)}});
+  run(2);
+  EXPECT_EQ(script.prompts.back(), task);
+}
+
+TEST_F(WhisperWindows, TimesStayInsideTheAudio) {
+  script.lines = {{{at(0), a, at(40), at(40), b, at(50)}}};
+  EXPECT_EQ(timeline(run(0.59)), "[0 a 0.59]");
+  script.lines = {{{at(3), a, b}}};
+  EXPECT_EQ(timeline(run(0.5)), "[0.06 ab 0.5]");
+}
+
+TEST_F(WhisperWindows, WithoutTimestampsEachWindowIsASegment) {
+  options.timestamps = false;
+  options.task = WhisperTask::translate;
+  script.lines = {{{a}}, {{b}}};
+  EXPECT_EQ(timeline(run(1.25)), "[0 a 1][1 b 1.25]");
+  EXPECT_THAT(script.prompts[0],
+              ElementsAre(v.start, id("<|de|>"), id("<|translate|>"), v.no_timestamps));
+}
+
+TEST_F(WhisperWindows, LoopsAndDoubtRaiseTheTemperature) {
+  options.temperatures = {0, 0.2, 0.6, 1};
+  script.lines = {{loop()},
+                  {.tokens = {at(0), b, b, b}, .doubtful = true},
+                  {{at(0), a, at(50)}},
+                  {{at(0), c, at(50)}}};
+  const Transcript transcript = run(2);
+  EXPECT_EQ(timeline(transcript), "[0 a 1][1 c 2]");
+  EXPECT_EQ(transcript.segments[0].temperature, 0.6);
+  EXPECT_EQ(transcript.segments[1].temperature, 0);
+  EXPECT_EQ(script.prompts.back(), task) << "text sampled at a high temperature is not context";
+}
+
+TEST_F(WhisperWindows, IfEveryAttemptFailsTheBestIsKept) {
+  options.temperatures = {0.2, 0, 0.4};
+  script.lines = {{loop()}, {.tokens = {at(0), b, b, b}, .doubtful = true}, {loop()}};
+  EXPECT_EQ(run(1).text, "bbb");
+}
+
+TEST_F(WhisperWindows, RepeatsAreKeptIfASecondReadingWithoutContextAgrees) {
+  script.lines = {{{at(0), a, at(50)}}, {loop(16)}, {loop(15)}};
+  const Transcript transcript = run(2);
+  EXPECT_EQ(transcript.segments.at(1).tokens, loop(16));
+  EXPECT_NE(script.prompts[1], task);
+  EXPECT_EQ(script.prompts[2], task);
+
+  script.lines = {{loop(15)}, {loop(23)}, {loop()}, {loop()}, {{at(0), c}}};
+  EXPECT_EQ(run(1).text, "c");
+}
+
+TEST_F(WhisperWindows, NoSpeechIsSkippedUnlessTheTextIsLikely) {
+  script.lines = {{{at(0), b, b, b}, *v.no_speech, true}, {{at(0), a, at(50)}, *v.no_speech}};
+  const Transcript transcript = run(2);
+  EXPECT_EQ(timeline(transcript), "[1 a 2]");
+  EXPECT_NEAR(transcript.segments[0].no_speech_prob, 1, 1e-6);
+}
+
+TEST_F(WhisperWindows, TheLanguageComesFromTheFirstWindowWithSpeech) {
+  options.language.clear();
+  const Script::Line speech = {{at(0), a, at(50)}};
+  script.lines = {{{}, id("<|en|>")},
+                  {{at(0), b, b, b}, *v.no_speech, true},
+                  {{}, id("<|fr|>")},
+                  speech,
+                  {{at(0), c, at(50)}}};
+  EXPECT_EQ(run(3).language, "fr");
+  EXPECT_THAT(script.prompts.back(), testing::Contains(id("<|fr|>")));
+}
+
+TEST_F(WhisperWindows, EmptyTinyAndSilentAudioNeverReachTheModel) {
+  EXPECT_EQ(run(0).duration, 0);
+  EXPECT_EQ(run(0.05).duration, 0.05);
+  const Transcript silence = run(2.5, 0);
+  EXPECT_EQ(silence.duration, 2.5);
+  EXPECT_EQ(silence.text, "");
+  EXPECT_EQ(script.windows, 0);
+}
+
+TEST_F(WhisperWindows, BadOptionsAreNamed) {
+  options.language = "Klingon";
+  EXPECT_THAT(error_of([&] { run(0); }), AllOf(HasSubstr("Klingon"), HasSubstr("en de fr")));
+  options = {.temperatures = {-1}};
+  EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("temperature"));
+  options = {.start = 2, .end = 2};
+  EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("from 2 s to 2 s"));
+  options = {.hotwords = std::string(40, 'x')};
+  EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("at most 13 fit"));
+  options = {.initial_prompt = "\xC3"};
+  EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("UTF-8"));
+  options = {.condition_on_previous_text = true, .batched = true};
+  EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("cannot be conditioned"));
+  AudioReader fast({}, 44100, 44100);
+  EXPECT_THAT(error_of([&] { transcribe(frontend, scheduler, fast, {}, false); }),
+              HasSubstr("16000 Hz"));
+}
+
+TEST_F(WhisperWindows, ALoopThatNeverEndsIsCutToOneRound) {
+  options.temperatures = {0, 0.2};
+  script.lines = {{loop()}, {loop()}};
+  EXPECT_EQ(run(1).text, "the");
+}
+
+TEST_F(WhisperWindows, AnEchoOfTheContextIsReadAgainWithoutIt) {
+  const Script::Line line = {{at(0), a, b, at(50)}};
+  script.lines = {line, line, {{at(0), c, at(50)}}};
+  EXPECT_EQ(run(2).text, "abc");
+  EXPECT_EQ(script.prompts.back(), task);
+  script.lines = {line, line, line};
+  EXPECT_EQ(run(2).text, "abab") << "a real repeat is heard without the context too";
+}
+
+TEST_F(WhisperWindows, HotwordsStayAndTheInitialPromptStandsForMissingContext) {
+  options.hotwords = "x";
+  options.initial_prompt = " y ";
+  for (const bool batched : {false, true}) {
+    options.batched = batched;
+    script.prompts.clear();
+    script.lines = {{{at(0), a, at(50)}}, {{at(0), b, at(50)}}};
+    EXPECT_EQ(run(2).text, "ab");
+    EXPECT_THAT(script.prompts,
+                ElementsAre(prompt_after(" x y"),
+                            prompt_after(" x y", batched ? Tokens() : Tokens{at(0), a, at(50)})));
+  }
+}
+
+TEST_F(WhisperWindows, ARangeIsAllThatIsHeardAndKeepsTheClock) {
+  options.start = 2.5;
+  options.end = 3;
+  script.lines = {{{at(5), a, at(50)}}};
+  const Transcript transcript = run(9);
+  EXPECT_EQ(timeline(transcript), "[2.6 a 3]");
+  EXPECT_EQ(transcript.segments.at(0).seek, 250);
+  EXPECT_THAT(script.heard, ElementsAre(8000));
+  std::string warning;
+  options.reporter.on_warning = [&](std::string_view text) { warning = text; };
+  EXPECT_EQ(run(2).text, "");
+  EXPECT_THAT(warning, HasSubstr("ends at 2 s"));
+}
+
+TEST_F(WhisperWindows, BatchedWindowsEndInPausesAndLoseNoSpeech) {
+  options.batched = true;
+  std::vector<float> samples = level(1.5);
+  std::fill_n(samples.begin() + 12800, 320, 0);
+  // The first window's reading says that speech follows its last segment.
+  script.refrain = {{at(0), c, at(50)}};
+  script.lines = {{{at(0), a, at(20), at(20)}}};
+  EXPECT_EQ(timeline(run(samples, options)), "[0 a 0.4][0.4 c 0.82][0.82 c 1.5]");
+}
+
+TEST_F(WhisperWindows, ResultsComeInOrderThoughLaterWindowsFinishFirst) {
+  options.batched = true;
+  options.max_compression_ratio = 99;
+  script.lines = {{loop(24)}, {{at(0), b}}, {{at(0), c}}};
+  std::size_t widest = 0;
+  script.on_step = [&](std::size_t rows) {
+    widest = std::max(widest, rows);
+    if (script.windows < 3) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  };
+  EXPECT_THAT(run(3).text, testing::EndsWith("the thebc"));
+  EXPECT_GT(widest, 1);
+}
+
+TEST_F(WhisperWindows, AShortRequestOvertakesALongOneWhoseCancellingHarmsNobody) {
+  script.refrain = {{at(0), a, b, c, at(50)}};
+  script.on_step = [](std::size_t) { std::this_thread::sleep_for(std::chrono::milliseconds(2)); };
+  std::atomic<bool> cancel = false;
+  TranscribeOptions endless = options;
+  endless.batched = true;
+  endless.reporter.on_progress = [&](const Progress&) {
+    if (cancel) throw Error(ErrorKind::io, "gone");
+  };
+  auto other =
+      std::async(std::launch::async, [&] { return error_of([&] { run(level(900), endless); }); });
+  while (script.windows < 5) std::this_thread::yield();
+  EXPECT_EQ(run(level(1), options).text, "abc");
+  cancel = true;
+  EXPECT_EQ(run(level(1), options).text, "abc");
+  EXPECT_EQ(other.get(), "gone");
+  EXPECT_LT(script.windows, 900);
+}
+
+TEST_F(WhisperWindows, AFailureOfTheDeviceDoesNotOutlastItsRequests) {
+  script.refrain = {{at(0), a, at(50)}};
+  script.on_step = [](std::size_t) { throw Error(ErrorKind::device, "lost"); };
+  EXPECT_EQ(error_of([&] { run(1); }), "lost");
+  script.on_step = {};
+  EXPECT_EQ(run(1).text, "a");
+}
+
+TEST_F(WhisperWindows, WordsFollowTheAttentionAndSetTheSegmentsEnds) {
+  options.word_timestamps = true;
+  options.start = 1;
+  std::string warning;
+  options.reporter.on_warning = [&](std::string_view text) { warning = text; };
+  const TokenId the = id("Ġthe");
+  script.lines = {{{at(0), a, b, the, id(","), at(30), at(30), the, at(50)}}};
+  const Transcript transcript = run(2);
+  EXPECT_EQ(timeline(transcript), "[1 ab the, 1.3][1.4  the 1.5]");
+  const Word& word = transcript.segments.at(0).words.at(1);
+  EXPECT_EQ(fmt::format("{:g}{} {:g} {:g}", word.start, word.word, word.end, word.probability),
+            "1.2 the, 1.3 1");
+  EXPECT_THAT(warning, HasSubstr("alignment heads"));
+}
+
+/// Each token takes a second.
+std::string words_in(const std::vector<std::string>& pieces) {
+  std::vector<TimedToken> tokens(pieces.size());
+  for (int i = 0; i < std::ssize(pieces); ++i) tokens[i] = {pieces[i], 1.0 * i, i + 1.0, 1};
+  std::string text;
+  for (const Word& word : join_words(tokens))
+    text += fmt::format("[{:g}{}{:g}]", word.start, word.word, word.end);
+  return text;
+}
+
+TEST(WhisperWords, AreWholeCharactersWithTheirPunctuation) {
+  EXPECT_EQ(words_in({" \"", "Don", "'t", "!\"", " go"}), "[1 \"Don't!\"3][4 go5]");
+  EXPECT_EQ(words_in({"「", "\xE3\x83", "\x8F", "ー", "ト」", "は", "AI", "。", "次"}),
+            "[1「ハー4][4ト」5][5は6][6AI。7][8次9]");
+  EXPECT_EQ(words_in({" 안녕", "하세요", " ", "\xC3"}), "[0 안녕하세요2][3 \uFFFD4]");
+}
+
+TEST(WhisperWords, AlignmentHeadsThatTheModelLacksAreReplaced) {
+  const WhisperConfig config(Checkpoint(test::whisper_fixture()).config());
+  const auto heads = [&](const char* list) {
+    return read_alignment_heads(config,
+                                Config::parse(fmt::format(R"({{"alignment_heads": {}}})", list)));
+  };
+  EXPECT_FALSE(heads("[[0, 3], [1, 0]]").guessed);
+  EXPECT_EQ(heads("[[0, 3], [1, 0]]").heads.at(0).index, 3);
+  for (const char* list : {"null", "[]", "[[0, 3], [7, 0]]", "[[1]]"}) {
+    EXPECT_TRUE(heads(list).guessed);
+    EXPECT_EQ(heads(list).heads.size(), 4);
+  }
+}
+
+}  // namespace
+}  // namespace warploom::whisper
