@@ -20,7 +20,9 @@ function(warploom_test folder)
   endif()
   add_executable(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main ${ARGN})
-  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  # The preset turns on Vulkan's validation layer, and any message of that fails a test.
+  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES FAIL_REGULAR_EXPRESSION "Validation.(Error|Warning)|VUID-|SYNC-")
 endfunction()
 
 warploom_test(base)

@@ -50,6 +50,7 @@ class BackendTest : public testing::TestWithParam<std::string> {
   std::string run_error(const Tensor& output, std::string_view fusion = "full");
 
   const Device& device() const { return *device_; }
+  void use(const Device& device) { device_ = device; }
 
  private:
   NamedArrays inputs_for(const Graph& graph) const;

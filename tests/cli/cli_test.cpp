@@ -43,7 +43,8 @@ TEST_F(Cli, VersionHelpAndUsage) {
 }
 
 TEST_F(Cli, DevicesListsEveryBackend) {
-  EXPECT_THAT(succeed({"devices"}), AllOf(HasSubstr("cpu"), HasSubstr("cuda")));
+  EXPECT_THAT(succeed({"devices"}),
+              AllOf(HasSubstr("cpu"), HasSubstr("cuda"), HasSubstr("vulkan")));
   EXPECT_THAT(
       json::parse(succeed({"devices", "--format", "json"})).at(0).at("name").get<std::string>(),
       testing::AnyOf("cpu", StartsWith("cuda")));

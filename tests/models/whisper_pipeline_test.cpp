@@ -10,6 +10,7 @@
 #include "models/allocations.h"
 #include "models/whisper/session.h"
 #include "models/whisper/transcription.h"
+#include "support/devices.h"
 #include "support/rows.h"
 #include "support/speech.h"
 
@@ -251,6 +252,7 @@ class RealWhisper : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     if (const auto reason = test::real_whisper_unavailable()) GTEST_SKIP() << *reason;
+    if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver is too slow";
   }
 
   static Whisper load(Precision precision = Precision::automatic) {

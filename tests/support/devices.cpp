@@ -17,7 +17,7 @@ std::string backend_of(const DeviceInfo& device) {
 
 bool is_chosen(const std::string& backend) {
   const char* list = std::getenv("WARPLOOM_TEST_DEVICES");
-  if (list == nullptr || *list == '\0') return backend != "vulkan";
+  if (list == nullptr || *list == '\0') return true;
   return ("," + std::string(list) + ",").find("," + backend + ",") != std::string::npos;
 }
 

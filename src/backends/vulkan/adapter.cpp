@@ -151,6 +151,10 @@ void lower_limits(Limits& limits, const char* settings) {
       limits.allocation_bytes = std::min(limits.allocation_bytes, value);
     } else if (name == "groups" && value >= 1) {
       limits.groups_across = std::min(limits.groups_across, value);
+    } else if (name == "offsets" && value >= 0) {
+      limits.narrow_offsets = std::min(limits.narrow_offsets, value);
+    } else if (name == "software" && value == 0) {
+      limits.is_software = false;
     } else if (name == "matrices" && value == 0) {
       limits.f16_matrices = limits.bf16_matrices = std::nullopt;
     } else if (name == "mapping" && value == 0) {
@@ -158,7 +162,7 @@ void lower_limits(Limits& limits, const char* settings) {
     } else {
       reject(
           "WARPLOOM_VULKAN_LIMITS has '{}'; use allocation=BYTES (at least {}), groups=COUNT, "
-          "matrices=0 or mapping=0",
+          "offsets=COUNT, matrices=0, mapping=0 or software=0",
           setting, min_allocation_bytes);
     }
   }
@@ -251,17 +255,18 @@ Adapter examine(const InstanceHandle& instance, VkPhysicalDevice device) {
   }
   find_heap(adapter);
   find_matrices(adapter);
+  const bool is_software = adapter.limits.is_software;
   if (const char* settings = std::getenv("WARPLOOM_VULKAN_LIMITS")) {
     lower_limits(adapter.limits, settings);
   }
   if (adapter.limits.f16_matrices) adapter.info.description += ", cooperative matrices";
-  if (adapter.limits.is_software) adapter.info.description += runtime::software_note;
+  if (is_software) adapter.info.description += runtime::software_note;
   return adapter;
 }
 
 int rank_of(const Adapter& adapter) {
   if (!adapter.info.available) return 3;
-  if (adapter.limits.is_software) return 2;
+  if (runtime::is_software(adapter.info)) return 2;
   return properties_of(adapter.handle).deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0 : 1;
 }
 

@@ -25,10 +25,12 @@ struct Limits {
   std::int64_t shared_bytes = 0;
   std::int64_t threads = 0;
   std::int64_t subgroup = 0;
+  /// Shaders use 32-bit offsets up to here, which leaves room for threads past the end.
+  std::int64_t narrow_offsets = 0x7FFFFFFF;
   std::optional<MatrixShape> f16_matrices;
   std::optional<MatrixShape> bf16_matrices;
 
-  bool is_software = false;
+  bool is_software = false;  ///< It compiles slowly, so shaders are kept small.
   bool shares_host_memory = false;
   bool keeps_non_numbers = false;  ///< It can be told to honour NaN and infinity.
 

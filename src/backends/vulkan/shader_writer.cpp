@@ -78,8 +78,7 @@ void ShaderWriter::constants(
 }
 
 void ShaderWriter::reach(std::int64_t index) {
-  // Half the range leaves room for the threads past the end of a dispatch.
-  is_wide_ = is_wide_ || index > std::numeric_limits<std::int32_t>::max();
+  is_wide_ = is_wide_ || index > surroundings_.limits.narrow_offsets;
 }
 
 void ShaderWriter::use_matrices(DType dtype) {
