@@ -1,7 +1,7 @@
 """Times Whisper in Warploom and in PyTorch, in alternating rounds, on the same weights.
 
 The outputs are compared first: a time counts only if Warploom's error is within the project's
-limit. Exits with 1 if it is not.
+limit. Exits with 1 if it is not. On Vulkan, the times are also held against that backend's targets.
 """
 
 import argparse
@@ -25,6 +25,17 @@ TIMED_TOKENS = 32
 
 # Width, heads, encoder layers and decoder layers, for --random.
 SHAPES = {"large-v3": (1280, 20, 32, 32), "large-v3-turbo": (1280, 20, 32, 4)}
+
+# Milliseconds for large-v3 on an H200, which are whisper.cpp's on CUDA. An H100 is allowed more.
+VULKAN_TARGETS = {("encoder", "cross_kv"): 24.0, ("token",): 4.0}
+H100_ALLOWANCE = 1.15
+
+
+def torch_device(device: str) -> str:
+    """PyTorch has no Vulkan backend, so it takes CUDA where there is any."""
+    if not device.startswith("vulkan"):
+        return device
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class Warploom(Program):
@@ -150,15 +161,23 @@ def save_random_model(shape: str, folder: str, device: str) -> None:
     model.half().save_pretrained(folder)
 
 
-def compare(ours: Warploom, arguments: argparse.Namespace) -> bool:
+def print_vulkan_targets(rounds: list[dict[str, float]], hardware: str) -> None:
+    for stages, h200_ms in VULKAN_TARGETS.items():
+        ms = statistics.median(sum(times[stage] for stage in stages) for times in rounds)
+        target = h200_ms * (H100_ALLOWANCE if "H100" in hardware else 1)
+        verdict = "met" if ms <= target else "missed"
+        print(f"{' + '.join(stages)}: {ms:.2f} ms, target {target:.1f} ms, {verdict}")
+
+
+def compare(ours: Warploom, arguments: argparse.Namespace, hardware: str) -> bool:
     model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(ours.model)
-    model = model.to(ours.device, torch.float32).eval()
+    model = model.to(torch_device(ours.device), torch.float32).eval()
     mel = torch.randn(1, model.config.num_mel_bins, 3000)
     ids = torch.randint(0, 50000, (1, 4))
     accurate = check_accuracy(ours, model, mel, ids)
 
     mel, ids = mel.to(model.device, model.dtype), ids.to(model.device)
-    timed = partial(median_ms, runs=arguments.runs, device=ours.device)
+    timed = partial(median_ms, runs=arguments.runs, device=model.device.type)
     peers: dict[tuple[str, str], Callable[[], float]] = {
         ("encoder", "PyTorch eager"): partial(timed, partial(model.model.encoder, mel)),
         ("token", "PyTorch eager"): partial(torch_token_ms, model, mel, ids),
@@ -179,6 +198,8 @@ def compare(ours: Warploom, arguments: argparse.Namespace) -> bool:
             f"{stage:<10}{our_ms:>9.2f} ms{peer_ms:>9.2f} ms{statistics.median(ratios):>7.2f}x"
             f"  ({min(ratios):.2f} to {max(ratios):.2f}) {peer}"
         )
+    if ours.device.startswith("vulkan") and arguments.random == "large-v3":
+        print_vulkan_targets([own for own, _ in rounds], hardware)
     return accurate
 
 
@@ -197,18 +218,18 @@ def main() -> int:
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False
-    on_cpu = arguments.device == "cpu"
-    precision = arguments.precision or ("f32" if on_cpu else "f16")
+    on_cpu = torch_device(arguments.device) == "cpu"
+    precision = arguments.precision or ("f32" if arguments.device == "cpu" else "f16")
     hardware = f"{torch.get_num_threads()} threads" if on_cpu else torch.cuda.get_device_name()
     print(
         f"{arguments.random or arguments.model}, {precision}, {hardware}, torch {torch.__version__}"
     )
     with tempfile.TemporaryDirectory() as folder:
         if arguments.random:
-            save_random_model(arguments.random, folder, arguments.device)
+            save_random_model(arguments.random, folder, torch_device(arguments.device))
         model = folder if arguments.random else arguments.model
         ours = Warploom(arguments.warploom, model, arguments.device, precision)
-        return 0 if compare(ours, arguments) else 1
+        return 0 if compare(ours, arguments, hardware) else 1
 
 
 if __name__ == "__main__":
