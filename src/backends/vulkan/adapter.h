@@ -27,6 +27,8 @@ struct Limits {
   std::int64_t subgroup = 0;
   /// Shaders use 32-bit offsets up to here, which leaves room for threads past the end.
   std::int64_t narrow_offsets = 0x7FFFFFFF;
+  /// Lavapipe silently ends a thread's loops after so many trips, all of them together.
+  std::optional<std::int64_t> loop_trips;
   std::optional<MatrixShape> f16_matrices;
   std::optional<MatrixShape> bf16_matrices;
 

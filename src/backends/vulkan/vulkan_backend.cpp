@@ -11,6 +11,20 @@ namespace {
 
 using namespace compile;
 
+/// At least as many as a thread makes in all its loops, with the least favourable layouts.
+std::int64_t most_trips(const Kernel& step) {
+  if (const auto* matmul = std::get_if<MatmulKernel>(&step)) return 2 * matmul->k();
+  if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+    const std::int64_t features = std::max(attention->keys.size(3), attention->values.size(3));
+    return attention->keys.size(2) * (features + 64) /
+           (suits_streaming_attention(*attention) ? 100 : 24);
+  }
+  const Expr& expr = std::get<RegionKernel>(step).expr;
+  std::int64_t columns = expr.has_reductions() ? expr.cols : 0;
+  for (const Instr& instr : expr.instrs) columns += instr.extent;
+  return columns / 512;
+}
+
 class VulkanBackend final : public runtime::Backend {
  public:
   VulkanBackend(Adapter adapter, const DeviceOptions& options)
@@ -29,6 +43,11 @@ class VulkanBackend final : public runtime::Backend {
   bool accepts(const MatmulKernel& matmul, const Program& /*program*/) const override {
     if (is_quantised(matmul.rhs.dtype) && !moves_in_vectors(matmul.rhs, 16)) return false;
     return !matmul.prologue || suits_few_row_matmul(matmul, limits());
+  }
+
+  bool runs(const Kernel& step, const Program& program) const override {
+    return Backend::runs(step, program) &&
+           (!limits().loop_trips || most_trips(step) <= *limits().loop_trips);
   }
 
   std::string implementation(const Kernel& step, const Program& /*program*/) const override {

@@ -160,6 +160,11 @@ TEST_P(Vulkan, AShaderMayHaveMoreOperandsThanFitInItsArguments) {
   check(total);
 }
 
+TEST_P(Vulkan, VeryLongLoopsRunToTheirEnd) {
+  const Tensor ones = cast(integers({17, 300'000}, 0, 1), DType::f32);
+  check(Graph().output("y", linear(ones, slice(ones, 0, 0, 2))), exact);
+}
+
 TEST_P(Vulkan, RunningOutOfMemoryIsAnErrorThatTheDeviceSurvives) {
   const auto too_many = static_cast<std::int64_t>(device().info().memory_bytes) + 1;
   try {
