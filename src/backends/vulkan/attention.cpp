@@ -112,7 +112,7 @@ std::optional<MatrixTiling> matrix_tiling(const AttentionKernel& attention, cons
   const MatrixShape& shape = *limits.matrices(attention.queries.dtype);
   const std::int64_t key_stride = round_up(attention.keys.size(3), shape.k) / 8 | 1;
   const std::int64_t value_stride = round_up(attention.values.size(3), shape.n) / 8 | 1;
-  for (const MatrixTiling t : {MatrixTiling{knob("VK_AS", 4), knob("VK_AK", 64)},
+  for (const MatrixTiling t : {MatrixTiling{knob("VK_AS", 8), knob("VK_AK", 32)},
                                MatrixTiling{4, 32}, MatrixTiling{4, 16}}) {
     const std::int64_t words = t.keys_at_once * (key_stride + value_stride) +
                                t.subgroups * shape.m * (t.keys_at_once / 4 + 1);
