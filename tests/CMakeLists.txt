@@ -20,9 +20,13 @@ function(warploom_test folder)
   endif()
   add_executable(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main ${ARGN})
-  # The preset turns on Vulkan's validation layer, and any message of that fails a test.
-  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  # The preset turns on Vulkan's validation layer, and any message of that fails a test. Tests that
+  # count allocations go without it, as it allocates in every call.
+  set(discovery test_${folder} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  gtest_discover_tests(${discovery} TEST_FILTER "*:-*AllocatesNothing*"
                        PROPERTIES FAIL_REGULAR_EXPRESSION "Validation.(Error|Warning)|VUID-|SYNC-")
+  gtest_discover_tests(${discovery} TEST_FILTER "*AllocatesNothing*"
+                       PROPERTIES ENVIRONMENT VK_INSTANCE_LAYERS=)
 endfunction()
 
 warploom_test(base)

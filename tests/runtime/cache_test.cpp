@@ -145,7 +145,8 @@ TEST_F(Cache, QuantisedWeightsAreKeyedByContentsTypeAndShape) {
 }
 
 TEST_F(Cache, ASecondStartCompilesNoGpuKernel) {
-  if (usable_devices().size() == 1) GTEST_SKIP() << "there is no GPU";
+  if (usable_devices().empty() || usable_devices().back() == "cpu")
+    GTEST_SKIP() << "there is no GPU";
   const auto start = [&](std::int64_t features, Precision precision, int& compilations) {
     const Reporter reporter{.on_progress = [&](const Progress&) { ++compilations; }};
     const Device device(usable_devices().back(), {.cache = options, .reporter = reporter});

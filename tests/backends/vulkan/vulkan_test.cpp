@@ -168,7 +168,7 @@ TEST_P(Vulkan, VeryLongLoopsRunToTheirEnd) {
 TEST_P(Vulkan, RunningOutOfMemoryIsAnErrorThatTheDeviceSurvives) {
   const auto too_many = static_cast<std::int64_t>(device().info().memory_bytes) + 1;
   try {
-    const Buffer buffer(device(), {DType::u8, {too_many}});
+    const Buffer buffer(device(), TensorType{DType::u8, {too_many}});
     FAIL() << "no error";
   } catch (const Error& error) {
     EXPECT_EQ(error.kind(), ErrorKind::out_of_memory);
