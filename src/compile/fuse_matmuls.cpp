@@ -10,6 +10,9 @@ namespace {
 // A gated activation combines two results. More would crowd the accumulators out of registers.
 constexpr std::int64_t max_parts = 2;
 
+// Linears whose weights differ in type cannot be joined, but can each repeat the norm before them.
+constexpr std::size_t max_prologue_copies = 3;
+
 bool loads_from(const Instr& instr, StorageId storage) {
   return instr.kind == InstrKind::load && instr.access.view.storage == storage;
 }
@@ -88,6 +91,22 @@ bool reads_what_changes(int step, const Program& program, const std::vector<Uses
   return changes;
 }
 
+/// `reader` with `region` as its prologue, if it is a matmul that reads that only as its left operand.
+std::optional<MatmulKernel> with_prologue(const Kernel& reader, const Expr& region, const Program& program) {
+  const auto* matmul = std::get_if<MatmulKernel>(&reader);
+  const StorageId operand = region.stores[0].access.view.storage;
+  int reads = 0;
+  for_each_read(reader, [&](const View& view) { reads += view.storage == operand ? 1 : 0; });
+  if (matmul == nullptr || reads != 1 || matmul->lhs.storage != operand || !covers_storage(matmul->lhs, program)) {
+    return std::nullopt;
+  }
+  MatmulKernel fused = *matmul;
+  fused.prologue = with_domain(region, fused.batch() * fused.m(), fused.k());
+  if (!fused.prologue) return std::nullopt;
+  fused.lhs.storage = fused.prologue->stores[0].access.view.storage = no_storage;
+  return fused;
+}
+
 }  // namespace
 
 void fuse_epilogues(Program& program, const Target& target) {
@@ -117,26 +136,23 @@ void fuse_epilogues(Program& program, const Target& target) {
 void fuse_prologues(Program& program, const Target& target) {
   const std::vector<Uses> uses = uses_of(program);
   std::vector<bool> removed(program.steps.size());
-  for (Kernel& step : program.steps) {
-    auto* matmul = std::get_if<MatmulKernel>(&step);
-    if (matmul == nullptr || !is_handover(matmul->lhs, program, uses)) continue;
-    const StorageId operand = matmul->lhs.storage;
-    int reads = 0;
-    for_each_read(step, [&](const View& view) { reads += view.storage == operand ? 1 : 0; });
-    const int writer = uses[operand].writers[0];
-    const auto* region = std::get_if<RegionKernel>(&program.steps[writer]);
-    if (reads != 1 || region == nullptr || reads_what_changes(writer, program, uses) ||
-        !region->expr.stores[0].access.view.layout.is_dense()) {
+  for (int step = 0; step < std::ssize(program.steps); ++step) {
+    const auto* region = std::get_if<RegionKernel>(&program.steps[step]);
+    if (region == nullptr || reads_what_changes(step, program, uses)) continue;
+    const View& operand = region->expr.stores[0].access.view;
+    const Uses& use = uses[operand.storage];
+    if (program.storages[operand.storage].kind != StorageKind::scratch || use.writers.size() != 1 ||
+        !covers_storage(operand, program) || use.readers.size() > max_prologue_copies) {
       continue;
     }
-
-    MatmulKernel fused = *matmul;
-    fused.prologue = with_domain(region->expr, fused.batch() * fused.m(), fused.k());
-    if (!fused.prologue) continue;
-    fused.lhs.storage = fused.prologue->stores[0].access.view.storage = no_storage;
-    if (!target.accepts(fused, program)) continue;
-    *matmul = std::move(fused);
-    removed[writer] = true;
+    std::vector<MatmulKernel> fused;
+    for (const int reader : use.readers) {
+      std::optional<MatmulKernel> matmul = with_prologue(program.steps[reader], region->expr, program);
+      if (matmul && target.accepts(*matmul, program)) fused.push_back(std::move(*matmul));
+    }
+    if (fused.size() != use.readers.size()) continue;
+    for (std::size_t i = 0; i < fused.size(); ++i) program.steps[use.readers[i]] = std::move(fused[i]);
+    removed[step] = true;
   }
   remove_steps(program, removed);
 }

@@ -56,6 +56,12 @@ TEST_P(LargeMatmuls, InBatchesAndWithScatteredResults) {
   compare(swap_axes(heads, 1, 2), Precision::f16, f16_tolerance);
 }
 
+TEST_P(LargeMatmuls, OfOneRowByManyQuantisedOnes) {
+  const Tensor x = values({1, 256});
+  const auto project = [&] { return linear(x, quantise(weight({30001, 256}), DType::q6_k)); };
+  compare(swiglu(project(), project()), Precision::bf16, bf16_tolerance);
+}
+
 TEST_P(LargeMatmuls, InFp8) {
   // Rounding activations to three bits of mantissa leaves a relative error of 2^-4 / sqrt(6) or so.
   constexpr double fp8_tolerance = 3.5e-2;

@@ -8,7 +8,7 @@
 namespace warploom::test {
 namespace {
 
-/// The CPU rounds activations to 8 bits for its integer dots.
+/// Activations are rounded to 8 bits for integer dots.
 constexpr double packed_tolerance = 1e-2;
 
 constexpr std::array formats{DType::q4_0,   DType::q4_1,   DType::q5_0,  DType::q5_1, DType::q8_0,
@@ -68,6 +68,11 @@ TEST_P(Quantised, LinearOfEveryFormat) {
       check_packed(linear(floats({rows, 768}), weights, weight({75})));
     }
   }
+}
+
+TEST_P(Quantised, OneNormBeforeWeightsOfTwoTypes) {
+  const Tensor x = rms_norm(floats({3, 1024}), weight({1024}), 1e-6);
+  check_packed(concat({linear(x, packed({30, 1024}, DType::q4_k)), linear(x, packed({9, 1024}, DType::q6_k))}, 1));
 }
 
 TEST_P(Quantised, RowsOfOneBlockAndOfMany) {

@@ -126,7 +126,7 @@ class CublasThunk final : public Thunk {
         destination_(layout_of(problem_.destination)) {}
 
   /// False if the library has no algorithm for the problem.
-  bool choose_algorithm() {
+  bool choose_algorithm(int rank) {
     cublasLtMatmulPreference_t preference = nullptr;
     check_cublas(cublasLtMatmulPreferenceCreate(&preference));
     const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(preference);
@@ -142,11 +142,13 @@ class CublasThunk final : public Thunk {
     // The other schemes round partial sums to the result's type, or overwrite the residual.
     set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
         std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    std::vector<cublasLtMatmulHeuristicResult_t> suggestions(rank + 1);
     int found = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
         handle_, operation(0).get(), rhs_.get(), lhs_.get(), addend_.get(), destination_.get(),
-        preference, 1, &choice_, &found);
+        preference, rank + 1, suggestions.data(), &found);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_cublas(status);
+    if (found > 0) choice_ = suggestions[found - 1];
     return found > 0;
   }
 
@@ -201,7 +203,7 @@ bool suits_cublas(const MatmulKernel& matmul, const Program& program) {
 }
 
 std::unique_ptr<Thunk> CublasMatmuls::make_thunk(const MatmulKernel& matmul, const Program& program,
-                                                 std::span<runtime::Memory* const> weights) {
+                                                 std::span<runtime::Memory* const> weights, int rank) {
   const Problem problem = problem_of(matmul, program).value();
   std::unique_ptr<DeviceMemory> converted_bias;
   if (const DType type = problem.destination.view.dtype;
@@ -213,7 +215,7 @@ std::unique_ptr<Thunk> CublasMatmuls::make_thunk(const MatmulKernel& matmul, con
     converted_bias->write(converted.bytes());
   }
   auto thunk = std::make_unique<CublasThunk>(handle(), problem, std::move(converted_bias));
-  if (!thunk->choose_algorithm()) {
+  if (!thunk->choose_algorithm(rank)) {
     fail(ErrorKind::unsupported, "cuBLASLt has no algorithm for {} in {}", summarise(matmul),
          to_string(matmul.lhs.dtype));
   }

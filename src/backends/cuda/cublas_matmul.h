@@ -17,9 +17,10 @@ class CublasMatmuls {
  public:
   explicit CublasMatmuls(std::shared_ptr<const Gpu> gpu) : gpu_(std::move(gpu)) {}
 
+  /// With the library's suggestion number `rank`, or its last if it has fewer.
   std::unique_ptr<Thunk> make_thunk(const compile::MatmulKernel& matmul,
                                     const compile::Program& program,
-                                    std::span<runtime::Memory* const> weights);
+                                    std::span<runtime::Memory* const> weights, int rank);
 
  private:
   /// Started on first use, which takes a while.

@@ -1,11 +1,11 @@
 #include <kernel_text.h>
 
 #include <algorithm>
-#include <bit>
 
-#include "backends/cuda/expr_writer.h"
+#include "backends/cuda/few_rows.h"
 #include "backends/cuda/generators.h"
 #include "base/arithmetic.h"
+#include "base/fail.h"
 
 namespace warploom::cuda {
 namespace {
@@ -22,8 +22,7 @@ constexpr int round_length = 32 * warps;
 // multiprocessor, so the next step can fetch its weights while this one computes.
 constexpr int max_loads = 20;
 
-// Every block repeats the prologue, and keeps its result in shared memory.
-constexpr std::int64_t max_staged_elements = 14 * 1024;
+// Every block repeats the prologue.
 constexpr int max_prologue_waves = 4;
 
 // Static shared memory never passes this, and the rest is there for quantised rows.
@@ -70,65 +69,29 @@ constexpr bool copies_rows = {};
                      kernel_text::quantised_weights);
 }
 
-/// Rows 64 bytes past a multiple of 128 keep the threads of a load in different banks.
-std::int64_t staged_stride(const MatmulKernel& matmul) { return round_up(matmul.k(), 64) + 32; }
-
-std::string write_prologue(const MatmulKernel& matmul, std::vector<compile::View>& operands) {
-  if (!matmul.prologue) return "";
-  compile::Expr expr = *matmul.prologue;
-  expr.stores[0].access.view.layout.axes[0] = compile::Axis(expr.rows, staged_stride(matmul));
-  const auto row_threads = static_cast<int>(threads / std::bit_ceil<std::uint64_t>(expr.rows));
-  return fmt::format(R"(const bool active = threadIdx.x / {0} < m;
-const Index r = active ? threadIdx.x / {0} : m - 1, member = threadIdx.x % {0};
-{1})",
-                     row_threads, ExprWriter(expr, lanes_for(expr), operands).row(row_threads));
-}
-
 }  // namespace
 
 bool suits_few_row_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
-  const auto is_plain = [&](const compile::View& operand) {
-    return operand.dtype == matmul.lhs.dtype && size_of(operand.dtype) == 2 &&
-           operand.layout.is_simple() && moves_in_vectors(operand, 8);
-  };
-  const bool is_whole_blocks = is_quantised(matmul.rhs.dtype) && matmul.rhs.layout.is_dense() &&
-                               matmul.rhs.layout.offset == 0;
-  if (matmul.batch() != 1 || matmul.m() > max_rows || !is_plain(matmul.lhs) ||
-      !(is_whole_blocks || is_plain(matmul.rhs))) {
+  const DType dtype = matmul.lhs.dtype;
+  if (matmul.batch() != 1 || matmul.m() > max_rows || !is_plain_half(matmul.lhs, dtype) ||
+      !(is_whole_blocks(matmul.rhs) || is_plain_half(matmul.rhs, dtype))) {
     return false;
   }
   return !matmul.prologue ||
-         (matmul.m() * staged_stride(matmul) <= max_staged_elements &&
+         (matmul.m() * lhs_stride(matmul) <= max_staged_elements &&
           tiling_of(matmul, gpu).blocks <= max_prologue_waves * gpu.multiprocessors());
 }
 
 GeneratedKernel generate_few_row_matmul(const MatmulKernel& matmul,
                                         const Surroundings& surroundings) {
   const Tiling tiling = tiling_of(matmul, surroundings.gpu);
-  GeneratedKernel kernel{.name = "few_row_matmul",
-                         .operands = {matmul.rhs},
-                         .blocks = tiling.blocks,
-                         .threads = threads};
-  if (!matmul.prologue) kernel.operands.push_back(matmul.lhs);
-  const std::string prologue = write_prologue(matmul, kernel.operands);
-  const std::string epilogue = ExprWriter(matmul.epilogue, 1, kernel.operands).epilogue();
-  kernel.source = fmt::format(
-      R"(using Element = {};
-using Index = i64;
-constexpr int m = {}, n = {}, k = {}, parts = {}, tiles = {}, warps = {}, batch = {};
-constexpr i64 lhs_stride = {};
-constexpr bool has_prologue = {}, weights_are_fixed = {};
-__forceinline__ void prologue(const Args& args, Element* staged) {{
-{}}}
-__forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active, int shift = 0) {{
-{}}}
-{}{}{})",
-      to_string(matmul.lhs.dtype), matmul.m(), matmul.n(), matmul.k(), matmul.parts, tiling.tiles,
-      warps, tiling.batch,
-      matmul.prologue ? staged_stride(matmul) : matmul.lhs.layout.axes[1].stride(),
-      matmul.prologue.has_value(), surroundings.is_fixed(matmul.rhs), prologue, epilogue,
-      kernel_text::tensor_cores, write_weights(matmul, surroundings.gpu, kernel),
-      kernel_text::few_row_matmul);
+  GeneratedKernel kernel{.name = "few_row_matmul", .blocks = tiling.blocks, .threads = threads};
+  kernel.source = write_few_rows(matmul, kernel);
+  kernel.source += fmt::format(R"(constexpr int tiles = {}, warps = {}, batch = {};
+constexpr bool weights_are_fixed = {};
+{}{})",
+      tiling.tiles, warps, tiling.batch, surroundings.is_fixed(matmul.rhs),
+      write_weights(matmul, surroundings.gpu, kernel), kernel_text::few_row_matmul);
   return kernel;
 }
 

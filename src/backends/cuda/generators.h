@@ -21,6 +21,9 @@ bool suits_few_row_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 GeneratedKernel generate_few_row_matmul(const compile::MatmulKernel& matmul,
                                         const Surroundings& surroundings);
 
+bool suits_integer_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+GeneratedKernel generate_integer_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+
 bool suits_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 std::string describe_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 GeneratedKernel generate_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);

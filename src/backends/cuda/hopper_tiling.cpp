@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdio>
-#include <cstdlib>
 
 #include "backends/cuda/thunk.h"
 #include "base/arithmetic.h"
@@ -157,12 +155,6 @@ HopperTiling choose_tiling(const MatmulKernel& matmul, const MatmulGeometry& geo
       if (shared == SharedOperand::rhs) tiling.row_units = ceil_div(tiling.row_units, 2);
       if (shared == SharedOperand::lhs) tiling.column_units = ceil_div(tiling.column_units, 2);
       tiling.efficiency = estimate_efficiency(tiling, matmul, geometry, gpu);
-      if (const char* f = std::getenv("WL_TILE")) {
-        int r, c, t, s;
-        sscanf(f, "%d,%d,%d,%d", &r, &c, &t, &s);
-        if (r == shape.rows && c == shape.columns && t == shape.takes_turns && s == int(shared))
-          tiling.efficiency += 10;
-      }  // EXPERIMENT
       if (tiling.efficiency > best.efficiency) best = tiling;
     }
   }

@@ -1,13 +1,15 @@
 #include "backends/cuda/module.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
+
+#include "backends/cuda/stream.h"
 
 namespace warploom::cuda {
 namespace {
 
 using Event = Owned<CUevent, cuEventDestroy>;
-using GraphExec = Owned<CUgraphExec, cuGraphExecDestroy>;
 
 struct CudaModule final : runtime::Module {
   CudaModule(std::shared_ptr<const Gpu> gpu, const compile::Program& program)
@@ -40,9 +42,7 @@ class CudaInstance final : public runtime::Instance {
         graphs_(module.program.segments.size()) {
     const Gpu::Scope scope(*module.gpu);
     counters_.clear();
-    CUstream stream = nullptr;
-    check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "creating a stream");
-    stream_.reset(stream);
+    stream_.emplace();
     // In host memory, so that a run without a fault costs no copy.
     void* fault = nullptr;
     check(cuMemHostAlloc(&fault, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP), "allocating");
@@ -58,7 +58,7 @@ class CudaInstance final : public runtime::Instance {
 
   ~CudaInstance() override {
     const Gpu::Scope scope(*module_.gpu);
-    cuStreamSynchronize(stream_.get());
+    cuStreamSynchronize(stream_->get());
     graphs_.clear();
     stream_.reset();
     fault_.reset();
@@ -73,18 +73,18 @@ class CudaInstance final : public runtime::Instance {
   // The driver has copied pageable memory by the time that the call returns.
   void stage(runtime::Memory& port, std::span<const std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    check(cuMemcpyHtoDAsync(address_of(port), bytes.data(), bytes.size(), stream_.get()),
+    check(cuMemcpyHtoDAsync(address_of(port), bytes.data(), bytes.size(), stream_->get()),
           "copying");
   }
 
   void wait() override {
     const Gpu::Scope scope(*module_.gpu);
-    check(cuStreamSynchronize(stream_.get()), "running");
+    stream_->wait();
   }
 
   void fetch(const runtime::Memory& port, std::span<std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    check(cuMemcpyDtoHAsync(bytes.data(), address_of(port), bytes.size(), stream_.get()),
+    check(cuMemcpyDtoHAsync(bytes.data(), address_of(port), bytes.size(), stream_->get()),
           "copying");
     wait();
   }
@@ -93,7 +93,7 @@ class CudaInstance final : public runtime::Instance {
                 std::span<std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
     check(
-        cuMemcpyDtoHAsync(bytes.data(), addresses_[storage] + offset, bytes.size(), stream_.get()),
+        cuMemcpyDtoHAsync(bytes.data(), addresses_[storage] + offset, bytes.size(), stream_->get()),
         "copying");
   }
 
@@ -101,7 +101,7 @@ class CudaInstance final : public runtime::Instance {
               std::span<const std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
     check(
-        cuMemcpyHtoDAsync(addresses_[storage] + offset, bytes.data(), bytes.size(), stream_.get()),
+        cuMemcpyHtoDAsync(addresses_[storage] + offset, bytes.data(), bytes.size(), stream_->get()),
         "copying");
   }
 
@@ -132,7 +132,7 @@ class CudaInstance final : public runtime::Instance {
  private:
   /// `marks`, if any, are recorded around the steps, which then do not overlap.
   void launch_steps(const compile::Segment& steps, std::span<const Event> marks) {
-    Frame frame{.stream = stream_.get(),
+    Frame frame{.stream = stream_->get(),
                 .storages = addresses_,
                 .workspace = workspace_.address(),
                 .counters = counters_.address(),
@@ -155,25 +155,11 @@ class CudaInstance final : public runtime::Instance {
   }
 
   GraphExec capture(const compile::Segment& steps, std::span<const Event> marks) {
-    // Relaxed, because the libraries may load their kernels at the first launch.
-    check(cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED), "capturing a graph");
-    CUgraph graph = nullptr;
-    try {
-      launch_steps(steps, marks);
-    } catch (...) {
-      if (cuStreamEndCapture(stream_.get(), &graph) == CUDA_SUCCESS) cuGraphDestroy(graph);
-      throw;
-    }
-    check(cuStreamEndCapture(stream_.get(), &graph), "capturing a graph");
-    const Owned<CUgraph, cuGraphDestroy> owner(graph);
-    CUgraphExec executable = nullptr;
-    check(cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiating a graph");
-    return GraphExec(executable);
+    return stream_->capture([&] { launch_steps(steps, marks); });
   }
 
   void replay(const GraphExec& graph) {
-    check(cuGraphLaunch(graph.get(), stream_.get()), "launching a graph");
-    wait();
+    stream_->replay(graph);
     if (const int fault = std::exchange(*fault_, 0); fault != 0)
       throw runtime::IndexFault{fault - 1};
   }
@@ -181,7 +167,7 @@ class CudaInstance final : public runtime::Instance {
   const CudaModule& module_;
   DeviceMemory arena_, workspace_, counters_;
   std::vector<CUdeviceptr> addresses_;  ///< By storage id.
-  Owned<CUstream, cuStreamDestroy> stream_;
+  std::optional<Stream> stream_;
   Owned<int*, cuMemFreeHost> fault_;
   std::vector<GraphExec> graphs_;  ///< By segment.
 };

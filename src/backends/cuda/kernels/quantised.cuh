@@ -22,3 +22,10 @@ Vector<f32, N> decode(const u8* blocks, auto at) {
   }
   return values;
 }
+
+// Four elements as bytes, each to be taken as scale * (byte - zero) - minimum.
+template <typename F>
+u32 levels_at(const u8* block, int i) {
+  if constexpr (F::has_table) return F::look_up(F::codes(block, i));
+  return F::codes(block, i);
+}

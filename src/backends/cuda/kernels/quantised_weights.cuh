@@ -18,8 +18,7 @@ void decode_sixteen(const u8* block, int i, f32 (&values)[16]) {
     const f32 offset = -(0x1p15f + F::zero) * affine.scale - affine.minimum;
 #pragma unroll
     for (int j = 0; j < 16; j += 4) {
-      u32 codes = F::codes(block, i | j);
-      if constexpr (F::has_table) codes = F::look_up(codes);
+      const u32 codes = levels_at<F>(block, i | j);
 #pragma unroll
       for (int x = 0; x < 4; ++x) {
         const f32 raised = __uint_as_float(__byte_perm(codes, 0x47000000, 0x7404 + 16 * x));

@@ -1,0 +1,23 @@
+#pragma once
+
+// What the two kernels for matmuls of few rows have in common.
+
+#include "backends/cuda/generated_kernel.h"
+
+namespace warploom::cuda {
+
+/// Every block repeats the prologue, and keeps its result in shared memory.
+constexpr std::int64_t max_staged_elements = 14 * 1024;
+
+/// From one row of the left operand to the next, where the kernel reads it.
+std::int64_t lhs_stride(const compile::MatmulKernel& matmul);
+
+/// Whether an operand is rows of `dtype`, a 16-bit type, that can be read 16 bytes at a time.
+bool is_plain_half(const compile::View& operand, DType dtype);
+bool is_whole_blocks(const compile::View& operand);
+
+/// Defines Element, Index, m, n, k, parts, lhs_stride, has_prologue, prologue() and
+/// begin_epilogue(), and makes rhs and lhs the kernel's first operands.
+std::string write_few_rows(const compile::MatmulKernel& matmul, GeneratedKernel& kernel);
+
+}  // namespace warploom::cuda

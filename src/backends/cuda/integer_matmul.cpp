@@ -1,0 +1,89 @@
+#include <kernel_text.h>
+
+#include <algorithm>
+
+#include "backends/cuda/few_rows.h"
+#include "backends/cuda/generators.h"
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "ir/block_formats.h"
+
+namespace warploom::cuda {
+namespace {
+
+using compile::MatmulKernel;
+
+// Each row costs its own dot products; with more, tensor cores are faster in spite of decoding.
+constexpr int max_rows = 4;
+constexpr int warps = 16;
+
+// With this much for each warp, two kernels fit on a multiprocessor, and one fetches its weights
+// while the other computes.
+constexpr std::int64_t batch_bytes_wanted = 6 << 10;
+
+// For the partial results of a prologue's reductions.
+constexpr int static_shared_bytes = 2 << 10;
+
+struct Plan {
+  std::int64_t unit = 0, unit_bytes = 0, row_bytes = 0;
+  std::int64_t row_lanes = 4, batch_bytes = 0;
+  std::int64_t blocks = 0, busy_warps = 0, shared_bytes = 0;
+};
+
+Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
+  Plan plan;
+  ir::blocks::with_format(matmul.rhs.dtype, [&]<typename F>(F) {
+    if constexpr (requires { F::group; }) {
+      // The fewest values whose codes are whole bytes, in every format.
+      plan.unit = std::min(F::values, F::bits == 4 || F::bits == 5 ? 64 : 128);
+      plan.unit_bytes = round_up(plan.unit + plan.unit / F::group * 8, 16) | 16;
+    }
+  });
+  plan.row_bytes = static_cast<std::int64_t>(TensorType{matmul.rhs.dtype, {matmul.k()}}.bytes());
+  while (plan.row_lanes * matmul.parts < 32 && 32 / plan.row_lanes * plan.row_bytes > batch_bytes_wanted) {
+    plan.row_lanes *= 2;
+  }
+  const std::int64_t columns = 32 / plan.row_lanes / matmul.parts;
+  plan.batch_bytes = round_up(columns * plan.row_bytes + (plan.row_bytes % 16 == 0 ? 0 : 16), 16);
+
+  const std::int64_t activations = matmul.m() * matmul.k() / plan.unit * plan.unit_bytes +
+                                   (matmul.prologue ? 2 * matmul.m() * lhs_stride(matmul) : 16);
+  const std::int64_t room = gpu.shared_memory_bytes() - static_shared_bytes - activations;
+  const std::int64_t most = std::min<std::int64_t>(room / (matmul.parts * plan.batch_bytes), warps);
+  if (most < warps / 4) return {};
+  const std::int64_t batches = ceil_div(matmul.n(), columns);
+  plan.blocks = std::min<std::int64_t>(batches, gpu.multiprocessors());
+  const std::int64_t per_block = ceil_div(batches, plan.blocks);
+  plan.busy_warps = ceil_div(per_block, ceil_div(per_block, most));
+  plan.shared_bytes = activations + plan.busy_warps * matmul.parts * plan.batch_bytes;
+  return plan;
+}
+
+}  // namespace
+
+bool suits_integer_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
+  return matmul.batch() == 1 && matmul.m() <= max_rows && is_whole_blocks(matmul.rhs) &&
+         matmul.rhs.dtype != DType::fp8 && is_plain_half(matmul.lhs, matmul.lhs.dtype) &&
+         (!matmul.prologue || matmul.m() * lhs_stride(matmul) <= max_staged_elements) &&
+         plan_of(matmul, gpu).blocks > 0;
+}
+
+GeneratedKernel generate_integer_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
+  const Plan plan = plan_of(matmul, gpu);
+  GeneratedKernel kernel{.name = "integer_matmul",
+                         .blocks = plan.blocks,
+                         .threads = 32 * warps,
+                         .shared_bytes = static_cast<std::size_t>(plan.shared_bytes)};
+  kernel.source = fmt::format(
+      R"({}using Stored = {};
+constexpr int threads = {}, busy_warps = {}, row_lanes = {};
+constexpr int unit = {}, unit_bytes = {}, row_bytes = {}, batch_bytes = {};
+{}static_assert(sizeof(Shared) == {});
+)",
+      write_few_rows(matmul, kernel), type_name(matmul.rhs.dtype), 32 * warps, plan.busy_warps,
+      plan.row_lanes, plan.unit, plan.unit_bytes, plan.row_bytes, plan.batch_bytes,
+      kernel_text::integer_matmul, plan.shared_bytes);
+  return kernel;
+}
+
+}  // namespace warploom::cuda

@@ -1,0 +1,124 @@
+#include "backends/cuda/kernel_choice.h"
+
+#include "backends/cuda/matrix_scan.h"
+#include "base/fail.h"
+#include "compile/report.h"
+
+namespace warploom::cuda {
+namespace {
+
+using namespace compile;
+
+/// All that the speed of a matmul with an affine epilogue depends on.
+std::string problem_of(const MatmulKernel& matmul) {
+  std::string text = fmt::format("cuBLASLt {}: {}", cublasLtGetVersion(), summarise(matmul));
+  const auto add = [&](const View& view) {
+    text += fmt::format(" {}{} at {}", to_string(view.dtype), to_string(Layout{0, view.layout.axes}), view.layout.offset % 256);
+  };
+  for_each_read(matmul, add);
+  for_each_write(matmul, add);
+  return text;
+}
+
+GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
+  if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
+    if (suits_integer_matmul(*matmul, surroundings.gpu)) return generate_integer_matmul(*matmul, surroundings.gpu);
+    return suits_few_row_matmul(*matmul, surroundings.gpu)
+               ? generate_few_row_matmul(*matmul, surroundings)
+               : generate_hopper_matmul(*matmul, surroundings.gpu);
+  }
+  if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+    return suits_tiled_attention(*attention)
+               ? generate_tiled_attention(*attention)
+               : generate_streaming_attention(*attention, surroundings);
+  }
+  if (const auto* scan = std::get_if<RoutineKernel>(&step)) return generate_matrix_scan(*scan);
+  return generate_region(std::get<RegionKernel>(step).expr, surroundings);
+}
+
+}  // namespace
+
+KernelChoice::KernelChoice(const std::shared_ptr<const Gpu>& gpu, const DeviceOptions& options)
+    : gpu_(*gpu),
+      cache_(options.cache, options.reporter),
+      nvrtc_(*gpu, cache_, options.reporter),
+      cublas_(gpu),
+      cudnn_(*gpu, cache_, options.reporter),
+      tuner_(gpu, cache_) {}
+
+bool KernelChoice::accepts(const MatmulKernel& matmul, const Program& program) const {
+  return suits_integer_matmul(matmul, gpu_) || suits_few_row_matmul(matmul, gpu_) || suits_cublas(matmul, program) ||
+         suits_hopper_matmul(matmul, gpu_);
+}
+
+std::optional<int> KernelChoice::candidate_for(const MatmulKernel& matmul, const Program& program) {
+  if (suits_few_row_matmul(matmul, gpu_) || !suits_cublas(matmul, program)) return own_kernel;
+  if (!suits_hopper_matmul(matmul, gpu_)) return first_of_library;
+  return tuner_.winner(problem_of(matmul));
+}
+
+std::string KernelChoice::describe(const Kernel& step, const Program& program) {
+  if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
+    if (suits_integer_matmul(*matmul, gpu_)) return "cuda integer matmul";
+    if (suits_few_row_matmul(*matmul, gpu_)) return "cuda few-row matmul";
+    const std::optional<int> candidate = candidate_for(*matmul, program);
+    if (candidate >= first_of_library) return "cuBLASLt";
+    return describe_hopper_matmul(*matmul, gpu_) + (candidate ? "" : ", or cuBLASLt if faster");
+  }
+  if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+    if (cudnn_.make_thunk(*attention)) return "cuDNN";
+    return suits_tiled_attention(*attention) ? "cuda tiled attention" : "cuda streaming attention";
+  }
+  return std::holds_alternative<RoutineKernel>(step) ? "cuda matrix scan" : "cuda region";
+}
+
+std::unique_ptr<Thunk> KernelChoice::library_thunk(const Kernel& step, const Program& program,
+                                                   std::span<runtime::Memory* const> weights) {
+  if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+    return cudnn_.make_thunk(*attention);
+  }
+  const auto* matmul = std::get_if<MatmulKernel>(&step);
+  const int candidate = matmul != nullptr ? candidate_for(*matmul, program).value_or(own_kernel) : own_kernel;
+  if (candidate == own_kernel) return nullptr;
+  return cublas_.make_thunk(*matmul, program, weights, candidate - first_of_library);
+}
+
+void KernelChoice::tune(std::unique_ptr<Thunk>& thunk, const Kernel& step, const Program& program,
+                        std::span<runtime::Memory* const> weights) {
+  const auto* matmul = std::get_if<MatmulKernel>(&step);
+  if (matmul == nullptr) return;
+  if (candidate_for(*matmul, program)) {
+    if (auto faster = library_thunk(step, program, weights)) thunk = std::move(faster);
+    return;
+  }
+  std::vector<std::unique_ptr<Thunk>> candidates;
+  candidates.push_back(std::move(thunk));
+  for (int i = first_of_library; i < candidate_count; ++i) {
+    candidates.push_back(cublas_.make_thunk(*matmul, program, weights, i - first_of_library));
+  }
+  thunk = std::move(candidates[tuner_.race(problem_of(*matmul), candidates, step, program)]);
+}
+
+std::vector<std::unique_ptr<Thunk>> KernelChoice::make_thunks(
+    const Program& program, std::span<runtime::Memory* const> weights) {
+  const Surroundings surroundings{gpu_, uses_of(program)};
+  std::vector<std::unique_ptr<Thunk>> thunks;
+  std::vector<GeneratedKernel> sources;
+  std::vector<std::pair<std::size_t, const Kernel*>> generated;
+  for (const Kernel& step : program.steps) {
+    if (program.is_on_host(static_cast<int>(&step - program.steps.data()))) continue;
+    thunks.push_back(library_thunk(step, program, weights));
+    if (thunks.back()) continue;
+    generated.emplace_back(thunks.size() - 1, &step);
+    sources.push_back(generate(step, surroundings));
+  }
+  std::vector<std::unique_ptr<Thunk>> compiled = nvrtc_.compile(std::move(sources));
+  for (std::size_t i = 0; i < compiled.size(); ++i) {
+    const auto [place, step] = generated[i];
+    thunks[place] = std::move(compiled[i]);
+    tune(thunks[place], *step, program, weights);
+  }
+  return thunks;
+}
+
+}  // namespace warploom::cuda
