@@ -91,13 +91,16 @@ bool reads_what_changes(int step, const Program& program, const std::vector<Uses
   return changes;
 }
 
-/// `reader` with `region` as its prologue, if it is a matmul that reads that only as its left operand.
-std::optional<MatmulKernel> with_prologue(const Kernel& reader, const Expr& region, const Program& program) {
+/// `reader` with `region` as its prologue, if it is a matmul that reads that only as its left
+/// operand.
+std::optional<MatmulKernel> with_prologue(const Kernel& reader, const Expr& region,
+                                          const Program& program) {
   const auto* matmul = std::get_if<MatmulKernel>(&reader);
   const StorageId operand = region.stores[0].access.view.storage;
   int reads = 0;
   for_each_read(reader, [&](const View& view) { reads += view.storage == operand ? 1 : 0; });
-  if (matmul == nullptr || reads != 1 || matmul->lhs.storage != operand || !covers_storage(matmul->lhs, program)) {
+  if (matmul == nullptr || reads != 1 || matmul->lhs.storage != operand ||
+      !covers_storage(matmul->lhs, program)) {
     return std::nullopt;
   }
   MatmulKernel fused = *matmul;
@@ -147,11 +150,13 @@ void fuse_prologues(Program& program, const Target& target) {
     }
     std::vector<MatmulKernel> fused;
     for (const int reader : use.readers) {
-      std::optional<MatmulKernel> matmul = with_prologue(program.steps[reader], region->expr, program);
+      std::optional<MatmulKernel> matmul =
+          with_prologue(program.steps[reader], region->expr, program);
       if (matmul && target.accepts(*matmul, program)) fused.push_back(std::move(*matmul));
     }
     if (fused.size() != use.readers.size()) continue;
-    for (std::size_t i = 0; i < fused.size(); ++i) program.steps[use.readers[i]] = std::move(fused[i]);
+    for (std::size_t i = 0; i < fused.size(); ++i)
+      program.steps[use.readers[i]] = std::move(fused[i]);
     removed[step] = true;
   }
   remove_steps(program, removed);

@@ -72,7 +72,8 @@ TEST_P(Quantised, LinearOfEveryFormat) {
 
 TEST_P(Quantised, OneNormBeforeWeightsOfTwoTypes) {
   const Tensor x = rms_norm(floats({3, 1024}), weight({1024}), 1e-6);
-  check_packed(concat({linear(x, packed({30, 1024}, DType::q4_k)), linear(x, packed({9, 1024}, DType::q6_k))}, 1));
+  check_packed(concat(
+      {linear(x, packed({30, 1024}, DType::q4_k)), linear(x, packed({9, 1024}, DType::q6_k))}, 1));
 }
 
 TEST_P(Quantised, RowsOfOneBlockAndOfMany) {

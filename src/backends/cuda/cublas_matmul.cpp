@@ -203,7 +203,8 @@ bool suits_cublas(const MatmulKernel& matmul, const Program& program) {
 }
 
 std::unique_ptr<Thunk> CublasMatmuls::make_thunk(const MatmulKernel& matmul, const Program& program,
-                                                 std::span<runtime::Memory* const> weights, int rank) {
+                                                 std::span<runtime::Memory* const> weights,
+                                                 int rank) {
   const Problem problem = problem_of(matmul, program).value();
   std::unique_ptr<DeviceMemory> converted_bias;
   if (const DType type = problem.destination.view.dtype;

@@ -87,11 +87,12 @@ GeneratedKernel generate_few_row_matmul(const MatmulKernel& matmul,
   const Tiling tiling = tiling_of(matmul, surroundings.gpu);
   GeneratedKernel kernel{.name = "few_row_matmul", .blocks = tiling.blocks, .threads = threads};
   kernel.source = write_few_rows(matmul, kernel);
-  kernel.source += fmt::format(R"(constexpr int tiles = {}, warps = {}, batch = {};
+  kernel.source +=
+      fmt::format(R"(constexpr int tiles = {}, warps = {}, batch = {};
 constexpr bool weights_are_fixed = {};
 {}{})",
-      tiling.tiles, warps, tiling.batch, surroundings.is_fixed(matmul.rhs),
-      write_weights(matmul, surroundings.gpu, kernel), kernel_text::few_row_matmul);
+                  tiling.tiles, warps, tiling.batch, surroundings.is_fixed(matmul.rhs),
+                  write_weights(matmul, surroundings.gpu, kernel), kernel_text::few_row_matmul);
   return kernel;
 }
 

@@ -16,11 +16,13 @@ std::string write_prologue(const MatmulKernel& matmul, GeneratedKernel& kernel) 
   if (!matmul.prologue) return "";
   compile::Expr expr = *matmul.prologue;
   expr.stores[0].access.view.layout.axes[0] = compile::Axis(expr.rows, lhs_stride(matmul));
-  const auto row_threads = static_cast<int>(kernel.threads / std::bit_ceil<std::uint64_t>(expr.rows));
+  const auto row_threads =
+      static_cast<int>(kernel.threads / std::bit_ceil<std::uint64_t>(expr.rows));
   return fmt::format(R"(const bool active = threadIdx.x / {0} < m;
 const Index r = active ? threadIdx.x / {0} : m - 1, member = threadIdx.x % {0};
 {1})",
-                     row_threads, ExprWriter(expr, lanes_for(expr), kernel.operands).row(row_threads));
+                     row_threads,
+                     ExprWriter(expr, lanes_for(expr), kernel.operands).row(row_threads));
 }
 
 }  // namespace

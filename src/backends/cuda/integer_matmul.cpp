@@ -40,7 +40,8 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
     }
   });
   plan.row_bytes = static_cast<std::int64_t>(TensorType{matmul.rhs.dtype, {matmul.k()}}.bytes());
-  while (plan.row_lanes * matmul.parts < 32 && 32 / plan.row_lanes * plan.row_bytes > batch_bytes_wanted) {
+  while (plan.row_lanes * matmul.parts < 32 &&
+         32 / plan.row_lanes * plan.row_bytes > batch_bytes_wanted) {
     plan.row_lanes *= 2;
   }
   const std::int64_t columns = 32 / plan.row_lanes / matmul.parts;

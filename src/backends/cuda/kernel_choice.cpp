@@ -13,7 +13,8 @@ using namespace compile;
 std::string problem_of(const MatmulKernel& matmul) {
   std::string text = fmt::format("cuBLASLt {}: {}", cublasLtGetVersion(), summarise(matmul));
   const auto add = [&](const View& view) {
-    text += fmt::format(" {}{} at {}", to_string(view.dtype), to_string(Layout{0, view.layout.axes}), view.layout.offset % 256);
+    text += fmt::format(" {}{} at {}", to_string(view.dtype),
+                        to_string(Layout{0, view.layout.axes}), view.layout.offset % 256);
   };
   for_each_read(matmul, add);
   for_each_write(matmul, add);
@@ -22,7 +23,8 @@ std::string problem_of(const MatmulKernel& matmul) {
 
 GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
   if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
-    if (suits_integer_matmul(*matmul, surroundings.gpu)) return generate_integer_matmul(*matmul, surroundings.gpu);
+    if (suits_integer_matmul(*matmul, surroundings.gpu))
+      return generate_integer_matmul(*matmul, surroundings.gpu);
     return suits_few_row_matmul(*matmul, surroundings.gpu)
                ? generate_few_row_matmul(*matmul, surroundings)
                : generate_hopper_matmul(*matmul, surroundings.gpu);
@@ -47,8 +49,8 @@ KernelChoice::KernelChoice(const std::shared_ptr<const Gpu>& gpu, const DeviceOp
       tuner_(gpu, cache_) {}
 
 bool KernelChoice::accepts(const MatmulKernel& matmul, const Program& program) const {
-  return suits_integer_matmul(matmul, gpu_) || suits_few_row_matmul(matmul, gpu_) || suits_cublas(matmul, program) ||
-         suits_hopper_matmul(matmul, gpu_);
+  return suits_integer_matmul(matmul, gpu_) || suits_few_row_matmul(matmul, gpu_) ||
+         suits_cublas(matmul, program) || suits_hopper_matmul(matmul, gpu_);
 }
 
 std::optional<int> KernelChoice::candidate_for(const MatmulKernel& matmul, const Program& program) {
@@ -78,7 +80,8 @@ std::unique_ptr<Thunk> KernelChoice::library_thunk(const Kernel& step, const Pro
     return cudnn_.make_thunk(*attention);
   }
   const auto* matmul = std::get_if<MatmulKernel>(&step);
-  const int candidate = matmul != nullptr ? candidate_for(*matmul, program).value_or(own_kernel) : own_kernel;
+  const int candidate =
+      matmul != nullptr ? candidate_for(*matmul, program).value_or(own_kernel) : own_kernel;
   if (candidate == own_kernel) return nullptr;
   return cublas_.make_thunk(*matmul, program, weights, candidate - first_of_library);
 }

@@ -9,7 +9,8 @@
 // 1 are rhs and lhs.
 
 constexpr int group = Stored::group, units = k / unit;
-constexpr int batch_columns = 32 / row_lanes / parts, batches = (n + batch_columns - 1) / batch_columns;
+constexpr int batch_columns = 32 / row_lanes / parts,
+              batches = (n + batch_columns - 1) / batch_columns;
 
 // `sum` is that of the rounded values, for the formats' zero points and minima.
 struct alignas(8) GroupScale {
@@ -32,12 +33,15 @@ void round_activations(const Element* lhs, Shared& shared) {
 #pragma unroll
   for (int first = 0; first < m * k; first += threads * 8) {
     const int at = min(first + int(threadIdx.x) * 8, m * k - 8), row = at / k, column = at % k;
-    const Vector<Element, 8> stored = vector_at<8>(const_cast<Element*>(lhs) + row * lhs_stride + column);
+    const Vector<Element, 8> stored =
+        vector_at<8>(const_cast<Element*>(lhs) + row * lhs_stride + column);
     f32 largest = 0;
 #pragma unroll
     for (int j = 0; j < 8; ++j) largest = op_max(largest, fabsf(widen(stored.lane[j])));
-    largest = reduce_across<group / 8>(largest, &largest, [](f32 a, f32 b) { return op_max(a, b); });
-    const f32 scale = largest * (1.f / 127), inverse = largest > 1e-30f ? __fdividef(127, largest) : 0;
+    largest =
+        reduce_across<group / 8>(largest, &largest, [](f32 a, f32 b) { return op_max(a, b); });
+    const f32 scale = largest * (1.f / 127),
+              inverse = largest > 1e-30f ? __fdividef(127, largest) : 0;
     Vector<u32, 2> codes = {};
     int sum = 0;
 #pragma unroll
@@ -55,8 +59,10 @@ void round_activations(const Element* lhs, Shared& shared) {
 }
 
 void multiply_unit(const u8* row, u32 index, const Shared& shared, f32 (&sums)[m]) {
-  constexpr u32 per_block = Stored::values / unit, alignment = (Stored::bytes | 16) & -(Stored::bytes | 16);
-  const auto* block = static_cast<const u8*>(__builtin_assume_aligned(row + index / per_block * Stored::bytes, alignment));
+  constexpr u32 per_block = Stored::values / unit,
+                alignment = (Stored::bytes | 16) & -(Stored::bytes | 16);
+  const auto* block = static_cast<const u8*>(
+      __builtin_assume_aligned(row + index / per_block * Stored::bytes, alignment));
   const int first = index % per_block * unit;
 #pragma unroll
   for (int g = 0; g < unit / group; ++g) {
@@ -67,7 +73,9 @@ void multiply_unit(const u8* row, u32 index, const Shared& shared, f32 (&sums)[m
 
 #pragma unroll
       for (int r = 0; r < m; ++r) {
-        asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(dots[r]) : "r"(codes), "r"(shared.activations[r][index].codes[j / 4]));
+        asm("dp4a.u32.s32 %0, %1, %2, %0;"
+            : "+r"(dots[r])
+            : "r"(codes), "r"(shared.activations[r][index].codes[j / 4]));
       }
     }
     const Affine affine = Stored::affine(block, first | g * group);
@@ -80,7 +88,8 @@ void multiply_unit(const u8* row, u32 index, const Shared& shared, f32 (&sums)[m
   }
 }
 
-extern "C" __global__ __launch_bounds__(threads, 2) void integer_matmul(const __grid_constant__ Args args) {
+extern "C" __global__ __launch_bounds__(threads,
+                                        2) void integer_matmul(const __grid_constant__ Args args) {
   let_next_step_start();
   extern __shared__ __align__(16) u8 shared_bytes[];
   Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
@@ -89,7 +98,9 @@ extern "C" __global__ __launch_bounds__(threads, 2) void integer_matmul(const __
   int batch = warp < busy_warps ? warp * gridDim.x + blockIdx.x : batches;
 
   // Copies start on a multiple of 16 bytes, which may lie before the first row.
-  const auto start_of = [&](int index, int part) { return (i64{part} * n + index * batch_columns) * row_bytes; };
+  const auto start_of = [&](int index, int part) {
+    return (i64{part} * n + index * batch_columns) * row_bytes;
+  };
   const auto for_each_piece = [&](int index, int piece_bytes, auto visit) {
     if (index >= batches) return;
 #pragma unroll
@@ -97,14 +108,19 @@ extern "C" __global__ __launch_bounds__(threads, 2) void integer_matmul(const __
       const i64 start = start_of(index, part);
       const int bytes = start % 16 + min(batch_columns, n - index * batch_columns) * row_bytes;
       const u8* from = args.operand<u8>(0) + start / 16 * 16;
-      for (int at = lane * piece_bytes; at < bytes; at += 32 * piece_bytes) visit(part, at, from + at);
+      for (int at = lane * piece_bytes; at < bytes; at += 32 * piece_bytes)
+        visit(part, at, from + at);
     }
   };
   const auto start_batch = [&](int index) {
-    for_each_piece(index, 16, [&](int part, int at, const u8* from) { start_copy(shared.weights[warp][part] + at, from); });
+    for_each_piece(index, 16, [&](int part, int at, const u8* from) {
+      start_copy(shared.weights[warp][part] + at, from);
+    });
   };
   const auto prefetch_batch = [&](int index) {
-    for_each_piece(index, 128, [](int, int, const u8* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); });
+    for_each_piece(index, 128, [](int, int, const u8* from) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+    });
   };
   start_batch(batch);
   prefetch_batch(batch + stride);
@@ -118,19 +134,22 @@ extern "C" __global__ __launch_bounds__(threads, 2) void integer_matmul(const __
   round_activations(has_prologue ? shared.staged : args.operand<Element>(1), shared);
   __syncthreads();
 
-  const int member = lane % row_lanes, part = lane / row_lanes % parts, within = lane / row_lanes / parts;
+  const int member = lane % row_lanes, part = lane / row_lanes % parts,
+            within = lane / row_lanes / parts;
 #pragma unroll 1
   for (; batch < batches; batch += stride) {
     const int column = batch * batch_columns + within;
     const bool has_result = part == 0 && member < m && column < n;
-    const auto end_epilogue = begin_epilogue(args, has_result ? member : 0, has_result ? column : 0, has_result);
+    const auto end_epilogue =
+        begin_epilogue(args, has_result ? member : 0, has_result ? column : 0, has_result);
     prefetch_batch(batch + 3 * stride);
     asm volatile("cp.async.wait_all;" ::: "memory");
     __syncwarp();
     const u8* row = shared.weights[warp][part] + start_of(batch, part) % 16 + within * row_bytes;
     f32 sums[m] = {};
 #pragma unroll 2
-    for (int index = member; index < units; index += row_lanes) multiply_unit(row, index, shared, sums);
+    for (int index = member; index < units; index += row_lanes)
+      multiply_unit(row, index, shared, sums);
     __syncwarp();
     start_batch(batch + stride);
 
@@ -140,7 +159,8 @@ extern "C" __global__ __launch_bounds__(threads, 2) void integer_matmul(const __
       const f32 sum = reduce_across<row_lanes>(sums[r], sums, [](f32 a, f32 b) { return a + b; });
       if (member == r) results[0][0] = sum;
     }
-    if constexpr (parts == 2) results[parts - 1][0] = __shfl_down_sync(all_lanes, results[0][0], row_lanes);
+    if constexpr (parts == 2)
+      results[parts - 1][0] = __shfl_down_sync(all_lanes, results[0][0], row_lanes);
     end_epilogue(results);
   }
 }
