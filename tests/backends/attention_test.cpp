@@ -77,6 +77,13 @@ TEST_P(Attention, ValuesOfAnotherWidth) {
   check(attention(floats({1, 1, 5, 512}), floats({1, 1, 30, 512}), floats({1, 1, 30, 512})));
 }
 
+TEST_P(Attention, AFewQueriesOverManyKeys) {
+  const Sizes s{2, 2, 1, 20, 900, 16};
+  check_half(
+      attend(s, {.key_lengths = ints({900, 130}), .bias = floats({s.heads, s.queries, s.keys})}));
+  check_half(attend(s, {.mask = Mask::sliding_window, .window = 600}));
+}
+
 TEST_P(Attention, StridedFeatures) {
   const Tensor x = swap_axes(floats({1, 2, 8, 21}), 2, 3);
   check(attention(x, x, flip(x, 2)));

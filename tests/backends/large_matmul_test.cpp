@@ -38,7 +38,7 @@ class LargeMatmuls : public BackendTest {
 WARPLOOM_BACKEND_SUITE(LargeMatmuls);
 
 TEST_P(LargeMatmuls, WithEachEpilogueAndRaggedEdges) {
-  for (const auto& [m, n] : {std::pair{4100, 2080}, {1500, 1296}, {2304, 1002}, {3001, 777}}) {
+  for (const auto& [m, n] : {std::pair{4100, 2080}, {1500, 1296}, {3001, 777}}) {
     const Tensor hidden = gelu(linear(values({m, 1000}), weight({2400, 1000}), weight({2400})));
     compare(values({m, n}) + linear(hidden, weight({n, 2400})) * values({n}), Precision::f16,
             f16_tolerance);

@@ -127,14 +127,23 @@ bool suits_tiled_attention(const AttentionKernel& attention) {
          fits(attention.keys) && fits(attention.values) && fits(attention.result);
 }
 
-GeneratedKernel generate_tiled_attention(const AttentionKernel& attention) {
-  constexpr int warps = 4, tile = 16 * warps;
-  GeneratedKernel kernel{
-      .name = "tiled_attention", .blocks = job_count(attention, tile), .threads = 32 * warps};
-  kernel.source = fmt::format("using Element = {};\nconstexpr int threads = {}, tile = {};\n{}{}{}",
-                              to_string(attention.queries.dtype), kernel.threads, tile,
-                              write_problem(attention, kernel.operands), kernel_text::tensor_cores,
-                              kernel_text::tiled_attention);
+GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const Gpu& gpu) {
+  constexpr int warps = 4, tile = 16 * warps, min_share = 256, resident_blocks = 4;
+  const std::int64_t jobs = job_count(attention, tile);
+  const std::int64_t splits =
+      std::max<std::int64_t>(std::min({resident_blocks * gpu.multiprocessors() / jobs,
+                                       attention.keys.size(2) / min_share, max_splits}),
+                             1);
+  GeneratedKernel kernel{.name = "tiled_attention", .blocks = jobs * splits, .threads = 32 * warps};
+  if (splits > 1)
+    kernel.workspace_bytes =
+        kernel.blocks * kernel.threads * (attention.values.size(3) / 8 + 1) * 16;
+  kernel.source = fmt::format(
+      "using Element = {};\nconstexpr int threads = {}, tile = {}, splits = {}, min_share = "
+      "{};\n{}{}{}",
+      to_string(attention.queries.dtype), kernel.threads, tile, splits, min_share,
+      write_problem(attention, kernel.operands), kernel_text::tensor_cores,
+      kernel_text::tiled_attention);
   return kernel;
 }
 

@@ -22,7 +22,9 @@ constexpr std::size_t max_compile_threads = 16;
 /// Must match `Args` in kernels/prelude.cuh, where the operands' addresses follow.
 struct ArgsHeader {
   CUdeviceptr workspace, counters, fault;
-  std::int64_t step, rows;
+  std::int32_t step;
+  Place place;
+  std::int64_t rows;
 };
 
 class GeneratedThunk final : public Thunk {
@@ -38,9 +40,11 @@ class GeneratedThunk final : public Thunk {
 
   std::size_t workspace_bytes() const override { return kernel_.workspace_bytes; }
 
+  bool orders_itself() const override { return true; }
+
   void launch(const Frame& frame) const override {
-    const auto header = std::bit_cast<std::array<CUdeviceptr, sizeof(ArgsHeader) / 8>>(
-        ArgsHeader{frame.workspace, frame.counters, frame.fault, frame.step, kernel_.rows});
+    const auto header = std::bit_cast<std::array<CUdeviceptr, sizeof(ArgsHeader) / 8>>(ArgsHeader{
+        frame.workspace, frame.counters, frame.fault, frame.step, frame.place, kernel_.rows});
     std::vector<CUdeviceptr> args(header.begin(), header.end());
     for (const compile::View& operand : kernel_.operands) args.push_back(frame.address(operand));
     std::vector<CUtensorMap> maps;

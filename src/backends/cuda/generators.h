@@ -29,7 +29,7 @@ std::string describe_hopper_matmul(const compile::MatmulKernel& matmul, const Gp
 GeneratedKernel generate_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 
 bool suits_tiled_attention(const compile::AttentionKernel& attention);
-GeneratedKernel generate_tiled_attention(const compile::AttentionKernel& attention);
+GeneratedKernel generate_tiled_attention(const compile::AttentionKernel& attention, const Gpu& gpu);
 
 /// Limited by the registers that hold a query and its running sums.
 constexpr std::int64_t max_attention_features = 1024;

@@ -36,7 +36,7 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
     if constexpr (requires { F::group; }) {
       // The fewest values whose codes are whole bytes, in every format.
       plan.unit = std::min(F::values, F::bits == 4 || F::bits == 5 ? 64 : 128);
-      plan.unit_bytes = round_up(plan.unit + plan.unit / F::group * 8, 16) | 16;
+      plan.unit_bytes = round_up(plan.unit + plan.unit / F::group * 12, 16) | 16;
     }
   });
   plan.row_bytes = static_cast<std::int64_t>(TensorType{matmul.rhs.dtype, {matmul.k()}}.bytes());

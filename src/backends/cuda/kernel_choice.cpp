@@ -31,7 +31,7 @@ GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
   }
   if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
     return suits_tiled_attention(*attention)
-               ? generate_tiled_attention(*attention)
+               ? generate_tiled_attention(*attention, surroundings.gpu)
                : generate_streaming_attention(*attention, surroundings);
   }
   if (const auto* scan = std::get_if<RoutineKernel>(&step)) return generate_matrix_scan(*scan);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cuda/independence.h"
 #include "backends/cuda/stream.h"
 
 namespace warploom::cuda {
@@ -23,12 +24,18 @@ struct CudaModule final : runtime::Module {
     return bytes;
   }
 
+  Place place_of(std::size_t step) const {
+    if (independent[step]) return Place::joins;
+    return step + 1 < independent.size() && independent[step + 1] ? Place::leads : Place::alone;
+  }
+
   std::unique_ptr<runtime::Instance> instantiate() const override;
 
   std::shared_ptr<const Gpu> gpu;
   const compile::Program& program;
   std::vector<CUdeviceptr> weights;            ///< By storage id.
   std::vector<std::unique_ptr<Thunk>> thunks;  ///< By step; null on the host.
+  std::vector<bool> independent;
 };
 
 class CudaInstance final : public runtime::Instance {
@@ -148,6 +155,7 @@ class CudaInstance final : public runtime::Instance {
     while (frame.step < steps.end) {
       frame.overlaps =
           frame.step > steps.begin && marks.empty() && module_.gpu->architecture() >= 90;
+      frame.place = module_.place_of(frame.step);
       module_.thunks[frame.step]->launch(frame);
       ++frame.step;
       mark();
@@ -190,6 +198,7 @@ std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
   for (int step = 0; step < std::ssize(program.steps); ++step) {
     module->thunks.push_back(program.is_on_host(step) ? nullptr : std::move(*next++));
   }
+  module->independent = find_independent_steps(program, module->thunks);
   return module;
 }
 

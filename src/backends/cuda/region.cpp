@@ -14,8 +14,8 @@ constexpr int max_row_threads = 1024;
 std::string entry_point(const compile::Expr& expr, int threads, const std::string& body) {
   return fmt::format(R"(using Index = {};
 extern "C" __global__ __launch_bounds__({}) void region(const __grid_constant__ Args args) {{
-let_next_step_start();
-wait_for_earlier_steps();
+const StepOrder order(args);
+order.wait_for_earlier_steps();
 const Index thread = Index(blockIdx.x) * {} + threadIdx.x;
 {}}}
 )",

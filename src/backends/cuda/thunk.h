@@ -7,6 +7,9 @@
 
 namespace warploom::cuda {
 
+/// Among independent steps that run side by side; see StepOrder in kernels/prelude.cuh.
+enum class Place : std::int32_t { alone, leads, joins };
+
 /// Where a step finds its memory, in one context.
 struct Frame {
   CUstream stream = nullptr;
@@ -16,6 +19,7 @@ struct Frame {
   CUdeviceptr fault = 0;      ///< An integer that a step sets to `step + 1` on a bad index.
   int step = 0;
   bool overlaps = false;  ///< A step may start while the one before it is still running.
+  Place place = Place::alone;
 
   /// For a quantised view, that of its storage: its elements have no addresses.
   CUdeviceptr address(const compile::View& view) const {
@@ -35,6 +39,8 @@ class Thunk {
   virtual ~Thunk() = default;
 
   virtual std::size_t workspace_bytes() const { return 0; }
+  /// Whether it heeds Frame::place.
+  virtual bool orders_itself() const { return false; }
   virtual void launch(const Frame& frame) const = 0;
 };
 

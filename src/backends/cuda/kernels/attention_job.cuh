@@ -30,3 +30,17 @@ struct Job {
   i64 row;
   int length;
 };
+
+// True in the block that finishes last among the `blocks` of one job. The others' writes are then
+// visible.
+bool finishes_last(i32* counter, int blocks) {
+  __shared__ bool is_last;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    is_last = atomicInc(reinterpret_cast<u32*>(counter), blocks - 1) == blocks - 1;
+    __threadfence();
+  }
+  __syncthreads();
+  return is_last;
+}

@@ -12,7 +12,7 @@ constexpr int products = parts * tiles;
 
 extern "C" __global__ __launch_bounds__(32 * warps, Weights::resident_blocks) void few_row_matmul(
     const __grid_constant__ Args args) {
-  let_next_step_start();
+  const StepOrder order(args);
   const int warp = threadIdx.x / 32, row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
   const int first_column = blockIdx.x * tiles * 8;
   // A thread takes `Weights::run` rounds of 8 values from one place before it moves on.
@@ -39,7 +39,7 @@ extern "C" __global__ __launch_bounds__(32 * warps, Weights::resident_blocks) vo
     }
   };
   if (weights_are_fixed) load_weights(0);
-  wait_for_earlier_steps();
+  order.wait_for_earlier_steps();
   if (!weights_are_fixed) load_weights(0);
 
   // Each result has a thread of its own, which loads the epilogue's operands before the product.

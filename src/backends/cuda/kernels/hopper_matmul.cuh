@@ -227,7 +227,7 @@ extern "C" __global__ __launch_bounds__(384, 1) CLUSTER
                        const __grid_constant__ TensorMap rhs) {
   extern __shared__ __align__(1024) u8 shared[];
   const Ring ring{static_cast<u32>(__cvta_generic_to_shared(shared))};
-  let_next_step_start();
+  const StepOrder order(args);
   if (threadIdx.x == 0) {
     prefetch(lhs);
     prefetch(rhs);
@@ -239,7 +239,7 @@ extern "C" __global__ __launch_bounds__(384, 1) CLUSTER
   }
   __syncthreads();
   if (cluster > 1) meet_cluster();
-  wait_for_earlier_steps();
+  order.wait_for_earlier_steps();
 
   // The shuffle tells the compiler that a whole warp takes one branch.
   const int warpgroup = __shfl_sync(all_lanes, threadIdx.x / 128, 0);

@@ -12,15 +12,16 @@ constexpr int group = Stored::group, units = k / unit;
 constexpr int batch_columns = 32 / row_lanes / parts,
               batches = (n + batch_columns - 1) / batch_columns;
 
-// `sum` is that of the rounded values, for the formats' zero points and minima.
-struct alignas(8) GroupScale {
-  f32 scale, sum;
+// `sum` is that of the values, and `lost` is what rounding took from it, times the middle code.
+// With that put back, the error grows only with the codes' distance from their middle.
+struct GroupScale {
+  f32 scale, sum, lost;
 };
 
 // Spare groups pad it to an odd multiple of 16 bytes, which keeps lanes in different banks.
 struct alignas(16) ActivationUnit {
   u32 codes[unit / 4];
-  GroupScale groups[(unit_bytes - unit) / 8];
+  GroupScale groups[(unit_bytes - unit) / 12];
 };
 
 struct Shared {
@@ -28,6 +29,8 @@ struct Shared {
   alignas(16) u8 weights[busy_warps][parts][batch_bytes];
   alignas(16) Element staged[has_prologue ? m * lhs_stride : 8];
 };
+
+constexpr f32 middle = Stored::has_minimum ? ((1 << Stored::bits) - 1) / 2.f : Stored::zero;
 
 void round_activations(const Element* lhs, Shared& shared) {
 #pragma unroll
@@ -43,18 +46,21 @@ void round_activations(const Element* lhs, Shared& shared) {
     const f32 scale = largest * (1.f / 127),
               inverse = largest > 1e-30f ? __fdividef(127, largest) : 0;
     Vector<u32, 2> codes = {};
-    int sum = 0;
+    f32 sum = 0;
+    int rounded = 0;
 #pragma unroll
     for (int j = 0; j < 8; ++j) {
       const int code = __float2int_rn(widen(stored.lane[j]) * inverse);
       codes.lane[j / 4] |= (code & 255) << j % 4 * 8;
-      sum += code;
+      sum += widen(stored.lane[j]);
+      rounded += code;
     }
-    sum = reduce_across<group / 8>(sum, &sum, [](int a, int b) { return a + b; });
+    sum = reduce_across<group / 8>(sum, &sum, [](f32 a, f32 b) { return a + b; });
+    rounded = reduce_across<group / 8>(rounded, &rounded, [](int a, int b) { return a + b; });
     if (first + threadIdx.x * 8 >= m * k) break;
     ActivationUnit& to = shared.activations[row][column / unit];
     vector_at<2>(to.codes + column % unit / 4) = codes;
-    to.groups[column % unit / group] = {scale, scale * sum};
+    to.groups[column % unit / group] = {scale, sum, middle * (sum - scale * rounded)};
   }
 }
 
@@ -83,14 +89,14 @@ void multiply_unit(const u8* row, u32 index, const Shared& shared, f32 (&sums)[m
 #pragma unroll
     for (int r = 0; r < m; ++r) {
       const GroupScale x = shared.activations[r][index].groups[g];
-      sums[r] += affine.scale * x.scale * dots[r] - offset * x.sum;
+      sums[r] += affine.scale * (x.scale * dots[r] + x.lost) - offset * x.sum;
     }
   }
 }
 
 extern "C" __global__ __launch_bounds__(threads,
                                         2) void integer_matmul(const __grid_constant__ Args args) {
-  let_next_step_start();
+  const StepOrder order(args);
   extern __shared__ __align__(16) u8 shared_bytes[];
   Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
@@ -125,7 +131,7 @@ extern "C" __global__ __launch_bounds__(threads,
   start_batch(batch);
   prefetch_batch(batch + stride);
   prefetch_batch(batch + 2 * stride);
-  wait_for_earlier_steps();
+  order.wait_for_earlier_steps();
 
   if constexpr (has_prologue) {
     prologue(args, shared.staged);

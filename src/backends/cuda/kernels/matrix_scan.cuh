@@ -86,8 +86,8 @@ extern "C" __global__ void __launch_bounds__(threads)
     matrix_scan(const __grid_constant__ Args args) {
   __shared__ Staged staged[2];
   __shared__ f32 outputs[chunk][team][cols + 4];  // Padded, so that no two lanes share a bank.
-  let_next_step_start();
-  wait_for_earlier_steps();
+  const StepOrder order(args);
+  order.wait_for_earlier_steps();
 
   const i64 tokens = args.rows, row = blockIdx.x / col_blocks / heads;
   const int head = blockIdx.x / col_blocks % heads, first_col = blockIdx.x % col_blocks * cols;

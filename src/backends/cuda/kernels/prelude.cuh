@@ -121,11 +121,14 @@ void store_if(bool condition, T* address, const Vector<T, N>& values) {
 
 // ---- Arguments ----
 
+enum class Place : i32 { alone, leads, joins };
+
 struct Args {
   void* workspace;
   i32* counters;
   i32* fault;
-  i64 step;
+  i32 step;
+  Place place;
   i64 rows;
   void* operands[operand_count];
 
@@ -137,26 +140,47 @@ struct Args {
   // Reports an index outside [0, limit).
   bool in_range(i64 index, i64 limit) const {
     if (static_cast<u64>(index) < static_cast<u64>(limit)) return true;
-    *fault = static_cast<i32>(step) + 1;
+    *fault = step + 1;
     return false;
   }
 };
 
 // ---- Overlapping launches ----
+
 // A kernel may start while earlier ones still run. Until wait_for_earlier_steps returns, it may
 // read only what no step writes (weights, inputs), and may write nothing.
+//
+// The hardware can only wait for the whole of the step before. So for independent steps to run side
+// by side, the first lets the others start once its own wait is over, and they wait when they end.
+struct StepOrder {
+  explicit StepOrder(const Args& args) : args(args) {
+    if (args.place != Place::leads) let_next_start();
+  }
 
-void let_next_step_start() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
+  ~StepOrder() {
+    if (args.place == Place::joins && blockIdx.x == gridDim.x - 1) wait();
+  }
 
-void wait_for_earlier_steps() {
+  void wait_for_earlier_steps() const {
+    if (args.place == Place::joins) return __threadfence();  // L1 may hold older values.
+    wait();
+    if (args.place == Place::leads) let_next_start();
+  }
+
+  static void let_next_start() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
-}
+  }
+
+  static void wait() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  }
+
+  const Args& args;
+};
 
 // ---- Scalar ops, by the names that ScalarOp has ----
 

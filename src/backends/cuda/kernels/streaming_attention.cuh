@@ -32,24 +32,10 @@ Partial merge(PartialAt partial_at) {
   return merged;
 }
 
-// True in the block that finishes last among those of one tile. The others' writes are then
-// visible.
-bool finishes_last(i32* counter) {
-  __shared__ bool is_last;
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    __threadfence();
-    is_last = atomicInc(reinterpret_cast<u32*>(counter), splits - 1) == splits - 1;
-    __threadfence();
-  }
-  __syncthreads();
-  return is_last;
-}
-
 extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
     const __grid_constant__ Args args) {
-  let_next_step_start();
-  if (!keys_are_fixed) wait_for_earlier_steps();
+  const StepOrder order(args);
+  if (!keys_are_fixed) order.wait_for_earlier_steps();
 
   const int split = blockIdx.x % splits, job_index = blockIdx.x / splits;
   const Job job(args, job_index);
@@ -89,7 +75,7 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
     }
   };
   load_keys(begin);
-  if (keys_are_fixed) wait_for_earlier_steps();
+  if (keys_are_fixed) order.wait_for_earlier_steps();
 
   f32 query[tile][key_vectors][width], sum[tile][value_vectors][width] = {};
   f32 peak[tile], total[tile] = {};
@@ -193,7 +179,7 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
       shares[split * tile * e + index] = {merged.peak, merged.total, merged.sum, 0};
     }
   }
-  if (splits == 1 || !finishes_last(args.counters + job_index)) return;
+  if (splits == 1 || !finishes_last(args.counters + job_index, splits)) return;
   for (int index = threadIdx.x; index < tile * e; index += threads) {
     finish(index, merge<splits>([&](int other) {
              const float4 stored = __ldcg(shares + other * tile * e + index);

@@ -2,7 +2,7 @@
 //
 // Each warp keeps 16 of the block's queries in registers. Keys and values pass through shared
 // memory a tile at a time, each arriving while the other is in use, and a running softmax joins the
-// tiles.
+// tiles. If there are too few jobs to fill the GPU, up to `splits` blocks share the keys of each.
 
 constexpr int key_tile = d + e > 256 ? 32 : 64;
 
@@ -39,16 +39,62 @@ void start_tile(const Args& args, const Job& job, Tile<Features>& to, int first,
   }
 }
 
+// The last of a job's blocks to get here returns true, with the sums over all its keys. Each thread
+// merges what the threads in its own place have left.
+__forceinline__ bool merge_shares(const Args& args, int job, int split, int shares,
+                                  f32 (&sum)[e / 8][4], f32 (&total)[2], f32 (&peak)[2]) {
+  const auto record = [&](int share, int part) {
+    return static_cast<float4*>(args.workspace) +
+           ((i64{job} * splits + share) * (e / 8 + 1) + part) * threads + threadIdx.x;
+  };
+  *record(split, e / 8) = {peak[0], peak[1], total[0], total[1]};
+#pragma unroll
+  for (int x = 0; x < e / 8; ++x) *record(split, x) = {sum[x][0], sum[x][1], sum[x][2], sum[x][3]};
+  if (!finishes_last(args.counters + job, shares)) return false;
+
+  // In a fixed order, so that the result does not depend on which block came last.
+  for (int share = 0; share < shares; ++share) {
+    const float4 other = __ldcg(record(share, e / 8));
+    peak[0] = fmaxf(peak[0], other.x);
+    peak[1] = fmaxf(peak[1], other.y);
+  }
+  total[0] = total[1] = 0;
+#pragma unroll
+  for (int x = 0; x < e / 2; ++x) sum[x / 4][x % 4] = 0;
+#pragma unroll 4
+  for (int share = 0; share < shares; ++share) {
+    const float4 other = __ldcg(record(share, e / 8));
+    const f32 upper = weight_of(other.x, peak[0]), lower = weight_of(other.y, peak[1]);
+    total[0] += other.z * upper;
+    total[1] += other.w * lower;
+#pragma unroll
+    for (int x = 0; x < e / 8; ++x) {
+      const float4 part = __ldcg(record(share, x));
+      sum[x][0] += part.x * upper;
+      sum[x][1] += part.y * upper;
+      sum[x][2] += part.z * lower;
+      sum[x][3] += part.w * lower;
+    }
+  }
+  return true;
+}
+
 extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
     const __grid_constant__ Args args) {
-  let_next_step_start();
-  wait_for_earlier_steps();
+  const StepOrder order(args);
+  order.wait_for_earlier_steps();
   // Under a causal mask the last tiles have the most keys, so they start first.
-  const Job job(args, gridDim.x - 1 - blockIdx.x);
+  const int job_index = (gridDim.x - 1 - blockIdx.x) / splits, split = blockIdx.x % splits;
+  const Job job(args, job_index);
   const int lane = threadIdx.x % 32, quarter = lane % 4;
   const int entries[2] = {int(threadIdx.x / 32 * 16 + lane / 4),
                           int(threadIdx.x / 32 * 16 + lane / 4 + 8)};
-  const int begin = job.lowest(0), end = job.highest(tile - 1);
+  const int visible = max(job.highest(tile - 1) - job.lowest(0), 1);
+  const int share =
+      max((visible + splits * key_tile - 1) / (splits * key_tile) * key_tile, min_share);
+  const int shares = (visible + share - 1) / share;
+  if (split >= shares) return;
+  const int begin = job.lowest(0) + split * share, end = min(begin + share, job.highest(tile - 1));
 
   __shared__ __align__(16) Tile<d> key;
   __shared__ __align__(16) Tile<e> value;
@@ -66,6 +112,12 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
 
   f32 sum[e / 8][4] = {}, total[2] = {}, peak[2] = {-INFINITY_F32, -INFINITY_F32};
   for (int first = begin; first < end; first += key_tile) {
+    f32 bias[2][key_tile / 4];
+#pragma unroll
+    for (int x = 0; x < key_tile / 2; ++x) {
+      const int i = entries[x % 2], j = first + x / 4 * 8 + quarter * 2 + x / 2 % 2;
+      bias[x % 2][x / 2] = bias_at(args, job.row, job.head(i), job.query(i), min(j, keys - 1));
+    }
     finish_copies();
     start_tile<e>(args, job, value, first, end, value_at);
     f32 score[key_tile / 8][4] = {};
@@ -90,9 +142,7 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
       for (int x = 0; x < key_tile / 4; ++x) {
         const int j = first + x / 2 * 8 + quarter * 2 + x % 2;
         f32& s = score[x / 2][half * 2 + x % 2];
-        s = j >= lowest && j < highest
-                ? s * scale + bias_at(args, job.row, job.head(i), job.query(i), j)
-                : -INFINITY_F32;
+        s = j >= lowest && j < highest ? s * scale + bias[half][x] : -INFINITY_F32;
         new_peak = fmaxf(new_peak, s);
       }
       new_peak = reduce_across<4, f32>(new_peak, nullptr, [](f32 a, f32 b) { return fmaxf(a, b); });
@@ -126,6 +176,8 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
     }
   }
 
+  if (splits > 1 && shares > 1 && !merge_shares(args, job_index, split, shares, sum, total, peak))
+    return;
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const f32 whole =
