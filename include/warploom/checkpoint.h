@@ -38,6 +38,9 @@ class Checkpoint {
   /// Maps the weights' file or its shards. Every call returns the same arrays.
   Weights weights() const;
 
+  /// A folder inside the model's, such as the "vae" of a diffusers pipeline, as a model of its own.
+  Checkpoint part(std::string_view folder) const;
+
   /// The same model, with `weights().quantised(type)` for its weights.
   Checkpoint quantised(DType type) const;
 

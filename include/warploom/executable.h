@@ -30,7 +30,9 @@ struct Port {
   TensorType type;
 };
 
-/// The inputs, states and outputs of a graph. Their names are distinct.
+/// The inputs, states and outputs of a graph. Their names are distinct, except that an output may
+/// have an input's: a Context's `set` and `bind` then mean the input, `read` and `buffer` the
+/// output.
 std::vector<Port> ports_of(const Graph& graph);
 
 struct MemoryUse {

@@ -96,6 +96,7 @@ struct BenchArguments {
   std::int64_t prompt_tokens = 128;
   std::int64_t new_tokens = 32;
   std::int64_t cached_tokens = 0;
+  std::string size = "1024x1024";
   int runs = 5;
   bool kernels = true;
   bool random_weights = false;

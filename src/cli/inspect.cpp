@@ -84,7 +84,9 @@ int inspect(const CommonArguments& common, const InspectArguments& arguments, Co
     return exit_usage;
   }
   const Model model = load_model(
-      common, {.random_weights = arguments.random_weights, .any_kind = whole_model}, console);
+      common,
+      {.random_weights = arguments.random_weights, .any_kind = whole_model, .never_run = true},
+      console);
   if (whole_model) {
     console.result(summarise(model));
     return exit_done;

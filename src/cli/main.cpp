@@ -4,6 +4,8 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/image_size.h"
+#include "cli/imagine.h"
 #include "cli/onnx.h"
 #include "cli/segment.h"
 
@@ -251,6 +253,50 @@ CLI::App& add_segment(CLI::App& app, CommonArguments& common, SegmentArguments& 
   return command;
 }
 
+void add_flux2_parts(CLI::App& command, ImagineArguments& arguments) {
+  command.option_defaults()->group("The model's parts");
+  command.add_option("--text-encoder", arguments.text_encoder, "That part, or a pipeline with it")
+      ->type_name("MODEL");
+  command.add_option("--vae", arguments.vae, "That part, or a pipeline with it")
+      ->type_name("MODEL");
+  command.add_option("--lora", arguments.loras, "A .safetensors file; repeatable")
+      ->type_name("FILE[:WEIGHT]")
+      ->allow_extra_args(false);
+  add_choice(command, "--variant", arguments.variant, "Which klein a single file is",
+             {"distilled", "base", "kv"});
+  command.add_option("--memory-limit", arguments.memory_limit, "Of the device, such as 6GiB")
+      ->transform(CLI::AsSizeValue(true))
+      ->type_name("SIZE");
+}
+
+CLI::App& add_imagine(CLI::App& app, CommonArguments& common, ImagineArguments& arguments) {
+  CLI::App& command = add_command(app, "imagine", "Make or edit an image with FLUX.2", common);
+  ImagineOptions& options = arguments.options;
+  command.add_option("PROMPT", arguments.prompt, "What to show, or what to change")->required();
+  command
+      .add_option("--model", common.model, "A hub id, a folder, or a .safetensors or .gguf file")
+      ->default_str(std::string(Flux2::default_model));
+  command.add_option("-o,--output", arguments.output, "PNG, JPEG or WebP; else image-SEED.png")
+      ->type_name("FILE");
+  command.add_option("--size", arguments.size, "By default, the first reference's, or 1024x1024")
+      ->type_name("WxH")
+      ->check(image_size_error);
+  command.add_option("--image", arguments.images, "Reference images")->type_name("REF");
+  command.add_option("--steps", options.steps, "By default, 4 if the model is distilled, or 50")
+      ->check(CLI::Range(1, 10000));
+  command.add_option("--guidance", options.guidance, "For base models and dev; by default, 4")
+      ->check(CLI::Range(0.0, 1000.0));
+  command.add_option("--negative-prompt", options.negative_prompt, "For base models");
+  command.add_option("-n,--count", options.count, "Images, from seeds that count up")
+      ->check(CLI::Range(1, 10000));
+  command.add_option("--latents", arguments.latents, "The noise to start from")
+      ->type_name("FILE.npy");
+  add_choice(command, "--format", arguments.format, "The form of the report", {"text", "json"});
+  add_flux2_parts(command, arguments);
+  command.callback([&] { arguments.has_seed = command.count("--seed") != 0; });
+  return command;
+}
+
 CLI::App& add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
   CLI::App& command = add_command(app, "run", "Run one graph of a model on .npy files", common);
   add_model(command, common);
@@ -296,6 +342,10 @@ CLI::App& add_bench(CLI::App& app, CommonArguments& common, BenchArguments& argu
       ->allow_extra_args(false);
   command.add_option("--trace", arguments.trace, "Writes a trace for Perfetto")->type_name("FILE");
   command.add_option("--until", arguments.until, "Stops after this stage")->type_name("STAGE");
+  command.add_option("--size", arguments.size, "Of the image that FLUX.2 makes")
+      ->type_name("WxH")
+      ->check(image_size_error)
+      ->capture_default_str();
   command.option_defaults()->group("Language models")->always_capture_default();
   command.add_option("--prompt-tokens", arguments.prompt_tokens, "The length of the timed prompt")
       ->check(CLI::Range(1, max_tokens));
@@ -336,6 +386,7 @@ int dispatch(int argc, char** argv) {
   TranscribeArguments transcribing;
   GenerateArguments generating;
   SegmentArguments segmenting;
+  ImagineArguments imagining;
   RunArguments running;
   InspectArguments inspecting;
   BenchArguments benching;
@@ -345,6 +396,7 @@ int dispatch(int argc, char** argv) {
   const CLI::App& transcribe_command = add_transcribe(app, common, transcribing);
   const CLI::App& generate_command = add_generate(app, common, generating);
   const CLI::App& segment_command = add_segment(app, common, segmenting);
+  const CLI::App& imagine_command = add_imagine(app, common, imagining);
   const CLI::App& run_command = add_run(app, common, running);
   const CLI::App& inspect_command = add_inspect(app, common, inspecting);
   const CLI::App& bench_command = add_bench(app, common, benching);
@@ -364,6 +416,7 @@ int dispatch(int argc, char** argv) {
   if (transcribe_command.parsed()) return transcribe(common, transcribing, console);
   if (generate_command.parsed()) return generate(common, generating, console);
   if (segment_command.parsed()) return segment(common, segmenting, console);
+  if (imagine_command.parsed()) return imagine(common, imagining, console);
   if (run_command.parsed()) return run(common, running, console);
   if (inspect_command.parsed()) return inspect(common, inspecting, console);
   if (bench_command.parsed()) return bench(common, benching, console);

@@ -7,13 +7,15 @@
 #include <numeric>
 
 #include "base/fail.h"
+#include "formats/blank_weights.h"
 #include "models/decoder/gguf.h"
+#include "models/flux2/source.h"
 
 namespace warploom::cli {
 namespace {
 
 const std::vector<ModelKind>& model_kinds() {
-  static const std::vector<ModelKind> kinds = {whisper_kind(), decoder_kind(), sam3_kind()};
+  static const std::vector<ModelKind> kinds = {whisper_kind(), decoder_kind(), sam3_kind(), flux2_kind()};
   return kinds;
 }
 
@@ -26,15 +28,25 @@ DType random_weight_type(const Config& config, const std::string& precision) {
   return DType::f32;
 }
 
-Model make_up_model(const CommonArguments& common, Console& console) {
-  const Config config =
-      std::filesystem::path(common.model).extension() == ".json"
-          ? Config::read(common.model)
-          : decoder::read_decoder_config(Checkpoint(common.model, console.reporter()));
+Config config_alone(std::string model, Console& console) {
+  if (const std::filesystem::path path = model; path.extension() == ".json") {
+    Config config = Config::read(path);
+    if (!config.contains("_class_name")) return config;
+    model = std::filesystem::absolute(path).parent_path();  // diffusers has a config for each part.
+  }
+  const Checkpoint checkpoint(model, console.reporter());
+  return flux2::is_flux2(checkpoint) ? flux2::open_whole(checkpoint, false).config
+                                     : decoder::read_decoder_config(checkpoint);
+}
+
+Model make_up_model(const CommonArguments& common, const LoadOptions& options, Console& console) {
+  const Config config = config_alone(common.model, console);
   const DType type = common.quantize.empty() ? random_weight_type(config, common.precision)
                                              : parse_dtype(common.quantize);
-  return {config, random_weights(kind_of(config).weight_shapes(config), type, common.seed,
-                                 console.reporter())};
+  const std::map<std::string, Shape> shapes = kind_of(config).weight_shapes(config);
+  return {config, options.never_run
+                      ? formats::blank_weights(shapes, type, console.reporter())
+                      : random_weights(shapes, type, common.seed, console.reporter())};
 }
 
 }  // namespace
@@ -63,8 +75,12 @@ const ModelKind& kind_of(const Config& config) {
 }
 
 Model load_model(const CommonArguments& common, const LoadOptions& options, Console& console) {
-  if (options.random_weights) return make_up_model(common, console);
+  if (options.random_weights) return make_up_model(common, options, console);
   const Checkpoint checkpoint = open_checkpoint(common.model, common, console);
+  if (flux2::is_flux2(checkpoint)) {
+    flux2::Part whole = flux2::open_whole(checkpoint, true);
+    return {std::move(whole.config), std::move(whole.weights)};
+  }
   if (options.any_kind) {
     const Config metadata = checkpoint.gguf().value_or(Config());
     return {checkpoint.optional_config("config.json").value_or(metadata), checkpoint.weights()};

@@ -44,6 +44,7 @@ struct ModelKind {
 ModelKind whisper_kind();
 ModelKind decoder_kind();
 ModelKind sam3_kind();
+ModelKind flux2_kind();
 
 /// Null if Warploom has no such model; `kind_of` throws instead.
 const ModelKind* find_kind(const Config& config);
@@ -52,6 +53,7 @@ const ModelKind& kind_of(const Config& config);
 struct LoadOptions {
   bool random_weights = false;  ///< Then the model may be a config.json.
   bool any_kind = false;
+  bool never_run = false;  ///< Then random matrices need not be filled.
 };
 Model load_model(const CommonArguments& common, const LoadOptions& options, Console& console);
 

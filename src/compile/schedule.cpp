@@ -59,7 +59,7 @@ class Scheduler {
       formulas_[&value.node()].push_back(translate(value));
       if (ends_region(value)) view_of(value);
     }
-    for (const auto& [name, tensor] : graph_.outputs()) store(formula(tensor), ports_.at(name));
+    for (const auto& [name, tensor] : graph_.outputs()) store(formula(tensor), outputs_.at(name));
     return std::move(program_);
   }
 
@@ -71,7 +71,7 @@ class Scheduler {
       ports_[port.label] = add_storage({kind, port.type, port.label});
     }
     for (const auto& [name, tensor] : graph_.outputs()) {
-      ports_[name] = add_storage({StorageKind::output, tensor.type(), name});
+      outputs_[name] = add_storage({StorageKind::output, tensor.type(), name});
       if (tensor.result() == 0) read_.insert(&tensor.node());
     }
     for (const Tensor& value : order_) {
@@ -337,7 +337,7 @@ class Scheduler {
   const Target& target_;
 
   Program program_;
-  std::map<std::string, View> ports_;
+  std::map<std::string, View> ports_, outputs_;
   std::unordered_map<const Node*, std::vector<Formula>> formulas_;
   std::unordered_map<const Node*, View> versions_;
   std::unordered_set<const Node*> overwritten_;

@@ -24,6 +24,8 @@ using formats::WeightStore;
 
 constexpr const char* single_file = "model.safetensors";
 constexpr const char* shard_index = "model.safetensors.index.json";
+constexpr const char* diffusers_file = "diffusion_pytorch_model.safetensors";
+constexpr const char* diffusers_index = "diffusion_pytorch_model.safetensors.index.json";
 
 bool is_pickle(const fs::path& path) {
   return path.extension() == ".pt" || path.extension() == ".pth";
@@ -88,6 +90,25 @@ class Folder final : public FileSource {
   fs::path path_;
 };
 
+class Subfolder final : public FileSource {
+ public:
+  Subfolder(std::shared_ptr<FileSource> parent, const std::string& name)
+      : parent_(std::move(parent)), prefix_(name + "/") {}
+
+  std::optional<fs::path> find_local(const std::string& name) override {
+    return parent_->find_local(prefix_ + name);
+  }
+  bool contains(const std::string& name) override { return parent_->contains(prefix_ + name); }
+  fs::path fetch(const std::string& name) override { return parent_->fetch(prefix_ + name); }
+
+  /// Only GGUF files are searched for, and the folders of a pipeline have none.
+  std::vector<std::string> list() override { return {}; }
+
+ private:
+  std::shared_ptr<FileSource> parent_;
+  std::string prefix_;
+};
+
 bool names_a_file(std::string_view model) {
   for (const std::string_view extension : {".safetensors", ".gguf", ".bin", ".pt", ".json"}) {
     if (model.ends_with(extension)) return true;
@@ -134,10 +155,16 @@ WeightStore map_shards(FileSource& source, const fs::path& index_path) {
 }
 
 WeightStore map_weights(FileSource& source, const std::string& model) {
+  if (const auto file = source.find_local(diffusers_file)) return formats::map_safetensors(*file);
+  if (const auto index = source.find_local(diffusers_index)) return map_shards(source, *index);
   // Looking at the local files first spares a cached, sharded model a question to the hub.
   const bool local_shards = !source.find_local(single_file) && source.find_local(shard_index);
   if (local_shards || !source.contains(single_file)) {
     if (source.contains(shard_index)) return map_shards(source, source.fetch(shard_index));
+    if (source.contains(diffusers_index)) return map_shards(source, source.fetch(diffusers_index));
+    if (source.contains(diffusers_file)) {
+      return formats::map_safetensors(source.fetch(diffusers_file));
+    }
     if (source.contains("pytorch_model.bin") || source.contains("pytorch_model.bin.index.json")) {
       fail(ErrorKind::unsupported,
            "{} has its weights only as pytorch_model.bin, a Python pickle, which Warploom does not "
@@ -162,7 +189,9 @@ void refuse_modelopt(const WeightStore& store, FileSource& source) {
 /// Empty if the model has safetensors, or no GGUF file.
 std::string find_only_gguf(FileSource& source, const std::string& model) {
   if (source.find_local(single_file) || source.find_local(shard_index) ||
-      source.contains(single_file) || source.contains(shard_index)) {
+      source.find_local(diffusers_file) || source.find_local(diffusers_index) ||
+      source.find_local("model_index.json") || source.contains(single_file) ||
+      source.contains(shard_index)) {
     return {};
   }
   const std::vector<std::string> models = formats::gguf_models_among(source.list());
@@ -185,7 +214,7 @@ class ModelFiles {
     if (!path_exists(model)) {
       const formats::HubId id = to_hub_id(model, reporter);
       is_on_hub_ = true;
-      if (!id.file.empty()) gguf_name_ = id.file;
+      if (!id.file.empty()) choose_file(id.file);
       source_ = std::make_unique<formats::HubRepository>(
           id, formats::HubSettings::from_environment(), reporter);
     } else if (fs::is_directory(model, error)) {
@@ -195,7 +224,22 @@ class ModelFiles {
     }
   }
 
+  ModelFiles(const ModelFiles& whole, const std::string& folder)
+      : mutex(whole.mutex),
+        name_((fs::path(whole.name_).parent_path() / folder).string()),
+        source_(std::make_shared<Subfolder>(whole.source_, folder)),
+        gguf_name_("") {
+    if (whole.one_file_.empty()) name_ = (fs::path(whole.name_) / folder).string();
+  }
+
   const std::string& name() const { return name_; }
+
+  std::shared_ptr<ModelFiles> part(const std::string& folder) {
+    if (!formats::stays_inside(folder)) reject("\"{}\" is not a folder inside a model's", folder);
+    std::shared_ptr<ModelFiles>& known = parts_[folder];
+    if (!known) known = std::make_shared<ModelFiles>(*this, folder);
+    return known;
+  }
 
   const std::optional<formats::GgufModel>& gguf() {
     if (!gguf_name_) gguf_name_ = find_only_gguf(*source_, name_);
@@ -232,13 +276,16 @@ class ModelFiles {
       return Weights(weights_ = std::make_shared<const WeightStore>(model->tensors));
     }
     WeightStore store =
-        is_one_file_ ? formats::map_safetensors(name_) : map_weights(*source_, name_);
+        one_file_.empty()
+            ? map_weights(*source_, name_)
+            : formats::map_safetensors(is_on_hub_ ? source_->fetch(one_file_) : fs::path(name_));
     formats::attach_scales(store);
     refuse_modelopt(store, *source_);
     return Weights(weights_ = std::make_shared<const WeightStore>(std::move(store)));
   }
 
-  std::mutex mutex;
+  /// Parts share it with their whole, as they share its source.
+  std::shared_ptr<std::mutex> mutex = std::make_shared<std::mutex>();
 
  private:
   void open_file(const fs::path& path) {
@@ -250,8 +297,12 @@ class ModelFiles {
     }
     // Links stay unresolved: in a hub cache, the config lies beside the link and not its target.
     source_ = std::make_unique<Folder>(path.has_parent_path() ? path.parent_path() : ".");
-    gguf_name_ = path.extension() == ".gguf" ? path.filename().string() : "";
-    is_one_file_ = true;
+    choose_file(path.filename().string());
+  }
+
+  void choose_file(const std::string& file) {
+    one_file_ = file;
+    gguf_name_ = file.ends_with(".gguf") ? file : "";
   }
 
   /// The metadata in which to look for `file`; null to look in the folder. A GGUF file that is
@@ -260,7 +311,8 @@ class ModelFiles {
     if (!formats::stays_inside(file)) reject("\"{}\" is not a name inside a model's folder", file);
     // A config spares the hub the questions that finding the weights takes.
     if (is_on_hub_ && !gguf_name_ &&
-        (source_->find_local(file) || source_->contains("config.json"))) {
+        (source_->find_local(file) || source_->contains("config.json") ||
+         source_->contains("model_index.json"))) {
       return nullptr;
     }
     const std::optional<formats::GgufModel>& model = gguf();
@@ -280,13 +332,14 @@ class ModelFiles {
   }
 
   std::string name_;
-  bool is_one_file_ = false;
+  std::string one_file_;  ///< Empty unless the model was named by its file.
   bool is_on_hub_ = false;
-  std::unique_ptr<FileSource> source_;
+  std::shared_ptr<FileSource> source_;
   std::optional<std::string> gguf_name_;  ///< Absent until known; empty for other formats.
   std::optional<formats::GgufModel> gguf_;
   std::map<std::string, File> unpacked_;
   std::shared_ptr<const WeightStore> weights_;
+  std::map<std::string, std::shared_ptr<ModelFiles>> parts_;
 };
 
 }  // namespace
@@ -306,41 +359,49 @@ Checkpoint::Checkpoint(std::string model, Reporter reporter) : state_(std::make_
 const std::string& Checkpoint::name() const { return state_->files->name(); }
 
 fs::path Checkpoint::file(std::string_view name) const {
-  const std::scoped_lock lock(state_->files->mutex);
+  const std::scoped_lock lock(*state_->files->mutex);
   return state_->files->fetch(std::string(name));
 }
 
 std::optional<fs::path> Checkpoint::optional_file(std::string_view name) const {
-  const std::scoped_lock lock(state_->files->mutex);
+  const std::scoped_lock lock(*state_->files->mutex);
   if (!state_->files->contains(std::string(name))) return std::nullopt;
   return state_->files->fetch(std::string(name));
 }
 
 Config Checkpoint::config(std::string_view name) const {
-  const std::scoped_lock lock(state_->files->mutex);
+  const std::scoped_lock lock(*state_->files->mutex);
   return state_->files->config(std::string(name));
 }
 
 std::optional<Config> Checkpoint::optional_config(std::string_view name) const {
-  const std::scoped_lock lock(state_->files->mutex);
+  const std::scoped_lock lock(*state_->files->mutex);
   if (!state_->files->contains(std::string(name))) return std::nullopt;
   return state_->files->config(std::string(name));
 }
 
 std::optional<Config> Checkpoint::gguf() const {
-  const std::scoped_lock lock(state_->files->mutex);
+  const std::scoped_lock lock(*state_->files->mutex);
   const std::optional<formats::GgufModel>& model = state_->files->gguf();
   return model ? std::optional(model->metadata) : std::nullopt;
 }
 
 Weights Checkpoint::weights() const {
-  const std::scoped_lock lock(state_->files->mutex);
+  const std::scoped_lock lock(*state_->files->mutex);
   State& state = *state_;
   if (!state.quantise_to) return state.files->weights();
   if (!state.quantised) {
     state.quantised = state.files->weights().quantised(*state.quantise_to, state.reporter);
   }
   return *state.quantised;
+}
+
+Checkpoint Checkpoint::part(std::string_view folder) const {
+  const std::scoped_lock lock(*state_->files->mutex);
+  Checkpoint view = *this;
+  view.state_ = std::make_shared<State>(
+      State{state_->files->part(std::string(folder)), state_->reporter, state_->quantise_to});
+  return view;
 }
 
 Checkpoint Checkpoint::quantised(DType type) const {

@@ -10,6 +10,7 @@
 
 #include "base/fail.h"
 #include "base/half.h"
+#include "formats/blank_weights.h"
 #include "formats/quantise_policy.h"
 #include "formats/weight_store.h"
 #include "warploom/weights.h"
@@ -23,8 +24,8 @@ struct Distribution {
 };
 
 Distribution distribution_of(std::string_view name, const Shape& shape) {
-  if (shape.size() < 2)
-    return name.ends_with("weight") ? Distribution{1, 0.05F} : Distribution{0, 0.02F};
+  const bool is_factor = name.ends_with("weight") || name.ends_with("running_var");
+  if (shape.size() < 2) return is_factor ? Distribution{1, 0.05F} : Distribution{0, 0.02F};
   const std::int64_t fan_in = element_count({shape.begin() + 1, shape.end()});
   return {0, 1 / std::sqrt(static_cast<float>(fan_in))};
 }
@@ -81,21 +82,22 @@ void fill_blocks(Array& array, Distribution distribution, std::uint64_t state) {
   }
 }
 
-void randomise(const std::string& name, formats::StoredWeight& weight, std::uint64_t seed) {
+void randomise(const std::string& name, formats::StoredWeight& weight,
+               std::optional<std::uint64_t> seed) {
   Array& array = weight.array;
   Distribution distribution = distribution_of(name, array.shape());
-  const std::uint64_t state = XXH64(name.data(), name.size(), seed);
+  const std::uint64_t state = XXH64(name.data(), name.size(), seed.value_or(0));
   if (const float range = formats::scaled_range(array.dtype()); range != 0) {
     weight.scale = Array({}, std::vector{distribution.deviation * 2 / range});
     distribution.deviation = range / 2;
   }
+  if (!seed && array.shape().size() > 1) return;
   (is_quantised(array.dtype()) ? fill_blocks : fill_floats)(array, distribution, state);
 }
 
-}  // namespace
-
-Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype, std::uint64_t seed,
-                       const Reporter& reporter) {
+/// Without a seed, the matrices are left untouched.
+Weights make_up(const std::map<std::string, Shape>& shapes, DType dtype,
+                std::optional<std::uint64_t> seed, const Reporter& reporter) {
   std::optional<formats::QuantisePolicy> policy;
   if (is_quantised(dtype)) {
     policy.emplace(dtype);
@@ -119,11 +121,22 @@ Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype, 
       randomise(jobs[i]->first, jobs[i]->second, seed);
     }
   };
-  // Page faults set the pace, and they stop scaling at a few threads.
-  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
+  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 16U));
   for (auto& worker : workers) worker = std::async(work);
   for (auto& worker : workers) worker.get();
   return Weights(store);
+}
+
+}  // namespace
+
+Weights random_weights(const std::map<std::string, Shape>& shapes, DType dtype, std::uint64_t seed,
+                       const Reporter& reporter) {
+  return make_up(shapes, dtype, seed, reporter);
+}
+
+Weights formats::blank_weights(const std::map<std::string, Shape>& shapes, DType dtype,
+                               const Reporter& reporter) {
+  return make_up(shapes, dtype, std::nullopt, reporter);
 }
 
 }  // namespace warploom

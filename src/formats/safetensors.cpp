@@ -144,4 +144,11 @@ WeightStore map_safetensors(const std::filesystem::path& path) {
   return store;
 }
 
+Config safetensors_metadata(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  const Config header =
+      Config::parse(header_of(file.text(), path.string()), "the header of " + path.string());
+  return header.contains("__metadata__") ? header.object("__metadata__") : Config();
+}
+
 }  // namespace warploom::formats

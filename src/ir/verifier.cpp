@@ -26,7 +26,10 @@ void verify_node(const Node& node, Level level) {
 
 void verify_names(const Graph& graph) {
   std::set<std::string> names;
-  for (const Tensor& port : inputs_of(graph)) names.insert(op_of<Input>(port)->label);
+  for (const Tensor& port : inputs_of(graph)) {
+    // An input is only written and an output only read, so those two may share a name.
+    if (op_of<Input>(port)->is_state) names.insert(op_of<Input>(port)->label);
+  }
   for (const NamedTensor& output : graph.outputs()) {
     if (!names.insert(output.name).second) {
       reject("the graph uses the name '{}' for an output and for something else", output.name);

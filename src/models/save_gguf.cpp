@@ -8,6 +8,8 @@
 #include "formats/quantise_policy.h"
 #include "models/decoder/gguf.h"
 #include "models/decoder/gguf_export.h"
+#include "models/flux2/gguf_export.h"
+#include "models/flux2/source.h"
 #include "warploom/decoder.h"
 #include "warploom/gguf.h"
 
@@ -51,6 +53,7 @@ GgufContents describe_any_model(const Checkpoint& source, const std::string& mod
 }
 
 GgufContents describe(const Checkpoint& source, const Reporter& reporter) {
+  if (flux2::is_flux2(source)) return flux2::describe_for_gguf(source, reporter);
   if (const std::optional<Config> metadata = source.gguf()) {
     // Refuses the architectures whose matrices the policy does not know.
     if (decoder::is_llama_cpp_file(source)) decoder::open_decoder_source(source);

@@ -35,6 +35,15 @@ struct runtime::ContextState {
     reject("the graph has no input, state or output '{}'; it has {}", name, fmt::join(names, ", "));
   }
 
+  /// An output comes before an input of the same name.
+  std::size_t find_result(std::string_view name) const {
+    const std::vector<Port>& ports = executable->ports;
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+      if (ports[i].kind == PortKind::output && ports[i].name == name) return i;
+    }
+    return find(name);
+  }
+
   const Port& port(std::string_view name) const { return executable->ports[find(name)]; }
 
   const Buffer& buffer(std::size_t index) {
@@ -143,7 +152,7 @@ void Context::bind(std::string_view name, Buffer buffer) {
 
 const Buffer& Context::buffer(std::string_view name) {
   state_->instance->wait();
-  return state_->buffer(state_->find(name));
+  return state_->buffer(state_->find_result(name));
 }
 
 void Context::set(std::string_view name, const Array& values) {
@@ -164,15 +173,16 @@ void Context::set_bytes(std::string_view name, DType dtype, std::span<const std:
 void Context::run() { state_->execute(); }
 
 Array Context::read(std::string_view name) {
-  const TensorType& type = state_->port(name).type;
+  const TensorType& type = state_->executable->ports[state_->find_result(name)].type;
   Array values(type.dtype, type.shape);
   read_bytes(name, type.dtype, values.mutable_bytes());
   return values;
 }
 
 void Context::read_bytes(std::string_view name, DType dtype, std::span<std::byte> bytes) {
-  require_elements(state_->port(name), dtype, bytes.size());
-  state_->instance->fetch(state_->buffer(state_->find(name)).memory(), bytes);
+  const std::size_t index = state_->find_result(name);
+  require_elements(state_->executable->ports[index], dtype, bytes.size());
+  state_->instance->fetch(state_->buffer(index).memory(), bytes);
 }
 
 std::vector<KernelProfile> Context::profile(int runs) {

@@ -234,6 +234,25 @@ TEST_F(HubTest, ACachedShardedModelNeedsNoNetwork) {
   EXPECT_EQ(hub.seen("Host").size(), requests);
 }
 
+TEST_F(HubTest, FetchesAPipelinesPartsAndSingleFiles) {
+  const std::string header = R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
+  small_files["diffusion_pytorch_model.safetensors"] = small_files["ae.safetensors"] =
+      static_cast<char>(header.size()) + std::string(7, '\0') + header + "x";
+  small_files["config.json"] = R"({"latent_channels": 3})";
+  const auto check = [] {
+    const Checkpoint vae = Checkpoint("acme/model").part("vae");
+    EXPECT_EQ(vae.name(), "acme/model/vae");
+    EXPECT_EQ(vae.config().integer("latent_channels"), 3);
+    EXPECT_TRUE(vae.weights().contains("w"));
+    EXPECT_TRUE(Checkpoint("acme/model/ae.safetensors").weights().contains("w"));
+  };
+  check();
+  const std::size_t requests = hub.seen("Host").size();
+  check();
+  EXPECT_EQ(hub.seen("Host").size(), requests);
+  EXPECT_THAT(error_of([] { Checkpoint("acme/model").part("../vae"); }), HasSubstr("inside"));
+}
+
 TEST_F(HubTest, AsksForARevisionOnceAndThenForItsCommit) {
   std::vector<std::string> targets;
   hub.answer(

@@ -20,6 +20,15 @@ class Runtime : public testing::TestWithParam<std::string> {
 };
 INSTANTIATE_TEST_SUITE_P(Devices, Runtime, testing::ValuesIn(usable_devices()), device_label);
 
+TEST_P(Runtime, AnOutputMayHaveAnInputsName) {
+  const Executable executable(Graph().output("x", sum(x, {0})), device);
+  EXPECT_EQ(executable({{"x", one_two}}).at("x").values<float>()[0], 3);
+  Context context(executable);
+  context.bind("x", Buffer(device, one_two));
+  context.run();
+  EXPECT_EQ(context.buffer("x").read().values<float>()[0], 3);
+}
+
 TEST_P(Runtime, BuffersPassFromOneExecutableToAnother) {
   Context first(Executable(Graph().output("y", x * 10), device));
   Context second(Executable(Graph().output("y", x + 1), device));

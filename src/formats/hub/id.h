@@ -6,7 +6,7 @@
 
 namespace warploom::formats {
 
-/// A model on the hub, written "owner/name" or "owner/name/file.gguf", and then any "@revision".
+/// A model on the hub, written "owner/name" or "owner/name/file", and then any "@revision".
 struct HubId {
   std::string owner;
   std::string name;

@@ -1,0 +1,310 @@
+#include "models/flux2/engine.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <future>
+
+#include "base/fail.h"
+#include "runtime/memory_need.h"
+
+namespace warploom::flux2 {
+namespace {
+
+constexpr auto role_names =
+    std::to_array<std::string_view>({"text encoder", "VAE's encoder", "denoiser", "VAE's decoder"});
+
+/// In tokens. Smaller tiles would show as patches, and save little.
+constexpr std::int64_t smallest_tile = 8;
+
+/// How many executables a role keeps, for callers that alternate between sizes.
+constexpr std::size_t kept_executables = 8;
+
+std::size_t budget_of(const Device& device, const EngineOptions& options) {
+  // The rest is for what a plan does not count, such as a backend's workspace.
+  return options.memory_limit != 0 ? options.memory_limit : device.free_memory() / 10 * 9;
+}
+
+std::string amount(std::size_t bytes) {
+  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
+  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
+                          : fmt::format("{:.1f} GiB", mebibytes / 1024);
+}
+
+Grid tile_of(Grid grid, std::int64_t side) {
+  return {std::min(grid.rows, side), std::min(grid.columns, side)};
+}
+
+void run_checked(Context& context, Engine::Role role) {
+  context.run();
+  const Array probe = context.read("probe");
+  if (std::ranges::all_of(probe.values<float>(), [](float x) { return std::isfinite(x); })) return;
+  fail(ErrorKind::bad_data,
+       "the {} gave values that are not finite; the weights may be damaged, a LoRA too strong, or "
+       "the precision f16, whose range is too small where bf16's is not",
+       role_names.at(role));
+}
+
+/// [channels, rows, columns] to [1, 1, tokens, channels].
+Array channels_last(const Array& planes) {
+  const std::int64_t channels = planes.shape()[0], tokens = planes.size() / channels;
+  Array result(DType::f32, {1, 1, tokens, channels});
+  const std::span<const float> in = planes.values<float>();
+  const std::span<float> out = result.mutable_values<float>();
+  constexpr std::int64_t run = 16;  // Of tokens: a line of the cache from each plane.
+  for (std::int64_t first = 0; first < tokens; first += run) {
+    for (std::int64_t c = 0; c < channels; ++c) {
+      for (std::int64_t t = first; t < std::min(first + run, tokens); ++t) {
+        out[t * channels + c] = in[c * tokens + t];
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Networks::Networks(std::optional<TextEncoder> text_encoder, Denoiser transformer,
+                   std::optional<Vae> autoencoder)
+    : text(std::move(text_encoder)), denoiser(std::move(transformer)), vae(std::move(autoencoder)) {
+  const DenoiserConfig& c = denoiser.config();
+  if (text && text->width() != c.text_width) {
+    fail(ErrorKind::bad_data,
+         "the text encoder gives {} channels and the denoiser takes {}; klein 4B needs Qwen3-4B, "
+         "klein 9B Qwen3-8B, and dev Mistral Small 3.2",
+         text->width(), c.text_width);
+  }
+  const std::int64_t channels = vae ? vae->config().token_channels() : c.in_channels;
+  if (c.in_channels != channels || c.out_channels != channels || c.rope_axes.size() != 4) {
+    fail(ErrorKind::bad_data,
+         "the denoiser must take and give tokens of {} channels with 4 axes of position, and maps "
+         "{} to {} with {}",
+         channels, c.in_channels, c.out_channels, c.rope_axes.size());
+  }
+}
+
+Engine::Engine(Networks networks, Device device, const EngineOptions& options)
+    : networks_(std::move(networks)),
+      device_(std::move(device)),
+      options_(CompileOptions::profile("diffusion", options.precision)),
+      budget_(budget_of(device_, options)),
+      keep_loaded_(options.keep_loaded) {}
+
+std::vector<Array> Engine::run(const Job& job, const Reporter& reporter) {
+  plan(job.layout, reporter);
+  // The host draws each image's noise while the device is busy with what comes before it.
+  const auto draw = [&job](std::int64_t image) {
+    return std::async(std::launch::async,
+                      [&job, image] { return channels_last(job.noise(image)); });
+  };
+  std::future<Array> noise = draw(0);
+  reporter.progress({"encoding the prompt", 0, 1, "passes"});
+  const Buffer text = encode_text(job.prompts);
+  const Array references = encode_references(job.references, reporter);
+
+  const std::int64_t steps = std::ssize(job.sigmas) - 1;
+  Progress progress{"denoising", 0, static_cast<double>(steps * job.images), "steps"};
+  reporter.progress(progress);
+  condition(text, references, job.guidance);
+  std::vector<Array> results;
+  for (std::int64_t image = 0; image < job.images; ++image) {
+    start(noise.get());
+    if (image + 1 < job.images) noise = draw(image + 1);
+    for (std::int64_t i = 0; i < steps; ++i) {
+      step(job.sigmas[i], job.sigmas[i + 1]);
+      ++progress.done;
+      reporter.progress(progress);
+    }
+    results.push_back(latents());
+  }
+  for (Array& result : results) result = decode(result, reporter);
+  if (!keep_loaded_) loaded_.clear();
+  return results;
+}
+
+// ---- Graphs ----
+
+Engine::Task Engine::text_task(const Layout& layout) const {
+  const std::int64_t batch = layout.prompts();
+  return {text_encoder, std::to_string(batch),
+          [=, this] { return networks_.text.value().graph(batch, prompt_tokens); }};
+}
+
+Engine::Task Engine::step_task(const Layout& layout) const {
+  return {denoiser, "step " + to_string(layout), [=, this] {
+            return step_graph(networks_.denoiser, layout, operand_type(device_, options_));
+          }};
+}
+
+Engine::Task Engine::cache_task(const Layout& layout) const {
+  return {denoiser, "cache " + to_string(layout), [=, this] {
+            return cache_graph(networks_.denoiser, layout, operand_type(device_, options_));
+          }};
+}
+
+Engine::Task Engine::vae_task(Role role, Grid tokens) const {
+  return {role, fmt::format("{}x{}", tokens.columns, tokens.rows), [=, this] {
+            return (role == vae_encoder ? encode_graph : decode_graph)(networks_.vae.value(),
+                                                                       tokens);
+          }};
+}
+
+// ---- Memory ----
+
+std::size_t Engine::need_of(const Task& task) const {
+  return runtime::memory_need(task.build(), device_, options_);
+}
+
+std::size_t Engine::checked_need(const Task& task) const {
+  const std::size_t need = need_of(task);
+  if (need <= budget_) return need;
+  fail(ErrorKind::out_of_memory, "the {} needs {} on {}, where {} may be used; {}",
+       role_names.at(task.role), amount(need), device_.info().name, amount(budget_),
+       task.role == text_encoder ? "quantise it, as with --quantize q4_k"
+       : task.role == denoiser   ? "quantise it, as with --quantize q4_k, or make a smaller image"
+                                 : "allow it more");
+}
+
+/// The side of the largest tiles that fit. Their need is added to `total`.
+std::int64_t Engine::fit_tile(Role role, const std::vector<Grid>& grids, std::size_t& total) const {
+  std::int64_t side = 0;
+  for (const Grid& grid : grids) side = std::max({side, grid.rows, grid.columns});
+  for (;; side = std::max(smallest_tile, side * 2 / 3)) {
+    std::size_t need = 0;
+    for (const Grid& grid : grids) {
+      const Task task = vae_task(role, tile_of(grid, side));
+      need = std::max(need, side > smallest_tile ? need_of(task) : checked_need(task));
+    }
+    if (need > budget_) continue;
+    total += need;
+    return side;
+  }
+}
+
+void Engine::plan(const Layout& layout, const Reporter& reporter) {
+  if (!plan_ || plan_->layout != layout) {
+    Plan plan{layout};
+    std::size_t total = checked_need(step_task(layout));
+    if (layout.caches) total = std::max(total, checked_need(cache_task(layout)));
+    if (networks_.text) total += checked_need(text_task(layout));
+    if (networks_.vae) {
+      plan.encoder_tile = fit_tile(vae_encoder, layout.references, total);
+      plan.decoder_tile = fit_tile(vae_decoder, {layout.image}, total);
+    }
+    plan.in_turn = !keep_loaded_ || total > budget_;
+    // The contexts of another layout are not part of this plan.
+    for (auto& [role, loaded] : loaded_) loaded.context.reset();
+    if (layout.references.empty()) loaded_.erase(vae_encoder);
+    plan_ = std::move(plan);
+  }
+  const auto report = [&](Role role, std::int64_t side, const std::vector<Grid>& grids) {
+    if (std::ranges::all_of(grids, [&](Grid grid) { return tile_of(grid, side) == grid; })) return;
+    reporter.warn(fmt::format("to stay within {}, the {} works in tiles of {} pixels",
+                              amount(budget_), role_names.at(role),
+                              side * networks_.vae.value().config().token_pixels()));
+  };
+  if (!networks_.vae) return;
+  report(vae_encoder, plan_->encoder_tile, layout.references);
+  report(vae_decoder, plan_->decoder_tile, {layout.image});
+}
+
+Context& Engine::load(const Task& task) {
+  if (plan_.value().in_turn) {
+    std::erase_if(loaded_, [&](const auto& entry) { return entry.first != task.role; });
+  }
+  Loaded& loaded = loaded_[task.role];
+  if (loaded.context && loaded.key == task.key) return *loaded.context;
+  loaded.context.reset();
+  if (!loaded.executables.contains(task.key)) {
+    // Compiled before any is dropped, so that the weights stay on the device.
+    Executable executable(task.build(), device_, options_);
+    if (loaded.executables.size() == kept_executables) loaded.executables.clear();
+    loaded.executables.emplace(task.key, std::move(executable));
+  }
+  loaded.key = task.key;
+  return loaded.context.emplace(loaded.executables.at(task.key));
+}
+
+Context& Engine::running(Role role) { return loaded_.at(role).context.value(); }
+
+// ---- Stages ----
+
+Buffer Engine::encode_text(const Prompts& prompts) {
+  Context& context = load(text_task(plan_.value().layout));
+  for (const auto& [name, values] : prompts) context.set(name, values);
+  context.run();
+  return context.buffer("prompt_embeds");
+}
+
+Array Engine::encode_references(const std::vector<Array>& images, const Reporter& reporter) {
+  const Layout& layout = plan_.value().layout;
+  Array all(DType::f32, {1, layout.reference_tokens(), networks_.denoiser.config().in_channels});
+  std::byte* next = all.mutable_bytes().data();
+  for (std::size_t i = 0; i < images.size(); ++i) {
+    const Array tokens = run_vae(vae_encoder, images[i], layout.references[i], reporter);
+    next = std::ranges::copy(tokens.bytes(), next).out;
+  }
+  return all;
+}
+
+void Engine::condition(const Buffer& text, const Array& references, float guidance) {
+  const Layout& layout = plan_.value().layout;
+  const Array strength({1}, std::vector{guidance});
+  std::map<std::string, Buffer> buffers = {{"prompt_embeds", text}};
+  if (layout.caches) {
+    const Task task = cache_task(layout);
+    Context& context = load(task);
+    context.set("references", references);
+    context.set("guidance", strength);
+    context.run();
+    for (const Port& port : loaded_.at(denoiser).executables.at(task.key).ports()) {
+      if (port.kind == PortKind::output) buffers[port.name] = context.buffer(port.name);
+    }
+  }
+  Context& context = load(step_task(layout));
+  for (const auto& [name, buffer] : buffers) context.bind(name, buffer);
+  context.set("guidance", strength);
+  if (!layout.caches && !layout.references.empty()) context.set("references", references);
+}
+
+void Engine::start(const Array& noise) { running(denoiser).set("latents", noise); }
+
+void Engine::step(float sigma, float next_sigma) {
+  Context& context = running(denoiser);
+  context.set<float>("sigma", {&sigma, 1});
+  context.set<float>("next_sigma", {&next_sigma, 1});
+  run_checked(context, denoiser);
+}
+
+Array Engine::latents() {
+  const Grid grid = plan_.value().layout.image;
+  const Array latents = running(denoiser).read("latents");
+  return latents.reshaped({grid.rows, grid.columns, latents.shape().back()});
+}
+
+Array Engine::decode(const Array& latents, const Reporter& reporter) {
+  return run_vae(vae_decoder, latents, plan_.value().layout.image, reporter);
+}
+
+Array Engine::run_vae(Role role, const Array& input, Grid tokens, const Reporter& reporter) {
+  const bool encodes = role == vae_encoder;
+  const std::int64_t pixels = networks_.vae.value().config().token_pixels();
+  const std::int64_t in_scale = encodes ? pixels : 1, out_scale = encodes ? 1 : pixels;
+  const Plan& plan = plan_.value();
+  const Grid tile = tile_of(tokens, encodes ? plan.encoder_tile : plan.decoder_tile);
+  Progress progress{.task = encodes ? "encoding a reference" : "decoding", .unit = "tiles"};
+  return blend_tiles(tokens, tile, out_scale, [&](Grid corner) {
+    reporter.progress(progress);
+    ++progress.done;
+    Context& context = load(vae_task(role, tile));
+    context.set(encodes ? "pixels" : "tokens", crop(input, corner * in_scale, tile * in_scale));
+    run_checked(context, role);
+    return context.read(encodes ? "tokens" : "pixels");
+  });
+}
+
+std::vector<KernelProfile> Engine::profile(Role role, int runs) {
+  return running(role).profile(runs);
+}
+
+}  // namespace warploom::flux2

@@ -1,0 +1,132 @@
+#include "warploom/flux2.h"
+
+#include <mutex>
+
+#include "base/fail.h"
+#include "models/decoder/gguf.h"
+#include "models/flux2/lora.h"
+#include "models/flux2/prompts.h"
+#include "models/flux2/request.h"
+#include "models/flux2/source.h"
+
+namespace warploom {
+namespace flux2 {
+namespace {
+
+/// Where each part comes from. Finding that out fetches no folder's weights, so a model that is
+/// wrong or incomplete is refused before them.
+struct Sources {
+  Sources(const Checkpoint& checkpoint, const Flux2Options& options)
+      : model(checked(checkpoint)),
+        text(find(options.text_encoder, text_part, "--text-encoder")),
+        vae(find(options.vae, vae_part, "--vae")),
+        tokenizer(find_tokenizer(options.text_encoder.value_or(model))) {}
+
+  static const Checkpoint& checked(const Checkpoint& checkpoint) {
+    if (is_flux2(checkpoint)) return checkpoint;
+    // Where there is nothing at all, the checkpoint knows best why.
+    if (!checkpoint.optional_file("config.json") && !is_one_file(checkpoint)) {
+      checkpoint.file("model_index.json");
+    }
+    fail(ErrorKind::unsupported, "{} is not a FLUX.2 model, such as {}", checkpoint.name(),
+         Flux2::default_model);
+  }
+
+  Checkpoint find(const std::optional<Checkpoint>& given, std::string_view part,
+                  std::string_view flag) const {
+    if (given) return narrowed(*given, part);
+    if (const std::optional<Checkpoint> folder = pipeline_folder(model, part)) return *folder;
+    fail(ErrorKind::not_found,
+         "{} comes without its {}; give {} with that part, or with a pipeline that has it, such as "
+         "{} for klein 4B",
+         model.name(), part, flag, Flux2::default_model);
+  }
+
+  Checkpoint find_tokenizer(const Checkpoint& origin) const {
+    if (const auto folder = pipeline_folder(origin, "tokenizer")) return *folder;
+    const bool has_own =
+        text.gguf() || text.optional_file("tokenizer.json") || text.optional_file("vocab.json");
+    return has_own ? text : pipeline_folder(model, "tokenizer").value_or(text);
+  }
+
+  Checkpoint model, text, vae, tokenizer;
+};
+
+Denoiser load_denoiser(const Checkpoint& model, const Flux2Options& options) {
+  const Part part = open_denoiser(model);
+  const DenoiserConfig config(part.config);
+  Weights weights = part.weights;
+  for (const Lora& lora : options.loras) {
+    weights = with_lora(weights, config, lora.file, lora.weight, options.reporter);
+  }
+  return {config, weights};
+}
+
+Networks load_networks(const Sources& sources, const Flux2Options& options) {
+  const Denoiser denoiser = load_denoiser(sources.model, options);
+  const Part vae = open_vae(sources.vae);
+  const decoder::DecoderSource text = decoder::open_decoder_source(sources.text);
+  return {TextEncoder(text.config, text.weights), denoiser,
+          Vae(VaeConfig(vae.config), vae.weights)};
+}
+
+Schedule schedule_of(const Checkpoint& model) {
+  const std::optional<Checkpoint> folder = pipeline_folder(model, "scheduler");
+  return folder ? Schedule(folder->config("scheduler_config.json")) : Schedule();
+}
+
+Recipe recipe_of(const Checkpoint& model, const DenoiserConfig& config,
+                 const Flux2Options& options) {
+  if (!options.variant.empty()) return {options.variant, config};
+  const std::string_view variant =
+      variant_in(model.optional_config("model_index.json").value_or(Config()));
+  if (!variant.empty()) return {variant, config};
+  if (!config.embeds_guidance) {
+    options.reporter.warn(fmt::format(
+        "{} does not say which klein it is, and is taken as distilled; if it is base or "
+        "kv, give --variant",
+        model.name()));
+  }
+  return {"distilled", config};
+}
+
+}  // namespace
+}  // namespace flux2
+
+struct Flux2::State {
+  State(const flux2::Sources& sources, const Device& device, const Flux2Options& options)
+      : schedule(flux2::schedule_of(sources.model)),
+        lay_out(sources.tokenizer, flux2::family_of(decoder::read_decoder_config(sources.text))),
+        engine(flux2::load_networks(sources, options), device,
+               {options.precision, options.memory_limit, options.keep_loaded}),
+        recipe(flux2::recipe_of(sources.model, engine.networks().denoiser.config(), options)) {}
+
+  flux2::Schedule schedule;
+  flux2::PromptLayout lay_out;
+  flux2::Engine engine;
+  flux2::Recipe recipe;
+
+  /// One image fills a device, and the memory is planned for one.
+  std::mutex turn;
+};
+
+Flux2::Flux2(const Checkpoint& checkpoint, const Device& device, const Flux2Options& options)
+    : state_(std::make_shared<State>(flux2::Sources(checkpoint, options), device, options)) {}
+
+std::vector<Picture> Flux2::imagine(std::string_view prompt, const ImagineOptions& options) const {
+  State& s = *state_;
+  flux2::Request request(options, s.recipe, s.schedule, s.engine.networks().vae.value().config());
+  std::vector<std::string> prompts = {std::string(prompt)};
+  if (request.job.layout.contrasts) prompts.push_back(options.negative_prompt);
+  request.job.prompts = s.lay_out(prompts, options.reporter);
+
+  const std::scoped_lock lock(s.turn);
+  std::vector<Picture> pictures;
+  for (const Array& pixels : s.engine.run(request.job, options.reporter)) {
+    pictures.push_back(
+        {request.finish(pixels), options.seed + pictures.size(), request.steps, request.guidance});
+  }
+  return pictures;
+}
+
+}  // namespace warploom

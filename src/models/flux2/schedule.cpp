@@ -1,0 +1,79 @@
+#include "models/flux2/schedule.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "base/fail.h"
+
+namespace warploom::flux2 {
+namespace {
+
+/// The authors fitted a line in the tokens for 10 steps, and another for 200.
+double log_shift(double steps, double tokens) {
+  const double at_200 = 0.00016927 * tokens + 0.45666666;
+  const double at_10 = 8.73809524e-5 * tokens + 1.89833333;
+  return tokens > 4300 ? at_200 : at_200 + (steps - 200) * (at_200 - at_10) / 190;
+}
+
+constexpr std::size_t noise_run = 16;
+
+/// Box and Muller's transform, on pairs that lie half a run apart.
+void draw_run(std::mt19937& bits, std::span<float> run) {
+  for (float& value : run) value = static_cast<float>(bits() & 0xFFFFFF) * 0x1p-24F;
+  for (std::size_t i = 0, j = noise_run / 2; j < noise_run; ++i, ++j) {
+    const float radius = std::sqrt(-2 * std::log(1 - run[i]));
+    const float angle = 2 * std::numbers::pi_v<float> * run[j];
+    run[i] = radius * std::cos(angle);
+    run[j] = radius * std::sin(angle);
+  }
+}
+
+}  // namespace
+
+Schedule::Schedule(const Config& config) {
+  const auto refuse_if = [&](bool is_set, std::string_view key) {
+    if (!is_set) return;
+    fail(ErrorKind::unsupported, "{} sets '{}' to a value that is not supported", config.origin(),
+         key);
+  };
+  for (const char* key : {"invert_sigmas", "stochastic_sampling", "use_beta_sigmas",
+                          "use_exponential_sigmas", "use_karras_sigmas"}) {
+    refuse_if(config.boolean(key, false), key);
+  }
+  refuse_if(config.string("_class_name") != "FlowMatchEulerDiscreteScheduler", "_class_name");
+  refuse_if(config.string("time_shift_type", "exponential") != "exponential", "time_shift_type");
+  refuse_if(config.number("shift_terminal", 0) != 0, "shift_terminal");
+  refuse_if(config.integer("num_train_timesteps", 1000) != 1000, "num_train_timesteps");
+  refuse_if(config.number("shift", 1) <= 0, "shift");
+  if (!config.boolean("use_dynamic_shifting", false)) fixed_shift_ = config.number("shift", 1);
+}
+
+std::vector<float> Schedule::sigmas(std::int64_t steps, std::int64_t tokens) const {
+  const auto count = static_cast<double>(steps);
+  const double shift =
+      fixed_shift_.value_or(std::exp(log_shift(count, static_cast<double>(tokens))));
+  std::vector<float> levels(steps + 1);
+  for (std::int64_t i = 0; i < steps; ++i) {
+    const double t = 1 - static_cast<double>(i) / count;
+    levels[i] = static_cast<float>(shift / (shift + (1 / t - 1)));
+  }
+  return levels;
+}
+
+Array normal_noise(const Shape& shape, std::uint64_t seed) {
+  Array noise(DType::f32, shape);
+  std::mt19937 bits(static_cast<std::uint32_t>(seed));
+  std::array<float, noise_run> run{};
+  for (std::span<float> rest = noise.mutable_values<float>(); !rest.empty();) {
+    draw_run(bits, run);
+    const std::size_t count = std::min(noise_run, rest.size());
+    std::copy_n(run.begin(), count, rest.begin());
+    rest = rest.subspan(count);
+  }
+  return noise;
+}
+
+}  // namespace warploom::flux2

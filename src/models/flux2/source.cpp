@@ -1,0 +1,170 @@
+#include "models/flux2/source.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "formats/json.h"
+#include "models/flux2/config.h"
+#include "models/flux2/names.h"
+
+namespace warploom::flux2 {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view index_file = "model_index.json";
+
+std::string class_in(const Checkpoint& checkpoint, std::string_view file) {
+  return checkpoint.optional_config(file).value_or(Config()).string("_class_name", "");
+}
+
+bool is_pipeline(const Checkpoint& checkpoint) {
+  return !is_one_file(checkpoint) && checkpoint.optional_file(index_file);
+}
+
+std::int64_t size_of(const Weights& w, const std::string& layer, std::size_t axis) {
+  const Shape shape = w.type(layer + ".weight").shape;
+  if (axis >= shape.size() || element_count(shape) == 0) {
+    fail(ErrorKind::bad_data, "{} is damaged: the weight of '{}' is {}", w.store().origin, layer,
+         to_string(shape));
+  }
+  return shape[axis];
+}
+
+json infer_denoiser(const Weights& w) {
+  const std::int64_t width = size_of(w, "x_embedder", 0);
+  const std::int64_t head = size_of(w, "transformer_blocks.0.attn.norm_q", 0);
+  const auto mlp = static_cast<double>(size_of(w, "transformer_blocks.0.ff.linear_out", 1));
+  return {
+      {"_class_name", denoiser_class},
+      {"in_channels", size_of(w, "x_embedder", 1)},
+      {"out_channels", size_of(w, "proj_out", 0)},
+      {"joint_attention_dim", size_of(w, "context_embedder", 1)},
+      {"timestep_guidance_channels",
+       size_of(w, "time_guidance_embed.timestep_embedder.linear_1", 1)},
+      {"num_attention_heads", width / head},
+      {"attention_head_dim", head},
+      {"axes_dims_rope", std::vector(4, head / 4)},
+      {"mlp_ratio", mlp / static_cast<double>(width)},
+      {"num_layers", count_blocks(w / "transformer_blocks")},
+      {"num_single_layers", count_blocks(w / "single_transformer_blocks")},
+      {"guidance_embeds", w.contains("time_guidance_embed.guidance_embedder.linear_1.weight")},
+  };
+}
+
+json infer_vae(const Weights& w) {
+  std::vector<std::int64_t> encoder, decoder;
+  for (std::int64_t i = 0; i < count_blocks(w / "encoder.down_blocks"); ++i) {
+    encoder.push_back(size_of(w / "encoder.down_blocks" / i, "resnets.0.conv1", 0));
+    decoder.insert(decoder.begin(), size_of(w / "decoder.up_blocks" / i, "resnets.0.conv1", 0));
+  }
+  return {
+      {"_class_name", vae_class},
+      {"block_out_channels", encoder},
+      {"decoder_block_out_channels", decoder},
+      {"layers_per_block", count_blocks(w / "encoder.down_blocks.0.resnets")},
+      {"latent_channels", size_of(w, "decoder.conv_in", 1)},
+      {"mid_block_add_attention", w.contains("decoder.mid_block.attentions.0.to_q.weight")},
+      {"use_quant_conv", w.contains("quant_conv.weight")},
+      {"use_post_quant_conv", w.contains("post_quant_conv.weight")},
+  };
+}
+
+struct PartKind {
+  std::string_view folder, class_name, title;
+  std::optional<Weights> (*find)(const Weights&);
+  json (*infer)(const Weights&);
+};
+
+constexpr PartKind denoiser_kind{denoiser_part, denoiser_class, "denoiser", find_denoiser,
+                                 infer_denoiser};
+constexpr PartKind vae_kind{vae_part, vae_class, "VAE", find_vae, infer_vae};
+
+/// Whether the checkpoint is that part itself.
+bool is_part(const Checkpoint& checkpoint, const PartKind& kind) {
+  const bool by_config = !is_one_file(checkpoint) && checkpoint.optional_file("config.json");
+  if (by_config) return class_in(checkpoint, "config.json") == kind.class_name;
+  return (is_one_file(checkpoint) || checkpoint.gguf()) && kind.find(checkpoint.weights());
+}
+
+Part open_part(const Checkpoint& checkpoint, const PartKind& kind, bool with_weights = true) {
+  const Checkpoint files = narrowed(checkpoint, kind.folder);
+  const bool has_config = class_in(files, "config.json") == kind.class_name;
+  std::optional<Weights> weights = Weights();
+  if (with_weights || !has_config) {
+    weights = is_part(files, kind) ? kind.find(files.weights()) : std::nullopt;
+  }
+  if (!weights) fail(ErrorKind::bad_data, "{} is not a {} of FLUX.2", files.name(), kind.title);
+  if (has_config) return {read_text_file(files.file("config.json")), files.config(), *weights};
+  const std::string text = kind.infer(*weights).dump();
+  return {text, Config::parse(text, "the shapes in " + files.name()), *weights};
+}
+
+}  // namespace
+
+bool is_one_file(const Checkpoint& checkpoint) {
+  const std::string name = checkpoint.name() + "@";  // A hub id may end in a revision.
+  return name.find(".safetensors@") != name.npos || name.find(".gguf@") != name.npos;
+}
+
+bool is_flux2(const Checkpoint& checkpoint) {
+  if (is_part(checkpoint, denoiser_kind) || is_part(checkpoint, vae_kind)) return true;
+  // A model of transformers needs no further look, which on the hub would be a request.
+  if (is_one_file(checkpoint) ||
+      checkpoint.optional_config("config.json").value_or(Config()).contains("model_type")) {
+    return false;
+  }
+  return class_in(checkpoint, index_file).starts_with("Flux2");
+}
+
+std::optional<Checkpoint> pipeline_folder(const Checkpoint& checkpoint, std::string_view name) {
+  if (!class_in(checkpoint, index_file).starts_with("Flux2")) return std::nullopt;
+  const Checkpoint folder = checkpoint.part(name);
+  const bool has_own_config = name == "tokenizer" || name == "scheduler";
+  const std::string config = has_own_config ? fmt::format("{}_config.json", name) : "config.json";
+  return folder.optional_file(config) ? std::optional(folder) : std::nullopt;
+}
+
+Checkpoint narrowed(const Checkpoint& checkpoint, std::string_view name) {
+  return is_pipeline(checkpoint) ? checkpoint.part(name) : checkpoint;
+}
+
+Part open_denoiser(const Checkpoint& checkpoint) { return open_part(checkpoint, denoiser_kind); }
+
+Part open_vae(const Checkpoint& checkpoint) { return open_part(checkpoint, vae_kind); }
+
+Part open_whole(const Checkpoint& checkpoint, bool with_weights) {
+  const auto parse = [&](const std::string& text) {
+    return formats::JsonReader(checkpoint.name()).parse(text);
+  };
+  json config = json::object();
+  if (class_in(checkpoint, index_file).starts_with("Flux2")) {
+    config = parse(read_text_file(checkpoint.file(index_file)));
+  }
+  for (const std::string_view name : {denoiser_part, vae_part, text_part})
+    config.erase(std::string(name));
+  config.update({{"model_type", "flux2"}, {"dtype", "bfloat16"}});
+
+  const auto store = std::make_shared<formats::WeightStore>();
+  store->origin = checkpoint.name();
+  const auto add = [&](std::string_view name, const Part& part) {
+    config[std::string(name)] = parse(part.json);
+    for (const std::string& weight : part.weights.names()) {
+      store->weights[fmt::format("{}.{}", name, weight)] =
+          part.weights.store().weights.at((part.weights / weight).scope());
+    }
+  };
+  for (const PartKind& kind : {denoiser_kind, vae_kind}) {
+    const auto files = is_part(checkpoint, kind) ? std::optional(checkpoint)
+                                                 : pipeline_folder(checkpoint, kind.folder);
+    if (files) add(kind.folder, open_part(*files, kind, with_weights));
+  }
+  if (const std::optional<Checkpoint> files = pipeline_folder(checkpoint, text_part)) {
+    add(text_part, {read_text_file(files->file("config.json")), files->config(),
+                    with_weights ? files->weights() : Weights()});
+  }
+  return {config.dump(), formats::to_config(config, checkpoint.name()), Weights(store)};
+}
+
+}  // namespace warploom::flux2

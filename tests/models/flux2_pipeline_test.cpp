@@ -1,0 +1,233 @@
+// From prompts to pixels, against diffusers' pipelines.
+
+#include <cmath>
+#include <future>
+
+#include "models/flux2/request.h"
+#include "models/flux2/source.h"
+#include "runtime/memory_need.h"
+#include "support/flux2.h"
+#include "support/speech.h"
+#include "warploom/flux2.h"
+#include "warploom/gguf.h"
+
+namespace warploom {
+namespace {
+
+using test::error_of;
+using test::flux2_fixture;
+using test::flux2_image;
+using test::flux2_prompt;
+using test::largest_difference;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Flux2Pipeline : public testing::TestWithParam<std::string> {
+ protected:
+  Flux2 open(const std::string& fixture, Flux2Options loading = {}) {
+    loading.precision = Precision::f32;
+    loading.reporter = options.reporter;
+    return {Checkpoint(flux2_fixture(fixture)), device, loading};
+  }
+
+  Image make(const Flux2& model) const { return model.imagine(flux2_prompt, options).at(0).image; }
+
+  int distance(const Flux2& model, const std::string& expected) const {
+    return largest_difference(make(model), flux2_image(expected));
+  }
+
+  const Device device{GetParam()};
+  std::vector<std::string> warnings;
+  ImagineOptions options{
+      .width = 80,
+      .height = 48,
+      .steps = 3,
+      .seed = 5,
+      .reporter = {.on_warning = [this](std::string_view text) { warnings.emplace_back(text); }}};
+  const std::vector<Image> references = {flux2_image("reference_0"), flux2_image("reference_1")};
+};
+
+INSTANTIATE_TEST_SUITE_P(On, Flux2Pipeline, testing::ValuesIn(test::usable_devices()),
+                         test::device_label);
+
+TEST_P(Flux2Pipeline, TextToImageMatchesDiffusers) {
+  const Flux2 model = open("klein");
+  EXPECT_LE(distance(model, "seeded"), 1);
+  EXPECT_THAT(warnings, IsEmpty());
+
+  std::string long_prompt;
+  for (int i = 0; i < 200; ++i) long_prompt += "fox ";
+  EXPECT_LE(
+      largest_difference(model.imagine(long_prompt, options)[0].image, flux2_image("long_prompt")),
+      1);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("only the first 512")));
+
+  options.width = options.height = 0;
+  options.latents = test::flux2_expected("latents");
+  EXPECT_LE(distance(model, "from_latents"), 1);
+}
+
+TEST_P(Flux2Pipeline, EditingMatchesDiffusers) {
+  options.references = references;
+  EXPECT_LE(distance(open("klein", {.variant = "kv"}), "kv"), 1);
+  EXPECT_GT(distance(open("klein"), "kv"), 4);
+  options.width = options.height = 0;
+  EXPECT_LE(distance(open("klein"), "edited"), 1);
+}
+
+TEST_P(Flux2Pipeline, GuidanceMatchesDiffusers) {
+  const Flux2 base = open("klein", {.variant = "base"});
+  options.references = {references[1]};
+  EXPECT_LE(distance(base, "base"), 1);
+  options.references.clear();
+  options.guidance = 2.5;
+  options.negative_prompt = "blurry";
+  EXPECT_LE(distance(base, "negative"), 1);
+  EXPECT_THAT(warnings, IsEmpty());
+
+  EXPECT_LE(distance(open("klein"), "seeded"), 1);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("distilled"), HasSubstr("negative prompt")));
+}
+
+TEST_P(Flux2Pipeline, DevMatchesDiffusers) {
+  options.references = {references[0]};
+  const Picture picture = open("dev").imagine(flux2_prompt + std::string("[IMG]"), options)[0];
+  EXPECT_LE(largest_difference(picture.image, flux2_image("dev")), 1);
+  EXPECT_EQ(picture.guidance, 4);
+}
+
+TEST_P(Flux2Pipeline, ALoraMatchesDiffusersInEveryNaming) {
+  for (const std::string naming : {"diffusers", "kohya", "bfl"}) {
+    const Lora lora{flux2_fixture("lora/" + naming + ".safetensors"), 0.7};
+    EXPECT_LE(distance(open("klein", {.loras = {lora}}), "lora"), 1) << naming;
+  }
+}
+
+TEST_P(Flux2Pipeline, PartsMayComeFromSeparateFiles) {
+  EXPECT_THAT(error_of([&] { open("single/bfl.safetensors"); }), HasSubstr("--text-encoder"));
+  Flux2Options parts{.text_encoder = Checkpoint(flux2_fixture("klein")),
+                     .vae = Checkpoint(flux2_fixture("single/ae/ae.safetensors"))};
+  EXPECT_LE(distance(open("single/bfl.safetensors", parts), "seeded"), 1);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("taken as distilled")));
+
+  const test::TemporaryFolder folder;
+  for (const char* part : {"klein/text_encoder", "klein/tokenizer"}) {
+    std::filesystem::copy(flux2_fixture(part), folder.path());
+  }
+  save_gguf(Checkpoint(folder.path()), folder / "qwen3.gguf", {DType::f32});
+  parts.text_encoder = Checkpoint(folder / "qwen3.gguf");
+  EXPECT_LE(distance(open("single/bfl.safetensors", parts), "seeded"), 1);
+}
+
+TEST_P(Flux2Pipeline, EachOfSeveralImagesIsThatOfItsSeed) {
+  const Flux2 model = open("klein");
+  options.seed = 4;
+  options.count = 2;
+  const std::vector<Picture> pictures = model.imagine(flux2_prompt, options);
+  ASSERT_EQ(pictures.size(), 2);
+  EXPECT_EQ(pictures[1].seed, 5);
+  EXPECT_LE(largest_difference(pictures[1].image, flux2_image("seeded")), 1);
+  EXPECT_GT(largest_difference(pictures[0].image, flux2_image("seeded")), 50);
+}
+
+TEST_P(Flux2Pipeline, AnySizeIsCutFromTheNextWholeOne) {
+  options.width = 71;
+  options.height = 40;
+  const Image expected(flux2::crop(flux2_image("seeded").array(), {4, 4}, {40, 71}));
+  EXPECT_LE(largest_difference(make(open("klein")), expected), 1);
+}
+
+TEST_P(Flux2Pipeline, ACallCanBeCancelledAndThreadsCanShareTheModel) {
+  const Flux2 model = open("klein");
+  std::vector<double> steps;
+  ImagineOptions cancelling = options;
+  cancelling.reporter.on_progress = [&](const Progress& progress) {
+    if (progress.unit != "steps") return;
+    steps.push_back(progress.done);
+    if (progress.done == 2) throw Error(ErrorKind::invalid_argument, "enough");
+  };
+  EXPECT_EQ(error_of([&] { model.imagine("other", cancelling); }), "enough");
+  EXPECT_THAT(steps, ElementsAre(0, 1, 2));
+
+  auto other = std::async(std::launch::async, [&] {
+    model.imagine("other", {.width = 32, .height = 16, .steps = 1});
+    return distance(model, "seeded");
+  });
+  EXPECT_LE(distance(model, "seeded"), 1);
+  EXPECT_LE(other.get(), 1);
+}
+
+TEST_P(Flux2Pipeline, LittleMemoryMeansTurnsThenTilesThenAnError) {
+  options.width = 320;
+  options.height = 192;
+  options.steps = 1;
+  const Image whole = make(open("klein"));
+  const flux2::Part part = flux2::open_vae(Checkpoint(flux2_fixture("klein")));
+  const flux2::Vae vae(flux2::VaeConfig(part.config), part.weights);
+  const std::size_t need =
+      runtime::memory_need(flux2::decode_graph(vae, {12, 20}), device,
+                           CompileOptions::profile("diffusion", Precision::f32));
+
+  EXPECT_EQ(largest_difference(make(open("klein", {.memory_limit = need})), whole), 0);
+  EXPECT_THAT(warnings, IsEmpty());
+
+  // Each tile is normalised by itself, so the result is only close.
+  const Image tiled = make(open("klein", {.memory_limit = need - 1}));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("decoder works in tiles")));
+  EXPECT_LT(test::relative_error(tiled.array(), whole.array()), 0.15);
+
+  options.reporter.on_progress = [](const Progress&) { ADD_FAILURE() << "work has begun"; };
+  EXPECT_THAT(error_of([&] { make(open("klein", {.memory_limit = 100'000})); }),
+              AllOf(HasSubstr("the denoiser needs"), HasSubstr("--quantize")));
+}
+
+TEST_P(Flux2Pipeline, LatentsThatAreNotFiniteAreAnError) {
+  const Lora lora{flux2_fixture("lora/bfl.safetensors"), 1e30};
+  EXPECT_THAT(error_of([&] { make(open("klein", {.loras = {lora}})); }),
+              HasSubstr("the denoiser gave values that are not finite"));
+}
+
+TEST(Flux2Request, WrongSettingsAreNamed) {
+  const Device cpu("cpu");
+  const Flux2 model(Checkpoint(flux2_fixture("klein")), cpu);
+  const auto error = [&](const ImagineOptions& options) {
+    return error_of([&] { model.imagine("fox", options); });
+  };
+  EXPECT_THAT(error({.width = 64}), HasSubstr("the height is 0"));
+  EXPECT_THAT(error({.steps = 0}), HasSubstr("steps is 0"));
+  EXPECT_THAT(error({.guidance = NAN}), HasSubstr("guidance is nan"));
+  EXPECT_THAT(error({.count = -1}), HasSubstr("images is -1"));
+  EXPECT_THAT(error({.references = {Image(63, 200)}}), HasSubstr("63x200"));
+  EXPECT_THAT(error({.references = {Image(64, 513)}}), HasSubstr("at most 8 times"));
+  EXPECT_THAT(error({.latents = Array(DType::f32, {1, 128, 2, 3})}), HasSubstr("[1, 12, 2, 3]"));
+  EXPECT_THAT(error({.latents = Array({1, 12, 1, 1}, std::vector(12, INFINITY))}),
+              HasSubstr("not all finite"));
+
+  const auto opening = [&](const std::string& name, const Flux2Options& options) {
+    return error_of([&] { Flux2(Checkpoint(name), cpu, options); });
+  };
+  EXPECT_THAT(opening(test::whisper_fixture(), {}), HasSubstr("is not a FLUX.2 model"));
+  EXPECT_THAT(opening(flux2_fixture("klein"), {.variant = "turbo"}), HasSubstr("'turbo'"));
+  EXPECT_THAT(
+      opening(flux2_fixture("klein"), {.vae = Checkpoint(flux2_fixture("klein/transformer"))}),
+      HasSubstr("is not a VAE"));
+}
+
+TEST(Flux2Request, ALargeReferenceIsScaledToAMegapixelAndCut) {
+  EXPECT_EQ(flux2::prepare_reference(Image(1001, 667, 1), 16).shape(), (Shape{656, 992, 3}));
+  EXPECT_EQ(flux2::prepare_reference(Image(1920, 1080), 16).shape(), (Shape{768, 1360, 3}));
+}
+
+TEST(Flux2Tiles, BlendingPartsOfOneArrayGivesItBack) {
+  const Array whole = test::random_floats({2 * 23, 2 * 9, 3}, 1);
+  const flux2::Grid tile{8, 5};
+  const Array blended = flux2::blend_tiles({23, 9}, tile, 2, [&](flux2::Grid corner) {
+    return flux2::crop(whole, corner * 2, tile * 2);
+  });
+  EXPECT_LT(test::relative_error(blended, whole), 1e-6);
+}
+
+}  // namespace
+}  // namespace warploom
