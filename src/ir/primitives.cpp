@@ -202,6 +202,9 @@ bool is_widening(const Tensor& x) {
 
 bool is_whole_blocks(const Tensor& x) {
   if (!is_quantised(x.dtype())) return false;
+  if (const auto* cut = op_of<Slice>(x)) {
+    return x.rank() > 1 && cut->axis == 0 && cut->step == 1 && is_whole_blocks(input_of(x));
+  }
   if (op_of<Reshape>(x) != nullptr || op_of<Concat>(x) != nullptr) {
     const auto* concat = op_of<Concat>(x);
     return x.size(-1) % block_of(x.dtype()).elements == 0 &&

@@ -60,6 +60,12 @@ Array WeightStore::values_of(const Tensor& source) {
   if (ir::op_of<ir::Quantise>(source) != nullptr) {
     return quantise(values_of(ir::input_of(source)), source.dtype());
   }
+  if (const auto* cut = ir::op_of<ir::Slice>(source); cut && ir::is_whole_blocks(source)) {
+    const Array whole = values_of(ir::input_of(source));
+    const std::size_t row_bytes = whole.bytes().size() / whole.shape()[0];
+    return Array::borrow(source.type(), whole.bytes().data() + cut->begin * row_bytes,
+                         std::make_shared<HeldArray>(whole));
+  }
   const auto* concat = ir::op_of<ir::Concat>(source);
   if (concat == nullptr || concat->axis != 0) return compute(source);
 

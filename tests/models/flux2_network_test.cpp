@@ -160,7 +160,7 @@ TEST_P(Flux2Graphs, OurGgufFilesReadBack) {
   EXPECT_LT(error(sample(open_denoiser(file)), "klein_sample"), quantised_tolerance);
 }
 
-TEST_P(Flux2Graphs, LorasAddUpAndLeaveQuantisedWeightsPacked) {
+TEST_P(Flux2Graphs, LorasAddUpAndApplyToQuantisedWeights) {
   const auto adapted = [](Part part, std::initializer_list<double> strengths) {
     for (const double strength : strengths) {
       part.weights = with_lora(part.weights, DenoiserConfig(part.config),
@@ -174,10 +174,19 @@ TEST_P(Flux2Graphs, LorasAddUpAndLeaveQuantisedWeightsPacked) {
 
   const Part packed = open_denoiser(Checkpoint(flux2_fixture("klein")).quantised(DType::q8_0));
   EXPECT_LT(relative_error(sample(adapted(packed, {0.7})), once), quantised_tolerance);
-  const Denoiser denoiser = denoiser_of(adapted(part_in("single/mixed.gguf"), {1}));
+}
+
+TEST_P(Flux2Graphs, QuantisedWeightsStayPackedWhereverTheyAreCutOrJoined) {
+  const Config config = Config::parse(R"({"num_layers": 1, "num_single_layers": 4,
+      "num_attention_heads": 2, "in_channels": 12, "joint_attention_dim": 24})");
+  const Weights weights = random_weights(DenoiserConfig(config).weight_shapes(), DType::q4_0);
+  std::size_t stored = 0;
+  for (const std::string& name : weights.names()) stored += weights.type(name).bytes();
+  const Denoiser denoiser(DenoiserConfig(config), weights);
   const Graph graph =
       Graph().output("y", denoiser.velocity(image(), text(), denoiser.embed_time(times())));
-  EXPECT_THAT(describe(graph, device, {}, CompileStage::plan), HasSubstr("q4_0"));
+  const Executable executable(graph, device, CompileOptions::profile("diffusion"));
+  EXPECT_LT(executable.memory().weights, stored + stored / 10);
 }
 
 TEST_P(Flux2Graphs, VaeMatchesDiffusersUnderBothNamings) {

@@ -131,13 +131,13 @@ Engine::Task Engine::text_task(const Layout& layout) const {
 }
 
 Engine::Task Engine::step_task(const Layout& layout) const {
-  return {denoiser, "step " + to_string(layout), [=, this] {
+  return {denoiser, "step " + key_of(layout), [=, this] {
             return step_graph(networks_.denoiser, layout, operand_type(device_, options_));
           }};
 }
 
 Engine::Task Engine::cache_task(const Layout& layout) const {
-  return {denoiser, "cache " + to_string(layout), [=, this] {
+  return {denoiser, "cache " + key_of(layout), [=, this] {
             return cache_graph(networks_.denoiser, layout, operand_type(device_, options_));
           }};
 }

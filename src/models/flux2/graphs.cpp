@@ -67,7 +67,7 @@ std::int64_t Layout::reference_tokens() const {
   return tokens;
 }
 
-std::string to_string(const Layout& layout) {
+std::string key_of(const Layout& layout) {
   std::string text = fmt::format("{}x{} {} {}", layout.image.columns, layout.image.rows,
                                  layout.contrasts, layout.caches);
   for (const Grid& grid : layout.references) text += fmt::format(" {}x{}", grid.columns, grid.rows);

@@ -25,7 +25,8 @@ struct Layout {
   bool caches = false;     ///< The kv variant: the references pass through the network once.
 };
 
-std::string to_string(const Layout& layout);
+/// Equal only for equal layouts.
+std::string key_of(const Layout& layout);
 
 /// One Euler step from "sigma" to "next_sigma", in place on the state "latents" [1, 1, tokens,
 /// channels]. It also reads "prompt_embeds" and "guidance"; and "references", or else the outputs

@@ -15,10 +15,10 @@ void check_range(std::string_view what, std::int64_t value, std::int64_t least, 
   }
 }
 
-Grid size_of(const Array& pixels) { return {pixels.shape()[0], pixels.shape()[1]}; }
+Grid grid_of(const Array& pixels) { return {pixels.shape()[0], pixels.shape()[1]}; }
 
 Array crop_centre(const Array& pixels, Grid size) {
-  const Grid whole = size_of(pixels);
+  const Grid whole = grid_of(pixels);
   return crop(pixels, {(whole.rows - size.rows) / 2, (whole.columns - size.columns) / 2}, size);
 }
 
@@ -28,7 +28,7 @@ Grid choose_size(const ImagineOptions& options, const std::vector<Array>& refere
   if (options.latents && options.latents->shape().size() == 4) {
     return Grid{options.latents->shape()[2], options.latents->shape()[3]} * token_pixels;
   }
-  return references.empty() ? Grid{64, 64} * token_pixels : size_of(references[0]);
+  return references.empty() ? Grid{64, 64} * token_pixels : grid_of(references[0]);
 }
 
 double choose_guidance(const ImagineOptions& options, const Recipe& recipe) {
@@ -91,7 +91,7 @@ Request::Request(const ImagineOptions& options, const Recipe& recipe, const Sche
   };
   for (const Image& image : options.references) {
     job.references.push_back(prepare_reference(image, side));
-    job.layout.references.push_back(tokens_for(size_of(job.references.back())));
+    job.layout.references.push_back(tokens_for(grid_of(job.references.back())));
   }
   size = choose_size(options, job.references, side);
   check_range("the width", size.columns, side, 16384);
