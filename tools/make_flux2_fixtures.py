@@ -216,6 +216,10 @@ def expect_parts(pipeline: Any) -> None:
     expect("z", z)
     expect("vae_mean", pipeline.vae.encode(x).latent_dist.mean)
     expect("vae_sample", pipeline.vae.decode(z).sample)
+    ids = torch.arange(10).reshape(2, 5) * 23
+    states = pipeline.text_encoder(ids, output_hidden_states=True).hidden_states
+    expect("input_ids", ids)
+    expect("prompt_embeds", torch.cat([states[depth] for depth in (9, 18, 27)], -1))
     expect("noise", torch.randn(2, 12, 3, 2, generator=torch.Generator().manual_seed(7)))
 
 
@@ -254,7 +258,9 @@ def make_loras(klein: Any) -> None:
     rank, alpha = 2, 3
     model = klein.transformer
     layers = {n: m for n, m in model.named_modules() if isinstance(m, torch.nn.Linear)}
-    ours, bfl, kohya = {}, {}, {}
+    ours: layouts.Weights = {}
+    bfl: layouts.Weights = {}
+    kohya: layouts.Weights = {}
     for theirs, parts in layouts.bfl_layers(model).items():
         if parts[0] not in layers:
             continue

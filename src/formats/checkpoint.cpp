@@ -191,7 +191,7 @@ std::string find_only_gguf(FileSource& source, const std::string& model) {
   if (source.find_local(single_file) || source.find_local(shard_index) ||
       source.find_local(diffusers_file) || source.find_local(diffusers_index) ||
       source.find_local("model_index.json") || source.contains(single_file) ||
-      source.contains(shard_index)) {
+      source.contains(shard_index) || source.contains("model_index.json")) {
     return {};
   }
   const std::vector<std::string> models = formats::gguf_models_among(source.list());

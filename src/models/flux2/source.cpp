@@ -83,9 +83,8 @@ constexpr PartKind vae_kind{vae_part, vae_class, "VAE", find_vae, infer_vae};
 
 /// Whether the checkpoint is that part itself.
 bool is_part(const Checkpoint& checkpoint, const PartKind& kind) {
-  const bool by_config = !is_one_file(checkpoint) && checkpoint.optional_file("config.json");
-  if (by_config) return class_in(checkpoint, "config.json") == kind.class_name;
-  return (is_one_file(checkpoint) || checkpoint.gguf()) && kind.find(checkpoint.weights());
+  if (is_one_file(checkpoint)) return kind.find(checkpoint.weights()).has_value();
+  return class_in(checkpoint, "config.json") == kind.class_name;
 }
 
 Part open_part(const Checkpoint& checkpoint, const PartKind& kind, bool with_weights = true) {
@@ -105,7 +104,7 @@ Part open_part(const Checkpoint& checkpoint, const PartKind& kind, bool with_wei
 
 bool is_one_file(const Checkpoint& checkpoint) {
   const std::string name = checkpoint.name() + "@";  // A hub id may end in a revision.
-  return name.find(".safetensors@") != name.npos || name.find(".gguf@") != name.npos;
+  return name.find(".safetensors@") != name.npos || checkpoint.gguf();
 }
 
 bool is_flux2(const Checkpoint& checkpoint) {

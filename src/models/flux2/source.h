@@ -22,7 +22,7 @@ struct Part {
   Weights weights;  ///< Under diffusers' names.
 };
 
-/// Whether the checkpoint was named by its .safetensors or .gguf file.
+/// Whether the checkpoint is a GGUF model, or was named by its .safetensors file.
 bool is_one_file(const Checkpoint& checkpoint);
 
 /// Whether the checkpoint is a pipeline, a denoiser or a VAE of FLUX.2. It fetches the weights of a
