@@ -8,6 +8,7 @@
 #include "runtime/memory_need.h"
 #include "support/flux2.h"
 #include "support/speech.h"
+#include "warploom/error.h"
 #include "warploom/flux2.h"
 #include "warploom/gguf.h"
 
