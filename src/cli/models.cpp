@@ -15,7 +15,8 @@ namespace warploom::cli {
 namespace {
 
 const std::vector<ModelKind>& model_kinds() {
-  static const std::vector<ModelKind> kinds = {whisper_kind(), decoder_kind(), sam3_kind(), flux2_kind()};
+  static const std::vector<ModelKind> kinds = {whisper_kind(), decoder_kind(), sam3_kind(),
+                                               flux2_kind()};
   return kinds;
 }
 

@@ -118,6 +118,7 @@ bool names_a_file(std::string_view model) {
 
 formats::HubId to_hub_id(const std::string& model, const Reporter& reporter) {
   std::optional<formats::HubId> id = formats::parse_hub_id(model);
+  if (!id) id = formats::parse_hub_id(model, ".safetensors");
   if (!id || names_a_file(id->name)) {
     fail(ErrorKind::not_found,
          "the model \"{}\" does not exist as a file or folder, and is not a hub id such as "

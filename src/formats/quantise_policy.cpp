@@ -26,8 +26,9 @@ bool holds_learned_tokens(std::string_view name) {
 /// In a diffusion model, the few matrices around the blocks, whose errors reach every token at
 /// every step; and the attention of a VAE.
 bool surrounds_blocks(std::string_view name) {
-  return mentions(name, {"x_embedder.", "context_embedder.", "time_guidance_embed", "stream_modulation", "norm_out.", "img_in.", "txt_in.",
-                         "time_in.", "guidance_in.", "_in_target.", "final_layer.", "mid_block."});
+  return mentions(name, {"x_embedder.", "context_embedder.", "time_guidance_embed",
+                         "stream_modulation", "norm_out.", "img_in.", "txt_in.", "time_in.",
+                         "guidance_in.", "_in_target.", "final_layer.", "mid_block."});
 }
 
 /// The nearest type with blocks of 32 that is at least as fine.
@@ -47,7 +48,8 @@ DType with_short_blocks(DType dtype) {
 
 bool is_quantisable(std::string_view name, const Shape& shape) {
   return shape.size() == 2 && shape[0] > 1 && shape[1] > 1 && name.ends_with("weight") &&
-         !mentions(name, {"norm.", "position", "pos_emb"}) && !holds_learned_tokens(name) && !surrounds_blocks(name);
+         !mentions(name, {"norm.", "position", "pos_emb"}) && !holds_learned_tokens(name) &&
+         !surrounds_blocks(name);
 }
 
 float scaled_range(DType dtype) {

@@ -66,13 +66,17 @@ std::vector<float> Schedule::sigmas(std::int64_t steps, std::int64_t tokens) con
 Array normal_noise(const Shape& shape, std::uint64_t seed) {
   Array noise(DType::f32, shape);
   std::mt19937 bits(static_cast<std::uint32_t>(seed));
+  std::span<float> rest = noise.mutable_values<float>();
+  for (; rest.size() >= noise_run; rest = rest.subspan(noise_run))
+    draw_run(bits, rest.first(noise_run));
+  if (rest.empty()) return noise;
+
+  // torch draws a short last run, and then draws a whole one over the end.
+  bits.discard(rest.size());
   std::array<float, noise_run> run{};
-  for (std::span<float> rest = noise.mutable_values<float>(); !rest.empty();) {
-    draw_run(bits, run);
-    const std::size_t count = std::min(noise_run, rest.size());
-    std::copy_n(run.begin(), count, rest.begin());
-    rest = rest.subspan(count);
-  }
+  draw_run(bits, run);
+  const std::size_t count = std::min<std::size_t>(noise_run, noise.size());
+  std::copy_n(run.begin(), count, noise.mutable_values<float>().last(count).begin());
   return noise;
 }
 
