@@ -276,12 +276,12 @@ def make_loras(klein: Any) -> None:
         kohya[f"{flat}.alpha"] = torch.tensor(alpha, dtype=torch.float16)
     save_file(bfl, FOLDER / "lora/bfl.safetensors")
     save_file(kohya, FOLDER / "lora/kohya.safetensors")
-    config = peft.LoraConfig(r=rank, lora_alpha=alpha, target_modules=list(layers)).to_dict()
+    config: Any = peft.LoraConfig(r=rank, lora_alpha=alpha, target_modules=list(layers))
     klein.save_lora_weights(
         FOLDER / "lora",
         transformer_lora_layers=ours,
         weight_name="diffusers.safetensors",
-        transformer_lora_adapter_metadata=config | {"target_modules": list(layers)},
+        transformer_lora_adapter_metadata=config.to_dict() | {"target_modules": list(layers)},
     )
     klein.load_lora_weights(FOLDER / "lora", weight_name="diffusers.safetensors", adapter_name="a")
     klein.set_adapters("a", 0.7)
