@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <vector>
 
@@ -58,49 +59,68 @@ struct Taps {
   int bits = 0;
 };
 
-std::uint8_t to_byte(std::int32_t sum, int bits) {
-  return static_cast<std::uint8_t>(std::clamp((sum + (1 << (bits - 1))) >> bits, 0, 255));
-}
+/// Bytes that are filtered side by side. The fixed count lets the compiler vectorise them.
+constexpr std::size_t lanes = 48;
 
-/// Sums `Lanes` neighbouring bytes over the taps of one place. The fixed count lets it vectorise.
-template <std::size_t Lanes>
+/// One place of the result, from source places that are `step` apart. Narrow weights are faster.
+template <typename Weight, std::size_t Lanes>
 void filter_place(const std::uint8_t* in, std::size_t step, const Taps& taps, int place,
                   std::uint8_t* __restrict out) {
-  const std::int32_t* weights = &taps.weights[place * taps.stride];
   const int count = taps.count[place], bits = taps.bits;
   in += taps.first[place] * step;
-  std::array<std::int32_t, Lanes> sums{};
+  std::array<std::int32_t, Lanes> sums;
+  sums.fill(1 << (bits - 1));
   for (int k = 0; k < count; ++k, in += step) {
-#pragma GCC unroll 4
-    for (std::size_t lane = 0; lane < Lanes; ++lane) sums[lane] += weights[k] * in[lane];
+    const auto weight = static_cast<Weight>(taps.weights[place * taps.stride + k]);
+    for (std::size_t i = 0; i < Lanes; ++i) sums[i] += weight * static_cast<Weight>(in[i]);
   }
-#pragma GCC unroll 4
-  for (std::size_t lane = 0; lane < Lanes; ++lane) out[lane] = to_byte(sums[lane], bits);
+  for (std::size_t i = 0; i < Lanes; ++i) {
+    const auto value = static_cast<std::int16_t>(sums[i] >> bits);
+    out[i] =
+        static_cast<std::uint8_t>(std::min<std::int16_t>(std::max<std::int16_t>(value, 0), 255));
+  }
 }
 
+template <std::size_t Lanes>
+auto place_filter(ResizeFilter filter) {
+  return filter == ResizeFilter::bilinear ? filter_place<std::int16_t, Lanes>
+                                          : filter_place<std::int32_t, Lanes>;
+}
+
+/// Rows go through in bands, turned so that the pixels of one column lie side by side.
 template <std::size_t Channels>
-void filter_row(const std::uint8_t* in, const Taps& taps, int width, std::uint8_t* out) {
-  for (int x = 0; x < width; ++x) filter_place<Channels>(in, Channels, taps, x, out + x * Channels);
+void filter_rows(const Image& image, ResizeFilter filter, Image& result) {
+  const std::size_t from = image.width(), to = result.width(), height = image.height();
+  const Taps taps(image.width(), result.width(), filter);
+  const std::uint8_t* in = image.pixels().data();
+  std::uint8_t* out = result.mutable_pixels().data();
+  std::vector<std::uint8_t> storage((from + 1) * lanes);
+  std::uint8_t *const band = storage.data(), *const place = band + from * lanes;
+  for (std::size_t top = 0; top < height; top += lanes / Channels) {
+    const std::size_t rows = std::min(lanes / Channels, height - top);
+    for (std::size_t y = 0; y < rows; ++y) {
+      for (std::size_t x = 0; x < from; ++x, in += Channels)
+        std::memcpy(band + x * lanes + y * Channels, in, Channels);
+    }
+    for (std::size_t x = 0; x < to; ++x) {
+      place_filter<lanes>(filter)(band, lanes, taps, static_cast<int>(x), place);
+      for (std::size_t y = 0; y < rows; ++y)
+        std::memcpy(out + ((top + y) * to + x) * Channels, place + y * Channels, Channels);
+    }
+  }
 }
 
 Image with_width(const Image& image, int width, ResizeFilter filter) {
   if (width == image.width()) return image;
-  constexpr std::array row_filters = {filter_row<1>, filter_row<2>, filter_row<3>, filter_row<4>};
+  constexpr std::array by_channels = {filter_rows<1>, filter_rows<2>, filter_rows<3>,
+                                      filter_rows<4>};
   Image result(width, image.height(), image.channels());
-  const Taps taps(image.width(), width, filter);
-  const std::size_t channels = image.channels();
-  const std::uint8_t* in = image.pixels().data();
-  std::uint8_t* out = result.mutable_pixels().data();
-  for (int y = 0; y < image.height(); ++y) {
-    row_filters[channels - 1](in + y * channels * image.width(), taps, width,
-                              out + y * channels * width);
-  }
+  by_channels[image.channels() - 1](image, filter, result);
   return result;
 }
 
 Image with_height(const Image& image, int height, ResizeFilter filter) {
   if (height == image.height()) return image;
-  constexpr std::size_t lanes = 64;
   Image result(image.width(), height, image.channels());
   const Taps taps(image.height(), height, filter);
   const std::size_t row = static_cast<std::size_t>(image.width()) * image.channels();
@@ -108,8 +128,8 @@ Image with_height(const Image& image, int height, ResizeFilter filter) {
   std::uint8_t* out = result.mutable_pixels().data();
   for (int y = 0; y < height; ++y, out += row) {
     std::size_t i = 0;
-    for (; i + lanes <= row; i += lanes) filter_place<lanes>(in + i, row, taps, y, out + i);
-    for (; i < row; ++i) filter_place<1>(in + i, row, taps, y, out + i);
+    for (; i + lanes <= row; i += lanes) place_filter<lanes>(filter)(in + i, row, taps, y, out + i);
+    for (; i < row; ++i) place_filter<1>(filter)(in + i, row, taps, y, out + i);
   }
   return result;
 }
