@@ -4,6 +4,7 @@ what Pillow and torchvision make of it."""
 import struct
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,7 +52,7 @@ def write_forms(rgb: Image.Image) -> None:
     rgba, grey_alpha = rgb.convert("RGBA"), rgb.convert("LA")
     rgba.putalpha(alpha.convert("L"))
     grey_alpha.putalpha(alpha.convert("L"))
-    forms = {
+    forms: dict[str, tuple[Image.Image, dict[str, Any]]] = {
         "baseline.jpg": (rgb, {}),
         "progressive.jpg": (rgb, {"progressive": True}),
         "grey.jpg": (rgb.convert("L"), {}),

@@ -36,7 +36,7 @@ TEXTS = [
 def make_tokenizer() -> Any:
     """Each word is merged from the left, and ends in CLIP's mark."""
     letters = sorted(pre_tokenizers.ByteLevel.alphabet())
-    merges: list[tuple[str, str]] = []
+    merges: list[Any] = []
     for word in WORDS:
         merges += [(word[:i], word[i]) for i in range(1, len(word) - 1)]
         merges.append((word[:-1], word[-1] + "</w>"))
@@ -184,9 +184,8 @@ def detector_cases(model: Any, pixels: torch.Tensor, folder: Path) -> dict[str, 
 def load_tracker(folder: Path) -> Any:
     """Sam3TrackerModel adds the no-memory embedding to its neck's last level, which it discards.
     Without that level it agrees with Sam3TrackerVideoModel, and with Meta."""
-    tracker, loading = transformers.Sam3TrackerModel.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
-    )
+    kind: Any = transformers.Sam3TrackerModel
+    tracker, loading = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
     assert not loading["missing_keys"]
     del tracker.vision_encoder.neck.fpn_layers[3]
     return tracker
@@ -248,7 +247,7 @@ def detected(model: Any, processor: Any, photo: Image.Image, **prompt: Any) -> d
 
 
 def selected(tracker: Any, images: Any, photo: Image.Image, prompt: Any, **more: Any) -> Any:
-    processor = transformers.Sam3TrackerProcessor(images)
+    processor: Any = transformers.Sam3TrackerProcessor(images)
     inputs = processor(images=photo, return_tensors="pt", **prompt)
     outputs = tracker(**inputs, **more)
     masks = processor.post_process_masks(outputs.pred_masks, inputs["original_sizes"])[0][0]
