@@ -11,6 +11,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Onnx.cmake)
 
 add_subdirectory(src)
+add_subdirectory(examples)
 
 if(WARPLOOM_TESTS)
   enable_testing()

@@ -6,14 +6,14 @@ WARPLOOM := build/bin/warploom
 REFERENCE_ENV ?= .venv-reference
 LINT_ENV := .venv-lint
 
-CXX_FILES := $(shell find include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+CXX_FILES := $(shell find examples include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 CLANG_FORMAT ?= clang-format-19
 # Versions before 21 also walk the system headers, which takes several times as long.
 RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 
-.PHONY: all build-packages demo test test-full lint format parity gguf-parity bench clean
+.PHONY: all build-packages demo examples test test-full lint format parity gguf-parity bench clean
 
 all: build/build.ninja
 	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins
@@ -27,6 +27,9 @@ build/build.ninja: | build-packages
 
 demo: all
 	$(WARPLOOM) transcribe samples/hello.flac --model openai/whisper-base
+
+examples: all
+	cmake --build --preset release -j $(JOBS) --target classify_image
 
 test: build/build.ninja
 	@tools/install_packages.sh test

@@ -35,8 +35,12 @@ Array whisper_expected(const std::string& array, const std::string& fixture) {
 }
 
 std::optional<std::string> real_whisper_unavailable() {
+  return hub_model_unavailable(real_whisper);
+}
+
+std::optional<std::string> hub_model_unavailable(const std::string& model) {
   try {
-    Checkpoint(real_whisper).weights();
+    Checkpoint(model).weights();
     return std::nullopt;
   } catch (const Error& error) {
     const bool offline =

@@ -28,7 +28,8 @@ std::filesystem::path whisper_fixture(const std::string& name = "multilingual");
 /// An input of that fixture, or what transformers computed from it.
 Array whisper_expected(const std::string& array, const std::string& fixture = "multilingual");
 
-/// Fetches `real_whisper` unless it is cached. If the hub cannot be reached, says why.
+/// Fetches a model unless it is cached. If the hub cannot be reached, says why.
+std::optional<std::string> hub_model_unavailable(const std::string& model);
 std::optional<std::string> real_whisper_unavailable();
 
 /// A file of real speech in $WARPLOOM_TEST_AUDIO, if that is set.
