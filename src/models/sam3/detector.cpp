@@ -5,6 +5,28 @@
 namespace warploom::sam3 {
 namespace {
 
+/// For each cell of the image, flags for its row and then for its column: [cells, rows + columns].
+Tensor row_and_column(const ImageTokens& image) {
+  const Tensor x_y = places(image.rows, image.columns);
+  const Tensor row = equal(pick(x_y, 1, 1), counting(image.rows));
+  const Tensor column = equal(pick(x_y, 1, 0), counting(image.columns));
+  return concat({cast(row, DType::f32), cast(column, DType::f32)}, 1);
+}
+
+/// Attention whose score for a cell is raised by a term for its row and one for its column. `bias`
+/// is [batch, heads, tokens, rows + columns]. As further features of the queries, against flags in
+/// the keys, the terms add up inside the dot product, and no bias for every pair is ever stored.
+Tensor attend_to_image(const MultiHead& a, const Tensor& x, const ImageTokens& image,
+                       const Tensor& bias) {
+  const Tensor q = split_heads(a.q(x), a.heads);
+  const Tensor k = split_heads(a.k(image.tokens + image.positions), a.heads);
+  const double scale = 1 / std::sqrt(static_cast<double>(q.size(3)));
+  const Tensor flags =
+      expand(row_and_column(image), {k.size(0), k.size(1), k.size(2), bias.size(3)});
+  return a.out(merge_heads(attention(concat({q, bias / scale}, -1), concat({k, flags}, -1),
+                                     split_heads(a.v(image.tokens), a.heads), {.scale = scale})));
+}
+
 struct DecoderLayer {
   DecoderLayer(const Weights& w, const Stack& c)
       : self(w / "self_attn", c.heads),
@@ -22,8 +44,7 @@ struct DecoderLayer {
     x = self_norm(x + self(placed, placed, x));
     x = prompt_norm(
         x + to_prompt(x + positions, prompt.tokens, prompt.tokens, {.key_mask = prompt.mask}));
-    x = image_norm(
-        x + to_image(x + positions, image.tokens + image.positions, image.tokens, {.bias = bias}));
+    x = image_norm(x + attend_to_image(to_image, x + positions, image, bias));
     return mlp_norm(x + mlp(x));
   }
 
@@ -52,7 +73,7 @@ Tensor box_bias(const Weights& w, const Tensor& boxes, const ImageTokens& image)
   const Tensor corners = corners_of(boxes);
   const Tensor x = edge_bias(w / "box_rpb_embed_x", slice(corners, -1, 0, 4, 2), image.columns);
   const Tensor y = edge_bias(w / "box_rpb_embed_y", slice(corners, -1, 1, 4, 2), image.rows);
-  return reshape(unsqueeze(y, -1) + unsqueeze(x, -2), {x.size(0), x.size(1), x.size(2), -1});
+  return concat({y, x}, -1);
 }
 
 Tensor logit(const Tensor& p) { return log(maximum(p, 1e-3) / maximum(1 - p, 1e-3)); }
