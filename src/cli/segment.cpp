@@ -61,7 +61,7 @@ struct Prompts {
         object.points.push_back({(*list)[i], (*list)[i + 1], list == &a.points});
       }
     }
-    if (!a.mask.empty()) object.mask = read_image(a.mask);
+    if (!a.mask.empty()) object.mask = read_image(a.mask, {.keep_alpha = true});
     if (a.boxes.empty()) objects.push_back(object);
     for (const Box& box : boxes_of(a.boxes)) objects.push_back({object.points, box, object.mask});
   }

@@ -86,6 +86,15 @@ TEST_P(Sam3Pipeline, SelectsAsTransformersDoes) {
                      "mask");
 }
 
+TEST_P(Sam3Pipeline, TheTransparentPartOfAMaskIsNotTheObject) {
+  const Image rough = read_image(sam3_fixture("rough.png"));
+  Image clear(rough.width(), rough.height(), 2);
+  for (std::size_t i = 0; i < clear.pixels().size(); ++i) {
+    clear.mutable_pixels()[i] = i % 2 == 0 ? 255 : rough.pixels()[i / 2 * 3];
+  }
+  expect_as_recorded(sam.select(image, {.mask = clear}, {.multimask = true}), "mask");
+}
+
 TEST_P(Sam3Pipeline, ImagesOfManySizesDoNotDisturbEachOther) {
   for (const auto& [width, height] :
        {std::pair(1, 1), {257, 9}, {3, 300}, {520, 256}, {260, 270}}) {

@@ -241,7 +241,7 @@ void HubClient::fail_on(const HttpResponse& response, const std::string& name) c
   if (code == "RepoNotFound" || response.status == 401 || response.status == 403) {
     fail(ErrorKind::not_found,
          "the model \"{}\" is not a local path, and was not found at {} ({}); check the spelling, "
-         "and if it is private, {}",
+         "and if it is private or gated, {}",
          model, settings_.endpoint, describe(response), about_token);
   }
   fail(ErrorKind::network, "cannot download {} of {} from {}: {}", name, model, settings_.endpoint,

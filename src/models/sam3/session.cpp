@@ -102,6 +102,17 @@ void collect_masks(Context& context, const Features& image, std::size_t count,
   }
 }
 
+/// Where a mask is transparent, the object is not.
+Image on_black(const Image& mask) {
+  const auto negative = [](Image image) {
+    const std::size_t channels = image.channels(), colours = channels - (image.has_alpha() ? 1 : 0);
+    const auto bytes = image.mutable_pixels();
+    for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] ^= i % channels < colours ? 255 : 0;
+    return image;
+  };
+  return mask.has_alpha() ? negative(to_rgb(negative(mask))) : to_rgb(mask);
+}
+
 /// A prompt as the interactive head takes it.
 struct PointList {
   PointList(const ObjectPrompt& prompt, double x_scale, double y_scale) {
@@ -179,7 +190,7 @@ std::vector<SegmentedObject> Session::select(Features& features, const ObjectPro
   head.set<std::int32_t>("count", std::array{points.count});
   if (has_mask) {
     const int small = static_cast<int>(stages_.selection_side());
-    head.set("mask", resize(to_rgb(*prompt.mask), small, small, ResizeFilter::bilinear).array());
+    head.set("mask", resize(on_black(*prompt.mask), small, small, ResizeFilter::bilinear).array());
   }
   head.run();
   const Array scores = head.read("scores");
