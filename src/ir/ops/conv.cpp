@@ -49,6 +49,10 @@ struct Conv final : Composite {
   std::vector<Tensor> decompose(Inputs inputs) const override {
     const Tensor &weight = inputs[1], &bias = inputs[2];
     const TensorType type = infer(inputs)[0];
+    if (is_depthwise(weight)) {
+      const Tensor y = sum_of_taps(inputs[0], weight, type.shape);
+      return {channels_first(cast(bias ? y + bias : y, type.dtype))};
+    }
     const Tensor filters =
         reshape(channels_last(weight), {options.groups, weight.size(0) / options.groups, -1});
     Tensor y = transpose(make<Dot>({windows(inputs[0], weight), filters}), {1, 0, 2});
@@ -57,11 +61,48 @@ struct Conv final : Composite {
     return {channels_first(cast(y, type.dtype))};
   }
 
+  /// With a filter for each channel, the matmuls would have one column each.
+  bool is_depthwise(const Tensor& weight) const {
+    constexpr std::int64_t max_taps = 64;
+    return options.groups > 1 && weight.size(0) == options.groups && weight.size(1) == 1 &&
+           element_count(weight.shape()) <= options.groups * max_taps;
+  }
+
+  Tensor padded(const Tensor& input) const {
+    Tensor x = channels_last(input);
+    for (int i = 0; i + 2 < x.rank(); ++i)
+      x = pad(x, 1 + i, options.padding[i], options.padding[i]);
+    return x;
+  }
+
+  /// Shifted copies of the input, each times one tap of every filter. The channels are last.
+  Tensor sum_of_taps(const Tensor& input, const Tensor& weight, const Shape& result) const {
+    const Tensor x = cast(padded(input), DType::f32),
+                 filters = reshape(weight, {options.groups, -1});
+    // Unlike a transpose, a concatenation is hoisted, and so each tap's weights are adjacent.
+    std::vector<Tensor> taps(filters.size(1));
+    for (int tap = 0; tap < std::ssize(taps); ++tap) {
+      taps[tap] = reshape(slice(filters, 1, tap, tap + 1), {1, -1});
+    }
+    const Tensor by_tap = concat(taps, 0);
+    Tensor y;
+    for (std::int64_t tap = 0; tap < by_tap.size(0); ++tap) {
+      Tensor shifted = x;
+      for (std::int64_t i = x.rank() - 3, rest = tap; i >= 0; rest /= weight.shape()[2 + i--]) {
+        const std::int64_t first = rest % weight.shape()[2 + i] * options.dilation[i];
+        shifted = slice(shifted, 1 + i, first, first + (result[2 + i] - 1) * options.stride[i] + 1,
+                        options.stride[i]);
+      }
+      const Tensor term = shifted * slice(by_tap, 0, tap, tap + 1);
+      y = y ? y + term : term;
+    }
+    return y;
+  }
+
   /// [groups, batch * places, kernel * in / groups]
   Tensor windows(const Tensor& input, const Tensor& weight) const {
     const int spatial = input.rank() - 2;
-    Tensor x = channels_last(input);
-    for (int i = 0; i < spatial; ++i) x = pad(x, 1 + i, options.padding[i], options.padding[i]);
+    Tensor x = padded(input);
     for (int i = 0; i < spatial; ++i) {
       x = make<Unfold>({x}, 1 + 2 * i, weight.size(2 + i), options.stride[i], options.dilation[i]);
     }
