@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/scalar_loops.h"
 #include "ir/dequantise.h"
@@ -79,12 +80,15 @@ bool Evaluator::run(const Tile& block, const Accumulators& accumulators) {
 }
 
 void Evaluator::queue_accesses(const Tile& block, PrefetchQueue& queue) const {
+  const std::byte* previous = nullptr;
   for (const Step& step : plan_.steps) {
     const compile::Access& access = step.access;
     if (step.kind != StepKind::load && step.kind != StepKind::store) continue;
     if (!step.varies || !access.subscripts.empty() || is_quantised(access.view.dtype)) continue;
-    queue_tile({frame_.origin(access.view), access.view.dtype, access.rows(), access.cols()}, block,
-               queue);
+    // A result is often stored over the last thing loaded, as a residual is.
+    std::byte* origin = frame_.origin(access.view);
+    if (std::exchange(previous, origin) == origin && step.kind == StepKind::store) continue;
+    queue_tile({origin, access.view.dtype, access.rows(), access.cols()}, block, queue);
   }
 }
 

@@ -17,8 +17,11 @@ constexpr std::int64_t most_block_depth = 768;
 constexpr std::int64_t most_block_rows = 768;
 /// Enough for a transposing store to fill cache lines, and few enough to stay in cache.
 constexpr std::int64_t epilogue_rows = 4 * strip_rows;
-/// The sums leave the registers after each run of adjacent lhs elements, so short runs are copied.
-constexpr std::int64_t shortest_run_in_place = 48;
+/// The sums leave the registers after each run of adjacent lhs elements, so short runs are copied;
+/// less often for a result so narrow that a copy would be used only once or twice.
+constexpr std::int64_t shortest_run = 48;
+constexpr std::int64_t shortest_narrow_run = 16;
+constexpr std::int64_t most_narrow_cols = 128;
 /// The rows that one task copies.
 constexpr std::int64_t piece_rows = 32;
 /// Multiply-adds: less work than this is not worth handing to another thread.
@@ -34,9 +37,11 @@ struct Blocking {
 
 /// The kernels read f32 rows wherever they lie, whole or in long runs, as a convolution's windows
 /// are. Any other lhs is first copied to that form.
-bool needs_staging(const compile::View& lhs) {
+bool needs_staging(const MatmulKernel& kernel) {
+  const compile::View& lhs = kernel.lhs;
   const compile::Axis& depth = lhs.layout.axes[2];
-  const bool has_runs = depth.stride() == 1 && depth.runs().back().size >= shortest_run_in_place;
+  const std::int64_t shortest = kernel.n() <= most_narrow_cols ? shortest_narrow_run : shortest_run;
+  const bool has_runs = depth.stride() == 1 && depth.runs().back().size >= shortest;
   return lhs.dtype != DType::f32 || !(depth.is_contiguous() || has_runs);
 }
 
@@ -65,7 +70,7 @@ Blocking cached_blocking(const MatmulKernel& kernel, const Machine& machine) {
   std::int64_t most_rows = most_block_rows;
   if (block.depth < kernel.k())
     most_rows = std::min(most_rows, budget / (block.cols * kernel.parts));
-  if (needs_staging(kernel.lhs)) {
+  if (needs_staging(kernel)) {
     most_rows = std::min(most_rows, most_prepared_bytes / (kernel.k() * 4));
   }
   block.rows = even_piece(kernel.m(), most_rows, strip_rows);
@@ -92,7 +97,7 @@ class MatmulThunk final : public Thunk {
         packed_(packed),
         loops_(machine.loops),
         streams_(packed != nullptr && has_few_rows(kernel)),
-        stages_(needs_staging(kernel.lhs)),
+        stages_(needs_staging(kernel)),
         block_(streams_ ? streamed_blocking(kernel, machine) : cached_blocking(kernel, machine)),
         // The extra line keeps the rows of a strip out of each other's cache sets.
         staged_stride_(round_up(kernel.k(), 16) + 16),
@@ -244,6 +249,8 @@ class MatmulThunk final : public Thunk {
         float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
         PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
         if (completes && !streams_) epilogue.queue_accesses(results, queue);
+        queue.spread_over(rows.count, kernel_.parts * ceil_div(cols, loops_.matmul.panel_cols),
+                          tile.rows);
         multiply(rows, panels, tile, sums, queue);
         if (completes && !epilogue.run(results, {sums, sums_stride_, block_.cols})) return false;
       }

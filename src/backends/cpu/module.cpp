@@ -10,6 +10,7 @@
 #include "backends/cpu/quantised_matmul.h"
 #include "backends/cpu/region.h"
 #include "backends/cpu/routines.h"
+#include "backends/cpu/winograd.h"
 
 namespace warploom::cpu {
 namespace {
@@ -36,6 +37,7 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
     if (is_quantised(matmul->rhs.dtype)) return plan_quantised_matmul(*matmul, machine);
     if (!has_packed_rhs(*matmul, program)) return plan_matmul(*matmul, nullptr, machine);
     const auto* weight = static_cast<const PackedWeight*>(weights[matmul->rhs.storage]);
+    if (suits_winograd(*matmul)) return plan_winograd(*matmul, weight->layout(), machine);
     return plan_matmul(*matmul, &weight->layout(), machine);
   }
   if (const auto* routine = std::get_if<compile::RoutineKernel>(&step)) {
@@ -160,6 +162,7 @@ std::string kernel_name(const compile::Kernel& step, const Program& program,
   if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
     if (is_quantised(matmul->rhs.dtype)) return "quantised matmul";
     if (!has_packed_rhs(*matmul, program)) return "blocked matmul";
+    if (suits_winograd(*matmul)) return "Winograd convolution";
     return has_few_rows(*matmul) ? "few-row matmul" : "packed matmul";
   }
   if (const auto* attention = std::get_if<compile::AttentionKernel>(&step)) {

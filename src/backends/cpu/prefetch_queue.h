@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "backends/cpu/simd/loops.h"
+#include "base/arithmetic.h"
 
 namespace warploom::cpu {
 
@@ -30,6 +32,14 @@ class PrefetchQueue {
       for (std::int64_t byte = 0; byte < bytes; byte += cache_line) *end++ = start + byte;
     }
     pending_.end = end_ = end;
+  }
+
+  /// Makes the bursts long enough for the queue to be worked off by a product of this size.
+  void spread_over(std::int64_t rows, std::int64_t panels, std::int64_t depth) {
+    constexpr std::int64_t longest_burst = 8;
+    const std::int64_t bursts =
+        ceil_div(rows, strip_rows) * panels * ceil_div(depth, steps_per_prefetch);
+    pending_.burst = std::clamp<std::int64_t>(ceil_div(end_ - room_, bursts), 1, longest_burst);
   }
 
   PendingLines* pending() { return &pending_; }

@@ -40,6 +40,29 @@ TEST_P(CpuBlocking, ARowsProductDoesNotDependOnTheRowsBesideIt) {
   }
 }
 
+TEST_P(CpuBlocking, WindowsAreReadInRunsThatBlocksOfDepthCutThrough) {
+  // Three runs of 270 in two blocks; with few rows and with many, whose strips span image rows.
+  const Tensor filters = weight({5, 90, 3, 3});
+  check(conv(floats({1, 90, 3, 4}), filters, {}, {.padding = {1, 1}}));
+  check(conv(floats({2, 90, 7, 9}), filters, {}, {.stride = {2, 2}, .padding = {1, 1}}));
+}
+
+TEST_P(CpuBlocking, WinogradMatchesTheDirectConvolution) {
+  // Several blocks of channels, lines, groups and columns, each with a last one that is short.
+  const Array values = random_floats({2, 144, 19, 61}, 1),
+              filters = random_floats({70, 144, 3, 3}, 2);
+  const Tensor x = input("x", DType::f32, values.shape());
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    const Tensor w = cast(constant(filters.to(dtype)), DType::f32);
+    const Tensor y = conv(x, w, {}, {.padding = {1, 1}});
+    EXPECT_THAT(describe(Graph().output("y", y), device(), {}, CompileStage::fused),
+                testing::HasSubstr("Winograd"));
+    // A fourth line of zero taps changes no result, and is not a shape that Winograd takes.
+    const Tensor direct = conv(pad(x, 2, 0, 1), pad(w, 2, 0, 1), {}, {.padding = {1, 1}});
+    EXPECT_LT(relative_error(run(y, values), run(direct, values)), 3e-6);
+  }
+}
+
 TEST_P(CpuBlocking, AttentionFollowsScoresThatKeepRising) {
   // The bias lifts each block of keys above the last: by little in one head, by much in the other.
   const Tensor slopes = given(Array(Shape{2, 1, 1}, std::vector{0.02F, 0.1F}));

@@ -97,10 +97,14 @@ struct RegionLoops {
 /// The rows of the result that one pass over a panel keeps in registers.
 constexpr std::int64_t strip_rows = 6;
 
+/// The steps along the depth between two bursts of prefetches.
+constexpr std::int64_t steps_per_prefetch = 8;
+
 /// The part of a PrefetchQueue that is still to be fetched.
 struct PendingLines {
   const std::byte* const* next = nullptr;
   const std::byte* const* end = nullptr;
+  std::int64_t burst = 1;  ///< How many are fetched at a time.
 };
 
 /// Multiplies lhs [rows, depth] by `panel_count` panels, each dense [depth, panel_cols], and puts
@@ -128,6 +132,32 @@ struct MatmulLoops {
   ProductLoop multiply;
   /// For a few rows, and panels that come from memory. Rounds exactly as `multiply` does.
   ByFloatType<ProductLoop> stream;
+};
+
+// ---- Winograd's convolution ----
+
+constexpr std::int64_t winograd_points = 6;
+constexpr std::int64_t winograd_outputs = 4;
+
+/// For each of `rows` by `cols` elements, makes a few outputs from a few inputs, which lie a stride
+/// apart. `cols` is whole vectors.
+struct PointTransform {
+  const void* from = nullptr;
+  std::int64_t from_stride = 0;
+  std::int64_t from_row_stride = 0;
+  std::int64_t inputs = 0;  ///< Any further ones are zero.
+  float* to = nullptr;
+  std::int64_t to_stride = 0;
+  std::int64_t to_row_stride = 0;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+};
+using TransformLoop = void (*)(const PointTransform&);
+
+struct WinogradLoops {
+  TransformLoop pixels;             ///< Six pixels to six points.
+  ByFloatType<TransformLoop> taps;  ///< Three weights to six points.
+  TransformLoop products;           ///< Six points to four results.
 };
 
 // ---- Attention ----
@@ -174,6 +204,7 @@ struct SimdLoops {
   MatmulLoops matmul;
   AttentionLoops attention;
   QuantisedLoops quantised;
+  WinogradLoops winograd;
   SequenceLoops sequence;
 };
 
@@ -183,6 +214,7 @@ std::vector<SimdLoops> supported_loops();
 /// `target` is one of Highway's target bits.
 RegionLoops region_loops(std::int64_t target);
 MatmulLoops matmul_loops(std::int64_t target);
+WinogradLoops winograd_loops(std::int64_t target);
 AttentionLoops attention_loops(std::int64_t target);
 
 }  // namespace warploom::cpu

@@ -69,7 +69,6 @@ template <int Rows>
 void multiply_strip(const PanelProduct& product, std::int64_t row, const float* panel, float* out) {
   // Measured: longer bodies run slower, and with 16 registers even two steps make GCC spill.
   constexpr int steps_at_once = panel_vectors == 4 ? 2 : 1;
-  constexpr int steps_per_prefetch = 8;
   const float* lhs = product.lhs;
   const std::int64_t depth_stride = product.lhs_depth_stride;
   Strip<Rows, 1> strip(product, row, out);
@@ -83,7 +82,9 @@ void multiply_strip(const PanelProduct& product, std::int64_t row, const float* 
   while (panel != end) {
     const float* pause = end;
     if (lines.next != lines.end) {
-      __builtin_prefetch(*lines.next++, 0, 2);  // Only as far as the L2 cache.
+      const auto* last = lines.next + std::min(lines.burst, lines.end - lines.next);
+      // Only as far as the L2 cache.
+      while (lines.next != last) __builtin_prefetch(*lines.next++, 0, 2);
       pause = panel + std::min(end - panel, steps_per_prefetch * panel_cols);
     }
     do {

@@ -32,6 +32,7 @@ std::vector<SimdLoops> supported_loops() {
                           matmul_loops(target),
                           attention_loops(target),
                           quantised_loops(target),
+                          winograd_loops(target),
                           sequence_loops(target)};
     if (const std::string_view extended = name_with_vnni(target); !extended.empty()) {
       loops.push_back(plain);
