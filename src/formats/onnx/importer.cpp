@@ -30,7 +30,7 @@ const Entry* find_operator(std::string_view name) {
     for (const auto family :
          {elementwise_operators, source_operators, layout_operators, indexing_operators,
           reduction_operators, norm_operators, matmul_operators, window_operators, resize_operators,
-          quantised_operators, sequence_operators}) {
+          sampling_operators, quantised_operators, sequence_operators}) {
       for (const Operator& op : family()) {
         all.emplace(op.name, Entry{op, family == elementwise_operators});
       }

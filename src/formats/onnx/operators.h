@@ -37,6 +37,7 @@ Operators norm_operators();
 Operators matmul_operators();
 Operators window_operators();
 Operators resize_operators();
+Operators sampling_operators();
 Operators quantised_operators();
 Operators sequence_operators();
 
