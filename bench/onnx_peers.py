@@ -40,7 +40,9 @@ def resnet(folder: Path) -> Path:
         import torch
         import transformers
 
-        model = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
+        model: Any = transformers.ResNetForImageClassification.from_pretrained(
+            "microsoft/resnet-50"
+        )
         torch.onnx.export(
             model.eval(),
             (torch.zeros(1, 3, 224, 224),),

@@ -43,6 +43,7 @@ Array make_up(const OnnxPort& port, std::int64_t batch, std::uint64_t seed) {
 void check_names(const OnnxModel& model, const GraphArguments& arguments) {
   if (!arguments.name.empty()) reject("an ONNX file has one graph; leave out --graph");
   std::vector<std::string> names;
+  names.reserve(model.inputs().size());
   for (const OnnxPort& port : model.inputs()) names.push_back(port.name);
   for (const std::string& assignment : arguments.inputs) {
     const std::string name = assignment.substr(0, assignment.find('='));

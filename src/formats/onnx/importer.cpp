@@ -155,6 +155,7 @@ class Importer {
       }
     }
     Values outputs;
+    outputs.reserve(body.outputs.size());
     for (const std::string& name : body.outputs) outputs.push_back(scope.at(name));
     return outputs;
   }
@@ -223,6 +224,7 @@ std::vector<const Body*> bodies_of(const Model& model) {
 std::string declared_type(const OnnxPort& port) {
   if (!port.axes) return fmt::format("{}[...]", to_string(port.dtype));
   std::vector<std::string> sizes;
+  sizes.reserve(port.axes->size());
   for (const auto& [size, name] : *port.axes) {
     sizes.push_back(size ? std::to_string(*size) : name.empty() ? "?" : name);
   }
@@ -237,7 +239,8 @@ std::string list_unsupported(const Model& model) {
       if (entry == nullptr && node.op != "If") ops.insert(node.op);
       if (entry == nullptr) continue;
       for (const auto& [name, attribute] : node.attributes) {
-        if (!takes_attribute(entry->op, name)) attributes.insert(node.op + "." + name);
+        if (!takes_attribute(entry->op, name))
+          attributes.insert(fmt::format("{}.{}", node.op, name));
       }
     }
   }

@@ -69,6 +69,7 @@ Values transpose_node(const Call& call) {
   if (call.has("perm")) order = resolve_axes(call.sizes("perm", x.rank(), 0), x.rank());
   if (!x.is_empty()) return {transpose(x.tensor, order)};
   Shape shape;
+  shape.reserve(order.size());
   for (const int axis : order) shape.push_back(x.shape()[axis]);
   return {empty_like(x, shape)};
 }

@@ -53,6 +53,7 @@ struct Term {
   /// With its axes in this order; the others are summed.
   Tensor arranged(std::string_view kept) const {
     std::vector<int> order, summed;
+    order.reserve(labels.size());
     for (const char label : kept) order.push_back(static_cast<int>(labels.find(label)));
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (kept.find(labels[axis]) != kept.npos) continue;
@@ -112,7 +113,9 @@ Term contract(const Term& a, const Term& b, std::string_view needed) {
 /// Without an arrow, the result has the ellipsis, and then the letters that appear once, sorted.
 std::string result_labels(std::string_view equation, std::string all) {
   std::int64_t hidden = 0;
-  for (const char label : all) hidden = label <= max_ellipsis && label > hidden ? label : hidden;
+  for (const unsigned char label : all) {
+    if (label <= max_ellipsis) hidden = std::max<std::int64_t>(hidden, label);
+  }
   if (const std::size_t arrow = equation.find("->"); arrow != equation.npos) {
     return expand_ellipsis(equation.substr(arrow + 2), hidden);
   }

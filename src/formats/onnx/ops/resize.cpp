@@ -125,6 +125,7 @@ Tensor extrapolated(const Call& call, const Tensor& y, int axis, const Stretch& 
 std::vector<double> scales_for_sizes(const Call& call, const std::vector<int>& axes,
                                      const Integers& sizes) {
   std::vector<double> scales;
+  scales.reserve(axes.size());
   for (std::size_t i = 0; i < std::min(sizes.size(), axes.size()); ++i) {
     scales.push_back(static_cast<double>(sizes[i]) / static_cast<double>(call[0].size(axes[i])));
   }
@@ -155,6 +156,7 @@ std::vector<Stretch> stretches_of(const Call& call) {
           "needs a scale or a size, and for a crop two edges, for each of {} axes", axes.size());
 
   std::vector<Stretch> stretches;
+  stretches.reserve(x.rank());
   for (const std::int64_t size : x.shape()) stretches.push_back({size, size});
   for (std::size_t i = 0; i < axes.size(); ++i) {
     Stretch& s = stretches[axes[i]];

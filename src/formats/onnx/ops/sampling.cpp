@@ -61,6 +61,7 @@ Tensor grid_sample(const Call& call) {
     // A point lists its coordinates from the last axis to the first.
     const Taps inner = axis_taps(call, slice(points, 2, spatial - 1 - axis, spatial - axis), size);
     Taps joint;
+    joint.reserve(taps.size() * inner.size());
     for (const Tap& a : taps) {
       for (const Tap& b : inner) joint.push_back({a.place * size + b.place, a.weight * b.weight});
     }

@@ -167,6 +167,7 @@ Tensor window_elements(Tensor x, const Windows& windows) {
   const int rank = static_cast<int>(windows.size());
   for (int i = 0; i < rank; ++i) x = unfolded(x, 1 + 2 * i, windows[i]);
   std::vector<int> order{0};
+  order.reserve(x.rank());
   for (int i = 0; i <= rank; ++i) order.push_back(1 + 2 * i);
   for (int i = 0; i < rank; ++i) order.push_back(2 + 2 * i);
   x = transpose(x, order);
