@@ -49,9 +49,9 @@ TEST_P(CpuBlocking, WindowsAreReadInRunsThatBlocksOfDepthCutThrough) {
 
 TEST_P(CpuBlocking, WinogradMatchesTheDirectConvolution) {
   // Several blocks of channels, lines, groups and columns, each with a last one that is short.
-  const Array values = random_floats({2, 144, 19, 61}, 1),
+  const Array values = random_floats({2, 19, 61, 144}, 1),
               filters = random_floats({70, 144, 3, 3}, 2);
-  const Tensor x = input("x", DType::f32, values.shape());
+  const Tensor x = transpose(input("x", DType::f32, values.shape()), {0, 3, 1, 2});
   for (const DType dtype : {DType::f32, DType::bf16}) {
     const Tensor w = cast(constant(filters.to(dtype)), DType::f32);
     const Tensor y = conv(x, w, {}, {.padding = {1, 1}});
