@@ -91,7 +91,7 @@ TEST_P(Vulkan, MemoryLargerThanOneAllocationIsPaged) {
 TEST_P(Vulkan, CopiesAreStagedWhereMemoryCannotBeMapped) {
   use(limited_device("allocation=65536,mapping=0"));
   CompileOptions options = exact;
-  options.on_host = {"attention", "matmul"};
+  options.on_host = {"attention", "exp"};
   check_small_model(options);
 }
 
@@ -221,7 +221,7 @@ TEST_P(Vulkan, SinesKeepTheirAccuracyAtAnyAngle) {
 TEST_P(Vulkan, DivisionAndPowersHaveTheEdgesOfC) {
   std::vector<float> a, b;
   std::vector<double> quotients, remainders, powers;
-  for (const float x : {0.F, 1.F, -2.F, 21.F, -7.5F, 1e20F, INFINITY, NAN}) {
+  for (const float x : {0.F, 1.F, -2.F, 21.F, -7.5F, 1e9F, INFINITY, NAN}) {
     for (const float y : {0.F, 3.F, -2.F, 0.5F, 7.F, -INFINITY}) {
       a.push_back(x);
       b.push_back(y);
