@@ -17,22 +17,26 @@ if(NOT recent)
                  "shaderc are too old. Install micromamba, then run `make clean all`.")
 endif()
 
-# The compiler and what it needs go beside the plug-in, so that lib/ can be moved as a whole.
-set(folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-file(MAKE_DIRECTORY ${folder})
 get_filename_component(origin ${shaderc} DIRECTORY)
-file(GLOB libraries ${shaderc}.?)
 if(origin STREQUAL "${installed}/lib")
-  file(GLOB needed ${origin}/libglslang.so.?? ${origin}/libSPIRV-Tools.so
-       ${origin}/libSPIRV-Tools-opt.so)
+  # It goes beside the plug-in with all that it needs, so that lib/ can be moved as a whole.
+  file(GLOB libraries RELATIVE ${origin} ${origin}/libshaderc.so.1 ${origin}/libglslang.so.??
+       ${origin}/libSPIRV-Tools.so ${origin}/libSPIRV-Tools-opt.so)
+  foreach(library ${libraries})
+    configure_file(${origin}/${library} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${library} COPYONLY)
+  endforeach()
+  set(shaderc ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libshaderc.so.1)
+elseif(EXISTS ${origin}/libshaderc_combined.a)
+  # Debian 12's shared library cannot be loaded, as it lacks parts of these.
+  set(shaderc -Wl,--exclude-libs,ALL -Wl,--start-group)
+  foreach(name shaderc_combined glslang MachineIndependent GenericCodeGen OSDependent OGLCompiler
+               SPIRV SPIRV-Tools-opt SPIRV-Tools)
+    if(EXISTS ${origin}/lib${name}.a)
+      list(APPEND shaderc ${origin}/lib${name}.a)
+    endif()
+  endforeach()
+  list(APPEND shaderc -Wl,--end-group)
 endif()
-foreach(library ${libraries} ${needed})
-  get_filename_component(name ${library} NAME)
-  configure_file(${library} ${folder}/${name} COPYONLY)
-  if(library IN_LIST libraries)
-    set(shaderc ${folder}/${name})
-  endif()
-endforeach()
 
 # shaders/NAME.glsl becomes the string shader_text::NAME.
 file(GLOB shaders CONFIGURE_DEPENDS shaders/*.glsl)
@@ -51,4 +55,5 @@ add_library(warploom-vulkan MODULE ${sources})
 target_include_directories(warploom-vulkan SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
                                                           ${vulkan_headers} ${shaderc_headers})
 target_link_libraries(warploom-vulkan PRIVATE ${shaderc} warploom_internal ${CMAKE_DL_LIBS})
+target_link_options(warploom-vulkan PRIVATE -Wl,--no-undefined)
 add_dependencies(warploom_plugins warploom-vulkan)
