@@ -57,9 +57,11 @@ class Warploom(Program):
             np.save(folder / f"{name}.npy", values.cpu().numpy())
         line = [str(self.program), "run", self.model, "--graph", graph, "--quiet"]
         line += ["--device", self.device, "--precision", self.precision]
+        began = time.perf_counter()
         peak = run_watching_memory([*line, "--input-dir", self.model, "--output-dir", self.model])
         if self.device == "cpu":
-            print(f"{graph}: Warploom's peak memory is {peak / 1e9:.2f} GB")
+            seconds = time.perf_counter() - began
+            print(f"{graph}: Warploom's process took {seconds:.1f} s and {peak / 1e9:.2f} GB")
         return {name: torch.from_numpy(np.load(folder / f"{name}.npy")) for name in GRAPHS[graph]}
 
     def times(self, runs: int, *flags: str) -> dict[str, float]:
@@ -171,7 +173,9 @@ def compare(ours: Warploom, arguments: argparse.Namespace) -> bool:
     graphs = list(GRAPHS) if arguments.whole else ["trunk"]
     model = make_model(arguments, stored)
     inputs = make_inputs(model)
+    began = time.perf_counter()
     exact = rounded = torch_outputs(model, inputs, graphs)
+    print(f"PyTorch's first run in f32 took {time.perf_counter() - began:.1f} s")
     set_precision(model, stored)
     model.save_pretrained(ours.model)
     set_precision(model, DTYPES[ours.precision])
