@@ -15,5 +15,6 @@ add_subdirectory(examples)
 
 if(WARPLOOM_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

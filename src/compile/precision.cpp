@@ -22,7 +22,7 @@ Tensor base_of(Tensor x) {
 // With fewer rows a matmul waits for its weights, and gains nothing from coarser activations.
 constexpr std::int64_t min_fp8_rows = 64;
 
-/// A checkpoint's own FP8 weights were not chosen for speed, so they keep precise activations.
+/// FP8 weights that merely came with a checkpoint keep precise activations.
 bool is_quantised_to_fp8(Tensor weight) {
   while (op_of<Quantise>(weight) == nullptr && !weight.node().inputs.empty()) {
     weight = Tensor(input_of(weight));

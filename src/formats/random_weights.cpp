@@ -112,6 +112,7 @@ Weights make_up(const std::map<std::string, Shape>& shapes, DType dtype,
     const DType type =
         policy ? policy->choose(name, {DType::f32, shape}).value_or(DType::f32) : dtype;
     jobs.push_back(&*store->weights.emplace(name, formats::StoredWeight{Array(type, shape)}).first);
+    if (type == DType::fp8) jobs.back()->second.quantise_to = type;
   }
   if (policy) policy->report(reporter);
 

@@ -107,11 +107,15 @@ Tensor Weights::tensor(std::string_view name) const {
   const formats::StoredWeight& weight = store_->at(label);
   Tensor value = constant(array(name), label);
   if (is_float(value.dtype())) value = cast(value, DType::f32);
+  const bool is_as_asked = weight.quantise_to == weight.type().dtype;
+  // This changes no value. It tells the compiler that FP8 was asked for, so activations may be too.
+  if (is_as_asked) value = quantise(value, *weight.quantise_to);
   if (const std::optional<Array>& scale = weight.scale) {
     value = scale->shape().empty() ? value * scale->values<float>()[0]
                                    : value * constant(*scale, label + "_scale");
   }
-  return weight.quantise_to ? quantise_with_scale(value, *weight.quantise_to) : value;
+  return weight.quantise_to && !is_as_asked ? quantise_with_scale(value, *weight.quantise_to)
+                                            : value;
 }
 
 Tensor Weights::optional_tensor(std::string_view name) const {
@@ -125,7 +129,8 @@ Weights Weights::quantised(DType type, const Reporter& reporter) const {
     const std::string full = full_name(name);
     formats::StoredWeight& weight = store->weights.at(full);
     weight.quantise_to = policy.choose(full, weight.type());
-    if (weight.quantise_to == weight.type().dtype) weight.quantise_to.reset();
+    if (weight.quantise_to == weight.type().dtype && weight.quantise_to != DType::fp8)
+      weight.quantise_to.reset();
   }
   policy.report(reporter);
   return Weights(store) / scope_;

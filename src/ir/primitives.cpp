@@ -83,7 +83,8 @@ Types Elementwise::infer(Inputs inputs) const {
 
 Types Quantise::infer(Inputs inputs) const {
   const TensorType type{dtype, inputs[0].shape()};
-  require(is_float(inputs[0].dtype()) && is_quantised(dtype) && type.bytes() > 0,
+  require((is_float(inputs[0].dtype()) || inputs[0].dtype() == dtype) && is_quantised(dtype) &&
+              type.bytes() > 0,
           "needs floats, and a quantised type in place of {}", to_string(dtype));
   return {type};
 }

@@ -79,6 +79,7 @@ Array WeightStore::values_of(const Tensor& source) {
 }
 
 Array WeightStore::quantise(const Array& values, DType dtype) {
+  if (values.dtype() == dtype) return values;
   // Keyed by contents, so that no two fine-tunes collide, whatever their files are called.
   const std::string key = fmt::format("{} {} as {}", to_string(values.type()),
                                       to_hex(digest_of(values.bytes())), to_string(dtype));

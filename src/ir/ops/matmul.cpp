@@ -84,8 +84,9 @@ Tensor quantise(const Tensor& weight, DType dtype) {
       reject("quantise: the weight depends on the {} '{}'", port->name(), port->label);
     }
   }
-  const Tensor stored =
-      is_widening(weight) && is_float(input_of(weight).dtype()) ? input_of(weight) : weight;
+  const bool takes_stored = is_widening(weight) && (is_float(input_of(weight).dtype()) ||
+                                                    input_of(weight).dtype() == dtype);
+  const Tensor stored = takes_stored ? input_of(weight) : weight;
   return cast(make<Quantise>({stored}, dtype), DType::f32);
 }
 
