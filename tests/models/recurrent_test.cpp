@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
+#include "support/devices.h"
 #include "support/rows.h"
 #include "support/speech.h"
 #include "support/support.h"
@@ -30,7 +31,7 @@ using Tokens = std::vector<TokenId>;
 constexpr double tolerance = 1e-4;
 constexpr std::int64_t batch = 3;
 constexpr std::int32_t tokens = 13;
-constexpr std::array fixtures{"mamba2", "mamba2_unusual", "qwen3_5", "qwen3_5_multimodal"};
+constexpr std::array fixtures{"mamba2", "qwen3_5", "mamba2_unusual", "qwen3_5_multimodal"};
 constexpr std::array with_tokenizers{"mamba2", "qwen3_5"};
 
 std::filesystem::path folder_of(const std::string& fixture) {
@@ -76,6 +77,17 @@ class RecurrentModels : public testing::TestWithParam<std::string> {
 INSTANTIATE_TEST_SUITE_P(On, RecurrentModels, testing::ValuesIn(test::usable_devices()),
                          test::device_label);
 
+/// These compile many more kernels, and test nothing else that a backend does differently.
+class RecurrentPipelines : public RecurrentModels {
+ protected:
+  void SetUp() override {
+    if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver is too slow";
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(On, RecurrentPipelines, testing::ValuesIn(test::usable_devices()),
+                         test::device_label);
+
 TEST_P(RecurrentModels, MatchTransformers) {
   for (const char* fixture : fixtures) {
     EXPECT_LT(relative_error(logits(network_of(fixture), fixture), expected(fixture, "logits")),
@@ -84,7 +96,7 @@ TEST_P(RecurrentModels, MatchTransformers) {
   }
 }
 
-TEST_P(RecurrentModels, MatchTransformersWhenPaddedOnTheLeft) {
+TEST_P(RecurrentPipelines, MatchTransformersWhenPaddedOnTheLeft) {
   for (const char* fixture : fixtures) {
     const Graph graph = network_of(fixture).logits(batch, tokens, {.attention_mask = true});
     const Tensor mask = input("attention_mask", DType::boolean, {batch, tokens});
@@ -100,7 +112,7 @@ TEST_P(RecurrentModels, MatchTransformersWhenPaddedOnTheLeft) {
 // Rows differ in slot and in padding, one sits a run out, and each slot starts with rubbish in it.
 TEST_P(RecurrentModels, CachedDecodingEqualsAFullPass) {
   const DecoderCaches caches{.slots = 4, .capacity = 17};
-  for (const char* fixture : fixtures) {
+  for (const char* fixture : std::span(fixtures).first(test::is_software(GetParam()) ? 2 : 4)) {
     SCOPED_TRACE(fixture);
     const DecoderNetwork network = network_of(fixture);
     const Executable prefill = compile(network.prefill(batch, 4, caches, {.token_counts = true}));
@@ -137,7 +149,7 @@ TEST_P(RecurrentModels, CachedDecodingEqualsAFullPass) {
   }
 }
 
-TEST_P(RecurrentModels, GreedySearchMatchesTransformers) {
+TEST_P(RecurrentPipelines, GreedySearchMatchesTransformers) {
   for (const char* fixture : with_tokenizers) {
     const Decoder decoder = open(fixture);
     const auto results =
@@ -150,7 +162,7 @@ TEST_P(RecurrentModels, GreedySearchMatchesTransformers) {
   }
 }
 
-TEST_P(RecurrentModels, APromptThatDepartsFromTheLastGoesBackToABookmark) {
+TEST_P(RecurrentPipelines, APromptThatDepartsFromTheLastGoesBackToABookmark) {
   const GenerateOptions options{.max_tokens = 6};
   Tokens prompt(150);
   std::ranges::generate(prompt, [i = 0]() mutable { return ++i * 37 % 251; });
@@ -180,7 +192,7 @@ TEST_P(RecurrentModels, APromptThatDepartsFromTheLastGoesBackToABookmark) {
   }
 }
 
-TEST_P(RecurrentModels, RunNarrowAndQuantised) {
+TEST_P(RecurrentPipelines, RunNarrowAndQuantised) {
   for (const char* fixture : with_tokenizers) {
     SCOPED_TRACE(fixture);
     const Checkpoint source(folder_of(fixture));

@@ -82,9 +82,9 @@ struct CausalConv {
   CausalConv(const Weights& w, const DecoderConfig& c)
       : bias(w.optional_tensor("bias")), activation(activation_named(c.activation)) {
     // Stacked, the taps are laid out at load with their channels side by side.
-    std::vector<Tensor> rows;
+    std::vector<Tensor> rows(c.recurrent.conv_taps);
     for (std::int64_t tap = 0; tap < c.recurrent.conv_taps; ++tap) {
-      rows.push_back(reshape(slice(w.tensor("weight"), 2, tap, tap + 1), {1, -1}));
+      rows[tap] = reshape(slice(w.tensor("weight"), 2, tap, tap + 1), {1, -1});
     }
     taps = concat(rows, 0);
   }
