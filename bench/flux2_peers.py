@@ -1,7 +1,7 @@
 """Checks and times FLUX.2 klein 4B beside diffusers, at its real size, with random weights.
 
 Errors are relative L2 against diffusers in f32, on the same weights and inputs. The exit status is
-1 if ours is more than twice that of diffusers in bf16.
+1 if ours is more than twice that of diffusers in bf16, or if FP8 strays too far from bf16.
 """
 
 import argparse
@@ -27,6 +27,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 ROOT = Path(__file__).resolve().parent.parent
 DIFFUSERS: Any = diffusers
+
+FP8 = ["--quantize=fp8"]
+LEAST_FP8_COSINE = 0.99
 
 Inputs = dict[str, Any]
 
@@ -66,14 +69,19 @@ def in_bf16(inputs: Inputs) -> Inputs:
     return {name: x if name.endswith("_ids") else x.bfloat16() for name, x in inputs.items()}
 
 
-def run_ours(ours: Program, graph: str, weights: Inputs, inputs: Inputs) -> Any:
+def run_ours(ours: Program, graph: str, weights: Inputs, inputs: Inputs) -> list[Any]:
+    """In bf16, and for the denoiser on a GPU in FP8 too."""
     folder = Path(ours.model)
     save_file(weights, folder / "diffusion_pytorch_model.safetensors")
     for name, value in inputs.items():
         np.save(folder / f"{name}.npy", value)
-    ours.call("run", f"--graph={graph}", f"--input-dir={folder}", f"--output-dir={folder}/out")
+    line = [f"--graph={graph}", f"--input-dir={folder}", f"--output-dir={folder}/out"]
+    results = []
+    for more in [[], FP8] if graph == "denoiser" and ours.device != "cpu" else [[]]:
+        ours.call("run", *line, *more)
+        results.append(torch.from_numpy(np.load(folder / "out/sample.npy")))
     (folder / "diffusion_pytorch_model.safetensors").unlink()
-    return torch.from_numpy(np.load(folder / "out/sample.npy"))
+    return results
 
 
 def start_check(
@@ -88,9 +96,13 @@ def start_check(
     running = pool.submit(run_ours, ours, graph, weights, arrays)
 
     def finish() -> bool:
-        mine, peer = (float((x - exact).norm() / exact.norm()) for x in (running.result(), theirs))
+        result, *in_fp8 = running.result()
+        mine, peer = (float((x - exact).norm() / exact.norm()) for x in (result, theirs))
         print(f"{graph}: error in bf16 {mine:.2e}, diffusers' own {peer:.2e}", flush=True)
-        return mine <= 2 * peer
+        cosines = [float(torch.cosine_similarity(x.flatten(), result.flatten(), 0)) for x in in_fp8]
+        for cosine in cosines:
+            print(f"{graph}: cosine of FP8 with bf16 {cosine:.4f}", flush=True)
+        return mine <= 2 * peer and all(cosine >= LEAST_FP8_COSINE for cosine in cosines)
 
     return finish
 
@@ -106,18 +118,22 @@ def median_ms(call: Callable[[], Any], runs: int, on_gpu: bool) -> float:
     return statistics.median(times[2:])
 
 
-def time_ours(pool: ThreadPoolExecutor, ours: Program, size: int, runs: int) -> dict[str, float]:
+def time_ours(
+    pool: ThreadPoolExecutor, ours: Program, size: int, runs: int, *more: str
+) -> dict[str, float]:
     """On a GPU, the peak is the most that the card's free memory fell by."""
     on_gpu = ours.device != "cpu"
     before = least = torch.cuda.mem_get_info()[0] if on_gpu else 0
-    running = pool.submit(ours.stages, runs, "--random-weights", f"--size={size}x{size}")
+    running = pool.submit(ours.stages, runs, "--random-weights", f"--size={size}x{size}", *more)
     while on_gpu and not running.done():
         least = min(least, torch.cuda.mem_get_info()[0])
         time.sleep(0.05)
     times = {name: float(stage["median_ms"]) for name, stage in running.result().items()}
     peak = before - least or 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     stages = ", ".join(f"{name} {ms:.1f} ms" for name, ms in times.items())
-    print(f"warploom: {stages}; peak memory {peak / 2**30:.2f} GiB", flush=True)
+    print(
+        f"{' '.join(['warploom', *more])}: {stages}; peak memory {peak / 2**30:.2f} GiB", flush=True
+    )
     return times
 
 
@@ -140,7 +156,6 @@ def compare(arguments: argparse.Namespace, pool: ThreadPoolExecutor, scratch: Pa
     def ours(model: Path) -> Program:
         return Program(arguments.warploom, str(model), device, "bf16")
 
-    our_times = time_ours(pool, ours(configs), size, runs)
     model = make_part(configs / "transformer/config.json", scratch / "transformer", device)
     vae = make_part(configs / "vae/config.json", scratch / "vae", device)
     inputs = denoiser_inputs(model.config, size // 16, device)
@@ -159,9 +174,13 @@ def compare(arguments: argparse.Namespace, pool: ThreadPoolExecutor, scratch: Pa
             peer(**inputs)
         # The device must be idle again before anything is timed.
         passed = [finish() for finish in checks]
+        our_times = time_ours(pool, ours(configs), size, runs)
         for name, peer in peers.items():
             ms = median_ms(partial(peer, **inputs), runs, on_gpu)
             print(f"step, {name}: {ms:.1f} ms, {ms / our_times['step']:.2f}x ours", flush=True)
+    if on_gpu:
+        fp8_ms = time_ours(pool, ours(configs), size, runs, *FP8)["step"]
+        print(f"step, {name} in bf16: {ms / fp8_ms:.2f}x ours in FP8", flush=True)
     ms = median_ms(lambda: vae.decode(z), runs, on_gpu)
     print(f"decode, eager: {ms:.1f} ms, {ms / our_times['decode']:.2f}x ours")
     return all(passed)

@@ -19,8 +19,6 @@ constexpr std::int64_t max_splits = 16;
 // Below this, merging the blocks' results takes longer than the keys do.
 constexpr std::int64_t min_keys_to_split = 512;
 
-constexpr std::int64_t max_tiled_features = 256;
-
 /// The (query, head) pairs that share a row and a kv head.
 std::int64_t pair_count(const AttentionKernel& attention) {
   return attention.queries.size(1) / attention.keys.size(1) * attention.queries.size(2);
@@ -120,8 +118,7 @@ constexpr bool causal = {};
 bool suits_tiled_attention(const AttentionKernel& attention) {
   const auto fits = [&](const View& view) {
     return view.dtype == attention.queries.dtype && size_of(view.dtype) == 2 &&
-           view.size(3) % 16 == 0 && view.size(3) <= max_tiled_features &&
-           moves_in_vectors(view, 8);
+           view.size(3) % 16 == 0 && moves_in_vectors(view, 8);
   };
   return attention.queries.size(2) >= min_tiled_queries && fits(attention.queries) &&
          fits(attention.keys) && fits(attention.values) && fits(attention.result);
@@ -134,7 +131,10 @@ GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const
       std::max<std::int64_t>(std::min({resident_blocks * gpu.multiprocessors() / jobs,
                                        attention.keys.size(2) / min_share, max_splits}),
                              1);
-  GeneratedKernel kernel{.name = "tiled_attention", .blocks = jobs * splits, .threads = 32 * warps};
+  GeneratedKernel kernel{.name = "tiled_attention",
+                         .blocks = jobs * splits,
+                         .threads = 32 * warps,
+                         .may_start_early = attention.keys.size(2) <= min_share};
   if (splits > 1)
     kernel.workspace_bytes =
         kernel.blocks * kernel.threads * (attention.values.size(3) / 8 + 1) * 16;

@@ -61,8 +61,10 @@ struct Problem {
 
 std::optional<Problem> problem_of(const MatmulKernel& matmul, const Program& program) {
   const std::optional<AffineEpilogue> epilogue = match_affine(matmul.epilogue);
-  if (!epilogue || matmul.prologue || matmul.parts != 1 || matmul.lhs.dtype != matmul.rhs.dtype)
+  if (!epilogue || matmul.prologue || matmul.parts != 1 || matmul.lhs.dtype != matmul.rhs.dtype ||
+      is_quantised(matmul.rhs.dtype)) {
     return std::nullopt;
+  }
   const DType type = epilogue->destination.dtype;
   const auto lhs = as_matrix(matmul.lhs), rhs = as_matrix(matmul.rhs);
   const auto destination = as_result_matrix(epilogue->destination, matmul);

@@ -63,7 +63,7 @@ class GeneratedThunk final : public Thunk {
                                 .sharedMemBytes = static_cast<unsigned>(kernel_.shared_bytes),
                                 .hStream = frame.stream,
                                 .attrs = &overlap,
-                                .numAttrs = frame.overlaps ? 1U : 0U};
+                                .numAttrs = frame.overlaps && kernel_.may_start_early ? 1U : 0U};
     check(cuLaunchKernelEx(&config, function_, parameters.data(), nullptr),
           "launching " + kernel_.name);
   }

@@ -23,6 +23,10 @@ struct GeneratedKernel {
   int threads = 0;
   std::size_t shared_bytes = 0;  ///< Dynamic shared memory, the same for every use of the source.
   std::size_t workspace_bytes = 0;
+
+  /// Blocks that start early crowd onto the multiprocessors that the step before has left free.
+  /// That slows a kernel of a few long-lived blocks.
+  bool may_start_early = true;
 };
 
 /// The name that kernels know a type by; for a quantised one, that of its format.

@@ -31,8 +31,8 @@ GeneratedKernel generate_hopper_matmul(const compile::MatmulKernel& matmul, cons
 bool suits_tiled_attention(const compile::AttentionKernel& attention);
 GeneratedKernel generate_tiled_attention(const compile::AttentionKernel& attention, const Gpu& gpu);
 
-/// Limited by the registers that hold a query and its running sums.
-constexpr std::int64_t max_attention_features = 1024;
+/// Limited by the registers that hold queries and their running sums. Wider heads are two matmuls.
+constexpr std::int64_t max_attention_features = 256;
 GeneratedKernel generate_streaming_attention(const compile::AttentionKernel& attention,
                                              const Surroundings& surroundings);
 

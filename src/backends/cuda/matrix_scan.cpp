@@ -30,7 +30,8 @@ GeneratedKernel generate_matrix_scan(const compile::RoutineKernel& routine) {
       .name = "matrix_scan",
       .rows = output.size(1),
       .blocks = output.size(0) * output.size(2) * ceil_div(output.size(3), threads / team),
-      .threads = threads};
+      .threads = threads,
+      .may_start_early = output.size(1) == 1};
   kernel.source = fmt::format(
       R"(constexpr int threads = {}, team = {}, heads = {}, groups = {}, d = {}, e = {}, slot_count = {};
 constexpr bool is_delta_rule = {}, in_place = {};
