@@ -31,6 +31,13 @@ struct DecoderOptions {
   /// model's own limit.
   std::int64_t context = 0;
   Reporter reporter;
+
+  /// The most calls that run at once; others wait. Their caches are allocated together: at the
+  /// first call or, with 0, which stands for 32, when two calls first overlap.
+  int batch = 0;
+
+  /// Makes a result independent, to the bit, of other calls: none share a step or reuse a cache.
+  bool reproducible = false;
 };
 
 /// A setting that is left out is the one in the model's generation_config.json.
@@ -45,10 +52,11 @@ struct GenerateOptions {
   /// The text ends before the first of these that it would contain.
   std::vector<std::string> stop;
 
-  /// Gets the text as it is made, in whole UTF-8 characters.
+  /// Gets the text as it is made, in whole UTF-8 characters. Both callbacks run on the caller's
+  /// thread; an exception from one, or time spent in one, affects that call alone.
   std::function<void(std::string_view)> on_text;
 
-  /// Asked before each run of the model; true ends the call with what it has.
+  /// Asked before each run of the model, and while waiting; true ends the call with what it has.
   std::function<bool()> cancelled;
 };
 
@@ -66,7 +74,7 @@ struct Generation {
 
 /// Text generation. Graphs are compiled on first use and kept. So is the cache of the last call,
 /// and the next runs only on the tokens that differ: a chat passes all its messages in every turn.
-/// Copies are cheap, and may be used from several threads.
+/// Copies are cheap, and may be used from several threads, whose calls then share batched steps.
 class Decoder {
  public:
   static constexpr std::string_view default_model = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -239,9 +247,12 @@ struct DecoderWorkloadSizes {
   std::int64_t prompt_tokens = 128;
   std::int64_t new_tokens = 32;    ///< In each round of "token".
   std::int64_t cached_tokens = 0;  ///< What the cache holds when a round of "token" starts.
+  int batch = 1;
 };
 
 /// "prompt", into an empty cache, and "token", which runs one step and chooses the next token.
+/// With a `batch` above 1, also whole chats: "one_chat", and that many threads' "chats" and
+/// "sampled_chats", which draw from the whole vocabulary.
 std::vector<Workload> decoder_workloads(const DecoderNetwork& network, const Device& device,
                                         Precision precision,
                                         const DecoderWorkloadSizes& sizes = {});

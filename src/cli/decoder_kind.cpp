@@ -64,12 +64,10 @@ NamedArrays example(const Config& /*config*/) {
 
 std::vector<Workload> workloads(const Model& model, const Device& device, Precision precision,
                                 const BenchArguments& arguments) {
-  if (arguments.batch != 1 || arguments.beam_size != 1) {
-    reject("a language model is timed on one sequence; leave out --batch and --beam-size");
-  }
+  if (arguments.beam_size != 1) reject("a language model has no beams; leave out --beam-size");
   return decoder_workloads(
       network_of(model), device, precision,
-      {arguments.prompt_tokens, arguments.new_tokens, arguments.cached_tokens});
+      {arguments.prompt_tokens, arguments.new_tokens, arguments.cached_tokens, arguments.batch});
 }
 
 }  // namespace

@@ -390,6 +390,9 @@ TEST_F(LanguageCli, RunsAndTimesTheGraphs) {
   EXPECT_EQ(stages["prompt"]["tokens"], 40);
   EXPECT_EQ(stages["token"]["calls"], 64);
   EXPECT_GT(stages["token"]["weight_gbps"], 0);
+  const json batched =
+      json::parse(succeed({"bench", chat, "--batch=3", "--runs=1", "--format=json"}));
+  EXPECT_EQ(batched["stages"]["chats"]["tokens"], 3 * 32);
 }
 
 }  // namespace

@@ -4,20 +4,22 @@
 
 namespace warploom::decoder {
 
-/// A copy of a sequence's recurrent states, on their device. Unlike keys and values they cannot be
+/// A copy of each slot's recurrent states, on their device. Unlike keys and values they cannot be
 /// cut back to an earlier token, so this is the only way back short of the start.
-class Bookmark {
+class Bookmarks {
  public:
-  /// Copies every recurrent state of a model's executable.
+  /// Copies one slot of every recurrent state of a model's executable.
   static Graph copying(const Executable& model);
 
   /// `copier` is that graph, compiled; `runner` is a context of the model, with its states bound.
-  Bookmark(const Executable& copier, Context& runner);
+  Bookmarks(const Executable& copier, Context& runner);
 
-  void save() { save_.run(); }
-  void restore() { restore_.run(); }
+  void save(int slot) { copy(save_, slot); }
+  void restore(int slot) { copy(restore_, slot); }
 
  private:
+  static void copy(Context& direction, std::int32_t slot);
+
   Context save_, restore_;
 };
 

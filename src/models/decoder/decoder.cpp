@@ -26,6 +26,7 @@ struct Decoder::State {
         tokenizer(checkpoint),
         defaults(checkpoint, file, tokenizer),
         engine(open_network(checkpoint, config), device, options.precision),
+        batcher(engine, options.batch, options.reproducible, options.reporter),
         context(options.context) {}
 
   /// Parsed on first use, so that a template that is refused does not stand in the way of raw text.
@@ -51,27 +52,15 @@ struct Decoder::State {
     return decoder::usual_context(config, prompt + std::min(reply, limit));
   }
 
-  std::unique_ptr<decoder::Session> take_session(std::int64_t tokens) {
-    const std::scoped_lock lock(mutex);
-    if (idle && idle->context() >= tokens) return std::move(idle);
-    idle.reset();
-    return std::make_unique<decoder::Session>(engine, tokens);
-  }
-
-  void keep_session(std::unique_ptr<decoder::Session> session) {
-    const std::scoped_lock lock(mutex);
-    idle = std::move(session);
-  }
-
   Checkpoint checkpoint;
   DecoderConfig config;
   Tokenizer tokenizer;
   decoder::Defaults defaults;
   decoder::Engine engine;
+  decoder::Batcher batcher;
   std::int64_t context;
   std::mutex mutex;
   std::optional<ChatTemplate> found_template;
-  std::unique_ptr<decoder::Session> idle;
 };
 
 std::string_view to_string(FinishReason reason) {
@@ -115,11 +104,9 @@ Generation Decoder::generate(std::vector<TokenId> prompt, const GenerateOptions&
              state_->config.vocabulary - 1);
     }
   }
-  auto session = state_->take_session(state_->context_for(std::ssize(prompt), options.max_tokens));
-  Generation result =
-      decoder::generate(*session, tokenizer(), state_->defaults, std::move(prompt), options);
-  state_->keep_session(std::move(session));
-  return result;
+  const std::int64_t context = state_->context_for(std::ssize(prompt), options.max_tokens);
+  return decoder::generate(state_->batcher, context, tokenizer(), state_->defaults,
+                           std::move(prompt), options);
 }
 
 const Tokenizer& Decoder::tokenizer() const { return state_->tokenizer; }

@@ -9,10 +9,6 @@
 namespace warploom::decoder {
 namespace {
 
-/// Chat templates may write the last few tokens of a prompt differently in the next turn, as when
-/// they drop a reply's thinking. A bookmark among those would be of no use.
-constexpr std::size_t unsettled_tokens = 8;
-
 /// One call's way from logits to text.
 class Reply {
  public:
@@ -55,13 +51,6 @@ class Reply {
   std::function<void(std::string_view)> on_text_;
 };
 
-/// The last token runs again in any case, since its logits were not kept.
-std::size_t keep_common_prefix(Session& session, std::span<const TokenId> prompt) {
-  const auto common = std::ranges::mismatch(prompt, session.tokens()).in1 - prompt.begin();
-  session.truncate(std::min<std::size_t>(common, prompt.size() - 1));
-  return session.tokens().size();
-}
-
 }  // namespace
 
 Defaults::Defaults(const Checkpoint& checkpoint, const Config& config, const Tokenizer& tokenizer)
@@ -87,28 +76,30 @@ Sampling Defaults::sampling_for(const GenerateOptions& options) const {
           .repetition_penalty = options.repetition_penalty.value_or(sampling.repetition_penalty)};
 }
 
-Generation generate(Session& session, const Tokenizer& tokenizer, const Defaults& defaults,
-                    std::vector<TokenId> prompt, const GenerateOptions& options) {
+Generation generate(Batcher& batcher, std::int64_t context, const Tokenizer& tokenizer,
+                    const Defaults& defaults, std::vector<TokenId> prompt,
+                    const GenerateOptions& options) {
   const std::int64_t max_tokens = options.max_tokens.value_or(
       defaults.max_tokens.value_or(std::numeric_limits<std::int64_t>::max()));
   if (max_tokens < 0) reject("the number of new tokens must be 0 or more, not {}", max_tokens);
-  Sampler sampler(defaults.sampling_for(options), session.vocabulary(), options.seed);
+  Sampler sampler(defaults.sampling_for(options), batcher.vocabulary(), options.seed);
   for (const TokenId token : prompt) sampler.remember(token);
-  const std::int64_t room = session.context() - std::ssize(prompt);
-  Reply reply(tokenizer, prompt, std::min(room, max_tokens), options);
 
-  Generation result{.prompt_tokens = std::move(prompt)};
-  result.reused_tokens = keep_common_prefix(session, result.prompt_tokens);
+  Generation result{.prompt_tokens = std::move(prompt), .finish = FinishReason::cancelled};
+  Batcher::Call call(batcher);
+  if (!call.join(result.prompt_tokens, context, options.cancelled)) return result;
+  const std::int64_t room = call.context() - std::ssize(result.prompt_tokens);
+  Reply reply(tokenizer, result.prompt_tokens, std::min(room, max_tokens), options);
+  result.reused_tokens = call.length();
   result.tokens.reserve(std::min(room, max_tokens));
   std::span<const TokenId> unseen = std::span(result.prompt_tokens).subspan(result.reused_tokens);
   result.finish = [&] {
     while (std::ssize(result.tokens) < max_tokens) {
       if (std::ssize(result.tokens) == room) return FinishReason::context_full;
       if (options.cancelled && options.cancelled()) return FinishReason::cancelled;
-      if (unseen.size() >= unsettled_tokens) session.set_bookmark();
-      unseen = unseen.subspan(session.feed_some(unseen));
+      unseen = unseen.subspan(call.feed_some(unseen, sampler));
       if (!unseen.empty()) continue;
-      const TokenId token = result.tokens.emplace_back(sampler.choose(session.logits()));
+      const TokenId token = result.tokens.emplace_back(call.chosen());
       if (std::ranges::count(defaults.end_tokens, token) != 0) return FinishReason::end_token;
       reply.add(token);
       if (reply.stopped()) return FinishReason::stop_string;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "models/decoder/sampler.h"
-#include "models/decoder/session.h"
+#include "models/decoder/batcher.h"
 
 namespace warploom::decoder {
 
@@ -18,8 +17,10 @@ struct Defaults {
   std::vector<TokenId> end_tokens;
 };
 
-/// Runs what `session` lacks of the prompt, and then one token at a time. The prompt must fit.
-Generation generate(Session& session, const Tokenizer& tokenizer, const Defaults& defaults,
-                    std::vector<TokenId> prompt, const GenerateOptions& options);
+/// Runs what the cache lacks of the prompt, which must be shorter than `context`, and then one
+/// token at a time.
+Generation generate(Batcher& batcher, std::int64_t context, const Tokenizer& tokenizer,
+                    const Defaults& defaults, std::vector<TokenId> prompt,
+                    const GenerateOptions& options);
 
 }  // namespace warploom::decoder

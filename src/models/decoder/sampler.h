@@ -28,6 +28,12 @@ class Sampler {
   /// Changes the logits, which must be finite.
   TokenId choose(std::span<float> logits);
 
+  /// Whether `choose` would pick the same among only the `count` largest logits.
+  bool looks_only_at(std::size_t count) const {
+    return is_seen_.empty() &&
+           (sampling_.temperature == 0 || (!best_.empty() && best_.size() <= count));
+  }
+
  private:
   TokenId draw(std::span<const float> logits);
 

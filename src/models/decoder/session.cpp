@@ -3,155 +3,143 @@
 #include <algorithm>
 #include <array>
 
-#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "models/common/logit_math.h"
 
 namespace warploom::decoder {
-namespace {
 
-/// Each size costs a compilation, and the largest sets the size of the arena.
-struct Chunking {
-  std::array<std::int64_t, 4> sizes;
-  std::int64_t
-      run_cost;  ///< Reading the weights takes as long as the arithmetic of so many tokens.
-};
-constexpr Chunking on_host{{128, 32, 8, 1}, 6};
-constexpr Chunking on_accelerator{{512, 128, 32, 1}, 256};
+Session::Session(Engine& engine, CacheSize size)
+    : engine_(engine), size_(size), slots_(size.slots) {
+  check_context(engine.config(), size.context);
+  for (Slot& slot : slots_) slot.tokens.reserve(size.context);
+}
 
-/// Past this length, a scaling would make a token's keys depend on how the text was cut into runs.
-const DecoderConfig::Rope* unsteady_rope(const DecoderConfig& config, std::int64_t length) {
-  for (const auto& [slot, rope] : config.ropes) {
-    if (rope.steady_length != 0 && length > rope.steady_length) return &rope;
+std::size_t Session::keepable(int slot, std::size_t count) const {
+  const auto& [tokens, bookmarked] = slots_[slot];
+  if (count >= tokens.size()) return tokens.size();
+  if (!engine_.config().has_recurrent_layers()) return count;
+  return bookmarked <= count ? bookmarked : 0;
+}
+
+void Session::truncate(int slot, std::size_t count) {
+  auto& [tokens, bookmarked] = slots_[slot];
+  count = keepable(slot, count);
+  if (count == tokens.size()) return;
+  if (bookmarked > count) bookmarked = 0;
+  if (bookmarked > 0) bookmarks_->restore(slot);
+  tokens.resize(count);
+}
+
+void Session::set_bookmark(int slot) {
+  auto& [tokens, bookmarked] = slots_[slot];
+  if (!engine_.config().has_recurrent_layers() || tokens.size() == bookmarked) return;
+  if (!bookmarks_) bookmarks_.emplace(engine_.copier(size_), last_->context);
+  bookmarks_->save(slot);
+  bookmarked = tokens.size();
+}
+
+void Session::start_run() {
+  for (auto* values : {&ids_, &row_slots_, &lengths_, &counts_}) values->clear();
+}
+
+// A slot's last place stays free, for idle rows to write to.
+void Session::add_row(int slot, std::size_t count) {
+  const std::size_t length = tokens(slot).size();
+  if (std::cmp_greater_equal(length + count, size_.context)) {
+    reject("a context of {} has no room for {} tokens after {}", size_.context, count, length);
   }
-  return nullptr;
+  row_slots_.push_back(slot);
+  lengths_.push_back(static_cast<std::int32_t>(length));
+  counts_.push_back(static_cast<std::int32_t>(count));
 }
 
-void set_number(Context& context, std::string_view name, std::size_t value) {
-  context.set<std::int32_t>(name, std::array{static_cast<std::int32_t>(value)});
-}
-
-}  // namespace
-
-std::int64_t longest_context(const DecoderConfig& config) {
-  std::int64_t context = config.positions;
-  while (const auto* rope = unsteady_rope(config, context)) context = rope->steady_length;
-  return context;
-}
-
-std::int64_t usual_context(const DecoderConfig& config, std::int64_t tokens) {
-  std::int64_t context = 4096;
-  while (context < tokens) context *= 2;
-  return std::min(context, longest_context(config));
-}
-
-void check_context(const DecoderConfig& config, std::int64_t context) {
-  if (context < 1 || context > 1 << 24) {
-    reject("the context must be from 1 to {} tokens, not {}", 1 << 24, context);
-  }
-  if (const auto* rope = unsteady_rope(config, context)) {
-    fail(ErrorKind::unsupported,
-         "the RoPE scaling '{}' changes its frequencies past {} tokens, which a cache cannot "
-         "follow exactly; use a context of at most that, not {}",
-         rope->scaling, rope->steady_length, context);
+// An idle row writes past the end of a slot that sits this run out, and so changes nothing. The
+// shortest slots cost its attention the least.
+void Session::add_idle_rows(int rows) {
+  while (std::ssize(row_slots_) < rows) {
+    int best = -1;
+    for (int slot = 0; slot < size_.slots; ++slot) {
+      const bool is_shorter = best < 0 || tokens(slot).size() < tokens(best).size();
+      if (is_shorter && std::ranges::find(row_slots_, slot) == row_slots_.end()) best = slot;
+    }
+    add_row(best, 0);
+    ids_.push_back(0);
   }
 }
 
-std::int64_t Engine::chunk_size(std::int64_t remaining, std::int64_t room) const {
-  const auto& [sizes, run_cost] = device_.info().name == "cpu" ? on_host : on_accelerator;
-  for (std::size_t i = 0; i + 1 < sizes.size(); ++i) {
-    const std::int64_t size = sizes[i], smaller = sizes[i + 1];
-    const std::int64_t cost_in_pieces = ceil_div(remaining, smaller) * (run_cost + smaller);
-    if (size <= room && run_cost + size <= cost_in_pieces) return size;
+void Session::run(std::int64_t tokens) {
+  const auto rows = static_cast<int>(row_slots_.size());
+  auto found = runners_.find({rows, tokens});
+  if (found == runners_.end()) {
+    Runner runner{rows, states_.context_for(engine_.executable(rows, tokens, size_))};
+    found = runners_.emplace(std::pair(rows, tokens), std::move(runner)).first;
   }
-  return 1;
-}
-
-Executable Engine::executable(std::int64_t size, std::int64_t context) {
-  return executables_.get(fmt::format("{} of {}", size, context), [&] {
-    const DecoderCaches caches{network_.cache_type(device_, precision_), 1, context};
-    CompileOptions options = CompileOptions::profile(size == 1 ? "decode" : "prefill", precision_);
-    options.half_type = network_.half_type();
-    const DecoderInputs padded{.logit_indices = 1, .token_counts = config().has_recurrent_layers()};
-    return Executable(
-        size == 1 ? network_.step(1, caches) : network_.prefill(1, size, caches, padded), device_,
-        options);
-  });
-}
-
-Executable Engine::copier(std::int64_t context) {
-  const Executable model = executable(1, context);
-  return executables_.get("copier", [&] { return Executable(Bookmark::copying(model), device_); });
-}
-
-Session::Session(Engine& engine, std::int64_t context)
-    : engine_(engine), context_(context), logits_(engine.config().vocabulary) {
-  check_context(engine.config(), context);
-  tokens_.reserve(context);
-}
-
-Context& Session::runner_for(std::int64_t size) {
-  if (const auto found = runners_.find(size); found != runners_.end()) return found->second;
-  Context runner = states_.context_for(engine_.executable(size, context_));
-  set_number(runner, "slots", 0);
-  return runners_.emplace(size, std::move(runner)).first->second;
-}
-
-void Session::truncate(std::size_t count) {
-  if (count >= tokens_.size()) return;
-  if (engine_.config().has_recurrent_layers()) {
-    if (bookmarked_ > count) bookmarked_ = 0;
-    if (bookmarked_ > 0) bookmark_->restore();
-    count = bookmarked_;
+  last_ = &found->second;
+  Context& context = last_->context;
+  context.set<TokenId>("input_ids", ids_);
+  context.set<std::int32_t>("slots", row_slots_);
+  context.set<std::int32_t>("positions", lengths_);
+  context.set<std::int32_t>("cache_lengths", lengths_);
+  if (tokens > 1) context.set<std::int32_t>("logit_indices", std::array{counts_[0] - 1});
+  if (rows * tokens > 1 && engine_.config().has_recurrent_layers()) {
+    context.set<std::int32_t>("token_counts", counts_);
   }
-  tokens_.resize(count);
-}
-
-void Session::set_bookmark() {
-  if (!engine_.config().has_recurrent_layers() || tokens_.size() == bookmarked_) return;
-  if (!bookmark_) bookmark_.emplace(engine_.copier(context_), *last_);
-  bookmark_->save();
-  bookmarked_ = tokens_.size();
-}
-
-std::size_t Session::feed_some(std::span<const TokenId> tokens) {
-  const std::int64_t room = context_ - std::ssize(tokens_);
-  if (tokens.empty() || std::ssize(tokens) > room) {
-    reject("the context has room for 1 to {} more tokens, not {}", room, tokens.size());
+  context.run();
+  for (int row = 0; row < rows; ++row) {
+    std::vector<TokenId>& held = slots_[row_slots_[row]].tokens;
+    for (int i = 0; i < counts_[row]; ++i) held.push_back(ids_[row * tokens + i]);
   }
+}
+
+std::size_t Session::feed_some(int slot, std::span<const TokenId> tokens) {
+  const std::int64_t room = size_.context - std::ssize(slots_[slot].tokens);
   const std::int64_t size = engine_.chunk_size(std::ssize(tokens), room);
   tokens = tokens.first(std::min(size, std::ssize(tokens)));
+  start_run();
+  add_row(slot, tokens.size());
   // The padding follows the tokens, which so never see it; later runs overwrite it.
-  padded_.assign(size, tokens.back());
-  std::ranges::copy(tokens, padded_.begin());
-
-  Context& runner = runner_for(size);
-  runner.set<TokenId>("input_ids", padded_);
-  set_number(runner, "positions", tokens_.size());
-  set_number(runner, "cache_lengths", tokens_.size());
-  if (size > 1) set_number(runner, "logit_indices", tokens.size() - 1);
-  if (size > 1 && engine_.config().has_recurrent_layers()) {
-    set_number(runner, "token_counts", tokens.size());
-  }
-  last_ = &runner;
-  runner.run();
-  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+  ids_.assign(size, tokens.back());
+  std::ranges::copy(tokens, ids_.begin());
+  run(size);
   return tokens.size();
 }
 
-void Session::feed(std::span<const TokenId> tokens) {
-  while (!tokens.empty()) tokens = tokens.subspan(feed_some(tokens));
+void Session::step(std::span<const Row> rows) {
+  start_run();
+  for (const Row& row : rows) {
+    add_row(row.slot, 1);
+    ids_.push_back(row.token);
+  }
+  add_idle_rows(engine_.step_size(static_cast<int>(rows.size()), size_.slots));
+  run(1);
 }
 
-std::span<float> Session::logits() {
-  last_->read("logits", std::span(logits_));
-  if (!all_finite(logits_)) {
+void Session::fetch_logits(bool shortlists) {
+  auto& [rows, context, shortlist] = *last_;
+  const std::int64_t vocabulary = engine_.config().vocabulary;
+  is_shortlisted_ =
+      shortlists && rows > 1 && engine_.is_accelerated() && Shortlist::pays_for(vocabulary);
+  if (is_shortlisted_) {
+    if (!shortlist) shortlist.emplace(engine_.reducer(rows), context.buffer("logits"));
+    shortlist->fetch();
+  } else {
+    if (std::ssize(logits_) < rows * vocabulary) logits_.resize(rows * vocabulary);
+    context.read("logits", std::span(logits_).first(rows * vocabulary));
+  }
+}
+
+TokenId Session::choose(std::size_t row, Sampler& sampler) {
+  const std::size_t vocabulary = engine_.config().vocabulary;
+  const Candidates candidates =
+      is_shortlisted_ ? last_->shortlist->row(row)
+                      : Candidates{std::span(logits_).subspan(row * vocabulary, vocabulary)};
+  if (!all_finite(candidates.logits)) {
     fail(ErrorKind::bad_data,
          "the model's logits are not finite after {} tokens: its weights are damaged, or its "
          "values overflow in this precision; try f32 or bf16",
-         tokens_.size());
+         lengths_[row] + counts_[row]);
   }
-  return logits_;
+  return candidates.token_at(sampler.choose(candidates.logits));
 }
 
 }  // namespace warploom::decoder

@@ -1,90 +1,86 @@
 #pragma once
 
-#include <algorithm>
 #include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "models/common/executables.h"
 #include "models/decoder/bookmark.h"
-#include "warploom/decoder.h"
-#include "warploom/tokenizer.h"
+#include "models/decoder/engine.h"
+#include "models/decoder/sampler.h"
+#include "models/decoder/shortlist.h"
 
 namespace warploom::decoder {
 
-/// The most that a model was made for, and that a cache can follow exactly.
-std::int64_t longest_context(const DecoderConfig& config);
-
-/// One of a few sizes that holds `tokens`, but no more than the longest.
-std::int64_t usual_context(const DecoderConfig& config, std::int64_t tokens);
-
-void check_context(const DecoderConfig& config, std::int64_t context);
-
-/// A network on a device, with the executables made so far. Thread-safe.
-class Engine {
- public:
-  Engine(DecoderNetwork network, Device device, Precision precision)
-      : network_(std::move(network)), device_(std::move(device)), precision_(precision) {}
-
-  const DecoderConfig& config() const { return network_.config(); }
-
-  /// The size of the graph that should run next, with `remaining` tokens to go and `room` left in
-  /// the cache. One that is larger than `remaining` is padded.
-  std::int64_t chunk_size(std::int64_t remaining, std::int64_t room) const;
-
-  /// Appends `size` tokens to a cache for `context`, and gives the logits of one of them.
-  Executable executable(std::int64_t size, std::int64_t context);
-
-  /// For the bookmarks of a model with recurrent layers.
-  Executable copier(std::int64_t context);
-
- private:
-  DecoderNetwork network_;
-  Device device_;
-  Precision precision_;
-  ExecutableCache executables_;
-};
-
-/// One sequence: its cache, and the tokens that the cache holds.
+/// A cache, and the tokens that each of its slots holds. One thread at a time may change it; others
+/// may meanwhile look at slots that it is not changing.
 class Session {
  public:
-  Session(Engine& engine, std::int64_t context);
+  struct Row {
+    int slot = 0;
+    TokenId token = 0;
+  };
 
-  std::int64_t context() const { return context_; }
-  std::int64_t vocabulary() const { return std::ssize(logits_); }
-  std::span<const TokenId> tokens() const { return tokens_; }
+  Session(Engine& engine, CacheSize size);
 
-  /// Forgets all but the first `count` tokens. With recurrent layers it may keep fewer: those up to
-  /// the bookmark, or none.
-  void truncate(std::size_t count);
+  CacheSize size() const { return size_; }
+  std::span<const TokenId> tokens(int slot) const { return slots_[slot].tokens; }
+
+  /// How many of a slot's first `count` tokens can be kept if the rest go. With recurrent layers
+  /// that may be fewer: those up to the bookmark, or none.
+  std::size_t keepable(int slot, std::size_t count) const;
+
+  /// Forgets all but those.
+  void truncate(int slot, std::size_t count);
 
   /// Makes the present a point that `truncate` can return to, in place of the last such point.
-  void set_bookmark();
+  void set_bookmark(int slot);
 
   /// Runs the model once, on as many of `tokens` as suit one graph. Returns how many that was.
-  std::size_t feed_some(std::span<const TokenId> tokens);
-  void feed(std::span<const TokenId> tokens);
+  std::size_t feed_some(int slot, std::span<const TokenId> tokens);
 
-  /// What follows the last token that was fed. The caller may change them. Throws unless they are
-  /// finite.
-  std::span<float> logits();
+  /// Runs the model once, on a token for each of several slots.
+  void step(std::span<const Row> rows);
+
+  /// Brings the logits of the last run to the host; `shortlists` says that those would do.
+  void fetch_logits(bool shortlists);
+
+  /// What follows the last token that a row of that run took in. Different rows may choose at once.
+  /// Throws unless the logits are finite.
+  TokenId choose(std::size_t row, Sampler& sampler);
 
   /// Times the kernels of whatever ran last.
-  std::vector<KernelProfile> profile(int runs) { return last_->profile(runs); }
+  std::vector<KernelProfile> profile(int runs) { return last_->context.profile(runs); }
 
  private:
-  Context& runner_for(std::int64_t size);
+  struct Slot {
+    std::vector<TokenId> tokens;
+    std::size_t bookmarked = 0;  ///< The tokens before the bookmark; 0 if there is none.
+  };
+
+  struct Runner {
+    int rows = 1;
+    Context context;
+    std::optional<Shortlist> shortlist;
+  };
+
+  void start_run();
+  void add_row(int slot, std::size_t count);
+  void add_idle_rows(int rows);
+  void run(std::int64_t tokens);
 
   Engine& engine_;
-  std::int64_t context_;
+  CacheSize size_;
+  std::vector<Slot> slots_;
   SharedStates states_;
-  std::map<std::int64_t, Context> runners_;
-  Context* last_ = nullptr;
-  std::vector<TokenId> tokens_, padded_;
+  std::map<std::pair<int, std::int64_t>, Runner> runners_;  ///< By rows and tokens.
+  std::optional<Bookmarks> bookmarks_;
+
+  // The last run.
+  Runner* last_ = nullptr;
+  std::vector<std::int32_t> ids_, row_slots_, lengths_, counts_;
   std::vector<float> logits_;
-  std::optional<Bookmark> bookmark_;
-  std::size_t bookmarked_ = 0;  ///< The tokens before it; 0 if there is none.
+  bool is_shortlisted_ = false;
 };
 
 }  // namespace warploom::decoder
