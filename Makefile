@@ -5,6 +5,7 @@ WARPLOOM := build/bin/warploom
 # Override it to reuse an environment that already has tools/requirements.txt.
 REFERENCE_ENV ?= .venv-reference
 LINT_ENV := .venv-lint
+CLIENT_ENV := .venv-client
 
 CXX_FILES := $(shell find examples include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 CLANG_FORMAT ?= clang-format-19
@@ -13,7 +14,7 @@ RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 
-.PHONY: all build-packages demo examples test test-full lint format parity gguf-parity bench clean
+.PHONY: all build-packages demo examples test server-test test-full lint format parity gguf-parity bench clean
 
 all: build/build.ninja
 	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins
@@ -36,7 +37,12 @@ test: build/build.ninja
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
 
+test: server-test
+server-test: all $(CLIENT_ENV)/ready
+	$(CLIENT_ENV)/bin/python -W ignore::DeprecationWarning -m unittest discover -s tests/server
+
 test-full: test parity
+	$(CLIENT_ENV)/bin/python tests/server/soak.py
 	cmake --preset sanitize
 	cmake --build --preset sanitize -j $(JOBS)
 	ctest --preset sanitize -j $(JOBS)
@@ -69,7 +75,8 @@ bench: all $(REFERENCE_ENV)/ready
 
 $(LINT_ENV)/ready: tools/requirements-lint.txt
 $(REFERENCE_ENV)/ready: tools/requirements.txt
-$(LINT_ENV)/ready $(REFERENCE_ENV)/ready:
+$(CLIENT_ENV)/ready: tools/requirements-client.txt
+$(LINT_ENV)/ready $(REFERENCE_ENV)/ready $(CLIENT_ENV)/ready:
 	@tools/install_packages.sh python
 	test -x $(@D)/bin/python || python3 -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --requirement $^

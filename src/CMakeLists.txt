@@ -35,4 +35,5 @@ target_link_libraries(warploom_internal INTERFACE warploom fmt::fmt Threads::Thr
 add_custom_target(warploom_plugins)
 add_subdirectory(backends/cuda)
 add_subdirectory(backends/vulkan)
+add_subdirectory(server)
 add_subdirectory(cli)

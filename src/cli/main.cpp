@@ -8,6 +8,7 @@
 #include "cli/imagine.h"
 #include "cli/onnx.h"
 #include "cli/segment.h"
+#include "cli/serve.h"
 
 namespace warploom::cli {
 namespace {
@@ -297,6 +298,33 @@ CLI::App& add_imagine(CLI::App& app, CommonArguments& common, ImagineArguments& 
   return command;
 }
 
+CLI::App& add_serve(CLI::App& app, CommonArguments& common, ServeArguments& arguments) {
+  CLI::App& command = add_command(app, "serve", "Serve models to OpenAI's clients", common);
+  command.remove_option(command.get_option("--seed"));
+  server::Settings& settings = arguments.settings;
+  command.add_option("MODEL,--model", arguments.models, "Hub ids, folders or files, of any kind")
+      ->type_name("[NAME=]MODEL")
+      ->required();
+  command.add_option("--api-key", settings.api_key, "Needed unless --host is loopback")
+      ->envname("WARPLOOM_API_KEY");
+  command.add_option("--max-body", settings.max_body, "Of a request; by default, 32MiB")
+      ->transform(CLI::AsSizeValue(true))
+      ->type_name("SIZE");
+  command.add_option("--batch", arguments.batch, "Chats, or windows of audio, that run at once")
+      ->check(CLI::Range(1, 1024));
+  command
+      .add_option("--context", arguments.context, "Tokens for each chat; by default, 4096 or more")
+      ->check(CLI::Range(2, max_tokens));
+  command.add_flag("--reproducible", arguments.reproducible, "No chat shares a step or a cache");
+  command.option_defaults()->always_capture_default();
+  command.add_option("--host", settings.host, "The address to listen on");
+  command.add_option("--port", settings.port, "0 takes a free one")->check(CLI::Range(0, 65535));
+  command.add_option("--queue", settings.queue, "Requests that may run or wait at once")
+      ->check(CLI::Range(1, 512));
+  command.add_option("--vad", arguments.vad, "builtin, off, or Silero's .onnx as a path or hub id");
+  return command;
+}
+
 CLI::App& add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
   CLI::App& command = add_command(app, "run", "Run one graph of a model on .npy files", common);
   add_model(command, common);
@@ -387,6 +415,7 @@ int dispatch(int argc, char** argv) {
   GenerateArguments generating;
   SegmentArguments segmenting;
   ImagineArguments imagining;
+  ServeArguments serving;
   RunArguments running;
   InspectArguments inspecting;
   BenchArguments benching;
@@ -397,6 +426,7 @@ int dispatch(int argc, char** argv) {
   const CLI::App& generate_command = add_generate(app, common, generating);
   const CLI::App& segment_command = add_segment(app, common, segmenting);
   const CLI::App& imagine_command = add_imagine(app, common, imagining);
+  const CLI::App& serve_command = add_serve(app, common, serving);
   const CLI::App& run_command = add_run(app, common, running);
   const CLI::App& inspect_command = add_inspect(app, common, inspecting);
   const CLI::App& bench_command = add_bench(app, common, benching);
@@ -417,6 +447,7 @@ int dispatch(int argc, char** argv) {
   if (generate_command.parsed()) return generate(common, generating, console);
   if (segment_command.parsed()) return segment(common, segmenting, console);
   if (imagine_command.parsed()) return imagine(common, imagining, console);
+  if (serve_command.parsed()) return serve(common, serving, console);
   if (run_command.parsed()) return run(common, running, console);
   if (inspect_command.parsed()) return inspect(common, inspecting, console);
   if (bench_command.parsed()) return bench(common, benching, console);

@@ -1,0 +1,119 @@
+// /v1/audio/transcriptions and /v1/audio/translations.
+
+#include "base/parse.h"
+#include "server/service.h"
+
+namespace warploom::server {
+namespace {
+
+bool wants_words(const Request& request, const std::string& format) {
+  const std::string name = "timestamp_granularities";
+  bool words = false;
+  for (const std::string& granularity : request.texts(name)) {
+    if (granularity != "word" && granularity != "segment")
+      refuse(name, "may list word and segment");
+    words = words || granularity == "word";
+  }
+  if (words && format != "verbose_json") refuse(name, "needs the response_format verbose_json");
+  return words;
+}
+
+TranscribeOptions read_options(const Request& request, WhisperTask task,
+                               const std::string& format) {
+  for (const char* name : {"include", "known_speaker_names", "known_speaker_references"})
+    request.forbid(name);
+  TranscribeOptions options;
+  options.task = task;
+  options.language = request.text("language").value_or("");
+  options.initial_prompt = request.text("prompt").value_or("");
+  options.hotwords = request.text("hotwords").value_or("");
+  options.beam_size = static_cast<int>(request.integer("beam_size", 1, 8).value_or(1));
+  options.word_timestamps = wants_words(request, format);
+  if (request.find("seed")) options.seed = request.seed();
+  // As with OpenAI, 0 rises by itself when a window fails.
+  if (const double temperature = request.number("temperature", 0, 1).value_or(0); temperature > 0) {
+    options.temperatures = {temperature};
+  }
+  return options;
+}
+
+Json verbose(const Transcript& transcript, const TranscribeOptions& options) {
+  Json segments = Json::array(), words = Json::array();
+  for (const Segment& segment : transcript.segments) {
+    segments.push_back({{"id", segments.size()},
+                        {"seek", segment.seek},
+                        {"start", segment.start},
+                        {"end", segment.end},
+                        {"text", segment.text},
+                        {"tokens", segment.tokens},
+                        {"temperature", segment.temperature},
+                        {"avg_logprob", segment.avg_logprob},
+                        {"compression_ratio", segment.compression_ratio},
+                        {"no_speech_prob", segment.no_speech_prob}});
+    for (const Word& word : segment.words) {
+      words.push_back({{"word", trim(word.word)},
+                       {"start", word.start},
+                       {"end", word.end},
+                       {"probability", word.probability}});
+    }
+  }
+  Json body{{"task", options.task == WhisperTask::translate ? "translate" : "transcribe"},
+            {"language", transcript.language},
+            {"duration", transcript.duration},
+            {"text", trim(transcript.text)},
+            {"segments", segments}};
+  if (options.word_timestamps) body["words"] = words;
+  return body;
+}
+
+Answer write(const Transcript& transcript, const TranscribeOptions& options,
+             const std::string& format) {
+  if (format == "json") return {to_text({{"text", trim(transcript.text)}})};
+  if (format == "verbose_json") return {to_text(verbose(transcript, options))};
+  return {format == "text" ? std::string(trim(transcript.text)) + "\n"
+                           : format_transcript(transcript, parse_transcript_format(format)),
+          "text/plain; charset=utf-8"};
+}
+
+Answer answer(Service& service, const Request& request, WhisperTask task) {
+  const Model& model = service.model_for<Transcriber>(request);
+  const auto& transcriber = std::get<Transcriber>(model.pipeline);
+  const std::string format =
+      request.choice("response_format", {"json", "text", "srt", "vtt", "verbose_json"});
+  TranscribeOptions options = read_options(request, task, format);
+  options.voice = transcriber.voice;
+  options.reporter = request.reporter(service.log);
+  const auto run = [&, &file = request.file("file")](const TranscribeOptions& with) {
+    AudioReader audio = AudioReader::from_bytes(file.content, "the uploaded file",
+                                                Whisper::sample_rate, service.log);
+    Transcript transcript = transcriber.whisper.transcribe(audio, with);
+    service.metrics.add_work(Metrics::Work::audio_seconds, model.name, transcript.duration);
+    return transcript;
+  };
+  if (!request.flag("stream")) return write(run(options), options, format);
+
+  if (format != "json" && format != "text")
+    refuse("stream", "needs the response_format json or text");
+  return {.events = [run, options](const Emit& emit) mutable {
+    std::string text;
+    options.on_segment = [&](const Segment& segment) {
+      const std::string delta(text.empty() ? trim(segment.text) : std::string_view(segment.text));
+      text += delta;
+      emit(to_text({{"type", "transcript.text.delta"}, {"delta", delta}}));
+    };
+    run(options);
+    emit(to_text({{"type", "transcript.text.done"}, {"text", text}}));
+  }};
+}
+
+}  // namespace
+
+Answer transcribe_audio(Service& service, const Request& request) {
+  return answer(service, request, WhisperTask::transcribe);
+}
+
+Answer translate_audio(Service& service, const Request& request) {
+  return answer(service, request, WhisperTask::translate);
+}
+
+}  // namespace warploom::server

@@ -1,0 +1,110 @@
+#pragma once
+
+// Requests and answers, apart from HTTP.
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "warploom/reporter.h"
+
+namespace warploom::server {
+
+using Json = nlohmann::json;
+
+/// In strict UTF-8, whatever the strings hold.
+std::string to_text(const Json& json);
+
+/// As nginx has it. The client never sees it, but the metrics do.
+constexpr int status_client_left = 499;
+
+struct ApiError : std::runtime_error {
+  ApiError(int status, const std::string& message, std::string code = {}, std::string param = {})
+      : std::runtime_error(message),
+        status(status),
+        code(std::move(code)),
+        param(std::move(param)) {}
+
+  /// In OpenAI's shape.
+  std::string body() const;
+
+  int status;
+  std::string code, param;
+};
+
+/// "'NAME' COMPLAINT", with status 400.
+[[noreturn]] void refuse(const std::string& name, std::string_view complaint);
+
+/// One part of a multipart form.
+struct FormPart {
+  std::string name, filename, content;
+};
+
+/// The fields of a JSON object or of a form. One that is null counts as absent, and one of the
+/// wrong type or out of range is refused by name.
+class Request {
+ public:
+  Request(const std::string& json_text, std::function<bool()> client_left);
+  Request(std::vector<FormPart> form, std::function<bool()> client_left);
+
+  /// The value may be nested to any depth, so it must not be copied or printed.
+  const Json* find(const std::string& name) const;
+  const Json& require(const std::string& name) const;
+
+  std::optional<std::string> text(const std::string& name) const;
+  std::string required_text(const std::string& name) const;
+
+  /// One string, or a list of them.
+  std::vector<std::string> texts(const std::string& name) const;
+
+  /// The first word is the default.
+  std::string choice(const std::string& name, const std::vector<std::string>& words) const;
+
+  std::optional<double> number(const std::string& name, double lowest, double highest) const;
+  std::optional<std::int64_t> integer(const std::string& name, std::int64_t lowest,
+                                      std::int64_t highest) const;
+  bool flag(const std::string& name) const;
+
+  /// The field "seed", or else a random one.
+  std::uint64_t seed() const;
+
+  /// Refuses a setting of OpenAI's that is not implemented, unless it is absent, empty or
+  /// `neutral`.
+  void forbid(const std::string& name, const Json& neutral = {}) const;
+
+  std::vector<const FormPart*> files(const std::string& name) const;
+  const FormPart& file(const std::string& name) const;
+  bool has_files() const { return !files_.empty(); }
+
+  bool client_left() const { return client_left_(); }
+  void throw_if_client_left() const;
+
+  /// Ends the work that reports to it once the client has left.
+  Reporter reporter(const Reporter& log) const;
+
+ private:
+  /// A form has only strings, so there they are parsed.
+  std::optional<Json> scalar(const std::string& name) const;
+
+  Json fields_ = Json::object();
+  std::vector<FormPart> files_;
+  bool is_form_;
+  std::function<bool()> client_left_;
+};
+
+/// Sends the data of one server-sent event, without waiting for the client.
+using Emit = std::function<void(std::string_view data)>;
+
+/// A body, or the work that makes a stream of events.
+struct Answer {
+  std::string body;
+  std::string content_type = "application/json";
+  std::function<void(const Emit&)> events;
+};
+
+}  // namespace warploom::server

@@ -1,0 +1,193 @@
+"""Access, limits, clients that leave, and stopping."""
+
+import gzip
+import http.client
+import json
+import shutil
+import tempfile
+import unittest
+import wave
+from pathlib import Path
+from typing import Any
+
+import openai
+from harness import (
+    CHAT,
+    EXPECTED,
+    FIXTURES,
+    FLUX,
+    SPEECH,
+    WHISPER,
+    Server,
+    form,
+    wait_until,
+    warploom,
+)
+
+SHORT = json.dumps({"prompt": "Hello", "max_tokens": 24}).encode()
+
+
+class Limits(unittest.TestCase):
+    def serve(self, *arguments: object, key: str = "") -> Server:
+        server = Server(*arguments, key=key)
+        self.addCleanup(server.close)
+        return server
+
+    def folder(self) -> Path:
+        return Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def long_winded_model(self) -> Path:
+        model = Path(shutil.copytree(CHAT, self.folder() / "chat"))
+        config = json.loads((model / "config.json").read_text())
+        (model / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 4096}))
+        return model
+
+    def hold_a_place(self, server: Server) -> http.client.HTTPConnection:
+        """Sends a request but for its body."""
+        before = server.metric("requests_in_flight")
+        connection = server.connect()
+        self.addCleanup(connection.close)
+        connection.request("POST", "/v1/completions", headers={"Content-Length": str(len(SHORT))})
+        wait_until(lambda: server.metric("requests_in_flight") == before + 1)
+        return connection
+
+    def finish(self, connection: http.client.HTTPConnection) -> None:
+        connection.send(SHORT)
+        with connection.getresponse() as response:
+            self.assertEqual(json.load(response)["choices"][0]["text"], EXPECTED["raw"]["text"])
+
+    def expect_error(self, response: tuple[int, bytes], status: int) -> None:
+        self.assertEqual(response[0], status, response[1])
+        error = json.loads(response[1].decode())["error"]
+        self.assertEqual(sorted(error), ["code", "message", "param", "type"])
+
+    def test_other_addresses_need_a_key(self) -> None:
+        for host in ("0.0.0.0", "::"):
+            refusal = warploom("serve", CHAT, "--host", host, "--port=0")
+            self.assertEqual((refusal.returncode, refusal.stdout), (1, ""))
+            self.assertIn("needs an API key", refusal.stderr)
+
+    def test_mistakes_are_named_at_start(self) -> None:
+        self.assertIn("two models are named", warploom("serve", CHAT, CHAT, "--port=0").stderr)
+        self.assertIn(
+            "cannot listen", warploom("serve", CHAT, "--port", self.serve(CHAT).port).stderr
+        )
+        self.assertEqual(warploom("serve").returncode, 2)
+
+    def test_a_key_guards_all_but_health(self) -> None:
+        server = self.serve(CHAT, key="sesame")
+        self.assertEqual(len(server.client.models.list().data), 1)
+        for key in ("sesam", "sesamesesame", "Sesame"):
+            self.assertRaises(
+                openai.AuthenticationError, server.client.with_options(api_key=key).models.list
+            )
+        self.expect_error(server.send("/v1/completions", SHORT), 401)
+        self.expect_error(server.send("/metrics"), 401)
+        self.assertEqual(server.send("/health")[0], 200)
+
+    def test_only_models_given_at_start_can_be_named(self) -> None:
+        server = self.serve(CHAT)
+        for model in (CHAT, FIXTURES / "recurrent/mamba2", f"{server.url}/health"):
+            with self.assertRaises(openai.NotFoundError) as caught:
+                server.client.completions.create(model=str(model), prompt="Hello")
+            self.assertEqual(caught.exception.code, "model_not_found")
+        self.assertEqual(server.metric('requests_total{route="/health"'), 0)
+
+    def test_errors_have_openais_shape(self) -> None:
+        server = self.serve(CHAT)
+        nested = b'{"prompt": ' + b"[[" * 100000 + b"]]" * 100000 + b"}"
+        for body in (b"", b"{", b"[]", b"{}", b'{"prompt": "\xc3"}', b'{"n": 1e999}', nested):
+            self.expect_error(server.send("/v1/completions", body), 400)
+        self.expect_error(server.send("/v1/audio/transcriptions", *form(("file", SPEECH))), 400)
+        body, headers = form(("prompt", "Hello"))
+        self.expect_error(server.send("/v1/completions", body[:30], headers), 400)
+        self.expect_error(server.send("/v1/embeddings", SHORT), 404)
+        self.expect_error(server.send("/%FF"), 404)
+        self.expect_error(server.send("/v1/completions"), 405)
+        self.expect_error(server.send("/health", SHORT), 405)
+        self.expect_error(server.send("/v1/completions", SHORT, {"Origin": "null"}), 403)
+
+    def test_bodies_have_a_limit(self) -> None:
+        server = self.serve(CHAT, "--max-body=4KiB")
+        self.assertEqual(server.send("/v1/completions", SHORT.ljust(4096))[0], 200)
+        self.assertEqual(server.send("/v1/completions", iter([SHORT.ljust(4096)]))[0], 200)
+        self.expect_error(server.send("/v1/completions", SHORT.ljust(4097)), 413)
+        self.expect_error(server.send("/v1/completions", SHORT.ljust(1 << 22)), 413)
+        chunks = b"1001\r\n" + SHORT.ljust(4097) + b"\r\n0\r\n\r\n"
+        self.expect_error(
+            server.send("/v1/completions", chunks, {"Transfer-Encoding": "chunked"}), 413
+        )
+        packed = gzip.compress(SHORT.ljust(100000))
+        self.expect_error(server.send("/v1/completions", packed, {"Content-Encoding": "gzip"}), 413)
+        self.expect_error(server.send("/v1/audio/transcriptions", *form(("file", SPEECH))), 413)
+
+    def test_the_queue_has_a_limit(self) -> None:
+        server = self.serve(CHAT, "--queue=2")
+        first = self.hold_a_place(server)
+        for stream in (b"true", b"false") * 10:
+            body = SHORT[:-1] + b', "stream": ' + stream + b"}"
+            self.assertEqual(server.send("/v1/completions", body)[0], 200)
+        second = self.hold_a_place(server)
+        self.assertRaises(
+            openai.RateLimitError, server.client.completions.create, model="chat", prompt="a"
+        )
+        self.assertEqual(server.send("/health")[0], 200)
+        self.finish(first)
+        self.assertEqual(server.send("/v1/completions", SHORT)[0], 200)
+        self.finish(second)
+
+    def test_a_long_request_holds_up_no_other_and_ends_with_its_client(self) -> None:
+        server = self.serve(self.long_winded_model(), WHISPER, FLUX, "--vad=off")
+        hours = self.folder() / "long.wav"
+        with wave.open(str(hours), "wb") as writer:
+            writer.setparams((1, 1, 8000, 0, "NONE", ""))
+            writer.writeframes(bytes(range(200)) * 40 * 3000)
+        text: dict[str, Any] = {"prompt": "Hello", "max_tokens": 4000, "n": 128}
+        image = {"prompt": "a", "steps": 200, "n": 10, "size": "512x512"}
+        requests: list[tuple[str, bytes, dict[str, str]]] = [
+            ("/v1/completions", json.dumps(text).encode(), {}),
+            ("/v1/completions", json.dumps(text | {"stream": True}).encode(), {}),
+            ("/v1/audio/transcriptions", *form(("file", hours))),
+            ("/v1/images/generations", json.dumps(image).encode(), {}),
+        ]
+        for path, body, headers in requests:
+            with self.subTest(path):
+                cancelled = f'requests_total{{route="{path}",status="499"}}'
+                before = server.metric(cancelled)
+                connection = server.connect()
+                connection.request("POST", path, body, headers)
+                wait_until(lambda: server.metric("requests_in_flight") == 1)
+                short = json.loads(server.send("/v1/completions", SHORT)[1])
+                self.assertEqual(short["choices"][0]["text"], EXPECTED["raw"]["text"])
+                self.assertEqual(
+                    server.send("/v1/audio/transcriptions", *form(("file", SPEECH)))[0], 200
+                )
+                connection.close()
+                wait_until(lambda: server.metric("requests_in_flight") == 0)
+                self.assertEqual(server.metric(cancelled), before + 1)
+
+    def test_sigterm_finishes_the_work_under_way(self) -> None:
+        server = self.serve(CHAT)
+        held = self.hold_a_place(server)
+        stream = server.client.completions.create(
+            model="chat", prompt="Hello", max_tokens=24, n=128, stream=True
+        )
+        server.process.terminate()
+        wait_until(lambda: server.send("/health")[0] == 503)
+        self.expect_error(server.send("/v1/completions", SHORT), 503)
+        self.finish(held)
+        self.assertEqual(
+            "".join(piece.choices[0].text for piece in stream), EXPECTED["raw"]["text"] * 128
+        )
+        self.assertEqual(server.process.wait(60), 0)
+
+    def test_reproducible_answers_reuse_no_cache(self) -> None:
+        server = self.serve(CHAT, "--reproducible")
+        for _ in range(2):
+            reply = json.loads(server.send("/v1/completions", SHORT)[1])
+            self.assertEqual(reply["choices"][0]["text"], EXPECTED["raw"]["text"])
+        self.assertEqual(server.metric("cached_tokens_total"), 0)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,285 @@
+"""Every route, through OpenAI's own client where it knows the route."""
+
+import base64
+import io
+import json
+import tempfile
+import unittest
+import wave
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import openai
+from harness import (
+    ALL_MODELS,
+    EXPECTED,
+    FIXTURES,
+    FLUX,
+    GREETING,
+    PHOTO,
+    SAM,
+    SPEECH,
+    WHISPER,
+    Server,
+    form,
+    warploom,
+)
+from PIL import Image
+
+
+def silence(frames: int) -> tuple[str, bytes]:
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((1, 2, 16000, 0, "NONE", ""))
+        writer.writeframes(bytes(2 * frames))
+    return "silence.wav", file.getvalue()
+
+
+def picture(encoded: str) -> Any:
+    return Image.open(io.BytesIO(base64.b64decode(encoded, validate=True)))
+
+
+class Routes(unittest.TestCase):
+    server: Server
+    client: Any
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.server = Server(*ALL_MODELS)
+        cls.addClassCleanup(cls.server.close)
+        cls.client = cls.server.client
+
+    def chat(self, **options: Any) -> Any:
+        usual = {"model": "chat", "messages": GREETING, "max_tokens": 24}
+        return self.client.chat.completions.create(**usual | options)
+
+    def complete(self, **options: Any) -> Any:
+        usual = {"model": "chat", "prompt": "Hello", "max_tokens": 24}
+        return self.client.completions.create(**usual | options)
+
+    def transcribe(self, **options: Any) -> Any:
+        usual = {"model": "whisper-1", "file": SPEECH}
+        return self.client.audio.transcriptions.create(**usual | options)
+
+    def test_models(self) -> None:
+        names = [model.id for model in self.client.models.list()]
+        self.assertEqual(names, ["chat", "whisper-1", "klein", "sam"])
+        self.assertEqual(self.client.models.retrieve("sam").object, "model")
+        self.assertRaises(openai.NotFoundError, self.client.models.retrieve, "gpt")
+
+    def test_chat_matches_transformers(self) -> None:
+        reply = self.chat()
+        self.assertEqual(reply.choices[0].message.content, EXPECTED["chat"]["text"])
+        self.assertEqual(reply.choices[0].finish_reason, "length")
+        self.assertEqual(reply.usage.prompt_tokens, len(EXPECTED["chat"]["prompt_tokens"]))
+        self.assertEqual(reply.usage.completion_tokens, 24)
+        parts = [{"type": "text", "text": text} for text in ("Hel", "lo")]
+        messages = [GREETING[0] | {"role": "developer"}, {"role": "user", "content": parts}]
+        again = self.chat(messages=messages, max_tokens=None, max_completion_tokens=24)
+        self.assertEqual(again.choices[0].message.content, EXPECTED["chat"]["text"])
+        self.assertEqual(
+            again.usage.prompt_tokens_details.cached_tokens, again.usage.prompt_tokens - 1
+        )
+
+    def test_chat_streams(self) -> None:
+        *pieces, usage = self.chat(stream=True, stream_options={"include_usage": True})
+        text = "".join(piece.choices[0].delta.content or "" for piece in pieces)
+        self.assertEqual(text, EXPECTED["chat"]["text"])
+        self.assertGreater(len(pieces), 5)
+        self.assertEqual(pieces[-1].choices[0].finish_reason, "length")
+        self.assertEqual((usage.choices, usage.usage.completion_tokens), ([], 24))
+        # This helper takes a reply that was cut off for an error.
+        options = {"model": "chat", "messages": GREETING, "n": 2, "stop": text[-4:]}
+        with self.client.chat.completions.stream(**options) as stream:
+            messages = [choice.message for choice in stream.get_final_completion().choices]
+        wanted = ("assistant", text.partition(text[-4:])[0])
+        self.assertEqual([(message.role, message.content) for message in messages], [wanted] * 2)
+
+    def test_seeds(self) -> None:
+        def texts(**options: Any) -> list[str]:
+            return [c.message.content for c in self.chat(temperature=3, **options).choices]
+
+        self.assertEqual(texts(seed=7, n=2), texts(seed=7) + texts(seed=8))
+        self.assertNotEqual(texts(n=4), texts(n=4))
+
+    def test_completions(self) -> None:
+        text, tokens = EXPECTED["raw"]["text"], EXPECTED["raw"]["prompt_tokens"]
+        self.assertEqual(self.complete().choices[0].text, text)
+        self.assertEqual(self.complete(prompt=tokens).choices[0].text, text)
+        self.assertEqual([c.text for c in self.complete(prompt=["Hello"] * 2).choices], [text] * 2)
+        self.assertEqual(self.complete(max_tokens=None).usage.completion_tokens, 16)
+        pieces = self.complete(stream=True, echo=True)
+        self.assertEqual("".join(piece.choices[0].text for piece in pieces), "Hello" + text)
+        stopped = self.complete(stop="2m").choices[0]
+        self.assertEqual((stopped.text, stopped.finish_reason), ("\ufffd2", "stop"))
+        penalised = self.complete(extra_body={"repetition_penalty": 1.7})
+        self.assertEqual(penalised.choices[0].text, EXPECTED["penalised"]["text"])
+
+    def test_concurrent_requests_get_their_own_answers(self) -> None:
+        def ask(number: int) -> str:
+            if number % 4 == 0:
+                return str(self.transcribe(prompt=str(number)).text)
+            return str(
+                self.complete(prompt="ab" * number, temperature=1, seed=number).choices[0].text
+            )
+
+        with ThreadPoolExecutor(32) as pool:
+            together = list(pool.map(ask, range(32)))
+        self.assertEqual(together, list(map(ask, range(32))))
+
+    def test_bad_chats_are_refused_by_name(self) -> None:
+        cases: list[dict[str, Any]] = [
+            {"messages": []},
+            {"messages": [{"role": "tool", "content": "x"}]},
+            {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
+            {"temperature": "hot"},
+            {"top_p": 2},
+            {"max_tokens": -1},
+            {"seed": 2**63},
+            {"stop": [1]},
+            {"model": "sam"},
+            {"logprobs": True},
+            {"presence_penalty": 0.5},
+            {"tools": [{"type": "function"}]},
+            {"response_format": {"type": "json_object"}},
+        ]
+        for case in cases:
+            with self.subTest(case):
+                with self.assertRaises(openai.BadRequestError) as caught:
+                    self.chat(**case)
+                self.assertEqual([caught.exception.param], list(case))
+        self.chat(presence_penalty=0, tools=[], logprobs=False, response_format={"type": "text"})
+        for stream in (False, True):
+            with self.assertRaisesRegex(openai.BadRequestError, "context is full"):
+                self.complete(prompt="x" * 300, stream=stream)
+        for echo in (False, True):
+            with self.assertRaisesRegex(openai.BadRequestError, "9999"):
+                self.complete(prompt=[9999], echo=echo)
+
+    def test_transcriptions_match_the_command(self) -> None:
+        command = ["transcribe", SPEECH, "--model", WHISPER]
+        wanted = json.loads(warploom(*command, "--format=json", "--word-timestamps").stdout)
+        verbose = self.transcribe(
+            response_format="verbose_json", timestamp_granularities=["word", "segment"]
+        )
+        self.assertTrue(verbose.text and verbose.words)
+        self.assertEqual(verbose.text, wanted["text"].strip())
+        self.assertAlmostEqual(verbose.duration, wanted["duration"], 2)
+        self.assertEqual(
+            [s.text for s in verbose.segments], [s["text"] for s in wanted["segments"]]
+        )
+        words = [word["word"].strip() for s in wanted["segments"] for word in s["words"]]
+        self.assertEqual([word.word.strip() for word in verbose.words], words)
+
+        text = self.transcribe().text
+        self.assertEqual(
+            text, json.loads(warploom(*command, "--format=json").stdout)["text"].strip()
+        )
+        self.assertEqual(self.transcribe(response_format="text"), text + "\n")
+        for kind in ("srt", "vtt"):
+            self.assertEqual(
+                self.transcribe(response_format=kind), warploom(*command, "--format", kind).stdout
+            )
+        *pieces, last = self.transcribe(stream=True)
+        self.assertEqual("".join(piece.delta for piece in pieces), last.text)
+        self.assertEqual((last.type, last.text.strip()), ("transcript.text.done", text))
+
+    def test_translations_match_the_command(self) -> None:
+        wanted = warploom(
+            "transcribe", SPEECH, "--model", WHISPER, "--task=translate", "--format=json"
+        )
+        actual = self.client.audio.translations.create(model="whisper-1", file=SPEECH)
+        self.assertEqual(actual.text, json.loads(wanted.stdout)["text"].strip())
+
+    def test_empty_audio_is_fine_and_bad_audio_is_not(self) -> None:
+        for frames in (0, 32000):
+            self.assertEqual(self.transcribe(file=silence(frames)).text, "")
+        cases: list[dict[str, Any]] = [
+            {"file": ("empty.wav", b"")},
+            {"file": PHOTO, "stream": True},
+            {"language": "xx"},
+            {"timestamp_granularities": ["word"]},
+            {"response_format": "diarized_json"},
+        ]
+        for case in cases:
+            self.assertRaises(openai.BadRequestError, self.transcribe, **case)
+
+    def test_images_match_the_command(self) -> None:
+        def wanted(*more: object) -> bytes:
+            with tempfile.TemporaryDirectory() as folder:
+                file = Path(folder, "image.png")
+                warploom("imagine", "a fox", "--model", FLUX, "--size=80x48", "-o", file, *more)
+                with Image.open(file) as image:
+                    return bytes(image.tobytes())
+
+        options = {"prompt": "a fox", "size": "80x48", "extra_body": {"seed": 4}}
+        images = self.client.images.generate(n=2, **options).data
+        self.assertEqual(
+            [picture(image.b64_json).tobytes() for image in images],
+            [wanted("--seed=4"), wanted("--seed=5")],
+        )
+        [event] = self.client.images.generate(stream=True, output_format="webp", **options)
+        self.assertEqual(
+            (event.type, picture(event.b64_json).format), ("image_generation.completed", "WEBP")
+        )
+
+        references = [FIXTURES / f"flux2/expected/reference_{i}.png" for i in range(2)]
+        for image, files in ((references, references), (references[0], references[:1])):
+            [edited] = self.client.images.edit(model="klein", image=image, **options).data
+            self.assertEqual(
+                picture(edited.b64_json).tobytes(), wanted("--seed=4", "--image", *files)
+            )
+
+        cases: list[dict[str, Any]] = [
+            {"size": "9999x16"},
+            {"response_format": "url"},
+            {"mask": PHOTO},
+            {"image": SPEECH},
+        ]
+        for case in cases:
+            self.assertRaises(
+                openai.BadRequestError, self.client.images.edit, **options | {"image": PHOTO} | case
+            )
+
+    def test_segments_match_the_command(self) -> None:
+        for fields in (
+            [("text", "a cat"), ("text", "dog"), ("threshold", "0")],
+            [("point", "10,12"), ("negative_point", "20,5"), ("box", "2,3,30,25")],
+        ):
+            flags = [f"--{name.replace('_', '-')}={value}" for name, value in fields]
+            wanted = json.loads(
+                warploom("segment", PHOTO, "--model", SAM, "--format=json", *flags).stdout
+            )
+            status, body = self.server.send("/v1/segment", *form(("image", PHOTO), *fields))
+            self.assertEqual(status, 200, body)
+            self.assertTrue(wanted["objects"])
+            self.assertEqual(json.loads(body), wanted | {"image": PHOTO.name})
+        for fields in (
+            [],
+            [("point", "1")],
+            [("point", "9999,1")],
+            [("text", "a"), ("point", "1,1")],
+        ):
+            self.assertEqual(
+                self.server.send("/v1/segment", *form(("image", PHOTO), *fields))[0], 400
+            )
+        by_path = form(("image", str(PHOTO)), ("text", "a"))
+        self.assertEqual(self.server.send("/v1/segment", *by_path)[0], 400)
+
+    def test_health_and_metrics(self) -> None:
+        self.assertEqual(self.server.send("/health"), (200, b'{"status":"ok"}'))
+        names = [
+            'generated_tokens_total{model="chat"}',
+            'requests_total{route="/v1/completions",status="200"}',
+            'request_duration_seconds_bucket{route="/v1/completions",le="300"}',
+        ]
+        before = [self.server.metric(name) for name in names]
+        self.complete()
+        self.assertEqual(
+            [self.server.metric(n) - b for n, b in zip(names, before, strict=True)], [24, 1, 1]
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()
