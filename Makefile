@@ -6,6 +6,8 @@ WARPLOOM := build/bin/warploom
 REFERENCE_ENV ?= .venv-reference
 LINT_ENV := .venv-lint
 CLIENT_ENV := .venv-client
+SILERO_ENV := .venv-silero
+export WARPLOOM_TEST_SILERO ?= $(abspath $(SILERO_ENV)/files/silero_vad/data/silero_vad.onnx)
 
 CXX_FILES := $(shell find examples include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 CLANG_FORMAT ?= clang-format-19
@@ -32,7 +34,7 @@ demo: all
 examples: all
 	cmake --build --preset release -j $(JOBS) --target classify_image
 
-test: build/build.ninja
+test: build/build.ninja $(SILERO_ENV)/ready
 	@tools/install_packages.sh test
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
@@ -81,6 +83,12 @@ $(LINT_ENV)/ready $(REFERENCE_ENV)/ready $(CLIENT_ENV)/ready:
 	test -x $(@D)/bin/python || python3 -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --requirement $^
 	touch $@
+
+# Only the model in the package is used. Without a network, its tests skip.
+$(SILERO_ENV)/ready:
+	@tools/install_packages.sh python
+	python3 -m venv $(@D)
+	-$(@D)/bin/python -m pip install --quiet --no-deps --target $(@D)/files silero-vad && touch $@
 
 clean:
 	rm -rf build build-sanitize

@@ -92,7 +92,7 @@ def make_speech(work: Path, seconds: int) -> tuple[Path, str]:
         from scipy.signal import resample_poly
 
         files = [hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json")]
-        voice = PiperVoice.load(*files)
+        voice = PiperVoice.load(files[0], files[1])
         chance = random.Random(0)
         sentences: list[str] = []
         parts: list[NDArray[np.float32]] = []
@@ -153,8 +153,8 @@ def error_rate(transcript: Any, script: str) -> float:
 
 def time_differences(ours: Any, theirs: Any) -> str:
     a, b = ([word for s in t["segments"] for word in s["words"]] for t in (ours, theirs))
-    texts = ([" ".join(words_of(word["word"])) for word in words] for words in (a, b))
-    blocks = difflib.SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks()
+    left, right = ([" ".join(words_of(word["word"])) for word in words] for words in (a, b))
+    blocks = difflib.SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
     pairs = [(a[i + k], b[j + k]) for i, j, size in blocks for k in range(size)]
     parts = []
     for key in ("start", "end"):

@@ -120,7 +120,7 @@ void add_audio_options(CLI::App& command, TranscribeArguments& arguments) {
   CLI::Option* end = command.add_option("--end", arguments.options.end, "Stops at this second");
   command.add_option("--duration", arguments.duration, "Stops this long after --start")
       ->excludes(end);
-  command.add_option("--vad", arguments.vad, "builtin, off, or Silero's .onnx as a path or hub id")
+  command.add_option("--vad", arguments.vad, "builtin, silero, off, or Silero's .onnx file")
       ->capture_default_str();
   CLI::Option* pcm =
       add_choice(command, "--pcm", arguments.pcm, "AUDIO is raw samples", {"s16le", "f32le"});

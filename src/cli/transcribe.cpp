@@ -19,6 +19,8 @@ namespace fs = std::filesystem;
 /// Enough to fill a GPU's batch with files of one window each.
 constexpr int most_open_files = 32;
 
+constexpr const char* silero_on_the_hub = "onnx-community/silero-vad/onnx/model.onnx";
+
 fs::path output_path(const TranscribeArguments& arguments, const fs::path& audio) {
   const std::string stem = audio == "-" ? "stdin" : audio.stem().string();
   return fs::path(arguments.output_dir) / (stem + "." + arguments.format);
@@ -41,6 +43,21 @@ TranscriptWriter make_writer(const TranscribeArguments& arguments) {
   return TranscriptWriter(parse_transcript_format(arguments.format), arguments.layout);
 }
 
+/// Only the name "silero" falls back; a file that the user names must load.
+std::optional<VoiceDetector> open_detector(const std::string& name, const Reporter& reporter) {
+  if (name == "off") return std::nullopt;
+  if (name == "builtin") return VoiceDetector();
+  if (name != "silero") return VoiceDetector(name, reporter);
+  try {
+    return VoiceDetector(silero_on_the_hub, reporter);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::network && error.kind() != ErrorKind::not_found) throw;
+    reporter.warn(fmt::format("using the built-in voice detector, as Silero VAD is absent: {}",
+                              error.what()));
+    return VoiceDetector();
+  }
+}
+
 TranscribeOptions options_of(const CommonArguments& common, const TranscribeArguments& arguments,
                              Console& console) {
   TranscribeOptions options = arguments.options;
@@ -51,11 +68,7 @@ TranscribeOptions options_of(const CommonArguments& common, const TranscribeArgu
   if (arguments.duration) options.end = options.start + *arguments.duration;
   if (arguments.batch > 0) options.batched = arguments.batch > 1;
   if (arguments.layout.max_line_width > 0) options.word_timestamps = true;
-  if (arguments.vad == "off") {
-    options.voice.reset();
-  } else if (arguments.vad != "builtin") {
-    options.voice = VoiceDetector(arguments.vad, options.reporter);
-  }
+  options.voice = open_detector(arguments.vad, options.reporter);
   return options;
 }
 

@@ -31,6 +31,11 @@ bool is_unspaced(char32_t character) {
   });
 }
 
+bool is_punctuation(char32_t character) {
+  const utf8proc_category_t category = category_of(character);
+  return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
+}
+
 bool opens(char32_t character) {
   const utf8proc_category_t category = category_of(character);
   return category == UTF8PROC_CATEGORY_PS || category == UTF8PROC_CATEGORY_PI;
@@ -67,10 +72,7 @@ std::string to_utf8(std::u32string_view characters) {
   return text;
 }
 
-bool is_punctuation(char32_t character) {
-  const utf8proc_category_t category = category_of(character);
-  return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
-}
+bool is_spoken(char32_t character) { return character != ' ' && !is_punctuation(character); }
 
 int columns_of(char32_t character) {
   return utf8proc_charwidth(static_cast<utf8proc_int32_t>(character));

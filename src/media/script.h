@@ -11,7 +11,8 @@ namespace warploom::media {
 std::u32string to_characters(std::string_view bytes);
 std::string to_utf8(std::u32string_view characters);
 
-bool is_punctuation(char32_t character);
+/// Neither a space nor punctuation.
+bool is_spoken(char32_t character);
 
 /// On a screen. A CJK character takes two, and a combining mark none.
 int columns_of(char32_t character);

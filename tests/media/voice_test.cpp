@@ -22,7 +22,9 @@ class Voice : public testing::TestWithParam<std::string> {
   void SetUp() override {
     if (GetParam() == "builtin") return;
     const char* path = std::getenv("WARPLOOM_TEST_SILERO");
-    if (path == nullptr || *path == '\0') GTEST_SKIP() << "WARPLOOM_TEST_SILERO is not set";
+    if (path == nullptr || !std::filesystem::exists(path)) {
+      GTEST_SKIP() << "WARPLOOM_TEST_SILERO does not name a file";
+    }
     detector = VoiceDetector(path);
   }
 

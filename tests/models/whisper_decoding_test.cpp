@@ -237,6 +237,7 @@ class WhisperSearch : public Decoding {
     Chooser chooser(v, options.beams + 1, GetParam());
     for (std::vector<Tokens> rows(1); !rows.empty();) {
       std::vector<Chooser::Result> results;
+      results.reserve(rows.size());
       for (std::size_t i = 0; i < rows.size(); ++i) {
         results.push_back(
             chooser(tree.contains(rows[i]) ? logits_of(tree.at(rows[i])) : logits_of({}),

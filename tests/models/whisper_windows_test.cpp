@@ -242,6 +242,11 @@ TEST_F(WhisperWindows, NoSpeechIsSkippedUnlessTheTextIsLikely) {
   EXPECT_NEAR(transcript.segments[0].no_speech_prob, 1, 1e-6);
 }
 
+TEST_F(WhisperWindows, PunctuationAloneIsNotSpeech) {
+  script.lines = {{{at(0), id("."), id("."), at(50)}}, {{at(0), a, id("."), at(50)}}};
+  EXPECT_EQ(timeline(run(2)), "[1 a. 2]");
+}
+
 TEST_F(WhisperWindows, TheLanguageComesFromTheFirstWindowWithSpeech) {
   options.language.clear();
   const Script::Line speech = {{at(0), a, at(50)}};

@@ -244,7 +244,8 @@ void Session::draw_noise(std::span<const Row> rows, std::int64_t padded) {
   const std::int64_t count = noise_count(engine_.vocabulary());
   noise_.assign(padded * (1 + count), 0);
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    if ((noise_[i] = rows[i].temperature) == 0) continue;
+    noise_[i] = rows[i].temperature;
+    if (rows[i].temperature == 0) continue;
     for (float& value : std::span(noise_).subspan(padded + i * count, count)) {
       // Not a standard distribution, whose values would differ between libraries.
       const double fraction = (static_cast<double>((*rows[i].random)() >> 12) + 0.5) * 0x1p-52;

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "media/script.h"
 #include "models/whisper/segments.h"
 
 namespace warploom::whisper {
@@ -19,6 +20,11 @@ double compression_ratio(const std::string& text) {
     fail(ErrorKind::out_of_memory, "zlib cannot compress {} bytes of text", text.size());
   }
   return static_cast<double>(text.size()) / static_cast<double>(size);
+}
+
+/// The model answers music and other sounds with "..." and the like.
+bool is_only_punctuation(std::string_view text) {
+  return !text.empty() && std::ranges::none_of(media::to_characters(text), media::is_spoken);
 }
 
 /// People repeat themselves too. A loop runs on to the token limit, or stops anywhere; real repeats
@@ -167,6 +173,7 @@ void WindowDecoder::finish(Listener& listener) {
   if (best_.repetitive && !best_.ended) {
     best_.tokens.resize(length_before_loop(best_.tokens, vocabulary_));
   }
+  if (is_only_punctuation(frontend_.text_of(best_.tokens))) best_.silent = true;
   const std::vector<TokenId> text = vocabulary_.text_tokens(best_.tokens);
   if (!options_.word_timestamps || best_.silent || text.empty()) return;
   std::vector<TokenId> tokens = vocabulary_.task_prompt(request_.language, options_.task, false);

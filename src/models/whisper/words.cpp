@@ -11,8 +11,6 @@ bool continues_character(const std::string& bytes) {
   return !bytes.empty() && (static_cast<unsigned char>(bytes.front()) & 0xC0) == 0x80;
 }
 
-bool is_spoken(char32_t character) { return character != ' ' && !media::is_punctuation(character); }
-
 /// Tokens that make up whole characters.
 struct Piece {
   std::span<const TimedToken> tokens;
@@ -39,7 +37,7 @@ Word word_of(std::span<const Piece> pieces) {
     word.word += media::to_utf8(piece.text);
     for (const TimedToken& token : piece.tokens) word.probability += token.probability;
     all += static_cast<double>(piece.tokens.size());
-    if (std::ranges::none_of(piece.text, is_spoken)) continue;
+    if (std::ranges::none_of(piece.text, media::is_spoken)) continue;
     if (spoken++ == 0) word.start = piece.tokens.front().start;
     word.end = piece.tokens.back().end;
   }
@@ -47,7 +45,9 @@ Word word_of(std::span<const Piece> pieces) {
   return word;
 }
 
-bool ends_phrase(const Word& word) { return !is_spoken(media::to_characters(word.word).back()); }
+bool ends_phrase(const Word& word) {
+  return !media::is_spoken(media::to_characters(word.word).back());
+}
 
 }  // namespace
 
