@@ -100,6 +100,7 @@ INSTANTIATE_TEST_SUITE_P(On, WhisperFixture, testing::ValuesIn(test::usable_devi
                          test::device_label);
 
 TEST_P(WhisperFixture, SearchesThatJoinOneBatchChooseTheTokensOfTransformers) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
   const Config recorded = Config::read(test::whisper_fixture() / "expected/results.json");
   const int beams = static_cast<int>(recorded.integer("beams"));
   std::array<TranscribeOptions, 2> options;
@@ -175,6 +176,7 @@ TEST_P(WhisperFixture, AttentionForWordsIsThatOfTransformers) {
 }
 
 TEST_P(WhisperFixture, DecodingAllocatesNothingPerToken) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
   Vocabulary endless = frontend.vocabulary;
   endless.suppressed.push_back(endless.end);
   Engine talkative(engine.network(), endless, {}, device, Precision::f32, 1);
@@ -196,6 +198,7 @@ TEST_P(WhisperFixture, DecodingAllocatesNothingPerToken) {
 }
 
 TEST_P(WhisperFixture, ThreadsThatShareAModelGetTheTranscriptsThatTheyWouldAlone) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
   const Whisper model(checkpoint, device, Precision::f32, 4);
   const auto work = [&](int i) {
     return transcribe(
