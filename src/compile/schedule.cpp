@@ -157,9 +157,19 @@ class Scheduler {
     // What follows from a reduction is computed once for each row, however wide the row becomes.
     if (repeats && formula(input).is_costly() && formula(input).reduction_count() == 0)
       view_of(input);
+    if (repeats && has_scattered_windows(x)) copy_of(input);
     const auto change = [&](const Layout& layout) { return apply_view(x, layout); };
     if (std::optional<Formula> fused = formula(input).viewed(change)) return *fused;
     return *Formula::load(copy_of(input)).viewed(change);
+  }
+
+  /// Windows over an image whose channels lie apart. It is better transposed once than gathered
+  /// again for each window.
+  bool has_scattered_windows(const Tensor& x) {
+    const auto* windows = op_of<Unfold>(x);
+    if (windows == nullptr || windows->axis == input_of(x).rank() - 1) return false;
+    const std::optional<View> image = formula(input_of(x)).as_view();
+    return image && image->layout.axes.back().stride() > 1;
   }
 
   Formula concatenate(const Tensor& x, int axis) {

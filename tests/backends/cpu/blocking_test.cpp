@@ -63,6 +63,13 @@ TEST_P(CpuBlocking, WinogradMatchesTheDirectConvolution) {
   }
 }
 
+TEST_P(CpuBlocking, AnImageWithItsChannelsFirstIsTransposedOnceAndNotGathered) {
+  const Tensor y = conv(floats({1, 16, 12, 12}), weight({4, 16, 3, 3}), {}, {.padding = {1, 1}});
+  EXPECT_THAT(describe(Graph().output("y", y), device(), {}, CompileStage::fused),
+              testing::HasSubstr("Winograd"));
+  check(y);
+}
+
 TEST_P(CpuBlocking, AttentionFollowsScoresThatKeepRising) {
   // The bias lifts each block of keys above the last: by little in one head, by much in the other.
   const Tensor slopes = given(Array(Shape{2, 1, 1}, std::vector{0.02F, 0.1F}));
