@@ -14,8 +14,8 @@ namespace warploom::test {
 namespace {
 
 std::string output_of(const std::string& command) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "r"),
-                                                   pclose);  // NOLINT(bugprone-command-processor)
+  // NOLINTNEXTLINE(bugprone-command-processor)
+  const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "r"), pclose);
   std::string text(1 << 12, '\0');
   text.resize(pipe ? std::fread(text.data(), 1, text.size(), pipe.get()) : 0);
   return text;

@@ -66,8 +66,8 @@ TEST_P(Sam3Pipeline, APromptGivesInABatchWhatItGivesAlone) {
   const std::vector<ExampleBox> examples = {{ball}, {block, false}};
   const std::vector<std::string> names = {"the red person", "shoe with examples", "shoe"};
   const std::vector<ConceptPrompt> three = {{"the red person"}, {"shoe", examples}, {"shoe"}};
-  std::vector<ConceptPrompt> nine;  // More than run at once.
-  for (int i = 0; i < 9; ++i) nine.push_back(three[i % 3]);
+  std::vector<ConceptPrompt> nine(9);  // More than run at once.
+  for (int i = 0; i < 9; ++i) nine[i] = three[i % 3];
   const std::size_t each = recorded("shoe").objects("objects").size();
   const Objects objects =
       sam.detect(image, nine, {.threshold = 0, .max_objects = static_cast<int>(each)});

@@ -7,7 +7,7 @@
 namespace warploom {
 namespace {
 
-const Shape& checked(const Shape& shape) {
+Shape checked(Shape shape) {
   const auto is_side = [](std::int64_t n) {
     return n >= 1 && n <= std::numeric_limits<int>::max();
   };

@@ -60,7 +60,7 @@ class Codec {
 void take_bytes(png_structp png, png_bytep out, std::size_t count) {
   auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
   if (count > rest.size()) png_error(png, "it is cut short");
-  std::copy_n(rest.data(), count, out);
+  std::copy_n(rest.begin(), count, out);
   rest.remove_prefix(count);
 }
 
