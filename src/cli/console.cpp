@@ -62,6 +62,13 @@ void Console::show_progress(const Progress& progress) {
     line += fmt::format(" of {} ({:.0f}%)", amount(progress.total, progress.unit),
                         100 * std::min(1.0, progress.done / progress.total));
   }
+  // Other lines name a file, and leave no room for a bar.
+  if (progress.total > 0 && progress.unit == "steps") {
+    constexpr std::size_t width = 24;
+    const double share = std::clamp(progress.done / progress.total, 0.0, 1.0);
+    const auto filled = static_cast<std::size_t>(share * width);
+    line += " [" + std::string(filled, '#') + std::string(width - filled, '.') + "]";
+  }
   status(line);
 }
 

@@ -39,6 +39,12 @@ class Flux2Pipeline : public testing::TestWithParam<std::string> {
     return largest_difference(make(model), flux2_image(expected));
   }
 
+  std::size_t vae_need(Graph (*build)(const flux2::Vae&, flux2::Grid), flux2::Grid tokens) const {
+    const flux2::Part part = flux2::open_vae(Checkpoint(flux2_fixture("klein")));
+    return runtime::memory_need(build({flux2::VaeConfig(part.config), part.weights}, tokens),
+                                device, CompileOptions::profile("diffusion", Precision::f32));
+  }
+
   const Device device{GetParam()};
   std::vector<std::string> warnings;
   ImagineOptions options{
@@ -165,11 +171,7 @@ TEST_P(Flux2Pipeline, LittleMemoryMeansTurnsThenTilesThenAnError) {
   options.height = 192;
   options.steps = 1;
   const Image whole = make(open("klein"));
-  const flux2::Part part = flux2::open_vae(Checkpoint(flux2_fixture("klein")));
-  const flux2::Vae vae(flux2::VaeConfig(part.config), part.weights);
-  const std::size_t need =
-      runtime::memory_need(flux2::decode_graph(vae, {12, 20}), device,
-                           CompileOptions::profile("diffusion", Precision::f32));
+  const std::size_t need = vae_need(flux2::decode_graph, {12, 20});
 
   EXPECT_EQ(largest_difference(make(open("klein", {.memory_limit = need})), whole), 0);
   EXPECT_THAT(warnings, IsEmpty());
@@ -182,6 +184,23 @@ TEST_P(Flux2Pipeline, LittleMemoryMeansTurnsThenTilesThenAnError) {
   options.reporter.on_progress = [](const Progress&) { ADD_FAILURE() << "work has begun"; };
   EXPECT_THAT(error_of([&] { make(open("klein", {.memory_limit = 100'000})); }),
               AllOf(HasSubstr("the denoiser needs"), HasSubstr("--quantize")));
+}
+
+TEST_P(Flux2Pipeline, ALargeReferenceIsEncodedInTiles) {
+  options.references = {resize(references[0], 384, 256, ResizeFilter::lanczos)};
+  options.steps = 1;
+  const Image whole = make(open("klein"));
+  const Image tiled =
+      make(open("klein", {.memory_limit = vae_need(flux2::encode_graph, {16, 24}) - 1}));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("encoder works in tiles")));
+  EXPECT_LT(test::relative_error(tiled.array(), whole.array()), 0.15);
+}
+
+TEST_P(Flux2Pipeline, RunsInBf16) {
+  options.references = references;
+  const Flux2 model(Checkpoint(flux2_fixture("klein")), device,
+                    {.precision = Precision::bf16, .variant = "kv"});
+  EXPECT_LT(test::relative_error(make(model).array(), flux2_image("kv").array()), 0.03);
 }
 
 TEST_P(Flux2Pipeline, LatentsThatAreNotFiniteAreAnError) {
