@@ -62,7 +62,8 @@ decltype(server::Model::pipeline) open_pipeline(const Checkpoint& checkpoint, co
                                open_detector(arguments.vad, reporter)};
   }
   if (types == sam3_kind().model_types) return Sam3(checkpoint, device, precision);
-  constexpr int usual_batch = 32;
+  // On a CPU, more rows would gain little and each takes the memory of a whole context.
+  const int usual_batch = device.info().name == "cpu" ? 8 : 32;
   return Decoder(checkpoint, device,
                  {.precision = precision,
                   .context = arguments.context,

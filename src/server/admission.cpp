@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "server/request.h"
 
 namespace warploom::server {
@@ -22,11 +24,18 @@ Admission::Place::Place(Admission& admission) : admission_(admission) {
         "queue_full");
   }
   ++admission.in_flight_;
+  ++admission.unanswered_;
+}
+
+void Admission::Place::vacate() {
+  const std::scoped_lock lock(admission_.mutex_);
+  if (!std::exchange(is_vacant_, true)) --admission_.in_flight_;
 }
 
 Admission::Place::~Place() {
+  vacate();
   const std::scoped_lock lock(admission_.mutex_);
-  --admission_.in_flight_;
+  --admission_.unanswered_;
   admission_.left_.notify_all();
 }
 
@@ -43,7 +52,7 @@ void Admission::throw_if_closed() const {
 void Admission::close() {
   std::unique_lock lock(mutex_);
   is_closed_ = true;
-  left_.wait(lock, [&] { return in_flight_ == 0; });
+  left_.wait(lock, [&] { return unanswered_ == 0; });
 }
 
 }  // namespace warploom::server

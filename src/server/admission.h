@@ -11,7 +11,7 @@ class Admission {
  public:
   explicit Admission(int limit) : limit_(limit) {}
 
-  /// A place in the queue, for as long as it lives.
+  /// A place in the queue. It lives until the response has been sent.
   class Place {
    public:
     /// Throws 429 if there is none, and 503 once the queue is closed.
@@ -20,8 +20,12 @@ class Admission {
     Place& operator=(const Place&) = delete;
     ~Place();
 
+    /// Lets another request in. This comes first, or a client's next request could find it taken.
+    void vacate();
+
    private:
     Admission& admission_;
+    bool is_vacant_ = false;
   };
 
   int in_flight() const;
@@ -33,7 +37,7 @@ class Admission {
  private:
   mutable std::mutex mutex_;
   std::condition_variable left_;
-  int limit_, in_flight_ = 0;
+  int limit_, in_flight_ = 0, unanswered_ = 0;
   bool is_closed_ = false;
 };
 

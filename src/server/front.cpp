@@ -188,7 +188,6 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
     const std::string first = events_->take();
     if (first.empty() && early_error_) return send_error(out, *early_error_);
     out.set_header("Cache-Control", "no-cache");
-    // All in one call, since a server that is stopping makes no further one.
     out.set_chunked_content_provider(
         "text/event-stream",
         [self = shared_from_this(), first](std::size_t, httplib::DataSink& sink) {
@@ -244,7 +243,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void finish(int status) {
     const std::chrono::duration<double> time = Clock::now() - start_;
     front_.service.metrics.add_request(label(), status, time.count());
-    place_.reset();
+    if (place_) place_->vacate();
   }
 
   static constexpr std::size_t most_parts = 256;

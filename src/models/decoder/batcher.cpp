@@ -31,7 +31,7 @@ Batcher::Call::~Call() {
   const Lock lock(batcher_.mutex_);
   std::erase(batcher_.unseated_, this);
   std::erase(batcher_.seated_, this);
-  if (seat_) batcher_.seating_.release(*seat_);
+  if (seat_) batcher_.seating_.release(*seat_, error_ != nullptr);
   batcher_.seat_freed_.notify_all();
   batcher_.progressed_.notify_one();
 }
@@ -40,9 +40,12 @@ bool Batcher::Call::join(std::span<const TokenId> prompt, std::int64_t context,
                          const std::function<bool()>& cancelled) {
   Batcher& b = batcher_;
   Lock lock(b.mutex_);
+  needed_context_ = context;
   b.unseated_.push_back(this);
   const auto is_seated = [&] {
-    if (b.unseated_.front() == this) seat_ = b.seating_.take(prompt, context);
+    // Each size has a line of its own, as slots for long calls may be scarce while others are not.
+    const Call* first = *std::ranges::find(b.unseated_, context, &Call::needed_context_);
+    if (first == this) seat_ = b.seating_.take(prompt, context);
     return seat_.has_value();
   };
   while (!b.seat_freed_.wait_for(lock, cancellation_interval, is_seated)) {

@@ -47,6 +47,7 @@ class Batcher {
     void choose(Lock& lock, Sampler& sampler);
 
     Batcher& batcher_;
+    std::int64_t needed_context_ = 0;
     std::optional<Seat> seat_;
     std::size_t length_ = 0;
     TokenId chosen_ = 0;

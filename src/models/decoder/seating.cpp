@@ -90,13 +90,15 @@ std::optional<Seat> Seating::take(std::span<const TokenId> prompt, std::int64_t 
   return seat;
 }
 
-void Seating::release(const Seat& seat) {
+void Seating::release(const Seat& seat, bool failed) {
   const auto cache =
       std::ranges::find(caches_, seat.session, [](const Cache& c) { return &c.session; });
   cache->released[seat.slot] = ++clock_;
   --cache->calls;
   --calls_;
-  if (expects_company_ && !cache->is_shared) caches_.erase(cache);
+  cache->has_failed = cache->has_failed || failed;
+  const bool is_outgrown = expects_company_ && !cache->is_shared;
+  if (cache->calls == 0 && (is_outgrown || cache->has_failed)) caches_.erase(cache);
 }
 
 }  // namespace warploom::decoder

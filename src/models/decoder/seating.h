@@ -24,7 +24,9 @@ class Seating {
 
   /// A slot of at least `context` tokens; or nothing, if the call has to wait for one.
   std::optional<Seat> take(std::span<const TokenId> prompt, std::int64_t context);
-  void release(const Seat& seat);
+
+  /// A cache in which a run failed goes once it is idle, since it may be one that does not fit.
+  void release(const Seat& seat, bool failed);
 
  private:
   struct Cache {
@@ -34,6 +36,7 @@ class Seating {
     bool is_shared;                       ///< False if it was made for a call that ran alone.
     std::vector<std::uint64_t> released;  ///< For each slot: when, or `taken`.
     int calls = 0;
+    bool has_failed = false;
   };
 
   Cache* find_cache(std::int64_t context);
