@@ -1,0 +1,165 @@
+#include "capi/call.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace warploom::capi {
+namespace {
+
+thread_local const Call* current_call = nullptr;
+
+const warploom_options& or_defaults(const warploom_options* options) {
+  static const warploom_options defaults{};
+  return options != nullptr ? *options : defaults;
+}
+
+template <typename T>
+void parse_number(std::string_view key, std::string_view text, T& value, const char* kind) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc::result_out_of_range) {
+    reject("the option '{}' is '{}', which is out of range", key, text);
+  }
+  if (error != std::errc() || end != text.data() + text.size()) {
+    reject("the option '{}' is '{}', which is not {}", key, text, kind);
+  }
+}
+
+[[noreturn]] void refuse_key(std::string_view key, const std::vector<std::string_view>& keys) {
+  std::string known;
+  for (const std::string_view each : keys) known.append(known.empty() ? "" : ", ").append(each);
+  reject("this call has no option '{}'; it takes {}", key, known.empty() ? "none" : known);
+}
+
+}  // namespace
+
+Call::Call(const warploom_options* options, const std::vector<std::string_view>& keys)
+    : options_(or_defaults(options)), outer_(current_call) {
+  for (const auto& [key, values] : options_.values) {
+    if (std::ranges::count(keys, key) == 0) refuse_key(key, keys);
+  }
+  if (options_.cancelled) throw Cancelled();
+  current_call = this;
+}
+
+Call::~Call() { current_call = outer_; }
+
+Precision Call::precision() const { return parse_precision(get<std::string>("precision", "auto")); }
+
+Checkpoint Call::checkpoint(const char* model, std::string_view default_model) const {
+  const Checkpoint files(std::string(model != nullptr ? model : default_model), reporter());
+  return has("quantize") ? files.quantised(parse_dtype(only_value("quantize"))) : files;
+}
+
+Reporter Call::reporter() const {
+  const auto warn = [callback = options_.on_warning](std::string_view text) {
+    if (callback.function != nullptr) callback.function(callback.user, std::string(text).c_str());
+  };
+  const auto report = [](const Progress& progress) {
+    if (current_call != nullptr) current_call->report(progress);
+  };
+  return {.on_warning = warn, .on_progress = report};
+}
+
+void Call::report(const Progress& progress) const {
+  const auto& [function, user] = options_.on_progress;
+  const bool declined = function != nullptr && function(user, std::string(progress.task).c_str(),
+                                                        progress.done, progress.total) != 0;
+  if (declined || options_.cancelled) throw Cancelled();
+}
+
+void Call::emit(std::string_view text) const {
+  const auto& [function, user] = options_.on_text;
+  if (function != nullptr) function(user, std::string(text).c_str());
+}
+
+const std::string& Call::only_value(std::string_view key) const {
+  const std::vector<std::string>& values = options_.values.find(key)->second;
+  if (values.size() != 1) reject("the option '{}' takes one value, not {}", key, values.size());
+  return values[0];
+}
+
+void Call::parse(std::string_view /*key*/, const std::string& text, std::string& value) {
+  value = text;
+}
+
+void Call::parse(std::string_view key, const std::string& text, bool& value) {
+  value = text == "true";
+  if (!value && text != "false") reject("the option '{}' is '{}'; use true or false", key, text);
+}
+
+void Call::parse(std::string_view key, const std::string& text, int& value) {
+  parse_number(key, text, value, "an integer");
+}
+
+void Call::parse(std::string_view key, const std::string& text, std::int64_t& value) {
+  parse_number(key, text, value, "an integer");
+}
+
+void Call::parse(std::string_view key, const std::string& text, std::uint64_t& value) {
+  parse_number(key, text, value, "an integer from 0 up");
+}
+
+void Call::parse(std::string_view key, const std::string& text, double& value) {
+  parse_number(key, text, value, "a number");
+}
+
+}  // namespace warploom::capi
+
+using namespace warploom;
+using namespace warploom::capi;
+
+warploom_status warploom_options_create(warploom_options** options) {
+  return produce(options, [] { return Arena().release<warploom_options>(); });
+}
+
+warploom_status warploom_options_set(warploom_options* options, const char* key,
+                                     const char* value) {
+  return guarded([&] {
+    required(options, "options").values[required_text(key, "key")] = {
+        required_text(value, "value")};
+  });
+}
+
+warploom_status warploom_options_add(warploom_options* options, const char* key,
+                                     const char* value) {
+  return guarded([&] {
+    std::string text = required_text(value, "value");
+    required(options, "options").values[required_text(key, "key")].push_back(std::move(text));
+  });
+}
+
+warploom_status warploom_options_on_progress(warploom_options* options,
+                                             warploom_progress_callback callback, void* user) {
+  return guarded([&] { required(options, "options").on_progress = {callback, user}; });
+}
+
+warploom_status warploom_options_on_text(warploom_options* options, warploom_text_callback callback,
+                                         void* user) {
+  return guarded([&] { required(options, "options").on_text = {callback, user}; });
+}
+
+warploom_status warploom_options_on_warning(warploom_options* options,
+                                            warploom_text_callback callback, void* user) {
+  return guarded([&] { required(options, "options").on_warning = {callback, user}; });
+}
+
+void warploom_cancel(warploom_options* options) {
+  if (options != nullptr) options->cancelled = true;
+}
+
+warploom_status warploom_device_open(const char* name, const warploom_options* options,
+                                     warploom_device** device) {
+  return produce(device, [&] {
+    const Call call(options, {"threads", "cache_dir", "strict"});
+    // No progress: what a device compiles may serve other calls, so one may not cancel it.
+    DeviceOptions settings{.reporter = {.on_warning = call.reporter().on_warning}};
+    call.read("threads", settings.threads);
+    call.read("cache_dir", settings.cache.folder);
+    call.read("strict", settings.strict);
+    return Arena().release<warploom_device>(Device(required_text(name, "name"), settings));
+  });
+}
+
+const char* warploom_device_name(const warploom_device* device) {
+  return device != nullptr ? device->device.info().name.c_str() : nullptr;
+}

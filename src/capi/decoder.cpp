@@ -1,0 +1,83 @@
+#include "warploom/decoder.h"
+
+#include "capi/call.h"
+
+using namespace warploom;
+using namespace warploom::capi;
+
+struct warploom_decoder {
+  Decoder model;
+};
+
+namespace {
+
+std::vector<std::string_view> sampling_keys() {
+  return {"max_tokens", "temperature", "top_k", "top_p", "repetition_penalty", "seed", "stop"};
+}
+
+GenerateOptions read_options(const Call& call) {
+  GenerateOptions options{.on_text = [&call](std::string_view text) { call.emit(text); }};
+  options.cancelled = [&call, steps = 0]() mutable {
+    call.report({.task = "generating", .done = static_cast<double>(steps++)});
+    return false;
+  };
+  call.read("max_tokens", options.max_tokens);
+  call.read("temperature", options.temperature);
+  call.read("top_k", options.top_k);
+  call.read("top_p", options.top_p);
+  call.read("repetition_penalty", options.repetition_penalty);
+  call.read("seed", options.seed);
+  call.read("stop", options.stop);
+  return options;
+}
+
+warploom_generation* export_generation(Generation made) {
+  Arena arena;
+  const Generation& kept = arena.keep(std::move(made));
+  const std::string& finish = arena.keep(std::string(to_string(kept.finish)));
+  return arena.release<warploom_generation>(kept.text.c_str(), kept.text.size(), finish.c_str(),
+                                            kept.prompt_tokens.size(), kept.tokens.size(),
+                                            kept.tokens.data());
+}
+
+}  // namespace
+
+warploom_status warploom_decoder_open(const char* model, const warploom_device* device,
+                                      const warploom_options* options, warploom_decoder** decoder) {
+  return produce(decoder, [&] {
+    const Call call(options, {"precision", "quantize", "context"});
+    DecoderOptions settings{.precision = call.precision(), .reporter = call.reporter()};
+    call.read("context", settings.context);
+    return Arena().release<warploom_decoder>(Decoder(call.checkpoint(model, Decoder::default_model),
+                                                     required(device, "device").device, settings));
+  });
+}
+
+warploom_status warploom_decoder_complete(const warploom_decoder* decoder, const char* text,
+                                          const warploom_options* options,
+                                          warploom_generation** generation) {
+  return produce(generation, [&] {
+    const Call call(options, sampling_keys());
+    const Decoder& model = required(decoder, "decoder").model;
+    return export_generation(model.complete(required_text(text, "text"), read_options(call)));
+  });
+}
+
+warploom_status warploom_decoder_chat(const warploom_decoder* decoder,
+                                      const warploom_message* messages, size_t count,
+                                      const warploom_options* options,
+                                      warploom_generation** generation) {
+  return produce(generation, [&] {
+    std::vector<std::string_view> keys = sampling_keys();
+    keys.emplace_back("thinking");
+    const Call call(options, keys);
+    const Decoder& model = required(decoder, "decoder").model;
+    std::vector<ChatMessage> chat;
+    for (const warploom_message& each : required_list(messages, count, "messages")) {
+      chat.push_back({required_text(each.role, "role"), required_text(each.content, "content")});
+    }
+    ChatOptions layout;
+    if (call.has("thinking")) call.read("thinking", layout.flags["enable_thinking"]);
+    return export_generation(model.chat(chat, read_options(call), layout));
+  });
+}

@@ -1,0 +1,96 @@
+#include "warploom/whisper.h"
+
+#include "capi/call.h"
+
+using namespace warploom;
+using namespace warploom::capi;
+
+struct warploom_whisper {
+  Whisper model;
+};
+
+namespace {
+
+TranscribeOptions read_options(const Call& call) {
+  TranscribeOptions options{.on_segment = [&call](const Segment& each) { call.emit(each.text); },
+                            .reporter = call.reporter()};
+  const auto task = call.get<std::string>("task", "transcribe");
+  if (task == "translate") {
+    options.task = WhisperTask::translate;
+  } else if (task != "transcribe") {
+    reject("unknown task '{}'; use transcribe or translate", task);
+  }
+  call.read("language", options.language);
+  call.read("beam_size", options.beam_size);
+  call.read("temperature", options.temperatures);
+  call.read("word_timestamps", options.word_timestamps);
+  call.read("initial_prompt", options.initial_prompt);
+  call.read("hotwords", options.hotwords);
+  call.read("start", options.start);
+  call.read("end", options.end);
+  call.read("seed", options.seed);
+  if (!call.get("vad", true)) options.voice.reset();
+  return options;
+}
+
+const warploom_segment& export_segment(const Segment& segment, Arena& arena) {
+  auto& words = arena.keep(std::vector<const warploom_word*>());
+  for (const Word& word : segment.words) {
+    words.push_back(
+        &arena.keep(warploom_word{word.word.c_str(), word.start, word.end, word.probability}));
+  }
+  return arena.keep(warploom_segment{segment.text.c_str(), segment.start, segment.end, words.size(),
+                                     words.data()});
+}
+
+warploom_transcript* transcribe(const warploom_whisper* whisper, const warploom_options* options,
+                                const std::function<AudioReader(const Reporter&)>& open_audio) {
+  const Call call(options, {"language", "task", "beam_size", "temperature", "word_timestamps",
+                            "initial_prompt", "hotwords", "start", "end", "vad", "seed", "format"});
+  const Whisper& model = required(whisper, "whisper").model;
+  const TranscriptFormat format = parse_transcript_format(call.get<std::string>("format", "txt"));
+  const TranscribeOptions settings = read_options(call);
+  AudioReader audio = open_audio({.on_warning = settings.reporter.on_warning});
+
+  Arena arena;
+  const Transcript& transcript = arena.keep(model.transcribe(audio, settings));
+  auto& segments = arena.keep(std::vector<const warploom_segment*>());
+  for (const Segment& each : transcript.segments) segments.push_back(&export_segment(each, arena));
+  const std::string& formatted = arena.keep(format_transcript(transcript, format));
+  return arena.release<warploom_transcript>(transcript.text.c_str(), transcript.language.c_str(),
+                                            transcript.duration, segments.size(), segments.data(),
+                                            formatted.c_str());
+}
+
+}  // namespace
+
+warploom_status warploom_whisper_open(const char* model, const warploom_device* device,
+                                      const warploom_options* options, warploom_whisper** whisper) {
+  return produce(whisper, [&] {
+    const Call call(options, {"precision", "quantize", "batch"});
+    return Arena().release<warploom_whisper>(Whisper(call.checkpoint(model, Whisper::default_model),
+                                                     required(device, "device").device,
+                                                     call.precision(), call.get("batch", 0)));
+  });
+}
+
+warploom_status warploom_whisper_transcribe_file(const warploom_whisper* whisper, const char* path,
+                                                 const warploom_options* options,
+                                                 warploom_transcript** transcript) {
+  return produce(transcript, [&] {
+    return transcribe(whisper, options, [&](const Reporter& reporter) {
+      return AudioReader(required_text(path, "path"), Whisper::sample_rate, reporter);
+    });
+  });
+}
+
+warploom_status warploom_whisper_transcribe(const warploom_whisper* whisper, const float* samples,
+                                            size_t count, int rate, const warploom_options* options,
+                                            warploom_transcript** transcript) {
+  return produce(transcript, [&] {
+    return transcribe(whisper, options, [&](const Reporter&) {
+      const std::span given = required_list(samples, count, "samples");
+      return AudioReader(std::vector(given.begin(), given.end()), rate, Whisper::sample_rate);
+    });
+  });
+}
