@@ -1,0 +1,30 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+# The package is assembled in the build tree, so that PYTHONPATH=build/python finds it.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/warploom)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} warploom/*.*)
+file(MAKE_DIRECTORY ${package})
+foreach(file ${files})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(warploom_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_link_libraries(warploom_python PRIVATE warploom)
+# The module spends its time in the library; optimising it would only lengthen the build.
+target_compile_options(warploom_python PRIVATE -O0)
+set_target_properties(
+  warploom_python
+  PROPERTIES OUTPUT_NAME _native
+             LIBRARY_OUTPUT_DIRECTORY ${package}
+             INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(nanobind-static PRIVATE -O1 -w)
+
+# A wheel's package folder is the prefix of an ordinary installation; see pyproject.toml.
+if(SKBUILD)
+  install(TARGETS warploom_python LIBRARY DESTINATION .)
+endif()

@@ -1,0 +1,272 @@
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/tuple.h>
+
+#include "bindings.h"
+#include "warploom/decoder.h"
+#include "warploom/flux2.h"
+#include "warploom/sam3.h"
+#include "warploom/whisper.h"
+
+namespace warploom::python {
+namespace {
+
+// ---- Whisper ----
+
+Transcript transcribe(const Whisper& model, AudioReader& audio, std::string language,
+                      bool translate, int beam_size,
+                      std::optional<std::vector<double>> temperatures, bool word_timestamps,
+                      std::string initial_prompt, std::string hotwords, double start, double end,
+                      bool vad, std::uint64_t seed, const std::function<void(Segment)>& on_segment,
+                      const Reporter& reporter) {
+  TranscribeOptions options{.language = std::move(language),
+                            .task = translate ? WhisperTask::translate : WhisperTask::transcribe,
+                            .beam_size = beam_size,
+                            .seed = seed,
+                            .on_segment = on_segment,
+                            .reporter = reporter,
+                            .word_timestamps = word_timestamps,
+                            .initial_prompt = std::move(initial_prompt),
+                            .hotwords = std::move(hotwords),
+                            .start = start,
+                            .end = end};
+  if (temperatures) options.temperatures = std::move(*temperatures);
+  if (!vad) options.voice.reset();
+  return model.transcribe(audio, options);
+}
+
+void bind_audio(nb::module_& module) {
+  nb::class_<AudioReader>(module, "Audio")
+      .def_static(
+          "from_file",
+          [](const std::filesystem::path& path, const Reporter& reporter) {
+            return AudioReader(path, Whisper::sample_rate, reporter);
+          },
+          WithoutGil())
+      .def_static("from_bytes",
+                  [](const nb::bytes& bytes, const Reporter& reporter) {
+                    const std::string_view contents(bytes.c_str(), bytes.size());
+                    const nb::gil_scoped_release released;
+                    return AudioReader::from_bytes(contents, "the audio", Whisper::sample_rate,
+                                                   reporter);
+                  })
+      .def_static("from_samples", [](const Array& samples, int source_rate) {
+        const std::span values = samples.values<float>();
+        return AudioReader(std::vector(values.begin(), values.end()), source_rate,
+                           Whisper::sample_rate);
+      });
+}
+
+void bind_whisper(nb::module_& module) {
+  nb::class_<Word>(module, "Word")
+      .def_ro("word", &Word::word)
+      .def_ro("start", &Word::start)
+      .def_ro("end", &Word::end)
+      .def_ro("probability", &Word::probability);
+  nb::class_<Segment>(module, "Segment", "A stretch of speech. Times are in seconds.")
+      .def_ro("start", &Segment::start)
+      .def_ro("end", &Segment::end)
+      .def_ro("text", &Segment::text)
+      .def_ro("tokens", &Segment::tokens)
+      .def_ro("avg_logprob", &Segment::avg_logprob)
+      .def_ro("no_speech_prob", &Segment::no_speech_prob)
+      .def_ro("words", &Segment::words);
+  nb::class_<Transcript>(module, "Transcript")
+      .def_ro("text", &Transcript::text)
+      .def_ro("language", &Transcript::language)
+      .def_ro("duration", &Transcript::duration)
+      .def_ro("segments", &Transcript::segments)
+      .def(
+          "format",
+          [](const Transcript& self, std::string_view format) {
+            return format_transcript(self, parse_transcript_format(format));
+          },
+          "format"_a, "The whole file, as txt, srt, vtt, tsv or json.");
+
+  nb::class_<Whisper>(module, "Whisper")
+      .def(
+          "__init__",
+          [](Whisper* self, const Checkpoint& files, const Device& device,
+             std::string_view precision,
+             int batch) { new (self) Whisper(files, device, parse_precision(precision), batch); },
+          WithoutGil())
+      .def("languages", &Whisper::languages)
+      .def("transcribe", transcribe, WithoutGil());
+}
+
+// ---- Decoder ----
+
+GenerateOptions sampling(std::optional<std::int64_t> max_tokens, std::optional<double> temperature,
+                         std::optional<std::int64_t> top_k, std::optional<double> top_p,
+                         std::optional<double> repetition_penalty, std::uint64_t seed,
+                         std::vector<std::string> stop,
+                         std::function<void(std::string_view)> on_text,
+                         std::function<bool()> cancelled) {
+  return {max_tokens,      temperature,        top_k,
+          top_p,           repetition_penalty, seed,
+          std::move(stop), std::move(on_text), std::move(cancelled)};
+}
+
+Generation chat(const Decoder& model,
+                const std::vector<std::tuple<std::string, std::string>>& turns,
+                std::optional<bool> thinking, const GenerateOptions& options) {
+  std::vector<ChatMessage> messages;
+  messages.reserve(turns.size());
+  for (const auto& [role, content] : turns) messages.push_back({role, content});
+  ChatOptions layout;
+  if (thinking) layout.flags["enable_thinking"] = *thinking;
+  return model.chat(messages, options, layout);
+}
+
+void bind_decoder(nb::module_& module) {
+  nb::class_<GenerateOptions>(module, "Sampling").def_static("of", sampling);
+  nb::class_<Generation>(module, "Generation")
+      .def_ro("text", &Generation::text)
+      .def_ro("prompt_tokens", &Generation::prompt_tokens)
+      .def_ro("tokens", &Generation::tokens)
+      .def_prop_ro("finish_reason", [](const Generation& self) { return to_string(self.finish); });
+  nb::class_<Decoder>(module, "Decoder")
+      .def(
+          "__init__",
+          [](Decoder* self, const Checkpoint& files, const Device& device,
+             std::string_view precision, std::int64_t context, const Reporter& reporter) {
+            const DecoderOptions options{
+                .precision = parse_precision(precision), .context = context, .reporter = reporter};
+            new (self) Decoder(files, device, options);
+          },
+          WithoutGil())
+      .def("complete", &Decoder::complete, WithoutGil())
+      .def("chat", chat, WithoutGil());
+}
+
+// ---- FLUX.2 ----
+
+void open_flux2(Flux2* self, const Checkpoint& files, const Device& device,
+                std::string_view precision, std::optional<Checkpoint> text_encoder,
+                std::optional<Checkpoint> vae,
+                const std::vector<std::tuple<std::filesystem::path, double>>& loras,
+                std::string variant, std::size_t memory_limit, const Reporter& reporter) {
+  Flux2Options options{.precision = parse_precision(precision),
+                       .text_encoder = std::move(text_encoder),
+                       .vae = std::move(vae),
+                       .variant = std::move(variant),
+                       .memory_limit = memory_limit,
+                       .reporter = reporter};
+  for (const auto& [file, weight] : loras) options.loras.push_back({file, weight});
+  new (self) Flux2(files, device, options);
+}
+
+Array imagine(const Flux2& model, std::string_view prompt, int width, int height,
+              std::optional<int> steps, std::optional<double> guidance, std::string negative_prompt,
+              const std::vector<Array>& references, std::uint64_t seed, const Reporter& reporter) {
+  ImagineOptions options{.width = width,
+                         .height = height,
+                         .steps = steps,
+                         .guidance = guidance,
+                         .negative_prompt = std::move(negative_prompt),
+                         .seed = seed,
+                         .reporter = reporter};
+  for (const Array& pixels : references) options.references.emplace_back(pixels);
+  return model.imagine(prompt, options).at(0).image.array();
+}
+
+void bind_images(nb::module_& module) {
+  module.def(
+      "read_image", [](const std::filesystem::path& path) { return read_image(path).array(); },
+      "path"_a, WithoutGil(), "A JPEG, PNG or WebP file as upright RGB: uint8[height, width, 3].");
+  module.def(
+      "write_image",
+      [](const std::filesystem::path& path, const Array& pixels) {
+        write_image(path, Image(pixels));
+      },
+      WithoutGil());
+  nb::class_<Flux2>(module, "Flux2")
+      .def("__init__", open_flux2, WithoutGil())
+      .def("imagine", imagine, WithoutGil());
+}
+
+// ---- SAM 3 ----
+
+using Corners = std::array<double, 4>;
+using Objects = std::vector<SegmentedObject>;
+
+Box box_of(const Corners& corners) { return {corners[0], corners[1], corners[2], corners[3]}; }
+
+Objects detect(const Sam3& model, const Sam3::EncodedImage& image,
+               const std::vector<std::string>& phrases,
+               const std::vector<std::tuple<Corners, bool>>& examples, double threshold,
+               int max_objects) {
+  std::vector<ConceptPrompt> prompts;
+  for (const std::string& phrase : phrases) {
+    ConceptPrompt& prompt = prompts.emplace_back(ConceptPrompt{.text = phrase});
+    for (const auto& [box, positive] : examples) prompt.examples.push_back({box_of(box), positive});
+  }
+  return model.detect(image, prompts, {.threshold = threshold, .max_objects = max_objects});
+}
+
+Objects select_object(const Sam3& model, const Sam3::EncodedImage& image,
+                      const std::vector<std::tuple<double, double, bool>>& points,
+                      const std::optional<Corners>& box, const std::optional<Array>& mask,
+                      bool multimask) {
+  ObjectPrompt prompt;
+  for (const auto& [x, y, positive] : points) prompt.points.push_back({x, y, positive});
+  if (box) prompt.box = box_of(*box);
+  if (mask) prompt.mask = Image(*mask);
+  return model.select(image, prompt, {.multimask = multimask});
+}
+
+Array mask_of(const SegmentedObject& object) {
+  const Image grey = object.mask.to_image();
+  Array mask(DType::boolean, {grey.height(), grey.width()});
+  std::ranges::copy(grey.pixels(), mask.mutable_values<bool>().begin());
+  return mask;
+}
+
+void bind_sam3(nb::module_& module) {
+  nb::class_<SegmentedObject>(module, "SegmentedObject")
+      .def_ro("label", &SegmentedObject::label)
+      .def_ro("score", &SegmentedObject::score)
+      .def_prop_ro(
+          "box",
+          [](const SegmentedObject& self) {
+            return std::tuple(self.box.x0, self.box.y0, self.box.x1, self.box.y1);
+          },
+          "(x0, y0, x1, y1), in pixels.")
+      .def_prop_ro("mask", mask_of, "bool[height, width], unpacked at each use.")
+      .def_prop_ro(
+          "coco_counts", [](const SegmentedObject& self) { return self.mask.coco_counts(); },
+          "The mask, as the counts of COCO's compressed RLE.");
+  nb::class_<Sam3::EncodedImage>(module, "EncodedImage", "An image's features, on the device.")
+      .def_prop_ro("width", &Sam3::EncodedImage::width)
+      .def_prop_ro("height", &Sam3::EncodedImage::height);
+  nb::class_<Sam3>(module, "Sam3")
+      .def(
+          "__init__",
+          [](Sam3* self, const Checkpoint& files, const Device& device,
+             std::string_view precision) {
+            new (self) Sam3(files, device, parse_precision(precision));
+          },
+          WithoutGil())
+      .def(
+          "encode",
+          [](const Sam3& self, const Array& pixels) { return self.encode(Image(pixels)); },
+          WithoutGil())
+      .def("detect", detect, WithoutGil())
+      .def("select", select_object, WithoutGil());
+}
+
+}  // namespace
+
+void bind_pipelines(nb::module_& module) {
+  bind_audio(module);
+  bind_whisper(module);
+  bind_decoder(module);
+  bind_images(module);
+  bind_sam3(module);
+  module.attr("default_whisper") = Whisper::default_model;
+  module.attr("default_decoder") = Decoder::default_model;
+  module.attr("default_flux2") = Flux2::default_model;
+  module.attr("default_sam3") = Sam3::default_model;
+}
+
+}  // namespace warploom::python

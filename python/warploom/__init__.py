@@ -1,0 +1,93 @@
+"""A compiler and runtime for neural networks. See docs/library.md."""
+
+from . import _native, errors
+from ._arrays import Buffer
+from ._graphs import Context, Executable, OnnxModel, Port, constant, custom_op
+from ._loading import Device, load_weights
+from ._native import (
+    DeviceInfo,
+    EncodedImage,
+    Generation,
+    Segment,
+    SegmentedObject,
+    Tensor,
+    Transcript,
+    Weights,
+    Word,
+    arange,
+    argmax,
+    attention,
+    cache_write,
+    cast,
+    ceil,
+    concat,
+    conv,
+    conv_transpose,
+    cos,
+    erf,
+    exp,
+    expand,
+    flip,
+    floor,
+    fmod,
+    full,
+    gather,
+    gelu,
+    gelu_tanh,
+    group_norm,
+    input,
+    layer_norm,
+    linear,
+    list_devices,
+    log,
+    max,
+    maximum,
+    mean,
+    merge_heads,
+    min,
+    minimum,
+    pad,
+    quantise,
+    read_image,
+    relu,
+    reshape,
+    rms_norm,
+    rope,
+    round,
+    rsqrt,
+    sigmoid,
+    silu,
+    sin,
+    slice,
+    softmax,
+    split_heads,
+    sqrt,
+    state,
+    sum,
+    swap_axes,
+    take_along,
+    tanh,
+    transpose,
+    unsqueeze,
+    upsample_nearest,
+    where,
+)
+from ._pipelines import Decoder, Flux2, Sam3, Whisper, write_image
+from .errors import Error
+
+__version__: str = _native.version
+
+# fmt: off
+__all__ = [
+    "Buffer", "Context", "Decoder", "Device", "DeviceInfo", "EncodedImage", "Error", "Executable",
+    "Flux2", "Generation", "OnnxModel", "Port", "Sam3", "Segment", "SegmentedObject", "Tensor",
+    "Transcript", "Weights", "Whisper", "Word", "arange", "argmax", "attention", "cache_write",
+    "cast", "ceil", "concat", "constant", "conv", "conv_transpose", "cos", "custom_op", "erf",
+    "errors", "exp", "expand", "flip", "floor", "fmod", "full", "gather", "gelu", "gelu_tanh",
+    "group_norm", "input", "layer_norm", "linear", "list_devices", "load_weights", "log", "max",
+    "maximum", "mean", "merge_heads", "min", "minimum", "pad", "quantise", "read_image", "relu",
+    "reshape", "rms_norm", "rope", "round", "rsqrt", "sigmoid", "silu", "sin", "slice", "softmax",
+    "split_heads", "sqrt", "state", "sum", "swap_axes", "take_along", "tanh", "transpose",
+    "unsqueeze", "upsample_nearest", "where", "write_image",
+]
+# fmt: on

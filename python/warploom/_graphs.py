@@ -1,0 +1,207 @@
+"""Compiling and running graphs. The ops are in the native module."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._arrays import Buffer, DefaultStream, SupportsDLPack, as_array
+from ._loading import Device, OnProgress, PathName, Precision, open_device, reporter
+from ._native import Tensor
+from .errors import InvalidArgumentError
+
+
+def constant(values: ArrayLike, name: str = "") -> Tensor:
+    """A weight or other fixed value, which is copied. Doubles are rounded to f32."""
+    return _native.constant(as_array(values), name)
+
+
+def custom_op(
+    name: str,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[tuple[str, Sequence[int]]],
+    kernel: Callable[..., Sequence[ArrayLike]],
+) -> list[Tensor]:
+    """An op that `kernel` computes on the CPU, from one NumPy array for each input.
+
+    It returns a list or tuple with an array for each (dtype, shape) in `outputs`, which must depend
+    on its inputs alone.
+    """
+    dtypes, shapes = [dtype for dtype, _ in outputs], [shape for _, shape in outputs]
+
+    def run(arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        results = kernel(*arrays)
+        if not isinstance(results, list | tuple) or len(results) != len(dtypes):
+            raise InvalidArgumentError(f"'{name}' must return a list of {len(dtypes)} arrays")
+        return [as_array(result) for result in results]
+
+    return _native.custom_op(name, inputs, dtypes, shapes, run)
+
+
+class Port(NamedTuple):
+    kind: str
+    """One of input, state and output."""
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class Executable:
+    """Named outputs, compiled for one device. It may be used from several threads.
+
+    `updates` are results of `cache_write` to keep even if no output depends on them.
+    """
+
+    def __init__(
+        self,
+        outputs: Mapping[str, Tensor],
+        device: Device | str = "auto",
+        *,
+        updates: Sequence[Tensor] = (),
+        precision: Precision = "auto",
+        profile: Literal["encoder", "prefill", "decode", "diffusion"] = "encoder",
+    ) -> None:
+        self.device = device if isinstance(device, Device) else Device(device)
+        self._native = _native.Executable(
+            list(outputs.items()), updates, open_device(self.device), profile, precision
+        )
+        self.ports: Mapping[str, Port] = {
+            name: Port(kind, dtype, tuple(shape))
+            for name, kind, dtype, shape in self._native.ports()
+        }
+        self._idle: list[_native.Context] = []
+
+    @property
+    def host_steps(self) -> list[str]:
+        """Describes each step that runs on the CPU in place of the device."""
+        return self._native.host_steps()
+
+    def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
+        """Runs once, and returns the outputs and states. States not given start as zeros."""
+        for name, port in self.ports.items():
+            if port.kind == "input" and name not in inputs:
+                raise InvalidArgumentError(f"the input '{name}' is missing")
+            if port.kind == "state" and name not in inputs:
+                inputs[name] = np.zeros(port.shape, np.float32)
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = _native.Context(self._native)
+        for name, values in inputs.items():
+            context.set(name, as_array(values), self._port(name).dtype)
+        context.run()
+        results = {
+            name: context.read(name) for name, port in self.ports.items() if port.kind != "input"
+        }
+        self._idle.append(context)
+        return results
+
+    def _port(self, name: str) -> Port:
+        if name not in self.ports:
+            raise InvalidArgumentError(f"no port is called '{name}', only {', '.join(self.ports)}")
+        return self.ports[name]
+
+
+class Context:
+    """The memory for running an executable. States and inputs stay from one run to the next.
+
+    Threads take turns with it; give each its own to run side by side.
+    """
+
+    def __init__(self, executable: Executable) -> None:
+        self._executable = executable
+        self._native = _native.Context(executable._native)
+        self._lock = threading.Lock()
+        self._lent_for_reading: set[str] = set()
+        self._foreign_stream: DefaultStream | None = None
+
+    def set(self, name: str, values: ArrayLike) -> None:
+        """Copies values into an input or state, converting them to its type."""
+        array, dtype = as_array(values), self._executable._port(name).dtype
+        with self._lock:
+            self._require_writable(name)
+            self._wait()
+            self._native.set(name, array, dtype)
+
+    def bind(self, name: str, memory: Buffer | SupportsDLPack) -> None:
+        """Makes a port use a buffer, or another library's array, without a copy.
+
+        It must be contiguous, on the executable's device, and of the port's type and shape.
+        """
+        is_input = self._executable._port(name).kind == "input"
+        if isinstance(memory, Buffer):
+            buffer = memory._native
+        else:
+            device = open_device(self._executable.device)
+            buffer = _native.Buffer.borrow(device, memory, not is_input)
+        with self._lock:
+            self._native.bind(name, buffer)
+            self._lent_for_reading.discard(name)
+            if is_input and not isinstance(memory, Buffer):
+                self._lent_for_reading.add(name)
+            self._share()
+
+    def run(self) -> None:
+        """Returns when the results are ready."""
+        with self._lock:
+            self._wait()
+            self._native.run()
+
+    def read(self, name: str) -> NDArray[Any]:
+        """A copy of a port's values; bf16 becomes float32."""
+        with self._lock:
+            self._wait()
+            return self._native.read(name)
+
+    def buffer(self, name: str) -> Buffer:
+        """A port's memory itself, which the next run may overwrite."""
+        with self._lock:
+            self._require_writable(name)
+            self._share()
+            return Buffer._of(self._native.buffer(name))
+
+    def _require_writable(self, name: str) -> None:
+        if name in self._lent_for_reading:
+            raise InvalidArgumentError(f"'{name}' is bound to an array of yours; use that array")
+
+    def _share(self) -> None:
+        """From now on, another library may have work in flight on the ports."""
+        device = self._executable.device.name
+        if device.startswith("cuda") and not self._foreign_stream:
+            self._foreign_stream = DefaultStream(device)
+
+    def _wait(self) -> None:
+        if self._foreign_stream:
+            self._foreign_stream.wait()
+
+
+class OnnxModel:
+    """An ONNX file: a path, or "owner/repo/path.onnx" on the hub.
+
+    It compiles for each new set of shapes, and may be used from several threads.
+    """
+
+    def __init__(
+        self,
+        model: PathName,
+        device: Device | str = "auto",
+        *,
+        precision: Precision = "auto",
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self._native = _native.OnnxRunner(
+            os.fsencode(model), open_device(device), precision, reporter(on_progress)
+        )
+        self.inputs: Sequence[str] = self._native.inputs()
+        self.outputs: Sequence[str] = self._native.outputs()
+
+    def summary(self) -> str:
+        """The ports, the ops and the size of the weights."""
+        return self._native.summary()
+
+    def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
+        results = self._native.run({name: as_array(values) for name, values in inputs.items()})
+        return {name: results[name] for name in self.outputs}

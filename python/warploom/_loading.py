@@ -1,0 +1,75 @@
+"""Devices, checkpoints, and what the library reports while it works."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Literal
+
+from . import _native
+
+PathName = str | os.PathLike[str]
+Precision = Literal["auto", "f32", "f16", "bf16"]
+OnProgress = Callable[[str, float, float], object]
+"""Gets a task, how much of it is done, and the total or 0. To cancel the call, raise from it."""
+
+
+def _warn(message: object) -> None:
+    warnings.warn(str(message), RuntimeWarning, stacklevel=3)
+
+
+def reporter(on_progress: OnProgress | None = None) -> _native.Reporter:
+    # Ctrl-C relies on this too: Python raises KeyboardInterrupt when it next runs a function.
+    def report(task: str, done: float, total: float) -> None:
+        if on_progress:
+            on_progress(task, done, total)
+
+    return _native.reporter(_warn, report)
+
+
+class Device:
+    """An opened device. What is compiled for it shares its threads and its prepared weights.
+
+    `name` is "auto", "cpu", "cuda[:N]" or "vulkan[:N]". With `strict`, a step that would fall back
+    to the CPU is an error.
+    """
+
+    def __init__(
+        self,
+        name: str = "auto",
+        *,
+        threads: int = 0,
+        cache_dir: PathName | None = None,
+        strict: bool = False,
+    ) -> None:
+        # No progress: what a device compiles may serve other calls, so one may not cancel it.
+        only_warnings = _native.reporter(_warn, None)
+        folder = os.fspath(cache_dir or "")
+        self._native = _native.Device(name, threads, folder, strict, only_warnings)
+
+    @property
+    def name(self) -> str:
+        return self._native.name
+
+    @property
+    def description(self) -> str:
+        return self._native.description
+
+    def __repr__(self) -> str:
+        return f"Device({self.name!r})"
+
+
+def open_device(device: Device | str) -> _native.Device:
+    return (device if isinstance(device, Device) else Device(device))._native
+
+
+def open_checkpoint(
+    model: PathName, quantize: str | None, on_progress: OnProgress | None
+) -> _native.Checkpoint:
+    return _native.Checkpoint(os.fsencode(model), quantize, reporter(on_progress))
+
+
+def load_weights(
+    model: PathName, *, quantize: str | None = None, on_progress: OnProgress | None = None
+) -> _native.Weights:
+    """The weights of a hub id, a folder, or a .safetensors or .gguf file."""
+    return open_checkpoint(model, quantize, on_progress).weights()

@@ -1,0 +1,308 @@
+"""The four pipelines. Each may be used from several threads.
+
+`model` is a hub id, a folder, or a .safetensors or .gguf file. `quantize` is a type such as "q8_0".
+A model's `on_progress` hears of its downloads. Settings left as None are the model's own.
+"""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._arrays import as_array
+from ._loading import (
+    Device,
+    OnProgress,
+    PathName,
+    Precision,
+    open_checkpoint,
+    open_device,
+    reporter,
+)
+from ._native import EncodedImage, Generation, Segment, SegmentedObject, Transcript
+from .errors import InvalidArgumentError
+
+Image = PathName | ArrayLike
+"""A file, or uint8 pixels: [height, width] or [height, width, channels]."""
+
+
+def _pixels(image: Image) -> NDArray[Any]:
+    if isinstance(image, str | os.PathLike):
+        return _native.read_image(image)
+    array = as_array(image)
+    if array.dtype == np.bool_:
+        array = array * np.uint8(255)
+    return array[..., np.newaxis] if array.ndim == 2 else array
+
+
+def write_image(path: PathName, image: ArrayLike) -> None:
+    """Writes pixels or a mask atomically, as the extension says: png, jpg or webp."""
+    _native.write_image(path, _pixels(image))
+
+
+def _open_audio(audio: PathName | bytes | ArrayLike, sample_rate: int | None) -> _native.Audio:
+    if isinstance(audio, str | os.PathLike | bytes):
+        if sample_rate is not None:
+            raise InvalidArgumentError("a file states its own rate; leave out sample_rate")
+        if isinstance(audio, bytes):
+            return _native.Audio.from_bytes(audio, reporter())
+        return _native.Audio.from_file(audio, reporter())
+    samples = np.asarray(audio)
+    if sample_rate is None:
+        raise InvalidArgumentError("an array of samples needs its sample_rate")
+    if samples.ndim != 1 or samples.dtype.kind != "f":
+        raise InvalidArgumentError(
+            f"samples must be mono floats in [-1, 1], not {samples.dtype}{list(samples.shape)}"
+        )
+    return _native.Audio.from_samples(as_array(samples.astype(np.float32)), sample_rate)
+
+
+class Whisper:
+    """Speech to text. The windows of all threads run together, at most `batch` at once."""
+
+    def __init__(
+        self,
+        model: PathName = _native.default_whisper,
+        device: Device | str = "auto",
+        *,
+        precision: Precision = "auto",
+        quantize: str | None = None,
+        batch: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        files = open_checkpoint(model, quantize, on_progress)
+        self._native = _native.Whisper(files, open_device(device), precision, batch)
+
+    @property
+    def languages(self) -> list[str]:
+        return self._native.languages()
+
+    def transcribe(
+        self,
+        audio: PathName | bytes | ArrayLike,
+        *,
+        sample_rate: int | None = None,
+        language: str | None = None,
+        task: Literal["transcribe", "translate"] = "transcribe",
+        beam_size: int = 1,
+        temperatures: Sequence[float] | None = None,
+        word_timestamps: bool = False,
+        initial_prompt: str = "",
+        hotwords: str = "",
+        start: float = 0,
+        end: float = math.inf,
+        vad: bool = True,
+        seed: int = 0,
+        on_segment: Callable[[Segment], object] | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Transcript:
+        """`audio` is a file, the bytes of one, or mono samples at `sample_rate`."""
+        if task not in ("transcribe", "translate"):
+            raise InvalidArgumentError(f"unknown task '{task}'; use transcribe or translate")
+
+        def deliver(segment: Segment) -> None:
+            if on_segment:
+                on_segment(segment)
+
+        return self._native.transcribe(
+            _open_audio(audio, sample_rate),
+            language or "",
+            task == "translate",
+            beam_size,
+            temperatures,
+            word_timestamps,
+            initial_prompt,
+            hotwords,
+            start,
+            end,
+            vad,
+            seed,
+            deliver,
+            reporter(on_progress),
+        )
+
+
+class Sampling(TypedDict, total=False):
+    """The keyword arguments of `Decoder.chat` and `Decoder.complete`."""
+
+    max_tokens: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    repetition_penalty: float | None
+    seed: int
+    stop: str | Sequence[str]
+    on_text: Callable[[str], object] | None
+
+
+def _sampling(
+    *,
+    max_tokens: int | None = None,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    repetition_penalty: float | None = None,
+    seed: int = 0,
+    stop: str | Sequence[str] = (),
+    on_text: Callable[[str], object] | None = None,
+) -> _native.Sampling:
+    def deliver(text: str) -> None:
+        if on_text:
+            on_text(text)
+
+    def let_ctrl_c_in() -> bool:
+        return False
+
+    stop = [stop] if isinstance(stop, str) else stop
+    return _native.Sampling.of(
+        max_tokens,
+        temperature,
+        top_k,
+        top_p,
+        repetition_penalty,
+        seed,
+        stop,
+        deliver,
+        let_ctrl_c_in,
+    )
+
+
+class Decoder:
+    """A language model. It keeps the last call's cache, so a chat passes all its turns."""
+
+    def __init__(
+        self,
+        model: PathName = _native.default_decoder,
+        device: Device | str = "auto",
+        *,
+        precision: Precision = "auto",
+        quantize: str | None = None,
+        context: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        files = open_checkpoint(model, quantize, on_progress)
+        self._native = _native.Decoder(files, open_device(device), precision, context, reporter())
+
+    def chat(
+        self,
+        messages: str | Sequence[Mapping[str, str]],
+        *,
+        thinking: bool | None = None,
+        **sampling: Unpack[Sampling],
+    ) -> Generation:
+        """The reply to one message, or to turns that each have a "role" and a "content"."""
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        turns = [(message["role"], message["content"]) for message in messages]
+        return self._native.chat(turns, thinking, _sampling(**sampling))
+
+    def complete(self, text: str, **sampling: Unpack[Sampling]) -> Generation:
+        """Continues a text, without the chat template."""
+        return self._native.complete(text, _sampling(**sampling))
+
+
+class Flux2:
+    """Makes and edits images. `loras` gives each file's weight; see docs/flux2.md for the rest."""
+
+    def __init__(
+        self,
+        model: PathName = _native.default_flux2,
+        device: Device | str = "auto",
+        *,
+        precision: Precision = "auto",
+        quantize: str | None = None,
+        loras: Sequence[tuple[PathName, float]] = (),
+        text_encoder: PathName | None = None,
+        vae: PathName | None = None,
+        variant: Literal["distilled", "base", "kv"] | None = None,
+        memory_limit: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self._native = _native.Flux2(
+            open_checkpoint(model, quantize, on_progress),
+            open_device(device),
+            precision,
+            open_checkpoint(text_encoder, quantize, on_progress) if text_encoder else None,
+            open_checkpoint(vae, None, on_progress) if vae else None,
+            loras,
+            variant or "",
+            memory_limit,
+            reporter(),
+        )
+
+    def imagine(
+        self,
+        prompt: str,
+        *,
+        size: tuple[int, int] | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+        negative_prompt: str = "",
+        references: Sequence[Image] = (),
+        seed: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> NDArray[np.uint8]:
+        """RGB pixels [height, width, 3]. `size` is (width, height); `references` are to edit."""
+        width, height = size or (0, 0)
+        images = [_pixels(image) for image in references]
+        report = reporter(on_progress)
+        return self._native.imagine(
+            prompt, width, height, steps, guidance, negative_prompt, images, seed, report
+        )
+
+
+class Sam3:
+    """Segments images. Points are (x, y) and boxes are (x0, y0, x1, y1), in pixels."""
+
+    def __init__(
+        self,
+        model: PathName = _native.default_sam3,
+        device: Device | str = "auto",
+        *,
+        precision: Precision = "auto",
+        quantize: str | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        files = open_checkpoint(model, quantize, on_progress)
+        self._native = _native.Sam3(files, open_device(device), precision)
+
+    def encode(self, image: Image) -> EncodedImage:
+        """Nearly all of the work. Prompting the result is cheap."""
+        return self._native.encode(_pixels(image))
+
+    def detect(
+        self,
+        image: EncodedImage | Image,
+        text: str | Sequence[str] = "",
+        *,
+        examples: Sequence[Sequence[float]] = (),
+        negative_examples: Sequence[Sequence[float]] = (),
+        threshold: float = 0.3,
+        max_objects: int = 0,
+    ) -> list[SegmentedObject]:
+        """Every object of each phrase in turn, best first. Examples are boxes around some."""
+        phrases = [text] if isinstance(text, str) else text
+        boxes = [(box, True) for box in examples] + [(box, False) for box in negative_examples]
+        return self._native.detect(self._encoded(image), phrases, boxes, threshold, max_objects)
+
+    def select(
+        self,
+        image: EncodedImage | Image,
+        *,
+        points: Sequence[Sequence[float]] = (),
+        negative_points: Sequence[Sequence[float]] = (),
+        box: Sequence[float] | None = None,
+        mask: Image | None = None,
+        multimask: bool = False,
+    ) -> list[SegmentedObject]:
+        """One object. With `multimask`, three readings of the prompt, best first."""
+        clicks = [(x, y, True) for x, y in points] + [(x, y, False) for x, y in negative_points]
+        rough = None if mask is None else _pixels(mask)
+        return self._native.select(self._encoded(image), clicks, box, rough, multimask)
+
+    def _encoded(self, image: EncodedImage | Image) -> EncodedImage:
+        return image if isinstance(image, EncodedImage) else self.encode(image)
