@@ -3,6 +3,7 @@ project(warploom VERSION 0.1.0 LANGUAGES CXX)
 
 option(WARPLOOM_CUDA "Build the CUDA plug-in if its toolchain is present" ON)
 option(WARPLOOM_VULKAN "Build the Vulkan plug-in if its toolchain is present" ON)
+option(WARPLOOM_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(WARPLOOM_TESTS "Build the tests" ON)
 option(WARPLOOM_WERROR "Treat warnings as errors" OFF)
 
@@ -12,6 +13,11 @@ include(cmake/Onnx.cmake)
 
 add_subdirectory(src)
 add_subdirectory(examples)
+include(cmake/Install.cmake)
+if(WARPLOOM_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  add_subdirectory(python)
+endif()
 
 if(WARPLOOM_TESTS)
   enable_testing()

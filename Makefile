@@ -8,18 +8,20 @@ LINT_ENV := .venv-lint
 CLIENT_ENV := .venv-client
 SILERO_ENV := .venv-silero
 export WARPLOOM_TEST_SILERO ?= $(abspath $(SILERO_ENV)/files/silero_vad/data/silero_vad.onnx)
+PYTHON_ENV := .venv-python
+RAY_ENV := .venv-ray
 
-CXX_FILES := $(shell find examples include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+CXX_FILES := $(shell find examples include python src tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh')
 CLANG_FORMAT ?= clang-format-19
 # Versions before 21 also walk the system headers, which takes several times as long.
 RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 
-.PHONY: all build-packages demo examples test server-test test-full lint format parity gguf-parity bench clean
+.PHONY: all build-packages demo examples python stubs test server-test test-full lint format parity gguf-parity bench clean
 
 all: build/build.ninja
-	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins
+	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins warploom_public
 
 build-packages:
 	@tools/install_packages.sh build
@@ -34,7 +36,19 @@ demo: all
 examples: all
 	cmake --build --preset release -j $(JOBS) --target classify_image
 
-test: build/build.ninja $(SILERO_ENV)/ready
+# Adds the Python module to the build.
+build/python/ready: $(PYTHON_ENV)/ready | build/build.ninja
+	cmake --preset release -DWARPLOOM_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(PYTHON_ENV)/bin/python"
+	touch $@
+
+python: all build/python/ready
+	cmake --build --preset release -j $(JOBS) --target warploom_python
+
+stubs: python
+	PYTHONPATH=build/python $(PYTHON_ENV)/bin/python -m nanobind.stubgen -m warploom._native \
+	  -o python/warploom/_native.pyi
+
+test: build/python/ready $(SILERO_ENV)/ready
 	@tools/install_packages.sh test
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
@@ -43,16 +57,21 @@ test: server-test
 server-test: all $(CLIENT_ENV)/ready
 	$(CLIENT_ENV)/bin/python -W ignore::DeprecationWarning -m unittest discover -s tests/server
 
-test-full: test parity
+test-full: test parity $(RAY_ENV)/ready
 	$(CLIENT_ENV)/bin/python tests/server/soak.py
 	cmake --preset sanitize
 	cmake --build --preset sanitize -j $(JOBS)
 	ctest --preset sanitize -j $(JOBS)
+	cmake --preset threads
+	cmake --build --preset threads -j $(JOBS)
+	build-threads/bin/test_api --gtest_filter='-*TheSample'
+	tests/install/packages_test.sh
+	PYTHONPATH=build/python $(RAY_ENV)/bin/python -m pytest -q tests/python/slow_ray.py
 
-lint: build/build.ninja $(LINT_ENV)/ready
+lint: build/python/ready $(LINT_ENV)/ready
 	@tools/install_packages.sh lint
 	$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
-	shellcheck .ci/run tools/*.sh
+	shellcheck .ci/run tools/*.sh tests/install/*.sh
 	$(LINT_ENV)/bin/ruff format --check
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/mypy
@@ -78,7 +97,9 @@ bench: all $(REFERENCE_ENV)/ready
 $(LINT_ENV)/ready: tools/requirements-lint.txt
 $(REFERENCE_ENV)/ready: tools/requirements.txt
 $(CLIENT_ENV)/ready: tools/requirements-client.txt
-$(LINT_ENV)/ready $(REFERENCE_ENV)/ready $(CLIENT_ENV)/ready:
+$(PYTHON_ENV)/ready: tools/requirements-python.txt
+$(RAY_ENV)/ready: tools/requirements-ray.txt
+$(LINT_ENV)/ready $(REFERENCE_ENV)/ready $(CLIENT_ENV)/ready $(PYTHON_ENV)/ready $(RAY_ENV)/ready:
 	@tools/install_packages.sh python
 	test -x $(@D)/bin/python || python3 -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --requirement $^
@@ -91,4 +112,4 @@ $(SILERO_ENV)/ready:
 	-$(@D)/bin/python -m pip install --quiet --no-deps --target $(@D)/files silero-vad && touch $@
 
 clean:
-	rm -rf build build-sanitize
+	rm -rf build build-sanitize build-threads

@@ -44,3 +44,18 @@ warploom_test(nn)
 warploom_test(models)
 warploom_test(cli)
 add_dependencies(test_cli warploom_cli classify_image)
+
+warploom_test(api)
+
+# A sanitizer's runtime would have to be linked into the examples too.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_test(NAME Installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/installed_test.sh
+                                  ${PROJECT_BINARY_DIR})
+  set_tests_properties(Installed PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
+if(WARPLOOM_PYTHON)
+  add_test(NAME Python COMMAND Python::Interpreter -m pytest -q -rs -p no:cacheprovider
+                               ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(Python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

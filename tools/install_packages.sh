@@ -14,7 +14,7 @@ case "${1:-}" in
     ;;
   test) packages=(ffmpeg mesa-vulkan-drivers vulkan-validationlayers) ;;
   lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;
-  python) packages=(python3 python3-venv) ;;
+  python) packages=(python3 python3-dev python3-venv) ;;
   *)
     echo "usage: $0 build|test|lint|python" >&2
     exit 2

@@ -1,0 +1,172 @@
+import gc
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytest
+from support import FIXTURES, assert_close
+
+import warploom as wl
+from warploom.errors import InvalidArgumentError
+
+CPU = wl.Device("cpu", threads=2)
+A, B = np.random.default_rng(0).normal(size=(2, 3, 5)).astype(np.float32)
+
+# Each is written for NumPy and for Warploom alike.
+FORMULAS: list[Callable[[Any, Any, Any], Any]] = [
+    lambda m, a, b: (2 - a) * b / 3 + 1 / (abs(b) + 1) ** 2 - 2**-a,
+    lambda m, a, b: m.where((a > 0) & ~(b <= 0.5) | (a == b), m.exp(a), np.float32(-1) * b),
+    lambda m, a, b: m.where((a >= b) != (a < 1), m.minimum(a, 0), m.fmod(b, 0.25)),
+    lambda m, a, b: a @ m.transpose(m.tanh(b), [1, 0]),
+    lambda m, a, b: m.sum(a, axis=-1, keepdims=True) + m.mean(b) + m.max(b, axis=(0,)),
+    lambda m, a, b: m.reshape(m.concat([m.flip(a, 0), b], axis=1), [5, -1]),
+    lambda m, a, b: m.argmax(a, axis=1),
+]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_operators_match_numpy(formula: Callable[[Any, Any, Any], Any]) -> None:
+    y = formula(wl, wl.input("a", "f32", A.shape), wl.constant(B))
+    wanted = formula(np, A, B)
+    assert y.shape == wanted.shape
+    assert_close(wl.Executable({"y": y}, CPU)(a=A)["y"], wanted)
+
+
+def test_layers_take_their_options() -> None:
+    x = wl.input("x", "f32", A.shape)
+    heads = wl.reshape(x, [1, 1, 3, 5])
+    outputs = {
+        "norm": wl.layer_norm(x, bias=wl.constant(B[0]), epsilon=0.5),
+        "attention": wl.attention(heads, heads, heads, causal=True, window=2, scale=1),
+        "conv": wl.conv(wl.unsqueeze(x, 0), wl.full([1, 3, 1], 1), stride=[2]),
+    }
+    results = wl.Executable(outputs, CPU)(x=A)
+    centred = A - A.mean(1, keepdims=True)
+    assert_close(results["norm"], centred / np.sqrt(A.var(1, keepdims=True) + 0.5) + B[0])
+    scores = np.exp(A @ A.T) * (np.tri(3) - np.tri(3, k=-2))
+    assert_close(results["attention"][0, 0], scores / scores.sum(1, keepdims=True) @ A)
+    assert_close(results["conv"][0, 0], A.sum(0)[::2])
+
+
+def test_inputs_of_any_layout_and_width_are_converted() -> None:
+    run = wl.Executable({"y": wl.input("x", "i32", [2, 3]) + 1}, CPU)
+    values = np.arange(6).reshape(3, 2).T
+    for dtype in (">i4", "u2", "i8"):
+        result = run(x=values.astype(dtype))["y"]
+        assert result.dtype == np.int32
+        assert (result == values + 1).all()
+    with pytest.raises(InvalidArgumentError, match="i32"):
+        run(x=values + 2**40)
+
+
+def test_mistakes_are_named() -> None:
+    x = wl.input("x", "f32", [3, 5])
+    with pytest.raises(ValueError, match=r"matmul.*\[3, 5\]"):
+        x @ x
+    with pytest.raises(TypeError, match="no value"):
+        bool(x > 0)
+    run = wl.Executable({"y": -x}, CPU)
+    run(x=A)
+    with pytest.raises(InvalidArgumentError, match="'x' is missing"):
+        run()
+    with pytest.raises(InvalidArgumentError, match="no port is called 'z'"):
+        run(x=A, z=A)
+    with pytest.raises(InvalidArgumentError, match=r"\[5, 3\]"):
+        run(x=A.T)
+    with pytest.raises(InvalidArgumentError, match="complex64"):
+        run(x=A * 1j)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        wl.OnnxModel(FIXTURES / "absent.onnx", CPU)
+
+
+def test_a_context_keeps_state_and_a_call_does_not() -> None:
+    cache = wl.state("cache", "f32", [1, 1, 3, 1])
+    written = wl.cache_write(cache, wl.full([1, 1, 1, 1], 7), wl.input("at", "i32", [1]))
+    executable = wl.Executable({"total": wl.sum(written)}, CPU, updates=[written])
+    context = wl.Context(executable)
+    for at in range(3):
+        context.set("at", [at])
+        context.run()
+        assert context.read("total") == 7 * (at + 1)
+        assert executable(at=[at])["total"] == 7
+
+
+def test_weights_come_from_a_checkpoint() -> None:
+    norm = wl.load_weights(FIXTURES / "decoder" / "chat") / "model.layers" / 0 / "input_layernorm"
+    assert norm.names() == ["weight"] and "bias" not in norm
+    assert_close(wl.Executable({"y": 2 * norm["weight"]}, CPU)()["y"], 2 * norm.numpy("weight"))
+
+
+def test_a_custom_op_runs_python() -> None:
+    x = wl.input("x", "f32", A.shape)
+
+    def run(kernel: Callable[..., Any]) -> Any:
+        (y,) = wl.custom_op("mine", [x + 1], [("f32", A.shape)], kernel)
+        return wl.Executable({"y": 2 * y}, CPU)(x=A)["y"]
+
+    assert_close(run(lambda values: [np.sort(values)]), 2 * np.sort(A + 1))
+    with pytest.raises(ZeroDivisionError):
+        run(lambda values: 1 // 0)
+    with pytest.raises(InvalidArgumentError, match="list of 1"):
+        run(np.sort)
+    with pytest.raises(InvalidArgumentError, match=r"f32\[5, 3\] in place of"):
+        run(lambda values: [values.T])
+
+
+@pytest.mark.parametrize("name", ["convnet", "encoder", "decoder"])
+def test_onnx_matches_onnx_runtime(name: str) -> None:
+    folder = FIXTURES / "onnx" / name
+    model = wl.OnnxModel(folder / "model.onnx", CPU)
+    inputs = {port: np.load(folder / "inputs" / f"{port}.npy") for port in model.inputs}
+    for _ in range(2):
+        assert_close(model(**inputs)["y"], np.load(folder / "expected" / "y.npy"))
+
+
+def doubler() -> wl.Context:
+    return wl.Context(wl.Executable({"y": 2 * wl.input("x", "f32", A.shape)}, CPU))
+
+
+def test_dlpack_shares_memory_both_ways() -> None:
+    context, x, y = doubler(), A.copy(), np.zeros_like(A)
+    context.bind("x", x)
+    view = np.from_dlpack(context.buffer("y"))
+    x += 1
+    context.run()
+    assert (view == 2 * x).all()
+
+    context.bind("y", y)
+    context.run()
+    assert (y == 2 * x).all()
+    assert np.shares_memory(np.from_dlpack(context.buffer("y")), y)
+
+    lent = weakref.ref(x)
+    del x
+    assert lent() is not None
+    del context
+    gc.collect()
+    assert lent() is None
+    assert (view == y).all()
+
+
+def test_a_buffer_links_two_contexts() -> None:
+    first, second = doubler(), doubler()
+    first.bind("x", wl.Buffer(A, CPU))
+    second.bind("x", first.buffer("y"))
+    first.run()
+    second.run()
+    assert (second.buffer("y").numpy() == 4 * A).all()
+
+
+def test_dlpack_refuses_what_it_cannot_share() -> None:
+    context, frozen = doubler(), A.copy()
+    frozen.flags.writeable = False
+    with pytest.raises(InvalidArgumentError, match="not contiguous"):
+        context.bind("x", np.asfortranarray(A))
+    with pytest.raises(InvalidArgumentError, match="not one of"):
+        context.bind("x", A.astype(np.float64))
+    with pytest.raises(InvalidArgumentError, match="read-only"):
+        context.bind("y", frozen)
+    context.bind("x", frozen)
+    with pytest.raises(InvalidArgumentError, match="array of yours"):
+        context.set("x", B)
