@@ -9,7 +9,11 @@ namespace warploom::cuda {
 /// What a generator knows besides its own step.
 struct Surroundings {
   const Gpu& gpu;
+  const compile::Program& program;
   std::vector<compile::Uses> uses;
+
+  /// The quantised weights of the next matmul after `matmul`, which is one of the steps, if any.
+  const compile::View* next_weights(const compile::MatmulKernel& matmul) const;
 
   /// No step writes it, so it can be read while earlier steps still run.
   bool is_fixed(const compile::View& view) const { return uses[view.storage].writers.empty(); }
@@ -22,7 +26,8 @@ GeneratedKernel generate_few_row_matmul(const compile::MatmulKernel& matmul,
                                         const Surroundings& surroundings);
 
 bool suits_integer_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
-GeneratedKernel generate_integer_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+GeneratedKernel generate_integer_matmul(const compile::MatmulKernel& matmul,
+                                        const Surroundings& surroundings);
 
 bool suits_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 std::string describe_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);

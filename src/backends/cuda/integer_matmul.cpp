@@ -17,9 +17,11 @@ using compile::MatmulKernel;
 constexpr int max_rows = 4;
 constexpr int warps = 16;
 
-// With this much for each warp, two kernels fit on a multiprocessor, and one fetches its weights
-// while the other computes.
+// What a warp copies at a time.
 constexpr std::int64_t batch_bytes_wanted = 6 << 10;
+
+// How much of the next matmul's weights this one brings into L2.
+constexpr std::size_t max_lookahead_bytes = 6 << 20;
 
 // For the partial results of a prologue's reductions.
 constexpr int static_shared_bytes = 2 << 10;
@@ -69,21 +71,33 @@ bool suits_integer_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
          plan_of(matmul, gpu).blocks > 0;
 }
 
-GeneratedKernel generate_integer_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
-  const Plan plan = plan_of(matmul, gpu);
-  GeneratedKernel kernel{.name = "integer_matmul",
-                         .blocks = plan.blocks,
-                         .threads = 32 * warps,
-                         .shared_bytes = static_cast<std::size_t>(plan.shared_bytes)};
-  kernel.source = fmt::format(
-      R"({}using Stored = {};
-constexpr int threads = {}, busy_warps = {}, row_lanes = {};
+GeneratedKernel generate_integer_matmul(const MatmulKernel& matmul,
+                                        const Surroundings& surroundings) {
+  const Plan plan = plan_of(matmul, surroundings.gpu);
+  // Two blocks that start early on one multiprocessor would leave another idle; this keeps them
+  // apart.
+  const std::int64_t over_half = surroundings.gpu.shared_memory_bytes() / 2 + static_shared_bytes;
+  GeneratedKernel kernel{
+      .name = "integer_matmul",
+      .blocks = plan.blocks,
+      .threads = 32 * warps,
+      .shared_bytes = static_cast<std::size_t>(std::max(plan.shared_bytes, over_half))};
+  kernel.source = write_few_rows(matmul, kernel);
+  const compile::View* next = surroundings.next_weights(matmul);
+  kernel.operands.push_back(next != nullptr ? *next : matmul.rhs);
+  const std::size_t lookahead =
+      next != nullptr
+          ? std::min(TensorType{next->dtype, next->layout.shape()}.bytes(), max_lookahead_bytes)
+          : 0;
+  kernel.source += fmt::format(
+      R"(using Stored = {};
+constexpr int lookahead_bytes = {}, threads = {}, busy_warps = {}, row_lanes = {};
 constexpr int unit = {}, unit_bytes = {}, row_bytes = {}, batch_bytes = {};
 {}static_assert(sizeof(Shared) == {});
 )",
-      write_few_rows(matmul, kernel), type_name(matmul.rhs.dtype), 32 * warps, plan.busy_warps,
-      plan.row_lanes, plan.unit, plan.unit_bytes, plan.row_bytes, plan.batch_bytes,
-      kernel_text::integer_matmul, plan.shared_bytes);
+      type_name(matmul.rhs.dtype), lookahead, 32 * warps, plan.busy_warps, plan.row_lanes,
+      plan.unit, plan.unit_bytes, plan.row_bytes, plan.batch_bytes, kernel_text::integer_matmul,
+      plan.shared_bytes);
   return kernel;
 }
 

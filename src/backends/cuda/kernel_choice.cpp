@@ -1,5 +1,6 @@
 #include "backends/cuda/kernel_choice.h"
 
+#include "backends/cuda/few_rows.h"
 #include "backends/cuda/matrix_scan.h"
 #include "base/fail.h"
 #include "compile/report.h"
@@ -24,7 +25,7 @@ std::string problem_of(const MatmulKernel& matmul) {
 GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
   if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
     if (suits_integer_matmul(*matmul, surroundings.gpu))
-      return generate_integer_matmul(*matmul, surroundings.gpu);
+      return generate_integer_matmul(*matmul, surroundings);
     return suits_few_row_matmul(*matmul, surroundings.gpu)
                ? generate_few_row_matmul(*matmul, surroundings)
                : generate_hopper_matmul(*matmul, surroundings.gpu);
@@ -39,6 +40,18 @@ GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
 }
 
 }  // namespace
+
+const View* Surroundings::next_weights(const MatmulKernel& matmul) const {
+  bool is_past = false;
+  for (int step = 0; step < std::ssize(program.steps); ++step) {
+    const auto* other = std::get_if<MatmulKernel>(&program.steps[step]);
+    if (other != nullptr && is_past) {
+      return is_whole_blocks(other->rhs) && !program.is_on_host(step) ? &other->rhs : nullptr;
+    }
+    is_past = is_past || other == &matmul;
+  }
+  return nullptr;
+}
 
 KernelChoice::KernelChoice(const std::shared_ptr<const Gpu>& gpu, const DeviceOptions& options)
     : gpu_(*gpu),
@@ -104,7 +117,7 @@ void KernelChoice::tune(std::unique_ptr<Thunk>& thunk, const Kernel& step, const
 
 std::vector<std::unique_ptr<Thunk>> KernelChoice::make_thunks(
     const Program& program, std::span<runtime::Memory* const> weights) {
-  const Surroundings surroundings{gpu_, uses_of(program)};
+  const Surroundings surroundings{gpu_, program, uses_of(program)};
   std::vector<std::unique_ptr<Thunk>> thunks;
   std::vector<GeneratedKernel> sources;
   std::vector<std::pair<std::size_t, const Kernel*>> generated;

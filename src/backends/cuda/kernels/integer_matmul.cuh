@@ -6,7 +6,7 @@
 // which take `unit` values at a time.
 //
 // integer_matmul.cpp defines the constants, Stored, prologue() and begin_epilogue(). Operands 0 and
-// 1 are rhs and lhs.
+// 1 are rhs and lhs, and the last is the next matmul's weights.
 
 constexpr int group = Stored::group, units = k / unit;
 constexpr int batch_columns = 32 / row_lanes / parts,
@@ -95,7 +95,7 @@ void multiply_unit(const u8* row, u32 index, const Shared& shared, f32 (&sums)[m
 }
 
 extern "C" __global__ __launch_bounds__(threads,
-                                        2) void integer_matmul(const __grid_constant__ Args args) {
+                                        1) void integer_matmul(const __grid_constant__ Args args) {
   const StepOrder order(args);
   extern __shared__ __align__(16) u8 shared_bytes[];
   Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
@@ -138,6 +138,10 @@ extern "C" __global__ __launch_bounds__(threads,
     __syncthreads();
   }
   round_activations(has_prologue ? shared.staged : args.operand<Element>(1), shared);
+  for (int at = (blockIdx.x * threads + threadIdx.x) * 128; at < lookahead_bytes;
+       at += gridDim.x * threads * 128) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(args.operand<u8>(operand_count - 1) + at));
+  }
   __syncthreads();
 
   const int member = lane % row_lanes, part = lane / row_lanes % parts,
