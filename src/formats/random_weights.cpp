@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <cstring>
-#include <future>
-#include <thread>
 
 #include "base/fail.h"
 #include "base/half.h"
+#include "base/parallel.h"
 #include "formats/blank_weights.h"
 #include "formats/quantise_policy.h"
 #include "formats/weight_store.h"
@@ -116,15 +114,8 @@ Weights make_up(const std::map<std::string, Shape>& shapes, DType dtype,
   }
   if (policy) policy->report(reporter);
 
-  std::atomic<std::size_t> next_job = 0;
-  const auto work = [&] {
-    for (std::size_t i = next_job++; i < jobs.size(); i = next_job++) {
-      randomise(jobs[i]->first, jobs[i]->second, seed);
-    }
-  };
-  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 16U));
-  for (auto& worker : workers) worker = std::async(work);
-  for (auto& worker : workers) worker.get();
+  for_each_in_parallel(jobs.size(), 16,
+                       [&](std::size_t i) { randomise(jobs[i]->first, jobs[i]->second, seed); });
   return Weights(store);
 }
 

@@ -49,12 +49,14 @@ Executable::Executable(const Graph& graph, const Device& device, const CompileOp
       device, ports_of(graph),
       compile::compile_program(graph, options, runtime::placement_on(opened, options))});
   runtime::report_host_steps(state->program, opened, options);
-  std::vector<runtime::Memory*> weights;
+  std::vector<const compile::Storage*> wanted;
   for (const compile::Storage& storage : state->program.storages) {
     const bool is_weight = storage.kind == compile::StorageKind::weight && !storage.on_host;
-    state->weights.push_back(is_weight ? opened.weights.get(storage) : nullptr);
-    weights.push_back(state->weights.back().get());
+    wanted.push_back(is_weight ? &storage : nullptr);
   }
+  state->weights = opened.weights.get(wanted);
+  std::vector<runtime::Memory*> weights(wanted.size());
+  std::ranges::transform(state->weights, weights.begin(), &std::shared_ptr<runtime::Memory>::get);
   state->module = opened.backend->load(state->program, weights);
   if (std::ranges::any_of(state->program.segments, &compile::Segment::on_host)) {
     state->host = std::make_unique<runtime::HostModule>(state->program, opened.host());

@@ -75,7 +75,8 @@ HostModule::HostModule(const Program& program, DeviceState& host)
   }
   std::vector<Memory*> weights;
   for (const Storage& storage : program_.storages) {
-    weights_.push_back(storage.kind == StorageKind::weight ? host.weights.get(storage) : nullptr);
+    weights_.push_back(
+        storage.kind == StorageKind::weight ? host.weights.get(std::array{&storage})[0] : nullptr);
     weights.push_back(weights_.back().get());
   }
   module_ = backend_.load(program_, weights);

@@ -1,9 +1,11 @@
 #include "runtime/weight_store.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/digest.h"
 #include "base/fail.h"
+#include "base/parallel.h"
 #include "compile/pipeline.h"
 #include "ir/primitives.h"
 #include "ir/printer.h"
@@ -12,6 +14,8 @@
 
 namespace warploom::runtime {
 namespace {
+
+constexpr std::size_t upload_threads = 8;
 
 /// Keys name arrays by address, so a prepared weight keeps its source alive.
 struct PreparedWeight {
@@ -38,19 +42,38 @@ void evict_arrays(const Tensor& source) {
 
 }  // namespace
 
-std::shared_ptr<Memory> WeightStore::get(const compile::Storage& weight) {
+std::vector<std::shared_ptr<Memory>> WeightStore::get(
+    std::span<const compile::Storage* const> weights) {
   const std::scoped_lock lock(mutex_);
-  std::weak_ptr<Memory>& known = prepared_[key_of(weight)];
-  if (std::shared_ptr<Memory> memory = known.lock()) return memory;
+  std::vector<std::shared_ptr<Memory>> memories(weights.size());
+  std::vector<std::weak_ptr<Memory>*> known(weights.size());
+  std::set<const std::weak_ptr<Memory>*> seen;
+  std::vector<std::size_t> missing;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i] == nullptr) continue;
+    known[i] = &prepared_[key_of(*weights[i])];
+    memories[i] = known[i]->lock();
+    if (!memories[i] && seen.insert(known[i]).second) missing.push_back(i);
+  }
+  // One thread cannot feed a GPU. On the CPU, each further one would hold one more weight twice.
+  for_each_in_parallel(missing.size(), backend_.info().name == "cpu" ? 1 : upload_threads,
+                       [&](std::size_t job) {
+                         const std::size_t i = missing[job];
+                         *known[i] = memories[i] = prepare(*weights[i]);
+                       });
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (known[i] != nullptr) memories[i] = known[i]->lock();
+  }
+  return memories;
+}
 
+std::shared_ptr<Memory> WeightStore::prepare(const compile::Storage& weight) {
   const Array values = values_of(weight.source);
   const auto prepared = std::make_shared<PreparedWeight>(PreparedWeight{
       weight.source, backend_.load_weight(values.reshaped(weight.type.shape), weight.form)});
   // Otherwise the mapped file and the prepared copy would both count towards the process's memory.
   evict_arrays(weight.source);
-  std::shared_ptr<Memory> memory(prepared, prepared->memory.get());
-  known = memory;
-  return memory;
+  return {prepared, prepared->memory.get()};
 }
 
 Array WeightStore::values_of(const Tensor& source) {
@@ -94,7 +117,8 @@ Array WeightStore::quantise(const Array& values, DType dtype) {
 }
 
 Array WeightStore::compute(const Tensor& source) {
-  if (!host_ && backend_.info().name != "cpu") host_ = open_cpu_backend(options_);
+  if (backend_.info().name != "cpu")
+    std::call_once(host_opened_, [&] { host_ = open_cpu_backend(options_); });
   Backend& host = host_ ? *host_ : backend_;
 
   const compile::Program program = compile::compile_weight(source, host);

@@ -17,9 +17,12 @@ class WeightStore {
   WeightStore(Backend& backend, const DeviceOptions& options)
       : backend_(backend), options_(options), cache_(options.cache, options.reporter) {}
 
-  std::shared_ptr<Memory> get(const compile::Storage& weight);
+  /// The memory of each weight, and null for each null.
+  std::vector<std::shared_ptr<Memory>> get(std::span<const compile::Storage* const> weights);
 
  private:
+  std::shared_ptr<Memory> prepare(const compile::Storage& weight);
+
   /// Does a weight's hoisted work: by moving bytes where that is all, else with the CPU's kernels.
   Array values_of(const Tensor& source);
   Array compute(const Tensor& source);
@@ -28,6 +31,7 @@ class WeightStore {
   Backend& backend_;
   DeviceOptions options_;
   DiskCache cache_;
+  std::once_flag host_opened_;
   std::unique_ptr<Backend> host_;  ///< Opened on first use, unless `backend_` is the CPU.
 
   std::mutex mutex_;

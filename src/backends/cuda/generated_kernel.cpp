@@ -5,14 +5,13 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bit>
 #include <cctype>
-#include <future>
 #include <limits>
 #include <set>
 
 #include "base/fail.h"
+#include "base/parallel.h"
 
 namespace warploom::cuda {
 namespace {
@@ -121,22 +120,6 @@ std::string compile_to_binary(const GeneratedKernel& kernel, const Gpu& gpu) {
   return binary;
 }
 
-std::vector<std::string> compile_in_parallel(const std::vector<const GeneratedKernel*>& kernels,
-                                             const Gpu& gpu) {
-  std::vector<std::string> binaries(kernels.size());
-  std::atomic<std::size_t> next = 0;
-  std::vector<std::future<void>> workers(std::min(kernels.size(), max_compile_threads));
-  for (std::future<void>& worker : workers) {
-    worker = std::async(std::launch::async, [&] {
-      for (std::size_t i = next++; i < kernels.size(); i = next++) {
-        binaries[i] = compile_to_binary(*kernels[i], gpu);
-      }
-    });
-  }
-  for (std::future<void>& worker : workers) worker.get();
-  return binaries;
-}
-
 }  // namespace
 
 std::string type_name(DType dtype) {
@@ -172,7 +155,9 @@ std::vector<std::unique_ptr<Thunk>> KernelCompiler::compile(std::vector<Generate
   }
   if (!fresh.empty())
     reporter_.progress({"compiling", 0, static_cast<double>(fresh.size()), "kernels"});
-  const std::vector<std::string> binaries = compile_in_parallel(fresh, gpu_);
+  std::vector<std::string> binaries(fresh.size());
+  for_each_in_parallel(fresh.size(), max_compile_threads,
+                       [&](std::size_t i) { binaries[i] = compile_to_binary(*fresh[i], gpu_); });
   for (std::size_t i = 0; i < fresh.size(); ++i) {
     load(*fresh[i], binaries[i].data());
     cache_.store(kind, cache_key(*fresh[i], gpu_), std::as_bytes(std::span(binaries[i])));

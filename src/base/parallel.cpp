@@ -1,0 +1,30 @@
+#include "base/parallel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
+#include <vector>
+
+namespace warploom {
+
+void for_each_in_parallel(std::size_t count, std::size_t max_threads,
+                          const std::function<void(std::size_t)>& work) {
+  std::atomic<std::size_t> next = 0;
+  const auto take_jobs = [&] {
+    try {
+      for (std::size_t i = next++; i < count; i = next++) work(i);
+    } catch (...) {
+      next = count;
+      throw;
+    }
+  };
+  const auto threads =
+      std::min<std::size_t>({count, max_threads, std::thread::hardware_concurrency()});
+  std::vector<std::future<void>> others(std::max<std::size_t>(threads, 1) - 1);
+  for (std::future<void>& other : others) other = std::async(std::launch::async, take_jobs);
+  take_jobs();
+  for (std::future<void>& other : others) other.get();
+}
+
+}  // namespace warploom
