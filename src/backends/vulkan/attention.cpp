@@ -85,7 +85,7 @@ struct Streaming {
 };
 
 Streaming streaming_of(const AttentionKernel& attention, const Limits& limits) {
-  Streaming s{.threads = knob("VK_STHREADS", 256)};
+  Streaming s{.threads = 256};
   s.team = std::bit_ceil<std::uint64_t>(ceil_div(most_features(attention), 8));
   const std::int64_t pairs = pair_count(attention);
   s.tile = ceil_div(pairs, ceil_div(pairs, limits.is_software ? 2 : 4));
@@ -94,10 +94,9 @@ Streaming streaming_of(const AttentionKernel& attention, const Limits& limits) {
   s.bytes_of_split = s.jobs * s.tile * (ceil_div(attention.values.size(3), 4) + 1) * 16;
 
   const std::int64_t keys = attention.window > 0 ? attention.window : attention.keys.size(2);
-  const std::int64_t most =
-      std::min({ceil_div(keys, s.unroll * s.threads / s.team), knob("VK_SPLITS", max_splits),
-                plenty_of_groups / s.jobs,
-                static_cast<std::int64_t>(Paging(limits).largest_whole) / s.bytes_of_split});
+  const std::int64_t most = std::min(
+      {ceil_div(keys, s.unroll * s.threads / s.team), max_splits, plenty_of_groups / s.jobs,
+       static_cast<std::int64_t>(Paging(limits).largest_whole) / s.bytes_of_split});
   s.splits = keys < min_keys_to_split ? 1 : std::max<std::int64_t>(most, 1);
   return s;
 }
@@ -112,8 +111,7 @@ std::optional<MatrixTiling> matrix_tiling(const AttentionKernel& attention, cons
   const MatrixShape& shape = *limits.matrices(attention.queries.dtype);
   const std::int64_t key_stride = round_up(attention.keys.size(3), shape.k) / 8 | 1;
   const std::int64_t value_stride = round_up(attention.values.size(3), shape.n) / 8 | 1;
-  for (const MatrixTiling t : {MatrixTiling{knob("VK_AS", 8), knob("VK_AK", 32)},
-                               MatrixTiling{4, 32}, MatrixTiling{4, 16}}) {
+  for (const MatrixTiling t : {MatrixTiling{8, 32}, MatrixTiling{4, 32}, MatrixTiling{4, 16}}) {
     const std::int64_t words = t.keys_at_once * (key_stride + value_stride) +
                                t.subgroups * shape.m * (t.keys_at_once / 4 + 1);
     // A thread packs its weights eight at a time.

@@ -27,24 +27,24 @@ Tiling tiling_of(const MatmulKernel& matmul, const Limits& limits) {
   Tiling t{.quads = decodes ? 4 : matmul.rhs.dtype == DType::f32 ? 1 : 2, .columns = 1};
   const std::int64_t chunks = ceil_div(matmul.k(), 4 * t.quads);
   const auto blocks = [&] { return ceil_div(matmul.n(), threads / t.team * t.columns); };
-  const std::int64_t plenty = knob("VK_PLENTY", plenty_of_groups);
 
   // Teams grow until one trip takes a whole row, unless there are workgroups enough without.
-  const std::int64_t max_unroll = limits.is_software ? 1 : knob("VK_UNROLL", 5);
+  const std::int64_t max_unroll = limits.is_software ? 1 : 5;
   t.team = std::min<std::int64_t>(std::bit_ceil<std::uint64_t>(chunks), limits.subgroup);
-  while (t.team < threads && chunks > t.team * max_unroll && matmul.batch() * blocks() < plenty) {
+  while (t.team < threads && chunks > t.team * max_unroll &&
+         matmul.batch() * blocks() < plenty_of_groups) {
     t.team *= 2;
   }
   // A thread with several columns reads the other operand less often.
-  const std::int64_t max_products =
-      limits.is_software ? 2 : knob("VK_PRODUCTS", decodes && matmul.m() <= 8 ? 4 : 2);
-  while (2 * t.columns * matmul.parts <= max_products && matmul.batch() * blocks() > plenty) {
+  const std::int64_t max_products = decodes && matmul.m() <= 8 && !limits.is_software ? 4 : 2;
+  while (2 * t.columns * matmul.parts <= max_products &&
+         matmul.batch() * blocks() > plenty_of_groups) {
     t.columns *= 2;
   }
   const std::int64_t trips = ceil_div(chunks, t.team);
   const std::int64_t most = decodes || matmul.m() > 8 ? 1 : max_unroll;
   t.unroll = ceil_div(trips, ceil_div(trips, most));
-  t.rounds = matmul.prologue ? ceil_div(blocks(), plenty) : 1;
+  t.rounds = matmul.prologue ? ceil_div(blocks(), plenty_of_groups) : 1;
   t.groups = matmul.batch() * ceil_div(blocks(), t.rounds);
   return t;
 }
@@ -75,9 +75,8 @@ bool suits_few_row_matmul(const MatmulKernel& matmul, const Limits& limits) {
   // The code grows with the rows, and a software driver compiles it slowly.
   const std::int64_t max_rows = limits.is_software ? 8 : 16;
   if (matmul.m() > max_rows || shared_bytes(matmul, limits) > limits.shared_bytes) return false;
-  return !matmul.prologue ||
-         (matmul.batch() == 1 && lanes_for(*matmul.prologue) == 4 &&
-          matmul.k() % (4 * tiling_of(matmul, limits).quads) == 0 && knob("VK_PROLOGUE", 1) == 1);
+  return !matmul.prologue || (matmul.batch() == 1 && lanes_for(*matmul.prologue) == 4 &&
+                              matmul.k() % (4 * tiling_of(matmul, limits).quads) == 0);
 }
 
 Shader generate_few_row_matmul(const MatmulKernel& matmul, const Surroundings& surroundings) {

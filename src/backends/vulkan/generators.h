@@ -37,10 +37,4 @@ Shader generate_matrix_attention(const compile::AttentionKernel& attention,
 Shader generate_tiled_attention(const compile::AttentionKernel& attention,
                                 const Surroundings& surroundings);
 
-// TUNING
-inline std::int64_t knob(const char* name, std::int64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::strtoll(text, nullptr, 10) : otherwise;
-}
-
 }  // namespace warploom::vulkan

@@ -58,12 +58,9 @@ std::int64_t shared_bytes(const MatrixTiling& t, const MatrixShape& shape) {
 
 MatrixTiling matrix_tiling(const MatmulKernel& matmul, const Limits& limits) {
   if (limits.is_software) return {{32, 32, 32}, 2, 2, 2};
-  const MatrixTiling large{{knob("VK_ROWS", 128), knob("VK_COLS", 128), knob("VK_DEPTH", 64)},
-                           knob("VK_GR", 2),
-                           knob("VK_GC", 4),
-                           knob("VK_STAGES", 1)};
+  const MatrixTiling large{{128, 128, 64}, 2, 4, 1};
   const MatrixTiling frugal{{128, 128, 32}, 2, 4, 1}, small{{64, 64, 64}, 2, 2, 1};
-  if (tile_count(matmul, large.tile) < knob("VK_TILES", plenty_of_tiles) || matmul.m() <= 64 ||
+  if (tile_count(matmul, large.tile) < plenty_of_tiles || matmul.m() <= 64 ||
       matmul.n() * matmul.parts <= 64) {
     return small;
   }
