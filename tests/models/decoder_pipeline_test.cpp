@@ -109,7 +109,7 @@ class DecoderPipeline : public testing::TestWithParam<std::string> {
   }
 
   const test::TemporaryFolder folder;
-  const Device device{GetParam()};
+  const Device device{GetParam(), {.strict = true}};
   const json results =
       json::parse(read_text_file(test::decoder_fixture("chat") / "expected/results.json"));
   const std::vector<ChatMessage> greeting = {{"system", "Be brief."}, {"user", "Hello"}};

@@ -40,7 +40,7 @@ class Sam3Pipeline : public testing::TestWithParam<std::string> {
     return sam.detect(image, {prompt}, {.threshold = recorded(name).number("threshold")});
   }
 
-  Device device{GetParam()};
+  Device device{GetParam(), {.strict = true}};
   Sam3 sam{Checkpoint(sam3_fixture()), device, Precision::f32};
   Image photo = read_image(sam3_fixture("photo.jpg"));
   Sam3::EncodedImage image = sam.encode(photo);
