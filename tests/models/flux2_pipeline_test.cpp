@@ -45,7 +45,7 @@ class Flux2Pipeline : public testing::TestWithParam<std::string> {
                                 device, CompileOptions::profile("diffusion", Precision::f32));
   }
 
-  const Device device{GetParam()};
+  const Device device{GetParam(), {.strict = true}};
   std::vector<std::string> warnings;
   ImagineOptions options{
       .width = 80,

@@ -48,18 +48,18 @@ Shader finish(ShaderWriter& out, const MatmulKernel& matmul, const Tile& tile, i
 /// See shaders/matrix_matmul.glsl.
 struct MatrixTiling {
   Tile tile;
-  std::int64_t grid_rows, grid_cols, stages;
+  std::int64_t grid_rows, grid_cols;
 };
 
 std::int64_t shared_bytes(const MatrixTiling& t, const MatrixShape& shape) {
-  return 16 * std::max(t.stages * (t.tile.rows + t.tile.cols) * (t.tile.depth / 8 + 1),
+  return 16 * std::max((t.tile.rows + t.tile.cols) * (t.tile.depth / 8 + 1),
                        t.grid_rows * t.grid_cols * shape.m * (t.tile.cols / t.grid_cols / 4 + 1));
 }
 
 MatrixTiling matrix_tiling(const MatmulKernel& matmul, const Limits& limits) {
-  if (limits.is_software) return {{32, 32, 32}, 2, 2, 2};
-  const MatrixTiling large{{128, 128, 64}, 2, 4, 1};
-  const MatrixTiling frugal{{128, 128, 32}, 2, 4, 1}, small{{64, 64, 64}, 2, 2, 1};
+  if (limits.is_software) return {{32, 32, 32}, 2, 2};
+  const MatrixTiling large{{128, 128, 64}, 2, 4};
+  const MatrixTiling frugal{{128, 128, 32}, 2, 4}, small{{64, 64, 64}, 2, 2};
   if (tile_count(matmul, large.tile) < plenty_of_tiles || matmul.m() <= 64 ||
       matmul.n() * matmul.parts <= 64) {
     return small;
@@ -81,7 +81,7 @@ Shader generate_matrix_matmul(const MatmulKernel& matmul, const Surroundings& su
   const int quads = is_quantised(matmul.rhs.dtype) ? 4 : 2;
   ShaderWriter out(surroundings, t.grid_rows * t.grid_cols * surroundings.limits.subgroup);
   out.use_matrices(element);
-  out.constants({{"grid_cols", t.grid_cols}, {"stages", t.stages}});
+  out.constants({{"grid_cols", t.grid_cols}});
   out.add_packed_reader("lhs", matmul.lhs, quads, element);
   out.add_packed_reader("rhs", matmul.rhs, quads, element);
   return finish(out, matmul, t.tile, quads, shader_text::matrix_matmul);

@@ -1,8 +1,7 @@
 // The matmul on cooperative matrices. Follows matrices.glsl and matmul_tile.glsl.
 //
 // The subgroups form a grid, `grid_cols` wide, and each has the same columns of every part. The
-// next slice of k is on its way from memory while the one in shared memory is multiplied. With two
-// `stages` of shared memory, a slice costs one barrier and not two.
+// next slice of k is on its way from memory while the one in shared memory is multiplied.
 
 const uint own_rows = tile_rows / (subgroups / grid_cols), own_cols = tile_cols / grid_cols;
 const uint own_part_cols = own_cols / parts;
@@ -12,8 +11,8 @@ const uint stride = depth / 8 + 1, slice_size = (tile_rows + tile_cols) * stride
 const uint strip_stride = own_cols / 4 + 1, strip_size = matrix_m * strip_stride;
 const uint words = quads / 2;
 
-// Slices of the operands, and at the end a strip of results for each subgroup.
-shared uvec4 memory[max(stages * slice_size, subgroups * strip_size)];
+// A slice of the operands, and at the end a strip of results for each subgroup.
+shared uvec4 memory[max(slice_size, subgroups * strip_size)];
 
 Index lhs_rows[lhs_chunks], rhs_rows[rhs_chunks];
 uvec4 lhs_next[lhs_chunks][words], rhs_next[rhs_chunks][words];
@@ -30,9 +29,9 @@ void fetch(uint first) {
   }
 }
 
-void stage(uint slice) {
+void stage() {
   UNROLL for (uint w = 0; w < words; ++w) {
-    const uint at = slice + thread % chunks_across * words + w;
+    const uint at = thread % chunks_across * words + w;
     UNROLL for (uint i = 0; i < lhs_chunks; ++i) {
       if (is_slot(i, tile_rows)) memory[at + slot_of(i) * stride] = lhs_next[i][w];
     }
@@ -42,9 +41,9 @@ void stage(uint slice) {
   }
 }
 
-void multiply(uint slice) {
-  const uint lhs_at = slice + gl_SubgroupID / grid_cols * own_rows * stride;
-  const uint rhs_at = slice + (tile_rows + gl_SubgroupID % grid_cols * own_cols) * stride;
+void multiply() {
+  const uint lhs_at = gl_SubgroupID / grid_cols * own_rows * stride;
+  const uint rhs_at = (tile_rows + gl_SubgroupID % grid_cols * own_cols) * stride;
   HOT_LOOP for (uint at = 0; at < depth / 8; at += matrix_k / 8) {
     Right right[across];
     UNROLL for (uint j = 0; j < across; ++j) {
@@ -88,12 +87,11 @@ void run() {
 
   fetch(0);
   ROLLED for (uint first = 0; first < k; first += depth) {
-    const uint slice = first / depth % stages * slice_size;
-    if (stages == 1) barrier();
-    stage(slice);
+    barrier();
+    stage();
     barrier();
     if (first + depth < k) fetch(first + depth);
-    multiply(slice);
+    multiply();
   }
   barrier();
   // Moving the strips up keeps them in registers, with one copy of the epilogue.
