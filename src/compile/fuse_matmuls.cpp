@@ -61,6 +61,23 @@ std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& regio
   return matmul;
 }
 
+/// FP8 and NVFP4 weights fill their range, and the region after the matmul applies their scale.
+/// Until then the product is thousands of times too large, and would overflow f16.
+bool awaits_scale(const MatmulKernel& matmul, const Program& program,
+                  const std::vector<Uses>& uses) {
+  const auto is_scaled = [](const View& view) {
+    return view.dtype == DType::fp8 || view.dtype == DType::nvfp4;
+  };
+  bool found = is_scaled(matmul.rhs);
+  // The weights may have been unpacked into scratch.
+  for (const int writer : uses[matmul.rhs.storage].writers) {
+    if (!std::holds_alternative<RegionKernel>(program.steps[writer])) continue;
+    for_each_read(program.steps[writer],
+                  [&](const View& view) { found = found || is_scaled(view); });
+  }
+  return found;
+}
+
 /// If a region that stays apart rounds all its results to the matmul's 16-bit type, then the
 /// matmul's result can cross memory in that type too.
 void narrow_result(Program& program, MatmulKernel& matmul, Expr& region) {
@@ -129,7 +146,8 @@ void fuse_epilogues(Program& program, const Target& target) {
     if (fused && target.accepts(*fused, program)) {
       reader = std::move(*fused);
       removed[step] = true;
-    } else if (fused) {
+    } else if (fused &&
+               (matmul->lhs.dtype == DType::bf16 || !awaits_scale(*matmul, program, uses))) {
       narrow_result(program, *matmul, region->expr);
     }
   }

@@ -125,6 +125,21 @@ TEST_F(Passes, AnEpilogueThatTheTargetDeclinesReadsANarrowResult) {
                           [](const auto& view) { EXPECT_EQ(view.dtype, DType::f16); });
 }
 
+TEST_F(Passes, AProductThatStillLacksItsWeightsScaleIsNotStoredAsF16) {
+  target.is_library = true;
+  options.precision = Precision::f16;
+  const auto product_type = [&](DType packed_as) {
+    const Tensor w = quantise(weight({64, 96}), packed_as) * 1e-4;
+    const Tensor y = cast(gelu(linear(given("x", {32, 96}), w)), DType::f16);
+    return std::get<compile::MatmulKernel>(program(y).steps.at(2))
+        .epilogue.stores[0]
+        .access.view.dtype;
+  };
+  EXPECT_EQ(product_type(DType::fp8), DType::f32);
+  EXPECT_EQ(product_type(DType::nvfp4), DType::f32);
+  EXPECT_EQ(product_type(DType::q8_0), DType::f16);
+}
+
 TEST_F(Passes, AGateIsOneMatmulWithTwoParts) {
   const Tensor x = given("x", {6, 32});
   const compile::Program fused =

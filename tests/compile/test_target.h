@@ -15,7 +15,8 @@ struct TestTarget final : compile::Target {
 
   bool accepts(const compile::MatmulKernel& matmul,
                const compile::Program& /*program*/) const override {
-    return !is_library || (!matmul.prologue && compile::match_affine(matmul.epilogue));
+    return !is_library || (!matmul.prologue && !is_quantised(matmul.rhs.dtype) &&
+                           compile::match_affine(matmul.epilogue));
   }
 
   std::string implementation(const compile::Kernel& /*step*/,
