@@ -152,6 +152,12 @@ void report(const fs::path& path, const Image& image, const Objects& objects,
   write_image(stem + ".overlay.png", draw_overlay(image, objects));
   write_file(stem + ".json", json);
   console.note(fmt::format("wrote {0}.json and {0}.*.png", stem));
+  if (const std::string next = fmt::format("{}.mask-{:03}.png", stem, objects.size());
+      path_exists(next)) {
+    console.reporter().warn(fmt::format(
+        "the masks and cut-outs from {} on are left from an earlier run, and are not in {}.json",
+        next, stem));
+  }
 }
 
 }  // namespace

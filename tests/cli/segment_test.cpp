@@ -83,6 +83,11 @@ TEST_F(Segment, WritesEveryOutputAndCarriesOnPastABadFile) {
   EXPECT_EQ(std::ranges::count(mask.pixels(), 255), 3 * last["area"].get<int>());
   EXPECT_EQ(piece.channels(), 4);
   EXPECT_EQ(read_image(results / "b.overlay.png").array().shape(), (Shape{70, 97, 3}));
+
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("earlier run")));
+  const Outcome fewer = warploom(segment({folder / "in/b.JPG", "--text", "shoe", "--threshold", "0",
+                                          "--max-objects", "1", "--output-dir", results}));
+  EXPECT_THAT(fewer.err, HasSubstr("b.mask-001.png on are left from an earlier run"));
 }
 
 TEST_F(Segment, RefusesWhatItCannotHonour) {
