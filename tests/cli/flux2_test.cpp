@@ -89,6 +89,37 @@ TEST_F(Flux2Cli, AGgufFileOfOursKnowsItsVariant) {
   EXPECT_LE(distance(image, "seeded"), 1);
 }
 
+TEST_F(Flux2Cli, TakesThePartsOfAPipelineByTheirFolders) {
+  for (const char* text : {"klein/text_encoder", "klein/text_encoder/model.safetensors"}) {
+    succeed(imagine({"-o", image, "--seed=5", "--size=80x48", "--text-encoder", flux2_fixture(text),
+                     "--vae", flux2_fixture("klein/vae")},
+                    flux2_fixture("single/bfl.safetensors")));
+    EXPECT_LE(distance(image, "seeded"), 1) << text;
+  }
+}
+
+TEST_F(Flux2Cli, APublishedNameTellsTheVariant) {
+  const fs::path kv = folder / "FLUX.2-klein-9b-kv";
+  const fs::path base = kv / "flux-2-klein-base-4b.safetensors";
+  fs::copy(flux2_fixture("klein"), kv, fs::copy_options::recursive);
+  fs::copy(flux2_fixture("single/bfl.safetensors"), base);
+  const auto edit = [&](const fs::path& model, const Arguments& more) {
+    Arguments line = imagine({"-o", image, "--seed=5", "--size=80x48", "--image"}, model);
+    line.insert(line.end(), more.begin(), more.end());
+    return warploom(line).err;
+  };
+  const std::string first = flux2_fixture("expected/reference_0.png");
+  const std::string second = flux2_fixture("expected/reference_1.png");
+
+  EXPECT_THAT(edit(kv, {first, second}), HasSubstr("taken as kv because of its name"));
+  EXPECT_LE(distance(image, "kv"), 1);
+  EXPECT_THAT(edit(base, {second}), HasSubstr("taken as base because of its name"));
+  EXPECT_LE(distance(image, "base"), 1);
+  EXPECT_THAT(edit(kv, {first, second, "--variant=distilled"}), testing::Not(HasSubstr("warning")));
+  EXPECT_GT(distance(image, "kv"), 4);
+  EXPECT_THAT(edit(flux2_fixture("dev"), {first, "--variant=kv"}), HasSubstr("is one of klein"));
+}
+
 TEST_F(Flux2Cli, RefusesBeforeItWorksAndWritesNothing) {
   EXPECT_THAT(refuse(imagine({"--size=1024"}), 2), HasSubstr("such as 1024x768"));
   EXPECT_THAT(refuse(imagine({"-o", folder / "fox.bmp"}, "no/such")), HasSubstr("bmp"));
@@ -97,6 +128,8 @@ TEST_F(Flux2Cli, RefusesBeforeItWorksAndWritesNothing) {
   EXPECT_THAT(refuse(imagine({"-o", image, "--size=32x32", "--lora",
                               flux2_fixture("lora/bfl.safetensors:1e30")})),
               HasSubstr("not finite"));
+  EXPECT_THAT(refuse(imagine({"-o", image}, flux2_fixture("lora"))),
+              HasSubstr("add /FILE.safetensors"));
   EXPECT_FALSE(fs::exists(image));
 }
 

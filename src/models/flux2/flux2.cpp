@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/fail.h"
+#include "base/files.h"
 #include "models/decoder/gguf.h"
 #include "models/flux2/lora.h"
 #include "models/flux2/prompts.h"
@@ -26,7 +27,13 @@ struct Sources {
     if (is_flux2(checkpoint)) return checkpoint;
     // Where there is nothing at all, the checkpoint knows best why.
     if (!checkpoint.optional_file("config.json") && !is_one_file(checkpoint)) {
-      checkpoint.file("model_index.json");
+      try {
+        checkpoint.file("model_index.json");
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::not_found) throw;
+        fail(error.kind(), "{}; if it is published as one file, add /FILE.safetensors to its name",
+             error.what());
+      }
     }
     fail(ErrorKind::unsupported, "{} is not a FLUX.2 model, such as {}", checkpoint.name(),
          Flux2::default_model);
@@ -46,7 +53,17 @@ struct Sources {
     if (const auto folder = pipeline_folder(origin, "tokenizer")) return *folder;
     const bool has_own =
         text.gguf() || text.optional_file("tokenizer.json") || text.optional_file("vocab.json");
-    return has_own ? text : pipeline_folder(model, "tokenizer").value_or(text);
+    if (has_own) return text;
+    if (const auto folder = tokenizer_beside(text)) return *folder;
+    return pipeline_folder(model, "tokenizer").value_or(text);
+  }
+
+  /// A pipeline keeps the tokenizer in a folder next to the text encoder's.
+  static std::optional<Checkpoint> tokenizer_beside(const Checkpoint& encoder) {
+    const std::filesystem::path own = encoder.name();
+    const std::filesystem::path pipeline = (is_one_file(encoder) ? own.parent_path() : own) / "..";
+    if (!path_exists(pipeline / "model_index.json")) return std::nullopt;
+    return pipeline_folder(Checkpoint(pipeline.string()), "tokenizer");
   }
 
   Checkpoint model, text, vae, tokenizer;
@@ -78,9 +95,19 @@ Schedule schedule_of(const Checkpoint& model) {
 Recipe recipe_of(const Checkpoint& model, const DenoiserConfig& config,
                  const Flux2Options& options) {
   if (!options.variant.empty()) return {options.variant, config};
-  const std::string_view variant =
+  const std::string_view stated =
       variant_in(model.optional_config("model_index.json").value_or(Config()));
-  if (!variant.empty()) return {variant, config};
+  const std::string_view named = config.embeds_guidance ? "" : variant_named(model.name());
+  // diffusers loads kv weights with whichever class its caller names, so an index need not say kv.
+  // And a single file may have been put in the folder of another variant.
+  const bool name_decides = !named.empty() && (named == "kv" || is_one_file(model));
+  if (!stated.empty() && (stated == named || !name_decides)) return {stated, config};
+  if (!named.empty()) {
+    options.reporter.warn(
+        fmt::format("{} is taken as {} because of its name; if it is another klein, give --variant",
+                    model.name(), named));
+    return {named, config};
+  }
   if (!config.embeds_guidance) {
     options.reporter.warn(fmt::format(
         "{} does not say which klein it is, and is taken as distilled; if it is base or "

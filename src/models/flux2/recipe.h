@@ -21,4 +21,8 @@ struct Recipe {
 /// The variant that a model_index.json describes; empty if it is not one of FLUX.2.
 std::string_view variant_in(const Config& index);
 
+/// The variant that follows the last "klein" of a path or hub id, as in
+/// flux-2-klein-base-4b.safetensors and FLUX.2-klein-9b-kv; empty if none does.
+std::string_view variant_named(std::string_view model);
+
 }  // namespace warploom::flux2
