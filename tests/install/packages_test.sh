@@ -14,8 +14,8 @@ source "$root/tests/install/common.sh"
 git clone --quiet "$root" source
 cp source/samples/hello.flac source/examples/python/transcribe.py .
 
-# With the flags and the relative paths of the release preset, these builds come from ccache.
-export SKBUILD_BUILD_DIR=build CMAKE_ARGS=-DWARPLOOM_WERROR=ON CCACHE_NOHASHDIR=1
+# With the compiler, flags and relative paths of the release preset, the builds come from ccache.
+export CXX=${CXX:-c++} SKBUILD_BUILD_DIR=build CMAKE_ARGS=-DWARPLOOM_WERROR=ON CCACHE_NOHASHDIR=1
 
 check_pip() {
   rm -rf env
