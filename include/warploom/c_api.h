@@ -181,7 +181,7 @@ typedef struct warploom_generation {
 
 typedef struct warploom_decoder warploom_decoder;
 
-/// Further keys: context.
+/// Further keys: context, batch, reproducible.
 warploom_status warploom_decoder_open(const char* model, const warploom_device* device,
                                       const warploom_options* options, warploom_decoder** decoder);
 

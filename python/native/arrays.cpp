@@ -121,6 +121,7 @@ nb::object to_numpy(Array array) {
 
 void bind_arrays(nb::module_& module) {
   nb::class_<DeviceInfo>(module, "DeviceInfo")
+      .def("__repr__", repr_of({"name", "description", "available"}))
       .def_ro("name", &DeviceInfo::name)
       .def_ro("description", &DeviceInfo::description, "The hardware, or why it is not available.")
       .def_ro("memory_bytes", &DeviceInfo::memory_bytes)

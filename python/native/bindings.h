@@ -28,6 +28,18 @@ Array view_of(const HostArray& array);
 /// NumPy has no bf16 or quantised types, so those become f32.
 nb::object to_numpy(Array array);
 
+/// A __repr__ in the manner of a dataclass.
+inline auto repr_of(const std::vector<const char*>& fields) {
+  return [fields](nb::handle self) {
+    std::string text;
+    for (const char* field : fields) {
+      text.append(text.empty() ? "(" : ", ").append(field).append("=");
+      text.append(nb::repr(self.attr(field)).c_str());
+    }
+    return nb::cast<std::string>(self.type().attr("__name__")) + text + ")";
+  };
+}
+
 void bind_arrays(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_runtime(nb::module_& module);

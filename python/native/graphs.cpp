@@ -12,7 +12,7 @@
 namespace warploom::python {
 namespace {
 
-using Value = std::variant<Tensor, double>;
+using Value = std::variant<Tensor, double, std::int64_t>;
 using Optional = std::optional<Tensor>;
 using Sizes = std::vector<std::int64_t>;
 using Axes = std::optional<std::variant<int, std::vector<int>>>;
@@ -28,7 +28,15 @@ using Binary = Named<Tensor(const Operand&, const Operand&)>;
 using Reduction = Named<Tensor(const Tensor&, const std::vector<int>&, bool)>;
 
 Operand operand(const Value& value) {
-  return std::visit([](const auto& each) { return Operand(each); }, value);
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  if (const auto* number = std::get_if<double>(&value)) return *number;
+  const std::int64_t integer = std::get<std::int64_t>(value);
+  const auto rounded = static_cast<double>(integer);
+  if (rounded >= 0x1p63 || static_cast<std::int64_t>(rounded) != integer) {
+    throw Error(ErrorKind::invalid_argument,
+                std::to_string(integer) + " would be rounded as an operand; use constant()");
+  }
+  return rounded;
 }
 
 Tensor present(const Optional& tensor) { return tensor.value_or(Tensor()); }

@@ -59,11 +59,13 @@ void bind_audio(nb::module_& module) {
 
 void bind_whisper(nb::module_& module) {
   nb::class_<Word>(module, "Word")
+      .def("__repr__", repr_of({"word", "start", "end"}))
       .def_ro("word", &Word::word)
       .def_ro("start", &Word::start)
       .def_ro("end", &Word::end)
       .def_ro("probability", &Word::probability);
   nb::class_<Segment>(module, "Segment", "A stretch of speech. Times are in seconds.")
+      .def("__repr__", repr_of({"start", "end", "text"}))
       .def_ro("start", &Segment::start)
       .def_ro("end", &Segment::end)
       .def_ro("text", &Segment::text)
@@ -72,6 +74,7 @@ void bind_whisper(nb::module_& module) {
       .def_ro("no_speech_prob", &Segment::no_speech_prob)
       .def_ro("words", &Segment::words);
   nb::class_<Transcript>(module, "Transcript")
+      .def("__repr__", repr_of({"text", "language", "duration"}))
       .def_ro("text", &Transcript::text)
       .def_ro("language", &Transcript::language)
       .def_ro("duration", &Transcript::duration)
@@ -121,6 +124,7 @@ Generation chat(const Decoder& model,
 void bind_decoder(nb::module_& module) {
   nb::class_<GenerateOptions>(module, "Sampling").def_static("of", sampling);
   nb::class_<Generation>(module, "Generation")
+      .def("__repr__", repr_of({"text", "finish_reason"}))
       .def_ro("text", &Generation::text)
       .def_ro("prompt_tokens", &Generation::prompt_tokens)
       .def_ro("tokens", &Generation::tokens)
@@ -129,9 +133,13 @@ void bind_decoder(nb::module_& module) {
       .def(
           "__init__",
           [](Decoder* self, const Checkpoint& files, const Device& device,
-             std::string_view precision, std::int64_t context, const Reporter& reporter) {
-            const DecoderOptions options{
-                .precision = parse_precision(precision), .context = context, .reporter = reporter};
+             std::string_view precision, std::int64_t context, int batch, bool reproducible,
+             const Reporter& reporter) {
+            const DecoderOptions options{.precision = parse_precision(precision),
+                                         .context = context,
+                                         .reporter = reporter,
+                                         .batch = batch,
+                                         .reproducible = reproducible};
             new (self) Decoder(files, device, options);
           },
           WithoutGil())
@@ -224,6 +232,7 @@ Array mask_of(const SegmentedObject& object) {
 
 void bind_sam3(nb::module_& module) {
   nb::class_<SegmentedObject>(module, "SegmentedObject")
+      .def("__repr__", repr_of({"label", "score", "box"}))
       .def_ro("label", &SegmentedObject::label)
       .def_ro("score", &SegmentedObject::score)
       .def_prop_ro(

@@ -87,6 +87,9 @@ void bind_runtime(nb::module_& module) {
       .def("__truediv__", [](const Weights& self, std::int64_t index) { return self / index; })
       .def("__getitem__", &Weights::tensor, "A constant for a graph.")
       .def("__contains__", &Weights::contains)
+      .def(
+          "__iter__", [](const Weights& self) { return nb::iter(nb::cast(self.names())); },
+          nb::sig("def __iter__(self) -> collections.abc.Iterator[str]"))
       .def("names", &Weights::names)
       .def("numpy", &Weights::array, "name"_a);
 

@@ -43,6 +43,8 @@ def custom_op(
 
 
 class Port(NamedTuple):
+    name: str
+    """An output may have that of an input."""
     kind: str
     """One of input, state and output."""
     dtype: str
@@ -68,10 +70,14 @@ class Executable:
         self._native = _native.Executable(
             list(outputs.items()), updates, open_device(self.device), profile, precision
         )
-        self.ports: Mapping[str, Port] = {
-            name: Port(kind, dtype, tuple(shape))
+        self.ports: Sequence[Port] = [
+            Port(name, kind, dtype, tuple(shape))
             for name, kind, dtype, shape in self._native.ports()
-        }
+        ]
+        self._results = [port.name for port in self.ports if port.kind != "input"]
+        # As in C++, a shared name means the input to `set` and `bind`.
+        self._named = {port.name: port for port in self.ports}
+        self._named |= {port.name: port for port in self.ports if port.kind == "input"}
         self._idle: list[_native.Context] = []
 
     @property
@@ -81,7 +87,7 @@ class Executable:
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
         """Runs once, and returns the outputs and states. States not given start as zeros."""
-        for name, port in self.ports.items():
+        for name, port in self._named.items():
             if port.kind == "input" and name not in inputs:
                 raise InvalidArgumentError(f"the input '{name}' is missing")
             if port.kind == "state" and name not in inputs:
@@ -93,16 +99,14 @@ class Executable:
         for name, values in inputs.items():
             context.set(name, as_array(values), self._port(name).dtype)
         context.run()
-        results = {
-            name: context.read(name) for name, port in self.ports.items() if port.kind != "input"
-        }
+        results = {name: context.read(name) for name in self._results}
         self._idle.append(context)
         return results
 
     def _port(self, name: str) -> Port:
-        if name not in self.ports:
-            raise InvalidArgumentError(f"no port is called '{name}', only {', '.join(self.ports)}")
-        return self.ports[name]
+        if name not in self._named:
+            raise InvalidArgumentError(f"no port is called '{name}', only {', '.join(self._named)}")
+        return self._named[name]
 
 
 class Context:
@@ -159,7 +163,8 @@ class Context:
     def buffer(self, name: str) -> Buffer:
         """A port's memory itself, which the next run may overwrite."""
         with self._lock:
-            self._require_writable(name)
+            if name not in self._executable._results:
+                self._require_writable(name)
             self._share()
             return Buffer._of(self._native.buffer(name))
 

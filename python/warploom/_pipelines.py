@@ -172,7 +172,10 @@ def _sampling(
 
 
 class Decoder:
-    """A language model. It keeps the last call's cache, so a chat passes all its turns."""
+    """A language model. It keeps the last call's cache, so a chat passes all its turns.
+
+    The calls of several threads share batched steps, unless it is `reproducible`.
+    """
 
     def __init__(
         self,
@@ -182,10 +185,14 @@ class Decoder:
         precision: Precision = "auto",
         quantize: str | None = None,
         context: int = 0,
+        batch: int = 0,
+        reproducible: bool = False,
         on_progress: OnProgress | None = None,
     ) -> None:
         files = open_checkpoint(model, quantize, on_progress)
-        self._native = _native.Decoder(files, open_device(device), precision, context, reporter())
+        self._native = _native.Decoder(
+            files, open_device(device), precision, context, batch, reproducible, reporter()
+        )
 
     def chat(
         self,

@@ -45,9 +45,11 @@ warploom_generation* export_generation(Generation made) {
 warploom_status warploom_decoder_open(const char* model, const warploom_device* device,
                                       const warploom_options* options, warploom_decoder** decoder) {
   return produce(decoder, [&] {
-    const Call call(options, {"precision", "quantize", "context"});
+    const Call call(options, {"precision", "quantize", "context", "batch", "reproducible"});
     DecoderOptions settings{.precision = call.precision(), .reporter = call.reporter()};
     call.read("context", settings.context);
+    call.read("batch", settings.batch);
+    call.read("reproducible", settings.reproducible);
     return Arena().release<warploom_decoder>(Decoder(call.checkpoint(model, Decoder::default_model),
                                                      required(device, "device").device, settings));
   });

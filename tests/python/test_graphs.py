@@ -16,7 +16,7 @@ A, B = np.random.default_rng(0).normal(size=(2, 3, 5)).astype(np.float32)
 # Each is written for NumPy and for Warploom alike.
 FORMULAS: list[Callable[[Any, Any, Any], Any]] = [
     lambda m, a, b: (2 - a) * b / 3 + 1 / (abs(b) + 1) ** 2 - 2**-a,
-    lambda m, a, b: m.where((a > 0) & ~(b <= 0.5) | (a == b), m.exp(a), np.float32(-1) * b),
+    lambda m, a, b: m.where((a > 0) & ~(b <= 0.5) | (a == b), m.exp(a), b * np.float32(-1.5)),
     lambda m, a, b: m.where((a >= b) != (a < 1), m.minimum(a, 0), m.fmod(b, 0.25)),
     lambda m, a, b: a @ m.transpose(m.tanh(b), [1, 0]),
     lambda m, a, b: m.sum(a, axis=-1, keepdims=True) + m.mean(b) + m.max(b, axis=(0,)),
@@ -66,6 +66,8 @@ def test_mistakes_are_named() -> None:
         x @ x
     with pytest.raises(TypeError, match="no value"):
         bool(x > 0)
+    with pytest.raises(InvalidArgumentError, match="would be rounded"):
+        wl.cast(x, "i64") + (2**60 + 1)
     run = wl.Executable({"y": -x}, CPU)
     run(x=A)
     with pytest.raises(InvalidArgumentError, match="'x' is missing"):
@@ -78,6 +80,17 @@ def test_mistakes_are_named() -> None:
         run(x=A * 1j)
     with pytest.raises(FileNotFoundError, match="absent"):
         wl.OnnxModel(FIXTURES / "absent.onnx", CPU)
+
+
+def test_an_output_may_have_the_name_of_an_input() -> None:
+    executable = wl.Executable({"x": wl.argmax(wl.input("x", "f32", A.shape), 1)}, CPU)
+    assert (executable(x=A)["x"] == A.argmax(1)).all()
+    with pytest.raises(InvalidArgumentError, match="'x' is missing"):
+        executable()
+    context = wl.Context(executable)
+    context.bind("x", B)
+    context.run()
+    assert (np.from_dlpack(context.buffer("x")) == B.argmax(1)).all()
 
 
 def test_a_context_keeps_state_and_a_call_does_not() -> None:
@@ -94,7 +107,7 @@ def test_a_context_keeps_state_and_a_call_does_not() -> None:
 
 def test_weights_come_from_a_checkpoint() -> None:
     norm = wl.load_weights(FIXTURES / "decoder" / "chat") / "model.layers" / 0 / "input_layernorm"
-    assert norm.names() == ["weight"] and "bias" not in norm
+    assert list(norm) == ["weight"] and "bias" not in norm
     assert_close(wl.Executable({"y": 2 * norm["weight"]}, CPU)()["y"], 2 * norm.numpy("weight"))
 
 

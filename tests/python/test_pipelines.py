@@ -49,6 +49,7 @@ def test_decoder_matches_transformers() -> None:
         "Hello", max_tokens=24, temperature=0, repetition_penalty=1, on_text=pieces.append
     )
     assert (raw.tokens, raw.finish_reason) == (wanted["raw"]["tokens"], "max_tokens")
+    assert repr(raw) == f"Generation(text={raw.text!r}, finish_reason='max_tokens')"
     assert raw.text == "".join(pieces) == wanted["raw"]["text"]
     turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
     reply = decoder.chat(turns, max_tokens=24, temperature=0, repetition_penalty=1)
