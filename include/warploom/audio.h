@@ -79,7 +79,7 @@ class VoiceDetector {
   /// The built-in detector. It rejects silence and steady noise of any level, but not music.
   VoiceDetector() = default;
 
-  /// Silero VAD, from an .onnx file: a path, or "owner/repo/file.onnx" on the hub.
+  /// "auto" (Silero VAD if it can be had), "silero", "builtin", or Silero's .onnx path or hub id.
   explicit VoiceDetector(const std::string& model, const Reporter& reporter = {});
 
  private:

@@ -31,7 +31,8 @@ Transcript transcribe(const Whisper& model, AudioReader& audio, std::string lang
                             .start = start,
                             .end = end};
   if (temperatures) options.temperatures = std::move(*temperatures);
-  if (!vad) options.voice.reset();
+  options.voice.reset();
+  if (vad) options.voice.emplace("auto", reporter);
   return model.transcribe(audio, options);
 }
 

@@ -29,7 +29,8 @@ TranscribeOptions read_options(const Call& call) {
   call.read("start", options.start);
   call.read("end", options.end);
   call.read("seed", options.seed);
-  if (!call.get("vad", true)) options.voice.reset();
+  options.voice.reset();
+  if (call.get("vad", true)) options.voice.emplace("auto", options.reporter);
   return options;
 }
 

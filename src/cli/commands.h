@@ -44,7 +44,7 @@ struct TranscribeArguments {
   std::string output_dir;
   TranscribeOptions options;
   SubtitleLayout layout;
-  std::string vad = "builtin";
+  std::string vad = "auto";
   std::optional<double> duration;
   int batch = 0;
   std::string pcm;  ///< The encoding of raw audio; empty for files with headers.

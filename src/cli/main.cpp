@@ -120,7 +120,7 @@ void add_audio_options(CLI::App& command, TranscribeArguments& arguments) {
   CLI::Option* end = command.add_option("--end", arguments.options.end, "Stops at this second");
   command.add_option("--duration", arguments.duration, "Stops this long after --start")
       ->excludes(end);
-  command.add_option("--vad", arguments.vad, "builtin, silero, off, or Silero's .onnx file")
+  command.add_option("--vad", arguments.vad, "auto, silero, builtin, off, or Silero's .onnx file")
       ->capture_default_str();
   CLI::Option* pcm =
       add_choice(command, "--pcm", arguments.pcm, "AUDIO is raw samples", {"s16le", "f32le"});
@@ -321,7 +321,7 @@ CLI::App& add_serve(CLI::App& app, CommonArguments& common, ServeArguments& argu
   command.add_option("--port", settings.port, "0 takes a free one")->check(CLI::Range(0, 65535));
   command.add_option("--queue", settings.queue, "Requests that may run or wait at once")
       ->check(CLI::Range(1, 512));
-  command.add_option("--vad", arguments.vad, "builtin, off, or Silero's .onnx as a path or hub id");
+  command.add_option("--vad", arguments.vad, "auto, silero, builtin, off, or Silero's .onnx file");
   return command;
 }
 

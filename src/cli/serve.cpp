@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "cli/models.h"
+#include "cli/transcribe.h"
 #include "models/decoder/gguf.h"
 #include "models/flux2/source.h"
 #include "runtime/plugins.h"
@@ -42,11 +43,6 @@ std::vector<NamedModel> name_models(const std::vector<std::string>& texts) {
     models.push_back(std::move(model));
   }
   return models;
-}
-
-std::optional<VoiceDetector> open_detector(const std::string& name, const Reporter& reporter) {
-  if (name == "off") return std::nullopt;
-  return name == "builtin" ? VoiceDetector() : VoiceDetector(name, reporter);
 }
 
 decltype(server::Model::pipeline) open_pipeline(const Checkpoint& checkpoint, const Device& device,

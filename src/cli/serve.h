@@ -11,7 +11,7 @@ struct ServeArguments {
   int batch = 0;
   std::int64_t context = 0;
   bool reproducible = false;
-  std::string vad = "builtin";
+  std::string vad = "auto";
 };
 int serve(const CommonArguments& common, const ServeArguments& arguments, Console& console);
 

@@ -19,8 +19,6 @@ namespace fs = std::filesystem;
 /// Enough to fill a GPU's batch with files of one window each.
 constexpr int most_open_files = 32;
 
-constexpr const char* silero_on_the_hub = "onnx-community/silero-vad/onnx/model.onnx";
-
 fs::path output_path(const TranscribeArguments& arguments, const fs::path& audio) {
   const std::string stem = audio == "-" ? "stdin" : audio.stem().string();
   return fs::path(arguments.output_dir) / (stem + "." + arguments.format);
@@ -41,21 +39,6 @@ void prepare_outputs(const TranscribeArguments& arguments) {
 
 TranscriptWriter make_writer(const TranscribeArguments& arguments) {
   return TranscriptWriter(parse_transcript_format(arguments.format), arguments.layout);
-}
-
-/// Only the name "silero" falls back; a file that the user names must load.
-std::optional<VoiceDetector> open_detector(const std::string& name, const Reporter& reporter) {
-  if (name == "off") return std::nullopt;
-  if (name == "builtin") return VoiceDetector();
-  if (name != "silero") return VoiceDetector(name, reporter);
-  try {
-    return VoiceDetector(silero_on_the_hub, reporter);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::network && error.kind() != ErrorKind::not_found) throw;
-    reporter.warn(fmt::format("using the built-in voice detector, as Silero VAD is absent: {}",
-                              error.what()));
-    return VoiceDetector();
-  }
 }
 
 TranscribeOptions options_of(const CommonArguments& common, const TranscribeArguments& arguments,
@@ -149,20 +132,22 @@ class FileQueue {
     try {
       audio = open_audio(arguments_.audio[file], arguments_, options_.reporter);
     } catch (const Error& error) {
-      return skip(error);
+      return skip(error, file);
     }
     const Whisper whisper = model();
     try {
       transcribe(whisper, *audio, file);
     } catch (const Error& error) {
-      skip(error);
+      skip(error, file);
     }
   }
 
-  void skip(const Error& error) {
+  void skip(const Error& error, std::size_t file) {
     // A bad option would fail for every other file too.
     if (error.kind() == ErrorKind::invalid_argument) throw error;
-    console_.error(error.what());
+    const std::string& path = arguments_.audio[file];
+    const std::string name = path == "-" ? "standard input" : path, message = error.what();
+    console_.error(message.find(name) == std::string::npos ? name + ": " + message : message);
     ++failures_;
   }
 
@@ -217,6 +202,11 @@ class FileQueue {
 };
 
 }  // namespace
+
+std::optional<VoiceDetector> open_detector(const std::string& name, const Reporter& reporter) {
+  if (name == "off") return std::nullopt;
+  return VoiceDetector(name, reporter);
+}
 
 AudioReader open_audio(const std::string& name, const TranscribeArguments& arguments,
                        const Reporter& reporter) {

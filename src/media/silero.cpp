@@ -1,14 +1,15 @@
 // Silero VAD, version 5 and later: a small recurrent network that hears a frame at a time.
 
+#include "media/silero.h"
+
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/fail.h"
-#include "media/voice.h"
 #include "warploom/onnx.h"
 
-namespace warploom {
-namespace media {
+namespace warploom::media {
 namespace {
 
 /// Each frame is preceded by the end of the one before it.
@@ -17,6 +18,23 @@ constexpr std::int64_t state_width = 128;
 
 /// Its makers' thresholds. The lower one keeps a word from flickering.
 constexpr float speech_starts = 0.5F, speech_stops = 0.35F;
+
+/// Silero misses speech that is 50 dB below normal, so quiet audio is raised before it hears it.
+class Leveller {
+ public:
+  float gain_for(std::span<const float> frame) {
+    peak_ = std::max(peak_ * decay, usual_peak / most_gain);
+    for (const float sample : frame) peak_ = std::max(peak_, std::abs(sample));
+    return std::max(usual_peak / peak_, 1.0F);
+  }
+
+ private:
+  static constexpr float usual_peak = 0.25F, most_gain = 1000;
+  /// 20 dB a second: slower than a syllable fades, yet in time for a quiet reply to a loud voice.
+  static constexpr float decay = 0.929F;
+
+  float peak_ = 0;
+};
 
 class SileroJudge final : public FrameJudge {
  public:
@@ -28,7 +46,8 @@ class SileroJudge final : public FrameJudge {
 
   void hear(std::span<const float> frame, std::vector<bool>& verdicts) override {
     std::copy(input_.end() - overlap, input_.end(), input_.begin());
-    std::ranges::copy(frame, input_.begin() + overlap);
+    const float gain = leveller_.gain_for(frame);
+    std::ranges::transform(frame, input_.begin() + overlap, [&](float x) { return gain * x; });
     context_.set<float>("input", input_);
     context_.set<float>("state", state_);
     context_.run();
@@ -41,6 +60,7 @@ class SileroJudge final : public FrameJudge {
 
  private:
   Context context_;
+  Leveller leveller_;
   std::array<float, overlap + voice_frame> input_{};
   std::array<float, 2 * state_width> state_{};
   bool speaking_ = false;
@@ -78,9 +98,9 @@ class Silero final : public VoiceModel {
 };
 
 }  // namespace
-}  // namespace media
 
-VoiceDetector::VoiceDetector(const std::string& model, const Reporter& reporter)
-    : model_(std::make_shared<media::Silero>(media::silero_graph(model, reporter))) {}
+std::shared_ptr<const VoiceModel> open_silero(const std::string& name, const Reporter& reporter) {
+  return std::make_shared<Silero>(silero_graph(name, reporter));
+}
 
-}  // namespace warploom
+}  // namespace warploom::media

@@ -100,6 +100,13 @@ TEST_F(Cli, OneBadFileDoesNotStopTheOthers) {
               HasSubstr("would both"));
 }
 
+TEST_F(Cli, AFileThatFailsWhileItIsTranscribedIsNamed) {
+  const std::string path = folder / "loud.raw";
+  write_file(path, std::string(64000, 'x'));  // As floats, about 2e34.
+  EXPECT_THAT(refuse({"transcribe", path, "--pcm", "f32le", "--model", model, "--device", "cpu"}),
+              AllOf(HasSubstr(path), HasSubstr("too large")));
+}
+
 TEST_F(Cli, FilesThatRunTogetherAreShownInOrder) {
   const auto files = [&](Arguments names) {
     names.insert(names.begin(), {"transcribe", "--model", model, "--device", "cpu", "--batch", "3",

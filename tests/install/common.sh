@@ -2,6 +2,8 @@
 # For the tests of installations.
 
 export model=openai/whisper-tiny
+# The default voice detector would depend on the hub and its cache.
+export WARPLOOM_VAD=builtin
 export words="short recording checks that the computer can listen"
 
 # Runs a command without what could lead it back to the checkout.

@@ -65,7 +65,8 @@ TEST_P(Voice, SpeechIsFoundWhenItIsQuietAndWhenItIsInNoise) {
   const std::vector<float> speech =
       AudioReader(test::source_path("samples/hello.flac"), voice_rate).read_all();
   const std::int64_t end = 5 * second + 71 * second / 10;  // Silence follows the last word.
-  for (const auto& [gain, level] : {std::pair(1.0F, 0.0F), {0.03F, 1e-5F}, {1.0F, 0.05F}}) {
+  for (const auto& [gain, level] :
+       {std::pair(1.0F, 0.0F), {0.03F, 1e-5F}, {0.001F, 1e-6F}, {1.0F, 0.05F}}) {
     std::vector<float> samples = noise(end / second + 5, level);
     for (std::size_t i = 0; i < speech.size(); ++i) samples[5 * second + i] += gain * speech[i];
     const std::deque<Span> spans = find(samples);

@@ -34,6 +34,7 @@ COMMON = [
     "--quiet",
 ]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "WARPLOOM_API_KEY"}
+ENVIRONMENT["WARPLOOM_VAD"] = "builtin"  # The default would depend on the hub and its cache.
 
 
 def warploom(*arguments: object) -> subprocess.CompletedProcess[str]:

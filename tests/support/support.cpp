@@ -8,6 +8,12 @@
 #include "warploom/error.h"
 
 namespace warploom::test {
+namespace {
+
+/// The default voice detector would depend on the hub and its cache.
+[[maybe_unused]] const int voice_is_fixed = setenv("WARPLOOM_VAD", "builtin", 1);
+
+}  // namespace
 
 std::filesystem::path source_path(const std::filesystem::path& relative) {
   // The variable lets test programs run on another machine than the one that built them.
