@@ -8,7 +8,7 @@ static warploom_options* options;
 
 static void interrupt(int number) {
   (void)number;
-  warploom_cancel(options);
+  warploom_cancel(options);  // NOLINT(bugprone-signal-handler): it only sets an atomic flag.
 }
 
 static int show_progress(void* stream, const char* task, double done, double total) {

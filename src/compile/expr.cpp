@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <tuple>
 
 namespace warploom::compile {
@@ -76,6 +77,15 @@ bool same_instr(const Instr& a, const Instr& b) {
 void for_each_operand(Instr& instr, const std::function<void(int&)>& visit) {
   for (int& arg : instr.args) visit(arg);
   for (Subscript& subscript : instr.access.subscripts) visit(subscript.value);
+}
+
+ir::Number neutral_element(const Instr& reduction) {
+  if (reduction.reduce == ir::ReduceOp::sum) return 0;
+  const bool largest = reduction.reduce == ir::ReduceOp::min;
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  if (is_float(reduction.dtype)) return largest ? infinity : -infinity;
+  return largest ? std::numeric_limits<std::int64_t>::max()
+                 : std::numeric_limits<std::int64_t>::min();
 }
 
 bool has_access(const Instr& instr) {

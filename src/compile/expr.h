@@ -14,6 +14,9 @@ bool same_instr(const Instr& a, const Instr& b);
 /// Calls `visit` with each index of an earlier instruction that `instr` holds.
 void for_each_operand(Instr& instr, const std::function<void(int&)>& visit);
 
+/// What a reduction starts from.
+ir::Number neutral_element(const Instr& reduction);
+
 /// Loads and iotas.
 bool has_access(const Instr& instr);
 

@@ -32,15 +32,6 @@ std::string literal_of(DType dtype, ir::Number value) {
                      static_cast<std::uint64_t>(static_cast<std::int64_t>(value)));
 }
 
-ir::Number neutral_element(const Instr& reduction) {
-  if (reduction.reduce == ir::ReduceOp::sum) return 0;
-  const bool largest = reduction.reduce == ir::ReduceOp::min;
-  constexpr float infinity = std::numeric_limits<float>::infinity();
-  if (is_float(reduction.dtype)) return largest ? infinity : -infinity;
-  return largest ? std::numeric_limits<std::int64_t>::max()
-                 : std::numeric_limits<std::int64_t>::min();
-}
-
 /// The offset of `index` along an axis. The outermost size does not appear in it.
 std::string axis_offset(const Axis& axis, std::string_view index) {
   std::string text;

@@ -46,8 +46,8 @@ class GeneratedThunk final : public Thunk {
         frame.workspace, frame.counters, frame.fault, frame.step, frame.place, kernel_.rows});
     std::vector<CUdeviceptr> args(header.begin(), header.end());
     for (const compile::View& operand : kernel_.operands) args.push_back(frame.address(operand));
-    std::vector<CUtensorMap> maps;
-    for (const TensorMap& map : kernel_.tensor_maps) maps.push_back(map.encode(frame));
+    std::vector<CUtensorMap> maps(kernel_.tensor_maps.size());
+    for (std::size_t i = 0; i < maps.size(); ++i) maps[i] = kernel_.tensor_maps[i].encode(frame);
     std::vector<void*> parameters{args.data()};
     for (CUtensorMap& map : maps) parameters.push_back(&map);
 

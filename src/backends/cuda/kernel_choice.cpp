@@ -109,10 +109,17 @@ void KernelChoice::tune(std::unique_ptr<Thunk>& thunk, const Kernel& step, const
   }
   std::vector<std::unique_ptr<Thunk>> candidates;
   candidates.push_back(std::move(thunk));
-  for (int i = first_of_library; i < candidate_count; ++i) {
-    candidates.push_back(cublas_.make_thunk(*matmul, program, weights, i - first_of_library));
+  int fastest = own_kernel;
+  try {
+    for (int i = first_of_library; i < candidate_count; ++i) {
+      candidates.push_back(cublas_.make_thunk(*matmul, program, weights, i - first_of_library));
+    }
+    fastest = tuner_.race(problem_of(*matmul), candidates, step, program);
+  } catch (const Error& error) {
+    // With no rival, or no room for a race, our own kernel still does the work.
+    if (error.kind() != ErrorKind::unsupported && error.kind() != ErrorKind::out_of_memory) throw;
   }
-  thunk = std::move(candidates[tuner_.race(problem_of(*matmul), candidates, step, program)]);
+  thunk = std::move(candidates[fastest]);
 }
 
 std::vector<std::unique_ptr<Thunk>> KernelChoice::make_thunks(

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "base/arithmetic.h"
 #include "compile/expr.h"
@@ -25,15 +24,6 @@ std::string literal_of(DType dtype, ir::Number value) {
   if (is_float(dtype)) return float_literal(static_cast<float>(value));
   return fmt::format("{}({:#x}ul)", compute_type(dtype),
                      static_cast<std::uint64_t>(static_cast<std::int64_t>(value)));
-}
-
-ir::Number neutral_element(const Instr& reduction) {
-  if (reduction.reduce == ir::ReduceOp::sum) return 0;
-  const bool largest = reduction.reduce == ir::ReduceOp::min;
-  constexpr float infinity = std::numeric_limits<float>::infinity();
-  if (is_float(reduction.dtype)) return largest ? infinity : -infinity;
-  return largest ? std::numeric_limits<std::int64_t>::max()
-                 : std::numeric_limits<std::int64_t>::min();
 }
 
 std::string_view combiner_of(const Instr& reduction) {

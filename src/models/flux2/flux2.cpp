@@ -23,7 +23,7 @@ struct Sources {
         vae(find(options.vae, vae_part, "--vae")),
         tokenizer(find_tokenizer(options.text_encoder.value_or(model))) {}
 
-  static const Checkpoint& checked(const Checkpoint& checkpoint) {
+  static Checkpoint checked(const Checkpoint& checkpoint) {
     if (is_flux2(checkpoint)) return checkpoint;
     // Where there is nothing at all, the checkpoint knows best why.
     if (!checkpoint.optional_file("config.json") && !is_one_file(checkpoint)) {

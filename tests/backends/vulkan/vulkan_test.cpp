@@ -80,17 +80,17 @@ class Vulkan : public BackendTest {
 INSTANTIATE_TEST_SUITE_P(Backends, Vulkan, testing::Values("vulkan"),
                          [](const auto& backend) { return backend.param; });
 
-const CompileOptions exact = CompileOptions::profile("decode", Precision::f32);
+CompileOptions exact() { return CompileOptions::profile("decode", Precision::f32); }
 
 TEST_P(Vulkan, MemoryLargerThanOneAllocationIsPaged) {
   use(limited_device("allocation=65536"));
-  check_small_model(exact);
+  check_small_model(exact());
   check(small_model(70), CompileOptions::profile("decode", Precision::f16));
 }
 
 TEST_P(Vulkan, CopiesAreStagedWhereMemoryCannotBeMapped) {
   use(limited_device("allocation=65536,mapping=0"));
-  CompileOptions options = exact;
+  CompileOptions options = exact();
   options.on_host = {"attention", "exp"};
   check_small_model(options);
 }
@@ -110,7 +110,7 @@ TEST_P(Vulkan, AStagedInputMayBeReplacedBeforeTheRun) {
 
 TEST_P(Vulkan, DispatchesWrapAndOffsetsWiden) {
   use(limited_device("groups=3,offsets=0"));
-  check_small_model(exact);
+  check_small_model(exact());
 }
 
 TEST_P(Vulkan, TheTilingsOfHardwareRunOnEveryDriver) {
@@ -133,7 +133,7 @@ TEST_P(Vulkan, ATableLargerThanADescriptorsRange) {
   const Tensor found = gather(constant(table), input("id", DType::i32, {1}));
   const Graph graph = Graph().output("y", linear(found, constant(table)));
   const NamedArrays inputs{{"id", Array({1}, std::vector<std::int32_t>{rows - 1})}};
-  EXPECT_LT(relative_error(Executable(graph, device(), exact)(inputs).at("y"),
+  EXPECT_LT(relative_error(Executable(graph, device(), exact())(inputs).at("y"),
                            Executable(graph, Device("cpu"))(inputs).at("y")),
             f32_tolerance);
 }
@@ -162,7 +162,7 @@ TEST_P(Vulkan, AShaderMayHaveMoreOperandsThanFitInItsArguments) {
 
 TEST_P(Vulkan, VeryLongLoopsRunToTheirEnd) {
   const Tensor ones = cast(integers({17, 300'000}, 0, 1), DType::f32);
-  check(Graph().output("y", linear(ones, slice(ones, 0, 0, 2))), exact);
+  check(Graph().output("y", linear(ones, slice(ones, 0, 0, 2))), exact());
 }
 
 TEST_P(Vulkan, RunningOutOfMemoryIsAnErrorThatTheDeviceSurvives) {
