@@ -73,7 +73,7 @@ class Transformer(nn.Module):
 
 
 def peers_of(model: Transformer, x: Tensor) -> dict[str, Callable[[], object]]:
-    peers: dict[str, Callable[[], object]] = {"PyTorch eager": partial(model, x)}
+    peers: dict[str, Callable[[], object]] = {"PyTorch eager": partial(model.forward, x)}
     if x.is_cuda:
         peers["torch.compile, CUDA graph"] = as_cuda_graph(partial(torch.compile(model), x))
     return peers

@@ -27,9 +27,9 @@ std::optional<Relocation> Relocation::of(const Layout& from, const Layout& to,
   std::ranges::transform(targets, sizes.begin(), &Run::size);
   const Layout sources = from.reshaped(sizes).value();
 
-  std::vector<Digit> digits;
+  std::vector<Digit> digits(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    digits.push_back({sizes[i], sources.axes[i].stride(), targets[i].stride});
+    digits[i] = {sizes[i], sources.axes[i].stride(), targets[i].stride};
   }
   std::ranges::sort(digits, {}, &Digit::old_stride);
   Relocation result;

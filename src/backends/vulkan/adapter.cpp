@@ -85,6 +85,7 @@ std::optional<MatrixShape> best_shape(const Adapter& adapter, VkComponentTypeKHR
   if (list == nullptr) return std::nullopt;
   const auto offers = enumerate<VkCooperativeMatrixPropertiesKHR>(
       [&](auto... array) { check(list(adapter.handle, array...), "listing matrix shapes"); },
+      // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the driver fills it in.
       {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
   const auto fits = [](int size) { return size == 8 || size == 16; };
   std::optional<MatrixShape> best;
@@ -171,6 +172,7 @@ void lower_limits(Limits& limits, const char* settings) {
 /// Reads the limits, and gives whatever the device lacks.
 std::vector<std::string_view> read_limits(Adapter& adapter) {
   VkPhysicalDeviceVulkan13Properties v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the driver fills it in.
   VkPhysicalDeviceVulkan12Properties v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
                                          &v13};
   VkPhysicalDeviceVulkan11Properties v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES,

@@ -244,7 +244,7 @@ Tensor Denoiser::embed_time(const Times& times) const {
     const bool is_guided = times.guidance && config_.embeds_guidance;
     return is_guided ? embedded + part("guidance_embedder", times.guidance) : embedded;
   };
-  const Tensor now = embed(first, times.timestep);
+  Tensor now = embed(first, times.timestep);
   if (!times.target) return now;
   return (now + embed(weights_ / "time_guidance_embed_target", times.target)) / 2;
 }
