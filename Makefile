@@ -11,7 +11,7 @@ export WARPLOOM_TEST_SILERO ?= $(abspath $(SILERO_ENV)/files/silero_vad/data/sil
 PYTHON_ENV := .venv-python
 RAY_ENV := .venv-ray
 
-CXX_FILES := $(shell find examples include python src tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh')
+CXX_FILES := $(shell find bench examples include python src tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh')
 CLANG_FORMAT ?= clang-format-19
 # Versions before 21 also walk the system headers, which takes several times as long.
 RUN_CLANG_TIDY ?= run-clang-tidy-22

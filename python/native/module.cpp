@@ -22,6 +22,7 @@ const char* class_of(ErrorKind kind) {
 
 /// Messages quote paths and files, which need not be UTF-8.
 nb::object decode(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows it.
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 

@@ -10,8 +10,8 @@ using namespace ir;
 
 /// `axis` as two, the second of size `inner`.
 Tensor split_axis(const Tensor& x, int axis, std::int64_t inner) {
-  return reshape(
-      x, sub_shape(x.shape(), 0, axis) + Shape{-1, inner} + sub_shape(x.shape(), axis + 1, x.rank()));
+  return reshape(x, sub_shape(x.shape(), 0, axis) + Shape{-1, inner} +
+                        sub_shape(x.shape(), axis + 1, x.rank()));
 }
 
 /// Elements [begin, begin + count) along `axis`, with zeros past its end.
@@ -60,7 +60,8 @@ struct ConvTranspose final : Composite {
   std::vector<Tensor> decompose(Inputs inputs) const override {
     const Tensor filters = phase_filters(inputs[1]);
     ConvOptions full{.groups = options.groups};
-    for (int axis = 2; axis < filters.rank(); ++axis) full.padding.push_back(filters.size(axis) - 1);
+    for (int axis = 2; axis < filters.rank(); ++axis)
+      full.padding.push_back(filters.size(axis) - 1);
     Tensor y = interleave(channels_last(conv(inputs[0], filters, {}, full)));
     const TensorType type = infer(inputs)[0];
     for (int i = 0; i + 2 < y.rank(); ++i) y = cut(y, 1 + i, options.padding[i], type.shape[2 + i]);
