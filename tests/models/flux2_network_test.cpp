@@ -160,6 +160,12 @@ TEST_P(Flux2Graphs, OurGgufFilesReadBack) {
   EXPECT_LT(error(sample(open_denoiser(file)), "klein_sample"), quantised_tolerance);
 }
 
+TEST_P(Flux2Graphs, AFileOfFormatVersion1StillOpens) {
+  const Checkpoint file(flux2_fixture("../gguf/version1/flux2-q8_0.gguf"));
+  EXPECT_EQ(file.gguf().value().integer("warploom.format_version"), 1);
+  EXPECT_LT(error(sample(open_denoiser(file)), "klein_sample"), quantised_tolerance);
+}
+
 TEST_P(Flux2Graphs, LorasAddUpAndApplyToQuantisedWeights) {
   const auto adapted = [](Part part, std::initializer_list<double> strengths) {
     for (const double strength : strengths) {
