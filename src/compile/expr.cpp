@@ -88,6 +88,16 @@ ir::Number neutral_element(const Instr& reduction) {
                  : std::numeric_limits<std::int64_t>::min();
 }
 
+bool moves_in_vectors(const View& view, std::int64_t count) {
+  if (count == 1) return true;
+  const Axis& last = view.layout.axes.back();
+  if (last.stride() != 1 || last.runs().back().size % count != 0) return false;
+  const Axis all = view.layout.flattened();
+  return view.layout.offset % count == 0 &&
+         std::all_of(all.runs().begin(), all.runs().end() - 1,
+                     [&](const Run& run) { return run.stride % count == 0; });
+}
+
 bool has_access(const Instr& instr) {
   return instr.kind == InstrKind::load || instr.kind == InstrKind::iota;
 }

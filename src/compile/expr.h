@@ -17,6 +17,10 @@ void for_each_operand(Instr& instr, const std::function<void(int&)>& visit);
 /// What a reduction starts from.
 ir::Number neutral_element(const Instr& reduction);
 
+/// Whether every offset that `view` reaches along its outer axes is a multiple of `count`, and its
+/// last axis is made of contiguous groups of `count` elements.
+bool moves_in_vectors(const View& view, std::int64_t count);
+
 /// Loads and iotas.
 bool has_access(const Instr& instr);
 

@@ -6,6 +6,7 @@
 #include "backends/cuda/expr_writer.h"
 #include "backends/cuda/generators.h"
 #include "base/arithmetic.h"
+#include "compile/expr.h"
 
 namespace warploom::cuda {
 namespace {

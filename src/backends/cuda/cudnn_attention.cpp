@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "compile/expr.h"
 
 namespace warploom::cuda {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "backends/cuda/thunk.h"
 #include "base/arithmetic.h"
+#include "compile/expr.h"
 
 namespace warploom::cuda {
 namespace {

@@ -49,8 +49,4 @@ inline int element_bytes(DType dtype) {
   return dtype == DType::fp8 ? 1 : static_cast<int>(size_of(dtype));
 }
 
-/// Whether every offset that `view` reaches along its outer axes is a multiple of `count`, and its
-/// last axis is made of contiguous groups of `count` elements.
-bool moves_in_vectors(const compile::View& view, std::int64_t count);
-
 }  // namespace warploom::cuda

@@ -1,14 +1,12 @@
 #include "backends/vulkan/pipelines.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <set>
 #include <shaderc/shaderc.hpp>
-#include <thread>
 
 #include "backends/vulkan/shader.h"
 #include "base/fail.h"
+#include "base/parallel.h"
 
 namespace warploom::vulkan {
 namespace {
@@ -49,19 +47,6 @@ std::vector<std::byte> make_entry(std::span<const Word> spirv, VkDevice device,
   return entry;
 }
 
-template <typename Work>
-void for_each_in_parallel(std::size_t count, const Work& work) {
-  std::atomic<std::size_t> next = 0;
-  const std::size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
-  std::vector<std::future<void>> workers(std::min({count, cores, max_compile_threads}));
-  for (std::future<void>& worker : workers) {
-    worker = std::async(std::launch::async, [&] {
-      for (std::size_t i = next++; i < count; i = next++) work(i);
-    });
-  }
-  for (std::future<void>& worker : workers) worker.get();
-}
-
 }  // namespace
 
 Pipelines::Pipelines(const Gpu& gpu, const DeviceOptions& options)
@@ -87,7 +72,8 @@ std::vector<VkPipeline> Pipelines::get(std::span<const std::string_view> sources
   if (uncached > 0) reporter_.progress({"compiling", 0, static_cast<double>(uncached), "kernels"});
 
   std::vector<Owned<VkPipeline>> made(fresh.size());
-  for_each_in_parallel(fresh.size(), [&](std::size_t i) { made[i] = build(fresh[i], entries[i]); });
+  for_each_in_parallel(fresh.size(), max_compile_threads,
+                       [&](std::size_t i) { made[i] = build(fresh[i], entries[i]); });
   for (std::size_t i = 0; i < fresh.size(); ++i) built_.emplace(fresh[i], std::move(made[i]));
 
   std::vector<VkPipeline> pipelines(sources.size());

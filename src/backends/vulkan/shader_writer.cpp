@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "backends/vulkan/memory.h"
+#include "compile/expr.h"
 
 namespace warploom::vulkan {
 namespace {
@@ -61,15 +62,6 @@ std::string axis_offset(const Axis& axis, std::string_view index) {
     if (run.stride != 1) text += " * " + index_literal(run.stride);
   }
   return text;
-}
-
-bool moves_in_vectors(const View& view, std::int64_t count) {
-  const Axis& last = view.layout.axes.back();
-  if (last.stride() != 1 || last.runs().back().size % count != 0) return false;
-  const Axis all = view.layout.flattened();
-  return view.layout.offset % count == 0 &&
-         std::all_of(all.runs().begin(), all.runs().end() - 1,
-                     [&](const Run& run) { return run.stride % count == 0; });
 }
 
 void ShaderWriter::constants(

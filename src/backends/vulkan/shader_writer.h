@@ -27,9 +27,6 @@ std::string index_literal(std::int64_t value);
 /// not appear in them.
 std::string axis_offset(const compile::Axis& axis, std::string_view index);
 
-/// Whether each aligned run of `count` elements along the last axis is contiguous and aligned.
-bool moves_in_vectors(const compile::View& view, std::int64_t count);
-
 /// Assembles a shader: the prelude, constants, access to the operands, and then the code that is
 /// added, which must define run(). Offsets have the unsigned type `Index`, of 32 bits if they fit.
 class ShaderWriter {

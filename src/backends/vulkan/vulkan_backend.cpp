@@ -5,6 +5,7 @@
 #include "backends/vulkan/generators.h"
 #include "backends/vulkan/module.h"
 #include "base/fail.h"
+#include "compile/expr.h"
 
 namespace warploom::vulkan {
 namespace {
