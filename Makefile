@@ -85,14 +85,15 @@ parity: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/parity.py $(ARGS)
 	$(REFERENCE_ENV)/bin/python tools/recurrent_parity.py
 	$(REFERENCE_ENV)/bin/python tools/onnx_parity.py
-	$(REFERENCE_ENV)/bin/python bench/onnx_peers.py --rounds 0
+	$(REFERENCE_ENV)/bin/python -m bench.onnx_parity
 
 # LLAMA is the folder of llama.cpp's programs.
 gguf-parity: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/gguf_parity.py $(LLAMA) $(ARGS)
 
 bench: all $(REFERENCE_ENV)/ready
-	$(REFERENCE_ENV)/bin/python bench/whisper_peers.py $(ARGS)
+	cmake --build --preset release -j $(JOBS) --target own_transformer
+	$(REFERENCE_ENV)/bin/python -m bench $(ARGS)
 
 $(LINT_ENV)/ready: tools/requirements-lint.txt
 $(REFERENCE_ENV)/ready: tools/requirements.txt

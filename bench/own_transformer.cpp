@@ -1,5 +1,5 @@
 // A transformer that Warploom has never heard of, written against the public API alone.
-// own_transformer.py times it beside the same model in PyTorch.
+// suites/own_transformer.py times it beside the same model in PyTorch.
 
 #include <algorithm>
 #include <chrono>

@@ -1,0 +1,1 @@
+"""Warploom's benchmarks; docs/performance.md gives their method and their figures."""

@@ -1,0 +1,49 @@
+"""The fastest that a library multiplies matrices and moves memory here, each in a second."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+
+from bench.rows import Ceilings
+from bench.timing import Action, call_ms
+
+
+def best_rate(amount: float, action: Action, calls: int = 1) -> float:
+    return max(
+        1e3 * calls * amount / call_ms(lambda: [action() for _ in range(calls)]) for _ in range(6)
+    )
+
+
+def cpu_ceilings() -> Ceilings:
+    """Which of NumPy's BLAS and PyTorch's is faster depends on the processor's maker."""
+    size = 2048
+    a, b = torch.randn(2, size, size)
+    codes = torch.randint(-64, 64, (2, size, size), dtype=torch.int8)
+    large = torch.rand(1 << 27)
+    product_rate = partial(best_rate, 2 * size**3)
+    return {
+        "memory": best_rate(large.nbytes, large.sum),
+        "int8": product_rate(lambda: torch._int_mm(codes[0], codes[1])),
+        "f32": max(product_rate(lambda: a @ b), product_rate(lambda: np.dot(a.numpy(), b.numpy()))),
+    }
+
+
+def gpu_ceilings() -> Ceilings:
+    """A copy counts the bytes read and the bytes written."""
+    size = 8192
+    a, b = torch.randn(2, size, size, device="cuda", dtype=torch.bfloat16)
+    source = torch.randn(1 << 29, device="cuda")
+    target = torch.empty_like(source)
+    product_rate: Callable[[Action], float] = partial(best_rate, 2 * size**3, calls=8)
+    ceilings: Ceilings = {
+        "memory": best_rate(2 * source.nbytes, lambda: target.copy_(source), calls=8),
+        "half": product_rate(lambda: a @ b.T),
+    }
+    if torch.cuda.get_device_capability() >= (8, 9):
+        a8, b8, one = a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn), torch.ones(()).cuda()
+        ceilings["fp8"] = product_rate(
+            lambda: torch._scaled_mm(a8, b8.T, one, one, out_dtype=a.dtype)
+        )
+    return ceilings

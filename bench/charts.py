@@ -1,0 +1,129 @@
+"""Draws the charts of docs/performance.md from the JSON in bench/measured; prints its tables."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from bench.program import ROOT
+from bench.results import format_target, format_value
+from bench.rows import Target, need
+
+AHEAD, SHORT, BEHIND, INK = "#2a7f62", "#e0a030", "#c0392b", "#222222"
+STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "warploom",  # So that the same figures give the same file.
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "figure.constrained_layout.use": True,
+}
+
+
+def measured_rows(report: Any) -> list[Any]:
+    return [r for suite in report["suites"] for r in suite["results"] if r["value"] is not None]
+
+
+def draw_ratios(plot: Any, reports: list[Any]) -> Any:
+    """Of the rows whose target is a ratio."""
+    rows = [
+        row
+        for report in reports
+        for row in measured_rows(report)
+        if row["target"] and row["target"]["kind"] == "ratio" and row["peers"][0]["ratio"]
+    ]
+    figure, axes = plot.subplots(figsize=(9, 1 + 0.23 * len(rows)))
+    labels = []
+    for place, row in enumerate(rows):
+        peer, target = row["peers"][0], row["target"]["value"]
+        ratio, highest = peer["ratio"], max(peer["ratios"])
+        colour = AHEAD if ratio >= target else SHORT if ratio >= 1 else BEHIND
+        axes.barh(place, ratio - 1, left=1, height=0.7, color=colour)
+        axes.plot([min(peer["ratios"]), highest], [place, place], color=INK, linewidth=0.8)
+        axes.plot(target, place, "D", markersize=4, color=INK, markerfacecolor="white")
+        text = f"{ratio:.2f}x {peer['name']}"
+        axes.text(1.03 * max(highest, target), place, text, verticalalignment="center")
+        labels.append(f"{row['work']} ({row['name'].split('/')[0].upper()})")
+    axes.set_xscale("log")
+    axes.set_xticks([1, 2, 4, 8, 16], ["1x", "2x", "4x", "8x", "16x"])
+    axes.minorticks_off()
+    axes.set_xlim(0.8, 3 * max(row["peers"][0]["ratio"] for row in rows))
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_yticks(range(len(rows)), labels)
+    axes.axvline(1, color=INK, linewidth=0.8)
+    axes.set_xlabel("Ratio to the peer. The line spans the rounds; the diamond is the target.")
+    return figure
+
+
+def draw_scaling(plot: Any, reports: list[Any]) -> Any:
+    """Two rows of panels for each device: time, and memory."""
+    columns = max(len(report["series"]) for report in reports)
+    figure, grid = plot.subplots(
+        2 * len(reports), columns, figsize=(11, 4 * len(reports)), squeeze=False
+    )
+    for index, report in enumerate(reports):
+        for column, series in enumerate(report["series"]):
+            time, memory = grid[2 * index][column], grid[2 * index + 1][column]
+            points = series["points"]
+            time_unit = ("s", 1e3) if points[-1]["ms"] >= 2000 else ("ms", 1)
+            for axes, key, (unit, scale) in (
+                (time, "ms", time_unit),
+                (memory, "peak_mib", ("peak GiB", 1024)),
+            ):
+                sizes, values = [p["size"] for p in points], [p[key] / scale for p in points]
+                axes.plot(sizes, values, "o-", color=AHEAD if axes is time else INK, markersize=4)
+                axes.set(xticks=sizes, ylim=(0, 1.15 * max(values) or 1), ylabel=unit)
+            time.set_title(
+                f"{report['device'].upper()}: " + series["work"].replace(": ", "\n"), fontsize=9
+            )
+            memory.set_xlabel(series["axis"])
+    return figure
+
+
+def markdown_table(report: Any) -> str:
+    def line(*cells: str) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    lines = [
+        line("Work", "Warploom", "Peer", "Ratio", "Target", "Of the ceiling"),
+        "|---" * 6 + "|",
+    ]
+    for row in measured_rows(report):
+        peers = [peer for peer in row["peers"] if peer["ratio"]][:1]
+        target = format_target(row["target"] and Target(**row["target"]))
+        lines.append(
+            line(
+                row["work"] + (", on Vulkan" if row["name"].startswith("vulkan") else ""),
+                format_value(row["value"], row["unit"]),
+                "".join(f"{p['name']}, {format_value(p['value'], row['unit'])}" for p in peers),
+                "".join(
+                    f"{p['ratio']:.2f} ({min(p['ratios']):.2f} to {max(p['ratios']):.2f})"
+                    for p in peers
+                ),
+                target
+                + ("" if row["verdict"] in ("met", "no target") else f", **{row['verdict']}**"),
+                f"{row['share']:.0%}" if row["share"] else "",
+            )
+        )
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.charts", description=__doc__)
+    parser.add_argument("--measured", type=Path, default=ROOT / "bench/measured", metavar="DIR")
+    parser.add_argument("--output", type=Path, default=ROOT / "docs/charts", metavar="DIR")
+    parser.add_argument("--format", choices=["svg", "png"], default="svg")
+    arguments = parser.parse_args()
+    reports = [json.loads(path.read_text()) for path in sorted(arguments.measured.glob("*.json"))]
+    plot = need("matplotlib.pyplot")
+    plot.rcParams.update(STYLE)
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    for name, key, draw in (("peers", "suites", draw_ratios), ("scaling", "series", draw_scaling)):
+        if chosen := [report for report in reports if key in report]:
+            path = arguments.output / f"{name}.{arguments.format}"
+            draw(plot, chosen).savefig(path, metadata={"Date": None, "Creator": None})
+    print("\n\n".join(markdown_table(report) for report in reports if "suites" in report))
+
+
+if __name__ == "__main__":
+    main()
