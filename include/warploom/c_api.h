@@ -151,8 +151,9 @@ typedef struct warploom_whisper warploom_whisper;
 warploom_status warploom_whisper_open(const char* model, const warploom_device* device,
                                       const warploom_options* options, warploom_whisper** whisper);
 
-/// Keys: language, task (transcribe or translate), beam_size, temperature..., word_timestamps,
-/// initial_prompt, hotwords, start, end, vad, seed, format (txt, srt, vtt, tsv or json).
+/// Keys: language, task (transcribe or translate), beam_size, temperature..., timestamps,
+/// word_timestamps, condition_on_previous_text, initial_prompt, hotwords, start, end, batched,
+/// seed, vad (auto, silero, builtin, off or a file), format (txt, srt, vtt, tsv or json).
 warploom_status warploom_whisper_transcribe_file(const warploom_whisper* whisper, const char* path,
                                                  const warploom_options* options,
                                                  warploom_transcript** transcript);
@@ -204,11 +205,13 @@ typedef struct warploom_image {
   const uint8_t* pixels;
 } warploom_image;
 
-/// A JPEG, PNG or WebP file, as upright RGB.
-warploom_status warploom_image_read(const char* path, warploom_image** image);
+/// A JPEG, PNG or WebP file, as upright RGB. Keys: keep_alpha, max_pixels.
+warploom_status warploom_image_read(const char* path, const warploom_options* options,
+                                    warploom_image** image);
 
-/// Atomically, in the format that the extension names.
-warploom_status warploom_image_write(const char* path, const warploom_image* image);
+/// Atomically, in the format that the extension names. Keys: quality.
+warploom_status warploom_image_write(const char* path, const warploom_image* image,
+                                     const warploom_options* options);
 
 typedef struct warploom_flux2 warploom_flux2;
 

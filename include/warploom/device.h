@@ -23,6 +23,7 @@ struct DeviceInfo {
   std::string description;  ///< The hardware; or, if not `available`, why not.
   std::size_t memory_bytes = 0;
   bool available = true;
+  bool emulated = false;  ///< A GPU's driver in software, such as lavapipe; "auto" never picks one.
 };
 
 /// Every device, and one unavailable entry for each backend that has none.
@@ -31,15 +32,17 @@ std::vector<DeviceInfo> list_devices();
 struct DeviceOptions {
   int threads = 0;  ///< CPU threads; 0 takes what affinity and the container's quota allow.
   CacheOptions cache;
-  Reporter
-      reporter;  ///< Hears of compiling, and of trouble with the cache, while the device lives.
+
+  /// Hears of compiling, and of trouble with the cache, while the device lives.
+  Reporter reporter;
+
   bool strict = false;  ///< Sets CompileOptions::strict for everything compiled for the device.
 };
 
 /// An opened device. Copies share its threads and its prepared weights. Thread-safe.
 class Device {
  public:
-  /// "auto", "cpu" or "cuda[:N]". A named device that is missing throws; "auto" prefers a GPU.
+  /// "auto", "cpu", "cuda[:N]" or "vulkan[:N]". "auto" prefers a GPU; a missing device throws.
   explicit Device(std::string_view name = "auto", const DeviceOptions& options = {});
 
   const DeviceInfo& info() const;

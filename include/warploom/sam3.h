@@ -1,5 +1,7 @@
 #pragma once
 
+// Segmenting images with SAM 3. See docs/sam3.md.
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +15,10 @@
 #include "warploom/segmentation.h"
 
 namespace warploom {
+
+struct Sam3Options {
+  Precision precision = Precision::automatic;
+};
 
 // Prompts are in pixels of the image that was encoded, and must lie inside it.
 
@@ -70,8 +76,7 @@ class Sam3 {
     std::shared_ptr<State> state_;
   };
 
-  Sam3(const Checkpoint& checkpoint, const Device& device,
-       Precision precision = Precision::automatic);
+  Sam3(const Checkpoint& checkpoint, const Device& device, const Sam3Options& options = {});
 
   /// Nearly all of the work. Prompting the result is cheap.
   EncodedImage encode(const Image& image) const;

@@ -18,12 +18,12 @@ enum class DType : std::uint8_t {
 // clang-format on
 
 /// Elements that are stored together; just one unless the type is quantised.
-struct Block {
+struct StorageBlock {
   std::int64_t elements = 1;
   std::size_t bytes = 0;
 };
 
-Block block_of(DType dtype);
+StorageBlock block_of(DType dtype);
 
 /// The bytes of one element. Throws for a quantised type.
 std::size_t size_of(DType dtype);

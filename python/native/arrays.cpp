@@ -125,7 +125,8 @@ void bind_arrays(nb::module_& module) {
       .def_ro("name", &DeviceInfo::name)
       .def_ro("description", &DeviceInfo::description, "The hardware, or why it is not available.")
       .def_ro("memory_bytes", &DeviceInfo::memory_bytes)
-      .def_ro("available", &DeviceInfo::available);
+      .def_ro("available", &DeviceInfo::available)
+      .def_ro("emulated", &DeviceInfo::emulated, "A driver in software, which auto never picks.");
   module.def("list_devices", list_devices, WithoutGil(),
              "Every device, and one unavailable entry for each backend that has none.");
 

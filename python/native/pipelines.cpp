@@ -15,13 +15,16 @@ namespace {
 
 Transcript transcribe(const Whisper& model, AudioReader& audio, std::string language,
                       bool translate, int beam_size,
-                      std::optional<std::vector<double>> temperatures, bool word_timestamps,
+                      std::optional<std::vector<double>> temperatures, bool timestamps,
+                      bool word_timestamps, bool condition_on_previous_text,
                       std::string initial_prompt, std::string hotwords, double start, double end,
-                      bool vad, std::uint64_t seed, const std::function<void(Segment)>& on_segment,
-                      const Reporter& reporter) {
+                      const std::string& vad, std::optional<bool> batched, std::uint64_t seed,
+                      const std::function<void(Segment)>& on_segment, const Reporter& reporter) {
   TranscribeOptions options{.language = std::move(language),
                             .task = translate ? WhisperTask::translate : WhisperTask::transcribe,
                             .beam_size = beam_size,
+                            .timestamps = timestamps,
+                            .condition_on_previous_text = condition_on_previous_text,
                             .seed = seed,
                             .on_segment = on_segment,
                             .reporter = reporter,
@@ -29,10 +32,11 @@ Transcript transcribe(const Whisper& model, AudioReader& audio, std::string lang
                             .initial_prompt = std::move(initial_prompt),
                             .hotwords = std::move(hotwords),
                             .start = start,
-                            .end = end};
+                            .end = end,
+                            .batched = batched};
   if (temperatures) options.temperatures = std::move(*temperatures);
   options.voice.reset();
-  if (vad) options.voice.emplace("auto", reporter);
+  if (vad != "off") options.voice.emplace(vad, reporter);
   return model.transcribe(audio, options);
 }
 
@@ -73,6 +77,8 @@ void bind_whisper(nb::module_& module) {
       .def_ro("tokens", &Segment::tokens)
       .def_ro("avg_logprob", &Segment::avg_logprob)
       .def_ro("no_speech_prob", &Segment::no_speech_prob)
+      .def_ro("temperature", &Segment::temperature)
+      .def_ro("compression_ratio", &Segment::compression_ratio)
       .def_ro("words", &Segment::words);
   nb::class_<Transcript>(module, "Transcript")
       .def("__repr__", repr_of({"text", "language", "duration"}))
@@ -92,7 +98,7 @@ void bind_whisper(nb::module_& module) {
           "__init__",
           [](Whisper* self, const Checkpoint& files, const Device& device,
              std::string_view precision,
-             int batch) { new (self) Whisper(files, device, parse_precision(precision), batch); },
+             int batch) { new (self) Whisper(files, device, {parse_precision(precision), batch}); },
           WithoutGil())
       .def("languages", &Whisper::languages)
       .def("transcribe", transcribe, WithoutGil());
@@ -254,7 +260,7 @@ void bind_sam3(nb::module_& module) {
           "__init__",
           [](Sam3* self, const Checkpoint& files, const Device& device,
              std::string_view precision) {
-            new (self) Sam3(files, device, parse_precision(precision));
+            new (self) Sam3(files, device, {parse_precision(precision)});
           },
           WithoutGil())
       .def(

@@ -203,6 +203,10 @@ class DeviceInfo:
     @property
     def available(self) -> bool: ...
 
+    @property
+    def emulated(self) -> bool:
+        """A driver in software, which auto never picks."""
+
 def list_devices() -> list[DeviceInfo]:
     """
     Every device, and one unavailable entry for each backend that has none.
@@ -341,6 +345,12 @@ class Segment:
     def no_speech_prob(self) -> float: ...
 
     @property
+    def temperature(self) -> float: ...
+
+    @property
+    def compression_ratio(self) -> float: ...
+
+    @property
     def words(self) -> list[Word]: ...
 
 class Transcript:
@@ -366,7 +376,7 @@ class Whisper:
 
     def languages(self) -> list[str]: ...
 
-    def transcribe(self, arg0: Audio, arg1: str, arg2: bool, arg3: int, arg4: Sequence[float] | None, arg5: bool, arg6: str, arg7: str, arg8: float, arg9: float, arg10: bool, arg11: int, arg12: Callable[[Segment], None], arg13: Reporter, /) -> Transcript: ...
+    def transcribe(self, arg0: Audio, arg1: str, arg2: bool, arg3: int, arg4: Sequence[float] | None, arg5: bool, arg6: bool, arg7: bool, arg8: str, arg9: str, arg10: float, arg11: float, arg12: str, arg13: bool | None, arg14: int, arg15: Callable[[Segment], None], arg16: Reporter, /) -> Transcript: ...
 
 class Sampling:
     @staticmethod

@@ -90,17 +90,25 @@ class Whisper:
         task: Literal["transcribe", "translate"] = "transcribe",
         beam_size: int = 1,
         temperatures: Sequence[float] | None = None,
+        timestamps: bool = True,
         word_timestamps: bool = False,
+        condition_on_previous_text: bool = True,
         initial_prompt: str = "",
         hotwords: str = "",
         start: float = 0,
         end: float = math.inf,
-        vad: bool = True,
+        vad: bool | PathName = True,
+        batched: bool | None = None,
         seed: int = 0,
         on_segment: Callable[[Segment], object] | None = None,
         on_progress: OnProgress | None = None,
     ) -> Transcript:
-        """`audio` is a file, the bytes of one, or mono samples at `sample_rate`."""
+        """`audio` is a file, the bytes of one, or mono samples at `sample_rate`.
+
+        `vad` may name a detector: "silero", "builtin" or a file. See docs/whisper.md.
+        """
+        if isinstance(vad, bool):
+            vad = "auto" if vad else "off"
         if task not in ("transcribe", "translate"):
             raise InvalidArgumentError(f"unknown task '{task}'; use transcribe or translate")
 
@@ -114,12 +122,15 @@ class Whisper:
             task == "translate",
             beam_size,
             temperatures,
+            timestamps,
             word_timestamps,
+            condition_on_previous_text,
             initial_prompt,
             hotwords,
             start,
             end,
-            vad,
+            os.fspath(vad),
+            batched,
             seed,
             deliver,
             reporter(on_progress),

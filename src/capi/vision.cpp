@@ -65,13 +65,25 @@ std::vector<Lora> read_loras(const Call& call) {
 
 }  // namespace
 
-warploom_status warploom_image_read(const char* path, warploom_image** image) {
-  return produce(image, [&] { return export_image(read_image(required_text(path, "path"))); });
+warploom_status warploom_image_read(const char* path, const warploom_options* options,
+                                    warploom_image** image) {
+  return produce(image, [&] {
+    const Call call(options, {"keep_alpha", "max_pixels"});
+    ImageReadOptions settings;
+    call.read("keep_alpha", settings.keep_alpha);
+    call.read("max_pixels", settings.max_pixels);
+    return export_image(read_image(required_text(path, "path"), settings));
+  });
 }
 
-warploom_status warploom_image_write(const char* path, const warploom_image* image) {
-  return guarded(
-      [&] { write_image(required_text(path, "path"), import_image(required(image, "image"))); });
+warploom_status warploom_image_write(const char* path, const warploom_image* image,
+                                     const warploom_options* options) {
+  return guarded([&] {
+    const Call call(options, {"quality"});
+    ImageWriteOptions settings;
+    call.read("quality", settings.quality);
+    write_image(required_text(path, "path"), import_image(required(image, "image")), settings);
+  });
 }
 
 warploom_status warploom_flux2_open(const char* model, const warploom_device* device,
@@ -118,7 +130,7 @@ warploom_status warploom_sam3_open(const char* model, const warploom_device* dev
     const Call call(options, {"precision", "quantize"});
     return Arena().release<warploom_sam3>(Sam3(call.checkpoint(model, Sam3::default_model),
                                                required(device, "device").device,
-                                               call.precision()));
+                                               {call.precision()}));
   });
 }
 

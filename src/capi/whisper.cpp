@@ -23,14 +23,19 @@ TranscribeOptions read_options(const Call& call) {
   call.read("language", options.language);
   call.read("beam_size", options.beam_size);
   call.read("temperature", options.temperatures);
+  call.read("timestamps", options.timestamps);
   call.read("word_timestamps", options.word_timestamps);
+  call.read("condition_on_previous_text", options.condition_on_previous_text);
   call.read("initial_prompt", options.initial_prompt);
   call.read("hotwords", options.hotwords);
   call.read("start", options.start);
   call.read("end", options.end);
+  call.read("batched", options.batched);
   call.read("seed", options.seed);
   options.voice.reset();
-  if (call.get("vad", true)) options.voice.emplace("auto", options.reporter);
+  if (const auto vad = call.get<std::string>("vad", "auto"); vad != "off") {
+    options.voice.emplace(vad, options.reporter);
+  }
   return options;
 }
 
@@ -46,8 +51,9 @@ const warploom_segment& export_segment(const Segment& segment, Arena& arena) {
 
 warploom_transcript* transcribe(const warploom_whisper* whisper, const warploom_options* options,
                                 const std::function<AudioReader(const Reporter&)>& open_audio) {
-  const Call call(options, {"language", "task", "beam_size", "temperature", "word_timestamps",
-                            "initial_prompt", "hotwords", "start", "end", "vad", "seed", "format"});
+  const Call call(options, {"language", "task", "beam_size", "temperature", "timestamps",
+                            "word_timestamps", "condition_on_previous_text", "initial_prompt",
+                            "hotwords", "start", "end", "batched", "vad", "seed", "format"});
   const Whisper& model = required(whisper, "whisper").model;
   const TranscriptFormat format = parse_transcript_format(call.get<std::string>("format", "txt"));
   const TranscribeOptions settings = read_options(call);
@@ -71,7 +77,7 @@ warploom_status warploom_whisper_open(const char* model, const warploom_device* 
     const Call call(options, {"precision", "quantize", "batch"});
     return Arena().release<warploom_whisper>(Whisper(call.checkpoint(model, Whisper::default_model),
                                                      required(device, "device").device,
-                                                     call.precision(), call.get("batch", 0)));
+                                                     {call.precision(), call.get("batch", 0)}));
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/fail.h"
 #include "cli/models.h"
-#include "warploom/decoder.h"
+#include "models/decoder/workloads.h"
 
 namespace warploom::cli {
 namespace {

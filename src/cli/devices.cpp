@@ -23,6 +23,7 @@ int devices(const DevicesArguments& arguments, Console& console) {
   for (const DeviceInfo& device : list_devices()) {
     list.push_back({{"name", device.name},
                     {"available", device.available},
+                    {"emulated", device.emulated},
                     {"description", device.description},
                     {"memory_bytes", device.memory_bytes}});
     const double gibibytes = static_cast<double>(device.memory_bytes) / (1 << 30);

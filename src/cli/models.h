@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "models/common/workload.h"
 #include "warploom/checkpoint.h"
 #include "warploom/executable.h"
-#include "warploom/workload.h"
 
 namespace warploom::cli {
 

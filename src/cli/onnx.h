@@ -3,8 +3,8 @@
 // `run`, `inspect` and `bench` on an ONNX file, which has one graph and no config.
 
 #include "cli/commands.h"
+#include "models/common/workload.h"
 #include "warploom/onnx.h"
-#include "warploom/workload.h"
 
 namespace warploom::cli {
 

@@ -188,9 +188,10 @@ int segment(const CommonArguments& common, const SegmentArguments& arguments, Co
       skip_file(error.what());
       continue;
     }
-    if (!sam)
+    if (!sam) {
       sam.emplace(open_checkpoint(model, common, console), device,
-                  parse_precision(common.precision));
+                  Sam3Options{parse_precision(common.precision)});
+    }
     try {
       report(path, *image, find_objects(*sam, *image, prompts, arguments), arguments, console);
     } catch (const Error& error) {

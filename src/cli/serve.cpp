@@ -54,10 +54,10 @@ decltype(server::Model::pipeline) open_pipeline(const Checkpoint& checkpoint, co
   const Config config = decoder::read_decoder_config(checkpoint);
   const auto& types = kind_of(config).model_types;
   if (types == whisper_kind().model_types) {
-    return server::Transcriber{Whisper(checkpoint, device, precision, arguments.batch),
+    return server::Transcriber{Whisper(checkpoint, device, {precision, arguments.batch}),
                                open_detector(arguments.vad, reporter)};
   }
-  if (types == sam3_kind().model_types) return Sam3(checkpoint, device, precision);
+  if (types == sam3_kind().model_types) return Sam3(checkpoint, device, {precision});
   // On a CPU, more rows would gain little and each takes the memory of a whole context.
   const int usual_batch = device.info().name == "cpu" ? 8 : 32;
   return Decoder(checkpoint, device,

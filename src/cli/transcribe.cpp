@@ -231,7 +231,7 @@ int transcribe(const CommonArguments& common, const TranscribeArguments& argumen
   const auto load = [&] {
     const std::string model(common.model.empty() ? Whisper::default_model : common.model);
     return Whisper(open_checkpoint(model, common, console), device,
-                   parse_precision(common.precision), batch);
+                   {parse_precision(common.precision), batch});
   };
   if (arguments.live) {
     // The reader may outlive the console, so it has one of its own.

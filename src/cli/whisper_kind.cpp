@@ -1,5 +1,6 @@
 #include "base/fail.h"
 #include "cli/models.h"
+#include "models/whisper/workloads.h"
 
 namespace warploom::cli {
 namespace {

@@ -97,7 +97,7 @@ Lines details_of(const Kernel& kernel, const Program& program) {
 }
 
 double distinct_bytes(const View& view) {
-  const Block block = block_of(view.dtype);
+  const StorageBlock block = block_of(view.dtype);
   double bytes = static_cast<double>(block.bytes) / block.elements;
   const Axis all = view.layout.flattened();
   for (const Run& run : all.runs()) bytes *= run.stride == 0 ? 1 : run.size;

@@ -68,7 +68,7 @@ void fill_floats(Array& array, Distribution distribution, std::uint64_t state) {
 
 /// Quantising every value would take minutes, so runs of blocks are copied from a small sample.
 void fill_blocks(Array& array, Distribution distribution, std::uint64_t state) {
-  const Block block = block_of(array.dtype());
+  const StorageBlock block = block_of(array.dtype());
   constexpr std::size_t starts = 251, run = 8;
   Array floats(DType::f32, {static_cast<std::int64_t>(starts + run), block.elements});
   fill_floats(floats, distribution, next_random(state));

@@ -183,7 +183,7 @@ Array quantise(const Array& source, DType dtype, int threads) {
   if (source.dtype() == dtype) return source;
   Array result(dtype, source.shape());
   std::byte* out = result.mutable_bytes().data();
-  const Block block = block_of(dtype);
+  const StorageBlock block = block_of(dtype);
 
   constexpr std::int64_t chunk = 1 << 13;  // Whole blocks of every format.
   const std::int64_t count = source.size();

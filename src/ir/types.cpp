@@ -23,10 +23,10 @@ constexpr std::int64_t max_elements = std::int64_t{1} << 56;
 
 }  // namespace
 
-Block block_of(DType dtype) {
+StorageBlock block_of(DType dtype) {
   if (!is_quantised(dtype)) return {1, size_of(dtype)};
-  return ir::blocks::with_format(dtype,
-                                 [](auto format) { return Block{format.values, format.bytes}; });
+  return ir::blocks::with_format(
+      dtype, [](auto format) { return StorageBlock{format.values, format.bytes}; });
 }
 
 std::size_t size_of(DType dtype) {
@@ -67,7 +67,7 @@ std::int64_t element_count(const Shape& shape) {
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
 std::size_t TensorType::bytes() const {
-  const Block block = block_of(dtype);
+  const StorageBlock block = block_of(dtype);
   if ((shape.empty() ? 1 : shape.back()) % block.elements != 0) {
     reject("the rows of a {} must be whole blocks of {} elements", to_string(*this),
            block.elements);

@@ -6,11 +6,11 @@
 #include "formats/gguf_reader.h"
 #include "formats/gguf_types.h"
 #include "formats/quantise_policy.h"
+#include "models/decoder/config.h"
 #include "models/decoder/gguf.h"
 #include "models/decoder/gguf_export.h"
 #include "models/flux2/gguf_export.h"
 #include "models/flux2/source.h"
-#include "warploom/decoder.h"
 #include "warploom/gguf.h"
 
 namespace warploom {

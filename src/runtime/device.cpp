@@ -24,7 +24,7 @@ std::vector<DeviceInfo> devices_of(std::string_view plugin) {
 std::string best_device() {
   for (const std::string_view plugin : plugin_names) {
     for (const DeviceInfo& device : devices_of(plugin)) {
-      if (device.available && !is_software(device)) return device.name;
+      if (device.available && !device.emulated) return device.name;
     }
   }
   return "cpu";

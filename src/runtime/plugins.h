@@ -11,13 +11,6 @@ namespace warploom::runtime {
 /// The backends that are plug-ins, in the order that "auto" prefers them.
 constexpr std::array<std::string_view, 2> plugin_names{"cuda", "vulkan"};
 
-/// Ends the description of a device that is only a program on the CPU, which "auto" never picks.
-constexpr std::string_view software_note = ", in software";
-
-inline bool is_software(const DeviceInfo& device) {
-  return device.description.ends_with(software_note);
-}
-
 /// The file that this library was loaded from.
 std::filesystem::path library_path();
 

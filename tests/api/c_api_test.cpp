@@ -149,7 +149,7 @@ TEST_F(CApi, WhisperStopsWhenProgressSaysSo) {
   const auto* model = open<warploom_whisper>(warploom_whisper_open, "whisper/multilingual");
   const Array noise = test::random_floats({8000}, 1, 0.1F);
   const float* samples = noise.values<float>().data();
-  warploom_options* options = with({{"vad", "false"}, {"temperature", "0"}});
+  warploom_options* options = with({{"vad", "off"}, {"temperature", "0"}});
   int allowed = 0;
   warploom_options_on_progress(options, count_down, &allowed);
   warploom_transcript* none = nullptr;
@@ -215,13 +215,14 @@ TEST_F(CApi, Flux2MatchesDiffusersAfterACancelledCall) {
   const auto* image =
       get<warploom_image>(warploom_flux2_imagine, model, test::flux2_prompt, nullptr, 0, options);
   const test::TemporaryFolder folder;
-  ASSERT_EQ(warploom_image_write((folder / "fox.png").c_str(), image), WARPLOOM_OK);
+  ASSERT_EQ(warploom_image_write((folder / "fox.png").c_str(), image, nullptr), WARPLOOM_OK);
   EXPECT_LE(test::largest_difference(read_image(folder / "fox.png"), test::flux2_image("lora")), 1);
 }
 
 TEST_F(CApi, Sam3MatchesTransformers) {
   const auto* model = open<warploom_sam3>(warploom_sam3_open, "sam3/published");
-  const auto* photo = get<warploom_image>(warploom_image_read, fixture("sam3/photo.jpg").c_str());
+  const auto* photo =
+      get<warploom_image>(warploom_image_read, fixture("sam3/photo.jpg").c_str(), nullptr);
   const auto* encoded = get<warploom_encoded_image>(warploom_sam3_encode, model, photo, nullptr);
   const nlohmann::json cases = expected("sam3/published")["photo"];
   const auto expect_best = [&](const warploom_objects* found, const std::string& name) {

@@ -9,6 +9,7 @@
 #include "warploom/decoder.h"
 #include "warploom/flux2.h"
 #include "warploom/onnx_runner.h"
+#include "warploom/ops.h"
 #include "warploom/sam3.h"
 #include "warploom/whisper.h"
 
@@ -89,7 +90,7 @@ TEST(Threads, ShareAnOnnxRunner) {
 
 TEST(Threads, ShareWhisper) {
   expect_shareable([] {
-    const Whisper model(Checkpoint(test::whisper_fixture()), cpu(), Precision::f32, 2);
+    const Whisper model(Checkpoint(test::whisper_fixture()), cpu(), {Precision::f32, 2});
     return [=](int i) {
       const Array noise = test::random_floats({16000}, i, 0.1F);
       AudioReader audio({noise.values<float>().begin(), noise.values<float>().end()}, 16000, 16000);

@@ -19,7 +19,7 @@ class Quantised : public BackendTest {
  protected:
   /// Random bytes, so that every code and scale occurs. Only blocks of moderate values are kept.
   Tensor packed(const Shape& shape, DType dtype) {
-    const Block block = block_of(dtype);
+    const StorageBlock block = block_of(dtype);
     // These two come with a scale, and their smallest blocks are not small.
     const bool scaled = dtype == DType::fp8 || dtype == DType::nvfp4;
     const float largest = dtype == DType::fp8 ? 448 : scaled ? 32 : 0.5F;

@@ -6,6 +6,7 @@
 #include <latch>
 #include <random>
 
+#include "models/decoder/config.h"
 #include "models/decoder/seating.h"
 #include "support/decoder.h"
 #include "support/speech.h"

@@ -4,10 +4,12 @@
 
 #include <cmath>
 
+#include "models/decoder/network.h"
 #include "support/decoder.h"
 #include "support/rows.h"
 #include "support/speech.h"
 #include "warploom/decoder.h"
+#include "warploom/executable.h"
 
 namespace warploom {
 namespace {

@@ -5,6 +5,8 @@
 #include "base/files.h"
 #include "formats/gguf_reader.h"
 #include "formats/gguf_writer.h"
+#include "models/decoder/network.h"
+#include "models/whisper/network.h"
 #include "support/speech.h"
 #include "warploom/decoder.h"
 #include "warploom/executable.h"

@@ -7,11 +7,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
+#include "models/decoder/network.h"
 #include "support/devices.h"
 #include "support/rows.h"
 #include "support/speech.h"
 #include "support/support.h"
 #include "warploom/decoder.h"
+#include "warploom/executable.h"
 #include "warploom/gguf.h"
 #include "warploom/npy.h"
 

@@ -41,7 +41,7 @@ class Sam3Pipeline : public testing::TestWithParam<std::string> {
   }
 
   Device device{GetParam(), {.strict = true}};
-  Sam3 sam{Checkpoint(sam3_fixture()), device, Precision::f32};
+  Sam3 sam{Checkpoint(sam3_fixture()), device, {Precision::f32}};
   Image photo = read_image(sam3_fixture("photo.jpg"));
   Sam3::EncodedImage image = sam.encode(photo);
 };

@@ -12,6 +12,7 @@
 #include "models/whisper/frontend.h"
 #include "models/whisper/search.h"
 #include "support/speech.h"
+#include "warploom/executable.h"
 #include "warploom/ops.h"
 
 namespace warploom::whisper {

@@ -5,8 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
+#include "models/whisper/network.h"
 #include "support/rows.h"
 #include "support/speech.h"
+#include "warploom/executable.h"
 #include "warploom/whisper.h"
 
 namespace warploom {

@@ -199,7 +199,7 @@ TEST_P(WhisperFixture, DecodingAllocatesNothingPerToken) {
 
 TEST_P(WhisperFixture, ThreadsThatShareAModelGetTheTranscriptsThatTheyWouldAlone) {
   if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
-  const Whisper model(checkpoint, device, Precision::f32, 4);
+  const Whisper model(checkpoint, device, {Precision::f32, 4});
   const auto work = [&](int i) {
     return transcribe(
         model, noise(70001),
@@ -259,7 +259,7 @@ class RealWhisper : public testing::TestWithParam<std::string> {
   }
 
   static Whisper load(Precision precision = Precision::automatic) {
-    return {Checkpoint(test::real_whisper), Device(GetParam()), precision};
+    return {Checkpoint(test::real_whisper), Device(GetParam()), {precision}};
   }
 };
 INSTANTIATE_TEST_SUITE_P(On, RealWhisper, testing::ValuesIn(test::usable_devices()),

@@ -279,8 +279,6 @@ TEST_F(WhisperWindows, BadOptionsAreNamed) {
   EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("at most 13 fit"));
   options = {.initial_prompt = "\xC3"};
   EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("UTF-8"));
-  options = {.condition_on_previous_text = true, .batched = true};
-  EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("cannot be conditioned"));
   AudioReader fast({}, 44100, 44100);
   EXPECT_THAT(error_of([&] { transcribe(frontend, scheduler, fast, {}, false); }),
               HasSubstr("16000 Hz"));

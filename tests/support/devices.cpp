@@ -6,8 +6,6 @@
 #include <cstdlib>
 #include <map>
 
-#include "runtime/plugins.h"
-
 namespace warploom::test {
 namespace {
 
@@ -51,7 +49,7 @@ std::optional<std::string> why_untested(const std::string& backend) {
 
 bool is_software(const std::string& name) {
   return std::ranges::any_of(test_devices(), [&](const DeviceInfo& device) {
-    return (device.name == name || device.name == name + ":0") && runtime::is_software(device);
+    return (device.name == name || device.name == name + ":0") && device.emulated;
   });
 }
 

@@ -8,7 +8,6 @@
 #include <sstream>
 
 #include "base/fail.h"
-#include "runtime/plugins.h"
 
 namespace warploom::vulkan {
 namespace {
@@ -258,18 +257,18 @@ Adapter examine(const InstanceHandle& instance, VkPhysicalDevice device) {
   }
   find_heap(adapter);
   find_matrices(adapter);
-  const bool is_software = adapter.limits.is_software;
+  adapter.info.emulated = adapter.limits.is_software;
   if (const char* settings = std::getenv("WARPLOOM_VULKAN_LIMITS")) {
     lower_limits(adapter.limits, settings);
   }
   if (adapter.limits.f16_matrices) adapter.info.description += ", cooperative matrices";
-  if (is_software) adapter.info.description += runtime::software_note;
+  if (adapter.info.emulated) adapter.info.description += ", in software";
   return adapter;
 }
 
 int rank_of(const Adapter& adapter) {
   if (!adapter.info.available) return 3;
-  if (runtime::is_software(adapter.info)) return 2;
+  if (adapter.info.emulated) return 2;
   return properties_of(adapter.handle).deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0 : 1;
 }
 

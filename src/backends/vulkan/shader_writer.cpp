@@ -137,7 +137,7 @@ std::string ShaderWriter::address(const View& view, std::string_view offset) {
 
 std::pair<std::string, std::string> ShaderWriter::decoded(const View& view,
                                                           std::string_view offset) {
-  const Block block = block_of(view.dtype);
+  const StorageBlock block = block_of(view.dtype);
   const std::string element = fmt::format("({} + {})", index_literal(view.layout.offset), offset);
   return {
       fmt::format("decode_{0}(operand{1}({2} / {3} * {4}), uint({2}) & {5})", to_string(view.dtype),

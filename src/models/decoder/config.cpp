@@ -1,3 +1,5 @@
+#include "models/decoder/config.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>

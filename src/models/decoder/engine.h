@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/common/executables.h"
+#include "models/decoder/network.h"
 #include "warploom/decoder.h"
 
 namespace warploom::decoder {

@@ -5,10 +5,10 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "models/decoder/config.h"
 #include "models/decoder/gguf_names.h"
 #include "models/decoder/scopes.h"
 #include "text/gguf_export.h"
-#include "warploom/decoder.h"
 #include "warploom/nn.h"
 
 namespace warploom::decoder {

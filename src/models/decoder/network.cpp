@@ -1,3 +1,5 @@
+#include "models/decoder/network.h"
+
 #include <algorithm>
 #include <optional>
 
@@ -6,6 +8,7 @@
 #include "models/decoder/recurrent.h"
 #include "models/decoder/rope.h"
 #include "models/decoder/scopes.h"
+#include "warploom/executable.h"
 
 namespace warploom {
 namespace {

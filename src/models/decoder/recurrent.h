@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-#include "warploom/decoder.h"
+#include "models/decoder/network.h"
 #include "warploom/flow.h"
 
 namespace warploom::decoder {

@@ -2,7 +2,7 @@
 
 // What sets the families with recurrent layers apart; read after the sizes that all have.
 
-#include "warploom/decoder.h"
+#include "models/decoder/config.h"
 
 namespace warploom::decoder {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "warploom/decoder.h"
+#include "models/decoder/config.h"
 #include "warploom/nn.h"
 
 namespace warploom::decoder {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "warploom/decoder.h"
+#include "models/decoder/config.h"
+#include "warploom/weights.h"
 
 namespace warploom::decoder {
 

@@ -1,3 +1,5 @@
+#include "models/decoder/workloads.h"
+
 #include <algorithm>
 #include <future>
 

@@ -5,6 +5,7 @@
 
 #include "models/flux2/text_encoder.h"
 #include "warploom/chat.h"
+#include "warploom/executable.h"
 
 namespace warploom::flux2 {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "models/decoder/network.h"
 #include "models/flux2/config.h"
-#include "warploom/decoder.h"
 
 namespace warploom::flux2 {
 

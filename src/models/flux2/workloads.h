@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "models/common/workload.h"
 #include "models/flux2/engine.h"
 #include "models/flux2/recipe.h"
-#include "warploom/workload.h"
 
 namespace warploom::flux2 {
 

@@ -131,8 +131,8 @@ sam3::Features& Sam3::State::features_of(const EncodedImage& image) const {
 int Sam3::EncodedImage::width() const { return state_->features->width; }
 int Sam3::EncodedImage::height() const { return state_->features->height; }
 
-Sam3::Sam3(const Checkpoint& checkpoint, const Device& device, Precision precision)
-    : state_(std::make_shared<State>(checkpoint, device, precision)) {}
+Sam3::Sam3(const Checkpoint& checkpoint, const Device& device, const Sam3Options& options)
+    : state_(std::make_shared<State>(checkpoint, device, options.precision)) {}
 
 Sam3::EncodedImage Sam3::encode(const Image& image) const {
   return state_->with_session([&](sam3::Session& session) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "models/common/workload.h"
 #include "models/sam3/network.h"
-#include "warploom/workload.h"
 
 namespace warploom::sam3 {
 

@@ -15,7 +15,7 @@ struct AlignmentHeads {
 
 AlignmentHeads read_alignment_heads(const WhisperConfig& config, const Config& generation);
 
-/// From the results of Graphs::audio_scores, of which `tokens` [1] by `frames` [1] are in use: each
+/// From the results of `audio_scores`, of which `tokens` [1] by `frames` [1] are in use: each
 /// head's weights, standardised over the tokens and median-filtered in time, and then their mean.
 Tensor mean_attention(const std::vector<Tensor>& scores, const Tensor& tokens,
                       const Tensor& frames);

@@ -1,3 +1,5 @@
+#include "models/whisper/config.h"
+
 #include "base/fail.h"
 #include "models/common/loading.h"
 #include "warploom/nn.h"

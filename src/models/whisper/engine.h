@@ -13,7 +13,7 @@ namespace warploom::whisper {
 /// A network on a device, with the executables made so far. Thread-safe.
 class Engine final : public Model {
  public:
-  /// `batch` is as for Whisper.
+  /// `batch` is as in WhisperOptions.
   Engine(WhisperNetwork network, Vocabulary vocabulary, std::vector<Head> alignment_heads,
          Device device, Precision precision, int batch);
 

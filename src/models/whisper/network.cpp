@@ -215,7 +215,6 @@ Graph WhisperNetwork::prefill(std::int64_t batch, std::int64_t tokens, const Whi
   Flow flow(body_ / "decoder");
   flow.from(flow.input("input_ids", DType::i32, {batch, tokens}));
   declare_cached_inputs(flow, batch, config_, caches, inputs);
-
   flow.then(Embedding(embedding_))
       .stage("decoder", [&](Flow& f) { decode_cached(f, config_, caches); })
       .then(Linear(projection_))
@@ -228,30 +227,28 @@ Graph WhisperNetwork::step(std::int64_t batch, const WhisperCaches& caches,
   return prefill(batch, 1, caches, inputs);
 }
 
-Flow whisper::Graphs::continue_text(const WhisperNetwork& network, const WhisperCaches& caches,
-                                    const std::vector<NamedTensor>& values) {
-  Flow flow(network.body_ / "decoder");
+Flow WhisperNetwork::continue_text(const WhisperCaches& caches,
+                                   const std::vector<NamedTensor>& values) const {
+  Flow flow(body_ / "decoder");
   for (const auto& [name, value] : values) flow.set(name, value);
   flow.from(flow.get("input_ids"))
-      .then(Embedding(network.embedding_))
-      .stage("decoder", [&](Flow& f) { decode_cached(f, network.config_, caches); })
-      .then(Linear(network.projection_));
+      .then(Embedding(embedding_))
+      .stage("decoder", [&](Flow& f) { decode_cached(f, config_, caches); })
+      .then(Linear(projection_));
   return flow;
 }
 
-std::vector<Tensor> whisper::Graphs::audio_scores(const WhisperNetwork& network,
-                                                  const WhisperCaches& caches, const Tensor& ids,
-                                                  const Tensor& cross_slots,
-                                                  std::span<const Head> heads) {
-  const WhisperConfig& c = network.config_;
-  Flow flow(network.body_ / "decoder");
-  flow.set("cross_slots", cross_slots).from(ids).then(Embedding(network.embedding_));
+std::vector<Tensor> WhisperNetwork::audio_scores(const WhisperCaches& caches, const Tensor& ids,
+                                                 const Tensor& cross_slots,
+                                                 std::span<const whisper::Head> heads) const {
+  Flow flow(body_ / "decoder");
+  flow.set("cross_slots", cross_slots).from(ids).then(Embedding(embedding_));
   std::vector<Tensor> scores;
-  decode(flow, c, arange(ids.size(1)), [&](std::int64_t layer) {
-    const KvCache audio = cross_cache(flow, c, caches, layer);
+  decode(flow, config_, arange(ids.size(1)), [&](std::int64_t layer) {
+    const KvCache audio = cross_cache(flow, config_, caches, layer);
     const auto score = [&, layer, cache = audio.contents().keys](const Tensor& queries) {
       std::vector<Tensor> asked, keys;
-      for (const Head& head : heads) {
+      for (const whisper::Head& head : heads) {
         if (head.layer != layer) continue;
         asked.push_back(slice(queries, 1, head.index, head.index + 1));
         keys.push_back(gather(slice(cache, 1, head.index, head.index + 1), cross_slots));

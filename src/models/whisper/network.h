@@ -3,10 +3,12 @@
 #include <span>
 #include <vector>
 
+#include "models/whisper/config.h"
 #include "warploom/flow.h"
-#include "warploom/whisper.h"
 
-namespace warploom::whisper {
+namespace warploom {
+
+namespace whisper {
 
 /// A cross-attention head of the decoder.
 struct Head {
@@ -14,17 +16,54 @@ struct Head {
   std::int64_t index = 0;
 };
 
-/// The decoder as a part of the pipeline's larger graphs.
-struct Graphs {
-  /// `prefill`, with `values` in place of its inputs. The flow's value is the logits.
-  static Flow continue_text(const WhisperNetwork& network, const WhisperCaches& caches,
-                            const std::vector<NamedTensor>& values);
+}  // namespace whisper
+
+/// The sizes of the states. Graphs that are given the same sizes can share their buffers.
+struct WhisperCaches {
+  DType dtype = DType::f32;  ///< See operand_type.
+  std::int64_t slots = 1;    ///< "self.N.key" and "self.N.value" are [slots, heads, capacity, d].
+  std::int64_t capacity = 448;
+  std::int64_t cross_slots = 1;  ///< "cross.N.key" and so on are [cross_slots, heads, frames, d].
+  std::int64_t frames = 1500;
+};
+
+/// Which of the optional inputs `prefill` and `step` have.
+struct WhisperInputs {
+  bool encoder_hidden_states = false;  ///< Fills the cross caches first, as `cross_kv` does.
+  bool key_mask = false;               ///< [batch, capacity]: false hides a cached token.
+  bool key_slots = false;              ///< [batch, capacity]: the slot of each cached token.
+  std::int64_t logit_indices = 0;      ///< [batch, this many]: the only tokens that get logits.
+};
+
+/// Whisper's five graphs. docs/whisper.md lists their ports.
+class WhisperNetwork {
+ public:
+  /// Finds the weights under whatever prefix they have, and checks them against the config.
+  WhisperNetwork(WhisperConfig config, const Weights& weights);
+
+  const WhisperConfig& config() const { return config_; }
+
+  Graph encoder(std::int64_t batch, std::int64_t mel_frames) const;
+  Graph decoder(std::int64_t batch, std::int64_t tokens, std::int64_t frames) const;
+  Graph cross_kv(std::int64_t batch, const WhisperCaches& caches) const;
+  Graph prefill(std::int64_t batch, std::int64_t tokens, const WhisperCaches& caches,
+                const WhisperInputs& inputs = {}) const;
+  Graph step(std::int64_t batch, const WhisperCaches& caches,
+             const WhisperInputs& inputs = {}) const;
+
+  /// `prefill` as part of a larger graph, with `values` in place of its inputs. The flow's value is
+  /// the logits.
+  Flow continue_text(const WhisperCaches& caches, const std::vector<NamedTensor>& values) const;
 
   /// How `ids` [1, tokens] attend to the window in the cross caches, before the softmax:
   /// [heads, tokens, frames] for each layer that has any of `heads`.
-  static std::vector<Tensor> audio_scores(const WhisperNetwork& network,
-                                          const WhisperCaches& caches, const Tensor& ids,
-                                          const Tensor& cross_slots, std::span<const Head> heads);
+  std::vector<Tensor> audio_scores(const WhisperCaches& caches, const Tensor& ids,
+                                   const Tensor& cross_slots,
+                                   std::span<const whisper::Head> heads) const;
+
+ private:
+  WhisperConfig config_;
+  Weights body_, embedding_, projection_;
 };
 
-}  // namespace warploom::whisper
+}  // namespace warploom

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "warploom/whisper.h"
+#include "models/whisper/config.h"
+#include "warploom/weights.h"
 
 namespace warploom::whisper {
 

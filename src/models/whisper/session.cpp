@@ -44,13 +44,13 @@ Tensor element(const Tensor& list, std::int64_t index) { return slice(list, 0, i
 Graph prefill_graph(const Engine& engine, const WhisperCaches& caches, std::int64_t tokens) {
   const Tensor places = input("places", DType::i32, {3});
   const Tensor zero = full({1}, 0, DType::i32);
-  Flow flow = Graphs::continue_text(engine.network(), caches,
-                                    {{"input_ids", input("input_ids", DType::i32, {1, tokens})},
-                                     {"positions", zero},
-                                     {"cache_lengths", zero},
-                                     {"cross_slots", element(places, 0)},
-                                     {"slots", element(places, 1)},
-                                     {"logit_indices", unsqueeze(element(places, 2), 0)}});
+  Flow flow = engine.network().continue_text(
+      caches, {{"input_ids", input("input_ids", DType::i32, {1, tokens})},
+               {"positions", zero},
+               {"cache_lengths", zero},
+               {"cross_slots", element(places, 0)},
+               {"slots", element(places, 1)},
+               {"logit_indices", unsqueeze(element(places, 2), 0)}});
   const Vocabulary& v = engine.vocabulary();
   std::vector<TokenId> wanted(v.languages.size() + 1, v.no_speech.value_or(v.start));
   std::ranges::transform(v.languages, wanted.begin(), &Language::token);
@@ -82,7 +82,7 @@ Graph step_graph(const Engine& engine, const WhisperCaches& caches, std::int64_t
                                      {"slots", of(field::slot)},
                                      {"cross_slots", of(field::window)}};
   if (key_slots) values.push_back({"key_slots", key_slots});
-  Flow flow = Graphs::continue_text(engine.network(), caches, values);
+  Flow flow = engine.network().continue_text(caches, values);
 
   ChoiceInputs inputs{of(field::allowed_text), of(field::first_timestamp),
                       of(field::end_timestamp)};
@@ -105,8 +105,8 @@ Graph step_graph(const Engine& engine, const WhisperCaches& caches, std::int64_t
 Graph align_graph(const Engine& engine, const WhisperCaches& caches, std::int64_t tokens) {
   const Tensor places = input("places", DType::i32, {3});
   const std::vector<Tensor> scores =
-      Graphs::audio_scores(engine.network(), caches, input("input_ids", DType::i32, {1, tokens}),
-                           element(places, 0), engine.alignment_heads());
+      engine.network().audio_scores(caches, input("input_ids", DType::i32, {1, tokens}),
+                                    element(places, 0), engine.alignment_heads());
   return Graph().output("attention",
                         mean_attention(scores, element(places, 1), element(places, 2)));
 }

@@ -38,7 +38,7 @@ void check_samples(std::span<const float> samples) {
     fail(ErrorKind::bad_data, "the audio has samples that are far too large or not finite");
 }
 
-TranscribeOptions checked(TranscribeOptions options, const Pace& pace) {
+TranscribeOptions checked(TranscribeOptions options) {
   check_beams(options.beam_size);
   if (options.temperatures.empty()) reject("at least one temperature is needed");
   for (const double temperature : options.temperatures) {
@@ -53,11 +53,6 @@ TranscribeOptions checked(TranscribeOptions options, const Pace& pace) {
   if (!(options.start >= 0 && options.start < options.end)) {
     reject("the range from {} s to {} s must start at 0 or later, and before it ends",
            options.start, options.end);
-  }
-  if (pace.batched && options.condition_on_previous_text.given &&
-      options.condition_on_previous_text) {
-    reject(
-        "batched windows cannot be conditioned on the text before them; turn one of the two off");
   }
   return options;
 }
@@ -91,7 +86,7 @@ TapeOptions tape_options(const WhisperConfig& config, const Pace& pace) {
 Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
                              TranscribeOptions options, const Pace& pace, double duration)
     : frontend_(frontend),
-      options_(checked(std::move(options), pace)),
+      options_(checked(std::move(options))),
       guess_options_{.task = options_.task, .timestamps = false, .temperatures = {0}},
       batched_(pace.batched),
       duration_(std::min(duration, options_.end)),
@@ -273,8 +268,7 @@ Transcript transcribe(const Frontend& frontend, Scheduler& scheduler, AudioReade
   if (audio.rate() != rate) {
     reject("Whisper needs audio that is read at {} Hz, not {}", rate, audio.rate());
   }
-  const DefaultOn context = options.condition_on_previous_text;
-  const Pace pace{.batched = options.batched.value_or(wide && !(context.given && context))};
+  const Pace pace{.batched = options.batched.value_or(wide)};
   Transcription transcription(frontend, scheduler, options, pace, audio.duration().value_or(0));
   std::vector<float> block(rate);
   for (std::size_t count = block.size(); count == block.size() && !transcription.has_enough();) {

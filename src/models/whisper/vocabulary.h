@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "models/whisper/config.h"
 #include "warploom/tokenizer.h"
 #include "warploom/whisper.h"
 

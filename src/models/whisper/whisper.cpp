@@ -9,18 +9,18 @@
 namespace warploom {
 
 struct Whisper::State {
-  State(const Checkpoint& checkpoint, const Device& device, Precision precision, int batch)
+  State(const Checkpoint& checkpoint, const Device& device, const WhisperOptions& options)
       : frontend(checkpoint),
         engine(WhisperNetwork(frontend.config, checkpoint.weights()), frontend.vocabulary,
-               frontend.alignment.heads, device, precision, batch) {}
+               frontend.alignment.heads, device, options.precision, options.batch) {}
 
   whisper::Frontend frontend;
   whisper::Engine engine;
   whisper::Scheduler scheduler{engine};
 };
 
-Whisper::Whisper(const Checkpoint& checkpoint, const Device& device, Precision precision, int batch)
-    : state_(std::make_shared<State>(checkpoint, device, precision, batch)) {}
+Whisper::Whisper(const Checkpoint& checkpoint, const Device& device, const WhisperOptions& options)
+    : state_(std::make_shared<State>(checkpoint, device, options)) {}
 
 Transcript Whisper::transcribe(AudioReader& audio, const TranscribeOptions& options) const {
   return whisper::transcribe(state_->frontend, state_->scheduler, audio, options,

@@ -1,3 +1,5 @@
+#include "models/whisper/workloads.h"
+
 #include <algorithm>
 #include <numeric>
 #include <random>

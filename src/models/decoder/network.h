@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "models/decoder/config.h"
+#include "warploom/device.h"
+#include "warploom/graph.h"
+#include "warploom/options.h"
+#include "warploom/weights.h"
+
+namespace warploom {
+
+/// The states "cache.N.key" and "cache.N.value" are [slots, kv_heads, capacity, head_width]. Graphs
+/// that are given the same sizes can share their buffers. A recurrent layer has the f32 states
+/// "cache.N.conv" and "cache.N.state" instead, which have slots too.
+struct DecoderCaches {
+  DType dtype = DType::f32;  ///< See DecoderNetwork::cache_type.
+  std::int64_t slots = 1;
+  std::int64_t capacity = 4096;
+};
+
+/// Which of the optional inputs a graph has.
+struct DecoderInputs {
+  bool attention_mask = false;     ///< [batch, keys]: false hides a token.
+  std::int64_t logit_indices = 0;  ///< [batch, this many]: the only tokens that get logits.
+
+  /// The caller supplies the RoPE tables: "rope_cos" and "rope_sin" are [this many, head_width /
+  /// 2], and so are "rope_cos_SLOT" and "rope_sin_SLOT" for each named slot.
+  std::int64_t rope_rows = 0;
+
+  /// [batch]: how many of a row's tokens are not padding. Recurrent states take in only those.
+  bool token_counts = false;
+};
+
+/// A model's graphs. docs/decoder.md lists their ports.
+class DecoderNetwork {
+ public:
+  /// Finds the weights under whatever prefix they have, and checks them against the config.
+  DecoderNetwork(DecoderConfig config, const Weights& weights);
+
+  const DecoderConfig& config() const { return config_; }
+
+  /// For CompileOptions: bf16, whose range these models need, unless the weights are f16.
+  DType half_type() const;
+
+  /// The operand type; but beside quantised weights, the automatic precision never has an f32
+  /// cache.
+  DType cache_type(const Device& device, Precision precision) const;
+
+  /// Whole sequences from position 0, without a cache.
+  Graph logits(std::int64_t batch, std::int64_t tokens, const DecoderInputs& inputs = {}) const;
+
+  /// For use as a text encoder: the output "hidden_states.K" is the residual stream after K layers,
+  /// for each K in `depths`. Later layers, the last norm and the head are not loaded.
+  Graph hidden_states(std::int64_t batch, std::int64_t tokens,
+                      const std::vector<std::int64_t>& depths,
+                      const DecoderInputs& inputs = {}) const;
+
+  Graph prefill(std::int64_t batch, std::int64_t tokens, const DecoderCaches& caches,
+                const DecoderInputs& inputs = {}) const;
+  Graph step(std::int64_t batch, const DecoderCaches& caches,
+             const DecoderInputs& inputs = {}) const;
+
+ private:
+  DecoderConfig config_;
+  Weights body_, embedding_, head_;
+};
+
+}  // namespace warploom
