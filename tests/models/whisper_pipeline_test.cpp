@@ -287,6 +287,26 @@ TEST_P(RealWhisper, TranscribesTheSample) {
   EXPECT_EQ(transcript.language, "en");
 }
 
+TEST_P(RealWhisper, NeedsNoGenerationConfig) {
+  const Checkpoint published(test::real_whisper);
+  const test::TemporaryFolder folder;
+  for (const char* name : {"config.json", "model.safetensors", "tokenizer.json"}) {
+    std::filesystem::create_symlink(published.file(name), folder / name);
+  }
+  std::string warnings;
+  const Reporter reporter{[&](std::string_view text) { warnings += text; }};
+  AudioReader audio(test::source_path("samples/hello.flac"), Whisper::sample_rate);
+  const Transcript transcript =
+      Whisper(Checkpoint(folder.path()), Device(GetParam()))
+          .transcribe(audio, {.reporter = reporter, .word_timestamps = true});
+  EXPECT_EQ(words_of(transcript.text),
+            words_of(read_text_file(test::source_path("samples/hello.txt"))));
+  EXPECT_EQ(transcript.language, "en");
+  EXPECT_FALSE(transcript.segments.at(0).words.empty());
+  expect_ordered_times(transcript);
+  EXPECT_THAT(warnings, testing::HasSubstr("alignment heads"));
+}
+
 TEST_P(RealWhisper, TranscribesRealSpeechInEveryFormat) {
   if (!test::speech_file("")) GTEST_SKIP() << "WARPLOOM_TEST_AUDIO is not set";
   const Whisper model = load();

@@ -196,6 +196,18 @@ TEST_F(WhisperWindows, TimesStayInsideTheAudio) {
   EXPECT_EQ(timeline(run(0.5)), "[0.06 ab 0.5]");
 }
 
+TEST_F(WhisperWindows, AudioOfAboutOneWindowEndsWhereItDoes) {
+  script.refrain = {{at(0), a, at(50)}};
+  for (const bool batched : {false, true}) {
+    options.batched = batched;
+    for (const double seconds : {0.99, 1.0, 1.01}) {
+      const Transcript transcript = run(level(seconds), options);
+      EXPECT_EQ(transcript.duration, seconds);
+      EXPECT_THAT(transcript.segments.back().end, AllOf(testing::Gt(0.9), testing::Le(seconds)));
+    }
+  }
+}
+
 TEST_F(WhisperWindows, WithoutTimestampsEachWindowIsASegment) {
   options.timestamps = false;
   options.task = WhisperTask::translate;
@@ -308,8 +320,7 @@ TEST_F(WhisperWindows, HotwordsStayAndTheInitialPromptStandsForMissingContext) {
     script.lines = {{{at(0), a, at(50)}}, {{at(0), b, at(50)}}};
     EXPECT_EQ(run(2).text, "ab");
     EXPECT_THAT(script.prompts,
-                ElementsAre(prompt_after(" x y"),
-                            prompt_after(" x y", batched ? Tokens() : Tokens{at(0), a, at(50)})));
+                ElementsAre(prompt_after(" x y"), prompt_after(" x y", {at(0), a, at(50)})));
   }
 }
 
@@ -339,6 +350,7 @@ TEST_F(WhisperWindows, BatchedWindowsEndInPausesAndLoseNoSpeech) {
 
 TEST_F(WhisperWindows, ResultsComeInOrderThoughLaterWindowsFinishFirst) {
   options.batched = true;
+  options.condition_on_previous_text = false;
   options.max_compression_ratio = 99;
   script.lines = {{loop(24)}, {{at(0), b}}, {{at(0), c}}};
   std::size_t widest = 0;
@@ -348,6 +360,42 @@ TEST_F(WhisperWindows, ResultsComeInOrderThoughLaterWindowsFinishFirst) {
   };
   EXPECT_THAT(run(3).text, testing::EndsWith("the thebc"));
   EXPECT_GT(widest, 1);
+}
+
+TEST_F(WhisperWindows, BatchedLanesRunSideBySideAndEachCarriesItsText) {
+  options.batched = true;
+  options.max_compression_ratio = std::numeric_limits<double>::infinity();
+  const Tokens line = {at(0), a, at(50)};
+  script.refrain = {line};
+  std::size_t widest = 0;
+  script.on_step = [&](std::size_t rows) {
+    widest = std::max(widest, rows);
+    if (widest < 3) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  };
+  const Transcript transcript = run(level(3 * windows_per_lane), options);
+  EXPECT_EQ(widest, 3);
+  ASSERT_EQ(transcript.segments.size(), 3 * windows_per_lane);
+  EXPECT_TRUE(std::ranges::is_sorted(transcript.segments, {}, &Segment::start));
+  EXPECT_EQ(std::ranges::count(script.prompts, task), 3);
+  Tokens earlier;
+  for (int window = 1; window < windows_per_lane; ++window) {
+    earlier.insert(earlier.end(), line.begin(), line.end());
+    EXPECT_EQ(std::ranges::count(script.prompts, prompt_after("", earlier)), 3) << window;
+  }
+}
+
+TEST_F(WhisperWindows, ABatchedRecordingIsReadOnlySoFarAheadOfTheModel) {
+  options.max_compression_ratio = std::numeric_limits<double>::infinity();
+  script.refrain = {{at(0), a, at(50)}};
+  script.on_step = [](std::size_t) { std::this_thread::sleep_for(std::chrono::microseconds(200)); };
+  Transcription transcription(frontend, scheduler, options, {.batched = true});
+  int lead = 0;
+  for (int second = 0; second < 200; ++second) {
+    transcription.push(level(1));
+    lead = std::max(lead, second - script.windows);
+  }
+  EXPECT_EQ(transcription.finish().segments.size(), 200);
+  EXPECT_LT(lead, 16 * windows_per_lane) << "three lanes run, and eight wait";
 }
 
 TEST_F(WhisperWindows, AShortRequestOvertakesALongOneWhoseCancellingHarmsNobody) {

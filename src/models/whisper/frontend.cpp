@@ -13,7 +13,8 @@ Frontend::Frontend(WhisperConfig config, Vocabulary vocabulary, std::int64_t max
     : config(std::move(config)), vocabulary(std::move(vocabulary)), max_tokens(max_tokens) {}
 
 std::string Frontend::text_of(std::span<const TokenId> tokens) const {
-  return tokenizer ? tokenizer->decode(vocabulary.text_tokens(tokens)) : "";
+  const std::vector<TokenId> text = vocabulary.text_tokens(tokens);
+  return tokenizer ? tokenizer->decode(text) : std::string(text.size(), 'a');
 }
 
 }  // namespace warploom::whisper

@@ -13,7 +13,7 @@ namespace warploom::whisper {
 struct Frontend {
   explicit Frontend(const Checkpoint& checkpoint);
 
-  /// For a benchmark, which has no tokenizer and so gets no text.
+  /// For a benchmark, which has no tokenizer and so gets a letter for each token.
   Frontend(WhisperConfig config, Vocabulary vocabulary, std::int64_t max_tokens);
 
   /// Without timestamps.

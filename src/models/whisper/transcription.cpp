@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/parse.h"
@@ -18,7 +20,7 @@ constexpr int rate = Whisper::sample_rate;
 constexpr double max_context_temperature = 0.5;
 
 /// Results that may wait behind a slow window, before reading stops.
-constexpr std::size_t most_pieces = 1024;
+constexpr std::size_t most_lanes = 1024;
 
 std::int64_t to_samples(double seconds) { return std::llround(std::min(seconds, 1e12) * rate); }
 double to_seconds(std::int64_t samples) { return static_cast<double>(samples) / rate; }
@@ -109,8 +111,7 @@ Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
   if (options_.word_timestamps && frontend.alignment.guessed) {
     options_.reporter.warn(
         "the model names no alignment heads that it has, so words are timed by all the heads of "
-        "its "
-        "upper layers, which is less exact");
+        "its upper layers, which is less exact");
   }
 }
 
@@ -139,7 +140,7 @@ Transcript Transcription::finish() {
   }
   tape_.close();
   submit_windows();
-  wait_until(false, [&] { return pieces_.empty(); });
+  wait_until(false, [&] { return is_idle(); });
   report_progress();
   transcript_.duration = to_seconds(position_);
   transcript_.text.erase(0, transcript_.text.find_first_not_of(' '));
@@ -149,30 +150,29 @@ Transcript Transcription::finish() {
 std::optional<Segment> Transcription::guess() {
   std::optional<Window> window = tape_.unfinished();
   if (!window || cannot_hold_speech(window->samples)) return std::nullopt;
-  Piece& piece = guesses_.emplace_back(std::move(*window));
-  const Scheduler::Job& job = submit(piece, guess_options_);
-  wait_until(false, [&] { return client_.is_finished(job); });
-  const Reading& reading = job.decoder.reading();
+  guess_.pieces = {{std::move(*window)}};
+  if (!lanes_.empty()) guess_.context = lanes_.back().context;
+  submit(guess_, guess_options_);
+  wait_until(false, [&] { return client_.is_finished(*guess_.job); });
+  const Window& heard = guess_.pieces.front().window;
+  const Reading& reading = guess_.job->decoder.reading();
   std::vector<Segment> segments;
   if (reading.trusted()) {
-    segments =
-        time_segments(frontend_, piece.window, reading,
-                      cut_segments(reading.tokens, frontend_.vocabulary, piece.window.size()));
+    segments = time_segments(frontend_, heard, reading,
+                             cut_segments(reading.tokens, frontend_.vocabulary, heard.size()));
   }
-  guesses_.clear();
   return segments.empty() ? std::nullopt : std::optional(std::move(segments.front()));
 }
 
 // Each window has its own random numbers, so a result does not depend on the batch.
-const Scheduler::Job& Transcription::submit(Piece& piece, const TranscribeOptions& options) {
-  WindowRequest request{.samples = piece.window.samples,
+void Transcription::submit(Lane& lane, const TranscribeOptions& options) {
+  const Window& window = lane.pieces.front().window;
+  WindowRequest request{.samples = window.samples,
                         .language = transcript_.language,
                         .hotwords = hotwords_,
-                        .previous = context_.empty() ? initial_prompt_ : context_,
-                        .seed = options.seed * 0x9E3779B97F4A7C15 + piece.window.start};
-  Scheduler::Job& job = piece.job.emplace(WindowDecoder(frontend_, options, std::move(request)));
-  client_.submit(job);
-  return job;
+                        .previous = lane.context.empty() ? initial_prompt_ : lane.context,
+                        .seed = options.seed * 0x9E3779B97F4A7C15 + window.start};
+  client_.submit(lane.job.emplace(WindowDecoder(frontend_, options, std::move(request))));
 }
 
 void Transcription::submit_windows() {
@@ -181,13 +181,25 @@ void Transcription::submit_windows() {
     const bool is_blank = cannot_hold_speech(window->samples);
     if (window->whole || is_blank) tape_.consume_to(window->start + window->size());
     if (is_blank) continue;
-    wait_until(false, [&] { return pieces_.size() < most_pieces; });
-    wait_until(true, [&] { return client_.has_room(); });
-    submit(pieces_.emplace_back(std::move(*window)), options_);
+    Lane& lane = lane_with_room();
+    --lane.room;
+    lane.pieces.push_back({std::move(*window)});
     // The language is settled by the first window that holds speech.
-    if (!batched_ || transcript_.language.empty())
-      wait_until(false, [&] { return pieces_.empty(); });
+    wait_until(false, [&] { return (batched_ && !transcript_.language.empty()) || is_idle(); });
   }
+}
+
+// Lanes are cut by count alone, so a result does not depend on the batch or on timing.
+Transcription::Lane& Transcription::lane_with_room() {
+  if (!lanes_.empty() && lanes_.back().room > 0) return lanes_.back();
+  wait_until(false, [&] { return lanes_.size() < most_lanes; });
+  wait_until(true, [&] { return client_.has_room(); });
+  const int batched_room = options_.condition_on_previous_text ? windows_per_lane : 1;
+  return lanes_.emplace_back(batched_ ? batched_room : std::numeric_limits<std::int64_t>::max());
+}
+
+bool Transcription::is_idle() const {
+  return std::ranges::all_of(lanes_, [](const Lane& lane) { return lane.pieces.empty(); });
 }
 
 template <typename Condition>
@@ -199,56 +211,63 @@ void Transcription::wait_until(bool for_room, const Condition& holds) {
 }
 
 void Transcription::collect() {
-  for (auto piece = pieces_.begin(); piece != pieces_.end(); ++piece) {
-    std::optional<Scheduler::Job>& job = piece->job;
-    if (!job || !client_.is_finished(*job)) continue;
-    read(piece, job->decoder.reading());
-    job.reset();
-    piece->window = {.start = piece->window.start};
+  for (Lane& lane : lanes_) {
+    if (lane.job && client_.is_finished(*lane.job)) {
+      const Piece piece = std::move(lane.pieces.front());
+      lane.pieces.pop_front();
+      read(lane, piece, lane.job->decoder.reading());
+      lane.job.reset();
+    }
+    if (!lane.job && !lane.pieces.empty()) submit(lane, options_);
   }
-  for (; !pieces_.empty() && !pieces_.front().job; pieces_.pop_front()) {
-    for (Segment& segment : pieces_.front().segments) deliver(std::move(segment));
+  for (; !lanes_.empty(); lanes_.pop_front()) {
+    Lane& lane = lanes_.front();
+    for (Segment& segment : std::exchange(lane.segments, {})) deliver(std::move(segment));
+    if (lane.job || lane.room > 0) break;
   }
 }
 
-/// Sets the piece's segments, and has whatever speech they leave out heard again.
-void Transcription::read(Pieces::iterator piece, const Reading& reading) {
-  const Window& window = piece->window;
+/// Adds the piece's segments to its lane, and has whatever speech they leave out heard again.
+void Transcription::read(Lane& lane, const Piece& piece, const Reading& reading) {
+  const Window& window = piece.window;
+  std::vector<Segment> segments;
   Cuts cuts{.consumed = window.size()};
   const bool convincing =
       reading.trusted() && reading.no_speech_prob <= options_.no_speech_threshold;
-  if (!reading.silent && (convincing || !piece->doubtful)) {
+  if (!reading.silent && (convincing || !piece.doubtful)) {
     transcript_.language = reading.language;
     cuts = cut_segments(reading.tokens, frontend_.vocabulary, window.size());
-    piece->segments = time_segments(frontend_, window, reading, cuts);
-    remember(*piece, reading);
+    segments = time_segments(frontend_, window, reading, cuts);
+    remember(lane, segments, reading);
+    lane.segments.insert(lane.segments.end(), segments.begin(), segments.end());
   }
   if (!window.whole) return tape_.consume_to(window.start + cuts.consumed);
-  if (piece->segments.empty() && cuts.consumed == window.size()) return;
+  if (segments.empty() && cuts.consumed == window.size()) return;
 
   // The model says that speech follows, or else the detector hears much of it.
   const bool announced = cuts.consumed < window.size();
   if (!announced && !options_.voice) return;
   const std::int64_t last_end =
-      piece->segments.empty() ? 0 : to_samples(piece->segments.back().end) - window.start;
+      segments.empty() ? 0 : to_samples(segments.back().end) - window.start;
   const std::int64_t from =
       std::max(announced ? cuts.consumed : cuts.segments.back().end, last_end);
   const std::int64_t size = window_size(frontend_.config);
   if (window.speech_after(from) < (announced ? size / 100 : size / 20)) return;
   Window rest = window.rest(from);
-  if (cannot_hold_speech(rest.samples)) return;
-  submit(*pieces_.emplace(std::next(piece), std::move(rest), !announced), options_);
+  if (!cannot_hold_speech(rest.samples)) lane.pieces.push_front({std::move(rest), !announced});
 }
 
-void Transcription::remember(const Piece& piece, const Reading& reading) {
-  if (batched_ || !options_.condition_on_previous_text) return;
-  if (!reading.trusted() || reading.temperature > max_context_temperature) return context_.clear();
-  if (context_.empty()) context_ = initial_prompt_;
-  for (const Segment& segment : piece.segments) {
-    context_.insert(context_.end(), segment.tokens.begin(), segment.tokens.end());
+void Transcription::remember(Lane& lane, std::span<const Segment> segments,
+                             const Reading& reading) const {
+  if (!options_.condition_on_previous_text) return;
+  std::vector<TokenId>& context = lane.context;
+  if (!reading.trusted() || reading.temperature > max_context_temperature) return context.clear();
+  if (context.empty()) context = initial_prompt_;
+  for (const Segment& segment : segments) {
+    context.insert(context.end(), segment.tokens.begin(), segment.tokens.end());
   }
   const std::int64_t kept = frontend_.config.decoder.positions;
-  if (std::ssize(context_) > kept) context_.erase(context_.begin(), context_.end() - kept);
+  if (std::ssize(context) > kept) context.erase(context.begin(), context.end() - kept);
 }
 
 void Transcription::deliver(Segment segment) {
@@ -258,7 +277,8 @@ void Transcription::deliver(Segment segment) {
 }
 
 void Transcription::report_progress() const {
-  const std::int64_t done = pieces_.empty() ? tape_.begin() : pieces_.front().window.start;
+  const bool is_waiting = !lanes_.empty() && lanes_.front().job;
+  const std::int64_t done = is_waiting ? lanes_.front().pieces.front().window.start : tape_.begin();
   options_.reporter.progress(
       {"transcribing", to_seconds(std::min(done, position_)), duration_, "seconds"});
 }

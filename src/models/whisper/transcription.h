@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <list>
 #include <optional>
 
@@ -7,6 +8,10 @@
 #include "models/whisper/tape.h"
 
 namespace warploom::whisper {
+
+/// How many windows of a batched recording are heard in turn. The first lacks the text before it,
+/// and the others wait in memory.
+constexpr int windows_per_lane = 4;
 
 struct Pace {
   bool batched = false;
@@ -34,22 +39,30 @@ class Transcription {
   Transcript finish();
 
  private:
-  /// A window from when it is submitted until it is delivered.
   struct Piece {
     Window window;
     bool doubtful = false;  ///< The model has passed over it once.
-    std::optional<Scheduler::Job> job;
-    std::vector<Segment> segments;
   };
-  using Pieces = std::list<Piece>;
 
-  const Scheduler::Job& submit(Piece& piece, const TranscribeOptions& options);
+  /// Consecutive windows, each prompted with the text of those before it. Lanes run side by side; a
+  /// recording that is not batched has only one.
+  struct Lane {
+    std::int64_t room = 0;     ///< For more windows of the tape.
+    std::deque<Piece> pieces;  ///< Not read yet. `job` is for the first.
+    std::optional<Scheduler::Job> job;
+    std::vector<TokenId> context;
+    std::vector<Segment> segments;  ///< Not delivered yet.
+  };
+
+  void submit(Lane& lane, const TranscribeOptions& options);
   void submit_windows();
+  Lane& lane_with_room();
+  bool is_idle() const;
   template <typename Condition>
   void wait_until(bool for_room, const Condition& holds);
   void collect();
-  void read(Pieces::iterator piece, const Reading& reading);
-  void remember(const Piece& piece, const Reading& reading);
+  void read(Lane& lane, const Piece& piece, const Reading& reading);
+  void remember(Lane& lane, std::span<const Segment> segments, const Reading& reading) const;
   void deliver(Segment segment);
   void report_progress() const;
 
@@ -60,9 +73,10 @@ class Transcription {
   Span range_;
   std::int64_t position_ = 0;
   Tape tape_;
-  std::vector<TokenId> hotwords_, initial_prompt_, context_;
+  std::vector<TokenId> hotwords_, initial_prompt_;
   Transcript transcript_;
-  Pieces pieces_, guesses_;
+  std::list<Lane> lanes_;
+  Lane guess_;
   Scheduler::Client client_;  ///< Last, so that it cancels the jobs before they go.
 };
 

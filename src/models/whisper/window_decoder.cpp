@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -153,7 +154,7 @@ Reading WindowDecoder::assess(const Hypothesis& hypothesis) const {
 
 /// Keeps the better reading, and returns whether it is final.
 bool WindowDecoder::settle(Reading reading) {
-  if (reading.trusted() &&
+  if (reading.trusted() && std::isfinite(options_.max_compression_ratio) &&
       echoes(vocabulary_.text_tokens(reading.tokens), vocabulary_.text_tokens(request_.previous))) {
     request_.previous.clear();
     return false;

@@ -1,6 +1,7 @@
 #include "models/whisper/workloads.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <random>
 
@@ -15,11 +16,11 @@ namespace {
 
 /// About what a window of speech takes. A token costs more as the cache grows.
 constexpr int typical_tokens = 100;
-constexpr int longest_prompt = 2;
+constexpr int task_tokens = 2;
 
 /// Laid out as the real ones are, so that a benchmark needs no tokenizer. The text never ends.
 Vocabulary endless_vocabulary(const WhisperConfig& config) {
-  if (config.vocabulary < 8 || config.decoder.positions < longest_prompt + 2) {
+  if (config.vocabulary < 10 || config.decoder.positions < 4 * task_tokens) {
     reject("a model of {} tokens and {} positions is too small to decode with", config.vocabulary,
            config.decoder.positions);
   }
@@ -27,7 +28,8 @@ Vocabulary endless_vocabulary(const WhisperConfig& config) {
   v.size = static_cast<TokenId>(config.vocabulary);
   v.timestamps = std::min(static_cast<TokenId>(config.encoder.positions) + 1, v.size / 2);
   v.no_timestamps = v.size - v.timestamps - 1;
-  v.start = v.no_timestamps - 1;
+  v.previous = v.no_timestamps - 1;
+  v.start = v.no_timestamps - 2;
   v.end = v.start - 1;
   v.suppressed = {v.end};
   return v;
@@ -48,6 +50,21 @@ std::vector<float> babble(std::int64_t window, int count) {
   return samples;
 }
 
+/// Enough for a whole lane in every place of the batch.
+int window_count(int batch) { return batch == 1 ? 1 : batch * windows_per_lane; }
+
+/// Whatever made-up weights write is accepted, and prompts the next window. Their timestamps would
+/// have audio heard twice, and cost the device nothing more.
+TranscribeOptions undemanding_options(int beams) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  return {.beam_size = beams,
+          .timestamps = false,
+          .temperatures = {0},
+          .max_compression_ratio = infinity,
+          .min_logprob = -infinity,
+          .batched = true};
+}
+
 /// The pipeline and its stages, on noise.
 class Rehearsal {
  public:
@@ -55,13 +72,12 @@ class Rehearsal {
             int beams)
       : frontend_(network.config(), endless_vocabulary(network.config()),
                   std::min<std::int64_t>(typical_tokens,
-                                         network.config().decoder.positions - longest_prompt)),
+                                         network.config().decoder.positions - task_tokens)),
         engine_(network, frontend_.vocabulary, {}, device, precision, batch),
         session_(engine_, engine_.capacity(beams)),
-        samples_(babble(window_size(network.config()), batch)),
-        // Made-up timestamps would have audio heard twice. They cost the device nothing more.
-        options_{.beam_size = beams, .timestamps = false, .temperatures = {0}, .batched = true} {
-    const std::size_t size = samples_.size() / batch;
+        samples_(babble(window_size(network.config()), window_count(batch))),
+        options_(undemanding_options(beams)) {
+    const std::size_t size = samples_.size() / window_count(batch);
     for (int window = 0; window < batch; ++window) {
       sounds_.push_back({std::span(samples_).subspan(window * size, size), window});
     }

@@ -8,7 +8,7 @@
 namespace warploom {
 
 /// "log_mel", "encoder", "cross_kv", "prefill" and "token", for `batch` windows at once; then
-/// "transcribe", the whole pipeline on that many windows of 100 tokens.
+/// "transcribe", the whole pipeline on enough windows of 100 tokens to keep that batch full.
 std::vector<Workload> whisper_workloads(const WhisperNetwork& network, const Device& device,
                                         Precision precision, int batch = 1, int beam_size = 1);
 
