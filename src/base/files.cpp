@@ -1,15 +1,18 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <optional>
 #include <random>
 #include <system_error>
 
+#include "base/digest.h"
 #include "base/fail.h"
 
 namespace warploom {
@@ -37,6 +40,41 @@ std::size_t transfer(std::string_view action, const File& file, std::size_t coun
     }
   }
   return done;
+}
+
+std::string path_in_proc(const File& file) {
+  return fmt::format("/proc/self/fd/{}", file.descriptor());
+}
+
+/// It vanishes with the process, however that ends. Not every file system has such files.
+std::optional<File> nameless_draft(const fs::path& target, const fs::path& shown_as) {
+  try {
+    File file(target.has_parent_path() ? target.parent_path() : ".", O_WRONLY | O_TMPFILE,
+              shown_as);
+    if (path_exists(path_in_proc(file))) return file;
+    return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// The same for every try at one target, so that what a killed process left is taken over.
+fs::path draft_path(const fs::path& target) {
+  const std::string name = fmt::format("{} {}", geteuid(), target.filename().string());
+  return target.parent_path() /
+         fmt::format(".warploom-{}.tmp", to_hex(digest_of(std::as_bytes(std::span(name)))));
+}
+
+/// Writers of one draft take turns, and each renames or removes it before it lets go.
+File named_draft(const fs::path& path, const fs::path& shown_as) {
+  while (true) {
+    File file(path, O_WRONLY | O_CREAT | O_NOFOLLOW, shown_as);
+    while (flock(file.descriptor(), LOCK_EX) != 0 && errno == EINTR) continue;
+    struct stat named{};
+    if (stat(path.c_str(), &named) != 0 || named.st_ino != status_of(file).st_ino) continue;
+    file.truncate(0);
+    return file;
+  }
 }
 
 }  // namespace
@@ -145,12 +183,17 @@ void write_file_with(const fs::path& path, const std::function<void(const File&)
   // Writing through a link keeps the link.
   fs::path target = fs::canonical(path, error);
   if (error) target = path;
-  const fs::path temporary = temporary_sibling(target);
-  const File file(temporary, O_WRONLY | O_CREAT | O_EXCL, path);
+  std::optional<File> nameless = nameless_draft(target, path);
+  const fs::path temporary = nameless ? temporary_sibling(target) : draft_path(target);
+  const File file = nameless ? std::move(*nameless) : named_draft(temporary, path);
   try {
-    if (fs::exists(old)) fs::permissions(temporary, old.permissions(), error);
+    if (fs::exists(old)) fchmod(file.descriptor(), static_cast<mode_t>(old.permissions()));
     write(file);
     file.sync();
+    if (nameless && linkat(AT_FDCWD, path_in_proc(file).c_str(), AT_FDCWD, temporary.c_str(),
+                           AT_SYMLINK_FOLLOW) != 0) {
+      fail_on_file("write", path, errno);
+    }
     if (rename(temporary.c_str(), target.c_str()) != 0) fail_on_file("write", path, errno);
   } catch (...) {
     unlink(temporary.c_str());

@@ -23,6 +23,8 @@ std::string escape_xml(const std::string& text) {
       case '>': escaped += "&gt;"; break;
       default: escaped += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
     }
+    // The only characters of valid UTF-8, beside the controls, that XML forbids become U+FFFD.
+    if (escaped.ends_with("\uFFFE") || escaped.ends_with("\uFFFF")) escaped.back() = '\xBD';
   }
   return escaped;
 }

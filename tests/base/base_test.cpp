@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/half.h"
+#include "base/listing.h"
 #include "base/mapped_file.h"
 #include "base/utf8.h"
 #include "support/support.h"
@@ -123,6 +124,27 @@ TEST(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
   EXPECT_THAT(error, HasSubstr("out: File too large"));
   EXPECT_EQ(read_text_file(folder / "out"), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(FilesDeathTest, KilledWritersLeaveTheOldFileAndDoNotPileUp) {
+  const TemporaryFolder folder;
+  write_file(folder / "out", "old");
+  const auto die_midway = [](const File& file) {
+    file.write("half of the new");
+    std::raise(SIGKILL);
+  };
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EXIT(write_file_with(folder / "out", die_midway), testing::KilledBySignal(SIGKILL), "");
+  }
+  EXPECT_EQ(read_text_file(folder / "out"), "old");
+  write_file(folder / "out", "new");
+  EXPECT_EQ(read_text_file(folder / "out"), "new");
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(Listing, NamesStayTextInSvg) {
+  EXPECT_THAT(to_svg({{.title = "</text><a&b>\x01\xC3\uFFFF"}}),
+              HasSubstr(">&lt;/text&gt;&lt;a&amp;b&gt; \uFFFD\uFFFD</text>"));
 }
 
 TEST(Files, WritingKeepsLinksPermissionsAndPipes) {

@@ -98,6 +98,22 @@ TEST_F(Cache, AFullDiskLeavesNothingBehind) {
   EXPECT_TRUE(fs::is_empty(folder / "weights"));
 }
 
+TEST_F(Cache, AKillInTheMiddleOfAnEntryLeavesNothingBehind) {
+  const std::string contents(100'000, 'x');
+  DiskCache cache = open();
+  const auto die_midway = [&] {
+    const rlimit half{50'000, 50'000};
+    setrlimit(RLIMIT_FSIZE, &half);
+    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
+    store(cache, "key", contents);
+  };
+  for (int i = 0; i < 2; ++i) EXPECT_EXIT(die_midway(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(find("key"), "absent");
+  store(cache, "key", contents);
+  EXPECT_EQ(find("key"), contents);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "weights"), {}), 1);
+}
+
 TEST_F(Cache, TwoProcessesFillItAtOnce) {
   options.limit_bytes = 500'000;
   const pid_t child = fork();
