@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <thread>
 #include <vector>
+
+#include "base/cpus.h"
 
 namespace warploom {
 
@@ -19,8 +20,8 @@ void for_each_in_parallel(std::size_t count, std::size_t max_threads,
       throw;
     }
   };
-  const auto threads =
-      std::min<std::size_t>({count, max_threads, std::thread::hardware_concurrency()});
+  std::size_t threads = std::min(count, max_threads);
+  if (threads > 1) threads = std::min<std::size_t>(threads, usable_cpus());
   std::vector<std::future<void>> others(std::max<std::size_t>(threads, 1) - 1);
   for (std::future<void>& other : others) other = std::async(std::launch::async, take_jobs);
   take_jobs();

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cpu/host.h"
+#include "base/cpus.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "formats/gguf_reader.h"
@@ -101,7 +101,7 @@ void save_gguf(const Checkpoint& source, const std::filesystem::path& path,
   std::ranges::sort(contents.tensors, {}, &GgufTensor::name);
   choose_types(contents.tensors, options);
   formats::write_gguf(path, std::move(contents),
-                      options.threads > 0 ? options.threads : cpu::usable_cpus(), options.reporter);
+                      options.threads > 0 ? options.threads : usable_cpus(), options.reporter);
 }
 
 }  // namespace warploom

@@ -6,6 +6,7 @@
 #include "backends/cpu/module.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/quantised_packing.h"
+#include "base/cpus.h"
 #include "base/fail.h"
 
 namespace warploom {

@@ -6,6 +6,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/thread_pool.h"
+#include "base/cpus.h"
 #include "support/support.h"
 
 namespace warploom::cpu {
