@@ -17,6 +17,9 @@ using media::Decoder;
 constexpr int lowest_rate = 1000;
 constexpr int highest_rate = 768000;
 
+/// Full scale is 1, but some programs write floats on the scale of 32-bit integers.
+constexpr float loudest_sample = 0x1p32F;
+
 void require_rate(int rate, ErrorKind kind, std::string_view subject) {
   if (rate >= lowest_rate && rate <= highest_rate) return;
   fail(kind, "the sample rate of {} is {} Hz; it must be from {} to {}", subject, rate, lowest_rate,
@@ -96,9 +99,11 @@ class AudioReader::Stream {
   void decode_block() {
     const std::size_t frames = decoder_->read(stored_);
     const std::span<const float> block(stored_.data(), frames * layout_.channels);
-    const auto bad = std::ranges::find_if_not(block, [](float x) { return std::isfinite(x); });
+    const auto bad =
+        std::ranges::find_if_not(block, [](float x) { return std::abs(x) <= loudest_sample; });
     if (bad != block.end()) {
-      fail(ErrorKind::bad_data, "{} has a sample that is not finite ({}) at {:.3f} s", name_, *bad,
+      fail(ErrorKind::bad_data, "{} has a sample that is {} ({}) at {:.3f} s", name_,
+           std::isfinite(*bad) ? "far too large" : "not finite", *bad,
            seconds(decoded_ + (bad - block.begin()) / layout_.channels));
     }
     pending_ = {mono_.data(), frames};

@@ -20,7 +20,9 @@ int plain_frame_bytes(std::string_view format) {
   constexpr std::int64_t pcm = 1, ieee_float = 3, a_law = 6, mu_law = 7, extensible = 0xFFFE;
   const std::int64_t tag = field(format, field(format, 0, 2) == extensible ? 24 : 0, 2);
   const bool plain = tag == pcm || tag == ieee_float || tag == a_law || tag == mu_law;
-  return plain ? static_cast<int>(field(format, 12, 2)) : 0;
+  // Some programs state too small a size, which the channels and the bits then correct.
+  const std::int64_t least = field(format, 2, 2) * (field(format, 14, 2) / 8);
+  return plain ? static_cast<int>(std::max(field(format, 12, 2), least)) : 0;
 }
 
 bool is_placeholder(ByteStream& stream, std::int64_t size, std::int64_t offset,
@@ -53,7 +55,8 @@ std::optional<WavData> find_wav_data(ByteStream& stream) {
   if (!riff.starts_with("RIFF") || !riff.ends_with("WAVE")) return std::nullopt;
   const std::int64_t riff_end = chunk_header_bytes + field(riff, 4, 4);
   std::string format;
-  for (std::int64_t offset = std::ssize(riff);;) {
+  std::int64_t offset = std::ssize(riff);
+  for (int chunks = 0; chunks < most_headers; ++chunks) {
     const std::string chunk = stream.peek(offset, chunk_header_bytes);
     if (std::ssize(chunk) < chunk_header_bytes || chunk[0] == '\0') return std::nullopt;
     const std::int64_t size = field(chunk, 4, 4);
@@ -70,6 +73,8 @@ std::optional<WavData> find_wav_data(ByteStream& stream) {
     }
     offset += size + size % 2;  // Chunks start at even offsets.
   }
+  fail(ErrorKind::bad_data, "{} is damaged: it has no sound in its first {} chunks", stream.name(),
+       most_headers);
 }
 
 void check_ogg_ending(ByteStream& stream, const Reporter& reporter) {

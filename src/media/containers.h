@@ -10,6 +10,9 @@
 
 namespace warploom::media {
 
+/// Of the chunks or tags before the sound. Real files have a few; millions would take seconds.
+constexpr int most_headers = 4096;
+
 struct WavData {
   std::int64_t offset = 0;
   /// Absent where the header holds a placeholder, as it must when it is written to a pipe.

@@ -35,13 +35,16 @@ constexpr std::array<Signature, 11> foreign_formats{{
 /// Where the audio starts, after any ID3v2 tags.
 std::int64_t skip_tags(ByteStream& stream) {
   std::int64_t offset = 0;
-  for (std::string tag; (tag = stream.peek(offset, 10)).size() == 10 && tag.starts_with("ID3");) {
+  for (int tags = 0; tags < most_headers; ++tags) {
+    const std::string tag = stream.peek(offset, 10);
+    if (tag.size() < 10 || !tag.starts_with("ID3")) return offset;
     std::int64_t size = 0;
     for (const char byte : tag.substr(6)) size = size << 7 | (byte & 0x7F);
     const bool has_footer = (tag[5] & 0x10) != 0;
     offset += size + (has_footer ? 20 : 10);
   }
-  return offset;
+  fail(ErrorKind::bad_data, "{} is damaged: it starts with {} ID3 tags or more", stream.name(),
+       most_headers);
 }
 
 /// Eleven set bits, then a version, layer, bit rate and sample rate that all exist.

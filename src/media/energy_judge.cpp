@@ -102,7 +102,8 @@ class EnergyJudge final : public FrameJudge {
       const float before = lowest(std::max<std::int64_t>(begin, 0), frame + 1, band);
       const float after = lowest(frame, std::min(end, heard_), band);
       // A recording may start or stop inside a word, so a side that is cut off does not count.
-      const bool cut_before = begin<0, cut_after = end> heard_;
+      const bool cut_before = begin < 0;
+      const bool cut_after = end > heard_;
       const float floor = cut_before && cut_after
                               ? std::min(before, after)
                               : std::max(cut_before ? 0 : before, cut_after ? 0 : after);

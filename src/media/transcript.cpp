@@ -41,7 +41,10 @@ std::string escape_vtt(std::string text) {
 /// SRT has no escapes, so an invisible word joiner breaks up what players would take for markup.
 std::string escape_srt(std::string text) {
   text = replace_all(std::move(text), "-->", "--\u2060>");
-  text = replace_all(std::move(text), "{\\", "{\u2060\\");
+  text = replace_all(std::move(text), "{", "{\u2060");
+  for (const std::string letter : {"N", "n", "h"}) {
+    text = replace_all(std::move(text), "\\" + letter, "\\\u2060" + letter);
+  }
   if (text.find('>') == text.npos) return text;
   return replace_all(std::move(text), "<", "<\u2060");
 }

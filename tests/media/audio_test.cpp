@@ -211,6 +211,47 @@ TEST_F(AudioTest, BadInputIsNamed) {
               HasSubstr("absent.wav: No such file"));
 }
 
+TEST_F(AudioTest, SizesRatesAndCountsAreChecked) {
+  const std::string plain = encode(tone(rate), wav16);
+  const auto with = [&](std::size_t offset, const std::string& bytes) {
+    return std::string(plain).replace(offset, bytes.size(), bytes);
+  };
+  constexpr std::size_t format_size = 16, channels = 22, sample_rate = 24, frame_size = 32;
+  for (const std::uint32_t hertz : {1U, 2'000'000'000U}) {
+    EXPECT_THAT(error(with(sample_rate, u32(hertz))), HasSubstr("must be from 1000 to 768000"));
+  }
+  for (const std::string& file :
+       {with(sample_rate, u32(0)), with(sample_rate, u32(~0U)), with(channels, "\0\0"s),
+        with(channels, "\xFF\xFF"), with(format_size, u32(~0U))}) {
+    EXPECT_THAT(error(file), HasSubstr("damaged"));
+  }
+  EXPECT_EQ(decode(with(frame_size, "\1\0"s)), decode(plain));
+
+  std::string chunks, tags;
+  for (int i = 0; i < 5000; ++i) {
+    chunks += "JUNK" + u32(0);
+    tags += "ID3\3\0\0\0\0\0\0"s;
+  }
+  EXPECT_THAT(error(std::string(plain).insert(12, chunks)), HasSubstr("first 4096 chunks"));
+  EXPECT_THAT(error(tags + plain), HasSubstr("4096 ID3 tags"));
+
+  std::string boastful = encode(tone(rate), flac);
+  boastful.replace(22, 4, u32(~0U));  // The count of samples.
+  EXPECT_EQ(decode(boastful).size(), 2 * rate);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("holds 2.00 s of the")));
+}
+
+TEST_F(AudioTest, SamplesThatNoRecordingHasAreReported) {
+  const auto reading = [](float sample) {
+    std::vector<float> samples(44100);
+    samples[22050] = sample;
+    return error_of([&] { AudioReader(samples, 44100, rate).read_all(); });
+  };
+  EXPECT_THAT(reading(-INFINITY), HasSubstr("not finite (-inf) at 0.500 s"));
+  EXPECT_THAT(reading(3e38F), HasSubstr("far too large (3e+38) at 0.500 s"));
+  EXPECT_EQ(reading(32768), "no error");
+}
+
 TEST_F(AudioTest, ReadsBytesInMemory) {
   const std::string file = encode(tone(rate), flac);
   EXPECT_EQ(AudioReader::from_bytes(file, "upload", rate).read_all(), decode(file));

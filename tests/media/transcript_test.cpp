@@ -92,6 +92,7 @@ TEST(Transcript, TextStaysText) {
   EXPECT_THAT(with_text("<i>R&D --> x", vtt), HasSubstr("\n&lt;i&gt;R&amp;D --&gt; x\n"));
   EXPECT_THAT(with_text("<i>{\\an8} --> x", srt),
               HasSubstr("\n<\u2060i>{\u2060\\an8} --\u2060> x\n"));
+  EXPECT_THAT(with_text("{y:i} C:\\New", srt), HasSubstr("\n{\u2060y:i} C:\\\u2060New\n"));
   EXPECT_THAT(with_text("1 < 2 & 3", srt), HasSubstr("\n1 < 2 & 3\n"));
   for (const TranscriptFormat format : {txt, srt, vtt, tsv, json}) {
     EXPECT_THAT(with_text("x\xE3\x83 \xC3", format), HasSubstr("x\uFFFD \uFFFD"));
