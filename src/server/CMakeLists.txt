@@ -5,5 +5,5 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(warploom-server MODULE ${sources})
 target_link_libraries(warploom-server PRIVATE warploom_internal PkgConfig::httplib
                                               nlohmann_json::nlohmann_json)
-# It spends its time in the library; optimising it would only lengthen the build.
-target_compile_options(warploom-server PRIVATE -O0)
+# Without inlining, JSON and base64 are several times slower; -O2 would mostly lengthen the build.
+target_compile_options(warploom-server PRIVATE -O1)

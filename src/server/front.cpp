@@ -1,14 +1,13 @@
 #include "server/front.h"
 
 #include <fmt/format.h>
-#include <httplib.h>
 
 #include <atomic>
 #include <chrono>
 
 #include "base/parse.h"
+#include "server/connection.h"
 #include "server/event_stream.h"
-#include "server/sockets.h"
 #include "warploom/error.h"
 
 namespace warploom::server {
@@ -109,6 +108,9 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
 
  private:
   void check_route(bool is_post) const {
+    if (in_.headers.size() > most_headers) {
+      throw ApiError(431, fmt::format("a request may have {} headers", most_headers));
+    }
     if (in_.path != "/health") check_access(in_, front_.settings.api_key);
     if (!route_) throw ApiError(404, fmt::format("there is no route {}", in_.path), "unknown_url");
     if (route_->answer ? !is_post : in_.method != "GET" && in_.method != "HEAD") {
@@ -148,7 +150,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
                      "request_too_large");
     }
     if (!parts) throw ApiError(400, "the body is incomplete, or not what its headers say");
-    const int connection = find_connection(in_.remote_addr, in_.remote_port, front_.port);
+    const int connection = current_connection();
     const auto client_left = [this, connection] { return is_dropped_ || has_hung_up(connection); };
     if (in_.is_multipart_form_data()) {
       request_.emplace(std::move(*parts), client_left);

@@ -12,7 +12,6 @@ namespace warploom::server {
 /// What a server's handlers share. It must outlive them.
 struct Front {
   const Settings& settings;
-  int port;
   Service service;
   Admission admission;
 };

@@ -2,16 +2,16 @@
 
 #include "server/server.h"
 
+#include <arpa/inet.h>
 #include <fmt/format.h>
-#include <httplib.h>
 
 #include <atomic>
 #include <csignal>
 #include <future>
 
 #include "base/fail.h"
+#include "server/connection.h"
 #include "server/front.h"
-#include "server/sockets.h"
 
 namespace warploom::server {
 namespace {
@@ -30,6 +30,14 @@ void catch_stop_signals() {
   action.sa_handler = [](int) { stop_requested = true; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int signal : {SIGTERM, SIGINT}) sigaction(signal, &action, nullptr);
+}
+
+/// By its spelling alone: a name could resolve to anything.
+bool is_loopback(const std::string& address) {
+  in_addr v4{};
+  in6_addr v6{};
+  if (inet_pton(AF_INET, address.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == 127;
+  return inet_pton(AF_INET6, address.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6);
 }
 
 /// Returns the port.
@@ -59,8 +67,6 @@ void configure(httplib::Server& http, const Settings& settings) {
   http.new_task_queue = [&settings] {
     return new httplib::ThreadPool(settings.queue + spare_threads);
   };
-  // An idle connection would hold a thread, and a refused body would pass for the next request.
-  http.set_keep_alive_max_count(1);
   http.set_tcp_nodelay(true);
   http.set_read_timeout(30s);
   http.set_write_timeout(30s);
@@ -75,10 +81,10 @@ void serve(const Settings& settings) {
         "--api-key",
         host);
   }
-  httplib::Server http;
+  HttpServer http;
   configure(http, settings);
   const int port = bind_port(http, host, settings.port);
-  Front front{settings, port, Service(settings.load_models(), settings.reporter),
+  Front front{settings, Service(settings.load_models(), settings.reporter),
               Admission(settings.queue)};
   add_handlers(http, front);
 

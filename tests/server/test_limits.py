@@ -121,6 +121,25 @@ class Limits(unittest.TestCase):
         self.expect_error(server.send("/v1/completions", packed, {"Content-Encoding": "gzip"}), 413)
         self.expect_error(server.send("/v1/audio/transcriptions", *form(("file", SPEECH))), 413)
 
+    def test_headers_have_a_limit(self) -> None:
+        server = self.serve(CHAT)
+        many = {f"X-{i}": "1" for i in range(200)}
+        self.assertEqual(server.send("/health", None, dict(list(many.items())[:90]))[0], 200)
+        self.expect_error(server.send("/health", None, many), 431)
+        chunked = b"POST /v1/completions HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+        endless = [
+            (b"GET /health HTTP/1.1\r\n", b"A: b\r\n"),
+            (b"GET /health HTTP/1.1\r\nA: ", b"b"),
+            (b"GET /", b"a"),
+            (chunked, b"0"),
+        ]
+        for start, piece in endless:
+            connection = server.connect()
+            self.addCleanup(connection.close)
+            with self.subTest(start), self.assertRaises(ConnectionError):
+                connection.send(start + piece * ((32 << 20) // len(piece)))
+        self.assertEqual(server.send("/v1/completions", SHORT)[0], 200)
+
     def test_the_queue_has_a_limit(self) -> None:
         server = self.serve(CHAT, "--queue=2")
         first = self.hold_a_place(server)
