@@ -25,7 +25,9 @@ bool holds_learned_tokens(std::string_view name) {
 
 /// In a diffusion model, the few matrices around the blocks, whose errors reach every token at
 /// every step; and the attention of a VAE.
-bool surrounds_blocks(std::string_view name) {
+bool surrounds_blocks(std::string_view name, const Shape& shape) {
+  // Whisper's head has this name too, but has more rows than columns.
+  if (mentions(name, {"proj_out."})) return shape[0] <= shape[1];
   return mentions(name, {"x_embedder.", "context_embedder.", "time_guidance_embed",
                          "stream_modulation", "norm_out.", "img_in.", "txt_in.", "time_in.",
                          "guidance_in.", "_in_target.", "final_layer.", "mid_block."});
@@ -49,7 +51,7 @@ DType with_short_blocks(DType dtype) {
 bool is_quantisable(std::string_view name, const Shape& shape) {
   return shape.size() == 2 && shape[0] > 1 && shape[1] > 1 && name.ends_with("weight") &&
          !mentions(name, {"norm.", "position", "pos_emb"}) && !holds_learned_tokens(name) &&
-         !surrounds_blocks(name);
+         !surrounds_blocks(name, shape);
 }
 
 float scaled_range(DType dtype) {

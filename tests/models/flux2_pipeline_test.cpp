@@ -186,6 +186,13 @@ TEST_P(Flux2Pipeline, LittleMemoryMeansTurnsThenTilesThenAnError) {
               AllOf(HasSubstr("the denoiser needs"), HasSubstr("--quantize")));
 }
 
+TEST_P(Flux2Pipeline, ARequestThatDoesNotFitSaysWhatItNeedsAndTheNextWorks) {
+  const Flux2 model = open("klein", {.memory_limit = 6 << 20});
+  EXPECT_THAT(error_of([&] { model.imagine("fox", {.width = 4096, .height = 4096}); }),
+              testing::ContainsRegex("needs [0-9.]+ MiB on .*, where 6.0 MiB may be used"));
+  EXPECT_LE(distance(model, "seeded"), 1);
+}
+
 TEST_P(Flux2Pipeline, ALargeReferenceIsEncodedInTiles) {
   options.references = {resize(references[0], 384, 256, ResizeFilter::lanczos)};
   options.steps = 1;

@@ -16,8 +16,9 @@ namespace {
 /// Each size costs a compilation, and the largest sets the size of the arena.
 struct Chunking {
   std::array<std::int64_t, 4> sizes;
-  std::int64_t
-      run_cost;  ///< Reading the weights takes as long as the arithmetic of so many tokens.
+
+  /// Reading the weights takes as long as the arithmetic of so many tokens.
+  std::int64_t run_cost;
 };
 constexpr Chunking on_host{{128, 32, 8, 1}, 6};
 constexpr Chunking on_accelerator{{512, 128, 32, 1}, 256};

@@ -1,22 +1,12 @@
 #include "models/decoder/sampler.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "base/fail.h"
+#include "base/check_range.h"
 #include "models/common/logit_math.h"
 #include "models/common/sampling.h"
 
 namespace warploom::decoder {
-namespace {
-
-void check_range(std::string_view name, double value, double lowest, double highest) {
-  if (std::isnan(value) || value < lowest || value > highest) {
-    reject("{} must be from {} to {}, not {}", name, lowest, highest, value);
-  }
-}
-
-}  // namespace
 
 Sampler::Sampler(const Sampling& sampling, std::int64_t vocabulary, std::uint64_t seed)
     : sampling_(sampling), random_(seed) {

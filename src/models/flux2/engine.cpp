@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <future>
 
 #include "base/fail.h"
+#include "models/common/logit_math.h"
 #include "runtime/memory_need.h"
 
 namespace warploom::flux2 {
@@ -38,7 +38,7 @@ Grid tile_of(Grid grid, std::int64_t side) {
 void run_checked(Context& context, Engine::Role role) {
   context.run();
   const Array probe = context.read("probe");
-  if (std::ranges::all_of(probe.values<float>(), [](float x) { return std::isfinite(x); })) return;
+  if (all_finite(probe.values<float>())) return;
   fail(ErrorKind::bad_data,
        "the {} gave values that are not finite; the weights may be damaged, a LoRA too strong, or "
        "the precision f16, whose range is too small where bf16's is not",

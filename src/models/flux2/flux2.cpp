@@ -21,7 +21,7 @@ struct Sources {
       : model(checked(checkpoint)),
         text(find(options.text_encoder, text_part, "--text-encoder")),
         vae(find(options.vae, vae_part, "--vae")),
-        tokenizer(find_tokenizer(options.text_encoder.value_or(model))) {}
+        tokenizer(find_tokenizer(options)) {}
 
   static Checkpoint checked(const Checkpoint& checkpoint) {
     if (is_flux2(checkpoint)) return checkpoint;
@@ -49,13 +49,18 @@ struct Sources {
          model.name(), part, flag, Flux2::default_model);
   }
 
-  Checkpoint find_tokenizer(const Checkpoint& origin) const {
+  Checkpoint find_tokenizer(const Flux2Options& options) const {
+    const Checkpoint origin = options.text_encoder.value_or(model);
     if (const auto folder = pipeline_folder(origin, "tokenizer")) return *folder;
     const bool has_own =
         text.gguf() || text.optional_file("tokenizer.json") || text.optional_file("vocab.json");
     if (has_own) return text;
     if (const auto folder = tokenizer_beside(text)) return *folder;
-    return pipeline_folder(model, "tokenizer").value_or(text);
+    if (const auto folder = pipeline_folder(model, "tokenizer")) return *folder;
+    if (family_of(text_encoder_config(text)) != TextFamily::qwen) return text;
+    options.reporter.warn(fmt::format("{} has no tokenizer.json beside it, so that of {} is used",
+                                      text.name(), Flux2::default_model));
+    return Checkpoint(std::string(Flux2::default_model), options.reporter).part("tokenizer");
   }
 
   /// A pipeline keeps the tokenizer in a folder next to the text encoder's.
@@ -82,7 +87,10 @@ Denoiser load_denoiser(const Checkpoint& model, const Flux2Options& options) {
 Networks load_networks(const Sources& sources, const Flux2Options& options) {
   const Denoiser denoiser = load_denoiser(sources.model, options);
   const Part vae = open_vae(sources.vae);
-  const decoder::DecoderSource text = decoder::open_decoder_source(sources.text);
+  const decoder::DecoderSource text =
+      sources.text.gguf()
+          ? decoder::open_decoder_source(sources.text)
+          : decoder::DecoderSource{text_encoder_config(sources.text), sources.text.weights()};
   return {TextEncoder(text.config, text.weights), denoiser,
           Vae(VaeConfig(vae.config), vae.weights)};
 }
@@ -123,7 +131,7 @@ Recipe recipe_of(const Checkpoint& model, const DenoiserConfig& config,
 struct Flux2::State {
   State(const flux2::Sources& sources, const Device& device, const Flux2Options& options)
       : schedule(flux2::schedule_of(sources.model)),
-        lay_out(sources.tokenizer, flux2::family_of(decoder::read_decoder_config(sources.text))),
+        lay_out(sources.tokenizer, flux2::family_of(flux2::text_encoder_config(sources.text))),
         engine(flux2::load_networks(sources, options), device,
                {options.precision, options.memory_limit, options.keep_loaded}),
         recipe(flux2::recipe_of(sources.model, engine.networks().denoiser.config(), options)) {}

@@ -4,16 +4,11 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "base/fail.h"
+#include "base/check_range.h"
+#include "models/common/logit_math.h"
 
 namespace warploom::flux2 {
 namespace {
-
-void check_range(std::string_view what, std::int64_t value, std::int64_t least, std::int64_t most) {
-  if (value < least || value > most) {
-    reject("{} is {}, and must be from {} to {}", what, value, least, most);
-  }
-}
 
 Grid grid_of(const Array& pixels) { return {pixels.shape()[0], pixels.shape()[1]}; }
 
@@ -33,9 +28,7 @@ Grid choose_size(const ImagineOptions& options, const std::vector<Array>& refere
 
 double choose_guidance(const ImagineOptions& options, const Recipe& recipe) {
   const double guidance = options.guidance.value_or(recipe.guidance);
-  if (!std::isfinite(guidance) || guidance < 0 || guidance > 1000) {
-    reject("the guidance is {}, and must be from 0 to 1000", guidance);
-  }
+  check_range("the guidance", guidance, 0, 1000);
   if (recipe.embeds_guidance) return guidance;
   if (!recipe.contrasts && guidance > 1) {
     options.reporter.warn("a distilled model has its guidance built in, and ignores any other");
@@ -53,7 +46,7 @@ std::function<Array(std::int64_t)> choose_noise(const ImagineOptions& options, c
            to_string(options.latents->type()));
   }
   const Array rows = options.latents->to(DType::f32).reshaped({all[0], element_count(one), 1});
-  if (!std::ranges::all_of(rows.values<float>(), [](float x) { return std::isfinite(x); })) {
+  if (!all_finite(rows.values<float>())) {
     reject("the latents that were given are not all finite");
   }
   return [=](std::int64_t i) { return crop(rows, {i, 0}, {1, element_count(one)}).reshaped(one); };

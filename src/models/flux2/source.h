@@ -39,6 +39,9 @@ Checkpoint narrowed(const Checkpoint& checkpoint, std::string_view name);
 Part open_denoiser(const Checkpoint& checkpoint);
 Part open_vae(const Checkpoint& checkpoint);
 
+/// The config of a text encoder. Qwen3 in one file, as ComfyUI has it, needs no config.json.
+Config text_encoder_config(const Checkpoint& encoder);
+
 /// Whatever parts a checkpoint has, as one model for `run`, `inspect` and `bench`. The config has
 /// the model_type "flux2", the keys of model_index.json, and an object for each part, whose name is
 /// also the scope of its weights.

@@ -1,6 +1,6 @@
 #include "warploom/sam3.h"
 
-#include "base/fail.h"
+#include "base/check_range.h"
 #include "models/sam3/session.h"
 #include "text/unicode.h"
 #include "warploom/tokenizer.h"
@@ -63,8 +63,8 @@ void check_prompt(const ObjectPrompt& prompt, const sam3::Features& image) {
 }
 
 sam3::Network network_of(const Checkpoint& checkpoint) {
-  sam3::ModelConfig config(
-      checkpoint.config());  // Refuses a wrong model before its weights are fetched.
+  // Refuses a wrong model before its weights are fetched.
+  sam3::ModelConfig config(checkpoint.config());
   return {std::move(config), checkpoint.weights()};
 }
 
@@ -145,9 +145,7 @@ Sam3::EncodedImage Sam3::encode(const Image& image) const {
 std::vector<SegmentedObject> Sam3::detect(const EncodedImage& image,
                                           const std::vector<ConceptPrompt>& prompts,
                                           const DetectOptions& options) const {
-  if (!(options.threshold >= 0 && options.threshold <= 1)) {
-    reject("the threshold must be from 0 to 1, not {}", options.threshold);
-  }
+  check_range("the threshold", options.threshold, 0, 1);
   if (options.max_objects < 0) reject("max_objects cannot be {}", options.max_objects);
   sam3::Features& features = state_->features_of(image);
   std::vector<sam3::Concept> concepts;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <numeric>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "models/common/logit_math.h"
 #include "models/sam3/encoders.h"
 #include "models/sam3/interactive.h"
 
@@ -33,8 +33,7 @@ std::int64_t padded(std::size_t count, std::size_t least) {
 }
 
 void check_finite(const Array& results) {
-  if (std::ranges::all_of(results.values<float>(), [](float x) { return std::isfinite(x); }))
-    return;
+  if (all_finite(results.values<float>())) return;
   fail(
       ErrorKind::bad_data,
       "the model's scores are not finite; the weights are damaged, or it needs a precision of more "
