@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "cli/bench_report.h"
+#include "cli/image_size.h"
 #include "cli/models.h"
 #include "cli/onnx.h"
 
@@ -65,18 +66,17 @@ Subject load_subject(const CommonArguments& common, const BenchArguments& argume
   const Clock::time_point start = Clock::now();
   if (names_onnx(common.model)) {
     if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
-    const OnnxRequest request = request_onnx(common, arguments.graph, arguments.batch, console);
+    const OnnxRequest request =
+        request_onnx(common, {.input_dirs = arguments.input_dirs}, arguments.batch, console);
     return {request.options, {onnx_workload(request, device)}, milliseconds_since(start)};
   }
-  if (!arguments.graph.input_dirs.empty()) reject("--input-dir is only for an ONNX file");
+  if (!arguments.input_dirs.empty()) reject("--input-dir is only for an ONNX file");
   const Precision precision = parse_precision(common.precision);
   const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
   const double load = milliseconds_since(start);
   return {options_for(model, "decode", precision),
           kind_of(model.config).workloads(model, device, precision, arguments), load};
 }
-
-}  // namespace
 
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console) {
   const Device device = open_device(common, console);
@@ -97,5 +97,43 @@ int bench(const CommonArguments& common, const BenchArguments& arguments, Consol
   if (!arguments.trace.empty()) write_file(arguments.trace, format_trace(report));
   return exit_done;
 }
+
+void declare(Flags& flags, CommonArguments& common, BenchArguments& arguments) {
+  add_model_argument(flags, common);
+  flags.add_switch("--random-weights", arguments.random_weights, true,
+                   "Needs only the model's config");
+  flags.add("--batch", arguments.batch, "Inputs that run side by side")
+      .range(1, 4096)
+      .shows_default();
+  flags.add("--beam-size", arguments.beam_size, "1 is greedy search").range(1, 64).shows_default();
+  flags.add("--runs", arguments.runs, "Timed rounds of each stage")
+      .range(1, 100000)
+      .shows_default();
+  flags.add_switch("--no-kernels", arguments.kernels, false, "Leaves out the kernel profile");
+  flags.add("--format", arguments.format, "The form of the report").one_of({"text", "json"});
+  flags.add("--input-dir", arguments.input_dirs, "An ONNX file's inputs, as DIR/NAME.npy")
+      .takes("DIR");
+  flags.add("--trace", arguments.trace, "Writes a trace for Perfetto").takes("FILE");
+  flags.add("--until", arguments.until, "Stops after this stage").takes("STAGE");
+  flags.add("--size", arguments.size, "Of the image that FLUX.2 makes")
+      .takes("WxH")
+      .check(image_size_error)
+      .shows_default();
+
+  flags.group("Language models");
+  flags.add("--prompt-tokens", arguments.prompt_tokens, "The length of the timed prompt")
+      .range(1, most_tokens)
+      .shows_default();
+  flags.add("--new-tokens", arguments.new_tokens, "Tokens generated in each round")
+      .range(1, most_tokens)
+      .shows_default();
+  flags.add("--cached-tokens", arguments.cached_tokens, "Tokens that come before those")
+      .range(0, most_tokens)
+      .shows_default();
+}
+
+}  // namespace
+
+Action bench_command(Flags& flags) { return make_action(flags, declare, bench); }
 
 }  // namespace warploom::cli

@@ -7,6 +7,12 @@
 #include "cli/commands.h"
 
 namespace warploom::cli {
+namespace {
+
+struct CacheArguments {
+  std::string action = "show";
+  std::string format = "text";
+};
 
 int cache(const CommonArguments& common, const CacheArguments& arguments, Console& console) {
   if (arguments.action == "clear") clear_cache(common.cache);
@@ -24,5 +30,15 @@ int cache(const CommonArguments& common, const CacheArguments& arguments, Consol
   console.result(arguments.format == "json" ? json.dump(2, ' ', false, repair) + "\n" : text);
   return exit_done;
 }
+
+void declare(Flags& flags, CommonArguments& /*common*/, CacheArguments& arguments) {
+  flags.add("ACTION", arguments.action, "Downloaded models are not part of it")
+      .one_of({"show", "clear"});
+  flags.add("--format", arguments.format, "The form of the report").one_of({"text", "json"});
+}
+
+}  // namespace
+
+Action cache_command(Flags& flags) { return make_action(flags, declare, cache); }
 
 }  // namespace warploom::cli

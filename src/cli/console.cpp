@@ -1,13 +1,13 @@
 #include "cli/console.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <cstring>
-
-#include "base/fail.h"
+#include <string>
+#include <system_error>
 
 namespace warploom::cli {
 namespace {
@@ -29,7 +29,7 @@ void Console::result(std::string_view text) {
   const std::scoped_lock lock(mutex_);
   clear_progress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    fail(ErrorKind::io, "cannot write to standard output: {}", std::strerror(errno));
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
   }
 }
 

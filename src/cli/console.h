@@ -16,7 +16,8 @@ class Console {
   Console& operator=(const Console&) = delete;
   ~Console() { clear_progress(); }
 
-  /// Throws if the text cannot be written.
+  /// Throws std::system_error if the text cannot be written. That is no Error, as it ends a command
+  /// that would go on to its next file after one of those.
   void result(std::string_view text);
   void note(std::string_view message);
   void warn(std::string_view message);

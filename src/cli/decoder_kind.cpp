@@ -11,10 +11,6 @@ DecoderNetwork network_of(const Model& model) {
   return {DecoderConfig(model.config), model.weights};
 }
 
-const Shape& ids_shape(const NamedArrays& inputs) {
-  return shape_of(inputs, "input_ids", {"batch", "tokens"});
-}
-
 DecoderInputs optional_inputs(const NamedArrays& inputs) {
   DecoderInputs optional{.attention_mask = inputs.contains("attention_mask"),
                          .token_counts = inputs.contains("token_counts")};

@@ -5,19 +5,14 @@
 #include "cli/commands.h"
 
 namespace warploom::cli {
+namespace {
 
-Device open_device(const CommonArguments& common, Console& console) {
-  Device device(common.device, {.threads = common.threads,
-                                .cache = common.cache,
-                                .reporter = console.reporter(),
-                                .strict = common.strict});
-  if (common.device == "auto") {
-    console.note(fmt::format("using {} ({})", device.info().name, device.info().description));
-  }
-  return device;
-}
+struct DevicesArguments {
+  std::string format = "text";
+};
 
-int devices(const DevicesArguments& arguments, Console& console) {
+int devices(const CommonArguments& /*common*/, const DevicesArguments& arguments,
+            Console& console) {
   auto list = nlohmann::ordered_json::array();
   std::string text;
   for (const DeviceInfo& device : list_devices()) {
@@ -31,8 +26,17 @@ int devices(const DevicesArguments& arguments, Console& console) {
                 ? fmt::format("{:<8} {}, {:.1f} GiB\n", device.name, device.description, gibibytes)
                 : fmt::format("{:<8} unavailable: {}\n", device.name, device.description);
   }
-  console.result(arguments.format == "json" ? list.dump(2) + "\n" : text);
+  constexpr auto repair = nlohmann::ordered_json::error_handler_t::replace;
+  console.result(arguments.format == "json" ? list.dump(2, ' ', false, repair) + "\n" : text);
   return exit_done;
 }
+
+void declare(Flags& flags, CommonArguments& /*common*/, DevicesArguments& arguments) {
+  flags.add("--format", arguments.format, "The form of the list").one_of({"text", "json"});
+}
+
+}  // namespace
+
+Action devices_command(Flags& flags) { return make_action(flags, declare, devices); }
 
 }  // namespace warploom::cli

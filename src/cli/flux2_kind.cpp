@@ -110,7 +110,7 @@ Graph build_vae_decoder(const Model& model, NamedArrays& inputs, DType /*state_t
 }
 
 Graph build_text_encoder(const Model& model, NamedArrays& inputs, DType /*state_type*/) {
-  const Shape ids = shape_of(inputs, "input_ids", {"batch", "tokens"});
+  const Shape ids = ids_shape(inputs);
   inputs.try_emplace("attention_mask", ids, std::vector<std::int32_t>(element_count(ids), 1));
   return text_encoder_of(model).graph(ids[0], ids[1]);
 }

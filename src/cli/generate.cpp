@@ -9,9 +9,21 @@
 
 #include "base/fail.h"
 #include "cli/commands.h"
+#include "cli/prompt_text.h"
+#include "warploom/decoder.h"
 
 namespace warploom::cli {
 namespace {
+
+struct GenerateArguments {
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  bool raw = false;
+  bool thinking = true;
+  std::int64_t context = 0;
+  std::string format = "text";
+  GenerateOptions options;
+};
 
 /// While one of these lives, the first Ctrl-C is only noted. A second ends the program as usual.
 class Interrupt {
@@ -101,7 +113,7 @@ void chat(Speaker& speaker, Console& console) {
   for (std::string line;;) {
     if (terminal) std::cerr << "> ";
     if (!std::getline(std::cin, line)) break;
-    if (line.ends_with('\r')) line.pop_back();
+    line = clean_prompt(line);
     if (line == "/clear") speaker.forget();
     if (line == "/clear" || line.empty()) continue;
     try {
@@ -118,11 +130,9 @@ void chat(Speaker& speaker, Console& console) {
   if (terminal) std::cerr << '\n';
 }
 
-}  // namespace
-
 int generate(const CommonArguments& common, const GenerateArguments& arguments, Console& console) {
   const Device device = open_device(common, console);
-  const std::string model(common.model.empty() ? Decoder::default_model : common.model);
+  const std::string& model = common.model;
   const Decoder decoder(open_checkpoint(model, common, console), device,
                         {parse_precision(common.precision), arguments.context, console.reporter()});
   const bool raw = arguments.raw || !decoder.has_chat_template();
@@ -137,8 +147,9 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
 
   Speaker speaker(decoder, arguments, common.seed, console);
   if (raw) {
-    speaker.complete(arguments.prompt ? *arguments.prompt
-                                      : std::string(std::istreambuf_iterator(std::cin), {}));
+    speaker.complete(arguments.prompt
+                         ? *arguments.prompt
+                         : clean_prompt(std::string(std::istreambuf_iterator(std::cin), {})));
   } else if (arguments.prompt) {
     speaker.answer(*arguments.prompt);
   } else {
@@ -146,5 +157,36 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
   }
   return exit_done;
 }
+
+void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments) {
+  GenerateOptions& options = arguments.options;
+  flags.add("PROMPT", arguments.prompt, "Without it, each line of input is a turn of a chat")
+      .prompt();
+  add_model_flag(flags, common, Decoder::default_model);
+  const Flag raw = flags.add_switch("--raw", arguments.raw, true,
+                                    "Continues PROMPT, or the input, without a template");
+  flags.add("--system", arguments.system, "The system message").prompt().excludes(raw);
+  flags
+      .add_switch("--no-thinking", arguments.thinking, false,
+                  "Asks a model that reasons first, such as Qwen3, to answer at once")
+      .excludes(raw);
+  flags.add("--max-tokens", options.max_tokens, "The most tokens in a reply").range(0, most_tokens);
+  flags.add("--stop", options.stop, "Ends a reply before this text; repeatable");
+  flags.add("--context", arguments.context, "Tokens in the cache; by default, 4096 or more")
+      .range(2, most_tokens);
+  flags.add("--format", arguments.format, "The form of a reply").one_of({"text", "json"});
+
+  flags.group("Sampling (by default, as the model's generation_config.json says)");
+  flags.add("--temperature", options.temperature, "0 is greedy search").range(0.0, 100.0);
+  flags.add("--top-k", options.top_k, "Keeps the K most likely tokens; 0 keeps all")
+      .range(0, most_tokens);
+  flags.add("--top-p", options.top_p, "Keeps the most likely tokens that add up to P")
+      .range(0.0, 1.0);
+  flags.add("--repetition-penalty", options.repetition_penalty, "1 is none").range(0.01, 100.0);
+}
+
+}  // namespace
+
+Action generate_command(Flags& flags) { return make_action(flags, declare, generate); }
 
 }  // namespace warploom::cli

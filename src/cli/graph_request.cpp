@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "cli/onnx.h"
 #include "warploom/npy.h"
 
 namespace warploom::cli {
@@ -21,10 +22,6 @@ const NamedGraph& find_graph(const Config& config, const std::string& name) {
   reject("{}; --graph for a {} model takes: {}",
          name.empty() ? "no graph is named" : fmt::format("there is no graph '{}'", name),
          config.string("model_type"), fmt::join(names, ", "));
-}
-
-std::string name_of(const std::string& assignment) {
-  return assignment.substr(0, assignment.find('='));
 }
 
 void check_names(const Graph& graph, const GraphArguments& arguments) {
@@ -43,7 +40,52 @@ void check_names(const Graph& graph, const GraphArguments& arguments) {
   }
 }
 
+bool is_model(const std::string& word, bool has_model) {
+  return !has_model && word.find('=') == word.npos;
+}
+
+std::string usage_problem(const Flags& flags, const CommonArguments& common,
+                          const GraphArguments& arguments) {
+  for (const std::string& text : arguments.inputs) {
+    const std::string name = name_of(text);
+    if (name.empty() || name == text)
+      return fmt::format("--input: '{}' is not NAME=FILE.npy", text);
+  }
+  // An ONNX file has one graph, which needs no name.
+  if (!arguments.name.empty() || names_onnx(common.model)) return "";
+  for (const char* flag : {"--input", "--input-dir", "--profile", "--fusion", "--on-host"}) {
+    if (flags.given(flag)) return fmt::format("{} needs --graph", flag);
+  }
+  return "";
+}
+
 }  // namespace
+
+void add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments) {
+  const Flag model = add_model_argument(flags, common);
+  flags.add("--graph", arguments.name, "One of the model's named graphs");
+  flags.add_list("--input", arguments.inputs, "An input or a state", model, is_model)
+      .takes("NAME=FILE.npy");
+  flags.add("--input-dir", arguments.input_dirs, "Takes the other ports from DIR/NAME.npy")
+      .takes("DIR");
+  flags.add("--profile", arguments.profile, "Replaces the graph's own compile profile")
+      .one_of({"encoder", "prefill", "decode", "diffusion"});
+  flags.add("--fusion", arguments.fusion, "Replaces the profile's fusion policy")
+      .one_of({"none", "regions", "full"});
+  flags.add("--on-host", arguments.on_host, "Runs steps of this kind or op on the CPU")
+      .takes("NAME");
+  flags.finish_with([&] { return usage_problem(flags, common, arguments); });
+}
+
+CompileOptions with_overrides(CompileOptions options, const GraphArguments& arguments) {
+  if (!arguments.fusion.empty()) options.fusion = FusionPolicy::named(arguments.fusion);
+  options.on_host = arguments.on_host;
+  return options;
+}
+
+std::string name_of(const std::string& assignment) {
+  return assignment.substr(0, assignment.find('='));
+}
 
 NamedArrays read_inputs(const GraphArguments& arguments) {
   std::map<std::string, std::filesystem::path> files;
@@ -66,11 +108,9 @@ GraphRequest request_graph(const Model& model, const Device& device, const Commo
                            const GraphArguments& arguments, bool allow_example) {
   const NamedGraph& named = find_graph(model.config, arguments.name);
   GraphRequest request;
+  const std::string_view profile = arguments.profile.empty() ? named.profile : arguments.profile;
   request.options =
-      options_for(model, arguments.profile.empty() ? named.profile : arguments.profile,
-                  parse_precision(common.precision));
-  if (!arguments.fusion.empty()) request.options.fusion = FusionPolicy::named(arguments.fusion);
-  request.options.on_host = arguments.on_host;
+      with_overrides(options_for(model, profile, parse_precision(common.precision)), arguments);
   request.inputs = read_inputs(arguments);
   if (request.inputs.empty() && allow_example) request.inputs = named.example(model.config);
   request.graph = named.build(model, request.inputs, operand_type(device, request.options));

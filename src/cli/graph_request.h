@@ -4,6 +4,25 @@
 
 namespace warploom::cli {
 
+/// Which of a model's graphs to build, for which inputs, and how to compile it.
+struct GraphArguments {
+  std::string name;
+  std::vector<std::string> inputs;  ///< Each NAME=FILE.
+  std::vector<std::string> input_dirs;
+  std::string profile;
+  std::string fusion;
+  std::vector<std::string> on_host;
+};
+
+/// Those of `arguments`, and MODEL.
+void add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments);
+
+/// Applies --fusion and --on-host.
+CompileOptions with_overrides(CompileOptions options, const GraphArguments& arguments);
+
+/// The NAME of NAME=FILE.
+std::string name_of(const std::string& assignment);
+
 /// A named graph, built for the sizes of its input files.
 struct GraphRequest {
   Graph graph;

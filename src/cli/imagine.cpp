@@ -1,16 +1,16 @@
-#include "cli/imagine.h"
-
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <random>
 
 #include "base/files.h"
 #include "base/utf8.h"
+#include "cli/commands.h"
+#include "cli/image_files.h"
 #include "cli/image_size.h"
+#include "cli/outputs.h"
+#include "warploom/flux2.h"
 #include "warploom/npy.h"
 
 namespace warploom::cli {
@@ -18,6 +18,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
+struct ImagineArguments {
+  std::string prompt;
+  std::string output;  ///< Empty for a name made from the seed.
+  std::string size;
+  std::vector<std::string> images;
+  std::vector<std::string> loras;  ///< Each FILE or FILE:WEIGHT.
+  std::string latents;
+  std::string text_encoder;
+  std::string vae;
+  std::string variant;
+  std::uint64_t memory_limit = 0;
+  bool has_seed = false;
+  std::string format = "text";
+  ImagineOptions options;
+};
 /// A file's own name may have a colon in it.
 Lora parse_lora(const std::string& text) {
   const std::size_t colon = text.rfind(':');
@@ -72,15 +87,6 @@ std::vector<fs::path> output_files(const std::string& output, const ImagineOptio
   return files;
 }
 
-/// Minutes of work must not end at a file that could never have been written.
-void check_writable(const fs::path& file) {
-  parse_image_format(file.extension().string());
-  const fs::path folder = file.has_parent_path() ? file.parent_path() : ".";
-  create_folder(folder);
-  if (access(folder.c_str(), W_OK) != 0) fail_on_file("write", file, errno);
-  if (std::error_code error; fs::is_directory(file, error)) fail_on_file("write", file, EISDIR);
-}
-
 /// What it takes to make the picture again.
 std::map<std::string, std::string> describe(const Picture& picture, const CommonArguments& common,
                                             const ImagineArguments& arguments) {
@@ -105,18 +111,15 @@ std::map<std::string, std::string> describe(const Picture& picture, const Common
   return text;
 }
 
-}  // namespace
-
 int imagine(const CommonArguments& common, const ImagineArguments& arguments, Console& console) {
   const ImagineOptions options = read_options(common, arguments, console);
   const std::vector<fs::path> files = output_files(arguments.output, options);
-  for (const fs::path& file : files) check_writable(file);
+  parse_image_format(files.front().extension().string());  // Refuses others before any work.
+  for (const fs::path& file : files) prepare_output(file);
 
-  CommonArguments chosen = common;
-  if (chosen.model.empty()) chosen.model = Flux2::default_model;
-  const Device device = open_device(chosen, console);
-  const Flux2 model(open_checkpoint(chosen.model, chosen, console), device,
-                    model_options(chosen, arguments, console));
+  const Device device = open_device(common, console);
+  const Flux2 model(open_checkpoint(common.model, common, console), device,
+                    model_options(common, arguments, console));
   if (!arguments.has_seed && !options.latents) console.note(fmt::format("seed {}", options.seed));
 
   const std::vector<Picture> pictures = model.imagine(arguments.prompt, options);
@@ -124,7 +127,7 @@ int imagine(const CommonArguments& common, const ImagineArguments& arguments, Co
   for (std::size_t i = 0; i < files.size(); ++i) {
     ImageWriteOptions writing;
     if (parse_image_format(files[i].extension().string()) == ImageFormat::png) {
-      writing.text = describe(pictures[i], chosen, arguments);
+      writing.text = describe(pictures[i], common, arguments);
     }
     write_image(files[i], pictures[i].image, writing);
     names.push_back(files[i].string());
@@ -135,5 +138,50 @@ int imagine(const CommonArguments& common, const ImagineArguments& arguments, Co
                      : fmt::format("{}\n", fmt::join(names, "\n")));
   return exit_done;
 }
+
+void declare_parts(Flags& flags, ImagineArguments& arguments) {
+  flags.group("The model's parts");
+  flags.add("--text-encoder", arguments.text_encoder, "That part, or a pipeline with it")
+      .takes("MODEL");
+  flags.add("--vae", arguments.vae, "That part, or a pipeline with it").takes("MODEL");
+  flags.add("--lora", arguments.loras, "A .safetensors file; repeatable").takes("FILE[:WEIGHT]");
+  flags.add("--variant", arguments.variant, "Which klein a single file is")
+      .one_of({"distilled", "base", "kv"});
+  flags.add("--memory-limit", arguments.memory_limit, "Of the device, such as 6GiB").in_bytes();
+}
+
+bool is_prompt(const std::string& word, bool has_prompt) {
+  return !has_prompt && !names_image(word) && !names_file(word);
+}
+
+void declare(Flags& flags, CommonArguments& common, ImagineArguments& arguments) {
+  ImagineOptions& options = arguments.options;
+  const Flag prompt =
+      flags.add("PROMPT", arguments.prompt, "What to show, or what to change").prompt().required();
+  add_model_flag(flags, common, Flux2::default_model);
+  flags.add("-o,--output", arguments.output, "PNG, JPEG or WebP; else image-SEED.png")
+      .takes("FILE");
+  flags.add("--size", arguments.size, "By default, the first reference's, or 1024x1024")
+      .takes("WxH")
+      .check(image_size_error);
+  flags.add_list("--image", arguments.images, "Reference images", prompt, is_prompt).takes("REF");
+  flags.add("--steps", options.steps, "By default, 4 if the model is distilled, or 50")
+      .range(1, 10000);
+  flags.add("--guidance", options.guidance, "For base models and dev; by default, 4")
+      .range(0.0, 1000.0);
+  flags.add("--negative-prompt", options.negative_prompt, "For base models").prompt();
+  flags.add("-n,--count", options.count, "Images, from seeds that count up").range(1, 10000);
+  flags.add("--latents", arguments.latents, "The noise to start from").takes("FILE.npy");
+  flags.add("--format", arguments.format, "The form of the report").one_of({"text", "json"});
+  declare_parts(flags, arguments);
+  flags.finish_with([&] {
+    arguments.has_seed = flags.given("--seed");
+    return std::string();
+  });
+}
+
+}  // namespace
+
+Action imagine_command(Flags& flags) { return make_action(flags, declare, imagine); }
 
 }  // namespace warploom::cli

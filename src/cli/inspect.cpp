@@ -9,6 +9,13 @@
 namespace warploom::cli {
 namespace {
 
+struct InspectArguments {
+  GraphArguments graph;
+  std::string stage;  ///< Empty means "fused".
+  std::string format = "text";
+  bool random_weights = false;
+};
+
 std::string list_tensors(const Weights& weights) {
   const std::vector<std::string> names = weights.names();
   std::size_t column = 0;
@@ -71,18 +78,12 @@ std::string inspect_onnx(const CommonArguments& common, const InspectArguments& 
                         arguments);
 }
 
-}  // namespace
-
 int inspect(const CommonArguments& common, const InspectArguments& arguments, Console& console) {
   if (names_onnx(common.model)) {
     console.result(inspect_onnx(common, arguments, console));
     return exit_done;
   }
   const bool whole_model = arguments.graph.name.empty();
-  if (whole_model && arguments.format == "svg") {
-    console.error("--format svg needs --graph");
-    return exit_usage;
-  }
   const Model model = load_model(
       common,
       {.random_weights = arguments.random_weights, .any_kind = whole_model, .never_run = true},
@@ -96,5 +97,23 @@ int inspect(const CommonArguments& common, const InspectArguments& arguments, Co
   console.result(describe_stage(request.graph, device, request.options, arguments));
   return exit_done;
 }
+
+void declare(Flags& flags, CommonArguments& common, InspectArguments& arguments) {
+  add_graph_flags(flags, common, arguments.graph);
+  flags.add("--stage", arguments.stage, "How far to compile")
+      .one_of({"hir", "mir", "fused", "plan"});
+  flags.add("--format", arguments.format, "The form of the graph").one_of({"text", "svg"});
+  flags.add_switch("--random-weights", arguments.random_weights, true,
+                   "Needs only the model's config");
+  flags.finish_with([&]() -> std::string {
+    if (!arguments.graph.name.empty() || names_onnx(common.model)) return "";
+    if (!arguments.stage.empty()) return "--stage needs --graph";
+    return arguments.format == "svg" ? "--format svg needs --graph" : "";
+  });
+}
+
+}  // namespace
+
+Action inspect_command(Flags& flags) { return make_action(flags, declare, inspect); }
 
 }  // namespace warploom::cli

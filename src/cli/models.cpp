@@ -52,12 +52,6 @@ Model make_up_model(const CommonArguments& common, const LoadOptions& options, C
 
 }  // namespace
 
-Checkpoint open_checkpoint(const std::string& model, const CommonArguments& common,
-                           Console& console) {
-  const Checkpoint checkpoint(model, console.reporter());
-  return common.quantize.empty() ? checkpoint : checkpoint.quantised(parse_dtype(common.quantize));
-}
-
 const ModelKind* find_kind(const Config& config) {
   for (const ModelKind& kind : model_kinds()) {
     if (std::ranges::count(kind.model_types, config.string("model_type", "")) != 0) return &kind;
@@ -108,6 +102,10 @@ const Shape& shape_of(const NamedArrays& inputs, std::string_view name,
            to_string(shape));
   }
   return shape;
+}
+
+const Shape& ids_shape(const NamedArrays& inputs) {
+  return shape_of(inputs, "input_ids", {"batch", "tokens"});
 }
 
 std::int64_t complete_slots(NamedArrays& inputs, const std::string& name, std::int64_t batch) {

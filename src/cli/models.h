@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/bench.h"
 #include "cli/commands.h"
 #include "models/common/workload.h"
 #include "warploom/checkpoint.h"
@@ -60,6 +61,9 @@ Model load_model(const CommonArguments& common, const LoadOptions& options, Cons
 /// The shape of an input that must be given, and must have as many axes as `axes` names.
 const Shape& shape_of(const NamedArrays& inputs, std::string_view name,
                       const std::vector<std::string_view>& axes);
+
+/// That of "input_ids".
+const Shape& ids_shape(const NamedArrays& inputs);
 
 /// Adds an input of slots if it is absent: row i uses slot i. Returns how many a new cache needs.
 std::int64_t complete_slots(NamedArrays& inputs, const std::string& name, std::int64_t batch);

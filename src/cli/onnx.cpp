@@ -3,24 +3,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <random>
 
 #include "base/fail.h"
-#include "base/files.h"
-#include "cli/graph_request.h"
-#include "warploom/npy.h"
 
 namespace warploom::cli {
 namespace {
 
 constexpr std::int64_t made_up_size = 128;
-
-/// Names in ONNX files often have slashes.
-std::string file_stem(std::string name) {
-  std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
-  return name;
-}
 
 /// Floats are random, and the rest are ones, which suit token ids and masks alike.
 Array make_up(const OnnxPort& port, std::int64_t batch, std::uint64_t seed) {
@@ -46,7 +36,7 @@ void check_names(const OnnxModel& model, const GraphArguments& arguments) {
   names.reserve(model.inputs().size());
   for (const OnnxPort& port : model.inputs()) names.push_back(port.name);
   for (const std::string& assignment : arguments.inputs) {
-    const std::string name = assignment.substr(0, assignment.find('='));
+    const std::string name = name_of(assignment);
     if (std::ranges::count(names, name) == 0) {
       reject("the model has no input '{}'; its inputs are: {}", name, fmt::join(names, ", "));
     }
@@ -77,17 +67,19 @@ bool names_onnx(std::string_view model) {
   return model.ends_with(".onnx") || model.find(".onnx@") != model.npos;
 }
 
+std::string file_stem(std::string name) {
+  std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
+  return name;
+}
+
 OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& arguments,
                          std::optional<std::int64_t> made_up_batch, Console& console) {
   if (!common.quantize.empty()) reject("--quantize does not apply to an ONNX file");
   const OnnxModel model(common.model, console.reporter());
   const NamedArrays given = gather_inputs(model, common, arguments, made_up_batch, console);
-  OnnxRequest request{
-      model.specialise(given),
-      CompileOptions::profile(arguments.profile.empty() ? "encoder" : arguments.profile,
-                              parse_precision(common.precision))};
-  if (!arguments.fusion.empty()) request.options.fusion = FusionPolicy::named(arguments.fusion);
-  request.options.on_host = arguments.on_host;
+  const CompileOptions options = CompileOptions::profile(
+      arguments.profile.empty() ? "encoder" : arguments.profile, parse_precision(common.precision));
+  OnnxRequest request{model.specialise(given), with_overrides(options, arguments)};
   for (const Port& port : ports_of(request.specialised.graph)) {
     if (port.kind != PortKind::input) continue;
     try {
@@ -97,28 +89,6 @@ OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& ar
     }
   }
   return request;
-}
-
-int run_onnx(const CommonArguments& common, const RunArguments& arguments, Console& console) {
-  const Device device = open_device(common, console);
-  const OnnxRequest request = request_onnx(common, arguments.graph, std::nullopt, console);
-  const std::filesystem::path folder = arguments.output_dir;
-  create_folder(folder);
-  NamedArrays results = request.specialised.empty_outputs;
-  if (const Graph& graph = request.specialised.graph; !graph.outputs().empty()) {
-    results.merge(Executable(graph, device, request.options)(request.inputs));
-  }
-  std::map<std::string, std::string> names;
-  for (const auto& [name, array] : results) {
-    const auto [file, is_new] = names.emplace(file_stem(name) + ".npy", name);
-    if (!is_new)
-      reject("the outputs '{}' and '{}' would share {}", file->second, name, file->first);
-  }
-  for (const auto& [file, name] : names) write_npy(folder / file, results.at(name));
-  console.note(names.size() == 1
-                   ? "wrote " + (folder / names.begin()->first).string()
-                   : fmt::format("wrote {} arrays to {}", names.size(), folder.string()));
-  return exit_done;
 }
 
 Workload onnx_workload(const OnnxRequest& request, const Device& device) {

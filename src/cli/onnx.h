@@ -2,7 +2,7 @@
 
 // `run`, `inspect` and `bench` on an ONNX file, which has one graph and no config.
 
-#include "cli/commands.h"
+#include "cli/graph_request.h"
 #include "models/common/workload.h"
 #include "warploom/onnx.h"
 
@@ -10,6 +10,9 @@ namespace warploom::cli {
 
 /// Whether MODEL ends in .onnx, before any "@revision".
 bool names_onnx(std::string_view model);
+
+/// Of the .npy file for a port. Names in ONNX files often have slashes.
+std::string file_stem(std::string name);
 
 /// A model, specialised for its input files.
 struct OnnxRequest {
@@ -21,8 +24,6 @@ struct OnnxRequest {
 /// With `made_up_batch`, inputs that have no file are made up, with that many rows.
 OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& arguments,
                          std::optional<std::int64_t> made_up_batch, Console& console);
-
-int run_onnx(const CommonArguments& common, const RunArguments& arguments, Console& console);
 
 /// Sets the inputs, runs, and reads the outputs.
 Workload onnx_workload(const OnnxRequest& request, const Device& device);

@@ -1,14 +1,21 @@
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "cli/graph_request.h"
 #include "cli/onnx.h"
+#include "cli/outputs.h"
+#include "models/common/logit_math.h"
 #include "warploom/npy.h"
 
 namespace warploom::cli {
 namespace {
+
+struct RunArguments {
+  GraphArguments graph;
+  std::string output_dir = ".";
+};
 
 /// Files hold f32 and int64, whatever narrower types the graph uses.
 Array to_port_type(const Array& array, const Port& port) {
@@ -40,34 +47,86 @@ void check_absent(const Port& port, const NamedArrays& given) {
   }
 }
 
-}  // namespace
+std::filesystem::path file_of(const RunArguments& arguments, const std::string& name) {
+  return std::filesystem::path(arguments.output_dir) / (file_stem(name) + ".npy");
+}
 
-int run(const CommonArguments& common, const RunArguments& arguments, Console& console) {
-  if (names_onnx(common.model)) return run_onnx(common, arguments, console);
-  const Device device = open_device(common, console);
+bool is_finite(const Array& array) {
+  if (!is_float(array.dtype())) return true;
+  const Array floats = array.to(DType::f32);
+  return all_finite(floats.values<float>());
+}
+
+/// Adds the graph's outputs and states to `results`, once it is sure that all can be written.
+NamedArrays execute(const GraphRequest& request, const Device& device, NamedArrays results,
+                    const RunArguments& arguments, Console& console) {
+  std::vector<std::string> names;
+  for (const auto& [name, array] : results) names.push_back(name);
+  for (const Port& port : ports_of(request.graph)) {
+    if (port.kind != PortKind::input && std::ranges::count(names, port.name) == 0)
+      names.push_back(port.name);
+  }
+  prepare_outputs(names, [&](const std::string& name) { return file_of(arguments, name); });
+  if (request.graph.outputs().empty() && names.size() == results.size()) return results;
+
+  results.merge(Executable(request.graph, device, request.options)(request.inputs));
+  if (operand_type(device, request.options) != DType::f16) return results;
+  for (const auto& [name, array] : results) {
+    if (is_finite(array)) continue;
+    console.warn(fmt::format(
+        "'{}' has values that are not finite; f16 ends at 65504, so try --precision bf16 or f32",
+        name));
+    break;
+  }
+  return results;
+}
+
+NamedArrays run_onnx(const CommonArguments& common, const RunArguments& arguments,
+                     const Device& device, Console& console) {
+  const auto [specialised, options, inputs] =
+      request_onnx(common, arguments.graph, std::nullopt, console);
+  return execute({specialised.graph, options, inputs}, device, specialised.empty_outputs, arguments,
+                 console);
+}
+
+NamedArrays run_named_graph(const CommonArguments& common, const RunArguments& arguments,
+                            const Device& device, Console& console) {
   const Model model = load_model(common, {}, console);
-  const GraphRequest request = request_graph(model, device, common, arguments.graph, false);
-
-  NamedArrays inputs;
+  GraphRequest request = request_graph(model, device, common, arguments.graph, false);
+  const NamedArrays files = std::exchange(request.inputs, {});
   for (const Port& port : ports_of(request.graph)) {
     if (port.kind == PortKind::output) continue;
-    if (const auto given = request.inputs.find(port.name); given != request.inputs.end()) {
-      inputs.emplace(port.name, to_port_type(given->second, port));
+    if (const auto given = files.find(port.name); given != files.end()) {
+      request.inputs.emplace(port.name, to_port_type(given->second, port));
     } else {
-      check_absent(port, request.inputs);
+      check_absent(port, files);
     }
   }
+  NamedArrays results = execute(request, device, {}, arguments, console);
+  for (auto& [name, array] : results) array = to_file_type(array);
+  return results;
+}
 
-  const std::filesystem::path folder = arguments.output_dir;
-  create_folder(folder);
-  const NamedArrays results = Executable(request.graph, device, request.options)(inputs);
-  for (const auto& [name, array] : results) {
-    write_npy(folder / (name + ".npy"), to_file_type(array));
-  }
+int run(const CommonArguments& common, const RunArguments& arguments, Console& console) {
+  const Device device = open_device(common, console);
+  const NamedArrays results =
+      (names_onnx(common.model) ? run_onnx : run_named_graph)(common, arguments, device, console);
+  for (const auto& [name, array] : results) write_npy(file_of(arguments, name), array);
   console.note(results.size() == 1
-                   ? "wrote " + (folder / (results.begin()->first + ".npy")).string()
-                   : fmt::format("wrote {} arrays to {}", results.size(), folder.string()));
+                   ? "wrote " + file_of(arguments, results.begin()->first).string()
+                   : fmt::format("wrote {} arrays to {}", results.size(), arguments.output_dir));
   return exit_done;
 }
+
+void declare(Flags& flags, CommonArguments& common, RunArguments& arguments) {
+  add_graph_flags(flags, common, arguments.graph);
+  flags.add("--output-dir", arguments.output_dir, "Gets NAME.npy for each output and state")
+      .takes("DIR")
+      .shows_default();
+}
+
+}  // namespace
+
+Action run_command(Flags& flags) { return make_action(flags, declare, run); }
 
 }  // namespace warploom::cli

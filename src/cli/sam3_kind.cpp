@@ -45,7 +45,7 @@ std::int64_t complete_examples(NamedArrays& inputs) {
 }
 
 Graph build_detector(const Model& model, NamedArrays& inputs, DType /*state_type*/) {
-  const Shape ids = shape_of(inputs, "input_ids", {"batch", "tokens"});
+  const Shape ids = ids_shape(inputs);
   default_to_ones(inputs, "attention_mask", ids);
   return network_of(model).detector(pixels_shape(inputs), ids[1], complete_examples(inputs));
 }

@@ -1,12 +1,14 @@
-#include "cli/segment.h"
-
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <optional>
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "cli/commands.h"
+#include "cli/image_files.h"
+#include "cli/outputs.h"
+#include "media/subtitles.h"
+#include "warploom/sam3.h"
 
 namespace warploom::cli {
 namespace {
@@ -14,6 +16,21 @@ namespace {
 namespace fs = std::filesystem;
 using Objects = std::vector<SegmentedObject>;
 
+/// Boxes and points are their coordinates, one after another.
+struct SegmentArguments {
+  std::vector<std::string> images;
+
+  std::vector<std::string> phrases;
+  std::vector<double> examples, negative_examples;
+  DetectOptions detecting;
+
+  std::vector<double> boxes, points, negative_points;
+  std::string mask;
+  SelectOptions selecting;
+
+  std::string format = "text";
+  std::string output_dir;
+};
 std::vector<Box> boxes_of(const std::vector<double>& numbers) {
   std::vector<Box> boxes;
   for (std::size_t i = 0; i + 3 < numbers.size(); i += 4) {
@@ -73,17 +90,9 @@ struct Prompts {
   std::vector<ObjectPrompt> objects;
 };
 
-bool looks_like_image(const fs::path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return std::tolower(c); });
-  const std::vector<std::string> known = {".jpg", ".jpeg", ".png", ".webp"};
-  return std::ranges::count(known, extension) != 0 && !path.filename().string().starts_with('.');
-}
-
 /// A folder stands for the images in it, by name.
-std::vector<fs::path> list_images(const std::vector<std::string>& names) {
-  std::vector<fs::path> images;
+std::vector<std::string> list_images(const std::vector<std::string>& names) {
+  std::vector<std::string> images;
   for (const std::string& name : names) {
     std::error_code error;
     if (!fs::is_directory(name, error)) {
@@ -92,7 +101,8 @@ std::vector<fs::path> list_images(const std::vector<std::string>& names) {
     }
     const std::ptrdiff_t before = std::ssize(images);
     for (const auto& entry : fs::directory_iterator(name, error)) {
-      if (looks_like_image(entry.path())) images.push_back(entry.path());
+      const bool is_hidden = entry.path().filename().string().starts_with('.');
+      if (names_image(entry.path()) && !is_hidden) images.push_back(entry.path());
     }
     if (error) fail_on_file("read the folder", name, error.value());
     if (std::ssize(images) == before)
@@ -100,19 +110,6 @@ std::vector<fs::path> list_images(const std::vector<std::string>& names) {
     std::sort(images.begin() + before, images.end());
   }
   return images;
-}
-
-/// Before any work, so that none is lost.
-void prepare_outputs(const std::vector<fs::path>& images, const fs::path& folder) {
-  std::map<fs::path, fs::path> sources;
-  for (const fs::path& image : images) {
-    const auto [entry, added] = sources.emplace(image.stem(), image);
-    if (!added) {
-      reject("{} and {} would both be written to {}.json; use a folder for each",
-             entry->second.string(), image.string(), (folder / image.stem()).string());
-    }
-  }
-  create_folder(folder);
 }
 
 Objects find_objects(const Sam3& sam, const Image& image, const Prompts& prompts,
@@ -128,12 +125,12 @@ Objects find_objects(const Sam3& sam, const Image& image, const Prompts& prompts
 }
 
 std::string as_text(const fs::path& path, const Objects& objects) {
-  std::string text = fmt::format("{}: {} object{}\n", path.string(), objects.size(),
-                                 objects.size() == 1 ? "" : "s");
+  std::string text = fmt::format("{}: {} object{}\n", media::one_line(path.string()),
+                                 objects.size(), objects.size() == 1 ? "" : "s");
   for (std::size_t i = 0; i < objects.size(); ++i) {
     const auto& [label, score, box, mask] = objects[i];
     text += fmt::format("{:4}  {}  score {:.3f}  box {:.0f},{:.0f},{:.0f},{:.0f}  {} pixels\n", i,
-                        label, score, box.x0, box.y0, box.x1, box.y1, mask.area());
+                        media::one_line(label), score, box.x0, box.y0, box.x1, box.y1, mask.area());
   }
   return text;
 }
@@ -160,26 +157,23 @@ void report(const fs::path& path, const Image& image, const Objects& objects,
   }
 }
 
-}  // namespace
-
 int segment(const CommonArguments& common, const SegmentArguments& arguments, Console& console) {
-  if (const std::string problem = usage_problem(arguments); !problem.empty()) {
-    console.error(problem);
-    return exit_usage;
-  }
   const Prompts prompts(arguments);
-  const std::vector<fs::path> images = list_images(arguments.images);
-  if (!arguments.output_dir.empty()) prepare_outputs(images, arguments.output_dir);
+  const std::vector<std::string> images = list_images(arguments.images);
+  if (!arguments.output_dir.empty()) {
+    prepare_outputs(images, [&](const fs::path& image) {
+      return (arguments.output_dir / image.stem()) += ".json";
+    });
+  }
 
   const Device device = open_device(common, console);
-  const std::string model(common.model.empty() ? Sam3::default_model : common.model);
   std::optional<Sam3> sam;
   std::size_t failures = 0;
   const auto skip_file = [&](std::string_view message) {
     console.error(message);
     ++failures;
   };
-  for (const fs::path& path : images) {
+  for (const std::string& path : images) {
     // The image is read before the model, so that a mistyped name does not cost a download.
     std::optional<Image> image;
     try {
@@ -189,7 +183,7 @@ int segment(const CommonArguments& common, const SegmentArguments& arguments, Co
       continue;
     }
     if (!sam) {
-      sam.emplace(open_checkpoint(model, common, console), device,
+      sam.emplace(open_checkpoint(common.model, common, console), device,
                   Sam3Options{parse_precision(common.precision)});
     }
     try {
@@ -198,12 +192,56 @@ int segment(const CommonArguments& common, const SegmentArguments& arguments, Co
       // Only a place that is outside this image, or its size, would not fail for the others too.
       const bool bad_place = error.kind() == ErrorKind::invalid_argument && prompts.have_places();
       if (!bad_place && error.kind() != ErrorKind::out_of_memory) throw;
-      skip_file(fmt::format("{}: {}", path.string(), error.what()));
+      skip_file(fmt::format("{}: {}", path, error.what()));
     }
   }
   if (failures > 0 && images.size() > 1)
     console.error(fmt::format("{} of {} images failed", failures, images.size()));
   return failures == 0 ? exit_done : exit_failed;
 }
+
+/// A word without an image's extension may be a phrase, even if a folder has that name.
+bool is_image(const std::string& word, bool has_images) {
+  return names_image(word) || (!has_images && names_file(word));
+}
+
+void declare(Flags& flags, CommonArguments& common, SegmentArguments& arguments) {
+  const auto add_places = [&](const std::string& name, std::vector<double>& numbers, int count,
+                              const std::string& help) {
+    flags.add(name, numbers, help + "; repeatable")
+        .numbers(count)
+        .takes(count == 2 ? "X,Y" : "X0,Y0,X1,Y1");
+  };
+  const Flag images =
+      flags.add("IMAGE", arguments.images, "JPEG, PNG or WebP files, or folders").required();
+  add_model_flag(flags, common, Sam3::default_model);
+  flags.add("--format", arguments.format, "The form of the list").one_of({"text", "json"});
+  flags.add("--output-dir", arguments.output_dir, "Gets masks, cut-outs, overlay and JSON")
+      .takes("DIR");
+
+  flags.group("Find every object of a kind");
+  flags.add_list("--text", arguments.phrases, "Short noun phrases", images, is_image)
+      .prompt()
+      .takes("PHRASE");
+  add_places("--example", arguments.examples, 4, "A box around one of the kind");
+  add_places("--negative-example", arguments.negative_examples, 4, "A box around another");
+  flags.add("--threshold", arguments.detecting.threshold, "Keeps the scores above it")
+      .range(0.0, 1.0)
+      .shows_default();
+  flags.add("--max-objects", arguments.detecting.max_objects, "For each phrase").range(1, 1 << 24);
+
+  flags.group("Select one object");
+  add_places("--box", arguments.boxes, 4, "A box around it");
+  add_places("--point", arguments.points, 2, "A place on it");
+  add_places("--negative-point", arguments.negative_points, 2, "A place off it");
+  flags.add("--mask", arguments.mask, "A rough mask, white on black").takes("FILE");
+  flags.add_switch("--multimask", arguments.selecting.multimask, true,
+                   "Gives three readings, not one");
+  flags.finish_with([&] { return usage_problem(arguments); });
+}
+
+}  // namespace
+
+Action segment_command(Flags& flags) { return make_action(flags, declare, segment); }
 
 }  // namespace warploom::cli

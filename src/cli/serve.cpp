@@ -1,5 +1,3 @@
-#include "cli/serve.h"
-
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -11,12 +9,21 @@
 #include "models/decoder/gguf.h"
 #include "models/flux2/source.h"
 #include "runtime/plugins.h"
+#include "server/server.h"
 
 namespace warploom::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
+struct ServeArguments {
+  std::vector<std::string> models;  ///< Each [NAME=]MODEL.
+  server::Settings settings;
+  int batch = 0;
+  std::int64_t context = 0;
+  bool reproducible = false;
+  std::string vad = "auto";
+};
 struct NamedModel {
   std::string name, source;
 };
@@ -76,8 +83,6 @@ decltype(&warploom_serve) load_server() {
   return reinterpret_cast<decltype(&warploom_serve)>(entry);
 }
 
-}  // namespace
-
 int serve(const CommonArguments& common, const ServeArguments& arguments, Console& console) {
   const std::vector<NamedModel> named = name_models(arguments.models);
   server::Settings settings = arguments.settings;
@@ -97,5 +102,32 @@ int serve(const CommonArguments& common, const ServeArguments& arguments, Consol
   load_server()(settings);
   return exit_done;
 }
+
+void declare(Flags& flags, CommonArguments& /*common*/, ServeArguments& arguments) {
+  server::Settings& settings = arguments.settings;
+  flags.remove("--seed");
+  flags.add("MODEL,--model", arguments.models, "Hub ids, folders or files, of any kind")
+      .takes("[NAME=]MODEL")
+      .required();
+  flags.add("--host", settings.host, "The address to listen on").shows_default();
+  flags.add("--port", settings.port, "0 takes a free one").range(0, 65535).shows_default();
+  flags.add("--api-key", settings.api_key, "Needed unless --host is loopback")
+      .from_variable("WARPLOOM_API_KEY");
+  flags.add("--max-body", settings.max_body, "Of a request; by default, 32MiB").in_bytes();
+  flags.add("--queue", settings.queue, "Requests that may run or wait at once")
+      .range(1, 512)
+      .shows_default();
+  flags.add("--batch", arguments.batch, "Chats, or windows of audio, that run at once")
+      .range(1, 1024);
+  flags.add("--context", arguments.context, "Tokens for each chat; by default, 4096 or more")
+      .range(2, most_tokens);
+  flags.add_switch("--reproducible", arguments.reproducible, true,
+                   "No chat shares a step or a cache");
+  add_detector_flag(flags, arguments.vad);
+}
+
+}  // namespace
+
+Action serve_command(Flags& flags) { return make_action(flags, declare, serve); }
 
 }  // namespace warploom::cli

@@ -1,15 +1,9 @@
 #include "cli/transcribe.h"
 
 #include <algorithm>
-#include <atomic>
-#include <filesystem>
-#include <map>
-#include <mutex>
-#include <optional>
-#include <thread>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "cli/outputs.h"
 
 namespace warploom::cli {
 namespace {
@@ -18,28 +12,6 @@ namespace fs = std::filesystem;
 
 /// Enough to fill a GPU's batch with files of one window each.
 constexpr int most_open_files = 32;
-
-fs::path output_path(const TranscribeArguments& arguments, const fs::path& audio) {
-  const std::string stem = audio == "-" ? "stdin" : audio.stem().string();
-  return fs::path(arguments.output_dir) / (stem + "." + arguments.format);
-}
-
-/// Before any work, so that none is lost.
-void prepare_outputs(const TranscribeArguments& arguments) {
-  std::map<fs::path, std::string> sources;
-  for (const std::string& audio : arguments.audio) {
-    const auto [entry, added] = sources.emplace(output_path(arguments, audio), audio);
-    if (!added) {
-      reject("{} and {} would both be written to {}; use a folder for each", entry->second, audio,
-             entry->first.string());
-    }
-  }
-  create_folder(arguments.output_dir);
-}
-
-TranscriptWriter make_writer(const TranscribeArguments& arguments) {
-  return TranscriptWriter(parse_transcript_format(arguments.format), arguments.layout);
-}
 
 TranscribeOptions options_of(const CommonArguments& common, const TranscribeArguments& arguments,
                              Console& console) {
@@ -55,153 +27,118 @@ TranscribeOptions options_of(const CommonArguments& common, const TranscribeArgu
   return options;
 }
 
-/// Standard output in the order of the files. The first unfinished one is shown as it comes.
-class OrderedOutput {
- public:
-  OrderedOutput(const std::vector<std::string>& names, Console& console)
-      : names_(names), console_(console), files_(names.size()) {}
-
-  void write(std::size_t file, std::string_view text, bool is_last = false) {
-    const std::scoped_lock lock(mutex_);
-    files_[file].text += text;
-    files_[file].finished = is_last;
-    for (; current_ < files_.size(); ++current_) {
-      Output& output = files_[current_];
-      if (!output.text.empty() && names_.size() > 1 && !std::exchange(output.named, true)) {
-        console_.note(names_[current_] + ":");
-      }
-      if (!output.text.empty()) console_.result(std::exchange(output.text, {}));
-      if (!output.finished) break;
-    }
+int transcribe(const CommonArguments& common, const TranscribeArguments& arguments,
+               Console& console) {
+  const std::size_t files = arguments.audio.size();
+  if (std::ranges::count(arguments.audio, "-") > 1) reject("standard input can be read only once");
+  if (arguments.live && files > 1) reject("--live takes one stream, not {}", files);
+  const TranscriptWriter checks_the_layout(parse_transcript_format(arguments.format),
+                                           arguments.layout);
+  if (!arguments.output_dir.empty()) {
+    prepare_outputs(arguments.audio,
+                    [&](const std::string& audio) { return output_path(arguments, audio); });
   }
+  const TranscribeOptions options = options_of(common, arguments, console);
 
- private:
-  struct Output {
-    std::string text;
-    bool named = false;
-    bool finished = false;
+  const Device device = open_device(common, console);
+  const bool in_turn = arguments.live || (arguments.batch == 0 && device.info().name == "cpu");
+  const int batch = in_turn ? 1 : arguments.batch;
+  const auto load = [&] {
+    return Whisper(open_checkpoint(common.model, common, console), device,
+                   {parse_precision(common.precision), batch});
   };
-
-  const std::vector<std::string>& names_;
-  Console& console_;
-  std::mutex mutex_;
-  std::vector<Output> files_;
-  std::size_t current_ = 0;
-};
-
-/// The files of one command, on any number of threads.
-class FileQueue {
- public:
-  FileQueue(std::function<Whisper()> load, const TranscribeArguments& arguments,
-            TranscribeOptions options, Console& console)
-      : load_(std::move(load)),
-        arguments_(arguments),
-        options_(std::move(options)),
-        console_(console),
-        output_(arguments.audio, console) {}
-
-  /// Returns how many failed.
-  std::size_t run(std::size_t threads) {
-    {
-      std::vector<std::jthread> others;
-      while (others.size() + 1 < threads) others.emplace_back([this] { work(); });
-      work();
-    }
-    if (fatal_) std::rethrow_exception(fatal_);
-    return failures_;
+  if (arguments.live) {
+    // The reader may outlive the console, so it has one of its own.
+    const auto warn = [quiet = common.quiet](std::string_view text) { Console(quiet).warn(text); };
+    AudioReader audio = open_audio(arguments.audio.front(), arguments, {warn});
+    transcribe_live(load(), std::move(audio), options, arguments, console);
+    return exit_done;
   }
 
- private:
-  void work() {
-    try {
-      for (std::size_t file = next_++; file < arguments_.audio.size(); file = next_++) {
-        attempt(file);
-        output_.write(file, "", true);
-        ++finished_;
-      }
-    } catch (...) {
-      const std::scoped_lock lock(mutex_);
-      if (!fatal_) fatal_ = std::current_exception();
-      stopped_ = true;
-    }
-  }
+  const int at_once = batch > 0 ? std::min(batch, most_open_files) : most_open_files;
+  const std::size_t failures = transcribe_files(load, at_once, options, arguments, console);
+  if (failures > 0 && files > 1)
+    console.error(fmt::format("{} of {} files failed", failures, files));
+  return failures == 0 ? exit_done : exit_failed;
+}
 
-  void attempt(std::size_t file) {
-    // The audio is opened before the model, so that a mistyped name does not cost a download.
-    std::optional<AudioReader> audio;
-    try {
-      audio = open_audio(arguments_.audio[file], arguments_, options_.reporter);
-    } catch (const Error& error) {
-      return skip(error, file);
-    }
-    const Whisper whisper = model();
-    try {
-      transcribe(whisper, *audio, file);
-    } catch (const Error& error) {
-      skip(error, file);
-    }
-  }
+void declare_audio(Flags& flags, TranscribeArguments& arguments, Flag output_dir) {
+  flags.group("Audio");
+  flags.add("--start", arguments.options.start, "Skips this many seconds");
+  const Flag end = flags.add("--end", arguments.options.end, "Stops at this second");
+  flags.add("--duration", arguments.duration, "Stops this long after --start").excludes(end);
+  add_detector_flag(flags, arguments.vad);
+  const Flag pcm =
+      flags.add("--pcm", arguments.pcm, "AUDIO is raw samples").one_of({"s16le", "f32le"});
+  flags.add("--pcm-rate", arguments.pcm_format.rate).shows_default().needs(pcm);
+  flags.add("--pcm-channels", arguments.pcm_format.channels).shows_default().needs(pcm);
+  const Flag live = flags
+                        .add_switch("--live", arguments.live, true,
+                                    "Gives partial and final results as raw AUDIO arrives")
+                        .excludes(output_dir);
+  flags.add("--pause", arguments.live_options.pause, "Seconds of silence that end a result")
+      .shows_default()
+      .needs(live);
+}
 
-  void skip(const Error& error, std::size_t file) {
-    // A bad option would fail for every other file too.
-    if (error.kind() == ErrorKind::invalid_argument) throw error;
-    const std::string& path = arguments_.audio[file];
-    const std::string name = path == "-" ? "standard input" : path, message = error.what();
-    console_.error(message.find(name) == std::string::npos ? name + ": " + message : message);
-    ++failures_;
-  }
+void declare_fallback(Flags& flags, TranscribeOptions& options) {
+  flags.group("Fallback");
+  flags.add("--temperature", options.temperatures, "Tried in turn; separate with commas")
+      .numbers(0)
+      .range(0.0, 100.0)
+      .shows_default();
+  flags
+      .add("--compression-ratio-threshold", options.max_compression_ratio,
+           "Retries a window whose text compresses better than this")
+      .shows_default();
+  flags
+      .add("--logprob-threshold", options.min_logprob,
+           "Retries a window whose mean log-probability is below this")
+      .shows_default();
+  flags
+      .add("--no-speech-threshold", options.no_speech_threshold,
+           "Skips such a window instead if its no-speech probability is above this")
+      .shows_default();
+}
 
-  Whisper model() {
-    const std::scoped_lock lock(mutex_);
-    if (fatal_) std::rethrow_exception(fatal_);
-    try {
-      if (!whisper_) whisper_ = load_();
-    } catch (...) {
-      fatal_ = std::current_exception();
-      throw;
-    }
-    return *whisper_;
-  }
-
-  void report(const Progress& progress) const {
-    if (stopped_) reject("another file has stopped the command");
-    const std::size_t files = arguments_.audio.size();
-    const bool alone = std::min<std::size_t>(next_, files) == finished_ + 1;
-    options_.reporter.progress(alone ? progress
-                                     : Progress{progress.task, static_cast<double>(finished_),
-                                                static_cast<double>(files), "files"});
-  }
-
-  void transcribe(const Whisper& whisper, AudioReader& audio, std::size_t file) {
-    TranscribeOptions options = options_;
-    options.reporter.on_progress = [this](const Progress& progress) { report(progress); };
-    if (!arguments_.output_dir.empty()) {
-      const fs::path path = output_path(arguments_, arguments_.audio[file]);
-      write_file(path,
-                 format_transcript(whisper.transcribe(audio, options),
-                                   parse_transcript_format(arguments_.format), arguments_.layout));
-      console_.note("wrote " + path.string());
-      return;
-    }
-    TranscriptWriter writer = make_writer(arguments_);
-    options.on_segment = [&](const Segment& segment) { output_.write(file, writer.add(segment)); };
-    output_.write(file, writer.finish(whisper.transcribe(audio, options)));
-  }
-
-  std::function<Whisper()> load_;
-  const TranscribeArguments& arguments_;
-  TranscribeOptions options_;
-  Console& console_;
-  OrderedOutput output_;
-
-  std::mutex mutex_;
-  std::optional<Whisper> whisper_;
-  std::exception_ptr fatal_;
-  std::atomic<bool> stopped_ = false;
-  std::atomic<std::size_t> next_ = 0, finished_ = 0, failures_ = 0;
-};
+void declare(Flags& flags, CommonArguments& common, TranscribeArguments& arguments) {
+  TranscribeOptions& options = arguments.options;
+  flags.add("AUDIO", arguments.audio, "Audio or video files; - is standard input").required();
+  add_model_flag(flags, common, Whisper::default_model);
+  flags.add("--language", options.language, "Such as de or German; by default, detected");
+  flags.add("--task", arguments.task, "translate gives English")
+      .one_of({"transcribe", "translate"});
+  flags.add("--beam-size", options.beam_size, "1 is greedy search").range(1, 64).shows_default();
+  flags.add("--format", arguments.format, "The form of the transcript")
+      .one_of({"txt", "srt", "vtt", "tsv", "json"});
+  const Flag output_dir =
+      flags.add("--output-dir", arguments.output_dir, "Writes a file there for each AUDIO")
+          .takes("DIR");
+  flags.add_switch("--no-timestamps", options.timestamps, false, "One segment for each window");
+  flags.add_switch("--no-context", options.condition_on_previous_text, false,
+                   "Does not show the model the text of earlier windows");
+  flags.add_switch("--word-timestamps", options.word_timestamps, true, "Times each word");
+  const Flag width =
+      flags.add("--max-line-width", arguments.layout.max_line_width, "For srt and vtt")
+          .range(1, 10000);
+  flags.add("--max-line-count", arguments.layout.max_line_count, "In each subtitle")
+      .range(1, 10000)
+      .needs(width);
+  flags.add("--initial-prompt", options.initial_prompt, "Text that the audio continues").prompt();
+  flags.add("--hotwords", options.hotwords, "Names and terms to expect throughout").prompt();
+  flags.add("--batch", arguments.batch, "Windows at once; by default, many on a GPU and 1 on a CPU")
+      .range(1, 4096);
+  declare_audio(flags, arguments, output_dir);
+  declare_fallback(flags, options);
+}
 
 }  // namespace
+
+Action transcribe_command(Flags& flags) { return make_action(flags, declare, transcribe); }
+
+void add_detector_flag(Flags& flags, std::string& name) {
+  flags.add("--vad", name, "auto, silero, builtin, off, or Silero's .onnx file").shows_default();
+}
 
 std::optional<VoiceDetector> open_detector(const std::string& name, const Reporter& reporter) {
   if (name == "off") return std::nullopt;
@@ -216,37 +153,9 @@ AudioReader open_audio(const std::string& name, const TranscribeArguments& argum
   return AudioReader::from_pcm(name, format, Whisper::sample_rate, reporter);
 }
 
-int transcribe(const CommonArguments& common, const TranscribeArguments& arguments,
-               Console& console) {
-  const std::size_t files = arguments.audio.size();
-  if (std::ranges::count(arguments.audio, "-") > 1) reject("standard input can be read only once");
-  if (arguments.live && files > 1) reject("--live takes one stream, not {}", files);
-  make_writer(arguments);  // Refuses a bad layout before any work.
-  if (!arguments.output_dir.empty()) prepare_outputs(arguments);
-  const TranscribeOptions options = options_of(common, arguments, console);
-
-  const Device device = open_device(common, console);
-  const bool in_turn = arguments.live || (arguments.batch == 0 && device.info().name == "cpu");
-  const int batch = in_turn ? 1 : arguments.batch;
-  const auto load = [&] {
-    const std::string model(common.model.empty() ? Whisper::default_model : common.model);
-    return Whisper(open_checkpoint(model, common, console), device,
-                   {parse_precision(common.precision), batch});
-  };
-  if (arguments.live) {
-    // The reader may outlive the console, so it has one of its own.
-    const auto warn = [quiet = common.quiet](std::string_view text) { Console(quiet).warn(text); };
-    AudioReader audio = open_audio(arguments.audio.front(), arguments, {warn});
-    transcribe_live(load(), std::move(audio), options, arguments, console);
-    return exit_done;
-  }
-
-  const int at_once = batch > 0 ? std::min(batch, most_open_files) : most_open_files;
-  const std::size_t failures =
-      FileQueue(load, arguments, options, console).run(std::min<std::size_t>(files, at_once));
-  if (failures > 0 && files > 1)
-    console.error(fmt::format("{} of {} files failed", failures, files));
-  return failures == 0 ? exit_done : exit_failed;
+fs::path output_path(const TranscribeArguments& arguments, const fs::path& audio) {
+  const std::string stem = audio == "-" ? "stdin" : audio.stem().string();
+  return fs::path(arguments.output_dir) / (stem + "." + arguments.format);
 }
 
 }  // namespace warploom::cli

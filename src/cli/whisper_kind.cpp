@@ -9,10 +9,6 @@ WhisperNetwork network_of(const Model& model) {
   return {WhisperConfig(model.config), model.weights};
 }
 
-const Shape& ids_shape(const NamedArrays& inputs) {
-  return shape_of(inputs, "input_ids", {"batch", "tokens"});
-}
-
 const Shape& encoded_shape(const NamedArrays& inputs) {
   return shape_of(inputs, "encoder_hidden_states", {"batch", "frames", "width"});
 }

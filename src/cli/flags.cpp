@@ -1,0 +1,136 @@
+#include "cli/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <deque>
+#include <memory>
+
+#include "cli/console.h"
+#include "cli/prompt_text.h"
+
+namespace warploom::cli {
+
+using Words = std::vector<std::string>;
+
+Flag Flag::required() const { return Flag(option_->required()); }
+Flag Flag::needs(Flag other) const { return Flag(option_->needs(other.option_)); }
+Flag Flag::excludes(Flag other) const { return Flag(option_->excludes(other.option_)); }
+Flag Flag::from_variable(const std::string& name) const { return Flag(option_->envname(name)); }
+Flag Flag::takes(const std::string& name) const { return Flag(option_->type_name(name)); }
+Flag Flag::shows_default() const { return Flag(option_->capture_default_str()); }
+
+Flag Flag::range(int lowest, int highest) const {
+  return Flag(option_->check(CLI::Range(lowest, highest)));
+}
+
+Flag Flag::range(double lowest, double highest) const {
+  return Flag(option_->check(CLI::Range(lowest, highest)));
+}
+
+Flag Flag::one_of(const Words& words) const {
+  return Flag(option_->check(CLI::IsMember(words))).shows_default();
+}
+
+Flag Flag::one_of_any_case(const Words& words) const {
+  return Flag(option_->transform(CLI::IsMember(words, CLI::ignore_case))).shows_default();
+}
+
+Flag Flag::check(std::string (*problem_of)(const std::string&)) const {
+  return Flag(option_->check(problem_of));
+}
+
+Flag Flag::in_bytes() const {
+  return Flag(option_->transform(CLI::AsSizeValue(true).description(""))).takes("SIZE");
+}
+
+Flag Flag::prompt() const {
+  return Flag(option_->transform([](const std::string& text) { return clean_prompt(text); }));
+}
+
+Flag Flag::numbers(int count) const {
+  if (count > 0) option_->type_size(count);
+  return Flag(option_->delimiter(','));
+}
+
+Flag Flags::add_target(const std::string& name, Target target, const std::string& help) {
+  CLI::Option* option =
+      std::visit([&](auto* value) { return command_.add_option(name, *value, help); }, target);
+  return Flag(option->get_positional() ? option : option->allow_extra_args(false));
+}
+
+Flag Flags::add_switch(const std::string& name, bool& target, bool value, const std::string& help) {
+  return Flag(command_.add_flag_callback(name, [&target, value] { target = value; }, help));
+}
+
+Flag Flags::add_list(const std::string& name, Words& target, const std::string& help, Flag other,
+                     WordTest is_other) {
+  const auto lists = std::make_shared<std::vector<Words>>();
+  CLI::Option* positional = after_lists_.emplace_back(other.option_);
+  finish_with([lists, &target, positional, is_other] {
+    const bool is_given = positional->count() > 0;
+    for (const Words& words : *lists) {
+      auto end = words.end();
+      while (end - words.begin() > 1 && is_other(end[-1], is_given)) --end;
+      target.insert(target.end(), words.begin(), end);
+      for (; end != words.end(); ++end) positional->add_result(*end);
+    }
+    if (positional->count() == 0) throw CLI::RequiredError(positional->get_name(true));
+    positional->run_callback();
+    return std::string();
+  });
+  const auto keep = [lists](const Words& words) { lists->push_back(words); };
+  return Flag(command_.add_option_function<Words>(name, keep, help)->trigger_on_parse());
+}
+
+void Flags::group(const std::string& heading) { command_.option_defaults()->group(heading); }
+void Flags::remove(const std::string& name) { command_.remove_option(command_.get_option(name)); }
+void Flags::finish_with(std::function<std::string()> step) { steps_.push_back(std::move(step)); }
+bool Flags::given(const std::string& name) const { return command_.count(name) > 0; }
+
+// A required positional would take the last word of the whole line out of its list.
+void Flags::begin() {
+  for (CLI::Option* positional : after_lists_) positional->required(false);
+}
+
+void Flags::end() {
+  for (CLI::Option* positional : after_lists_) positional->required();
+}
+
+void Flags::finish() {
+  for (const auto& step : steps_) {
+    if (const std::string problem = step(); !problem.empty()) throw CLI::ValidationError(problem);
+  }
+}
+
+int run_command_line(const std::vector<Command>& commands, int argc, char** argv) {
+  CLI::App app("Warploom compiles and runs neural networks.", "warploom");
+  app.set_version_flag("--version", "warploom " WARPLOOM_VERSION);
+  app.require_subcommand(0, 1);
+
+  std::deque<Flags> all_flags;
+  std::function<int()> chosen;
+  for (const Command& command : commands) {
+    CLI::App& parser = *app.add_subcommand(command.name, command.help);
+    Flags& flags = all_flags.emplace_back(parser);
+    parser.callback([&chosen, &flags, action = command.declare(flags)] {
+      flags.finish();
+      chosen = [&] {
+        Console console(flags.given("--quiet"));
+        return action(console);
+      };
+    });
+    flags.begin();
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    for (Flags& flags : all_flags) flags.end();
+    return app.exit(error) == 0 ? exit_done : exit_usage;
+  }
+  if (chosen) return chosen();
+  std::cerr << app.help();
+  return exit_usage;
+}
+
+}  // namespace warploom::cli

@@ -1,0 +1,19 @@
+#pragma once
+
+// Minutes of work must not end at a file that could never have been written.
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace warploom::cli {
+
+/// Creates the folder of `file`, and throws unless the file can be put there.
+void prepare_output(const std::filesystem::path& file);
+
+/// The same for the output of each of `sources`, of which no two may share one.
+void prepare_outputs(const std::vector<std::string>& sources,
+                     const std::function<std::filesystem::path(const std::string&)>& output_of);
+
+}  // namespace warploom::cli

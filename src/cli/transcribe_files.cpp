@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "cli/transcribe.h"
+
+namespace warploom::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Standard output in the order of the files. The first unfinished one is shown as it comes.
+class OrderedOutput {
+ public:
+  OrderedOutput(const std::vector<std::string>& names, Console& console)
+      : names_(names), console_(console), files_(names.size()) {}
+
+  void write(std::size_t file, std::string_view text, bool is_last = false) {
+    const std::scoped_lock lock(mutex_);
+    files_[file].text += text;
+    files_[file].finished = is_last;
+    for (; current_ < files_.size(); ++current_) {
+      Output& output = files_[current_];
+      if (!output.text.empty() && names_.size() > 1 && !std::exchange(output.named, true)) {
+        console_.note(names_[current_] + ":");
+      }
+      if (!output.text.empty()) console_.result(std::exchange(output.text, {}));
+      if (!output.finished) break;
+    }
+  }
+
+ private:
+  struct Output {
+    std::string text;
+    bool named = false;
+    bool finished = false;
+  };
+
+  const std::vector<std::string>& names_;
+  Console& console_;
+  std::mutex mutex_;
+  std::vector<Output> files_;
+  std::size_t current_ = 0;
+};
+
+/// The files of one command, on any number of threads.
+class FileQueue {
+ public:
+  FileQueue(std::function<Whisper()> load, const TranscribeArguments& arguments,
+            TranscribeOptions options, Console& console)
+      : load_(std::move(load)),
+        arguments_(arguments),
+        options_(std::move(options)),
+        console_(console),
+        output_(arguments.audio, console) {}
+
+  /// Returns how many failed.
+  std::size_t run(std::size_t threads) {
+    {
+      std::vector<std::jthread> others;
+      while (others.size() + 1 < threads) others.emplace_back([this] { work(); });
+      work();
+    }
+    if (fatal_) std::rethrow_exception(fatal_);
+    return failures_;
+  }
+
+ private:
+  void work() {
+    try {
+      for (std::size_t file = next_++; file < arguments_.audio.size(); file = next_++) {
+        attempt(file);
+        output_.write(file, "", true);
+        ++finished_;
+      }
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      if (!fatal_) fatal_ = std::current_exception();
+      stopped_ = true;
+    }
+  }
+
+  void attempt(std::size_t file) {
+    // The audio is opened before the model, so that a mistyped name does not cost a download.
+    std::optional<AudioReader> audio;
+    try {
+      audio = open_audio(arguments_.audio[file], arguments_, options_.reporter);
+    } catch (const Error& error) {
+      return skip(error, file);
+    }
+    const Whisper whisper = model();
+    try {
+      transcribe(whisper, *audio, file);
+    } catch (const Error& error) {
+      skip(error, file);
+    }
+  }
+
+  void skip(const Error& error, std::size_t file) {
+    // A bad option would fail for every other file too.
+    if (error.kind() == ErrorKind::invalid_argument) throw error;
+    const std::string& path = arguments_.audio[file];
+    const std::string name = path == "-" ? "standard input" : path, message = error.what();
+    console_.error(message.find(name) == std::string::npos ? name + ": " + message : message);
+    ++failures_;
+  }
+
+  Whisper model() {
+    const std::scoped_lock lock(mutex_);
+    if (fatal_) std::rethrow_exception(fatal_);
+    try {
+      if (!whisper_) whisper_ = load_();
+    } catch (...) {
+      fatal_ = std::current_exception();
+      throw;
+    }
+    return *whisper_;
+  }
+
+  void report(const Progress& progress) const {
+    if (stopped_) reject("another file has stopped the command");
+    const std::size_t files = arguments_.audio.size();
+    const bool alone = std::min<std::size_t>(next_, files) == finished_ + 1;
+    options_.reporter.progress(alone ? progress
+                                     : Progress{progress.task, static_cast<double>(finished_),
+                                                static_cast<double>(files), "files"});
+  }
+
+  void transcribe(const Whisper& whisper, AudioReader& audio, std::size_t file) {
+    TranscribeOptions options = options_;
+    options.reporter.on_progress = [this](const Progress& progress) { report(progress); };
+    if (!arguments_.output_dir.empty()) {
+      const fs::path path = output_path(arguments_, arguments_.audio[file]);
+      write_file(path,
+                 format_transcript(whisper.transcribe(audio, options),
+                                   parse_transcript_format(arguments_.format), arguments_.layout));
+      console_.note("wrote " + path.string());
+      return;
+    }
+    TranscriptWriter writer(parse_transcript_format(arguments_.format), arguments_.layout);
+    options.on_segment = [&](const Segment& segment) { output_.write(file, writer.add(segment)); };
+    output_.write(file, writer.finish(whisper.transcribe(audio, options)));
+  }
+
+  std::function<Whisper()> load_;
+  const TranscribeArguments& arguments_;
+  TranscribeOptions options_;
+  Console& console_;
+  OrderedOutput output_;
+
+  std::mutex mutex_;
+  std::optional<Whisper> whisper_;
+  std::exception_ptr fatal_;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<std::size_t> next_ = 0, finished_ = 0, failures_ = 0;
+};
+
+}  // namespace
+
+std::size_t transcribe_files(const std::function<Whisper()>& load, std::size_t at_once,
+                             const TranscribeOptions& options, const TranscribeArguments& arguments,
+                             Console& console) {
+  return FileQueue(load, arguments, options, console)
+      .run(std::min(arguments.audio.size(), at_once));
+}
+
+}  // namespace warploom::cli
