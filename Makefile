@@ -18,7 +18,7 @@ RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 
-.PHONY: all build-packages demo examples python stubs test server-test test-full lint format parity gguf-parity bench clean
+.PHONY: all build-packages demo examples python stubs test server-test old-cpus-test test-full lint format parity gguf-parity bench clean
 
 all: build/build.ninja
 	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins warploom_public
@@ -57,7 +57,12 @@ test: server-test
 server-test: all $(CLIENT_ENV)/ready
 	$(CLIENT_ENV)/bin/python -W ignore::DeprecationWarning -m unittest discover -s tests/server
 
-test-full: test parity $(RAY_ENV)/ready
+old-cpus-test: all
+	@tools/install_packages.sh emulator
+	cmake --build --preset release -j $(JOBS) --target test_cli
+	tests/cli/old_cpus_test.sh build
+
+test-full: test old-cpus-test parity $(RAY_ENV)/ready
 	$(CLIENT_ENV)/bin/python tests/server/soak.py
 	cmake --preset sanitize
 	cmake --build --preset sanitize -j $(JOBS)
@@ -71,7 +76,7 @@ test-full: test parity $(RAY_ENV)/ready
 lint: build/python/ready $(LINT_ENV)/ready
 	@tools/install_packages.sh lint
 	$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
-	shellcheck .ci/run tools/*.sh tests/install/*.sh
+	shellcheck .ci/run tools/*.sh tests/*/*.sh
 	$(LINT_ENV)/bin/ruff format --check
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/mypy

@@ -42,8 +42,8 @@ warploom_test(media PkgConfig::sndfile)
 
 warploom_test(nn)
 warploom_test(models)
-warploom_test(cli)
-add_dependencies(test_cli warploom_cli classify_image)
+warploom_test(cli PkgConfig::httplib)
+add_dependencies(test_cli warploom_cli warploom_plugins classify_image)
 
 warploom_test(api)
 

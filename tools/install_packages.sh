@@ -13,10 +13,11 @@ case "${1:-}" in
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
   test) packages=(ffmpeg mesa-vulkan-drivers vulkan-validationlayers) ;;
+  emulator) packages=(qemu-user) ;;
   lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;
   python) packages=(python3 python3-dev python3-venv) ;;
   *)
-    echo "usage: $0 build|test|lint|python" >&2
+    echo "usage: $0 build|test|emulator|lint|python" >&2
     exit 2
     ;;
 esac

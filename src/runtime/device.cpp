@@ -1,5 +1,7 @@
 #include "warploom/device.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
@@ -21,7 +23,19 @@ std::vector<DeviceInfo> devices_of(std::string_view plugin) {
   }
 }
 
-std::string best_device() {
+/// A machine with NVIDIA's driver is meant to use it, and must not lose that to a missing library
+/// unawares.
+void report_unusable_cuda(const Reporter& reporter) {
+  try {
+    load_plugin("cuda");
+  } catch (const Error& error) {
+    if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) return;
+    reporter.warn(fmt::format("there is an NVIDIA driver, but {}", error.what()));
+  }
+}
+
+std::string best_device(const Reporter& reporter) {
+  report_unusable_cuda(reporter);
   for (const std::string_view plugin : plugin_names) {
     for (const DeviceInfo& device : devices_of(plugin)) {
       if (device.available && !device.emulated) return device.name;
@@ -33,7 +47,7 @@ std::string best_device() {
 std::unique_ptr<Backend> open_backend(std::string_view name, const DeviceOptions& options) {
   if (options.threads < 0)
     reject("the number of threads is {}; use 0 for automatic", options.threads);
-  if (name == "auto") return open_backend(best_device(), options);
+  if (name == "auto") return open_backend(best_device(options.reporter), options);
   if (name == "cpu") return open_cpu_backend(options);
 
   const std::string_view plugin = name.substr(0, name.find(':'));

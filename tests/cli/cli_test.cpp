@@ -366,6 +366,19 @@ TEST_F(LanguageCli, ChatsOverPipedLines) {
   EXPECT_THAT(full.err, AllOf(HasSubstr("cut short"), HasSubstr("error: the context is full")));
 }
 
+TEST_F(LanguageCli, AByteOrderMarkAndCarriageReturnsAreNotPartOfAPrompt) {
+  const auto reply = [&](const std::string& text, Arguments more) {
+    write_file(folder / "stdin", text);
+    more.insert(more.end(), {"--max-tokens=2", "--format=json"});
+    return succeed(generate(more));
+  };
+  const std::string clean = "One\n\ntwo\n", windows = "\uFEFFOne\r\n\r\ntwo\r\n";
+  EXPECT_EQ(reply(windows, {}), reply(clean, {}));
+  EXPECT_EQ(reply(windows, {"--raw"}), reply(clean, {"--raw"}));
+  EXPECT_EQ(reply("", {windows, "--system", "\uFEFFOne\r"}), reply("", {clean, "--system", "One"}));
+  EXPECT_NE(reply("a\rb", {"--raw"}), reply("ab", {"--raw"}));
+}
+
 TEST_F(LanguageCli, AModelWithoutATemplateOnlyContinuesText) {
   fs::copy(chat, folder / "base");
   chat = folder / "base";

@@ -6,6 +6,7 @@
 #include <memory>
 #include <sstream>
 
+#include "cli/program.h"
 #include "support/sam3.h"
 #include "support/speech.h"
 #include "warploom/config.h"
@@ -22,8 +23,7 @@ std::string output_of(const std::string& command) {
 }
 
 void expect_top_five(const std::string& model, const std::string& name) {
-  const auto program =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("classify_image");
+  const auto program = program_path().replace_filename("classify_image");
   std::istringstream lines(output_of(fmt::format("'{}' '{}' '{}' cpu", program.string(),
                                                  sam3_fixture("photo.jpg").string(), model)));
   for (const Config& expected :

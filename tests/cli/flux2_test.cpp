@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/program.h"
+#include "support/devices.h"
+#include "support/speech.h"
 
 namespace warploom {
 namespace {
@@ -77,6 +79,85 @@ TEST_F(Flux2Cli, TakesLatentsReferencesAndLoras) {
   succeed(imagine({"-o", image, "--seed=5", "--size=80x48", "--lora",
                    flux2_fixture("lora/kohya.safetensors:0.7")}));
   EXPECT_LE(distance(image, "lora"), 1);
+}
+
+TEST_F(Flux2Cli, ThePromptMayFollowTheReferencesAndComeFromAWindowsFile) {
+  const auto edit = [&](const Arguments& prompt) {
+    Arguments line = {"imagine", "--image", flux2_fixture("expected/reference_0.png"),
+                      flux2_fixture("expected/reference_1.png")};
+    line.insert(line.end(), prompt.begin(), prompt.end());
+    line.insert(line.end(), {"--model", flux2_fixture("klein"), "--precision=f32", "--steps=3",
+                             "--seed=5", "-o", image});
+    return line;
+  };
+  succeed(edit({std::string("\uFEFF") + test::flux2_prompt + "\r"}));
+  EXPECT_LE(distance(image, "edited"), 1);
+  EXPECT_THAT(refuse(edit({}), 2), HasSubstr("PROMPT is required"));
+  EXPECT_THAT(refuse(edit({"mistyped.png"}), 2), HasSubstr("PROMPT is required"));
+}
+
+TEST_F(Flux2Cli, QuantisingSparesTheLastLayer) {
+  const std::string tensors = succeed({"inspect", test::source_path("bench/configs/flux2-klein-4b"),
+                                       "--random-weights", "--quantize=q4_k"});
+  EXPECT_THAT(tensors, testing::ContainsRegex("transformer.proj_out.weight +f32"));
+  EXPECT_THAT(tensors, testing::ContainsRegex("blocks.0.attn.to_q.weight +q4_k"));
+}
+
+TEST_F(Flux2Cli, ComfyUisQwen3NeedsNoConfigAndNoTokenizer) {
+  const auto make = [&](const fs::path& encoder) {
+    return warploom(
+        imagine({"-o", image, "--seed=5", "--size=80x48", "--variant=distilled", "--text-encoder",
+                 encoder, "--vae", flux2_fixture("single/ae/ae.safetensors")},
+                flux2_fixture("single/bfl.safetensors")));
+  };
+  const fs::path whole = folder / "whole", bare = folder / "qwen_3_4b.safetensors";
+  for (const char* part : {"klein/text_encoder", "klein/tokenizer"})
+    fs::copy(flux2_fixture(part), whole);
+  json config = json::parse(read_text_file(whole / "config.json"));
+  config["rope_parameters"]["rope_theta"] = 1e6;  // As the published models have it.
+  write_file(whole / "config.json", config.dump());
+  ASSERT_EQ(make(whole).status, 0);
+  const Image expected = read_image(image);
+
+  const std::string commit(40, 'a');
+  const fs::path cached = folder / "hub/models--black-forest-labs--FLUX.2-klein-4B";
+  create_folder(cached / "refs");
+  create_folder(cached / "snapshots" / commit);
+  write_file(cached / "refs/main", commit);
+  fs::copy(flux2_fixture("klein/tokenizer"), cached / "snapshots" / commit / "tokenizer");
+  environment.set("HF_HUB_CACHE", (folder / "hub").c_str());
+  environment.set("HF_HUB_OFFLINE", "1");
+  fs::copy(whole / "model.safetensors", bare);
+  fs::remove(image);
+  EXPECT_THAT(make(bare).err, HasSubstr("no tokenizer.json beside it"));
+  EXPECT_EQ(largest_difference(read_image(image), expected), 0);
+}
+
+TEST_F(Flux2Cli, ActivationsPastTheRangeOfF16AreRightOrReported) {
+  Array loud = flux2_expected("hidden_states").to(DType::bf16).to(DType::f32);
+  for (float& value : loud.mutable_values<float>()) value *= 1e6F;
+  Arguments line = {"run",     flux2_fixture("klein"),      "--graph=denoiser", "--output-dir", out,
+                    "--input", input("hidden_states", loud)};
+  for (const char* name : {"encoder_hidden_states", "img_ids", "txt_ids", "timestep"}) {
+    line.push_back(input(name, flux2_expected(name)));
+  }
+  const auto run = [&](const std::string& device, const char* precision) {
+    Arguments whole = line;
+    whole.insert(whole.end(), {"--device", device, "--precision", precision});
+    return warploom(whole).err;
+  };
+  run("cpu", "f32");
+  const Array exact = read_npy(out + "/sample.npy");
+  for (const std::string& device : test::usable_devices()) {
+    if (test::is_software(device)) continue;  // It would compile for many seconds.
+    for (const char* precision : {"auto", "bf16", "f16"}) {
+      fs::remove_all(out);
+      const bool warned = run(device, precision).find("not finite") != std::string::npos;
+      const bool right = test::relative_error(read_npy(out + "/sample.npy"), exact) < 0.02;
+      EXPECT_TRUE(right || (warned && precision == std::string("f16")))
+          << device << ' ' << precision;
+    }
+  }
 }
 
 TEST_F(Flux2Cli, AGgufFileOfOursKnowsItsVariant) {

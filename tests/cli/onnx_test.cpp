@@ -119,6 +119,37 @@ TEST_F(Onnx, FixturesMatchOnnxRuntime) {
   }
 }
 
+TEST_F(Onnx, TheModelMayFollowTheInputs) {
+  const std::string inputs = fixture("encoder/inputs");
+  succeed({"run", "--input", "ids=" + inputs + "/ids.npy", "mask=" + inputs + "/mask.npy",
+           fixture("encoder/model.onnx"), "--output-dir", out});
+  EXPECT_FALSE(fs::is_empty(out));
+}
+
+TEST_F(Onnx, NamesInAFileChooseNoFolderAndAreNoMarkup) {
+  const auto field = [](int number, const std::string& bytes) {
+    return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+  };
+  const auto port = [&](const std::string& name) {  // Of floats.
+    return field(1, name) + field(2, field(1, "\x08\x01"));
+  };
+  const auto model_with = [&](const Arguments& outputs) {
+    std::string graph = field(11, port("<x>"));
+    for (const std::string& name : outputs) {
+      graph += field(1, field(1, "<x>") + field(2, name) + field(4, "Neg")) + field(12, port(name));
+    }
+    write_file(folder / "model.onnx", "\x08\x07" + field(7, graph) + field(8, "\x10\x0D"));
+    return (folder / "model.onnx").string();
+  };
+  const std::string x = input("<x>", Array(DType::f32, {2}));
+  succeed({"run", model_with({"../y", "/z"}), "--input", x, "--output-dir", out});
+  EXPECT_TRUE(fs::exists(out + "/.._y.npy") && fs::exists(out + "/_z.npy"));
+  EXPECT_THAT(refuse({"run", model_with({"a/b", "a_b"}), "--input", x, "--output-dir", out}),
+              HasSubstr("would both be written"));
+  EXPECT_THAT(succeed({"inspect", model_with({"y"}), "--input", x, "--stage=hir", "--format=svg"}),
+              AllOf(HasSubstr("&lt;x&gt;"), testing::Not(HasSubstr("<x>"))));
+}
+
 TEST_F(Onnx, InspectShowsPortsOpsAndWhatIsLacking) {
   EXPECT_THAT(succeed({"inspect", fixture("encoder/model.onnx")}),
               AllOf(HasSubstr("opset 11"), HasSubstr("ids  i64[batch, tokens]"),

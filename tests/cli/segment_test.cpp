@@ -90,6 +90,35 @@ TEST_F(Segment, WritesEveryOutputAndCarriesOnPastABadFile) {
   EXPECT_THAT(fewer.err, HasSubstr("b.mask-001.png on are left from an earlier run"));
 }
 
+TEST_F(Segment, ImagesMayFollowThePhrases) {
+  create_folder(folder / "in");
+  const std::string other = folder / "in/other.jpg";
+  fs::copy_file(photo, other);
+  const auto list = [&](Arguments words) {
+    words.insert(words.end(), {"--threshold=0", "--max-objects=1"});
+    return succeed(segment(words));
+  };
+  const std::string usual = list({photo, other, "--text", "shoe", "person"});
+  EXPECT_THAT(usual, AllOf(HasSubstr("other.jpg: 2 objects"), HasSubstr("person")));
+  EXPECT_EQ(list({"--text", "shoe", "person", photo, other}), usual);
+  EXPECT_EQ(list({"--text", "shoe", photo, folder / "in", "--text", "person"}), usual);
+  EXPECT_EQ(list({photo, "--text", "shoe", "person", other}), usual);
+  EXPECT_THAT(succeed(segment({"--threshold=1", "--text", "shoe", photo, other})),
+              testing::StartsWith(photo + ": 0 objects\n" + other));
+  EXPECT_THAT(refuse(segment({"--text", "shoe", "person"}), 2), HasSubstr("IMAGE is required"));
+}
+
+TEST_F(Segment, NamesAndPhrasesStayText) {
+  const std::string phrase = "\"a\"\n../b", image = folder / "{0}%s\"\n\xFF.jpg";
+  fs::copy_file(photo, image);
+  const std::string list = succeed(segment(
+      {image, "--text", phrase, "--threshold=0", "--max-objects=1", "--output-dir", results}));
+  EXPECT_EQ(std::ranges::count(list, '\n'), 2);
+  const json saved = json::parse(read_text_file(results / "{0}%s\"\n\xFF.json"));
+  EXPECT_EQ(saved["objects"][0]["label"], phrase);
+  EXPECT_EQ(std::distance(fs::directory_iterator(results), {}), 4);
+}
+
 TEST_F(Segment, RefusesWhatItCannotHonour) {
   EXPECT_THAT(refuse(segment({photo}), 2), HasSubstr("--text"));
   EXPECT_THAT(refuse(segment({photo, "--text", "shoe", "--box", "1,2,3,4"}), 2),

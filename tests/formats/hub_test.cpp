@@ -1,16 +1,13 @@
-#include <httplib.h>
-
 #include <cmath>
 #include <cstdlib>
-#include <deque>
 #include <future>
-#include <mutex>
-#include <thread>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "formats/hub/repository.h"
 #include "media/voice.h"
+#include "support/environment.h"
+#include "support/mock_server.h"
 #include "support/support.h"
 #include "warploom/checkpoint.h"
 
@@ -18,101 +15,13 @@ namespace warploom::test {
 namespace {
 
 namespace fs = std::filesystem;
-using httplib::Request;
-using httplib::Response;
 using testing::AllOf;
 using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-using Handler = std::function<void(const Request&, Response&)>;
-
 constexpr const char* commit = "0123456789abcdef0123456789abcdef01234567";
-
-/// Serves on a free loopback port, and records what it is asked.
-class Server {
- public:
-  explicit Server(Handler usual) : usual_(std::move(usual)) {
-    server_.Get(".*", [this](const Request& request, Response& response) {
-      next_handler(request)(request, response);
-    });
-    server_.set_keep_alive_max_count(1);
-    port_ = server_.bind_to_any_port("127.0.0.1");
-    if (port_ < 0) fail(ErrorKind::io, "cannot listen on the loopback interface");
-    thread_ = std::thread([this] { server_.listen_after_bind(); });
-    while (!server_.is_running()) std::this_thread::yield();
-  }
-  ~Server() { stop(); }
-
-  void stop() {
-    server_.stop();
-    if (thread_.joinable()) thread_.join();
-  }
-
-  std::string url() const { return fmt::format("http://127.0.0.1:{}", port_); }
-
-  /// Answers the next requests in place of the usual handler.
-  void answer(const Handler& handler, int times = 1) {
-    const std::scoped_lock lock(mutex_);
-    script_.insert(script_.end(), times, handler);
-  }
-
-  /// One header of each request so far.
-  std::vector<std::string> seen(const char* header) {
-    const std::scoped_lock lock(mutex_);
-    std::vector<std::string> values;
-    values.reserve(requests_.size());
-    for (const Request& request : requests_) values.push_back(request.get_header_value(header));
-    return values;
-  }
-
- private:
-  Handler next_handler(const Request& request) {
-    const std::scoped_lock lock(mutex_);
-    requests_.push_back(request);
-    if (script_.empty()) return usual_;
-    Handler handler = std::move(script_.front());
-    script_.pop_front();
-    return handler;
-  }
-
-  Handler usual_;
-  std::mutex mutex_;
-  std::deque<Handler> script_;
-  std::vector<Request> requests_;
-  httplib::Server server_;
-  int port_ = 0;
-  std::thread thread_;
-};
-
-Handler status(int code, const httplib::Headers& headers = {}) {
-  return [=](const Request&, Response& response) {
-    response.status = code;
-    response.headers.insert(headers.begin(), headers.end());
-  };
-}
-
-/// Sets environment variables, and restores them at its end. Null removes one.
-class Environment {
- public:
-  ~Environment() {
-    for (const auto& [name, value] : saved_) put(name, value ? value->c_str() : nullptr);
-  }
-
-  void set(const std::string& name, const char* value) {
-    const char* old = std::getenv(name.c_str());
-    saved_.try_emplace(name, old != nullptr ? std::optional<std::string>(old) : std::nullopt);
-    put(name, value);
-  }
-
- private:
-  static void put(const std::string& name, const char* value) {
-    value != nullptr ? setenv(name.c_str(), value, 1) : unsetenv(name.c_str());
-  }
-
-  std::map<std::string, std::optional<std::string>> saved_;
-};
 
 /// Answers as the real hub does: a relative redirect for small files, and a CDN for large ones.
 class HubTest : public testing::Test {
@@ -120,15 +29,7 @@ class HubTest : public testing::Test {
   HubTest() {
     for (int i = 0; large.size() < 100'000; ++i) large += std::to_string(i);
     large.resize(100'000);
-    for (const char* name :
-         {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH",
-          "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_ETAG_TIMEOUT",
-          "HF_HUB_DOWNLOAD_TIMEOUT", "XDG_CACHE_HOME"}) {
-      environment.set(name, nullptr);
-    }
-    environment.set("no_proxy", "127.0.0.1");
-    environment.set("HF_HOME", home.path().c_str());
-    environment.set("HF_ENDPOINT", (hub.url() + "/").c_str());
+    environment.use_hub(hub.url() + "/", home.path());
     settings = formats::HubSettings::from_environment();
     settings.first_pause = {};
   }
@@ -176,9 +77,10 @@ class HubTest : public testing::Test {
   fs::path cached = home / "hub/models--acme--model";
   std::string large;
   std::map<std::string, std::string> small_files{{"config.json", R"({"width": 3})"}, {"empty", ""}};
-  Server cdn{
+  MockServer cdn{
       [this](const Request&, Response& response) { response.set_content(large, "text/plain"); }};
-  Server hub{[this](const Request& request, Response& response) { serve_hub(request, response); }};
+  MockServer hub{
+      [this](const Request& request, Response& response) { serve_hub(request, response); }};
   Environment environment;
   formats::HubSettings settings;
   Reporter reporter;

@@ -149,6 +149,8 @@ void lower_limits(Limits& limits, const char* settings) {
     }
     if (name == "allocation" && value >= min_allocation_bytes) {
       limits.allocation_bytes = std::min(limits.allocation_bytes, value);
+    } else if (name == "memory" && value >= 0) {
+      limits.memory_bytes = value;
     } else if (name == "groups" && value >= 1) {
       limits.groups_across = std::min(limits.groups_across, value);
     } else if (name == "offsets" && value >= 0) {
@@ -161,8 +163,8 @@ void lower_limits(Limits& limits, const char* settings) {
       limits.shares_host_memory = false;
     } else {
       reject(
-          "WARPLOOM_VULKAN_LIMITS has '{}'; use allocation=BYTES (at least {}), groups=COUNT, "
-          "offsets=COUNT, matrices=0, mapping=0 or software=0",
+          "WARPLOOM_VULKAN_LIMITS has '{}'; use allocation=BYTES (at least {}), memory=BYTES, "
+          "groups=COUNT, offsets=COUNT, matrices=0, mapping=0 or software=0",
           setting, min_allocation_bytes);
     }
   }

@@ -20,6 +20,7 @@ struct MatrixShape {
 /// What shaders and memory must fit. WARPLOOM_VULKAN_LIMITS can lower these; see docs/vulkan.md.
 struct Limits {
   std::int64_t allocation_bytes = 0;
+  std::optional<std::size_t> memory_bytes;  ///< Only to make a device look smaller.
   std::int64_t groups_across = 0;  ///< Of a dispatch, whose further groups go in further rows.
   std::int64_t groups_down = 0;
   std::int64_t shared_bytes = 0;

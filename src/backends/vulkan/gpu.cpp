@@ -55,6 +55,10 @@ std::size_t Gpu::free_bytes() const {
     total = budget.heapBudget[adapter_.heap];
     used = budget.heapUsage[adapter_.heap];
   }
+  if (limits().memory_bytes) {
+    total = *limits().memory_bytes;
+    used = allocated_bytes_;
+  }
   return total - std::min(total, used);
 }
 
@@ -73,6 +77,9 @@ void Gpu::run(std::span<const VkCommandBuffer> commands, VkFence fence) {
 
 Allocation::Allocation(Gpu& gpu, std::size_t bytes, Side side) : gpu_(gpu) {
   const std::string action = fmt::format("allocating {:.1f} MiB", bytes / 1048576.0);
+  if (side == Side::device && gpu.limits().memory_bytes && bytes > gpu.free_bytes()) {
+    check(VK_ERROR_OUT_OF_DEVICE_MEMORY, action);
+  }
   buffer_ = gpu.create(
       vk().CreateBuffer, vk().DestroyBuffer,
       {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
