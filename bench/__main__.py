@@ -67,6 +67,7 @@ def measure(jobs: list[runner.Job], setting: Setting, arguments: argparse.Namesp
 
 
 def main() -> int:
+    os.environ["TQDM_DISABLE"] = "1"  # For the suites' processes.
     parser = make_parser()
     arguments = parser.parse_intermixed_args()
     if arguments.rounds < 0 or min(arguments.jobs, arguments.threads) < 1:

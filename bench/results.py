@@ -93,7 +93,7 @@ def share_of(row: Row, records: Records, ceilings: Ceilings) -> float | None:
 
 def verdict_of(result: Result, hardware: str) -> str:
     if result.value is None:
-        return "skipped: too few rounds"
+        return "not timed"
     if result.target is None:
         return "no target"
     wanted = result.target.value

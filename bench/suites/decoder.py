@@ -155,10 +155,12 @@ def ours_on_cpu(setting: Setting, model: str, weights: str) -> Ready:
     """The oracle is transformers, on the values that the file's blocks decode to."""
     need("gguf")
     path = gguf_file(setting, model, weights)
-    oracle = TRANSFORMERS.AutoModelForCausalLM.from_pretrained(path.parent, gguf_file=path.name)
+    oracle = TRANSFORMERS.AutoModelForCausalLM.from_pretrained(
+        path.parent, gguf_file=path.name, dtype=torch.float32
+    )
     program = setting.program(path, "cpu")
     actual = our_logits(program, setting.new_folder())
-    checks = check_cosines(actual, pytorch.arrays(torch_logits(oracle.float())))
+    checks = check_cosines(actual, pytorch.arrays(torch_logits(oracle)))
     lengths = [f"--prompt-tokens={PROMPT_TOKENS}", f"--new-tokens={NEW_TOKENS}"]
     return setting.timed(program, checks, f"--runs={CPU_RUNS}", *lengths)
 
