@@ -3,7 +3,6 @@
 // How the dense and the quantised matmul share out their work.
 
 #include <algorithm>
-#include <atomic>
 
 #include "backends/cpu/thunk.h"
 #include "backends/cpu/tiles.h"
@@ -50,7 +49,6 @@ class Bands {
     const std::int64_t pieces =
         sizes_.prepared_bytes == 0 ? 0 : ceil_div(sizes_.rows, sizes_.piece_rows);
     const std::int64_t across = ceil_div(kernel_.n(), sizes_.task_cols);
-    std::atomic<bool> in_range = true;
     for (std::int64_t first = 0; first < count_; first += per_round_) {
       const std::int64_t count = std::min(per_round_, count_ - first);
       frame.pool->run(count * pieces, [&](std::int64_t task, int thread) {
@@ -59,14 +57,13 @@ class Bands {
         if (row >= band.rows) return;
         prepare(band, row, std::min(sizes_.piece_rows, band.rows - row), frame.workspace(thread));
       });
-      frame.pool->run(count * across, [&](std::int64_t task, int thread) {
-        const Band band = band_at(frame, first + task / across);
-        if (!multiply(band, task % across * sizes_.task_cols, frame.workspace(thread))) {
-          in_range = false;
-        }
-      });
+      const auto multiply_block = [&](std::int64_t task, std::byte* workspace) {
+        return multiply(band_at(frame, first + task / across), task % across * sizes_.task_cols,
+                        workspace);
+      };
+      if (!frame.run_checked(count * across, multiply_block)) return false;
     }
-    return in_range;
+    return true;
   }
 
  private:

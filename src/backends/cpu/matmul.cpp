@@ -5,6 +5,7 @@
 
 #include "backends/cpu/bands.h"
 #include "backends/cpu/evaluator.h"
+#include "backends/cpu/finish.h"
 
 namespace warploom::cpu {
 namespace {
@@ -13,6 +14,9 @@ using compile::MatmulKernel;
 
 constexpr std::int64_t most_streamed_rows = 24;
 constexpr std::int64_t most_streamed_cols = 1024;
+constexpr std::int64_t most_walking_rows = 128;
+/// A multiple of every target's panel.
+constexpr std::int64_t walking_cols = 64;
 constexpr std::int64_t most_block_depth = 768;
 constexpr std::int64_t most_block_rows = 768;
 /// Enough for a transposing store to fill cache lines, and few enough to stay in cache.
@@ -28,11 +32,13 @@ constexpr std::int64_t piece_rows = 32;
 constexpr std::int64_t least_task_work = 1 << 18;
 constexpr std::int64_t tasks_per_thread = 4;
 
-/// A task computes `rows` by `cols` results of every part, `depth` terms of their sums at a time.
+/// A task computes `rows` by `task_cols` results of every part: `cols` columns at a time, and
+/// `depth` terms of their sums at a time.
 struct Blocking {
   std::int64_t rows = 0;
   std::int64_t cols = 0;
   std::int64_t depth = 0;
+  std::int64_t task_cols = 0;
 };
 
 /// The kernels read f32 rows wherever they lie, whole or in long runs, as a convolution's windows
@@ -55,12 +61,21 @@ std::int64_t wanted_tasks(const MatmulKernel& kernel, const Machine& machine) {
 
 Blocking streamed_blocking(const MatmulKernel& kernel, const Machine& machine) {
   const std::int64_t across = ceil_div(wanted_tasks(kernel, machine), kernel.batch());
-  const std::int64_t cols = std::min(ceil_div(kernel.n(), across), most_streamed_cols);
-  return {kernel.m(), round_up(cols, machine.loops.matmul.panel_cols), kernel.k()};
+  const std::int64_t cols = round_up(std::min(ceil_div(kernel.n(), across), most_streamed_cols),
+                                     machine.loops.matmul.panel_cols);
+  return {kernel.m(), cols, kernel.k(), cols};
+}
+
+/// With a moderate number of rows, waiting for weights would still take a good share of the time.
+/// A task therefore walks through several small blocks, each of which prefetches the next.
+Blocking walking_blocking(const MatmulKernel& kernel, const Machine& machine) {
+  const std::int64_t across = ceil_div(wanted_tasks(kernel, machine), kernel.batch());
+  return {kernel.m(), walking_cols, even_piece(kernel.k(), most_block_depth),
+          round_up(ceil_div(kernel.n(), across), walking_cols)};
 }
 
 /// The f32 panels of a block stay in the L2 cache while its rows pass over them.
-Blocking cached_blocking(const MatmulKernel& kernel, const Machine& machine) {
+Blocking cached_blocking(const MatmulKernel& kernel, bool makes_panels, const Machine& machine) {
   const std::int64_t panel_cols = machine.loops.matmul.panel_cols;
   const std::int64_t budget = machine.l2_bytes * 3 / 8 / std::int64_t{sizeof(float)};
   Blocking block;
@@ -75,19 +90,34 @@ Blocking cached_blocking(const MatmulKernel& kernel, const Machine& machine) {
   }
   block.rows = even_piece(kernel.m(), most_rows, strip_rows);
 
-  // Panels are made again for each block of rows, so the columns are split first.
+  // Panels that are made are made again for each block of rows, so then the columns are split
+  // first. Otherwise the longer side is, which leaves each core the least to read.
   const std::int64_t wanted = wanted_tasks(kernel, machine);
   while (kernel.batch() * ceil_div(kernel.m(), block.rows) * ceil_div(kernel.n(), block.cols) <
          wanted) {
-    if (block.cols > panel_cols) {
+    const bool can_split_rows = block.rows > 2 * epilogue_rows;
+    const bool prefers_rows = can_split_rows && !makes_panels && block.rows > block.cols;
+    if (block.cols > panel_cols && !prefers_rows) {
       block.cols = even_piece(kernel.n(), block.cols - panel_cols, panel_cols);
-    } else if (block.rows > 2 * epilogue_rows) {
+    } else if (can_split_rows) {
       block.rows = even_piece(kernel.m(), block.rows - strip_rows, strip_rows);
     } else {
       break;
     }
   }
+  block.task_cols = block.cols;
   return block;
+}
+
+Blocking choose_blocking(const MatmulKernel& kernel, const PanelLayout* packed,
+                         const Machine& machine) {
+  if (packed == nullptr) return cached_blocking(kernel, true, machine);
+  if (has_few_rows(kernel)) return streamed_blocking(kernel, machine);
+  // Only columns are shared out then, so there must be enough for every task.
+  const bool walks = kernel.m() <= most_walking_rows &&
+                     kernel.n() >= machine.threads * tasks_per_thread * walking_cols;
+  return walks ? walking_blocking(kernel, machine)
+               : cached_blocking(kernel, packed->dtype != DType::f32, machine);
 }
 
 class MatmulThunk final : public Thunk {
@@ -98,13 +128,16 @@ class MatmulThunk final : public Thunk {
         loops_(machine.loops),
         streams_(packed != nullptr && has_few_rows(kernel)),
         stages_(needs_staging(kernel)),
-        block_(streams_ ? streamed_blocking(kernel, machine) : cached_blocking(kernel, machine)),
+        block_(choose_blocking(kernel, packed, machine)),
         // The extra line keeps the rows of a strip out of each other's cache sets.
         staged_stride_(round_up(kernel.k(), 16) + 16),
         sums_stride_(kernel.parts * block_.cols),
-        bands_(kernel, {block_.rows, block_.cols, stages_ ? block_.rows * staged_stride_ * 4 : 0,
-                        piece_rows}),
+        bands_(kernel, {block_.rows, block_.task_cols,
+                        stages_ ? block_.rows * staged_stride_ * 4 : 0, piece_rows}),
         epilogue_(plan_expr(kernel.epilogue, std::min(block_.cols, kernel.n()), loops_.region)) {
+    if (!streams_ && kernel.parts == 1 && kernel.n() % loops_.matmul.panel_cols == 0) {
+      finish_ = FinishPlan::of(kernel.epilogue);
+    }
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
     sums_ = workspace_.reserve<float>((keeps_sums() ? block_.rows : epilogue_rows) * sums_stride_);
     queue_ = workspace_.reserve<PrefetchQueue::Line>(PrefetchQueue::capacity);
@@ -122,7 +155,7 @@ class MatmulThunk final : public Thunk {
                     {band.row + row, rows, 0, kernel_.k()},
                     part_at<float>(band.prepared, 0) + row * staged_stride_, staged_stride_);
         },
-        [&](auto... block) { return run_block(frame, block...); });
+        [&](auto... block) { return run_task(frame, block...); });
   }
 
  private:
@@ -145,6 +178,10 @@ class MatmulThunk final : public Thunk {
     return streams_ || (packed_ != nullptr && packed_->dtype == DType::f32);
   }
 
+  std::int64_t part_bytes() const {
+    return packed_ != nullptr ? packed_->panels_per_part() * packed_->panel_bytes() : 0;
+  }
+
   Rows rows_at(const Frame& frame, const Band& band, std::int64_t first) const {
     Rows rows;
     rows.count = std::min(epilogue_rows, band.rows - first);
@@ -162,13 +199,12 @@ class MatmulThunk final : public Thunk {
   /// `tile` has the depth as its rows.
   Panels packed_panels(const Frame& frame, std::int64_t batch, const Tile& tile) const {
     const PanelLayout& layout = *packed_;
-    const std::int64_t part_bytes = layout.panels_per_part() * layout.panel_bytes();
     const std::int64_t matrix =
         kernel_.rhs.layout.axes[0].offset_of(batch) / (layout.parts * layout.n * layout.k);
     const std::int64_t element = tile.col * layout.k + tile.row * layout.panel_cols;
-    return {frame.storages[kernel_.rhs.storage] + matrix * layout.parts * part_bytes +
+    return {frame.storages[kernel_.rhs.storage] + matrix * layout.parts * part_bytes() +
                 element * element_bytes(layout.dtype),
-            layout.k * layout.panel_cols, part_bytes};
+            layout.k * layout.panel_cols, part_bytes()};
   }
 
   /// Makes f32 panels in `buffer`: from narrow ones, or from a plain view.
@@ -202,17 +238,26 @@ class MatmulThunk final : public Thunk {
             part_size * std::int64_t{sizeof(float)}};
   }
 
+  /// What goes on beside a product, and after it.
+  struct Extras {
+    PrefetchQueue& queue;
+    Lookahead ahead;
+    const Finish* finish = nullptr;
+  };
+
   /// Adds the terms that `tile` covers to the sums of `rows`, one run of lhs at a time.
   void multiply(const Rows& rows, const Panels& panels, const Tile& tile, float* sums,
-                PrefetchQueue& queue) const {
+                Extras extras) const {
     const ProductLoop loop =
         streams_ ? loops_.matmul.stream[packed_->dtype] : loops_.matmul.multiply;
     const std::int64_t panel_cols = loops_.matmul.panel_cols;
+    const std::int64_t panel_count = ceil_div(tile.cols, panel_cols);
     const std::int64_t row_bytes =
         panel_cols * element_bytes(streams_ ? packed_->dtype : DType::f32);
     const compile::Axis& depth = kernel_.lhs.layout.axes[2];
     const bool is_whole = stages_ || depth.is_contiguous();
     const std::int64_t run = is_whole ? kernel_.k() : depth.runs().back().size;
+    extras.queue.spread_over(rows.count, kernel_.parts * panel_count, tile.rows);
     for (std::int64_t done = 0, count = 0; done < tile.rows; done += count) {
       const std::int64_t first = tile.row + done;
       count = is_whole ? tile.rows : std::min(run - first % run, tile.rows - done);
@@ -221,39 +266,73 @@ class MatmulThunk final : public Thunk {
               .lhs_row_offsets = rows.offsets.data(),
               .panels = panels.data + part * panels.part_bytes + done * row_bytes,
               .panel_stride = panels.panel_stride,
-              .panel_count = ceil_div(tile.cols, panel_cols),
+              .panel_count = panel_count,
               .rows = rows.count,
               .depth = count,
               .out = sums + part * block_.cols,
               .out_stride = sums_stride_,
               .accumulate = first > 0,
-              .upcoming = queue.pending()});
+              .upcoming = extras.queue.pending(),
+              .finish = done + count == tile.rows ? extras.finish : nullptr,
+              .ahead = extras.ahead.moved(done * extras.ahead.step + part * part_bytes())});
       }
     }
   }
 
-  bool run_block(const Frame& frame, const Band& band, std::int64_t col,
+  /// The block that a task takes after `tile`; it has no columns if there is none before `end`.
+  Tile next_tile(const Tile& tile, std::int64_t end) const {
+    const bool completes = tile.row + tile.rows == kernel_.k();
+    const std::int64_t row = completes ? 0 : tile.row + tile.rows;
+    const std::int64_t col = completes ? tile.col + tile.cols : tile.col;
+    return {row, std::min(block_.depth, kernel_.k() - row), col, std::min(block_.cols, end - col)};
+  }
+
+  /// For the packed weights of `next`, while `band` passes over `tile`.
+  Lookahead look_ahead_to(const Frame& frame, const Band& band, const Tile& tile,
+                          const Tile& next) const {
+    if (packed_ == nullptr || next.cols < tile.cols) return {};
+    Lookahead ahead =
+        look_ahead(packed_panels(frame, band.batch, next).data,
+                   next.rows * packed_->panel_bytes() / packed_->k, band.rows, tile.rows);
+    ahead.panel_stride = packed_->panel_bytes();
+    return ahead;
+  }
+
+  bool run_block(const Frame& frame, const Band& band, const Tile& tile, const Lookahead& ahead,
                  std::byte* workspace) const {
-    const std::int64_t cols = std::min(block_.cols, kernel_.n() - col);
     Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
-    for (std::int64_t done = 0; done < kernel_.k(); done += block_.depth) {
-      const Tile tile{done, std::min(block_.depth, kernel_.k() - done), col, cols};
-      const bool completes = done + tile.rows == kernel_.k();
-      const Panels panels =
-          uses_panels_in_place()
-              ? packed_panels(frame, band.batch, tile)
-              : make_panels(frame, band.batch, tile, part_at<float>(workspace, panels_));
-      for (std::int64_t row = 0; row < band.rows; row += epilogue_rows) {
-        const Rows rows = rows_at(frame, band, row);
-        const Tile results{band.batch * kernel_.m() + band.row + row, rows.count, col, cols};
-        float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
-        PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
-        if (completes && !streams_) epilogue.queue_accesses(results, queue);
-        queue.spread_over(rows.count, kernel_.parts * ceil_div(cols, loops_.matmul.panel_cols),
-                          tile.rows);
-        multiply(rows, panels, tile, sums, queue);
-        if (completes && !epilogue.run(results, {sums, sums_stride_, block_.cols})) return false;
+    const bool completes = tile.row + tile.rows == kernel_.k();
+    const Panels panels = uses_panels_in_place() ? packed_panels(frame, band.batch, tile)
+                                                 : make_panels(frame, band.batch, tile,
+                                                               part_at<float>(workspace, panels_));
+    for (std::int64_t row = 0; row < band.rows; row += epilogue_rows) {
+      const Rows rows = rows_at(frame, band, row);
+      const Tile results{band.batch * kernel_.m() + band.row + row, rows.count, tile.col,
+                         tile.cols};
+      float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
+      PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
+      const Lookahead share = ahead.moved(row / strip_rows * ahead.strip_stride);
+      if (completes && finish_) {
+        std::array<std::int64_t, 2 * epilogue_rows> offsets;
+        const Finish finish = finish_->at(frame, results, offsets.data());
+        multiply(rows, panels, tile, sums, {queue, share, &finish});
+        continue;
       }
+      if (completes && !streams_) epilogue.queue_accesses(results, queue);
+      multiply(rows, panels, tile, sums, {queue, share});
+      if (completes && !epilogue.run(results, {sums, sums_stride_, block_.cols})) return false;
+    }
+    return true;
+  }
+
+  bool run_task(const Frame& frame, const Band& band, std::int64_t col,
+                std::byte* workspace) const {
+    const std::int64_t end = std::min(col + block_.task_cols, kernel_.n());
+    for (Tile tile{0, block_.depth, col, std::min(block_.cols, end - col)}; tile.cols > 0;) {
+      const Tile next = next_tile(tile, end);
+      if (!run_block(frame, band, tile, look_ahead_to(frame, band, tile, next), workspace))
+        return false;
+      tile = next;
     }
     return true;
   }
@@ -268,7 +347,8 @@ class MatmulThunk final : public Thunk {
   std::int64_t sums_stride_;
   Bands bands_;
   ExprPlan epilogue_;
-  WorkspacePlan workspace_;  ///< The epilogue's part comes first.
+  std::optional<FinishPlan> finish_;  ///< If there is one, it replaces `epilogue_`.
+  WorkspacePlan workspace_;           ///< The epilogue's part comes first.
   std::size_t sums_ = 0;
   std::size_t queue_ = 0;
   std::size_t panels_ = 0;

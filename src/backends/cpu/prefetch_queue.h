@@ -10,6 +10,13 @@
 
 namespace warploom::cpu {
 
+/// Spreads the prefetch of `bytes` bytes evenly over a product of this size.
+inline Lookahead look_ahead(const std::byte* start, std::int64_t bytes, std::int64_t rows,
+                            std::int64_t depth) {
+  const std::int64_t step = ceil_div(bytes, ceil_div(rows, strip_rows) * depth);
+  return {start, step, step * depth};
+}
+
 /// Cache lines that will be needed soon. The matmul loop prefetches one every few steps, so they
 /// arrive while it computes; a burst of prefetches would stall the core as the loads themselves do.
 class PrefetchQueue {

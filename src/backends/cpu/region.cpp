@@ -1,7 +1,6 @@
 #include "backends/cpu/region.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "backends/cpu/evaluator.h"
 
@@ -46,15 +45,14 @@ class RegionThunk final : public Thunk {
 
   bool run(const Frame& frame) const override {
     const std::int64_t across = ceil_div(cols_, task_cols_);
-    std::atomic<bool> in_range = true;
-    frame.pool->run(ceil_div(rows_, task_rows_) * across, [&](std::int64_t task, int thread) {
+    const std::int64_t tasks = ceil_div(rows_, task_rows_) * across;
+    return frame.run_checked(tasks, [&](std::int64_t task, std::byte* workspace) {
       const std::int64_t row = task / across * task_rows_;
       const std::int64_t col = task % across * task_cols_;
       const Tile block{row, std::min(task_rows_, rows_ - row), col,
                        std::min(task_cols_, cols_ - col)};
-      if (!Evaluator(plan_, loops_, frame, frame.workspace(thread)).run(block)) in_range = false;
+      return Evaluator(plan_, loops_, frame, workspace).run(block);
     });
-    return in_range;
   }
 
  private:

@@ -2,6 +2,7 @@
 
 // What the kernel families have in common.
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -33,6 +34,16 @@ struct Frame {
 
   std::byte* workspace(int thread) const {
     return thread_workspaces + thread * thread_workspace_bytes;
+  }
+
+  /// Calls `task(index, workspace)` for each index, on all threads. False if that ever is.
+  template <typename Task>
+  bool run_checked(std::int64_t count, const Task& task) const {
+    std::atomic<bool> good = true;
+    pool->run(count, [&](std::int64_t index, int thread) {
+      if (!task(index, workspace(thread))) good = false;
+    });
+    return good;
   }
 
   /// The element of `view` whose indices are all zero.

@@ -1,12 +1,11 @@
-// A 3 by 3 convolution with half the multiplications: along each line of the image, Winograd's
-// F(4, 3) makes a group of four results from six products. Doing so down the columns too would need
-// a second, larger copy of the weights. These are transformed block by block, as they are used.
+// A 3 by 3 convolution with a quarter of the multiplications: Winograd's F(4x4, 3x3) makes a patch
+// of 4 by 4 results from 36 products, one at each "point". The weights would be four times as large
+// in that form, so they are transformed block by block, as they are used.
 
 #include "backends/cpu/winograd.h"
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 
 #include "backends/cpu/evaluator.h"
 
@@ -15,20 +14,25 @@ namespace {
 
 using compile::MatmulKernel;
 
-constexpr std::int64_t taps = 3;
+constexpr std::int64_t points = winograd_inputs * winograd_inputs;
 /// These two are multiples of every target's vector.
 constexpr std::int64_t channel_unit = 16;
 constexpr std::int64_t block_cols = 64;
-constexpr std::int64_t most_groups = 112;
-constexpr std::int64_t most_line_groups = 14;
-/// With fewer, transforming the weights costs as much as it saves.
-constexpr std::int64_t least_groups = 24;
+/// With these, a task's pixels, weights and sums take about 700 KiB.
+constexpr std::int64_t most_channels = 32;
+constexpr std::int64_t most_patches = 28;
+/// Fetching and transforming the weights takes as long as multiplying this many patches.
+constexpr std::int64_t weights_cost = 9;
+/// Added to the distance between points, to keep them out of each other's cache sets.
+constexpr std::int64_t skew = cache_line / sizeof(float);
 
 /// The sizes of the result, and the strides of the padded input.
 struct Image {
   std::int64_t count, lines, width, channels, line_stride;
 
-  std::int64_t line_groups() const { return ceil_div(width, winograd_outputs); }
+  std::int64_t patches_across() const { return ceil_div(width, winograd_outputs); }
+  std::int64_t patches_down() const { return ceil_div(lines, winograd_outputs); }
+  std::int64_t patches() const { return count * patches_down() * patches_across(); }
 };
 
 std::optional<Image> image_of(const MatmulKernel& kernel) {
@@ -36,8 +40,8 @@ std::optional<Image> image_of(const MatmulKernel& kernel) {
   const std::vector<compile::Run>& window = kernel.lhs.layout.axes[2].runs();
   if (places.size() < 2 || window.size() != 2) return std::nullopt;
   const compile::Run &pixel = places.back(), &line = places[places.size() - 2];
-  if (window[0] != compile::Run{taps, line.stride} ||
-      window[1] != compile::Run{taps * pixel.stride, 1}) {
+  if (window[0] != compile::Run{winograd_taps, line.stride} ||
+      window[1] != compile::Run{winograd_taps * pixel.stride, 1}) {
     return std::nullopt;
   }
   return Image{kernel.m() / (line.size * pixel.size), line.size, pixel.size, pixel.stride,
@@ -51,45 +55,44 @@ class WinogradThunk final : public Thunk {
         packed_(packed),
         loops_(machine.loops),
         image_(*image_of(kernel)),
-        // The transformed weights take under a third of the L2 cache.
-        channels_(even_piece(image_.channels, machine.l2_bytes / (16 << 10), channel_unit)),
-        line_groups_(even_piece(image_.line_groups(), most_line_groups)),
-        lines_(even_piece(image_.lines, most_groups / line_groups_)),
+        channels_(even_piece(image_.channels, most_channels, channel_unit)),
+        patches_(even_piece(image_.patches(), most_patches)),
         epilogue_(plan_expr(kernel.epilogue, std::min(block_cols, kernel.n()), loops_.region)) {
     const auto is_uneven = [&] {
       return tasks() < 8 * machine.threads && tasks() % machine.threads != 0;
     };
-    while (is_uneven() && lines_ * line_groups_ >= 2 * least_groups) {
-      lines_ = even_piece(image_.lines, lines_ - 1);
+    while (is_uneven() && patches_ > 2 * weights_cost) {
+      patches_ = even_piece(image_.patches(), patches_ - 1);
     }
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
-    pixels_ = workspace_.reserve<float>(winograd_points * pixels_per_point());
-    weights_ = workspace_.reserve<float>(winograd_points * weights_per_point());
-    sums_ = workspace_.reserve<float>(winograd_points * sums_per_point());
-    results_ = workspace_.reserve<float>(line_groups_ * winograd_outputs * block_cols);
+    pixels_ = workspace_.reserve<float>(points * pixels_per_point());
+    weights_ = workspace_.reserve<float>(points * weights_per_point());
+    sums_ = workspace_.reserve<float>(points * sums_per_point());
+    results_ = workspace_.reserve<float>(winograd_outputs * results_per_line());
     queue_ = workspace_.reserve<PrefetchQueue::Line>(PrefetchQueue::capacity);
   }
 
   std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
 
   bool run(const Frame& frame) const override {
-    std::atomic<bool> in_range = true;
-    frame.pool->run(tasks(), [&](std::int64_t task, int thread) {
-      if (!run_block(frame, block_at(task), frame.workspace(thread))) in_range = false;
+    const std::int64_t across = ceil_div(kernel_.n(), block_cols);
+    return frame.run_checked(tasks(), [&](std::int64_t task, std::byte* workspace) {
+      const std::int64_t patch = task / across * patches_, col = task % across * block_cols;
+      const Tile block{patch, std::min(patches_, image_.patches() - patch), col,
+                       std::min(block_cols, kernel_.n() - col)};
+      return run_block(frame, block, workspace);
     });
-    return in_range;
   }
 
  private:
-  /// What one task computes: some groups of some lines of one image, in some columns.
-  struct Block {
-    std::int64_t row;  ///< Of the matmul, for the first result.
+  // The rows of a task's block count patches, and not results.
+
+  /// Neighbouring patches of a block, in one line of patches.
+  struct Stretch {
+    std::int64_t patch;  ///< Its first, counted in the block.
+    std::int64_t row;    ///< Of the matmul, for its first result.
     std::int64_t lines;
     std::int64_t width;
-    std::int64_t col;
-    std::int64_t cols;
-
-    std::int64_t line_groups() const { return ceil_div(width, winograd_outputs); }
   };
 
   /// The input channels whose terms are added at once.
@@ -98,153 +101,161 @@ class WinogradThunk final : public Thunk {
     std::int64_t count;
   };
 
-  std::int64_t pixels_per_point() const { return line_groups_ * (lines_ + taps - 1) * channels_; }
-  std::int64_t weights_per_point() const { return taps * channels_ * block_cols; }
-  std::int64_t sums_per_point() const { return lines_ * line_groups_ * block_cols; }
+  std::int64_t pixels_per_point() const { return patches_ * channels_ + skew; }
+  std::int64_t weights_per_point() const { return channels_ * packed_.panel_cols + skew; }
+  std::int64_t sums_per_point() const { return patches_ * block_cols + skew; }
+  std::int64_t results_per_line() const {
+    return std::min(patches_, image_.patches_across()) * winograd_outputs * block_cols + skew;
+  }
 
   std::int64_t tasks() const {
-    return image_.count * ceil_div(image_.lines, lines_) *
-           ceil_div(image_.line_groups(), line_groups_) * ceil_div(kernel_.n(), block_cols);
+    return ceil_div(image_.patches(), patches_) * ceil_div(kernel_.n(), block_cols);
   }
 
-  Block block_at(std::int64_t task) const {
-    const auto next_start = [&](std::int64_t total, std::int64_t piece) {
-      const std::int64_t pieces = ceil_div(total, piece), index = task % pieces;
-      task /= pieces;
-      return index * piece;
-    };
-    const std::int64_t width = line_groups_ * winograd_outputs;
-    const std::int64_t col = next_start(kernel_.n(), block_cols);
-    const std::int64_t x = next_start(image_.width, width);
-    const std::int64_t line = next_start(image_.lines, lines_);
-    return {(task * image_.lines + line) * image_.width + x, std::min(lines_, image_.lines - line),
-            std::min(width, image_.width - x), col, std::min(block_cols, kernel_.n() - col)};
-  }
-
-  /// Makes [point, group, line, channel], in which a window's three lines are adjacent.
-  void transform_pixels(const Frame& frame, const Block& block, Channels some, float* out) const {
-    const float* first = part_at<float>(frame.origin(kernel_.lhs), 0) +
-                         kernel_.lhs.layout.axes[1].offset_of(block.row) + some.first;
-    const std::int64_t lines = block.lines + taps - 1;
-    for (std::int64_t x = 0; x < block.width; x += winograd_outputs, out += lines * some.count) {
-      loops_.winograd.pixels({.from = first + x * image_.channels,
-                              .from_stride = image_.channels,
-                              .from_row_stride = image_.line_stride,
-                              .inputs = std::min(winograd_points, block.width + taps - 1 - x),
-                              .to = out,
-                              .to_stride = pixels_per_point(),
-                              .to_row_stride = some.count,
-                              .rows = lines,
-                              .cols = some.count});
+  template <typename Visit>
+  void for_each_stretch(const Tile& block, const Visit& visit) const {
+    const std::int64_t across = image_.patches_across(), down = image_.patches_down();
+    for (std::int64_t done = 0, count = 0; done < block.rows; done += count) {
+      const std::int64_t patch = block.row + done, image = patch / across / down;
+      const std::int64_t x = patch % across * winograd_outputs;
+      const std::int64_t y = patch / across % down * winograd_outputs;
+      count = std::min(across - patch % across, block.rows - done);
+      visit(Stretch{done, (image * image_.lines + y) * image_.width + x,
+                    std::min(winograd_outputs, image_.lines - y),
+                    std::min(count * winograd_outputs, image_.width - x)});
     }
   }
 
-  /// The packed weights of a result column's panel, for the first tap and an input channel.
-  const std::byte* weights_at(const Frame& frame, std::int64_t col, std::int64_t channel) const {
+  /// Makes [point, patch, channel].
+  void transform_pixels(const Frame& frame, const Tile& block, Channels some, float* out) const {
+    constexpr std::int64_t border = winograd_taps - 1;
+    for_each_stretch(block, [&](const Stretch& stretch) {
+      const float* first = part_at<float>(frame.origin(kernel_.lhs), 0) +
+                           kernel_.lhs.layout.axes[1].offset_of(stretch.row) + some.first;
+      float* to = out + stretch.patch * some.count;
+      for (std::int64_t x = 0; x < stretch.width; x += winograd_outputs, to += some.count) {
+        loops_.winograd.pixels({.from = first + x * image_.channels,
+                                .from_strides = {image_.line_stride, image_.channels},
+                                .present = {stretch.lines + border, stretch.width + border - x},
+                                .to = to,
+                                .to_strides = square_strides(pixels_per_point()),
+                                .count = some.count});
+      }
+    });
+  }
+
+  static std::array<std::int64_t, 2> square_strides(std::int64_t per_point) {
+    return {winograd_inputs * per_point, per_point};
+  }
+
+  /// The packed weights of a result column's panel, for a term: [tap, input channel].
+  const std::byte* weights_at(const Frame& frame, std::int64_t col, std::int64_t term) const {
     return frame.storages[kernel_.rhs.storage] +
-           (col * packed_.k + channel * packed_.panel_cols) * element_bytes(packed_.dtype);
+           (col * packed_.k + term * packed_.panel_cols) * element_bytes(packed_.dtype);
   }
 
-  /// Makes panels for each point, whose depth is [line, channel].
-  void transform_weights(const Frame& frame, const Block& block, Channels some, float* out) const {
-    const std::int64_t panel_cols = packed_.panel_cols, size = some.count * panel_cols;
-    for (std::int64_t col = 0; col < block.cols; col += panel_cols, out += taps * size) {
-      loops_.winograd.taps[packed_.dtype]({.from = weights_at(frame, block.col + col, some.first),
-                                           .from_stride = image_.channels * panel_cols,
-                                           .from_row_stride = taps * image_.channels * panel_cols,
-                                           .inputs = taps,
-                                           .to = out,
-                                           .to_stride = weights_per_point(),
-                                           .to_row_stride = size,
-                                           .rows = taps,
-                                           .cols = size});
-    }
+  /// Makes one panel for each point.
+  void transform_weights(const Frame& frame, std::int64_t col, Channels some, float* out) const {
+    const std::int64_t tap = image_.channels * packed_.panel_cols;
+    loops_.winograd.taps[packed_.dtype]({.from = weights_at(frame, col, some.first),
+                                         .from_strides = {winograd_taps * tap, tap},
+                                         .to = out,
+                                         .to_strides = square_strides(weights_per_point()),
+                                         .count = some.count * packed_.panel_cols});
   }
 
-  void queue_weights(const Frame& frame, const Block& block, Channels some,
-                     PrefetchQueue& queue) const {
-    const std::int64_t row_bytes = packed_.panel_bytes() / packed_.k;
-    for (std::int64_t col = 0; col < block.cols; col += packed_.panel_cols) {
-      queue.add(weights_at(frame, block.col + col, some.first), some.count * row_bytes, taps * taps,
-                image_.channels * row_bytes);
-    }
+  /// The share of a panel's weights that is prefetched during one point's product.
+  Lookahead look_ahead_to(const Frame& frame, const Tile& block, std::int64_t col, Channels some,
+                          std::int64_t point) const {
+    constexpr std::int64_t shares = points / (winograd_taps * winograd_taps);
+    if (some.count == 0) return {};
+    const std::int64_t count = some.count / shares;
+    const std::int64_t term =
+        point / shares * image_.channels + some.first + point % shares * count;
+    return look_ahead(weights_at(frame, block.col + col, term),
+                      count * packed_.panel_bytes() / packed_.k, block.rows, channels_);
   }
 
-  void multiply(const Block& block, Channels some, std::byte* workspace,
-                PrefetchQueue& queue) const {
-    const std::int64_t across = block.line_groups(), groups = block.lines * across;
-    const std::int64_t depth = taps * some.count, panels = ceil_div(block.cols, packed_.panel_cols);
-    std::array<std::int64_t, most_groups> offsets;
-    for (std::int64_t i = 0; i < groups; ++i) {
-      offsets[i] = (i % across * (block.lines + taps - 1) + i / across) * some.count;
-    }
-    queue.spread_over(winograd_points * groups, panels, depth);
-    for (std::int64_t point = 0; point < winograd_points; ++point) {
+  Channels channels_from(std::int64_t first) const {
+    return {first, std::min(channels_, image_.channels - first)};
+  }
+
+  /// For the panel that starts `col` columns into the block.
+  void multiply(const Frame& frame, const Tile& block, std::int64_t col, Channels some,
+                std::byte* workspace, PrefetchQueue& queue) const {
+    const Channels next = channels_from(some.first + some.count);
+    queue.spread_over(points * round_up(block.rows, strip_rows), 1, some.count);
+    for (std::int64_t point = 0; point < points; ++point) {
       loops_.matmul.multiply(
           {.lhs = part_at<float>(workspace, pixels_) + point * pixels_per_point(),
-           .lhs_row_offsets = offsets.data(),
+           .lhs_row_stride = some.count,
            .panels = part_at<float>(workspace, weights_) + point * weights_per_point(),
-           .panel_stride = depth * packed_.panel_cols,
-           .panel_count = panels,
-           .rows = groups,
-           .depth = depth,
-           .out = part_at<float>(workspace, sums_) + point * sums_per_point(),
+           .rows = block.rows,
+           .depth = some.count,
+           .out = part_at<float>(workspace, sums_) + point * sums_per_point() + col,
            .out_stride = block_cols,
            .accumulate = some.first > 0,
-           .upcoming = queue.pending()});
+           .upcoming = queue.pending(),
+           .ahead = look_ahead_to(frame, block, col, next, point)});
     }
   }
 
-  Tile results_of(const Block& block, std::int64_t line) const {
-    return {block.row + line * image_.width, block.width, block.col, block.cols};
+  Tile results_of(const Tile& block, const Stretch& stretch, std::int64_t line) const {
+    return {stretch.row + line * image_.width, stretch.width, block.col, block.cols};
   }
 
-  bool finish(const Block& block, Evaluator& epilogue, std::byte* workspace) const {
+  bool finish(const Tile& block, const Stretch& stretch, Evaluator& epilogue,
+              std::byte* workspace) const {
     auto* results = part_at<float>(workspace, results_);
-    for (std::int64_t line = 0; line < block.lines; ++line) {
-      loops_.winograd.products(
-          {.from = part_at<float>(workspace, sums_) + line * block.line_groups() * block_cols,
-           .from_stride = sums_per_point(),
-           .from_row_stride = block_cols,
-           .inputs = winograd_points,
-           .to = results,
-           .to_stride = block_cols,
-           .to_row_stride = winograd_outputs * block_cols,
-           .rows = block.line_groups(),
-           .cols = round_up(block.cols, packed_.panel_cols)});
-      if (!epilogue.run(results_of(block, line), {results, block_cols, 0})) return false;
+    const float* sums = part_at<float>(workspace, sums_) + stretch.patch * block_cols;
+    for (std::int64_t x = 0; x < stretch.width; x += winograd_outputs, sums += block_cols) {
+      loops_.winograd.products({.from = sums,
+                                .from_strides = square_strides(sums_per_point()),
+                                .to = results + x * block_cols,
+                                .to_strides = {results_per_line(), block_cols},
+                                .count = round_up(block.cols, packed_.panel_cols)});
+    }
+    for (std::int64_t line = 0; line < stretch.lines; ++line, results += results_per_line()) {
+      if (!epilogue.run(results_of(block, stretch, line), {results, block_cols, 0})) return false;
     }
     return true;
   }
 
-  bool run_block(const Frame& frame, const Block& block, std::byte* workspace) const {
-    Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
-    const auto from = [&](std::int64_t first) {
-      return Channels{first, std::min(channels_, image_.channels - first)};
-    };
-    for (Channels some = from(0); some.count > 0; some = from(some.first + some.count)) {
-      transform_pixels(frame, block, some, part_at<float>(workspace, pixels_));
-      transform_weights(frame, block, some, part_at<float>(workspace, weights_));
-      PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
-      if (const Channels next = from(some.first + some.count); next.count > 0) {
-        queue_weights(frame, block, next, queue);
-      } else {
-        for (std::int64_t line = 0; line < block.lines; ++line) {
-          epilogue.queue_accesses(results_of(block, line), queue);
-        }
+  void queue_results(const Tile& block, const Evaluator& epilogue, PrefetchQueue& queue) const {
+    for_each_stretch(block, [&](const Stretch& stretch) {
+      for (std::int64_t line = 0; line < stretch.lines; ++line) {
+        epilogue.queue_accesses(results_of(block, stretch, line), queue);
       }
-      multiply(block, some, workspace, queue);
+    });
+  }
+
+  bool run_block(const Frame& frame, const Tile& block, std::byte* workspace) const {
+    Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
+    for (Channels some = channels_from(0); some.count > 0;
+         some = channels_from(some.first + some.count)) {
+      transform_pixels(frame, block, some, part_at<float>(workspace, pixels_));
+      for (std::int64_t col = 0; col < block.cols; col += packed_.panel_cols) {
+        transform_weights(frame, block.col + col, some, part_at<float>(workspace, weights_));
+        PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
+        if (some.first + some.count == image_.channels && col + packed_.panel_cols >= block.cols) {
+          queue_results(block, epilogue, queue);
+        }
+        multiply(frame, block, col, some, workspace, queue);
+      }
     }
-    return finish(block, epilogue, workspace);
+    bool in_range = true;
+    for_each_stretch(block, [&](const Stretch& stretch) {
+      in_range = in_range && finish(block, stretch, epilogue, workspace);
+    });
+    return in_range;
   }
 
   const MatmulKernel& kernel_;
   const PanelLayout& packed_;
   const SimdLoops& loops_;
   Image image_;
-  std::int64_t channels_;  ///< This and the next two are the most that a task takes at once.
-  std::int64_t line_groups_;
-  std::int64_t lines_;
+  std::int64_t channels_;  ///< This and the next are the most that a task takes at once.
+  std::int64_t patches_;
   ExprPlan epilogue_;
   WorkspacePlan workspace_;  ///< The epilogue's part comes first.
   std::size_t pixels_ = 0;
@@ -259,8 +270,8 @@ class WinogradThunk final : public Thunk {
 bool suits_winograd(const MatmulKernel& kernel) {
   const std::optional<Image> image = image_of(kernel);
   return image && kernel.batch() == 1 && kernel.parts == 1 && kernel.lhs.dtype == DType::f32 &&
-         image->channels % channel_unit == 0 && image->width >= winograd_outputs &&
-         image->lines * image->line_groups() >= least_groups;
+         image->channels % channel_unit == 0 &&
+         points * (image->patches() + weights_cost) < winograd_taps * winograd_taps * kernel.m();
 }
 
 std::unique_ptr<Thunk> plan_winograd(const MatmulKernel& kernel, const PanelLayout& packed,

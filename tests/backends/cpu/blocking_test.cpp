@@ -1,6 +1,7 @@
 // Sizes that span several blocks, which the op suite's f64 evaluation would take too long for.
 
 #include <algorithm>
+#include <limits>
 
 #include "backends/backend_test.h"
 
@@ -40,6 +41,38 @@ TEST_P(CpuBlocking, ARowsProductDoesNotDependOnTheRowsBesideIt) {
   }
 }
 
+TEST_P(CpuBlocking, EpiloguesInRegistersRoundAsSeparateLoopsDo) {
+  // Whole panels, in two blocks of depth. Padding the result gives its rows a stride of their own.
+  constexpr std::int64_t rows = 53, cols = 128, depth = 803;
+  Array values = random_floats({rows, depth}, 1);
+  values.mutable_values<float>()[depth] = std::numeric_limits<float>::quiet_NaN();
+  const Tensor x = input("x", DType::f32, values.shape());
+  const Tensor product = linear(x, weight({cols, depth}));
+  const Tensor bias = weight({cols}), other_bias = weight({cols});
+  const Tensor residual = slice(x, 1, 7, 7 + cols);
+  for (const Tensor& y :
+       {product + bias, relu(product), residual + product, relu(product + bias + residual),
+        relu((residual + other_bias) + (bias + product)), product + residual + bias,
+        pad(relu(product + bias), 1, 3, 5)}) {
+    const Executable separate(Graph().output("y", y), device(),
+                              {.fusion = FusionPolicy::named("none")});
+    EXPECT_TRUE(
+        std::ranges::equal(run(y, values).bytes(), separate({{"x", values}}).at("y").bytes()));
+  }
+}
+
+TEST_P(CpuBlocking, ATaskWalksThroughBlocksOfColumnsAndOfDepth) {
+  // Two blocks of columns for each task, the last of them short, in each of two parts.
+  const Array values = random_floats({31, 790}, 1);
+  const Tensor x = input("x", DType::f32, values.shape());
+  const Tensor gate = weight({900, 790}, DType::bf16), up = weight({900, 790}, DType::bf16);
+  const auto gated = [&](const Tensor& h) {
+    return run(swiglu(linear(h, gate), linear(h, up)), values);
+  };
+  const Array all = gated(x), last = gated(slice(x, 0, 20, 31));
+  EXPECT_TRUE(std::ranges::equal(last.values<float>(), all.values<float>().last(last.size())));
+}
+
 TEST_P(CpuBlocking, WindowsAreReadInRunsThatBlocksOfDepthCutThrough) {
   // Three runs of 270 in two blocks; with few rows and with many, whose strips span image rows.
   const Tensor filters = weight({5, 90, 3, 3});
@@ -48,7 +81,7 @@ TEST_P(CpuBlocking, WindowsAreReadInRunsThatBlocksOfDepthCutThrough) {
 }
 
 TEST_P(CpuBlocking, WinogradMatchesTheDirectConvolution) {
-  // Several blocks of channels, lines, groups and columns, each with a last one that is short.
+  // Several blocks of channels, patches and columns, each with a last one that is short.
   const Array values = random_floats({2, 19, 61, 144}, 1),
               filters = random_floats({70, 144, 3, 3}, 2);
   const Tensor x = transpose(input("x", DType::f32, values.shape()), {0, 3, 1, 2});
@@ -64,7 +97,7 @@ TEST_P(CpuBlocking, WinogradMatchesTheDirectConvolution) {
 }
 
 TEST_P(CpuBlocking, AnImageWithItsChannelsFirstIsTransposedOnceAndNotGathered) {
-  const Tensor y = conv(floats({1, 16, 12, 12}), weight({4, 16, 3, 3}), {}, {.padding = {1, 1}});
+  const Tensor y = conv(floats({1, 16, 13, 14}), weight({4, 16, 3, 3}), {}, {.padding = {1, 1}});
   EXPECT_THAT(describe(Graph().output("y", y), device(), {}, CompileStage::fused),
               testing::HasSubstr("Winograd"));
   check(y);

@@ -107,6 +107,31 @@ struct PendingLines {
   std::int64_t burst = 1;  ///< How many are fetched at a time.
 };
 
+/// Weights that are prefetched while others are multiplied: a strip moves on by `step` for each
+/// step along the depth, so its loop needs no test. All of these count bytes.
+struct Lookahead {
+  const std::byte* start = nullptr;
+  std::int64_t step = 0;
+  std::int64_t strip_stride = 0;
+  std::int64_t panel_stride = 0;
+
+  Lookahead moved(std::int64_t bytes) const {
+    return {start != nullptr ? start + bytes : nullptr, step, strip_stride, panel_stride};
+  }
+};
+
+/// Turns sums into (sum + bias) + (residual + residual_bias), perhaps with a ReLU, and stores them.
+/// Each term may be null. It rounds exactly as separate loops would.
+struct Finish {
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  const std::int64_t* residual_row_offsets = nullptr;
+  const float* residual_bias = nullptr;
+  bool rectifies = false;
+  float* out = nullptr;
+  const std::int64_t* out_row_offsets = nullptr;
+};
+
 /// Multiplies lhs [rows, depth] by `panel_count` panels, each dense [depth, panel_cols], and puts
 /// the results side by side.
 struct PanelProduct {
@@ -123,6 +148,8 @@ struct PanelProduct {
   std::int64_t out_stride = 0;
   bool accumulate = false;           ///< Adds to `out`.
   PendingLines* upcoming = nullptr;  ///< Worked off on the side. `multiply` needs it.
+  const Finish* finish = nullptr;    ///< For `multiply`, which then leaves `out` as it was.
+  Lookahead ahead;                   ///< For `multiply`.
 };
 using ProductLoop = void (*)(const PanelProduct&);
 
@@ -136,28 +163,28 @@ struct MatmulLoops {
 
 // ---- Winograd's convolution ----
 
-constexpr std::int64_t winograd_points = 6;
+/// The sides of the squares of weights, of pixels or points, and of results.
+constexpr std::int64_t winograd_taps = 3;
+constexpr std::int64_t winograd_inputs = 6;
 constexpr std::int64_t winograd_outputs = 4;
 
-/// For each of `rows` by `cols` elements, makes a few outputs from a few inputs, which lie a stride
-/// apart. `cols` is whole vectors.
-struct PointTransform {
+/// Makes `count` squares, which is whole vectors, from as many others. Neighbouring squares are one
+/// element apart, and the strides lead down and across a square.
+struct SquareTransform {
   const void* from = nullptr;
-  std::int64_t from_stride = 0;
-  std::int64_t from_row_stride = 0;
-  std::int64_t inputs = 0;  ///< Any further ones are zero.
+  std::array<std::int64_t, 2> from_strides{};
+  /// Inputs that lie further down or across count as zeros, and are not read.
+  std::array<std::int64_t, 2> present{winograd_inputs, winograd_inputs};
   float* to = nullptr;
-  std::int64_t to_stride = 0;
-  std::int64_t to_row_stride = 0;
-  std::int64_t rows = 0;
-  std::int64_t cols = 0;
+  std::array<std::int64_t, 2> to_strides{};
+  std::int64_t count = 0;
 };
-using TransformLoop = void (*)(const PointTransform&);
+using TransformLoop = void (*)(const SquareTransform&);
 
 struct WinogradLoops {
-  TransformLoop pixels;             ///< Six pixels to six points.
-  ByFloatType<TransformLoop> taps;  ///< Three weights to six points.
-  TransformLoop products;           ///< Six points to four results.
+  TransformLoop pixels;             ///< To points.
+  ByFloatType<TransformLoop> taps;  ///< To points.
+  TransformLoop products;           ///< From points to results.
 };
 
 // ---- Attention ----

@@ -57,7 +57,49 @@ class Strip {
     }
   }
 
+  /// `row` and `col` are the strip's place in what `finish` describes.
+  HWY_INLINE void write(const Finish& finish, std::int64_t row, std::int64_t col) {
+    if (finish.bias != nullptr) {
+      update([&](Vec sum, int /*r*/, std::int64_t i) {
+        return sum + load(floats, finish.bias + col + i);
+      });
+    }
+    const auto residual = [&](int r, std::int64_t i) {
+      return load(floats, finish.residual + finish.residual_row_offsets[row + r] + col + i);
+    };
+    if (finish.residual_bias != nullptr) {
+      update([&](Vec sum, int r, std::int64_t i) {
+        return sum + (residual(r, i) + load(floats, finish.residual_bias + col + i));
+      });
+    } else if (finish.residual != nullptr) {
+      update([&](Vec sum, int r, std::int64_t i) { return sum + residual(r, i); });
+    }
+    if (finish.rectifies) {
+      update([](Vec sum, int /*r*/, std::int64_t /*i*/) {
+        return hn::IfThenZeroElse(sum <= splat(0), sum);
+      });
+    }
+    float* const origin = finish.out + col;
+    const std::int64_t* const offsets = finish.out_row_offsets + row;
+    WARPLOOM_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      float* out = origin + offsets[r];
+      WARPLOOM_UNROLL
+      for (int v = 0; v < vectors; ++v) store(floats, sums_[r][v], out + v * lanes);
+    }
+  }
+
  private:
+  /// Replaces each vector by `change(vector, row, first_col)`.
+  template <typename Change>
+  HWY_INLINE void update(const Change& change) {
+    WARPLOOM_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      WARPLOOM_UNROLL
+      for (int v = 0; v < vectors; ++v) sums_[r][v] = change(sums_[r][v], r, v * lanes);
+    }
+  }
+
   static constexpr int vectors = Panels * panel_vectors;
   Vec sums_[Rows][vectors];
   std::int64_t offsets_[Rows];
@@ -66,11 +108,31 @@ class Strip {
 // ---- Panels in cache ----
 
 template <int Rows>
-void multiply_strip(const PanelProduct& product, std::int64_t row, const float* panel, float* out) {
+HWY_INLINE void prefetch_strip(const float* origin, const std::int64_t* row_offsets) {
+  WARPLOOM_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    WARPLOOM_UNROLL
+    for (std::int64_t col = 0; col < panel_cols; col += cache_line / sizeof(float)) {
+      __builtin_prefetch(origin + row_offsets[r] + col, 0, 2);
+    }
+  }
+}
+
+template <int Rows>
+void multiply_strip(const PanelProduct& product, std::int64_t row, const float* panel,
+                    std::int64_t col, const std::byte* ahead) {
   // Measured: longer bodies run slower, and with 16 registers even two steps make GCC spill.
   constexpr int steps_at_once = panel_vectors == 4 ? 2 : 1;
   const float* lhs = product.lhs;
   const std::int64_t depth_stride = product.lhs_depth_stride;
+  const std::int64_t ahead_step = std::min(steps_at_once * product.ahead.step, cache_line);
+  float* const out = product.out + row * product.out_stride + col;
+  if (const Finish* finish = product.finish) {
+    prefetch_strip<Rows>(finish->out + col, finish->out_row_offsets + row);
+    if (finish->residual != nullptr && finish->residual != finish->out) {
+      prefetch_strip<Rows>(finish->residual + col, finish->residual_row_offsets + row);
+    }
+  }
   Strip<Rows, 1> strip(product, row, out);
   PendingLines lines = *product.upcoming;
   const float* const end = panel + product.depth * panel_cols;
@@ -88,13 +150,19 @@ void multiply_strip(const PanelProduct& product, std::int64_t row, const float* 
       pause = panel + std::min(end - panel, steps_per_prefetch * panel_cols);
     }
     do {
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += ahead_step;
       WARPLOOM_UNROLL
       for (int i = 0; i < steps_at_once; ++i, lhs += depth_stride, panel += panel_cols) {
         strip.add(lhs, panel, 0);
       }
     } while (panel != pause);
   }
-  strip.write(out, product.out_stride);
+  if (product.finish != nullptr) {
+    strip.write(*product.finish, row, col);
+  } else {
+    strip.write(out, product.out_stride);
+  }
   *product.upcoming = lines;
 }
 
@@ -102,22 +170,21 @@ void multiply(const PanelProduct& product) {
   static constexpr std::array strips{multiply_strip<1>, multiply_strip<2>, multiply_strip<3>,
                                      multiply_strip<4>, multiply_strip<5>, multiply_strip<6>};
   static_assert(strips.size() == strip_rows);
-  for (std::int64_t row = 0; row < product.rows; row += strip_rows) {
+  // With nothing to fetch, it names a line that is at hand: a bad address would be slow.
+  const std::byte* ahead = product.ahead.start != nullptr
+                               ? product.ahead.start
+                               : static_cast<const std::byte*>(product.panels);
+  for (std::int64_t row = 0; row < product.rows;
+       row += strip_rows, ahead += product.ahead.strip_stride) {
     const auto strip = strips[std::min(product.rows - row, strip_rows) - 1];
     for (std::int64_t p = 0; p < product.panel_count; ++p) {
       strip(product, row, static_cast<const float*>(product.panels) + p * product.panel_stride,
-            product.out + row * product.out_stride + p * panel_cols);
+            p * panel_cols, ahead + p * product.ahead.panel_stride);
     }
   }
 }
 
 // ---- Panels that come from memory ----
-
-/// Where a strip prefetches: at `start`, and `step` bytes further for each row of the panel.
-struct Lookahead {
-  const char* start = nullptr;
-  std::int64_t step = 0;
-};
 
 template <int Rows, int Panels, typename T>
 void stream_strip(const PanelProduct& product, std::int64_t row, const T* panel, float* out,
@@ -154,7 +221,7 @@ void stream_rows(const PanelProduct& product, std::int64_t row, const T* panel, 
 template <typename T>
 Lookahead look_past(const T* panel) {
   constexpr std::int64_t distance = 3072;
-  return {reinterpret_cast<const char*>(panel) + distance, panel_cols * sizeof(T)};
+  return {reinterpret_cast<const std::byte*>(panel) + distance, panel_cols * sizeof(T)};
 }
 
 /// Takes a panel in pieces that stay in the L1 cache while each strip of rows passes over them.
@@ -170,7 +237,7 @@ void stream_in_pieces(const PanelProduct& product, const T* panel, float* out) {
     piece.lhs = product.lhs + done * product.lhs_depth_stride;
     piece.accumulate = product.accumulate || done > 0;
     const T* weights = panel + done * panel_cols;
-    Lookahead ahead{reinterpret_cast<const char*>(weights) + piece_depth * row_bytes, step};
+    Lookahead ahead{reinterpret_cast<const std::byte*>(weights) + piece_depth * row_bytes, step};
     for (std::int64_t row = 0; row < product.rows; row += strip_rows) {
       stream_rows(piece, row, weights, out, ahead);
       ahead.start += piece.depth * step;

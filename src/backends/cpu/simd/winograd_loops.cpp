@@ -1,4 +1,4 @@
-// The transforms of F(4, 3), which evaluate polynomials at 0, 1, -1, 2, -2 and infinity.
+// The transforms of F(4, 3), which evaluate polynomials at 0, a, -a, b, -b and infinity.
 
 #include "backends/cpu/simd/loops.h"
 #include "backends/cpu/simd/targets.h"
@@ -13,63 +13,77 @@ HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
 namespace {
 
-using Points = Vec[winograd_points];
+using Line = Vec[winograd_inputs];
 
-HWY_INLINE void of_pixels(const Points& d, Points& y) {
-  const Vec even = hn::MulAdd(d[2], splat(-4), d[4]), odd = hn::MulAdd(d[1], splat(-4), d[3]);
-  const Vec far_even = d[4] - d[2], far_odd = d[3] - d[1];
-  y[0] = hn::MulAdd(d[0] - d[2], splat(4), far_even);
-  y[1] = even + odd;
-  y[2] = even - odd;
-  y[3] = hn::MulAdd(far_odd, splat(2), far_even);
-  y[4] = hn::MulAdd(far_odd, splat(-2), far_even);
-  y[5] = hn::MulAdd(far_odd, splat(-4), d[5] - d[3]);
+/// These lose about half as much to rounding as the usual 1 and 2. Their product must be 1.
+constexpr float a = 2.0F / 3, b = 1.5F;
+
+HWY_INLINE void set_pair(Vec even, Vec odd, float point, Vec* pair) {
+  pair[0] = hn::MulAdd(odd, splat(point), even);
+  pair[1] = hn::NegMulAdd(odd, splat(point), even);
 }
 
-HWY_INLINE void of_taps(const Points& g, Points& y) {
-  const Vec even = (g[0] + g[2]) * splat(-1.0F / 6);
-  const Vec far_even = hn::MulAdd(g[2], splat(4), g[0]) * splat(1.0F / 24);
-  y[0] = g[0] * splat(0.25F);
-  y[1] = hn::MulAdd(g[1], splat(-1.0F / 6), even);
-  y[2] = hn::MulAdd(g[1], splat(1.0F / 6), even);
-  y[3] = hn::MulAdd(g[1], splat(1.0F / 12), far_even);
-  y[4] = hn::MulAdd(g[1], splat(-1.0F / 12), far_even);
+HWY_INLINE void of_pixels(const Line& d, Line& y) {
+  const Vec aa = splat(a * a), bb = splat(b * b), both = splat(a * a + b * b);
+  y[0] = hn::NegMulAdd(d[2], both, d[0] + d[4]);
+  set_pair(hn::NegMulAdd(d[2], bb, d[4]), hn::NegMulAdd(d[1], bb, d[3]), a, y + 1);
+  set_pair(hn::NegMulAdd(d[2], aa, d[4]), hn::NegMulAdd(d[1], aa, d[3]), b, y + 3);
+  y[5] = hn::NegMulAdd(d[3], both, d[1] + d[5]);
+}
+
+/// The interpolation's divisors are left to `of_products`, which runs less often.
+HWY_INLINE void of_taps(const Line& g, Line& y) {
+  y[0] = g[0];
+  set_pair(hn::MulAdd(g[2], splat(a * a), g[0]), g[1], a, y + 1);
+  set_pair(hn::MulAdd(g[2], splat(b * b), g[0]), g[1], b, y + 3);
   y[5] = g[2];
 }
 
-HWY_INLINE void of_products(const Points& m, Points& y) {
+HWY_INLINE void of_products(const Line& m, Line& y) {
+  constexpr float near = 1 / (2 * a * a * (a * a - b * b)), far = 1 / (2 * b * b * (b * b - a * a));
   const Vec even = m[1] + m[2], odd = m[1] - m[2], far_even = m[3] + m[4], far_odd = m[3] - m[4];
-  y[0] = m[0] + even + far_even;
-  y[1] = hn::MulAdd(far_odd, splat(2), odd);
-  y[2] = hn::MulAdd(far_even, splat(4), even);
-  y[3] = hn::MulAdd(far_odd, splat(8), odd) + m[5];
+  y[0] = hn::MulAdd(even, splat(near), hn::MulAdd(far_even, splat(far), m[0]));
+  y[1] = hn::MulAdd(odd, splat(near * a), far_odd * splat(far * b));
+  y[2] = hn::MulAdd(even, splat(near * a * a), far_even * splat(far * b * b));
+  y[3] =
+      hn::MulAdd(odd, splat(near * a * a * a), hn::MulAdd(far_odd, splat(far * b * b * b), m[5]));
 }
 
-template <auto Function, int Outputs, typename T>
-void transform(const PointTransform& given) {
-  const PointTransform t = given;  // The stores could otherwise change it.
-  for (std::int64_t row = 0; row < t.rows; ++row) {
-    const T* from = static_cast<const T*>(t.from) + row * t.from_row_stride;
-    float* to = t.to + row * t.to_row_stride;
-    for (std::int64_t col = 0; col < t.cols; col += lanes) {
-      Points x, y;
+/// Applies `Function` down each column of a square, and then across each line.
+template <auto Function, int Inputs, int Outputs, typename T, bool MayBeCut = false>
+void transform(const SquareTransform& given) {
+  const SquareTransform t = given;  // The stores could otherwise change it.
+  for (std::int64_t square = 0; square < t.count; square += lanes) {
+    Line lines[Outputs], x, y;
+    WARPLOOM_UNROLL
+    for (int j = 0; j < Inputs; ++j) {
+      const T* from = static_cast<const T*>(t.from) + square + j * t.from_strides[1];
       WARPLOOM_UNROLL
-      for (int i = 0; i < winograd_points; ++i) {
-        x[i] = i < t.inputs ? load(floats, from + i * t.from_stride + col) : hn::Zero(floats);
+      for (int i = 0; i < Inputs; ++i) {
+        const bool is_cut = MayBeCut && (i >= t.present[0] || j >= t.present[1]);
+        x[i] = is_cut ? hn::Zero(floats) : load(floats, from + i * t.from_strides[0]);
       }
       Function(x, y);
       WARPLOOM_UNROLL
-      for (int i = 0; i < Outputs; ++i) store(floats, y[i], to + i * t.to_stride + col);
+      for (int i = 0; i < Outputs; ++i) lines[i][j] = y[i];
+    }
+    WARPLOOM_UNROLL
+    for (int i = 0; i < Outputs; ++i) {
+      float* to = t.to + square + i * t.to_strides[0];
+      Function(lines[i], y);
+      WARPLOOM_UNROLL
+      for (int j = 0; j < Outputs; ++j) store(floats, y[j], to + j * t.to_strides[1]);
     }
   }
 }
 
+template <typename T>
+constexpr TransformLoop transform_taps = transform<of_taps, winograd_taps, winograd_inputs, T>;
+
 WinogradLoops loops() {
-  return {
-      .pixels = transform<of_pixels, winograd_points, float>,
-      .taps = {transform<of_taps, winograd_points, float>, transform<of_taps, winograd_points, F16>,
-               transform<of_taps, winograd_points, BF16>},
-      .products = transform<of_products, winograd_outputs, float>};
+  return {.pixels = transform<of_pixels, winograd_inputs, winograd_inputs, float, true>,
+          .taps = {transform_taps<float>, transform_taps<F16>, transform_taps<BF16>},
+          .products = transform<of_products, winograd_inputs, winograd_outputs, float>};
 }
 
 }  // namespace
