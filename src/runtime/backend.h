@@ -100,6 +100,14 @@ class Backend : public compile::Target {
   /// Puts a weight on the device, never to be written. A packed one is [batch, parts * n, k].
   virtual std::shared_ptr<Memory> load_weight(const Array& weight, compile::WeightForm form) = 0;
 
+  /// If so, load_stacked takes the place of load_weight, and the host need not join the parts.
+  virtual bool loads_in_parts() const { return false; }
+  /// Loads the unpacked weight whose bytes are those of `parts` in turn.
+  virtual std::shared_ptr<Memory> load_stacked(std::span<const Array> /*parts*/) { return nullptr; }
+
+  /// The slow part of `load` that needs no weights. It is called while those are being loaded.
+  virtual void compile_kernels(const compile::Program& /*program*/) {}
+
   /// `weights` is indexed by storage id, and null for other storages and for those on the host.
   /// Steps on the host get no thunk. The program, the weights and the backend outlive the module.
   virtual std::unique_ptr<Module> load(const compile::Program& program,
@@ -110,7 +118,7 @@ class Backend : public compile::Target {
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 2;
+constexpr int plugin_abi_version = 3;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

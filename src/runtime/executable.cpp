@@ -1,6 +1,7 @@
 #include "warploom/executable.h"
 
 #include <algorithm>
+#include <future>
 #include <set>
 
 #include "compile/pipeline.h"
@@ -54,7 +55,11 @@ Executable::Executable(const Graph& graph, const Device& device, const CompileOp
     const bool is_weight = storage.kind == compile::StorageKind::weight && !storage.on_host;
     wanted.push_back(is_weight ? &storage : nullptr);
   }
-  state->weights = opened.weights.get(wanted);
+  const bool is_cpu = opened.backend->info().name == "cpu";
+  auto loading = std::async(is_cpu ? std::launch::deferred : std::launch::async,
+                            [&] { return opened.weights.get(wanted); });
+  opened.backend->compile_kernels(state->program);
+  state->weights = loading.get();
   std::vector<runtime::Memory*> weights(wanted.size());
   std::ranges::transform(state->weights, weights.begin(), &std::shared_ptr<runtime::Memory>::get);
   state->module = opened.backend->load(state->program, weights);

@@ -15,7 +15,7 @@
 namespace warploom::runtime {
 namespace {
 
-constexpr std::size_t upload_threads = 8;
+constexpr std::size_t upload_threads = 16;
 
 /// Keys name arrays by address, so a prepared weight keeps its source alive.
 struct PreparedWeight {
@@ -32,6 +32,11 @@ std::string key_of(const compile::Storage& weight) {
   std::string work = ir::fingerprint(weight.source);
   if (!weight.form.packed) return work;
   return fmt::format("{} packed as {} in {}", work, to_string(weight.type), weight.form.parts);
+}
+
+bool is_stack(const Tensor& source) {
+  const auto* concat = ir::op_of<ir::Concat>(source);
+  return concat != nullptr && concat->axis == 0;
 }
 
 void evict_arrays(const Tensor& source) {
@@ -68,12 +73,26 @@ std::vector<std::shared_ptr<Memory>> WeightStore::get(
 }
 
 std::shared_ptr<Memory> WeightStore::prepare(const compile::Storage& weight) {
-  const Array values = values_of(weight.source);
-  const auto prepared = std::make_shared<PreparedWeight>(PreparedWeight{
-      weight.source, backend_.load_weight(values.reshaped(weight.type.shape), weight.form)});
+  const auto prepared =
+      std::make_shared<PreparedWeight>(PreparedWeight{weight.source, load(weight)});
   // Otherwise the mapped file and the prepared copy would both count towards the process's memory.
   evict_arrays(weight.source);
   return {prepared, prepared->memory.get()};
+}
+
+std::shared_ptr<Memory> WeightStore::load(const compile::Storage& weight) {
+  if (backend_.loads_in_parts() && !weight.form.packed) {
+    return backend_.load_stacked(parts_of(weight.source));
+  }
+  return backend_.load_weight(values_of(weight.source).reshaped(weight.type.shape), weight.form);
+}
+
+std::vector<Array> WeightStore::parts_of(const Tensor& source) {
+  if (ir::op_of<ir::Reshape>(source) != nullptr) return parts_of(ir::input_of(source));
+  if (!is_stack(source)) return {values_of(source)};
+  std::vector<Array> parts;
+  for (const Tensor& part : source.node().inputs) parts.push_back(values_of(part));
+  return parts;
 }
 
 Array WeightStore::values_of(const Tensor& source) {
@@ -89,8 +108,7 @@ Array WeightStore::values_of(const Tensor& source) {
     return Array::borrow(source.type(), whole.bytes().data() + cut->begin * row_bytes,
                          std::make_shared<HeldArray>(whole));
   }
-  const auto* concat = ir::op_of<ir::Concat>(source);
-  if (concat == nullptr || concat->axis != 0) return compute(source);
+  if (!is_stack(source)) return compute(source);
 
   Array stacked(source.dtype(), source.shape());
   std::byte* next = stacked.mutable_bytes().data();

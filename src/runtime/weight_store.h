@@ -22,6 +22,10 @@ class WeightStore {
 
  private:
   std::shared_ptr<Memory> prepare(const compile::Storage& weight);
+  std::shared_ptr<Memory> load(const compile::Storage& weight);
+
+  /// Arrays whose bytes, in turn, are those of `source`.
+  std::vector<Array> parts_of(const Tensor& source);
 
   /// Does a weight's hoisted work: by moving bytes where that is all, else with the CPU's kernels.
   Array values_of(const Tensor& source);

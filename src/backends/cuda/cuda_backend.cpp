@@ -3,6 +3,7 @@
 #include "backends/cuda/kernel_choice.h"
 #include "backends/cuda/matrix_scan.h"
 #include "backends/cuda/module.h"
+#include "backends/cuda/staging.h"
 #include "base/arithmetic.h"
 
 namespace warploom::cuda {
@@ -14,11 +15,13 @@ class CudaBackend final : public runtime::Backend {
  public:
   CudaBackend(int index, const DeviceOptions& options)
       : gpu_(std::make_shared<Gpu>(index)),
-        kernels_(std::make_unique<KernelChoice>(gpu_, options)) {}
+        kernels_(std::make_unique<KernelChoice>(gpu_, options)),
+ staging_(std::make_unique<Staging>()) {}
 
   ~CudaBackend() override {
     const Gpu::Scope scope(*gpu_);
     kernels_.reset();
+    staging_.reset();
   }
 
   const DeviceInfo& info() const override { return gpu_->info(); }
@@ -58,10 +61,28 @@ class CudaBackend final : public runtime::Backend {
   }
 
   std::shared_ptr<runtime::Memory> load_weight(const Array& weight, WeightForm /*form*/) override {
+    return load_stacked({&weight, 1});
+  }
+
+  bool loads_in_parts() const override { return true; }
+
+  std::shared_ptr<runtime::Memory> load_stacked(std::span<const Array> parts) override {
+    std::size_t bytes = 0;
+    for (const Array& part : parts) bytes += part.bytes().size();
     // Kernels copy quantised blocks 16 bytes at a time.
-    auto memory = std::make_shared<DeviceMemory>(gpu_, round_up(weight.bytes().size(), 16));
-    memory->write(weight.bytes());
+    auto memory = std::make_shared<DeviceMemory>(gpu_, round_up(bytes, 16));
+    const Gpu::Scope scope(*gpu_);
+    CUdeviceptr next = memory->address();
+    for (const Array& part : parts) {
+      staging_->upload(next, part.bytes());
+      next += part.bytes().size();
+    }
     return memory;
+  }
+
+  void compile_kernels(const Program& program) override {
+    const Gpu::Scope scope(*gpu_);
+    kernels_->compile(program);
   }
 
   std::unique_ptr<runtime::Module> load(const Program& program,
@@ -73,6 +94,7 @@ class CudaBackend final : public runtime::Backend {
  private:
   std::shared_ptr<const Gpu> gpu_;
   std::unique_ptr<KernelChoice> kernels_;
+  std::unique_ptr<Staging> staging_;
 };
 
 std::vector<DeviceInfo> list_gpus() {

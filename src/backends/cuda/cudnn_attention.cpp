@@ -80,20 +80,6 @@ std::array<const View*, 4> tensors_of(const AttentionKernel& attention) {
   return {&attention.queries, &attention.keys, &attention.values, &attention.result};
 }
 
-bool is_eligible(const AttentionKernel& attention) {
-  const auto fits = [&](const View* view) {
-    const auto advances = [](const compile::Axis& axis) {
-      return axis.size() == 1 || axis.stride() > 0;
-    };
-    return size_of(view->dtype) == 2 && view->dtype == attention.queries.dtype &&
-           view->size(3) <= max_features && moves_in_vectors(*view, 8) &&
-           std::ranges::all_of(view->layout.axes, advances);
-  };
-  return attention.mask == Mask::none && !attention.bias && !attention.key_lengths &&
-         !attention.slots && attention.queries.size(2) >= min_tiled_queries &&
-         attention.keys.size(2) > 1 && std::ranges::all_of(tensors_of(attention), fits);
-}
-
 Descriptor describe_tensor(std::int64_t id, cudnnDataType_t type, const Shape& shape,
                            const Shape& strides, bool by_value) {
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
@@ -121,6 +107,20 @@ Descriptor describe_tensor(std::int64_t id, const View& view) {
 }
 
 }  // namespace
+
+bool suits_cudnn(const AttentionKernel& attention) {
+  const auto fits = [&](const View* view) {
+    const auto advances = [](const compile::Axis& axis) {
+      return axis.size() == 1 || axis.stride() > 0;
+    };
+    return size_of(view->dtype) == 2 && view->dtype == attention.queries.dtype &&
+           view->size(3) <= max_features && moves_in_vectors(*view, 8) &&
+           std::ranges::all_of(view->layout.axes, advances);
+  };
+  return attention.mask == Mask::none && !attention.bias && !attention.key_lengths &&
+         !attention.slots && attention.queries.size(2) >= min_tiled_queries &&
+         attention.keys.size(2) > 1 && std::ranges::all_of(tensors_of(attention), fits);
+}
 
 struct CudnnAttention::Plan {
   std::vector<Descriptor> parts;  ///< What `plan` was made from.
@@ -235,7 +235,6 @@ std::shared_ptr<const CudnnAttention::Plan> CudnnAttention::load_or_make_plan(
         .set(serialised, CUDNN_TYPE_CHAR, stored->bytes().data(), stored->size());
     if (loaded->plan.try_finalise()) return loaded;
   }
-  reporter_.progress({"compiling", 0, 1, "kernels"});
   std::shared_ptr<const Plan> made = make_plan(handle_.get(), attention);
   if (made) {
     std::vector<std::byte> bytes(
@@ -247,7 +246,7 @@ std::shared_ptr<const CudnnAttention::Plan> CudnnAttention::load_or_make_plan(
 }
 
 std::unique_ptr<Thunk> CudnnAttention::make_thunk(const AttentionKernel& attention) {
-  if (!is_eligible(attention)) return nullptr;
+  if (!suits_cudnn(attention)) return nullptr;
   const std::scoped_lock lock(mutex_);
   if (!handle_) {
     if (cudnnGetVersion() < oldest_version) {

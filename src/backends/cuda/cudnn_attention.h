@@ -12,16 +12,17 @@
 
 namespace warploom::cuda {
 
+/// Whether it is 16-bit, unmasked, and has many queries.
+bool suits_cudnn(const compile::AttentionKernel& attention);
+
 /// Makes the thunks of cuDNN's fused attention. Thread-safe.
 class CudnnAttention {
  public:
   struct Plan;
 
-  CudnnAttention(const Gpu& gpu, runtime::DiskCache& cache, Reporter reporter)
-      : gpu_(gpu), cache_(cache), reporter_(std::move(reporter)) {}
+  CudnnAttention(const Gpu& gpu, runtime::DiskCache& cache) : gpu_(gpu), cache_(cache) {}
 
-  /// Null unless the attention is 16-bit, unmasked, has many queries, and cuDNN has an engine for
-  /// it.
+  /// Null unless the attention suits cuDNN, and that has an engine for it.
   std::unique_ptr<Thunk> make_thunk(const compile::AttentionKernel& attention);
 
  private:
@@ -33,7 +34,6 @@ class CudnnAttention {
 
   const Gpu& gpu_;
   runtime::DiskCache& cache_;
-  Reporter reporter_;
 
   std::mutex mutex_;  ///< A handle serves one thread at a time.
   Owned<cudnnHandle_t, cudnnDestroy> handle_;

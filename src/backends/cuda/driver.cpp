@@ -32,11 +32,6 @@ int architecture_of(CUdevice device) {
          attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 }
 
-void finish_copy(CUresult started) {
-  check(started, "copying");
-  check(cuStreamSynchronize(CU_STREAM_PER_THREAD), "copying");
-}
-
 }  // namespace
 
 void check(CUresult result, std::string_view action) {
@@ -46,6 +41,11 @@ void check(CUresult result, std::string_view action) {
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::out_of_memory : ErrorKind::device,
        "CUDA error {} while {}: {}", static_cast<int>(result), action,
        text != nullptr ? text : "no description");
+}
+
+void finish_copy(CUresult started) {
+  check(started, "copying");
+  check(cuStreamSynchronize(CU_STREAM_PER_THREAD), "copying");
 }
 
 int device_count() {

@@ -15,6 +15,9 @@ namespace warploom::cuda {
 /// Throws, naming `action`, unless the call succeeded.
 void check(CUresult result, std::string_view action);
 
+/// Waits for a copy that was started on this thread's own stream.
+void finish_copy(CUresult started);
+
 template <auto Destroy>
 struct Destroyer {
   template <typename Handle>

@@ -3,21 +3,9 @@
 // The kernels that are written as source and compiled at run time.
 
 #include "backends/cuda/generated_kernel.h"
+#include "backends/cuda/surroundings.h"
 
 namespace warploom::cuda {
-
-/// What a generator knows besides its own step.
-struct Surroundings {
-  const Gpu& gpu;
-  const compile::Program& program;
-  std::vector<compile::Uses> uses;
-
-  /// The quantised weights of the next matmul after `matmul`, which is one of the steps, if any.
-  const compile::View* next_weights(const compile::MatmulKernel& matmul) const;
-
-  /// No step writes it, so it can be read while earlier steps still run.
-  bool is_fixed(const compile::View& view) const { return uses[view.storage].writers.empty(); }
-};
 
 GeneratedKernel generate_region(const compile::Expr& expr, const Surroundings& surroundings);
 

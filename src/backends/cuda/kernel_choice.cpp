@@ -1,6 +1,7 @@
 #include "backends/cuda/kernel_choice.h"
 
-#include "backends/cuda/few_rows.h"
+#include <future>
+
 #include "backends/cuda/matrix_scan.h"
 #include "base/fail.h"
 #include "compile/report.h"
@@ -22,18 +23,28 @@ std::string problem_of(const MatmulKernel& matmul) {
   return text;
 }
 
+enum class OwnMatmul { none, integer, few_row, hopper };
+
+OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
+  if (suits_integer_matmul(matmul, gpu)) return OwnMatmul::integer;
+  if (suits_few_row_matmul(matmul, gpu)) return OwnMatmul::few_row;
+  return suits_hopper_matmul(matmul, gpu) ? OwnMatmul::hopper : OwnMatmul::none;
+}
+
 GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
   if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
-    if (suits_integer_matmul(*matmul, surroundings.gpu))
-      return generate_integer_matmul(*matmul, surroundings);
-    return suits_few_row_matmul(*matmul, surroundings.gpu)
-               ? generate_few_row_matmul(*matmul, surroundings)
-               : generate_hopper_matmul(*matmul, surroundings.gpu);
+    switch (own_matmul_for(*matmul, surroundings.gpu)) {
+      case OwnMatmul::integer: return generate_integer_matmul(*matmul, surroundings);
+      case OwnMatmul::few_row: return generate_few_row_matmul(*matmul, surroundings);
+      default: return generate_hopper_matmul(*matmul, surroundings.gpu);
+    }
   }
   if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
-    return suits_tiled_attention(*attention)
+    GeneratedKernel kernel = suits_tiled_attention(*attention)
                ? generate_tiled_attention(*attention, surroundings.gpu)
                : generate_streaming_attention(*attention, surroundings);
+    if (surroundings.is_first(*attention)) kernel.may_start_early = false;
+    return kernel;
   }
   if (const auto* scan = std::get_if<RoutineKernel>(&step)) return generate_matrix_scan(*scan);
   return generate_region(std::get<RegionKernel>(step).expr, surroundings);
@@ -41,41 +52,30 @@ GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
 
 }  // namespace
 
-const View* Surroundings::next_weights(const MatmulKernel& matmul) const {
-  bool is_past = false;
-  for (int step = 0; step < std::ssize(program.steps); ++step) {
-    const auto* other = std::get_if<MatmulKernel>(&program.steps[step]);
-    if (other != nullptr && is_past) {
-      return is_whole_blocks(other->rhs) && !program.is_on_host(step) ? &other->rhs : nullptr;
-    }
-    is_past = is_past || other == &matmul;
-  }
-  return nullptr;
-}
-
 KernelChoice::KernelChoice(const std::shared_ptr<const Gpu>& gpu, const DeviceOptions& options)
     : gpu_(*gpu),
       cache_(options.cache, options.reporter),
       nvrtc_(*gpu, cache_, options.reporter),
       cublas_(gpu),
-      cudnn_(*gpu, cache_, options.reporter),
+      cudnn_(*gpu, cache_),
       tuner_(gpu, cache_) {}
 
 bool KernelChoice::accepts(const MatmulKernel& matmul, const Program& program) const {
-  return suits_integer_matmul(matmul, gpu_) || suits_few_row_matmul(matmul, gpu_) ||
-         suits_cublas(matmul, program) || suits_hopper_matmul(matmul, gpu_);
+  return suits_cublas(matmul, program) || own_matmul_for(matmul, gpu_) != OwnMatmul::none;
 }
 
 std::optional<int> KernelChoice::candidate_for(const MatmulKernel& matmul, const Program& program) {
-  if (suits_few_row_matmul(matmul, gpu_) || !suits_cublas(matmul, program)) return own_kernel;
-  if (!suits_hopper_matmul(matmul, gpu_)) return first_of_library;
+  if (!suits_cublas(matmul, program)) return own_kernel;
+  const OwnMatmul own = own_matmul_for(matmul, gpu_);
+  if (own != OwnMatmul::hopper) return own == OwnMatmul::none ? first_of_library : own_kernel;
   return tuner_.winner(problem_of(matmul));
 }
 
 std::string KernelChoice::describe(const Kernel& step, const Program& program) {
   if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
-    if (suits_integer_matmul(*matmul, gpu_)) return "cuda integer matmul";
-    if (suits_few_row_matmul(*matmul, gpu_)) return "cuda few-row matmul";
+    const OwnMatmul own = own_matmul_for(*matmul, gpu_);
+    if (own == OwnMatmul::integer) return "cuda integer matmul";
+    if (own == OwnMatmul::few_row) return "cuda few-row matmul";
     const std::optional<int> candidate = candidate_for(*matmul, program);
     if (candidate >= first_of_library) return "cuBLASLt";
     return describe_hopper_matmul(*matmul, gpu_) + (candidate ? "" : ", or cuBLASLt if faster");
@@ -122,9 +122,39 @@ void KernelChoice::tune(std::unique_ptr<Thunk>& thunk, const Kernel& step, const
   thunk = std::move(candidates[fastest]);
 }
 
+bool KernelChoice::prefers_library(const Kernel& step, const Program& program) {
+  if (const auto* attention = std::get_if<AttentionKernel>(&step)) return suits_cudnn(*attention);
+  const auto* matmul = std::get_if<MatmulKernel>(&step);
+  return matmul != nullptr && candidate_for(*matmul, program) >= first_of_library;
+}
+
+void KernelChoice::compile(const Program& program) {
+  const Surroundings surroundings(gpu_, program);
+  std::vector<GeneratedKernel> sources;
+  std::vector<const Kernel*> of_libraries;
+  for (int index = 0; index < std::ssize(program.steps); ++index) {
+    const Kernel& step = program.steps[index];
+    if (program.is_on_host(index)) continue;
+    if (prefers_library(step, program)) {
+      of_libraries.push_back(&step);
+    } else {
+      sources.push_back(generate(step, surroundings));
+    }
+  }
+  // cuDNN compiles kernels too.
+  std::future<void> planning = std::async(std::launch::async, [&] {
+    const Gpu::Scope scope(gpu_);
+    for (const Kernel* step : of_libraries) {
+      if (const auto* attention = std::get_if<AttentionKernel>(step)) cudnn_.make_thunk(*attention);
+    }
+  });
+  nvrtc_.compile(std::move(sources));
+  planning.get();
+}
+
 std::vector<std::unique_ptr<Thunk>> KernelChoice::make_thunks(
     const Program& program, std::span<runtime::Memory* const> weights) {
-  const Surroundings surroundings{gpu_, program, uses_of(program)};
+  const Surroundings surroundings(gpu_, program);
   std::vector<std::unique_ptr<Thunk>> thunks;
   std::vector<GeneratedKernel> sources;
   std::vector<std::pair<std::size_t, const Kernel*>> generated;

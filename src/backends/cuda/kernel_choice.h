@@ -16,6 +16,9 @@ class KernelChoice {
   bool accepts(const compile::MatmulKernel& matmul, const compile::Program& program) const;
   std::string describe(const compile::Kernel& step, const compile::Program& program);
 
+  /// Compiles what make_thunks will need.
+  void compile(const compile::Program& program);
+
   /// One for each step that is not on the host.
   std::vector<std::unique_ptr<Thunk>> make_thunks(const compile::Program& program,
                                                   std::span<runtime::Memory* const> weights);
@@ -27,6 +30,8 @@ class KernelChoice {
   /// Absent if both we and cuBLASLt have kernels for it, and they have not been timed yet.
   std::optional<int> candidate_for(const compile::MatmulKernel& matmul,
                                    const compile::Program& program);
+
+  bool prefers_library(const compile::Kernel& step, const compile::Program& program);
 
   /// Null for the steps that get a generated kernel.
   std::unique_ptr<Thunk> library_thunk(const compile::Kernel& step, const compile::Program& program,
