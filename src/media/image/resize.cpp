@@ -7,6 +7,8 @@
 #include <numbers>
 #include <vector>
 
+#include "base/arithmetic.h"
+#include "base/parallel.h"
 #include "warploom/image.h"
 
 namespace warploom {
@@ -87,17 +89,29 @@ auto place_filter(ResizeFilter filter) {
                                           : filter_place<std::int32_t, Lanes>;
 }
 
+/// Calls `work` with ranges of rows that begin at multiples of `multiple`, on several threads.
+void share_rows(const Image& result, int multiple, const std::function<void(int, int)>& work) {
+  constexpr std::int64_t max_threads = 8, least_bytes = 128 << 10;
+  const std::int64_t threads =
+      std::min(ceil_div(std::ssize(result.pixels()), least_bytes), max_threads);
+  const std::int64_t rows = round_up(ceil_div(result.height(), threads), multiple);
+  for_each_in_parallel(ceil_div(result.height(), rows), threads, [&](std::size_t i) {
+    const auto first = static_cast<std::int64_t>(i) * rows;
+    work(static_cast<int>(first),
+         static_cast<int>(std::min<std::int64_t>(first + rows, result.height())));
+  });
+}
+
 /// Rows go through in bands, turned so that the pixels of one column lie side by side.
 template <std::size_t Channels>
-void filter_rows(const Image& image, ResizeFilter filter, Image& result) {
-  const std::size_t from = image.width(), to = result.width(), height = image.height();
-  const Taps taps(image.width(), result.width(), filter);
-  const std::uint8_t* in = image.pixels().data();
-  std::uint8_t* out = result.mutable_pixels().data();
+void filter_rows(const Image& image, ResizeFilter filter, const Taps& taps, std::size_t begin,
+                 std::size_t end, std::uint8_t* out) {
+  const std::size_t from = image.width(), to = taps.first.size();
+  const std::uint8_t* in = image.pixels().data() + begin * from * Channels;
   std::vector<std::uint8_t> storage((from + 1) * lanes);
   std::uint8_t *const band = storage.data(), *const place = band + from * lanes;
-  for (std::size_t top = 0; top < height; top += lanes / Channels) {
-    const std::size_t rows = std::min(lanes / Channels, height - top);
+  for (std::size_t top = begin; top < end; top += lanes / Channels) {
+    const std::size_t rows = std::min(lanes / Channels, end - top);
     for (std::size_t y = 0; y < rows; ++y) {
       for (std::size_t x = 0; x < from; ++x, in += Channels)
         std::memcpy(band + x * lanes + y * Channels, in, Channels);
@@ -115,7 +129,11 @@ Image with_width(const Image& image, int width, ResizeFilter filter) {
   constexpr std::array by_channels = {filter_rows<1>, filter_rows<2>, filter_rows<3>,
                                       filter_rows<4>};
   Image result(width, image.height(), image.channels());
-  by_channels[image.channels() - 1](image, filter, result);
+  const Taps taps(image.width(), width, filter);
+  std::uint8_t* out = result.mutable_pixels().data();
+  share_rows(result, static_cast<int>(lanes) / image.channels(), [&](int begin, int end) {
+    by_channels[image.channels() - 1](image, filter, taps, begin, end, out);
+  });
   return result;
 }
 
@@ -125,12 +143,16 @@ Image with_height(const Image& image, int height, ResizeFilter filter) {
   const Taps taps(image.height(), height, filter);
   const std::size_t row = static_cast<std::size_t>(image.width()) * image.channels();
   const std::uint8_t* in = image.pixels().data();
-  std::uint8_t* out = result.mutable_pixels().data();
-  for (int y = 0; y < height; ++y, out += row) {
-    std::size_t i = 0;
-    for (; i + lanes <= row; i += lanes) place_filter<lanes>(filter)(in + i, row, taps, y, out + i);
-    for (; i < row; ++i) place_filter<1>(filter)(in + i, row, taps, y, out + i);
-  }
+  std::uint8_t* const pixels = result.mutable_pixels().data();
+  share_rows(result, 1, [&](int begin, int end) {
+    for (int y = begin; y < end; ++y) {
+      std::uint8_t* out = pixels + y * row;
+      std::size_t i = 0;
+      for (; i + lanes <= row; i += lanes)
+        place_filter<lanes>(filter)(in + i, row, taps, y, out + i);
+      for (; i < row; ++i) place_filter<1>(filter)(in + i, row, taps, y, out + i);
+    }
+  });
   return result;
 }
 
