@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -83,23 +84,22 @@ struct Found {
   std::span<const float> values;
 };
 
-/// Runs a stage that ends in threshold_on_canvas. The masks share the array that is read.
-void collect_masks(Context& context, const Features& image, std::size_t count,
-                   std::vector<BinaryMask>& masks) {
-  struct Owner : ArrayOwner {
-    Array bits;
-  };
-  context.set<float>("size",
-                     std::array{static_cast<float>(image.width), static_cast<float>(image.height)});
-  context.run();
-  const auto owner = std::make_shared<Owner>();
-  owner->bits = context.read("bits");
-  const TensorType one{DType::u8, {owner->bits.shape()[1], owner->bits.shape()[2]}};
-  for (std::size_t i = 0; i < count; ++i) {
-    masks.emplace_back(image.width, image.height,
-                       Array::borrow(one, owner->bits.bytes().data() + i * one.bytes(), owner));
+/// Takes the spare array if it fits, and leaves its own as the spare.
+struct MaskBits final : ArrayOwner {
+  MaskBits(std::shared_ptr<SpareArray> home, const TensorType& type) : spare(std::move(home)) {
+    const std::scoped_lock lock(spare->mutex);
+    std::optional<Array> kept = std::exchange(spare->array, std::nullopt);
+    bits = kept && kept->type() == type ? std::move(*kept) : Array(type.dtype, type.shape);
   }
-}
+
+  ~MaskBits() override {
+    const std::scoped_lock lock(spare->mutex);
+    spare->array = std::move(bits);
+  }
+
+  std::shared_ptr<SpareArray> spare;
+  Array bits;
+};
 
 /// Where a mask is transparent, the object is not.
 Image on_black(const Image& mask) {
@@ -286,6 +286,23 @@ std::vector<BinaryMask> Session::masks_of(Features& features, std::int64_t promp
     collect_masks(stage, features, chunk.size(), masks);
   }
   return masks;
+}
+
+/// The masks share the array that is read. New memory costs more than the copy into it does, so the
+/// last array serves again once its masks are gone.
+void Session::collect_masks(Context& context, const Features& image, std::size_t count,
+                            std::vector<BinaryMask>& masks) {
+  context.set<float>("size",
+                     std::array{static_cast<float>(image.width), static_cast<float>(image.height)});
+  context.run();
+  const TensorType& type = context.buffer("bits").type();
+  const auto owner = std::make_shared<MaskBits>(spare_bits_, type);
+  context.read("bits", owner->bits.mutable_values<std::uint8_t>());
+  const TensorType one{DType::u8, {type.shape[1], type.shape[2]}};
+  for (std::size_t i = 0; i < count; ++i) {
+    masks.emplace_back(image.width, image.height,
+                       Array::borrow(one, owner->bits.bytes().data() + i * one.bytes(), owner));
+  }
 }
 
 /// Memory for masks is kept for only a few canvases, however many sizes of image come.

@@ -40,6 +40,12 @@ struct Concept {
   std::vector<ExampleBox> examples;
 };
 
+/// Masks outlive their session, and may end on any thread.
+struct SpareArray {
+  std::mutex mutex;
+  std::optional<Array> array;
+};
+
 /// Runs the stages, for one thread at a time. It keeps their memory, which is slow to set up.
 class Session {
  public:
@@ -69,6 +75,9 @@ class Session {
   Array find(Features& features, std::span<const Concept> prompts);
   std::vector<BinaryMask> masks_of(Features& features, std::int64_t prompts, std::int32_t row,
                                    std::span<const std::int32_t> queries);
+  /// Runs a stage that ends in threshold_on_canvas.
+  void collect_masks(Context& context, const Features& image, std::size_t count,
+                     std::vector<BinaryMask>& masks);
   Canvas canvas_for(const Features& features);
 
   Engine& engine_;
@@ -77,6 +86,7 @@ class Session {
   std::map<std::string, std::string> latest_;
   std::map<std::string, Buffer> shared_;
   std::set<Shape> canvases_;
+  std::shared_ptr<SpareArray> spare_bits_ = std::make_shared<SpareArray>();
 };
 
 }  // namespace warploom::sam3
