@@ -117,8 +117,7 @@ void Session::step(std::span<const Row> rows) {
 void Session::fetch_logits(bool shortlists) {
   auto& [rows, context, shortlist] = *last_;
   const std::int64_t vocabulary = engine_.config().vocabulary;
-  is_shortlisted_ =
-      shortlists && rows > 1 && engine_.is_accelerated() && Shortlist::pays_for(vocabulary);
+  is_shortlisted_ = shortlists && engine_.is_accelerated() && Shortlist::pays_for(vocabulary);
   if (is_shortlisted_) {
     if (!shortlist) shortlist.emplace(engine_.reducer(rows), context.buffer("logits"));
     shortlist->fetch();

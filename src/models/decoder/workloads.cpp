@@ -89,7 +89,7 @@ class Rehearsal {
   }
 
   void choose() {
-    session_.fetch_logits(false);
+    session_.fetch_logits(sampler_.looks_only_at(Shortlist::blocks));
     next_ = session_.choose(0, sampler_);
   }
 
