@@ -113,6 +113,19 @@ TEST_P(Attention, DecodeStepOnACache) {
   check_half(result);
 }
 
+// GPUs share so many keys out among their blocks.
+TEST_P(Attention, DecodeStepsOnALongCache) {
+  for (const std::int64_t capacity : {700, 9000}) {
+    const Tensor starts = ints({650, 2});
+    Tensor x = heads(2, 4, 1, 16);
+    for (int layer = 0; layer < 2; ++layer) {
+      const Tensor keys = cache_write(cache({2, 1, capacity, 16}), slice(x, 1, 0, 1), starts);
+      x = attention(x, keys, keys, {.mask = Mask::causal, .key_lengths = starts + 1});
+    }
+    check(x);
+  }
+}
+
 TEST_P(Attention, HalfPrecision) {
   check_half(attend({2, 4, 2, 130, 200, 64}, {}));
   check_half(attend({1, 2, 2, 70, 70, 128}, {.mask = Mask::causal}));
@@ -137,6 +150,39 @@ TEST_P(Attention, HalfPrecisionPromptsOnACache) {
                                                       .bias = floats({6, 23, 150}),
                                                       .slots = integers({2, 150}, 0, 2)}));
     check(graph, {.precision = Precision::f16});
+  }
+}
+
+// Enough heads and queries to fill a large GPU, which then takes another kernel.
+class ManyHeads : public Attention {
+ protected:
+  void SetUp() override {
+    if (!GetParam().starts_with("cuda")) GTEST_SKIP() << "only CUDA has a kernel for this alone";
+    Attention::SetUp();
+  }
+};
+WARPLOOM_BACKEND_SUITE(ManyHeads);
+
+TEST_P(ManyHeads, Unmasked) {
+  check_half(attend({9, 16, 16, 70, 200, 64}, {}));
+  check_half(attend({3, 50, 50, 190, 30, 32}, {}));
+  check_half(attend({1, 36, 36, 40, 260, 128}, {}));
+  check_half(
+      attention(floats({2, 20, 33, 48}), floats({2, 20, 210, 48}), floats({2, 20, 210, 80})));
+}
+
+TEST_P(ManyHeads, PromptsOnACache) {
+  for (const std::int64_t features : {16, 128}) {
+    const Tensor keys = cache({4, 6, 400, features}, DType::f16),
+                 values = cache({4, 6, 400, features}, DType::f16);
+    for (const std::int64_t window : {0, 150}) {
+      const Tensor result = attention(heads(3, 18, 70, features), keys, values,
+                                      {.mask = window > 0 ? Mask::sliding_window : Mask::causal,
+                                       .window = window,
+                                       .key_lengths = ints({400, 0, 50}),
+                                       .slots = ints({3, 0, 1})});
+      check(Graph().output("result", result), {.precision = Precision::f16});
+    }
   }
 }
 

@@ -16,7 +16,7 @@ class CudaBackend final : public runtime::Backend {
   CudaBackend(int index, const DeviceOptions& options)
       : gpu_(std::make_shared<Gpu>(index)),
         kernels_(std::make_unique<KernelChoice>(gpu_, options)),
- staging_(std::make_unique<Staging>()) {}
+        staging_(std::make_unique<Staging>()) {}
 
   ~CudaBackend() override {
     const Gpu::Scope scope(*gpu_);

@@ -145,8 +145,7 @@ std::string ExprWriter::prefetches() {
         is_quantised(access.view.dtype)) {
       continue;
     }
-    line(R"(asm volatile("prefetch.global.L2 [%0];" ::"l"({} + ({})));)", pointer(access.view),
-         offset(access, "c"));
+    line("prefetch_to_l2({} + ({}));", pointer(access.view), offset(access, "c"));
   }
   return code_;
 }

@@ -39,7 +39,7 @@ class GeneratedThunk final : public Thunk {
 
   std::size_t workspace_bytes() const override { return kernel_.workspace_bytes; }
 
-  bool orders_itself() const override { return true; }
+  bool orders_itself() const override { return kernel_.may_start_early; }
 
   void launch(const Frame& frame) const override {
     const auto header = std::bit_cast<std::array<CUdeviceptr, sizeof(ArgsHeader) / 8>>(ArgsHeader{
@@ -105,9 +105,13 @@ std::string compile_to_binary(const GeneratedKernel& kernel, const Gpu& gpu) {
   const Owned<nvrtcProgram, destroy_program> owner(program);
 
   const std::string target = "--gpu-architecture=" + target_of(gpu);
-  const std::array options{target.c_str(), "--std=c++20", "--device-as-default-execution-space"};
+  // The minimal dialect has no textures, whose declarations take a while to compile.
+  std::vector options{target.c_str(), "--std=c++20", "--device-as-default-execution-space",
+                      "--minimal"};
+  if (CUDA_VERSION >= 12090) options.push_back("--no-cache");  // We keep our own.
   std::size_t size = 0;
-  if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
+  if (nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data()) !=
+      NVRTC_SUCCESS) {
     check_nvrtc(nvrtcGetProgramLogSize(program, &size));
     std::string log(size, '\0');
     check_nvrtc(nvrtcGetProgramLog(program, log.data()));

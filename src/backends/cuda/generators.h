@@ -7,6 +7,12 @@
 
 namespace warploom::cuda {
 
+/// Our own kernel for a step, made by the first of the generators below that suits it.
+GeneratedKernel generate(const compile::Kernel& step, const Surroundings& surroundings);
+
+enum class OwnMatmul { none, integer, few_row, hopper };
+OwnMatmul own_matmul_for(const compile::MatmulKernel& matmul, const Gpu& gpu);
+
 GeneratedKernel generate_region(const compile::Expr& expr, const Surroundings& surroundings);
 
 bool suits_few_row_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
@@ -23,6 +29,10 @@ GeneratedKernel generate_hopper_matmul(const compile::MatmulKernel& matmul, cons
 
 bool suits_tiled_attention(const compile::AttentionKernel& attention);
 GeneratedKernel generate_tiled_attention(const compile::AttentionKernel& attention, const Gpu& gpu);
+
+bool suits_hopper_attention(const compile::AttentionKernel& attention, const Gpu& gpu);
+GeneratedKernel generate_hopper_attention(const compile::AttentionKernel& attention,
+                                          const Gpu& gpu);
 
 /// Limited by the registers that hold queries and their running sums. Wider heads are two matmuls.
 constexpr std::int64_t max_attention_features = 256;

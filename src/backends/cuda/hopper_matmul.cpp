@@ -1,4 +1,3 @@
-#include <fmt/ranges.h>
 #include <kernel_text.h>
 
 #include <algorithm>
@@ -6,6 +5,7 @@
 #include "backends/cuda/expr_writer.h"
 #include "backends/cuda/generators.h"
 #include "backends/cuda/hopper_tiling.h"
+#include "backends/cuda/wgmma.h"
 #include "base/arithmetic.h"
 
 namespace warploom::cuda {
@@ -55,25 +55,6 @@ TensorMap rhs_map(const MatmulKernel& matmul, const MatmulGeometry& geometry,
   return {matmul.rhs,
           {k, {2, stride}, {4, lanes * stride}, {lanes / 2, 2 * stride}, groups},
           {step_length(matmul), 2, 4, lanes / 2, box_groups}};
-}
-
-/// The instruction names each of its sums, so it is spelled out for the tile's width.
-std::string write_multiply(DType dtype, int columns) {
-  const int count = columns / 2;
-  std::vector<std::string> places, operands;
-  for (int i = 0; i < count; ++i) {
-    places.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+f\"(sums[{}])", i));
-  }
-  const bool is_fp8 = dtype == DType::fp8;
-  return fmt::format(
-      R"(__forceinline__ void multiply(f32 (&sums)[{0}], u64 lhs, u64 rhs) {{
-asm volatile("wgmma.mma_async.sync.aligned.m64n{2}k{3}.f32.{4}.{4} {{{5}}}, %{0}, %{1}, 1, 1, 1{6};"
-: {7} : "l"(lhs), "l"(rhs));
-}}
-)",
-      count, count + 1, columns, is_fp8 ? 32 : 16, is_fp8 ? "e4m3" : to_string(dtype),
-      fmt::join(places, ", "), is_fp8 ? "" : ", 0, 0", fmt::join(operands, ", "));
 }
 
 std::int64_t count_loads(const Expr& epilogue, bool vary_by_row) {
@@ -153,8 +134,8 @@ __forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool act
 {}}}
 {}{})",
       write_constants(matmul, geometry, tiling, stages),
-      write_multiply(matmul.lhs.dtype, tiling.columns), count_loads(matmul.epilogue, true),
-      count_loads(matmul.epilogue, false), prefetches,
+      write_wgmma("multiply", matmul.lhs.dtype, tiling.columns, WgmmaForm::shared),
+      count_loads(matmul.epilogue, true), count_loads(matmul.epilogue, false), prefetches,
       ExprWriter(matmul.epilogue, geometry.lanes, kernel.operands).epilogue(), kernel_text::hopper,
       kernel_text::hopper_matmul);
   return kernel;

@@ -1,6 +1,9 @@
 #include "backends/cuda/independence.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "compile/report.h"
 
 namespace warploom::cuda {
 namespace {
@@ -48,6 +51,19 @@ std::vector<bool> find_independent_steps(const Program& program,
     if (!independent[step]) first = step;
   }
   return independent;
+}
+
+std::vector<int> launch_order(const Program& program, const std::vector<bool>& independent) {
+  std::vector<int> order(independent.size());
+  std::iota(order.begin(), order.end(), 0);
+  for (auto first = order.begin(); first != order.end();) {
+    const auto end =
+        std::find_if(first + 1, order.end(), [&](int step) { return !independent[step]; });
+    std::ranges::stable_sort(first, end, std::greater(),
+                             [&](int step) { return cost_of(program.steps[step]).bytes; });
+    first = end;
+  }
+  return order;
 }
 
 }  // namespace warploom::cuda

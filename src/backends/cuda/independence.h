@@ -12,4 +12,9 @@ namespace warploom::cuda {
 std::vector<bool> find_independent_steps(const compile::Program& program,
                                          std::span<const std::unique_ptr<Thunk>> thunks);
 
+/// The steps as they are to be launched. Of independent ones, which take a microsecond each to
+/// start, the largest goes first.
+std::vector<int> launch_order(const compile::Program& program,
+                              const std::vector<bool>& independent);
+
 }  // namespace warploom::cuda

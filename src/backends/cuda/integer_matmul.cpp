@@ -29,7 +29,7 @@ constexpr int static_shared_bytes = 2 << 10;
 struct Plan {
   std::int64_t unit = 0, unit_bytes = 0, row_bytes = 0;
   std::int64_t row_lanes = 4, batch_bytes = 0;
-  std::int64_t blocks = 0, busy_warps = 0, shared_bytes = 0;
+  std::int64_t blocks = 0, busy_warps = 0, stages = 0, shared_bytes = 0;
 };
 
 Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
@@ -58,7 +58,9 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
   plan.blocks = std::min<std::int64_t>(batches, gpu.multiprocessors());
   const std::int64_t per_block = ceil_div(batches, plan.blocks);
   plan.busy_warps = ceil_div(per_block, ceil_div(per_block, most));
-  plan.shared_bytes = activations + plan.busy_warps * matmul.parts * plan.batch_bytes;
+  const std::int64_t stage_bytes = plan.busy_warps * matmul.parts * plan.batch_bytes;
+  plan.stages = per_block > plan.busy_warps && 2 * stage_bytes <= room ? 2 : 1;
+  plan.shared_bytes = activations + plan.stages * stage_bytes;
   return plan;
 }
 
@@ -91,13 +93,13 @@ GeneratedKernel generate_integer_matmul(const MatmulKernel& matmul,
           : 0;
   kernel.source += fmt::format(
       R"(using Stored = {};
-constexpr int lookahead_bytes = {}, threads = {}, busy_warps = {}, row_lanes = {};
+constexpr int lookahead_bytes = {}, threads = {}, busy_warps = {}, stages = {}, row_lanes = {};
 constexpr int unit = {}, unit_bytes = {}, row_bytes = {}, batch_bytes = {};
 {}static_assert(sizeof(Shared) == {});
 )",
-      type_name(matmul.rhs.dtype), lookahead, 32 * warps, plan.busy_warps, plan.row_lanes,
-      plan.unit, plan.unit_bytes, plan.row_bytes, plan.batch_bytes, kernel_text::integer_matmul,
-      plan.shared_bytes);
+      type_name(matmul.rhs.dtype), lookahead, 32 * warps, plan.busy_warps, plan.stages,
+      plan.row_lanes, plan.unit, plan.unit_bytes, plan.row_bytes, plan.batch_bytes,
+      kernel_text::integer_matmul, plan.shared_bytes);
   return kernel;
 }
 

@@ -2,7 +2,6 @@
 
 #include <future>
 
-#include "backends/cuda/matrix_scan.h"
 #include "base/fail.h"
 #include "compile/report.h"
 
@@ -23,31 +22,9 @@ std::string problem_of(const MatmulKernel& matmul) {
   return text;
 }
 
-enum class OwnMatmul { none, integer, few_row, hopper };
-
-OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
-  if (suits_integer_matmul(matmul, gpu)) return OwnMatmul::integer;
-  if (suits_few_row_matmul(matmul, gpu)) return OwnMatmul::few_row;
-  return suits_hopper_matmul(matmul, gpu) ? OwnMatmul::hopper : OwnMatmul::none;
-}
-
-GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
-  if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
-    switch (own_matmul_for(*matmul, surroundings.gpu)) {
-      case OwnMatmul::integer: return generate_integer_matmul(*matmul, surroundings);
-      case OwnMatmul::few_row: return generate_few_row_matmul(*matmul, surroundings);
-      default: return generate_hopper_matmul(*matmul, surroundings.gpu);
-    }
-  }
-  if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
-    GeneratedKernel kernel = suits_tiled_attention(*attention)
-               ? generate_tiled_attention(*attention, surroundings.gpu)
-               : generate_streaming_attention(*attention, surroundings);
-    if (surroundings.is_first(*attention)) kernel.may_start_early = false;
-    return kernel;
-  }
-  if (const auto* scan = std::get_if<RoutineKernel>(&step)) return generate_matrix_scan(*scan);
-  return generate_region(std::get<RegionKernel>(step).expr, surroundings);
+/// Our own kernel is as fast wherever it fills the GPU, and it can start early.
+bool prefers_cudnn(const AttentionKernel& attention, const Gpu& gpu) {
+  return suits_cudnn(attention) && !suits_hopper_attention(attention, gpu);
 }
 
 }  // namespace
@@ -81,7 +58,8 @@ std::string KernelChoice::describe(const Kernel& step, const Program& program) {
     return describe_hopper_matmul(*matmul, gpu_) + (candidate ? "" : ", or cuBLASLt if faster");
   }
   if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
-    if (cudnn_.make_thunk(*attention)) return "cuDNN";
+    if (prefers_cudnn(*attention, gpu_) && cudnn_.make_thunk(*attention)) return "cuDNN";
+    if (suits_hopper_attention(*attention, gpu_)) return "cuda wgmma attention";
     return suits_tiled_attention(*attention) ? "cuda tiled attention" : "cuda streaming attention";
   }
   return std::holds_alternative<RoutineKernel>(step) ? "cuda matrix scan" : "cuda region";
@@ -90,7 +68,7 @@ std::string KernelChoice::describe(const Kernel& step, const Program& program) {
 std::unique_ptr<Thunk> KernelChoice::library_thunk(const Kernel& step, const Program& program,
                                                    std::span<runtime::Memory* const> weights) {
   if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
-    return cudnn_.make_thunk(*attention);
+    return prefers_cudnn(*attention, gpu_) ? cudnn_.make_thunk(*attention) : nullptr;
   }
   const auto* matmul = std::get_if<MatmulKernel>(&step);
   const int candidate =
@@ -123,7 +101,8 @@ void KernelChoice::tune(std::unique_ptr<Thunk>& thunk, const Kernel& step, const
 }
 
 bool KernelChoice::prefers_library(const Kernel& step, const Program& program) {
-  if (const auto* attention = std::get_if<AttentionKernel>(&step)) return suits_cudnn(*attention);
+  if (const auto* attention = std::get_if<AttentionKernel>(&step))
+    return prefers_cudnn(*attention, gpu_);
   const auto* matmul = std::get_if<MatmulKernel>(&step);
   return matmul != nullptr && candidate_for(*matmul, program) >= first_of_library;
 }

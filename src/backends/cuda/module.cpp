@@ -36,6 +36,7 @@ struct CudaModule final : runtime::Module {
   std::vector<CUdeviceptr> weights;            ///< By storage id.
   std::vector<std::unique_ptr<Thunk>> thunks;  ///< By step; null on the host.
   std::vector<bool> independent;
+  std::vector<int> order;
 };
 
 class CudaInstance final : public runtime::Instance {
@@ -142,24 +143,22 @@ class CudaInstance final : public runtime::Instance {
     Frame frame{.stream = stream_->get(),
                 .storages = addresses_,
                 .workspace = workspace_.address(),
-                .counters = counters_.address(),
-                .step = steps.begin};
+                .counters = counters_.address()};
     check(cuMemHostGetDevicePointer(&frame.fault, fault_.get(), 0), "mapping memory");
-    const auto mark = [&] {
+    const auto mark = [&](int place) {
       if (marks.empty()) return;
-      check(cuEventRecordWithFlags(marks[frame.step - steps.begin].get(), frame.stream,
+      check(cuEventRecordWithFlags(marks[place - steps.begin].get(), frame.stream,
                                    CU_EVENT_RECORD_EXTERNAL),
             "timing");
     };
-    mark();
-    while (frame.step < steps.end) {
-      frame.overlaps =
-          frame.step > steps.begin && marks.empty() && module_.gpu->architecture() >= 90;
-      frame.place = module_.place_of(frame.step);
+    for (int place = steps.begin; place < steps.end; ++place) {
+      mark(place);
+      frame.step = marks.empty() ? module_.order[place] : place;
+      frame.overlaps = place > steps.begin && marks.empty() && module_.gpu->architecture() >= 90;
+      frame.place = module_.place_of(place);
       module_.thunks[frame.step]->launch(frame);
-      ++frame.step;
-      mark();
     }
+    mark(steps.end);
   }
 
   GraphExec capture(const compile::Segment& steps, std::span<const Event> marks) {
@@ -199,6 +198,7 @@ std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
     module->thunks.push_back(program.is_on_host(step) ? nullptr : std::move(*next++));
   }
   module->independent = find_independent_steps(program, module->thunks);
+  module->order = launch_order(program, module->independent);
   return module;
 }
 

@@ -1,7 +1,5 @@
 #include "backends/cuda/surroundings.h"
 
-#include <algorithm>
-
 #include "backends/cuda/few_rows.h"
 
 namespace warploom::cuda {
@@ -10,9 +8,12 @@ using namespace compile;
 
 Surroundings::Surroundings(const Gpu& gpu, const Program& program)
     : gpu(gpu), program(program), uses_(uses_of(program)) {
-  const auto first = std::ranges::find_if(
-      program.steps, [](const Kernel& step) { return std::holds_alternative<AttentionKernel>(step); });
-  first_attention_ = static_cast<int>(first - program.steps.begin());
+  const auto streams = [&](int step) {
+    const auto* attention = std::get_if<AttentionKernel>(&program.steps[step]);
+    return attention != nullptr && attention->queries.size(2) < min_tiled_queries &&
+           !program.is_on_host(step);
+  };
+  while (settling_step_ < std::ssize(program.steps) && !streams(settling_step_)) ++settling_step_;
 }
 
 const View* Surroundings::next_weights(const MatmulKernel& matmul) const {
@@ -28,11 +29,7 @@ const View* Surroundings::next_weights(const MatmulKernel& matmul) const {
 }
 
 bool Surroundings::is_settled(const View& view) const {
-  return is_fixed(view) || uses_[view.storage].writers.back() < first_attention_;
-}
-
-bool Surroundings::is_first(const AttentionKernel& attention) const {
-  return std::get_if<AttentionKernel>(&program.steps[first_attention_]) == &attention;
+  return is_fixed(view) || uses_[view.storage].writers.back() < settling_step_;
 }
 
 }  // namespace warploom::cuda

@@ -17,17 +17,20 @@ class Surroundings {
   /// No step writes it, so it can be read while earlier steps still run.
   bool is_fixed(const compile::View& view) const { return uses_[view.storage].writers.empty(); }
 
-  /// The first attention never starts early. So every attention can read what only steps before
-  /// that one write, such as the lengths of its keys, as if it were fixed.
+  /// The first attention of few queries is the settling step, which never starts early. So all of
+  /// those can read what is written only before it, such as the lengths of their keys, as if it
+  /// were fixed.
   bool is_settled(const compile::View& view) const;
-  bool is_first(const compile::AttentionKernel& attention) const;
+  bool is_settling(const compile::Kernel& step) const {
+    return &step - program.steps.data() == settling_step_;
+  }
 
   const Gpu& gpu;
   const compile::Program& program;
 
  private:
   std::vector<compile::Uses> uses_;
-  int first_attention_ = 0;
+  int settling_step_ = 0;
 };
 
 }  // namespace warploom::cuda

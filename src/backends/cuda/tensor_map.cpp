@@ -20,7 +20,7 @@ CUtensorMap TensorMap::encode(const Frame& frame) const {
             sizes.data(), &strides[1], box_sizes.data(), steps.data(),
             CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
             CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "describing a matmul's operand");
+        "describing an operand");
   return map;
 }
 

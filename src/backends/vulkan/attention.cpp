@@ -6,6 +6,7 @@
 #include "backends/vulkan/generators.h"
 #include "backends/vulkan/memory.h"
 #include "base/arithmetic.h"
+#include "compile/attention_jobs.h"
 
 namespace warploom::vulkan {
 namespace {
@@ -22,15 +23,6 @@ constexpr std::int64_t plenty_of_groups = 256;
 
 // Limited by the registers that hold the queries and the running sums.
 constexpr std::int64_t max_matrix_features = 256;
-
-/// The (query, head) pairs that share a row and a kv head.
-std::int64_t pair_count(const AttentionKernel& attention) {
-  return attention.queries.size(1) / attention.keys.size(1) * attention.queries.size(2);
-}
-
-std::int64_t job_count(const AttentionKernel& attention, std::int64_t tile) {
-  return attention.queries.size(0) * attention.keys.size(1) * ceil_div(pair_count(attention), tile);
-}
 
 std::int64_t most_features(const AttentionKernel& attention) {
   return std::max(attention.keys.size(3), attention.values.size(3));

@@ -1,4 +1,4 @@
-// What the two attention kernels share: which queries a block has, and which keys they see.
+// What the attention kernels share: which queries a block has, and which keys they see.
 // The generator defines the constants used here and the `*_at` functions.
 
 constexpr int tiles = (group * queries + tile - 1) / tile;

@@ -51,6 +51,42 @@ struct Barrier {
   u32 address;
 };
 
+// The block's dynamic shared memory, as stages that one thread fills and the others empty in turn.
+template <int Stages, int StageBytes>
+struct Ring {
+  static u32 base() {
+    extern __shared__ __align__(1024) u8 ring_bytes[];
+    return __cvta_generic_to_shared(ring_bytes);
+  }
+
+  u32 data() const { return base() + stage * StageBytes; }
+  Barrier filled() const { return {base() + Stages * StageBytes + stage * 16}; }
+  Barrier emptied() const { return {filled().address + 8}; }
+
+  void initialise(u32 readers) {
+    for (; stage < Stages; ++stage) {
+      filled().initialise(1);
+      emptied().initialise(readers);
+    }
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+
+  void advance() {
+    stage = stage + 1 == Stages ? 0 : stage + 1;
+    parity ^= stage == 0;
+  }
+
+  void skip(int count) {
+    parity ^= (stage + count) / Stages % 2;
+    stage = (stage + count) % Stages;
+  }
+
+  u32 stage = 0, parity = 0;
+};
+
+// The shuffle tells the compiler that a whole warp takes one branch.
+int warpgroup() { return __shfl_sync(all_lanes, threadIdx.x / 128, 0); }
+
 void prefetch(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
@@ -72,9 +108,10 @@ void start_box_copy(u32 to, const TensorMap& map, const int (&at)[5], Barrier ar
   }
 }
 
-// How wgmma finds rows of 128 bytes that the copy engine has swizzled, in groups of eight.
-u64 matrix_at(u32 address) {
-  return u64{1} << 62 | u64{1024 / 16} << 32 | 1 << 16 | (address & 0x3FFFF) / 16;
+// How wgmma finds rows of 128 bytes that the copy engine has swizzled, in groups of eight. Only
+// a transposed operand spans several panels of such rows.
+u64 matrix_at(u32 address, u32 panel_bytes = 16) {
+  return u64{1} << 62 | u64{1024 / 16} << 32 | panel_bytes / 16 << 16 | (address & 0x3FFFF) / 16;
 }
 
 void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -35,31 +35,14 @@ Tile tile_at(int index, int rank) {
           max(min(column * part_columns, n - part_columns), 0), column * part_columns};
 }
 
-struct Ring {
-  u32 lhs() const { return base + stage * stage_bytes; }
-  u32 rhs() const { return lhs() + lhs_bytes; }
-  Barrier filled() const { return {base + stages * stage_bytes + stage * 16}; }
-  Barrier emptied() const { return {filled().address + 8}; }
-
-  void advance() {
-    stage = stage + 1 == stages ? 0 : stage + 1;
-    parity ^= stage == 0;
-  }
-
-  void skip_tile() {
-    parity ^= (stage + steps) / stages % 2;
-    stage = (stage + steps) % stages;
-  }
-
-  u32 base, stage = 0, parity = 0;
-};
+using TileRing = Ring<stages, stage_bytes>;
 
 void fetch_step(const TensorMap& lhs, const TensorMap& rhs, const Tile& tile, int rank, int step,
-                const Ring& ring) {
+                const TileRing& ring) {
   const int run = step / steps_per_run, along = step % steps_per_run * step_length;
   const int half = shares_lhs ? rank : 0;
   start_box_copy<shares_lhs>(
-      ring.lhs() + half * lhs_bytes / 2, lhs,
+      ring.data() + half * lhs_bytes / 2, lhs,
       {along, run, tile.place + half * box_places / 2, tile.line, tile.plane}, ring.filled());
   constexpr int pieces = shares_rhs ? 2 : parts, piece_columns = tile_columns / pieces;
 #pragma unroll
@@ -67,12 +50,12 @@ void fetch_step(const TensorMap& lhs, const TensorMap& rhs, const Tile& tile, in
     const int piece = shares_rhs ? rank : i;
     const int row =
         tile.plane * rhs_rows_per_plane + tile.column + piece * (parts == 1 ? piece_columns : n);
-    start_box_copy<shares_rhs>(ring.rhs() + piece * piece_columns * row_bytes, rhs,
+    start_box_copy<shares_rhs>(ring.data() + lhs_bytes + piece * piece_columns * row_bytes, rhs,
                                {run * run_length + along, 0, 0, 0, row / rhs_group}, ring.filled());
   }
 }
 
-void produce(const TensorMap& lhs, const TensorMap& rhs, Ring ring) {
+void produce(const TensorMap& lhs, const TensorMap& rhs, TileRing ring) {
   const int rank = cluster > 1 ? rank_in_cluster() : 0;
   for (int index = blockIdx.x / cluster; index < row_units * column_units;
        index += gridDim.x / cluster) {
@@ -100,12 +83,13 @@ void release(Barrier emptied) {
 using Sums = f32[slabs][tile_columns / 2];
 
 // Calls `all_started` as soon as the tensor cores have been given the last product.
-__forceinline__ void multiply_tile(Sums& sums, int first_row, Ring& ring, auto all_started) {
+__forceinline__ void multiply_tile(Sums& sums, int first_row, TileRing& ring, auto all_started) {
   Barrier previous{};
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
     ring.filled().wait(ring.parity);
-    const u64 lhs = matrix_at(ring.lhs() + first_row * row_bytes), rhs = matrix_at(ring.rhs());
+    const u64 lhs = matrix_at(ring.data() + first_row * row_bytes),
+              rhs = matrix_at(ring.data() + lhs_bytes);
     begin_products();
 #pragma unroll
     for (int at = 0; at < row_bytes; at += 32) {
@@ -196,14 +180,14 @@ struct Finisher {
   Index rows[own_rows];
 };
 
-__forceinline__ void consume(const Args& args, int team, Ring ring) {
+__forceinline__ void consume(const Args& args, int team, TileRing ring) {
   constexpr int tiles = row_units * column_units, turns = takes_turns ? 2 : 1;
   const int rank = cluster > 1 ? rank_in_cluster() : 0, stride = gridDim.x / cluster;
   const int first_row = takes_turns ? 0 : team * slabs * 64;
   int index = blockIdx.x / cluster;
   if (takes_turns && team == 1) {
     index += stride;
-    ring.skip_tile();
+    ring.skip(steps);
   }
   for (; index < tiles; index += turns * stride) {
     const Tile tile = tile_at(index, rank);
@@ -217,7 +201,7 @@ __forceinline__ void consume(const Args& args, int team, Ring ring) {
       if (!takes_turns || index + stride >= tiles) return;
       asm volatile("bar.arrive %0, 256;" ::"r"(2 - team) : "memory");
     });
-    if (takes_turns) ring.skip_tile();
+    if (takes_turns) ring.skip(steps);
     Finisher(args, sums, tile, first_row).finish();
   }
 }
@@ -225,29 +209,21 @@ __forceinline__ void consume(const Args& args, int team, Ring ring) {
 extern "C" __global__ __launch_bounds__(384, 1) CLUSTER
     void hopper_matmul(const __grid_constant__ Args args, const __grid_constant__ TensorMap lhs,
                        const __grid_constant__ TensorMap rhs) {
-  extern __shared__ __align__(1024) u8 shared[];
-  const Ring ring{static_cast<u32>(__cvta_generic_to_shared(shared))};
   const StepOrder order(args);
   if (threadIdx.x == 0) {
     prefetch(lhs);
     prefetch(rhs);
-    for (u32 stage = 0; stage < stages; ++stage) {
-      Ring{ring.base, stage}.filled().initialise(1);
-      Ring{ring.base, stage}.emptied().initialise((takes_turns ? 4 : 8) * cluster);
-    }
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    TileRing().initialise((takes_turns ? 4 : 8) * cluster);
   }
   __syncthreads();
   if (cluster > 1) meet_cluster();
   order.wait_for_earlier_steps();
 
-  // The shuffle tells the compiler that a whole warp takes one branch.
-  const int warpgroup = __shfl_sync(all_lanes, threadIdx.x / 128, 0);
-  if (warpgroup == 0) {
+  if (const int group = warpgroup(); group == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (threadIdx.x == 0) produce(lhs, rhs, ring);
+    if (threadIdx.x == 0) produce(lhs, rhs, {});
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
-    consume(args, warpgroup - 1, ring);
+    consume(args, group - 1, {});
   }
 }

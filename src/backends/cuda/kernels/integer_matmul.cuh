@@ -2,8 +2,8 @@
 // rounded to 8 bits instead, and four products of codes take one instruction.
 //
 // One block stays on each multiprocessor. A warp works alone through batches of columns, which it
-// first copies to shared memory as they are stored. Each weight row is shared by `row_lanes` lanes,
-// which take `unit` values at a time.
+// first copies to shared memory as they are stored, one batch ahead if there is room. Each weight
+// row is shared by `row_lanes` lanes, which take `unit` values at a time.
 //
 // integer_matmul.cpp defines the constants, Stored, prologue() and begin_epilogue(). Operands 0 and
 // 1 are rhs and lhs, and the last is the next matmul's weights.
@@ -26,7 +26,7 @@ struct alignas(16) ActivationUnit {
 
 struct Shared {
   ActivationUnit activations[m][units];
-  alignas(16) u8 weights[busy_warps][parts][batch_bytes];
+  alignas(16) u8 weights[stages][busy_warps][parts][batch_bytes];
   alignas(16) Element staged[has_prologue ? m * lhs_stride : 8];
 };
 
@@ -94,6 +94,33 @@ void multiply_unit(const u8* row, u32 index, const Shared& shared, f32 (&sums)[m
   }
 }
 
+// Weights are used once, so they are the first to leave L2.
+u64 evict_first() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
+// Both of these take a whole warp, and start on a multiple of 16 bytes.
+void start_weights_copy(u8* to, const u8* from, int bytes) {
+  for (int at = threadIdx.x % 32 * 16; at < bytes; at += 32 * 16) {
+    const u32 address = __cvta_generic_to_shared(to + at);
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(address),
+                 "l"(from + at), "l"(evict_first())
+                 : "memory");
+  }
+}
+
+void prefetch_weights(const u8* from, int bytes) {
+#if __CUDA_ARCH__ >= 900
+  if (threadIdx.x % 32 != 0 || bytes < 16) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from),
+               "r"(bytes / 16 * 16), "l"(evict_first()));
+#else
+  for (int at = threadIdx.x % 32 * 128; at < bytes; at += 32 * 128) prefetch_to_l2(from + at);
+#endif
+}
+
 extern "C" __global__ __launch_bounds__(threads,
                                         1) void integer_matmul(const __grid_constant__ Args args) {
   const StepOrder order(args);
@@ -107,28 +134,25 @@ extern "C" __global__ __launch_bounds__(threads,
   const auto start_of = [&](int index, int part) {
     return (i64{part} * n + index * batch_columns) * row_bytes;
   };
-  const auto for_each_piece = [&](int index, int piece_bytes, auto visit) {
+  const auto for_each_part = [&](int index, auto visit) {
     if (index >= batches) return;
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
       const i64 start = start_of(index, part);
       const int bytes = start % 16 + min(batch_columns, n - index * batch_columns) * row_bytes;
-      const u8* from = args.operand<u8>(0) + start / 16 * 16;
-      for (int at = lane * piece_bytes; at < bytes; at += 32 * piece_bytes)
-        visit(part, at, from + at);
+      visit(part, args.operand<u8>(0) + start / 16 * 16, bytes);
     }
   };
-  const auto start_batch = [&](int index) {
-    for_each_piece(index, 16, [&](int part, int at, const u8* from) {
-      start_copy(shared.weights[warp][part] + at, from);
+  const auto start_batch = [&](int index, int stage) {
+    for_each_part(index, [&](int part, const u8* from, int bytes) {
+      start_weights_copy(shared.weights[stage][warp][part], from, bytes);
     });
+    asm volatile("cp.async.commit_group;" ::: "memory");
   };
   const auto prefetch_batch = [&](int index) {
-    for_each_piece(index, 128, [](int, int, const u8* from) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
-    });
+    for_each_part(index, [](int, const u8* from, int bytes) { prefetch_weights(from, bytes); });
   };
-  start_batch(batch);
+  start_batch(batch, 0);
   prefetch_batch(batch + stride);
   prefetch_batch(batch + 2 * stride);
   order.wait_for_earlier_steps();
@@ -138,30 +162,33 @@ extern "C" __global__ __launch_bounds__(threads,
     __syncthreads();
   }
   round_activations(has_prologue ? shared.staged : args.operand<Element>(1), shared);
-  for (int at = (blockIdx.x * threads + threadIdx.x) * 128; at < lookahead_bytes;
-       at += gridDim.x * threads * 128) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(args.operand<u8>(operand_count - 1) + at));
+  if (stages == 2) start_batch(batch + stride, stages - 1);
+  constexpr int piece = 32 * 128;
+  for (int at = (warp * gridDim.x + blockIdx.x) * piece; at < lookahead_bytes;
+       at += gridDim.x * threads / 32 * piece) {
+    prefetch_weights(args.operand<u8>(operand_count - 1) + at, min(piece, lookahead_bytes - at));
   }
   __syncthreads();
 
   const int member = lane % row_lanes, part = lane / row_lanes % parts,
             within = lane / row_lanes / parts;
 #pragma unroll 1
-  for (; batch < batches; batch += stride) {
+  for (int stage = 0; batch < batches; batch += stride, stage = (stage + 1) % stages) {
     const int column = batch * batch_columns + within;
     const bool has_result = part == 0 && member < m && column < n;
     const auto end_epilogue =
         begin_epilogue(args, has_result ? member : 0, has_result ? column : 0, has_result);
     prefetch_batch(batch + 3 * stride);
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    asm volatile("cp.async.wait_group %0;" ::"n"(stages - 1) : "memory");
     __syncwarp();
-    const u8* row = shared.weights[warp][part] + start_of(batch, part) % 16 + within * row_bytes;
+    const u8* row =
+        shared.weights[stage][warp][part] + start_of(batch, part) % 16 + within * row_bytes;
     f32 sums[m] = {};
 #pragma unroll 2
     for (int index = member; index < units; index += row_lanes)
       multiply_unit(row, index, shared, sums);
     __syncwarp();
-    start_batch(batch + stride);
+    start_batch(batch + stages * stride, stage);
 
     f32 results[parts][1] = {};
 #pragma unroll

@@ -147,6 +147,18 @@ struct Args {
 
 // ---- Overlapping launches ----
 
+void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// The whole block takes part.
+void prefetch_to_l2(const u8* first, int bytes) {
+  for (int at = threadIdx.x * 128; at < bytes; at += blockDim.x * 128) prefetch_to_l2(first + at);
+}
+
+// Gains and biases would otherwise come from memory while the whole GPU waits for them.
+void prefetch_small_weights(const Args& args);
+
 // A kernel may start while earlier ones still run. Until wait_for_earlier_steps returns, it may
 // read only what no step writes (weights, inputs), and may write nothing.
 //
@@ -155,6 +167,7 @@ struct Args {
 struct StepOrder {
   explicit StepOrder(const Args& args) : args(args) {
     if (args.place != Place::leads) let_next_start();
+    if (blockIdx.x == 0) prefetch_small_weights(args);
   }
 
   ~StepOrder() {

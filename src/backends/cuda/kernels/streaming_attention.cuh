@@ -32,13 +32,73 @@ Partial merge(PartialAt partial_at) {
   return merged;
 }
 
-extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
-    const __grid_constant__ Args args) {
-  const StepOrder order(args);
-  if (!keys_are_fixed) order.wait_for_earlier_steps();
+#if IN_CLUSTER
+#define CLUSTER __cluster_dims__(splits, 1, 1)
 
+// A block's shared memory may be written only once that block has started.
+void announce_block() { asm volatile("barrier.cluster.arrive.relaxed.aligned;"); }
+
+// Each block of the cluster gathers a slice of the results in its shared memory.
+void merge_blocks(const Args& /*args*/, auto own_partial, auto finish) {
+  constexpr int slice = (tile * e + splits - 1) / splits;
+  __shared__ float4 gathered[splits][slice];
+  const int split = blockIdx.x % splits;
+  asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+  for (int index = threadIdx.x; index < tile * e; index += threads) {
+    const Partial own = own_partial(index);
+    float4* place = &gathered[split][index % slice];
+    asm("mapa.u64 %0, %0, %1;" : "+l"(place) : "r"(index / slice));
+    *place = {own.peak, own.total, own.sum, 0};
+  }
+  asm volatile("barrier.cluster.arrive.aligned;\nbarrier.cluster.wait.aligned;" ::: "memory");
+  for (int i = threadIdx.x; i < min(slice, tile * e - split * slice); i += threads) {
+    finish(split * slice + i, merge<splits>([&](int other) {
+             return Partial{gathered[other][i].x, gathered[other][i].y, gathered[other][i].z};
+           }));
+  }
+}
+#else
+#define CLUSTER
+
+void announce_block() {}
+
+// The block that ends last gathers them all from the workspace.
+void merge_blocks(const Args& args, auto own_partial, auto finish) {
   const int split = blockIdx.x % splits, job_index = blockIdx.x / splits;
-  const Job job(args, job_index);
+  float4* shares = static_cast<float4*>(args.workspace) + i64{job_index} * splits * tile * e;
+  for (int index = threadIdx.x; index < tile * e; index += threads) {
+    const Partial own = own_partial(index);
+    shares[split * tile * e + index] = {own.peak, own.total, own.sum, 0};
+  }
+  if (!finishes_last(args.counters + job_index, splits)) return;
+  for (int index = threadIdx.x; index < tile * e; index += threads) {
+    finish(index, merge<splits>([&](int other) {
+             const float4 stored = __ldcg(shares + other * tile * e + index);
+             return Partial{stored.x, stored.y, stored.z};
+           }));
+  }
+}
+#endif
+
+// Starts the first keys and values of this thread's team on their way from memory.
+void prefetch_keys(const Args& args, const Job& job, int begin, int end) {
+  const int feature = threadIdx.x % team * 32;
+  for (int j = begin + threadIdx.x / team; j < min(end, begin + 8 * teams); j += teams) {
+    const i64 slot = slot_at(args, job.row, j);
+    if (static_cast<u64>(slot) >= slot_count || feature >= max(d, e)) return;
+    prefetch_to_l2(keys_at(args, slot, job.kv_head, j) + min(feature, d - 1));
+    prefetch_to_l2(values_at(args, slot, job.kv_head, j) + min(feature, e - 1));
+  }
+}
+
+extern "C" __global__ __launch_bounds__(threads, 2) CLUSTER
+    void streaming_attention(const __grid_constant__ Args args) {
+  const StepOrder order(args);
+  announce_block();
+  if (!places_are_settled) order.wait_for_earlier_steps();
+
+  const int split = blockIdx.x % splits;
+  const Job job(args, blockIdx.x / splits);
   const int member = threadIdx.x % team;
   const auto feature_of = [&](int vector) { return (vector * team + member) * width; };
   const int share = (max(job.highest(tile - 1) - job.lowest(0), 0) + splits - 1) / splits;
@@ -74,8 +134,12 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
       }
     }
   };
+  if (places_are_settled && !keys_are_settled) {
+    prefetch_keys(args, job, begin, end);
+    order.wait_for_earlier_steps();
+  }
   load_keys(begin);
-  if (keys_are_fixed) order.wait_for_earlier_steps();
+  if (keys_are_settled) order.wait_for_earlier_steps();
 
   f32 query[tile][key_vectors][width], sum[tile][value_vectors][width] = {};
   f32 peak[tile], total[tile] = {};
@@ -167,23 +231,16 @@ extern "C" __global__ __launch_bounds__(threads, 2) void streaming_attention(
     result_at(args, job.row, job.head(i), job.query(i))[index % e] =
         narrow<Result>(merged.total == 0 ? 0.0f : merged.sum / merged.total);
   };
-  float4* shares = static_cast<float4*>(args.workspace) + i64{job_index} * splits * tile * e;
-  for (int index = threadIdx.x; index < tile * e; index += threads) {
-    const Partial merged = merge<warps>([&](int warp) {
+  const auto merge_warps = [&](int index) {
+    return merge<warps>([&](int warp) {
       const f32* record = records[warp][index / e];
       return Partial{record[e], record[e + 1], record[index % e]};
     });
-    if constexpr (splits == 1) {
-      finish(index, merged);
-    } else {
-      shares[split * tile * e + index] = {merged.peak, merged.total, merged.sum, 0};
-    }
-  }
-  if (splits == 1 || !finishes_last(args.counters + job_index, splits)) return;
-  for (int index = threadIdx.x; index < tile * e; index += threads) {
-    finish(index, merge<splits>([&](int other) {
-             const float4 stored = __ldcg(shares + other * tile * e + index);
-             return Partial{stored.x, stored.y, stored.z};
-           }));
+  };
+  if constexpr (splits == 1) {
+    for (int index = threadIdx.x; index < tile * e; index += threads)
+      finish(index, merge_warps(index));
+  } else {
+    merge_blocks(args, merge_warps, finish);
   }
 }

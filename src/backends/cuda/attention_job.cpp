@@ -1,0 +1,72 @@
+#include "backends/cuda/attention_job.h"
+
+#include <kernel_text.h>
+
+#include "backends/cuda/expr_writer.h"
+
+namespace warploom::cuda {
+namespace {
+
+using compile::AttentionKernel;
+using compile::View;
+
+/// Writes the functions through which the kernel finds its operands.
+class Accessors {
+ public:
+  explicit Accessors(std::vector<View>& operands) : operands_(operands) {}
+
+  /// Gives the first feature of a token.
+  void features(std::string_view name, const View& view) {
+    code_ += fmt::format("{}* {}_at(const Args& args, i64 i0, i64 i1, i64 i2) {{ return {}; }}\n",
+                         to_string(view.dtype), name, address(view, 3));
+  }
+
+  /// Gives an element, or `otherwise` if the operand is absent.
+  void element(std::string_view signature, const std::optional<View>& view,
+               const std::string& otherwise) {
+    code_ += fmt::format(
+        "{} {{ return {}; }}\n", signature,
+        view ? fmt::format("*({})", address(*view, view->layout.axes.size())) : otherwise);
+  }
+
+  const std::string& code() const { return code_; }
+
+ private:
+  std::string address(const View& view, std::size_t axes) {
+    std::string text = fmt::format("args.operand<{}>({})", to_string(view.dtype), operands_.size());
+    operands_.push_back(view);
+    for (std::size_t axis = 0; axis < axes; ++axis) {
+      text += fmt::format(" + i{} * {}", axis, view.layout.axes[axis].stride());
+    }
+    return text;
+  }
+
+  std::vector<View>& operands_;
+  std::string code_;
+};
+
+}  // namespace
+
+std::string write_attention_job(const AttentionKernel& attention, std::vector<View>& operands) {
+  const View &queries = attention.queries, &keys = attention.keys, &values = attention.values;
+  Accessors accessors(operands);
+  accessors.features("queries", queries);
+  accessors.features("keys", keys);
+  accessors.features("values", values);
+  accessors.features("result", attention.result);
+  accessors.element("f32 bias_at(const Args& args, i64 i0, i64 i1, i64 i2, i64 i3)", attention.bias,
+                    "0");
+  accessors.element("i32 length_at(const Args& args, i64 i0)", attention.key_lengths, "keys");
+  accessors.element("i64 slot_at(const Args& args, i64 i0, i64 i1)", attention.slots, "i0");
+  return fmt::format(
+      R"(constexpr int kv_heads = {}, group = {}, queries = {}, keys = {}, slot_count = {};
+constexpr int d = {}, e = {}, window = {};
+constexpr bool causal = {};
+#define scale {}
+{}{})",
+      keys.size(1), queries.size(1) / keys.size(1), queries.size(2), keys.size(2), keys.size(0),
+      keys.size(3), values.size(3), attention.window, attention.mask != Mask::none,
+      float_literal(attention.scale), accessors.code(), kernel_text::attention_job);
+}
+
+}  // namespace warploom::cuda

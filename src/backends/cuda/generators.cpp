@@ -1,0 +1,66 @@
+#include "backends/cuda/generators.h"
+
+#include <fmt/format.h>
+
+#include "backends/cuda/matrix_scan.h"
+
+namespace warploom::cuda {
+namespace {
+
+using namespace compile;
+
+constexpr std::size_t small_weight_bytes = 32 << 10;
+
+GeneratedKernel generate_matmul(const MatmulKernel& matmul, const Surroundings& surroundings) {
+  switch (own_matmul_for(matmul, surroundings.gpu)) {
+    case OwnMatmul::integer: return generate_integer_matmul(matmul, surroundings);
+    case OwnMatmul::few_row: return generate_few_row_matmul(matmul, surroundings);
+    default: return generate_hopper_matmul(matmul, surroundings.gpu);
+  }
+}
+
+GeneratedKernel generate_attention(const AttentionKernel& attention,
+                                   const Surroundings& surroundings) {
+  const Gpu& gpu = surroundings.gpu;
+  if (suits_hopper_attention(attention, gpu)) return generate_hopper_attention(attention, gpu);
+  return suits_tiled_attention(attention) ? generate_tiled_attention(attention, gpu)
+                                          : generate_streaming_attention(attention, surroundings);
+}
+
+GeneratedKernel generate_work(const Kernel& step, const Surroundings& surroundings) {
+  if (const auto* matmul = std::get_if<MatmulKernel>(&step))
+    return generate_matmul(*matmul, surroundings);
+  if (const auto* attention = std::get_if<AttentionKernel>(&step))
+    return generate_attention(*attention, surroundings);
+  if (const auto* scan = std::get_if<RoutineKernel>(&step)) return generate_matrix_scan(*scan);
+  return generate_region(std::get<RegionKernel>(step).expr, surroundings);
+}
+
+std::string write_prefetches(std::span<const View> operands, const Program& program) {
+  std::string body;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Storage& storage = program.storages[operands[i].storage];
+    if (storage.kind == StorageKind::weight && operands[i].layout.offset == 0 &&
+        storage.type.bytes() <= small_weight_bytes) {
+      body += fmt::format("prefetch_to_l2(args.operand<u8>({}), {});\n", i, storage.type.bytes());
+    }
+  }
+  return "void prefetch_small_weights(const Args& args) {\n" + body + "}\n";
+}
+
+}  // namespace
+
+OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
+  if (suits_integer_matmul(matmul, gpu)) return OwnMatmul::integer;
+  if (suits_few_row_matmul(matmul, gpu)) return OwnMatmul::few_row;
+  return suits_hopper_matmul(matmul, gpu) ? OwnMatmul::hopper : OwnMatmul::none;
+}
+
+GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
+  GeneratedKernel kernel = generate_work(step, surroundings);
+  kernel.source += write_prefetches(kernel.operands, surroundings.program);
+  if (surroundings.is_settling(step)) kernel.may_start_early = false;
+  return kernel;
+}
+
+}  // namespace warploom::cuda

@@ -1,0 +1,89 @@
+#include <fmt/format.h>
+#include <kernel_text.h>
+
+#include <algorithm>
+
+#include "backends/cuda/attention_job.h"
+#include "backends/cuda/generators.h"
+#include "backends/cuda/wgmma.h"
+#include "base/arithmetic.h"
+
+namespace warploom::cuda {
+namespace {
+
+using compile::AttentionKernel;
+using compile::View;
+
+constexpr std::int64_t team_rows = 64, panel_features = 64, max_features = 128;
+constexpr std::int64_t max_stages = 6, barrier_bytes = 16;
+
+struct Tiling {
+  std::int64_t teams, round_keys, jobs;
+};
+
+Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
+  const auto busiest = [&](std::int64_t teams) {
+    return teams * ceil_div(job_count(attention, teams * team_rows), gpu.multiprocessors());
+  };
+  // A third team keeps the tensor cores busier, but has registers only for narrow heads.
+  const bool is_narrow =
+      std::max(attention.keys.size(3), attention.values.size(3)) <= panel_features;
+  const std::int64_t teams =
+      is_narrow && 0.85 * static_cast<double>(busiest(3)) <= static_cast<double>(busiest(2)) ? 3
+                                                                                             : 2;
+  const std::int64_t round_keys = !is_narrow ? 128 : teams == 3 ? 96 : 192;
+  return {teams, round_keys, job_count(attention, teams * team_rows)};
+}
+
+TensorMap map_of(const View& view, std::int64_t round_keys) {
+  const auto run = [&](int axis) {
+    return compile::Run{view.size(axis), view.layout.axes[axis].stride()};
+  };
+  return {view,
+          {run(3), run(2), run(1), run(0), {}},
+          {panel_features, static_cast<int>(round_keys), 1, 1, 1}};
+}
+
+}  // namespace
+
+bool suits_hopper_attention(const AttentionKernel& attention, const Gpu& gpu) {
+  const auto is_copyable = [](const View& view) {
+    return view.size(3) <= max_features &&
+           std::ranges::all_of(view.layout.axes, [](const compile::Axis& axis) {
+             return axis.size() == 1 || axis.stride() > 0;
+           });
+  };
+  // With fewer jobs, a kernel that splits the keys does better.
+  return gpu.architecture() == 90 && suits_tiled_attention(attention) && !attention.bias &&
+         attention.scale > 0 &&
+         (!attention.slots || attention.slots->layout.axes[1].is_broadcast()) &&
+         is_copyable(attention.keys) && is_copyable(attention.values) &&
+         4 * tiling_of(attention, gpu).jobs >= gpu.multiprocessors();
+}
+
+GeneratedKernel generate_hopper_attention(const AttentionKernel& attention, const Gpu& gpu) {
+  const auto [teams, round_keys, jobs] = tiling_of(attention, gpu);
+  const std::int64_t d = attention.keys.size(3), e = attention.values.size(3);
+  const std::int64_t stage_bytes =
+      2 * round_keys * (round_up(d, panel_features) + round_up(e, panel_features)) + barrier_bytes;
+  const std::int64_t stages = std::min(gpu.shared_memory_bytes() / stage_bytes, max_stages);
+  GeneratedKernel kernel{
+      .name = "hopper_attention",
+      .tensor_maps = {map_of(attention.keys, round_keys), map_of(attention.values, round_keys)},
+      .blocks = std::min<std::int64_t>(jobs, gpu.multiprocessors()),
+      .threads = static_cast<int>(128 * (teams + 1)),
+      .shared_bytes = static_cast<std::size_t>(stages * stage_bytes)};
+  const DType dtype = attention.queries.dtype;
+  kernel.source = fmt::format(
+      R"(using Element = {};
+constexpr int teams = {}, tile = {}, jobs = {}, round_keys = {}, stages = {};
+{}{}{}{}{})",
+      to_string(dtype), teams, teams * team_rows, jobs, round_keys, stages,
+      write_attention_job(attention, kernel.operands),
+      write_wgmma("multiply_keys", dtype, round_keys, WgmmaForm::lhs_in_registers),
+      write_wgmma("multiply_values", dtype, e, WgmmaForm::rhs_transposed), kernel_text::hopper,
+      kernel_text::hopper_attention);
+  return kernel;
+}
+
+}  // namespace warploom::cuda
