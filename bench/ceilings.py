@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import torch
 
 from bench.rows import Ceilings
@@ -17,16 +16,16 @@ def best_rate(amount: float, action: Action, calls: int = 1) -> float:
 
 
 def cpu_ceilings() -> Ceilings:
-    """Which of NumPy's BLAS and PyTorch's is faster depends on the processor's maker."""
+    """From oneDNN, since PyTorch's usual BLAS leaves much of some processors unused."""
     size = 2048
-    a, b = torch.randn(2, size, size)
+    blocked = [torch.randn(size, size).to_mkldnn() for _ in range(2)]
     codes = torch.randint(-64, 64, (2, size, size), dtype=torch.int8)
     large = torch.rand(1 << 27)
     product_rate = partial(best_rate, 2 * size**3)
     return {
         "memory": best_rate(large.nbytes, large.sum),
         "int8": product_rate(lambda: torch._int_mm(codes[0], codes[1])),
-        "f32": max(product_rate(lambda: a @ b), product_rate(lambda: np.dot(a.numpy(), b.numpy()))),
+        "f32": product_rate(lambda: torch.nn.functional.linear(blocked[0], blocked[1])),
     }
 
 

@@ -49,6 +49,12 @@ class Setting:
     def timed(self, program: Program, checks: Sequence[Check], *arguments: str) -> Ready:
         return Ready(program.timer(self.new_folder() / "cache", *arguments), checks)
 
+    def gguf(self, model: Path | str, weights: str) -> Path:
+        path = self.work / f"{Path(model).name}-{weights}.gguf"
+        if not path.exists():
+            process.run([self.warploom, "quantize", model, "--type", weights, "-o", path])
+        return path
+
     def config(self, name: str, toy_sizes: dict[str, int]) -> Any:
         config = json.loads((CONFIGS / name / "config.json").read_text())
         return config | toy_sizes if self.toy else config

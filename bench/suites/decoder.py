@@ -144,11 +144,7 @@ def small_qwen3(setting: Setting) -> Path:
 
 
 def gguf_file(setting: Setting, model: str, weights: str) -> Path:
-    path = setting.work / f"{model}-{weights}.gguf"
-    if not path.exists():
-        source = SMOLLM2 if model == "smollm2" else small_qwen3(setting)
-        process.run([setting.warploom, "quantize", source, "--type", weights, "-o", path])
-    return path
+    return setting.gguf(SMOLLM2 if model == "smollm2" else small_qwen3(setting), weights)
 
 
 def ours_on_cpu(setting: Setting, model: str, weights: str) -> Ready:

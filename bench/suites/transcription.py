@@ -34,9 +34,13 @@ def checked_process(
     return Ready(measure, [Check("word error rate in per cent", rate, most=MOST_WORD_ERRORS)])
 
 
-def our_process(setting: Setting, seconds: int, *flags: str) -> Entrant:
-    transcribe = setting.program(MODEL, "cpu", *flags).transcribe
-    prepare = partial(checked_process, setting, seconds, transcribe, text_of_segments)
+def our_process(
+    setting: Setting, model: Callable[[], Path | str], seconds: int, *flags: str
+) -> Entrant:
+    def prepare() -> Ready:
+        transcribe = setting.program(model(), "cpu", *flags).transcribe
+        return checked_process(setting, seconds, transcribe, text_of_segments)
+
     return Entrant(" ".join(["warploom transcribe", *flags]), prepare)
 
 
@@ -75,7 +79,7 @@ def faster_whisper_int8(setting: Setting) -> Ready:
 
 
 def cpu_rows(setting: Setting) -> list[Row]:
-    ours = our_process(setting, LONG, "--quantize=q8_0", "--beam-size=5")
+    ours = our_process(setting, lambda: MODEL, LONG, "--quantize=q8_0", "--beam-size=5")
     peer = Entrant("faster-whisper int8", partial(faster_whisper_int8, setting))
     return [
         Row(

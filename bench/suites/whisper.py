@@ -12,7 +12,7 @@ from bench import pytorch
 from bench.accuracy import check_cosines
 from bench.program import Arrays, Program
 from bench.pytorch import EAGER, GENERATE_COMPILED, GRAPHED, Oracle
-from bench.rows import Entrant, Ready, Row, Target, compile_rows
+from bench.rows import Ceiling, Entrant, Ready, Row, Target, compile_rows
 from bench.setting import Setting
 from bench.suites import transcription
 
@@ -27,9 +27,9 @@ def random_whisper(config: Any, device: str) -> Any:
 
 
 class Whisper:
-    def __init__(self, setting: Setting, on_gpu: bool) -> None:
+    def __init__(self, setting: Setting, on_gpu: bool, precision: str) -> None:
         self.setting, self.on_gpu = setting, on_gpu
-        self.precision, self.runs = ("f16", 8) if on_gpu else ("f32", 2)
+        self.precision, self.runs = precision, 8 if on_gpu else 2
 
     @cached_property
     def oracle(self) -> Oracle:
@@ -47,7 +47,7 @@ class Whisper:
     @cached_property
     def checkpoint(self) -> Path | str:
         model = self.oracle.model
-        if not self.on_gpu:
+        if self.precision == "f32":
             return transcription.MODEL
         folder = self.setting.new_folder()
         model.save_pretrained(folder)
@@ -72,7 +72,7 @@ class Whisper:
         return {"encoder": encoded, "token": read("logits")}
 
     def ours(self, device: str, *quantize: str) -> Ready:
-        flags = [f"--precision={self.precision}", *quantize]
+        flags = quantize or (f"--precision={self.precision}",)
         device = self.setting.device(device)
         program = self.setting.program(self.checkpoint, device, *flags)
         actual = self.our_outputs(program)
@@ -97,7 +97,7 @@ class Whisper:
 
 
 def gpu_rows(setting: Setting) -> list[Row]:
-    whisper = Whisper(setting, on_gpu=True)
+    whisper = Whisper(setting, on_gpu=True, precision="f16")
     cuda = Entrant("Warploom on CUDA", partial(whisper.ours, "cuda"))
     vulkan = Entrant("Warploom on Vulkan", partial(whisper.ours, "vulkan"))
     graphed = Entrant(GRAPHED, whisper.compiled_encoder)
@@ -140,47 +140,70 @@ def gpu_rows(setting: Setting) -> list[Row]:
 
 
 def cpu_rows(setting: Setting) -> list[Row]:
-    whisper = Whisper(setting, on_gpu=False)
+    whisper, half = (Whisper(setting, on_gpu=False, precision=name) for name in ("f32", "f16"))
+    f32 = Entrant("Warploom, f32", partial(whisper.ours, "cpu"))
+    f16 = Entrant("Warploom, f16", partial(half.ours, "cpu"))
+    q8_0 = Entrant("Warploom, q8_0", partial(whisper.ours, "cpu", "--quantize=q8_0"))
     eager = Entrant("PyTorch f32", whisper.eager_encoder)
     eager_tokens = Entrant("PyTorch f32", partial(whisper.tokens, static=False))
-    rows = []
-    for weights in ("f16", "q8_0"):
-        quantize = [] if weights == "f16" else [f"--quantize={weights}"]
-        ours = Entrant(f"Warploom, {weights}", partial(whisper.ours, "cpu", *quantize))
-        whole = transcription.our_process(setting, transcription.ONE_WINDOW, *quantize)
-        ggml = transcription.whisper_cpp(setting, weights)
-        rows += [
+    ggml_f16, ggml_q8_0 = (transcription.whisper_cpp(setting, name) for name in ("f16", "q8_0"))
+
+    def encoder_rows(kind: str, ours: Entrant, ggml: Entrant, target: float) -> list[Row]:
+        ceiling: Ceiling = "f32" if kind == "f32" else "int8"
+        return [
             Row(
-                f"cpu/whisper-{weights}-encoder",
-                f"Whisper base encoder, {weights} weights",
+                f"cpu/whisper-{kind}-encoder",
+                f"Whisper base encoder, {kind}",
                 ours.figure("encoder"),
                 [eager.figure("encoder")],
-                Target("ratio", 1.7 if quantize else 1.15),
-                ("int8" if quantize else "f32", ["encoder"]),
+                Target("ratio", target),
+                (ceiling, ["encoder"]),
             ),
             Row(
-                f"cpu/whisper-{weights}-window",
-                f"Whisper base encoder with cross K/V, {weights} weights",
+                f"cpu/whisper-{kind}-window",
+                f"Whisper base encoder with cross K/V, {kind}",
                 ours.figure("encoder", "cross_kv"),
                 [ggml.figure("encode")],
                 Target("ratio", 1),
-                ("int8" if quantize else "f32", ["encoder", "cross_kv"]),
-            ),
-            Row(
-                f"cpu/whisper-{weights}-token",
-                f"Whisper base token, {weights} weights",
-                ours.figure("token"),
-                [ggml.figure("decode"), eager_tokens.figure("token")],
-                Target("ratio", 1.7),
-                ("memory", ["token"]),
-            ),
-            Row(
-                f"cpu/whisper-{weights}-memory",
-                f"Whisper base peak memory, {weights} weights",
-                whole.figure("peak"),
-                [ggml.figure("peak")],
-                Target("ratio", 1),
-                unit="MiB",
+                (ceiling, ["encoder", "cross_kv"]),
             ),
         ]
-    return rows
+
+    def token_row(kind: str, ours: Entrant, ggml: Entrant) -> Row:
+        # whisper.cpp has no f32 caches. The profile counts f32 weights, which are held in f16.
+        is_same_type = kind != "f32"
+        return Row(
+            f"cpu/whisper-{kind}-token",
+            f"Whisper base token, {kind}",
+            ours.figure("token"),
+            [ggml.figure("decode"), eager_tokens.figure("token")],
+            Target("ratio", 1.7 if is_same_type else 1),
+            ("memory", ["token"]) if is_same_type else None,
+        )
+
+    def memory_row(kind: str, ggml: Entrant, *flags: str) -> Row:
+        # Like whisper.cpp, it opens a file of that type, and runs no network to detect speech.
+        source = transcription.MODEL
+        model = (lambda: source) if kind == "f32" else partial(setting.gguf, source, kind)
+        ours = transcription.our_process(
+            setting, model, transcription.ONE_WINDOW, "--vad=builtin", *flags
+        )
+        return Row(
+            f"cpu/whisper-{kind}-memory",
+            f"Whisper base peak memory, {kind}",
+            ours.figure("peak"),
+            [ggml.figure("peak")],
+            Target("ratio", 1),
+            unit="MiB",
+        )
+
+    return [
+        *encoder_rows("f32", f32, ggml_f16, 1.15),
+        token_row("f16", f16, ggml_f16),
+        token_row("f32", f32, ggml_f16),
+        *encoder_rows("q8_0", q8_0, ggml_q8_0, 1.7),
+        token_row("q8_0", q8_0, ggml_q8_0),
+        memory_row("f16", ggml_f16, "--precision=f16"),
+        memory_row("f32", ggml_f16),
+        memory_row("q8_0", ggml_q8_0),
+    ]

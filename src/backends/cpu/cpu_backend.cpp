@@ -65,7 +65,9 @@ class CpuBackend final : public runtime::Backend {
   }
 
   std::shared_ptr<runtime::Memory> allocate(std::size_t bytes) override {
-    return std::make_shared<HostMemory>(bytes);
+    const auto memory = std::make_shared<HostMemory>(bytes);
+    memory->avoid_huge_pages();
+    return memory;
   }
 
   std::shared_ptr<runtime::Memory> load_weight(const Array& weight,

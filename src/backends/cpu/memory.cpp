@@ -1,5 +1,7 @@
 #include "backends/cpu/memory.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -15,6 +17,12 @@ HostMemory::HostMemory(Array weight)
     : weight_(std::move(weight)),
       data_(const_cast<std::byte*>(weight_.bytes().data())),
       size_(weight_.bytes().size()) {}
+
+void HostMemory::avoid_huge_pages() const {
+  // Smaller blocks may lie on the heap. If the advice is refused, the block only takes more memory.
+  constexpr std::size_t least_bytes = 1 << 20;
+  if (size_ >= least_bytes) madvise(data_, size_, MADV_NOHUGEPAGE);
+}
 
 void HostMemory::write(std::span<const std::byte> bytes) {
   if (!weight_.bytes().empty()) fail(ErrorKind::internal, "a weight cannot be written");

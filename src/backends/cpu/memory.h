@@ -16,6 +16,9 @@ class HostMemory : public runtime::Memory {
   explicit HostMemory(std::span<std::byte> borrowed)
       : data_(borrowed.data()), size_(borrowed.size()) {}
 
+  /// For a block that may be used only here and there, as a cache is.
+  void avoid_huge_pages() const;
+
   std::byte* data() const { return data_; }
 
   std::size_t size() const override { return size_; }

@@ -13,7 +13,7 @@ namespace {
 /// The part of a panel that is transposed at once, in the L1 cache.
 constexpr std::int64_t piece_elements = 4096;
 /// A mapped source is let go after each round, so that it is never in memory beside all its panels.
-constexpr std::int64_t round_bytes = 8 << 20;
+constexpr std::int64_t round_bytes = 4 << 20;
 
 /// False if the panel's type cannot hold its weights.
 bool pack_panel(const Array& weight, const PackedWeight& packed, std::int64_t panel,
