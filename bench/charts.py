@@ -32,7 +32,7 @@ def draw_ratios(plot: Any, reports: list[Any]) -> Any:
         for row in measured_rows(report)
         if row["target"] and row["target"]["kind"] == "ratio" and row["peers"][0]["ratio"]
     ]
-    figure, axes = plot.subplots(figsize=(9, 1 + 0.23 * len(rows)))
+    figure, axes = plot.subplots(figsize=(10, 1 + 0.23 * len(rows)))
     labels = []
     for place, row in enumerate(rows):
         peer, target = row["peers"][0], row["target"]["value"]
@@ -42,12 +42,12 @@ def draw_ratios(plot: Any, reports: list[Any]) -> Any:
         axes.plot([min(peer["ratios"]), highest], [place, place], color=INK, linewidth=0.8)
         axes.plot(target, place, "D", markersize=4, color=INK, markerfacecolor="white")
         text = f"{ratio:.2f}x {peer['name']}"
-        axes.text(1.03 * max(highest, target), place, text, verticalalignment="center")
+        axes.text(1.06 * max(highest, target), place, text, verticalalignment="center")
         labels.append(f"{row['work']} ({row['name'].split('/')[0].upper()})")
     axes.set_xscale("log")
     axes.set_xticks([1, 2, 4, 8, 16], ["1x", "2x", "4x", "8x", "16x"])
     axes.minorticks_off()
-    axes.set_xlim(0.8, 3 * max(row["peers"][0]["ratio"] for row in rows))
+    axes.set_xlim(0.7, 6 * max(row["peers"][0]["ratio"] for row in rows))
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.set_yticks(range(len(rows)), labels)
     axes.axvline(1, color=INK, linewidth=0.8)

@@ -107,8 +107,12 @@ def work(job: Job, setting: Setting, parent: Connection) -> None:
         parent.send("ready")
         parent.recv()
         on_cpu = job.on_cpu or not torch.cuda.is_available()
-        ceilings = {} if job.rounds == 0 else cpu_ceilings() if on_cpu else gpu_ceilings()
+        measure_ceilings = cpu_ceilings if on_cpu else gpu_ceilings
+        before = measure_ceilings() if job.rounds > 0 else {}
         take_rounds(job, ready, records)
+        # A shared machine has slow spells, so the better of two readings counts.
+        after = measure_ceilings() if before else {}
+        ceilings = {name: max(rate, after[name]) for name, rate in before.items()}
     hardware = hardware_of(setting, on_cpu)
     results = [result_of(row, records, ceilings, hardware) for row in rows]
     parent.send(Outcome(results, hardware, ceilings))

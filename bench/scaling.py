@@ -82,20 +82,20 @@ def all_series(warploom: Path, device: str, scratch: Path) -> list[Series]:
     return [
         Series(
             "batch",
-            f"{whisper}, {half}: samples to tokens",
+            f"{whisper}, {half}: one token of each window",
             [1, 2, 4, 8] if on_cpu else [1, 4, 16, 32],
-            partial(stage_point, program(whisper, half), "transcribe", "--batch={}"),
+            partial(stage_point, program(whisper, half), "token", "--batch={}"),
         ),
         Series(
             "minutes of audio",
             f"{whisper}, {half}: the whole process",
-            [1, 2, 4, 8] if on_cpu else [15, 30, 60, 120],
+            [1, 2, 4] if on_cpu else [15, 30, 60, 120],
             partial(audio_point, program(whisper, half), scratch),
         ),
         Series(
             "tokens of context",
             f"{language}, {usual}: one token",
-            [128, 1024, 2048, 4096] if on_cpu else [128, 4096, 16384, 32768],
+            [128, 1024, 2048] if on_cpu else [128, 4096, 16384, 32768],
             partial(stage_point, program(language, usual), "token", "--cached-tokens={}"),
         ),
         Series(
