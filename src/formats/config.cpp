@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/utf8.h"
 #include "formats/json.h"
+#include "formats/limits.h"
 
 namespace warploom {
 
@@ -55,11 +55,13 @@ class Value {
 
   double number() const {
     require(value_->is_number(), "a number");
+    require(std::isfinite(value_->get<double>()), "finite");  // GGUF can hold any float.
     return value_->get<double>();
   }
 
-  /// An infinity is written as {"__float__": "Infinity"}.
+  /// In JSON, an infinity is written as {"__float__": "Infinity"}.
   double bound() const {
+    if (value_->is_number()) return value_->get<double>();
     constexpr double infinity = std::numeric_limits<double>::infinity();
     if (*value_ == json{{"__float__", "Infinity"}}) return infinity;
     return *value_ == json{{"__float__", "-Infinity"}} ? -infinity : number();
@@ -98,7 +100,9 @@ class Value {
   void require(bool holds, std::string_view expected) const {
     if (holds) return;
     constexpr std::size_t longest = 60;
-    std::string actual = value_->dump(-1, ' ', false, json::error_handler_t::replace);
+    std::string actual = value_->is_number_float()
+                             ? fmt::format("{}", value_->get<double>())
+                             : value_->dump(-1, ' ', false, json::error_handler_t::replace);
     if (actual.size() > longest) actual = repair_utf8(actual.substr(0, longest)) + "...";
     fail(ErrorKind::bad_data, "{}: \"{}{}\" must be {}, but is {}", node_.origin, node_.prefix,
          name(), expected, actual);
@@ -111,27 +115,6 @@ class Value {
   std::optional<std::size_t> index_;  ///< In the list that `name_` names.
   const json* value_ = nullptr;
 };
-
-/// Python writes Infinity, -Infinity and NaN bare, which is not JSON. This tags them, as newer
-/// versions of transformers do.
-std::string with_floats_tagged(std::string_view text) {
-  std::string tagged;
-  bool in_string = false;
-  while (!text.empty()) {
-    const std::size_t before = text.size();
-    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
-      if (in_string || !text.starts_with(word)) continue;
-      tagged += fmt::format(R"({{"__float__":"{}"}})", word);
-      text.remove_prefix(word.size());
-    }
-    if (text.size() != before) continue;
-    const std::string_view next = text.substr(0, in_string && text[0] == '\\' ? 2 : 1);
-    if (next == "\"") in_string = !in_string;
-    tagged += next;
-    text.remove_prefix(next.size());
-  }
-  return tagged;
-}
 
 json abridged(const json& value) {
   constexpr std::size_t most_items = 64, most_bytes = 200, shown_items = 4;
@@ -161,11 +144,11 @@ Config formats::to_config(json value, std::string origin) {
 Config::Config() : Config(formats::to_config(json::object(), "the config")) {}
 
 Config Config::read(const std::filesystem::path& path) {
-  return parse(read_text_file(path), path.string());
+  return parse(formats::read_model_text(path), path.string());
 }
 
 Config Config::parse(std::string_view json, std::string origin) {
-  nlohmann::json tree = formats::JsonReader(origin).parse(with_floats_tagged(json));
+  nlohmann::json tree = formats::parse_settings(json, origin);
   return formats::to_config(std::move(tree), std::move(origin));
 }
 

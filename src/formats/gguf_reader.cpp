@@ -13,11 +13,17 @@
 #include "formats/gguf_types.h"
 #include "formats/json.h"
 #include "formats/lfs_pointer.h"
+#include "formats/limits.h"
 
 namespace warploom::formats {
 namespace {
 
 using nlohmann::json;
+
+constexpr std::size_t max_header_bytes = 256 << 20;
+
+/// In all the lists of a file. The tables of the largest tokenizers have 1.3 million.
+constexpr std::size_t max_items = 1 << 23;
 
 /// Reads the start of a file, never past its end.
 class Cursor {
@@ -39,8 +45,15 @@ class Cursor {
          origin_, contents_.size(), bound, expected);
   }
 
+  void require_at_most(std::size_t count, std::size_t limit, std::string_view what) const {
+    if (count <= limit) return;
+    fail(ErrorKind::unsupported, "{} has more than {} {}, which is the limit", origin_, limit,
+         what);
+  }
+
   std::string_view take(std::size_t count) {
     require_size(position_ + count, "at least ");
+    require_at_most(position_ + count, max_header_bytes, "bytes in its header");
     position_ += count;
     return contents_.substr(position_ - count, count);
   }
@@ -58,6 +71,13 @@ class Cursor {
     if (count >> 40 != 0) damaged(fmt::format("it has a count of {} at {}", count, position_ - 8));
     require_size(position_ + count, "at least ");
     return count;
+  }
+
+  /// The same, for a table of `what`.
+  std::size_t entry_count(std::string_view what) {
+    const std::size_t entries = count();
+    require_at_most(entries, max_entries, what);
+    return entries;
   }
 
   std::string string() { return std::string(take(count())); }
@@ -84,10 +104,13 @@ class Cursor {
       }
       case GgufTag::array: break;
     }
-    if (depth == 8) damaged("its lists are nested too deeply");
+    if (depth == 8) damaged("its lists nest more than 8 levels deep");
     const auto item_tag = read<std::uint32_t>();
     json::array_t items;
-    for (std::size_t left = count(); left > 0; --left) items.push_back(value(item_tag, depth + 1));
+    const std::size_t size = count();
+    require_at_most(items_ += size, max_items, "items in its lists");
+    items.reserve(size);
+    while (items.size() < size) items.push_back(value(item_tag, depth + 1));
     return items;
   }
 
@@ -95,6 +118,7 @@ class Cursor {
   std::string_view contents_;
   std::string origin_;
   std::size_t position_ = 0;
+  std::size_t items_ = 0;
 };
 
 struct Entry {
@@ -173,6 +197,7 @@ Entry read_entry(Cursor& in) {
   if (known == gguf_types.end()) return entry;
   entry.dtype = known->dtype;
   try {
+    check_shape(entry.shape);
     entry.bytes = TensorType{known->dtype, entry.shape}.bytes();
   } catch (const Error& error) {
     in.damaged(fmt::format("at \"{}\", {}", entry.name, error.what()));
@@ -205,8 +230,8 @@ GgufModel map_shard(const std::filesystem::path& path) {
   refuse_lfs_pointer(file->text(), path.string());
   Cursor in(file->text(), path.string());
   read_version(in);
-  const std::size_t tensor_count = in.count();
-  GgufModel model{read_metadata(in, in.count()), {.origin = in.origin()}};
+  const std::size_t tensor_count = in.entry_count("tensors");
+  GgufModel model{read_metadata(in, in.entry_count("keys")), {.origin = in.origin()}};
   std::vector<Entry> entries;
   while (entries.size() < tensor_count) entries.push_back(read_entry(in));
   const std::int64_t start = check_placement(
@@ -233,10 +258,14 @@ void restore_shapes(GgufModel& model) {
     if (!model.metadata.contains(key) || !weight.unsupported_type.empty()) continue;
     const Shape shape = model.metadata.integers(key);
     const Array flat = weight.array;
-    if (std::ranges::any_of(shape, [&](auto size) { return size < 0 || size > flat.size(); }) ||
-        element_count(shape) != flat.size()) {
-      fail(ErrorKind::bad_data, "{} is damaged: \"{}\" is {}, and the tensor is {}",
-           model.tensors.origin, key, to_string(shape), to_string(flat.type()));
+    try {
+      check_shape(shape);
+      if (element_count(shape) != flat.size()) {
+        reject("it is {}, and the tensor is {}", to_string(shape), to_string(flat.type()));
+      }
+    } catch (const Error& error) {
+      fail(ErrorKind::bad_data, "{} is damaged at \"{}\": {}", model.tensors.origin, key,
+           error.what());
     }
     if ((shape.empty() ? 1 : shape.back()) % block_of(flat.dtype()).elements == 0) {
       weight.array = flat.reshaped(shape);
@@ -305,7 +334,7 @@ GgufMetadata copy_gguf_metadata(const std::filesystem::path& path) {
   read_version(in);
   in.count();
   GgufMetadata metadata;
-  for (std::size_t left = in.count(); left > 0; --left) {
+  for (std::size_t left = in.entry_count("keys"); left > 0; --left) {
     const std::string key = in.string();
     const std::int64_t start = in.position();
     in.value(in.read<std::uint32_t>(), 0);

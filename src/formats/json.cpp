@@ -6,10 +6,37 @@
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "formats/lfs_pointer.h"
+#include "formats/limits.h"
 
 namespace warploom::formats {
 
 using nlohmann::json;
+
+namespace {
+
+/// Python writes Infinity, -Infinity and NaN bare, which is not JSON. This tags them, as newer
+/// versions of transformers do.
+std::string with_floats_tagged(std::string_view text) {
+  if (text.find("Infinity") == text.npos && text.find("NaN") == text.npos) return std::string(text);
+  std::string tagged;
+  bool in_string = false;
+  while (!text.empty()) {
+    const std::size_t before = text.size();
+    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+      if (in_string || !text.starts_with(word)) continue;
+      tagged.append(R"({"__float__":")").append(word).append("\"}");
+      text.remove_prefix(word.size());
+    }
+    if (text.size() != before) continue;
+    const std::string_view next = text.substr(0, in_string && text[0] == '\\' ? 2 : 1);
+    if (next == "\"") in_string = !in_string;
+    tagged += next;
+    text.remove_prefix(next.size());
+  }
+  return tagged;
+}
+
+}  // namespace
 
 /// Receives the parser's events. Returning true tells the parser to go on.
 class JsonReader::Events {
@@ -51,6 +78,7 @@ class JsonReader::Events {
 
  private:
   static constexpr std::size_t max_depth = 64;
+  static constexpr std::size_t longest_key_in_path = 32;
 
   struct Container {
     json* value;
@@ -58,6 +86,10 @@ class JsonReader::Events {
   };
 
   json& insert(json value) {
+    if (++values_ > max_entries) {
+      fail(ErrorKind::unsupported, "{} holds more than {} JSON values, which is the limit",
+           reader_.origin_, max_entries);
+    }
     if (open_.empty()) return root_ = std::move(value);
     json& parent = *open_.back().value;
     return parent.is_array() ? parent.emplace_back(std::move(value))
@@ -77,7 +109,8 @@ class JsonReader::Events {
     if (open_.empty()) return {};
     const Container& parent = open_.back();
     if (parent.value->is_array()) return parent.path + "[]";
-    return parent.path.empty() ? key_ : parent.path + "." + key_;
+    // Every container inside copies the path, so it must stay short.
+    return parent.path + (parent.path.empty() ? "" : ".") + key_.substr(0, longest_key_in_path);
   }
 
   bool open(json::value_t kind) {
@@ -104,15 +137,27 @@ class JsonReader::Events {
   json& root_;
   std::vector<Container> open_;
   std::string key_;
+  std::size_t values_ = 0;
   int diverted_depth_ = 0;
 };
 
 json JsonReader::parse(std::string_view text) {
   refuse_lfs_pointer(text, origin_);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    fail(ErrorKind::bad_data, "{} is in UTF-16; save it as UTF-8", origin_);
+  }
   json root;
   Events events(*this, root);
   json::sax_parse(text.data(), text.data() + text.size(), &events);
   return root;
+}
+
+json parse_settings(std::string_view text, const std::string& origin) {
+  return JsonReader(origin).parse(with_floats_tagged(text));
+}
+
+json read_settings(const std::filesystem::path& path) {
+  return parse_settings(read_model_text(path), path.string());
 }
 
 }  // namespace warploom::formats

@@ -9,7 +9,8 @@
 
 namespace warploom::formats {
 
-/// Parses JSON into a tree, with a limit on nesting, as copying and printing a tree recurse.
+/// Parses JSON into a tree, with limits on its size and, as copying and printing recurse, on
+/// nesting.
 ///
 /// A file may hold a table so large that a tree of it would be slow to build. A subclass takes such
 /// values as they are parsed, and they stay out of the tree.
@@ -35,6 +36,10 @@ class JsonReader {
   class Events;
   std::string origin_;
 };
+
+/// JSON as Python writes it, in which a number may be Infinity or NaN.
+nlohmann::json parse_settings(std::string_view text, const std::string& origin);
+nlohmann::json read_settings(const std::filesystem::path& path);
 
 /// Throws unless `value` is an object.
 Config to_config(nlohmann::json value, std::string origin);

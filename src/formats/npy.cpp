@@ -12,11 +12,14 @@
 #include "base/files.h"
 #include "base/mapped_file.h"
 #include "base/parse.h"
+#include "formats/lfs_pointer.h"
+#include "formats/limits.h"
 
 namespace warploom {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
+constexpr std::size_t max_header_bytes = 1 << 16;
 
 template <typename Stored, typename Held>
 void convert(const std::byte* source, std::byte* target) {
@@ -80,6 +83,7 @@ Shape parse_shape(std::string_view text) {
     if (!size) fail(ErrorKind::bad_data, "its shape holds something other than sizes");
     shape.push_back(*size);
   }
+  formats::check_shape(shape);
   return shape;
 }
 
@@ -95,7 +99,11 @@ Header parse_header(std::string_view dict) {
     fail(ErrorKind::unsupported,
          "the type '{}' is not supported; save floats, integers or booleans", descr);
   }
-  return {*type, descr[0] == '>', value_of(dict, "fortran_order").starts_with("True"),
+  const std::string_view fortran_order = value_of(dict, "fortran_order");
+  if (!fortran_order.starts_with("True") && !fortran_order.starts_with("False")) {
+    fail(ErrorKind::bad_data, "its 'fortran_order' is neither True nor False");
+  }
+  return {*type, descr[0] == '>', fortran_order.starts_with("True"),
           parse_shape(value_of(dict, "shape"))};
 }
 
@@ -136,6 +144,7 @@ Array decode_elements(const Header& header, const std::byte* data) {
 
 Array decode(const MappedFile& file) {
   const std::string_view contents = file.text();
+  formats::refuse_lfs_pointer(contents, "it");
   if (contents.starts_with("PK")) {
     fail(ErrorKind::unsupported, "it is an .npz archive; save one array with numpy.save");
   }
@@ -152,6 +161,10 @@ Array decode(const MappedFile& file) {
   }
   const std::size_t dict_start = version == 1 ? 10 : 12;
   const std::size_t data_start = dict_start + little_endian(contents.substr(8, dict_start - 8));
+  if (data_start - dict_start > max_header_bytes) {
+    fail(ErrorKind::unsupported, "its header has {} bytes, and the limit is {}",
+         data_start - dict_start, max_header_bytes);
+  }
   require_size(data_start);
   const Header header = parse_header(contents.substr(dict_start, data_start - dict_start));
   require_size(data_start + element_count(header.shape) * header.type.size());
@@ -172,7 +185,9 @@ Array read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {
-  const Array stored = array.dtype() == DType::bf16 ? array.to(DType::f32) : array;
+  formats::check_shape(array.shape());
+  const bool widens = array.dtype() == DType::bf16 || is_quantised(array.dtype());
+  const Array stored = widens ? array.to(DType::f32) : array;
   const ElementType& type = *std::ranges::find(element_types, stored.dtype(), &ElementType::dtype);
   std::string sizes;
   for (const std::int64_t size : stored.shape()) sizes += fmt::format("{},", size);
@@ -182,8 +197,6 @@ void write_npy(const std::filesystem::path& path, const Array& array) {
   constexpr std::int64_t dict_start = 10;
   dict.resize(round_up(dict_start + std::ssize(dict) + 1, 64) - dict_start, ' ');
   dict.back() = '\n';
-  if (dict.size() > 0xFFFF)
-    reject("an array of rank {} is too deep for .npy", array.shape().size());
   const std::string version_and_length{1, 0, static_cast<char>(dict.size()),
                                        static_cast<char>(dict.size() >> 8)};
   const std::string_view elements(reinterpret_cast<const char*>(stored.bytes().data()),

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "base/fail.h"
 #include "base/mapped_file.h"
 #include "base/parse.h"
+#include "formats/json.h"
 #include "formats/lfs_pointer.h"
+#include "formats/limits.h"
 #include "formats/scaled_weights.h"
 #include "warploom/config.h"
 
@@ -66,6 +69,12 @@ std::string_view header_of(std::string_view contents, const std::string& origin)
   return contents.substr(length_bytes, length);
 }
 
+/// Unlike a config, it is strict JSON.
+Config parse_header(std::string_view header, const std::string& file) {
+  const std::string origin = "the header of " + file;
+  return to_config(JsonReader(origin).parse(header), origin);
+}
+
 /// In the order of their bytes, which they must cover without gap or overlap.
 std::vector<Entry> entries_of(const Config& header) {
   std::vector<Entry> entries;
@@ -96,6 +105,7 @@ Array load(const Entry& entry, DType dtype, std::span<const std::byte> bytes,
            const std::shared_ptr<const MappedFile>& file, const std::string& origin) {
   TensorType type{dtype, entry.shape};
   try {
+    check_shape(type.shape);
     if (type.bytes() != bytes.size()) {
       reject("{} takes {} bytes, and its offsets span {}", to_string(type), type.bytes(),
              bytes.size());
@@ -118,8 +128,7 @@ WeightStore map_safetensors(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   WeightStore store{.origin = path.string()};
   const std::string_view header = header_of(file->text(), store.origin);
-  const std::vector<Entry> entries =
-      entries_of(Config::parse(header, "the header of " + store.origin));
+  const std::vector<Entry> entries = entries_of(parse_header(header, store.origin));
 
   const std::size_t data_start = length_bytes + header.size();
   const std::uint64_t expected = data_start + (entries.empty() ? 0 : entries.back().end);
@@ -146,8 +155,7 @@ WeightStore map_safetensors(const std::filesystem::path& path) {
 
 Config safetensors_metadata(const std::filesystem::path& path) {
   const MappedFile file(path);
-  const Config header =
-      Config::parse(header_of(file.text(), path.string()), "the header of " + path.string());
+  const Config header = parse_header(header_of(file.text(), path.string()), path.string());
   return header.contains("__metadata__") ? header.object("__metadata__") : Config();
 }
 

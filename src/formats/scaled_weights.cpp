@@ -131,6 +131,8 @@ StoredWeight nvfp4_weight(WeightStore& store, const std::string& name, const Arr
 void attach_scales(WeightStore& store) {
   // A weight sorts before its scales, which are gone by the time the loop would reach them.
   for (auto& [name, weight] : store.weights) {
+    // Its bytes would not bound the number of its rows.
+    if (weight.array.size() == 0) continue;
     const auto scale = store.weights.find(name + "_scale");
     const bool has_block_scales =
         scale != store.weights.end() && scale->second.unsupported_type == e4m3_type_name;

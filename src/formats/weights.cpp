@@ -12,9 +12,11 @@ namespace warploom {
 namespace {
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
+  constexpr std::size_t longest = 128;  // A file's names may have any length.
+  b = b.substr(0, longest);
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
+  for (const char letter : a.substr(0, longest)) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 1; j < row.size(); ++j) {
       const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);

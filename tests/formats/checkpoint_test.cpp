@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "support/file_bytes.h"
 #include "support/support.h"
 #include "warploom/npy.h"
 
@@ -59,6 +60,7 @@ TEST(Config, RefusesWhatIsNotAJsonObject) {
   EXPECT_THAT(error(""), HasSubstr("not valid JSON"));
   EXPECT_THAT(error("[1]"), HasSubstr("must hold a JSON object"));
   EXPECT_THAT(error(std::string(100'000, '[')), HasSubstr("64 levels"));
+  EXPECT_THAT(error("\xFF\xFE{\0}\0"s), HasSubstr("is in UTF-16"));
 }
 
 TEST(Weights, ScopesJoinWithDots) {
@@ -99,13 +101,6 @@ TEST(Weights, RandomOnesAreScaledNonZeroAndRepeatable) {
     EXPECT_NE(filter, floats(weights.array("b.weight")));
   }
   EXPECT_THAT(error_of([&] { random_weights(shapes, DType::i8); }), HasSubstr("float type"));
-}
-
-std::string safetensors(std::string header, const std::string& data) {
-  header.resize((header.size() + 7) / 8 * 8, ' ');
-  std::string length(8, '\0');
-  for (int i = 0; i < 8; ++i) length[i] = static_cast<char>(header.size() >> (8 * i));
-  return length + header + data;
 }
 
 /// One tensor of two bytes.
@@ -202,6 +197,7 @@ TEST_F(CheckpointTest, RefusesDamagedHeaders) {
   EXPECT_THAT(error_with(small_model("w", "[-1, -2]")), HasSubstr("negative"));
   EXPECT_THAT(error_with(small_model("w", "[4294967296, 4294967296]")), HasSubstr("too many"));
   EXPECT_THAT(error_with(small_model("w", "[2]", "[2, 0]")), HasSubstr("impossible offsets"));
+  EXPECT_THAT(error_with(small_model("w", "[0, 4294967296, 4294967296]")), HasSubstr("too many"));
   EXPECT_THAT(error_with(small_model("w", "[1]", "[1, 2]")), HasSubstr("data before it ends at 0"));
   EXPECT_THAT(error_with(small_model("w", "[2]", "[0, 9223372036854775807]")),
               HasSubstr("incomplete"));
@@ -248,6 +244,12 @@ TEST_F(NpyTest, EveryTypeAndRankComesBack) {
   }
 }
 
+TEST_F(NpyTest, QuantisedArraysAreWrittenAsFloats) {
+  const Array packed = random_floats({2, 32}, 1).to(DType::q8_0);
+  write_npy(path, packed);
+  EXPECT_EQ(floats(read_npy(path)), floats(packed));
+}
+
 TEST_F(NpyTest, ConvertsOrderAndWidth) {
   EXPECT_THAT(floats(read("'|u1'", "True", "(2, 3)", "\1\4\2\5\3\6")),
               ElementsAre(1, 2, 3, 4, 5, 6));
@@ -265,6 +267,7 @@ TEST_F(NpyTest, RefusesByName) {
   EXPECT_THAT(error("'<f4'", "(3,)"), HasSubstr("incomplete"));
   EXPECT_THAT(error("'<f4'", "(-1,)"), HasSubstr("other than sizes"));
   EXPECT_THAT(error("'<f4'", "(4294967296, 4294967296)"), HasSubstr("too many"));
+  EXPECT_THAT(error_of([&] { read("'|u1'", "1", "(1,)", "a"); }), HasSubstr("True nor False"));
   write_file(path, "text");
   EXPECT_THAT(error_of([&] { read_npy(path); }), HasSubstr("not a NumPy"));
 }

@@ -104,6 +104,14 @@ TEST_F(Gguf, HonoursOriginalShapesAndNamesUnsupportedTypes) {
   EXPECT_THAT(error_with(patched("orig_shape.matrix", 16, "\x09")), HasSubstr("is [9, 64]"));
 }
 
+TEST_F(Gguf, ASettingMustBeFinite) {
+  GgufContents contents;
+  contents.metadata.set("epsilon", std::nanf(""));
+  formats::write_gguf(folder / "m.gguf", contents);
+  EXPECT_THAT(error_of([&] { Checkpoint(folder / "m.gguf").gguf()->number("epsilon"); }),
+              HasSubstr("\"epsilon\" must be finite, but is nan"));
+}
+
 TEST_F(Gguf, ReadsVersionsTwoAndThreeOnly) {
   using namespace std::string_view_literals;
   EXPECT_EQ(error_with(patched("GGUF", 0, "\x02")), "no error");

@@ -170,6 +170,20 @@ TEST_P(Sam3Graphs, WeightsAreFoundUnderThePrefixesOfOtherWriters) {
   expect_parity("masks", interactive({.masks = true}));
 }
 
+TEST_P(Sam3Graphs, WeightsMayLackTheirLeadingAxesOfSizeOne) {
+  const Checkpoint checkpoint(sam3_fixture());
+  std::map<std::string, Array> arrays;
+  for (const std::string& name : checkpoint.weights().names()) {
+    Shape shape = checkpoint.weights().type(name).shape;
+    while (shape.size() > 1 && shape[0] == 1) shape.erase(shape.begin());
+    arrays[name] = checkpoint.weights().array(name).reshaped(shape);
+  }
+  ASSERT_EQ(arrays.at("detector_model.detr_decoder.presence_token.weight").shape().size(), 1);
+  network = sam3::Network(sam3::ModelConfig(checkpoint.config()), Weights(arrays));
+  expect_parity("text", detector());
+  expect_parity("masks", interactive({.masks = true}));
+}
+
 // The frozen file is never written again: every release must read it.
 TEST_P(Sam3Graphs, GgufMixesPackedAndDenseLinears) {
   const TemporaryFolder folder;
@@ -215,6 +229,10 @@ TEST(Sam3Checkpoint, WeightsThatDoNotFitTheConfigAreNamed) {
               HasSubstr("multiple of 3"));
   EXPECT_THAT(error_with("/vision_config/scale_factors", {1, 2, 4}), HasSubstr("scale_factors"));
   EXPECT_THAT(error_with("/vision_config/backbone_config/patch_size", 0), HasSubstr("patch_size"));
+  EXPECT_THAT(error_with("/vision_config/backbone_config/image_size", 16384),
+              HasSubstr("more than 512 patches"));
+  EXPECT_THAT(error_with("/vision_config/backbone_config/window_size", 16384),
+              HasSubstr("from 1 to 512"));
 }
 
 TEST(Sam3Checkpoint, SizesThatThePositionsDoNotCoverAreRefused) {

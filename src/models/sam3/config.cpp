@@ -16,6 +16,10 @@ namespace {
 
 constexpr std::int64_t max_layers = 1024, max_side = 1 << 14, max_width = 1 << 16;
 
+/// In patches, of which SAM 3 has 72. No weight's shape depends on it, and memory goes as its
+/// square.
+constexpr std::int64_t max_grid_side = 512;
+
 Config section(const Config& parent, std::string_view key) {
   return parent.contains(key) ? parent.object(key) : Config();
 }
@@ -68,13 +72,17 @@ TrunkConfig read_trunk(const Config& config) {
   c.image_width = width;
   c.image_height = height;
   c.table_size = read_square(config, "pretrain_image_size", 336) / c.patch;
-  c.window = read_size(config, "window_size", 24, max_side);
+  c.window = read_size(config, "window_size", 24, max_grid_side);
   c.global_layers = config.integers("global_attn_indexes", {7, 15, 23, 31});
   c.rope_base =
       section(config, "rope_parameters").number("rope_theta", config.number("rope_theta", 10000));
   check_multiple(config, "the width of the trunk's heads", c.width / c.heads, 4);
   if (std::min({c.rows(), c.columns(), c.table_size}) == 0) {
     fail(ErrorKind::bad_data, "{}: an image size is less than one patch", config.origin());
+  }
+  if (std::max(c.rows(), c.columns()) > max_grid_side) {
+    fail(ErrorKind::bad_data, "{}: 'image_size' is more than {} patches on a side", config.origin(),
+         max_grid_side);
   }
   return c;
 }

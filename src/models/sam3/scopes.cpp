@@ -1,6 +1,9 @@
 #include "models/sam3/scopes.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
+#include "formats/weight_store.h"
 #include "models/common/loading.h"
 #include "warploom/sam3.h"
 
@@ -31,7 +34,15 @@ std::optional<Scopes::Tracker> find_tracker(const Weights& weights) {
   return tracker;
 }
 
-void check_shapes(const ModelConfig& config, const Scopes& scopes) {
+Scopes locate(const ModelConfig& config, const Weights& weights) {
+  const Weights detector = find_detector(weights);
+  const Weights text = detector / "text_encoder";
+  return {detector, text.contains("final_layer_norm.weight") ? text : text / "text_model",
+          config.interactive ? find_tracker(weights) : std::nullopt};
+}
+
+/// The shapes that the config implies, by the names that this file has for the weights.
+std::map<std::string, Shape> wanted_shapes(const ModelConfig& config, const Scopes& scopes) {
   std::vector<std::pair<std::string_view, Weights>> homes = {
       {"detector_model.text_encoder.text_model.", scopes.text},
       {"detector_model.", scopes.detector}};
@@ -42,13 +53,29 @@ void check_shapes(const ModelConfig& config, const Scopes& scopes) {
                   {"tracker_model.", tracker->body},
                   {"tracker_neck.", tracker->neck}});
   }
+  std::map<std::string, Shape> shapes;
   for (const auto& [name, shape] : config.weight_shapes()) {
     for (const auto& [prefix, scope] : homes) {
       if (!name.starts_with(prefix)) continue;
-      check_weight(scope, name.substr(prefix.size()), shape);
+      shapes[(scope / name.substr(prefix.size())).scope()] = shape;
       break;
     }
   }
+  return shapes;
+}
+
+/// The tools of ggml drop leading axes of size 1, and so store a token of [1, D] as [D].
+Weights with_leading_axes(const Weights& weights, const std::map<std::string, Shape>& shapes) {
+  const auto store = std::make_shared<formats::WeightStore>(weights.store());
+  for (auto& [name, weight] : store->weights) {
+    const auto wanted = shapes.find(name);
+    if (wanted == shapes.end()) continue;
+    const Shape& shape = wanted->second;
+    const auto first = std::ranges::find_if(shape, [](std::int64_t size) { return size != 1; });
+    const Shape dropped = first == shape.end() ? Shape{1} : Shape(first, shape.end());
+    if (weight.array.shape() == dropped) weight.array = weight.array.reshaped(shape);
+  }
+  return Weights(store);
 }
 
 void check_depths(const ModelConfig& c, const Scopes& scopes) {
@@ -66,11 +93,10 @@ void check_depths(const ModelConfig& c, const Scopes& scopes) {
 }  // namespace
 
 Scopes find_scopes(const ModelConfig& config, const Weights& weights) {
-  const Weights detector = find_detector(weights);
-  const Weights text = detector / "text_encoder";
-  Scopes scopes{detector, text.contains("final_layer_norm.weight") ? text : text / "text_model",
-                config.interactive ? find_tracker(weights) : std::nullopt};
-  check_shapes(config, scopes);
+  const std::map<std::string, Shape> shapes = wanted_shapes(config, locate(config, weights));
+  const Weights whole = with_leading_axes(weights, shapes);
+  for (const auto& [name, shape] : shapes) check_weight(whole, name, shape);
+  Scopes scopes = locate(config, whole / weights.scope());
   check_depths(config, scopes);
   return scopes;
 }
