@@ -2,9 +2,14 @@
 
 #include "warploom/onnx.h"
 
+#include <fmt/core.h>
+
+#include <cmath>
+
 #include "base/files.h"
 #include "base/mapped_file.h"
 #include "ir/rewrite.h"
+#include "support/file_bytes.h"
 #include "support/support.h"
 #include "warploom/npy.h"
 
@@ -12,6 +17,7 @@ namespace warploom {
 namespace {
 
 namespace fs = std::filesystem;
+using namespace test::proto;
 using test::error_of;
 using testing::AllOf;
 using testing::ElementsAre;
@@ -90,15 +96,108 @@ TEST(Onnx, OneErrorListsAllThatIsLacking) {
 TEST(Onnx, DamagedFilesAreRefused) {
   const test::TemporaryFolder folder;
   const std::string path = folder / "model.onnx";
-  const MappedFile whole(fixture("encoder/model.onnx"));
-  for (const std::string_view contents :
-       {std::string_view(), std::string_view("<html>"), whole.text().substr(0, 5000)}) {
+  for (const std::string_view contents : {"", "<html>"}) {
     write_file(path, contents);
     EXPECT_THAT(error_of([&] { const OnnxModel model(path); }),
                 AllOf(HasSubstr(path), HasSubstr("not an ONNX file")));
   }
   write_file(path, "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 90\n");
-  EXPECT_THAT(error_of([&] { const OnnxModel model(path); }), HasSubstr("git lfs pull"));
+  EXPECT_THAT(error_of([&] { const OnnxModel model(path); }),
+              AllOf(HasSubstr("has 90 bytes"), HasSubstr("git lfs pull")));
+}
+
+TEST(Onnx, SaysHowMuchOfAFileIsMissing) {
+  const test::TemporaryFolder folder;
+  const MappedFile file(fixture("encoder/model.onnx"));
+  const std::string_view whole = file.text();
+  const auto error_at = [&](std::size_t size) {
+    write_file(folder / "model.onnx", whole.substr(0, size));
+    return error_of([&] { const OnnxModel model(folder / "model.onnx"); });
+  };
+  EXPECT_THAT(error_at(whole.size() / 2),
+              HasSubstr(fmt::format("incomplete: it has {} bytes", whole.size() / 2)));
+  EXPECT_THAT(error_at(whole.size() - 1), HasSubstr(fmt::format("at least {};", whole.size())));
+}
+
+/// Models of a few nodes, with no inputs.
+class OnnxNodes : public testing::Test {
+ protected:
+  OnnxModel open(const std::string& graph, int opset = 18) const {
+    write_file(folder / "model.onnx", model(graph, opset));
+    return OnnxModel(folder / "model.onnx");
+  }
+
+  Array result_of(const std::string& graph) const {
+    return Executable(open(graph).specialise({}).graph, Device("cpu"))({}).at("y");
+  }
+
+  static std::vector<float> values_of(const Array& y) {
+    return {y.values<float>().begin(), y.values<float>().end()};
+  }
+
+  std::string error_in(const std::string& graph) const {
+    return error_of([&] { open(graph).specialise({}); });
+  }
+
+  const test::TemporaryFolder folder;
+  const std::string row = floats("x", {1, 1, 4}, {1, 2, 3, 4}) + floats("w", {1, 1, 2}, {1, 1});
+};
+
+// PyTorch works out the size of an interpolation so. In f64 the product is a little under 7.
+TEST_F(OnnxNodes, ShapesAreWorkedOutInTheModelsOwnPrecision) {
+  const Array y = result_of(floats("size", {1}, {10}) + floats("scale", {1}, {0.7F}) +
+                            node("Mul", {"size", "scale"}, "a") + node("Floor", {"a"}, "b") +
+                            node("Cast", {"b"}, "shape", attribute("to", {7})) +
+                            node("ConstantOfShape", {"shape"}, "y"));
+  EXPECT_EQ(y.shape(), Shape{7});
+}
+
+TEST_F(OnnxNodes, AutomaticPaddingReplacesThePads) {
+  const Array y = result_of(
+      row + node("Conv", {"x", "w"}, "y", word("auto_pad", "VALID") + attribute("pads", {1, 1})));
+  EXPECT_THAT(values_of(y), ElementsAre(3, 5, 7));
+}
+
+TEST_F(OnnxNodes, TheLargestIntegerEndsASliceBackwardsToo) {
+  const Array y = result_of(floats("x", {3}, {1, 2, 3}) + integers("back", {-1}) +
+                            integers("end", {INT64_MAX}) +
+                            node("Slice", {"x", "back", "end", "", "back"}, "y"));
+  EXPECT_THAT(values_of(y), ElementsAre(3, 2, 1));
+}
+
+TEST_F(OnnxNodes, ARecurrentRowOfNoLengthEndsInZeros) {
+  const std::string second_output = part(2, "y");
+  const Array y = result_of(floats("x", {1, 2, 1}, {1, 1}) + floats("w", {1, 1, 1}, {1}) +
+                            integers("lengths", {0, 1}) +
+                            node("RNN", {"x", "w", "w", "", "lengths", "x"}, "all", second_output));
+  EXPECT_THAT(values_of(y), ElementsAre(0, testing::FloatNear(std::tanh(2.F), 1e-5F)));
+}
+
+TEST_F(OnnxNodes, AnEmptyListJoinsATensorOfAnyRankEvenInFront) {
+  const std::string join = node("Concat", {"none", "x"}, "y", attribute("axis", {2}));
+  EXPECT_EQ(result_of(row + floats("none", {0}, {}) + join).shape(), (Shape{1, 1, 4}));
+}
+
+TEST_F(OnnxNodes, SettingsThatContradictTheTensorsAreRefused) {
+  EXPECT_THAT(error_in(row + node("Conv", {"x", "w"}, "y", attribute("kernel_shape", {3}))),
+              HasSubstr("kernel_shape is not the weight's [2]"));
+  EXPECT_THAT(error_in(row + node("Split", {"x"}, "y", attribute("num_outputs", {2}))),
+              HasSubstr("num_outputs"));
+  EXPECT_THAT(error_in(row + node("RNN", {"x", "w", "w"}, "y", attribute("hidden_size", {3}))),
+              HasSubstr("hidden_size"));
+  EXPECT_THAT(
+      error_in(row + integers("sizes", {1, 1, 2, 2}) + node("Resize", {"x", "", "", "sizes"}, "y")),
+      HasSubstr("for each of 3 axes"));
+  EXPECT_THAT(error_in(floats("x", {1, 4}, {1, 2, 3, 4}) + floats("window", {2}, {1, 1}) +
+                       integers("n", {3}) + node("STFT", {"x", "n", "window", "n"}, "y")),
+              HasSubstr("length of a frame"));
+}
+
+TEST_F(OnnxNodes, AWeightIsNotAnInputAndAnOpNeedsItsOpset) {
+  const std::string graph = row + node("Relu", {"x"}, "y");
+  EXPECT_THAT(error_of([&] { open(graph).specialise({{"x", Array(DType::f32, {1, 1, 4})}}); }),
+              HasSubstr("'x' is a weight"));
+  EXPECT_THAT(error_of([&] { open(graph, 0); }), HasSubstr("which opset its Relu is of"));
 }
 
 class OnnxExternalData : public testing::Test {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/limits.h"
+
 namespace warploom::onnx {
 
 Value::Value(const Array& array, const std::string& name) : type(array.type()) {
@@ -97,6 +99,7 @@ Integers Call::list(std::string_view name, std::size_t index) const {
 }
 
 std::vector<int> resolve_axes(const Integers& axes, int rank) {
+  formats::check_shape(Shape(rank, 1));
   std::vector<int> resolved;
   for (const std::int64_t axis : axes) {
     require(axis >= -rank && axis < rank, "there is no axis {} among {}", axis, rank);

@@ -89,6 +89,12 @@ struct Call {
 /// Bounds the sizes that a file gives, so that their sums and products cannot overflow.
 constexpr std::int64_t max_size = std::int64_t{1} << 30;
 
+/// Bounds the tables of places that are made during import.
+constexpr std::int64_t max_table = 1 << 24;
+
+/// Bounds the nodes of an op that is written out in a loop.
+constexpr std::int64_t max_unrolled_steps = 1 << 12;
+
 /// Counted from the front. Each may appear once.
 std::vector<int> resolve_axes(const Integers& axes, int rank);
 

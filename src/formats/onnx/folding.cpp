@@ -2,17 +2,27 @@
 
 #include <unordered_set>
 
+#include "base/fail.h"
 #include "ir/evaluate.h"
 #include "ir/primitives.h"
+#include "ir/rewrite.h"
+#include "ir/routine.h"
 
 namespace warploom::onnx {
 namespace {
 
-// The evaluator is slow.
+// The evaluator is slow, so its work is counted, in elements made.
 constexpr std::int64_t max_elements = 1 << 16;
+constexpr std::int64_t node_work = 64;
+
+/// What any one value may take. The arithmetic of a shape has a few dozen small nodes.
+constexpr std::int64_t free_work = 128 * node_work;
+
+/// What the values of a model may take beyond that, together.
+constexpr std::int64_t shared_work = 1 << 23;
 
 /// The inputs that `x` depends on; absent if it also depends on something large.
-std::optional<std::vector<std::string>> small_sources(const Tensor& x) {
+std::optional<std::vector<std::string>> small_sources(const Tensor& x, std::size_t max_nodes) {
   std::vector<std::string> sources;
   std::unordered_set<const ir::Node*> seen;
   for (std::vector<Tensor> pending{x}; !pending.empty();) {
@@ -20,7 +30,8 @@ std::optional<std::vector<std::string>> small_sources(const Tensor& x) {
     pending.pop_back();
     if (!value || !seen.insert(&value.node()).second) continue;
     const auto* port = ir::op_of<ir::Input>(value);
-    if (element_count(value.shape()) > (port != nullptr ? max_folded_input : max_elements)) {
+    if (element_count(value.shape()) > (port != nullptr ? max_folded_input : max_elements) ||
+        seen.size() > max_nodes) {
       return std::nullopt;
     }
     if (port != nullptr) sources.push_back(port->label);
@@ -29,17 +40,41 @@ std::optional<std::vector<std::string>> small_sources(const Tensor& x) {
   return sources;
 }
 
-Array evaluate(const Tensor& x, const NamedArrays& inputs) {
-  if (const auto* leaf = ir::op_of<ir::Constant>(x)) return leaf->value;
-  return ir::evaluate(Graph().output("value", x), inputs).at("value");
+/// Small operands and results can hide much work, as in a convolution or a Fourier transform.
+double work_of(const Graph& lowered) {
+  const auto count = [](const Tensor& x) {
+    return x ? static_cast<double>(element_count(x.shape())) : 0;
+  };
+  double work = 0;
+  for (const Tensor& x : ir::topological_order(ir::roots_of(lowered))) {
+    work += node_work + count(x);
+    const std::vector<Tensor>& inputs = x.node().inputs;
+    if (ir::op_of<ir::Dot>(x) != nullptr) work += count(x) * inputs[0].size(2) / 16;
+    if (ir::op_of<ir::Concat>(x) != nullptr) work += count(x) * inputs.size() / 16;
+    if (ir::op_of<ir::Routine>(x) != nullptr) work += count(inputs[0]) * count(inputs[0]) / 4;
+  }
+  return work;
 }
+
+/// The evaluator keeps floats in f64, where floor(10 * 0.7f) is 6. In the model's f32 it is 7.
+Array evaluate(const Graph& lowered, const NamedArrays& inputs) {
+  const Graph rounded = ir::rewrite(lowered, [](const Tensor& /*original*/, const Tensor& x) {
+    const bool is_exact = !is_float(x.dtype()) || x.node().inputs.empty() || ir::is_cast(x);
+    return is_exact ? x : ir::make<ir::Elementwise>({x}, ir::ScalarOp::cast, x.dtype());
+  });
+  return ir::evaluate(rounded, inputs).at("value");
+}
+
+Graph lowered_graph(const Tensor& x) { return ir::lower(Graph().output("value", x)); }
 
 }  // namespace
 
 std::optional<Array> constant_value(const Tensor& x) {
-  const auto sources = small_sources(x);
+  const auto sources = small_sources(x, free_work / node_work);
   if (!sources || !sources->empty()) return std::nullopt;
-  return evaluate(x, {});
+  if (const auto* leaf = ir::op_of<ir::Constant>(x)) return leaf->value;
+  const Graph graph = lowered_graph(x);
+  return work_of(graph) <= free_work ? std::optional(evaluate(graph, {})) : std::nullopt;
 }
 
 std::optional<double> constant_number(const Tensor& x) {
@@ -50,12 +85,20 @@ std::optional<double> constant_number(const Tensor& x) {
 }
 
 std::optional<Array> Folder::value_of(const Tensor& x) {
-  const auto sources = small_sources(x);
+  const auto sources = small_sources(x, SIZE_MAX);
   if (!sources) return std::nullopt;
+  if (const auto* leaf = ir::op_of<ir::Constant>(x)) return leaf->value;
+  const Graph graph = lowered_graph(x);
+  extra_work_ += std::max(work_of(graph) - free_work, 0.0);
+  if (extra_work_ > shared_work) {
+    fail(ErrorKind::unsupported,
+         "working out the model's shapes takes more than {} steps, which is the limit",
+         shared_work);
+  }
   for (const std::string& name : *sources) {
     used_.try_emplace(name, inputs_.at(name));
   }
-  return evaluate(x, used_);
+  return evaluate(graph, used_);
 }
 
 }  // namespace warploom::onnx

@@ -11,7 +11,7 @@ namespace warploom::onnx {
 /// An input with more elements is data, not a setting.
 constexpr std::int64_t max_folded_input = 64;
 
-/// The value of a small tensor that depends on no input.
+/// The value of a small tensor that depends on no input, if it takes little work.
 std::optional<Array> constant_value(const Tensor& x);
 
 /// The same, for floats with one element.
@@ -22,7 +22,7 @@ class Folder {
  public:
   explicit Folder(const NamedArrays& inputs) : inputs_(inputs) {}
 
-  /// Absent if `x` depends on anything large.
+  /// Absent if `x` depends on anything large. Throws once the values have taken too much work.
   std::optional<Array> value_of(const Tensor& x);
 
   const NamedArrays& used_inputs() const { return used_; }
@@ -30,6 +30,7 @@ class Folder {
  private:
   const NamedArrays& inputs_;
   NamedArrays used_;
+  double extra_work_ = 0;
 };
 
 }  // namespace warploom::onnx

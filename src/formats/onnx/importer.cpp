@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/parse.h"
+#include "formats/limits.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/patterns.h"
 #include "ir/primitives.h"
@@ -81,6 +82,11 @@ class Importer {
   }
 
   OnnxGraph run() && {
+    for (const auto& [name, array] : inputs_) {
+      if (!model_.body.initialisers.contains(name)) continue;
+      fail(ErrorKind::unsupported, "'{}' is a weight of {}, and cannot be given as an input", name,
+           model_.origin);
+    }
     Scope scope;
     for (const OnnxPort& port : model_.inputs) scope.values[port.name] = declare(port);
     const Values outputs = translate(model_.body, scope);
@@ -128,6 +134,7 @@ class Importer {
       reject("the input '{}' must be {}, and is {}", port.name, declared_type(port),
              to_string(array.type()));
     }
+    formats::check_shape(array.shape());
     if (array.size() == 0) {
       return Value(result_.fixed_inputs[port.name] = Array(port.dtype, array.shape()));
     }
@@ -169,6 +176,7 @@ class Importer {
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (!call.wants_output(i)) continue;
       if (i >= results.size()) refuse("output {}, '{}',", i, node.outputs[i]);
+      formats::check_shape(results[i].shape());
       // An op that does nothing, such as a cast to the same type, does not hide a pattern.
       const bool passes = call.has(0) && ir::same(results[i].tensor, call.inputs[0].tensor);
       Value& value = scope.values[node.outputs[i]] = results[i];

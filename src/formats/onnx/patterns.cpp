@@ -49,8 +49,11 @@ Scaled without_factors(const Value& x) {
     scaled = {&call->value(kept), scaled.factor * (call->node.op == "Div" ? 1 / *number : *number)};
     return true;
   };
-  while (peel(made_by(*scaled.base, "Mul"), 0) || peel(made_by(*scaled.base, "Mul"), 1) ||
-         peel(made_by(*scaled.base, "Div"), 0)) {
+  constexpr int most_factors =
+      4;  // Every product looks, so a long chain would take quadratic time.
+  for (int count = 0; count < most_factors; ++count) {
+    const Call* product = made_by(*scaled.base, "Mul");
+    if (!peel(product, 0) && !peel(product, 1) && !peel(made_by(*scaled.base, "Div"), 0)) break;
   }
   return scaled;
 }

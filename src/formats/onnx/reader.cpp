@@ -1,20 +1,21 @@
 #include "formats/onnx/reader.h"
 
-// Protobuf's headers are slow to compile, so they appear in this file alone.
+// The schema's header is slow to compile, so it appears in this file alone.
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/wire_format_lite.h>
+#include <google/protobuf/arena.h>
 #include <onnx.pb.h>
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <cstring>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/mapped_file.h"
 #include "formats/file_source.h"
+#include "formats/lfs_pointer.h"
+#include "formats/limits.h"
+#include "formats/onnx/wire.h"
 
 namespace warploom::onnx {
 namespace {
@@ -23,35 +24,6 @@ using ::onnx::TensorProto;
 using Mapping = std::shared_ptr<const MappedFile>;
 
 constexpr std::size_t min_mapped_bytes = std::size_t{64} << 10;
-
-[[noreturn]] void fail_to_parse() {
-  fail(ErrorKind::bad_data, "it is not an ONNX file, or is incomplete");
-}
-
-/// Parses all of a message but one field, whose occurrences are returned where they lie. Protobuf
-/// would copy them, and they hold the weights.
-std::vector<std::string_view> parse_except(google::protobuf::MessageLite& message,
-                                           std::string_view bytes, int field) {
-  using Wire = google::protobuf::internal::WireFormatLite;
-  if (bytes.size() > INT_MAX) fail(ErrorKind::bad_data, "it is over protobuf's limit of 2 GiB");
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
-  std::vector<std::string_view> kept;
-  std::string rest;
-  for (int start = 0; start < std::ssize(bytes); start = stream.CurrentPosition()) {
-    const std::uint32_t tag = stream.ReadTag();
-    if (tag == Wire::MakeTag(field, Wire::WIRETYPE_LENGTH_DELIMITED)) {
-      int size = 0;
-      if (!stream.ReadVarintSizeAsInt(&size) || !stream.Skip(size)) fail_to_parse();
-      kept.push_back(bytes.substr(stream.CurrentPosition() - size, size));
-    } else {
-      if (!Wire::SkipField(&stream, tag)) fail_to_parse();
-      rest += bytes.substr(start, stream.CurrentPosition() - start);
-    }
-  }
-  if (!message.ParseFromString(rest)) fail_to_parse();
-  return kept;
-}
 
 /// A mapped copy of `bytes`, in a temporary file with no name. Null if none can be written.
 Mapping map_copy(std::string_view bytes) {
@@ -112,16 +84,16 @@ class Reader {
       : file_(std::make_shared<MappedFile>(path)), find_data_(std::move(find_data)) {}
 
   Model model() && {
-    if (file_->text().starts_with("version https://git-lfs")) {
-      fail(ErrorKind::bad_data, "it is a Git LFS pointer; fetch the model with `git lfs pull`");
-    }
-    ::onnx::ModelProto proto;
+    formats::refuse_lfs_pointer(file_->text(), "it");
+    refuse_cut_file(file_->text());
+    google::protobuf::Arena arena;
+    auto& proto = *google::protobuf::Arena::CreateMessage<::onnx::ModelProto>(&arena);
     const auto graphs = parse_except(proto, file_->text(), ::onnx::ModelProto::kGraphFieldNumber);
     if (graphs.size() != 1 || proto.opset_import().empty()) fail_to_parse();
     for (const auto& opset : proto.opset_import()) {
       if (is_standard(opset.domain())) model_.opset = opset.version();
     }
-    ::onnx::GraphProto graph;
+    auto& graph = *google::protobuf::Arena::CreateMessage<::onnx::GraphProto>(&arena);
     const auto tensors =
         parse_except(graph, graphs[0], ::onnx::GraphProto::kInitializerFieldNumber);
     model_.body = body(graph);
@@ -167,6 +139,7 @@ class Reader {
     // Exporters leave doubles inside many a model of floats, but one in a port is there on purpose.
     if (type.elem_type() == TensorProto::DOUBLE) model_.unsupported_types.insert("double");
     if (!type.has_shape()) return port;
+    formats::check_shape(Shape(type.shape().dim_size(), 1));
     port.axes.emplace();
     for (const auto& axis : type.shape().dim()) {
       const bool is_fixed = axis.has_dim_value() && axis.dim_value() >= 0;
@@ -188,13 +161,17 @@ class Reader {
   }
 
   Node node(const ::onnx::NodeProto& proto) {
+    if (is_standard(proto.domain()) && model_.opset < 1) {
+      fail(ErrorKind::bad_data, "it does not say which opset its {} is of", proto.op_type());
+    }
     Node node{proto.name(),
               (is_standard(proto.domain()) ? "" : proto.domain() + ".") + proto.op_type(),
               {proto.input().begin(), proto.input().end()},
               {proto.output().begin(), proto.output().end()}};
     for (const auto& given : proto.attribute()) {
-      node.attributes.emplace(given.name(), attribute(given));
-      if (node.op == "Cast" && given.name() == "to") meet(given.i());
+      const Attribute& read = node.attributes.emplace(given.name(), attribute(given)).first->second;
+      if (node.op != "Cast" || given.name() != "to") continue;
+      for (const std::int64_t type : read.integers) meet(type);
     }
     return node;
   }
@@ -224,6 +201,7 @@ class Reader {
     const std::optional<DType> dtype = meet(proto.data_type());
     if (!dtype) return {};
     const TensorType type{*dtype, {proto.dims().begin(), proto.dims().end()}};
+    formats::check_shape(type.shape);
     const bool is_double = proto.data_type() == TensorProto::DOUBLE;
     const std::size_t size = type.bytes() * (is_double ? 2 : 1);
     std::string listed;
@@ -249,19 +227,31 @@ class Reader {
       fail(ErrorKind::bad_data, "the data of '{}' is at \"{}\", outside the model's folder",
            proto.name(), name);
     }
-    Mapping& file = data_files_[name];
+    auto& [file, bytes_claimed] = data_files_[name];
     if (!file) file = std::make_shared<MappedFile>(find_data_(name));
+    formats::refuse_lfs_pointer(file->text(), name);
     const auto offset = parse_count(fields["offset"]), length = parse_count(fields["length"]);
     if (!offset || !length || *length > std::ssize(file->text()) - *offset) {
       fail(ErrorKind::bad_data, "'{}' is {} bytes from byte {} of {}, which has only {}",
            proto.name(), fields["length"], fields["offset"], name, file->text().size());
     }
+    // Tied weights share bytes, but each tensor may be copied, to align or convert it.
+    constexpr std::size_t most_uses = 4, slack = 64 << 20;
+    if ((bytes_claimed += *length) > most_uses * file->text().size() + slack) {
+      fail(ErrorKind::unsupported, "its tensors use the bytes of {} more than {} times over", name,
+           most_uses);
+    }
     return {file, file->text().substr(*offset, *length)};
   }
 
+  struct DataFile {
+    Mapping file;
+    std::size_t bytes_claimed = 0;
+  };
+
   Mapping file_;
   FindData find_data_;
-  std::map<std::string, Mapping> data_files_;
+  std::map<std::string, DataFile> data_files_;
   Model model_;
 };
 

@@ -98,17 +98,19 @@ Values tile(const Call& call) {
 }
 
 Values concat_node(const Call& call) {
-  const Value& first = call.value(0);
+  // PyTorch lets a tensor of shape [0] join any other.
+  const auto has_shape = [](const Value& part) { return part.shape() != Shape{0}; };
+  const auto shaped = std::ranges::find_if(call.inputs, has_shape);
+  const Value& first = shaped != call.inputs.end() ? *shaped : call.value(0);
   const int axis = call.axis(first.rank(), 1);
   std::vector<Tensor> parts;
   std::int64_t total = 0;
   for (const Value& part : call.inputs) {
-    // PyTorch lets a tensor of shape [0] join any other.
-    if (part.shape() == Shape{0}) continue;
+    if (!has_shape(part)) continue;
     require(part.rank() == first.rank() &&
                 with_size(part.shape(), axis, 0) == with_size(first.shape(), axis, 0),
             "{} and {} differ beside axis {}", to_string(first.type), to_string(part.type), axis);
-    total = std::min(total + std::min(part.shape()[axis], max_size), max_size);
+    total += part.shape()[axis];
     if (!part.is_empty()) parts.push_back(part.tensor);
   }
   return {parts.empty() ? empty_like(first, with_size(first.shape(), axis, total))
@@ -138,7 +140,9 @@ Values slice_node(const Call& call) {
     const auto place = [&](std::int64_t index, std::int64_t least) {
       return std::clamp(index < 0 ? index + size : index, least, size - back);
     };
-    const std::int64_t begin = place(starts[i], 0), end = place(ends[i], -back);
+    // To ONNX Runtime, and so to exporters, the largest integer is the end in either direction.
+    const bool is_open = step < 0 && (ends[i] == INT32_MAX || ends[i] == INT64_MAX);
+    const std::int64_t begin = place(starts[i], 0), end = is_open ? -1 : place(ends[i], -back);
     const std::int64_t span = std::max<std::int64_t>(step < 0 ? begin - end : end - begin, 0);
     x = sliced(x, axes[i], begin, ceil_div(span, std::abs(step)), step);
   }
@@ -149,6 +153,7 @@ Values split(const Call& call) {
   const Value& x = call.value(0);
   const int axis = call.axis(x.rank(), 0);
   const std::int64_t size = x.shape()[axis], count = std::ssize(call.node.outputs);
+  require(call.integer("num_outputs", count) == count, "num_outputs is not the {} outputs", count);
   Integers sizes = call.list("split", 1);
   for (std::int64_t i = 0, equal_parts = sizes.empty() ? count : 0; i < equal_parts; ++i) {
     const std::int64_t part = ceil_div(size, count);
@@ -198,6 +203,7 @@ Value pad_axis(const Call& call, const Value& whole, int axis, std::int64_t befo
   const Tensor x = slice(whole.tensor, axis, begin, end);
   const auto border = [&](std::int64_t first, std::int64_t count) {
     if (mode == "constant") return filled(count);
+    require(count <= max_table, "a pad of {} is past the limit of {}", count, max_table);
     Integers places(count);
     for (std::int64_t& place : places) place = shown_at(first++, x.size(axis), mode);
     return gather(x, table(places), axis);

@@ -129,6 +129,8 @@ std::string result_labels(std::string_view equation, std::string all) {
 
 Tensor einsum(const Call& call) {
   require(call.attribute("equation").strings.size() == 1 && call.has(0), "needs an equation");
+  constexpr std::size_t max_operands = 64;
+  if (call.inputs.size() > max_operands) refuse("a product of over {} operands", max_operands);
   std::string equation = call.attribute("equation").strings[0], all;
   std::erase(equation, ' ');
   std::string_view operands = std::string_view(equation).substr(0, equation.find("->"));

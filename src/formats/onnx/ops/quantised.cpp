@@ -50,6 +50,7 @@ Tensor integer_matmul(const Call& call) {
   if (call.has(3)) b = b - call[3];
   const std::int64_t k = a.size(-1);
   require(k == b.size(-2), "needs [..., m, k] and [..., k, n] with one k");
+  if (k > exact_terms * max_unrolled_steps) refuse("a sum of {} products", k);
   Tensor y = full({}, 0, DType::i32);
   for (std::int64_t begin = 0; begin < k; begin += exact_terms) {
     const std::int64_t end = std::min(begin + exact_terms, k);

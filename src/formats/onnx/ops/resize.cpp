@@ -10,8 +10,6 @@
 namespace warploom::onnx {
 namespace {
 
-constexpr std::int64_t max_table = 1 << 24;
-
 struct Stretch {
   std::int64_t input = 0, output = 0;
   double scale = 1;
@@ -58,10 +56,11 @@ Tensor nearest(const Call& call, const Tensor& x, int axis, const Stretch& s) {
   const double half = rounding.starts_with("round") ? 0.5 : 0;
   const std::int64_t factor = s.output / s.input;
   bool repeats = s.output % s.input == 0;
+  const std::string_view mapping = mapping_of(call);
   Integers places(s.output);
   for (std::int64_t i = 0; i < s.output; ++i) {
     // In f32, a place that should be whole is so.
-    const double source = static_cast<float>(source_of(i, s, mapping_of(call)));
+    const double source = static_cast<float>(source_of(i, s, mapping));
     places[i] = clamped(up ? std::ceil(source - half) : std::floor(source + half), s);
     repeats = repeats && places[i] == i / factor;
   }
@@ -80,17 +79,20 @@ Tensor interpolated(const Call& call, const Tensor& x, int axis, const Stretch& 
   const double squeeze = call.flag("antialias") ? std::min(s.scale, 1.0) : 1;
   const double a = call.number("cubic_coeff_a", -0.75);
   const auto reach = static_cast<std::int64_t>(std::ceil((is_cubic ? 2 : 1) / squeeze));
-  require(2 * reach <= max_table / s.output, "the filter is too wide");
+  require(2 * reach <= std::min(max_table / s.output, max_unrolled_steps),
+          "the filter is too wide");
+  const std::string_view mapping = mapping_of(call);
+  const bool excludes_outside = call.flag("exclude_outside");
   std::vector<Integers> places(2 * reach, Integers(s.output));
   std::vector<std::vector<float>> weights(2 * reach, std::vector<float>(s.output));
   for (std::int64_t i = 0; i < s.output; ++i) {
-    const double source = source_of(i, s, mapping_of(call));
+    const double source = source_of(i, s, mapping);
     float total = 0;
     for (std::int64_t tap = 0; tap < 2 * reach; ++tap) {
       const double place = std::floor(source) + static_cast<double>(tap + 1 - reach);
       const double distance = std::abs(place - source) * squeeze;
       places[tap][i] = clamped(place, s);
-      if (call.flag("exclude_outside") && static_cast<double>(places[tap][i]) != place) continue;
+      if (excludes_outside && static_cast<double>(places[tap][i]) != place) continue;
       total += weights[tap][i] =
           static_cast<float>(is_cubic ? cubic_weight(distance, a) : std::max(1 - distance, 0.0));
     }
@@ -113,10 +115,12 @@ Tensor resized(const Call& call, const Tensor& x, int axis, const Stretch& s) {
 
 /// Replaces what a crop takes from outside the input.
 Tensor extrapolated(const Call& call, const Tensor& y, int axis, const Stretch& s) {
-  if (mapping_of(call) != "tf_crop_and_resize") return y;
+  const std::string_view mapping = mapping_of(call);
+  if (mapping != "tf_crop_and_resize") return y;
+  require(s.output <= max_table, "an axis of {} is too long to crop", s.output);
   std::vector<bool> inside(s.output);
   for (std::int64_t i = 0; i < s.output; ++i) {
-    const auto source = static_cast<float>(source_of(i, s, mapping_of(call)));
+    const auto source = static_cast<float>(source_of(i, s, mapping));
     inside[i] = source >= 0 && source <= static_cast<float>(s.input - 1);
   }
   return where(along(table(inside), axis, y.rank()), y, call.number("extrapolation_value", 0));
@@ -151,7 +155,8 @@ std::vector<Stretch> stretches_of(const Call& call) {
   }
   const bool crops = mapping_of(call) == "tf_crop_and_resize";
   const std::vector<float> region = crops ? call.known_floats(1) : std::vector<float>();
-  require(scales.size() == axes.size() && (!crops || region.size() == 2 * axes.size()) &&
+  require(scales.size() == axes.size() && sizes.size() <= axes.size() &&
+              (!crops || region.size() == 2 * axes.size()) &&
               std::ranges::all_of(region, [](float edge) { return std::isfinite(edge); }),
           "needs a scale or a size, and for a crop two edges, for each of {} axes", axes.size());
 

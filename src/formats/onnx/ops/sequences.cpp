@@ -46,6 +46,9 @@ RnnDirection direction_of(const Call& call) {
 
 Values recurrent(const Call& call, Layer layer, const Integers& gates, std::size_t activations) {
   RnnWeights weights{reordered(call[1], gates), reordered(call[2], gates)};
+  const std::int64_t hidden = call[2].size(-1);
+  require(call.integer("hidden_size", hidden) == hidden, "hidden_size is not the weights' {}",
+          hidden);
   if (const Tensor biases = call.optional(3)) {
     weights.input_bias = reordered(slice(biases, 1, 0, biases.size(1) / 2), gates);
     weights.hidden_bias = reordered(slice(biases, 1, biases.size(1) / 2, biases.size(1)), gates);
@@ -66,11 +69,14 @@ Values recurrent(const Call& call, Layer layer, const Integers& gates, std::size
              .coupled_gates = call.flag("input_forget")});
 
   const DType dtype = call[0].dtype();
+  // For a row of length 0, ONNX Runtime gives zeros and not the initial state.
+  const auto last = [&](const Tensor& x) {
+    return cast(state(call.has(4) ? where(along(call[4], 1, 3) > 0, x, 0) : x), dtype);
+  };
   const Tensor y =
       reshape(result.output, with_size(result.output.shape(), 2, call[1].size(0)) + Shape{-1});
-  Values outputs{cast(batch_first ? y : transpose(y, {1, 2, 0, 3}), dtype),
-                 cast(state(result.hidden), dtype)};
-  if (result.cell) outputs.emplace_back(cast(state(result.cell), dtype));
+  Values outputs{cast(batch_first ? y : transpose(y, {1, 2, 0, 3}), dtype), last(result.hidden)};
+  if (result.cell) outputs.emplace_back(last(result.cell));
   return outputs;
 }
 
@@ -97,6 +103,8 @@ Tensor stft_node(const Call& call) {
   const Tensor& signal = call[0];
   if (signal.rank() == 3 && signal.size(2) != 1) refuse("a complex signal");
   const Tensor window = call.has(2) ? call[2] : full({call.known_integer(3)}, 1);
+  require(!call.has(3) || window.shape() == Shape{call.known_integer(3)},
+          "the window {} does not have the length of a frame", to_string(window.shape()));
   const std::int64_t hop = std::min(call.known_integer(1), max_size);
   return cast(stft(reshape(signal, {signal.size(0), signal.size(1)}), window, hop,
                    {.one_sided = call.flag("onesided", true)}),

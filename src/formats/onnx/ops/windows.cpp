@@ -38,7 +38,11 @@ Windows read_windows(const Call& call, const Shape& kernel) {
   const std::size_t rank = kernel.size();
   require(rank > 0 && call[0].shape().size() == rank + 2, "the kernel does not fit {}",
           to_string(call[0].type()));
-  const Integers strides = call.sizes("strides", rank, 1), pads = call.sizes("pads", 2 * rank, 0);
+  require(!call.has("kernel_shape") || call.attribute("kernel_shape").integers == kernel,
+          "kernel_shape is not the weight's {}", to_string(kernel));
+  const Integers strides = call.sizes("strides", rank, 1);
+  const Integers pads =
+      auto_pad(call) == "NOTSET" ? call.sizes("pads", 2 * rank, 0) : Integers(2 * rank, 0);
   const Integers dilations = call.sizes("dilations", rank, 1);
   Windows windows;
   for (std::size_t i = 0; i < rank; ++i) {
