@@ -65,6 +65,12 @@ class Speaker {
 
   void complete(std::string_view text) { finish(decoder_.complete(text, options_)); }
 
+  /// Only --raw asks for the spellings of special tokens to count.
+  void complete_as_text(std::string_view text) {
+    if (text.empty()) return complete(text);
+    finish(decoder_.generate(decoder_.tokenizer().encode(text, {.add_special = true}), options_));
+  }
+
   /// A turn that fails leaves the conversation as it was.
   void answer(std::string text) {
     std::vector<ChatMessage> messages = messages_;
@@ -142,11 +148,13 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
           "{} has no chat template; use an instruct model, or give a text to continue with --raw",
           model);
     }
-    console.warn(model + " has no chat template, so it continues the prompt as with --raw");
+    console.warn(model + " has no chat template, so it continues the prompt");
   }
 
   Speaker speaker(decoder, arguments, common.seed, console);
-  if (raw) {
+  if (raw && !arguments.raw) {
+    speaker.complete_as_text(*arguments.prompt);
+  } else if (raw) {
     speaker.complete(arguments.prompt
                          ? *arguments.prompt
                          : clean_prompt(std::string(std::istreambuf_iterator(std::cin), {})));

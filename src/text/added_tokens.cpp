@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
+#include "text/limits.h"
 #include "text/unicode.h"
 
 namespace warploom::text {
@@ -67,7 +69,12 @@ MarkedText AddedTokens::normalize(const MarkedText& text) const {
 }
 
 void AddedTokens::Finder::add(std::string spelling, const AddedToken& token) {
-  if (spelling.empty()) return;
+  if (spelling.size() > max_token_bytes) {
+    fail(ErrorKind::unsupported, "the added token {} has {} bytes, and the limit is {}", token.id,
+         spelling.size(), max_token_bytes);
+  }
+  // GGUF may name a token by part of a character, and a match of that would cut one in two.
+  if (spelling.empty() || !is_utf8(spelling)) return;
   first_bytes_.set(static_cast<unsigned char>(spelling[0]));
   lengths_.insert(spelling.size());
   has_special_ |= token.special;

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "text/byte_level.h"
+#include "text/limits.h"
 #include "text/unicode.h"
 
 namespace warploom::text {
@@ -76,6 +77,10 @@ Bpe::Bpe(BpeDefinition definition, std::string origin)
   if (definition_.merges.lacks_a_part()) {
     fail(ErrorKind::bad_data, "{}: a merge is not two tokens", origin_);
   }
+  if (std::max(definition_.unknown.size(), definition_.word_end.size()) > max_token_bytes) {
+    fail(ErrorKind::unsupported, "{}: the unknown token or the words' suffix is over {} bytes long",
+         origin_, max_token_bytes);
+  }
 }
 
 std::optional<TokenId> Bpe::find(std::string_view name) const {
@@ -83,7 +88,9 @@ std::optional<TokenId> Bpe::find(std::string_view name) const {
   std::call_once(names_indexed_, [&] {
     name_index_ = HashIndex(names.size());
     for (TokenId id = 0; id < size(); ++id) {
-      if (names[id]) name_index_.insert(hash_of(*names[id]), id);
+      if (!names[id]) continue;
+      name_index_.insert(hash_of(*names[id]), id,
+                         [&](TokenId other) { return names[other] == names[id]; });
     }
   });
   return name_index_.find(hash_of(name), [&](TokenId id) { return names[id] == name; });
@@ -139,16 +146,20 @@ std::optional<int> Bpe::rank_of(std::string_view joined, std::size_t left_length
     return id && ranks[*id] != BpeDefinition::never ? std::optional(ranks[*id]) : std::nullopt;
   }
   const MergeList& merges = definition_.merges;
+  const auto is_merge = [&](std::string_view text, std::size_t cut) {
+    return [&, text, cut](int rank) {
+      return merges.left_length(rank) == cut && merges.joined(rank) == text;
+    };
+  };
   std::call_once(merges_indexed_, [&] {
     merge_index_ = HashIndex(merges.size());
     // Backwards, because a merge that is listed twice has its later rank in the reference.
     for (int rank = merges.size() - 1; rank >= 0; --rank) {
-      merge_index_.insert(hash_of(merges.joined(rank)), rank);
+      merge_index_.insert(hash_of(merges.joined(rank)), rank,
+                          is_merge(merges.joined(rank), merges.left_length(rank)));
     }
   });
-  return merge_index_.find(hash_of(joined), [&](int rank) {
-    return merges.left_length(rank) == left_length && merges.joined(rank) == joined;
-  });
+  return merge_index_.find(hash_of(joined), is_merge(joined, left_length));
 }
 
 }  // namespace warploom::text

@@ -1,5 +1,7 @@
 #include "warploom/chat.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "text/chat_source.h"
@@ -12,6 +14,16 @@ namespace warploom {
 
 namespace jinja = text::jinja;
 
+namespace {
+
+/// Templates build special tokens from roles, as in "<|" + role + "|>". Only a word may do that.
+text::MarkedText marked_role(std::string_view role) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || c == '_'; };
+  return text::MarkedText(role, !std::ranges::all_of(role, is_letter));
+}
+
+}  // namespace
+
 struct ChatTemplate::Parts {
   Parts(std::string_view source, std::string name, text::TokenRoles tokens)
       : origin(std::move(name)), roles(std::move(tokens)), body(jinja::parse(source, origin)) {}
@@ -22,7 +34,7 @@ struct ChatTemplate::Parts {
       if (!is_utf8(role) || !is_utf8(content)) {
         reject("message {} of the chat is not valid UTF-8", list.size() + 1);
       }
-      list.emplace_back(jinja::Members{{"role", jinja::Value::text(role)},
+      list.emplace_back(jinja::Members{{"role", marked_role(role)},
                                        {"content", text::MarkedText(content, true)}});
     }
     jinja::Variables variables{{"tools", jinja::None{}}, {"documents", jinja::None{}}};

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "formats/json.h"
+#include "formats/limits.h"
 #include "text/gguf_keys.h"
 
 namespace warploom::text {
@@ -12,7 +12,7 @@ namespace {
 
 std::optional<ChatSource> read_from_json(const std::filesystem::path& path) {
   constexpr const char* key = "chat_template";
-  nlohmann::json tree = formats::JsonReader(path.string()).parse(read_text_file(path));
+  nlohmann::json tree = formats::read_settings(path);
   const bool is_list = tree.contains(key) && tree[key].is_array();
   const Config file = formats::to_config(std::move(tree), path.string());
   if (!file.contains(key)) return std::nullopt;
@@ -34,7 +34,7 @@ std::optional<ChatSource> find_chat_source(const Checkpoint& checkpoint) {
   // A GGUF file with a tokenizer is complete; the files beside it may be another model's.
   if (metadata && metadata->contains("tokenizer.ggml.tokens")) return std::nullopt;
   if (const auto path = checkpoint.optional_file("chat_template.jinja")) {
-    return ChatSource{read_text_file(*path), path->string()};
+    return ChatSource{formats::read_model_text(*path), path->string()};
   }
   for (const char* file : {"tokenizer_config.json", "chat_template.json"}) {
     const auto path = checkpoint.optional_file(file);

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "text/byte_level.h"
+#include "text/limits.h"
 #include "text/pattern.h"
 #include "text/stages.h"
 #include "text/unicode.h"
@@ -103,7 +104,10 @@ void Decoder::end_words_at(const std::string& mark) {
 
 std::string Decoding::push(std::string_view name, bool added) {
   Token token{std::string(name), added, std::exchange(first_, false)};
-  for (const auto& step : decoder_.steps) step(token);
+  for (const auto& step : decoder_.steps) {
+    step(token);
+    check_growth(name.size(), token.text.size());
+  }
   held_ += token.text;
 
   std::string_view whole(held_.data(), held_.size() - unfinished_length(held_));

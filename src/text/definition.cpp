@@ -1,20 +1,27 @@
 #include "text/definition.h"
 
+#include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/parse.h"
 #include "formats/json.h"
 #include "formats/lfs_pointer.h"
+#include "formats/limits.h"
 #include "text/gguf_import.h"
+#include "text/limits.h"
 
 namespace warploom::text {
 namespace {
 
 namespace fs = std::filesystem;
 using nlohmann::json;
+
+std::string read_table(const fs::path& path) {
+  return formats::read_model_text(path, max_tokenizer_bytes);
+}
 
 /// Takes the vocabulary and the merges, which are nearly all of a file, straight from the parser.
 class TableReader final : public formats::JsonReader {
@@ -88,8 +95,9 @@ AddedToken read_added_token(const Config& entry, std::int64_t id) {
 
 void read_merges_file(const fs::path& path, BpeDefinition& bpe) {
   const std::string origin = path.string();
-  const std::string contents = read_text_file(path);
+  std::string contents = read_table(path);
   formats::refuse_lfs_pointer(contents, origin);
+  std::ranges::replace(contents, '\r', '\n');
   std::string_view rest = contents;
   if (rest.starts_with("#version")) take_until(rest, '\n');
   while (!rest.empty()) {
@@ -124,7 +132,7 @@ std::vector<std::string> special_names(const Checkpoint& checkpoint) {
   for (const char* file : {"tokenizer_config.json", "special_tokens_map.json"}) {
     const std::optional<fs::path> path = checkpoint.optional_file(file);
     if (!path) continue;
-    const json settings = formats::JsonReader(path->string()).parse(read_text_file(*path));
+    const json settings = formats::read_settings(*path);
     for (const auto& item : settings.items()) {
       if (item.key().ends_with("_token") || item.key().ends_with("_special_tokens")) {
         collect_names(item.value(), names);
@@ -149,14 +157,17 @@ std::vector<AddedToken> gather_added_tokens(const Checkpoint& checkpoint, const 
       tokens[token.content] = token;
     }
   }
+  std::set<std::string, std::less<>> in_vocabulary;
   for (const std::string& name : special_names(checkpoint)) {
     if (const auto added = tokens.find(name); added != tokens.end()) {
       added->second.special = true;
-      continue;
+    } else {
+      in_vocabulary.insert(name);
     }
-    for (TokenId id = 0; id < bpe.names.size(); ++id) {
-      if (bpe.names[id] == name) tokens[name] = {name, id, true};
-    }
+  }
+  for (TokenId id = 0; id < bpe.names.size(); ++id) {
+    const auto name = bpe.names[id] ? in_vocabulary.find(*bpe.names[id]) : in_vocabulary.end();
+    if (name != in_vocabulary.end()) tokens[*name] = {*name, id, true};
   }
   std::vector<AddedToken> list;
   list.reserve(tokens.size());
@@ -170,7 +181,7 @@ Definition read_vocabulary_files(const Checkpoint& checkpoint) {
   require_gpt2_class(settings);
   const fs::path vocabulary = checkpoint.file("vocab.json");
   Definition definition{.origin = vocabulary.string()};
-  TableReader(vocabulary, "", definition.bpe).parse(read_text_file(vocabulary));
+  TableReader(vocabulary, "", definition.bpe).parse(read_table(vocabulary));
   read_merges_file(checkpoint.file("merges.txt"), definition.bpe);
   read_outline(fmt::format(R"({{"pre_tokenizer": {{"type": "ByteLevel", "add_prefix_space": {}}},
                                "decoder": {{"type": "ByteLevel"}}, "model": {{"type": "BPE"}}}})",
@@ -210,7 +221,7 @@ void read_outline(std::string_view outline, Definition& definition) {
 Definition read_tokenizer_json(const fs::path& path) {
   Definition definition{.origin = path.string()};
   TableReader reader(path, "model.vocab", definition.bpe);
-  definition.outline = reader.parse(read_text_file(path)).dump();
+  definition.outline = reader.parse(read_table(path)).dump();
   read_outline(definition.outline, definition);
   return definition;
 }
@@ -236,7 +247,7 @@ TokenRoles read_token_roles(const Checkpoint& checkpoint) {
   for (const char* file : {"tokenizer_config.json", "special_tokens_map.json"}) {
     const std::optional<fs::path> path = checkpoint.optional_file(file);
     if (!path) continue;
-    const json settings = formats::JsonReader(path->string()).parse(read_text_file(*path));
+    const json settings = formats::read_settings(*path);
     for (const auto& item : settings.items()) {
       std::vector<std::string> names;
       if (item.key().ends_with("_token")) collect_names(item.value(), names);

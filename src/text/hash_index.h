@@ -13,20 +13,19 @@ class HashIndex {
  public:
   explicit HashIndex(std::size_t rows = 0) : slots_(std::bit_ceil(rows + rows / 2 + 1)) {}
 
-  /// At most as often as the constructor was told.
-  void insert(std::size_t hash, int row) {
-    std::size_t at = hash & mask();
-    while (slots_[at].row != vacant) at = (at + 1) & mask();
-    slots_[at] = {check_of(hash), row};
+  /// At most as often as the constructor was told. Does nothing if `matches` accepts an earlier
+  /// row, so that a key that is repeated does not lengthen every search.
+  template <typename Predicate>
+  void insert(std::size_t hash, int row, Predicate matches) {
+    Slot& slot = slots_[place_of(hash, matches)];
+    if (slot.row == vacant) slot = {check_of(hash), row};
   }
 
-  /// The first row inserted with this hash that `matches` accepts.
+  /// The row with this hash that `matches` accepts.
   template <typename Predicate>
   std::optional<int> find(std::size_t hash, Predicate matches) const {
-    for (std::size_t at = hash & mask(); slots_[at].row != vacant; at = (at + 1) & mask()) {
-      if (slots_[at].check == check_of(hash) && matches(slots_[at].row)) return slots_[at].row;
-    }
-    return std::nullopt;
+    const int row = slots_[place_of(hash, matches)].row;
+    return row == vacant ? std::nullopt : std::optional(row);
   }
 
  private:
@@ -39,6 +38,15 @@ class HashIndex {
 
   static unsigned check_of(std::size_t hash) { return static_cast<unsigned>(hash >> 24); }
   std::size_t mask() const { return slots_.size() - 1; }
+
+  /// The slot of the row that matches, or else the vacant one where it belongs.
+  template <typename Predicate>
+  std::size_t place_of(std::size_t hash, Predicate matches) const {
+    for (std::size_t at = hash & mask();; at = (at + 1) & mask()) {
+      const Slot& slot = slots_[at];
+      if (slot.row == vacant || (slot.check == check_of(hash) && matches(slot.row))) return at;
+    }
+  }
 
   std::vector<Slot> slots_;
 };

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "text/limits.h"
 #include "text/unicode.h"
 
 namespace warploom::text {
@@ -42,7 +43,8 @@ std::string with_unicode_spaces(std::string_view expression) {
 }  // namespace
 
 Pattern Pattern::regex(std::string_view expression) {
-  return {with_unicode_spaces(expression), PCRE2_UCP | PCRE2_MULTILINE};
+  // \C matches one byte, and would cut characters in two.
+  return {with_unicode_spaces(expression), PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C};
 }
 
 Pattern Pattern::literal(std::string_view text) { return {text, PCRE2_LITERAL}; }
@@ -96,7 +98,10 @@ std::vector<Pattern::Stretch> Pattern::split(std::string_view text) const {
 
 std::string Pattern::replace(std::string_view text, std::string_view replacement) const {
   std::string result;
-  for (const Stretch& stretch : split(text)) result += stretch.matches ? replacement : stretch.text;
+  for (const Stretch& stretch : split(text)) {
+    result += stretch.matches ? replacement : stretch.text;
+    check_growth(text.size(), result.size());
+  }
   return result;
 }
 

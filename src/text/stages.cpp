@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "text/byte_level.h"
+#include "text/limits.h"
 #include "text/pattern.h"
 #include "text/tables.h"
 #include "text/unicode.h"
@@ -13,6 +14,8 @@ using Emit = PreTokenizer::Emit;
 
 /// Pre-tokenizers call one another, so their number must not be the file's to choose.
 constexpr std::size_t max_stages = 64;
+
+constexpr std::size_t max_frame_tokens = 1024;
 
 Normalizer::Step read_normalizer(const Config& stage) {
   const std::string type = stage.string("type");
@@ -135,6 +138,10 @@ Frame read_template(const Config& stage) {
     for (const std::int64_t id : stage.object("special_tokens").object(name).integers("ids")) {
       (texts == 0 ? frame.before : frame.after).push_back(checked_id(id, name, stage.origin()));
     }
+    if (frame.before.size() + frame.after.size() > max_frame_tokens) {
+      fail(ErrorKind::unsupported, "{}: the post-processor adds more than {} tokens",
+           stage.origin(), max_frame_tokens);
+    }
   }
   if (texts != 1) {
     fail(ErrorKind::unsupported, "{}: the post-processor must place the text once, not {} times",
@@ -190,7 +197,10 @@ Normalizer::Normalizer(const Config& tokenizer) {
 
 std::string Normalizer::operator()(std::string_view text) const {
   std::string result(text);
-  for (const Step& step : steps_) result = step(result);
+  for (const Step& step : steps_) {
+    result = step(result);
+    check_growth(text.size(), result.size());
+  }
   return result;
 }
 
@@ -201,12 +211,19 @@ PreTokenizer::PreTokenizer(const Config& tokenizer) {
   }
 }
 
-void PreTokenizer::run_from(std::size_t step, std::string_view piece, bool opens,
-                            const Emit& emit) const {
+void PreTokenizer::operator()(std::string_view piece, bool opens, const Emit& emit) const {
+  std::vector<std::size_t> bytes_seen(steps_.size() + 1);
+  run_from(0, piece, opens, emit, bytes_seen);
+}
+
+void PreTokenizer::run_from(std::size_t step, std::string_view piece, bool opens, const Emit& emit,
+                            std::vector<std::size_t>& bytes_seen) const {
   if (piece.empty()) return;
+  bytes_seen[step] += piece.size();
+  check_growth(bytes_seen[0], bytes_seen[step]);
   if (step == steps_.size()) return emit(piece);
   steps_[step](piece, opens, [&, first = opens](std::string_view word) mutable {
-    run_from(step + 1, word, first, emit);
+    run_from(step + 1, word, first, emit, bytes_seen);
     first = first && word.empty();
   });
 }

@@ -48,15 +48,15 @@ class PreTokenizer {
   PreTokenizer() = default;
   explicit PreTokenizer(const Config& tokenizer);
 
-  void operator()(std::string_view piece, bool opens, const Emit& emit) const {
-    run_from(0, piece, opens, emit);
-  }
+  void operator()(std::string_view piece, bool opens, const Emit& emit) const;
 
   /// Whether words come out as their bytes' spellings; see byte_level.h.
   bool spells_bytes() const { return spells_bytes_; }
 
  private:
-  void run_from(std::size_t step, std::string_view piece, bool opens, const Emit& emit) const;
+  /// `bytes_seen` counts, for each step, how much text has reached it.
+  void run_from(std::size_t step, std::string_view piece, bool opens, const Emit& emit,
+                std::vector<std::size_t>& bytes_seen) const;
 
   std::vector<Step> steps_;
   bool spells_bytes_ = false;

@@ -387,6 +387,12 @@ TEST_F(LanguageCli, AModelWithoutATemplateOnlyContinuesText) {
   EXPECT_EQ(outcome.out, "\uFFFD22\n");
   EXPECT_THAT(outcome.err, HasSubstr("no chat template"));
   EXPECT_THAT(refuse(generate({})), HasSubstr("--raw"));
+
+  const auto prompt_length = [&](Arguments more) {
+    more.insert(more.end(), {"<turn>", "--format=json"});
+    return json::parse(succeed(generate(more))).at("prompt_tokens").size();
+  };
+  EXPECT_LT(prompt_length({"--raw"}), prompt_length({}));  // Only there is it one token.
 }
 
 TEST_F(LanguageCli, RunsAndTimesTheGraphs) {

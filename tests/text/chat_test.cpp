@@ -84,6 +84,15 @@ TEST(ChatTemplate, NamesWhatItRefuses) {
   EXPECT_THAT(error_in("{{ 'a }}"), HasSubstr("string is not closed"));
 }
 
+TEST(ChatTemplate, AChatOfMegabytesIsWithinTheLimits) {
+  const std::vector<ChatMessage> chat(2000, {"user", std::string(2000, 'a')});
+  const auto layout = ChatTemplate::parse(
+      "{% for m in messages %}{% if loop.index0 < messages | length and '</t>' not in m.content %}"
+      "{{ '<' + m.role + '>' + m.content.split('</t>')[-1].lstrip('\\n') | trim + '</' + '>' }}"
+      "{% endif %}{% endfor %}");
+  EXPECT_EQ(layout.render(chat).size(), 2000 * 2009);
+}
+
 TEST(ChatTemplate, LimitsNestingSizeAndWork) {
   EXPECT_THAT(error_in("{{ " + std::string(1000, '(') + " }}"), HasSubstr("nesting this deep"));
   const std::string start = "{% set n = namespace(x='a') %}{% for i in range(999) %}";

@@ -1,13 +1,16 @@
 #include "warploom/tokenizer.h"
 
 #include <nlohmann/json.hpp>
+#include <random>
 #include <stdexcept>
 
 #include "base/files.h"
 #include "formats/gguf.h"
+#include "support/file_bytes.h"
 #include "support/support.h"
 #include "text/gguf_export.h"
 #include "text/gguf_keys.h"
+#include "text/unicode.h"
 #include "warploom/chat.h"
 #include "warploom/checkpoint.h"
 
@@ -104,6 +107,15 @@ TEST_F(TokenizerTest, DecodingUndoesEncoding) {
   EXPECT_EQ(trained.decode(ids, {.skip_special = true}), "the<|0.00|>");
 }
 
+TEST_F(TokenizerTest, RepeatedMergesChangeNothingAndCostLittle) {
+  json& merges = file["model"]["merges"];
+  const std::string last = merges.back().dump() + ",";
+  std::string text = file.dump();
+  text.insert(text.rfind(merges.back().dump()), repeated(last, 300'000));
+  write_file(folder / "tokenizer.json", text);
+  expect_reference_ids(Tokenizer::read(folder / "tokenizer.json"), "plain", false);
+}
+
 TEST_F(TokenizerTest, PartOfACharacterStaysBytesOrIsReplaced) {
   const std::vector<TokenId> ids = trained.encode("\u30CF");
   ASSERT_EQ(ids.size(), 3);
@@ -137,6 +149,9 @@ TEST_F(TokenizerTest, RefusesUnknownStagesByName) {
   EXPECT_THAT(error_with("/model/type", R"("WordPiece")"), HasSubstr("model \"WordPiece\""));
   EXPECT_THAT(error_with("/model/vocab", R"([["a", -1.5]])"), HasSubstr("Unigram"));
   EXPECT_THAT(error_with("/model/dropout", "0.1"), HasSubstr("dropout"));
+  EXPECT_THAT(error_with("/pre_tokenizer", R"({"type": "Split", "pattern": {"Regex": "\\C"},
+                                               "behavior": "Isolated"})"),
+              HasSubstr("cannot compile the pattern"));
 }
 
 TEST_F(TokenizerTest, RefusesDamagedTables) {
@@ -150,9 +165,7 @@ TEST_F(TokenizerTest, RefusesDamagedTables) {
 
 // Just enough of GGUF to write metadata that a test has edited.
 
-void put(std::string& bytes, auto... numbers) {
-  (bytes.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...);
-}
+void put(std::string& bytes, auto... numbers) { bytes += bytes_of(numbers...); }
 
 std::uint32_t type_code(const json& value) {
   if (value.is_number()) return value.is_number_float() ? 6 : 5;
@@ -246,6 +259,75 @@ TEST_F(ShapeTest, StreamsWholeCharacters) {
   }
 }
 
+/// Pieces that stages treat specially, between characters from anywhere in Unicode.
+std::string random_text(std::mt19937& random) {
+  constexpr std::array pieces{"the",  " thread", " ",    "   ",    "\n",      "\r\n",         "\t",
+                              "'ll",  "1234567", "(x):", "->",     "e\u0301", "\U0001F600",   "<s>",
+                              "</s>", "<0x41>",  "<|",   "<mask>", "\u0120",  "<|endoftext|>"};
+  constexpr std::array<char32_t, 4> ranges{0x80, 0x800, 0xD800, 0x110000};
+  std::string text;
+  for (auto left = random() % 24; left > 0; --left) {
+    const char32_t code = random() % ranges.at(random() % ranges.size());
+    // SentencePiece reads its mark for a space as one.
+    if (random() % 2 == 0 || (code >= 0xD800 && code < 0xE000) || code == 0x2581) {
+      text += pieces.at(random() % pieces.size());
+    } else {
+      text::append_character(code, text);
+    }
+  }
+  return text;
+}
+
+TEST_F(ShapeTest, RandomTextsComeBackAndSpellNoSpecialToken) {
+  std::mt19937 random(1);
+  for (const std::string name : {"llama2", "llama3", "qwen", "gemma", "smollm"}) {
+    const Tokenizer tokenizer = open_shape(shape(name));
+    for (int round = 0; round < 300; ++round) {
+      const std::string text = random_text(random);
+      SCOPED_TRACE(testing::Message() << name << ": " << text);
+      const std::vector<TokenId> ids = tokenizer.encode(text);
+      TextStream stream(tokenizer);
+      std::string streamed;
+      for (const TokenId id : ids) {
+        ASSERT_FALSE(tokenizer.is_special(id));
+        streamed += stream.push(id);
+      }
+      ASSERT_EQ(tokenizer.decode(ids),
+                name == "qwen" ? text::normal_form(text, true, false) : text);
+      ASSERT_EQ(streamed + stream.finish(), tokenizer.decode(ids));
+    }
+  }
+}
+
+TEST_F(ShapeTest, FilesSavedOnWindowsGiveTheSameChat) {
+  const std::filesystem::path clean = source_path("tests/fixtures/decoder/chat");
+  for (const char* name :
+       {"config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"}) {
+    const std::string text = read_text_file(clean / name);
+    std::string saved = "\xEF\xBB\xBF";
+    for (const char c :
+         name == std::string("tokenizer.json") ? json::parse(text).dump(1, '\t') : text) {
+      saved += c == '\n' ? "\r\n" : std::string(1, c);
+    }
+    write_file(folder / name, saved + "\r\n");
+  }
+  const auto ids_from = [](const Checkpoint& checkpoint) {
+    const std::vector<ChatMessage> chat{{"system", "Weave."}, {"user", "the\r\nthread"}};
+    return ChatTemplate(checkpoint).encode(Tokenizer(checkpoint), chat);
+  };
+  EXPECT_EQ(ids_from(Checkpoint(folder.path())), ids_from(Checkpoint(clean)));
+  EXPECT_EQ(Checkpoint(folder.path()).config().summary(), Checkpoint(clean).config().summary());
+}
+
+TEST_F(ShapeTest, AGgufTokenThatIsPartOfACharacterIsNotLookedFor) {
+  const std::vector<TokenId> expected = open_shape(shape("smollm")).encode("caf\u00E9");
+  json keys = exported();
+  keys.erase(text::outline_key);
+  keys["tokenizer.ggml.tokens"].push_back("\xA9");
+  keys["tokenizer.ggml.token_type"].push_back(text::TokenType::user_defined);
+  EXPECT_EQ(from_gguf(keys).encode("caf\u00E9"), expected);
+}
+
 TEST_F(ShapeTest, StreamContinuesItsContextAndFlushesAnUnfinishedCharacter) {
   const Tokenizer tokenizer = open_shape(shape("llama2"));
   const std::vector<TokenId> word = tokenizer.encode("the");
@@ -298,7 +380,8 @@ TEST_F(ShapeTest, FindsTheTemplateAndTheRolesOfTokens) {
   write_file(folder / "chat_template.json", R"({"chat_template": "json"})");
   EXPECT_EQ(ChatTemplate(checkpoint).render({}), "json");
   write_file(folder / "tokenizer_config.json",
-             R"({"bos_token": {"content": "<s>"}, "eos_token": "</s>", "chat_template": [
+             R"({"bos_token": {"content": "<s>"}, "eos_token": "</s>",
+                 "model_max_length": Infinity, "chat_template": [
                  {"name": "rag", "template": ""}, {"name": "default", "template": "{{bos_token}}"}]})");
   EXPECT_EQ(ChatTemplate(checkpoint).render({}), "<s>");
   write_file(folder / "chat_template.jinja", "{{ eos_token }}\n");
@@ -323,6 +406,15 @@ TEST_F(ShapeTest, MessagesCannotSpellSpecialTokens) {
     std::erase_if(ids, [&](TokenId id) { return !tokenizer.is_special(id); });
     EXPECT_THAT(ids, ElementsAre(1, 2));
   }
+}
+
+TEST_F(TokenizerTest, OnlyARoleThatIsAWordMayBePartOfASpecialToken) {
+  const auto chat = ChatTemplate::parse("<|{{ messages[0].role }}|>");
+  const auto ids_for = [&](const std::string& role) {
+    return chat.encode(trained, std::vector<ChatMessage>{{role, ""}});
+  };
+  EXPECT_THAT(ids_for("start"), ElementsAre(trained.id("<|start|>")));
+  EXPECT_EQ(ids_for("a<|start|>"), trained.encode("<|a<|start|>|>"));
 }
 
 }  // namespace

@@ -6,16 +6,12 @@
 #include "base/fail.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
+#include "text/jinja/work.h"
 
 namespace warploom::text::jinja {
 namespace {
 
 using Form = Expression::Kind;
-
-/// Work is counted in bytes visited, and a step counts as many. The limit allows four million
-/// steps, and a message takes about a hundred.
-constexpr std::size_t max_work = std::size_t{1} << 30;
-constexpr std::size_t step_work = 256;
 
 /// Macros may recurse, so how deep the parser lets a template nest does not bound the stack.
 constexpr int max_depth = 512;
@@ -59,11 +55,6 @@ class Evaluator {
     ~Deeper() { --depth; }
     int& depth;
   };
-
-  void spend(std::size_t bytes) {
-    work_ += bytes;
-    if (work_ > max_work) fail(ErrorKind::unsupported, "the template takes too many steps");
-  }
 
   Exit run(const Body& body) {
     const Deeper deeper(depth_);
@@ -184,21 +175,13 @@ class Evaluator {
     return members;
   }
 
-  /// Indexing a string makes a value of each character.
-  void spend_on_characters(const Value& subject) {
-    if (subject.is<MarkedText>()) spend(subject.weight() * sizeof(Value));
-  }
-
   Value item(const Expression& subject_expression, const Expression& key_expression) {
     const Value subject = value_of(subject_expression);
-    const Value key = visited(key_expression);
-    if (key.is<std::int64_t>()) spend_on_characters(subject);
-    return item_of(subject, key);
+    return item_of(subject, value_of(key_expression));
   }
 
   Value slice(const std::vector<Expression>& operands) {
-    const Value subject = visited(operands[0]);
-    spend_on_characters(subject);
+    const Value subject = value_of(operands[0]);
     return slice_of(subject, value_of(operands[1]), value_of(operands[2]), value_of(operands[3]));
   }
 
@@ -209,9 +192,7 @@ class Evaluator {
       return left.truthy() == (symbol == "or") ? left : value_of(expression.operands[1]);
     }
     const Value left = visited(expression.operands[0]);
-    Value result = apply_operator(symbol, left, visited(expression.operands[1]));
-    spend(result.weight());
-    return result;
+    return apply_operator(symbol, left, visited(expression.operands[1]));
   }
 
   Call arguments(const Expression& expression, std::size_t first) {
@@ -233,6 +214,7 @@ class Evaluator {
     if (call.positional.size() > parameters.size()) {
       fail(ErrorKind::bad_data, "{} takes at most {} arguments", call.name, parameters.size());
     }
+    spend(call.named.size() * parameters.size() * item_work);
     Variables passed;
     for (std::size_t at = 0; at < call.positional.size(); ++at) {
       passed[parameters[at].keyword] = call.positional[at];
@@ -266,35 +248,31 @@ class Evaluator {
   }
 
   Value call(const Expression& expression) {
-    Value result;
     if (expression.kind == Form::function) {
       const Call given = arguments(expression, 0);
       const auto macro = macros_.find(given.name);
-      result = macro != macros_.end() ? expand(*macro->second, given) : call_function(given);
-    } else {
-      // Templates ask for the length of the chat once for each message, which must stay cheap.
-      const bool counts = expression.name == "length" || expression.name == "count";
-      const Value subject = value_of(expression.operands[0]);
-      if (!counts || !subject.is<List>()) spend(subject.weight());
-      const Call rest = arguments(expression, 1);
-      if (expression.kind == Form::test) return call_test(subject, rest);
-      result = (expression.kind == Form::method ? call_method : call_filter)(subject, rest);
+      return macro != macros_.end() ? expand(*macro->second, given) : call_function(given);
     }
-    spend(result.weight());
-    return result;
+    // Templates ask for the length of the chat once for each message, which must stay cheap.
+    const bool counts = expression.name == "length" || expression.name == "count";
+    const Value subject = value_of(expression.operands[0]);
+    if (!counts || !subject.is<List>()) spend(subject.weight());
+    const Call rest = arguments(expression, 1);
+    if (expression.kind == Form::test) return call_test(subject, rest);
+    return (expression.kind == Form::method ? call_method : call_filter)(subject, rest);
   }
 
   std::vector<Variables> scopes_;
   std::map<std::string, const Statement*> macros_;
   MarkedText output_;
   int depth_ = 0;
-  std::size_t work_ = 0;
   int line_ = 0;
 };
 
 }  // namespace
 
 MarkedText evaluate(const Body& body, Variables variables, std::string_view origin) {
+  const WorkMeter meter;
   Evaluator evaluator(std::move(variables));
   try {
     return evaluator.capture(body);

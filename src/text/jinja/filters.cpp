@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
+#include "text/jinja/work.h"
 
 namespace warploom::text::jinja {
 namespace {
@@ -16,6 +17,8 @@ std::int64_t length_of(const Value& value) {
 
 /// The call that the arguments from `first` on spell out: a name, and then its own arguments.
 Call inner_call(const Call& call, std::ptrdiff_t first) {
+  for (const Value& argument : call.positional) spend(step_work + argument.weight());
+  for (const auto& argument : call.named) spend(step_work + argument.second.weight());
   return {std::string(call.positional[first].string().bytes()),
           List(call.positional.begin() + first + 1, call.positional.end()), call.named};
 }

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "text/jinja/builtins.h"
+#include "text/jinja/work.h"
 
 namespace warploom::text::jinja {
 namespace {
@@ -16,6 +17,7 @@ Value range(const Call& call) {
   if (step == 0) fail(ErrorKind::bad_data, "the step of a range is zero");
   List numbers;
   for (auto at = from_zero ? 0 : bounds[0].integer(); step > 0 ? at < stop : at > stop;) {
+    spend(step_work);
     numbers.emplace_back(at);
     check_weight(numbers.size() * sizeof(Value));
     if (__builtin_add_overflow(at, step, &at)) break;
@@ -33,6 +35,7 @@ Value new_namespace(const Call& call) {
 
 Value format_now(const Call& call) {
   const MarkedText format = call.bind({"format"})[0].string();
+  spend(16 * step_work);
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);

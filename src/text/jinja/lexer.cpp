@@ -14,6 +14,11 @@ using Kind = Token::Kind;
 
 constexpr std::size_t npos = std::string_view::npos;
 
+constexpr std::size_t max_source_bytes = 1 << 20;
+
+/// Names are copied and compared at every step.
+constexpr std::size_t max_name_bytes = 256;
+
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 
@@ -123,6 +128,8 @@ class Lexer {
       };
       std::size_t length = 1;
       while (length < rest_.size() && continues(length)) ++length;
+      if (length > max_name_bytes)
+        malformed(fmt::format("a name is over {} bytes", max_name_bytes));
       return add(is_digit(first) ? Kind::number : Kind::name, take(length));
     }
     for (const std::string_view symbol : {"==", "!=", "<=", ">=", "//", "**"}) {
@@ -183,6 +190,10 @@ class Lexer {
 }  // namespace
 
 std::vector<Token> tokenize(std::string_view source, std::string_view origin) {
+  if (source.size() > max_source_bytes) {
+    fail(ErrorKind::unsupported, "{} has {} bytes, and the limit is {} MiB", origin, source.size(),
+         max_source_bytes >> 20);
+  }
   if (!is_utf8(source)) fail(ErrorKind::bad_data, "{} is not valid UTF-8", origin);
   const std::string text = unify_lines(source);
   return Lexer(text, origin).run();

@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
+#include "text/jinja/work.h"
 #include "text/unicode.h"
 
 namespace warploom::text::jinja {
@@ -16,10 +17,11 @@ bool is_python_space(char32_t code) { return is_space(code) || (code >= 0x1C && 
 Value strip(const MarkedText& text, const Call& call) {
   const Value characters = call.bind({"chars"})[0];
   const auto goes = [&](char32_t code) {
+    spend(item_work);
     if (is_absent(characters)) return is_python_space(code);
     std::string character;
     append_character(code, character);
-    return characters.string().bytes().find(character) != std::string_view::npos;
+    return search(characters.string().bytes(), character) != std::string_view::npos;
   };
   std::string_view kept = text.bytes();
   while (call.name != "rstrip" && !kept.empty() && goes(first_character(kept).code)) {
@@ -40,11 +42,11 @@ List split(const MarkedText& text, const Value& separator, const Value& limit) {
   List parts;
   std::size_t start = 0;
   while (is_absent(limit) || std::ssize(parts) != limit.integer()) {
-    const std::size_t end = text.bytes().find(wanted, start);
-    if (end == std::string_view::npos) break;
-    parts.emplace_back(text.slice(start, end - start));
+    const std::size_t length = search(text.bytes().substr(start), wanted);
+    if (length == std::string_view::npos) break;
+    parts.emplace_back(text.slice(start, length));
     check_weight(parts.size() * sizeof(Value));
-    start = end + wanted.size();
+    start += length + wanted.size();
   }
   parts.emplace_back(text.slice(start));
   return parts;
@@ -62,6 +64,7 @@ bool has_affix(std::string_view text, const Call& call) {
 Value change_case(const MarkedText& text, const Call& call) {
   call.bind({});
   const std::string_view bytes = text.bytes();
+  spend(bytes.size() * item_work);
   std::size_t capitals = call.name == "upper" ? bytes.size() : 0;
   if (call.name == "capitalize" && !bytes.empty()) capitals = first_character(bytes).length;
   return MarkedText(upper_case(bytes.substr(0, capitals)) + lower_case(bytes.substr(capitals)),

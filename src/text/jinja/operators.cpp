@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <compare>
+#include <cstring>
 
 #include "base/fail.h"
+#include "base/utf8.h"
+#include "text/jinja/work.h"
 
 namespace warploom::text::jinja {
 namespace {
@@ -41,7 +44,7 @@ bool is_ordered(std::string_view symbol, const Value& left, const Value& right) 
 
 bool contains(const Value& whole, const Value& part) {
   if (!whole.is<MarkedText>()) return std::ranges::count(whole.items(), part) > 0;
-  return whole.string().bytes().find(part.string().bytes()) != std::string_view::npos;
+  return search(whole.string().bytes(), part.string().bytes()) != std::string_view::npos;
 }
 
 MarkedText concatenate(MarkedText left, const MarkedText& right) {
@@ -76,6 +79,7 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
 
 Value item_of(const Value& subject, const Value& key) {
   const std::string name(to_text(key).bytes());
+  constexpr std::size_t longest_shown = 64;
   if (subject.is<Undefined>()) {
     fail(ErrorKind::bad_data, "cannot read \"{}\" of {}", name, subject.describe());
   }
@@ -89,7 +93,7 @@ Value item_of(const Value& subject, const Value& key) {
     const std::int64_t index = key.integer() + (key.integer() < 0 ? std::ssize(*list) : 0);
     if (index >= 0 && index < std::ssize(*list)) return (*list)[index];
   }
-  return Undefined{name};
+  return Undefined{repair_utf8(name.substr(0, longest_shown))};
 }
 
 Value slice_of(const Value& subject, const Value& start, const Value& stop, const Value& step) {
@@ -113,6 +117,16 @@ Value slice_of(const Value& subject, const Value& start, const Value& stop, cons
     part.push_back(items[at]);
   }
   return subject.is<List>() ? Value(std::move(part)) : Value(join(part, {}));
+}
+
+// std::string_view::find takes quadratic time at worst.
+std::size_t search(std::string_view text, std::string_view part) {
+  if (part.empty()) return 0;
+  const void* found = memmem(text.data(), text.size(), part.data(), part.size());
+  const std::size_t at =
+      found != nullptr ? static_cast<const char*>(found) - text.data() : text.npos;
+  spend(item_work + 4 * std::min(at, text.size()));
+  return at;
 }
 
 MarkedText join(const List& items, const MarkedText& separator) {

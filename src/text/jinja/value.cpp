@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "text/jinja/work.h"
 #include "text/unicode.h"
 
 namespace warploom::text::jinja {
@@ -16,6 +17,7 @@ constexpr int max_depth = 64;
 MarkedText json_string(const MarkedText& text) {
   constexpr std::string_view escaped = "\"\\\b\f\n\r\t";
   constexpr std::string_view letters = "\"\\bfnrt";
+  spend(text.size() * item_work);
   std::string json = "\"";
   for (const char byte : text.bytes()) {
     if (const std::size_t at = escaped.find(byte); at != std::string_view::npos) {
@@ -59,6 +61,7 @@ class JsonWriter {
     if (!indent_) return;
     const auto width = static_cast<std::size_t>(std::max<std::int64_t>(*indent_, 0));
     check_weight(width);
+    check_weight(width * depth_);
     put("\n" + std::string(width * depth_, ' '));
   }
 
@@ -83,6 +86,7 @@ class JsonWriter {
 
 Value::Value(MarkedText text) : weight_(text.size()) {
   check_weight(weight_);
+  spend(step_work + 2 * weight_);  // Each byte has a mark.
   data_ = std::make_shared<const MarkedText>(std::move(text));
 }
 
@@ -99,6 +103,7 @@ Value::Value(Members members) {
 void Value::hold(const Value& part, std::size_t extra) {
   // It could then come to hold itself.
   if (part.is<Namespace>()) fail(ErrorKind::unsupported, "a namespace cannot go in a list or dict");
+  spend(item_work + extra);
   weight_ += sizeof(Value) + part.weight_ + extra;
   check_weight(weight_);
   depth_ = std::max(depth_, part.depth_ + 1);
@@ -119,7 +124,10 @@ const MarkedText& Value::string() const {
 }
 
 List Value::items() const {
-  if (const auto* list = as<List>()) return *list;
+  if (const auto* list = as<List>()) {
+    spend(list->size() * item_work);
+    return *list;
+  }
   List items;
   if (const auto* members = as<Members>()) {
     // A key keeps no marks, and may have come from a message.
@@ -150,6 +158,7 @@ std::string Value::describe() const {
 }
 
 bool operator==(const Value& left, const Value& right) {
+  spend(item_work);
   const auto is_number = [](const Value& v) { return v.is<bool>() || v.is<std::int64_t>(); };
   if (is_number(left) && is_number(right)) return left.integer() == right.integer();
   if (left.is<MarkedText>() && right.is<MarkedText>()) {
@@ -172,6 +181,7 @@ bool operator==(const Value& left, const Value& right) {
 
 const Value* find_member(const Members& members, std::string_view key) {
   for (const auto& [name, value] : members) {
+    spend(item_work + key.size());
     if (name == key) return &value;
   }
   return nullptr;
@@ -185,10 +195,12 @@ void check_weight(std::size_t weight) {
 
 void append(MarkedText& text, const MarkedText& more) {
   check_weight(text.size() + more.size());
+  spend(item_work + 2 * more.size());
   text.append(more);
 }
 
 MarkedText to_text(const Value& value) {
+  spend(item_work + value.weight());
   if (const auto* text = value.as<MarkedText>()) return *text;
   if (const auto* flag = value.as<bool>()) return MarkedText(*flag ? "True" : "False");
   if (const auto* number = value.as<std::int64_t>()) return MarkedText(std::to_string(*number));
