@@ -1,6 +1,7 @@
 """Writes tests/fixtures/images: one drawn picture in the forms that cameras and editors save, and
 what Pillow and torchvision make of it."""
 
+import io
 import struct
 import zlib
 from pathlib import Path
@@ -47,6 +48,18 @@ def png16(pixels: NDArray[np.uint8]) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, bodies))
 
 
+def ycck(rgb: Image.Image) -> bytes:
+    """Pillow writes only CMYK, which it inverts. This is its file of other values, relabelled."""
+    light = np.asarray(rgb).max(-1, keepdims=True)
+    inks = Image.fromarray((255 - np.asarray(rgb) / light * 255).round().astype(np.uint8))
+    stored = np.concatenate([np.asarray(inks.convert("YCbCr")), light], -1)
+    file = io.BytesIO()
+    Image.frombytes("CMYK", rgb.size, (255 - stored).tobytes()).save(file, "JPEG", quality=100)
+    data = bytearray(file.getvalue())
+    data[data.index(b"Adobe") + 11] = 2
+    return bytes(data)
+
+
 def write_forms(rgb: Image.Image) -> None:
     alpha = Image.fromarray(np.tile(np.linspace(-60, 300, WIDTH).clip(0, 255), (HEIGHT, 1)))
     rgba, grey_alpha = rgb.convert("RGBA"), rgb.convert("LA")
@@ -72,6 +85,7 @@ def write_forms(rgb: Image.Image) -> None:
         shown = Image.alpha_composite(white, Image.open(FOLDER / name).convert("RGBA"))
         shown.convert("RGB").save(FOLDER / "expected" / f"{name}.png")
     (FOLDER / "16_bit.png").write_bytes(png16(np.asarray(rgb)))
+    (FOLDER / "ycck.jpg").write_bytes(ycck(rgb))
 
 
 def write_turned(rgb: Image.Image) -> None:

@@ -44,6 +44,7 @@ TEST(Image, ReadsEachFormAsPillowShowsItOnWhite) {
     EXPECT_EQ(distance(fixture(name), fixture("expected/" + name + ".png")), 0) << name;
   }
   EXPECT_LE(distance(fixture("cmyk.jpg"), fixture("picture.png")), 6);
+  EXPECT_LE(distance(fixture("ycck.jpg"), fixture("picture.png")), 6);
 }
 
 TEST(Image, TurnsEachOrientationUpright) {
@@ -78,6 +79,14 @@ TEST(Image, RefusesFilesThatAreCutShortOrTooLarge) {
 TEST(Image, ReadsAJpegThatLacksOnlyItsEndMarker) {
   const std::string bytes = read_text_file(path_of("baseline.jpg"));
   EXPECT_EQ(distance(decode_image(bytes.substr(0, bytes.size() - 2)), decode_image(bytes)), 0);
+}
+
+// Past the end of arithmetic codes, libjpeg reads zeros and says nothing.
+TEST(Image, AnArithmeticJpegNeedsItsEndMarker) {
+  std::string bytes = read_text_file(path_of("baseline.jpg"));
+  bytes.replace(bytes.find("\xFF\xC0"), 2, "\xFF\xC9");
+  EXPECT_THAT(error_of([&] { decode_image(bytes.substr(0, bytes.find("\xFF\xDA") + 15)); }),
+              HasSubstr("cut short"));
 }
 
 TEST(Image, SaysWhatAnUnreadableFileIs) {

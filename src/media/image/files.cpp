@@ -20,6 +20,11 @@ using DecodeFunction = media::StoredImage (*)(std::string_view, std::int64_t);
 /// Enough to tell the formats apart.
 constexpr std::size_t signature_bytes = 16;
 
+constexpr std::int64_t max_file_bytes = std::int64_t{1} << 30;
+
+/// Codecs and filters keep several buffers for each row or column.
+constexpr std::int64_t max_side = 1'000'000;
+
 bool has_at(std::string_view bytes, std::size_t offset, std::string_view text) {
   return bytes.size() >= offset && bytes.substr(offset).starts_with(text);
 }
@@ -58,6 +63,11 @@ Image decode(std::string_view bytes, const ImageReadOptions& options) {
   return media::upright(options.keep_alpha ? stored : to_rgb(stored), orientation);
 }
 
+void check_file_size(std::int64_t bytes) {
+  if (bytes <= max_file_bytes) return;
+  fail(ErrorKind::unsupported, "it has more than {} bytes, which is the limit", max_file_bytes);
+}
+
 /// Returns false at the end of the file.
 bool read_more(const File& file, std::string& bytes, std::size_t count) {
   const std::size_t size = bytes.size();
@@ -73,6 +83,10 @@ void media::check_pixel_count(std::int64_t width, std::int64_t height, std::int6
     fail(ErrorKind::unsupported, "it has {}x{} pixels, and the limit is {} in all; scale it down",
          width, height, max_pixels);
   }
+  if (std::max(width, height) > max_side) {
+    fail(ErrorKind::unsupported, "it has {}x{} pixels, and the limit is {} on a side", width,
+         height, max_side);
+  }
 }
 
 Image decode_image(std::string_view bytes, const ImageReadOptions& options) {
@@ -85,7 +99,11 @@ Image read_image(const std::filesystem::path& path, const ImageReadOptions& opti
   bool more = read_more(file, bytes, signature_bytes);
   // A video given by mistake is refused before it fills the memory.
   reading(path.string(), [&] { return decoder_for(bytes); });
-  while (more) more = read_more(file, bytes, std::size_t{1} << 20);
+  while (more) {
+    // A pipe has no size.
+    reading(path.string(), [&] { check_file_size(std::max(file.size(), std::ssize(bytes))); });
+    more = read_more(file, bytes, std::size_t{1} << 20);
+  }
   return reading(path.string(), [&] { return decode(bytes, options); });
 }
 

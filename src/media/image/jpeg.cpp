@@ -5,6 +5,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 
@@ -17,6 +18,32 @@ namespace {
 
 /// Each scan of a progressive file costs a pass over the image. Encoders write about ten.
 constexpr int most_scans = 256;
+
+struct Survey {
+  std::int64_t scans = 0;
+  std::optional<int> orientation;
+};
+
+/// Walks the markers of a file. libjpeg would count the scans only by decoding them, and takes
+/// quadratic time to keep the segments that may hold EXIF.
+Survey survey_of(std::string_view bytes) {
+  constexpr int start_of_scan = 0xDA, exif_segment = JPEG_APP0 + 1;
+  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[at]); };
+  Survey survey;
+  for (std::size_t at = 0; (at = bytes.find('\xFF', at)) < bytes.size() - 3;) {
+    const int marker = byte(++at);
+    if (marker == JPEG_EOI) break;
+    // Stuffing, padding, restarts and the start of the image have no length.
+    if (marker <= 1 || marker == 0xFF || (marker >= JPEG_RST0 && marker < JPEG_EOI)) continue;
+    const std::size_t length = std::max(byte(at + 1) << 8 | byte(at + 2), 2);
+    if (marker == start_of_scan) ++survey.scans;
+    if (marker == exif_segment && survey.scans == 0 && !survey.orientation) {
+      survey.orientation = exif_orientation(bytes.substr(at + 3, length - 2));
+    }
+    at += 1 + length;
+  }
+  return survey;
+}
 
 /// libjpeg reports an error by calling a function that must not return.
 struct Errors : jpeg_error_mgr {
@@ -80,37 +107,33 @@ class Decoder {
     attempt([&] {
       jpeg_create_decompress(&codec_);
       jpeg_mem_src(&codec_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-      jpeg_save_markers(&codec_, JPEG_APP0 + 1, 0xFFFF);
       jpeg_read_header(&codec_, TRUE);
     });
     check_pixel_count(codec_.image_width, codec_.image_height, max_pixels);
+    const Survey survey = survey_of(bytes);
+    if (survey.scans > most_scans) {
+      fail(ErrorKind::unsupported, "it has {} scans, and the limit is {}", survey.scans,
+           most_scans);
+    }
+    shows_cuts_ = codec_.arith_code == 0 && jpeg_has_multiple_scans(&codec_) == 0;
     const bool cmyk = codec_.num_components == 4;
     codec_.out_color_space = cmyk ? JCS_CMYK : JCS_RGB;
     const Image image = read_pixels(cmyk ? 4 : 3);
-    return {cmyk ? from_cmyk(image, codec_.saw_Adobe_marker != 0) : image, orientation()};
+    return {cmyk ? from_cmyk(image, codec_.saw_Adobe_marker != 0) : image,
+            survey.orientation.value_or(1)};
   }
 
  private:
   template <typename Calls>
   void attempt(const Calls& calls) {
     const bool survived = errors_.survives(calls);
-    // A file of one scan may lack its end marker and still have every pixel.
-    if (errors_.reached_end && (!survived || codec_.progressive_mode != 0)) {
+    if (errors_.reached_end && (!survived || !shows_cuts_)) {
       fail(ErrorKind::bad_data, "the JPEG data is cut short");
-    }
-    if (codec_.input_scan_number > most_scans) {
-      fail(ErrorKind::bad_data, "the JPEG data has more than {} scans", most_scans);
     }
     if (!survived) fail(ErrorKind::bad_data, "bad JPEG data ({})", errors_.message.data());
   }
 
   Image read_pixels(int channels) {
-    progress_.progress_monitor = [](j_common_ptr codec) {
-      if (reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number > most_scans) {
-        Errors::leave(codec);
-      }
-    };
-    codec_.progress = &progress_;
     Image image(static_cast<int>(codec_.image_width), static_cast<int>(codec_.image_height),
                 channels);
     std::uint8_t* pixels = image.mutable_pixels().data();
@@ -125,17 +148,11 @@ class Decoder {
     return image;
   }
 
-  int orientation() const {
-    for (const auto* marker = codec_.marker_list; marker != nullptr; marker = marker->next) {
-      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (const auto found = exif_orientation(data)) return *found;
-    }
-    return 1;
-  }
-
   Errors errors_;
-  jpeg_progress_mgr progress_{};
   jpeg_decompress_struct codec_{};
+
+  /// Lost pixels stop the decoding of one Huffman scan, so such a file may lack its end marker.
+  bool shows_cuts_ = false;
 };
 
 /// Collects the output in a string.

@@ -23,7 +23,8 @@ std::optional<int> exif_orientation(std::string_view exif) {
     return value;
   };
   const std::uint64_t directory = number(4, 4);
-  for (std::uint64_t i = 0; i < number(directory, 2); ++i) {
+  const std::uint64_t count = std::min(number(directory, 2), exif.size() / entry_bytes);
+  for (std::uint64_t i = 0; i < count; ++i) {
     const std::uint64_t entry = directory + 2 + i * entry_bytes;
     if (number(entry, 2) != orientation_tag) continue;
     const std::uint64_t value = number(entry + 8, number(entry + 2, 2) == long_type ? 4 : 2);

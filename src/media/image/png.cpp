@@ -120,16 +120,19 @@ StoredImage decode_png(std::string_view bytes, std::int64_t max_pixels) {
     // Compressed text and profiles can be far larger than their file, and nothing here uses them.
     png_set_keep_unknown_chunks(codec.png, PNG_HANDLE_CHUNK_NEVER,
                                 reinterpret_cast<png_const_bytep>("zTXt\0iTXt\0iCCP"), 3);
+    png_set_user_limits(codec.png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // Ours name the cause.
     png_read_info(codec.png, codec.info);
+  });
+  const std::int64_t width = png_get_image_width(codec.png, codec.info);
+  const std::int64_t height = png_get_image_height(codec.png, codec.info);
+  check_pixel_count(width, height, max_pixels);
+  codec.attempt([&] {
     png_set_expand(codec.png);
     png_set_scale_16(codec.png);
     png_set_gray_to_rgb(codec.png);
     png_set_interlace_handling(codec.png);
     png_read_update_info(codec.png, codec.info);
   });
-  const std::int64_t width = png_get_image_width(codec.png, codec.info);
-  const std::int64_t height = png_get_image_height(codec.png, codec.info);
-  check_pixel_count(width, height, max_pixels);
 
   Image image(static_cast<int>(width), static_cast<int>(height),
               png_get_channels(codec.png, codec.info));
