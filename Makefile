@@ -18,7 +18,7 @@ RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 
-.PHONY: all build-packages demo examples python stubs test server-test old-cpus-test test-full lint format parity gguf-parity bench clean
+.PHONY: all build-packages demo examples python stubs test server-test old-cpus-test test-full fuzz lint format parity gguf-parity bench clean
 
 all: build/build.ninja
 	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins warploom_public
@@ -73,6 +73,13 @@ test-full: test old-cpus-test parity $(RAY_ENV)/ready
 	tests/install/packages_test.sh
 	PYTHONPATH=build/python $(RAY_ENV)/bin/python -m pytest -q tests/python/slow_ray.py
 
+# ARGS may give the seconds for each fuzzer, and then the names of some.
+fuzz: | build-packages
+	@tools/install_packages.sh fuzz
+	cmake --preset fuzz
+	cmake --build --preset fuzz -j $(JOBS)
+	tests/fuzz/run.sh $(ARGS)
+
 lint: build/python/ready $(LINT_ENV)/ready
 	@tools/install_packages.sh lint
 	$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
@@ -118,4 +125,4 @@ $(SILERO_ENV)/ready:
 	-$(@D)/bin/python -m pip install --quiet --no-deps --target $(@D)/files silero-vad && touch $@
 
 clean:
-	rm -rf build build-sanitize build-threads
+	rm -rf build build-sanitize build-threads build-fuzz

@@ -14,10 +14,11 @@ case "${1:-}" in
     ;;
   test) packages=(ffmpeg mesa-vulkan-drivers vulkan-validationlayers) ;;
   emulator) packages=(qemu-user) ;;
+  fuzz) packages=(clang-19 libclang-rt-19-dev llvm-19) ;;
   lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;
   python) packages=(python3 python3-dev python3-venv) ;;
   *)
-    echo "usage: $0 build|test|emulator|lint|python" >&2
+    echo "usage: $0 build|test|emulator|fuzz|lint|python" >&2
     exit 2
     ;;
 esac
