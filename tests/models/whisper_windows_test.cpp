@@ -29,7 +29,7 @@ class Script final : public Model {
   struct Line {
     Tokens tokens;
     TokenId at_start = 0;
-    bool doubtful = false;  ///< Gives its tokens a low probability.
+    float surprise = 0;  ///< Minus the log-probability of each token.
   };
 
   explicit Script(const Vocabulary& vocabulary) : v_(vocabulary) {}
@@ -78,9 +78,8 @@ class Script final : public Model {
       choices_.clear();
       for (const Row& row : rows) {
         const Line& line = lines_[row.window];
-        choices_.push_back({{&line.tokens.at(positions_[row.window]++), 1},
-                            {&logit, 1},
-                            line.doubtful ? 5.0F : 0});
+        choices_.push_back(
+            {{&line.tokens.at(positions_[row.window]++), 1}, {&logit, 1}, line.surprise});
       }
       return choices_;
     }
@@ -220,7 +219,7 @@ TEST_F(WhisperWindows, WithoutTimestampsEachWindowIsASegment) {
 TEST_F(WhisperWindows, LoopsAndDoubtRaiseTheTemperature) {
   options.temperatures = {0, 0.2, 0.6, 1};
   script.lines = {{loop()},
-                  {.tokens = {at(0), b, b, b}, .doubtful = true},
+                  {.tokens = {at(0), b, b, b}, .surprise = 5},
                   {{at(0), a, at(50)}},
                   {{at(0), c, at(50)}}};
   const Transcript transcript = run(2);
@@ -232,7 +231,7 @@ TEST_F(WhisperWindows, LoopsAndDoubtRaiseTheTemperature) {
 
 TEST_F(WhisperWindows, IfEveryAttemptFailsTheBestIsKept) {
   options.temperatures = {0.2, 0, 0.4};
-  script.lines = {{loop()}, {.tokens = {at(0), b, b, b}, .doubtful = true}, {loop()}};
+  script.lines = {{loop()}, {.tokens = {at(0), b, b, b}, .surprise = 5}, {loop()}};
   EXPECT_EQ(run(1).text, "bbb");
 }
 
@@ -248,10 +247,17 @@ TEST_F(WhisperWindows, RepeatsAreKeptIfASecondReadingWithoutContextAgrees) {
 }
 
 TEST_F(WhisperWindows, NoSpeechIsSkippedUnlessTheTextIsLikely) {
-  script.lines = {{{at(0), b, b, b}, *v.no_speech, true}, {{at(0), a, at(50)}, *v.no_speech}};
+  script.lines = {{{at(0), b, b, b}, *v.no_speech, 5}, {{at(0), a, at(50)}, *v.no_speech}};
   const Transcript transcript = run(2);
   EXPECT_EQ(timeline(transcript), "[1 a 2]");
   EXPECT_NEAR(transcript.segments[0].no_speech_prob, 1, 1e-6);
+}
+
+TEST_F(WhisperWindows, AHalfHeartedWordDoesNotOutweighNoSpeechButASentenceDoes) {
+  const Tokens word = {at(0), a, at(50)};
+  const Tokens sentence = {at(0), a, b, c, a, c, b, b, a, c, c, at(50)};
+  script.lines = {{word, *v.no_speech, 0.7F}, {sentence, *v.no_speech, 0.7F}, {word, 0, 0.7F}};
+  EXPECT_EQ(timeline(run(3)), "[1 abcacbbacc 2][2 a 3]");
 }
 
 TEST_F(WhisperWindows, PunctuationAloneIsNotSpeech) {
@@ -263,7 +269,7 @@ TEST_F(WhisperWindows, TheLanguageComesFromTheFirstWindowWithSpeech) {
   options.language.clear();
   const Script::Line speech = {{at(0), a, at(50)}};
   script.lines = {{{}, id("<|en|>")},
-                  {{at(0), b, b, b}, *v.no_speech, true},
+                  {{at(0), b, b, b}, *v.no_speech, 5},
                   {{}, id("<|fr|>")},
                   speech,
                   {{at(0), c, at(50)}}};
@@ -362,25 +368,27 @@ TEST_F(WhisperWindows, ResultsComeInOrderThoughLaterWindowsFinishFirst) {
   EXPECT_GT(widest, 1);
 }
 
-TEST_F(WhisperWindows, BatchedLanesRunSideBySideAndEachCarriesItsText) {
+TEST_F(WhisperWindows, BatchedLanesStartFromTheOpeningAndRunSideBySide) {
   options.batched = true;
+  options.timestamps = false;
   options.max_compression_ratio = std::numeric_limits<double>::infinity();
-  const Tokens line = {at(0), a, at(50)};
-  script.refrain = {line};
+  script.lines.assign(opening_windows, {{a}});
+  script.refrain = {{b, b, b}};
   std::size_t widest = 0;
   script.on_step = [&](std::size_t rows) {
     widest = std::max(widest, rows);
     if (widest < 3) std::this_thread::sleep_for(std::chrono::milliseconds(50));
   };
-  const Transcript transcript = run(level(3 * windows_per_lane), options);
+  const Transcript transcript = run(level(opening_windows + 3 * windows_per_lane), options);
   EXPECT_EQ(widest, 3);
-  ASSERT_EQ(transcript.segments.size(), 3 * windows_per_lane);
+  std::string earlier(opening_windows, 'a');
+  EXPECT_EQ(transcript.text, earlier + std::string(std::size_t{9} * windows_per_lane, 'b'));
   EXPECT_TRUE(std::ranges::is_sorted(transcript.segments, {}, &Segment::start));
-  EXPECT_EQ(std::ranges::count(script.prompts, task), 3);
-  Tokens earlier;
-  for (int window = 1; window < windows_per_lane; ++window) {
-    earlier.insert(earlier.end(), line.begin(), line.end());
-    EXPECT_EQ(std::ranges::count(script.prompts, prompt_after("", earlier)), 3) << window;
+  std::vector<std::string> prompts(script.prompts.size());
+  std::ranges::transform(script.prompts, prompts.begin(),
+                         [&](const Tokens& prompt) { return frontend.text_of(prompt); });
+  for (int window = 0; window < windows_per_lane; ++window, earlier += "bbb") {
+    EXPECT_EQ(std::ranges::count(prompts, earlier), 3) << earlier;
   }
 }
 

@@ -192,10 +192,14 @@ void Transcription::submit_windows() {
 // Lanes are cut by count alone, so a result does not depend on the batch or on timing.
 Transcription::Lane& Transcription::lane_with_room() {
   if (!lanes_.empty() && lanes_.back().room > 0) return lanes_.back();
-  wait_until(false, [&] { return lanes_.size() < most_lanes; });
+  if (!batched_) return lanes_.emplace_back(std::numeric_limits<std::int64_t>::max());
+  const bool carries_text = options_.condition_on_previous_text;
+  if (carries_text && lanes_.empty() && !opening_text_) return lanes_.emplace_back(opening_windows);
+  wait_until(false, [&] { return (opening_text_ || !carries_text) && lanes_.size() < most_lanes; });
   wait_until(true, [&] { return client_.has_room(); });
-  const int batched_room = options_.condition_on_previous_text ? windows_per_lane : 1;
-  return lanes_.emplace_back(batched_ ? batched_room : std::numeric_limits<std::int64_t>::max());
+  Lane& lane = lanes_.emplace_back(carries_text ? windows_per_lane : 1);
+  if (carries_text) lane.context = *opening_text_;
+  return lane;
 }
 
 bool Transcription::is_idle() const {
@@ -224,6 +228,7 @@ void Transcription::collect() {
     Lane& lane = lanes_.front();
     for (Segment& segment : std::exchange(lane.segments, {})) deliver(std::move(segment));
     if (lane.job || lane.room > 0) break;
+    if (!opening_text_) opening_text_ = std::move(lane.context);
   }
 }
 

@@ -9,8 +9,11 @@
 
 namespace warploom::whisper {
 
-/// How many windows of a batched recording are heard in turn. The first lacks the text before it,
-/// and the others wait in memory.
+/// The first windows of a batched recording run alone. Their text, which has its style and some of
+/// its terms, stands for the text before each later lane, which is not known yet.
+constexpr int opening_windows = 2;
+
+/// How many of the later windows are heard in turn. Those that wait take memory.
 constexpr int windows_per_lane = 4;
 
 struct Pace {
@@ -74,6 +77,7 @@ class Transcription {
   std::int64_t position_ = 0;
   Tape tape_;
   std::vector<TokenId> hotwords_, initial_prompt_;
+  std::optional<std::vector<TokenId>> opening_text_;
   Transcript transcript_;
   std::list<Lane> lanes_;
   Lane guess_;

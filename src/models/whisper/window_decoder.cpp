@@ -28,6 +28,14 @@ bool is_only_punctuation(std::string_view text) {
   return !text.empty() && std::ranges::none_of(media::to_characters(text), media::is_spoken);
 }
 
+/// The log of the chance that there is speech at all, shared among a reading's tokens. That hardly
+/// touches a sentence, but outweighs the "Thank you." with which the model answers other sounds.
+double doubt_per_token(const Reading& reading) {
+  constexpr double least_chance = 0.05;
+  return std::log(std::max(1 - reading.no_speech_prob, least_chance)) /
+         static_cast<double>(reading.tokens.size() + 1);
+}
+
 /// People repeat themselves too. A loop runs on to the token limit, or stops anywhere; real repeats
 /// end by themselves, and come out at the same length when the window is read again.
 bool repeats_alike(const Reading& first, const Reading& second) {
@@ -148,7 +156,8 @@ Reading WindowDecoder::assess(const Hypothesis& hypothesis) const {
   r.ended = std::ssize(r.tokens) < settings_.max_tokens;
   r.likely = r.avg_logprob >= options_.min_logprob;
   r.repetitive = r.compression_ratio > options_.max_compression_ratio;
-  r.silent = !r.likely && r.no_speech_prob > options_.no_speech_threshold;
+  r.silent = r.no_speech_prob > options_.no_speech_threshold &&
+             r.avg_logprob + doubt_per_token(r) < options_.min_logprob;
   return r;
 }
 

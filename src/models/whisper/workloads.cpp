@@ -51,7 +51,7 @@ std::vector<float> babble(std::int64_t window, int count) {
 }
 
 /// Enough for a whole lane in every place of the batch.
-int window_count(int batch) { return batch == 1 ? 1 : batch * windows_per_lane; }
+int window_count(int batch) { return batch == 1 ? 1 : opening_windows + batch * windows_per_lane; }
 
 /// Whatever made-up weights write is accepted, and prompts the next window. Their timestamps would
 /// have audio heard twice, and cost the device nothing more.
