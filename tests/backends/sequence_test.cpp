@@ -190,6 +190,17 @@ TEST_P(Sequences, LengthsAndSlotsOutOfRangeAreErrors) {
               AllOf(HasSubstr("out of range"), HasSubstr("rnn")));
 }
 
+TEST_P(Sequences, OnlyOneRowWithTokensMayHaveASlot) {
+  const auto rows = [&](const Tensor& lengths) {
+    return scan(false, {3, 2, 1, 2}, 1, 2, {cache({4, 1, 2, 2}), lengths, ints({3, 0, 3})});
+  };
+  for (const Tensor& lengths : {Tensor(), ints({1, 0, 2})}) {
+    EXPECT_THAT(run_error(rows(lengths).output), HasSubstr("mamba2_scan"));
+  }
+  const ScanResult padded = rows(ints({0, 1, 2}));
+  check(Graph().output("y", padded.output).update(padded.state), {.precision = Precision::f32});
+}
+
 TEST_P(Sequences, FourierTransformsMatchPyTorch) {
   for (const int n : {1, 2, 15, 16, 22, 37}) {
     scope = "fourier." + std::to_string(n);

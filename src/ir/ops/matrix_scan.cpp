@@ -70,6 +70,15 @@ std::vector<Numbers> MatrixScan::define(Inputs inputs, const std::vector<Numbers
 
 namespace {
 
+/// Rows with tokens would race for a slot that they share, so it is put out of range. That makes
+/// the run throw on every device. Other types are left for the type rule to refuse.
+Tensor unshared(const Tensor& slots, const Tensor& lengths) {
+  if (!slots || slots.rank() != 1 || slots.size(0) == 1) return slots;
+  Tensor shared = equal(unsqueeze(slots, 1), slots);
+  if (lengths && lengths.shape() == slots.shape()) shared = logical_and(shared, lengths > 0);
+  return where(sum(shared, {1}) > 1, -1, slots);
+}
+
 /// `operands` run from the queries to the rate.
 ScanResult scan(bool is_delta_rule, const std::vector<Tensor>& operands,
                 const ScanOptions& options) {
@@ -83,9 +92,9 @@ ScanResult scan(bool is_delta_rule, const std::vector<Tensor>& operands,
     if (!operand) reject("{}: an operand is an absent tensor", op->name());
     inputs.push_back(as_floats(op->name(), operand));
   }
-  inputs.insert(inputs.end(),
-                {as_indices(op->name(), options.lengths), as_indices(op->name(), options.slots),
-                 options.resume ? cast(options.resume, DType::i32) : Tensor()});
+  const Tensor lengths = as_indices(op->name(), options.lengths);
+  inputs.insert(inputs.end(), {lengths, unshared(as_indices(op->name(), options.slots), lengths),
+                               options.resume ? cast(options.resume, DType::i32) : Tensor()});
   const std::vector<Tensor> results = make_results(op, std::move(inputs));
   return {.output = results[1], .state = results[0]};
 }
