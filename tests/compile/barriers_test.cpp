@@ -45,15 +45,13 @@ bool meet(const std::set<Place>& a, const std::set<Place>& b) {
 TEST(Barriers, StandWhereverStepsCollideAndNowhereElse) {
   std::int64_t barriers = 0, overlaps = 0;
   for (std::uint32_t seed = 0; seed < 40; ++seed) {
-    int inputs = 0;
-    const Graph graph = random_graph(seed, [&](const Shape& shape) {
-      return input("x" + std::to_string(inputs++), DType::f32, shape);
-    });
+    const Graph graph = random_graph(seed);
     const CompileOptions options{.fusion = FusionPolicy::named(seed % 2 == 0 ? "none" : "full")};
     const Program program = compile_program(graph, options, TestTarget());
     const std::vector<bool> waits = find_barriers(program);
     std::vector<Touched> running;
-    for (std::size_t step = 0; step < waits.size(); ++step) {
+    for (int step = 0; step < std::ssize(waits); ++step) {
+      if (std::ranges::count(program.segments, step, &Segment::begin) > 0) running.clear();
       const Touched own = touched_by(program.steps[step], program);
       const bool collides = std::ranges::any_of(running, [&](const Touched& other) {
         return meet(own.read, other.written) || meet(own.written, other.read) ||

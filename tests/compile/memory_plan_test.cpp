@@ -54,12 +54,9 @@ void replay(const Program& program, int& in_place_steps) {
 
 TEST(MemoryPlan, NoLiveValueIsOverwritten) {
   int in_place_steps = 0;
-  for (std::uint32_t seed = 0; seed < 90 && !HasFailure(); ++seed) {
+  for (std::uint32_t seed = 0; seed < seed_count(90) && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    int inputs = 0;
-    const Graph graph = random_graph(seed, [&](const Shape& shape) {
-      return input("x" + std::to_string(inputs++), DType::f32, shape);
-    });
+    const Graph graph = random_graph(seed);
     TestTarget target;
     target.is_library = seed % 5 == 0;
     const CompileOptions options{.precision = seed % 2 == 0 ? Precision::f32 : Precision::f16,

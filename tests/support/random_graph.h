@@ -7,8 +7,17 @@
 
 namespace warploom::test {
 
-/// Some thirty ops of all kinds with shared intermediates, on f32 inputs that `make_input`
-/// supplies. Values stay near 1 and no op is ill-conditioned, so rounding errors stay small.
-Graph random_graph(std::uint32_t seed, const std::function<Tensor(const Shape&)>& make_input);
+/// Supplies a new f32 input or state.
+using MakePort = std::function<Tensor(const Shape&)>;
+
+/// Some thirty ops of all kinds with shared intermediates; cache writes too, given `make_state`.
+/// Values stay near 1 and no op is ill-conditioned, so rounding errors stay small.
+Graph random_graph(std::uint32_t seed, const MakePort& make_input, const MakePort& make_state = {});
+
+/// The same, for tests that never run it.
+Graph random_graph(std::uint32_t seed);
+
+/// `usual`, unless WARPLOOM_TEST_SEEDS asks for another number.
+std::uint32_t seed_count(std::uint32_t usual);
 
 }  // namespace warploom::test
