@@ -159,6 +159,29 @@ TEST_F(CApi, WhisperStopsWhenProgressSaysSo) {
   const auto* transcript =
       get<warploom_transcript>(warploom_whisper_transcribe, model, samples, 8000, 8000, options);
   EXPECT_NEAR(transcript->duration, 1, 1e-3);
+
+  warploom_options_set(options, "timestamps", "false");
+  warploom_options_set(options, "batched", "true");
+  const auto* untimed =
+      get<warploom_transcript>(warploom_whisper_transcribe, model, samples, 4000, 8000, options);
+  ASSERT_EQ(untimed->segment_count, 1);
+  EXPECT_EQ(untimed->segments[0]->start, 0);
+  warploom_options_set(options, "vad", fixture("absent.onnx").c_str());
+  EXPECT_EQ(warploom_whisper_transcribe(model, samples, 8000, 8000, options, &none),
+            WARPLOOM_NOT_FOUND);
+}
+
+TEST_F(CApi, ImagesKeepTheirAlphaIfAsked) {
+  const test::TemporaryFolder folder;
+  const std::string path = folder / "dot.webp";
+  const std::array<std::uint8_t, 8> pixels{9, 80, 200, 128, 1, 2, 3, 255};
+  const warploom_image dots{2, 1, 4, pixels.data()};
+  ASSERT_EQ(warploom_image_write(path.c_str(), &dots, with({{"quality", "100"}})), WARPLOOM_OK);
+  EXPECT_EQ(get<warploom_image>(warploom_image_read, path.c_str(), nullptr)->channels, 3);
+  const auto* kept =
+      get<warploom_image>(warploom_image_read, path.c_str(), with({{"keep_alpha", "true"}}));
+  ASSERT_EQ(kept->channels, 4);
+  EXPECT_TRUE(std::ranges::equal(std::span(kept->pixels, 8), pixels));
 }
 
 TEST_F(CApi, DecoderMatchesTransformers) {

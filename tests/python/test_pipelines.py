@@ -42,6 +42,17 @@ def test_whisper_checks_its_audio(tmp_path: Path) -> None:
         whisper.transcribe(cut, temperatures=[0])
 
 
+def test_whisper_takes_a_detector_and_the_options_of_batching(tmp_path: Path) -> None:
+    whisper = wl.Whisper(FIXTURES / "whisper" / "multilingual", CPU)
+    assert not whisper.transcribe(NOISE, sample_rate=16000, vad="builtin").segments
+    untimed = whisper.transcribe(
+        NOISE, sample_rate=16000, vad=False, timestamps=False, batched=True, temperatures=[0]
+    )
+    assert [(each.start, each.end) for each in untimed.segments] == [(0, 1)]
+    with pytest.raises(FileNotFoundError, match="absent"):
+        whisper.transcribe(NOISE, sample_rate=16000, vad=tmp_path / "absent.onnx")
+
+
 def test_decoder_matches_transformers() -> None:
     decoder, wanted = wl.Decoder(FIXTURES / "decoder" / "chat", CPU), expected("decoder/chat")
     pieces: list[str] = []
