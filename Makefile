@@ -87,6 +87,7 @@ lint: build/python/ready $(LINT_ENV)/ready
 	$(LINT_ENV)/bin/ruff format --check
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/mypy
+	$(LINT_ENV)/bin/python tools/check_layers.py
 	$(RUN_CLANG_TIDY) -quiet -p build -j $(JOBS) -extra-arg=-w '$(TIDY)'
 
 format: $(LINT_ENV)/ready
