@@ -9,8 +9,37 @@
 #include "cli/prompt_text.h"
 
 namespace warploom::cli {
+namespace {
 
 using Words = std::vector<std::string>;
+
+/// CLI11 would read 010 as octal.
+std::string without_leading_zeros(std::string text) {
+  while (text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9') text.erase(0, 1);
+  return text;
+}
+
+/// CLI11 would turn -1 into the largest value.
+std::string without_sign(std::string text) {
+  if (text.starts_with('-')) throw CLI::ValidationError("must not be negative");
+  return text;
+}
+
+template <typename T>
+constexpr bool holds_integer = std::is_integral_v<T>;
+template <typename T>
+constexpr bool holds_integer<std::optional<T>> = std::is_integral_v<T>;
+
+template <typename T>
+CLI::Option* add_option(CLI::App& command, const std::string& name, T& target,
+                        const std::string& help) {
+  CLI::Option* option = command.add_option(name, target, help);
+  if (holds_integer<T>) option->transform(without_leading_zeros);
+  if (std::is_unsigned_v<T>) option->transform(without_sign);
+  return option;
+}
+
+}  // namespace
 
 Flag Flag::required() const { return Flag(option_->required()); }
 Flag Flag::needs(Flag other) const { return Flag(option_->needs(other.option_)); }
@@ -40,7 +69,9 @@ Flag Flag::check(std::string (*problem_of)(const std::string&)) const {
 }
 
 Flag Flag::in_bytes() const {
-  return Flag(option_->transform(CLI::AsSizeValue(true).description(""))).takes("SIZE");
+  // The last transform to be added runs first.
+  option_->transform(CLI::AsSizeValue(true).description(""))->transform(without_sign);
+  return takes("SIZE");
 }
 
 Flag Flag::prompt() const {
@@ -54,7 +85,7 @@ Flag Flag::numbers(int count) const {
 
 Flag Flags::add_target(const std::string& name, Target target, const std::string& help) {
   CLI::Option* option =
-      std::visit([&](auto* value) { return command_.add_option(name, *value, help); }, target);
+      std::visit([&](auto* value) { return add_option(command_, name, *value, help); }, target);
   return Flag(option->get_positional() ? option : option->allow_extra_args(false));
 }
 
@@ -87,13 +118,20 @@ void Flags::remove(const std::string& name) { command_.remove_option(command_.ge
 void Flags::finish_with(std::function<std::string()> step) { steps_.push_back(std::move(step)); }
 bool Flags::given(const std::string& name) const { return command_.count(name) > 0; }
 
-// A required positional would take the last word of the whole line out of its list.
 void Flags::begin() {
+  // A required positional would take the last word of the whole line out of its list.
   for (CLI::Option* positional : after_lists_) positional->required(false);
+  // In a list without a bound, CLI11 takes the word "[a,b]" for two. A positional cannot have a
+  // bound.
+  lists_ = command_.get_options([](CLI::Option* option) {
+    return option->get_allow_extra_args() && !option->get_positional();
+  });
+  for (CLI::Option* list : lists_) list->expected(1, 1 << 24)->allow_extra_args(false);
 }
 
 void Flags::end() {
   for (CLI::Option* positional : after_lists_) positional->required();
+  for (CLI::Option* list : lists_) list->expected(1, -1);
 }
 
 void Flags::finish() {

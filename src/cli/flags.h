@@ -81,7 +81,7 @@ class Flags {
   void finish_with(std::function<std::string()> step);
   bool given(const std::string& name) const;
 
-  /// For the parser, which calls them before and after it reads the words.
+  /// For the parser: `begin` adapts the flags to its ways, and `end` restores them for the help.
   void begin();
   void end();
 
@@ -98,7 +98,7 @@ class Flags {
 
   CLI::App& command_;
   std::vector<std::function<std::string()>> steps_;
-  std::vector<CLI::Option*> after_lists_;
+  std::vector<CLI::Option*> lists_, after_lists_;
 };
 
 class Console;

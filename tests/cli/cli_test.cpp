@@ -42,6 +42,17 @@ TEST_F(Cli, VersionHelpAndUsage) {
               HasSubstr("NAME=FILE"));
 }
 
+TEST_F(Cli, WordsAndNumbersAreTakenAsTheyAreWritten) {
+  EXPECT_THAT(refuse({"inspect", model, "--graph=step", "--input", "[a,b]"}, 2),
+              HasSubstr("'[a,b]'"));
+  EXPECT_EQ(json::parse(succeed({"bench", model, "--device=cpu", "--runs=010", "--until=log_mel",
+                                 "--format=json"}))["stages"]["log_mel"]["calls"],
+            10);
+  for (const char* flag : {"--seed=-1", "--cache-limit=-1"}) {
+    EXPECT_THAT(refuse({"devices", flag}, 2), HasSubstr("must not be negative"));
+  }
+}
+
 TEST_F(Cli, DevicesListsEveryBackend) {
   EXPECT_THAT(succeed({"devices"}),
               AllOf(HasSubstr("cpu"), HasSubstr("cuda"), HasSubstr("vulkan")));

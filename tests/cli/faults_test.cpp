@@ -103,6 +103,7 @@ TEST_F(Faults, AClosedPipeEndsTheCommandAtOnce) {
                              "--device=cpu", "--temperature=0"},
                             folder / "pipe");
   reader.reset();
+  audio = File(folder / "stdin", O_WRONLY);  // Or a write would outwait a program that has gone.
   audio->write(read_text_file(sample));
   audio.reset();
   const Outcome outcome = finish(child);
