@@ -25,6 +25,7 @@ struct PreparedWeight {
 
 struct HeldArray final : ArrayOwner {
   explicit HeldArray(Array array) : array(std::move(array)) {}
+  void evict(std::span<const std::byte> /*bytes*/) const override { array.evict(); }
   Array array;
 };
 
@@ -43,6 +44,18 @@ void evict_arrays(const Tensor& source) {
   for (const Tensor& value : ir::topological_order({source})) {
     if (const auto* leaf = ir::op_of<ir::Constant>(value)) leaf->value.evict();
   }
+}
+
+/// A piece at a time, so that a mapped array is never all in memory.
+Digest digest_in_pieces(const Array& values) {
+  constexpr std::size_t piece_bytes = 4 << 20;
+  std::vector<Digest> digests;
+  for (std::span rest = values.bytes(); !rest.empty(); values.evict()) {
+    const std::size_t size = std::min(piece_bytes, rest.size());
+    digests.push_back(digest_of(rest.first(size)));
+    rest = rest.subspan(size);
+  }
+  return digest_of(std::as_bytes(std::span(digests)));
 }
 
 }  // namespace
@@ -123,8 +136,9 @@ Array WeightStore::quantise(const Array& values, DType dtype) {
   if (values.dtype() == dtype) return values;
   // Keyed by contents, so that no two fine-tunes collide, whatever their files are called.
   const std::string key = fmt::format("{} {} as {}", to_string(values.type()),
-                                      to_hex(digest_of(values.bytes())), to_string(dtype));
+                                      to_hex(digest_in_pieces(values)), to_string(dtype));
   if (std::optional<Array> entry = cache_.find(CacheKind::weights, key)) {
+    entry->evict();  // Checking it has read all of it.
     const std::byte* blocks = entry->bytes().data();
     return Array::borrow({dtype, values.shape()}, blocks,
                          std::make_shared<HeldArray>(std::move(*entry)));
