@@ -43,7 +43,12 @@ CompileOptions Engine::options(std::string_view profile) const {
   return CompileOptions::profile(profile, precision_);
 }
 
-DType Engine::cache_dtype() const { return operand_type(device_, options("decode")); }
+DType Engine::cache_dtype() const {
+  // Beside quantised weights, an f32 cache would be a third of what a token reads, for nothing.
+  const DType operands = operand_type(device_, options("decode"));
+  const bool narrow = precision_ == Precision::automatic && network_.has_quantised_weights();
+  return narrow && operands == DType::f32 ? DType::f16 : operands;
+}
 
 // The automatic precision is f32 on CPUs alone.
 bool Engine::is_wide() const { return operand_type(device_, {}) != DType::f32; }

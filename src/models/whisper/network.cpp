@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "formats/weight_store.h"
 #include "models/whisper/scopes.h"
 #include "warploom/nn.h"
 
@@ -173,6 +174,11 @@ WhisperNetwork::WhisperNetwork(WhisperConfig config, const Weights& weights)
   body_ = scopes.body;
   embedding_ = scopes.embedding;
   projection_ = scopes.projection;
+}
+
+bool WhisperNetwork::has_quantised_weights() const {
+  const auto& matrix = body_.store().at((body_ / "decoder.layers.0.fc1.weight").scope());
+  return is_quantised(matrix.quantise_to.value_or(matrix.type().dtype));
 }
 
 Graph WhisperNetwork::encoder(std::int64_t batch, std::int64_t mel_frames) const {

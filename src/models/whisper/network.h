@@ -42,6 +42,7 @@ class WhisperNetwork {
   WhisperNetwork(WhisperConfig config, const Weights& weights);
 
   const WhisperConfig& config() const { return config_; }
+  bool has_quantised_weights() const;
 
   Graph encoder(std::int64_t batch, std::int64_t mel_frames) const;
   Graph decoder(std::int64_t batch, std::int64_t tokens, std::int64_t frames) const;
