@@ -320,7 +320,9 @@ TEST_P(CliOnDevice, BenchNeedsOnlyAConfig) {
        "--beam-size", "3", "--runs", "2", "--format", "json", "--trace", folder / "trace.json"}));
   EXPECT_EQ(report.at("device"), GetParam());
   EXPECT_EQ(report.at("stages").at("log_mel").at("calls"), 2);
-  EXPECT_NEAR(report.at("stages").at("transcribe").at("audio_seconds").get<double>(), 2, 0.05);
+  constexpr int windows = 2 + 2 * 4;  // The opening, and two lanes. Each is a second long.
+  EXPECT_NEAR(report.at("stages").at("transcribe").at("audio_seconds").get<double>() / windows, 1,
+              0.025);
   for (const char* stage : {"encoder", "cross_kv", "prefill", "token"}) {
     double share = 0;
     for (const json& kernel : report.at("stages").at(stage).at("kernels"))
