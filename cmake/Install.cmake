@@ -38,7 +38,9 @@ set_target_properties(
 
 # Relative run paths let the installed tree be moved.
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET warploom_cli PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_property(TARGET warploom_cli PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}" "$ORIGIN/../lib")
+# CMake would pad the build tree's paths with an empty entry, which means the current folder.
+set_property(TARGET ${users} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
 foreach(plugin ${plugins})
   set_property(TARGET ${plugin} APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
 endforeach()

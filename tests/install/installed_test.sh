@@ -20,6 +20,9 @@ mv first "$prefix"
 library=$(find "$prefix" -name libwarploom.so)
 lib=$(dirname "$library")
 
+require_none "looking for libraries in the current folder" \
+  "$(readelf --dynamic "$build"/bin/warploom "$build"/lib/libwarploom*.so | grep -E 'PATH.*(\[:|::|:\])' || true)"
+
 # The names under a version, without their parameters.
 exported() {
   nm --dynamic --defined-only --demangle "$library" | sed -nE "s/^\S+ [^A] (.*)@@$1\$/\1/p" |
