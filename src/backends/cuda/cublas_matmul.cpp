@@ -204,6 +204,10 @@ bool suits_cublas(const MatmulKernel& matmul, const Program& program) {
   return problem_of(matmul, program).has_value();
 }
 
+void CublasMatmuls::warm_up(const MatmulKernel& matmul, const Program& program) {
+  CublasThunk(handle(), problem_of(matmul, program).value(), nullptr).choose_algorithm(0);
+}
+
 std::unique_ptr<Thunk> CublasMatmuls::make_thunk(const MatmulKernel& matmul, const Program& program,
                                                  std::span<runtime::Memory* const> weights,
                                                  int rank) {

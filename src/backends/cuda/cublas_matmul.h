@@ -17,6 +17,9 @@ class CublasMatmuls {
  public:
   explicit CublasMatmuls(std::shared_ptr<const Gpu> gpu) : gpu_(std::move(gpu)) {}
 
+  /// Has the library load what it needs for the matmul, which takes a while the first time.
+  void warm_up(const compile::MatmulKernel& matmul, const compile::Program& program);
+
   /// With the library's suggestion number `rank`, or its last if it has fewer.
   std::unique_ptr<Thunk> make_thunk(const compile::MatmulKernel& matmul,
                                     const compile::Program& program,

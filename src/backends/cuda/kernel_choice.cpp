@@ -100,6 +100,14 @@ void KernelChoice::tune(std::unique_ptr<Thunk>& thunk, const Kernel& step, const
   thunk = std::move(candidates[fastest]);
 }
 
+void KernelChoice::warm_up_libraries(const Kernel& step, const Program& program) {
+  if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+    if (prefers_cudnn(*attention, gpu_)) cudnn_.make_thunk(*attention);
+  } else if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
+    if (candidate_for(*matmul, program) != own_kernel) cublas_.warm_up(*matmul, program);
+  }
+}
+
 bool KernelChoice::prefers_library(const Kernel& step, const Program& program) {
   if (const auto* attention = std::get_if<AttentionKernel>(&step))
     return prefers_cudnn(*attention, gpu_);
@@ -108,27 +116,21 @@ bool KernelChoice::prefers_library(const Kernel& step, const Program& program) {
 }
 
 void KernelChoice::compile(const Program& program) {
+  std::vector<const Kernel*> steps;
+  for (int step = 0; step < std::ssize(program.steps); ++step) {
+    if (!program.is_on_host(step)) steps.push_back(&program.steps[step]);
+  }
+  std::future<void> libraries = std::async(std::launch::async, [&] {
+    const Gpu::Scope scope(gpu_);
+    for (const Kernel* step : steps) warm_up_libraries(*step, program);
+  });
   const Surroundings surroundings(gpu_, program);
   std::vector<GeneratedKernel> sources;
-  std::vector<const Kernel*> of_libraries;
-  for (int index = 0; index < std::ssize(program.steps); ++index) {
-    const Kernel& step = program.steps[index];
-    if (program.is_on_host(index)) continue;
-    if (prefers_library(step, program)) {
-      of_libraries.push_back(&step);
-    } else {
-      sources.push_back(generate(step, surroundings));
-    }
+  for (const Kernel* step : steps) {
+    if (!prefers_library(*step, program)) sources.push_back(generate(*step, surroundings));
   }
-  // cuDNN compiles kernels too.
-  std::future<void> planning = std::async(std::launch::async, [&] {
-    const Gpu::Scope scope(gpu_);
-    for (const Kernel* step : of_libraries) {
-      if (const auto* attention = std::get_if<AttentionKernel>(step)) cudnn_.make_thunk(*attention);
-    }
-  });
   nvrtc_.compile(std::move(sources));
-  planning.get();
+  libraries.get();
 }
 
 std::vector<std::unique_ptr<Thunk>> KernelChoice::make_thunks(

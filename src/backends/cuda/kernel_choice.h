@@ -31,6 +31,7 @@ class KernelChoice {
   std::optional<int> candidate_for(const compile::MatmulKernel& matmul,
                                    const compile::Program& program);
 
+  void warm_up_libraries(const compile::Kernel& step, const compile::Program& program);
   bool prefers_library(const compile::Kernel& step, const compile::Program& program);
 
   /// Null for the steps that get a generated kernel.
