@@ -77,7 +77,15 @@ def draw_scaling(plot: Any, reports: list[Any]) -> Any:
                 f"{report['device'].upper()}: " + series["work"].replace(": ", "\n"), fontsize=9
             )
             memory.set_xlabel(series["axis"])
+        for unused in grid[2 * index : 2 * index + 2, len(report["series"]) :].flat:
+            unused.set_axis_off()
     return figure
+
+
+def format_ratio(peer: Any) -> str:
+    ratios = peer["ratios"]
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}" if len(ratios) > 1 else "one round"
+    return f"{peer['ratio']:.2f} ({spread})"
 
 
 def markdown_table(report: Any) -> str:
@@ -96,10 +104,7 @@ def markdown_table(report: Any) -> str:
                 row["work"] + (", on Vulkan" if row["name"].startswith("vulkan") else ""),
                 format_value(row["value"], row["unit"]),
                 "".join(f"{p['name']}, {format_value(p['value'], row['unit'])}" for p in peers),
-                "".join(
-                    f"{p['ratio']:.2f} ({min(p['ratios']):.2f} to {max(p['ratios']):.2f})"
-                    for p in peers
-                ),
+                "".join(map(format_ratio, peers)),
                 target
                 + ("" if row["verdict"] in ("met", "no target") else f", **{row['verdict']}**"),
                 f"{row['share']:.0%}" if row["share"] else "",

@@ -83,7 +83,7 @@ def all_series(warploom: Path, device: str, scratch: Path) -> list[Series]:
         Series(
             "batch",
             f"{whisper}, {half}: one token of each window",
-            [1, 2, 4, 8] if on_cpu else [1, 4, 16, 32],
+            [1, 2, 4] if on_cpu else [1, 4, 16, 32],
             partial(stage_point, program(whisper, half), "token", "--batch={}"),
         ),
         Series(
