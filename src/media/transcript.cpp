@@ -42,8 +42,9 @@ std::string escape_vtt(std::string text) {
 std::string escape_srt(std::string text) {
   text = replace_all(std::move(text), "-->", "--\u2060>");
   text = replace_all(std::move(text), "{", "{\u2060");
-  for (const std::string letter : {"N", "n", "h"}) {
-    text = replace_all(std::move(text), "\\" + letter, "\\\u2060" + letter);
+  for (const char letter : {'N', 'n', 'h'}) {
+    text = replace_all(std::move(text), fmt::format("\\{}", letter),
+                       fmt::format("\\\u2060{}", letter));
   }
   if (text.find('>') == text.npos) return text;
   return replace_all(std::move(text), "<", "<\u2060");

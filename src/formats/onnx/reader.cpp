@@ -237,7 +237,8 @@ class Reader {
     }
     // Tied weights share bytes, but each tensor may be copied, to align or convert it.
     constexpr std::size_t most_uses = 4, slack = 64 << 20;
-    if ((bytes_claimed += *length) > most_uses * file->text().size() + slack) {
+    bytes_claimed += *length;
+    if (bytes_claimed > most_uses * file->text().size() + slack) {
       fail(ErrorKind::unsupported, "its tensors use the bytes of {} more than {} times over", name,
            most_uses);
     }
