@@ -62,9 +62,10 @@ def audio_point(program: Program, scratch: Path, minutes: int) -> Point:
     noise = np.random.default_rng(0).normal(0, 3000, 60 * RATE).astype(np.int16)
     write_wav(scratch / "noise.wav", np.tile(noise, minutes))
     talker = Program(program.path, model, program.device, program.flags)
-    finished = talker.transcribe(
-        scratch / "noise.wav", "--vad=off", "--no-timestamps", "--temperature=0"
-    )
+    flags = ["--vad=off", "--no-timestamps", "--temperature=0"]
+    if program.device != "cpu":  # The first run may compile kernels.
+        talker.transcribe(scratch / "noise.wav", *flags)
+    finished = talker.transcribe(scratch / "noise.wav", *flags)
     return finished.ms, finished.peak_mib
 
 
