@@ -11,11 +11,13 @@
 #include "ir/printer.h"
 #include "ir/quantise.h"
 #include "ir/rewrite.h"
+#include "warploom/ops.h"
 
 namespace warploom::runtime {
 namespace {
 
 constexpr std::size_t upload_threads = 16;
+constexpr std::size_t piece_bytes = 4 << 20;
 
 /// Keys name arrays by address, so a prepared weight keeps its source alive.
 struct PreparedWeight {
@@ -46,15 +48,19 @@ void evict_arrays(const Tensor& source) {
   }
 }
 
-/// A piece at a time, so that a mapped array is never all in memory.
-Digest digest_in_pieces(const Array& values) {
-  constexpr std::size_t piece_bytes = 4 << 20;
-  std::vector<Digest> digests;
+/// So that a mapped array is never all in memory.
+void for_each_piece(const Array& values,
+                    const std::function<void(std::span<const std::byte>)>& visit) {
   for (std::span rest = values.bytes(); !rest.empty(); values.evict()) {
     const std::size_t size = std::min(piece_bytes, rest.size());
-    digests.push_back(digest_of(rest.first(size)));
+    visit(rest.first(size));
     rest = rest.subspan(size);
   }
+}
+
+Digest digest_in_pieces(const Array& values) {
+  std::vector<Digest> digests;
+  for_each_piece(values, [&](auto piece) { digests.push_back(digest_of(piece)); });
   return digest_of(std::as_bytes(std::span(digests)));
 }
 
@@ -121,6 +127,11 @@ Array WeightStore::values_of(const Tensor& source) {
     return Array::borrow(source.type(), whole.bytes().data() + cut->begin * row_bytes,
                          std::make_shared<HeldArray>(whole));
   }
+  if (ir::is_cast(source) && is_float(source.dtype()) &&
+      ir::input_of(source).dtype() == DType::f32 &&
+      ir::input_of(source).type().bytes() > piece_bytes) {
+    return narrow(values_of(ir::input_of(source)), source.dtype());
+  }
   if (!is_stack(source)) return compute(source);
 
   Array stacked(source.dtype(), source.shape());
@@ -130,6 +141,18 @@ Array WeightStore::values_of(const Tensor& source) {
     evict_arrays(part);
   }
   return stacked;
+}
+
+Array WeightStore::narrow(const Array& floats, DType dtype) {
+  Array narrowed(dtype, floats.shape());
+  std::byte* next = narrowed.mutable_bytes().data();
+  for_each_piece(floats, [&](auto piece) {
+    const auto count = static_cast<std::int64_t>(piece.size() / sizeof(float));
+    const Tensor wide = constant(Array::borrow({DType::f32, {count}}, piece.data(), nullptr));
+    const Array part = compute(cast(wide, dtype));
+    next = std::ranges::copy(part.bytes(), next).out;
+  });
+  return narrowed;
 }
 
 Array WeightStore::quantise(const Array& values, DType dtype) {

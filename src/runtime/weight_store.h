@@ -30,6 +30,7 @@ class WeightStore {
   /// Does a weight's hoisted work: by moving bytes where that is all, else with the CPU's kernels.
   Array values_of(const Tensor& source);
   Array compute(const Tensor& source);
+  Array narrow(const Array& floats, DType dtype);
   Array quantise(const Array& values, DType dtype);
 
   Backend& backend_;

@@ -32,6 +32,11 @@ TEST_P(Matmuls, HalfPrecision) {
   }
 }
 
+TEST_P(Matmuls, ALargeWeightIsNarrowedInPieces) {
+  check(Graph().output("y", linear(floats({1, 1000}), weight({1100, 1000}))),
+        {.precision = Precision::f16});
+}
+
 TEST_P(Matmuls, LongRowsOfFewResults) {
   check_half(linear(floats({2, 5120}), weight({24, 5120})));
   check(linear(floats({8, 9000}), weight({10, 9000})));
