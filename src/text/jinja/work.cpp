@@ -17,7 +17,9 @@ WorkMeter::WorkMeter() { spent = 0; }
 WorkMeter::~WorkMeter() { spent.reset(); }
 
 void spend(std::size_t work) {
-  if (spent && (*spent += work) > max_work) {
+  if (!spent) return;
+  *spent += work;
+  if (*spent > max_work) {
     fail(ErrorKind::unsupported, "the template takes too many steps");
   }
 }
