@@ -72,6 +72,7 @@ def draw_scaling(plot: Any, reports: list[Any]) -> Any:
             ):
                 sizes, values = [p["size"] for p in points], [p[key] / scale for p in points]
                 axes.plot(sizes, values, "o-", color=AHEAD if axes is time else INK, markersize=4)
+                axes.tick_params(axis="x", labelrotation=45 if sizes[-1] > 9999 else 0)
                 axes.set(xticks=sizes, ylim=(0, 1.15 * max(values) or 1), ylabel=unit)
             time.set_title(
                 f"{report['device'].upper()}: " + series["work"].replace(": ", "\n"), fontsize=9
