@@ -1,12 +1,11 @@
 #include "ir/quantise.h"
 
-#include <sched.h>
-
-#include <atomic>
-#include <future>
+#include <algorithm>
+#include <array>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/parallel.h"
 #include "ir/dequantise.h"
 #include "ir/quantise_fit.h"
 #include "ir/quantise_pack.h"
@@ -158,11 +157,6 @@ void write_floats(DType dtype, std::span<const float> values, std::byte* out) {
   }
 }
 
-int processors() {
-  cpu_set_t allowed{};
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 }  // namespace
 
 void quantise(DType dtype, std::span<const float> values, std::byte* blocks) {
@@ -187,24 +181,18 @@ Array quantise(const Array& source, DType dtype, int threads) {
 
   constexpr std::int64_t chunk = 1 << 13;  // Whole blocks of every format.
   const std::int64_t count = source.size();
-  std::atomic<std::int64_t> next = 0;
-  const auto work = [&] {
-    std::vector<float> buffer(chunk);
-    for (std::int64_t first = 0; (first = next.fetch_add(chunk)) < count;) {
-      const std::span values(buffer.data(), std::min(chunk, count - first));
-      read_floats(source, first, values);
-      write_floats(dtype, values, out + first / block.elements * block.bytes);
-    }
+  const auto convert = [&](std::size_t index) {
+    const std::int64_t first = static_cast<std::int64_t>(index) * chunk;
+    std::array<float, chunk> buffer;
+    const std::span values(buffer.data(), std::min(chunk, count - first));
+    read_floats(source, first, values);
+    write_floats(dtype, values, out + first / block.elements * block.bytes);
   };
-
-  const std::int64_t wanted = threads > 0 ? threads : processors();
+  const std::int64_t worth_starting = ceil_div(count, 4 * chunk);
   try {
-    std::vector<std::future<void>> others;
-    for (std::int64_t i = 1; i < std::min(wanted, ceil_div(count, 4 * chunk)); ++i) {
-      others.push_back(std::async(std::launch::async, work));
-    }
-    work();
-    for (std::future<void>& other : others) other.get();
+    for_each_in_parallel(
+        ceil_div(count, chunk),
+        threads > 0 ? std::min<std::int64_t>(threads, worth_starting) : worth_starting, convert);
   } catch (const Error& error) {
     fail(error.kind(), "cannot convert a {} array to {}: {}", to_string(source.type()),
          to_string(dtype), error.what());
