@@ -86,6 +86,9 @@ class Backend : public compile::Target {
  public:
   virtual const DeviceInfo& info() const = 0;
 
+  /// Whether this is the CPU backend, which runs every step, in the host's own memory.
+  virtual bool is_host() const { return false; }
+
   /// See Device::free_memory.
   virtual std::size_t free_bytes() const = 0;
 
@@ -118,7 +121,7 @@ class Backend : public compile::Target {
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 3;
+constexpr int plugin_abi_version = 4;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

@@ -83,7 +83,7 @@ const DeviceInfo& Device::info() const { return state_->backend->info(); }
 std::size_t Device::free_memory() const { return state_->backend->free_bytes(); }
 
 DeviceState& DeviceState::host() {
-  if (backend->info().name == "cpu") return *this;
+  if (backend->is_host()) return *this;
   std::call_once(host_opened_, [&] {
     host_ = std::make_unique<DeviceState>(open_cpu_backend(options), options);
   });

@@ -55,8 +55,8 @@ Executable::Executable(const Graph& graph, const Device& device, const CompileOp
     const bool is_weight = storage.kind == compile::StorageKind::weight && !storage.on_host;
     wanted.push_back(is_weight ? &storage : nullptr);
   }
-  const bool is_cpu = opened.backend->info().name == "cpu";
-  auto loading = std::async(is_cpu ? std::launch::deferred : std::launch::async,
+  // A GPU's kernels are compiled while its weights load. The CPU has none to compile.
+  auto loading = std::async(opened.backend->is_host() ? std::launch::deferred : std::launch::async,
                             [&] { return opened.weights.get(wanted); });
   opened.backend->compile_kernels(state->program);
   state->weights = loading.get();

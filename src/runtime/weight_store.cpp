@@ -80,7 +80,7 @@ std::vector<std::shared_ptr<Memory>> WeightStore::get(
     if (!memories[i] && seen.insert(known[i]).second) missing.push_back(i);
   }
   // One thread cannot feed a GPU. On the CPU, each further one would hold one more weight twice.
-  for_each_in_parallel(missing.size(), backend_.info().name == "cpu" ? 1 : upload_threads,
+  for_each_in_parallel(missing.size(), backend_.is_host() ? 1 : upload_threads,
                        [&](std::size_t job) {
                          const std::size_t i = missing[job];
                          *known[i] = memories[i] = prepare(*weights[i]);
@@ -172,7 +172,7 @@ Array WeightStore::quantise(const Array& values, DType dtype) {
 }
 
 Array WeightStore::compute(const Tensor& source) {
-  if (backend_.info().name != "cpu")
+  if (!backend_.is_host())
     std::call_once(host_opened_, [&] { host_ = open_cpu_backend(options_); });
   Backend& host = host_ ? *host_ : backend_;
 

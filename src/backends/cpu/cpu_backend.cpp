@@ -57,6 +57,7 @@ class CpuBackend final : public runtime::Backend {
   }
 
   const DeviceInfo& info() const override { return info_; }
+  bool is_host() const override { return true; }
 
   std::size_t free_bytes() const override { return available_memory_bytes(); }
 
