@@ -11,9 +11,12 @@ namespace warploom::runtime {
 /// What a Device is a handle to.
 struct DeviceState {
   DeviceState(std::unique_ptr<Backend> opened, const DeviceOptions& options)
-      : options(options), backend(std::move(opened)), weights(*backend, options) {}
+      : options(options),
+        backend(std::move(opened)),
+        weights(*backend, [this]() -> Backend& { return *host().backend; }, options) {}
 
-  /// The CPU that steps fall back to, opened on first use. For a CPU, itself.
+  /// The CPU that computes weights and that steps fall back to, opened on first use. For a CPU,
+  /// itself.
   DeviceState& host();
 
   DeviceOptions options;

@@ -166,16 +166,13 @@ Array WeightStore::quantise(const Array& values, DType dtype) {
     return Array::borrow({dtype, values.shape()}, blocks,
                          std::make_shared<HeldArray>(std::move(*entry)));
   }
-  Array quantised = ir::quantise(values, dtype, options_.threads);
+  Array quantised = ir::quantise(values, dtype, threads_);
   cache_.store(CacheKind::weights, key, quantised.bytes());
   return quantised;
 }
 
 Array WeightStore::compute(const Tensor& source) {
-  if (!backend_.is_host())
-    std::call_once(host_opened_, [&] { host_ = open_cpu_backend(options_); });
-  Backend& host = host_ ? *host_ : backend_;
-
+  Backend& host = host_();
   const compile::Program program = compile::compile_weight(source, host);
   std::vector<std::shared_ptr<Memory>> operands;
   std::vector<Memory*> by_storage(program.storages.size());

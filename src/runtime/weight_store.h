@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,8 +15,12 @@ namespace warploom::runtime {
 /// memory, which is freed with the last of them. Thread-safe.
 class WeightStore {
  public:
-  WeightStore(Backend& backend, const DeviceOptions& options)
-      : backend_(backend), options_(options), cache_(options.cache, options.reporter) {}
+  /// `host` gives the CPU backend, and is called only for a weight that has to be computed.
+  WeightStore(Backend& backend, std::function<Backend&()> host, const DeviceOptions& options)
+      : backend_(backend),
+        host_(std::move(host)),
+        threads_(options.threads),
+        cache_(options.cache, options.reporter) {}
 
   /// The memory of each weight, and null for each null.
   std::vector<std::shared_ptr<Memory>> get(std::span<const compile::Storage* const> weights);
@@ -34,10 +39,9 @@ class WeightStore {
   Array quantise(const Array& values, DType dtype);
 
   Backend& backend_;
-  DeviceOptions options_;
+  std::function<Backend&()> host_;
+  int threads_;
   DiskCache cache_;
-  std::once_flag host_opened_;
-  std::unique_ptr<Backend> host_;  ///< Opened on first use, unless `backend_` is the CPU.
 
   std::mutex mutex_;
   std::map<std::string, std::weak_ptr<Memory>> prepared_;
