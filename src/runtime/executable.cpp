@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <future>
-#include <set>
 
 #include "compile/pipeline.h"
 #include "compile/report.h"
@@ -50,19 +49,12 @@ Executable::Executable(const Graph& graph, const Device& device, const CompileOp
       device, ports_of(graph),
       compile::compile_program(graph, options, runtime::placement_on(opened, options))});
   runtime::report_host_steps(state->program, opened, options);
-  std::vector<const compile::Storage*> wanted;
-  for (const compile::Storage& storage : state->program.storages) {
-    const bool is_weight = storage.kind == compile::StorageKind::weight && !storage.on_host;
-    wanted.push_back(is_weight ? &storage : nullptr);
-  }
   // A GPU's kernels are compiled while its weights load. The CPU has none to compile.
   auto loading = std::async(opened.backend->is_host() ? std::launch::deferred : std::launch::async,
-                            [&] { return opened.weights.get(wanted); });
+                            [&] { return opened.weights.get(state->program, /*on_host=*/false); });
   opened.backend->compile_kernels(state->program);
   state->weights = loading.get();
-  std::vector<runtime::Memory*> weights(wanted.size());
-  std::ranges::transform(state->weights, weights.begin(), &std::shared_ptr<runtime::Memory>::get);
-  state->module = opened.backend->load(state->program, weights);
+  state->module = opened.backend->load(state->program, runtime::pointers_to(state->weights));
   if (std::ranges::any_of(state->program.segments, &compile::Segment::on_host)) {
     state->host = std::make_unique<runtime::HostModule>(state->program, opened.host());
   }
@@ -75,9 +67,7 @@ const std::vector<Port>& Executable::ports() const { return state_->ports; }
 
 MemoryUse Executable::memory() const {
   MemoryUse use{.scratch = state_->program.arena_bytes + state_->module->workspace_bytes()};
-  for (const auto& weight : std::set(state_->weights.begin(), state_->weights.end())) {
-    if (weight) use.weights += weight->size();
-  }
+  use.weights = runtime::distinct_bytes(state_->weights);
   for (const Port& port : ports()) use.ports += port.type.bytes();
   if (state_->host) use.host = state_->host->bytes();
   return use;

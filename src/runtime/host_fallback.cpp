@@ -73,13 +73,8 @@ HostModule::HostModule(const Program& program, DeviceState& host)
     if (segment.on_host) add_segment(segment, uses);
     program_.segments.push_back({begin, static_cast<int>(program_.steps.size())});
   }
-  std::vector<Memory*> weights;
-  for (const Storage& storage : program_.storages) {
-    weights_.push_back(
-        storage.kind == StorageKind::weight ? host.weights.get(std::array{&storage})[0] : nullptr);
-    weights.push_back(weights_.back().get());
-  }
-  module_ = backend_.load(program_, weights);
+  weights_ = host.weights.get(program_, /*on_host=*/true);
+  module_ = backend_.load(program_, pointers_to(weights_));
 }
 
 void HostModule::add_segment(const Segment& segment, const std::vector<Uses>& uses) {
@@ -125,11 +120,7 @@ void HostModule::add_segment(const Segment& segment, const std::vector<Uses>& us
 }
 
 std::size_t HostModule::bytes() const {
-  std::size_t total = staging_bytes_ + module_->workspace_bytes();
-  for (const auto& weight : std::set(weights_.begin(), weights_.end())) {
-    if (weight) total += weight->size();
-  }
-  return total;
+  return staging_bytes_ + module_->workspace_bytes() + distinct_bytes(weights_);
 }
 
 HostInstance::HostInstance(const HostModule& module, Instance& device)
@@ -152,9 +143,7 @@ void HostInstance::bind() {
           module_.backend_.borrow(data, module_.program_.storages[operand.port].type.bytes());
     }
   }
-  std::vector<Memory*> memory(ports_.size());
-  std::ranges::transform(ports_, memory.begin(), [](const auto& port) { return port.get(); });
-  instance_->bind(memory);
+  instance_->bind(pointers_to(ports_));
 }
 
 void HostInstance::run(int segment, std::span<double> milliseconds) {

@@ -66,16 +66,31 @@ Digest digest_in_pieces(const Array& values) {
 
 }  // namespace
 
-std::vector<std::shared_ptr<Memory>> WeightStore::get(
-    std::span<const compile::Storage* const> weights) {
+std::vector<Memory*> pointers_to(const SharedMemories& memories) {
+  std::vector<Memory*> pointers(memories.size());
+  std::ranges::transform(memories, pointers.begin(), [](const auto& each) { return each.get(); });
+  return pointers;
+}
+
+std::size_t distinct_bytes(const SharedMemories& memories) {
+  std::size_t bytes = 0;
+  for (const auto& memory : std::set(memories.begin(), memories.end())) {
+    if (memory) bytes += memory->size();
+  }
+  return bytes;
+}
+
+SharedMemories WeightStore::get(const compile::Program& program, bool on_host) {
+  const std::vector<compile::Storage>& storages = program.storages;
   const std::scoped_lock lock(mutex_);
-  std::vector<std::shared_ptr<Memory>> memories(weights.size());
-  std::vector<std::weak_ptr<Memory>*> known(weights.size());
+  SharedMemories memories(storages.size());
+  std::vector<std::weak_ptr<Memory>*> known(storages.size());
   std::set<const std::weak_ptr<Memory>*> seen;
   std::vector<std::size_t> missing;
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    if (weights[i] == nullptr) continue;
-    known[i] = &prepared_[key_of(*weights[i])];
+  for (std::size_t i = 0; i < storages.size(); ++i) {
+    if (storages[i].kind != compile::StorageKind::weight || storages[i].on_host != on_host)
+      continue;
+    known[i] = &prepared_[key_of(storages[i])];
     memories[i] = known[i]->lock();
     if (!memories[i] && seen.insert(known[i]).second) missing.push_back(i);
   }
@@ -83,9 +98,9 @@ std::vector<std::shared_ptr<Memory>> WeightStore::get(
   for_each_in_parallel(missing.size(), backend_.is_host() ? 1 : upload_threads,
                        [&](std::size_t job) {
                          const std::size_t i = missing[job];
-                         *known[i] = memories[i] = prepare(*weights[i]);
+                         *known[i] = memories[i] = prepare(storages[i]);
                        });
-  for (std::size_t i = 0; i < weights.size(); ++i) {
+  for (std::size_t i = 0; i < storages.size(); ++i) {
     if (known[i] != nullptr) memories[i] = known[i]->lock();
   }
   return memories;
@@ -174,17 +189,15 @@ Array WeightStore::quantise(const Array& values, DType dtype) {
 Array WeightStore::compute(const Tensor& source) {
   Backend& host = host_();
   const compile::Program program = compile::compile_weight(source, host);
-  std::vector<std::shared_ptr<Memory>> operands;
-  std::vector<Memory*> by_storage(program.storages.size());
+  SharedMemories operands(program.storages.size());
   for (std::size_t id = 0; id < program.storages.size(); ++id) {
     const compile::Storage& storage = program.storages[id];
     if (storage.kind != compile::StorageKind::weight) continue;
-    operands.push_back(
-        host.load_weight(values_of(storage.source).reshaped(storage.type.shape), storage.form));
-    by_storage[id] = operands.back().get();
+    operands[id] =
+        host.load_weight(values_of(storage.source).reshaped(storage.type.shape), storage.form);
   }
   const std::shared_ptr<Memory> output = host.allocate(source.type().bytes());
-  const std::unique_ptr<Module> module = host.load(program, by_storage);
+  const std::unique_ptr<Module> module = host.load(program, pointers_to(operands));
   const std::unique_ptr<Instance> instance = module->instantiate();
   instance->bind(std::vector{output.get()});
   try {

@@ -5,11 +5,18 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "runtime/backend.h"
 #include "runtime/disk_cache.h"
 
 namespace warploom::runtime {
+
+/// Some may be null, and some the same.
+using SharedMemories = std::vector<std::shared_ptr<Memory>>;
+
+std::vector<Memory*> pointers_to(const SharedMemories& memories);
+std::size_t distinct_bytes(const SharedMemories& memories);
 
 /// A device's prepared weights. Executables that need the same work on the same arrays get the same
 /// memory, which is freed with the last of them. Thread-safe.
@@ -22,8 +29,8 @@ class WeightStore {
         threads_(options.threads),
         cache_(options.cache, options.reporter) {}
 
-  /// The memory of each weight, and null for each null.
-  std::vector<std::shared_ptr<Memory>> get(std::span<const compile::Storage* const> weights);
+  /// By storage id: the memory of each weight whose Storage::on_host is as given, and else null.
+  SharedMemories get(const compile::Program& program, bool on_host);
 
  private:
   std::shared_ptr<Memory> prepare(const compile::Storage& weight);
