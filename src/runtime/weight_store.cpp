@@ -83,6 +83,7 @@ std::size_t distinct_bytes(const SharedMemories& memories) {
 SharedMemories WeightStore::get(const compile::Program& program, bool on_host) {
   const std::vector<compile::Storage>& storages = program.storages;
   const std::scoped_lock lock(mutex_);
+  std::erase_if(prepared_, [](const auto& entry) { return entry.second.expired(); });
   SharedMemories memories(storages.size());
   std::vector<std::weak_ptr<Memory>*> known(storages.size());
   std::set<const std::weak_ptr<Memory>*> seen;
@@ -104,6 +105,11 @@ SharedMemories WeightStore::get(const compile::Program& program, bool on_host) {
     if (known[i] != nullptr) memories[i] = known[i]->lock();
   }
   return memories;
+}
+
+std::size_t WeightStore::entry_count() {
+  const std::scoped_lock lock(mutex_);
+  return prepared_.size();
 }
 
 std::shared_ptr<Memory> WeightStore::prepare(const compile::Storage& weight) {

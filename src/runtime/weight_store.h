@@ -32,6 +32,9 @@ class WeightStore {
   /// By storage id: the memory of each weight whose Storage::on_host is as given, and else null.
   SharedMemories get(const compile::Program& program, bool on_host);
 
+  /// Those of freed weights count until the next `get`.
+  std::size_t entry_count();
+
  private:
   std::shared_ptr<Memory> prepare(const compile::Storage& weight);
   std::shared_ptr<Memory> load(const compile::Storage& weight);

@@ -1,5 +1,7 @@
+#include <array>
 #include <future>
 
+#include "runtime/device_state.h"
 #include "support/speech.h"
 #include "support/support.h"
 #include "warploom/executable.h"
@@ -98,6 +100,17 @@ TEST_P(Runtime, ExecutablesShareWeightsWhileOneLives) {
   }
   compile(1);
   EXPECT_EQ(owner->preparations, 2);
+}
+
+TEST(Devices, ForgetTheWeightsOfExecutablesThatAreGone) {
+  const Device device("cpu");
+  // Arrays that are alive together have different addresses, and so different keys.
+  const std::array weights{random_floats({4, 32}, 1), random_floats({4, 32}, 2)};
+  for (const Array& weight : weights) {
+    const Tensor y = linear(input("x", DType::f32, {1, 32}), constant(weight));
+    const Executable executable(Graph().output("y", y), device);
+    EXPECT_EQ(device.state().weights.entry_count(), 1);
+  }
 }
 
 TEST_P(Runtime, ContextsRunSideBySide) {
