@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "runtime/backend.h"
-#include "runtime/weight_store.h"
+#include "runtime/prepared_weights.h"
 
 namespace warploom::runtime {
 
@@ -21,7 +21,7 @@ struct DeviceState {
 
   DeviceOptions options;
   std::unique_ptr<Backend> backend;
-  WeightStore weights;
+  PreparedWeights weights;
 
  private:
   std::once_flag host_opened_;

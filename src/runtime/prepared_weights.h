@@ -20,10 +20,10 @@ std::size_t distinct_bytes(const SharedMemories& memories);
 
 /// A device's prepared weights. Executables that need the same work on the same arrays get the same
 /// memory, which is freed with the last of them. Thread-safe.
-class WeightStore {
+class PreparedWeights {
  public:
   /// `host` gives the CPU backend, and is called only for a weight that has to be computed.
-  WeightStore(Backend& backend, std::function<Backend&()> host, const DeviceOptions& options)
+  PreparedWeights(Backend& backend, std::function<Backend&()> host, const DeviceOptions& options)
       : backend_(backend),
         host_(std::move(host)),
         threads_(options.threads),

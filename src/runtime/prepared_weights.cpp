@@ -1,4 +1,4 @@
-#include "runtime/weight_store.h"
+#include "runtime/prepared_weights.h"
 
 #include <algorithm>
 #include <set>
@@ -20,7 +20,7 @@ constexpr std::size_t upload_threads = 16;
 constexpr std::size_t piece_bytes = 4 << 20;
 
 /// Keys name arrays by address, so a prepared weight keeps its source alive.
-struct PreparedWeight {
+struct MemoryAndSource {
   Tensor source;
   std::shared_ptr<Memory> memory;
 };
@@ -80,7 +80,7 @@ std::size_t distinct_bytes(const SharedMemories& memories) {
   return bytes;
 }
 
-SharedMemories WeightStore::get(const compile::Program& program, bool on_host) {
+SharedMemories PreparedWeights::get(const compile::Program& program, bool on_host) {
   const std::vector<compile::Storage>& storages = program.storages;
   const std::scoped_lock lock(mutex_);
   std::erase_if(prepared_, [](const auto& entry) { return entry.second.expired(); });
@@ -107,27 +107,27 @@ SharedMemories WeightStore::get(const compile::Program& program, bool on_host) {
   return memories;
 }
 
-std::size_t WeightStore::entry_count() {
+std::size_t PreparedWeights::entry_count() {
   const std::scoped_lock lock(mutex_);
   return prepared_.size();
 }
 
-std::shared_ptr<Memory> WeightStore::prepare(const compile::Storage& weight) {
+std::shared_ptr<Memory> PreparedWeights::prepare(const compile::Storage& weight) {
   const auto prepared =
-      std::make_shared<PreparedWeight>(PreparedWeight{weight.source, load(weight)});
+      std::make_shared<MemoryAndSource>(MemoryAndSource{weight.source, load(weight)});
   // Otherwise the mapped file and the prepared copy would both count towards the process's memory.
   evict_arrays(weight.source);
   return {prepared, prepared->memory.get()};
 }
 
-std::shared_ptr<Memory> WeightStore::load(const compile::Storage& weight) {
+std::shared_ptr<Memory> PreparedWeights::load(const compile::Storage& weight) {
   if (backend_.loads_in_parts() && !weight.form.packed) {
     return backend_.load_stacked(parts_of(weight.source));
   }
   return backend_.load_weight(values_of(weight.source).reshaped(weight.type.shape), weight.form);
 }
 
-std::vector<Array> WeightStore::parts_of(const Tensor& source) {
+std::vector<Array> PreparedWeights::parts_of(const Tensor& source) {
   if (ir::op_of<ir::Reshape>(source) != nullptr) return parts_of(ir::input_of(source));
   if (!is_stack(source)) return {values_of(source)};
   std::vector<Array> parts;
@@ -135,7 +135,7 @@ std::vector<Array> WeightStore::parts_of(const Tensor& source) {
   return parts;
 }
 
-Array WeightStore::values_of(const Tensor& source) {
+Array PreparedWeights::values_of(const Tensor& source) {
   if (const auto* leaf = ir::op_of<ir::Constant>(source)) return leaf->value;
   if (ir::op_of<ir::Reshape>(source) != nullptr)
     return values_of(ir::input_of(source)).reshaped(source.shape());
@@ -164,7 +164,7 @@ Array WeightStore::values_of(const Tensor& source) {
   return stacked;
 }
 
-Array WeightStore::narrow(const Array& floats, DType dtype) {
+Array PreparedWeights::narrow(const Array& floats, DType dtype) {
   Array narrowed(dtype, floats.shape());
   std::byte* next = narrowed.mutable_bytes().data();
   for_each_piece(floats, [&](auto piece) {
@@ -176,7 +176,7 @@ Array WeightStore::narrow(const Array& floats, DType dtype) {
   return narrowed;
 }
 
-Array WeightStore::quantise(const Array& values, DType dtype) {
+Array PreparedWeights::quantise(const Array& values, DType dtype) {
   if (values.dtype() == dtype) return values;
   // Keyed by contents, so that no two fine-tunes collide, whatever their files are called.
   const std::string key = fmt::format("{} {} as {}", to_string(values.type()),
@@ -192,7 +192,7 @@ Array WeightStore::quantise(const Array& values, DType dtype) {
   return quantised;
 }
 
-Array WeightStore::compute(const Tensor& source) {
+Array PreparedWeights::compute(const Tensor& source) {
   Backend& host = host_();
   const compile::Program program = compile::compile_weight(source, host);
   SharedMemories operands(program.storages.size());
