@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/parallel.h"
 #include "compile/pipeline.h"
+#include "ir/array_part.h"
 #include "ir/primitives.h"
 #include "ir/printer.h"
 #include "ir/quantise.h"
@@ -23,12 +24,6 @@ constexpr std::size_t piece_bytes = 4 << 20;
 struct MemoryAndSource {
   Tensor source;
   std::shared_ptr<Memory> memory;
-};
-
-struct HeldArray final : ArrayOwner {
-  explicit HeldArray(Array array) : array(std::move(array)) {}
-  void evict(std::span<const std::byte> /*bytes*/) const override { array.evict(); }
-  Array array;
 };
 
 std::string key_of(const compile::Storage& weight) {
@@ -145,8 +140,7 @@ Array PreparedWeights::values_of(const Tensor& source) {
   if (const auto* cut = ir::op_of<ir::Slice>(source); cut && ir::is_whole_blocks(source)) {
     const Array whole = values_of(ir::input_of(source));
     const std::size_t row_bytes = whole.bytes().size() / whole.shape()[0];
-    return Array::borrow(source.type(), whole.bytes().data() + cut->begin * row_bytes,
-                         std::make_shared<HeldArray>(whole));
+    return ir::array_part(whole, source.type(), cut->begin * row_bytes);
   }
   if (ir::is_cast(source) && is_float(source.dtype()) &&
       ir::input_of(source).dtype() == DType::f32 &&
@@ -183,9 +177,7 @@ Array PreparedWeights::quantise(const Array& values, DType dtype) {
                                       to_hex(digest_in_pieces(values)), to_string(dtype));
   if (std::optional<Array> entry = cache_.find(CacheKind::weights, key)) {
     entry->evict();  // Checking it has read all of it.
-    const std::byte* blocks = entry->bytes().data();
-    return Array::borrow({dtype, values.shape()}, blocks,
-                         std::make_shared<HeldArray>(std::move(*entry)));
+    return ir::array_part(*entry, {dtype, values.shape()});
   }
   Array quantised = ir::quantise(values, dtype, threads_);
   cache_.store(CacheKind::weights, key, quantised.bytes());
