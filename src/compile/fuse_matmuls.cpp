@@ -61,21 +61,23 @@ std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& regio
   return matmul;
 }
 
-/// FP8 and NVFP4 weights fill their range, and the region after the matmul applies their scale.
-/// Until then the product is thousands of times too large, and would overflow f16.
-bool awaits_scale(const MatmulKernel& matmul, const Program& program,
-                  const std::vector<Uses>& uses) {
+/// Whether the type of a matmul's left operand has the range for its result. FP8 and NVFP4 weights
+/// fill their own range, and the region after the matmul applies their scale. Until then the
+/// product is thousands of times too large for anything with less range than f32 or bf16.
+bool result_fits_operand_type(const MatmulKernel& matmul, const Program& program,
+                              const std::vector<Uses>& uses) {
+  if (matmul.lhs.dtype == DType::bf16) return true;
   const auto is_scaled = [](const View& view) {
     return view.dtype == DType::fp8 || view.dtype == DType::nvfp4;
   };
-  bool found = is_scaled(matmul.rhs);
+  bool awaits_scale = is_scaled(matmul.rhs);
   // The weights may have been unpacked into scratch.
   for (const int writer : uses[matmul.rhs.storage].writers) {
     if (!std::holds_alternative<RegionKernel>(program.steps[writer])) continue;
     for_each_read(program.steps[writer],
-                  [&](const View& view) { found = found || is_scaled(view); });
+                  [&](const View& view) { awaits_scale = awaits_scale || is_scaled(view); });
   }
-  return found;
+  return !awaits_scale;
 }
 
 /// If a region that stays apart rounds all its results to the matmul's 16-bit type, then the
@@ -146,8 +148,7 @@ void fuse_epilogues(Program& program, const Target& target) {
     if (fused && target.accepts(*fused, program)) {
       reader = std::move(*fused);
       removed[step] = true;
-    } else if (fused &&
-               (matmul->lhs.dtype == DType::bf16 || !awaits_scale(*matmul, program, uses))) {
+    } else if (fused && result_fits_operand_type(*matmul, program, uses)) {
       narrow_result(program, *matmul, region->expr);
     }
   }
