@@ -25,6 +25,7 @@ std::vector<float> rope_frequencies(std::int64_t features, double base) {
   if (features < 2 || features % 2 != 0) {
     reject("Rotary: needs an even feature count, not {}", features);
   }
+  if (!(base > 0)) reject("Rotary: needs a positive base, not {}", base);
   std::vector<float> frequencies;
   for (std::int64_t i = 0; i < features; i += 2) {
     const float exponent = static_cast<float>(i) / static_cast<float>(features);

@@ -132,6 +132,12 @@ TEST_P(Blocks, KvCacheKeepsWhatEachRunAppends) {
   EXPECT_THAT(values.values<float>(), ElementsAre(0, 0, -5, 0, -6, 0));
 }
 
+TEST(RopeFrequencies, RefuseABaseThatWouldGiveNans) {
+  for (const double base : {0.0, -1e4, std::nan("")}) {
+    EXPECT_THAT(error_of([&] { rope_frequencies(4, base); }), HasSubstr("positive base")) << base;
+  }
+}
+
 TEST(Flow, ErrorsNameTheStageAndTheWeightScopeOnce) {
   Flow flow(two_layers());
   flow.from(flow.input("x", DType::f32, {1, 3}));
