@@ -52,7 +52,7 @@ Types Recurrence::infer(Inputs inputs) const {
 namespace {
 
 /// One direction of a recurrence, for its definition.
-struct PlainCell {
+struct ReferenceCell {
   Number activate(int which, Number x) const {
     if (which < 2) x = std::clamp<Number>(x, -op.clip, op.clip);
     if (op.activations.at(which) == RnnActivation::sigmoid) return 1 / (1 + std::exp(-x));
@@ -123,8 +123,8 @@ std::vector<Numbers> Recurrence::define(Inputs inputs, const std::vector<Numbers
       for (std::int64_t step = 0; step < length; ++step) {
         const std::int64_t token = row * tokens + (is_reversed(way) ? length - 1 - step : step);
         const std::int64_t at = (token * directions() + way) * hidden;
-        PlainCell{*this, values, way, hidden}.advance(&values[projected][at * gates()], &h[carried],
-                                                      &c[carried]);
+        ReferenceCell{*this, values, way, hidden}.advance(&values[projected][at * gates()],
+                                                          &h[carried], &c[carried]);
         std::copy_n(&h[carried], hidden, &output[at]);
       }
     }
