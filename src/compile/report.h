@@ -9,7 +9,7 @@
 
 namespace warploom::compile {
 
-/// Sizes and ops on one line, such as "matmul 1500x2048x512, then add, gelu". Layers that do the
+/// Sizes and ops on one line, such as "matmul 1500x2048x512, then add gelu". Layers that do the
 /// same work have the same summary.
 std::string summarise(const Kernel& kernel);
 

@@ -1,5 +1,5 @@
-// What the ops mean, on values worked out by hand, and what they say when misused. The backends are
-// checked against these same definitions.
+// What the ops mean, on values worked out from their formulas, and what they say when misused. The
+// backends are checked against these same definitions.
 
 #include <cmath>
 
