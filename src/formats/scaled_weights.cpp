@@ -9,19 +9,13 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ir/array_part.h"
 #include "ir/block_formats.h"
 
 namespace warploom::formats {
 namespace {
 
 using ir::blocks::NVFP4;
-
-/// Lends the bytes of an array to one of another type.
-struct Lender final : ArrayOwner {
-  explicit Lender(Array array) : array(std::move(array)) {}
-  void evict(std::span<const std::byte> /*bytes*/) const override { array.evict(); }
-  Array array;
-};
 
 std::optional<StoredWeight> take(WeightStore& store, const std::string& name) {
   auto node = store.weights.extract(name);
@@ -68,9 +62,7 @@ StoredWeight fp8_weight(WeightStore& store, const std::string& name, const Array
                                             to_string(scale->array.shape()))};
   }
   if (shape.size() == 2 && shape[1] % ir::blocks::FP8::values == 0) {
-    return {.array = Array::borrow({DType::fp8, shape}, bytes.bytes().data(),
-                                   std::make_shared<Lender>(bytes)),
-            .scale = factor};
+    return {.array = ir::array_part(bytes, {DType::fp8, shape}), .scale = factor};
   }
   return {.deferred = std::make_shared<DeferredArray>(TensorType{DType::f32, shape},
                                                       [=] { return widen_fp8(bytes, factor); })};

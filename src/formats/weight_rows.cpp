@@ -3,15 +3,10 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "ir/array_part.h"
 
 namespace warploom::formats {
 namespace {
-
-struct Whole final : ArrayOwner {
-  explicit Whole(Array array) : array(std::move(array)) {}
-  void evict(std::span<const std::byte> /*bytes*/) const override { array.evict(); }
-  Array array;
-};
 
 TensorType part_type(TensorType whole, std::int64_t parts) {
   whole.shape[0] /= parts;
@@ -20,8 +15,7 @@ TensorType part_type(TensorType whole, std::int64_t parts) {
 
 Array part_of(const Array& whole, std::int64_t index, std::int64_t parts) {
   const TensorType type = part_type(whole.type(), parts);
-  return Array::borrow(type, whole.bytes().data() + index * type.bytes(),
-                       std::make_shared<Whole>(whole));
+  return ir::array_part(whole, type, index * type.bytes());
 }
 
 Array array_of(const StoredWeight& weight) {
