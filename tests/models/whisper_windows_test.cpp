@@ -265,6 +265,21 @@ TEST_F(WhisperWindows, PunctuationAloneIsNotSpeech) {
   EXPECT_EQ(timeline(run(2)), "[1 a. 2]");
 }
 
+TEST_F(WhisperWindows, AGuessIsJudgedAsTheFinalTextIs) {
+  const auto guess = [&](const Script::Line& line) {
+    script.lines.assign(1, line);
+    Transcription transcription(frontend, scheduler, options, {});
+    transcription.push(level(0.5));
+    return transcription.guess().value_or(Segment()).text;
+  };
+  EXPECT_EQ(guess({.tokens = {a}}), "a");
+  EXPECT_EQ(guess({.tokens = {id("."), id(".")}}), "");
+  EXPECT_EQ(guess({.tokens = {a}, .at_start = *v.no_speech, .surprise = 0.7F}), "");
+  EXPECT_EQ(guess({.tokens = {a}, .surprise = 5}), "");
+  options.min_logprob = -6;
+  EXPECT_EQ(guess({.tokens = {a}, .surprise = 5}), "a");
+}
+
 TEST_F(WhisperWindows, TheLanguageComesFromTheFirstWindowWithSpeech) {
   options.language.clear();
   const Script::Line speech = {{at(0), a, at(50)}};

@@ -59,6 +59,16 @@ TranscribeOptions checked(TranscribeOptions options) {
   return options;
 }
 
+/// One greedy attempt, which is judged as the final text will be.
+TranscribeOptions options_for_guesses(const TranscribeOptions& options) {
+  return {.task = options.task,
+          .timestamps = false,
+          .temperatures = {0},
+          .max_compression_ratio = options.max_compression_ratio,
+          .min_logprob = options.min_logprob,
+          .no_speech_threshold = options.no_speech_threshold};
+}
+
 /// Empty if the language is to be detected.
 std::string given_language(const Vocabulary& vocabulary, const TranscribeOptions& options) {
   const std::string& name =
@@ -89,7 +99,7 @@ Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
                              TranscribeOptions options, const Pace& pace, double duration)
     : frontend_(frontend),
       options_(checked(std::move(options))),
-      guess_options_{.task = options_.task, .timestamps = false, .temperatures = {0}},
+      guess_options_(options_for_guesses(options_)),
       batched_(pace.batched),
       duration_(std::min(duration, options_.end)),
       range_{to_samples(options_.start), to_samples(options_.end)},
@@ -157,7 +167,7 @@ std::optional<Segment> Transcription::guess() {
   const Window& heard = guess_.pieces.front().window;
   const Reading& reading = guess_.job->decoder.reading();
   std::vector<Segment> segments;
-  if (reading.trusted()) {
+  if (reading.trusted() && !reading.silent) {
     segments = time_segments(frontend_, heard, reading,
                              cut_segments(reading.tokens, frontend_.vocabulary, heard.size()));
   }
