@@ -2,7 +2,9 @@
 
 #include <cmath>
 #include <future>
+#include <stdexcept>
 
+#include "models/flux2/prompts.h"
 #include "models/flux2/request.h"
 #include "models/flux2/source.h"
 #include "runtime/memory_need.h"
@@ -164,6 +166,26 @@ TEST_P(Flux2Pipeline, ACallCanBeCancelledAndThreadsCanShareTheModel) {
   });
   EXPECT_LE(distance(model, "seeded"), 1);
   EXPECT_LE(other.get(), 1);
+}
+
+TEST_P(Flux2Pipeline, ACancelledCallUnloadsWhatIsNotToBeKept) {
+  const Checkpoint model(flux2_fixture("klein")), text = model.part("text_encoder");
+  const flux2::Part denoiser = flux2::open_denoiser(model);
+  const flux2::DenoiserConfig config(denoiser.config);
+  flux2::Engine engine(
+      {flux2::TextEncoder(text.config(), text.weights()), {config, denoiser.weights}, std::nullopt},
+      device, {.precision = Precision::f32, .keep_loaded = false});
+  const flux2::PromptLayout lay_out(model.part("tokenizer"), flux2::TextFamily::qwen);
+  const flux2::Job job{
+      .layout = {.image = {3, 5}},
+      .prompts = lay_out({flux2_prompt}, {}),
+      .sigmas = {1, 0},
+      .noise = [&](std::int64_t) { return flux2::normal_noise({config.in_channels, 3, 5}, 0); }};
+  options.reporter.on_progress = [](const Progress& progress) {
+    if (progress.done == 1) throw Error(ErrorKind::invalid_argument, "enough");
+  };
+  EXPECT_EQ(error_of([&] { engine.run(job, options.reporter); }), "enough");
+  EXPECT_THROW(engine.profile(flux2::Engine::denoiser, 1), std::out_of_range);
 }
 
 TEST_P(Flux2Pipeline, LittleMemoryMeansTurnsThenTilesThenAnError) {

@@ -91,6 +91,17 @@ Engine::Engine(Networks networks, Device device, const EngineOptions& options)
       keep_loaded_(options.keep_loaded) {}
 
 std::vector<Array> Engine::run(const Job& job, const Reporter& reporter) {
+  try {
+    std::vector<Array> images = run_stages(job, reporter);
+    if (!keep_loaded_) loaded_.clear();
+    return images;
+  } catch (...) {
+    if (!keep_loaded_) loaded_.clear();
+    throw;
+  }
+}
+
+std::vector<Array> Engine::run_stages(const Job& job, const Reporter& reporter) {
   plan(job.layout, reporter);
   // The host draws each image's noise while the device is busy with what comes before it.
   const auto draw = [&job](std::int64_t image) {
@@ -118,7 +129,6 @@ std::vector<Array> Engine::run(const Job& job, const Reporter& reporter) {
     results.push_back(latents());
   }
   for (Array& result : results) result = decode(result, reporter);
-  if (!keep_loaded_) loaded_.clear();
   return results;
 }
 

@@ -97,6 +97,8 @@ class Engine {
     std::int64_t encoder_tile = 0, decoder_tile = 0;
   };
 
+  std::vector<Array> run_stages(const Job& job, const Reporter& reporter);
+
   Task text_task(const Layout& layout) const;
   Task step_task(const Layout& layout) const;
   Task cache_task(const Layout& layout) const;
