@@ -100,6 +100,14 @@ TEST_P(Flux2Pipeline, GuidanceMatchesDiffusers) {
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("distilled"), HasSubstr("negative prompt")));
 }
 
+TEST_P(Flux2Pipeline, AGuidanceBelowOneIsReported) {
+  options.guidance = 0.5;
+  for (const char* variant : {"distilled", "base"}) {
+    EXPECT_EQ(open("klein", {.variant = variant}).imagine("fox", options).at(0).guidance, 1);
+  }
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("built in"), HasSubstr("below 1")));
+}
+
 TEST_P(Flux2Pipeline, DevMatchesDiffusers) {
   options.references = {references[0]};
   const Picture picture = open("dev").imagine(flux2_prompt + std::string("[IMG]"), options)[0];

@@ -29,11 +29,12 @@ Grid choose_size(const ImagineOptions& options, const std::vector<Array>& refere
 double choose_guidance(const ImagineOptions& options, const Recipe& recipe) {
   const double guidance = options.guidance.value_or(recipe.guidance);
   check_range("the guidance", guidance, 0, 1000);
-  if (recipe.embeds_guidance) return guidance;
-  if (!recipe.contrasts && guidance > 1) {
-    options.reporter.warn("a distilled model has its guidance built in, and ignores any other");
-  }
-  return recipe.contrasts ? std::max(guidance, 1.0) : 1;
+  if (recipe.embeds_guidance || guidance == 1 || (recipe.contrasts && guidance > 1))
+    return guidance;
+  options.reporter.warn(recipe.contrasts
+                            ? "a base model takes a guidance below 1 as 1, which is none"
+                            : "a distilled model has its guidance built in, and ignores any other");
+  return 1;
 }
 
 std::function<Array(std::int64_t)> choose_noise(const ImagineOptions& options, const Shape& one) {
