@@ -218,6 +218,14 @@ TEST_P(DecoderPipeline, RefusesWhatItCannotDo) {
   EXPECT_THAT(error_of([&] { open().complete("Hello"); }), HasSubstr("not finite"));
 }
 
+TEST_P(DecoderPipeline, AMissingChatTemplateIsLookedForOnce) {
+  fs::remove(folder / "chat_template.jinja");
+  const Decoder decoder = open();
+  EXPECT_FALSE(decoder.has_chat_template());
+  write_file(folder / "chat_template.jinja", std::string("{{ messages[0].content }}"));
+  EXPECT_FALSE(decoder.has_chat_template());
+}
+
 TEST_P(DecoderPipeline, ThreadsShareADecoder) {
   const Decoder decoder = open();
   const std::jthread other([&] { expect_result(decoder.chat(greeting, options), "chat"); });

@@ -32,7 +32,8 @@ struct Decoder::State {
   /// Parsed on first use, so that a template that is refused does not stand in the way of raw text.
   const std::optional<ChatTemplate>& chat_template() {
     const std::scoped_lock lock(mutex);
-    if (!found_template) found_template = ChatTemplate::find(checkpoint);
+    if (!has_looked) found_template = ChatTemplate::find(checkpoint);
+    has_looked = true;
     return found_template;
   }
 
@@ -60,7 +61,8 @@ struct Decoder::State {
   decoder::Batcher batcher;
   std::int64_t context;
   std::mutex mutex;
-  std::optional<ChatTemplate> found_template;
+  bool has_looked = false;
+  std::optional<ChatTemplate> found_template;  ///< Written once, and then read without the mutex.
 };
 
 std::string_view to_string(FinishReason reason) {
