@@ -23,6 +23,15 @@ class ExecutableCache {
   std::map<std::string, Executable> known_;
 };
 
+/// For keys and values: the operand type, but beside quantised matrices the automatic precision
+/// never takes f32, which would be a third of what a token reads, for nothing.
+inline DType choose_cache_type(const Device& device, const CompileOptions& options,
+                               DType matrices) {
+  const DType operands = operand_type(device, options);
+  const bool narrow = options.precision == Precision::automatic && is_quantised(matrices);
+  return narrow && operands == DType::f32 ? DType::f16 : operands;
+}
+
 /// Makes contexts that share their states by name; the first to have one provides its buffer.
 class SharedStates {
  public:

@@ -1,6 +1,7 @@
 #include "models/common/loading.h"
 
 #include "base/fail.h"
+#include "formats/weight_store.h"
 
 namespace warploom {
 
@@ -23,6 +24,11 @@ std::optional<Weights> scope_holding(const Weights& weights, const std::string& 
     if (!prefix || length < prefix->size()) prefix = full.substr(0, length);
   }
   return prefix ? std::optional(weights / *prefix) : std::nullopt;
+}
+
+DType loaded_type(const Weights& layer) {
+  const formats::StoredWeight& weight = layer.store().at((layer / "weight").scope());
+  return weight.quantise_to.value_or(weight.type().dtype);
 }
 
 void check_weight(const Weights& scope, std::string_view name, const Shape& shape) {

@@ -19,6 +19,9 @@ std::int64_t read_size(const Config& config, std::string_view key, std::int64_t 
 /// The shortest scope that holds `name`. Trainers wrap models, so any prefix may come before it.
 std::optional<Weights> scope_holding(const Weights& weights, const std::string& name);
 
+/// The type that a layer's "weight" is stored in, or is quantised to at load.
+DType loaded_type(const Weights& layer);
+
 void check_weight(const Weights& scope, std::string_view name, const Shape& shape);
 
 /// Throws if `stack` has more than `layers` layers, each of which has a weight `name`.

@@ -4,11 +4,11 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "models/common/executables.h"
 #include "models/common/loading.h"
 #include "models/decoder/recurrent.h"
 #include "models/decoder/rope.h"
 #include "models/decoder/scopes.h"
-#include "warploom/executable.h"
 
 namespace warploom {
 namespace {
@@ -212,10 +212,8 @@ DType DecoderNetwork::half_type() const {
 }
 
 DType DecoderNetwork::cache_type(const Device& device, Precision precision) const {
-  const DType operands = operand_type(device, {.precision = precision, .half_type = half_type()});
-  const bool narrow =
-      precision == Precision::automatic && is_quantised(decoder::matrix_type(body_));
-  return narrow && operands == DType::f32 ? DType::f16 : operands;
+  return choose_cache_type(device, {.precision = precision, .half_type = half_type()},
+                           decoder::matrix_type(body_));
 }
 
 Graph DecoderNetwork::logits(std::int64_t batch, std::int64_t tokens,

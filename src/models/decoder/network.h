@@ -44,8 +44,7 @@ class DecoderNetwork {
   /// For CompileOptions: bf16, whose range these models need, unless the weights are f16.
   DType half_type() const;
 
-  /// The operand type; but beside quantised weights, the automatic precision never has an f32
-  /// cache.
+  /// See choose_cache_type.
   DType cache_type(const Device& device, Precision precision) const;
 
   /// Whole sequences from position 0, without a cache.

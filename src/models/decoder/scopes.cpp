@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "formats/weight_store.h"
 #include "models/common/loading.h"
 #include "models/decoder/recurrent.h"
 
@@ -56,8 +55,7 @@ DType matrix_type(const Weights& body) {
   for (const char* other : {"layers.0.mixer.in_proj", "layers.0.linear_attn.in_proj_qkv"}) {
     if ((body / other).contains("weight")) first = body / other;
   }
-  const formats::StoredWeight& matrix = body.store().at((first / "weight").scope());
-  return matrix.quantise_to.value_or(matrix.type().dtype);
+  return loaded_type(first);
 }
 
 }  // namespace warploom::decoder

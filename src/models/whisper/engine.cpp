@@ -44,10 +44,7 @@ CompileOptions Engine::options(std::string_view profile) const {
 }
 
 DType Engine::cache_dtype() const {
-  // Beside quantised weights, an f32 cache would be a third of what a token reads, for nothing.
-  const DType operands = operand_type(device_, options("decode"));
-  const bool narrow = precision_ == Precision::automatic && network_.has_quantised_weights();
-  return narrow && operands == DType::f32 ? DType::f16 : operands;
+  return choose_cache_type(device_, options("decode"), network_.matrix_type());
 }
 
 // The automatic precision is f32 on CPUs alone.

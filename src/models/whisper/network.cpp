@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "formats/weight_store.h"
+#include "models/common/loading.h"
 #include "models/whisper/scopes.h"
 #include "warploom/nn.h"
 
@@ -176,10 +176,7 @@ WhisperNetwork::WhisperNetwork(WhisperConfig config, const Weights& weights)
   projection_ = scopes.projection;
 }
 
-bool WhisperNetwork::has_quantised_weights() const {
-  const auto& matrix = body_.store().at((body_ / "decoder.layers.0.fc1.weight").scope());
-  return is_quantised(matrix.quantise_to.value_or(matrix.type().dtype));
-}
+DType WhisperNetwork::matrix_type() const { return loaded_type(body_ / "decoder.layers.0.fc1"); }
 
 Graph WhisperNetwork::encoder(std::int64_t batch, std::int64_t mel_frames) const {
   check_count("mel frames", mel_frames, config_.mel_frames());

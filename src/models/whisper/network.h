@@ -20,7 +20,7 @@ struct Head {
 
 /// The sizes of the states. Graphs that are given the same sizes can share their buffers.
 struct WhisperCaches {
-  DType dtype = DType::f32;  ///< See operand_type.
+  DType dtype = DType::f32;  ///< See choose_cache_type.
   std::int64_t slots = 1;    ///< "self.N.key" and "self.N.value" are [slots, heads, capacity, d].
   std::int64_t capacity = 448;
   std::int64_t cross_slots = 1;  ///< "cross.N.key" and so on are [cross_slots, heads, frames, d].
@@ -42,7 +42,9 @@ class WhisperNetwork {
   WhisperNetwork(WhisperConfig config, const Weights& weights);
 
   const WhisperConfig& config() const { return config_; }
-  bool has_quantised_weights() const;
+
+  /// See loaded_type. One matrix of the decoder stands for all.
+  DType matrix_type() const;
 
   Graph encoder(std::int64_t batch, std::int64_t mel_frames) const;
   Graph decoder(std::int64_t batch, std::int64_t tokens, std::int64_t frames) const;
