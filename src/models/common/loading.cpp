@@ -41,6 +41,20 @@ void check_weight(const Weights& scope, std::string_view name, const Shape& shap
   }
 }
 
+TokenTables find_token_tables(const Weights& all, const Weights& embedding,
+                              const std::string& head_name, bool tied, const Shape& shape) {
+  const std::optional<Weights> owner = scope_holding(all, head_name + ".weight");
+  if (!owner && !tied) {
+    fail(ErrorKind::bad_data,
+         "the config has 'tie_word_embeddings' off, but the weights lack '{}.weight'", head_name);
+  }
+  const Weights head = owner ? *owner / head_name : embedding;
+  TokenTables tables{tied && !embedding.contains("weight") ? head : embedding, head};
+  check_weight(tables.embedding, "weight", shape);
+  check_weight(tables.head, "weight", shape);
+  return tables;
+}
+
 void check_depth(const Weights& stack, std::int64_t layers, std::string_view name) {
   if ((stack / "layers" / layers).contains(name)) {
     fail(ErrorKind::bad_data,

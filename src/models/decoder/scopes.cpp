@@ -27,19 +27,9 @@ Scopes find_scopes(const DecoderConfig& config, const Weights& weights) {
     fail(ErrorKind::bad_data, "these are not the weights of a language model: no name ends in '{}'",
          mark);
   }
-  const std::optional<Weights> head = scope_holding(weights, "lm_head.weight");
-  if (!head && !config.tied_embeddings) {
-    fail(ErrorKind::bad_data,
-         "the config has 'tie_word_embeddings' off, but the weights lack 'lm_head.weight'");
-  }
-
-  // Of two tied weights, a file may keep either one.
-  const Weights embedding = *body / config.names.embedding;
-  Scopes scopes{*body, embedding, head ? *head / "lm_head" : embedding};
-  if (config.tied_embeddings && !embedding.contains("weight")) scopes.embedding = scopes.head;
-
-  check_weight(scopes.embedding, "weight", {config.vocabulary, config.width});
-  check_weight(scopes.head, "weight", {config.vocabulary, config.width});
+  const TokenTables tables =
+      find_token_tables(weights, *body / config.names.embedding, "lm_head", config.tied_embeddings,
+                        {config.vocabulary, config.width});
   const std::string usual_prefix = config.names.body + ".";
   for (const auto& [name, shape] : config.weight_shapes()) {
     if (name.starts_with(usual_prefix) && !name.ends_with(config.names.embedding + ".weight")) {
@@ -47,7 +37,7 @@ Scopes find_scopes(const DecoderConfig& config, const Weights& weights) {
     }
   }
   check_depth(*body, std::ssize(config.layers), config.names.layer_norm + ".weight");
-  return scopes;
+  return {*body, tables.embedding, tables.head};
 }
 
 DType matrix_type(const Weights& body) {

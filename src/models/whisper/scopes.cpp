@@ -13,21 +13,9 @@ Scopes find_scopes(const WhisperConfig& config, const Weights& weights) {
     fail(ErrorKind::bad_data,
          "these are not the weights of a Whisper model: no name ends in 'encoder.conv1.weight'");
   }
-  const std::optional<Weights> head = scope_holding(weights, "proj_out.weight");
-  if (!head && !config.tied_embeddings) {
-    fail(ErrorKind::bad_data,
-         "the config has 'tie_word_embeddings' off, but the weights lack 'proj_out.weight'");
-  }
-
-  // Of two tied weights, a file may keep either one.
-  const Weights embedding = *body / "decoder.embed_tokens";
-  Scopes scopes{*body, embedding, head ? *head / "proj_out" : embedding};
-  if (config.tied_embeddings && !scopes.embedding.contains("weight")) {
-    scopes.embedding = scopes.projection;
-  }
-
-  check_weight(scopes.embedding, "weight", {config.vocabulary, config.width});
-  check_weight(scopes.projection, "weight", {config.vocabulary, config.width});
+  const TokenTables tables =
+      find_token_tables(weights, *body / "decoder.embed_tokens", "proj_out", config.tied_embeddings,
+                        {config.vocabulary, config.width});
   constexpr std::string_view usual_prefix = "model.";
   for (const auto& [name, shape] : config.weight_shapes()) {
     if (name.starts_with(usual_prefix) && !name.ends_with("embed_tokens.weight")) {
@@ -36,7 +24,7 @@ Scopes find_scopes(const WhisperConfig& config, const Weights& weights) {
   }
   check_depth(*body / "encoder", config.encoder.layers, "fc1.weight");
   check_depth(*body / "decoder", config.decoder.layers, "fc1.weight");
-  return scopes;
+  return {*body, tables.embedding, tables.head};
 }
 
 }  // namespace warploom::whisper
