@@ -8,7 +8,6 @@
 #include "models/common/loading.h"
 #include "models/decoder/recurrent.h"
 #include "models/decoder/rope.h"
-#include "models/decoder/scopes.h"
 
 namespace warploom {
 namespace {
@@ -190,17 +189,12 @@ Graph predict(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass&
 }  // namespace
 
 DecoderNetwork::DecoderNetwork(DecoderConfig config, const Weights& weights)
-    : config_(std::move(config)) {
-  const decoder::Scopes scopes = decoder::find_scopes(config_, weights);
-  body_ = scopes.body;
-  embedding_ = scopes.embedding;
-  head_ = scopes.head;
-
+    : config_(std::move(config)), scopes_(decoder::find_scopes(config_, weights)) {
   // GGUF files hold Llama 3's scaling as a divisor for each frequency.
   if (constexpr std::string_view name = "rope_freqs.weight";
-      body_.contains(name) && !config_.has_recurrent_layers()) {
-    check_weight(body_, name, {config_.head_width / 2});
-    const Array divisors = body_.array(name).to(DType::f32);
+      scopes_.body.contains(name) && !config_.has_recurrent_layers()) {
+    check_weight(scopes_.body, name, {config_.head_width / 2});
+    const Array divisors = scopes_.body.array(name).to(DType::f32);
     std::vector<float>& frequencies = config_.ropes.at("").frequencies;
     std::ranges::transform(frequencies, divisors.values<float>(), frequencies.begin(),
                            std::divides());
@@ -208,17 +202,17 @@ DecoderNetwork::DecoderNetwork(DecoderConfig config, const Weights& weights)
 }
 
 DType DecoderNetwork::half_type() const {
-  return decoder::matrix_type(body_) == DType::f16 ? DType::f16 : DType::bf16;
+  return decoder::matrix_type(scopes_.body) == DType::f16 ? DType::f16 : DType::bf16;
 }
 
 DType DecoderNetwork::cache_type(const Device& device, Precision precision) const {
   return choose_cache_type(device, {.precision = precision, .half_type = half_type()},
-                           decoder::matrix_type(body_));
+                           decoder::matrix_type(scopes_.body));
 }
 
 Graph DecoderNetwork::logits(std::int64_t batch, std::int64_t tokens,
                              const DecoderInputs& inputs) const {
-  return predict(config_, {body_, embedding_, head_}, {batch, tokens, inputs});
+  return predict(config_, scopes_, {batch, tokens, inputs});
 }
 
 Graph DecoderNetwork::hidden_states(std::int64_t batch, std::int64_t tokens,
@@ -229,8 +223,7 @@ Graph DecoderNetwork::hidden_states(std::int64_t batch, std::int64_t tokens,
     reject("hidden_states: needs one or more depths from 0 to {}", layers);
   }
   if (inputs.logit_indices != 0) reject("hidden_states: there are no logits to have indices");
-  Flow flow =
-      trunk(config_, {body_, embedding_, head_}, {batch, tokens, inputs}, std::ranges::max(depths));
+  Flow flow = trunk(config_, scopes_, {batch, tokens, inputs}, std::ranges::max(depths));
   for (const std::int64_t depth : depths) {
     flow.output(depth_name(depth), flow.get(depth_name(depth)));
   }
@@ -239,7 +232,7 @@ Graph DecoderNetwork::hidden_states(std::int64_t batch, std::int64_t tokens,
 
 Graph DecoderNetwork::prefill(std::int64_t batch, std::int64_t tokens, const DecoderCaches& caches,
                               const DecoderInputs& inputs) const {
-  return predict(config_, {body_, embedding_, head_}, {batch, tokens, inputs, caches});
+  return predict(config_, scopes_, {batch, tokens, inputs, caches});
 }
 
 Graph DecoderNetwork::step(std::int64_t batch, const DecoderCaches& caches,

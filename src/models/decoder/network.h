@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "models/decoder/config.h"
+#include "models/decoder/scopes.h"
 #include "warploom/device.h"
 #include "warploom/graph.h"
 #include "warploom/options.h"
@@ -63,7 +64,7 @@ class DecoderNetwork {
 
  private:
   DecoderConfig config_;
-  Weights body_, embedding_, head_;
+  decoder::Scopes scopes_;
 };
 
 }  // namespace warploom
