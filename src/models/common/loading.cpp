@@ -15,6 +15,10 @@ std::int64_t read_size(const Config& config, std::string_view key, std::int64_t 
   return size;
 }
 
+Config object_or_empty(const Config& config, std::string_view key) {
+  return config.contains(key) ? config.object(key) : Config();
+}
+
 std::optional<Weights> scope_holding(const Weights& weights, const std::string& name) {
   if (weights.contains(name)) return weights;
   std::optional<std::string> prefix;

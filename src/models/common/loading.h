@@ -16,6 +16,8 @@ namespace warploom {
 std::int64_t read_size(const Config& config, std::string_view key, std::int64_t fallback,
                        std::int64_t largest = 1 << 24);
 
+Config object_or_empty(const Config& config, std::string_view key);
+
 /// The shortest scope that holds `name`. Trainers wrap models, so any prefix may come before it.
 std::optional<Weights> scope_holding(const Weights& weights, const std::string& name);
 

@@ -40,10 +40,6 @@ void refuse_if(bool is_set, const Config& config, std::string_view key) {
   }
 }
 
-Config object_or_empty(const Config& config, std::string_view key) {
-  return config.contains(key) ? config.object(key) : Config();
-}
-
 /// Older configs have "rope_scaling" beside the base; newer ones have both in `parameters`.
 DecoderConfig::Rope rope_of(const Config& config, const Config& parameters, double base,
                             const DecoderConfig& c) {
@@ -70,16 +66,9 @@ std::int64_t read_window(const Config& config) {
 /// "layer_types" says which layers have the window; without it, `slides` does.
 void assign_windows(const Config& config, DecoderConfig& c, std::int64_t window,
                     const std::function<bool(std::int64_t)>& slides) {
-  const std::vector<std::string> types = config.strings("layer_types", {});
-  if (!types.empty() && types.size() != c.layers.size()) {
-    fail(ErrorKind::bad_data, "{}: 'layer_types' has {} entries for {} layers", config.origin(),
-         types.size(), c.layers.size());
-  }
-  for (const std::string& type : types) {
-    refuse_if(type != "full_attention" && type != "sliding_attention", config, type);
-  }
+  const std::vector<bool> listed = decoder::read_layer_types(config, c, "sliding_attention");
   for (std::int64_t i = 0; i < std::ssize(c.layers); ++i) {
-    if (types.empty() ? slides(i) : types[i] == "sliding_attention") c.layers[i].window = window;
+    if (listed.empty() ? slides(i) : listed[i]) c.layers[i].window = window;
   }
 }
 
@@ -176,6 +165,21 @@ void read_sizes(const Config& config, const Defaults& d, DecoderConfig& c) {
 }
 
 }  // namespace
+
+std::vector<bool> decoder::read_layer_types(const Config& config, const DecoderConfig& c,
+                                            std::string_view special) {
+  const std::vector<std::string> types = config.strings("layer_types", {});
+  if (!types.empty() && types.size() != c.layers.size()) {
+    fail(ErrorKind::bad_data, "{}: 'layer_types' has {} entries for {} layers", config.origin(),
+         types.size(), c.layers.size());
+  }
+  std::vector<bool> is_special(types.size());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    refuse_if(types[i] != "full_attention" && types[i] != special, config, types[i]);
+    is_special[i] = types[i] == special;
+  }
+  return is_special;
+}
 
 DecoderConfig::DecoderConfig(const Config& config) {
   Config text = config;

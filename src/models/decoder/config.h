@@ -98,4 +98,13 @@ struct DecoderConfig {
   Names names;
 };
 
+namespace decoder {
+
+/// Whether "layer_types" gives each of the layers of `c` the type `special`; empty without that
+/// key. Throws for a type that is neither that nor full attention.
+std::vector<bool> read_layer_types(const Config& config, const DecoderConfig& c,
+                                   std::string_view special);
+
+}  // namespace decoder
+
 }  // namespace warploom

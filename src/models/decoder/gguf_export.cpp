@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "models/common/loading.h"
 #include "models/decoder/config.h"
 #include "models/decoder/gguf_names.h"
 #include "models/decoder/scopes.h"
@@ -95,7 +96,7 @@ class Exporter {
 
   void add_rope() {
     const DecoderConfig::Rope& rope = c_.ropes.at("");
-    const Config all = object_or(text_, "rope_parameters", Config());
+    const Config all = object_or_empty(text_, "rope_parameters");
     const Config parameters = object_or(all, "full_attention", all);
     const Config scaling = object_or(text_, "rope_scaling", parameters);
     const double base = scaling.number(
@@ -158,7 +159,7 @@ class Exporter {
 
   void add_gemma() {
     const Config local =
-        object_or(object_or(text_, "rope_parameters", Config()), "sliding_attention", Config());
+        object_or_empty(object_or_empty(text_, "rope_parameters"), "sliding_attention");
     if (c_.ropes.at("local").scaling != "default") refuse("RoPE scaling in its sliding layers");
     set_number("rope.freq_base_swa",
                local.number("rope_theta", text_.number("rope_local_base_freq", 1e4)));

@@ -31,29 +31,18 @@ void read_step_limits(const Config& config, Recurrent& r) {
   if (std::isfinite(limits[1])) r.largest_step = limits[1];
 }
 
-void read_layer_types(const Config& config, DecoderConfig& c) {
-  const std::vector<std::string> types = config.strings("layer_types", {});
-  if (!types.empty() && types.size() != c.layers.size()) {
-    fail(ErrorKind::bad_data, "{}: 'layer_types' has {} entries for {} layers", config.origin(),
-         types.size(), c.layers.size());
-  }
-  for (const std::string& type : types) {
-    if (type == "linear_attention" || type == "full_attention") continue;
-    fail(ErrorKind::unsupported, "{} sets '{}', which is not supported", config.origin(), type);
-  }
+void assign_recurrent_layers(const Config& config, DecoderConfig& c) {
+  const std::vector<bool> listed = read_layer_types(config, c, "linear_attention");
   const std::int64_t period = read_size(config, "full_attention_interval", 4);
   for (std::int64_t i = 0; i < std::ssize(c.layers); ++i) {
-    c.layers[i].is_recurrent =
-        types.empty() ? (i + 1) % period != 0 : types[i] == "linear_attention";
+    c.layers[i].is_recurrent = listed.empty() ? (i + 1) % period != 0 : listed[i];
   }
 }
 
 /// Its sections for time, height and width all have one position in a text, and so are plain RoPE.
 void read_partial_rope(const Config& config, DecoderConfig& c) {
-  const auto object = [&](std::string_view key) {
-    return config.contains(key) ? config.object(key) : Config();
-  };
-  const Config parameters = object("rope_parameters"), scaling = object("rope_scaling");
+  const Config parameters = object_or_empty(config, "rope_parameters");
+  const Config scaling = object_or_empty(config, "rope_scaling");
   const auto setting = [&](std::string_view key, double fallback) {
     return scaling.number(key, parameters.number(key, config.number(key, fallback)));
   };
@@ -94,7 +83,7 @@ void read_qwen3_5(const Config& config, DecoderConfig& c) {
                  .value_width = read_size(config, "linear_value_head_dim", 128, most_features),
                  .conv_taps = read_size(config, "linear_conv_kernel_dim", 4, most_taps)};
   check_groups(config, c.recurrent);
-  read_layer_types(config, c);
+  assign_recurrent_layers(config, c);
   read_partial_rope(config, c);
   c.gain_offset = 1;
   c.head_norms = c.gated_attention = true;

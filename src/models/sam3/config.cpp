@@ -20,10 +20,6 @@ constexpr std::int64_t max_layers = 1024, max_side = 1 << 14, max_width = 1 << 1
 /// square.
 constexpr std::int64_t max_grid_side = 512;
 
-Config section(const Config& parent, std::string_view key) {
-  return parent.contains(key) ? parent.object(key) : Config();
-}
-
 void check_multiple(const Config& config, std::string_view what, std::int64_t size,
                     std::int64_t step) {
   if (size > 0 && size % step == 0) return;
@@ -74,8 +70,8 @@ TrunkConfig read_trunk(const Config& config) {
   c.table_size = read_square(config, "pretrain_image_size", 336) / c.patch;
   c.window = read_size(config, "window_size", 24, max_grid_side);
   c.global_layers = config.integers("global_attn_indexes", {7, 15, 23, 31});
-  c.rope_base =
-      section(config, "rope_parameters").number("rope_theta", config.number("rope_theta", 10000));
+  c.rope_base = object_or_empty(config, "rope_parameters")
+                    .number("rope_theta", config.number("rope_theta", 10000));
   check_multiple(config, "the width of the trunk's heads", c.width / c.heads, 4);
   if (std::min({c.rows(), c.columns(), c.table_size}) == 0) {
     fail(ErrorKind::bad_data, "{}: an image size is less than one patch", config.origin());
@@ -120,10 +116,10 @@ TextConfig read_text(const Config& parent) {
 }
 
 InteractiveConfig read_interactive(const Config& tracker) {
-  const Config prompts = section(tracker, "prompt_encoder_config");
-  const Config decoder = section(tracker, "mask_decoder_config");
+  const Config prompts = object_or_empty(tracker, "prompt_encoder_config");
+  const Config decoder = object_or_empty(tracker, "mask_decoder_config");
   InteractiveConfig c{read_stack(decoder, {256, 2, 8, 2048})};
-  c.neck = read_neck(section(tracker, "vision_config"), 3);
+  c.neck = read_neck(object_or_empty(tracker, "vision_config"), 3);
   c.mlp_width = read_size(decoder, "mlp_dim", 2048);
   c.cross_width = c.width / read_size(decoder, "attention_downsample_rate", 2);
   c.candidates = read_size(decoder, "num_multimask_outputs", 3, max_layers);
@@ -153,23 +149,25 @@ ModelConfig::ModelConfig(const Config& config) {
          config.origin(), type.empty() ? "missing" : fmt::format("'{}'", type),
          Sam3::default_model);
   }
-  const Config detector = type == "sam3" ? config : section(config, "detector_config");
-  const Config vision = section(detector, "vision_config");
-  trunk = read_trunk(section(vision, "backbone_config"));
+  const Config detector = type == "sam3" ? config : object_or_empty(config, "detector_config");
+  const Config vision = object_or_empty(detector, "vision_config");
+  trunk = read_trunk(object_or_empty(vision, "backbone_config"));
   neck = read_neck(vision, -1);
   text = read_text(detector);
 
   // These sections state an epsilon that the reference's modules ignore.
-  const Config geometry_section = section(detector, "geometry_encoder_config");
-  const Config decoder_section = section(detector, "detr_decoder_config");
+  const Config geometry_section = object_or_empty(detector, "geometry_encoder_config");
+  const Config decoder_section = object_or_empty(detector, "detr_decoder_config");
   geometry = read_stack(geometry_section, {256, 3, 8, 2048});
-  encoder = read_stack(section(detector, "detr_encoder_config"), {256, 6, 8, 2048});
+  encoder = read_stack(object_or_empty(detector, "detr_encoder_config"), {256, 6, 8, 2048});
   decoder = read_stack(decoder_section, {256, 6, 8, 2048});
   roi_size = read_size(geometry_section, "roi_size", 7, max_side);
   queries = read_size(decoder_section, "num_queries", 200);
-  mask_heads = read_size(section(detector, "mask_decoder_config"), "num_attention_heads", 8);
+  mask_heads =
+      read_size(object_or_empty(detector, "mask_decoder_config"), "num_attention_heads", 8);
   check_multiple(config, "'fpn_hidden_size'", neck.width, mask_heads);
-  if (type == "sam3_video") interactive = read_interactive(section(config, "tracker_config"));
+  if (type == "sam3_video")
+    interactive = read_interactive(object_or_empty(config, "tracker_config"));
 }
 
 }  // namespace warploom::sam3
