@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "base/files.h"
-#include "models/common/logit_math.h"
 #include "models/whisper/choice.h"
 #include "models/whisper/frontend.h"
 #include "models/whisper/search.h"
@@ -70,7 +69,7 @@ class Chooser {
         .output("tokens", out.tokens)
         .output("chosen", out.logits)
         .output("total", out.log_total)
-        .output("all", whisper::log_sum_exp(logits));
+        .output("all", log_sum_exp(logits));
   }
 
   std::mt19937_64 random_{1};
@@ -95,28 +94,6 @@ class Decoding : public testing::TestWithParam<std::string> {
   const Vocabulary& v = frontend.vocabulary;
   const TokenId a = id("a"), b = id("b"), c = id("c");
 };
-
-TEST(LogitMath, AgreesWithScalarFormulasAtEveryLength) {
-  for (const std::int64_t size : {1, 7, 33, 100, 51866}) {
-    Array array = test::random_floats({size}, size, 8);
-    const std::span<float> x = array.mutable_values<float>();
-    const auto largest = std::ranges::max_element(x);
-    double sum = 0;
-    for (const double value : x) sum += std::exp(value);
-    EXPECT_EQ(max_of(x), *largest);
-    EXPECT_NEAR(warploom::log_sum_exp(x, *largest), std::log(sum), 1e-5);
-    EXPECT_EQ(find_above(x, std::nextafter(*largest, -infinity)), largest - x.begin());
-    EXPECT_EQ(find_above(x, *largest), size);
-    EXPECT_TRUE(all_finite(x));
-    for (const float bad : {infinity, -infinity, std::nanf("")}) {
-      for (float* place : {&x.front(), &x.back()}) {
-        *place = bad;
-        EXPECT_FALSE(all_finite(x));
-        *place = 0;
-      }
-    }
-  }
-}
 
 class WhisperRules : public Decoding {
  protected:

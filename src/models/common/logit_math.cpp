@@ -119,10 +119,6 @@ float sum_exp(std::span<const float> values, float peak, float scale, float floo
   return HWY_DYNAMIC_DISPATCH(sum_exp)(values.data(), values.size(), peak, scale, floor);
 }
 
-float log_sum_exp(std::span<const float> values, float peak) {
-  return std::isinf(peak) ? peak : peak + std::log(sum_exp(values, peak));
-}
-
 std::size_t find_above(std::span<const float> values, float threshold) {
   return HWY_DYNAMIC_DISPATCH(find_above)(values.data(), values.size(), threshold);
 }

@@ -17,9 +17,6 @@ float max_of(std::span<const float> values);
 float sum_exp(std::span<const float> values, float peak, float scale = 1,
               float floor = -std::numeric_limits<float>::infinity());
 
-/// The log of the sum of the exponentials, given the largest value.
-float log_sum_exp(std::span<const float> values, float peak);
-
 /// The index of the first value above `threshold`, or the size.
 std::size_t find_above(std::span<const float> values, float threshold);
 

@@ -25,7 +25,6 @@ class TextEncoder {
   /// Without those layers.
   static Shapes weight_shapes(const Config& config);
 
-  TextFamily family() const { return family_; }
   std::int64_t vocabulary() const { return network_.config().vocabulary; }
   std::int64_t width() const { return 3 * network_.config().width; }
 

@@ -8,8 +8,8 @@
 namespace warploom::sam3 {
 
 /// What a point stands for. A box is its two corners, and every prompt ends in a `not_a_point`.
+/// A lower label, such as the reference's padding of -10, gives zeros that are still attended.
 enum PointLabel : std::int32_t {
-  blank_point = -10,  ///< The reference's padding: a token of zeros, which is still attended.
   not_a_point = -1,
   background_point,
   foreground_point,

@@ -131,7 +131,7 @@ Context& Session::context(std::string_view name, const Sizes& sizes, std::string
     return found->second;
   }
   const Executable executable = engine_.executable(
-      fmt::format("{} {} {} {} in {} {}", name, sizes[0], sizes[1], sizes[2], caches_.slots,
+      fmt::format("{} {} {} in {} {}", name, sizes[0], sizes[1], caches_.slots,
                   caches_.cross_slots),
       profile.empty() ? CompileOptions{Precision::f32} : engine_.options(profile), build);
   return contexts_.emplace(std::pair(name, sizes), states_.context_for(executable)).first->second;

@@ -32,7 +32,7 @@ class Session final : public Listener {
   std::vector<KernelProfile> profile(int runs) { return last_->profile(runs); }
 
  private:
-  using Sizes = std::array<std::int64_t, 3>;
+  using Sizes = std::array<std::int64_t, 2>;
 
   template <typename Build>
   Context& context(std::string_view name, const Sizes& sizes, std::string_view profile,

@@ -45,7 +45,7 @@ class Tape {
   /// Nothing if more audio is needed to tell, or if none is left. It stays until it is consumed.
   std::optional<Window> next();
 
-  /// What has been said since then, for a guess. Call `next` first.
+  /// The speech that is not in a window yet, for a guess. Call `next` first.
   std::optional<Window> unfinished() const;
 
   void consume_to(std::int64_t position);
