@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "support/speech.h"
+#include "support/support.h"
 
 namespace warploom {
 namespace {

@@ -24,7 +24,7 @@ class ExecutableCache {
 };
 
 /// For keys and values: the operand type, but beside quantised matrices the automatic precision
-/// never takes f32, which would be a third of what a token reads, for nothing.
+/// never takes f32, which would be much of what a token reads, for nothing.
 inline DType choose_cache_type(const Device& device, const CompileOptions& options,
                                DType matrices) {
   const DType operands = operand_type(device, options);

@@ -29,8 +29,8 @@ Grid choose_size(const ImagineOptions& options, const std::vector<Array>& refere
 double choose_guidance(const ImagineOptions& options, const Recipe& recipe) {
   const double guidance = options.guidance.value_or(recipe.guidance);
   check_range("the guidance", guidance, 0, 1000);
-  if (recipe.embeds_guidance || guidance == 1 || (recipe.contrasts && guidance > 1))
-    return guidance;
+  const bool is_used = recipe.embeds_guidance || (recipe.contrasts && guidance > 1);
+  if (is_used || guidance == 1) return guidance;
   options.reporter.warn(recipe.contrasts
                             ? "a base model takes a guidance below 1 as 1, which is none"
                             : "a distilled model has its guidance built in, and ignores any other");
