@@ -7,11 +7,11 @@
 #include "formats/gguf_writer.h"
 #include "models/decoder/network.h"
 #include "models/whisper/network.h"
+#include "support/decoder.h"
 #include "support/speech.h"
 #include "warploom/decoder.h"
 #include "warploom/executable.h"
 #include "warploom/gguf.h"
-#include "warploom/npy.h"
 #include "warploom/tokenizer.h"
 #include "warploom/whisper.h"
 
@@ -23,14 +23,10 @@ using testing::AllOf;
 using testing::Contains;
 using testing::HasSubstr;
 
-fs::path decoder_fixture(const std::string& name) {
-  return source_path("tests/fixtures/decoder") / name;
-}
-
 Device uncached_cpu() { return Device("cpu", {.cache = {.limit_bytes = 0}}); }
 
 Array logits_of(const Checkpoint& checkpoint, const std::string& family) {
-  const Array ids = read_npy(decoder_fixture(family) / "expected/input_ids.npy").to(DType::i32);
+  const Array ids = decoder_expected(family, "input_ids").to(DType::i32);
   const decoder::DecoderSource source = decoder::open_decoder_source(checkpoint);
   const DecoderNetwork network(DecoderConfig(source.config), source.weights);
   const Executable executable(network.logits(ids.shape()[0], ids.shape()[1]), uncached_cpu(),
@@ -92,7 +88,7 @@ TEST_F(GgufModels, EveryFamilyKeepsTheLogitsOfTransformers) {
       {"gemma3_multimodal", {"logits"}}};
   for (const auto& [family, names] : cases) {
     for (const std::string& name : names) {
-      const Array expected = read_npy(decoder_fixture(family) / "expected" / (name + ".npy"));
+      const Array expected = decoder_expected(family, name);
       const Checkpoint file = saved(variant(family, name), DType::bf16);
       EXPECT_LT(relative_error(logits_of(file, family), expected), 1e-4) << family << " " << name;
     }
@@ -153,7 +149,7 @@ TEST_F(GgufModels, RefusesWhatTheDecoderCannotRun) {
 TEST_F(GgufModels, FilesOfFormatVersionOneStillOpen) {
   const fs::path frozen = source_path("tests/fixtures/gguf/version1");
   for (const std::string family : {"llama", "gemma3", "qwen2"}) {
-    const Array expected = read_npy(decoder_fixture(family) / "expected/logits.npy");
+    const Array expected = decoder_expected(family, "logits");
     const Checkpoint file(frozen / (family + "-bf16.gguf"));
     EXPECT_LT(relative_error(logits_of(file, family), expected), 1e-4) << family;
   }
