@@ -70,7 +70,8 @@ Flag Flag::check(std::string (*problem_of)(const std::string&)) const {
 
 Flag Flag::in_bytes() const {
   // The last transform to be added runs first.
-  option_->transform(CLI::AsSizeValue(true).description(""))->transform(without_sign);
+  option_->transform(CLI::AsSizeValue(true).description(""));
+  option_->transform(without_leading_zeros)->transform(without_sign);
   return takes("SIZE");
 }
 
@@ -121,12 +122,15 @@ bool Flags::given(const std::string& name) const { return command_.count(name) >
 void Flags::begin() {
   // A required positional would take the last word of the whole line out of its list.
   for (CLI::Option* positional : after_lists_) positional->required(false);
-  // In a list without a bound, CLI11 takes the word "[a,b]" for two. A positional cannot have a
-  // bound.
-  lists_ = command_.get_options([](CLI::Option* option) {
-    return option->get_allow_extra_args() && !option->get_positional();
-  });
-  for (CLI::Option* list : lists_) list->expected(1, 1 << 24)->allow_extra_args(false);
+  // In a list without a bound, CLI11 takes the word "[a,b]" for two. A positional with a bound gets
+  // words only until it has its minimum, so that is as high, and TakeAll lets it fall short.
+  constexpr int bound = 1 << 24;
+  lists_ = command_.get_options([](CLI::Option* option) { return option->get_allow_extra_args(); });
+  for (CLI::Option* list : lists_) {
+    list->expected(list->get_positional() ? bound : 1, bound)
+        ->allow_extra_args(false)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
 }
 
 void Flags::end() {

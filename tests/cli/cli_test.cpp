@@ -45,6 +45,11 @@ TEST_F(Cli, VersionHelpAndUsage) {
 TEST_F(Cli, WordsAndNumbersAreTakenAsTheyAreWritten) {
   EXPECT_THAT(refuse({"inspect", model, "--graph=step", "--input", "[a,b]"}, 2),
               HasSubstr("'[a,b]'"));
+  EXPECT_THAT(refuse({"transcribe", "[a,b]", "--model", model, "--", "-c"}),
+              AllOf(HasSubstr("[a,b]"), HasSubstr("2 of 2 files failed")));
+  EXPECT_THAT(refuse({"segment", "[a,b]", "--text", "[c, d]"}), HasSubstr("[a,b]"));
+  EXPECT_THAT(refuse({"serve", "[a,b]", "--model", "[a,b]"}), HasSubstr("named '[a,b]'"));
+  EXPECT_THAT(succeed({"cache", "--cache-limit=010MiB"}), HasSubstr("at most 10 MiB"));
   EXPECT_EQ(json::parse(succeed({"bench", model, "--device=cpu", "--runs=010", "--until=log_mel",
                                  "--format=json"}))["stages"]["log_mel"]["calls"],
             10);
