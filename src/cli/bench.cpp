@@ -55,6 +55,21 @@ void stop_after(const std::string& stage, std::vector<Workload>& workloads) {
   reject("there is no stage '{}'; --until takes: {}", stage, fmt::join(names, ", "));
 }
 
+/// The report would otherwise seem to measure what was asked for.
+void refuse_other_flags(const BenchArguments& given, const std::vector<std::string_view>& taken,
+                        std::string_view subject) {
+  const auto check = [&](std::string_view flag, auto field) {
+    if (given.*field == BenchArguments().*field || std::ranges::count(taken, flag) != 0) return;
+    reject("{} does not apply to {}", flag, subject);
+  };
+  check("--batch", &BenchArguments::batch);
+  check("--beam-size", &BenchArguments::beam_size);
+  check("--size", &BenchArguments::size);
+  check("--prompt-tokens", &BenchArguments::prompt_tokens);
+  check("--new-tokens", &BenchArguments::new_tokens);
+  check("--cached-tokens", &BenchArguments::cached_tokens);
+}
+
 struct Subject {
   CompileOptions options;
   std::vector<Workload> workloads;
@@ -66,6 +81,7 @@ Subject load_subject(const CommonArguments& common, const BenchArguments& argume
   const Clock::time_point start = Clock::now();
   if (names_onnx(common.model)) {
     if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
+    refuse_other_flags(arguments, {"--batch"}, "an ONNX file");
     const OnnxRequest request =
         request_onnx(common, {.input_dirs = arguments.input_dirs}, arguments.batch, console);
     return {request.options, {onnx_workload(request, device)}, milliseconds_since(start)};
@@ -74,8 +90,11 @@ Subject load_subject(const CommonArguments& common, const BenchArguments& argume
   const Precision precision = parse_precision(common.precision);
   const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
   const double load = milliseconds_since(start);
+  const ModelKind& kind = kind_of(model.config);
+  refuse_other_flags(arguments, kind.bench_flags,
+                     fmt::format("a {} model", model.config.string("model_type")));
   return {options_for(model, "decode", precision),
-          kind_of(model.config).workloads(model, device, precision, arguments), load};
+          kind.workloads(model, device, precision, arguments), load};
 }
 
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console) {

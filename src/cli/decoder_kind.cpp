@@ -60,7 +60,6 @@ NamedArrays example(const Config& /*config*/) {
 
 std::vector<Workload> workloads(const Model& model, const Device& device, Precision precision,
                                 const BenchArguments& arguments) {
-  if (arguments.beam_size != 1) reject("a language model has no beams; leave out --beam-size");
   return decoder_workloads(
       network_of(model), device, precision,
       {arguments.prompt_tokens, arguments.new_tokens, arguments.cached_tokens, arguments.batch});
@@ -76,6 +75,7 @@ ModelKind decoder_kind() {
                  {"step", "decode", build_step, example<1>}},
       .weight_shapes = [](const Config& config) { return DecoderConfig(config).weight_shapes(); },
       .workloads = workloads,
+      .bench_flags = {"--batch", "--prompt-tokens", "--new-tokens", "--cached-tokens"},
       .half_type = [](const Model& model) { return network_of(model).half_type(); },
   };
 }

@@ -154,9 +154,6 @@ Shapes weight_shapes(const Config& config) {
 
 std::vector<Workload> stages(const Model& model, const Device& device, Precision precision,
                              const BenchArguments& arguments) {
-  if (arguments.batch != 1 || arguments.beam_size != 1) {
-    reject("FLUX.2 is timed on one image; leave out --batch and --beam-size");
-  }
   Networks networks(
       model.config.contains(text_part) ? std::optional(text_encoder_of(model)) : std::nullopt,
       denoiser_of(model),
@@ -179,6 +176,7 @@ ModelKind flux2_kind() {
                  {"vae_decoder", "diffusion", build_vae_decoder, example_planes}},
       .weight_shapes = weight_shapes,
       .workloads = stages,
+      .bench_flags = {"--size"},
       .half_type = [](const Model& /*model*/) { return DType::bf16; },
   };
 }

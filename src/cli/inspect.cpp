@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "cli/graph_request.h"
 #include "cli/onnx.h"
 #include "formats/weight_store.h"
@@ -65,12 +66,15 @@ std::string describe_stage(const Graph& graph, const Device& device, const Compi
                   arguments.format == "svg" ? DescriptionFormat::svg : DescriptionFormat::text);
 }
 
-/// With no graph to name, a stage or an input is what asks for one.
+/// With no graph to name, any flag that concerns a graph asks for it.
 std::string inspect_onnx(const CommonArguments& common, const InspectArguments& arguments,
                          Console& console) {
+  if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
+  if (!common.quantize.empty()) reject("--quantize does not apply to an ONNX file");
   const GraphArguments& graph = arguments.graph;
   if (arguments.stage.empty() && arguments.format == "text" && graph.name.empty() &&
-      graph.inputs.empty() && graph.input_dirs.empty()) {
+      graph.inputs.empty() && graph.input_dirs.empty() && graph.profile.empty() &&
+      graph.fusion.empty() && graph.on_host.empty()) {
     return OnnxModel(common.model, console.reporter()).summary();
   }
   const OnnxRequest request = request_onnx(common, graph, 1, console);

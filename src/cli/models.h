@@ -38,6 +38,9 @@ struct ModelKind {
   std::vector<Workload> (*workloads)(const Model& model, const Device& device, Precision precision,
                                      const BenchArguments& arguments);
 
+  /// Of the flags that `bench` has for only some models, those that the workloads follow.
+  std::vector<std::string_view> bench_flags;
+
   /// What the automatic precision is on a GPU. Without it, the compile profile decides.
   DType (*half_type)(const Model& model) = nullptr;
 };

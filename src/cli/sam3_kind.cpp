@@ -94,6 +94,7 @@ ModelKind sam3_kind() {
              const BenchArguments& arguments) {
             return sam3::workloads(network_of(model), device, precision, arguments.batch);
           },
+      .bench_flags = {"--batch"},
       .half_type = [](const Model& /*model*/) { return sam3::half_type; },
   };
 }

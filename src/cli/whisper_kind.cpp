@@ -117,6 +117,7 @@ ModelKind whisper_kind() {
             return whisper_workloads(network_of(model), device, precision, arguments.batch,
                                      arguments.beam_size);
           },
+      .bench_flags = {"--batch", "--beam-size"},
   };
 }
 

@@ -159,6 +159,16 @@ TEST_F(Onnx, InspectShowsPortsOpsAndWhatIsLacking) {
               HasSubstr("conv"));
 }
 
+TEST_F(Onnx, FlagsApplyOrAreRefused) {
+  const std::string model = fixture("convnet/model.onnx");
+  EXPECT_EQ(succeed({"inspect", model, "--fusion=none"}),
+            succeed({"inspect", model, "--fusion=none", "--stage=fused"}));
+  for (const char* flag : {"--random-weights", "--quantize=q8_0"}) {
+    EXPECT_THAT(refuse({"inspect", model, flag}), HasSubstr("does not apply"));
+  }
+  EXPECT_THAT(refuse({"bench", model, "--beam-size=2"}), HasSubstr("--beam-size does not apply"));
+}
+
 TEST_F(Onnx, BenchTimesGivenOrMadeUpInputs) {
   for (const std::string& inputs :
        {"--input-dir=" + fixture("convnet/inputs"), std::string("--batch=3")}) {

@@ -163,6 +163,9 @@ TEST_F(Segment, BenchAndInspectNeedOnlyAConfig) {
   EXPECT_EQ(stages("trunk").size(), 1);
   EXPECT_THAT(refuse({"bench", config, "--random-weights", "--until", "tail"}),
               HasSubstr("image_to_masks"));
+  for (const char* flag : {"--beam-size=2", "--size=64x64", "--new-tokens=3"}) {
+    EXPECT_THAT(refuse({"bench", config, "--random-weights", flag}), HasSubstr("does not apply"));
+  }
   for (const char* graph : {"trunk", "blocks", "detector", "interactive"}) {
     EXPECT_THAT(succeed({"inspect", config, "--random-weights", "--graph", graph}),
                 HasSubstr("attention"));
