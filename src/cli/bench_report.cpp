@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+
+#include "cli/json_text.h"
 
 namespace warploom::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// The sums over a stage's kernels that do the same work in the same way.
 struct KernelGroup {
@@ -95,10 +94,6 @@ std::string format_kernels(const StageTimes& stage) {
   return text;
 }
 
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
 }  // namespace
 
 std::string format_text(const BenchReport& report) {
@@ -151,16 +146,16 @@ std::string format_json(const BenchReport& report) {
           Json{{"weight_bytes", stage.weight_bytes}, {"weight_gbps", weight_gbps(stage)}});
     }
   }
-  return dump({{"model", report.model},
-               {"device", report.device.name},
-               {"device_description", report.device.description},
-               {"precision", report.precision},
-               {"batch", report.batch},
-               {"beam_size", report.beam_size},
-               {"load_ms", report.load},
-               {"compile_ms", compile_time(report)},
-               {"stages", stages}},
-              2);
+  return json_text({{"model", report.model},
+                    {"device", report.device.name},
+                    {"device_description", report.device.description},
+                    {"precision", report.precision},
+                    {"batch", report.batch},
+                    {"beam_size", report.beam_size},
+                    {"load_ms", report.load},
+                    {"compile_ms", compile_time(report)},
+                    {"stages", stages}},
+                   2);
 }
 
 std::string format_trace(const BenchReport& report) {
@@ -193,7 +188,7 @@ std::string format_trace(const BenchReport& report) {
     }
     clock = std::max(clock, stage_end);
   }
-  return dump({{"displayTimeUnit", "ms"}, {"traceEvents", events}}, -1);
+  return json_text({{"displayTimeUnit", "ms"}, {"traceEvents", events}});
 }
 
 }  // namespace warploom::cli

@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "cli/commands.h"
+#include "cli/json_text.h"
 
 namespace warploom::cli {
 namespace {
@@ -18,7 +17,7 @@ int cache(const CommonArguments& common, const CacheArguments& arguments, Consol
   if (arguments.action == "clear") clear_cache(common.cache);
   const auto mebibytes = [](std::uint64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   const std::string folder = cache_folder(common.cache);
-  nlohmann::ordered_json json{{"folder", folder}, {"limit_bytes", common.cache.limit_bytes}};
+  Json json{{"folder", folder}, {"limit_bytes", common.cache.limit_bytes}};
   std::string text =
       fmt::format("{}, at most {:.0f} MiB\n", folder, mebibytes(common.cache.limit_bytes));
   for (const CacheUsage& usage : cache_usage(common.cache)) {
@@ -26,8 +25,7 @@ int cache(const CommonArguments& common, const CacheArguments& arguments, Consol
     text += fmt::format("{:<8} {:>6} entries {:>10.1f} MiB\n", usage.kind, usage.entries,
                         mebibytes(usage.bytes));
   }
-  constexpr auto repair = nlohmann::ordered_json::error_handler_t::replace;
-  console.result(arguments.format == "json" ? json.dump(2, ' ', false, repair) + "\n" : text);
+  console.result(arguments.format == "json" ? json_text(json, 2) : text);
   return exit_done;
 }
 

@@ -1,8 +1,7 @@
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "cli/commands.h"
+#include "cli/json_text.h"
 
 namespace warploom::cli {
 namespace {
@@ -13,7 +12,7 @@ struct DevicesArguments {
 
 int devices(const CommonArguments& /*common*/, const DevicesArguments& arguments,
             Console& console) {
-  auto list = nlohmann::ordered_json::array();
+  auto list = Json::array();
   std::string text;
   for (const DeviceInfo& device : list_devices()) {
     list.push_back({{"name", device.name},
@@ -26,8 +25,7 @@ int devices(const CommonArguments& /*common*/, const DevicesArguments& arguments
                 ? fmt::format("{:<8} {}, {:.1f} GiB\n", device.name, device.description, gibibytes)
                 : fmt::format("{:<8} unavailable: {}\n", device.name, device.description);
   }
-  constexpr auto repair = nlohmann::ordered_json::error_handler_t::replace;
-  console.result(arguments.format == "json" ? list.dump(2, ' ', false, repair) + "\n" : text);
+  console.result(arguments.format == "json" ? json_text(list, 2) : text);
   return exit_done;
 }
 

@@ -4,11 +4,11 @@
 #include <csignal>
 #include <iostream>
 #include <iterator>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/fail.h"
 #include "cli/commands.h"
+#include "cli/json_text.h"
 #include "cli/prompt_text.h"
 #include "warploom/decoder.h"
 
@@ -86,15 +86,12 @@ class Speaker {
 
  private:
   void finish(const Generation& result) {
-    if (!options_.on_text) {
-      console_.result(nlohmann::ordered_json{{"text", result.text},
-                                             {"prompt_tokens", result.prompt_tokens},
-                                             {"tokens", result.tokens},
-                                             {"reused_tokens", result.reused_tokens},
-                                             {"finish_reason", to_string(result.finish)}}
-                          .dump());
-    }
-    console_.result("\n");
+    const Json reply{{"text", result.text},
+                     {"prompt_tokens", result.prompt_tokens},
+                     {"tokens", result.tokens},
+                     {"reused_tokens", result.reused_tokens},
+                     {"finish_reason", to_string(result.finish)}};
+    console_.result(options_.on_text ? "\n" : json_text(reply));
     if (result.finish == FinishReason::context_full) {
       console_.warn(
           fmt::format("the reply was cut short, since the context is full at {} tokens; --context "

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <nlohmann/json.hpp>
 #include <random>
 
 #include "base/files.h"
@@ -9,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/image_files.h"
 #include "cli/image_size.h"
+#include "cli/json_text.h"
 #include "cli/outputs.h"
 #include "warploom/flux2.h"
 #include "warploom/npy.h"
@@ -132,10 +132,9 @@ int imagine(const CommonArguments& common, const ImagineArguments& arguments, Co
     write_image(files[i], pictures[i].image, writing);
     names.push_back(files[i].string());
   }
-  const nlohmann::json report = {{"files", names}, {"seed", options.seed}};
-  console.result(arguments.format == "json"
-                     ? report.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n"
-                     : fmt::format("{}\n", fmt::join(names, "\n")));
+  const Json report = {{"files", names}, {"seed", options.seed}};
+  console.result(arguments.format == "json" ? json_text(report)
+                                            : fmt::format("{}\n", fmt::join(names, "\n")));
   return exit_done;
 }
 
