@@ -227,11 +227,9 @@ class ModelFiles {
 
   ModelFiles(const ModelFiles& whole, const std::string& folder)
       : mutex(whole.mutex),
-        name_((fs::path(whole.name_).parent_path() / folder).string()),
+        name_((whole.folder_name() / folder).string()),
         source_(std::make_shared<Subfolder>(whole.source_, folder)),
-        gguf_name_("") {
-    if (whole.one_file_.empty()) name_ = (fs::path(whole.name_) / folder).string();
-  }
+        gguf_name_("") {}
 
   const std::string& name() const { return name_; }
 
@@ -289,6 +287,10 @@ class ModelFiles {
   std::shared_ptr<std::mutex> mutex = std::make_shared<std::mutex>();
 
  private:
+  fs::path folder_name() const {
+    return one_file_.empty() ? fs::path(name_) : fs::path(name_).parent_path();
+  }
+
   void open_file(const fs::path& path) {
     if (path.extension() != ".gguf" && path.extension() != ".safetensors") {
       fail(ErrorKind::unsupported,

@@ -49,8 +49,8 @@ Scaled without_factors(const Value& x) {
     scaled = {&call->value(kept), scaled.factor * (call->node.op == "Div" ? 1 / *number : *number)};
     return true;
   };
-  constexpr int most_factors =
-      4;  // Every product looks, so a long chain would take quadratic time.
+  // Every product looks, so a long chain would take quadratic time.
+  constexpr int most_factors = 4;
   for (int count = 0; count < most_factors; ++count) {
     const Call* product = made_by(*scaled.base, "Mul");
     if (!peel(product, 0) && !peel(product, 1) && !peel(made_by(*scaled.base, "Div"), 0)) break;

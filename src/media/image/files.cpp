@@ -5,9 +5,9 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/fail.h"
+#include "base/parse.h"
 #include "media/image/codecs.h"
 #include "media/image/orientation.h"
 
@@ -108,8 +108,7 @@ Image read_image(const std::filesystem::path& path, const ImageReadOptions& opti
 }
 
 ImageFormat parse_image_format(std::string_view name) {
-  std::string word(name.substr(name.starts_with('.') ? 1 : 0));
-  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string word = to_lower(name.substr(name.starts_with('.') ? 1 : 0));
   if (word == "png") return ImageFormat::png;
   if (word == "jpg" || word == "jpeg") return ImageFormat::jpeg;
   if (word == "webp") return ImageFormat::webp;
