@@ -1,14 +1,10 @@
-// The program, run as a user would run it.
+// What all commands share, and those that take any kind of model.
 
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "base/files.h"
 #include "cli/program.h"
-#include "support/decoder.h"
-#include "support/rows.h"
 #include "support/speech.h"
-#include "warploom/audio.h"
 #include "warploom/npy.h"
 
 namespace warploom {
@@ -101,94 +97,6 @@ TEST_F(Cli, AutoSaysWhatItChoseUnlessQuiet) {
   EXPECT_THAT(warploom(arguments).err, StartsWith("warploom: using "));
   arguments.emplace_back("--quiet");
   EXPECT_EQ(warploom(arguments).err, "");
-}
-
-TEST_F(Cli, OneBadFileDoesNotStopTheOthers) {
-  const std::string missing = folder / "missing.wav";
-  const std::string errors =
-      refuse({"transcribe", missing, sample, "--model", model, "--device", "cpu", "--temperature",
-              "0,0.5", "--format", "vtt", "--output-dir", out});
-  EXPECT_THAT(errors, AllOf(HasSubstr(missing), HasSubstr("1 of 2 files failed")));
-  EXPECT_THAT(read_text_file(fs::path(out) / "hello.vtt"),
-              AllOf(StartsWith("WEBVTT"), HasSubstr("-->")));
-  EXPECT_EQ(std::distance(fs::directory_iterator(out), {}), 1);
-  EXPECT_THAT(refuse({"transcribe", "a/x.wav", "b/x.mp3", "--output-dir", out}),
-              HasSubstr("would both"));
-}
-
-TEST_F(Cli, AFileThatFailsWhileItIsTranscribedIsNamed) {
-  const std::string path = folder / "loud.raw";
-  write_file(path, std::string(64000, 'x'));  // As floats, about 2e34.
-  EXPECT_THAT(refuse({"transcribe", path, "--pcm", "f32le", "--model", model, "--device", "cpu"}),
-              AllOf(HasSubstr(path), HasSubstr("too large")));
-}
-
-TEST_F(Cli, FilesThatRunTogetherAreShownInOrder) {
-  const auto files = [&](Arguments names) {
-    names.insert(names.begin(), {"transcribe", "--model", model, "--device", "cpu", "--batch", "3",
-                                 "--temperature", "0", "--format", "tsv"});
-    return warploom(names);
-  };
-  fs::copy_file(sample, folder / "stdin");
-  const std::string one = files({sample}).out;
-  const Outcome outcome = files({sample, folder / "missing.wav", "-", sample});
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_EQ(outcome.out, one + one + one);
-  EXPECT_THAT(outcome.err, HasSubstr("1 of 4 files failed"));
-}
-
-TEST_F(Cli, TranscriptionOptionsApplyOrAreRefused) {
-  const auto with = [&](Arguments more) {
-    more.insert(more.begin(), {"transcribe", sample, "--model", model, "--device", "cpu"});
-    return more;
-  };
-  const json result = json::parse(
-      succeed(with({"--start", "1", "--duration", "1.5", "--vad", "off", "--hotwords", "a",
-                    "--initial-prompt", "b", "--word-timestamps", "--format", "json"})));
-  EXPECT_EQ(result.at("duration"), 2.5);
-  EXPECT_GE(result.at("segments").at(0).at("words").at(0).at("start"), 1);
-  EXPECT_THAT(succeed(with({"--format", "srt", "--max-line-width", "9", "--end", "2"})),
-              HasSubstr("-->"));
-  EXPECT_THAT(refuse(with({"--max-line-width", "9"})), HasSubstr("srt and vtt"));
-  EXPECT_THAT(refuse(with({"--start", "3", "--end", "2"})), HasSubstr("range"));
-  EXPECT_THAT(refuse(with({"--vad", folder / "absent.onnx"})), HasSubstr("absent.onnx"));
-  EXPECT_THAT(refuse(with({"--live", "--batch", "2"})), HasSubstr("batched"));
-  EXPECT_THAT(refuse(with({"--pcm-rate", "8000"}), 2), HasSubstr("--pcm"));
-}
-
-TEST_F(Cli, LiveAudioGivesALineForEachResult) {
-  const std::vector<float> samples = AudioReader(sample, 16000).read_all();
-  write_file(folder / "stdin",
-             std::string_view(reinterpret_cast<const char*>(samples.data()), samples.size() * 4));
-  std::istringstream lines(succeed({"transcribe", "-", "--live", "--pcm", "f32le", "--model", model,
-                                    "--device", "cpu", "--format", "json"}));
-  double clock = 0;
-  for (std::string line; std::getline(lines, line);) {
-    const json event = json::parse(line);
-    EXPECT_GE(event.at("start"), clock);
-    if (event.at("type") == "final") clock = event.at("end");
-  }
-  EXPECT_GT(clock, 1);
-}
-
-TEST_F(Cli, TranscribesWithoutAGenerationConfig) {
-  for (const char* file : {"config.json", "model.safetensors", "tokenizer.json"}) {
-    fs::copy_file(fs::path(model) / file, folder / file);
-  }
-  const json result =
-      json::parse(succeed({"transcribe", sample, "--model", folder / "model.safetensors",
-                           "--device", "cpu", "--language", "French", "--format", "json"}));
-  EXPECT_EQ(result.at("language"), "fr");
-  EXPECT_GT(result.at("duration").get<double>(), 1);
-  EXPECT_FALSE(result.at("segments").empty());
-}
-
-TEST_F(Cli, TranscribesRealSpeech) {
-  const auto speech = test::speech_file("jfk.flac");
-  if (!speech) GTEST_SKIP() << "WARPLOOM_TEST_AUDIO is not set";
-  if (const auto reason = test::real_whisper_unavailable()) GTEST_SKIP() << *reason;
-  EXPECT_EQ(test::words_of(succeed({"transcribe", *speech, "--model", test::real_whisper})),
-            test::jfk_words);
 }
 
 TEST_F(Cli, InspectShowsTensorsAndGraphs) {
@@ -337,106 +245,6 @@ TEST_P(CliOnDevice, BenchNeedsOnlyAConfig) {
   EXPECT_GT(json::parse(read_text_file(folder / "trace.json")).at("traceEvents").size(), 20);
   EXPECT_THAT(succeed({"bench", model, "--device", GetParam(), "--runs", "1"}),
               AllOf(HasSubstr("token"), HasSubstr("GFLOP/s")));
-}
-
-class LanguageCli : public Cli {
- protected:
-  Arguments generate(Arguments more) const {
-    more.insert(more.begin(), {"generate", "--model", chat, "--precision", "f32"});
-    return more;
-  }
-
-  std::string chat = test::decoder_fixture("chat");
-  const json results = json::parse(read_text_file(chat + "/expected/results.json"));
-};
-
-TEST_F(LanguageCli, GeneratesTextAndJson) {
-  const json reply = json::parse(
-      succeed(generate({"Hello", "--system", "Be brief.", "--max-tokens=24", "--format=json"})));
-  for (const char* key : {"text", "prompt_tokens", "tokens"}) {
-    EXPECT_EQ(reply.at(key), results["chat"][key]);
-  }
-  EXPECT_EQ(succeed(generate({"--raw", "--stop", "m", "Hello"})), "\uFFFD22\n");
-  write_file(folder / "stdin", "Hello");
-  EXPECT_EQ(succeed(generate({"--raw", "--max-tokens=24"})),
-            results["raw"]["text"].get<std::string>() + "\n");
-  const auto sample = [&](const char* seed) {
-    return succeed(generate({"Hi", "--top-p=0.9", "--max-tokens=24", "--seed", seed}));
-  };
-  EXPECT_EQ(sample("1"), sample("1"));
-  EXPECT_NE(sample("1"), sample("2"));
-  EXPECT_THAT(refuse(generate({"Hi", "--top-p=2"}), 2), HasSubstr("--top-p"));
-  EXPECT_THAT(refuse(generate({"Hi", "--raw", "--system=x"}), 2), HasSubstr("--system"));
-  EXPECT_THAT(refuse({"generate", "Hi", "--model", model}), HasSubstr("'whisper'"));
-}
-
-TEST_F(LanguageCli, ChatsOverPipedLines) {
-  write_file(folder / "stdin", "Hello\r\n\nMore\n/clear\nHello");
-  std::istringstream lines(succeed(generate({"--max-tokens=5", "--format=json"})));
-  std::array<json, 3> turns;
-  for (json& turn : turns) lines >> turn;
-  EXPECT_GE(turns[1]["reused_tokens"], turns[0]["prompt_tokens"].size());
-  EXPECT_EQ(turns[2]["prompt_tokens"], turns[0]["prompt_tokens"]);
-  EXPECT_EQ(turns[2]["tokens"], turns[0]["tokens"]);
-
-  const Outcome full = warploom(generate({"--context=30"}));
-  EXPECT_EQ(full.status, 1);
-  EXPECT_THAT(full.err, AllOf(HasSubstr("cut short"), HasSubstr("error: the context is full")));
-}
-
-TEST_F(LanguageCli, AByteOrderMarkAndCarriageReturnsAreNotPartOfAPrompt) {
-  const auto reply = [&](const std::string& text, Arguments more) {
-    write_file(folder / "stdin", text);
-    more.insert(more.end(), {"--max-tokens=2", "--format=json"});
-    return succeed(generate(more));
-  };
-  const std::string clean = "One\n\ntwo\n", windows = "\uFEFFOne\r\n\r\ntwo\r\n";
-  EXPECT_EQ(reply(windows, {}), reply(clean, {}));
-  EXPECT_EQ(reply(windows, {"--raw"}), reply(clean, {"--raw"}));
-  EXPECT_EQ(reply("", {windows, "--system", "\uFEFFOne\r"}), reply("", {clean, "--system", "One"}));
-  EXPECT_NE(reply("a\rb", {"--raw"}), reply("ab", {"--raw"}));
-}
-
-TEST_F(LanguageCli, AModelWithoutATemplateOnlyContinuesText) {
-  fs::copy(chat, folder / "base");
-  chat = folder / "base";
-  fs::remove(folder / "base/chat_template.jinja");
-  const Outcome outcome = warploom(generate({"Hello", "--stop=m"}));
-  EXPECT_EQ(outcome.out, "\uFFFD22\n");
-  EXPECT_THAT(outcome.err, HasSubstr("no chat template"));
-  EXPECT_THAT(refuse(generate({})), HasSubstr("--raw"));
-
-  const auto prompt_length = [&](Arguments more) {
-    more.insert(more.end(), {"<turn>", "--format=json"});
-    return json::parse(succeed(generate(more))).at("prompt_tokens").size();
-  };
-  EXPECT_LT(prompt_length({"--raw"}), prompt_length({}));  // Only there is it one token.
-}
-
-TEST_F(LanguageCli, RunsAndTimesTheGraphs) {
-  const auto run = [&](const char* graph, const Array& ids, Arguments more) {
-    more.insert(more.begin(), {"run", chat, "--precision=f32", "--graph", graph, "--output-dir",
-                               out, "--input", input("input_ids", ids)});
-    succeed(more);
-    return read_npy(out + "/logits.npy");
-  };
-  const Array ids = test::decoder_expected("chat", "input_ids");
-  const Array logits = test::decoder_expected("chat", "logits");
-  EXPECT_LT(test::relative_error(run("logits", ids, {}), logits), 1e-4);
-  run("prefill", test::cut<std::int64_t>(ids, {0, 0, 0}, 9), {});
-  const Array stepped = run("step", test::cut<std::int64_t>(ids, {9, 2, 7}, 1),
-                            {input("cache_lengths", test::ints({9, 2, 7})), "--input-dir", out});
-  EXPECT_LT(test::relative_error(stepped, test::cut<float>(logits, {9, 2, 7}, 1)), 1e-4);
-
-  const json stages = json::parse(succeed({"bench", chat + "/config.json", "--random-weights",
-                                           "--prompt-tokens=40", "--runs=2", "--format=json"}))
-                          .at("stages");
-  EXPECT_EQ(stages["prompt"]["tokens"], 40);
-  EXPECT_EQ(stages["token"]["calls"], 64);
-  EXPECT_GT(stages["token"]["weight_gbps"], 0);
-  const json batched =
-      json::parse(succeed({"bench", chat, "--batch=3", "--runs=1", "--format=json"}));
-  EXPECT_EQ(batched["stages"]["chats"]["tokens"], 3 * 32);
 }
 
 }  // namespace

@@ -1,0 +1,125 @@
+// The commands on a language model.
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "base/files.h"
+#include "cli/program.h"
+#include "support/decoder.h"
+#include "support/rows.h"
+#include "support/speech.h"
+#include "warploom/npy.h"
+
+namespace warploom {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+using test::Arguments;
+using test::Outcome;
+using testing::AllOf;
+using testing::HasSubstr;
+
+class LanguageCli : public test::ProgramTest {
+ protected:
+  Arguments generate(Arguments more) const {
+    more.insert(more.begin(), {"generate", "--model", chat, "--precision", "f32"});
+    return more;
+  }
+
+  std::string chat = test::decoder_fixture("chat");
+  const json results = json::parse(read_text_file(chat + "/expected/results.json"));
+};
+
+TEST_F(LanguageCli, GeneratesTextAndJson) {
+  const json reply = json::parse(
+      succeed(generate({"Hello", "--system", "Be brief.", "--max-tokens=24", "--format=json"})));
+  for (const char* key : {"text", "prompt_tokens", "tokens"}) {
+    EXPECT_EQ(reply.at(key), results["chat"][key]);
+  }
+  EXPECT_EQ(succeed(generate({"--raw", "--stop", "m", "Hello"})), "\uFFFD22\n");
+  write_file(folder / "stdin", "Hello");
+  EXPECT_EQ(succeed(generate({"--raw", "--max-tokens=24"})),
+            results["raw"]["text"].get<std::string>() + "\n");
+  const auto sample = [&](const char* seed) {
+    return succeed(generate({"Hi", "--top-p=0.9", "--max-tokens=24", "--seed", seed}));
+  };
+  EXPECT_EQ(sample("1"), sample("1"));
+  EXPECT_NE(sample("1"), sample("2"));
+  EXPECT_THAT(refuse(generate({"Hi", "--top-p=2"}), 2), HasSubstr("--top-p"));
+  EXPECT_THAT(refuse(generate({"Hi", "--raw", "--system=x"}), 2), HasSubstr("--system"));
+  EXPECT_THAT(refuse({"generate", "Hi", "--model", test::whisper_fixture()}),
+              HasSubstr("'whisper'"));
+}
+
+TEST_F(LanguageCli, ChatsOverPipedLines) {
+  write_file(folder / "stdin", "Hello\r\n\nMore\n/clear\nHello");
+  std::istringstream lines(succeed(generate({"--max-tokens=5", "--format=json"})));
+  std::array<json, 3> turns;
+  for (json& turn : turns) lines >> turn;
+  EXPECT_GE(turns[1]["reused_tokens"], turns[0]["prompt_tokens"].size());
+  EXPECT_EQ(turns[2]["prompt_tokens"], turns[0]["prompt_tokens"]);
+  EXPECT_EQ(turns[2]["tokens"], turns[0]["tokens"]);
+
+  const Outcome full = warploom(generate({"--context=30"}));
+  EXPECT_EQ(full.status, 1);
+  EXPECT_THAT(full.err, AllOf(HasSubstr("cut short"), HasSubstr("error: the context is full")));
+}
+
+TEST_F(LanguageCli, AByteOrderMarkAndCarriageReturnsAreNotPartOfAPrompt) {
+  const auto reply = [&](const std::string& text, Arguments more) {
+    write_file(folder / "stdin", text);
+    more.insert(more.end(), {"--max-tokens=2", "--format=json"});
+    return succeed(generate(more));
+  };
+  const std::string clean = "One\n\ntwo\n", windows = "\uFEFFOne\r\n\r\ntwo\r\n";
+  EXPECT_EQ(reply(windows, {}), reply(clean, {}));
+  EXPECT_EQ(reply(windows, {"--raw"}), reply(clean, {"--raw"}));
+  EXPECT_EQ(reply("", {windows, "--system", "\uFEFFOne\r"}), reply("", {clean, "--system", "One"}));
+  EXPECT_NE(reply("a\rb", {"--raw"}), reply("ab", {"--raw"}));
+}
+
+TEST_F(LanguageCli, AModelWithoutATemplateOnlyContinuesText) {
+  fs::copy(chat, folder / "base");
+  chat = folder / "base";
+  fs::remove(folder / "base/chat_template.jinja");
+  const Outcome outcome = warploom(generate({"Hello", "--stop=m"}));
+  EXPECT_EQ(outcome.out, "\uFFFD22\n");
+  EXPECT_THAT(outcome.err, HasSubstr("no chat template"));
+  EXPECT_THAT(refuse(generate({})), HasSubstr("--raw"));
+
+  const auto prompt_length = [&](Arguments more) {
+    more.insert(more.end(), {"<turn>", "--format=json"});
+    return json::parse(succeed(generate(more))).at("prompt_tokens").size();
+  };
+  EXPECT_LT(prompt_length({"--raw"}), prompt_length({}));  // Only there is it one token.
+}
+
+TEST_F(LanguageCli, RunsAndTimesTheGraphs) {
+  const auto run = [&](const char* graph, const Array& ids, Arguments more) {
+    more.insert(more.begin(), {"run", chat, "--precision=f32", "--graph", graph, "--output-dir",
+                               out, "--input", input("input_ids", ids)});
+    succeed(more);
+    return read_npy(out + "/logits.npy");
+  };
+  const Array ids = test::decoder_expected("chat", "input_ids");
+  const Array logits = test::decoder_expected("chat", "logits");
+  EXPECT_LT(test::relative_error(run("logits", ids, {}), logits), 1e-4);
+  run("prefill", test::cut<std::int64_t>(ids, {0, 0, 0}, 9), {});
+  const Array stepped = run("step", test::cut<std::int64_t>(ids, {9, 2, 7}, 1),
+                            {input("cache_lengths", test::ints({9, 2, 7})), "--input-dir", out});
+  EXPECT_LT(test::relative_error(stepped, test::cut<float>(logits, {9, 2, 7}, 1)), 1e-4);
+
+  const json stages = json::parse(succeed({"bench", chat + "/config.json", "--random-weights",
+                                           "--prompt-tokens=40", "--runs=2", "--format=json"}))
+                          .at("stages");
+  EXPECT_EQ(stages["prompt"]["tokens"], 40);
+  EXPECT_EQ(stages["token"]["calls"], 64);
+  EXPECT_GT(stages["token"]["weight_gbps"], 0);
+  const json batched =
+      json::parse(succeed({"bench", chat, "--batch=3", "--runs=1", "--format=json"}));
+  EXPECT_EQ(batched["stages"]["chats"]["tokens"], 3 * 32);
+}
+
+}  // namespace
+}  // namespace warploom
