@@ -2,6 +2,9 @@
 
 #include <poll.h>
 
+#include <chrono>
+#include <ctime>
+
 namespace warploom::server {
 namespace {
 
@@ -12,28 +15,54 @@ thread_local int connection_of_thread = -1;
 
 /// cpp-httplib would keep lines of any length and number. It reads them, and nothing else, a byte
 /// at a time, so a long run of such reads fails here.
-class BoundedStream final : public httplib::Stream {
+///
+/// Its versions differ in the methods of a stream. This has those of all, without `override`; as it
+/// is a template, the ones that a version lacks are never compiled.
+// NOLINTBEGIN(modernize-use-override)
+template <typename Stream>
+class BoundedStream final : public Stream {
  public:
-  explicit BoundedStream(httplib::Stream& inner) : inner_(inner) {}
+  explicit BoundedStream(Stream& inner) : inner_(inner) {}
 
-  ssize_t read(char* bytes, std::size_t size) override {
+  ssize_t read(char* bytes, std::size_t size) {
     line_bytes_ = size == 1 ? line_bytes_ + 1 : 0;
     return line_bytes_ > most_header_bytes ? -1 : inner_.read(bytes, size);
   }
 
-  ssize_t write(const char* bytes, std::size_t size) override { return inner_.write(bytes, size); }
-  bool is_readable() const override { return inner_.is_readable(); }
-  bool is_writable() const override { return inner_.is_writable(); }
-  socket_t socket() const override { return inner_.socket(); }
+  ssize_t write(const char* bytes, std::size_t size) { return inner_.write(bytes, size); }
+  bool is_readable() const { return inner_.is_readable(); }
+  bool is_writable() const { return inner_.is_writable(); }
+  bool wait_readable() const { return inner_.wait_readable(); }
+  bool wait_writable() const { return inner_.wait_writable(); }
+  bool is_peer_alive() const { return inner_.is_peer_alive(); }
+  std::time_t duration() const { return inner_.duration(); }
+  socket_t socket() const { return inner_.socket(); }
 
   // Nothing here uses the addresses.
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
 
  private:
-  httplib::Stream& inner_;
+  Stream& inner_;
   std::size_t line_bytes_ = 0;
 };
+// NOLINTEND(modernize-use-override)
+
+/// Calls `use` with a stream on the socket. Later versions of cpp-httplib take a limit on the whole
+/// time too, where 0 is none.
+template <typename Use>
+bool with_stream(socket_t socket, timeval reading, timeval writing, const Use& use) {
+  const auto call = [&](auto... limit) -> decltype(httplib::detail::process_client_socket(
+                                           socket, 0, 0, 0, 0, limit..., use)) {
+    return httplib::detail::process_client_socket(socket, reading.tv_sec, reading.tv_usec,
+                                                  writing.tv_sec, writing.tv_usec, limit..., use);
+  };
+  if constexpr (requires { call(); }) {
+    return call();
+  } else {
+    return call(0, std::chrono::steady_clock::now());
+  }
+}
 
 }  // namespace
 
@@ -50,11 +79,10 @@ bool HttpServer::process_and_close_socket(socket_t socket) {
     }
   };
   pollfd watched{.fd = socket, .events = POLLIN};
-  const bool answered =
-      poll(&watched, 1, patience_milliseconds) != 0 &&
-      httplib::detail::process_client_socket(
-          socket, read_timeout_sec_, read_timeout_usec_, write_timeout_sec_, write_timeout_usec_,
-          [&](httplib::Stream& inner) { return answer(*this, inner); });
+  const bool answered = poll(&watched, 1, patience_milliseconds) != 0 &&
+                        with_stream(socket, {read_timeout_sec_, read_timeout_usec_},
+                                    {write_timeout_sec_, write_timeout_usec_},
+                                    [&](httplib::Stream& inner) { return answer(*this, inner); });
   shutdown(socket, SHUT_RDWR);
   close(socket);
   return answered;
