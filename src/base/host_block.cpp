@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "base/free_memory.h"
 
 namespace warploom {
 namespace {
@@ -18,6 +19,7 @@ constexpr std::size_t mapping_threshold = std::size_t{256} << 10;
 HostBlock::HostBlock(std::size_t bytes) : size_(bytes) {
   void* block = nullptr;
   if (bytes >= mapping_threshold) {
+    require_host_memory(bytes);
     block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED) {
       block = nullptr;

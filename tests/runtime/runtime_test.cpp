@@ -2,6 +2,7 @@
 #include <future>
 
 #include "runtime/device_state.h"
+#include "base/free_memory.h"
 #include "support/speech.h"
 #include "support/support.h"
 #include "warploom/executable.h"
@@ -144,6 +145,19 @@ TEST_P(Runtime, RunningOutOfMemoryIsAnErrorThatPasses) {
   EXPECT_THAT(error_of([&] { Buffer(device, TensorType{DType::u8, {1LL << 50}}); }),
               HasSubstr("cannot allocate"));
   EXPECT_EQ(relative_error(Buffer(device, one_two).read(), one_two), 0);
+}
+
+TEST(HostMemory, ARunThatCouldNotFitIsRefusedBeforeItStarts) {
+  // The system would grant each output, and kill the process as it filled them.
+  const auto rows = static_cast<std::int64_t>(obtainable_memory_bytes() / 2 / sizeof(float) >> 16U);
+  const Tensor large = input("x", DType::f32, {rows, 1}) + input("y", DType::f32, {1 << 16});
+  Graph graph;
+  graph.output("a", large).output("b", exp(large)).output("c", tanh(large));
+  const Executable executable(graph, Device("cpu"));
+  EXPECT_THAT(
+      error_of([&] { Context{executable}; }),
+      testing::ContainsRegex("cannot allocate [0-9]+ bytes of host memory: .* only [0-9]+ more"));
+  EXPECT_EQ(Array(DType::f32, {1 << 20}).bytes().size(), 4 << 20);
 }
 
 TEST(Devices, BadNamesAreExplained) {

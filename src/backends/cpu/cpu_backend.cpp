@@ -8,6 +8,7 @@
 #include "backends/cpu/quantised_packing.h"
 #include "base/cpus.h"
 #include "base/fail.h"
+#include "base/free_memory.h"
 
 namespace warploom {
 namespace cpu {

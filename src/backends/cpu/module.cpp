@@ -11,6 +11,7 @@
 #include "backends/cpu/region.h"
 #include "backends/cpu/routines.h"
 #include "backends/cpu/winograd.h"
+#include "base/free_memory.h"
 
 namespace warploom::cpu {
 namespace {
@@ -146,6 +147,12 @@ class CpuInstance final : public runtime::Instance {
 };
 
 std::unique_ptr<runtime::Instance> CpuModule::instantiate() const {
+  // Nothing touches these until a run, so each block alone might seem to fit.
+  std::size_t bytes = program_.arena_bytes + workspace_bytes();
+  for (const compile::Storage& storage : program_.storages) {
+    if (storage.kind == StorageKind::output) bytes += storage.type.bytes();
+  }
+  require_host_memory(bytes);
   return std::make_unique<CpuInstance>(*this);
 }
 

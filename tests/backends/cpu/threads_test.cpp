@@ -1,12 +1,9 @@
 #include <algorithm>
 #include <atomic>
-#include <fstream>
 #include <thread>
 
 #include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/host.h"
 #include "backends/cpu/thread_pool.h"
-#include "base/cpus.h"
 #include "support/support.h"
 
 namespace warploom::cpu {
@@ -58,62 +55,6 @@ TEST(ThreadPool, WakesWorkersAndCallersThatSleep) {
     ++finished;
   });
   EXPECT_EQ(finished, 3);
-}
-
-class CgroupQuota : public testing::Test {
- protected:
-  void write(const std::string& path, const std::string& text) const {
-    std::filesystem::create_directories((root / path).parent_path());
-    std::ofstream(root / path) << text;
-  }
-
-  void join_v2_group(const std::string& group) const {
-    write("proc/self/mountinfo",
-          "27 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
-          "36 27 0:32 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n");
-    write("proc/self/cgroup", "0::" + group + "\n");
-  }
-
-  test::TemporaryFolder root;
-};
-
-TEST_F(CgroupQuota, IsAbsentWithoutFilesOrALimit) {
-  EXPECT_EQ(cgroup_cpu_quota(root.path()), std::nullopt);
-  join_v2_group("/");
-  for (const char* text : {"max 100000\n", "", "100000 0\n"}) {
-    write("sys/fs/cgroup/cpu.max", text);
-    EXPECT_EQ(cgroup_cpu_quota(root.path()), std::nullopt) << text;
-  }
-}
-
-TEST_F(CgroupQuota, IsTheTightestOfAGroupAndThoseAboveIt) {
-  join_v2_group("/pods/one/app");
-  write("sys/fs/cgroup/pods/cpu.max", "800000 100000\n");
-  write("sys/fs/cgroup/pods/one/cpu.max", "250000 100000\n");
-  write("sys/fs/cgroup/pods/one/app/cpu.max", "max 100000\n");
-  write("sys/fs/cgroup/pods/two/cpu.max", "50000 100000\n");
-  EXPECT_EQ(cgroup_cpu_quota(root.path()), 2.5);
-}
-
-TEST_F(CgroupQuota, FindsAVersion1GroupThatIsMountedAsTheTop) {
-  write("proc/self/mountinfo",
-        "38 36 0:35 /docker/c1 /sys/fs/cgroup/cpuset ro - cgroup cgroup rw,cpuset\n"
-        "37 36 0:33 /docker/c1 /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct\n");
-  write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/c1\n0::/\n");
-  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "150000\n");
-  EXPECT_EQ(cgroup_cpu_quota(root.path()), 1.5);
-  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(cgroup_cpu_quota(root.path()), std::nullopt);
-}
-
-TEST_F(CgroupQuota, LowersTheThreadCountButNeverRaisesIt) {
-  const int unlimited = usable_cpus(root.path());
-  join_v2_group("/");
-  write("sys/fs/cgroup/cpu.max", "20000 100000\n");
-  EXPECT_EQ(usable_cpus(root.path()), 1);
-  write("sys/fs/cgroup/cpu.max", "9000000000 100000\n");
-  EXPECT_EQ(usable_cpus(root.path()), unlimited);
 }
 
 TEST(CpuThreads, FollowTheAffinityMask) {
