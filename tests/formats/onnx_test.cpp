@@ -12,6 +12,7 @@
 #include "support/file_bytes.h"
 #include "support/support.h"
 #include "warploom/npy.h"
+#include "warploom/onnx_runner.h"
 
 namespace warploom {
 namespace {
@@ -85,6 +86,15 @@ TEST(Onnx, InputsThatDecideABranchOrAShapeAreBuiltIn) {
   inputs["shape"] = Array({2}, std::vector{4, 4});
   EXPECT_THAT(error_of([&] { model.specialise(inputs); }),
               HasSubstr("Reshape '../y': f32[6] does not fill [4, 4]"));
+}
+
+TEST(Onnx, AnInputThatTheModelLacksIsRefused) {
+  const OnnxRunner runner(OnnxModel(fixture("settings/model.onnx")), Device("cpu"));
+  NamedArrays inputs = inputs_of("settings");
+  EXPECT_TRUE(runner(inputs).contains("../y"));
+  inputs["rates"] = inputs.at("rate");
+  EXPECT_THAT(error_of([&] { runner(inputs); }),
+              HasSubstr("has no input 'rates'; its inputs are: x, "));
 }
 
 TEST(Onnx, OneErrorListsAllThatIsLacking) {

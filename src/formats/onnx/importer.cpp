@@ -69,6 +69,17 @@ bool fits(const OnnxPort& port, const Array& array) {
          });
 }
 
+void require_input(const Model& model, const std::string& name) {
+  if (model.body.initialisers.contains(name)) {
+    fail(ErrorKind::unsupported, "'{}' is a weight of {}, and cannot be given as an input", name,
+         model.origin);
+  }
+  if (std::ranges::count(model.inputs, name, &OnnxPort::name) > 0) return;
+  std::vector<std::string> names(model.inputs.size());
+  std::ranges::transform(model.inputs, names.begin(), &OnnxPort::name);
+  reject("{} has no input '{}'; its inputs are: {}", model.origin, name, fmt::join(names, ", "));
+}
+
 class Importer {
  public:
   Importer(const Model& model, const NamedArrays& inputs)
@@ -82,11 +93,7 @@ class Importer {
   }
 
   OnnxGraph run() && {
-    for (const auto& [name, array] : inputs_) {
-      if (!model_.body.initialisers.contains(name)) continue;
-      fail(ErrorKind::unsupported, "'{}' is a weight of {}, and cannot be given as an input", name,
-           model_.origin);
-    }
+    for (const auto& [name, array] : inputs_) require_input(model_, name);
     Scope scope;
     for (const OnnxPort& port : model_.inputs) scope.values[port.name] = declare(port);
     const Values outputs = translate(model_.body, scope);
