@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "ir/composites.h"
+#include "ir/routine.h"
 #include "ir/rules.h"
 
 namespace warploom {
@@ -10,16 +11,6 @@ namespace {
 using namespace ir;
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
-
-/// Integers as i32. Those that do not fit stay out of range, so that the run reports them.
-Tensor as_i32(const Tensor& x, std::string_view what) {
-  if (!x) return x;
-  if (!is_integer(x.dtype())) {
-    reject("attention: {} must be integers, not {}", what, to_string(x.type()));
-  }
-  if (x.dtype() != DType::i64) return cast(x, DType::i32);
-  return cast(minimum(maximum(x, -1), std::numeric_limits<std::int32_t>::max()), DType::i32);
-}
 
 /// The bias and the key mask, as one f32 bias of rank 4.
 Tensor combined_bias(const AttentionOptions& options, const Shape& scores) {
@@ -121,11 +112,11 @@ Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values
   const auto used_slots = [&](const Tensor& cache) {
     return options.slots || cache.size(0) <= batch ? cache : slice(cache, 0, 0, batch);
   };
-  Tensor slots = as_i32(options.slots, "slots");
+  Tensor slots = as_indices("attention's slots", options.slots);
   if (slots && slots.rank() == 1) slots = unsqueeze(slots, 1);
   return make<Attention>({queries, used_slots(keys), used_slots(values),
                           combined_bias(options, with_size(queries.shape(), 3, keys.size(2))),
-                          as_i32(options.key_lengths, "key_lengths"), slots},
+                          as_indices("attention's key_lengths", options.key_lengths), slots},
                          options.mask, options.window,
                          options.scale.value_or(1 / std::sqrt(queries.size(3))));
 }
