@@ -113,6 +113,8 @@ TEST_P(Flux2Pipeline, DevMatchesDiffusers) {
   const Picture picture = open("dev").imagine(flux2_prompt + std::string("[IMG]"), options)[0];
   EXPECT_LE(largest_difference(picture.image, flux2_image("dev")), 1);
   EXPECT_EQ(picture.guidance, 4);
+  open("dev", {.variant = "base"});
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("ignores them")));
 }
 
 TEST_P(Flux2Pipeline, ALoraMatchesDiffusersInEveryNaming) {

@@ -102,7 +102,13 @@ Schedule schedule_of(const Checkpoint& model) {
 
 Recipe recipe_of(const Checkpoint& model, const DenoiserConfig& config,
                  const Flux2Options& options) {
-  if (!options.variant.empty()) return {options.variant, config};
+  if (!options.variant.empty()) {
+    const Recipe recipe(options.variant, config);
+    if (config.embeds_guidance) {
+      options.reporter.warn("the variants are klein's, so a model like dev ignores them");
+    }
+    return recipe;
+  }
   const std::string_view stated =
       variant_in(model.optional_config("model_index.json").value_or(Config()));
   const std::string_view named = config.embeds_guidance ? "" : variant_named(model.name());
