@@ -2,6 +2,8 @@
 
 #include <kernel_text.h>
 
+#include <algorithm>
+
 #include "backends/cuda/expr_writer.h"
 
 namespace warploom::cuda {
@@ -46,6 +48,12 @@ class Accessors {
 };
 
 }  // namespace
+
+bool every_axis_advances(const compile::View& view) {
+  return std::ranges::all_of(view.layout.axes, [](const compile::Axis& axis) {
+    return axis.size() == 1 || axis.stride() > 0;
+  });
+}
 
 std::string write_attention_job(const AttentionKernel& attention, std::vector<View>& operands) {
   const View &queries = attention.queries, &keys = attention.keys, &values = attention.values;

@@ -9,6 +9,15 @@
 
 namespace warploom::cuda {
 
+/// With fewer queries, tensor cores idle, and streaming through the keys is faster.
+constexpr std::int64_t min_tiled_queries = 17;
+
+/// The most blocks that share out the keys of one job.
+constexpr std::int64_t max_key_splits = 16;
+
+/// No axis repeats or runs backwards, which neither cuDNN nor the copy engine can follow.
+bool every_axis_advances(const compile::View& view);
+
 /// Gives kernels/attention_job.cuh, with everything that it needs but `tile`.
 std::string write_attention_job(const compile::AttentionKernel& attention,
                                 std::vector<compile::View>& operands);

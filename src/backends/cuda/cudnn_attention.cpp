@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "backends/cuda/attention_job.h"
 #include "base/fail.h"
 #include "compile/expr.h"
 
@@ -110,12 +111,9 @@ Descriptor describe_tensor(std::int64_t id, const View& view) {
 
 bool suits_cudnn(const AttentionKernel& attention) {
   const auto fits = [&](const View* view) {
-    const auto advances = [](const compile::Axis& axis) {
-      return axis.size() == 1 || axis.stride() > 0;
-    };
     return size_of(view->dtype) == 2 && view->dtype == attention.queries.dtype &&
            view->size(3) <= max_features && moves_in_vectors(*view, 8) &&
-           std::ranges::all_of(view->layout.axes, advances);
+           every_axis_advances(*view);
   };
   return attention.mask == Mask::none && !attention.bias && !attention.key_lengths &&
          !attention.slots && attention.queries.size(2) >= min_tiled_queries &&

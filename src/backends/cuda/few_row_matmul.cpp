@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <kernel_text.h>
 
 #include <algorithm>
@@ -5,7 +6,6 @@
 #include "backends/cuda/few_rows.h"
 #include "backends/cuda/generators.h"
 #include "base/arithmetic.h"
-#include "base/fail.h"
 
 namespace warploom::cuda {
 namespace {
@@ -74,7 +74,7 @@ constexpr bool copies_rows = {};
 bool suits_few_row_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
   const DType dtype = matmul.lhs.dtype;
   if (matmul.batch() != 1 || matmul.m() > max_rows || !is_plain_half(matmul.lhs, dtype) ||
-      !(is_whole_blocks(matmul.rhs) || is_plain_half(matmul.rhs, dtype))) {
+      !(is_plain_quantised(matmul.rhs) || is_plain_half(matmul.rhs, dtype))) {
     return false;
   }
   return !matmul.prologue ||

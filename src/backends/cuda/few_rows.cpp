@@ -38,7 +38,7 @@ bool is_plain_half(const compile::View& operand, DType dtype) {
          moves_in_vectors(operand, 8);
 }
 
-bool is_whole_blocks(const compile::View& operand) {
+bool is_plain_quantised(const compile::View& operand) {
   return is_quantised(operand.dtype) && operand.layout.is_dense() && operand.layout.offset == 0;
 }
 

@@ -14,10 +14,12 @@ std::int64_t lhs_stride(const compile::MatmulKernel& matmul);
 
 /// Whether an operand is rows of `dtype`, a 16-bit type, that can be read 16 bytes at a time.
 bool is_plain_half(const compile::View& operand, DType dtype);
-bool is_whole_blocks(const compile::View& operand);
+/// Whether it is quantised, and read in order from its start.
+bool is_plain_quantised(const compile::View& operand);
 
 /// Defines Element, Index, m, n, k, parts, lhs_stride, has_prologue, prologue() and
-/// begin_epilogue(), and makes rhs and lhs the kernel's first operands.
+/// begin_epilogue(), and makes rhs the kernel's first operand. Without a prologue, lhs is the
+/// second.
 std::string write_few_rows(const compile::MatmulKernel& matmul, GeneratedKernel& kernel);
 
 }  // namespace warploom::cuda

@@ -1,22 +1,15 @@
 #include "backends/cuda/generated_kernel.h"
 
-#include <kernel_text.h>
-#include <nvrtc.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cctype>
 #include <limits>
-#include <set>
 
 #include "base/fail.h"
-#include "base/parallel.h"
 
 namespace warploom::cuda {
 namespace {
-
-constexpr std::size_t max_compile_threads = 16;
 
 /// Must match `Args` in kernels/prelude.cuh, where the operands' addresses follow.
 struct ArgsHeader {
@@ -72,58 +65,6 @@ class GeneratedThunk final : public Thunk {
   CUfunction function_;
 };
 
-void check_nvrtc(nvrtcResult result) {
-  if (result != NVRTC_SUCCESS) fail(ErrorKind::device, "NVRTC: {}", nvrtcGetErrorString(result));
-}
-
-void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
-
-std::string whole_source(const GeneratedKernel& kernel) {
-  const bool quantised = std::ranges::any_of(kernel.operands, is_quantised, &compile::View::dtype);
-  return fmt::format("constexpr int operand_count = {};\n{}{}{}{}", kernel.operands.size(),
-                     kernel_text::prelude, quantised ? kernel_text::block_formats : "",
-                     quantised ? kernel_text::quantised : "", kernel.source);
-}
-
-/// Machine code for an older card does not run on this one, but its PTX does.
-std::string target_of(const Gpu& gpu) {
-  if (gpu.poses_as_older()) return fmt::format("compute_{}", gpu.architecture());
-  return fmt::format("sm_{}{}", gpu.architecture(), gpu.architecture() == 90 ? "a" : "");
-}
-
-std::string cache_key(const GeneratedKernel& kernel, const Gpu& gpu) {
-  int major = 0, minor = 0;
-  check_nvrtc(nvrtcVersion(&major, &minor));
-  return fmt::format("NVRTC {}.{} for {}\n{}", major, minor, target_of(gpu), whole_source(kernel));
-}
-
-std::string compile_to_binary(const GeneratedKernel& kernel, const Gpu& gpu) {
-  const std::string source = whole_source(kernel);
-  nvrtcProgram program = nullptr;
-  check_nvrtc(
-      nvrtcCreateProgram(&program, source.c_str(), kernel.name.c_str(), 0, nullptr, nullptr));
-  const Owned<nvrtcProgram, destroy_program> owner(program);
-
-  const std::string target = "--gpu-architecture=" + target_of(gpu);
-  // The minimal dialect has no textures, whose declarations take a while to compile.
-  std::vector options{target.c_str(), "--std=c++20", "--device-as-default-execution-space",
-                      "--minimal"};
-  if (CUDA_VERSION >= 12090) options.push_back("--no-cache");  // We keep our own.
-  std::size_t size = 0;
-  if (nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data()) !=
-      NVRTC_SUCCESS) {
-    check_nvrtc(nvrtcGetProgramLogSize(program, &size));
-    std::string log(size, '\0');
-    check_nvrtc(nvrtcGetProgramLog(program, log.data()));
-    log.pop_back();
-    fail(ErrorKind::device, "NVRTC cannot compile a {} kernel:\n{}", kernel.name, log);
-  }
-  check_nvrtc((gpu.poses_as_older() ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(program, &size));
-  std::string binary(size, '\0');
-  check_nvrtc((gpu.poses_as_older() ? nvrtcGetPTX : nvrtcGetCUBIN)(program, binary.data()));
-  return binary;
-}
-
 }  // namespace
 
 std::string type_name(DType dtype) {
@@ -133,46 +74,8 @@ std::string type_name(DType dtype) {
   return name;
 }
 
-void KernelCompiler::load(const GeneratedKernel& kernel, const void* binary) {
-  CUmodule module = nullptr;
-  check(cuModuleLoadData(&module, binary), "loading a kernel");
-  Loaded loaded{Owned<CUmodule, cuModuleUnload>(module)};
-  check(cuModuleGetFunction(&loaded.function, module, kernel.name.c_str()), "loading a kernel");
-  check(cuFuncSetAttribute(loaded.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                           static_cast<int>(kernel.shared_bytes)),
-        "loading a kernel");
-  loaded_.emplace(kernel.source, std::move(loaded));
-}
-
-std::vector<std::unique_ptr<Thunk>> KernelCompiler::compile(std::vector<GeneratedKernel> kernels) {
-  const std::scoped_lock lock(mutex_);
-  constexpr auto kind = runtime::CacheKind::kernels;
-  std::vector<const GeneratedKernel*> fresh;
-  std::set<std::string_view> seen;
-  for (const GeneratedKernel& kernel : kernels) {
-    if (loaded_.contains(kernel.source) || !seen.insert(kernel.source).second) continue;
-    if (const auto binary = cache_.find(kind, cache_key(kernel, gpu_))) {
-      load(kernel, binary->bytes().data());
-    } else {
-      fresh.push_back(&kernel);
-    }
-  }
-  if (!fresh.empty())
-    reporter_.progress({"compiling", 0, static_cast<double>(fresh.size()), "kernels"});
-  std::vector<std::string> binaries(fresh.size());
-  for_each_in_parallel(fresh.size(), max_compile_threads,
-                       [&](std::size_t i) { binaries[i] = compile_to_binary(*fresh[i], gpu_); });
-  for (std::size_t i = 0; i < fresh.size(); ++i) {
-    load(*fresh[i], binaries[i].data());
-    cache_.store(kind, cache_key(*fresh[i], gpu_), std::as_bytes(std::span(binaries[i])));
-  }
-
-  std::vector<std::unique_ptr<Thunk>> thunks;
-  for (GeneratedKernel& kernel : kernels) {
-    CUfunction function = loaded_.at(kernel.source).function;
-    thunks.push_back(std::make_unique<GeneratedThunk>(std::move(kernel), function));
-  }
-  return thunks;
+std::unique_ptr<Thunk> make_thunk(GeneratedKernel kernel, CUfunction function) {
+  return std::make_unique<GeneratedThunk>(std::move(kernel), function);
 }
 
 }  // namespace warploom::cuda

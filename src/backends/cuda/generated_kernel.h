@@ -1,13 +1,10 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "backends/cuda/tensor_map.h"
-#include "runtime/disk_cache.h"
 
 namespace warploom::cuda {
 
@@ -32,29 +29,7 @@ struct GeneratedKernel {
 /// The name that kernels know a type by; for a quantised one, that of its format.
 std::string type_name(DType dtype);
 
-/// Compiles generated kernels with NVRTC, each source once, and keeps the binaries on disk.
-/// Thread-safe.
-class KernelCompiler {
- public:
-  KernelCompiler(const Gpu& gpu, runtime::DiskCache& cache, Reporter reporter)
-      : gpu_(gpu), cache_(cache), reporter_(std::move(reporter)) {}
-
-  /// A thunk for each kernel. New sources are compiled in parallel.
-  std::vector<std::unique_ptr<Thunk>> compile(std::vector<GeneratedKernel> kernels);
-
- private:
-  struct Loaded {
-    Owned<CUmodule, cuModuleUnload> module;
-    CUfunction function = nullptr;
-  };
-
-  void load(const GeneratedKernel& kernel, const void* binary);
-
-  const Gpu& gpu_;
-  runtime::DiskCache& cache_;
-  Reporter reporter_;
-  std::mutex mutex_;
-  std::map<std::string, Loaded> loaded_;  ///< By source.
-};
+/// Launches `function`, which was compiled from the kernel's source.
+std::unique_ptr<Thunk> make_thunk(GeneratedKernel kernel, CUfunction function);
 
 }  // namespace warploom::cuda

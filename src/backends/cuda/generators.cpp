@@ -22,9 +22,11 @@ GeneratedKernel generate_matmul(const MatmulKernel& matmul, const Surroundings& 
 GeneratedKernel generate_attention(const AttentionKernel& attention,
                                    const Surroundings& surroundings) {
   const Gpu& gpu = surroundings.gpu;
-  if (suits_hopper_attention(attention, gpu)) return generate_hopper_attention(attention, gpu);
-  return suits_tiled_attention(attention) ? generate_tiled_attention(attention, gpu)
-                                          : generate_streaming_attention(attention, surroundings);
+  switch (own_attention_for(attention, gpu)) {
+    case OwnAttention::hopper: return generate_hopper_attention(attention, gpu);
+    case OwnAttention::tiled: return generate_tiled_attention(attention, gpu);
+    default: return generate_streaming_attention(attention, surroundings);
+  }
 }
 
 GeneratedKernel generate_work(const Kernel& step, const Surroundings& surroundings) {
@@ -54,6 +56,11 @@ OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
   if (suits_integer_matmul(matmul, gpu)) return OwnMatmul::integer;
   if (suits_few_row_matmul(matmul, gpu)) return OwnMatmul::few_row;
   return suits_hopper_matmul(matmul, gpu) ? OwnMatmul::hopper : OwnMatmul::none;
+}
+
+OwnAttention own_attention_for(const AttentionKernel& attention, const Gpu& gpu) {
+  if (suits_hopper_attention(attention, gpu)) return OwnAttention::hopper;
+  return suits_tiled_attention(attention) ? OwnAttention::tiled : OwnAttention::streaming;
 }
 
 GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {

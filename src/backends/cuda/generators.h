@@ -7,11 +7,15 @@
 
 namespace warploom::cuda {
 
-/// Our own kernel for a step, made by the first of the generators below that suits it.
+/// Our own kernel for a step.
 GeneratedKernel generate(const compile::Kernel& step, const Surroundings& surroundings);
 
-enum class OwnMatmul { none, integer, few_row, hopper };
+/// In order of preference.
+enum class OwnMatmul { integer, few_row, hopper, none };
 OwnMatmul own_matmul_for(const compile::MatmulKernel& matmul, const Gpu& gpu);
+
+enum class OwnAttention { hopper, tiled, streaming };
+OwnAttention own_attention_for(const compile::AttentionKernel& attention, const Gpu& gpu);
 
 GeneratedKernel generate_region(const compile::Expr& expr, const Surroundings& surroundings);
 

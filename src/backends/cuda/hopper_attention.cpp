@@ -15,7 +15,7 @@ using compile::AttentionKernel;
 using compile::View;
 
 constexpr std::int64_t team_rows = 64, panel_features = 64, max_features = 128;
-constexpr std::int64_t max_stages = 6, barrier_bytes = 16;
+constexpr std::int64_t max_stages = 6;
 
 struct Tiling {
   std::int64_t teams, round_keys, jobs;
@@ -48,10 +48,7 @@ TensorMap map_of(const View& view, std::int64_t round_keys) {
 
 bool suits_hopper_attention(const AttentionKernel& attention, const Gpu& gpu) {
   const auto is_copyable = [](const View& view) {
-    return view.size(3) <= max_features &&
-           std::ranges::all_of(view.layout.axes, [](const compile::Axis& axis) {
-             return axis.size() == 1 || axis.stride() > 0;
-           });
+    return view.size(3) <= max_features && every_axis_advances(view);
   };
   // With fewer jobs, a kernel that splits the keys does better.
   return gpu.architecture() == 90 && suits_tiled_attention(attention) && !attention.bias &&

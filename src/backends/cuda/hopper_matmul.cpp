@@ -15,17 +15,12 @@ using namespace compile;
 
 constexpr int threads = 384;
 constexpr int max_stages = 8;
-constexpr int barrier_bytes = 16;
 
 // Rows of tiles that are worked through together; about the side of a square of running tiles.
 constexpr int band_rows = 1536;
 
 // Below this the problem is too small for these tiles, and a library that splits k does better.
 constexpr double min_efficiency = 0.25;
-
-int step_length(const MatmulKernel& matmul) {
-  return HopperTiling::row_bytes / element_bytes(matmul.lhs.dtype);
-}
 
 /// Whether the rows overlap in memory, as a convolution's windows do, so that a copy would be
 /// larger.
@@ -47,9 +42,8 @@ TensorMap rhs_map(const MatmulKernel& matmul, const MatmulGeometry& geometry,
                   const HopperTiling& tiling) {
   const std::int64_t stride = matmul.rhs.layout.axes[1].stride();
   const int group = geometry.column_group(), lanes = geometry.lanes;
-  const int pieces = tiling.shared == SharedOperand::rhs ? 2 : matmul.parts;
   const Run k{matmul.k(), 1}, groups{matmul.batch() * matmul.rhs.size(1) / group, group * stride};
-  const int box_groups = tiling.columns / pieces / group;
+  const int box_groups = tiling.columns / tiling.rhs_pieces(matmul) / group;
   if (group == 1)
     return {matmul.rhs, {k, {}, {}, {}, groups}, {step_length(matmul), 1, 1, 1, box_groups}};
   return {matmul.rhs,

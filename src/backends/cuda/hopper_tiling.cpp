@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "backends/cuda/thunk.h"
+#include "backends/cuda/tensor_map.h"
 #include "base/arithmetic.h"
 #include "compile/expr.h"
 
@@ -90,9 +90,8 @@ double epilogue_cycles(const Expr& epilogue, double results) {
 
 double estimate_efficiency(const HopperTiling& tiling, const MatmulKernel& matmul,
                            const MatmulGeometry& geometry, const Gpu& gpu) {
-  const int step_length = HopperTiling::row_bytes / element_bytes(matmul.lhs.dtype);
-  const auto steps =
-      static_cast<double>(geometry.k_runs.size * ceil_div(geometry.k_run.size, step_length));
+  const auto steps = static_cast<double>(geometry.k_runs.size *
+                                         ceil_div(geometry.k_run.size, step_length(matmul)));
   const double rows = tiling.rows(), columns = tiling.columns;
   const double fetched = (tiling.shared == SharedOperand::lhs ? rows / 2 : rows) +
                          (tiling.shared == SharedOperand::rhs ? columns / 2 : columns);
@@ -114,11 +113,15 @@ double estimate_efficiency(const HopperTiling& tiling, const MatmulKernel& matmu
   const double last = products + (tiling.takes_turns ? 1.3 : 1) * epilogue;
   const double cycles = start_cycles + (rounds - 1) * between + last;
   const auto work = static_cast<double>(matmul.batch() * matmul.m() * matmul.rhs.size(1)) *
-                    static_cast<double>(matmul.k()) / (32.0 * step_length);
+                    static_cast<double>(matmul.k()) / (32.0 * step_length(matmul));
   return work / gpu.multiprocessors() / cycles;
 }
 
 }  // namespace
+
+int step_length(const MatmulKernel& matmul) {
+  return HopperTiling::row_bytes / element_bytes(matmul.lhs.dtype);
+}
 
 std::optional<MatmulGeometry> geometry_of(const MatmulKernel& matmul) {
   const std::vector<Axis>&lhs = matmul.lhs.layout.axes, &rhs = matmul.rhs.layout.axes;
@@ -146,8 +149,7 @@ HopperTiling choose_tiling(const MatmulKernel& matmul, const MatmulGeometry& geo
       HopperTiling tiling{
           .columns = shape.columns, .takes_turns = shape.takes_turns, .shared = shared};
       choose_box(tiling, shape.rows, geometry);
-      const int pieces = shared == SharedOperand::rhs ? 2 : matmul.parts;
-      if (shape.columns % (pieces * granule) != 0 ||
+      if (shape.columns % (tiling.rhs_pieces(matmul) * granule) != 0 ||
           (shared == SharedOperand::rhs && matmul.batch() > 1) ||
           (shared == SharedOperand::lhs && tiling.box_lines > 1)) {
         continue;

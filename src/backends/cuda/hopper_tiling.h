@@ -41,7 +41,15 @@ struct HopperTiling {
   int rows() const { return box_places * box_lines; }
   int cluster() const { return shared == SharedOperand::none ? 1 : 2; }
   int stage_bytes() const { return (rows() + columns) * row_bytes; }
+
+  /// The copies that bring one stage of the right operand.
+  int rhs_pieces(const compile::MatmulKernel& matmul) const {
+    return shared == SharedOperand::rhs ? 2 : matmul.parts;
+  }
 };
+
+/// How much of k one stage holds.
+int step_length(const compile::MatmulKernel& matmul);
 
 /// The fastest by a model of the kernel's costs, so the same on every run.
 HopperTiling choose_tiling(const compile::MatmulKernel& matmul, const MatmulGeometry& geometry,

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <kernel_text.h>
 
 #include <algorithm>
@@ -5,7 +6,6 @@
 #include "backends/cuda/few_rows.h"
 #include "backends/cuda/generators.h"
 #include "base/arithmetic.h"
-#include "base/fail.h"
 #include "ir/block_formats.h"
 
 namespace warploom::cuda {
@@ -67,7 +67,7 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
 }  // namespace
 
 bool suits_integer_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
-  return matmul.batch() == 1 && matmul.m() <= max_rows && is_whole_blocks(matmul.rhs) &&
+  return matmul.batch() == 1 && matmul.m() <= max_rows && is_plain_quantised(matmul.rhs) &&
          matmul.rhs.dtype != DType::fp8 && is_plain_half(matmul.lhs, matmul.lhs.dtype) &&
          (!matmul.prologue || matmul.m() * lhs_stride(matmul) <= max_staged_elements) &&
          plan_of(matmul, gpu).blocks > 0;

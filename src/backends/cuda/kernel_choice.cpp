@@ -59,8 +59,9 @@ std::string KernelChoice::describe(const Kernel& step, const Program& program) {
   }
   if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
     if (prefers_cudnn(*attention, gpu_) && cudnn_.make_thunk(*attention)) return "cuDNN";
-    if (suits_hopper_attention(*attention, gpu_)) return "cuda wgmma attention";
-    return suits_tiled_attention(*attention) ? "cuda tiled attention" : "cuda streaming attention";
+    const OwnAttention own = own_attention_for(*attention, gpu_);
+    if (own == OwnAttention::hopper) return "cuda wgmma attention";
+    return own == OwnAttention::tiled ? "cuda tiled attention" : "cuda streaming attention";
   }
   return std::holds_alternative<RoutineKernel>(step) ? "cuda matrix scan" : "cuda region";
 }

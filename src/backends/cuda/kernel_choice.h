@@ -3,6 +3,7 @@
 #include "backends/cuda/cublas_matmul.h"
 #include "backends/cuda/cudnn_attention.h"
 #include "backends/cuda/generators.h"
+#include "backends/cuda/kernel_compiler.h"
 #include "backends/cuda/tuner.h"
 
 namespace warploom::cuda {

@@ -1,5 +1,6 @@
 #include "backends/cuda/surroundings.h"
 
+#include "backends/cuda/attention_job.h"
 #include "backends/cuda/few_rows.h"
 
 namespace warploom::cuda {
@@ -21,7 +22,7 @@ const View* Surroundings::next_weights(const MatmulKernel& matmul) const {
   for (int step = 0; step < std::ssize(program.steps); ++step) {
     const auto* other = std::get_if<MatmulKernel>(&program.steps[step]);
     if (other != nullptr && is_past) {
-      return is_whole_blocks(other->rhs) && !program.is_on_host(step) ? &other->rhs : nullptr;
+      return is_plain_quantised(other->rhs) && !program.is_on_host(step) ? &other->rhs : nullptr;
     }
     is_past = is_past || other == &matmul;
   }

@@ -6,6 +6,11 @@
 
 namespace warploom::cuda {
 
+/// Of any type that is not stored in blocks with scales.
+inline int element_bytes(DType dtype) {
+  return dtype == DType::fp8 ? 1 : static_cast<int>(size_of(dtype));
+}
+
 /// How Hopper's copy engine is to read boxes of a view, as swizzled rows of 128 bytes. Elements
 /// past the end of an axis read as zeros.
 struct TensorMap {

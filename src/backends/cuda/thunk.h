@@ -30,10 +30,7 @@ struct Frame {
 
 constexpr std::size_t counter_count = 1024;
 
-/// With fewer queries, tensor cores idle, and streaming through the keys is faster.
-constexpr std::int64_t min_tiled_queries = 17;
-
-/// One step, with every choice made. It is launched once, into a CUDA graph.
+/// One step, with every choice made. It is launched only while a CUDA graph is captured.
 class Thunk {
  public:
   virtual ~Thunk() = default;
@@ -43,10 +40,5 @@ class Thunk {
   virtual bool orders_itself() const { return false; }
   virtual void launch(const Frame& frame) const = 0;
 };
-
-/// Of any type that is not stored in blocks with scales.
-inline int element_bytes(DType dtype) {
-  return dtype == DType::fp8 ? 1 : static_cast<int>(size_of(dtype));
-}
 
 }  // namespace warploom::cuda

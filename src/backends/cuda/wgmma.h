@@ -6,6 +6,9 @@
 
 namespace warploom::cuda {
 
+/// What the two barriers of a stage take of shared memory; see kernels/hopper.cuh.
+constexpr int barrier_bytes = 16;
+
 enum class WgmmaForm {
   /// name(sums, lhs, rhs): both operands are in shared memory, with k along their rows.
   shared,

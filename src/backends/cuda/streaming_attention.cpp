@@ -17,7 +17,6 @@ using compile::View;
 
 constexpr int threads = 256;
 constexpr std::int64_t max_tile = 4;
-constexpr std::int64_t max_splits = 16;
 // Below this, merging the blocks' results takes longer than the keys do.
 constexpr std::int64_t min_keys_to_split = 512;
 // A cluster's blocks merge through shared memory, which is quick. More keys need more blocks.
@@ -51,7 +50,7 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   t.jobs = job_count(attention, t.tile);
 
   const std::int64_t trips = ceil_div(keys, t.unroll * threads / t.team);
-  const std::int64_t most = std::min(trips, has_clusters ? max_cluster_blocks : max_splits);
+  const std::int64_t most = std::min(trips, has_clusters ? max_cluster_blocks : max_key_splits);
   t.splits = keys < min_keys_to_split
                  ? 1
                  : std::clamp<std::int64_t>(2 * gpu.multiprocessors() / t.jobs, 1, most);
@@ -60,38 +59,6 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
 }
 
 }  // namespace
-
-bool suits_tiled_attention(const AttentionKernel& attention) {
-  const auto fits = [&](const View& view) {
-    return view.dtype == attention.queries.dtype && size_of(view.dtype) == 2 &&
-           view.size(3) % 16 == 0 && moves_in_vectors(view, 8);
-  };
-  return attention.queries.size(2) >= min_tiled_queries && fits(attention.queries) &&
-         fits(attention.keys) && fits(attention.values) && fits(attention.result);
-}
-
-GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const Gpu& gpu) {
-  constexpr int warps = 4, tile = 16 * warps, min_share = 256, resident_blocks = 4;
-  const std::int64_t jobs = job_count(attention, tile);
-  const std::int64_t splits =
-      std::max<std::int64_t>(std::min({resident_blocks * gpu.multiprocessors() / jobs,
-                                       attention.keys.size(2) / min_share, max_splits}),
-                             1);
-  GeneratedKernel kernel{.name = "tiled_attention",
-                         .blocks = jobs * splits,
-                         .threads = 32 * warps,
-                         .may_start_early = attention.keys.size(2) <= min_share};
-  if (splits > 1)
-    kernel.workspace_bytes =
-        kernel.blocks * kernel.threads * (attention.values.size(3) / 8 + 1) * 16;
-  kernel.source = fmt::format(
-      "using Element = {};\nconstexpr int threads = {}, tile = {}, splits = {}, min_share = "
-      "{};\n{}{}{}",
-      to_string(attention.queries.dtype), kernel.threads, tile, splits, min_share,
-      write_attention_job(attention, kernel.operands), kernel_text::tensor_cores,
-      kernel_text::tiled_attention);
-  return kernel;
-}
 
 GeneratedKernel generate_streaming_attention(const AttentionKernel& attention,
                                              const Surroundings& surroundings) {
