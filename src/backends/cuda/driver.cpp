@@ -91,6 +91,9 @@ Gpu::Gpu(int index)
              oldest_architecture, architecture_);
     }
     poses_as_older_ = older < architecture_;
+    if (poses_as_older_ && older == 90) {
+      reject("WARPLOOM_CUDA_ARCHITECTURE is 90, but Hopper's kernels run on no later card; use 89");
+    }
     architecture_ = static_cast<int>(older);
     if (poses_as_older_) shared_memory_bytes_ = least_shared_memory_bytes;
   }
