@@ -1,6 +1,7 @@
 // The plug-in's entry point, and the choice of shader for each step.
 
 #include <algorithm>
+#include <functional>
 
 #include "backends/vulkan/generators.h"
 #include "backends/vulkan/module.h"
@@ -24,6 +25,43 @@ std::int64_t most_trips(const Kernel& step) {
   std::int64_t columns = expr.has_reductions() ? expr.cols : 0;
   for (const Instr& instr : expr.instrs) columns += instr.extent;
   return columns / 512;
+}
+
+using Shaders = std::vector<Shader>;
+
+/// A kind of shader, and how to write it for one step.
+struct Choice {
+  std::string_view name;
+  std::function<Shaders(const Surroundings&)> generate;
+};
+
+/// `work` must outlive the choice.
+template <typename Work, typename Result>
+Choice choice_of(std::string_view name, Result (*generate)(const Work&, const Surroundings&),
+                 const Work& work) {
+  return {name, [generate, &work](const Surroundings& around) {
+            return Shaders{generate(work, around)};
+          }};
+}
+
+Choice choose(const Kernel& step, const Limits& limits) {
+  if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
+    if (suits_few_row_matmul(*matmul, limits)) {
+      return choice_of("few-row matmul", generate_few_row_matmul, *matmul);
+    }
+    return suits_matrix_matmul(*matmul, limits)
+               ? choice_of("matrix matmul", generate_matrix_matmul, *matmul)
+               : choice_of("tiled matmul", generate_tiled_matmul, *matmul);
+  }
+  if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
+    if (suits_streaming_attention(*attention)) {
+      return choice_of("streaming attention", generate_streaming_attention, *attention);
+    }
+    return suits_matrix_attention(*attention, limits)
+               ? choice_of("matrix attention", generate_matrix_attention, *attention)
+               : choice_of("tiled attention", generate_tiled_attention, *attention);
+  }
+  return choice_of("region", generate_region, std::get<RegionKernel>(step).expr);
 }
 
 class VulkanBackend final : public runtime::Backend {
@@ -52,17 +90,7 @@ class VulkanBackend final : public runtime::Backend {
   }
 
   std::string implementation(const Kernel& step, const Program& /*program*/) const override {
-    if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
-      if (suits_few_row_matmul(*matmul, limits())) return "vulkan few-row matmul";
-      return suits_matrix_matmul(*matmul, limits()) ? "vulkan matrix matmul"
-                                                    : "vulkan tiled matmul";
-    }
-    if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
-      if (suits_streaming_attention(*attention)) return "vulkan streaming attention";
-      return suits_matrix_attention(*attention, limits()) ? "vulkan matrix attention"
-                                                          : "vulkan tiled attention";
-    }
-    return "vulkan region";
+    return fmt::format("vulkan {}", choose(step, limits()).name);
   }
 
   std::shared_ptr<runtime::Memory> allocate(std::size_t bytes) override {
@@ -79,34 +107,16 @@ class VulkanBackend final : public runtime::Backend {
 
   std::unique_ptr<runtime::Module> load(const Program& program,
                                         std::span<runtime::Memory* const> weights) override {
-    std::vector<std::vector<Shader>> shaders(program.steps.size());
+    std::vector<Shaders> shaders(program.steps.size());
     for (int step = 0; step < std::ssize(shaders); ++step) {
       if (program.is_on_host(step)) continue;
-      shaders[step] = generate(program.steps[step], {limits(), program});
+      shaders[step] = choose(program.steps[step], limits()).generate({limits(), program});
     }
     return make_module(heap_, pipelines_, program, weights, std::move(shaders));
   }
 
  private:
   const Limits& limits() const { return heap_->gpu().limits(); }
-
-  std::vector<Shader> generate(const Kernel& step, const Surroundings& around) const {
-    if (const auto* matmul = std::get_if<MatmulKernel>(&step)) {
-      if (suits_few_row_matmul(*matmul, limits()))
-        return {generate_few_row_matmul(*matmul, around)};
-      return {suits_matrix_matmul(*matmul, limits()) ? generate_matrix_matmul(*matmul, around)
-                                                     : generate_tiled_matmul(*matmul, around)};
-    }
-    if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
-      if (suits_streaming_attention(*attention)) {
-        return generate_streaming_attention(*attention, around);
-      }
-      return {suits_matrix_attention(*attention, limits())
-                  ? generate_matrix_attention(*attention, around)
-                  : generate_tiled_attention(*attention, around)};
-    }
-    return {generate_region(std::get<RegionKernel>(step).expr, around)};
-  }
 
   std::shared_ptr<Heap> heap_;
   Pipelines pipelines_;
