@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <limits>
+
 #include "backends/backend_test.h"
 
 namespace warploom::test {
@@ -57,6 +60,19 @@ TEST_P(Attention, KeyMaskAndBias) {
   for (const Sizes& s : sizes()) {
     check({attend(s, {.key_mask = booleans({s.batch, s.keys})}),
            attend(s, {.mask = Mask::causal, .bias = floats({s.heads, s.queries, s.keys})})});
+  }
+}
+
+// As exported models mask their padding.
+TEST_P(Attention, AHugeFiniteBiasHidesTheFirstKeys) {
+  for (const float hidden : {-1e9F, -1e30F, std::numeric_limits<float>::lowest()}) {
+    std::vector<float> values(200);
+    std::fill_n(values.begin(), 140, hidden);
+    for (const std::int64_t queries : {1, 20}) {
+      const Tensor y = attend({1, 2, 2, queries, 200, 16}, {.bias = given(Array({200}, values))});
+      check(y);
+      check_half(y);
+    }
   }
 }
 
