@@ -90,6 +90,9 @@ SharedMemories PreparedWeights::get(const compile::Program& program, bool on_hos
     memories[i] = known[i]->lock();
     if (!memories[i] && seen.insert(known[i]).second) missing.push_back(i);
   }
+  // A weight is held twice while it is prepared, which costs least before the others are there.
+  std::ranges::stable_sort(missing, std::greater(),
+                           [&](std::size_t i) { return storages[i].type.bytes(); });
   // One thread cannot feed a GPU. On the CPU, each further one would hold one more weight twice.
   for_each_in_parallel(missing.size(), backend_.is_host() ? 1 : upload_threads,
                        [&](std::size_t job) {

@@ -1,8 +1,8 @@
 #include <array>
 #include <future>
 
-#include "runtime/device_state.h"
 #include "base/free_memory.h"
+#include "runtime/device_state.h"
 #include "support/speech.h"
 #include "support/support.h"
 #include "warploom/executable.h"
@@ -158,6 +158,15 @@ TEST(HostMemory, ARunThatCouldNotFitIsRefusedBeforeItStarts) {
       error_of([&] { Context{executable}; }),
       testing::ContainsRegex("cannot allocate [0-9]+ bytes of host memory: .* only [0-9]+ more"));
   EXPECT_EQ(Array(DType::f32, {1 << 20}).bytes().size(), 4 << 20);
+}
+
+TEST(HostMemory, ATiedEmbeddingIsNotNarrowedBesideItsPackedCopy) {
+  const Tensor table = constant(random_floats({4096, 64}, 1));
+  const Tensor logits = linear(gather(table, input("id", DType::i32, {1})), table);
+  const Graph graph = Graph().output("logits", logits);
+  const std::string plan = describe(graph, Device("cpu"), {Precision::f16}, CompileStage::plan);
+  EXPECT_THAT(plan, AllOf(HasSubstr("weight f32[4096, 64]"), HasSubstr("weight f16[1, 4096, 64]"),
+                          testing::Not(HasSubstr("weight f16[4096, 64]"))));
 }
 
 TEST(Devices, BadNamesAreExplained) {
