@@ -7,6 +7,7 @@
 #include <fstream>
 #include <optional>
 #include <sstream>
+#include <vector>
 
 #include "base/cgroups.h"
 #include "base/fail.h"
@@ -16,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Asking the system costs a tenth or less of what touching this much does.
+/// Asking the system reads several files, which is too slow for every block.
 constexpr std::size_t bytes_between_checks = std::size_t{16} << 20;
 
 /// The number after `key` in a file of lines such as "MemAvailable: 1024 kB".
@@ -38,8 +39,17 @@ std::optional<std::size_t> system_bytes(const fs::path& root, std::string_view k
 
 std::size_t left_of(std::size_t limit, std::size_t used) { return limit - std::min(limit, used); }
 
-/// Cached files count towards a group's use, but give way, so only anonymous pages are taken off.
-std::size_t within_cgroups(std::size_t bytes, const fs::path& root) {
+std::size_t physical_memory_bytes() {
+  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+}
+
+struct GroupLimit {
+  std::size_t limit, used;
+};
+
+/// Cached files count towards a group's use, but give way, so only anonymous pages are `used`.
+std::vector<GroupLimit> group_limits(const fs::path& root) {
+  std::vector<GroupLimit> limits;
   for (const auto& [version, folder] : own_cgroups("memory", root)) {
     const bool is_v2 = version == CgroupVersion::v2;
     std::size_t limit = 0;
@@ -47,15 +57,22 @@ std::size_t within_cgroups(std::size_t bytes, const fs::path& root) {
     // No limit is written as "max" in v2, and as a huge number in v1.
     if (!(file >> limit) || limit >= physical_memory_bytes()) continue;
     const auto used = figure_in(folder / "memory.stat", is_v2 ? "anon" : "total_rss");
-    bytes = std::min(bytes, left_of(limit, used.value_or(0)));
+    limits.push_back({limit, used.value_or(0)});
   }
+  return limits;
+}
+
+std::size_t within_cgroups(std::size_t bytes, const fs::path& root) {
+  for (const auto [limit, used] : group_limits(root)) bytes = std::min(bytes, left_of(limit, used));
   return bytes;
 }
 
 }  // namespace
 
-std::size_t physical_memory_bytes() {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+std::size_t total_memory_bytes(const fs::path& root) {
+  std::size_t bytes = physical_memory_bytes();
+  for (const GroupLimit& group : group_limits(root)) bytes = std::min(bytes, group.limit);
+  return bytes;
 }
 
 std::size_t available_memory_bytes(const fs::path& root) {

@@ -7,7 +7,8 @@
 
 namespace warploom {
 
-std::size_t physical_memory_bytes();
+/// The machine's memory, or the tightest limit of a cgroup if that is less.
+std::size_t total_memory_bytes(const std::filesystem::path& root = "/");
 
 /// What the system could give without swapping, or what a cgroup's limit leaves if that is less.
 std::size_t available_memory_bytes(const std::filesystem::path& root = "/");

@@ -77,6 +77,7 @@ TEST_F(Machine, MemoryIsWhatTheFullestGroupAboveLeaves) {
   write("sys/fs/cgroup/pods/one/memory.max", "5000\n");
   write("sys/fs/cgroup/pods/one/memory.stat", "anon 1000\n");
   write("sys/fs/cgroup/pods/one/app/memory.max", "max\n");
+  EXPECT_EQ(total_memory_bytes(root.path()), 5000);
   EXPECT_EQ(available_memory_bytes(root.path()), 2000);
   EXPECT_EQ(obtainable_memory_bytes(root.path()), 2000);
   write("sys/fs/cgroup/pods/one/memory.stat", "anon 5001\n");

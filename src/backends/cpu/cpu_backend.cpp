@@ -32,7 +32,7 @@ class CpuBackend final : public runtime::Backend {
         info_{.name = "cpu",
               .description = fmt::format("{}, {}, {} thread{}", cpu_name(), loops.name, threads,
                                          threads == 1 ? "" : "s"),
-              .memory_bytes = physical_memory_bytes()} {}
+              .memory_bytes = total_memory_bytes()} {}
 
   bool prefers_half() const override { return false; }
   bool mixes_operand_types() const override { return true; }
