@@ -120,11 +120,12 @@ void weigh(int first, int end) {
     total *= decay;
     rescale(decay);
   }
-  const float log2_e = 1.44269504, offset = peak == -INFINITY ? 0 : -peak * log2_e;
+  // The peak is subtracted before scaling: under a mask such as -1e30, the two would not cancel.
+  const float log2_e = 1.44269504, shift = peak == -INFINITY ? 0 : peak;
   vec4 totals = vec4(0);
   UNROLL for (uint word = 0; word < own_keys / 8; ++word) {
-    const vec4 low = exp2(fma(scores[2 * word], vec4(log2_e), vec4(offset)));
-    const vec4 high = exp2(fma(scores[2 * word + 1], vec4(log2_e), vec4(offset)));
+    const vec4 low = exp2((scores[2 * word] - shift) * log2_e);
+    const vec4 high = exp2((scores[2 * word + 1] - shift) * log2_e);
     totals += low + high;
     scratch[own_row + sharer * own_keys / 8 + word] = uvec4(pack_element(low), pack_element(high));
   }
