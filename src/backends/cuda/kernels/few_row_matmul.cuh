@@ -5,8 +5,8 @@
 // k, so a thread loads 8 consecutive values of each, and nothing is shuffled.
 //
 // The generator defines Element, Index, m, n, k, parts, tiles, warps, batch, lhs_stride,
-// has_prologue, weights_are_fixed, prologue() and begin_epilogue(). Operands 0 and 1 are rhs and
-// lhs. `Weights` comes from dense_weights.cuh or quantised_weights.cuh.
+// has_prologue, weights_are_fixed, prologue() and begin_epilogue(). Operand 0 is rhs, and
+// without a prologue 1 is lhs. `Weights` comes from dense_weights.cuh or quantised_weights.cuh.
 
 constexpr int products = parts * tiles;
 

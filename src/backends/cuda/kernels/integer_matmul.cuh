@@ -5,8 +5,8 @@
 // first copies to shared memory as they are stored, one batch ahead if there is room. Each weight
 // row is shared by `row_lanes` lanes, which take `unit` values at a time.
 //
-// integer_matmul.cpp defines the constants, Stored, prologue() and begin_epilogue(). Operands 0 and
-// 1 are rhs and lhs, and the last is the next matmul's weights.
+// integer_matmul.cpp defines the constants, Stored, prologue() and begin_epilogue(). Operand 0 is
+// rhs, without a prologue 1 is lhs, and the last is the next matmul's weights.
 
 constexpr int group = Stored::group, units = k / unit;
 constexpr int batch_columns = 32 / row_lanes / parts,

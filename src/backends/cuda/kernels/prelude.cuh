@@ -160,7 +160,7 @@ void prefetch_to_l2(const u8* first, int bytes) {
 void prefetch_small_weights(const Args& args);
 
 // A kernel may start while earlier ones still run. Until wait_for_earlier_steps returns, it may
-// read only what no step writes (weights, inputs), and may write nothing.
+// read only what is fixed or settled (see surroundings.h), and may write nothing.
 //
 // The hardware can only wait for the whole of the step before. So for independent steps to run side
 // by side, the first lets the others start once its own wait is over, and they wait when they end.
