@@ -194,7 +194,10 @@ std::vector<std::string_view> read_limits(Adapter& adapter) {
       .is_software = is_software,
       .shares_host_memory = is_software || v10.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
       .keeps_non_numbers = v12.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE};
-  if (v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE) adapter.limits.loop_trips = 65535;
+  if (v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE) {
+    adapter.limits.loop_trips = 65535;
+    adapter.limits.widens_subgroup_barriers = true;
+  }
   adapter.nanoseconds_per_tick = v10.limits.timestampPeriod;
   adapter.driver = fmt::format("{:x} {:x} {:x} {:02x}", v10.vendorID, v10.deviceID,
                                v10.driverVersion, fmt::join(v10.pipelineCacheUUID, ""));

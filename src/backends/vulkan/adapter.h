@@ -30,6 +30,8 @@ struct Limits {
   std::int64_t narrow_offsets = 0x7FFFFFFF;
   /// Lavapipe silently ends a thread's loops after so many trips, all of them together.
   std::optional<std::int64_t> loop_trips;
+  /// Lavapipe takes a subgroup's barrier for the workgroup's. Its subgroups run in lockstep.
+  bool widens_subgroup_barriers = false;
   std::optional<MatrixShape> f16_matrices;
   std::optional<MatrixShape> bf16_matrices;
 

@@ -82,6 +82,7 @@ void ShaderWriter::use_matrices(DType dtype) {
   line("#define Element {}", dtype == DType::bf16 ? "bfloat16_t" : "float16_t");
   line("#define pack_element pack_{}", to_string(dtype));
   constants({{"matrix_m", shape.m}, {"matrix_n", shape.n}, {"matrix_k", shape.k}});
+  line("#define IN_LOCKSTEP {:d}", surroundings_.limits.widens_subgroup_barriers);
   add(shader_text::matrices);
 }
 
