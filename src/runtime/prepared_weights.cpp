@@ -37,6 +37,11 @@ bool is_stack(const Tensor& source) {
   return concat != nullptr && concat->axis == 0;
 }
 
+std::size_t converted_bytes(const Tensor& source) {
+  if (ir::op_of<ir::Reshape>(source) != nullptr) return converted_bytes(ir::input_of(source));
+  return ir::is_cast(source) ? source.type().bytes() : 0;
+}
+
 void evict_arrays(const Tensor& source) {
   for (const Tensor& value : ir::topological_order({source})) {
     if (const auto* leaf = ir::op_of<ir::Constant>(value)) leaf->value.evict();
@@ -90,9 +95,9 @@ SharedMemories PreparedWeights::get(const compile::Program& program, bool on_hos
     memories[i] = known[i]->lock();
     if (!memories[i] && seen.insert(known[i]).second) missing.push_back(i);
   }
-  // A weight is held twice while it is prepared, which costs least before the others are there.
+  // A converted weight is held twice until it is packed, which costs least before the rest are.
   std::ranges::stable_sort(missing, std::greater(),
-                           [&](std::size_t i) { return storages[i].type.bytes(); });
+                           [&](std::size_t i) { return converted_bytes(storages[i].source); });
   // One thread cannot feed a GPU. On the CPU, each further one would hold one more weight twice.
   for_each_in_parallel(missing.size(), backend_.is_host() ? 1 : upload_threads,
                        [&](std::size_t job) {
