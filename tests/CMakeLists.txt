@@ -47,6 +47,11 @@ add_dependencies(test_cli warploom_cli warploom_plugins classify_image)
 
 warploom_test(api)
 
+# The fuzzers have a build of their own. This target only shows them to clang-tidy.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzzers_to_lint OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+target_link_libraries(fuzzers_to_lint PRIVATE test_support onnx_schema)
+
 # A sanitizer's runtime would have to be linked into the examples too.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_test(NAME Installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/installed_test.sh
