@@ -81,7 +81,7 @@ File named_draft(const fs::path& path, const fs::path& shown_as) {
 
 void fail_on_file(std::string_view action, const fs::path& path, int code) {
   fail(code == ENOENT ? ErrorKind::not_found : ErrorKind::io, "cannot {} {}: {}", action,
-       path.string(), std::generic_category().message(code));
+       path.empty() ? "an empty path" : path.string(), std::generic_category().message(code));
 }
 
 File::File(const fs::path& path, int flags) : File(path, flags, path) {}

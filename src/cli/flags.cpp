@@ -2,8 +2,9 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <deque>
 #include <memory>
+#include <span>
+#include <utility>
 
 #include "cli/console.h"
 #include "cli/prompt_text.h"
@@ -25,6 +26,17 @@ std::string without_sign(std::string text) {
   return text;
 }
 
+/// CLI11 would take no text for 0, or for no value.
+std::string not_empty(std::string text) {
+  if (text.empty()) throw CLI::ValidationError("needs a number");
+  return text;
+}
+
+template <typename T>
+constexpr bool holds_text = std::is_same_v<T, std::string>;
+template <template <typename...> typename Holder, typename... Rest>
+constexpr bool holds_text<Holder<std::string, Rest...>> = true;
+
 template <typename T>
 constexpr bool holds_integer = std::is_integral_v<T>;
 template <typename T>
@@ -36,7 +48,49 @@ CLI::Option* add_option(CLI::App& command, const std::string& name, T& target,
   CLI::Option* option = command.add_option(name, target, help);
   if (holds_integer<T>) option->transform(without_leading_zeros);
   if (std::is_unsigned_v<T>) option->transform(without_sign);
+  if (!holds_text<T>) option->transform(not_empty);
   return option;
+}
+
+/// The words as CLI11 takes them, last first. After "--flag=" it would look for the value in the
+/// next word, so an empty one is put there.
+Words words_for(const CLI::App& parser, std::span<char*> given) {
+  const auto takes_value = [&](const std::string& name) {
+    const CLI::Option* option = name.starts_with('-') ? parser.get_option_no_throw(name) : nullptr;
+    return option != nullptr && option->get_items_expected_max() > 0;
+  };
+  Words words;
+  bool is_value = false, has_flags = true;
+  for (const std::string word : given) {
+    words.push_back(word);
+    if (std::exchange(is_value, false) || !has_flags) continue;
+    has_flags = word != "--";
+    is_value = takes_value(word);
+    if (word.ends_with('=') && takes_value(word.substr(0, word.size() - 1))) words.emplace_back();
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
+int exit_status(const CLI::App& parser, const CLI::ParseError& error) {
+  return parser.exit(error) == 0 ? exit_done : exit_usage;
+}
+
+/// The parser stands alone, as a subcommand's would end at the word "++".
+int run(const Command& command, std::span<char*> given) {
+  CLI::App parser(command.help, "warploom " + command.name);
+  Flags flags(parser);
+  const Action action = command.declare(flags);
+  flags.begin();
+  try {
+    parser.parse(words_for(parser, given));
+    flags.finish();
+  } catch (const CLI::ParseError& error) {
+    flags.end();
+    return exit_status(parser, error);
+  }
+  Console console(flags.given("--quiet"));
+  return action(console);
 }
 
 }  // namespace
@@ -145,33 +199,18 @@ void Flags::finish() {
 }
 
 int run_command_line(const std::vector<Command>& commands, int argc, char** argv) {
-  CLI::App app("Warploom compiles and runs neural networks.", "warploom");
-  app.set_version_flag("--version", "warploom " WARPLOOM_VERSION);
-  app.require_subcommand(0, 1);
-
-  std::deque<Flags> all_flags;
-  std::function<int()> chosen;
+  CLI::App overview("Warploom compiles and runs neural networks.", "warploom");
+  overview.set_version_flag("--version", "warploom " WARPLOOM_VERSION);
   for (const Command& command : commands) {
-    CLI::App& parser = *app.add_subcommand(command.name, command.help);
-    Flags& flags = all_flags.emplace_back(parser);
-    parser.callback([&chosen, &flags, action = command.declare(flags)] {
-      flags.finish();
-      chosen = [&] {
-        Console console(flags.given("--quiet"));
-        return action(console);
-      };
-    });
-    flags.begin();
+    if (argc > 1 && command.name == argv[1]) return run(command, {argv + 2, argv + argc});
+    overview.add_subcommand(command.name, command.help);
   }
-
   try {
-    app.parse(argc, argv);
+    overview.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    for (Flags& flags : all_flags) flags.end();
-    return app.exit(error) == 0 ? exit_done : exit_usage;
+    return exit_status(overview, error);
   }
-  if (chosen) return chosen();
-  std::cerr << app.help();
+  std::cerr << overview.help();
   return exit_usage;
 }
 

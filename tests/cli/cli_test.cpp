@@ -51,7 +51,21 @@ TEST_F(Cli, WordsAndNumbersAreTakenAsTheyAreWritten) {
                                  "--format=json"}))["stages"]["log_mel"]["calls"],
             10);
   for (const char* flag : {"--seed=-1", "--cache-limit=-1"}) {
-    EXPECT_THAT(refuse({"devices", flag}, 2), HasSubstr("must not be negative"));
+    EXPECT_THAT(refuse({"generate", flag}, 2), HasSubstr("must not be negative"));
+  }
+}
+
+TEST_F(Cli, AnEmptyValueDoesNotTakeTheNextWord) {
+  const auto transcribe = [&](Arguments more) {
+    more.insert(more.begin(), {"transcribe", "--model", model, "--device=cpu"});
+    return refuse(more);
+  };
+  EXPECT_THAT(transcribe({"--initial-prompt=", "a", "b"}), HasSubstr("2 of 2 files"));
+  EXPECT_THAT(transcribe({"a", "--hotwords", "--language=", "b"}), HasSubstr("2 of 2 files"));
+  EXPECT_THAT(transcribe({"++", "", "--", "--language="}),
+              AllOf(HasSubstr("read ++"), HasSubstr("an empty path"), HasSubstr("3 of 3 files")));
+  for (const char* flag : {"--seed=", "--duration=", "--cache-limit="}) {
+    EXPECT_THAT(refuse({"transcribe", flag, "1", "a"}, 2), HasSubstr(std::string(flag, 6)));
   }
 }
 
