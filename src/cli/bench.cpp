@@ -9,6 +9,7 @@
 #include "cli/image_size.h"
 #include "cli/models.h"
 #include "cli/onnx.h"
+#include "cli/outputs.h"
 
 namespace warploom::cli {
 namespace {
@@ -98,6 +99,7 @@ Subject load_subject(const CommonArguments& common, const BenchArguments& argume
 }
 
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console) {
+  if (!arguments.trace.empty()) prepare_output(arguments.trace);
   const Device device = open_device(common, console);
   auto [options, workloads, load] = load_subject(common, arguments, device, console);
   BenchReport report{.model = common.model,

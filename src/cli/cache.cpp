@@ -30,6 +30,7 @@ int cache(const CommonArguments& common, const CacheArguments& arguments, Consol
 }
 
 void declare(Flags& flags, CommonArguments& /*common*/, CacheArguments& arguments) {
+  keep_common_flags(flags, {"--cache-dir", "--cache-limit"});
   flags.add("ACTION", arguments.action, "Downloaded models are not part of it")
       .one_of({"show", "clear"});
   flags.add("--format", arguments.format, "The form of the report").one_of({"text", "json"});

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace warploom::cli {
 
 void add_common_flags(Flags& flags, CommonArguments& common) {
@@ -24,16 +26,22 @@ void add_common_flags(Flags& flags, CommonArguments& common) {
   flags.group("Options");
 }
 
+void keep_common_flags(Flags& flags, const std::vector<std::string>& kept) {
+  for (const char* name : {"--device", "--precision", "--quantize", "--threads", "--seed",
+                           "--cache-dir", "--cache-limit", "--strict"}) {
+    if (std::ranges::count(kept, name) == 0) flags.remove(name);
+  }
+}
+
 void add_model_flag(Flags& flags, CommonArguments& common, std::string_view usual) {
   common.model = usual;
   flags.add("--model", common.model, "A hub id, a folder, or a .safetensors or .gguf file")
       .shows_default();
 }
 
-Flag add_model_argument(Flags& flags, CommonArguments& common) {
+Flag add_model_argument(Flags& flags, CommonArguments& common, std::string_view files) {
   return flags
-      .add("MODEL,--model", common.model,
-           "A hub id, a folder, or a .safetensors, .gguf or .onnx file")
+      .add("MODEL,--model", common.model, fmt::format("A hub id, a folder, or a {} file", files))
       .required();
 }
 

@@ -55,11 +55,15 @@ Action make_action(Flags& flags, void (*declare)(Flags&, CommonArguments&, Argum
   return [=](Console& console) { return act(*common, *arguments, console); };
 }
 
+/// For a command that runs no model: of the common flags, only these and --quiet stay.
+void keep_common_flags(Flags& flags, const std::vector<std::string>& kept);
+
 /// --model, for a command that has a model of its own.
 void add_model_flag(Flags& flags, CommonArguments& common, std::string_view usual);
 
 /// MODEL, or --model, for a command that takes any kind.
-Flag add_model_argument(Flags& flags, CommonArguments& common);
+Flag add_model_argument(Flags& flags, CommonArguments& common,
+                        std::string_view files = ".safetensors, .gguf or .onnx");
 
 /// The names of the quantised types, up to `last`.
 std::vector<std::string> quantised_types(DType last);

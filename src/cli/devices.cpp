@@ -30,6 +30,7 @@ int devices(const CommonArguments& /*common*/, const DevicesArguments& arguments
 }
 
 void declare(Flags& flags, CommonArguments& /*common*/, DevicesArguments& arguments) {
+  keep_common_flags(flags, {});
   flags.add("--format", arguments.format, "The form of the list").one_of({"text", "json"});
 }
 

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <random>
 
+#include "base/fail.h"
 #include "base/files.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
@@ -114,6 +115,9 @@ std::map<std::string, std::string> describe(const Picture& picture, const Common
 int imagine(const CommonArguments& common, const ImagineArguments& arguments, Console& console) {
   const ImagineOptions options = read_options(common, arguments, console);
   const std::vector<fs::path> files = output_files(arguments.output, options);
+  if (!files.front().has_extension()) {
+    reject("the name {} must end in .png, .jpg or .webp", files.front().string());
+  }
   parse_image_format(files.front().extension().string());  // Refuses others before any work.
   for (const fs::path& file : files) prepare_output(file);
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.h"
+#include "cli/outputs.h"
 #include "warploom/gguf.h"
 
 namespace warploom::cli {
@@ -12,6 +13,7 @@ struct QuantizeArguments {
 };
 
 int quantize(const CommonArguments& common, const QuantizeArguments& arguments, Console& console) {
+  prepare_output(arguments.output);
   save_gguf(Checkpoint(common.model, console.reporter()), arguments.output,
             {parse_dtype(arguments.type), common.threads, console.reporter()});
   std::error_code error;
@@ -21,8 +23,8 @@ int quantize(const CommonArguments& common, const QuantizeArguments& arguments, 
 }
 
 void declare(Flags& flags, CommonArguments& common, QuantizeArguments& arguments) {
-  flags.remove("--quantize");
-  add_model_argument(flags, common);
+  keep_common_flags(flags, {"--threads"});
+  add_model_argument(flags, common, ".safetensors or .gguf");
   std::vector<std::string> types = quantised_types(DType::iq4_xs);
   types.insert(types.end(), {"f32", "f16", "bf16"});
   flags.add("--type", arguments.type, "The type of the matrices").one_of_any_case(types);

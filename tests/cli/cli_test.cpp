@@ -146,7 +146,9 @@ TEST_F(Cli, QuantizeWritesAFileThatIsEnoughByItself) {
   EXPECT_THAT(refuse({"quantize", model}, 2), HasSubstr("--output"));
   EXPECT_THAT(refuse({"quantize", model, "--type", "fp8", "-o", file}, 2), HasSubstr("q8_0"));
   EXPECT_THAT(refuse({"quantize", model, "-o", folder / "m.bin"}), HasSubstr("end in .gguf"));
-  EXPECT_THAT(refuse({"quantize", model, "-o", out + "/m.gguf"}), HasSubstr(out));
+  EXPECT_THAT(refuse({"quantize", model, "-o", file + "/m.gguf"}), HasSubstr(file));
+  EXPECT_THAT(refuse({"quantize", model, "-o", file, "--device=cuda"}, 2), HasSubstr("--device"));
+  succeed({"quantize", model, "-o", out + "/m.gguf"});
 }
 
 TEST_F(Cli, EveryCommandTakesQuantizeAndGgufFiles) {
