@@ -1,5 +1,6 @@
 #include "media/decoder.h"
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -58,6 +59,11 @@ bool is_mpeg_frame(std::string_view head) {
          third >> 4 != 15 && (third >> 2 & 3) != 3;
 }
 
+bool matches(const Signature& signature, std::string_view head) {
+  return head.size() >= signature.offset &&
+         head.substr(signature.offset).starts_with(signature.bytes);
+}
+
 bool is_container(std::string_view head) {
   for (const char* signature : {"RIFF", "RF64", "fLaC", "OggS", "FORM", "caff"}) {
     if (head.starts_with(signature)) return true;
@@ -67,6 +73,14 @@ bool is_container(std::string_view head) {
 
 }  // namespace
 
+bool has_signature(std::string_view head) {
+  const auto is_telling = [&](const Signature& signature) {
+    return signature.bytes.size() >= 4 && matches(signature, head);
+  };
+  const bool has_tag = head.size() > 4 && head.starts_with("ID3") && head[4] == 0;
+  return has_tag || is_container(head) || std::ranges::any_of(foreign_formats, is_telling);
+}
+
 std::unique_ptr<Decoder> open_decoder(ByteStream stream, const Reporter& reporter) {
   if (stream.peek(0, 1).empty()) {
     fail(ErrorKind::bad_data, "{} is empty (0 bytes), so it holds no audio", stream.name());
@@ -74,11 +88,7 @@ std::unique_ptr<Decoder> open_decoder(ByteStream stream, const Reporter& reporte
   const std::int64_t start = skip_tags(stream);
   const std::string head = stream.peek(start, 16);
   for (const Signature& signature : foreign_formats) {
-    if (head.size() < signature.offset ||
-        !std::string_view(head).substr(signature.offset).starts_with(signature.bytes)) {
-      continue;
-    }
-    return open_ffmpeg(std::move(stream), signature.format, reporter);
+    if (matches(signature, head)) return open_ffmpeg(std::move(stream), signature.format, reporter);
   }
   // Padding, or the end of a frame in a capture from a stream, may come before the first frame.
   const bool said_to_be_mp3 = start > 0 || to_lower(stream.name()).ends_with(".mp3");

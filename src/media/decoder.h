@@ -33,6 +33,9 @@ class Decoder {
 /// Chooses by the contents, so a file with the wrong extension still opens.
 std::unique_ptr<Decoder> open_decoder(ByteStream stream, const Reporter& reporter);
 
+/// Whether these first bytes are those of an audio or video file, beyond what chance would give.
+bool has_signature(std::string_view head);
+
 /// For what libsndfile reads: WAV, FLAC, Ogg Vorbis, Opus, AIFF and others.
 std::unique_ptr<Decoder> open_sndfile(ByteStream stream, const Reporter& reporter);
 

@@ -27,6 +27,12 @@ class PcmDecoder final : public Decoder {
   std::size_t read(std::span<float> samples) override {
     bytes_.resize(samples.size() * sample_bytes_);
     const std::size_t count = stream_.read(offset_, bytes_.data(), bytes_.size());
+    if (offset_ == 0 && has_signature(std::string_view(bytes_).substr(0, count))) {
+      fail(ErrorKind::bad_data,
+           "{} starts with a file's header, so it is not raw samples; open it as a file, or "
+           "convert it: ffmpeg -i FILE -f s16le -ac 1 -ar 16000 -",
+           stream_.name());
+    }
     offset_ += static_cast<std::int64_t>(count);
     const std::size_t frame_bytes = sample_bytes_ * format_.channels;
     if (count % frame_bytes != 0) {

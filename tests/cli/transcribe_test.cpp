@@ -93,6 +93,13 @@ TEST_F(TranscribeCli, LiveAudioGivesALineForEachResult) {
   EXPECT_GT(clock, 1);
 }
 
+TEST_F(TranscribeCli, AFileWithAHeaderIsNotTakenForRawSamples) {
+  for (const char* flag : {"--live", "--pcm=s16le"}) {
+    EXPECT_THAT(refuse({"transcribe", sample, flag, "--model", model, "--device=cpu"}),
+                HasSubstr("not raw samples"));
+  }
+}
+
 TEST_F(TranscribeCli, TranscribesWithoutAGenerationConfig) {
   for (const char* file : {"config.json", "model.safetensors", "tokenizer.json"}) {
     fs::copy_file(fs::path(model) / file, folder / file);
