@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "cli/json_text.h"
 #include "cli/transcribe.h"
 
 namespace warploom::cli {
@@ -131,20 +132,28 @@ class FileQueue {
                                                 static_cast<double>(files), "files"});
   }
 
+  /// After a failure, the lines of JSON could not otherwise be matched to the files.
+  std::string labelled(std::size_t file, std::string text) const {
+    if (arguments_.format != "json") return text;
+    Json whole{{"file", arguments_.audio[file]}};
+    whole.update(Json::parse(text));
+    return json_text(whole);
+  }
+
   void transcribe(const Whisper& whisper, AudioReader& audio, std::size_t file) {
     TranscribeOptions options = options_;
     options.reporter.on_progress = [this](const Progress& progress) { report(progress); };
+    const TranscriptFormat format = parse_transcript_format(arguments_.format);
     if (!arguments_.output_dir.empty()) {
       const fs::path path = output_path(arguments_, arguments_.audio[file]);
-      write_file(path,
-                 format_transcript(whisper.transcribe(audio, options),
-                                   parse_transcript_format(arguments_.format), arguments_.layout));
+      write_file(path, labelled(file, format_transcript(whisper.transcribe(audio, options), format,
+                                                        arguments_.layout)));
       console_.note("wrote " + path.string());
       return;
     }
-    TranscriptWriter writer(parse_transcript_format(arguments_.format), arguments_.layout);
+    TranscriptWriter writer(format, arguments_.layout);
     options.on_segment = [&](const Segment& segment) { output_.write(file, writer.add(segment)); };
-    output_.write(file, writer.finish(whisper.transcribe(audio, options)));
+    output_.write(file, labelled(file, writer.finish(whisper.transcribe(audio, options))));
   }
 
   std::function<Whisper()> load_;

@@ -59,6 +59,12 @@ TEST_F(TranscribeCli, FilesThatRunTogetherAreShownInOrder) {
   EXPECT_THAT(outcome.err, HasSubstr("1 of 4 files failed"));
 }
 
+TEST_F(TranscribeCli, ALineOfJsonNamesItsFile) {
+  const Outcome outcome = warploom({"transcribe", folder / "missing.wav", sample, "--model", model,
+                                    "--device=cpu", "--temperature=0", "--format=json"});
+  EXPECT_EQ(json::parse(outcome.out).at("file").get<std::string>(), sample);
+}
+
 TEST_F(TranscribeCli, TranscriptionOptionsApplyOrAreRefused) {
   const auto with = [&](Arguments more) {
     more.insert(more.begin(), {"transcribe", sample, "--model", model, "--device", "cpu"});
