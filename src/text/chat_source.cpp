@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "formats/json.h"
+#include "formats/lfs_pointer.h"
 #include "formats/limits.h"
 #include "text/gguf_keys.h"
 
@@ -34,7 +35,10 @@ std::optional<ChatSource> find_chat_source(const Checkpoint& checkpoint) {
   // A GGUF file with a tokenizer is complete; the files beside it may be another model's.
   if (metadata && metadata->contains("tokenizer.ggml.tokens")) return std::nullopt;
   if (const auto path = checkpoint.optional_file("chat_template.jinja")) {
-    return ChatSource{formats::read_model_text(*path), path->string()};
+    ChatSource source{formats::read_model_text(*path), path->string()};
+    formats::refuse_lfs_pointer(source.text, source.origin);
+    if (source.text.empty()) fail(ErrorKind::bad_data, "{} is empty", source.origin);
+    return source;
   }
   for (const char* file : {"tokenizer_config.json", "chat_template.json"}) {
     const auto path = checkpoint.optional_file(file);

@@ -95,6 +95,16 @@ TEST_F(LanguageCli, AModelWithoutATemplateOnlyContinuesText) {
   EXPECT_LT(prompt_length({"--raw"}), prompt_length({}));  // Only there is it one token.
 }
 
+TEST_F(LanguageCli, ATemplateThatDidNotArriveIsNamed) {
+  fs::copy(chat, folder / "clone");
+  chat = folder / "clone";
+  const fs::path file = fs::path(chat) / "chat_template.jinja";
+  write_file(file, "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 368\n");
+  EXPECT_THAT(refuse(generate({"Hello"})), AllOf(HasSubstr(file), HasSubstr("Git LFS pointer")));
+  write_file(file, "");
+  EXPECT_THAT(refuse(generate({"Hello"})), HasSubstr(file.string() + " is empty"));
+}
+
 TEST_F(LanguageCli, RunsAndTimesTheGraphs) {
   const auto run = [&](const char* graph, const Array& ids, Arguments more) {
     more.insert(more.begin(), {"run", chat, "--precision=f32", "--graph", graph, "--output-dir",

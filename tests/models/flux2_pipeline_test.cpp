@@ -255,6 +255,8 @@ TEST(Flux2Request, WrongSettingsAreNamed) {
     return error_of([&] { model.imagine("fox", options); });
   };
   EXPECT_THAT(error({.width = 64}), HasSubstr("the height is 0"));
+  EXPECT_THAT(error_of([&] { model.imagine("\xff", {.width = 32, .height = 32}); }),
+              HasSubstr("the prompt is not valid UTF-8"));
   EXPECT_THAT(error({.steps = 0}), HasSubstr("steps is 0"));
   EXPECT_THAT(error({.guidance = NAN}), HasSubstr("guidance is nan"));
   EXPECT_THAT(error({.count = -1}), HasSubstr("images is -1"));

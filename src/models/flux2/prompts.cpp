@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+#include "base/utf8.h"
 #include "text/definition.h"
 
 namespace warploom::flux2 {
@@ -42,6 +44,7 @@ PromptLayout::PromptLayout(const Checkpoint& tokenizer_files, TextFamily family)
       padding_(padding_of(tokenizer_files, tokenizer_, family)) {}
 
 std::vector<TokenId> PromptLayout::tokens_of(std::string prompt) const {
+  if (!is_utf8(prompt)) reject("the prompt is not valid UTF-8");
   if (family_ == TextFamily::mistral) {
     constexpr std::string_view mark = "[IMG]";
     for (auto at = prompt.find(mark); at != prompt.npos; at = prompt.find(mark, at)) {
