@@ -2,6 +2,9 @@
 
 #include <sched.h>
 
+#include <nlohmann/json.hpp>
+
+#include "base/utf8.h"
 #include "cli/program.h"
 #include "support/devices.h"
 #include "support/flux2.h"
@@ -28,9 +31,9 @@ class Platform : public ProgramTest {
 };
 
 TEST_F(Platform, AnyNameWillDoForEveryPathInAnyLocale) {
-  const std::string expected =
+  auto expected = nlohmann::json::parse(
       succeed({"transcribe", sample, "--model", whisper, "--device=cpu", "--quantize=q8_0",
-               "--format=json", "--temperature=0", "--cache-limit=0"});
+               "--format=json", "--temperature=0", "--cache-limit=0"}));
   environment.set("LC_ALL", "C");
   for (const std::string name : {"测试 é", "caf\xE9 {0}%s\"'$(x)\n"}) {
     const fs::path home = folder / name, audio = home / (name + ".flac");
@@ -39,7 +42,8 @@ TEST_F(Platform, AnyNameWillDoForEveryPathInAnyLocale) {
     succeed({"transcribe", audio, "--model", home, "--device=cpu", "--quantize=q8_0",
              "--format=json", "--temperature=0", "--output-dir", home / "out", "--cache-dir",
              home});
-    EXPECT_EQ(read_text_file(home / "out" / (name + ".json")), expected);
+    expected["file"] = repair_utf8(audio.string());
+    EXPECT_EQ(nlohmann::json::parse(read_text_file(home / "out" / (name + ".json"))), expected);
     EXPECT_THAT(succeed({"cache", "--cache-dir", home, "--format=json"}), HasSubstr("folder"));
     EXPECT_FALSE(fs::is_empty(home / "weights"));
   }
