@@ -82,7 +82,7 @@ fuzz: | build-packages
 
 lint: build/python/ready $(LINT_ENV)/ready
 	@tools/install_packages.sh lint
-	$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 	shellcheck .ci/run tools/*.sh tests/*/*.sh
 	$(LINT_ENV)/bin/ruff format --check
 	$(LINT_ENV)/bin/ruff check
@@ -91,7 +91,7 @@ lint: build/python/ready $(LINT_ENV)/ready
 	$(RUN_CLANG_TIDY) -quiet -p build -j $(JOBS) -extra-arg=-w '$(TIDY)'
 
 format: $(LINT_ENV)/ready
-	$(CLANG_FORMAT) -i $(CXX_FILES)
+	@$(CLANG_FORMAT) -i $(CXX_FILES)
 	$(LINT_ENV)/bin/ruff format
 
 parity: all $(REFERENCE_ENV)/ready
