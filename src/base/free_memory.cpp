@@ -90,7 +90,7 @@ std::size_t obtainable_memory_bytes(const fs::path& root) {
 
 void require_host_memory(std::size_t bytes) {
   static std::atomic<std::size_t> unchecked = 0;
-  if (bytes < bytes_between_checks && (unchecked += bytes) < bytes_between_checks) return;
+  if (bytes < left_of(bytes_between_checks, unchecked.fetch_add(bytes))) return;
   const std::size_t room = left_of(obtainable_memory_bytes(), bytes_between_checks);
   if (bytes > room) {
     fail(ErrorKind::out_of_memory,
