@@ -88,6 +88,20 @@ TEST_P(CpuQuantised, ExtremeCodesDoNotSaturate) {
   }
 }
 
+TEST_P(CpuQuantised, ActivationsKeepAllEightBits) {
+  // Whole numbers lose nothing under a peak of 127, even where neighbours have the same sign.
+  std::mt19937 generator(1);
+  Array x(DType::f32, {3, depth});
+  for (std::int64_t i = 0; i < x.size(); ++i) {
+    const int value = i % 32 < 2 ? 127 : static_cast<int>(generator() % 255) - 127;
+    x.mutable_values<float>()[i] = static_cast<float>(value);
+  }
+  for (const DType dtype : formats()) {
+    EXPECT_LT(error_beside_dense(x, random_floats({40, depth}, 2).to(dtype)), 1e-5)
+        << to_string(dtype);
+  }
+}
+
 TEST_P(CpuQuantised, ActivationsOfAnyMagnitude) {
   const Array weights = q8_weights({40, depth});
   for (const float scale : {1e-30F, 1e30F}) {

@@ -61,13 +61,10 @@ HWY_INLINE void settle([[maybe_unused]] V& sum) {
 template <int Bits, int Quads>
 class NarrowDot {
  public:
-  /// With 8-bit weights even one pair could overflow, unless its activations sum to at most 128.
-  static constexpr bool needs_bounded_pairs = Bits == 8;
+  /// With 8-bit weights even one pair could overflow, unless its activations differ in sign.
+  static constexpr bool needs_opposite_signs = Bits == 8;
 
-  /// Written out, since an implicit constructor would not be compiled for the target.
-  HWY_INLINE NarrowDot() : narrow_(hn::Zero(shorts)), wide_(hn::Zero(ints)) {}
-
-  HWY_INLINE void start(Words value) { wide_ = value; }
+  HWY_INLINE explicit NarrowDot(Words start) : narrow_(hn::Zero(shorts)), wide_(start) {}
 
   /// To be called for each quad in turn.
   HWY_INLINE void add(int quad, Words weights, Words activations) {
@@ -97,11 +94,9 @@ class NarrowDot {
 template <int Bits, int Quads>
 class VnniDot {
  public:
-  static constexpr bool needs_bounded_pairs = false;
+  static constexpr bool needs_opposite_signs = false;
 
-  HWY_INLINE VnniDot() : sum_(hn::Zero(ints)) {}
-
-  HWY_INLINE void start(Words value) { sum_ = value; }
+  HWY_INLINE explicit VnniDot(Words start) : sum_(start) {}
 
   HWY_INLINE void add(int /*quad*/, Words weights, Words activations) {
     auto sum = sum_.raw;

@@ -1,4 +1,4 @@
-// One loop serves any number of rows: it unpacks a slice of a panel into registers, and passes
+// One loop serves any number of rows: it unpacks a slice of a panel, and passes
 // every row of the band over it. One row is then bound by memory, and many share the unpacking.
 
 #include "backends/cpu/simd/quantised_loops.h"
@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/simd/loops.h"
 #include "backends/cpu/simd/quantised_layout.h"
@@ -22,8 +23,10 @@ HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The vectors across a panel. A slice of it fills half of the registers.
-constexpr int vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 2 : 1;
+/// The vectors across a panel. A slice of it fills half of the registers. With AVX2 it stays in the
+/// L1 cache instead: measured, sharing each broadcast of activations gains more than the loads
+/// cost.
+constexpr int vectors = HWY_TARGET == HWY_AVX2 ? 4 : HWY_TARGET == HWY_SSSE3 ? 1 : 2;
 constexpr std::int64_t cols = vectors * lanes;
 
 constexpr std::int64_t prefetch_distance = 4096;
@@ -39,87 +42,104 @@ constexpr int middle_code = F::has_minimum ? 1 << (F::bits - 1) : F::zero;
 
 // ---- Activations ----
 
-/// Element i is scale * codes[i]. The weights' format has `Groups` groups in a slice.
-template <int Groups, bool HasSums>
+/// Element i is scale * codes[i], or its negative where flips[i] is set. The weights' format has
+/// `Groups` groups in a slice.
+template <int Groups, bool HasSums, bool HasFlips>
 struct ByteSlice {
   static constexpr int groups = Groups;
   static constexpr bool has_sums = HasSums;
+  static constexpr bool has_flips = HasFlips;
 
   std::array<std::int8_t, slice_depth> codes;
+  /// All ones where a code was negated to give neighbours opposite signs. The weight that it meets
+  /// is then inverted, which negates that too, about another middle code.
+  std::array<std::int8_t, HasFlips ? slice_depth : 0> flips;
   float scale;
   /// What each group's dot starts from: the anchor, less the share of the weights' middle code.
   std::array<std::int32_t, Groups> starts;
   /// Of the elements before rounding, so that the weights' centres multiply no rounding error.
   std::array<float, HasSums ? Groups : 0> sums;
-
-  HWY_INLINE Words quad(int index) const {
-    std::int32_t word = 0;
-    std::memcpy(&word, &codes[4 * index], sizeof word);
-    return hn::Set(ints, word);
-  }
 };
 
-template <typename F>
-using SliceFor = ByteSlice<slice_depth / F::group, F::has_minimum>;
+template <typename F, template <int, int> typename Dot>
+using DotFor = Dot<F::has_table ? 8 : F::bits, F::group / 4>;
+
+template <typename F, template <int, int> typename Dot>
+using SliceFor =
+    ByteSlice<slice_depth / F::group, F::has_minimum, DotFor<F, Dot>::needs_opposite_signs>;
+
+HWY_INLINE Words splat_quad(const std::int8_t* bytes) {
+  std::int32_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return hn::Set(ints, word);
+}
 
 constexpr int slice_vectors = slice_depth / lanes;
 
 /// Slices are encoded four at a time, as that many reductions can share their shuffles.
 using FourSlices = std::array<const float*, 4>;
 
-/// With `BoundPairs`, neighbours also sum to at most 128. Not finite if an element is not.
-template <bool BoundPairs>
+/// Not finite if an element is not.
 HWY_INLINE Quad scales_of(const FourSlices& values) {
   // Magnitudes are compared as integers, among which NaN is the largest.
   Words peaks[4];
   WARPLOOM_UNROLL
   for (int i = 0; i < 4; ++i) {
-    // The floor keeps the scale's reciprocal finite, and halves cannot overflow when added.
-    peaks[i] = hn::BitCast(ints, splat(0x1p-120F));
+    // The floor keeps the scale's reciprocal finite.
+    peaks[i] = hn::BitCast(ints, splat(0x1p-119F));
     WARPLOOM_UNROLL
     for (int v = 0; v < slice_vectors; ++v) {
-      const Vec half = hn::Mul(load(floats, values[i] + v * lanes), splat(0.5F));
-      peaks[i] = hn::Max(peaks[i], hn::BitCast(ints, hn::Abs(half)));
-      if constexpr (BoundPairs) {
-        const Vec pairs = hn::Add(half, hn::Reverse2(floats, half));
-        peaks[i] = hn::Max(peaks[i], hn::BitCast(ints, hn::Abs(pairs)));
-      }
+      const Vec magnitudes = hn::Abs(load(floats, values[i] + v * lanes));
+      peaks[i] = hn::Max(peaks[i], hn::BitCast(ints, magnitudes));
     }
   }
-  return hn::Mul(hn::BitCast(quads, reduce_each<Largest>(ints, peaks)), hn::Set(quads, 2.0F / 127));
+  return hn::Mul(hn::BitCast(quads, reduce_each<Largest>(ints, peaks)), hn::Set(quads, 1.0F / 127));
 }
 
-template <typename Slice, bool BoundPairs, int MiddleCode>
+/// Stores vector `v` of a slice's codes, and gives their products with the weights' middle code.
+template <int MiddleCode, typename Slice>
+HWY_INLINE Words store_codes(Words codes, Slice& slice, int v) {
+  const hn::Rebind<std::int8_t, Floats> bytes;
+  Words middle = hn::Set(ints, MiddleCode);
+  if constexpr (Slice::has_flips) {
+    const Words odd_lanes = hn::OddEven(hn::Set(ints, -1), hn::Zero(ints));
+    const Words flips = hn::Xor(hn::BroadcastSignBit(codes), odd_lanes);
+    hn::StoreU(hn::DemoteTo(bytes, flips), bytes, &slice.flips[v * lanes]);
+    codes = hn::Sub(hn::Xor(codes, flips), flips);
+    middle = hn::Xor(middle, hn::And(flips, hn::Set(ints, 255)));
+  }
+  hn::StoreU(hn::DemoteTo(bytes, codes), bytes, &slice.codes[v * lanes]);
+  return hn::Mul(codes, middle);
+}
+
+template <typename Slice, int MiddleCode>
 HWY_INLINE void encode_four(const FourSlices& values, const std::array<Slice*, 4>& slices) {
   constexpr int group_vectors = slice_vectors / Slice::groups;
-  const hn::Rebind<std::int8_t, Floats> bytes;
-  const Quad scale = scales_of<BoundPairs>(values);
+  const Quad scale = scales_of(values);
   float scales[4], inverses[4];
   hn::StoreU(scale, quads, scales);
   hn::StoreU(hn::Div(hn::Set(quads, 1.0F), scale), quads, inverses);
   WARPLOOM_UNROLL
   for (int g = 0; g < Slice::groups; ++g) {
-    Words code_sums[4];
+    Words shares[4];
     Vec value_sums[4];
     WARPLOOM_UNROLL
     for (int i = 0; i < 4; ++i) {
-      code_sums[i] = hn::Zero(ints);
+      shares[i] = hn::Zero(ints);
       value_sums[i] = splat(-0.0F);
       WARPLOOM_UNROLL
       for (int v = g * group_vectors; v < (g + 1) * group_vectors; ++v) {
         const Vec x = load(floats, values[i] + v * lanes);
         const Vec rounded = hn::MulAdd(x, splat(inverses[i]), splat(anchor));
         const Words codes = hn::Sub(hn::BitCast(ints, rounded), hn::Set(ints, anchor_bits));
-        hn::StoreU(hn::DemoteTo(bytes, codes), bytes, &slices[i]->codes[v * lanes]);
-        code_sums[i] = hn::Add(code_sums[i], codes);
+        shares[i] = hn::Add(shares[i], store_codes<MiddleCode>(codes, *slices[i], v));
         value_sums[i] = hn::Add(value_sums[i], x);
       }
     }
     const hn::RebindToSigned<Quads> four;
-    const auto shares = hn::Mul(reduce_each<Sum>(ints, code_sums), hn::Set(four, MiddleCode));
     std::int32_t starts[4];
     float sums[4];
-    hn::StoreU(hn::Sub(hn::Set(four, anchor_bits), shares), four, starts);
+    hn::StoreU(hn::Sub(hn::Set(four, anchor_bits), reduce_each<Sum>(ints, shares)), four, starts);
     hn::StoreU(reduce_each<Sum>(floats, value_sums), quads, sums);
     WARPLOOM_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -130,7 +150,7 @@ HWY_INLINE void encode_four(const FourSlices& values, const std::array<Slice*, 4
   }
 }
 
-template <typename Slice, bool BoundPairs, int MiddleCode>
+template <typename Slice, int MiddleCode>
 void encode_bytes(const RowEncoding& row) {
   const std::int64_t count = row.depth / slice_depth;
   for (std::int64_t first = 0; first < count; first += 4) {
@@ -142,7 +162,7 @@ void encode_bytes(const RowEncoding& row) {
       values[i] = row.values + index * slice_depth;
       slices[i] = reinterpret_cast<Slice*>(row.band) + index * row.rows + row.row;
     }
-    encode_four<Slice, BoundPairs, MiddleCode>(values, slices);
+    encode_four<Slice, MiddleCode>(values, slices);
   }
 }
 
@@ -267,13 +287,11 @@ class BandSums {
   HWY_ALIGN float sums_[most_band_rows * cols];
 };
 
-template <typename F, template <int, int> typename Dot>
-using DotFor = Dot<F::has_table ? 8 : F::bits, F::group / 4>;
-
-/// A slice of a panel, in registers.
+/// A slice of a panel, unpacked.
 template <typename F, template <int, int> typename Dot>
 class WeightSlice {
  public:
+  using Row = SliceFor<F, Dot>;
   static constexpr int groups = slice_depth / F::group;
 
   HWY_INLINE WeightSlice(const std::byte* planes, const Vec (*scales)[vectors],
@@ -292,7 +310,7 @@ class WeightSlice {
     }
   }
 
-  HWY_INLINE void add_product(const SliceFor<F>& row, float* sums) const {
+  HWY_INLINE void add_product(const Row& row, float* sums) const {
     Vec totals[vectors];
     WARPLOOM_UNROLL
     for (int v = 0; v < vectors; ++v) totals[v] = load(floats, sums + v * lanes);
@@ -305,15 +323,24 @@ class WeightSlice {
  private:
   static constexpr int group_quads = F::group / 4;
 
-  HWY_INLINE void add_group(const SliceFor<F>& row, int g, Vec* totals) const {
-    DotFor<F, Dot> dots[vectors];
-    WARPLOOM_UNROLL
-    for (auto& dot : dots) dot.start(hn::Set(ints, row.starts[g]));
+  /// GCC would construct a plain array in a loop, in memory.
+  template <std::size_t... V>
+  static HWY_INLINE auto start_dots(Words start, std::index_sequence<V...> /*each*/) {
+    return std::array{(static_cast<void>(V), DotFor<F, Dot>(start))...};
+  }
+
+  HWY_INLINE void add_group(const Row& row, int g, Vec* totals) const {
+    auto dots = start_dots(hn::Set(ints, row.starts[g]), std::make_index_sequence<vectors>());
     WARPLOOM_UNROLL
     for (int q = 0; q < group_quads; ++q) {
-      const Words activations = row.quad(g * group_quads + q);
+      const int quad = g * group_quads + q;
+      const Words activations = splat_quad(&row.codes[4 * quad]);
+      Words flips = hn::Zero(ints);
+      if constexpr (Row::has_flips) flips = splat_quad(&row.flips[4 * quad]);
       WARPLOOM_UNROLL
-      for (int v = 0; v < vectors; ++v) dots[v].add(q, codes_[g * group_quads + q][v], activations);
+      for (int v = 0; v < vectors; ++v) {
+        dots[v].add(q, hn::Xor(codes_[quad][v], flips), activations);
+      }
     }
     WARPLOOM_UNROLL
     for (int v = 0; v < vectors; ++v) {
@@ -336,14 +363,14 @@ class WeightSlice {
   Vec centres_[groups][vectors];
 };
 
-template <typename F, template <int, int> typename Dot>
-void multiply_bytes(const QuantisedProduct& product) {
+template <typename F, template <int, int> typename Dot, bool IsOneRow>
+void multiply_band(const QuantisedProduct& product) {
   using Block = PanelBlock<F>;
   using Slice = WeightSlice<F, Dot>;
   const Levels<F> levels;
   BandSums sums(product);
   float* const end = sums.end();
-  const auto* row = reinterpret_cast<const SliceFor<F>*>(product.band);
+  const auto* row = reinterpret_cast<const typename Slice::Row*>(product.band);
   const std::byte* weights = product.panel;
   for (std::int64_t blocks = product.depth / F::values; blocks > 0; --blocks) {
     prefetch_past<Block::codes_at * cols>(weights);
@@ -364,10 +391,20 @@ void multiply_bytes(const QuantisedProduct& product) {
       float* sum = sums.begin();
       do {
         slice.add_product(*row++, sum);
-      } while ((sum += cols) != end);
+      } while (!IsOneRow && (sum += cols) != end);
     }
   }
   sums.write();
+}
+
+/// With no loop over the rows, the compiler uses each weight as it is unpacked, and stores none.
+template <typename F, template <int, int> typename Dot>
+void multiply_bytes(const QuantisedProduct& product) {
+  if (product.rows == 1) {
+    multiply_band<F, Dot, true>(product);
+  } else {
+    multiply_band<F, Dot, false>(product);
+  }
 }
 
 // ---- FP8, whose activations stay floats ----
@@ -414,8 +451,8 @@ FormatLoops format_loops(DType dtype) {
     if constexpr (is_fp8<F>) {
       return {float_slice_depth, sizeof(FloatSlice), encode_floats, multiply_fp8};
     } else {
-      return {slice_depth, sizeof(SliceFor<F>),
-              encode_bytes<SliceFor<F>, DotFor<F, Dot>::needs_bounded_pairs, middle_code<F>>,
+      using Slice = SliceFor<F, Dot>;
+      return {slice_depth, sizeof(Slice), encode_bytes<Slice, middle_code<F>>,
               multiply_bytes<F, Dot>};
     }
   });
