@@ -12,14 +12,24 @@ namespace {
 
 constexpr std::int64_t made_up_size = 128;
 
+bool is_batch(const std::vector<OnnxAxis>& axes, std::size_t index) {
+  return !axes[index].size && (index == 0 || axes[index].name.starts_with("batch"));
+}
+
+bool has_batch(const std::vector<OnnxAxis>& axes) {
+  for (std::size_t index = 0; index < axes.size(); ++index) {
+    if (is_batch(axes, index)) return true;
+  }
+  return false;
+}
+
 /// Floats are random, and the rest are ones, which suit token ids and masks alike.
 Array make_up(const OnnxPort& port, std::int64_t batch, std::uint64_t seed) {
   if (!port.axes)
     reject("'{0}' has no declared shape; give it with --input {0}=FILE.npy", port.name);
   Shape shape;
   for (const OnnxAxis& axis : *port.axes) {
-    const bool is_batch = shape.empty() || axis.name.starts_with("batch");
-    shape.push_back(axis.size.value_or(is_batch ? batch : made_up_size));
+    shape.push_back(axis.size.value_or(is_batch(*port.axes, shape.size()) ? batch : made_up_size));
   }
   Array array(DType::f32, shape);
   std::mt19937_64 generator(seed);
@@ -49,6 +59,7 @@ NamedArrays gather_inputs(const OnnxModel& model, const CommonArguments& common,
   check_names(model, arguments);
   const NamedArrays files = read_inputs(arguments);
   NamedArrays inputs;
+  bool follows_batch = false;
   for (const OnnxPort& port : model.inputs()) {
     const auto file = files.find(files.contains(port.name) ? port.name : file_stem(port.name));
     if (file != files.end()) {
@@ -56,7 +67,11 @@ NamedArrays gather_inputs(const OnnxModel& model, const CommonArguments& common,
     } else if (made_up_batch) {
       const Array& array = inputs[port.name] = make_up(port, *made_up_batch, common.seed);
       console.note(fmt::format("made up '{}' as {}", port.name, to_string(array.type())));
+      follows_batch = follows_batch || has_batch(*port.axes);
     }
+  }
+  if (made_up_batch.value_or(1) > 1 && !follows_batch) {
+    reject("--batch does not apply: every input is given as a file or has a fixed batch");
   }
   return inputs;
 }

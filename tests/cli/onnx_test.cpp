@@ -167,6 +167,8 @@ TEST_F(Onnx, FlagsApplyOrAreRefused) {
     EXPECT_THAT(refuse({"inspect", model, flag}), HasSubstr("does not apply"));
   }
   EXPECT_THAT(refuse({"bench", model, "--beam-size=2"}), HasSubstr("--beam-size does not apply"));
+  EXPECT_THAT(refuse({"bench", model, "--batch=2", "--input-dir=" + fixture("convnet/inputs")}),
+              HasSubstr("--batch does not apply"));
 }
 
 TEST_F(Onnx, BenchTimesGivenOrMadeUpInputs) {
