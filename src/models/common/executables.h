@@ -18,6 +18,12 @@ class ExecutableCache {
     return known_.emplace(key, compile()).first->second;
   }
 
+  /// Those who hold the executable keep it.
+  void forget(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    known_.erase(key);
+  }
+
  private:
   std::mutex mutex_;
   std::map<std::string, Executable> known_;

@@ -305,14 +305,19 @@ void Session::collect_masks(Context& context, const Features& image, std::size_t
   }
 }
 
-/// Memory for masks is kept for only a few canvases, however many sizes of image come.
+/// Memory and kernels for masks are kept for only a few canvases, however many sizes of image come.
 Canvas Session::canvas_for(const Features& features) {
   const Canvas canvas{round_up(features.width, canvas_step),
                       round_up(features.height, canvas_step)};
   canvases_.insert(Shape{canvas.width, canvas.height});
   if (canvases_.size() > max_canvases) {
-    std::erase_if(slots_,
-                  [](const auto& slot) { return slot.first.find("masks") != std::string::npos; });
+    const auto makes_masks = [](const auto& slot) {
+      return slot.first.find("masks") != std::string::npos;
+    };
+    for (const auto& slot : slots_) {
+      if (makes_masks(slot)) engine_.executables.forget(slot.first);
+    }
+    std::erase_if(slots_, makes_masks);
     canvases_ = {Shape{canvas.width, canvas.height}};
   }
   return canvas;
