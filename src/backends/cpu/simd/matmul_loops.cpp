@@ -18,8 +18,10 @@ namespace {
 template <int Rows, int Panels>
 class Strip {
  public:
-  /// For the rows of `product` from `row` on.
-  HWY_INLINE Strip(const PanelProduct& product, std::int64_t row, const float* out) {
+  /// For the rows of `product` from `row` on, and panels that are `spacing` apart.
+  HWY_INLINE Strip(const PanelProduct& product, std::int64_t row, const float* out,
+                   std::int64_t spacing = 1)
+      : spacing_(spacing) {
     const bool accumulate = product.accumulate;
     WARPLOOM_UNROLL
     for (int r = 0; r < Rows; ++r, out += product.out_stride) {
@@ -27,7 +29,7 @@ class Strip {
                                                        : (row + r) * product.lhs_row_stride;
       WARPLOOM_UNROLL
       for (int v = 0; v < vectors; ++v) {
-        sums_[r][v] = accumulate ? load(floats, out + v * lanes) : hn::Zero(floats);
+        sums_[r][v] = accumulate ? load(floats, out + col_of(v)) : hn::Zero(floats);
       }
     }
   }
@@ -53,7 +55,7 @@ class Strip {
     WARPLOOM_UNROLL
     for (int r = 0; r < Rows; ++r, out += stride) {
       WARPLOOM_UNROLL
-      for (int v = 0; v < vectors; ++v) store(floats, sums_[r][v], out + v * lanes);
+      for (int v = 0; v < vectors; ++v) store(floats, sums_[r][v], out + col_of(v));
     }
   }
 
@@ -90,6 +92,10 @@ class Strip {
   }
 
  private:
+  HWY_INLINE std::int64_t col_of(int v) const {
+    return v / panel_vectors * spacing_ * panel_cols + v % panel_vectors * lanes;
+  }
+
   /// Replaces each vector by `change(vector, row, first_col)`.
   template <typename Change>
   HWY_INLINE void update(const Change& change) {
@@ -103,6 +109,7 @@ class Strip {
   static constexpr int vectors = Panels * panel_vectors;
   Vec sums_[Rows][vectors];
   std::int64_t offsets_[Rows];
+  std::int64_t spacing_;
 };
 
 // ---- Panels in cache ----
@@ -188,11 +195,11 @@ void multiply(const PanelProduct& product) {
 
 template <int Rows, int Panels, typename T>
 void stream_strip(const PanelProduct& product, std::int64_t row, const T* panel, float* out,
-                  Lookahead ahead) {
+                  Lookahead ahead, std::int64_t spacing) {
   const float* lhs = product.lhs;
   const std::int64_t depth_stride = product.lhs_depth_stride;
-  const std::int64_t panel_stride = product.panel_stride;
-  Strip<Rows, Panels> strip(product, row, out);
+  const std::int64_t panel_stride = product.panel_stride * spacing;
+  Strip<Rows, Panels> strip(product, row, out, spacing);
   const T* const end = panel + product.depth * panel_cols;
   for (; panel != end; panel += panel_cols, lhs += depth_stride, ahead.start += ahead.step) {
     WARPLOOM_UNROLL
@@ -215,7 +222,7 @@ void stream_rows(const PanelProduct& product, std::int64_t row, const T* panel, 
                                      stream_strip<5, 1, T>, stream_strip<6, 1, T>};
   static_assert(strips.size() == strip_rows);
   strips[std::min(product.rows - row, strip_rows) - 1](product, row, panel,
-                                                       out + row * product.out_stride, ahead);
+                                                       out + row * product.out_stride, ahead, 1);
 }
 
 template <typename T>
@@ -245,18 +252,34 @@ void stream_in_pieces(const PanelProduct& product, const T* panel, float* out) {
   }
 }
 
+/// Divides the panels from `first` on into `Streams` equal runs, and reads those side by side.
+/// Gives the first panel that is left over.
+template <int Rows, int Streams, typename T>
+std::int64_t stream_side_by_side(const PanelProduct& product, std::int64_t first) {
+  const std::int64_t run = (product.panel_count - first) / Streams;
+  for (std::int64_t p = first; p < first + run; ++p) {
+    const T* panel = static_cast<const T*>(product.panels) + p * product.panel_stride;
+    stream_strip<Rows, Streams>(product, 0, panel, product.out + p * panel_cols, look_past(panel),
+                                run);
+  }
+  return first + run * Streams;
+}
+
 template <typename T>
 void stream(const PanelProduct& product) {
-  for (std::int64_t p = 0; p < product.panel_count; ++p) {
+  // One panel would give too few independent sums to hide the latency of a multiply-add, and too
+  // few streams to keep memory busy.
+  std::int64_t p = 0;
+  if (product.rows == 1) {
+    p = stream_side_by_side<1, 2, T>(product, stream_side_by_side<1, 4, T>(product, 0));
+  } else if (product.rows == 2) {
+    p = stream_side_by_side<2, 2, T>(product, 0);
+  }
+  for (; p < product.panel_count; ++p) {
     const T* panel = static_cast<const T*>(product.panels) + p * product.panel_stride;
     float* out = product.out + p * panel_cols;
     if (product.rows > strip_rows) {
       stream_in_pieces(product, panel, out);
-    } else if (product.rows <= 2 && p + 1 < product.panel_count) {
-      // One panel would give too few independent sums to hide the latency of a multiply-add.
-      const auto pair = product.rows == 1 ? stream_strip<1, 2, T> : stream_strip<2, 2, T>;
-      pair(product, 0, panel, out, look_past(panel));
-      ++p;
     } else {
       stream_rows(product, 0, panel, out, look_past(panel));
     }
