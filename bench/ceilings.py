@@ -15,16 +15,25 @@ def best_rate(amount: float, action: Action, calls: int = 1) -> float:
     )
 
 
+def int8_product(size: int) -> Action:
+    """Not `torch._int_mm`, which is a scalar loop on processors without VNNI."""
+    codes = torch.randint(0, 128, (size, size), dtype=torch.uint8)
+    weights = torch.randint(-64, 64, (size, size), dtype=torch.int8)
+    packed = torch.ops.onednn.qlinear_prepack(weights, [size, size])
+    operands = (codes, 1.0, 0, packed, torch.ones(size), torch.zeros(size, dtype=torch.int64))
+    no_epilogue: tuple[object, ...] = (None, 1.0, 0, torch.float32, "none", [], "")
+    return partial(torch.ops.onednn.qlinear_pointwise, *operands, *no_epilogue)
+
+
 def cpu_ceilings() -> Ceilings:
     """From oneDNN, since PyTorch's usual BLAS leaves much of some processors unused."""
     size = 2048
     blocked = [torch.randn(size, size).to_mkldnn() for _ in range(2)]
-    codes = torch.randint(-64, 64, (2, size, size), dtype=torch.int8)
     large = torch.rand(1 << 27)
     product_rate = partial(best_rate, 2 * size**3)
     return {
         "memory": best_rate(large.nbytes, large.sum),
-        "int8": product_rate(lambda: torch._int_mm(codes[0], codes[1])),
+        "int8": product_rate(int8_product(size)),
         "f32": product_rate(lambda: torch.nn.functional.linear(blocked[0], blocked[1])),
     }
 
