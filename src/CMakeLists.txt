@@ -9,6 +9,8 @@ target_include_directories(warploom PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE
 # libcurl is loaded on first use, so the build needs only its headers.
 target_include_directories(warploom SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_compile_definitions(warploom PRIVATE WARPLOOM_VERSION="${PROJECT_VERSION}")
+# Or a program's unoptimised copies of shared templates would replace the library's.
+target_link_options(warploom PRIVATE LINKER:-Bsymbolic-functions)
 target_link_libraries(
   warploom
   PRIVATE fmt::fmt
