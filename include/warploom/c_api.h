@@ -55,7 +55,8 @@ warploom_status warploom_options_add(warploom_options* options, const char* key,
 
 /// Runs on the calling thread. `total` is 0 if unknown. A result other than 0 cancels the call.
 typedef int (*warploom_progress_callback)(void* user, const char* task, double done, double total);
-typedef void (*warploom_text_callback)(void* user, const char* text);
+/// `text` is followed by a zero byte, and may contain others; `bytes` is its length.
+typedef void (*warploom_text_callback)(void* user, const char* text, size_t bytes);
 
 /// A null callback removes it.
 warploom_status warploom_options_on_progress(warploom_options* options,

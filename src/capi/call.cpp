@@ -30,6 +30,11 @@ void parse_number(std::string_view key, std::string_view text, T& value, const c
   reject("this call has no option '{}'; it takes {}", key, known.empty() ? "none" : known);
 }
 
+void deliver(const Callback<warploom_text_callback>& callback, std::string_view text) {
+  if (callback.function == nullptr) return;
+  callback.function(callback.user, std::string(text).c_str(), text.size());
+}
+
 }  // namespace
 
 Call::Call(const warploom_options* options, const std::vector<std::string_view>& keys)
@@ -52,7 +57,7 @@ Checkpoint Call::checkpoint(const char* model, std::string_view default_model) c
 
 Reporter Call::reporter() const {
   const auto warn = [callback = options_.on_warning](std::string_view text) {
-    if (callback.function != nullptr) callback.function(callback.user, std::string(text).c_str());
+    deliver(callback, text);
   };
   const auto report = [](const Progress& progress) {
     if (current_call != nullptr) current_call->report(progress);
@@ -67,10 +72,7 @@ void Call::report(const Progress& progress) const {
   if (declined || options_.cancelled) throw Cancelled();
 }
 
-void Call::emit(std::string_view text) const {
-  const auto& [function, user] = options_.on_text;
-  if (function != nullptr) function(user, std::string(text).c_str());
-}
+void Call::emit(std::string_view text) const { deliver(options_.on_text, text); }
 
 const std::string& Call::only_value(std::string_view key) const {
   const std::vector<std::string>& values = options_.values.find(key)->second;

@@ -49,7 +49,9 @@ class CApi : public testing::Test {
     return get<warploom_device>(warploom_device_open, "cpu", with({{"threads", "2"}}));
   }
 
-  static void append(void* user, const char* text) { *static_cast<std::string*>(user) += text; }
+  static void append(void* user, const char* text, size_t bytes) {
+    static_cast<std::string*>(user)->append(text, bytes);
+  }
 
   /// Cancels when the int that it is given has counted down.
   static int count_down(void* user, const char* /*task*/, double /*done*/, double /*total*/) {
@@ -202,6 +204,21 @@ TEST_F(CApi, DecoderMatchesTransformers) {
       get<warploom_generation>(warploom_decoder_chat, model, messages.data(), 2, options);
   EXPECT_EQ(nlohmann::json(std::vector(reply->tokens, reply->tokens + reply->token_count)),
             expected("decoder/chat")["chat"]["tokens"]);
+}
+
+TEST_F(CApi, StreamedTextKeepsItsZeroBytes) {
+  const auto* model = open<warploom_decoder>(warploom_decoder_open, "decoder/chat");
+  std::string streamed, returned;
+  for (int seed = 0; seed < 1000 && returned.find('\0') == returned.npos; ++seed) {
+    const std::string number = std::to_string(seed);
+    warploom_options* options =
+        with({{"max_tokens", "30"}, {"temperature", "5"}, {"seed", number.c_str()}});
+    warploom_options_on_text(options, append, &streamed);
+    const auto* reply = get<warploom_generation>(warploom_decoder_complete, model, "a", options);
+    returned.append(reply->text, reply->text_bytes);
+  }
+  EXPECT_THAT(returned, testing::Contains('\0'));
+  EXPECT_EQ(streamed, returned);
 }
 
 TEST_F(CApi, CancelsFromAnotherThread) {
