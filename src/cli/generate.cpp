@@ -1,13 +1,12 @@
 #include <unistd.h>
 
-#include <atomic>
-#include <csignal>
 #include <iostream>
 #include <iterator>
 #include <utility>
 
 #include "base/fail.h"
 #include "cli/commands.h"
+#include "cli/interrupt.h"
 #include "cli/json_text.h"
 #include "cli/prompt_text.h"
 #include "warploom/decoder.h"
@@ -23,29 +22,6 @@ struct GenerateArguments {
   std::int64_t context = 0;
   std::string format = "text";
   GenerateOptions options;
-};
-
-/// While one of these lives, the first Ctrl-C is only noted. A second ends the program as usual.
-class Interrupt {
- public:
-  Interrupt() {
-    pressed() = false;
-    struct sigaction action = {};
-    action.sa_handler = [](int) { pressed() = true; };
-    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-    sigaction(SIGINT, &action, &previous_);
-  }
-  Interrupt(const Interrupt&) = delete;
-  Interrupt& operator=(const Interrupt&) = delete;
-  ~Interrupt() { sigaction(SIGINT, &previous_, nullptr); }
-
-  static std::atomic<bool>& pressed() {
-    static constinit std::atomic<bool> flag = false;
-    return flag;
-  }
-
- private:
-  struct sigaction previous_ = {};
 };
 
 /// A model, and how its replies are made and shown.

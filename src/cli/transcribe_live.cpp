@@ -1,9 +1,11 @@
+#include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "cli/interrupt.h"
 #include "cli/transcribe.h"
 #include "media/script.h"
 #include "media/subtitles.h"
@@ -21,10 +23,13 @@ class Inbox {
     return inbox;
   }
 
-  /// Waits for samples, and gives all that there are; none at the end.
+  /// Waits for samples, and gives all that there are; none at the end. Ctrl-C ends the wait.
   std::vector<float> take() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return ended_ || !samples_.empty(); });
+    // A signal handler may not notify.
+    while (!ended_ && samples_.empty() && !Interrupt::pressed()) {
+      changed_.wait_for(lock, std::chrono::milliseconds(100));
+    }
     if (samples_.empty() && error_) std::rethrow_exception(error_);
     changed_.notify_all();
     return std::exchange(samples_, {});
@@ -96,8 +101,11 @@ void transcribe_live(const Whisper& whisper, AudioReader audio, TranscribeOption
 
   double remaining = options.end;
   LiveTranscriber transcriber(whisper, std::move(options), std::move(live));
+  // Ctrl-C is how a recording ends, so what has arrived is still transcribed.
+  const Interrupt interrupt;
   const std::shared_ptr<Inbox> inbox = Inbox::start(std::move(audio));
-  while (remaining > 0) {
+  for (bool is_last = false; !is_last && remaining > 0;) {
+    is_last = Interrupt::pressed();
     const std::vector<float> samples = inbox->take();
     if (samples.empty()) break;
     transcriber.push(samples);

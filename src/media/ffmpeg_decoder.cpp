@@ -33,6 +33,25 @@ std::vector<std::string> command_line(std::string_view demuxer) {
   // clang-format on
 }
 
+/// Ctrl-C reaches a whole process group. The child ignores it, so that a parent that goes on to
+/// finish its work still gets all the output; one that dies closes the pipe.
+class ShieldedSpawn {
+ public:
+  ShieldedSpawn() {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    for (const int signal : {SIGINT, SIGTERM}) sigaddset(&blocked, signal);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &blocked);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  }
+  ShieldedSpawn(const ShieldedSpawn&) = delete;
+  ShieldedSpawn& operator=(const ShieldedSpawn&) = delete;
+  ~ShieldedSpawn() { posix_spawnattr_destroy(&attributes); }
+
+  posix_spawnattr_t attributes{};
+};
+
 /// A child that does not outlive the object.
 class Process {
  public:
@@ -55,8 +74,11 @@ class Process {
     for (int i = 0; i < 3 && code == 0; ++i) {
       code = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
     }
-    if (code == 0)
-      code = posix_spawnp(&id_, arguments[0], &actions, nullptr, arguments.data(), environ);
+    if (code == 0) {
+      const ShieldedSpawn spawn;
+      code =
+          posix_spawnp(&id_, arguments[0], &actions, &spawn.attributes, arguments.data(), environ);
+    }
     posix_spawn_file_actions_destroy(&actions);
     if (code != 0) id_ = 0;
     return code;

@@ -1,5 +1,9 @@
 // `warploom transcribe`.
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <csignal>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -97,6 +101,21 @@ TEST_F(TranscribeCli, LiveAudioGivesALineForEachResult) {
     if (event.at("type") == "final") clock = event.at("end");
   }
   EXPECT_GT(clock, 1);
+}
+
+TEST_F(TranscribeCli, CtrlCEndsLiveAudioAndLosesNoText) {
+  fs::remove(folder / "stdin");
+  ASSERT_EQ(mkfifo((folder / "stdin").c_str(), 0600), 0);
+  File recorder(folder / "stdin", O_RDWR);
+  const pid_t child = start({"transcribe", "-", "--live", "--pcm=f32le", "--pause=20", "--model",
+                             model, "--device=cpu", "--format=json"});
+  // This is more than a pipe holds, so it returns only once the program is listening.
+  const std::vector<float> samples = AudioReader(sample, 16000).read_all();
+  recorder.write({reinterpret_cast<const char*>(samples.data()), samples.size() * 4});
+  kill(child, SIGINT);
+  const Outcome outcome = finish(child);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, HasSubstr(R"("type":"final")"));
 }
 
 TEST_F(TranscribeCli, AFileWithAHeaderIsNotTakenForRawSamples) {

@@ -4,7 +4,9 @@
 #include <sys/stat.h>
 
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <future>
 #include <numbers>
 
@@ -329,6 +331,17 @@ TEST_F(FfmpegTest, ANameIsNeverAnOptionOrAProtocol) {
     EXPECT_EQ(AudioReader(folder / name, rate).read_all(), decode(file)) << name;
     EXPECT_EQ(AudioReader::from_bytes(file, name, rate).read_all(), decode(file)) << name;
   }
+}
+
+TEST_F(FfmpegTest, ACtrlCThatTheParentSurvivesLosesNoSound) {
+  convert("-stream_loop 29 -i tone.wav", "minute.m4a");
+  AudioReader audio(folder / "minute.m4a", rate, reporter);
+  pid_t child = 0;
+  std::ifstream("/proc/thread-self/children") >> child;
+  if (child <= 0) GTEST_SKIP() << "this kernel does not list a thread's children";
+  kill(child, SIGINT);
+  EXPECT_GE(audio.read_all().size(), 60 * rate);
+  EXPECT_THAT(warnings, IsEmpty());
 }
 
 TEST_F(FfmpegTest, DamageAndAMissingProgramAreReported) {
