@@ -12,6 +12,9 @@ namespace {
 /// Seconds without speech, for which the screen is cleared.
 constexpr double long_pause = 1;
 
+/// Words may be aligned to a single instant, and a player would skip such a cue.
+constexpr double shortest_cue = 0.1;
+
 /// Text that is never broken across lines.
 struct Piece {
   std::u32string text;
@@ -66,6 +69,23 @@ std::vector<Piece> pieces_of(const Segment& segment, std::int64_t width) {
   return pieces;
 }
 
+/// Takes the time from before each cue, or from after it at the start of the segment.
+void lengthen_short_cues(const Segment& segment, std::vector<Cue>& cues) {
+  if (cues.empty()) return;
+  const double share = (segment.end - segment.start) / static_cast<double>(cues.size());
+  const double shortest = std::min(shortest_cue, share);
+  double earliest = std::min(segment.start, cues.front().start), latest = cues.back().end;
+  for (auto cue = cues.rbegin(); cue != cues.rend(); ++cue) {
+    cue->end = std::min(cue->end, latest);
+    latest = cue->start = std::min(cue->start, cue->end - shortest);
+  }
+  for (Cue& cue : cues) {
+    if (cue.start >= earliest) break;
+    cue.start = earliest;
+    earliest = cue.end = std::max(cue.end, cue.start + shortest);
+  }
+}
+
 }  // namespace
 
 std::string one_line(std::string_view bytes) {
@@ -97,6 +117,7 @@ std::vector<Cue> cut_cues(const Segment& segment, const SubtitleLayout& layout) 
     cue.end = piece.end;
     columns += columns_in(text);
   }
+  lengthen_short_cues(segment, cues);
   return cues;
 }
 

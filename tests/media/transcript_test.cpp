@@ -67,6 +67,15 @@ TEST(Transcript, WordsAreInJsonAndTimeTheCues) {
               HasSubstr("05.000\nOne two, three four\n\n00:00:08"));
 }
 
+TEST(Transcript, AWordOfNoLengthStillGetsTimeOnScreen) {
+  Segment segment{1, 3, " a b c"};
+  segment.words = {{" a", 1, 1}, {" b", 1, 3}, {" c", 3, 3}};
+  EXPECT_EQ(format_transcript({.segments = {segment}}, srt, {1, 1}),
+            "1\n00:00:01,000 --> 00:00:01,100\na\n\n"
+            "2\n00:00:01,100 --> 00:00:02,900\nb\n\n"
+            "3\n00:00:02,900 --> 00:00:03,000\nc\n\n");
+}
+
 TEST(Transcript, LinesFitTheirWidthInAnyScript) {
   const auto lines = [](const std::string& text, int count = 0) {
     return format_transcript({.segments = {{0, 8, text}}}, vtt, {6, count});
