@@ -20,8 +20,10 @@ bool wants_words(const Request& request, const std::string& format) {
 
 TranscribeOptions read_options(const Request& request, WhisperTask task,
                                const std::string& format) {
-  for (const char* name : {"include", "known_speaker_names", "known_speaker_references"})
+  for (const char* name :
+       {"include", "known_speaker_names", "known_speaker_references", "keywords", "languages"}) {
     request.forbid(name);
+  }
   TranscribeOptions options;
   options.task = task;
   options.language = request.text("language").value_or("");

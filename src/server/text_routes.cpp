@@ -101,6 +101,12 @@ Prompt read_prompt(const Decoder& decoder, const Json& value, bool echo) {
     refuse("prompt", "must be a string or a list of token ids, or a list of those");
   }
   auto tokens = value.get<std::vector<TokenId>>();
+  // The tokenizer's own error would name its file.
+  for (const TokenId id : tokens) {
+    if (echo && id >= decoder.tokenizer().size()) {
+      refuse("prompt", fmt::format("has the unknown token id {}", id));
+    }
+  }
   return {[&decoder, tokens](const GenerateOptions& o) { return decoder.generate(tokens, o); },
           echo ? decoder.tokenizer().decode(tokens) : ""};
 }
@@ -230,6 +236,10 @@ Answer complete_chat(Service& service, const Request& request) {
   const Model& model = service.model_for<Decoder>(request);
   for (const char* name : {"tools", "functions", "audio", "web_search_options"})
     request.forbid(name);
+  for (const char* name : {"tool_choice", "function_call"}) {
+    const Json* choice = request.find(name);
+    if (choice != nullptr && *choice != "auto") request.forbid(name, "none");
+  }
   request.forbid("response_format", {{"type", "text"}});
   request.forbid("modalities", Json::array({"text"}));
   const auto run = [&model, messages = read_messages(request),

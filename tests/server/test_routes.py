@@ -142,6 +142,7 @@ class Routes(unittest.TestCase):
             {"logprobs": True},
             {"presence_penalty": 0.5},
             {"tools": [{"type": "function"}]},
+            {"tool_choice": "required"},
             {"response_format": {"type": "json_object"}},
         ]
         for case in cases:
@@ -150,12 +151,14 @@ class Routes(unittest.TestCase):
                     self.chat(**case)
                 self.assertEqual([caught.exception.param], list(case))
         self.chat(presence_penalty=0, tools=[], logprobs=False, response_format={"type": "text"})
+        self.chat(tool_choice="auto", function_call="none")
         for stream in (False, True):
             with self.assertRaisesRegex(openai.BadRequestError, "context is full"):
                 self.complete(prompt="x" * 300, stream=stream)
         for echo in (False, True):
-            with self.assertRaisesRegex(openai.BadRequestError, "9999"):
+            with self.assertRaisesRegex(openai.BadRequestError, "9999") as caught:
                 self.complete(prompt=[9999], echo=echo)
+            self.assertNotIn("tokenizer.json", caught.exception.message)
 
     def test_transcriptions_match_the_command(self) -> None:
         command = ["transcribe", SPEECH, "--model", WHISPER]
@@ -199,6 +202,8 @@ class Routes(unittest.TestCase):
             {"file": ("empty.wav", b"")},
             {"file": PHOTO, "stream": True},
             {"language": "xx"},
+            {"extra_body": {"languages": ["de"]}},
+            {"extra_body": {"keywords": ["loom"]}},
             {"timestamp_granularities": ["word"]},
             {"response_format": "diarized_json"},
         ]
