@@ -12,7 +12,9 @@
 namespace warploom::python {
 namespace {
 
-using Value = std::variant<Tensor, double, std::int64_t>;
+// Integers come first, or NumPy's would be taken as doubles.
+using Scalar = std::variant<std::int64_t, double>;
+using Value = std::variant<Tensor, std::int64_t, double>;
 using Optional = std::optional<Tensor>;
 using Sizes = std::vector<std::int64_t>;
 using Axes = std::optional<std::variant<int, std::vector<int>>>;
@@ -27,8 +29,8 @@ using Unary = Named<Tensor(const Tensor&)>;
 using Binary = Named<Tensor(const Operand&, const Operand&)>;
 using Reduction = Named<Tensor(const Tensor&, const std::vector<int>&, bool)>;
 
-Operand operand(const Value& value) {
-  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+template <typename ScalarOrValue>
+double exact_double(const ScalarOrValue& value) {
   if (const auto* number = std::get_if<double>(&value)) return *number;
   const std::int64_t integer = std::get<std::int64_t>(value);
   const auto rounded = static_cast<double>(integer);
@@ -37,6 +39,11 @@ Operand operand(const Value& value) {
                 std::to_string(integer) + " would be rounded as an operand; use constant()");
   }
   return rounded;
+}
+
+Operand operand(const Value& value) {
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  return exact_double(value);
 }
 
 Tensor present(const Optional& tensor) { return tensor.value_or(Tensor()); }
@@ -83,6 +90,13 @@ void bind_tensor(nb::module_& module) {
                            Binary{"ge", operator>=}, Binary{"eq", equal}, Binary{"ne", not_equal}}) {
     bind(op.name, op.function, false);
   }
+  // Python would otherwise compare identities, and put the resulting bool in the graph.
+  for (const char* name : {"__eq__", "__ne__"}) {
+    const auto refuse = [](const Tensor&, const nb::sequence&) -> Tensor {
+      throw nb::type_error("an array enters a graph through constant()");
+    };
+    tensor.def(name, refuse, nb::is_operator());
+  }
 }
 
 void bind_sources(nb::module_& module) {
@@ -101,8 +115,8 @@ void bind_sources(nb::module_& module) {
   module.def("constant", constant);
   module.def(
       "full",
-      [](Shape shape, double value, std::string_view dtype) {
-        return full(std::move(shape), value, parse_dtype(dtype));
+      [](Shape shape, const Scalar& value, std::string_view dtype) {
+        return full(std::move(shape), exact_double(value), parse_dtype(dtype));
       },
       "shape"_a, "value"_a, "dtype"_a = "f32");
   module.def(
@@ -238,7 +252,12 @@ void bind_layout(nb::module_& module) {
   module.def("flip", flip, "x"_a, "axis"_a);
   module.def("expand", expand, "x"_a, "shape"_a);
   module.def("concat", concat, "parts"_a, "axis"_a);
-  module.def("pad", pad, "x"_a, "axis"_a, "before"_a, "after"_a, "value"_a = 0.0);
+  module.def(
+      "pad",
+      [](const Tensor& x, int axis, std::int64_t before, std::int64_t after, const Scalar& value) {
+        return pad(x, axis, before, after, exact_double(value));
+      },
+      "x"_a, "axis"_a, "before"_a, "after"_a, "value"_a = 0.0);
 }
 
 using Kernel = std::function<std::vector<Array>(std::vector<Array>)>;

@@ -1,3 +1,7 @@
+#include <unistd.h>
+
+#include <exception>
+
 #include "bindings.h"
 #include "warploom/c_api.h"
 #include "warploom/error.h"
@@ -35,6 +39,17 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+/// A Python that is exiting ends a daemon thread by unwinding it where it takes the GIL, which is
+/// in functions that may not throw. The thread waits for the exit instead, as it does from
+/// Python 3.14.
+void park_daemon_threads_at_exit() {
+  static const std::terminate_handler previous = std::set_terminate([] {
+    const bool is_late_daemon = Py_IsInitialized() == 0 && gettid() != getpid();
+    if (!is_late_daemon) previous();
+    for (;;) pause();
+  });
+}
+
 using OnWarning = std::function<void(nb::object)>;
 using OnProgress = std::function<void(std::string_view, double, double)>;
 
@@ -55,6 +70,7 @@ NB_MODULE(_native, module) {
   using namespace warploom::python;
   // Models hold callbacks, and may well be alive at exit.
   nb::set_leak_warnings(false);
+  park_daemon_threads_at_exit();
   nb::register_exception_translator(translate);
   module.attr("version") = warploom_version();
   nb::class_<warploom::Reporter>(module, "Reporter");  // NOLINT(bugprone-unused-raii)

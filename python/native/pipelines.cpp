@@ -129,7 +129,9 @@ Generation chat(const Decoder& model,
 }
 
 void bind_decoder(nb::module_& module) {
-  nb::class_<GenerateOptions>(module, "Sampling").def_static("of", sampling);
+  nb::class_<GenerateOptions>(module, "Sampling")
+      .def_static("of", sampling, "max_tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a,
+                  "repetition_penalty"_a, "seed"_a, "stop"_a, "on_text"_a, "cancelled"_a);
   nb::class_<Generation>(module, "Generation")
       .def("__repr__", repr_of({"text", "finish_reason"}))
       .def_ro("text", &Generation::text)

@@ -4,24 +4,33 @@ import ctypes
 from typing import Any, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
 from ._loading import Device, open_device
 from .errors import DeviceError, InvalidArgumentError
 
 _NATIVE_TYPES = ("float32", "float16", "int64", "int32", "int8", "uint8", "bool")
+_INTEGER_TYPES = ("i64", "i32", "i8", "u8")
 
 
 class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-def as_array(values: ArrayLike) -> NDArray[Any]:
-    """Dense, aligned and of a type that the library has. Doubles are rounded to f32."""
+def as_array(values: ArrayLike, wanted: str = "") -> NDArray[Any]:
+    """Dense, aligned and of a type that the library has.
+
+    Doubles are rounded to f32, unless they are on their way to the integer type `wanted`.
+    """
     array = np.asarray(values)
     if array.dtype.name in _NATIVE_TYPES:
         dtype = array.dtype.name
+    elif array.dtype.kind == "f" and wanted in _INTEGER_TYPES:
+        fits = (np.floor(array) == array) & (array >= -(2.0**63)) & (array < 2.0**63)
+        if not fits.all():
+            raise InvalidArgumentError(f"{wanted} cannot hold the value {array[~fits][0]}")
+        dtype = "int64"
     elif array.dtype.kind == "f":
         dtype = "float32"
     elif array.dtype.kind in "iu" and array.max(initial=0) < 2**63:
@@ -59,6 +68,11 @@ class Buffer:
     def numpy(self) -> NDArray[Any]:
         """A copy in host memory; bf16 becomes float32."""
         return self._native.read()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise InvalidArgumentError("to share a buffer's memory, use np.from_dlpack")
+        return np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
         # A run has finished when it returns, so the consumer's stream has nothing to wait for.

@@ -29,7 +29,8 @@ def custom_op(
     """An op that `kernel` computes on the CPU, from one NumPy array for each input.
 
     It returns a list or tuple with an array for each (dtype, shape) in `outputs`, which must depend
-    on its inputs alone.
+    on its inputs alone. The graph keeps `kernel` where the garbage collector cannot see it, so a
+    kernel that refers to the graph's owner keeps that alive.
     """
     dtypes, shapes = [dtype for dtype, _ in outputs], [shape for _, shape in outputs]
 
@@ -37,7 +38,7 @@ def custom_op(
         results = kernel(*arrays)
         if not isinstance(results, list | tuple) or len(results) != len(dtypes):
             raise InvalidArgumentError(f"'{name}' must return a list of {len(dtypes)} arrays")
-        return [as_array(result) for result in results]
+        return [as_array(result, dtype) for result, dtype in zip(results, dtypes, strict=True)]
 
     return _native.custom_op(name, inputs, dtypes, shapes, run)
 
@@ -97,7 +98,8 @@ class Executable:
         except IndexError:
             context = _native.Context(self._native)
         for name, values in inputs.items():
-            context.set(name, as_array(values), self._port(name).dtype)
+            dtype = self._port(name).dtype
+            context.set(name, as_array(values, dtype), dtype)
         context.run()
         results = {name: context.read(name) for name in self._results}
         self._idle.append(context)
@@ -124,7 +126,8 @@ class Context:
 
     def set(self, name: str, values: ArrayLike) -> None:
         """Copies values into an input or state, converting them to its type."""
-        array, dtype = as_array(values), self._executable._port(name).dtype
+        dtype = self._executable._port(name).dtype
+        array = as_array(values, dtype)
         with self._lock:
             self._require_writable(name)
             self._wait()

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Literal
 
@@ -20,10 +21,30 @@ def _warn(message: object) -> None:
 def reporter(on_progress: OnProgress | None = None) -> _native.Reporter:
     # Ctrl-C relies on this too: Python raises KeyboardInterrupt when it next runs a function.
     def report(task: str, done: float, total: float) -> None:
-        if on_progress:
+        if on_progress is not None:
             on_progress(task, done, total)
 
     return _native.reporter(_warn, report)
+
+
+class KeptProgress:
+    """Owns a callback for a native model that keeps its checkpoint.
+
+    The collector cannot see that model's references, so it would never free a cycle through them.
+    """
+
+    def __init__(self, on_progress: OnProgress | None) -> None:
+        self._on_progress = on_progress
+
+    def weakly(self) -> OnProgress:
+        reference = weakref.ref(self)
+
+        def forward(task: str, done: float, total: float) -> None:
+            kept = reference()
+            if kept is not None and kept._on_progress is not None:
+                kept._on_progress(task, done, total)
+
+        return forward
 
 
 class Device:

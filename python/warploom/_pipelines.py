@@ -16,6 +16,7 @@ from . import _native
 from ._arrays import as_array
 from ._loading import (
     Device,
+    KeptProgress,
     OnProgress,
     PathName,
     Precision,
@@ -113,7 +114,7 @@ class Whisper:
             raise InvalidArgumentError(f"unknown task '{task}'; use transcribe or translate")
 
         def deliver(segment: Segment) -> None:
-            if on_segment:
+            if on_segment is not None:
                 on_segment(segment)
 
         return self._native.transcribe(
@@ -146,7 +147,7 @@ class Sampling(TypedDict, total=False):
     top_p: float | None
     repetition_penalty: float | None
     seed: int
-    stop: str | Sequence[str]
+    stop: str | Sequence[str] | None
     on_text: Callable[[str], object] | None
 
 
@@ -158,17 +159,17 @@ def _sampling(
     top_p: float | None = None,
     repetition_penalty: float | None = None,
     seed: int = 0,
-    stop: str | Sequence[str] = (),
+    stop: str | Sequence[str] | None = None,
     on_text: Callable[[str], object] | None = None,
 ) -> _native.Sampling:
     def deliver(text: str) -> None:
-        if on_text:
+        if on_text is not None:
             on_text(text)
 
     def let_ctrl_c_in() -> bool:
         return False
 
-    stop = [stop] if isinstance(stop, str) else stop
+    stop = [stop] if isinstance(stop, str) else stop or []
     return _native.Sampling.of(
         max_tokens,
         temperature,
@@ -200,7 +201,8 @@ class Decoder:
         reproducible: bool = False,
         on_progress: OnProgress | None = None,
     ) -> None:
-        files = open_checkpoint(model, quantize, on_progress)
+        self._progress = KeptProgress(on_progress)
+        files = open_checkpoint(model, quantize, self._progress.weakly())
         self._native = _native.Decoder(
             files, open_device(device), precision, context, batch, reproducible, reporter()
         )
@@ -215,6 +217,11 @@ class Decoder:
         """The reply to one message, or to turns that each have a "role" and a "content"."""
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
+        for message in messages:
+            if set(message) != {"role", "content"}:
+                raise InvalidArgumentError(
+                    f"a message has a 'role' and a 'content' alone, not {sorted(message)}"
+                )
         turns = [(message["role"], message["content"]) for message in messages]
         return self._native.chat(turns, thinking, _sampling(**sampling))
 
@@ -285,7 +292,8 @@ class Sam3:
         quantize: str | None = None,
         on_progress: OnProgress | None = None,
     ) -> None:
-        files = open_checkpoint(model, quantize, on_progress)
+        self._progress = KeptProgress(on_progress)
+        files = open_checkpoint(model, quantize, self._progress.weakly())
         self._native = _native.Sam3(files, open_device(device), precision)
 
     def encode(self, image: Image) -> EncodedImage:
@@ -303,8 +311,10 @@ class Sam3:
         max_objects: int = 0,
     ) -> list[SegmentedObject]:
         """Every object of each phrase in turn, best first. Examples are boxes around some."""
-        phrases = [text] if isinstance(text, str) else text
         boxes = [(box, True) for box in examples] + [(box, False) for box in negative_examples]
+        phrases = [text] if isinstance(text, str) else list(text)
+        if boxes and not phrases:
+            phrases = [""]
         return self._native.detect(self._encoded(image), phrases, boxes, threshold, max_objects)
 
     def select(

@@ -82,6 +82,35 @@ def test_mistakes_are_named() -> None:
         wl.OnnxModel(FIXTURES / "absent.onnx", CPU)
 
 
+def test_large_integers_are_exact_or_refused() -> None:
+    i = wl.input("i", "i64", [1])
+    same = wl.Executable({"y": i + 0}, CPU)
+    assert same(i=[123456789.0])["y"] == 123456789
+    with pytest.raises(InvalidArgumentError, match="cannot hold the value 123456789.5"):
+        same(i=[123456789.5])
+    odd = 2**53 + 1
+    scalar: Any = np.int64(odd)
+    with pytest.raises(InvalidArgumentError, match="would be rounded"):
+        i + scalar
+    with pytest.raises(InvalidArgumentError, match="would be rounded"):
+        wl.full([1], odd, "i64")
+    with pytest.raises(InvalidArgumentError, match="would be rounded"):
+        wl.pad(i, 0, 1, 0, odd)
+
+
+def test_equality_with_an_array_is_refused() -> None:
+    x = wl.input("x", "f32", A.shape)
+    with pytest.raises(TypeError, match="through constant"):
+        _ = x == A
+    with pytest.raises(TypeError, match="through constant"):
+        _ = A.tolist() != x
+
+
+def test_a_buffer_serves_as_an_array() -> None:
+    double = wl.Executable({"y": wl.input("x", "f32", A.shape) * 2}, CPU)
+    assert_close(double(x=wl.Buffer(A, CPU))["y"], A * 2)
+
+
 def test_an_output_may_have_the_name_of_an_input() -> None:
     executable = wl.Executable({"x": wl.argmax(wl.input("x", "f32", A.shape), 1)}, CPU)
     assert (executable(x=A)["x"] == A.argmax(1)).all()

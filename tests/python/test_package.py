@@ -47,6 +47,20 @@ def test_onnx_example() -> None:
     assert "../y float32 (3, 2)" in example("run_onnx", folder / "model.onnx", folder / "inputs")
 
 
+def test_a_daemon_thread_may_be_in_a_call_at_exit() -> None:
+    script = """
+import threading, warploom as wl
+add = wl.Executable({"y": wl.input("x", "f32", [1]) + 1}, "cpu")
+began = threading.Event()
+def work():
+    while add(x=[1]):
+        began.set()
+threading.Thread(target=work, daemon=True).start()
+print(began.wait())
+"""
+    assert python("-c", script) == "True\n"
+
+
 def test_the_command_and_the_wheel_have_the_version_of_the_library() -> None:
     assert wl.__version__ in python("-m", "warploom", "--version")
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

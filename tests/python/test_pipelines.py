@@ -1,6 +1,8 @@
+import gc
 import signal
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 
@@ -67,6 +69,21 @@ def test_decoder_matches_transformers() -> None:
     assert reply.tokens == wanted["chat"]["tokens"]
     stopped = decoder.complete("Hello", temperature=0, repetition_penalty=1, stop="m2")
     assert stopped.text == raw.text.partition("m2")[0]
+    with pytest.raises(ValueError, match="tool_calls"):
+        decoder.chat([{"role": "assistant", "content": "", "tool_calls": "[]"}])
+
+
+@pytest.mark.parametrize(
+    ("kind", "fixture"), [(wl.Decoder, "decoder/chat"), (wl.Sam3, "sam3/published")]
+)
+def test_a_model_that_reports_to_its_owner_is_freed(kind: type, fixture: str) -> None:
+    class Owner:
+        def __init__(self) -> None:
+            self.model = kind(FIXTURES / fixture, CPU, on_progress=lambda *_: self)
+
+    model = weakref.ref(Owner().model)
+    gc.collect()
+    assert model() is None
 
 
 def test_flux2_matches_diffusers(tmp_path: Path) -> None:
@@ -98,6 +115,8 @@ def test_sam3_matches_transformers() -> None:
         wanted = cases[name]["objects"][0]
         assert best.score == pytest.approx(wanted["score"], abs=1e-4), name
         assert best.box == pytest.approx(wanted["box"], abs=0.01), name
+    boxed = sam.detect(image, [], examples=[box], threshold=0.05)
+    assert boxed and repr(boxed) == repr(sam.detect(image, examples=[box], threshold=0.05))
     best = results["box"][0]
     assert best.mask.shape == pixels.shape[:2] and best.mask.dtype == np.bool_
     assert np.flatnonzero(best.mask.any(0))[0] == best.box[0]
