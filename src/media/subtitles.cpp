@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "base/parse.h"
 #include "media/script.h"
@@ -75,9 +76,9 @@ void lengthen_short_cues(const Segment& segment, std::vector<Cue>& cues) {
   const double share = (segment.end - segment.start) / static_cast<double>(cues.size());
   const double shortest = std::min(shortest_cue, share);
   double earliest = std::min(segment.start, cues.front().start), latest = cues.back().end;
-  for (auto cue = cues.rbegin(); cue != cues.rend(); ++cue) {
-    cue->end = std::min(cue->end, latest);
-    latest = cue->start = std::min(cue->start, cue->end - shortest);
+  for (Cue& cue : std::views::reverse(cues)) {
+    cue.end = std::min(cue.end, latest);
+    latest = cue.start = std::min(cue.start, cue.end - shortest);
   }
   for (Cue& cue : cues) {
     if (cue.start >= earliest) break;

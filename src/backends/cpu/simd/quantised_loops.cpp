@@ -1,5 +1,5 @@
-// One loop serves any number of rows: it unpacks a slice of a panel, and passes
-// every row of the band over it. One row is then bound by memory, and many share the unpacking.
+// One loop serves any number of rows: it unpacks a slice of a panel, and passes every row of the
+// band over it. One row is then bound by memory, and many share the unpacking.
 
 #include "backends/cpu/simd/quantised_loops.h"
 
@@ -24,8 +24,7 @@ namespace warploom::cpu::HWY_NAMESPACE {
 namespace {
 
 /// The vectors across a panel. A slice of it fills half of the registers. With AVX2 it stays in the
-/// L1 cache instead: measured, sharing each broadcast of activations gains more than the loads
-/// cost.
+/// L1 cache instead, since sharing each broadcast gains more than the loads cost.
 constexpr int vectors = HWY_TARGET == HWY_AVX2 ? 4 : HWY_TARGET == HWY_SSSE3 ? 1 : 2;
 constexpr std::int64_t cols = vectors * lanes;
 
