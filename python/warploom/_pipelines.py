@@ -183,6 +183,14 @@ def _sampling(
     )
 
 
+def _turn(message: Mapping[str, str]) -> tuple[str, str]:
+    if set(message) != {"role", "content"}:
+        raise InvalidArgumentError(
+            f"a message has a 'role' and a 'content' alone, not {sorted(message)}"
+        )
+    return message["role"], message["content"]
+
+
 class Decoder:
     """A language model. It keeps the last call's cache, so a chat passes all its turns.
 
@@ -217,12 +225,7 @@ class Decoder:
         """The reply to one message, or to turns that each have a "role" and a "content"."""
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        for message in messages:
-            if set(message) != {"role", "content"}:
-                raise InvalidArgumentError(
-                    f"a message has a 'role' and a 'content' alone, not {sorted(message)}"
-                )
-        turns = [(message["role"], message["content"]) for message in messages]
+        turns = [_turn(message) for message in messages]
         return self._native.chat(turns, thinking, _sampling(**sampling))
 
     def complete(self, text: str, **sampling: Unpack[Sampling]) -> Generation:
