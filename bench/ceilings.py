@@ -16,7 +16,7 @@ def best_rate(amount: float, action: Action, calls: int = 1) -> float:
 
 
 def int8_product(size: int) -> Action:
-    """Not `torch._int_mm`, which is a scalar loop on processors without VNNI."""
+    """Not `torch._int_mm`, which is a hundred times slower on a processor without VNNI."""
     codes = torch.randint(0, 128, (size, size), dtype=torch.uint8)
     weights = torch.randint(-64, 64, (size, size), dtype=torch.int8)
     packed = torch.ops.onednn.qlinear_prepack(weights, [size, size])
