@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdint>
 
@@ -34,9 +35,22 @@ void report_unusable_cuda(const Reporter& reporter) {
   }
 }
 
+/// Asking Vulkan loads all its drivers, and Mesa's software one then keeps 50 MB for good.
+bool may_have_gpu() {
+  constexpr std::array nodes{"dri", "nvidia", "nvgpu", "dxg", "mali", "kgsl", "pvr", "galcore"};
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/dev", error)) {
+    const std::string name = entry.path().filename();
+    const auto is_named = [&](const char* prefix) { return name.starts_with(prefix); };
+    if (std::ranges::any_of(nodes, is_named)) return true;
+  }
+  return static_cast<bool>(error);
+}
+
 std::string best_device(const Reporter& reporter) {
   report_unusable_cuda(reporter);
   for (const std::string_view plugin : plugin_names) {
+    if (plugin == "vulkan" && !may_have_gpu()) continue;
     for (const DeviceInfo& device : devices_of(plugin)) {
       if (device.available && !device.emulated) return device.name;
     }

@@ -13,13 +13,21 @@ namespace {
 
 using compile::AttentionKernel;
 
-constexpr std::int64_t block_keys = 16 * strip_rows;
+/// The scores of a block stay in the L1 cache.
+constexpr std::int64_t most_block_scores = 6144;
+constexpr std::int64_t most_block_keys = 32 * strip_rows;
 constexpr std::int64_t tasks_per_thread = 4;
+/// With fewer queries, rounding the keys and values costs about what it saves.
+constexpr std::int64_t least_word_queries = 128;
 
 /// How the work is split, and where each thread's workspace holds what.
 struct TiledPlan {
-  TiledPlan(const AttentionKernel& kernel, const Machine& machine)
-      : kernel(kernel), loops(machine.loops), sizes(kernel), width(loops.matmul.panel_cols) {
+  TiledPlan(const AttentionKernel& kernel, bool in_words, const Machine& machine)
+      : kernel(kernel),
+        in_words(in_words),
+        loops(machine.loops),
+        sizes(kernel),
+        width(loops.matmul.panel_cols) {
     // A task copies each key and value once, so it takes as many queries as the L2 cache allows.
     const std::int64_t query_bytes = (sizes.key_features + sizes.value_features) * 4;
     const std::int64_t splits =
@@ -27,6 +35,8 @@ struct TiledPlan {
     task_queries = even_piece(
         sizes.queries,
         std::min(machine.l2_bytes / 4 / query_bytes, ceil_div(sizes.queries, splits)), width);
+    block_keys = even_piece(std::max<std::int64_t>(sizes.keys, 1),
+                            std::min(most_block_keys, most_block_scores / width), strip_rows);
     queries = workspace.reserve<float>(task_queries * sizes.key_features);
     sums = workspace.reserve<float>(task_queries * sizes.value_features);
     peaks = workspace.reserve<float>(task_queries);
@@ -34,23 +44,35 @@ struct TiledPlan {
     keys = workspace.reserve<float>(block_keys * sizes.key_features);
     values = workspace.reserve<float>(block_keys * sizes.value_features);
     scores = workspace.reserve<float>(block_keys * width);
+    query_scales = workspace.reserve<float>(task_queries);
+    key_scales = workspace.reserve<float>(block_keys);
+    value_scales = workspace.reserve<float>(sizes.value_features);
     queue = workspace.reserve<PrefetchQueue::Line>(PrefetchQueue::capacity);
   }
 
   const AttentionKernel& kernel;
+  bool in_words;
+  /// Whether the bias is the same for every query, as a mask of padding is.
+  bool biases_keys = kernel.bias && kernel.mask == Mask::none &&
+                     kernel.bias->layout.axes[2].is_broadcast() &&
+                     kernel.bias->layout.axes[3].is_contiguous();
   const SimdLoops& loops;
   AttentionSizes sizes;
   std::int64_t width;  ///< Queries in a panel.
   std::int64_t task_queries = 0;
+  std::int64_t block_keys = 0;
 
   WorkspacePlan workspace;
   std::size_t queries = 0;  ///< [panels, key_features, width], scaled.
   std::size_t sums = 0;     ///< [panels, value_features, width]
   std::size_t peaks = 0;
   std::size_t totals = 0;
-  std::size_t keys = 0;    ///< [block_keys, key_features]
-  std::size_t values = 0;  ///< [block_keys, value_features]
-  std::size_t scores = 0;  ///< [block_keys, width]
+  std::size_t keys = 0;          ///< [block_keys, key_features]
+  std::size_t values = 0;        ///< [block_keys, value_features]
+  std::size_t scores = 0;        ///< [block_keys, width]
+  std::size_t query_scales = 0;  ///< These three are for words.
+  std::size_t key_scales = 0;
+  std::size_t value_scales = 0;
   std::size_t queue = 0;
 };
 
@@ -77,15 +99,20 @@ class TiledTask {
     };
     for_each_panel([&](const Panel& panel) { start(panel); });
     const KeyRange all = seen_by_any(first_query, count);
-    for (std::int64_t key = all.begin; key < all.end; key += block_keys) {
-      const KeyRange block = all.within({key, key + block_keys});
+    for (std::int64_t key = all.begin; key < all.end; key += plan_.block_keys) {
+      const KeyRange block = all.within({key, key + plan_.block_keys});
       copy_block(kernel_.keys, block, buffer(plan_.keys));
       copy_block(kernel_.values, block, buffer(plan_.values));
       queue_.clear();
-      const KeyRange next = all.within({block.end, block.end + block_keys});
+      const KeyRange next = all.within({block.end, block.end + plan_.block_keys});
       queue_block(kernel_.keys, next);
       queue_block(kernel_.values, next);
-      for_each_panel([&](const Panel& panel) { attend(panel, block); });
+      if (plan_.in_words) {
+        round_block(block);
+        for_each_panel([&](const Panel& panel) { attend_in_words(panel, block); });
+      } else {
+        for_each_panel([&](const Panel& panel) { attend(panel, block); });
+      }
     }
     for_each_panel([&](const Panel& panel) { finish(panel); });
   }
@@ -98,6 +125,7 @@ class TiledTask {
     float* sums;
     float* peaks;
     float* totals;
+    float* scales;
   };
 
   float* buffer(std::size_t offset) const { return part_at<float>(workspace_, offset); }
@@ -108,7 +136,8 @@ class TiledTask {
             buffer(plan_.queries) + place * plan_.sizes.key_features,
             buffer(plan_.sums) + place * plan_.sizes.value_features,
             buffer(plan_.peaks) + place,
-            buffer(plan_.totals) + place};
+            buffer(plan_.totals) + place,
+            buffer(plan_.query_scales) + place};
   }
 
   /// This head's part of a view, with a column for each query.
@@ -134,6 +163,10 @@ class TiledTask {
     read_tile(plan_.loops.region, transposed(kernel_.queries),
               {0, features, panel.first, panel.count}, panel.queries, plan_.width);
     scale(panel.queries, features, {&kernel_.scale});
+    if (plan_.in_words) {
+      plan_.loops.word_attention.round_columns(
+          {panel.queries, features, plan_.width, panel.scales});
+    }
     std::fill_n(panel.sums, plan_.sizes.value_features * plan_.width, 0.0F);
     std::fill_n(panel.peaks, plan_.width, no_peak);
     std::fill_n(panel.totals, plan_.width, 0.0F);
@@ -183,7 +216,8 @@ class TiledTask {
     const AttentionSizes& sizes = plan_.sizes;
     const std::int64_t skipped = keys.begin - block.begin;
     float* scores = buffer(plan_.scores);
-    if (kernel_.bias) {
+    const bool starts_from_bias = kernel_.bias && !plan_.biases_keys;
+    if (starts_from_bias) {
       if (panel.count < plan_.width) std::fill_n(scores, keys.size() * plan_.width, 0.0F);
       read_tile(plan_.loops.region, transposed(*kernel_.bias),
                 {keys.begin, keys.size(), panel.first, panel.count}, scores, plan_.width);
@@ -195,11 +229,14 @@ class TiledTask {
                                  .depth = sizes.key_features,
                                  .out = scores,
                                  .out_stride = plan_.width,
-                                 .accumulate = kernel_.bias.has_value(),
+                                 .accumulate = starts_from_bias,
                                  .upcoming = queue_.pending()});
     hide_masked(panel, keys, scores);
-    plan_.loops.attention.panel_softmax(
-        {scores, keys.size(), panel.peaks, panel.totals, panel.sums, sizes.value_features});
+    const float* key_bias = plan_.biases_keys
+                                ? part_at<float>(transposed(*kernel_.bias).origin, 0) + keys.begin
+                                : nullptr;
+    plan_.loops.attention.panel_softmax({scores, keys.size(), panel.peaks, panel.totals, panel.sums,
+                                         sizes.value_features, key_bias});
     plan_.loops.matmul.multiply({.lhs = buffer(plan_.values) + skipped * sizes.value_features,
                                  .lhs_row_stride = 1,
                                  .lhs_depth_stride = sizes.value_features,
@@ -210,6 +247,31 @@ class TiledTask {
                                  .out_stride = plan_.width,
                                  .accumulate = true,
                                  .upcoming = queue_.pending()});
+  }
+
+  void round_block(KeyRange block) const {
+    const WordAttentionLoops& loops = plan_.loops.word_attention;
+    loops.round_rows(
+        {buffer(plan_.keys), block.size(), plan_.sizes.key_features, buffer(plan_.key_scales)});
+    loops.round_columns({buffer(plan_.values), block.size(), plan_.sizes.value_features,
+                         buffer(plan_.value_scales)});
+  }
+
+  void attend_in_words(const Panel& panel, KeyRange block) {
+    plan_.loops.word_attention.attend({.queries = panel.queries,
+                                       .query_scales = panel.scales,
+                                       .keys = buffer(plan_.keys),
+                                       .key_scales = buffer(plan_.key_scales),
+                                       .values = buffer(plan_.values),
+                                       .value_scales = buffer(plan_.value_scales),
+                                       .key_count = block.size(),
+                                       .key_features = plan_.sizes.key_features,
+                                       .value_features = plan_.sizes.value_features,
+                                       .scores = buffer(plan_.scores),
+                                       .peaks = panel.peaks,
+                                       .totals = panel.totals,
+                                       .sums = panel.sums,
+                                       .upcoming = queue_.pending()});
   }
 
   void finish(const Panel& panel) const {
@@ -232,8 +294,8 @@ class TiledTask {
 
 class TiledAttentionThunk final : public Thunk {
  public:
-  TiledAttentionThunk(const AttentionKernel& kernel, const Machine& machine)
-      : plan_(kernel, machine) {}
+  TiledAttentionThunk(const AttentionKernel& kernel, bool in_words, const Machine& machine)
+      : plan_(kernel, in_words, machine) {}
 
   std::size_t thread_workspace_bytes() const override { return plan_.workspace.bytes(); }
 
@@ -257,10 +319,38 @@ class TiledAttentionThunk final : public Thunk {
   TiledPlan plan_;
 };
 
+/// Whether `storage` is made, through regions alone, from activations that were rounded to bytes.
+bool comes_from_bytes(compile::StorageId storage, const compile::Program& program) {
+  std::vector<bool> is_coarse(program.storages.size());
+  for (const compile::Kernel& step : program.steps) {
+    bool coarse = false;
+    if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
+      coarse = is_quantised(matmul->rhs.dtype) && matmul->rhs.dtype != DType::fp8;
+    } else if (std::holds_alternative<compile::RegionKernel>(step)) {
+      for_each_read(step, [&](const compile::View& view) { coarse |= is_coarse[view.storage]; });
+    }
+    if (!coarse) continue;
+    for_each_write(step, [&](const compile::View& view) { is_coarse[view.storage] = true; });
+  }
+  return is_coarse[storage];
+}
+
 }  // namespace
 
-std::unique_ptr<Thunk> plan_tiled_attention(const AttentionKernel& kernel, const Machine& machine) {
-  return std::make_unique<TiledAttentionThunk>(kernel, machine);
+bool attends_in_words(const AttentionKernel& kernel, const compile::Program& program,
+                      const Machine& machine) {
+  const AttentionSizes sizes(kernel);
+  const std::int64_t lanes = machine.loops.word_attention.lanes;
+  // Values share their scales, through which a hidden one would change the rounding of the rest.
+  const bool hides_keys = kernel.mask != Mask::none || kernel.bias;
+  return lanes > 0 && !hides_keys && sizes.queries >= least_word_queries &&
+         sizes.key_features > 0 && sizes.key_features % lanes == 0 &&
+         sizes.value_features % lanes == 0 && comes_from_bytes(kernel.queries.storage, program);
+}
+
+std::unique_ptr<Thunk> plan_tiled_attention(const AttentionKernel& kernel, bool in_words,
+                                            const Machine& machine) {
+  return std::make_unique<TiledAttentionThunk>(kernel, in_words, machine);
 }
 
 }  // namespace warploom::cpu

@@ -45,8 +45,8 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
     return plan_routine(*routine, machine);
   }
   const auto& attention = std::get<compile::AttentionKernel>(step);
-  return has_few_queries(attention, machine) ? plan_few_query_attention(attention, machine)
-                                             : plan_tiled_attention(attention, machine);
+  if (has_few_queries(attention, machine)) return plan_few_query_attention(attention, machine);
+  return plan_tiled_attention(attention, attends_in_words(attention, program, machine), machine);
 }
 
 class CpuModule final : public runtime::Module {
@@ -173,7 +173,8 @@ std::string kernel_name(const compile::Kernel& step, const Program& program,
     return has_few_rows(*matmul) ? "few-row matmul" : "packed matmul";
   }
   if (const auto* attention = std::get_if<compile::AttentionKernel>(&step)) {
-    return has_few_queries(*attention, machine) ? "few-query attention" : "tiled attention";
+    if (has_few_queries(*attention, machine)) return "few-query attention";
+    return attends_in_words(*attention, program, machine) ? "integer attention" : "tiled attention";
   }
   const auto* routine = std::get_if<compile::RoutineKernel>(&step);
   return routine != nullptr ? routine_name(*routine) : "tiled region";

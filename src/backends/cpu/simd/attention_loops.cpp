@@ -40,11 +40,18 @@ void panel_softmax(const PanelSoftmax& step) {
   Vec peaks[panel_vectors];
   WARPLOOM_UNROLL
   for (int v = 0; v < panel_vectors; ++v) peaks[v] = load(floats, step.peaks + v * lanes);
-  for (const float* row = step.scores; row != scores_end; row += panel_cols) {
+  const float* key_bias = step.key_bias;
+  for (float* row = step.scores; row != scores_end; row += panel_cols) {
     WARPLOOM_UNROLL
     for (int v = 0; v < panel_vectors; ++v) {
-      peaks[v] = hn::Max(peaks[v], load(floats, row + v * lanes));
+      Vec score = load(floats, row + v * lanes);
+      if (key_bias != nullptr) {
+        score += splat(*key_bias);
+        store(floats, score, row + v * lanes);
+      }
+      peaks[v] = hn::Max(peaks[v], score);
     }
+    if (key_bias != nullptr) ++key_bias;
   }
 
   follow_peaks(step, peaks);

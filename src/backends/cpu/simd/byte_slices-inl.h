@@ -9,20 +9,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
 
-#include "backends/cpu/simd/byte_dots-inl.h"
+#include "backends/cpu/simd/integer_dots-inl.h"
 #include "backends/cpu/simd/quantised_layout.h"
 #include "backends/cpu/simd/quantised_loops.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
-
-/// Floats near this one are 1 apart, so an integer below 2^22 that is added to its bits is added to
-/// its value. That converts between the two for free.
-constexpr float anchor = 0x1.8p23F;
-constexpr auto anchor_bits = std::bit_cast<std::int32_t>(anchor);
 
 /// A weight is scale * (code - middle_code) + centre. Only formats with minima have a centre.
 template <typename F>
@@ -53,12 +46,6 @@ using DotFor = Dot<F::has_table ? 8 : F::bits, F::group / 4>;
 template <typename F, template <int, int> typename Dot>
 using SliceFor =
     ByteSlice<slice_depth / F::group, F::has_minimum, DotFor<F, Dot>::needs_opposite_signs>;
-
-HWY_INLINE Words splat_quad(const std::int8_t* bytes) {
-  std::int32_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
-  return hn::Set(ints, word);
-}
 
 constexpr int slice_vectors = slice_depth / lanes;
 

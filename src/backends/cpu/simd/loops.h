@@ -11,6 +11,7 @@
 
 #include "backends/cpu/simd/quantised_loops.h"
 #include "backends/cpu/simd/sequence_loops.h"
+#include "backends/cpu/simd/word_attention_loops.h"
 #include "ir/scalar_op.h"
 #include "warploom/types.h"
 
@@ -197,6 +198,7 @@ struct PanelSoftmax {
   float* totals = nullptr;  ///< [panel_cols]: the sum of the weights so far.
   float* sums = nullptr;    ///< [features, panel_cols]: rescaled when a peak rises.
   std::int64_t features = 0;
+  const float* key_bias = nullptr;  ///< [keys]: if given, it is first added to the scores.
 };
 
 struct UpcomingRows {
@@ -230,6 +232,7 @@ struct SimdLoops {
   RegionLoops region;
   MatmulLoops matmul;
   AttentionLoops attention;
+  WordAttentionLoops word_attention;
   QuantisedLoops quantised;
   WinogradLoops winograd;
   SequenceLoops sequence;

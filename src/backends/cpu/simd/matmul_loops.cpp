@@ -159,6 +159,8 @@ void multiply_strip(const PanelProduct& product, std::int64_t row, const float* 
     do {
       __builtin_prefetch(ahead, 0, 2);
       ahead += ahead_step;
+      // From the L2 cache. Measured: this gains 2% with AVX2, where a step reads one line.
+      if constexpr (HWY_TARGET == HWY_AVX2) __builtin_prefetch(panel + 8 * panel_cols);
       WARPLOOM_UNROLL
       for (int i = 0; i < steps_at_once; ++i, lhs += depth_stride, panel += panel_cols) {
         strip.add(lhs, panel, 0);
@@ -181,9 +183,12 @@ void multiply(const PanelProduct& product) {
   const std::byte* ahead = product.ahead.start != nullptr
                                ? product.ahead.start
                                : static_cast<const std::byte*>(product.panels);
-  for (std::int64_t row = 0; row < product.rows;
-       row += strip_rows, ahead += product.ahead.strip_stride) {
-    const auto strip = strips[std::min(product.rows - row, strip_rows) - 1];
+  for (std::int64_t row = 0, count = 0; row < product.rows;
+       row += count, ahead += product.ahead.strip_stride) {
+    // The last two strips are made even: one of two rows would wait on each multiply-add.
+    const std::int64_t left = product.rows - row;
+    count = left < 2 * strip_rows && left > strip_rows ? left / 2 : std::min(left, strip_rows);
+    const auto strip = strips[count - 1];
     for (std::int64_t p = 0; p < product.panel_count; ++p) {
       strip(product, row, static_cast<const float*>(product.panels) + p * product.panel_stride,
             p * panel_cols, ahead + p * product.ahead.panel_stride);

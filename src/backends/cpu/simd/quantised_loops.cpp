@@ -197,9 +197,9 @@ class WeightSlice {
     WARPLOOM_UNROLL
     for (int q = 0; q < group_quads; ++q) {
       const int quad = g * group_quads + q;
-      const Words activations = splat_quad(&row.codes[4 * quad]);
+      const Words activations = splat_word(&row.codes[4 * quad]);
       Words flips = hn::Zero(ints);
-      if constexpr (Row::has_flips) flips = splat_quad(&row.flips[4 * quad]);
+      if constexpr (Row::has_flips) flips = splat_word(&row.flips[4 * quad]);
       WARPLOOM_UNROLL
       for (int v = 0; v < vectors; ++v) {
         dots[v].add(q, hn::Xor(codes_[quad][v], flips), activations);

@@ -9,7 +9,7 @@
 namespace warploom::cpu {
 namespace {
 
-/// Empty unless this CPU has the byte dot product for the vectors of `target`.
+/// Empty unless this CPU has the integer dot products for the vectors of `target`.
 std::string_view name_with_vnni([[maybe_unused]] std::int64_t target) {
 #if defined(__x86_64__)
   if (target == HWY_AVX3 && __builtin_cpu_supports("avx512vnni")) return "avx512_vnni";
@@ -31,12 +31,14 @@ std::vector<SimdLoops> supported_loops() {
                           region_loops(target),
                           matmul_loops(target),
                           attention_loops(target),
+                          word_attention_loops(target, false),
                           quantised_loops(target),
                           winograd_loops(target),
                           sequence_loops(target)};
     if (const std::string_view extended = name_with_vnni(target); !extended.empty()) {
       loops.push_back(plain);
       loops.back().name = extended;
+      loops.back().word_attention = word_attention_loops(target, true);
       loops.back().quantised = quantised_vnni_loops(target);
     }
     loops.push_back(plain);

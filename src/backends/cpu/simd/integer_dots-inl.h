@@ -1,25 +1,38 @@
-// Dot products of unsigned by signed bytes, which Highway 1.0 lacks. Included once for each target.
+// Dot products of 8-bit and 16-bit integers, which Highway 1.0 lacks. Included once for each
+// target.
 
-#if defined(WARPLOOM_CPU_BYTE_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef WARPLOOM_CPU_BYTE_DOTS_INL_H
-#undef WARPLOOM_CPU_BYTE_DOTS_INL_H
+#if defined(WARPLOOM_CPU_INTEGER_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef WARPLOOM_CPU_INTEGER_DOTS_INL_H
+#undef WARPLOOM_CPU_INTEGER_DOTS_INL_H
 #else
-#define WARPLOOM_CPU_BYTE_DOTS_INL_H
+#define WARPLOOM_CPU_INTEGER_DOTS_INL_H
 #endif
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "backends/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
 
-/// 32-bit lanes: either sums, or quads of bytes.
+/// 32-bit lanes: sums, quads of bytes, or pairs of shorts.
 using Words = hn::Vec<decltype(ints)>;
 
 constexpr hn::Repartition<std::int16_t, Floats> shorts;
 using Shorts = hn::Vec<decltype(shorts)>;
+
+/// Floats near this one are 1 apart, so an integer below 2^22 that is added to its bits is added to
+/// its value. That converts between the two for free.
+constexpr float anchor = 0x1.8p23F;
+constexpr auto anchor_bits = std::bit_cast<std::int32_t>(anchor);
+
+HWY_INLINE Words splat_word(const void* bytes) {
+  std::int32_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return hn::Set(ints, word);
+}
 
 /// The sums of the products of neighbouring bytes. They must fit in 16 bits.
 HWY_INLINE Shorts pair_products(Words unsigned_bytes, Words signed_bytes) {
@@ -35,15 +48,22 @@ HWY_INLINE Shorts pair_products(Words unsigned_bytes, Words signed_bytes) {
 #endif
 }
 
-HWY_INLINE Words sum_pairs(Shorts values) {
+/// The sums of the products of neighbouring shorts.
+HWY_INLINE Words short_products(Words a, Words b) {
 #if HWY_TARGET == HWY_AVX3
-  return {_mm512_madd_epi16(values.raw, _mm512_set1_epi16(1))};
+  return {_mm512_madd_epi16(a.raw, b.raw)};
 #elif HWY_TARGET == HWY_AVX2
-  return {_mm256_madd_epi16(values.raw, _mm256_set1_epi16(1))};
+  return {_mm256_madd_epi16(a.raw, b.raw)};
+#elif HWY_TARGET == HWY_SSSE3
+  return {_mm_madd_epi16(a.raw, b.raw)};
 #else
-  const Words both = hn::BitCast(ints, values);
-  return hn::Add(hn::ShiftRight<16>(hn::ShiftLeft<16>(both)), hn::ShiftRight<16>(both));
+  const auto low = [](Words x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
+  return hn::Add(hn::Mul(low(a), low(b)), hn::Mul(hn::ShiftRight<16>(a), hn::ShiftRight<16>(b)));
 #endif
+}
+
+HWY_INLINE Words sum_pairs(Shorts values) {
+  return short_products(hn::BitCast(ints, values), hn::Set(ints, 0x10001));
 }
 
 /// Makes the compiler finish a sum here. GCC would make all the products first, and then spill.
@@ -114,6 +134,40 @@ class VnniDot {
   Words sum_;
 };
 #endif
+
+constexpr bool has_vnni_form = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+
+/// Adds `x` to `sum`; with VNNI, its short products with `y`. Without assembly, GCC would copy each
+/// sum to another register and back.
+template <bool Vnni>
+HWY_INLINE void accumulate(Words& sum, Words x, [[maybe_unused]] Words y) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;
+  if constexpr (!Vnni) {
+    asm("vpaddd %1, %0, %0" : "+v"(raw) : "v"(x.raw));
+  } else if constexpr (HWY_TARGET == HWY_AVX3) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(raw) : "v"(x.raw), "v"(y.raw));
+  } else {
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(raw) : "x"(x.raw), "x"(y.raw));
+  }
+  sum.raw = raw;
+#else
+  sum = hn::Add(sum, x);
+#endif
+}
+
+/// Adds the products of the shorts in `x` with those in each of `columns`.
+template <bool Vnni, int Count>
+HWY_INLINE void add_short_products(Words x, const Words (&columns)[Count], Words (&sums)[Count]) {
+  WARPLOOM_UNROLL
+  for (int v = 0; v < Count; v += 2) {
+    // Measured on Zen 3: two products and then two sums beat taking turns.
+    const Words first = Vnni ? columns[v] : short_products(x, columns[v]);
+    const Words second = Vnni ? columns[v + 1] : short_products(x, columns[v + 1]);
+    accumulate<Vnni>(sums[v], first, x);
+    accumulate<Vnni>(sums[v + 1], second, x);
+  }
+}
 
 }  // namespace warploom::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
