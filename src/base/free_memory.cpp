@@ -1,5 +1,6 @@
 #include "base/free_memory.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -98,6 +99,12 @@ void require_host_memory(std::size_t bytes) {
          room);
   }
   unchecked = 0;
+}
+
+void release_free_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace warploom

@@ -20,4 +20,7 @@ std::size_t obtainable_memory_bytes(const std::filesystem::path& root = "/");
 /// process that then touches it; this throws ErrorKind::out_of_memory instead.
 void require_host_memory(std::size_t bytes);
 
+/// Returns the heap's free pages to the system. Parsing and compiling leave megabytes of them.
+void release_free_heap();
+
 }  // namespace warploom

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "base/free_memory.h"
 #include "warploom/executable.h"
 
 namespace warploom {
@@ -15,7 +16,9 @@ class ExecutableCache {
   Executable get(const std::string& key, const std::function<Executable()>& compile) {
     const std::scoped_lock lock(mutex_);
     if (const auto found = known_.find(key); found != known_.end()) return found->second;
-    return known_.emplace(key, compile()).first->second;
+    const Executable& made = known_.emplace(key, compile()).first->second;
+    release_free_heap();
+    return made;
   }
 
   /// Those who hold the executable keep it.
