@@ -277,6 +277,12 @@ int rank_of(const Adapter& adapter) {
   return properties_of(adapter.handle).deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0 : 1;
 }
 
+/// A driver is unloaded with the last instance, and NVIDIA's can be loaded only about 30 times in a
+/// process.
+void keep_drivers_loaded(const InstanceHandle& instance) {
+  [[maybe_unused]] static const auto* volatile kept = new InstanceHandle(instance);
+}
+
 }  // namespace
 
 const MatrixShape* Limits::matrices(DType dtype) const {
@@ -296,6 +302,7 @@ std::vector<Adapter> find_adapters() {
   }
   if (adapters.empty()) fail(ErrorKind::device, "no Vulkan driver has a device");
   std::ranges::stable_sort(adapters, {}, rank_of);
+  if (!adapters.front().info.emulated) keep_drivers_loaded(instance);
   for (std::size_t index = 0; index < adapters.size(); ++index) {
     adapters[index].info.name = fmt::format("vulkan:{}", index);
   }

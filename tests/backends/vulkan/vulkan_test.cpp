@@ -192,6 +192,12 @@ TEST_P(Vulkan, AutoNeverPicksASoftwareDriver) {
   EXPECT_FALSE(is_software(Device("auto").info().name));
 }
 
+// Without the fixture, whose open device would keep the driver loaded.
+TEST(VulkanDriver, ADeviceCanBeOpenedAndClosedManyTimes) {
+  if (const auto reason = why_untested("vulkan")) GTEST_SKIP() << *reason;
+  for (int i = 0; i < 50; ++i) ASSERT_NO_THROW(Device("vulkan")) << "after " << i << " times";
+}
+
 TEST_P(Vulkan, BadRequestsNameTheirCause) {
   EXPECT_THAT(error_of([] { Device{"vulkan:99"}; }), HasSubstr("the last Vulkan device is"));
   for (const char* limits : {"allocation=1", "groups", "groups=2x", "colour=0"}) {
