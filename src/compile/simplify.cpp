@@ -1,6 +1,5 @@
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -210,9 +209,12 @@ class Simplifier {
   /// The first value seen that is the same op on the same inputs.
   Tensor intern(const Tensor& x) {
     const Node& node = x.node();
-    std::string key = fmt::format("{}({})", node.op->name(), node.op->identity());
+    std::string key = node.op->identity();
+    key.append(1, '\0').append(node.op->name()).append(1, '\0');
     for (const Tensor& input : node.inputs) {
-      key += input ? fmt::format(" {}.{}", fmt::ptr(&input.node()), input.result()) : " _";
+      const std::array<std::intptr_t, 2> value{
+          input ? reinterpret_cast<std::intptr_t>(&input.node()) : 0, input ? input.result() : 0};
+      key.append(reinterpret_cast<const char*>(&value), sizeof value);
     }
     const Tensor& first = known_.try_emplace(std::move(key), x).first->second;
     note_reductions(first);

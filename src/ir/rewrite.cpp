@@ -1,6 +1,7 @@
 #include "ir/rewrite.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -20,7 +21,8 @@ std::vector<Tensor> topological_order(const std::vector<Tensor>& roots) {
   };
   std::vector<Tensor> order;
   std::vector<Visit> stack;
-  std::unordered_set<const Node*> seen;
+  std::pmr::monotonic_buffer_resource pool;
+  std::pmr::unordered_set<const Node*> seen(&pool);
   const auto enter = [&](const Tensor& value) {
     if (value && seen.insert(&value.node()).second) stack.push_back({&value, 0});
   };
@@ -41,17 +43,24 @@ std::vector<Tensor> topological_order(const std::vector<Tensor>& roots) {
 }
 
 Graph rewrite(const Graph& graph, const Rule& rule) {
-  std::unordered_map<const Node*, std::vector<Tensor>> rewritten;
+  // Most of a compilation is spent here, and most nodes do not change, so those allocate nothing.
+  const std::vector<Tensor> order = topological_order(roots_of(graph));
+  std::pmr::monotonic_buffer_resource pool;
+  std::pmr::unordered_map<const Node*, std::size_t> first_results(order.size(), &pool);
+  std::vector<Tensor> results, inputs;
+  results.reserve(order.size());
   const auto replacement = [&](const Tensor& x) {
-    return x ? rewritten.at(&x.node())[x.result()] : x;
+    return x ? results[first_results.at(&x.node()) + x.result()] : x;
   };
-  for (const Tensor& value : topological_order(roots_of(graph))) {
+  for (const Tensor& value : order) {
     const Node& node = value.node();
-    std::vector<Tensor> inputs(node.inputs.size());
+    inputs.resize(node.inputs.size());
     std::ranges::transform(node.inputs, inputs.begin(), replacement);
-    const Tensor rebuilt = with_inputs(value, std::move(inputs));
+    const bool is_kept = std::ranges::equal(inputs, node.inputs, same);
+    const Tensor rebuilt = is_kept ? value : with_inputs(value, inputs);
+    first_results.emplace(&node, results.size());
     for (int i = 0; i < std::ssize(node.types); ++i) {
-      rewritten[&node].push_back(rule(Node::sibling(value, i), Node::sibling(rebuilt, i)));
+      results.push_back(rule(Node::sibling(value, i), Node::sibling(rebuilt, i)));
     }
   }
   Graph result;

@@ -37,6 +37,13 @@ bool is_stack(const Tensor& source) {
   return concat != nullptr && concat->axis == 0;
 }
 
+/// Whether a slice lies in one piece in an array that is kept in any case.
+bool is_stored_rows(const Tensor& slice) {
+  const ir::Slice& cut = *ir::op_of<ir::Slice>(slice);
+  if (is_quantised(slice.dtype())) return ir::is_whole_blocks(slice);
+  return cut.axis == 0 && cut.step == 1 && ir::op_of<ir::Constant>(ir::input_of(slice)) != nullptr;
+}
+
 std::size_t converted_bytes(const Tensor& source) {
   if (ir::op_of<ir::Reshape>(source) != nullptr) return converted_bytes(ir::input_of(source));
   return ir::is_cast(source) ? source.type().bytes() : 0;
@@ -145,7 +152,7 @@ Array PreparedWeights::values_of(const Tensor& source) {
   if (ir::op_of<ir::Quantise>(source) != nullptr) {
     return quantise(values_of(ir::input_of(source)), source.dtype());
   }
-  if (const auto* cut = ir::op_of<ir::Slice>(source); cut && ir::is_whole_blocks(source)) {
+  if (const auto* cut = ir::op_of<ir::Slice>(source); cut && is_stored_rows(source)) {
     const Array whole = values_of(ir::input_of(source));
     const std::size_t row_bytes = whole.bytes().size() / whole.shape()[0];
     return ir::array_part(whole, source.type(), cut->begin * row_bytes);

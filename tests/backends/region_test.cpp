@@ -125,6 +125,14 @@ TEST_P(Regions, Layouts) {
          slice(reshape(swap_axes(x, 0, 2), {-1}), 0, 7, 100), arange(33) * 2, full({2, 3}, 1.5)});
 }
 
+TEST_P(Regions, RowsOfAWeight) {
+  const Tensor table = constant(random_floats({40, 7}, 1)), x = floats({3, 7});
+  const Tensor halves = constant(random_floats({40, 7}, 2).to(DType::f16));
+  check({x + slice(table, 0, 5, 8), x + slice(table, 0, 1, 10, 3), x + slice(table, 0, 39, 40),
+         x + cast(slice(halves, 0, 3, 6), DType::f32), linear(x, slice(table, 0, 9, 30)),
+         concat({x, slice(table, 0, 4, 6)}, 0)});
+}
+
 TEST_P(Regions, WindowPartition) {
   const Tensor grid = layer_norm(floats({2, 6, 8, 16}), {}, {}, 1e-5);
   check(reshape(transpose(reshape(grid, {2, 2, 3, 2, 4, 16}), {0, 1, 3, 2, 4, 5}), {8, 12, 16}));

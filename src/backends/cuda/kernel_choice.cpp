@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/fail.h"
+#include "base/parallel.h"
 #include "compile/report.h"
 
 namespace warploom::cuda {
@@ -25,6 +26,16 @@ std::string problem_of(const MatmulKernel& matmul) {
 /// Our own kernel is as fast wherever it fills the GPU, and it can start early.
 bool prefers_cudnn(const AttentionKernel& attention, const Gpu& gpu) {
   return suits_cudnn(attention) && !suits_hopper_attention(attention, gpu);
+}
+
+std::vector<GeneratedKernel> generate_all(const std::vector<const Kernel*>& steps, const Gpu& gpu,
+                                          const Program& program) {
+  constexpr std::size_t steps_per_thread = 64, most_threads = 8;
+  const Surroundings surroundings(gpu, program);
+  std::vector<GeneratedKernel> sources(steps.size());
+  for_each_in_parallel(steps.size(), std::min(steps.size() / steps_per_thread + 1, most_threads),
+                       [&](std::size_t i) { sources[i] = generate(*steps[i], surroundings); });
+  return sources;
 }
 
 }  // namespace
@@ -125,33 +136,28 @@ void KernelChoice::compile(const Program& program) {
     const Gpu::Scope scope(gpu_);
     for (const Kernel* step : steps) warm_up_libraries(*step, program);
   });
-  const Surroundings surroundings(gpu_, program);
-  std::vector<GeneratedKernel> sources;
-  for (const Kernel* step : steps) {
-    if (!prefers_library(*step, program)) sources.push_back(generate(*step, surroundings));
-  }
-  nvrtc_.compile(std::move(sources));
+  std::vector<const Kernel*> own = steps;
+  std::erase_if(own, [&](const Kernel* step) { return prefers_library(*step, program); });
+  nvrtc_.compile(generate_all(own, gpu_, program));
   libraries.get();
 }
 
 std::vector<std::unique_ptr<Thunk>> KernelChoice::make_thunks(
     const Program& program, std::span<runtime::Memory* const> weights) {
-  const Surroundings surroundings(gpu_, program);
   std::vector<std::unique_ptr<Thunk>> thunks;
-  std::vector<GeneratedKernel> sources;
-  std::vector<std::pair<std::size_t, const Kernel*>> generated;
+  std::vector<const Kernel*> own;
+  std::vector<std::size_t> places;
   for (const Kernel& step : program.steps) {
     if (program.is_on_host(static_cast<int>(&step - program.steps.data()))) continue;
     thunks.push_back(library_thunk(step, program, weights));
     if (thunks.back()) continue;
-    generated.emplace_back(thunks.size() - 1, &step);
-    sources.push_back(generate(step, surroundings));
+    own.push_back(&step);
+    places.push_back(thunks.size() - 1);
   }
-  std::vector<std::unique_ptr<Thunk>> compiled = nvrtc_.compile(std::move(sources));
+  std::vector<std::unique_ptr<Thunk>> compiled = nvrtc_.compile(generate_all(own, gpu_, program));
   for (std::size_t i = 0; i < compiled.size(); ++i) {
-    const auto [place, step] = generated[i];
-    thunks[place] = std::move(compiled[i]);
-    tune(thunks[place], *step, program, weights);
+    thunks[places[i]] = std::move(compiled[i]);
+    tune(thunks[places[i]], *own[i], program, weights);
   }
   return thunks;
 }
