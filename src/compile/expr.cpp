@@ -8,13 +8,6 @@
 namespace warploom::compile {
 namespace {
 
-void for_each_stored_value(Expr& expr, const std::function<void(int&)>& visit) {
-  for (Store& store : expr.stores) {
-    visit(store.value);
-    for (Subscript& subscript : store.access.subscripts) visit(subscript.value);
-  }
-}
-
 std::vector<bool> find_used(Expr& expr) {
   std::vector<bool> used(expr.instrs.size());
   const auto mark = [&](int& index) { used[index] = true; };
@@ -77,6 +70,13 @@ bool same_instr(const Instr& a, const Instr& b) {
 void for_each_operand(Instr& instr, const std::function<void(int&)>& visit) {
   for (int& arg : instr.args) visit(arg);
   for (Subscript& subscript : instr.access.subscripts) visit(subscript.value);
+}
+
+void for_each_stored_value(Expr& expr, const std::function<void(int&)>& visit) {
+  for (Store& store : expr.stores) {
+    visit(store.value);
+    for (Subscript& subscript : store.access.subscripts) visit(subscript.value);
+  }
 }
 
 ir::Number neutral_element(const Instr& reduction) {

@@ -14,6 +14,9 @@ bool same_instr(const Instr& a, const Instr& b);
 /// Calls `visit` with each index of an earlier instruction that `instr` holds.
 void for_each_operand(Instr& instr, const std::function<void(int&)>& visit);
 
+/// The same for the indices that the stores hold.
+void for_each_stored_value(Expr& expr, const std::function<void(int&)>& visit);
+
 /// What a reduction starts from.
 ir::Number neutral_element(const Instr& reduction);
 

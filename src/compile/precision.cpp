@@ -46,7 +46,7 @@ class PrecisionRule {
         operand_type_(operand_type),
         mixes_(target.mixes_operand_types()),
         uses_fp8_(allows_fp8 && target.multiplies_fp8() && operand_type != DType::f32) {
-    if (target.packs_weights()) return;  // A lookup cannot share a packed copy.
+    if (target.packs_weights()) return;  // A narrowed table would be held beside the packed one.
     for (const Tensor& value : topological_order(roots_of(graph))) {
       if (op_of<Dot>(value) == nullptr) continue;
       const Tensor base = base_of(as_stored(input_of(value, 1)));

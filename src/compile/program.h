@@ -15,7 +15,8 @@ enum class StorageKind { input, state, output, weight, scratch };
 /// How a backend is to hold a weight.
 struct WeightForm {
   /// False: dense, as views describe it. True: [batch, parts * n, k], in a layout and type of the
-  /// backend's choice. Only the `rhs` of matmuls refers to such a storage, and to all of it.
+  /// backend's choice. In a program, only the `rhs` of matmuls refers to such a storage, and to all
+  /// of it.
   bool packed = false;
   int parts = 1;
 

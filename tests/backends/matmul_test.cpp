@@ -119,6 +119,21 @@ TEST_P(Matmuls, TiedEmbedding) {
   check_half(linear(gather(table, ints({3, 89})), table));
 }
 
+TEST_P(Matmuls, LookupsInAMatmulsWeight) {
+  const Tensor exact_in_f16 = constant(random_floats({150, 24}, 1).to(DType::f16).to(DType::f32));
+  for (const Tensor& table : {weight({150, 24}), weight({150, 24}, DType::bf16), exact_in_f16}) {
+    const Tensor product = linear(floats({2, 24}), table), ids = ints({0, 63, 64, 149, 17});
+    const Tensor rows = gather(table, ids), other = gather(weight({150, 24}), ids);
+    check({product, rows, layer_norm(rows + other, {}, {}, 1e-5), slice(rows, 1, 3, 20, 2),
+           gather(slice(table, 0, 10, 90), ints({79})), gather(table, ints({23, 1}), 1)});
+    // The last panel has room for row 150.
+    for (const int outside : {-1, 150}) {
+      EXPECT_THAT(run_error(linear(gather(table, ints({outside})), table)),
+                  testing::HasSubstr("out of range"));
+    }
+  }
+}
+
 TEST_P(Matmuls, Convolution) {
   const Tensor wave = floats({2, 6, 31}), image = floats({2, 4, 9, 11});
   const Tensor first = gelu(conv(wave, weight({16, 6, 3}), weight({16}), {.padding = {1}}));

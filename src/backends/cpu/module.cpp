@@ -7,6 +7,7 @@
 #include "backends/cpu/attention.h"
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/packed_lookup.h"
 #include "backends/cpu/quantised_matmul.h"
 #include "backends/cpu/region.h"
 #include "backends/cpu/routines.h"
@@ -32,7 +33,7 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
                                  std::span<runtime::Memory* const> weights,
                                  const Machine& machine) {
   if (const auto* region = std::get_if<compile::RegionKernel>(&step)) {
-    return plan_region(*region, machine);
+    return plan_region(with_packed_lookups(*region, program, weights), machine);
   }
   if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
     if (is_quantised(matmul->rhs.dtype)) return plan_quantised_matmul(*matmul, machine);
