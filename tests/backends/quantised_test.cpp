@@ -15,14 +15,18 @@ constexpr std::array formats{DType::q4_0,   DType::q4_1,   DType::q5_0,  DType::
                              DType::q2_k,   DType::q3_k,   DType::q4_k,  DType::q5_k, DType::q6_k,
                              DType::iq4_nl, DType::iq4_xs, DType::nvfp4, DType::fp8};
 
+/// FP8 and NVFP4 come with a scale, and their smallest blocks are not small.
+float largest_of(DType dtype) {
+  if (dtype == DType::fp8) return 448;
+  return dtype == DType::nvfp4 ? 32 : 0.5F;
+}
+
 class Quantised : public BackendTest {
  protected:
   /// Random bytes, so that every code and scale occurs. Only blocks of moderate values are kept.
-  Tensor packed(const Shape& shape, DType dtype) {
+  Tensor unscaled(const Shape& shape, DType dtype) {
     const StorageBlock block = block_of(dtype);
-    // These two come with a scale, and their smallest blocks are not small.
-    const bool scaled = dtype == DType::fp8 || dtype == DType::nvfp4;
-    const float largest = dtype == DType::fp8 ? 448 : scaled ? 32 : 0.5F;
+    const float largest = largest_of(dtype);
     std::vector<Array> blocks;
     while (blocks.size() < 61) {
       Array candidate(dtype, {block.elements});
@@ -39,7 +43,12 @@ class Quantised : public BackendTest {
     for (auto rest = array.mutable_bytes(); !rest.empty(); rest = rest.subspan(block.bytes)) {
       std::ranges::copy(blocks[generator_() % blocks.size()].bytes(), rest.begin());
     }
-    return scaled ? constant(array) * (0.5 / largest) : constant(array);
+    return constant(array);
+  }
+
+  Tensor packed(const Shape& shape, DType dtype) {
+    const Tensor values = unscaled(shape, dtype);
+    return largest_of(dtype) > 0.5F ? values * (0.5 / largest_of(dtype)) : values;
   }
 
   void check_packed(const Tensor& y, Precision precision = Precision::automatic) {
@@ -57,6 +66,18 @@ TEST_P(Quantised, RegionsReadEveryFormatExactly) {
     const Tensor table = packed({6, 512}, dtype);
     check(gather(table, ints({5, 0, 3})) + floats({512}));
     check(swap_axes(slice(table, 1, 3, 300, 2), 0, 1) * floats({6}));
+  }
+}
+
+TEST_P(Quantised, LookupsInAMatmulsWeightAreExact) {
+  for (const DType dtype : formats) {
+    SCOPED_TRACE(to_string(dtype));
+    const Tensor table = unscaled({70, 512}, dtype),
+                 rows = gather(table, ints({69, 0, 31, 32, 33}));
+    // Zeros have no rounding error, so the product needs no wider tolerance than the rows.
+    const Tensor product = linear(given(Array(Shape{2, 512}, std::vector(1024, 0.F))), table);
+    check({product + 1, rows + floats({512}), slice(rows, 1, 3, 300) * 2,
+           slice(rows, 1, 1, 512, 7) * 2});
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cpu/quantised_packing.h"
 #include "backends/cpu/scalar_loops.h"
 #include "ir/dequantise.h"
 
@@ -210,13 +211,19 @@ bool Evaluator::iota(const Step& step, const Tile& tile, Place out) const {
 /// Loads from a quantised weight, decoding neighbours together.
 bool Evaluator::dequantise(const Step& step, const Tile& tile, Place out) const {
   const compile::View& view = step.access.view;
+  std::byte* weight = frame_.storages[view.storage];
   for (std::int64_t row = 0; row < tile.rows; ++row) {
     if (!list_row_offsets(step, tile, row, view.layout.offset, offsets_)) return false;
     float* values = static_cast<float*>(out.data) + row * out.row_stride;
     for (std::int64_t col = 0, end = 1; col < tile.cols; col = end++) {
       while (end < tile.cols && offsets_[end] == offsets_[end - 1] + 1) ++end;
-      ir::dequantise(view.dtype, frame_.storages[view.storage], offsets_[col],
-                     {values + col, values + end});
+      const std::span run(values + col, values + end);
+      if (step.panel_cols > 0) {
+        dequantise_packed(view.dtype, weight, step.panel_cols, step.panel_depth, offsets_[col],
+                          run);
+      } else {
+        ir::dequantise(view.dtype, weight, offsets_[col], run);
+      }
     }
   }
   return true;

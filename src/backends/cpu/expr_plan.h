@@ -27,6 +27,11 @@ struct Step {
   ir::ReduceOp reduce = ir::ReduceOp::sum;
   compile::Access access;
   int part = 0;
+
+  /// For a load from a quantised weight that is packed: the width and depth of its panels.
+  std::int64_t panel_cols = 0;
+  std::int64_t panel_depth = 0;
+
   float float_literal = 0;
   std::int64_t integer_literal = 0;
 

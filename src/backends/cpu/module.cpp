@@ -33,7 +33,7 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
                                  std::span<runtime::Memory* const> weights,
                                  const Machine& machine) {
   if (const auto* region = std::get_if<compile::RegionKernel>(&step)) {
-    return plan_region(with_packed_lookups(*region, program, weights), machine);
+    return plan_region(with_packed_lookups(*region, program, weights), program, machine);
   }
   if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
     if (is_quantised(matmul->rhs.dtype)) return plan_quantised_matmul(*matmul, machine);

@@ -12,25 +12,20 @@ namespace {
 
 using namespace compile;
 
-struct PackedCopy {
-  StorageId storage;
-  PanelLayout layout;
-};
-
 std::string contents_of(const Tensor& weight) {
   const bool is_reshaped = ir::op_of<ir::Reshape>(weight) != nullptr;
   return is_reshaped ? contents_of(ir::input_of(weight)) : ir::fingerprint(weight);
 }
 
 /// A packed weight whose columns are the rows that `load` chooses from.
-std::optional<PackedCopy> find_packed_copy(const Instr& load, const Program& program,
-                                           std::span<runtime::Memory* const> weights) {
+std::optional<StorageId> find_packed_copy(const Instr& load, const Program& program,
+                                          std::span<runtime::Memory* const> weights) {
   if (load.kind != InstrKind::load || load.access.subscripts.size() != 1) return std::nullopt;
   const View& view = load.access.view;
   const Subscript& row = load.access.subscripts.front();
   const Storage& table = program.storages[view.storage];
-  if (table.kind != StorageKind::weight || is_quantised(view.dtype) ||
-      view.layout.lowest_offset() < 0 || view.layout.highest_offset() >= row.stride) {
+  if (table.kind != StorageKind::weight || view.layout.lowest_offset() < 0 ||
+      view.layout.highest_offset() >= row.stride) {
     return std::nullopt;
   }
   const TensorType wanted{view.dtype, {1, row.limit, row.stride}};
@@ -38,7 +33,7 @@ std::optional<PackedCopy> find_packed_copy(const Instr& load, const Program& pro
     const Storage& copy = program.storages[id];
     if (weights[id] != nullptr && copy.form == WeightForm{.packed = true} && copy.type == wanted &&
         contents_of(copy.source) == contents_of(table.source)) {
-      return PackedCopy{id, static_cast<const PackedWeight*>(weights[id])->layout()};
+      return id;
     }
   }
   return std::nullopt;
@@ -50,10 +45,9 @@ int append(Expr& expr, Instr instr) {
 }
 
 /// With panels of width w, element j of row i lies at i + i / w * (k - 1) * w + j * w.
-void redirect(Access& access, const PackedCopy& copy, Expr& expr) {
-  const std::int64_t width = copy.layout.panel_cols;
-  access.view.storage = copy.storage;
-  access.view.dtype = copy.layout.dtype;
+void address_panels(Access& access, const PanelLayout& panels, Expr& expr) {
+  const std::int64_t width = panels.panel_cols;
+  access.view.dtype = panels.dtype;
   access.view.layout.offset *= width;
   for (Axis& axis : access.view.layout.axes) {
     std::vector<Run> runs = axis.runs();
@@ -61,13 +55,14 @@ void redirect(Access& access, const PackedCopy& copy, Expr& expr) {
     axis = Axis(runs);
   }
   const int row = access.subscripts.front().value;
-  const int divisor = append(expr, {.dtype = DType::i64, .literal = static_cast<ir::Number>(width)});
+  const int divisor =
+      append(expr, {.dtype = DType::i64, .literal = static_cast<ir::Number>(width)});
   const int panel = append(expr, {.kind = InstrKind::apply,
                                   .dtype = DType::i64,
+                                  .width = expr.instrs[row].width,
                                   .args = {row, divisor},
                                   .op = ir::ScalarOp::div});
-  access.subscripts = {{row, 1, copy.layout.n},
-                       {panel, (copy.layout.k - 1) * width, copy.layout.panel_count()}};
+  access.subscripts = {{row, 1, panels.n}, {panel, (panels.k - 1) * width, panels.panel_count()}};
 }
 
 }  // namespace
@@ -80,13 +75,16 @@ RegionKernel with_packed_lookups(const RegionKernel& region, const Program& prog
   for (Instr& instr : std::exchange(expr.instrs, {})) {
     for_each_operand(instr, follow);
     if (const auto copy = find_packed_copy(instr, program, weights)) {
-      redirect(instr.access, *copy, expr);
+      instr.access.view.storage = *copy;
+      // No strides describe quantised panels, so the evaluator finds its way in those.
+      if (!is_quantised(instr.access.view.dtype)) {
+        address_panels(instr.access, static_cast<PackedWeight*>(weights[*copy])->layout(), expr);
+      }
     }
     moved_to.push_back(append(expr, std::move(instr)));
   }
-  if (expr.instrs.size() == moved_to.size()) return region;
   for_each_stored_value(expr, follow);
-  return {tidy(std::move(expr))};
+  return {std::move(expr)};
 }
 
 }  // namespace warploom::cpu

@@ -25,6 +25,13 @@ struct Column {
   void put(int offset, T value) const {
     std::memcpy(block + offset * cols + index * sizeof(T), &value, sizeof(T));
   }
+
+  template <typename T>
+  T get(int offset) const {
+    T value{};
+    std::memcpy(&value, block + offset * cols + index * sizeof(T), sizeof(T));
+    return value;
+  }
 };
 
 template <typename P, typename Quad>
@@ -102,6 +109,56 @@ template <typename F>
   }
 }
 
+template <typename P>
+Word get_quad(Column column, int offset, int q) {
+  const auto word = [&](int w) { return column.get<Word>(offset + 4 * w); };
+  Word quad = fields<P::low_bits>(word(P::low_word(q)), P::low_shift(q));
+  if constexpr (P::high_bits > 0) {
+    quad |= fields<P::high_bits>(word(P::high_word(q)), P::high_shift(q)) << P::low_bits;
+  }
+  return quad;
+}
+
+int byte_of(Word quad, int i) { return static_cast<int>(quad >> i % 4 * 8 & 255); }
+
+template <typename F>
+ir::blocks::Affine get_affine(Column column, int i) {
+  using Block = PanelBlock<F>;
+  if constexpr (HasByteScales<F>) {
+    const Byte scale = column.get<Byte>(i / F::group);
+    return F::affine(&scale, 0);
+  }
+  const auto unit = [&](int offset) { return f16_to_float(column.get<std::uint16_t>(offset)); };
+  ir::blocks::Affine affine{unit(0), F::has_minimum ? unit(Block::minima_at) : 0};
+  if constexpr (HasSteps<F>) {
+    const auto step = [&](int at) {
+      return byte_of(get_quad<typename Block::StepPlanes>(column, Block::steps_at, at / 4), at);
+    };
+    affine.scale *= static_cast<float>(step(i / F::group) - F::step_zero);
+    if constexpr (F::has_minimum) {
+      affine.minimum *= static_cast<float>(step(Block::groups + i / F::group));
+    }
+  }
+  return affine;
+}
+
+/// Elements from `first` on, which share a scale.
+template <typename F>
+void get_elements(Column column, int first, std::span<float> out) {
+  using Block = PanelBlock<F>;
+  if constexpr (is_fp8<F>) {
+    for (float& value : out) value = ir::blocks::e4m3_to_float(column.get<Byte>(first++));
+  } else {
+    const ir::blocks::Affine affine = get_affine<F>(column, first);
+    const int slice = Block::codes_at + first / slice_depth * Block::slice_bytes;
+    for (int i = first % slice_depth; float& value : out) {
+      Word codes = get_quad<typename Block::CodePlanes>(column, slice, i / 4);
+      if constexpr (F::has_table) codes = F::look_up(codes);
+      value = affine.scale * static_cast<float>(byte_of(codes, i++) - F::zero) - affine.minimum;
+    }
+  }
+}
+
 }  // namespace
 
 QuantisedPanels::QuantisedPanels(DType dtype, const Shape& shape, int part_count,
@@ -126,6 +183,23 @@ std::shared_ptr<HostMemory> pack_quantised(const Array& weight, int parts, const
     return true;
   });
   return packed;
+}
+
+void dequantise_packed(DType dtype, std::byte* panels, std::int64_t panel_cols, std::int64_t depth,
+                       std::int64_t first, std::span<float> out) {
+  constexpr std::int64_t smallest_group = 16;
+  ir::blocks::with_format(dtype, [&]<typename F>(F /*format*/) {
+    while (!out.empty()) {
+      const std::int64_t row = first / depth, at = first % depth;
+      const std::int64_t block = (row / panel_cols * depth + at) / F::values;
+      const std::int64_t count = std::min(smallest_group - at % smallest_group, std::ssize(out));
+      const Column column{panels + block * PanelBlock<F>::bytes * panel_cols, row % panel_cols,
+                          panel_cols};
+      get_elements<F>(column, static_cast<int>(at % F::values), out.first(count));
+      first += count;
+      out = out.subspan(count);
+    }
+  });
 }
 
 }  // namespace warploom::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "backends/cpu/memory.h"
 #include "backends/cpu/thunk.h"
@@ -23,5 +24,9 @@ struct QuantisedPanels {
 
 std::shared_ptr<HostMemory> pack_quantised(const Array& weight, int parts, const Machine& machine,
                                            ThreadPool& pool);
+
+/// As ir::dequantise, from the panels of a weight [n, depth] that are `panel_cols` wide.
+void dequantise_packed(DType dtype, std::byte* panels, std::int64_t panel_cols, std::int64_t depth,
+                       std::int64_t first, std::span<float> out);
 
 }  // namespace warploom::cpu

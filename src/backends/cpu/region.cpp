@@ -24,13 +24,24 @@ Expr with_long_rows(Expr expr) {
   return expr;
 }
 
+void describe_panels(ExprPlan& plan, const compile::Program& program, const Machine& machine) {
+  for (Step& step : plan.steps) {
+    if (step.kind != StepKind::load || !is_quantised(step.access.view.dtype)) continue;
+    const compile::Storage& weight = program.storages[step.access.view.storage];
+    if (!weight.form.packed) continue;
+    step.panel_cols = machine.loops.quantised.panel_cols;
+    step.panel_depth = weight.type.shape.back();
+  }
+}
+
 class RegionThunk final : public Thunk {
  public:
-  RegionThunk(const Expr& expr, const Machine& machine)
+  RegionThunk(const Expr& expr, const compile::Program& program, const Machine& machine)
       : loops_(machine.loops.region),
         plan_(plan_expr(expr, expr.cols, loops_)),
         rows_(expr.rows),
         cols_(expr.cols) {
+    describe_panels(plan_, program, machine);
     std::int64_t row_work = 0;
     for (const Pass& pass : plan_.passes) row_work += pass.width * (pass.end - pass.begin);
     const std::int64_t tasks = std::clamp<std::int64_t>(rows_ * row_work / least_task_work, 1,
@@ -66,8 +77,9 @@ class RegionThunk final : public Thunk {
 
 }  // namespace
 
-std::unique_ptr<Thunk> plan_region(const compile::RegionKernel& kernel, const Machine& machine) {
-  return std::make_unique<RegionThunk>(with_long_rows(kernel.expr), machine);
+std::unique_ptr<Thunk> plan_region(const compile::RegionKernel& kernel,
+                                   const compile::Program& program, const Machine& machine) {
+  return std::make_unique<RegionThunk>(with_long_rows(kernel.expr), program, machine);
 }
 
 }  // namespace warploom::cpu
