@@ -151,6 +151,23 @@ TEST_P(CpuQuantised, ARowsProductDoesNotDependOnTheRowsBesideIt) {
   }
 }
 
+TEST_P(CpuQuantised, EveryFormatRoundsManyRowsAsItDoesOne) {
+  // With AMX these are three strips and five rows more, and a lone row takes the other loop.
+  constexpr std::int64_t rows = 53;
+  const Array x = random_floats({rows, 2 * depth}, 1);
+  const Tensor all = input("x", DType::f32, x.shape());
+  for (const DType dtype : formats()) {
+    const Tensor weights = constant(random_floats({40, 2 * depth}, 2).to(dtype));
+    const Array many = run(linear(all, weights), x);
+    for (const std::int64_t row : {0, 31, 47, 52}) {
+      const Array one = run(linear(slice(all, 0, row, row + 1), weights), x);
+      EXPECT_THAT(one.values<float>(),
+                  testing::ElementsAreArray(many.values<float>().subspan(row * 40).data(), 40))
+          << to_string(dtype) << ", row " << row;
+    }
+  }
+}
+
 TEST_P(CpuQuantised, PanelsHaveTheSizeOfTheFile) {
   for (const DType dtype : formats()) {
     const Array weights(dtype, {64, 512});

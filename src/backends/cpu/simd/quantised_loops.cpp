@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <utility>
 
+#include "backends/cpu/simd/amx.h"
 #include "backends/cpu/simd/loops.h"
 #include "backends/cpu/simd/quantised_layout.h"
 #include "backends/cpu/simd/targets.h"
@@ -16,107 +16,13 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/quantised_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/byte_slices-inl.h"
+#include "backends/cpu/simd/weight_slices-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The vectors across a panel. A slice of it fills half of the registers. With AVX2 it stays in the
-/// L1 cache instead, since sharing each broadcast gains more than the loads cost.
-constexpr int vectors = HWY_TARGET == HWY_AVX2 ? 4 : HWY_TARGET == HWY_SSSE3 ? 1 : 2;
-constexpr std::int64_t cols = vectors * lanes;
-
 constexpr std::int64_t prefetch_distance = 4096;
-
-// ---- Weights ----
-
-HWY_INLINE Words repeated(int byte) {
-  return hn::Set(ints, static_cast<std::int32_t>(0x01010101U * byte));
-}
-
-/// Moves `Bits` bits of each byte from bit `from` to bit `to`, and clears the rest.
-template <int Bits>
-HWY_INLINE Words move_field(const std::byte* words, int from, int to) {
-  const Words word = hn::LoadU(ints, reinterpret_cast<const std::int32_t*>(words));
-  if constexpr (Bits == 8) return word;
-  const Words moved =
-      from >= to ? hn::ShiftRightSame(word, from - to) : hn::ShiftLeftSame(word, to - from);
-  return hn::And(moved, repeated(((1 << Bits) - 1) << to));
-}
-
-/// One quad of the columns of vector `v`.
-template <typename P>
-HWY_INLINE Words unpack_quad(const std::byte* planes, int v, int quad) {
-  planes += v * lanes * 4;
-  const Words low =
-      move_field<P::low_bits>(planes + P::low_word(quad) * cols * 4, P::low_shift(quad), 0);
-  if constexpr (P::high_bits == 0) return low;
-  return hn::Or(low, move_field<P::high_bits>(planes + P::high_word(quad) * cols * 4,
-                                              P::high_shift(quad), P::low_bits));
-}
-
-/// E4M3 values, divided by 256: their bits then make an f16.
-HWY_INLINE Vec load_e4m3(const std::byte* from) {
-  const hn::Rebind<std::int16_t, Floats> halves;
-  const auto bytes =
-      hn::LoadU(hn::Rebind<std::int8_t, Floats>(), reinterpret_cast<const std::int8_t*>(from));
-  const auto bits = hn::ShiftLeft<7>(hn::PromoteTo(halves, bytes));
-  // Bit 14 holds a copy of the sign. It must be set just for NaN, which alone carries into it.
-  const auto carried = hn::And(hn::Add(bits, hn::Set(halves, 0x80)), hn::Set(halves, 0x4000));
-  HWY_ALIGN std::int16_t f16[lanes];
-  hn::Store(hn::Xor(bits, carried), halves, f16);
-  F16 typed[lanes];
-  std::memcpy(typed, f16, sizeof typed);
-  return load(floats, typed);
-}
-
-template <typename F>
-HWY_INLINE Vec unpack_step(const std::byte* block, int v, int index) {
-  using Block = PanelBlock<F>;
-  const Words quad =
-      unpack_quad<typename Block::StepPlanes>(block + Block::steps_at * cols, v, index / 4);
-  const Words step = hn::And(hn::ShiftRightSame(quad, index % 4 * 8), hn::Set(ints, 255));
-  return hn::ConvertTo(floats, hn::Sub(step, hn::Set(ints, F::step_zero)));
-}
-
-template <typename F>
-HWY_INLINE Vec unpack_scale(const std::byte* block, int v, int group) {
-  if (HasByteScales<F>) return hn::Mul(load_e4m3(block + group * cols + v * lanes), splat(128));
-  const Vec unit = load(floats, reinterpret_cast<const F16*>(block) + v * lanes);
-  if constexpr (HasSteps<F>) return hn::Mul(unit, unpack_step<F>(block, v, group));
-  return unit;
-}
-
-template <typename F>
-HWY_INLINE Vec unpack_minimum(const std::byte* block, int v, [[maybe_unused]] int group) {
-  static_assert(F::zero == 0);
-  using Block = PanelBlock<F>;
-  const Vec unit =
-      load(floats, reinterpret_cast<const F16*>(block + Block::minima_at * cols) + v * lanes);
-  if constexpr (HasSteps<F>) return hn::Mul(unit, unpack_step<F>(block, v, Block::groups + group));
-  return unit;
-}
-
-/// Turns codes into the levels that they stand for, in a format that has a table.
-template <typename F>
-class Levels {
- public:
-  HWY_INLINE Levels() : table_(hn::Zero(ints)) {
-    if constexpr (F::has_table) {
-      HWY_ALIGN const std::uint32_t words[] = {F::look_up(0x03020100), F::look_up(0x07060504),
-                                               F::look_up(0x0B0A0908), F::look_up(0x0F0E0D0C)};
-      table_ = hn::BitCast(ints, hn::LoadDup128(hn::RebindToUnsigned<Floats>(), words));
-    }
-  }
-
-  HWY_INLINE Words operator()(Words codes) const {
-    return F::has_table ? hn::TableLookupBytes(table_, codes) : codes;
-  }
-
- private:
-  Words table_;
-};
 
 template <std::int64_t Bytes>
 HWY_INLINE void prefetch_past(const std::byte* weights) {
@@ -125,8 +31,6 @@ HWY_INLINE void prefetch_past(const std::byte* weights) {
     __builtin_prefetch(weights + prefetch_distance + byte);
   }
 }
-
-// ---- Products ----
 
 /// The results of a band by a panel.
 class BandSums {
@@ -150,89 +54,96 @@ class BandSums {
   HWY_ALIGN float sums_[most_band_rows * cols];
 };
 
-/// A slice of a panel, unpacked.
-template <typename F, template <int, int> typename Dot>
-class WeightSlice {
- public:
-  using Row = SliceFor<F, Dot>;
-  static constexpr int groups = slice_depth / F::group;
+// ---- The ways to pass the rows of a band over a slice ----
 
-  HWY_INLINE WeightSlice(const std::byte* planes, const Vec (*scales)[vectors],
-                         const Vec (*centres)[vectors], const Levels<F>& levels) {
-    WARPLOOM_UNROLL
-    for (int v = 0; v < vectors; ++v) {
-      WARPLOOM_UNROLL
-      for (int q = 0; q < slice_quads; ++q) {
-        codes_[q][v] = levels(unpack_quad<typename PanelBlock<F>::CodePlanes>(planes, v, q));
-      }
-      WARPLOOM_UNROLL
-      for (int g = 0; g < groups; ++g) {
-        scales_[g][v] = scales[g][v];
-        if constexpr (F::has_minimum) centres_[g][v] = centres[g][v];
-      }
+/// With no loop, the compiler uses each weight as it is unpacked, and stores none.
+template <typename Slice>
+struct OneRow {
+  HWY_INLINE void pass(const Slice& slice, const Slice::Row* row, std::int64_t /*count*/,
+                       float* sums) const {
+    slice.add_product(*row, sums);
+  }
+
+  HWY_INLINE void finish() const {}
+};
+
+template <typename Slice>
+struct EachRow {
+  HWY_INLINE void pass(const Slice& slice, const Slice::Row* row, std::int64_t count,
+                       float* sums) const {
+    for (const auto* end = row + count; row != end; sums += cols) slice.add_product(*row++, sums);
+  }
+
+  HWY_INLINE void finish() const {}
+};
+
+#if HWY_TARGET == HWY_AVX3
+/// Whole strips with AMX, and any rows past them one by one. A strip's dots are scaled while those
+/// of the next are made, even if that is in the next slice.
+template <typename Slice>
+class Strips {
+ public:
+  using Row = Slice::Row;
+  static_assert(Slice::groups == 1 && cols == amx::panel_cols);
+
+  HWY_INLINE void pass(const Slice& slice, const Row* row, std::int64_t count, float* sums) {
+    slice.store_codes(weights_);
+    const std::int64_t whole = count / amx::strip_rows * amx::strip_rows;
+    EachRow<Slice>().pass(slice, row + whole, count - whole, sums + whole * cols);
+    tiles_.load(weights_);
+    for (const Row* end = row + whole; row != end; row += amx::strip_rows) {
+      if (started_.rows != nullptr) tiles_.store(dots_);
+      tiles_.multiply(row->codes.data(), sizeof(Row));
+      if (started_.rows != nullptr) add_dots();
+      started_ = {slice.factors(0), row, sums};
+      sums += amx::strip_rows * cols;
     }
   }
 
-  HWY_INLINE void add_product(const Row& row, float* sums) const {
-    Vec totals[vectors];
-    WARPLOOM_UNROLL
-    for (int v = 0; v < vectors; ++v) totals[v] = load(floats, sums + v * lanes);
-    WARPLOOM_UNROLL
-    for (int g = 0; g < groups; ++g) add_group(row, g, totals);
-    WARPLOOM_UNROLL
-    for (int v = 0; v < vectors; ++v) store(floats, totals[v], sums + v * lanes);
+  HWY_INLINE void finish() {
+    tiles_.store(dots_);
+    add_dots();
   }
 
  private:
-  static constexpr int group_quads = F::group / 4;
+  struct Strip {
+    Slice::Factors factors;
+    const Row* rows = nullptr;
+    float* sums = nullptr;
+  };
 
-  /// GCC would construct a plain array in a loop, in memory.
-  template <std::size_t... V>
-  static HWY_INLINE auto start_dots(Words start, std::index_sequence<V...> /*each*/) {
-    return std::array{(static_cast<void>(V), DotFor<F, Dot>(start))...};
-  }
-
-  HWY_INLINE void add_group(const Row& row, int g, Vec* totals) const {
-    auto dots = start_dots(hn::Set(ints, row.starts[g]), std::make_index_sequence<vectors>());
+  HWY_INLINE void add_dots() const {
+    const Strip strip = started_;  // Copies are known not to change with the stores.
     WARPLOOM_UNROLL
-    for (int q = 0; q < group_quads; ++q) {
-      const int quad = g * group_quads + q;
-      const Words activations = splat_word(&row.codes[4 * quad]);
-      Words flips = hn::Zero(ints);
-      if constexpr (Row::has_flips) flips = splat_word(&row.flips[4 * quad]);
+    for (int r = 0; r < amx::strip_rows; ++r) {
+      const Row row = strip.rows[r];
       WARPLOOM_UNROLL
       for (int v = 0; v < vectors; ++v) {
-        dots[v].add(q, hn::Xor(codes_[quad][v], flips), activations);
-      }
-    }
-    WARPLOOM_UNROLL
-    for (int v = 0; v < vectors; ++v) {
-      const Vec dot = scaled(hn::BitCast(floats, dots[v].total()), scales_[g][v]);
-      totals[v] = hn::MulAdd(dot, splat(row.scale), totals[v]);
-      if constexpr (F::has_minimum) {
-        totals[v] = hn::MulAdd(centres_[g][v], splat(row.sums[g]), totals[v]);
+        float* const sum = strip.sums + r * cols + v * lanes;
+        const Words dot =
+            hn::Add(hn::Load(ints, dots_[r] + v * lanes), hn::Set(ints, row.starts[0]));
+        store(floats, strip.factors.plus_dot(load(floats, sum), dot, v, row, 0), sum);
       }
     }
   }
 
-  /// A scale has at most 19 significant bits, so its product with the anchor is exact.
-  static HWY_INLINE Vec scaled(Vec anchored, Vec scale) {
-    return HWY_NATIVE_FMA ? hn::MulSub(anchored, scale, hn::Mul(splat(anchor), scale))
-                          : hn::Mul(hn::Sub(anchored, splat(anchor)), scale);
-  }
-
-  Words codes_[slice_quads][vectors];
-  Vec scales_[groups][vectors];
-  Vec centres_[groups][vectors];
+  HWY_ALIGN amx::Weights weights_;
+  HWY_ALIGN amx::Dots dots_;
+  Strip started_;
+  amx::Tiles tiles_;
 };
+#endif
 
-template <typename F, template <int, int> typename Dot, bool IsOneRow>
+// ---- Products of bytes ----
+
+template <typename F, template <int, int> typename Dot, template <typename> typename Rows>
 void multiply_band(const QuantisedProduct& product) {
   using Block = PanelBlock<F>;
   using Slice = WeightSlice<F, Dot>;
   const Levels<F> levels;
   BandSums sums(product);
-  float* const end = sums.end();
+  Rows<Slice> rows;
+  const std::int64_t count = product.rows;
   const auto* row = reinterpret_cast<const typename Slice::Row*>(product.band);
   const std::byte* weights = product.panel;
   for (std::int64_t blocks = product.depth / F::values; blocks > 0; --blocks) {
@@ -248,27 +159,35 @@ void multiply_band(const QuantisedProduct& product) {
       }
     }
     weights += Block::codes_at * cols;
-    for (int s = 0; s < Block::slices; ++s, weights += Block::slice_bytes * cols) {
+    for (int s = 0; s < Block::slices; ++s, weights += Block::slice_bytes * cols, row += count) {
       prefetch_past<Block::slice_bytes * cols>(weights);
       const Slice slice(weights, &scales[s * Slice::groups], &centres[s * Slice::groups], levels);
-      float* sum = sums.begin();
-      do {
-        slice.add_product(*row++, sum);
-      } while (!IsOneRow && (sum += cols) != end);
+      rows.pass(slice, row, count, sums.begin());
     }
   }
+  rows.finish();
   sums.write();
 }
 
-/// With no loop over the rows, the compiler uses each weight as it is unpacked, and stores none.
 template <typename F, template <int, int> typename Dot>
 void multiply_bytes(const QuantisedProduct& product) {
   if (product.rows == 1) {
-    multiply_band<F, Dot, true>(product);
+    multiply_band<F, Dot, OneRow>(product);
   } else {
-    multiply_band<F, Dot, false>(product);
+    multiply_band<F, Dot, EachRow>(product);
   }
 }
+
+#if HWY_TARGET == HWY_AVX3
+template <typename F>
+void multiply_strips(const QuantisedProduct& product) {
+  if (product.rows < amx::strip_rows) {
+    multiply_bytes<F, VnniDot>(product);
+  } else {
+    multiply_band<F, VnniDot, Strips>(product);
+  }
+}
+#endif
 
 // ---- FP8, whose activations stay floats ----
 
@@ -331,6 +250,19 @@ QuantisedLoops vnni_loops() {
 #endif
 }
 
+#if HWY_TARGET == HWY_AVX3
+FormatLoops amx_format_loops(DType dtype) {
+  FormatLoops result = format_loops<VnniDot>(dtype);
+  ir::blocks::with_format(dtype, [&]<typename F>(F /*format*/) {
+    if constexpr (!is_fp8<F>) {
+      // Smaller groups would double the tiles that are stored, which is what limits the speed.
+      if constexpr (F::group == slice_depth) result.multiply = multiply_strips<F>;
+    }
+  });
+  return result;
+}
+#endif
+
 }  // namespace
 }  // namespace warploom::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -345,6 +277,10 @@ QuantisedLoops quantised_loops(std::int64_t target) {
 QuantisedLoops quantised_vnni_loops(std::int64_t target) {
   return WARPLOOM_CALL_FOR_TARGET(target, vnni_loops);
 }
+
+#if defined(__x86_64__)
+QuantisedLoops quantised_amx_loops() { return {amx::panel_cols, N_AVX3::amx_format_loops}; }
+#endif
 
 }  // namespace warploom::cpu
 #endif

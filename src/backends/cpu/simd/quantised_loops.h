@@ -51,4 +51,7 @@ QuantisedLoops quantised_loops(std::int64_t target);
 /// The same with VNNI's four-way dot product, which the CPU must have for that target's vectors.
 QuantisedLoops quantised_vnni_loops(std::int64_t target);
 
+/// Those for AVX-512 with VNNI, but with AMX for many rows. The results are the same.
+QuantisedLoops quantised_amx_loops();
+
 }  // namespace warploom::cpu

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "backends/cpu/simd/amx.h"
 #include "backends/cpu/simd/loops.h"
 
 namespace warploom::cpu {
@@ -43,6 +44,14 @@ std::vector<SimdLoops> supported_loops() {
     }
     loops.push_back(plain);
   }
+#if defined(__x86_64__)
+  if (!loops.empty() && loops.front().name == "avx512_vnni" && amx::is_granted()) {
+    SimdLoops tiled = loops.front();
+    tiled.name = "avx512_amx";
+    tiled.quantised = quantised_amx_loops();
+    loops.insert(loops.begin(), tiled);
+  }
+#endif
   return loops;
 }
 
