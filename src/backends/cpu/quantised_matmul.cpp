@@ -18,6 +18,10 @@ constexpr std::int64_t piece_rows = 8;
 /// Multiply-adds: less work than this is not worth handing to another thread.
 constexpr std::int64_t least_task_work = 1 << 16;
 constexpr std::int64_t tasks_per_thread = 4;
+/// So few rows are bound by memory, which a core reads faster from several places at once.
+constexpr std::int64_t most_streamed_rows = 8;
+constexpr std::int64_t most_streams = 4;
+static_assert(most_streamed_rows * most_streams <= most_band_rows);
 
 /// The result columns of one task, which has all the rows of a band.
 std::int64_t task_cols(const MatmulKernel& kernel, std::int64_t band_rows, const Machine& machine) {
@@ -90,10 +94,17 @@ class QuantisedMatmulThunk final : public Thunk {
     const std::byte* panel =
         frame.storages[kernel_.rhs.storage] + first_panel * panels_.panel_bytes;
     auto* sums = part_at<float>(workspace, sums_);
-    for (std::int64_t done = 0; done < cols; done += panels_.cols) {
+    // Each stream is a run of neighbouring panels, so that its prefetches lead into the next.
+    const std::int64_t streams =
+        loops_.takes_many_panels && band.rows <= most_streamed_rows ? most_streams : 1;
+    const std::int64_t stream_panels = ceil_div(cols, panels_.cols * streams);
+    const std::int64_t stream_cols = stream_panels * panels_.cols;
+    const std::int64_t stream_bytes = stream_panels * kernel_.parts * panels_.panel_bytes;
+    for (std::int64_t done = 0; done < stream_cols; done += panels_.cols) {
       for (int part = 0; part < kernel_.parts; ++part, panel += panels_.panel_bytes) {
         loops_.multiply({band.prepared, band.rows, kernel_.k(), panel,
-                         sums + part * task_cols_ + done, stride});
+                         sums + part * task_cols_ + done, stride,
+                         ceil_div(cols - done, stream_cols), stream_bytes, stream_cols});
       }
     }
     const Tile results{band.batch * kernel_.m() + band.row, band.rows, col, cols};

@@ -22,30 +22,34 @@ HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
 namespace {
 
+/// Panels that are read side by side share it.
 constexpr std::int64_t prefetch_distance = 4096;
 
 template <std::int64_t Bytes>
-HWY_INLINE void prefetch_past(const std::byte* weights) {
+HWY_INLINE void prefetch(const std::byte* weights) {
   WARPLOOM_UNROLL
   for (std::int64_t byte = 0; byte < Bytes; byte += cache_line) {
-    __builtin_prefetch(weights + prefetch_distance + byte);
+    __builtin_prefetch(weights + byte);
   }
 }
 
-/// The results of a band by a panel.
+/// The results of a band by its panels.
 class BandSums {
  public:
   HWY_INLINE explicit BandSums(const QuantisedProduct& product) : product_(product) {
-    std::fill_n(sums_, product.rows * cols, 0.0F);
+    std::fill_n(sums_, product.panels * product.rows * cols, 0.0F);
   }
 
   HWY_INLINE float* begin() { return sums_; }
   HWY_INLINE float* end() { return sums_ + product_.rows * cols; }
 
   HWY_INLINE void write() const {
-    for (std::int64_t row = 0; row < product_.rows; ++row) {
-      std::memcpy(product_.out + row * product_.out_stride, sums_ + row * cols,
-                  cols * sizeof(float));
+    const float* sums = sums_;
+    for (std::int64_t p = 0; p < product_.panels; ++p) {
+      float* out = product_.out + p * product_.out_panel_stride;
+      for (std::int64_t row = 0; row < product_.rows; ++row, sums += cols) {
+        std::memcpy(out + row * product_.out_stride, sums, cols * sizeof(float));
+      }
     }
   }
 
@@ -136,34 +140,49 @@ class Strips {
 
 // ---- Products of bytes ----
 
+/// Passes `count` rows over the slices of one block of a panel.
+template <typename F, template <int, int> typename Dot, typename Rows>
+HWY_INLINE void pass_block(const std::byte* weights, std::int64_t ahead, const Levels<F>& levels,
+                           Rows& rows, const SliceFor<F, Dot>* row, std::int64_t count,
+                           float* sums) {
+  using Block = PanelBlock<F>;
+  using Slice = WeightSlice<F, Dot>;
+  prefetch<Block::codes_at * cols>(weights + ahead);
+  Vec scales[Block::groups][vectors], centres[Block::groups][vectors];
+  WARPLOOM_UNROLL
+  for (int i = 0; i < Block::groups * vectors; ++i) {
+    const int group = i / vectors, v = i % vectors;
+    scales[group][v] = unpack_scale<F>(weights, v, group);
+    if constexpr (F::has_minimum) {
+      centres[group][v] =
+          hn::MulSub(scales[group][v], splat(middle_code<F>), unpack_minimum<F>(weights, v, group));
+    }
+  }
+  weights += Block::codes_at * cols;
+  for (int s = 0; s < Block::slices; ++s, weights += Block::slice_bytes * cols, row += count) {
+    prefetch<Block::slice_bytes * cols>(weights + ahead);
+    const Slice slice(weights, &scales[s * Slice::groups], &centres[s * Slice::groups], levels);
+    rows.pass(slice, row, count, sums);
+  }
+}
+
 template <typename F, template <int, int> typename Dot, template <typename> typename Rows>
 void multiply_band(const QuantisedProduct& product) {
   using Block = PanelBlock<F>;
-  using Slice = WeightSlice<F, Dot>;
   const Levels<F> levels;
   BandSums sums(product);
-  Rows<Slice> rows;
-  const std::int64_t count = product.rows;
-  const auto* row = reinterpret_cast<const typename Slice::Row*>(product.band);
+  Rows<WeightSlice<F, Dot>> rows;
+  const std::int64_t count = product.rows, panels = product.panels, stride = product.panel_stride;
+  const std::int64_t ahead = prefetch_distance / panels;
+  const auto* row = reinterpret_cast<const SliceFor<F, Dot>*>(product.band);
   const std::byte* weights = product.panel;
   for (std::int64_t blocks = product.depth / F::values; blocks > 0; --blocks) {
-    prefetch_past<Block::codes_at * cols>(weights);
-    Vec scales[Block::groups][vectors], centres[Block::groups][vectors];
-    WARPLOOM_UNROLL
-    for (int i = 0; i < Block::groups * vectors; ++i) {
-      const int group = i / vectors, v = i % vectors;
-      scales[group][v] = unpack_scale<F>(weights, v, group);
-      if constexpr (F::has_minimum) {
-        centres[group][v] = hn::MulSub(scales[group][v], splat(middle_code<F>),
-                                       unpack_minimum<F>(weights, v, group));
-      }
+    for (std::int64_t p = 0; p < panels; ++p) {
+      pass_block<F, Dot>(weights + p * stride, ahead, levels, rows, row, count,
+                         sums.begin() + p * count * cols);
     }
-    weights += Block::codes_at * cols;
-    for (int s = 0; s < Block::slices; ++s, weights += Block::slice_bytes * cols, row += count) {
-      prefetch_past<Block::slice_bytes * cols>(weights);
-      const Slice slice(weights, &scales[s * Slice::groups], &centres[s * Slice::groups], levels);
-      rows.pass(slice, row, count, sums.begin());
-    }
+    weights += Block::bytes * cols;
+    row += Block::slices * count;
   }
   rows.finish();
   sums.write();
@@ -208,7 +227,7 @@ void multiply_fp8(const QuantisedProduct& product) {
   const auto* row = reinterpret_cast<const FloatSlice*>(product.band);
   const std::byte* const panel_end = product.panel + product.depth * cols;
   for (const std::byte* bytes = product.panel; bytes != panel_end; bytes += slice_bytes) {
-    prefetch_past<slice_bytes>(bytes);
+    prefetch<slice_bytes>(bytes + prefetch_distance);
     Vec weights[float_slice_depth * vectors];
     WARPLOOM_UNROLL
     for (int i = 0; i < float_slice_depth * vectors; ++i) weights[i] = load_e4m3(bytes + i * lanes);
@@ -231,11 +250,13 @@ template <template <int, int> typename Dot>
 FormatLoops format_loops(DType dtype) {
   return ir::blocks::with_format(dtype, []<typename F>(F /*format*/) -> FormatLoops {
     if constexpr (is_fp8<F>) {
-      return {float_slice_depth, sizeof(FloatSlice), encode_floats, multiply_fp8};
+      return {float_slice_depth, sizeof(FloatSlice), encode_floats, multiply_fp8, false};
     } else {
       using Slice = SliceFor<F, Dot>;
+      // Panels take turns block by block, and long blocks leave only one being read at a time.
+      constexpr bool takes_many_panels = F::values == slice_depth;
       return {slice_depth, sizeof(Slice), encode_bytes<Slice, middle_code<F>>,
-              multiply_bytes<F, Dot>};
+              multiply_bytes<F, Dot>, takes_many_panels};
     }
   });
 }

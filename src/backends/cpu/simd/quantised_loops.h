@@ -22,7 +22,7 @@ struct RowEncoding {
   std::int64_t rows = 0;
 };
 
-/// Multiplies an encoded band [rows, depth] by one panel, giving [rows, panel_cols].
+/// Multiplies an encoded band [rows, depth] by panels, each of which gives [rows, panel_cols].
 struct QuantisedProduct {
   const std::byte* band = nullptr;
   std::int64_t rows = 0;
@@ -30,6 +30,10 @@ struct QuantisedProduct {
   const std::byte* panel = nullptr;
   float* out = nullptr;
   std::int64_t out_stride = 0;
+  /// How many are read side by side. Times `rows`, it is at most `most_band_rows`.
+  std::int64_t panels = 1;
+  std::int64_t panel_stride = 0;  ///< In bytes.
+  std::int64_t out_panel_stride = 0;
 };
 
 /// The loops for one format.
@@ -38,6 +42,7 @@ struct FormatLoops {
   std::int64_t slice_bytes;  ///< and the room that they take.
   void (*encode)(const RowEncoding&);
   void (*multiply)(const QuantisedProduct&);
+  bool takes_many_panels;
 };
 
 struct QuantisedLoops {
