@@ -4,12 +4,10 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#endif
 
 namespace warploom::cpu::amx {
 
 bool is_granted() {
-#if defined(__x86_64__)
   static const bool granted = [] {
     // Older headers lack these numbers.
     constexpr unsigned int8_bit = 1U << 25;
@@ -19,9 +17,7 @@ bool is_granted() {
            syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
   }();
   return granted;
-#else
-  return false;
-#endif
 }
 
 }  // namespace warploom::cpu::amx
+#endif

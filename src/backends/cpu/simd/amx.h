@@ -18,10 +18,10 @@ constexpr std::int64_t panel_cols = 32;
 using Weights = std::int32_t[slice_quads][panel_cols];
 using Dots = std::int32_t[strip_rows][panel_cols];
 
+#if defined(__x86_64__)
 /// Whether the CPU has these products and Linux lets this process use them.
 bool is_granted();
 
-#if defined(__x86_64__)
 /// This thread's tile registers: 0 and 1 hold dots, 2 activations, and 3 and 4 weights.
 class Tiles {
  public:
