@@ -1,6 +1,9 @@
 // A 3 by 3 convolution with a quarter of the multiplications: Winograd's F(4x4, 3x3) makes a patch
 // of 4 by 4 results from 36 products, one at each "point". The weights would be four times as large
 // in that form, so they are transformed block by block, as they are used.
+//
+// Every pixel of a patch adds its rounding error to all the patch's results, also to those whose
+// windows it is not in. So an image with outliers, such as a no-data value, is convolved directly.
 
 #include "backends/cpu/winograd.h"
 
@@ -8,6 +11,7 @@
 #include <array>
 
 #include "backends/cpu/evaluator.h"
+#include "backends/cpu/matmul.h"
 
 namespace warploom::cpu {
 namespace {
@@ -25,6 +29,11 @@ constexpr std::int64_t most_patches = 28;
 constexpr std::int64_t weights_cost = 9;
 /// Added to the distance between points, to keep them out of each other's cache sets.
 constexpr std::int64_t skew = cache_line / sizeof(float);
+
+/// Of a float's bits: a patch's largest value may be 2^8 times that of each of its windows.
+constexpr std::int32_t greatest_contrast = 8 << 23;
+/// The transforms would overflow from 2^100 on, or thereabouts.
+constexpr std::int32_t greatest_peak = (127 + 100) << 23;
 
 /// The sizes of the result, and the strides of the padded input.
 struct Image {
@@ -54,6 +63,7 @@ class WinogradThunk final : public Thunk {
       : kernel_(kernel),
         packed_(packed),
         loops_(machine.loops),
+        direct_(plan_matmul(kernel, &packed, machine)),
         image_(*image_of(kernel)),
         channels_(even_piece(image_.channels, most_channels, channel_unit)),
         patches_(even_piece(image_.patches(), most_patches)),
@@ -69,12 +79,21 @@ class WinogradThunk final : public Thunk {
     weights_ = workspace_.reserve<float>(points * weights_per_point());
     sums_ = workspace_.reserve<float>(points * sums_per_point());
     results_ = workspace_.reserve<float>(winograd_outputs * results_per_line());
+    peaks_ = workspace_.reserve<std::int32_t>(winograd_inputs * (image_.width + winograd_taps));
     queue_ = workspace_.reserve<PrefetchQueue::Line>(PrefetchQueue::capacity);
   }
 
-  std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
+  std::size_t thread_workspace_bytes() const override {
+    return std::max(workspace_.bytes(), direct_->thread_workspace_bytes());
+  }
+  std::size_t shared_workspace_bytes() const override { return direct_->shared_workspace_bytes(); }
 
   bool run(const Frame& frame) const override {
+    const auto is_even = [&](std::int64_t band, std::byte* workspace) {
+      return lacks_outliers(frame, band, part_at<std::int32_t>(workspace, peaks_));
+    };
+    if (!frame.run_checked(image_.count * image_.patches_down(), is_even))
+      return direct_->run(frame);
     const std::int64_t across = ceil_div(kernel_.n(), block_cols);
     return frame.run_checked(tasks(), [&](std::int64_t task, std::byte* workspace) {
       const std::int64_t patch = task / across * patches_, col = task % across * block_cols;
@@ -124,6 +143,37 @@ class WinogradThunk final : public Thunk {
                     std::min(winograd_outputs, image_.lines - y),
                     std::min(count * winograd_outputs, image_.width - x)});
     }
+  }
+
+  /// For one line of patches.
+  bool lacks_outliers(const Frame& frame, std::int64_t band, std::int32_t* peaks) const {
+    const std::int64_t down = image_.patches_down(), y = band % down * winograd_outputs;
+    const std::int64_t lines = std::min(winograd_outputs, image_.lines - y);
+    const std::int64_t span = image_.width + winograd_taps - 1;
+    const std::int64_t row = (band / down * image_.lines + y) * image_.width;
+    const float* first =
+        part_at<float>(frame.origin(kernel_.lhs), 0) + kernel_.lhs.layout.axes[1].offset_of(row);
+    for (std::int64_t line = 0; line < lines + winograd_taps - 1; ++line) {
+      loops_.winograd.peaks(first + line * image_.line_stride, span, image_.channels,
+                            peaks + line * span);
+    }
+    // Down the lines, and then along them, each peak becomes that of a window.
+    for (std::int64_t i = 0; i < lines * span; ++i) {
+      peaks[i] = std::max({peaks[i], peaks[i + span], peaks[i + 2 * span]});
+    }
+    for (std::int64_t x = 0; x < image_.width; x += winograd_outputs) {
+      std::int32_t least = greatest_peak, most = 0;
+      for (std::int64_t line = 0; line < lines; ++line) {
+        for (std::int64_t i = x; i < std::min(x + winograd_outputs, image_.width); ++i) {
+          const std::int32_t* window = peaks + line * span + i;
+          const std::int32_t peak = std::max({window[0], window[1], window[2]});
+          least = std::min(least, peak);
+          most = std::max(most, peak);
+        }
+      }
+      if (most >= greatest_peak || most - least > greatest_contrast) return false;
+    }
+    return true;
   }
 
   /// Makes [point, patch, channel].
@@ -253,6 +303,7 @@ class WinogradThunk final : public Thunk {
   const MatmulKernel& kernel_;
   const PanelLayout& packed_;
   const SimdLoops& loops_;
+  std::unique_ptr<Thunk> direct_;
   Image image_;
   std::int64_t channels_;  ///< This and the next are the most that a task takes at once.
   std::int64_t patches_;
@@ -262,6 +313,7 @@ class WinogradThunk final : public Thunk {
   std::size_t weights_ = 0;
   std::size_t sums_ = 0;
   std::size_t results_ = 0;
+  std::size_t peaks_ = 0;
   std::size_t queue_ = 0;
 };
 

@@ -186,6 +186,9 @@ struct WinogradLoops {
   TransformLoop pixels;             ///< To points.
   ByFloatType<TransformLoop> taps;  ///< To points.
   TransformLoop products;           ///< From points to results.
+
+  /// The largest magnitude in each of `count` pixels of whole vectors, as its bits. NaN is largest.
+  void (*peaks)(const float* pixels, std::int64_t count, std::int64_t channels, std::int32_t* out);
 };
 
 // ---- Attention ----

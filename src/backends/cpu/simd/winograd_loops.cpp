@@ -80,10 +80,22 @@ void transform(const SquareTransform& given) {
 template <typename T>
 constexpr TransformLoop transform_taps = transform<of_taps, winograd_taps, winograd_inputs, T>;
 
+void peaks(const float* pixels, std::int64_t count, std::int64_t channels, std::int32_t* out) {
+  const hn::RebindToSigned<Floats> integers;
+  for (std::int64_t pixel = 0; pixel < count; ++pixel, pixels += channels) {
+    auto peak = hn::Zero(integers);
+    for (std::int64_t channel = 0; channel < channels; channel += lanes) {
+      peak = hn::Max(peak, hn::BitCast(integers, hn::Abs(load(floats, pixels + channel))));
+    }
+    out[pixel] = hn::GetLane(hn::MaxOfLanes(integers, peak));
+  }
+}
+
 WinogradLoops loops() {
   return {.pixels = transform<of_pixels, winograd_inputs, winograd_inputs, float, true>,
           .taps = {transform_taps<float>, transform_taps<F16>, transform_taps<BF16>},
-          .products = transform<of_products, winograd_inputs, winograd_outputs, float>};
+          .products = transform<of_products, winograd_inputs, winograd_outputs, float>,
+          .peaks = peaks};
 }
 
 }  // namespace
