@@ -27,9 +27,23 @@ std::string whole_source(const GeneratedKernel& kernel) {
                      quantised ? kernel_text::quantised : "", kernel.source);
 }
 
-/// Machine code for an older card does not run on this one, but its PTX does.
+/// The newest architecture that NVRTC knows, up to `limit`.
+int newest_known(int limit) {
+  int count = 0;
+  check_nvrtc(nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  check_nvrtc(nvrtcGetSupportedArchs(known.data()));
+  std::erase_if(known, [&](int architecture) { return architecture > limit; });
+  return std::ranges::max(known);
+}
+
+/// Machine code for an older card does not run on this one, but the driver compiles its PTX.
+bool needs_ptx(const Gpu& gpu) {
+  return gpu.poses_as_older() || newest_known(gpu.architecture()) != gpu.architecture();
+}
+
 std::string target_of(const Gpu& gpu) {
-  if (gpu.poses_as_older()) return fmt::format("compute_{}", gpu.architecture());
+  if (needs_ptx(gpu)) return fmt::format("compute_{}", newest_known(gpu.architecture()));
   return fmt::format("sm_{}{}", gpu.architecture(), gpu.architecture() == 90 ? "a" : "");
 }
 
@@ -60,9 +74,9 @@ std::string compile_to_binary(const GeneratedKernel& kernel, const Gpu& gpu) {
     log.pop_back();
     fail(ErrorKind::device, "NVRTC cannot compile a {} kernel:\n{}", kernel.name, log);
   }
-  check_nvrtc((gpu.poses_as_older() ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(program, &size));
+  check_nvrtc((needs_ptx(gpu) ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(program, &size));
   std::string binary(size, '\0');
-  check_nvrtc((gpu.poses_as_older() ? nvrtcGetPTX : nvrtcGetCUBIN)(program, binary.data()));
+  check_nvrtc((needs_ptx(gpu) ? nvrtcGetPTX : nvrtcGetCUBIN)(program, binary.data()));
   return binary;
 }
 
