@@ -84,9 +84,11 @@ Subject load_subject(const CommonArguments& common, const BenchArguments& argume
     if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
     refuse_other_flags(arguments, {"--batch"}, "an ONNX file");
     const OnnxRequest request =
-        request_onnx(common, {.input_dirs = arguments.input_dirs}, arguments.batch, console);
+        request_onnx(common, {.inputs = arguments.inputs, .input_dirs = arguments.input_dirs},
+                     arguments.batch, console);
     return {request.options, {onnx_workload(request, device)}, milliseconds_since(start)};
   }
+  if (!arguments.inputs.empty()) reject("--input is only for an ONNX file");
   if (!arguments.input_dirs.empty()) reject("--input-dir is only for an ONNX file");
   const Precision precision = parse_precision(common.precision);
   const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
@@ -120,7 +122,7 @@ int bench(const CommonArguments& common, const BenchArguments& arguments, Consol
 }
 
 void declare(Flags& flags, CommonArguments& common, BenchArguments& arguments) {
-  add_model_argument(flags, common);
+  add_input_flags(flags, common, arguments.inputs, arguments.input_dirs);
   flags.add_switch("--random-weights", arguments.random_weights, true,
                    "Needs only the model's config");
   flags.add("--batch", arguments.batch, "Inputs that run side by side")
@@ -132,8 +134,6 @@ void declare(Flags& flags, CommonArguments& common, BenchArguments& arguments) {
       .shows_default();
   flags.add_switch("--no-kernels", arguments.kernels, false, "Leaves out the kernel profile");
   flags.add("--format", arguments.format, "The form of the report").one_of({"text", "json"});
-  flags.add("--input-dir", arguments.input_dirs, "An ONNX file's inputs, as DIR/NAME.npy")
-      .takes("DIR");
   flags.add("--trace", arguments.trace, "Writes a trace for Perfetto").takes("FILE");
   flags.add("--until", arguments.until, "Stops after this stage").takes("STAGE");
   flags.add("--size", arguments.size, "Of the image that FLUX.2 makes")

@@ -44,13 +44,17 @@ bool is_model(const std::string& word, bool has_model) {
   return !has_model && word.find('=') == word.npos;
 }
 
-std::string usage_problem(const Flags& flags, const CommonArguments& common,
-                          const GraphArguments& arguments) {
-  for (const std::string& text : arguments.inputs) {
+std::string input_problem(const std::vector<std::string>& inputs) {
+  for (const std::string& text : inputs) {
     const std::string name = name_of(text);
     if (name.empty() || name == text)
       return fmt::format("--input: '{}' is not NAME=FILE.npy", text);
   }
+  return "";
+}
+
+std::string usage_problem(const Flags& flags, const CommonArguments& common,
+                          const GraphArguments& arguments) {
   // An ONNX file has one graph, which needs no name.
   if (!arguments.name.empty() || names_onnx(common.model)) return "";
   for (const char* flag : {"--input", "--input-dir", "--profile", "--fusion", "--on-host"}) {
@@ -61,13 +65,17 @@ std::string usage_problem(const Flags& flags, const CommonArguments& common,
 
 }  // namespace
 
-void add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments) {
+void add_input_flags(Flags& flags, CommonArguments& common, std::vector<std::string>& inputs,
+                     std::vector<std::string>& input_dirs) {
   const Flag model = add_model_argument(flags, common);
+  flags.add_list("--input", inputs, "An input or a state", model, is_model).takes("NAME=FILE.npy");
+  flags.add("--input-dir", input_dirs, "Takes the other ports from DIR/NAME.npy").takes("DIR");
+  flags.finish_with([&] { return input_problem(inputs); });
+}
+
+void add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments) {
+  add_input_flags(flags, common, arguments.inputs, arguments.input_dirs);
   flags.add("--graph", arguments.name, "One of the model's named graphs");
-  flags.add_list("--input", arguments.inputs, "An input or a state", model, is_model)
-      .takes("NAME=FILE.npy");
-  flags.add("--input-dir", arguments.input_dirs, "Takes the other ports from DIR/NAME.npy")
-      .takes("DIR");
   flags.add("--profile", arguments.profile, "Replaces the graph's own compile profile")
       .one_of({"encoder", "prefill", "decode", "diffusion"});
   flags.add("--fusion", arguments.fusion, "Replaces the profile's fusion policy")

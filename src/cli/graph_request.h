@@ -14,6 +14,10 @@ struct GraphArguments {
   std::vector<std::string> on_host;
 };
 
+/// MODEL, --input and --input-dir.
+void add_input_flags(Flags& flags, CommonArguments& common, std::vector<std::string>& inputs,
+                     std::vector<std::string>& input_dirs);
+
 /// Those of `arguments`, and MODEL.
 void add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments);
 

@@ -126,6 +126,15 @@ TEST_F(Onnx, TheModelMayFollowTheInputs) {
   EXPECT_FALSE(fs::is_empty(out));
 }
 
+TEST_F(Onnx, BenchTakesInputsAsRunDoes) {
+  const std::string inputs = fixture("encoder/inputs");
+  const test::Outcome outcome =
+      warploom({"bench", "--runs=1", "--input", "ids=" + inputs + "/ids.npy",
+                "mask=" + inputs + "/mask.npy", fixture("encoder/model.onnx")});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("made up")));
+}
+
 TEST_F(Onnx, NamesInAFileChooseNoFolderAndAreNoMarkup) {
   const auto field = [](int number, const std::string& bytes) {
     return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
