@@ -19,6 +19,8 @@ target_link_libraries(
           PkgConfig::hwy
           PkgConfig::images
           PkgConfig::kissfft
+          PkgConfig::md
+          PkgConfig::minizip
           PkgConfig::mpg123
           PkgConfig::pcre2
           PkgConfig::sndfile

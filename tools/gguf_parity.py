@@ -31,7 +31,14 @@ Result = tuple[str, float, float]  # What was measured, Warploom's value, and ll
 
 def call(*line: object) -> str:
     words = [str(word) for word in line]
-    result = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+    result = subprocess.run(
+        words,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
     if result.returncode != 0:
         sys.exit(f"{' '.join(words)} failed:\n{result.stderr}")
     return result.stdout

@@ -43,7 +43,9 @@ class Warploom:
     def call(self, command: str, *arguments: str) -> str:
         common = ["--model", self.model, "--device", self.device, "--precision", "f32", "--quiet"]
         line = [str(self.program), command, *arguments, *common]
-        result = subprocess.run(line, capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            line, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+        )
         if result.returncode != 0:
             sys.exit(f"{' '.join(line)} failed:\n{result.stderr}")
         return result.stdout

@@ -76,7 +76,7 @@ class SpeechFinder;
 /// Tells speech from silence and noise. Copies are cheap, and may be used from several threads.
 class VoiceDetector {
  public:
-  /// The built-in detector. It rejects silence and steady noise of any level, but not music.
+  /// The built-in detector. It rejects silence and steady noise, and leaves music to Whisper.
   VoiceDetector() = default;
 
   /// "auto" (Silero VAD if it can be had), "silero", "builtin", or Silero's .onnx path or hub id.

@@ -2,6 +2,7 @@
 
 // The ops. Each checks its arguments and infers its result's type at the call.
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -20,18 +21,22 @@ Tensor arange(std::int64_t count, DType dtype = DType::i32);
 // ---- Elementwise ----
 // Operands broadcast as in NumPy. Mixed types promote: bool, then integers by width, then floats.
 
-/// A tensor, or a number that takes the type of the tensor beside it.
+/// A tensor, or a number that takes the type of the tensor beside it. As in PyTorch, a
+/// floating-point number beside integers or booleans makes them f32.
 class Operand {
  public:
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
-  Operand(double number) : number_(number) {}
+  Operand(double number) : number_(number), is_floating_(true) {}
+  Operand(std::integral auto number) : number_(static_cast<double>(number)) {}
 
   const Tensor& tensor() const { return tensor_; }
   std::optional<double> number() const { return number_; }
+  bool is_floating() const { return is_floating_; }
 
  private:
   Tensor tensor_;
   std::optional<double> number_;
+  bool is_floating_ = false;
 };
 
 /// Floats round to nearest and become integers by truncation; integers wrap.

@@ -9,10 +9,12 @@
 namespace warploom {
 
 /// The type of the operands of matmuls and attention. Products accumulate in f32, and everything
-/// else (norms, softmax, residual sums) stays f32.
+/// else (norms, softmax, residual sums) stays f32. Work on f64 tensors is always f64.
 enum class Precision {
-  automatic,  ///< f32 on the CPU; CompileOptions::half_type on a GPU.
-  f32,        ///< True f32, without TF32.
+  /// f32 on the CPU, and CompileOptions::half_type on a GPU. A run whose values do not fit f16 is
+  /// made in f32.
+  automatic,
+  f32,  ///< True f32, without TF32.
   f16,
   bf16,
 };

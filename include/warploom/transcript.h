@@ -28,6 +28,7 @@ struct Segment {
   double compression_ratio = 0;
   std::int64_t seek = 0;    ///< Where the window that it was heard in starts, in 10 ms.
   std::vector<Word> words;  ///< If they were asked for. Joined, they are `text`.
+  std::string language;     ///< The code of the language that was spoken.
 };
 
 struct Transcript {

@@ -8,12 +8,13 @@
 
 namespace warploom {
 
-/// The quantised types, from q4_0 on, are for weights. They store the last axis in blocks; the
+/// The quantised types, q4_0 to fp8, are for weights. They store the last axis in blocks; the
 /// names and layouts up to iq4_xs are GGUF's, and fp8 is E4M3.
 // clang-format off
 enum class DType : std::uint8_t {
   f32, f16, bf16, i64, i32, i8, u8, boolean,
   q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, nvfp4, fp8,
+  f64,
 };
 // clang-format on
 
@@ -39,6 +40,7 @@ bool is_quantised(DType dtype);
 template <typename T>
 constexpr DType dtype_of() = delete;
 // clang-format off
+template <> constexpr DType dtype_of<double>() { return DType::f64; }
 template <> constexpr DType dtype_of<float>() { return DType::f32; }
 template <> constexpr DType dtype_of<std::int64_t>() { return DType::i64; }
 template <> constexpr DType dtype_of<std::int32_t>() { return DType::i32; }

@@ -72,7 +72,9 @@ NamedArrays execute(const GraphRequest& request, const Device& device, NamedArra
   results.merge(Executable(request.graph, device, request.options)(request.inputs));
   if (operand_type(device, request.options) != DType::f16) return results;
   for (const auto& [name, array] : results) {
-    if (is_finite(array)) continue;
+    // The automatic precision gives way to f32, but cannot widen a port.
+    const bool is_f16 = request.options.precision == Precision::f16 || array.dtype() == DType::f16;
+    if (!is_f16 || is_finite(array)) continue;
     console.warn(fmt::format(
         "'{}' has values that are not finite; f16 ends at 65504, so try --precision bf16 or f32",
         name));

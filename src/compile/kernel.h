@@ -59,8 +59,8 @@ enum class InstrKind {
   reduce,       ///< `reduce` over the `extent` columns of args[0], which may be uniform.
 };
 
-/// One value for each row and column. Floats are computed in f32 and integers in 64 bits, whatever
-/// `dtype` says; only casts and stores round or wrap.
+/// One value for each row and column. Floats other than f64 are computed in f32 and integers in 64
+/// bits, whatever `dtype` says; only casts and stores round or wrap.
 struct Instr {
   InstrKind kind = InstrKind::literal;
   DType dtype = DType::f32;
@@ -83,6 +83,7 @@ struct Instr {
 struct Store {
   Access access;
   int value = 0;
+  bool is_guarded = false;  ///< If the f16 value is not finite, the run must end in a RangeFault.
 };
 
 /// The one form of fused work: scalar expressions over strided loads, with row reductions.

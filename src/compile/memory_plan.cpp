@@ -83,6 +83,7 @@ void plan_memory(Program& program) {
       Block& block = blocks[block_of[view.storage]];
       const Uses& use = uses[view.storage];
       block.last_step = std::max(use.writers.back(), use.readers.empty() ? 0 : use.readers.back());
+      if (storage.backup_of != no_storage) block.last_step = static_cast<int>(program.steps.size());
       block.bytes = std::max<std::size_t>(block.bytes, round_up(storage.type.bytes(), alignment));
     });
   }

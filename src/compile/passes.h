@@ -46,6 +46,9 @@ void fuse_prologues(Program& program, const Target& target);
 /// Joins nearby regions over one domain, such as a residual sum and the norm after it.
 void merge_regions(Program& program);
 
+/// Makes a run notice values that do not fit its f16 operands, and lets it be undone.
+void guard_f16(Program& program, const Target& target);
+
 /// Divides the steps into segments, and gives those on the host weights of their own.
 void place_steps(Program& program, const Target& target);
 

@@ -1,5 +1,7 @@
 #include "compile/pipeline.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "compile/passes.h"
 #include "ir/composites.h"
@@ -17,12 +19,16 @@ Graph with_fixed_signature(const Graph& graph) {
   return result;
 }
 
-Program build_program(const Graph& mir, const FusionPolicy& policy, const Target& target) {
+bool is_f64(const Tensor& x) { return x && x.dtype() == DType::f64; }
+
+Program build_program(const Graph& mir, const FusionPolicy& policy, bool guards,
+                      const Target& target) {
   Program program = schedule(mir, policy, target);
   elide_copies(program, target);
   if (policy.epilogues) fuse_epilogues(program, target);
   if (policy.prologues) fuse_prologues(program, target);
   if (policy.regions) merge_regions(program);
+  if (guards) guard_f16(program, target);
   place_steps(program, target);
   finish_storages(program, target);
   plan_memory(program);
@@ -49,6 +55,7 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
   const DType operands = operand_type(options, target);
   const auto has_kernel = [&](const Tensor& x) {
     return options.fusion.attention && ir::op_of<ir::Attention>(x) != nullptr &&
+           std::ranges::none_of(x.node().inputs, is_f64) &&
            target.accepts_attention(ir::input_of(x).size(3), x.size(3));
   };
 
@@ -69,7 +76,9 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
 }
 
 Program compile_program(const Graph& graph, const CompileOptions& options, const Target& target) {
-  return build_program(optimise(graph, options, target), options.fusion, target);
+  const bool guards =
+      options.precision == Precision::automatic && operand_type(options, target) == DType::f16;
+  return build_program(optimise(graph, options, target), options.fusion, guards, target);
 }
 
 Program compile_weight(const Tensor& source, const Target& target) {
@@ -79,7 +88,7 @@ Program compile_weight(const Tensor& source, const Target& target) {
         const bool is_made = ir::is_whole_blocks(original) && !original.node().inputs.empty();
         return is_made ? ir::make<ir::Hoisted>({}, original) : x;
       });
-  return build_program(graph, FusionPolicy{}, target);
+  return build_program(graph, FusionPolicy{}, /*guards=*/false, target);
 }
 
 }  // namespace warploom::compile

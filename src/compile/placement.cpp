@@ -16,7 +16,8 @@ bool Placement::accepts_attention(std::int64_t d, std::int64_t e) const {
 }
 
 bool Placement::accepts(const MatmulKernel& kernel, const Program& program) const {
-  return (runs(kernel, program) ? device_ : host_()).accepts(kernel, program);
+  // A GPU would lose the whole matmul to the host for the sake of its epilogue.
+  return !uses_f64(kernel) && (runs(kernel, program) ? device_ : host_()).accepts(kernel, program);
 }
 
 bool Placement::runs(const Kernel& step, const Program& program) const {

@@ -60,6 +60,21 @@ void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit) {
   visit_views(kernel, [&](View& view, bool /*is_written*/) { visit(view); });
 }
 
+bool uses_f64(const Kernel& kernel) {
+  bool found = false;
+  visit_views(kernel, [&](const View& view, bool /*is_written*/) {
+    found = found || view.dtype == DType::f64;
+  });
+  const auto computes = [](const Expr& expr) {
+    return std::ranges::count(expr.instrs, DType::f64, &Instr::dtype) > 0;
+  };
+  if (const auto* region = std::get_if<RegionKernel>(&kernel))
+    return found || computes(region->expr);
+  const auto* matmul = std::get_if<MatmulKernel>(&kernel);
+  return found || (matmul != nullptr && (computes(matmul->epilogue) ||
+                                         (matmul->prologue && computes(*matmul->prologue))));
+}
+
 std::vector<Uses> uses_of(const Program& program) {
   std::vector<Uses> uses(program.storages.size());
   for (int step = 0; step < std::ssize(program.steps); ++step) {

@@ -36,6 +36,12 @@ struct Storage {
   /// A weight that only host steps read. The CPU backend holds it; the device never sees it.
   bool on_host = false;
 
+  /// Weights and inputs: their values become f16 operands, and must suit that type.
+  bool is_guarded = false;
+
+  /// Scratch: the state whose contents before the run it holds, until after the run.
+  StorageId backup_of = no_storage;
+
   std::size_t offset = 0;  ///< Scratch: its place in the arena, in bytes.
 
   bool is_port() const { return kind != StorageKind::weight && kind != StorageKind::scratch; }
@@ -57,6 +63,9 @@ struct Program {
   /// They cover the steps, and alternate. With no host step there is exactly one.
   std::vector<Segment> segments;
 
+  /// Its f16 is the compiler's choice, and gives way to f32 for values that do not fit.
+  bool is_guarded = false;
+
   bool is_on_host(int step) const;
 };
 
@@ -65,6 +74,9 @@ void for_each_write(const Kernel& kernel, const std::function<void(const View&)>
 
 /// Lets `visit` change every view that has a storage.
 void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit);
+
+/// Only the CPU computes in f64.
+bool uses_f64(const Kernel& kernel);
 
 /// The steps that touch a storage, each once and in order.
 struct Uses {

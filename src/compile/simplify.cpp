@@ -28,6 +28,10 @@ bool is_small(const Tensor& x) { return element_count(x.shape()) <= max_folded_e
 
 bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
+bool is_exact_cast(const Tensor& x) {
+  return is_widening(x) || (is_cast(x) && x.dtype() == DType::f64 && is_float(input_of(x).dtype()));
+}
+
 bool moves_only_unit_axes(const Tensor& x, std::vector<int> order) {
   std::erase_if(order, [&](int axis) { return x.size(axis) == 1; });
   return std::ranges::is_sorted(order);
@@ -109,7 +113,7 @@ class Simplifier {
         if (op_of<Literal>(operands[0]) == nullptr) return {};
         return operands[is_literal(operands[0], 1) ? 1 : 2];
       case ScalarOp::cast:
-        return is_widening(operands[0]) ? cast(input_of(operands[0]), x.dtype()) : Tensor();
+        return is_exact_cast(operands[0]) ? cast(input_of(operands[0]), x.dtype()) : Tensor();
       default: return {};
     }
   }

@@ -9,9 +9,9 @@ namespace warploom::compile {
 /// What the compiler may ask of a backend. Patterns are matched in the compiler; a backend only
 /// says which of the kernels on offer it takes.
 ///
-/// Every backend takes all regions, and matmuls whose operands are dense floats and whose epilogue
-/// stores the result densely, as f32 or in the type of `lhs`. Every graph can be expressed in
-/// those.
+/// Every backend takes all regions without f64, and matmuls whose operands are dense floats and
+/// whose epilogue stores the result densely, as f32 or in the type of `lhs`. Every graph can be
+/// expressed in those.
 class Target {
  public:
   virtual ~Target() = default;
@@ -37,8 +37,11 @@ class Target {
   /// Whether the backend has a kernel for a step. Any other runs on the host, and must then be one
   /// that the CPU accepts. `program` is unfinished here too.
   virtual bool runs(const Kernel& step, const Program& /*program*/) const {
-    return !std::holds_alternative<RoutineKernel>(step);
+    return !std::holds_alternative<RoutineKernel>(step) && !uses_f64(step);
   }
+
+  /// Whether the kernel for a matmul heeds Store::is_guarded, as a GPU's regions must.
+  virtual bool guards_stores(const MatmulKernel& /*kernel*/) const { return true; }
 
   /// The name of the code that will run a step, for reports.
   virtual std::string implementation(const Kernel& step, const Program& program) const = 0;

@@ -44,6 +44,7 @@ struct ElementType {
 
 // The first row of each DType is the one that is written.
 constexpr std::array<ElementType, 12> element_types{{
+    {"f8", DType::f64},
     {"f4", DType::f32},
     {"f2", DType::f16},
     {"i8", DType::i64},
@@ -51,7 +52,6 @@ constexpr std::array<ElementType, 12> element_types{{
     {"i1", DType::i8},
     {"u1", DType::u8},
     {"b1", DType::boolean, convert<std::uint8_t, bool>},
-    {"f8", DType::f32, convert<double, float>},
     {"i2", DType::i32, convert<std::int16_t, std::int32_t>},
     {"u2", DType::i32, convert<std::uint16_t, std::int32_t>},
     {"u4", DType::i64, convert<std::uint32_t, std::int64_t>},

@@ -33,8 +33,8 @@ struct Swiglu final : Composite {
 
 /// The result has the type of the queries.
 struct Attention final : Composite {
-  /// The last three are optional: f32 bias of rank 4, whose axes may have size 1; i32 lengths
-  /// [batch]; and i32 slots [batch, 1] or [batch, keys].
+  /// The last three are optional: f32 or f64 bias of rank 4, whose axes may have size 1; i32
+  /// lengths [batch]; and i32 slots [batch, 1] or [batch, keys].
   enum Operand { queries, keys, values, bias, key_lengths, slots };
 
   Attention(Mask mask, std::int64_t window, double scale)

@@ -30,6 +30,7 @@ bool holds_exactly(DType dtype, Number value) {
 
 Number read_element(DType dtype, const std::byte* data, std::int64_t index) {
   switch (dtype) {
+    case DType::f64: return at<double>(data, index);
     case DType::f32: return at<float>(data, index);
     case DType::f16: return f16_to_float(at<std::uint16_t>(data, index));
     case DType::bf16: return bf16_to_float(at<std::uint16_t>(data, index));
@@ -47,6 +48,7 @@ Number read_element(DType dtype, const std::byte* data, std::int64_t index) {
 
 void write_element(DType dtype, std::byte* data, std::int64_t index, Number value) {
   switch (dtype) {
+    case DType::f64: return put<double>(data, index, value);
     case DType::f32: return put<float>(data, index, value);
     case DType::f16:
       return put<std::uint16_t>(data, index, float_to_f16(static_cast<float>(value)));

@@ -45,6 +45,7 @@ std::string Hoisted::attributes() const { return summarise(source); }
 std::string Hoisted::identity() const { return fingerprint(source); }
 
 std::string Literal::attributes() const {
+  if (type.dtype == DType::f64) return fmt::format("{}", static_cast<double>(value));
   if (is_float(type.dtype)) return fmt::format("{}", static_cast<float>(value));
   return std::to_string(static_cast<std::int64_t>(value));
 }
@@ -198,7 +199,8 @@ bool is_cast(const Tensor& x) {
 
 bool is_widening(const Tensor& x) {
   if (!is_cast(x) || x.dtype() != DType::f32) return false;
-  return is_float(input_of(x).dtype()) || is_quantised(input_of(x).dtype());
+  const DType narrow = input_of(x).dtype();
+  return narrow == DType::f16 || narrow == DType::bf16 || is_quantised(narrow);
 }
 
 bool is_whole_blocks(const Tensor& x) {

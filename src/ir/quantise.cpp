@@ -175,6 +175,8 @@ Array quantise(const Array& source, DType dtype, int threads) {
            to_string(source.type()), to_string(dtype));
   }
   if (source.dtype() == dtype) return source;
+  if (source.dtype() == DType::f64) return quantise(source.to(DType::f32), dtype, threads);
+  if (dtype == DType::f64) return quantise(source, DType::f32, threads).to(dtype);
   Array result(dtype, source.shape());
   std::byte* out = result.mutable_bytes().data();
   const StorageBlock block = block_of(dtype);

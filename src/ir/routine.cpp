@@ -9,7 +9,14 @@ namespace warploom::ir {
 
 Tensor as_floats(std::string_view op, const Tensor& x) {
   if (x && !is_float(x.dtype())) reject("{}: needs floats, not {}", op, to_string(x.type()));
-  return x ? cast(x, DType::f32) : x;
+  return x ? widened(x) : x;
+}
+
+Tensor as_f32(std::string_view op, const Tensor& x) {
+  if (x && x.dtype() == DType::f64) {
+    fail(ErrorKind::unsupported, "{}: there is no f64 form; cast its operands to f32", op);
+  }
+  return as_floats(op, x);
 }
 
 Tensor as_indices(std::string_view op, const Tensor& x) {

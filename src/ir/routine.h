@@ -94,8 +94,8 @@ struct MatrixScan final : Routine {
   bool in_place;
 };
 
-/// The forward transform of each row of f32 values. Complex [rows, n, 2] gives the same shape, and
-/// real [rows, n] gives [rows, n / 2 + 1, 2].
+/// The forward transform of each row of f32 or f64 values. Complex [rows, n, 2] gives the same
+/// shape, and real [rows, n] gives [rows, n / 2 + 1, 2].
 struct Fourier final : Routine {
   std::string_view name() const override { return "fft"; }
   Types infer(Inputs inputs) const override;
@@ -121,8 +121,10 @@ struct Custom final : Routine {
 
 // ---- Pieces of their rules ----
 
-/// `x` as f32, or absent if it is.
+/// `x` as f32 or f64, or absent if it is.
 Tensor as_floats(std::string_view op, const Tensor& x);
+/// The same, for an op that has no f64 form.
+Tensor as_f32(std::string_view op, const Tensor& x);
 /// `x` as i32, in such a way that what was out of any range stays so; or absent if it is.
 Tensor as_indices(std::string_view op, const Tensor& x);
 

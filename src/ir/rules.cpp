@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/primitives.h"
+#include "warploom/ops.h"
 
 warploom::Shape warploom::operator+(Shape front, const Shape& back) {
   front.insert(front.end(), back.begin(), back.end());
@@ -60,6 +61,13 @@ DType promote(DType a, DType b) {
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
   if (size_of(a) != size_of(b)) return size_of(a) > size_of(b) ? a : b;
   return is_float(a) ? DType::f32 : DType::i32;
+}
+
+Tensor widened(const Tensor& x) { return cast(x, working_type(x.dtype())); }
+
+Tensor dot(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != DType::f64 && b.dtype() != DType::f64) return make<Dot>({a, b});
+  return sum(unsqueeze(cast(a, DType::f64), 2) * unsqueeze(cast(b, DType::f64), 1), {-1});
 }
 
 Shape sub_shape(const Shape& shape, int begin, int end) {

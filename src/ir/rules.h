@@ -34,6 +34,14 @@ bool broadcasts_to(const Shape& from, const Shape& to);
 /// The narrowest type for values of both.
 DType promote(DType a, DType b);
 
+/// The type in which a formula of several steps is worked out: f32, or f64 for that.
+inline DType working_type(DType dtype) { return dtype == DType::f64 ? dtype : DType::f32; }
+/// `x` in its working type.
+Tensor widened(const Tensor& x);
+
+/// Dot, for operands of any float type. In f64 it is a sum of products, which no matmul kernel is.
+Tensor dot(const Tensor& a, const Tensor& b);
+
 /// Axes [begin, end) of a shape. A negative `end` counts from the back.
 Shape sub_shape(const Shape& shape, int begin, int end);
 Shape with_size(Shape shape, int axis, std::int64_t size);

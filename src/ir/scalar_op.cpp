@@ -77,7 +77,7 @@ std::uint64_t bits_of(Number value) {
 
 Number convert(Number value, DType dtype) {
   if (is_integer(dtype)) return wrap(bits_of(value), dtype);
-  alignas(float) std::array<std::byte, sizeof(float)> element{};
+  alignas(double) std::array<std::byte, sizeof(double)> element{};
   write_element(dtype, element.data(), 0, value);
   return read_element(dtype, element.data(), 0);
 }
@@ -99,6 +99,8 @@ std::uint64_t integer_arithmetic(ScalarOp op, Number x, Number y) {
     default: fail(ErrorKind::internal, "{} is not integer arithmetic", traits(op).name);
   }
 }
+
+}  // namespace
 
 double float_arithmetic(ScalarOp op, double x, double y) {
   switch (op) {
@@ -131,8 +133,6 @@ double float_arithmetic(ScalarOp op, double x, double y) {
     default: fail(ErrorKind::internal, "{} is not float arithmetic", traits(op).name);
   }
 }
-
-}  // namespace
 
 const ScalarOpTraits& traits(ScalarOp op) { return table.at(static_cast<std::size_t>(op)); }
 

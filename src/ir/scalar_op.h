@@ -76,6 +76,9 @@ std::string_view to_string(ReduceOp op);
 /// The scalar op that folds one more element into a reduction.
 ScalarOp combiner(ReduceOp op);
 
+/// The definition of the ops that give floats, from `neg` to `pow`. Unary ones ignore `y`.
+double float_arithmetic(ScalarOp op, double x, double y);
+
 /// The definition of each op, in f64 or in exact integers. `result` is the type of the result.
 Number evaluate(ScalarOp op, DType result, std::span<const Number> operands);
 

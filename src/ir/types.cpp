@@ -12,11 +12,11 @@
 namespace warploom {
 namespace {
 
-// Both in the order of DType.
-constexpr std::array<std::size_t, 8> element_sizes{4, 2, 2, 8, 4, 1, 1, 1};
-constexpr std::array<std::string_view, 22> names{
-    "f32",  "f16",  "bf16", "i64",  "i32",  "i8",   "u8",   "bool",   "q4_0",   "q4_1",  "q5_0",
-    "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs", "nvfp4", "fp8"};
+// In the order of DType.
+constexpr std::array<std::string_view, 23> names{
+    "f32",  "f16",  "bf16",   "i64",    "i32",   "i8",   "u8",   "bool",
+    "q4_0", "q4_1", "q5_0",   "q5_1",   "q8_0",  "q2_k", "q3_k", "q4_k",
+    "q5_k", "q6_k", "iq4_nl", "iq4_xs", "nvfp4", "fp8",  "f64"};
 
 // Leaves room to count the bytes of the widest type, and to add such counts.
 constexpr std::int64_t max_elements = std::int64_t{1} << 56;
@@ -30,9 +30,18 @@ StorageBlock block_of(DType dtype) {
 }
 
 std::size_t size_of(DType dtype) {
-  if (is_quantised(dtype))
-    reject("the elements of {} have no bytes of their own", to_string(dtype));
-  return element_sizes[static_cast<std::size_t>(dtype)];
+  switch (dtype) {
+    case DType::f64:
+    case DType::i64: return 8;
+    case DType::f32:
+    case DType::i32: return 4;
+    case DType::f16:
+    case DType::bf16: return 2;
+    case DType::i8:
+    case DType::u8:
+    case DType::boolean: return 1;
+    default: reject("the elements of {} have no bytes of their own", to_string(dtype));
+  }
 }
 
 DType parse_dtype(std::string_view name) {
@@ -45,13 +54,11 @@ DType parse_dtype(std::string_view name) {
 
 std::string_view to_string(DType dtype) { return names.at(static_cast<std::size_t>(dtype)); }
 
-bool is_float(DType dtype) {
-  return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16;
-}
+bool is_float(DType dtype) { return dtype <= DType::bf16 || dtype == DType::f64; }
 
 bool is_integer(DType dtype) { return dtype >= DType::i64 && dtype <= DType::u8; }
 
-bool is_quantised(DType dtype) { return dtype >= DType::q4_0; }
+bool is_quantised(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::fp8; }
 
 std::int64_t element_count(const Shape& shape) {
   std::int64_t count = 1;

@@ -33,6 +33,9 @@ struct IndexFault {
   int step = 0;
 };
 
+/// Thrown by Instance::run when a guarded store has overflowed, in place of any IndexFault.
+struct RangeFault {};
+
 /// A module's arena and other per-context resources. Used by one thread at a time.
 class Instance {
  public:
@@ -121,7 +124,7 @@ class Backend : public compile::Target {
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 4;
+constexpr int plugin_abi_version = 5;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

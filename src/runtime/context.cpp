@@ -6,6 +6,7 @@
 #include "compile/report.h"
 #include "runtime/device_state.h"
 #include "runtime/executable_state.h"
+#include "runtime/f16_range.h"
 
 namespace warploom {
 namespace {
@@ -20,11 +21,22 @@ bool overlap(const runtime::Memory& a, const runtime::Memory& b) {
 }  // namespace
 
 struct runtime::ContextState {
+  explicit ContextState(std::shared_ptr<const ExecutableState> compiled)
+      : executable(std::move(compiled)),
+        instance(executable->module->instantiate()),
+        host(executable->host ? std::make_unique<HostInstance>(*executable->host, *instance)
+                              : nullptr),
+        buffers(executable->ports.size()),
+        underflows(executable->ports.size()) {}
+
   std::shared_ptr<const ExecutableState> executable;
   std::unique_ptr<Instance> instance;
   std::unique_ptr<HostInstance> host;  ///< Null unless steps fell back.
   std::vector<Buffer> buffers;         ///< By port.
   bool is_bound = false;               ///< The instance knows the current buffers.
+
+  std::vector<bool> underflows;          ///< By port: what it was set to is too small for f16.
+  std::unique_ptr<ContextState> in_f32;  ///< Takes the runs that do not fit f16.
 
   std::size_t find(std::string_view name) const {
     const std::vector<Port>& ports = executable->ports;
@@ -71,11 +83,38 @@ struct runtime::ContextState {
     instance->bind(memory);
     if (host) host->bind();
     is_bound = true;
+    if (in_f32) in_f32->use(buffers);
+  }
+
+  void use(const std::vector<Buffer>& others) {
+    buffers = others;
+    is_bound = false;
+  }
+
+  void restore_states() {
+    const std::vector<compile::Storage>& storages = executable->program.storages;
+    for (compile::StorageId id = 0; id < std::ssize(storages); ++id) {
+      if (storages[id].backup_of == compile::no_storage) continue;
+      std::vector<std::byte> bytes(storages[id].type.bytes());
+      instance->download(id, 0, bytes);
+      instance->wait();
+      buffers[storages[id].backup_of].memory().write(bytes);
+    }
+  }
+
+  void run_in_f32() {
+    instance->wait();
+    if (!in_f32) {
+      in_f32 = std::make_unique<ContextState>(executable->in_f32());
+      in_f32->use(buffers);
+    }
+    in_f32->execute();
   }
 
   /// Times the steps too, unless `milliseconds` is empty.
   void execute(std::span<double> milliseconds = {}) {
     if (!is_bound) bind_instance();
+    if (std::ranges::count(underflows, true) > 0) return run_in_f32();
     try {
       const std::vector<compile::Segment>& segments = executable->program.segments;
       for (int segment = 0; segment < std::ssize(segments); ++segment) {
@@ -87,6 +126,9 @@ struct runtime::ContextState {
           instance->run_timed(segment, milliseconds);
         }
       }
+    } catch (const RangeFault&) {
+      restore_states();
+      run_in_f32();
     } catch (const IndexFault& fault) {
       reject("an index or length is out of range in step {} ({}){}", fault.step,
              compile::summarise(executable->program.steps[fault.step]), operand_names(fault.step));
@@ -125,14 +167,8 @@ void require_elements(const Port& port, DType dtype, std::size_t bytes) {
 
 }  // namespace
 
-Context::Context(const Executable& executable) : state_(std::make_unique<runtime::ContextState>()) {
-  state_->executable = executable.state_;
-  state_->instance = executable.state_->module->instantiate();
-  if (const auto& host = executable.state_->host) {
-    state_->host = std::make_unique<runtime::HostInstance>(*host, *state_->instance);
-  }
-  state_->buffers.resize(executable.ports().size());
-}
+Context::Context(const Executable& executable)
+    : state_(std::make_unique<runtime::ContextState>(executable.state_)) {}
 
 Context::Context(Context&&) noexcept = default;
 Context& Context::operator=(Context&&) noexcept = default;
@@ -145,7 +181,9 @@ void Context::bind(std::string_view name, Buffer buffer) {
   if (buffer.device_ != device) {
     reject("'{}' needs a buffer on {}, not on {}", name, device, buffer.device_);
   }
-  Buffer& bound = state_->buffers[state_->find(name)];
+  const std::size_t index = state_->find(name);
+  state_->underflows[index] = false;
+  Buffer& bound = state_->buffers[index];
   if (bound.memory_.get() != memory) state_->is_bound = false;
   bound = std::move(buffer);
 }
@@ -156,7 +194,12 @@ const Buffer& Context::buffer(std::string_view name) {
 }
 
 void Context::set(std::string_view name, const Array& values) {
-  require_type(state_->port(name), values.type());
+  const Port& port = state_->port(name);
+  // NumPy makes doubles unless it is told otherwise.
+  if (values.dtype() == DType::f64 && port.type == TensorType{DType::f32, values.shape()}) {
+    return set(name, values.to(DType::f32));
+  }
+  require_type(port, values.type());
   set_bytes(name, values.dtype(), values.bytes());
 }
 
@@ -164,7 +207,10 @@ void Context::set_bytes(std::string_view name, DType dtype, std::span<const std:
   const Port& port = state_->port(name);
   if (port.kind == PortKind::output) reject("'{}' is an output, and cannot be set", name);
   require_elements(port, dtype, bytes.size());
-  const Buffer& buffer = state_->buffer(state_->find(name));
+  const std::size_t index = state_->find(name);
+  state_->underflows[index] =
+      state_->executable->program.storages[index].is_guarded && runtime::underflows_f16(bytes);
+  const Buffer& buffer = state_->buffer(index);
   // Whoever else holds the buffer must see the bytes at once.
   if (buffer.memory_.use_count() > 1) return buffer.memory().write(bytes);
   state_->instance->stage(buffer.memory(), bytes);

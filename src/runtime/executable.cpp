@@ -25,6 +25,13 @@ Listing listing_at(CompileStage stage, const Graph& graph, const CompileOptions&
                                       : compile::list_storages(program);
 }
 
+std::shared_ptr<const runtime::ExecutableState> compile_in_f32(const Graph& graph,
+                                                               const Device& device,
+                                                               CompileOptions options) {
+  options.precision = Precision::f32;
+  return std::make_shared<runtime::ExecutableState>(graph, device, std::move(options));
+}
+
 }  // namespace
 
 DType operand_type(const Device& device, const CompileOptions& options) {
@@ -43,22 +50,37 @@ std::vector<Port> ports_of(const Graph& graph) {
   return ports;
 }
 
-Executable::Executable(const Graph& graph, const Device& device, const CompileOptions& options) {
-  runtime::DeviceState& opened = device.state();
-  auto state = std::make_shared<runtime::ExecutableState>(runtime::ExecutableState{
-      device, ports_of(graph),
-      compile::compile_program(graph, options, runtime::placement_on(opened, options))});
-  runtime::report_host_steps(state->program, opened, options);
+runtime::ExecutableState::ExecutableState(const Graph& graph, Device given, CompileOptions chosen)
+    : device(std::move(given)),
+      options(std::move(chosen)),
+      ports(ports_of(graph)),
+      program(compile::compile_program(graph, options, placement_on(device.state(), options))),
+      guarded_graph_(program.is_guarded ? graph : Graph()) {
+  DeviceState& opened = device.state();
+  report_host_steps(program, opened, options);
   // A GPU's kernels are compiled while its weights load. The CPU has none to compile.
   auto loading = std::async(opened.backend->is_host() ? std::launch::deferred : std::launch::async,
-                            [&] { return opened.weights.get(state->program, /*on_host=*/false); });
-  opened.backend->compile_kernels(state->program);
-  state->weights = loading.get();
-  state->module = opened.backend->load(state->program, runtime::pointers_to(state->weights));
-  if (std::ranges::any_of(state->program.segments, &compile::Segment::on_host)) {
-    state->host = std::make_unique<runtime::HostModule>(state->program, opened.host());
+                            [&] { return opened.weights.get(program, /*on_host=*/false); });
+  opened.backend->compile_kernels(program);
+  weights = loading.get();
+  module = opened.backend->load(program, pointers_to(weights));
+  if (std::ranges::any_of(program.segments, &compile::Segment::on_host)) {
+    host = std::make_unique<HostModule>(program, opened.host());
   }
-  state_ = std::move(state);
+}
+
+std::shared_ptr<const runtime::ExecutableState> runtime::ExecutableState::in_f32() const {
+  const std::scoped_lock lock(mutex_);
+  if (!in_f32_) in_f32_ = compile_in_f32(guarded_graph_, device, options);
+  return in_f32_;
+}
+
+Executable::Executable(const Graph& graph, const Device& device, const CompileOptions& options) {
+  try {
+    state_ = std::make_shared<runtime::ExecutableState>(graph, device, options);
+  } catch (const runtime::RangeFault&) {
+    state_ = compile_in_f32(graph, device, options);
+  }
 }
 
 const Device& Executable::device() const { return state_->device; }

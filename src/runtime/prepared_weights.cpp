@@ -12,6 +12,7 @@
 #include "ir/printer.h"
 #include "ir/quantise.h"
 #include "ir/rewrite.h"
+#include "runtime/f16_range.h"
 #include "warploom/ops.h"
 
 namespace warploom::runtime {
@@ -26,8 +27,14 @@ struct MemoryAndSource {
   std::shared_ptr<Memory> memory;
 };
 
+/// What was stored as f16 fits it.
+bool needs_check(const compile::Storage& weight) {
+  const auto is_wider = [](const Tensor& x) { return x.dtype() != DType::f16; };
+  return weight.is_guarded && std::ranges::any_of(ir::topological_order({weight.source}), is_wider);
+}
+
 std::string key_of(const compile::Storage& weight) {
-  std::string work = ir::fingerprint(weight.source);
+  std::string work = ir::fingerprint(weight.source) + (needs_check(weight) ? " checked" : "");
   if (!weight.form.packed) return work;
   return fmt::format("{} packed as {} in {}", work, to_string(weight.type), weight.form.parts);
 }
@@ -131,10 +138,13 @@ std::shared_ptr<Memory> PreparedWeights::prepare(const compile::Storage& weight)
 }
 
 std::shared_ptr<Memory> PreparedWeights::load(const compile::Storage& weight) {
-  if (backend_.loads_in_parts() && !weight.form.packed) {
-    return backend_.load_stacked(parts_of(weight.source));
-  }
-  return backend_.load_weight(values_of(weight.source).reshaped(weight.type.shape), weight.form);
+  const bool in_parts = backend_.loads_in_parts() && !weight.form.packed;
+  const std::vector<Array> parts =
+      in_parts ? parts_of(weight.source) : std::vector{values_of(weight.source)};
+  const auto misfits = [&](const Array& part) { return has_left_range(part, weight.source); };
+  if (needs_check(weight) && std::ranges::any_of(parts, misfits)) throw RangeFault{};
+  return in_parts ? backend_.load_stacked(parts)
+                  : backend_.load_weight(parts[0].reshaped(weight.type.shape), weight.form);
 }
 
 std::vector<Array> PreparedWeights::parts_of(const Tensor& source) {

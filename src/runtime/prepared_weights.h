@@ -30,6 +30,7 @@ class PreparedWeights {
         cache_(options.cache, options.reporter) {}
 
   /// By storage id: the memory of each weight whose Storage::on_host is as given, and else null.
+  /// Throws RangeFault if a guarded one does not fit f16.
   SharedMemories get(const compile::Program& program, bool on_host);
 
   /// Those of freed weights count until the next `get`.

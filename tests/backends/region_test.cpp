@@ -43,7 +43,7 @@ TEST_P(Regions, ComparisonsAndLogic) {
 
 TEST_P(Regions, IntegerArithmeticIsExact) {
   const Tensor a = integers({3, 50}, -100, 100), b = integers({50}, -3, 3);
-  const Tensor wide = cast(a, DType::i64) * 1099511627776.0 + 1;
+  const Tensor wide = cast(a, DType::i64) * 1099511627776 + 1;
   check({a + b, a * b, a / b, a % b, -a, abs(a), minimum(a, b), wide * 513, wide / b,
          sum(wide, {1})});
 }

@@ -254,7 +254,8 @@ TEST_F(NpyTest, ConvertsOrderAndWidth) {
   EXPECT_THAT(floats(read("'|u1'", "True", "(2, 3)", "\1\4\2\5\3\6")),
               ElementsAre(1, 2, 3, 4, 5, 6));
   EXPECT_THAT(read("'>i2'", "False", "(2,)", "\xFF\xFE\x01\x02").values<std::int32_t>()[1], 258);
-  EXPECT_THAT(floats(read("'<f8'", "False", "()", "\0\0\0\0\0\0\xF8\x3F"s)), ElementsAre(1.5F));
+  EXPECT_EQ(read("'<f8'", "False", "()", "\1\0\0\0\0\0\xF8\x3F"s).values<double>()[0],
+            1.5 + 0x1p-52);
 }
 
 TEST_F(NpyTest, RefusesByName) {

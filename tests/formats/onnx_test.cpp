@@ -153,6 +153,33 @@ class OnnxNodes : public testing::Test {
   const std::string row = floats("x", {1, 1, 4}, {1, 2, 3, 4}) + floats("w", {1, 1, 2}, {1, 1});
 };
 
+TEST_F(OnnxNodes, DoublesAreComputedAsDoubles) {
+  const std::string large = tensor("large", 11, {1}, part(9, test::bytes_of(1e12 + 0.25)));
+  const std::string widen = node("Cast", {"x"}, "wide", attribute("to", {11}));
+  const Array y = result_of(row + large + widen + node("Add", {"wide", "large"}, "y"));
+  EXPECT_THAT(std::vector(y.values<double>().begin(), y.values<double>().end()),
+              ElementsAre(1e12 + 1.25, 1e12 + 2.25, 1e12 + 3.25, 1e12 + 4.25));
+  EXPECT_NEAR(result_of(row + widen + node("Atan", {"wide"}, "y")).values<double>()[0],
+              std::atan(1.0), 1e-15);
+}
+
+TEST_F(OnnxNodes, NodesMayComeInAnyOrderButNotInACycle) {
+  const std::string last = node("Add", {"a", "b"}, "y") + node("Neg", {"a"}, "b");
+  EXPECT_THAT(values_of(result_of(row + node("Mul", {"a", "x"}, "y") + node("Neg", {"x"}, "a"))),
+              ElementsAre(-1, -4, -9, -16));
+  EXPECT_THAT(error_in(row + last + node("Neg", {"b"}, "a")), HasSubstr("cycle"));
+}
+
+// As NFNet standardises its filters. The stored statistics must not be used, nor folded.
+TEST_F(OnnxNodes, BatchNormalizationInTrainingModeUsesTheBatch) {
+  const Array y = result_of(row + floats("one", {1}, {1}) + floats("zero", {1}, {0}) +
+                            node("Conv", {"x", "w"}, "sums") +
+                            node("BatchNormalization", {"sums", "one", "zero", "zero", "one"}, "y",
+                                 attribute("training_mode", {1})));
+  const float edge = std::sqrt(1.5F);
+  EXPECT_LT(test::relative_error(y, Array({1, 1, 3}, std::vector{-edge, 0.F, edge})), 1e-5);
+}
+
 // PyTorch works out the size of an interpolation so. In f64 the product is a little under 7.
 TEST_F(OnnxNodes, ShapesAreWorkedOutInTheModelsOwnPrecision) {
   const Array y = result_of(floats("size", {1}, {10}) + floats("scale", {1}, {0.7F}) +

@@ -11,10 +11,6 @@
 namespace warploom::cpu {
 namespace {
 
-std::int64_t value_bytes(const Step& step) {
-  return step.integer ? sizeof(std::int64_t) : sizeof(float);
-}
-
 std::span<const int> subscript_inputs(const Step& step) {
   return std::span(step.inputs).last(step.access.subscripts.size());
 }
@@ -97,10 +93,7 @@ bool Evaluator::run_step(int index, Tile tile) {
   const Step& step = plan_.steps[index];
   TileValue& value = values_[index];
   switch (step.kind) {
-    case StepKind::literal:
-      value = {step.integer ? static_cast<const void*>(&step.integer_literal)
-                            : &step.float_literal};
-      return true;
+    case StepKind::literal: value = {step.literal.data()}; return true;
     case StepKind::accumulator:
       value = {accumulators_.data + step.part * accumulators_.part_stride +
                    (tile.row - block_.row) * accumulators_.row_stride + (tile.col - block_.col),
@@ -137,8 +130,7 @@ bool Evaluator::run_step(int index, Tile tile) {
 /// The tile itself, if memory holds it in the form that loops take; otherwise null.
 Evaluator::Place Evaluator::in_memory(const compile::Access& access, const Tile& tile) const {
   const DType dtype = access.view.dtype;
-  const bool is_direct = (dtype == DType::f32 || dtype == DType::i64) &&
-                         access.subscripts.empty() &&
+  const bool is_direct = dtype == buffer_type(dtype) && access.subscripts.empty() &&
                          (tile.cols == 1 || access.cols().stride() == 1) &&
                          is_linear(access.cols(), tile.col, tile.cols) &&
                          is_linear(access.rows(), tile.row, tile.rows);
@@ -164,10 +156,13 @@ void Evaluator::map(const Step& step, const Tile& tile, Place out) const {
 
 void Evaluator::reduce(const Step& step, const Tile& tile, Place out) const {
   const TileValue& input = values_[step.inputs[0]];
-  if (step.integer) {
+  if (step.type == DType::i64) {
     reduce_rows(input, tile, static_cast<std::int64_t*>(out.data), [&](auto* values, auto count) {
       return reduce_integers(step.reduce, values, count);
     });
+  } else if (step.type == DType::f64) {
+    reduce_rows(input, tile, static_cast<double*>(out.data),
+                [&](auto* values, auto count) { return reduce_f64(step.reduce, values, count); });
   } else {
     reduce_rows(input, tile, static_cast<float*>(out.data), [&](auto* values, auto count) {
       return loops_.reduce(step.reduce, values, count);
@@ -248,7 +243,7 @@ bool Evaluator::transfer(const Step& step, const Tile& tile, Place buffer) const
       std::ranges::any_of(subscript_inputs(step), [&](int input) { return values_[input].varies; });
   for (std::int64_t row = 0; row < tile.rows; ++row) {
     void* values =
-        static_cast<std::byte*>(buffer.data) + row * buffer.row_stride * value_bytes(step);
+        static_cast<std::byte*>(buffer.data) + row * buffer.row_stride * element_bytes(step.type);
     if (!scatters) {
       std::int64_t shift = 0;
       if (!apply_subscripts(step, row, &shift, 1)) return false;

@@ -130,7 +130,7 @@ class Planner {
     begin_pass(instr.args);
     const int input = spread(value_of(instr.args[0]), instr.extent);
     step_of_[index] = add({.kind = StepKind::reduce,
-                           .integer = plan_.steps[input].integer,
+                           .type = plan_.steps[input].type,
                            .inputs = {input},
                            .reduce = instr.reduce});
     end_pass(instr.extent);
@@ -158,11 +158,11 @@ class Planner {
     }
     const int first_new = static_cast<int>(plan_.steps.size());
     int value = spread(value_of(source), expr_.cols);
-    if (plan_.steps[value].integer != is_integer(dtype)) {
-      value = add_cast(value, is_float(dtype) ? DType::f32 : dtype);
+    if (plan_.steps[value].type != buffer_type(dtype)) {
+      value = add_cast(value, is_float(dtype) ? buffer_type(dtype) : dtype);
     }
     Step step{.kind = StepKind::store,
-              .integer = is_integer(dtype),
+              .type = buffer_type(dtype),
               .varies = true,
               .inputs = {value},
               .access = store.access};
@@ -180,28 +180,35 @@ class Planner {
     return static_cast<int>(plan_.steps.size()) - 1;
   }
 
-  int add_map(MapLoop loop, std::vector<int> inputs, bool integer) {
+  int add_map(MapLoop loop, std::vector<int> inputs, DType dtype) {
     const bool varies = std::ranges::any_of(inputs, [&](int i) { return plan_.steps[i].varies; });
-    return add({.integer = integer, .varies = varies, .inputs = std::move(inputs), .loop = loop});
+    return add(
+        {.type = buffer_type(dtype), .varies = varies, .inputs = std::move(inputs), .loop = loop});
   }
 
   /// Repeats a uniform value over the columns.
   int spread(int value, std::int64_t width) {
-    const bool integer = plan_.steps[value].integer;
+    const DType type = plan_.steps[value].type;
     if (plan_.steps[value].varies || width == 1) return value;
-    const MapLoop copy = integer ? integer_loop(ScalarOp::cast) : loops_.map(ScalarOp::cast);
-    return add({.integer = integer, .varies = true, .inputs = {value}, .loop = copy});
+    return add(
+        {.type = type, .varies = true, .inputs = {value}, .loop = loop_for(ScalarOp::cast, type)});
+  }
+
+  /// For operands of `type`; the loop for `cast` copies.
+  MapLoop loop_for(ScalarOp op, DType type) const {
+    if (type == DType::i64) return integer_loop(op);
+    if (type == DType::f64) return f64_loop(op);
+    const MapLoop loop = loops_.map(op);
+    return loop != nullptr ? loop : library_loop(op);
   }
 
   int add_cast(int value, DType dtype) {
-    if (plan_.steps[value].integer) {
-      if (dtype == DType::i64) return value;
-      value = add_map(cast_from_integer_loop(dtype), {value}, is_integer(dtype));
-    } else if (!is_float(dtype)) {
-      value = add_map(cast_from_float_loop(dtype), {value}, is_integer(dtype));
+    const DType from = plan_.steps[value].type;
+    if (from != (is_float(dtype) ? buffer_type(dtype) : dtype)) {
+      value = add_map(cast_loop(from, dtype), {value}, dtype);
     }
     if (dtype != DType::f16 && dtype != DType::bf16) return value;
-    return add_map(loops_.codecs[dtype].round, {value}, false);
+    return add_map(loops_.codecs[dtype].round, {value}, dtype);
   }
 
   void add_subscripts(Step& step) {
@@ -216,14 +223,14 @@ class Planner {
 
   /// A float sum, one of whose terms is a product that nothing else needs; or no_step.
   int add_multiply_add(const Instr& sum) {
-    if (sum.op != ScalarOp::add || !is_float(sum.dtype)) return no_step;
+    if (sum.op != ScalarOp::add || buffer_type(sum.dtype) != DType::f32) return no_step;
     for (const int side : {0, 1}) {
       const int product = sum.args[side];
       if (!is_op(product, ScalarOp::mul) || users_[product] > 1 || !varies_[product]) continue;
       const std::vector<int>& factors = expr_.instrs[product].args;
       return add_map(loops_.multiply_add,
                      {value_of(factors[0]), value_of(factors[1]), value_of(sum.args[1 - side])},
-                     false);
+                     sum.dtype);
     }
     return no_step;
   }
@@ -234,25 +241,22 @@ class Planner {
     std::vector<int> inputs;
     inputs.reserve(instr.args.size());
     for (const int arg : instr.args) inputs.push_back(value_of(arg));
-    MapLoop loop =
-        plan_.steps[inputs.back()].integer ? integer_loop(instr.op) : loops_.map(instr.op);
-    if (loop == nullptr) loop = library_loop(instr.op);
-    return add_map(loop, std::move(inputs), is_integer(instr.dtype));
+    const MapLoop loop = loop_for(instr.op, plan_.steps[inputs.back()].type);
+    return add_map(loop, std::move(inputs), instr.dtype);
   }
 
   int add_source(int index) {
     const Instr& instr = expr_.instrs[index];
-    Step step{.integer = is_integer(instr.dtype), .varies = varies_[index]};
+    Step step{.type = buffer_type(instr.dtype), .varies = varies_[index]};
     if (instr.kind == InstrKind::literal) {
       step.kind = StepKind::literal;
-      step.float_literal = static_cast<float>(instr.literal);
-      step.integer_literal = step.integer ? static_cast<std::int64_t>(instr.literal) : 0;
+      ir::write_element(step.type, step.literal.data(), 0, instr.literal);
     } else if (instr.kind == InstrKind::accumulator) {
       step.kind = StepKind::accumulator;
       step.part = instr.part;
     } else {
       step.kind = instr.kind == InstrKind::load ? StepKind::load : StepKind::iota;
-      step.integer = instr.kind == InstrKind::iota || is_integer(instr.access.view.dtype);
+      step.type = instr.kind == InstrKind::iota ? DType::i64 : buffer_type(instr.access.view.dtype);
       step.access = instr.access;
       add_subscripts(step);
     }
@@ -289,7 +293,7 @@ class Planner {
     plan_.offsets = workspace.reserve<std::int64_t>(plan_.tile_cols);
     const auto bytes_of = [&](const Step& step) -> std::int64_t {
       if (step.kind == StepKind::literal || step.kind == StepKind::store) return 0;
-      return plan_.tile_rows * (step.varies ? plan_.tile_cols : 1) * (step.integer ? 8 : 4);
+      return plan_.tile_rows * (step.varies ? plan_.tile_cols : 1) * element_bytes(step.type);
     };
     const std::vector<int> last = last_uses();
     std::vector<std::vector<int>> dying(plan_.steps.size());

@@ -17,8 +17,8 @@ enum class StepKind { literal, load, iota, accumulator, map, reduce, store };
 /// Makes one value for a tile, or stores one. A step's index names its value.
 struct Step {
   StepKind kind = StepKind::map;
-  bool integer = false;  ///< The value is i64, not f32.
-  bool varies = false;   ///< The value differs between the columns of a row.
+  DType type = DType::f32;  ///< Of the value; see buffer_type.
+  bool varies = false;      ///< The value differs between the columns of a row.
 
   /// The steps that it reads: the operands, then the value of each of the access's subscripts.
   std::vector<int> inputs;
@@ -32,8 +32,7 @@ struct Step {
   std::int64_t panel_cols = 0;
   std::int64_t panel_depth = 0;
 
-  float float_literal = 0;
-  std::int64_t integer_literal = 0;
+  alignas(double) std::array<std::byte, sizeof(double)> literal{};
 
   /// The store that alone uses the value, which may then be computed straight into its place.
   int destination = -1;

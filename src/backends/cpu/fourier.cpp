@@ -2,43 +2,43 @@
 
 #include <algorithm>
 #include <complex>
-#include <cstdlib>
+#include <kissfft.hh>
 #include <numbers>
 #include <vector>
 
 #include "backends/cpu/routines.h"
-#include "base/fail.h"
 
 namespace warploom::cpu {
 namespace {
 
-using Complex = std::complex<float>;
-
 /// Without the checks for infinities that std::complex makes.
+template <typename Complex>
 Complex times(Complex a, Complex b) {
   return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
 
 /// exp(-2 pi i part / whole)
-Complex turn(std::int64_t part, std::int64_t whole) {
-  return Complex(std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) / whole));
+std::complex<double> turn(std::int64_t part, std::int64_t whole) {
+  return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) / whole);
 }
 
 /// A complex transform. KissFFT is quadratic in any prime factor above 5, and allocates for it, so
 /// such lengths become a convolution with a chirp, of a length that has none (Bluestein's method).
+template <typename Real>
 class Transform {
+  using Complex = std::complex<Real>;
+
  public:
   explicit Transform(int n)
       : n_(n),
         padded_(kiss_fft_next_fast_size(n) == n ? n : kiss_fft_next_fast_size(2 * n - 1)),
-        plan_(kiss_fft_alloc(padded_, 0, nullptr, nullptr)) {
-    if (!plan_) fail(ErrorKind::out_of_memory, "cannot plan an FFT of length {}", n);
+        plan_(padded_, /*inverse=*/false) {
     if (padded_ == n) return;
     std::vector<Complex> filter(padded_);
     for (std::int64_t i = 0; i < n; ++i) {
-      chirp_.push_back(turn(i * i % (2 * std::int64_t{n}), 2 * std::int64_t{n}));
+      chirp_.emplace_back(turn(i * i % (2 * std::int64_t{n}), 2 * std::int64_t{n}));
       filter[i] = filter[(padded_ - i) % padded_] =
-          std::conj(chirp_[i]) / static_cast<float>(padded_);
+          std::conj(chirp_[i]) / static_cast<Real>(padded_);
     }
     response_.resize(padded_);
     run_plan(filter.data(), response_.data());
@@ -49,7 +49,7 @@ class Transform {
   void operator()(const Complex* in, Complex* out, Complex* scratch) const {
     if (chirp_.empty()) return run_plan(in, out);
     Complex *a = scratch, *b = scratch + padded_;
-    std::fill(std::transform(in, in + n_, chirp_.begin(), a, times), b, Complex());
+    std::fill(std::transform(in, in + n_, chirp_.begin(), a, times<Complex>), b, Complex());
     run_plan(a, b);
     // Conjugating before and after makes the same plan transform back.
     for (int i = 0; i < padded_; ++i) b[i] = std::conj(times(b[i], response_[i]));
@@ -58,22 +58,20 @@ class Transform {
   }
 
  private:
-  struct Free {
-    void operator()(kiss_fft_state* plan) const { std::free(plan); }
-  };
-
   void run_plan(const Complex* in, Complex* out) const {
     if (padded_ == 1) return static_cast<void>(*out = *in);
-    kiss_fft(plan_.get(), reinterpret_cast<const kiss_fft_cpx*>(in),
-             reinterpret_cast<kiss_fft_cpx*>(out));
+    plan_.transform(in, out);
   }
 
   int n_, padded_;
-  std::unique_ptr<kiss_fft_state, Free> plan_;
+  kissfft<Real> plan_;
   std::vector<Complex> chirp_, response_;
 };
 
+template <typename Real>
 class FourierThunk final : public Thunk {
+  using Complex = std::complex<Real>;
+
  public:
   FourierThunk(const compile::RoutineKernel& kernel, const Machine& machine)
       : kernel_(kernel),
@@ -83,7 +81,7 @@ class FourierThunk final : public Thunk {
         transform_(static_cast<int>(is_real_ && n_ % 2 == 0 ? n_ / 2 : n_)),
         task_rows_(std::max(ceil_div(rows_, 4 * std::int64_t{machine.threads}), 4096 / n_)) {
     for (std::int64_t k = 0; is_real_ && n_ % 2 == 0 && k <= n_ / 2; ++k) {
-      turns_.push_back(times(turn(k, n_), {0, -0.5F}));
+      turns_.emplace_back(times(turn(k, n_), {0, -0.5}));
     }
     scratch_at_ = workspace_.reserve<Complex>(transform_.scratch_count());
     if (is_real_) rows_at_ = workspace_.reserve<Complex>(2 * n_);
@@ -92,7 +90,7 @@ class FourierThunk final : public Thunk {
   std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
 
   bool run(const Frame& frame) const override {
-    const auto* in = elements<float>(frame, kernel_.inputs[0]);
+    const auto* in = elements<Real>(frame, kernel_.inputs[0]);
     auto* out = reinterpret_cast<Complex*>(frame.origin(kernel_.results[0]));
     frame.pool->run(ceil_div(rows_, task_rows_), [&](std::int64_t task, int thread) {
       std::byte* workspace = frame.workspace(thread);
@@ -110,7 +108,7 @@ class FourierThunk final : public Thunk {
   }
 
  private:
-  void transform_real(const float* in, Complex* out, std::byte* workspace) const {
+  void transform_real(const Real* in, Complex* out, std::byte* workspace) const {
     auto *scratch = part_at<Complex>(workspace, scratch_at_),
          *bins = part_at<Complex>(workspace, rows_at_);
     const std::int64_t half = n_ / 2;
@@ -125,14 +123,14 @@ class FourierThunk final : public Thunk {
     bins[half] = bins[0];
     for (std::int64_t k = 0; k <= half; ++k) {
       const Complex mirror = std::conj(bins[half - k]);
-      out[k] = (bins[k] + mirror) * 0.5F + times(bins[k] - mirror, turns_[k]);
+      out[k] = (bins[k] + mirror) * Real{0.5} + times(bins[k] - mirror, turns_[k]);
     }
   }
 
   const compile::RoutineKernel& kernel_;
   std::int64_t rows_, n_;
   bool is_real_;
-  Transform transform_;
+  Transform<Real> transform_;
   std::int64_t task_rows_;
   std::vector<Complex> turns_;  ///< What the odd samples' bins are multiplied by.
   WorkspacePlan workspace_;
@@ -142,7 +140,10 @@ class FourierThunk final : public Thunk {
 }  // namespace
 
 std::unique_ptr<Thunk> plan_fourier(const compile::RoutineKernel& kernel, const Machine& machine) {
-  return std::make_unique<FourierThunk>(kernel, machine);
+  if (kernel.results[0].dtype == DType::f64) {
+    return std::make_unique<FourierThunk<double>>(kernel, machine);
+  }
+  return std::make_unique<FourierThunk<float>>(kernel, machine);
 }
 
 }  // namespace warploom::cpu

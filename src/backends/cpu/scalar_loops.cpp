@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <tuple>
@@ -50,10 +51,10 @@ Int divide(Int a, Int b) {
 Int modulo(Int a, Int b) { return b == 0 || b == -1 ? 0 : a % b; }
 
 Int to_integer(Int x) { return x; }
-Int to_integer(float x) {
+Int to_integer(double x) {
   if (std::isnan(x)) return 0;
-  if (x >= 0x1p63F) return std::numeric_limits<Int>::max();
-  return x <= -0x1p63F ? std::numeric_limits<Int>::min() : static_cast<Int>(x);
+  if (x >= 0x1p63) return std::numeric_limits<Int>::max();
+  return x <= -0x1p63 ? std::numeric_limits<Int>::min() : static_cast<Int>(x);
 }
 
 template <typename From, typename To>
@@ -62,8 +63,9 @@ MapLoop wrapping_loop() {
 }
 
 template <typename From>
-MapLoop cast_loop(DType dtype) {
+MapLoop loop_from(DType dtype) {
   switch (dtype) {
+    case DType::f64: return loop<From>([](From x) { return static_cast<double>(x); });
     case DType::i64: return wrapping_loop<From, Int>();
     case DType::i32: return wrapping_loop<From, std::int32_t>();
     case DType::i8: return wrapping_loop<From, std::int8_t>();
@@ -71,6 +73,34 @@ MapLoop cast_loop(DType dtype) {
     case DType::boolean: return loop<From>([](From x) { return as_number(x != 0); });
     default: return loop<From>([](From x) { return static_cast<float>(x); });
   }
+}
+
+/// Comparisons and selections, whose booleans are f32. Null for any other op.
+template <typename T>
+MapLoop logic_loop(ScalarOp op) {
+  switch (op) {
+    case ScalarOp::equal: return loop<T, T>([](T a, T b) { return as_number(a == b); });
+    case ScalarOp::not_equal: return loop<T, T>([](T a, T b) { return as_number(a != b); });
+    case ScalarOp::less: return loop<T, T>([](T a, T b) { return as_number(a < b); });
+    case ScalarOp::less_equal: return loop<T, T>([](T a, T b) { return as_number(a <= b); });
+    case ScalarOp::select:
+      return loop<float, T, T>([](float test, T a, T b) { return test != 0 ? a : b; });
+    default: return nullptr;
+  }
+}
+
+/// The op's own definition, which is in f64.
+template <ScalarOp Op>
+MapLoop defined_loop() {
+  if (ir::traits(Op).arity == 1) {
+    return loop<double>([](double x) { return ir::float_arithmetic(Op, x, 0); });
+  }
+  return loop<double, double>([](double a, double b) { return ir::float_arithmetic(Op, a, b); });
+}
+
+template <std::size_t... Ops>
+MapLoop defined_loop(ScalarOp op, std::index_sequence<Ops...> /*ops*/) {
+  return std::array{defined_loop<static_cast<ScalarOp>(Ops)>()...}.at(static_cast<std::size_t>(op));
 }
 
 [[noreturn]] void fail_for(ScalarOp op, std::string_view operands) {
@@ -90,8 +120,9 @@ MapLoop library_loop(ScalarOp op) {
 }
 
 MapLoop integer_loop(ScalarOp op) {
+  if (const MapLoop logic = logic_loop<Int>(op)) return logic;
   switch (op) {
-    case ScalarOp::cast: return cast_loop<Int>(DType::i64);
+    case ScalarOp::cast: return loop_from<Int>(DType::i64);
     case ScalarOp::neg: return loop<Int>([](Int x) { return negate(x); });
     case ScalarOp::abs: return loop<Int>([](Int x) { return x < 0 ? negate(x) : x; });
     case ScalarOp::add: return loop<Bits, Bits>([](Bits a, Bits b) { return a + b; });
@@ -101,25 +132,39 @@ MapLoop integer_loop(ScalarOp op) {
     case ScalarOp::mod: return loop<Int, Int>([](Int a, Int b) { return modulo(a, b); });
     case ScalarOp::min: return loop<Int, Int>([](Int a, Int b) { return std::min(a, b); });
     case ScalarOp::max: return loop<Int, Int>([](Int a, Int b) { return std::max(a, b); });
-    case ScalarOp::equal: return loop<Int, Int>([](Int a, Int b) { return as_number(a == b); });
-    case ScalarOp::not_equal: return loop<Int, Int>([](Int a, Int b) { return as_number(a != b); });
-    case ScalarOp::less: return loop<Int, Int>([](Int a, Int b) { return as_number(a < b); });
-    case ScalarOp::less_equal:
-      return loop<Int, Int>([](Int a, Int b) { return as_number(a <= b); });
-    case ScalarOp::select:
-      return loop<float, Int, Int>([](float test, Int a, Int b) { return test != 0 ? a : b; });
     default: fail_for(op, "integers");
   }
 }
 
-MapLoop cast_from_integer_loop(DType dtype) { return cast_loop<Int>(dtype); }
+MapLoop f64_loop(ScalarOp op) {
+  if (const MapLoop logic = logic_loop<double>(op)) return logic;
+  switch (op) {
+    case ScalarOp::cast: return loop_from<double>(DType::f64);
+    // A matmul is made of these two.
+    case ScalarOp::add: return loop<double, double>(std::plus());
+    case ScalarOp::mul: return loop<double, double>(std::multiplies());
+    default:
+      return defined_loop(op,
+                          std::make_index_sequence<static_cast<std::size_t>(ScalarOp::pow) + 1>());
+  }
+}
 
-MapLoop cast_from_float_loop(DType dtype) { return cast_loop<float>(dtype); }
+MapLoop cast_loop(DType from, DType dtype) {
+  if (from == DType::i64) return loop_from<Int>(dtype);
+  return from == DType::f64 ? loop_from<double>(dtype) : loop_from<float>(dtype);
+}
 
 Int reduce_integers(ir::ReduceOp op, const Int* values, std::int64_t count) {
   if (op == ir::ReduceOp::sum) return std::accumulate(values, values + count, Int{0}, add);
   const std::span all(values, count);
   return op == ir::ReduceOp::min ? std::ranges::min(all) : std::ranges::max(all);
+}
+
+double reduce_f64(ir::ReduceOp op, const double* values, std::int64_t count) {
+  if (op == ir::ReduceOp::sum) return std::reduce(values, values + count);
+  return std::accumulate(values + 1, values + count, values[0], [&](double a, double b) {
+    return ir::float_arithmetic(ir::combiner(op), a, b);
+  });
 }
 
 }  // namespace warploom::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tile loops for what has no vector form: 64-bit integers, and the floats' rarer functions.
+// Tile loops for what has no vector form: 64-bit integers and floats, and f32's rarer functions.
 
 #include "backends/cpu/simd/loops.h"
 
@@ -12,13 +12,14 @@ MapLoop library_loop(ir::ScalarOp op);
 /// `op` on integers, wrapping on overflow. Booleans are floats, and the loop for `cast` copies.
 MapLoop integer_loop(ir::ScalarOp op);
 
-/// Casts an integer to `dtype`; to a 16-bit float, only as far as f32.
-MapLoop cast_from_integer_loop(DType dtype);
+/// `op` on f64, likewise.
+MapLoop f64_loop(ir::ScalarOp op);
 
-/// Casts a float to a boolean or integer `dtype`.
-MapLoop cast_from_float_loop(DType dtype);
+/// Casts f32, f64 or i64 values to `dtype`; to a 16-bit float, only as far as f32.
+MapLoop cast_loop(DType from, DType dtype);
 
-/// Folds `count` values, at least one.
+/// These fold `count` values, at least one.
 std::int64_t reduce_integers(ir::ReduceOp op, const std::int64_t* values, std::int64_t count);
+double reduce_f64(ir::ReduceOp op, const double* values, std::int64_t count);
 
 }  // namespace warploom::cpu

@@ -60,6 +60,7 @@ void move_as(std::byte* origin, const std::int64_t* offsets, std::int64_t count,
 template <Direction Way>
 auto element_mover(DType dtype) {
   switch (dtype) {
+    case DType::f64: return move_as<Way, Plain<double, double>>;
     case DType::f32: return move_as<Way, Plain<float, float>>;
     case DType::f16: return move_as<Way, Half>;
     case DType::bf16: return move_as<Way, Brain>;
@@ -105,7 +106,7 @@ template <Direction Way>
 void move_scattered(const Matrix& matrix, const Tile& tile, void* buffer, std::int64_t stride) {
   const auto move = element_mover<Way>(matrix.dtype);
   const std::int64_t stored_bytes = element_bytes(matrix.dtype);
-  const std::int64_t value_bytes = is_integer(matrix.dtype) ? sizeof(std::int64_t) : sizeof(float);
+  const std::int64_t value_bytes = element_bytes(buffer_type(matrix.dtype));
   std::array<std::int64_t, offsets_at_once> offsets;
   for (std::int64_t col = 0; col < tile.cols; col += offsets_at_once) {
     const std::int64_t count = std::min(offsets_at_once, tile.cols - col);
@@ -169,9 +170,10 @@ void move_tile(const RegionLoops& loops, const Matrix& matrix, const Tile& tile,
                           {tile.col, 1, tile.row, tile.rows}, buffer, tile.rows);
   }
   auto* floats = static_cast<float*>(buffer);
-  if (is_float(matrix.dtype) && has_vector_runs(matrix.cols, tile.cols)) {
+  const bool has_codec = is_float(matrix.dtype) && matrix.dtype != DType::f64;
+  if (has_codec && has_vector_runs(matrix.cols, tile.cols)) {
     move_rows<Way>(loops.codecs[matrix.dtype], matrix, tile, floats, stride);
-  } else if (is_float(matrix.dtype) && has_vector_runs(matrix.rows, tile.rows)) {
+  } else if (has_codec && has_vector_runs(matrix.rows, tile.rows)) {
     move_columns<Way>(loops.codecs[matrix.dtype], matrix, tile, floats, stride);
   } else {
     move_scattered<Way>(matrix, tile, buffer, stride);

@@ -40,7 +40,11 @@ class CudaBackend final : public runtime::Backend {
 
   bool runs(const Kernel& step, const Program& /*program*/) const override {
     const auto* routine = std::get_if<RoutineKernel>(&step);
-    return routine == nullptr || suits_matrix_scan(*routine);
+    return routine != nullptr ? suits_matrix_scan(*routine) : !uses_f64(step);
+  }
+
+  bool guards_stores(const MatmulKernel& matmul) const override {
+    return own_matmul_for(matmul, *gpu_) != OwnMatmul::none;
   }
 
   std::string implementation(const Kernel& step, const Program& program) const override {

@@ -251,20 +251,22 @@ void ExprWriter::write_stores() {
     define(store.value);
     for (const Subscript& subscript : store.access.subscripts) define(subscript.value);
   }
-  for (const auto& [access, stored] : expr_.stores) {
+  for (const auto& [access, stored, is_guarded] : expr_.stores) {
     const std::string_view type = to_string(access.view.dtype);
+    const std::string_view guard = is_guarded ? "args.guard(active, " : "(";
     if (lanes_ > 1 && moves_in_vectors(access.view, lanes_) &&
         subscripts_keep_vectors(access, lanes_)) {
       line("{{\n{} wide[lanes];", compute_type(expr_.instrs[stored].dtype));
       line("{} wide[j] = {};", each_lane, value(stored));
-      line("store_if<{}>(active && {}, {}, narrow_all<{}>(wide));\n}}",
-           access.view.storage != no_storage, bounds_check(access), address(access, "c"), type);
+      line("store_if<{}>(active && {}, {}, {}narrow_all<{}>(wide)));\n}}",
+           access.view.storage != no_storage, bounds_check(access), address(access, "c"), guard,
+           type);
     } else {
       // A row's one result is stored once, however many lanes the row has.
       const bool is_single = access.cols().is_broadcast() && subscripts_keep_vectors(access, 1);
-      line("{} if (active && {} && {}) *({}) = narrow<{}>({});", each_lane,
-           is_single ? "c + j == 0" : "true", bounds_check(access), address(access, "c + j"), type,
-           value(stored));
+      line("{} if (active && {} && {}) *({}) = {}narrow<{}>({}));", each_lane,
+           is_single ? "c + j == 0" : "true", bounds_check(access), address(access, "c + j"), guard,
+           type, value(stored));
     }
   }
 }

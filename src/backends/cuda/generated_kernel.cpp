@@ -13,7 +13,7 @@ namespace {
 
 /// Must match `Args` in kernels/prelude.cuh, where the operands' addresses follow.
 struct ArgsHeader {
-  CUdeviceptr workspace, counters, fault;
+  CUdeviceptr workspace, counters, faults;
   std::int32_t step;
   Place place;
   std::int64_t rows;
@@ -36,7 +36,7 @@ class GeneratedThunk final : public Thunk {
 
   void launch(const Frame& frame) const override {
     const auto header = std::bit_cast<std::array<CUdeviceptr, sizeof(ArgsHeader) / 8>>(ArgsHeader{
-        frame.workspace, frame.counters, frame.fault, frame.step, frame.place, kernel_.rows});
+        frame.workspace, frame.counters, frame.faults, frame.step, frame.place, kernel_.rows});
     std::vector<CUdeviceptr> args(header.begin(), header.end());
     for (const compile::View& operand : kernel_.operands) args.push_back(frame.address(operand));
     std::vector<CUtensorMap> maps(kernel_.tensor_maps.size());

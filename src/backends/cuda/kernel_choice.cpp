@@ -1,5 +1,6 @@
 #include "backends/cuda/kernel_choice.h"
 
+#include <algorithm>
 #include <future>
 
 #include "base/fail.h"
@@ -53,7 +54,8 @@ bool KernelChoice::accepts(const MatmulKernel& matmul, const Program& program) c
 }
 
 std::optional<int> KernelChoice::candidate_for(const MatmulKernel& matmul, const Program& program) {
-  if (!suits_cublas(matmul, program)) return own_kernel;
+  const bool is_guarded = std::ranges::any_of(matmul.epilogue.stores, &Store::is_guarded);
+  if (is_guarded || !suits_cublas(matmul, program)) return own_kernel;
   const OwnMatmul own = own_matmul_for(matmul, gpu_);
   if (own != OwnMatmul::hopper) return own == OwnMatmul::none ? first_of_library : own_kernel;
   return tuner_.winner(problem_of(matmul));

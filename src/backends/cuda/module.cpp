@@ -52,10 +52,9 @@ class CudaInstance final : public runtime::Instance {
     counters_.clear();
     stream_.emplace();
     // In host memory, so that a run without a fault costs no copy.
-    void* fault = nullptr;
-    check(cuMemHostAlloc(&fault, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP), "allocating");
-    fault_.reset(static_cast<int*>(fault));
-    *fault_ = 0;
+    void* faults = nullptr;
+    check(cuMemHostAlloc(&faults, sizeof(Faults), CU_MEMHOSTALLOC_DEVICEMAP), "allocating");
+    faults_.reset(new (faults) Faults());
     for (std::size_t id = 0; id < addresses_.size(); ++id) {
       const compile::Storage& storage = module.program.storages[id];
       if (storage.kind == compile::StorageKind::scratch) {
@@ -69,7 +68,7 @@ class CudaInstance final : public runtime::Instance {
     cuStreamSynchronize(stream_->get());
     graphs_.clear();
     stream_.reset();
-    fault_.reset();
+    faults_.reset();
   }
 
   void bind(std::span<runtime::Memory* const> ports) override {
@@ -144,7 +143,7 @@ class CudaInstance final : public runtime::Instance {
                 .storages = addresses_,
                 .workspace = workspace_.address(),
                 .counters = counters_.address()};
-    check(cuMemHostGetDevicePointer(&frame.fault, fault_.get(), 0), "mapping memory");
+    check(cuMemHostGetDevicePointer(&frame.faults, faults_.get(), 0), "mapping memory");
     const auto mark = [&](int place) {
       if (marks.empty()) return;
       check(cuEventRecordWithFlags(marks[place - steps.begin].get(), frame.stream,
@@ -167,15 +166,16 @@ class CudaInstance final : public runtime::Instance {
 
   void replay(const GraphExec& graph) {
     stream_->replay(graph);
-    if (const int fault = std::exchange(*fault_, 0); fault != 0)
-      throw runtime::IndexFault{fault - 1};
+    const Faults faults = std::exchange(*faults_, {});
+    if (faults.overflow != 0) throw runtime::RangeFault{};
+    if (faults.bad_index != 0) throw runtime::IndexFault{faults.bad_index - 1};
   }
 
   const CudaModule& module_;
   DeviceMemory arena_, workspace_, counters_;
   std::vector<CUdeviceptr> addresses_;  ///< By storage id.
   std::optional<Stream> stream_;
-  Owned<int*, cuMemFreeHost> fault_;
+  Owned<Faults*, cuMemFreeHost> faults_;
   std::vector<GraphExec> graphs_;  ///< By segment.
 };
 

@@ -10,13 +10,19 @@ namespace warploom::cuda {
 /// Among independent steps that run side by side; see StepOrder in kernels/prelude.cuh.
 enum class Place : std::int32_t { alone, leads, joins };
 
+/// What steps report; see kernels/prelude.cuh.
+struct Faults {
+  std::int32_t bad_index = 0;  ///< One more than the step that met one.
+  std::int32_t overflow = 0;
+};
+
 /// Where a step finds its memory, in one context.
 struct Frame {
   CUstream stream = nullptr;
   std::span<const CUdeviceptr> storages;
   CUdeviceptr workspace = 0;  ///< Any step may overwrite it.
   CUdeviceptr counters = 0;   ///< Integers that are zero between steps.
-  CUdeviceptr fault = 0;      ///< An integer that a step sets to `step + 1` on a bad index.
+  CUdeviceptr faults = 0;     ///< A Faults.
   int step = 0;
   bool overlaps = false;  ///< A step may start while the one before it is still running.
   Place place = Place::alone;

@@ -49,8 +49,10 @@ int Tuner::race(const std::string& problem, std::span<const std::unique_ptr<Thun
   const Stream stream;
   std::vector<GraphExec> graphs;
   for (const std::unique_ptr<Thunk>& thunk : candidates) {
-    Frame frame{
-        .stream = stream.get(), .storages = storages, .workspace = zeros(thunk->workspace_bytes())};
+    Frame frame{.stream = stream.get(),
+                .storages = storages,
+                .workspace = zeros(thunk->workspace_bytes()),
+                .faults = zeros(sizeof(Faults))};
     graphs.push_back(stream.capture([&] {
       for (int i = 0; i < launches_per_round; ++i, frame.overlaps = true) thunk->launch(frame);
     }));

@@ -153,6 +153,8 @@ void lower_limits(Limits& limits, const char* settings) {
       limits.memory_bytes = value;
     } else if (name == "groups" && value >= 1) {
       limits.groups_across = std::min(limits.groups_across, value);
+    } else if (name == "work" && value >= 1) {
+      limits.submission_work = std::min(limits.submission_work, static_cast<double>(value));
     } else if (name == "offsets" && value >= 0) {
       limits.narrow_offsets = std::min(limits.narrow_offsets, value);
     } else if (name == "software" && value == 0) {
@@ -164,7 +166,7 @@ void lower_limits(Limits& limits, const char* settings) {
     } else {
       reject(
           "WARPLOOM_VULKAN_LIMITS has '{}'; use allocation=BYTES (at least {}), memory=BYTES, "
-          "groups=COUNT, offsets=COUNT, matrices=0, mapping=0 or software=0",
+          "groups=COUNT, work=COUNT, offsets=COUNT, matrices=0, mapping=0 or software=0",
           setting, min_allocation_bytes);
     }
   }
@@ -191,6 +193,8 @@ std::vector<std::string_view> read_limits(Adapter& adapter) {
       .threads = std::min<std::int64_t>(
           {v10.limits.maxComputeWorkGroupInvocations, v10.limits.maxComputeWorkGroupSize[0]}),
       .subgroup = v11.subgroupSize,
+      // Half a second of the slowest cards, and of the slowest integrated GPUs.
+      .submission_work = v10.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 2e11 : 2e10,
       .is_software = is_software,
       .shares_host_memory = is_software || v10.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
       .keeps_non_numbers = v12.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE};

@@ -26,6 +26,8 @@ struct Limits {
   std::int64_t shared_bytes = 0;
   std::int64_t threads = 0;
   std::int64_t subgroup = 0;
+  /// The operations in one submission. Drivers reset a device that spends some seconds on one.
+  double submission_work = 0;
   /// Shaders use 32-bit offsets up to here, which leaves room for threads past the end.
   std::int64_t narrow_offsets = 0x7FFFFFFF;
   /// Lavapipe silently ends a thread's loops after so many trips, all of them together.

@@ -150,6 +150,9 @@ void ExprWriter::write_stores() {
 void ExprWriter::write_store(const Store& store) {
   const Access& access = store.access;
   const auto of_lane = [&](int lane) { return converted(store.value, lane, access.view.dtype); };
+  if (store.is_guarded) {
+    out_.line("guard({});", lanes_ == 4 ? vector_of(DType::f32, of_lane) : of_lane(0));
+  }
   if (access.view.storage == no_storage) {
     return out_.line("staged[uint({}) / 4] = {};", offset(access, 0),
                      vector_of(DType::f32, of_lane));

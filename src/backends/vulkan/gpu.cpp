@@ -62,15 +62,17 @@ std::size_t Gpu::free_bytes() const {
   return total - std::min(total, used);
 }
 
-void Gpu::run(std::span<const VkCommandBuffer> commands, VkFence fence) {
+void Gpu::submit(std::span<const VkCommandBuffer> commands, VkFence fence) {
   const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                           .commandBufferCount = static_cast<std::uint32_t>(commands.size()),
                           .pCommandBuffers = commands.data()};
+  const std::scoped_lock lock(queue_mutex_);
+  check(vk().QueueSubmit(queue_, 1, &info, fence), "starting a run");
+}
+
+void Gpu::run(std::span<const VkCommandBuffer> commands, VkFence fence) {
   check(vk().ResetFences(device_, 1, &fence), "starting a run");
-  {
-    const std::scoped_lock lock(queue_mutex_);
-    check(vk().QueueSubmit(queue_, 1, &info, fence), "starting a run");
-  }
+  submit(commands, fence);
   check(vk().WaitForFences(device_, 1, &fence, VK_TRUE, std::numeric_limits<std::uint64_t>::max()),
         "running");
 }

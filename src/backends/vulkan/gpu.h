@@ -32,7 +32,10 @@ class Gpu {
     return {handle, {device_, destroy}};
   }
 
-  /// Runs the commands, and waits for them with `fence`.
+  /// Queues the commands as one job.
+  void submit(std::span<const VkCommandBuffer> commands, VkFence fence = nullptr);
+
+  /// The same, and waits for them and for all earlier jobs with `fence`.
   void run(std::span<const VkCommandBuffer> commands, VkFence fence);
 
  private:

@@ -4,9 +4,11 @@
 #include <limits>
 #include <utility>
 
+#include "backends/vulkan/submissions.h"
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "compile/barriers.h"
+#include "compile/report.h"
 
 namespace warploom::vulkan {
 namespace {
@@ -18,10 +20,21 @@ constexpr std::size_t staging_bytes = 4 << 20;
 struct Dispatch {
   Shader shader;  ///< Without its source.
   VkPipeline pipeline = nullptr;
-  std::uint32_t groups_across = 1;
-  std::uint32_t groups_down = 1;
   std::size_t first_entry = 0;  ///< Of its further operands, in the instance's table.
 };
+
+/// About as many arithmetic operations as take the time that a step does.
+double operations_of(const compile::Kernel& step) {
+  constexpr double per_byte = 16, per_instruction = 8;
+  const compile::Cost cost = compile::cost_of(step);
+  double operations = cost.flops + per_byte * cost.bytes;
+  if (const auto* region = std::get_if<compile::RegionKernel>(&step)) {
+    for (const compile::Instr& instr : region->expr.instrs) {
+      operations += per_instruction * static_cast<double>(region->expr.rows * instr.width);
+    }
+  }
+  return operations;
+}
 
 struct VulkanModule final : runtime::Module {
   VulkanModule(std::shared_ptr<Heap> heap, const compile::Program& program)
@@ -48,11 +61,11 @@ class VulkanInstance final : public runtime::Instance {
         arena_(module.heap, module.program.arena_bytes),
         workspace_(module.heap, module.workspace),
         table_(module.heap, module.table_entries * sizeof(VkDeviceAddress)),
-        fault_(gpu_, sizeof(std::uint32_t), Side::host),
+        faults_(gpu_, sizeof(Faults), Side::host),
         memories_(module.weights),
         recorded_(module.program.segments.size()),
         stream_(gpu_, staging_bytes) {
-    fault() = 0;
+    faults() = {};
     for (std::size_t id = 0; id < memories_.size(); ++id) {
       if (is_scratch(static_cast<StorageId>(id))) memories_[id] = &arena_;
     }
@@ -61,7 +74,7 @@ class VulkanInstance final : public runtime::Instance {
   void bind(std::span<runtime::Memory* const> ports) override {
     std::ranges::transform(ports, memories_.begin(),
                            [](auto* port) { return static_cast<DeviceMemory*>(port); });
-    for (std::optional<Commands>& commands : recorded_) commands.reset();
+    for (std::vector<Commands>& jobs : recorded_) jobs.clear();
     fill_table();
   }
 
@@ -76,7 +89,7 @@ class VulkanInstance final : public runtime::Instance {
     wait();
   }
 
-  void wait() override { submit(nullptr); }
+  void wait() override { submit({}); }
 
   std::byte* map(StorageId storage) override {
     const Range page = memories_[storage]->page_from(start_of(storage));
@@ -92,9 +105,9 @@ class VulkanInstance final : public runtime::Instance {
   }
 
   void run(int segment) override {
-    if (!recorded_[segment])
+    if (recorded_[segment].empty())
       recorded_[segment] = record(module_.program.segments[segment], nullptr);
-    submit(recorded_[segment]->handle());
+    submit(recorded_[segment]);
   }
 
   void run_timed(int segment, std::span<double> milliseconds) override {
@@ -110,7 +123,7 @@ class VulkanInstance final : public runtime::Instance {
                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                     .queryCount = count},
                                    "timing");
-    submit(record(steps, marks.get()).handle());
+    submit(record(steps, marks.get()));
     check(vk().GetQueryPoolResults(gpu_.device(), marks.get(), 0, count, count * sizeof ticks[0],
                                    ticks.data(), sizeof ticks[0],
                                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
@@ -124,7 +137,7 @@ class VulkanInstance final : public runtime::Instance {
 
  private:
   /// In host memory, so that a run without a fault costs no copy.
-  std::uint32_t& fault() { return *reinterpret_cast<std::uint32_t*>(fault_.range().mapped); }
+  Faults& faults() { return *reinterpret_cast<Faults*>(faults_.range().mapped); }
 
   bool is_scratch(StorageId storage) const {
     return module_.program.storages[storage].kind == compile::StorageKind::scratch;
@@ -154,11 +167,13 @@ class VulkanInstance final : public runtime::Instance {
     table_.upload(stream_, 0, std::as_bytes(std::span(entries)));
   }
 
-  void record(VkCommandBuffer buffer, const Dispatch& dispatch, int step) const {
+  void record(VkCommandBuffer buffer, const Dispatch& dispatch, int step,
+              const GroupRange& groups) const {
     const Shader& shader = dispatch.shader;
-    Arguments arguments{.fault = fault_.range().address,
+    Arguments arguments{.faults = faults_.range().address,
                         .step = static_cast<std::uint32_t>(step),
-                        .groups = static_cast<std::uint32_t>(shader.groups),
+                        .first_group = static_cast<std::uint32_t>(groups.begin),
+                        .end_group = static_cast<std::uint32_t>(groups.end),
                         .rows = static_cast<std::uint64_t>(shader.rows)};
     if (shader.operands.size() > Arguments::inline_operands) {
       arguments.more_operands =
@@ -170,46 +185,65 @@ class VulkanInstance final : public runtime::Instance {
     vk().CmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch.pipeline);
     vk().CmdPushConstants(buffer, module_.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof arguments,
                           &arguments);
-    vk().CmdDispatch(buffer, dispatch.groups_across, dispatch.groups_down, 1);
+    const std::int64_t count = groups.end - groups.begin;
+    const std::int64_t down = ceil_div(count, gpu_.limits().groups_across);
+    vk().CmdDispatch(buffer, ceil_div(count, down), down, 1);
   }
 
   /// `marks`, if any, take the time around the steps, which then do not overlap.
-  Commands record(const compile::Segment& steps, VkQueryPool marks) const {
-    Commands commands(gpu_);
-    VkCommandBuffer buffer = commands.begin();
-    if (marks != nullptr) vk().CmdResetQueryPool(buffer, marks, 0, steps.end - steps.begin + 1);
-    const auto mark = [&](int step) {
-      if (marks == nullptr) return;
-      vk().CmdWriteTimestamp(buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, marks,
-                             step - steps.begin);
-    };
-    mark(steps.begin);
+  std::vector<Commands> record(const compile::Segment& steps, VkQueryPool marks) const {
+    std::vector<std::pair<int, const Dispatch*>> dispatches;
+    std::vector<DispatchWork> work;
     for (int step = steps.begin; step < steps.end; ++step) {
-      bool waits = module_.waits[step] || marks != nullptr;
       for (const Dispatch& dispatch : module_.steps[step]) {
-        if (std::exchange(waits, true)) commands.order_dispatches();
-        record(buffer, dispatch, step);
+        dispatches.emplace_back(step, &dispatch);
+        // Any later dispatch of a step only merges results.
+        const bool is_first = &dispatch == module_.steps[step].data();
+        work.push_back(
+            {dispatch.shader.groups, is_first ? operations_of(module_.program.steps[step]) : 0});
       }
-      mark(step + 1);
     }
-    commands.end();
-    return commands;
+    std::vector<Commands> jobs;
+    for (const Submission& submission : plan_submissions(work, gpu_.limits().submission_work)) {
+      Commands& commands = jobs.emplace_back(gpu_);
+      VkCommandBuffer buffer = commands.begin();
+      const auto mark = [&](int step) {
+        vk().CmdWriteTimestamp(buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, marks,
+                               step - steps.begin);
+      };
+      if (marks != nullptr && jobs.size() == 1) {
+        vk().CmdResetQueryPool(buffer, marks, 0, steps.end - steps.begin + 1);
+        mark(steps.begin);
+      }
+      for (const GroupRange& groups : submission) {
+        const auto [step, dispatch] = dispatches[groups.dispatch];
+        const std::vector<Dispatch>& of_step = module_.steps[step];
+        if (module_.waits[step] || marks != nullptr || dispatch != &of_step.front()) {
+          commands.order_dispatches();
+        }
+        record(buffer, *dispatch, step, groups);
+        const bool ends_step = dispatch == &of_step.back() && groups.end == dispatch->shader.groups;
+        if (marks != nullptr && ends_step) mark(step + 1);
+      }
+      commands.end();
+    }
+    return jobs;
   }
 
-  void submit(VkCommandBuffer work) {
+  void submit(std::span<const Commands> work) {
     stream_.flush(work);
     staged_.clear();
-    if (const std::uint32_t after = std::exchange(fault(), 0); after != 0) {
-      throw runtime::IndexFault{static_cast<int>(after - 1)};
-    }
+    const Faults found = std::exchange(faults(), {});
+    if (found.overflow != 0) throw runtime::RangeFault{};
+    if (found.bad_index != 0) throw runtime::IndexFault{static_cast<int>(found.bad_index - 1)};
   }
 
   const VulkanModule& module_;
   Gpu& gpu_;
   DeviceMemory arena_, workspace_, table_;
-  Allocation fault_;
-  std::vector<DeviceMemory*> memories_;            ///< By storage id.
-  std::vector<std::optional<Commands>> recorded_;  ///< By segment.
+  Allocation faults_;
+  std::vector<DeviceMemory*> memories_;          ///< By storage id.
+  std::vector<std::vector<Commands>> recorded_;  ///< By segment.
   /// A port may be replaced while its bytes still wait in the stream.
   std::vector<std::shared_ptr<DeviceMemory>> staged_;
   Stream stream_;
@@ -226,14 +260,12 @@ Dispatch plan_dispatch(Shader shader, VkPipeline pipeline, VulkanModule& module)
     fail(ErrorKind::unsupported, "a kernel needs {} workgroups, more than a Vulkan dispatch holds",
          shader.groups);
   }
-  const std::int64_t across = ceil_div(shader.groups, down);
   const std::size_t first_entry = module.table_entries;
   module.table_entries +=
       std::max(shader.operands.size(), Arguments::inline_operands) - Arguments::inline_operands;
   module.workspace = std::max(module.workspace, shader.workspace_bytes);
   shader.source = std::string();
-  return {std::move(shader), pipeline, static_cast<std::uint32_t>(across),
-          static_cast<std::uint32_t>(down), first_entry};
+  return {std::move(shader), pipeline, first_entry};
 }
 
 }  // namespace

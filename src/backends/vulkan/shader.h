@@ -27,13 +27,19 @@ struct Shader {
   std::size_t workspace_bytes = 0;
 };
 
+struct Faults {
+  std::uint32_t bad_index = 0;  ///< One more than the step that met one.
+  std::uint32_t overflow = 0;
+};
+
 /// The push constants; see shaders/prelude.glsl. They fill the 128 bytes that every device has.
 struct Arguments {
-  static constexpr std::size_t inline_operands = 12;
+  static constexpr std::size_t inline_operands = 11;
 
-  std::uint64_t fault = 0;
+  std::uint64_t faults = 0;  ///< The address of a Faults.
   std::uint32_t step = 0;
-  std::uint32_t groups = 0;
+  std::uint32_t first_group = 0;
+  std::uint32_t end_group = 0;
   std::uint64_t rows = 0;
   std::uint64_t more_operands = 0;  ///< The address of a table with those that do not fit here.
   std::array<std::uint64_t, inline_operands> operands{};

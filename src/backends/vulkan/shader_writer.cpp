@@ -255,7 +255,7 @@ Shader ShaderWriter::finish(std::int64_t groups, std::int64_t rows) {
 #define HOT_LOOP {}
 const uint threads = {}, subgroup = {}, inline_operands = {};
 {}{}{}{}{}{}void main() {{
-if (group < args.groups) run();
+if (group < args.end_group) run();
 }}
 )",
       heading, extensions_, is_wide_ ? "uint64_t" : "uint",

@@ -99,7 +99,7 @@ void Stream::clear(const Range& range) {
   vk().CmdFillBuffer(next_command(), range.buffer, range.offset, range.size, 0);
 }
 
-void Stream::flush(VkCommandBuffer work) {
+void Stream::flush(std::span<const Commands> work) {
   std::array<VkCommandBuffer, 2> batch{};
   std::size_t count = 0;
   staged_bytes_ = 0;
@@ -108,7 +108,10 @@ void Stream::flush(VkCommandBuffer work) {
       commands_.end();
       batch[count++] = commands_.handle();
     }
-    if (work != nullptr) batch[count++] = work;
+    for (const Commands& job : work) {
+      batch[count++] = job.handle();
+      if (&job != &work.back()) gpu_.submit(std::span(batch).first(std::exchange(count, 0)));
+    }
     if (count > 0) gpu_.run(std::span(batch).first(count), fence_.get());
   } catch (...) {
     downloads_.clear();

@@ -40,8 +40,8 @@ class Stream {
   void download(const Range& from, std::span<std::byte> bytes);
   void clear(const Range& range);
 
-  /// Runs what was gathered, then `work` if there is any, and waits.
-  void flush(VkCommandBuffer work = nullptr);
+  /// Runs what was gathered, then each of `work` as a job of its own, and waits.
+  void flush(std::span<const Commands> work = {});
 
  private:
   struct Download {

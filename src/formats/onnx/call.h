@@ -13,6 +13,7 @@ namespace warploom::onnx {
 
 using ir::require;
 using ir::sub_shape;
+using ir::widened;
 using ir::with_size;
 using Integers = std::vector<std::int64_t>;
 

@@ -81,7 +81,7 @@ std::optional<double> constant_number(const Tensor& x) {
   if (!x || element_count(x.shape()) != 1 || !is_float(x.dtype())) return std::nullopt;
   const std::optional<Array> value = constant_value(x);
   if (!value) return std::nullopt;
-  return value->to(DType::f32).values<float>()[0];
+  return value->to(DType::f64).values<double>()[0];
 }
 
 std::optional<Array> Folder::value_of(const Tensor& x) {

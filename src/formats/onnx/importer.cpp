@@ -206,6 +206,8 @@ class Importer {
       return entry.is_elementwise ? Values{map_over_empty(entry.op, call)} : entry.op(call);
     }
     Values results = entry.op(call);
+    // Patterns allow for the rounding of an exporter's constants, which f64 would show.
+    if (results[0].type.dtype == DType::f64) return results;
     if (const Tensor fused = recognise(call); fused && fused.type() == results[0].type) {
       results[0] = fused;
     }

@@ -65,7 +65,6 @@ std::string list_ports(const std::vector<OnnxPort>& ports) {
 OnnxModel::OnnxModel(const std::string& model, const Reporter& reporter) {
   onnx::Model opened = open_model(model, reporter);
   opened.origin = model;
-  if (opened.has_doubles) reporter.warn(model + " has doubles, which are computed as f32");
   model_ = std::make_shared<const onnx::Model>(std::move(opened));
 }
 

@@ -44,10 +44,9 @@ struct Model {
   std::vector<OnnxPort> inputs, outputs;
   Body body;
   std::set<std::string> unsupported_types;
-  bool has_doubles = false;
 };
 
-/// The type that stands for one of ONNX's, by its number. Doubles become f32.
+/// The type that stands for one of ONNX's, by its number.
 std::optional<DType> dtype_for(std::int64_t element_type);
 
 /// Such as "uint16".

@@ -45,7 +45,7 @@ Operators sequence_operators();
 
 Tensor log1p(const Tensor& x);
 
-/// In f32. The axes keep size 1.
+/// In f32 or f64. The axes keep size 1.
 Tensor log_sum_exp(const Tensor& x, const std::vector<int>& axes);
 
 /// The product along the last axis, which keeps size 1.

@@ -172,7 +172,8 @@ Tensor with_bias(const Value& y, const Value& bias) {
 
 /// The batch norm scales the filters, which is work on weights and so done once.
 Tensor convolution_with_norm(const Call& call) {
-  if (call.value(0).is_shared || call[0].node().op->name() != "conv") return {};
+  if (call.flag("training_mode") || call.value(0).is_shared || call[0].node().op->name() != "conv")
+    return {};
   const Tensor &weight = input_of(call[0], 1), &bias = input_of(call[0], 2);
   const Tensor scale = call[1] * rsqrt(cast(call[4], DType::f32) + call.number("epsilon", 1e-5));
   const Tensor shift = (bias ? bias - call[3] : -call[3]) * scale + call[2];

@@ -15,6 +15,7 @@
 #include "formats/file_source.h"
 #include "formats/lfs_pointer.h"
 #include "formats/limits.h"
+#include "formats/onnx/node_order.h"
 #include "formats/onnx/wire.h"
 
 namespace warploom::onnx {
@@ -64,18 +65,12 @@ std::string packed(const Values& values) {
 
 /// The raw form of a tensor that lists its elements.
 std::string listed_bytes(const TensorProto& tensor, DType dtype) {
-  if (tensor.data_type() == TensorProto::DOUBLE) return packed<double>(tensor.double_data());
+  if (dtype == DType::f64) return packed<double>(tensor.double_data());
   if (dtype == DType::f32) return packed<float>(tensor.float_data());
   if (dtype == DType::i64) return packed<std::int64_t>(tensor.int64_data());
   if (dtype == DType::i32) return packed<std::int32_t>(tensor.int32_data());
   return is_float(dtype) ? packed<std::uint16_t>(tensor.int32_data())
                          : packed<std::uint8_t>(tensor.int32_data());
-}
-
-Array from_doubles(const Shape& shape, std::string_view bytes) {
-  std::vector<double> values(bytes.size() / sizeof(double));
-  std::ranges::copy(bytes, reinterpret_cast<char*>(values.data()));
-  return {shape, std::vector<float>(values.begin(), values.end())};
 }
 
 class Reader {
@@ -119,7 +114,6 @@ class Reader {
 
   /// Takes note of a type that the model uses.
   std::optional<DType> meet(std::int64_t element_type) {
-    model_.has_doubles = model_.has_doubles || element_type == TensorProto::DOUBLE;
     const std::optional<DType> dtype = dtype_for(element_type);
     if (!dtype) model_.unsupported_types.insert(element_type_name(element_type));
     return dtype;
@@ -136,8 +130,6 @@ class Reader {
     }
     const auto& type = proto.type().tensor_type();
     port.dtype = meet(type.elem_type()).value_or(DType::f32);
-    // Exporters leave doubles inside many a model of floats, but one in a port is there on purpose.
-    if (type.elem_type() == TensorProto::DOUBLE) model_.unsupported_types.insert("double");
     if (!type.has_shape()) return port;
     formats::check_shape(Shape(type.shape().dim_size(), 1));
     port.axes.emplace();
@@ -156,6 +148,7 @@ class Reader {
       body.initialisers.emplace(proto.name(), array(proto, proto.raw_data(), nullptr));
     }
     for (const auto& proto : graph.node()) body.nodes.push_back(node(proto));
+    sort_nodes(body);
     for (const auto& output : graph.output()) body.outputs.push_back(output.name());
     return body;
   }
@@ -202,8 +195,7 @@ class Reader {
     if (!dtype) return {};
     const TensorType type{*dtype, {proto.dims().begin(), proto.dims().end()}};
     formats::check_shape(type.shape);
-    const bool is_double = proto.data_type() == TensorProto::DOUBLE;
-    const std::size_t size = type.bytes() * (is_double ? 2 : 1);
+    const std::size_t size = type.bytes();
     std::string listed;
     if (proto.data_location() == TensorProto::EXTERNAL) {
       std::tie(file, bytes) = external(proto, size);
@@ -215,7 +207,7 @@ class Reader {
       fail(ErrorKind::bad_data, "the tensor '{}', {}, needs {} bytes and has {}", proto.name(),
            to_string(type), size, bytes.size());
     }
-    return is_double ? from_doubles(type.shape, bytes) : hold(type, bytes, file);
+    return hold(type, bytes, file);
   }
 
   std::pair<Mapping, std::string_view> external(const TensorProto& proto, std::size_t size) {
@@ -260,8 +252,8 @@ class Reader {
 
 std::optional<DType> dtype_for(std::int64_t element_type) {
   switch (element_type) {
-    case TensorProto::FLOAT:
-    case TensorProto::DOUBLE: return DType::f32;
+    case TensorProto::DOUBLE: return DType::f64;
+    case TensorProto::FLOAT: return DType::f32;
     case TensorProto::FLOAT16: return DType::f16;
     case TensorProto::BFLOAT16: return DType::bf16;
     case TensorProto::INT64: return DType::i64;

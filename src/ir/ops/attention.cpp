@@ -12,9 +12,9 @@ using namespace ir;
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
-/// The bias and the key mask, as one f32 bias of rank 4.
+/// The bias and the key mask, as one bias of rank 4.
 Tensor combined_bias(const AttentionOptions& options, const Shape& scores) {
-  Tensor bias = options.bias ? cast(options.bias, DType::f32) : Tensor();
+  Tensor bias = options.bias ? widened(options.bias) : Tensor();
   if (bias && !broadcasts_to(bias.shape(), scores)) {
     reject("attention: the bias {} does not broadcast to the scores {}", to_string(bias.shape()),
            to_string(scores));
@@ -68,8 +68,8 @@ Types Attention::infer(Inputs inputs) const {
 }
 
 std::vector<Tensor> Attention::decompose(Inputs inputs) const {
-  const Tensor q = cast(inputs[queries], DType::f32);
-  Tensor k = cast(inputs[keys], DType::f32), v = cast(inputs[values], DType::f32);
+  const Tensor q = widened(inputs[queries]);
+  Tensor k = widened(inputs[keys]), v = widened(inputs[values]);
   const std::int64_t batch = q.size(0), query_count = q.size(2), key_count = k.size(2);
   const std::int64_t kv_heads = k.size(1);
 

@@ -55,7 +55,7 @@ struct Conv final : Composite {
     }
     const Tensor filters =
         reshape(channels_last(weight), {options.groups, weight.size(0) / options.groups, -1});
-    Tensor y = transpose(make<Dot>({windows(inputs[0], weight), filters}), {1, 0, 2});
+    Tensor y = transpose(dot(windows(inputs[0], weight), filters), {1, 0, 2});
     y = reshape(y, Shape{type.shape[0]} + sub_shape(type.shape, 2, weight.rank()) + Shape{-1});
     if (bias) y = y + bias;
     return {channels_first(cast(y, type.dtype))};
@@ -77,8 +77,7 @@ struct Conv final : Composite {
 
   /// Shifted copies of the input, each times one tap of every filter. The channels are last.
   Tensor sum_of_taps(const Tensor& input, const Tensor& weight, const Shape& result) const {
-    const Tensor x = cast(padded(input), DType::f32),
-                 filters = reshape(weight, {options.groups, -1});
+    const Tensor x = widened(padded(input)), filters = reshape(weight, {options.groups, -1});
     // Unlike a transpose, a concatenation is hoisted, and so each tap's weights are adjacent.
     std::vector<Tensor> taps(filters.size(1));
     for (int tap = 0; tap < std::ssize(taps); ++tap) {

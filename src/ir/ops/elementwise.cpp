@@ -19,7 +19,7 @@ DType common_type(ScalarOp op, std::initializer_list<Operand> operands) {
   for (const Operand& operand : operands) {
     if (const std::optional<double> number = operand.number()) {
       has_number = true;
-      fractional = fractional || !holds_exactly(DType::i64, *number);
+      fractional = fractional || operand.is_floating() || !holds_exactly(DType::i64, *number);
     } else {
       common = promote(common.value_or(DType::boolean), operand.tensor().dtype());
     }

@@ -12,11 +12,12 @@ using namespace ir;
 
 Types Fourier::infer(Inputs inputs) const {
   const Tensor& x = inputs[0];
-  require(x.dtype() == DType::f32 && (x.rank() == 2 || (x.rank() == 3 && x.size(2) == 2)),
-          "needs f32 [rows, n] or [rows, n, 2]");
+  require(
+      x.dtype() == working_type(x.dtype()) && (x.rank() == 2 || (x.rank() == 3 && x.size(2) == 2)),
+      "needs f32 or f64 [rows, n] or [rows, n, 2]");
   // The library counts in ints, and a prime length is padded to several times its size.
   require(x.size(1) <= 1 << 28, "the length must be at most {}", 1 << 28);
-  return {{DType::f32, {x.size(0), x.rank() == 2 ? x.size(1) / 2 + 1 : x.size(1), 2}}};
+  return {{x.dtype(), {x.size(0), x.rank() == 2 ? x.size(1) / 2 + 1 : x.size(1), 2}}};
 }
 
 std::vector<Numbers> Fourier::define(Inputs inputs, const std::vector<Numbers>& values) const {

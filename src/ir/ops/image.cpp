@@ -36,7 +36,7 @@ struct GroupNorm final : Composite {
   // is one parallel pass over x, and loses nothing to cancellation.
   std::vector<Tensor> decompose(Inputs inputs) const override {
     constexpr std::int64_t chunk_elements = 512;
-    const Tensor x = cast(channels_last(inputs[0]), DType::f32);
+    const Tensor x = widened(channels_last(inputs[0]));
     const std::int64_t batch = x.size(0), channels = x.size(-1), width = channels / groups;
     const std::int64_t places = element_count(x.shape()) / (batch * channels);
     const std::int64_t chunk = divisor_up_to(places, chunk_elements / width);

@@ -37,7 +37,7 @@ struct Matmul final : Composite {
       return reshape(expand(x, batch + Shape{x.size(-2), x.size(-1)}),
                      {-1, x.size(-2), x.size(-1)});
     };
-    return {cast(reshape(make<Dot>({matrices(a), matrices(b)}), type.shape), type.dtype)};
+    return {cast(reshape(dot(matrices(a), matrices(b)), type.shape), type.dtype)};
   }
 };
 
@@ -72,7 +72,7 @@ std::vector<Tensor> ir::Linear::decompose(Inputs inputs) const {
   const Tensor &x = inputs[0], &bias = inputs[2];
   const TensorType type = infer(inputs)[0];
   const FactoredWeight weight = factor_weight(inputs[1]);
-  Tensor y = make<Dot>({reshape(x, {1, -1, x.size(-1)}), unsqueeze(weight.values, 0)});
+  Tensor y = dot(reshape(x, {1, -1, x.size(-1)}), unsqueeze(weight.values, 0));
   if (weight.row_scales) y = y * weight.row_scales;
   if (bias) y = y + bias;
   return {reshape(cast(y, type.dtype), type.shape)};

@@ -87,10 +87,10 @@ ScanResult scan(bool is_delta_rule, const std::vector<Tensor>& operands,
   if (options.resume && options.resume.dtype() != DType::boolean) {
     reject("{}: `resume` must be booleans, not {}", op->name(), to_string(options.resume.type()));
   }
-  std::vector<Tensor> inputs{in_place ? options.state : as_floats(op->name(), options.state)};
+  std::vector<Tensor> inputs{in_place ? options.state : as_f32(op->name(), options.state)};
   for (const Tensor& operand : operands) {
     if (!operand) reject("{}: an operand is an absent tensor", op->name());
-    inputs.push_back(as_floats(op->name(), operand));
+    inputs.push_back(as_f32(op->name(), operand));
   }
   const Tensor lengths = as_indices(op->name(), options.lengths);
   inputs.insert(inputs.end(), {lengths, unshared(as_indices(op->name(), options.slots), lengths),
@@ -107,7 +107,7 @@ ScanResult mamba2_scan(const Tensor& x, const Tensor& dt, const Tensor& a, const
     reject("mamba2_scan: needs dt [batch, tokens, heads] and a [heads]{}",
            describe_operands(std::vector{dt, a}));
   }
-  return scan(false, {c, b, x, as_floats("mamba2_scan", dt) * a, dt}, options);
+  return scan(false, {c, b, x, as_f32("mamba2_scan", dt) * a, dt}, options);
 }
 
 ScanResult gated_delta_rule(const Tensor& queries, const Tensor& keys, const Tensor& values,

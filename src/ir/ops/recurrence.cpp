@@ -169,7 +169,7 @@ void check_weights(const Recurrence& op, const Tensor& x, const RnnWeights& w) {
 RnnResult recur(Cell cell, const Tensor& x, const RnnWeights& w, const RnnOptions& options) {
   const std::shared_ptr<Recurrence> op = recurrence_of(cell, options);
   check_weights(*op, x, w);
-  const auto floats = [&](const Tensor& given) { return as_floats(op->name(), given); };
+  const auto floats = [&](const Tensor& given) { return as_f32(op->name(), given); };
   const std::int64_t batch = x.size(0), tokens = x.size(1), hidden = w.hidden.size(2);
 
   // The hidden bias joins that of the input, but for the part that the reset gate multiplies.

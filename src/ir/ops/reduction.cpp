@@ -56,7 +56,7 @@ struct Softmax final : Composite {
     return {inputs[0].type()};
   }
   std::vector<Tensor> decompose(Inputs inputs) const override {
-    const Tensor x = cast(inputs[0], DType::f32);
+    const Tensor x = widened(inputs[0]);
     const Tensor weights = exp(x - max(x, {-1}, true));
     return {cast(weights * (1 / sum(weights, {-1}, true)), inputs[0].dtype())};
   }
@@ -79,7 +79,7 @@ struct Norm final : Composite {
   }
   std::vector<Tensor> decompose(Inputs inputs) const override {
     const Tensor &gain = inputs[1], &bias = inputs[2];
-    Tensor x = cast(inputs[0], DType::f32);
+    Tensor x = widened(inputs[0]);
     if (centred) x = x - mean(x, {-1}, true);
     x = x * rsqrt(mean(x * x, {-1}, true) + epsilon);
     if (gain) x = x * gain;
@@ -99,7 +99,7 @@ Tensor sum(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
 }
 
 Tensor mean(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
-  const Tensor total = reduce("mean", ReduceOp::sum, cast(x, DType::f32), axes, keep_axes);
+  const Tensor total = reduce("mean", ReduceOp::sum, widened(x), axes, keep_axes);
   const std::int64_t count = element_count(x.shape()) / element_count(total.shape());
   return cast(total / count, is_float(x.dtype()) ? x.dtype() : DType::f32);
 }

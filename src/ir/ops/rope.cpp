@@ -35,7 +35,7 @@ struct Rope final : Composite {
     const int pair_axis = adjacent ? -1 : -2;
     const Tensor rotated = slice(x, -1, 0, 2 * count);
     const Tensor paired =
-        reshape(cast(rotated, DType::f32),
+        reshape(widened(rotated),
                 sub_shape(x.shape(), 0, -1) + (adjacent ? Shape{count, 2} : Shape{2, count}));
     const Tensor sign = reshape(arange(2, DType::f32) * 2 - 1, adjacent ? Shape{2} : Shape{2, 1});
     const Tensor turned = paired * unsqueeze(inputs[1], pair_axis) +

@@ -141,7 +141,7 @@ std::string depth_name(std::int64_t depth) { return fmt::format("hidden_states.{
 void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int64_t depth) {
   AttentionOptions options{.scale = c.attention_scale, .key_mask = flow.find("attention_mask")};
   if (pass.caches) {
-    options.key_lengths = flow.get("cache_lengths") + static_cast<double>(pass.tokens);
+    options.key_lengths = flow.get("cache_lengths") + pass.tokens;
     options.slots = flow.get("slots");
   }
   const decoder::RecurrentRows rows = recurrent_rows(flow, pass);

@@ -137,8 +137,7 @@ Selection select(const Scopes::Tracker& scopes, const InteractiveConfig& c, cons
                                 0);
   const Tensor start =
       concat({repeat_rows(unsqueeze(learned, 0), rows), embed_points(scopes, c, clicks)}, 1);
-  Stream tokens{start, start,
-                clicks.counts ? clicks.counts + static_cast<double>(learned.size(0)) : Tensor()};
+  Stream tokens{start, start, clicks.counts ? clicks.counts + learned.size(0) : Tensor()};
 
   const Tensor map =
       repeat_rows(levels[2], rows) + embed_mask(scopes.body / "prompt_encoder", c, clicks.mask);

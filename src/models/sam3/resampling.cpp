@@ -26,7 +26,7 @@ struct Between {
     const auto side = static_cast<double>(cells);
     const Tensor at = clamp((pixels + 0.5) * (side / length) - 0.5, 0, side - 1);
     low = cast(at, DType::i32);
-    high = minimum(low + 1, side - 1);
+    high = minimum(low + 1, cells - 1);
     share = at - floor(at);
   }
 

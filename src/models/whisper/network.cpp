@@ -131,11 +131,10 @@ KvCache cross_cache(Flow& flow, const WhisperConfig& c, const WhisperCaches& cac
 /// As `decode`, after the tokens in the caches. The flow names the inputs of `prefill`.
 void decode_cached(Flow& flow, const WhisperConfig& c, const WhisperCaches& caches) {
   const std::int64_t tokens = flow.value().size(1);
-  const AttentionOptions text{
-      .mask = Mask::causal,
-      .key_lengths = flow.get("cache_lengths") + static_cast<double>(tokens),
-      .key_mask = flow.find("key_mask"),
-      .slots = flow.get(flow.find("key_slots") ? "key_slots" : "slots")};
+  const AttentionOptions text{.mask = Mask::causal,
+                              .key_lengths = flow.get("cache_lengths") + tokens,
+                              .key_mask = flow.find("key_mask"),
+                              .slots = flow.get(flow.find("key_slots") ? "key_slots" : "slots")};
   decode(flow, c, unsqueeze(flow.get("positions"), 1) + arange(tokens), [&](std::int64_t layer) {
     return Memory{.text = self_cache(flow, c, caches, layer),
                   .audio = cross_cache(flow, c, caches, layer),

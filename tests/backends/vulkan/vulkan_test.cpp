@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "backends/backend_test.h"
+#include "backends/vulkan/submissions.h"
 #include "support/devices.h"
 #include "warploom/error.h"
 
@@ -111,6 +112,33 @@ TEST_P(Vulkan, AStagedInputMayBeReplacedBeforeTheRun) {
 TEST_P(Vulkan, DispatchesWrapAndOffsetsWiden) {
   use(limited_device("groups=3,offsets=0"));
   check_small_model(exact());
+}
+
+TEST_P(Vulkan, AProgramRunsInManySubmissions) {
+  use(limited_device("work=3000000,groups=3"));
+  check_small_model(exact());
+  const Tensor x = input("x", DType::f32, {70, 256});
+  Context context{
+      Executable(Graph().output("y", softmax(linear(x, weight({256, 256})))), device())};
+  context.set("x", random_floats(x.shape(), 1));
+  for (const KernelProfile& kernel : context.profile(1)) EXPECT_LT(kernel.milliseconds, 1e6);
+}
+
+TEST(VulkanSubmissions, NoneExceedsTheLimitAndEachGroupRunsOnce) {
+  const std::vector<vulkan::DispatchWork> dispatches{
+      {4, 30}, {9, 0}, {2, 50}, {1000, 950}, {1, 40}};
+  std::vector<std::int64_t> done(dispatches.size());
+  const std::vector<vulkan::Submission> plan = vulkan::plan_submissions(dispatches, 100);
+  for (const vulkan::Submission& submission : plan) {
+    double operations = 0;
+    for (const auto& [dispatch, begin, end] : submission) {
+      EXPECT_EQ(std::exchange(done[dispatch], end), begin);
+      operations += dispatches[dispatch].operations * (end - begin) / dispatches[dispatch].groups;
+    }
+    EXPECT_LE(operations, 100);
+  }
+  EXPECT_THAT(done, testing::ElementsAre(4, 9, 2, 1000, 1));
+  EXPECT_EQ(plan.size(), 12);
 }
 
 TEST_P(Vulkan, TheTilingsOfHardwareRunOnEveryDriver) {

@@ -123,10 +123,14 @@ void store_if(bool condition, T* address, const Vector<T, N>& values) {
 
 enum class Place : i32 { alone, leads, joins };
 
+struct Faults {
+  i32 bad_index, overflow;
+};
+
 struct Args {
   void* workspace;
   i32* counters;
-  i32* fault;
+  Faults* faults;
   i32 step;
   Place place;
   i64 rows;
@@ -140,8 +144,29 @@ struct Args {
   // Reports an index outside [0, limit).
   bool in_range(i64 index, i64 limit) const {
     if (static_cast<u64>(index) < static_cast<u64>(limit)) return true;
-    *fault = step + 1;
+    faults->bad_index = step + 1;
     return false;
+  }
+
+  // These two report values that are not finite, and pass them on.
+  f16 guard(bool active, f16 value) const {
+    if (active && (value.bits & 0x7C00) == 0x7C00) faults->overflow = 1;
+    return value;
+  }
+
+  // Zero times an infinity is NaN, so one instruction checks two values. Nothing branches.
+  template <int N>
+  Vector<f16, N> guard(bool active, const Vector<f16, N>& values) const {
+    const auto pairs = __builtin_bit_cast(Vector<u32, N / 2>, values);
+    u32 sum = 0;
+#pragma unroll
+    for (int j = 0; j < N / 2; ++j) {
+      asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(sum) : "r"(pairs.lane[j]), "r"(0));
+    }
+    asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %0, 0;\n@p st.global.b32 [%1], %0;\n}" ::"r"(
+                     active ? sum : 0),
+                 "l"(&faults->overflow));
+    return values;
   }
 };
 

@@ -24,9 +24,10 @@ POINTER(FourWords, uvec4, 16);
 
 // Must match `Arguments` in shader.h.
 layout(push_constant) uniform Arguments {
-  Address fault;
+  Address faults;
   uint step;
-  uint groups;
+  uint first_group;
+  uint end_group;
   uint64_t rows;
   Address more_operands;
   Address operands[inline_operands];
@@ -36,7 +37,7 @@ layout(local_size_x = threads) in;
 
 // Subgroups are full, but nothing else says which invocations share one.
 uint thread = gl_SubgroupID * subgroup + gl_SubgroupInvocationID;
-uint group = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+uint group = args.first_group + gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
 
 // Entry `index` of a table of addresses.
 Address entry(Address table, uint64_t index) { return Long(table + index * 8).value; }
@@ -44,8 +45,18 @@ Address entry(Address table, uint64_t index) { return Long(table + index * 8).va
 // Reports an index outside [0, limit).
 bool in_range(int64_t index, uint64_t limit) {
   const bool fits = uint64_t(index) < limit;
-  if (!fits) Word(args.fault).value = args.step + 1;
+  if (!fits) Word(args.faults).value = args.step + 1;
   return fits;
+}
+
+// Report values that are not finite.
+void guard(float x) {
+  if (floatBitsToUint(x) << 1 >= 0xFF000000u) Word(args.faults + 4).value = 1;
+}
+void guard(vec4 x) {
+  if (any(greaterThanEqual(floatBitsToUint(x) << 1, uvec4(0xFF000000u)))) {
+    Word(args.faults + 4).value = 1;
+  }
 }
 
 // ---- Types, by the names that DType has ----

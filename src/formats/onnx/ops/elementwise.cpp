@@ -16,8 +16,8 @@ Tensor unary(const Call& call) {
 
 /// For a formula of several steps, which a 16-bit float would round after each.
 template <Tensor (*function)(const Tensor&)>
-Tensor in_f32(const Call& call) {
-  return cast(function(cast(call[0], DType::f32)), call[0].dtype());
+Tensor unrounded(const Call& call) {
+  return cast(function(widened(call[0])), call[0].dtype());
 }
 
 template <Tensor (*function)(const Operand&, const Operand&)>
@@ -44,12 +44,17 @@ Tensor tan(const Tensor& x) { return sin(x) / cos(x); }
 Tensor cosh(const Tensor& x) { return exp(x - std::numbers::ln2) + exp(-x - std::numbers::ln2); }
 Tensor sinh(const Tensor& x) { return tanh(x) * cosh(x); }
 
-/// Two halvings bring the angle below pi / 16, where five terms of the series are enough.
+/// Two halvings bring the angle below pi / 16, where five terms of the series are enough for f32,
+/// and eleven for f64.
 Tensor atan(const Tensor& x) {
   Tensor t = minimum(abs(x), 1 / abs(x));
   for (int i = 0; i < 2; ++i) t = t / (1 + sqrt(1 + t * t));
   const Tensor s = t * t;
-  const Tensor angle = 4 * t * (1 - s * (1.0 / 3 - s * (1.0 / 5 - s * (1.0 / 7 - s / 9))));
+  Tensor series = full({}, 0, x.dtype());
+  for (int power = x.dtype() == DType::f64 ? 21 : 9; power > 0; power -= 2) {
+    series = 1.0 / power - s * series;
+  }
+  const Tensor angle = 4 * t * series;
   return with_sign_of(x, where(abs(x) > 1, std::numbers::pi / 2 - angle, angle));
 }
 
@@ -58,7 +63,7 @@ Tensor acos(const Tensor& x) { return 2 * atan(sqrt((1 - x) / (1 + x))); }
 Tensor atanh(const Tensor& x) { return (log1p(x) - log1p(-x)) / 2; }
 
 /// Past this, x^2 + 1 is x^2, which may overflow.
-constexpr double large = 1e6;
+constexpr double large = 1e9;
 
 Tensor asinh(const Tensor& x) {
   const Tensor size = abs(x), near = log1p(size + x * x / (1 + sqrt(1 + x * x)));
@@ -88,10 +93,10 @@ Tensor power(const Call& call) {
   const Tensor &x = call[0], &exponent = call[1];
   if (is_integer(x.dtype()) && is_integer(exponent.dtype())) return integer_power(x, exponent);
   const std::optional<double> number =
-      exponent.rank() <= x.rank() ? constant_number(cast(exponent, DType::f32)) : std::nullopt;
+      exponent.rank() <= x.rank() ? constant_number(widened(exponent)) : std::nullopt;
   if (number == 2) return x * x;
   if (number == 3) return x * x * x;
-  return cast(number == 0.5 ? sqrt(x) : pow(cast(x, DType::f32), exponent), x.dtype());
+  return cast(number == 0.5 ? sqrt(x) : pow(widened(x), exponent), x.dtype());
 }
 
 /// Unless fmod is set, the remainder has the sign of the divisor.
@@ -135,9 +140,9 @@ Tensor prelu(const Call& call) {
 }
 
 Tensor shrink(const Call& call) {
-  const Tensor& x = call[0];
+  const Tensor x = is_float(call[0].dtype()) ? call[0] : cast(call[0], DType::f64);
   const double bias = call.number("bias", 0), limit = call.number("lambd", 0.5);
-  return cast(where(x < -limit, x + bias, where(x > limit, x - bias, 0)), x.dtype());
+  return cast(where(x < -limit, x + bias, where(x > limit, x - bias, 0)), call[0].dtype());
 }
 
 Tensor is_infinite(const Call& call) {
@@ -175,7 +180,7 @@ Operators elementwise_operators() {
       {"Min", variadic<minimum>},
       {"Max", variadic<maximum>},
       {"Sum", variadic<operator+ >},
-      {"Mean", [](C c) { return variadic<operator+ >(c) / static_cast<double>(c.inputs.size()); }},
+      {"Mean", [](C c) { return variadic<operator+ >(c) / c.inputs.size(); }},
       {"Clip", clip, "min max"},
 
       {"Equal", binary<equal>, old},
@@ -203,21 +208,21 @@ Operators elementwise_operators() {
       {"Sqrt", unary<sqrt>},
       {"Exp", unary<exp>},
       {"Log", unary<log>},
-      {"Expm1", in_f32<expm1>},
-      {"Log1p", in_f32<log1p>},
+      {"Expm1", unrounded<expm1>},
+      {"Log1p", unrounded<log1p>},
       {"Erf", unary<erf>},
       {"Sin", unary<sin>},
       {"Cos", unary<cos>},
-      {"Tan", in_f32<tan>},
-      {"Asin", in_f32<asin>},
-      {"Acos", in_f32<acos>},
-      {"Atan", in_f32<atan>},
-      {"Sinh", in_f32<sinh>},
-      {"Cosh", in_f32<cosh>},
+      {"Tan", unrounded<tan>},
+      {"Asin", unrounded<asin>},
+      {"Acos", unrounded<acos>},
+      {"Atan", unrounded<atan>},
+      {"Sinh", unrounded<sinh>},
+      {"Cosh", unrounded<cosh>},
       {"Tanh", unary<tanh>},
-      {"Asinh", in_f32<asinh>},
-      {"Acosh", in_f32<acosh>},
-      {"Atanh", in_f32<atanh>},
+      {"Asinh", unrounded<asinh>},
+      {"Acosh", unrounded<acosh>},
+      {"Atanh", unrounded<atanh>},
 
       {"Relu", unary<relu>},
       {"LeakyRelu", [](C c) { return where(c[0] < 0, c[0] * c.number("alpha", 0.01), c[0]); },
@@ -234,9 +239,9 @@ Operators elementwise_operators() {
        [](C c) { return hard_sigmoid(c[0], c.number("alpha", 0.2), c.number("beta", 0.5)); },
        "alpha beta"},
       {"HardSwish", [](C c) { return c[0] * hard_sigmoid(c[0], 1.0 / 6, 0.5); }},
-      {"Softplus", in_f32<softplus>},
-      {"Softsign", in_f32<softsign>},
-      {"Mish", in_f32<mish>},
+      {"Softplus", unrounded<softplus>},
+      {"Softsign", unrounded<softsign>},
+      {"Mish", unrounded<mish>},
       {"Shrink", shrink, "bias lambd"},
   };
 }

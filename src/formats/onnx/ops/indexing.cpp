@@ -9,7 +9,7 @@ namespace {
 Tensor from_front(const Tensor& indices, std::int64_t size) {
   require(is_integer(indices.dtype()), "the indices must be integers");
   const Tensor wide = cast(indices, DType::i64);
-  return where(wide < 0, wide + static_cast<double>(size), wide);
+  return where(wide < 0, wide + size, wide);
 }
 
 /// The same, looked up among all that are possible, so that the run reports any other.
@@ -53,8 +53,7 @@ Tensor gather_elements(const Call& call) {
 Tensor positions(const Tensor& tuples, const Shape& sizes) {
   Tensor position = full({}, 0, DType::i64);
   for (std::int64_t i = 0; i < std::ssize(sizes); ++i) {
-    position =
-        position * static_cast<double>(sizes[i]) + checked(slice(tuples, -1, i, i + 1), sizes[i]);
+    position = position * sizes[i] + checked(slice(tuples, -1, i, i + 1), sizes[i]);
   }
   return position;
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "base/parse.h"
 #include "formats/onnx/operators.h"
@@ -29,8 +30,12 @@ Tensor gemm(const Call& call) {
     return linear(a, weight, bias);
   }
   const Tensor rows = matmul(reshape(a, {-1, a.size(-1)}), swap_axes(weight, 0, 1));
-  const Tensor y = reshape(rows, with_size(a.shape(), -1, -1)) * alpha;
-  return cast(bias ? y + expand(bias, y.shape()) * beta : y, a.dtype());
+  // A whole factor leaves integers exact.
+  const auto scaled = [](const Tensor& x, double by) {
+    return std::abs(by) < 1e9 && by == std::floor(by) ? x * static_cast<int>(by) : x * by;
+  };
+  const Tensor y = scaled(reshape(rows, with_size(a.shape(), -1, -1)), alpha);
+  return cast(bias ? y + scaled(expand(bias, y.shape()), beta) : y, a.dtype());
 }
 
 // ---- Einsum ----

@@ -1,4 +1,4 @@
-// Statistics are always in f32, whatever "stash_type" says.
+// Statistics are in f32 at least, whatever "stash_type" says.
 
 #include "formats/onnx/operators.h"
 #include "ir/primitives.h"
@@ -8,20 +8,34 @@ namespace {
 
 double epsilon_of(const Call& call) { return call.number("epsilon", 1e-5); }
 
-Tensor batch_norm(const Call& call) {
-  if (call.flag("training_mode")) refuse("training_mode");
+/// In training mode, the statistics are those of the batch, and the running ones are updated.
+Values batch_norm(const Call& call) {
   if (!call.flag("spatial", true)) refuse("spatial=0");
   const Tensor& x = call[0];
+  require(x.rank() > 0, "needs at least one axis");
   const int axis = x.rank() > 1 ? 1 : 0;
   const auto parameter = [&](std::size_t index) {
     require(call[index].shape() == Shape{x.rank() > 1 ? x.size(1) : 1},
             "each parameter must have one element for each channel");
-    return cast(call[index], DType::f32);
+    return widened(call[index]);
   };
-  const Tensor scale = parameter(1) * rsqrt(parameter(4) + epsilon_of(call));
-  const Tensor shift = parameter(2) - parameter(3) * scale;
-  require(x.rank() > 0, "needs at least one axis");
-  return cast(x * along(scale, axis, x.rank()) + along(shift, axis, x.rank()), x.dtype());
+  const auto by_channel = [&](const Tensor& y) { return along(y, axis, x.rank()); };
+  if (!call.flag("training_mode")) {
+    const Tensor scale = parameter(1) * rsqrt(parameter(4) + epsilon_of(call));
+    const Tensor shift = parameter(2) - parameter(3) * scale;
+    return {cast(x * by_channel(scale) + by_channel(shift), x.dtype())};
+  }
+  std::vector<int> others = ir::identity_order(x.rank());
+  std::erase(others, 1);
+  const Tensor centre = reshape(mean(widened(x), others), {-1}), centred = x - by_channel(centre);
+  const Tensor variance = reshape(mean(centred * centred, others), {-1});
+  const Tensor scale = parameter(1) * rsqrt(variance + epsilon_of(call));
+  const double momentum = call.number("momentum", 0.9);
+  const auto running = [&](std::size_t index, const Tensor& current) {
+    return cast(parameter(index) * momentum + current * (1 - momentum), call[index].dtype());
+  };
+  return {cast(centred * by_channel(scale) + by_channel(parameter(2)), x.dtype()),
+          running(3, centre), running(4, variance)};
 }
 
 /// The axes from "axis" on, as one.
@@ -40,7 +54,7 @@ Values layer_norm_node(const Call& call) {
     if (bias) y = y + bias;
   }
   const Shape kept = sub_shape(rows.shape(), 0, -1) + Shape(x.rank() - rows.rank() + 1, 1);
-  const Tensor centre = mean(cast(rows, DType::f32), {-1}, true), centred = rows - centre;
+  const Tensor centre = mean(widened(rows), {-1}, true), centred = rows - centre;
   return {y, reshape(centre, kept),
           reshape(rsqrt(mean(centred * centred, {-1}) + epsilon_of(call)), kept)};
 }
@@ -62,7 +76,7 @@ Tensor group_norm_node(const Call& call) {
 }
 
 Tensor lp_norm(const Call& call) {
-  const Tensor x = cast(call[0], DType::f32);
+  const Tensor x = widened(call[0]);
   const int axis = call.axis(x.rank(), -1);
   const std::int64_t p = call.integer("p", 2);
   if (p != 1 && p != 2) refuse("p={}", p);
@@ -71,7 +85,7 @@ Tensor lp_norm(const Call& call) {
 }
 
 Tensor mean_variance_norm(const Call& call) {
-  const Tensor x = cast(call[0], DType::f32);
+  const Tensor x = widened(call[0]);
   std::vector<int> axes = resolve_axes(
       call.has("axes") ? call.attribute("axes").integers : Integers{0, 2, 3}, x.rank());
   if (axes.empty()) axes = ir::identity_order(x.rank());
@@ -82,7 +96,7 @@ Tensor mean_variance_norm(const Call& call) {
 
 Tensor local_response_norm(const Call& call) {
   require(call.has("size"), "needs a size");
-  const Tensor x = cast(call[0], DType::f32);
+  const Tensor x = widened(call[0]);
   const std::int64_t size = call.sizes("size", 1, 1)[0];
   const Tensor windows =
       ir::make<ir::Unfold>({pad(x * x, 1, (size - 1) / 2, size / 2)}, 1, size, 1, 1);

@@ -13,12 +13,12 @@ Tensor spread(const Call& call, std::size_t index) {
   const int axis = call.axis(x.rank(), 1);
   const std::int64_t block = call.sizes("block_size", 1, 0)[0];
   if (block == 0) return along(parameter, axis, x.rank());
-  return gather(parameter, arange(x.size(axis)) / static_cast<double>(block), axis);
+  return gather(parameter, arange(x.size(axis)) / block, axis);
 }
 
 Tensor saturated(const Tensor& x, DType dtype) {
   if (dtype != DType::u8 && dtype != DType::i8) refuse("quantising to {}", to_string(dtype));
-  const double lowest = dtype == DType::u8 ? 0 : -128;
+  const int lowest = dtype == DType::u8 ? 0 : -128;
   return cast(minimum(maximum(x, lowest), lowest + 255), dtype);
 }
 

@@ -24,7 +24,7 @@ Tensor log_sum(const Tensor& x, const Axes& axes) { return log(total(x, axes)); 
 Tensor average(const Tensor& x, const Axes& axes) {
   const Tensor all = total(x, axes);
   const std::int64_t count = element_count(x.shape()) / element_count(all.shape());
-  return all / static_cast<double>(count);
+  return all / count;
 }
 
 Tensor multiplied(const Tensor& x, const Axes& axes) {
@@ -60,7 +60,7 @@ Values reduction(const Call& call) {
   }
   if (element_count(type.shape) == 0) return {Value(type)};
   if (x.is_empty()) return {neutral_value(neutral, type)};
-  const Tensor wide = cast(x.tensor, is_float(type.dtype) ? DType::f32 : DType::i64);
+  const Tensor wide = is_float(type.dtype) ? widened(x.tensor) : cast(x.tensor, DType::i64);
   return {reshape(cast(reduce(wide, axes), type.dtype), type.shape)};
 }
 
@@ -71,7 +71,7 @@ Tensor index_of_largest(const Call& call, const Tensor& x) {
   const int axis = call.axis(x.rank(), 0);
   const bool keep = call.flag("keepdims", true);
   if (!call.flag("select_last_index")) return argmax(x, axis, keep);
-  return static_cast<double>(x.size(axis) - 1) - argmax(flip(x, axis), axis, keep);
+  return x.size(axis) - 1 - argmax(flip(x, axis), axis, keep);
 }
 
 /// With few wanted, each is the largest of those after the one before. That takes k passes.
@@ -82,7 +82,7 @@ Tensor top_by_selection(const Tensor& x, std::int64_t k) {
     const Tensor last = take_along(x, found.back(), -1);
     const Tensor left = logical_or(x < last, logical_and(equal(x, last), place > found.back()));
     const Tensor best = logical_and(left, equal(x, max(where(left, x, lowest), {-1}, true)));
-    found.push_back(min(where(best, place, static_cast<double>(x.size(-1))), {-1}, true));
+    found.push_back(min(where(best, place, x.size(-1)), {-1}, true));
   }
   return concat(found, -1);
 }
@@ -121,14 +121,14 @@ Tensor cumulative_sum(const Call& call) {
     return call.flag("reverse") ? slice(pad(x, axis, 0, by), axis, by, by + size)
                                 : slice(pad(x, axis, by, 0), axis, 0, size);
   };
-  Tensor y = is_float(call[0].dtype()) ? cast(call[0], DType::f32) : call[0];
+  Tensor y = is_float(call[0].dtype()) ? widened(call[0]) : call[0];
   if (call.flag("exclusive")) y = shifted(y, 1);
   for (std::int64_t by = 1; by < size; by *= 2) y = y + shifted(y, by);
   return cast(y, call[0].dtype());
 }
 
 Tensor log_softmax(const Tensor& x, int axis) {
-  const Tensor shifted = cast(x, DType::f32) - largest(x, {axis});
+  const Tensor shifted = widened(x) - largest(x, {axis});
   return cast(shifted - log_sum_exp(shifted, {axis}), x.dtype());
 }
 
@@ -149,7 +149,7 @@ Tensor like_softmax(const Call& call) {
 
 // The largest term is 1, and is kept apart so that the others are not lost beside it.
 Tensor log_sum_exp(const Tensor& x, const Axes& axes) {
-  const Tensor wide = cast(x, DType::f32), peak = largest(wide, axes);
+  const Tensor wide = widened(x), peak = largest(wide, axes);
   const Tensor is_peak = equal(wide, peak);
   const Tensor ties = total(where(is_peak, 1, 0), axes) - 1;
   return peak + log1p(total(where(is_peak, 0, exp(wide - peak)), axes) + ties);

@@ -84,23 +84,23 @@ Tensor interpolated(const Call& call, const Tensor& x, int axis, const Stretch& 
   const std::string_view mapping = mapping_of(call);
   const bool excludes_outside = call.flag("exclude_outside");
   std::vector<Integers> places(2 * reach, Integers(s.output));
-  std::vector<std::vector<float>> weights(2 * reach, std::vector<float>(s.output));
+  std::vector<std::vector<double>> weights(2 * reach, std::vector<double>(s.output));
   for (std::int64_t i = 0; i < s.output; ++i) {
     const double source = source_of(i, s, mapping);
-    float total = 0;
+    double total = 0;
     for (std::int64_t tap = 0; tap < 2 * reach; ++tap) {
       const double place = std::floor(source) + static_cast<double>(tap + 1 - reach);
       const double distance = std::abs(place - source) * squeeze;
       places[tap][i] = clamped(place, s);
       if (excludes_outside && static_cast<double>(places[tap][i]) != place) continue;
-      total += weights[tap][i] =
-          static_cast<float>(is_cubic ? cubic_weight(distance, a) : std::max(1 - distance, 0.0));
+      total += weights[tap][i] = is_cubic ? cubic_weight(distance, a) : std::max(1 - distance, 0.0);
     }
-    for (std::vector<float>& tap : weights) tap[i] /= total != 0 ? total : 1;
+    for (std::vector<double>& tap : weights) tap[i] /= total != 0 ? total : 1;
   }
   Tensor y = full({}, 0);
   for (std::int64_t tap = 0; tap < 2 * reach; ++tap) {
-    y = y + gather(x, table(places[tap]), axis) * along(table(weights[tap]), axis, x.rank());
+    const Array factors = Array({s.output}, weights[tap]).to(ir::working_type(x.dtype()));
+    y = y + gather(x, table(places[tap]), axis) * along(constant(factors), axis, x.rank());
   }
   return y;
 }

@@ -49,7 +49,7 @@ Taps axis_taps(const Call& call, const Tensor& coordinate, double size) {
 }
 
 Tensor grid_sample(const Call& call) {
-  const Tensor &x = call[0], grid = cast(call[1], DType::f32);
+  const Tensor &x = call[0], grid = widened(call[1]);
   const int spatial = x.rank() - 2;
   require(spatial >= 1 && spatial <= 3 && grid.rank() == x.rank() && grid.size(-1) == spatial &&
               grid.size(0) == x.size(0),
@@ -57,7 +57,7 @@ Tensor grid_sample(const Call& call) {
   const Tensor points = reshape(grid, {x.size(0), -1, spatial});
   Taps taps{{full({}, 0, DType::i64), full({}, 1)}};
   for (int axis = 0; axis < spatial; ++axis) {
-    const auto size = static_cast<double>(x.size(2 + axis));
+    const std::int64_t size = x.size(2 + axis);
     // A point lists its coordinates from the last axis to the first.
     const Taps inner = axis_taps(call, slice(points, 2, spatial - 1 - axis, spatial - axis), size);
     Taps joint;

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "formats/onnx/operators.h"
-#include "ir/element.h"
+#include "ir/scalar_op.h"
 
 namespace warploom::onnx {
 namespace {
@@ -49,12 +49,14 @@ Values range(const Call& call) {
   const DType dtype = call[0].dtype();
   const ir::Number span = number(1) - number(0), step = number(2);
   // Floats divide in their own precision: otherwise 0.3 / 0.1 would be a little over 3.
-  const ir::Number count = std::ceil(
-      is_float(dtype) ? static_cast<float>(span) / static_cast<float>(step) : span / step);
+  const auto rounded = [&](ir::Number x) {
+    return is_float(dtype) ? ir::evaluate(ir::ScalarOp::cast, ir::working_type(dtype), {&x, 1}) : x;
+  };
+  const ir::Number count = std::ceil(rounded(rounded(span) / step));
   require(step != 0 && count <= max_size, "the step is zero, or the range is too long");
   if (count <= 0) return {Value(TensorType{dtype, {0}})};
   const Tensor steps =
-      arange(static_cast<std::int64_t>(count), is_float(dtype) ? DType::f32 : dtype);
+      arange(static_cast<std::int64_t>(count), is_float(dtype) ? ir::working_type(dtype) : dtype);
   return {cast(reshape(call[0], {}) + steps * reshape(call[2], {}), dtype)};
 }
 
@@ -70,9 +72,9 @@ Tensor eye_like(const Call& call) {
 Tensor cosine_window(const Call& call, double a, double b, double c) {
   const std::int64_t size = call.known_integer(0);
   const double period = static_cast<double>(size) - (call.flag("periodic", true) ? 0 : 1);
-  const Tensor angle = arange(size, DType::f32) * (2 * std::numbers::pi / period);
-  return cast(a - b * cos(angle) + c * cos(2 * angle),
-              call.has("output_datatype") ? call.dtype("output_datatype") : DType::f32);
+  const DType dtype = call.has("output_datatype") ? call.dtype("output_datatype") : DType::f32;
+  const Tensor angle = arange(size, ir::working_type(dtype)) * (2 * std::numbers::pi / period);
+  return cast(a - b * cos(angle) + c * cos(2 * angle), dtype);
 }
 
 Tensor hamming_window(const Call& call) {

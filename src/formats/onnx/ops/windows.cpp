@@ -190,8 +190,8 @@ Tensor positions(Shape shape, bool is_column_major) {
 
 Values max_pool(const Call& call) {
   const Windows windows = pooling_windows(call);
-  const Tensor x = padded(channels_last(cast(call[0], DType::f32)), windows,
-                          -std::numeric_limits<double>::infinity());
+  const Tensor x =
+      padded(channels_last(widened(call[0])), windows, -std::numeric_limits<double>::infinity());
   const Tensor y = channels_first(cast(pooled(x, windows, true), call[0].dtype()));
   if (!call.wants_output(1)) return {y};
   const Tensor places = channels_last(positions(call[0].shape(), call.flag("storage_order")));
@@ -209,7 +209,7 @@ Tensor window_sizes(const Window& w, bool counts_padding) {
 
 Tensor average_pool(const Call& call) {
   const Windows windows = pooling_windows(call);
-  const Tensor x = padded(channels_last(cast(call[0], DType::f32)), windows, 0);
+  const Tensor x = padded(channels_last(widened(call[0])), windows, 0);
   Tensor count = full({}, 1);
   for (int i = 0; i < std::ssize(windows); ++i) {
     const Window& w = windows[i];
@@ -228,7 +228,7 @@ Tensor average_pool(const Call& call) {
 Tensor lp_pool(const Call& call) {
   const Windows windows = pooling_windows(call);
   const auto p = static_cast<double>(call.integer("p", 2));
-  const Tensor powers = pow(abs(channels_last(cast(call[0], DType::f32))), p);
+  const Tensor powers = pow(abs(channels_last(widened(call[0]))), p);
   const Tensor sums = pooled(padded(powers, windows, 0), windows, false);
   return channels_first(cast(pow(sums, 1 / p), call[0].dtype()));
 }
@@ -244,7 +244,7 @@ Tensor global_pool(const Call& call) {
 Tensor global_lp_pool(const Call& call) {
   const auto p = static_cast<double>(call.integer("p", 2));
   Call powers = call;
-  powers.inputs = {pow(abs(cast(call[0], DType::f32)), p)};
+  powers.inputs = {pow(abs(widened(call[0])), p)};
   return cast(pow(global_pool<sum>(powers), 1 / p), call[0].dtype());
 }
 
