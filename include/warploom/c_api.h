@@ -167,8 +167,8 @@ warploom_status warploom_whisper_transcribe(const warploom_whisper* whisper, con
 // ---- Text generation ----
 
 typedef struct warploom_message {
-  const char* role;  ///< "system", "user" or "assistant".
-  const char* content;
+  const char* role;     ///< "system", "user" or "assistant".
+  const char* content;  ///< The assistant's may be null.
 } warploom_message;
 
 /// Grows.
@@ -179,6 +179,7 @@ typedef struct warploom_generation {
   size_t prompt_token_count;
   size_t token_count;
   const int32_t* tokens;
+  uint64_t seed;  ///< The one that was used.
 } warploom_generation;
 
 typedef struct warploom_decoder warploom_decoder;
@@ -187,7 +188,8 @@ typedef struct warploom_decoder warploom_decoder;
 warploom_status warploom_decoder_open(const char* model, const warploom_device* device,
                                       const warploom_options* options, warploom_decoder** decoder);
 
-/// Keys: max_tokens, temperature, top_k, top_p, repetition_penalty, seed, stop...
+/// Keys: max_tokens, min_tokens, temperature, top_k, top_p, min_p, repetition_penalty, seed (a
+/// fresh one if it is absent or -1), stop..., stop_token_ids...
 warploom_status warploom_decoder_complete(const warploom_decoder* decoder, const char* text,
                                           const warploom_options* options,
                                           warploom_generation** generation);
@@ -222,7 +224,7 @@ warploom_status warploom_flux2_open(const char* model, const warploom_device* de
                                     const warploom_options* options, warploom_flux2** flux2);
 
 /// `references` are the `count` images to edit, and may be null if there are none.
-/// Keys: width, height, steps, guidance, negative_prompt, seed.
+/// Keys: width, height, steps, guidance, negative_prompt, seed (-1 for a fresh one).
 warploom_status warploom_flux2_imagine(const warploom_flux2* flux2, const char* prompt,
                                        const warploom_image* references, size_t count,
                                        const warploom_options* options, warploom_image** image);

@@ -34,16 +34,20 @@ struct DecoderOptions {
   bool reproducible = false;
 };
 
-/// A setting that is left out is the one in the model's generation_config.json.
+/// As a seed, asks for a new one at each call. It is -1, converted.
+constexpr std::uint64_t fresh_seed = ~std::uint64_t{0};
+
+/// A setting that is left out is the model's own, from generation_config.json or GGUF's metadata.
 struct GenerateOptions {
-  std::optional<std::int64_t> max_tokens;
-  std::optional<double> temperature;  ///< 0 is greedy search.
-  std::optional<std::int64_t> top_k;  ///< 0 keeps every token.
+  std::optional<std::int64_t> max_tokens;  ///< -1 is no limit.
+  std::optional<double> temperature;       ///< 0 is greedy search.
+  std::optional<std::int64_t> top_k;       ///< 0 or -1 keeps every token.
   std::optional<double> top_p;
   std::optional<double> repetition_penalty;
-  std::uint64_t seed = 0;
+  std::uint64_t seed = fresh_seed;
 
-  /// The text ends before the first of these that it would contain.
+  /// The text ends before the first of these that it would contain. They may spell out special
+  /// tokens.
   std::vector<std::string> stop;
 
   /// Gets the text as it is made, in whole UTF-8 characters. Both callbacks run on the caller's
@@ -52,6 +56,11 @@ struct GenerateOptions {
 
   /// Asked before each run of the model, and while waiting; true ends the call with what it has.
   std::function<bool()> cancelled;
+
+  std::optional<double>
+      min_p;  ///< Keeps the tokens that are at least this times as likely as the first.
+  std::optional<std::int64_t> min_tokens;  ///< Before an end token may come.
+  std::vector<TokenId> stop_token_ids;     ///< End tokens, besides the model's.
 };
 
 enum class FinishReason { end_token, stop_string, max_tokens, context_full, cancelled };
@@ -64,6 +73,7 @@ struct Generation {
   std::vector<TokenId> tokens;    ///< With the end token, if one came.
   std::size_t reused_tokens = 0;  ///< Of the prompt; they were in the cache already.
   FinishReason finish = FinishReason::max_tokens;
+  std::uint64_t seed = 0;  ///< The one that was used; given as the option, it repeats the draws.
 };
 
 /// Text generation. Graphs are compiled on first use and kept. So is the cache of the last call,
@@ -84,6 +94,9 @@ class Decoder {
 
   /// Throws if the prompt leaves no room in the context.
   Generation generate(std::vector<TokenId> prompt, const GenerateOptions& options = {}) const;
+
+  /// As the tokenizer does, but a text that is far too long for the context is refused at once.
+  std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
   const Tokenizer& tokenizer() const;
   bool has_chat_template() const;

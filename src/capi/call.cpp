@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <random>
 
 namespace warploom::capi {
 namespace {
@@ -47,6 +48,11 @@ Call::Call(const warploom_options* options, const std::vector<std::string_view>&
 }
 
 Call::~Call() { current_call = outer_; }
+
+void Call::read_seed(std::uint64_t& seed) const {
+  if (get<std::string>("seed", "") != "-1") return read("seed", seed);
+  seed = std::random_device()();
+}
 
 Precision Call::precision() const { return parse_precision(get<std::string>("precision", "auto")); }
 

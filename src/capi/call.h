@@ -69,6 +69,9 @@ class Call {
     return fallback;
   }
 
+  /// The key "seed", for which -1 gives a fresh one.
+  void read_seed(std::uint64_t& seed) const;
+
   Precision precision() const;
   Checkpoint checkpoint(const char* model, std::string_view default_model) const;
 

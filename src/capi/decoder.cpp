@@ -12,7 +12,8 @@ struct warploom_decoder {
 namespace {
 
 std::vector<std::string_view> sampling_keys() {
-  return {"max_tokens", "temperature", "top_k", "top_p", "repetition_penalty", "seed", "stop"};
+  return {"max_tokens",         "temperature", "top_k", "top_p",          "min_p",
+          "repetition_penalty", "seed",        "stop",  "stop_token_ids", "min_tokens"};
 }
 
 GenerateOptions read_options(const Call& call) {
@@ -26,7 +27,10 @@ GenerateOptions read_options(const Call& call) {
   call.read("top_k", options.top_k);
   call.read("top_p", options.top_p);
   call.read("repetition_penalty", options.repetition_penalty);
-  call.read("seed", options.seed);
+  call.read("min_p", options.min_p);
+  call.read("min_tokens", options.min_tokens);
+  call.read_seed(options.seed);
+  call.read("stop_token_ids", options.stop_token_ids);
   call.read("stop", options.stop);
   return options;
 }
@@ -37,7 +41,7 @@ warploom_generation* export_generation(Generation made) {
   const std::string& finish = arena.keep(std::string(to_string(kept.finish)));
   return arena.release<warploom_generation>(kept.text.c_str(), kept.text.size(), finish.c_str(),
                                             kept.prompt_tokens.size(), kept.tokens.size(),
-                                            kept.tokens.data());
+                                            kept.tokens.data(), kept.seed);
 }
 
 }  // namespace
@@ -76,7 +80,9 @@ warploom_status warploom_decoder_chat(const warploom_decoder* decoder,
     const Decoder& model = required(decoder, "decoder").model;
     std::vector<ChatMessage> chat;
     for (const warploom_message& each : required_list(messages, count, "messages")) {
-      chat.push_back({required_text(each.role, "role"), required_text(each.content, "content")});
+      const std::string role = required_text(each.role, "role");
+      const bool is_silent = role == "assistant" && each.content == nullptr;
+      chat.push_back({role, is_silent ? "" : required_text(each.content, "content")});
     }
     ChatOptions layout;
     if (call.has("thinking")) call.read("thinking", layout.flags["enable_thinking"]);

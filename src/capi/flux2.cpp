@@ -55,7 +55,7 @@ warploom_status warploom_flux2_imagine(const warploom_flux2* flux2, const char* 
     call.read("steps", settings.steps);
     call.read("guidance", settings.guidance);
     call.read("negative_prompt", settings.negative_prompt);
-    call.read("seed", settings.seed);
+    call.read_seed(settings.seed);
     for (const warploom_image& each : required_list(references, count, "references")) {
       settings.references.push_back(import_image(each));
     }

@@ -206,6 +206,30 @@ TEST_F(CApi, DecoderMatchesTransformers) {
             expected("decoder/chat")["chat"]["tokens"]);
 }
 
+TEST_F(CApi, DecoderTakesSettingsAsClientsMeanThem) {
+  const auto* model = open<warploom_decoder>(warploom_decoder_open, "decoder/chat");
+  const auto complete = [&](const std::vector<std::pair<const char*, std::string>>& values) {
+    return get<warploom_generation>(warploom_decoder_complete, model, "Hello", with(values));
+  };
+  const auto* stopped = complete({{"max_tokens", "-1"},
+                                  {"top_k", "-1"},
+                                  {"min_p", "1"},
+                                  {"seed", "-1"},
+                                  {"stop_token_ids", "76"}});
+  EXPECT_STREQ(stopped->text, "\uFFFD22");
+  EXPECT_NE(complete({{"max_tokens", "1"}})->seed, complete({{"max_tokens", "1"}})->seed);
+  EXPECT_EQ(complete({{"max_tokens", "1"}, {"seed", "7"}})->seed, 7);
+
+  const auto prompt_length = [&](const char* content) {
+    const std::array messages{warploom_message{"assistant", content},
+                              warploom_message{"user", "a"}};
+    return get<warploom_generation>(warploom_decoder_chat, model, messages.data(), 2,
+                                    with({{"max_tokens", "1"}}))
+        ->prompt_token_count;
+  };
+  EXPECT_EQ(prompt_length(nullptr), prompt_length(""));
+}
+
 TEST_F(CApi, StreamedTextKeepsItsZeroBytes) {
   const auto* model = open<warploom_decoder>(warploom_decoder_open, "decoder/chat");
   std::string streamed, returned;

@@ -192,7 +192,7 @@ TEST_P(DecoderBatching, ALargeCacheThatFailedIsNotGivenToTheNextCall) {
 TEST_P(DecoderBatching, ReproducibleResultsAreTheSameAloneTogetherAndRepeated) {
   const Decoder decoder = open({.precision = Precision::bf16, .batch = 8, .reproducible = true});
   const auto ask = [&] {
-    return decoder.generate(text_of(30, 0), {.max_tokens = 100, .temperature = 3});
+    return decoder.generate(text_of(30, 0), {.max_tokens = 100, .temperature = 3, .seed = 0});
   };
   const Tokens alone = ask().tokens;
   std::vector<std::future<Generation>> calls(8);

@@ -58,12 +58,28 @@ TEST(DecoderSampling, DrawsFromTheStatedDistribution) {
   // Top-p counts within what top-k keeps, and after the temperature.
   expect_frequencies({.temperature = 1, .top_k = 3, .top_p = 0.75}, {4, 3, 0, 0});
   expect_frequencies({.temperature = 0.5, .top_p = 0.75}, {16, 9, 0, 0});
+  expect_frequencies({.temperature = 1, .top_k = -1}, {4, 3, 2, 1});
+  expect_frequencies({.temperature = 1, .min_p = 0.3}, {4, 3, 2, 0});
+  expect_frequencies({.temperature = 1, .min_p = 1}, {1, 0, 0, 0});
+  // Min-p comes after the temperature, and after top-p, which so counts the tokens that it drops.
+  expect_frequencies({.temperature = 0.5, .min_p = 0.3}, {16, 9, 0, 0});
+  expect_frequencies({.temperature = 1, .top_p = 0.75, .min_p = 0.3}, {4, 3, 2, 0});
 }
 
 TEST(DecoderSampling, RefusesSettingsOutOfRange) {
   EXPECT_THAT(error_of([] { Sampler({.temperature = -1}, 9, 0); }), HasSubstr("temperature"));
   EXPECT_THAT(error_of([] { Sampler({.top_p = std::nan("")}, 9, 0); }), HasSubstr("top-p"));
-  EXPECT_THAT(error_of([] { Sampler({.top_k = -1}, 9, 0); }), HasSubstr("top-k"));
+  EXPECT_THAT(error_of([] { Sampler({.top_k = -2}, 9, 0); }), HasSubstr("top-k"));
+  EXPECT_THAT(error_of([] { Sampler({.min_p = 2}, 9, 0); }), HasSubstr("min-p"));
+}
+
+TEST(DecoderSampling, APenaltyCountsOnlyItsWindow) {
+  for (const auto& [window, wanted] : {std::pair(-1, 2), {2, 2}, {1, 0}, {0, 0}}) {
+    Sampler sampler({.repetition_penalty = 2, .penalty_window = window}, 3, 0);
+    for (const TokenId token : {0, 1}) sampler.remember(token);
+    std::array<float, 3> logits = {5, 4, 3};
+    EXPECT_EQ(sampler.choose(logits), wanted) << window;
+  }
 }
 
 TEST(DecoderStops, TextIsHeldBackOnlyWhileItMayMatch) {
@@ -130,10 +146,11 @@ TEST_P(DecoderPipeline, GreedySearchMatchesTransformers) {
 
 TEST_P(DecoderPipeline, StreamsWholeCharacters) {
   std::string streamed;
-  options = {.max_tokens = 200, .temperature = 5, .on_text = [&](std::string_view piece) {
-               EXPECT_TRUE(is_utf8(piece) && !piece.empty());
-               streamed += piece;
-             }};
+  options = {
+      .max_tokens = 200, .temperature = 5, .seed = 0, .on_text = [&](std::string_view piece) {
+        EXPECT_TRUE(is_utf8(piece) && !piece.empty());
+        streamed += piece;
+      }};
   const Generation result = open().complete("Hello", options);
   EXPECT_EQ(streamed, result.text);
   EXPECT_FALSE(streamed.empty());
@@ -168,6 +185,94 @@ TEST_P(DecoderPipeline, StopsAtAStringAnEndTokenOrWhenAsked) {
   EXPECT_EQ(decoder.generate(expected("chat", "prompt_tokens"), options).finish,
             FinishReason::cancelled);
   expect_result(decoder.chat(greeting, {.max_tokens = 24}), "chat");
+}
+
+TEST_P(DecoderPipeline, StopsAtSpecialTokens) {
+  // The model can only write "2" and <turn> by turns.
+  constexpr TokenId two = 17, turn = 258;
+  Tokens others(264);
+  std::iota(others.begin(), others.end(), 0);
+  std::erase_if(others, [](TokenId token) { return token == two || token == turn; });
+  set("generation_config.json", {{"suppress_tokens", others},
+                                 {"begin_suppress_tokens", {turn}},
+                                 {"bad_words_ids", {{two, two}, {turn, turn}}}});
+  const Decoder decoder = open();
+  const auto expect = [&](const char* stop, const char* text, std::size_t tokens) {
+    std::string streamed;
+    const Generation result = decoder.complete(
+        "Hello",
+        {.max_tokens = 8, .stop = {stop}, .on_text = [&](auto piece) { streamed += piece; }});
+    EXPECT_EQ(result.text, text) << stop;
+    EXPECT_EQ(streamed, text) << stop;
+    EXPECT_EQ(result.tokens.size(), tokens) << stop;
+  };
+  expect("<turn>", "2", 2);
+  expect("<turn>2", "2", 3);
+  expect("2<turn>2<turn>", "", 4);
+  expect("<turn>user", "2222", 8);
+  expect("turn", "2222", 8);
+  const Generation at_id = decoder.complete("Hello", {.stop_token_ids = {turn}});
+  EXPECT_EQ(at_id.tokens, (Tokens{two, turn}));
+  EXPECT_EQ(at_id.finish, FinishReason::end_token);
+  EXPECT_THAT(error_of([&] { decoder.complete("Hello", {.stop_token_ids = {264}}); }),
+              HasSubstr("stop_token_ids"));
+}
+
+TEST_P(DecoderPipeline, FollowsTheRulesOfTheGenerationConfig) {
+  // The tokens are those of transformers' generate().
+  const std::vector<std::pair<const char*, Tokens>> cases = {
+      {R"({"no_repeat_ngram_size": 1})", {158, 17, 116, 218, 73, 178, 244, 72}},
+      {R"({"no_repeat_ngram_size": 2, "max_new_tokens": 22})",
+       {158, 17, 17, 76, 17, 137, 201, 108, 105, 218, 108,
+        244, 62, 85, 4,  61, 17,  108, 55,  218, 17,  116}},
+      {R"({"suppress_tokens": [17]})", {158, 76, 73, 158, 76, 73, 73, 116}},
+      {R"({"begin_suppress_tokens": [158]})", {108, 105, 218, 17, 137, 6, 211, 108}},
+      {R"({"bad_words_ids": [[17, 17], [137]]})", {158, 17, 116, 17, 73, 73, 73, 116}},
+      {R"({"eos_token_id": 17, "min_new_tokens": 3})", {158, 76, 73, 158, 76, 17}},
+      {R"({"eos_token_id": 17, "min_length": 8})", {158, 76, 17}},
+      {R"({"stop_strings": "2m"})", {158, 17, 17, 76}},
+      {R"({"stop_strings": ["x", "2m"]})", {158, 17, 17, 76}},
+      {R"({"do_sample": true, "min_p": 1})", {158, 17, 17, 76, 17, 137, 201, 108}}};
+  for (const auto& [settings, tokens] : cases) {
+    write_file(folder / "generation_config.json", std::string(R"({"max_new_tokens": 8})"));
+    set("generation_config.json", json::parse(settings));
+    EXPECT_EQ(open().complete("Hello").tokens, tokens) << settings;
+  }
+  EXPECT_GT(open().complete("Hello", {.max_tokens = -1}).tokens.size(), 8);
+
+  set("generation_config.json", {{"num_beams", 4}});
+  EXPECT_THAT(error_of([&] { open().complete("Hello"); }), HasSubstr("'num_beams'"));
+  expect_result(open().complete("Hello", {.max_tokens = 24, .temperature = 0}), "raw");
+  set("generation_config.json", {{"guidance_scale", 2}});
+  EXPECT_THAT(error_of([&] { open().complete("Hello", {.temperature = 0}); }),
+              HasSubstr("'guidance_scale'"));
+}
+
+TEST_P(DecoderPipeline, EachCallHasAFreshSeedThatRepeatsIt) {
+  const Decoder decoder = open();
+  options.temperature = 2;
+  options.min_tokens = 24;
+  const Generation first = decoder.complete("Hello", options);
+  EXPECT_NE(decoder.complete("Hello", options).tokens, first.tokens);
+  options.seed = first.seed;
+  EXPECT_EQ(open().complete("Hello", options).tokens, first.tokens);
+}
+
+TEST_P(DecoderPipeline, FiltersThatAreOffDoNotAskForSampling) {
+  expect_result(open().complete("Hello", {.max_tokens = 24, .top_k = -1, .min_p = 0}), "raw");
+}
+
+TEST_P(DecoderPipeline, AHugePromptIsRefusedBeforeItIsTokenized) {
+  const Decoder decoder = open();
+  std::string huge;
+  while (huge.size() < 1 << 20) huge += "終";
+  const auto too_long = AllOf(HasSubstr("context is full"), HasSubstr("far more"));
+  EXPECT_THAT(error_of([&] { decoder.complete(huge); }), too_long);
+  for (const std::size_t place : {0, 1}) {
+    std::vector<ChatMessage> messages = greeting;
+    messages[place].content = huge;
+    EXPECT_THAT(error_of([&] { decoder.chat(messages); }), too_long);
+  }
 }
 
 TEST_P(DecoderPipeline, AChatReusesItsCache) {
@@ -240,6 +345,7 @@ TEST_P(DecoderPipeline, ATokenAllocatesNothing) {
              .top_k = 9,
              .top_p = 0.9,
              .repetition_penalty = 1.1,
+             .seed = 0,
              .stop = {"never"},
              .cancelled = [&] {
                counts.push_back(test::allocation_count());

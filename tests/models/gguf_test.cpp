@@ -116,6 +116,44 @@ TEST_F(GgufModels, AGgufFileConvertsAsItsSourceDoes) {
               read_text_file(saved(source, DType::q8_0).name()));
 }
 
+TEST_F(GgufModels, SamplingDefaultsAreWrittenAndRead) {
+  const auto tokens_of = [](const Checkpoint& checkpoint, GenerateOptions options = {}) {
+    options.max_tokens = 40;
+    options.seed = 3;
+    return Decoder(checkpoint, uncached_cpu()).complete("Hello", options).tokens;
+  };
+  const Checkpoint plain(decoder_fixture("chat"));
+  EXPECT_EQ(tokens_of(saved(plain, DType::f32)), tokens_of(plain));
+
+  fs::copy(decoder_fixture("chat"), folder / "chat");
+  write_file(folder / "chat/generation_config.json",
+             std::string(R"({"do_sample": true, "temperature": 1.5, "top_k": 20, "top_p": 0.875,
+                             "min_p": 0.125, "repetition_penalty": 1.25})"));
+  const auto wanted = tokens_of(plain, {.temperature = 1.5,
+                                        .top_k = 20,
+                                        .top_p = 0.875,
+                                        .repetition_penalty = 1.25,
+                                        .min_p = 0.125});
+  EXPECT_NE(wanted, tokens_of(plain));
+  const Checkpoint ours = saved(Checkpoint(folder / "chat"), DType::f32);
+  EXPECT_EQ(tokens_of(ours), wanted);
+
+  // As llama.cpp's converter leaves it, with no generation_config.json inside.
+  formats::GgufContents contents;
+  const formats::GgufMetadata metadata = formats::copy_gguf_metadata(ours.name());
+  for (const auto& [key, value] : metadata.entries()) {
+    if (!key.ends_with("generation_config.json")) contents.metadata.set(key, value);
+  }
+  const Weights weights = ours.weights();
+  for (const auto& [name, weight] : weights.store().weights)
+    contents.tensors.push_back({name, weight});
+  formats::write_gguf(folder / "theirs.gguf", contents);
+  const Checkpoint theirs(folder / "theirs.gguf");
+  EXPECT_EQ(tokens_of(theirs), wanted);
+  EXPECT_EQ(tokens_of(saved(theirs, DType::f32)), wanted);
+  EXPECT_EQ(tokens_of(theirs, {.temperature = 0, .repetition_penalty = 1}), tokens_of(plain));
+}
+
 TEST_F(GgufModels, TiedEmbeddingsAreStoredOnce) {
   const Weights weights = saved(Checkpoint(decoder_fixture("qwen2")), DType::f16).weights();
   EXPECT_EQ(weights.type("token_embd.weight").dtype, DType::f16);

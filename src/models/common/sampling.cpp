@@ -66,11 +66,15 @@ std::span<const std::int32_t> most_likely(std::span<const float> logits,
 // Top-p by rejection: a token is in the nucleus if the likelier ones weigh less than `top_p`. If it
 // is not, neither is any below it, so the next draw leaves those out; a few rounds are enough.
 std::int32_t sample(std::span<const float> logits, float peak, double temperature,
-                    std::mt19937_64& random, double top_p) {
+                    std::mt19937_64& random, double top_p, double min_p) {
   Distribution tokens{logits, peak, static_cast<float>(1 / std::max(temperature, 1e-30))};
   if (temperature == 0) return static_cast<std::int32_t>(tokens.mode());
   const double total = tokens.mass();
-  for (double mass = total;;) {
+  if (min_p > 0) {
+    tokens.floor =
+        std::nextafter(static_cast<float>(peak + temperature * std::log(min_p)), -infinity);
+  }
+  for (double mass = min_p > 0 ? tokens.mass() : total;;) {
     const auto token = static_cast<std::int32_t>(tokens.walk(fraction(random) * mass));
     if (top_p >= 1 || logits[token] == peak) return token;
     tokens.floor = logits[token];

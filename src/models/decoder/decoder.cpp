@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <utility>
 
 #include "base/fail.h"
+#include "base/parse.h"
+#include "models/common/long_text.h"
 #include "models/decoder/generation.h"
 #include "models/decoder/gguf.h"
 
@@ -13,6 +16,13 @@ namespace {
 
 DecoderNetwork open_network(const Checkpoint& checkpoint, DecoderConfig config) {
   return {std::move(config), decoder::open_decoder_source(checkpoint).weights};
+}
+
+void check_tokens(std::span<const TokenId> tokens, std::string_view what, const DecoderConfig& c) {
+  for (const TokenId token : tokens) {
+    if (token >= 0 && token < c.vocabulary) continue;
+    reject("{} has the token {}, and the model knows only 0 to {}", what, token, c.vocabulary - 1);
+  }
 }
 
 }  // namespace
@@ -37,20 +47,28 @@ struct Decoder::State {
     return found_template;
   }
 
-  std::int64_t context_for(std::int64_t prompt, std::optional<std::int64_t> max_tokens) const {
+  std::int64_t limit() const { return context != 0 ? context : decoder::longest_context(config); }
+
+  [[noreturn]] void refuse_prompt(const std::string& size) const {
+    reject("the context is full: it holds {} tokens, and the prompt alone has {}; {}", limit(),
+           size,
+           limit() < decoder::longest_context(config)
+               ? fmt::format("shorten it, or raise the context to as much as {}",
+                             decoder::longest_context(config))
+               : "shorten it, since the model was made for no more");
+  }
+
+  void refuse_if_far_too_long(std::string_view text) const {
+    if (ample_start(tokenizer, text, limit()).size() == text.size()) return;
+    refuse_prompt(fmt::format("far more, in {} bytes", text.size()));
+  }
+
+  std::int64_t context_for(std::int64_t prompt, const GenerateOptions& options) const {
     constexpr std::int64_t long_reply = 1024;
-    const std::int64_t limit = context != 0 ? context : decoder::longest_context(config);
-    if (prompt >= limit) {
-      reject("the context is full: it holds {} tokens, and the prompt alone has {}; {}", limit,
-             prompt,
-             limit < decoder::longest_context(config)
-                 ? fmt::format("shorten it, or raise the context to as much as {}",
-                               decoder::longest_context(config))
-                 : "shorten it, since the model was made for no more");
-    }
+    if (prompt >= limit()) refuse_prompt(std::to_string(prompt));
     if (context != 0) return context;
-    const std::int64_t reply = max_tokens.value_or(defaults.max_tokens.value_or(long_reply));
-    return decoder::usual_context(config, prompt + std::min(reply, limit));
+    const std::int64_t reply = defaults.max_tokens_for(options).value_or(long_reply);
+    return decoder::usual_context(config, prompt + std::min(reply, limit()));
   }
 
   Checkpoint checkpoint;
@@ -88,27 +106,38 @@ Generation Decoder::chat(std::span<const ChatMessage> messages, const GenerateOp
   if (!chat_template) {
     reject("{} has no chat template, so it can only continue a text", state_->checkpoint.name());
   }
+  std::size_t bytes = 0;
+  for (const ChatMessage& message : messages) bytes += message.content.size();
+  if (std::cmp_greater(bytes, state_->limit())) {
+    // A template may drop the reasoning of earlier replies, so those count only as it renders them.
+    std::string asked;
+    for (const auto& [role, content] : messages) {
+      if (role != "assistant") asked += trim(content);
+    }
+    state_->refuse_if_far_too_long(asked);
+    state_->refuse_if_far_too_long(chat_template->render(messages, layout));
+  }
   return generate(chat_template->encode(tokenizer(), messages, layout), options);
 }
 
 Generation Decoder::complete(std::string_view text, const GenerateOptions& options) const {
-  std::vector<TokenId> prompt =
-      tokenizer().encode(text, {.match_special = true, .add_special = true});
+  std::vector<TokenId> prompt = encode(text, {.match_special = true, .add_special = true});
   if (const auto begin = tokenizer().begin_token(); begin && prompt.empty()) prompt = {*begin};
   return generate(std::move(prompt), options);
 }
 
 Generation Decoder::generate(std::vector<TokenId> prompt, const GenerateOptions& options) const {
   if (prompt.empty()) reject("the prompt is empty, and the model needs a token to continue from");
-  for (const TokenId token : prompt) {
-    if (token < 0 || token >= state_->config.vocabulary) {
-      reject("the prompt has the token {}, and the model knows only 0 to {}", token,
-             state_->config.vocabulary - 1);
-    }
-  }
-  const std::int64_t context = state_->context_for(std::ssize(prompt), options.max_tokens);
+  check_tokens(prompt, "the prompt", state_->config);
+  check_tokens(options.stop_token_ids, "stop_token_ids", state_->config);
+  const std::int64_t context = state_->context_for(std::ssize(prompt), options);
   return decoder::generate(state_->batcher, context, tokenizer(), state_->defaults,
                            std::move(prompt), options);
+}
+
+std::vector<TokenId> Decoder::encode(std::string_view text, const EncodeOptions& options) const {
+  state_->refuse_if_far_too_long(text);
+  return tokenizer().encode(text, options);
 }
 
 const Tokenizer& Decoder::tokenizer() const { return state_->tokenizer; }

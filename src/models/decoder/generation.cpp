@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <random>
 
-#include "base/fail.h"
 #include "models/decoder/stop_filter.h"
 
 namespace warploom::decoder {
@@ -13,11 +14,16 @@ namespace {
 class Reply {
  public:
   Reply(const Tokenizer& tokenizer, std::span<const TokenId> prompt, std::size_t most_tokens,
-        const GenerateOptions& options)
+        const std::vector<std::string>& stops, std::function<void(std::string_view)> on_text)
       : known_tokens_(tokenizer.size()),
         stream_(tokenizer, {.skip_special = true}, known_end(prompt)),
-        filter_(options.stop),
-        on_text_(options.on_text) {
+        filter_(stops),
+        on_text_(std::move(on_text)) {
+    for (const std::string& stop : stops) {
+      for (const TokenId token : tokenizer.encode(stop, {.match_special = true})) {
+        if (tokenizer.is_special(token)) spellings_[token] = tokenizer.token(token);
+      }
+    }
     constexpr std::size_t ample_bytes_per_token = 8;
     filter_.reserve(most_tokens * ample_bytes_per_token);
   }
@@ -25,6 +31,9 @@ class Reply {
   /// Models pad their vocabularies, and the tokens that pad them have no text.
   void add(TokenId token) {
     if (token < known_tokens_) show(filter_.add(stream_.push(token)));
+    if (const auto found = spellings_.find(token); found != spellings_.end()) {
+      show(filter_.add_hidden(found->second));
+    }
   }
 
   std::string finish() {
@@ -48,48 +57,32 @@ class Reply {
   TokenId known_tokens_;
   TextStream stream_;
   StopFilter filter_;
+  std::map<TokenId, std::string_view> spellings_;  ///< Of the special tokens in stop strings.
   std::function<void(std::string_view)> on_text_;
 };
 
 }  // namespace
 
-Defaults::Defaults(const Checkpoint& checkpoint, const Config& config, const Tokenizer& tokenizer)
-    : end_tokens(tokenizer.end_tokens()) {
-  const Config file = checkpoint.optional_config("generation_config.json").value_or(config);
-  samples = file.boolean("do_sample", false);
-  sampling = {.temperature = file.number("temperature", 1),
-              .top_k = file.integer("top_k", 0),
-              .top_p = file.number("top_p", 1),
-              .repetition_penalty = file.number("repetition_penalty", 1)};
-  if (file.contains("max_new_tokens")) max_tokens = file.integer("max_new_tokens");
-  for (const auto token : file.integers("eos_token_id", config.integers("eos_token_id", {}))) {
-    end_tokens.push_back(static_cast<TokenId>(token));
-  }
-}
-
-Sampling Defaults::sampling_for(const GenerateOptions& options) const {
-  // Top-k or top-p asks for sampling, since greedy search would ignore it.
-  const bool greedy = !samples && !options.top_k && !options.top_p;
-  return {.temperature = options.temperature.value_or(greedy ? 0 : sampling.temperature),
-          .top_k = options.top_k.value_or(sampling.top_k),
-          .top_p = options.top_p.value_or(sampling.top_p),
-          .repetition_penalty = options.repetition_penalty.value_or(sampling.repetition_penalty)};
-}
-
 Generation generate(Batcher& batcher, std::int64_t context, const Tokenizer& tokenizer,
                     const Defaults& defaults, std::vector<TokenId> prompt,
                     const GenerateOptions& options) {
-  const std::int64_t max_tokens = options.max_tokens.value_or(
-      defaults.max_tokens.value_or(std::numeric_limits<std::int64_t>::max()));
-  if (max_tokens < 0) reject("the number of new tokens must be 0 or more, not {}", max_tokens);
-  Sampler sampler(defaults.sampling_for(options), batcher.vocabulary(), options.seed);
+  const std::int64_t max_tokens =
+      defaults.max_tokens_for(options).value_or(std::numeric_limits<std::int64_t>::max());
+  const std::vector<TokenId> end_tokens = defaults.end_tokens_for(options);
+  // 32 bits pass through any JSON reader unchanged.
+  const std::uint64_t seed = options.seed == fresh_seed ? std::random_device()() : options.seed;
+  Sampler sampler(defaults.sampling_for(options), batcher.vocabulary(), seed,
+                  defaults.bans_for(options, std::ssize(prompt)));
   for (const TokenId token : prompt) sampler.remember(token);
 
-  Generation result{.prompt_tokens = std::move(prompt), .finish = FinishReason::cancelled};
+  Generation result{
+      .prompt_tokens = std::move(prompt), .finish = FinishReason::cancelled, .seed = seed};
   Batcher::Call call(batcher);
   if (!call.join(result.prompt_tokens, context, options.cancelled)) return result;
   const std::int64_t room = call.context() - std::ssize(result.prompt_tokens);
-  Reply reply(tokenizer, result.prompt_tokens, std::min(room, max_tokens), options);
+  Reply reply(tokenizer, result.prompt_tokens, std::min(room, max_tokens),
+              defaults.stops_for(options), options.on_text);
+  sampler.reserve(result.prompt_tokens.size() + std::min(room, max_tokens));
   result.reused_tokens = call.length();
   result.tokens.reserve(std::min(room, max_tokens));
   std::span<const TokenId> unseen = std::span(result.prompt_tokens).subspan(result.reused_tokens);
@@ -100,7 +93,7 @@ Generation generate(Batcher& batcher, std::int64_t context, const Tokenizer& tok
       unseen = unseen.subspan(call.feed_some(unseen, sampler));
       if (!unseen.empty()) continue;
       const TokenId token = result.tokens.emplace_back(call.chosen());
-      if (std::ranges::count(defaults.end_tokens, token) != 0) return FinishReason::end_token;
+      if (std::ranges::count(end_tokens, token) != 0) return FinishReason::end_token;
       reply.add(token);
       if (reply.stopped()) return FinishReason::stop_string;
       unseen = std::span(result.tokens).last(1);

@@ -51,6 +51,7 @@ class Exporter {
     add_rope();
     add_windows();
     if (is_gemma()) add_gemma();
+    add_sampling();
     add_tokenizer();
     add_tensors();
     return std::move(contents_);
@@ -168,6 +169,27 @@ class Exporter {
     if (std::abs(c_.attention_scale * std::sqrt(assumed) - 1) > 1e-6) {
       set_number("attention.scale", c_.attention_scale);
       warn_ignored("the model's query_pre_attn_scalar");
+    }
+  }
+
+  /// To a reader, any of the keys but the penalty asks for sampling.
+  void add_sampling() {
+    const Config file =
+        source_.optional_config("generation_config.json").value_or(source_.config());
+    const auto copy = [&](const char* from, const char* to) {
+      if (!file.contains(from)) return;
+      contents_.metadata.set(fmt::format("general.sampling.{}", to),
+                             static_cast<float>(file.number(from)));
+    };
+    copy("repetition_penalty", "penalty_repeat");
+    if (!file.boolean("do_sample", false)) return;
+    contents_.metadata.set("general.sampling.temp",
+                           static_cast<float>(file.number("temperature", 1)));
+    copy("top_p", "top_p");
+    copy("min_p", "min_p");
+    if (file.contains("top_k")) {
+      contents_.metadata.set("general.sampling.top_k",
+                             static_cast<std::int32_t>(file.integer("top_k")));
     }
   }
 

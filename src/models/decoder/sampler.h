@@ -4,25 +4,30 @@
 #include <span>
 #include <vector>
 
-#include "warploom/tokenizer.h"
+#include "models/decoder/token_bans.h"
 
 namespace warploom::decoder {
 
 struct Sampling {
   double temperature = 0;
-  std::int64_t top_k = 0;  ///< 0 keeps every token.
+  std::int64_t top_k = 0;  ///< 0 or -1 keeps every token.
   double top_p = 1;
+  double min_p = 0;
   double repetition_penalty = 1;
+  std::int64_t penalty_window = -1;  ///< How many of the latest tokens it counts; -1 for all.
 };
 
-/// Chooses tokens in transformers' order: the penalty, the temperature, top-k, and then top-p.
-/// Only the constructor allocates.
+/// Chooses tokens in transformers' order: the penalty, the bans, the temperature, top-k, top-p and
+/// then min-p. Within what `reserve` was told, it allocates nothing.
 class Sampler {
  public:
   /// Throws for a setting that is out of range.
-  Sampler(const Sampling& sampling, std::int64_t vocabulary, std::uint64_t seed);
+  Sampler(const Sampling& sampling, std::int64_t vocabulary, std::uint64_t seed,
+          TokenBans bans = {});
 
-  /// Makes a token subject to the repetition penalty, as those that `choose` returns are.
+  void reserve(std::size_t tokens) { history_.reserve(tokens); }
+
+  /// Makes a token count for the penalty and the bans, as those that `choose` returns do.
   void remember(TokenId token);
 
   /// Changes the logits, which must be finite.
@@ -30,17 +35,21 @@ class Sampler {
 
   /// Whether `choose` would pick the same among only the `count` largest logits.
   bool looks_only_at(std::size_t count) const {
-    return is_seen_.empty() &&
+    return !needs_history() &&
            (sampling_.temperature == 0 || (!best_.empty() && best_.size() <= count));
   }
 
  private:
+  bool needs_history() const { return !is_penalised_.empty() || bans_.apply_after(made_); }
+  void penalise(std::span<float> logits);
   TokenId draw(std::span<const float> logits);
 
   Sampling sampling_;
+  TokenBans bans_;
   std::mt19937_64 random_;
-  std::vector<bool> is_seen_;
-  std::vector<TokenId> seen_, best_;
+  std::int64_t made_ = 0;
+  std::vector<bool> is_penalised_;  ///< All false between choices; empty without a penalty.
+  std::vector<TokenId> history_, best_;
   std::vector<float> best_logits_;
 };
 

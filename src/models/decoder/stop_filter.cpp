@@ -34,7 +34,20 @@ std::string_view StopFilter::add(std::string_view piece) {
   return release(safe);
 }
 
+std::string_view StopFilter::add_hidden(std::string_view piece) {
+  if (!stopped_) hidden_.emplace_back(text_.size(), text_.size() + piece.size());
+  return add(piece);
+}
+
 std::string_view StopFilter::release(std::size_t end) {
+  while (!hidden_.empty() && hidden_.front().first < end) {
+    const auto [first, last] = hidden_.front();
+    hidden_.erase(hidden_.begin());
+    text_.erase(first, last - first);
+    end -= std::min(last, end) - first;
+    for (auto& later : hidden_)
+      later = {later.first - (last - first), later.second - (last - first)};
+  }
   const std::size_t start = std::exchange(released_, end);
   return std::string_view(text_).substr(start, end - start);
 }

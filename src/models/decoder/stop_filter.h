@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace warploom::decoder {
@@ -18,6 +19,9 @@ class StopFilter {
   /// Returns what has become safe to show.
   std::string_view add(std::string_view piece);
 
+  /// The same, for a piece that a stop string may match but that is no part of the text.
+  std::string_view add_hidden(std::string_view piece);
+
   /// Returns what was held back.
   std::string_view finish() { return release(text_.size()); }
 
@@ -29,6 +33,8 @@ class StopFilter {
 
   std::vector<std::string> stops_;
   std::string text_;
+  std::vector<std::pair<std::size_t, std::size_t>>
+      hidden_;  ///< Starts and ends, in what is held back.
   std::size_t released_ = 0;
   bool stopped_ = false;
 };
