@@ -1,9 +1,10 @@
+pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 
 add_executable(warploom_cli ${sources})
 set_target_properties(warploom_cli PROPERTIES OUTPUT_NAME warploom)
 target_compile_definitions(warploom_cli PRIVATE WARPLOOM_VERSION="${PROJECT_VERSION}")
-target_link_libraries(warploom_cli PRIVATE warploom_internal CLI11::CLI11
+target_link_libraries(warploom_cli PRIVATE warploom_internal CLI11::CLI11 PkgConfig::edit
                                            nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(warploom_cli warploom-server)
 

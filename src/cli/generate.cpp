@@ -1,14 +1,16 @@
 #include <unistd.h>
 
-#include <iostream>
-#include <iterator>
+#include <charconv>
+#include <random>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/parse.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/json_text.h"
-#include "cli/prompt_text.h"
+#include "cli/line_editor.h"
+#include "cli/piped_text.h"
 #include "warploom/decoder.h"
 
 namespace warploom::cli {
@@ -21,15 +23,39 @@ struct GenerateArguments {
   bool thinking = true;
   std::int64_t context = 0;
   std::string format = "text";
+  std::string seed = "-1";
+  std::vector<std::string> stop_token_ids;
   GenerateOptions options;
 };
+
+template <typename T>
+std::optional<T> parse_whole(const std::string& text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value)
+                                                                  : std::nullopt;
+}
+
+std::string problem_of_seed(const std::string& text) {
+  return text == "-1" || parse_whole<std::uint64_t>(text)
+             ? ""
+             : "must be a whole number from 0 up, or -1";
+}
+
+std::string problem_of_token(const std::string& text) {
+  return parse_whole<TokenId>(text) ? "" : "must be a token's id";
+}
 
 /// A model, and how its replies are made and shown.
 class Speaker {
  public:
-  Speaker(Decoder decoder, const GenerateArguments& arguments, std::uint64_t seed, Console& console)
+  Speaker(Decoder decoder, const GenerateArguments& arguments, Console& console)
       : decoder_(std::move(decoder)), options_(arguments.options), console_(console) {
-    options_.seed = seed;
+    // The turns of a chat count up from one seed, so the first reply's repeats them all.
+    options_.seed = parse_whole<std::uint64_t>(arguments.seed).value_or(std::random_device()());
+    for (const std::string& id : arguments.stop_token_ids) {
+      options_.stop_token_ids.push_back(*parse_whole<TokenId>(id));
+    }
     options_.cancelled = [] { return Interrupt::pressed().load(); };
     if (arguments.format == "text") {
       options_.on_text = [&console](std::string_view text) { console.result(text); };
@@ -44,7 +70,7 @@ class Speaker {
   /// Only --raw asks for the spellings of special tokens to count.
   void complete_as_text(std::string_view text) {
     if (text.empty()) return complete(text);
-    finish(decoder_.generate(decoder_.tokenizer().encode(text, {.add_special = true}), options_));
+    finish(decoder_.generate(decoder_.encode(text, {.add_special = true}), options_));
   }
 
   /// A turn that fails leaves the conversation as it was.
@@ -66,13 +92,18 @@ class Speaker {
                      {"prompt_tokens", result.prompt_tokens},
                      {"tokens", result.tokens},
                      {"reused_tokens", result.reused_tokens},
-                     {"finish_reason", to_string(result.finish)}};
+                     {"finish_reason", to_string(result.finish)},
+                     {"seed", result.seed}};
     console_.result(options_.on_text ? "\n" : json_text(reply));
     if (result.finish == FinishReason::context_full) {
       console_.warn(
           fmt::format("the reply was cut short, since the context is full at {} tokens; --context "
                       "sets its size",
                       result.prompt_tokens.size() + result.tokens.size()));
+    } else if (result.finish == FinishReason::max_tokens && !options_.max_tokens) {
+      console_.warn(fmt::format(
+          "the reply was cut short at the model's default of {} tokens; --max-tokens -1 lifts that",
+          result.tokens.size()));
     }
   }
 
@@ -84,15 +115,14 @@ class Speaker {
   std::size_t opening_ = 0;
 };
 
-/// Each line is a turn. At a terminal, a turn that is refused does not end the chat.
-void chat(Speaker& speaker, Console& console) {
-  const bool terminal = isatty(STDIN_FILENO) != 0;
+/// Each line is a turn. At a terminal, which has an `editor`, one that is refused does not end the
+/// chat.
+void chat(Speaker& speaker, std::optional<LineEditor>& editor, Console& console) {
+  const bool terminal = editor.has_value();
   if (terminal) console.note("Ctrl-C stops a reply, /clear starts afresh, and Ctrl-D leaves");
   bool interrupted = false;
-  for (std::string line;;) {
-    if (terminal) std::cerr << "> ";
-    if (!std::getline(std::cin, line)) break;
-    line = clean_prompt(line);
+  while (const std::optional<std::string> turn = terminal ? editor->read() : read_piped_line()) {
+    const std::string& line = *turn;
     if (line == "/clear") speaker.forget();
     if (line == "/clear" || line.empty()) continue;
     try {
@@ -106,17 +136,28 @@ void chat(Speaker& speaker, Console& console) {
       console.error(error.what());
     }
   }
-  if (terminal) std::cerr << '\n';
+}
+
+/// PROMPT and then any piped text. Nothing for a chat.
+std::optional<std::string> whole_prompt(const GenerateArguments& arguments) {
+  if (!arguments.prompt) return arguments.raw ? std::optional(read_piped_text()) : std::nullopt;
+  const std::string piped = isatty(STDIN_FILENO) != 0 ? "" : read_piped_text();
+  if (trim(piped).empty()) return arguments.prompt;
+  return arguments.prompt->empty() ? piped : *arguments.prompt + "\n\n" + piped;
 }
 
 int generate(const CommonArguments& common, const GenerateArguments& arguments, Console& console) {
+  const std::optional<std::string> prompt = whole_prompt(arguments);
+  // Before the model opens, so that it has whatever is pasted meanwhile.
+  std::optional<LineEditor> editor;
+  if (!prompt && isatty(STDIN_FILENO) != 0) editor.emplace();
   const Device device = open_device(common, console);
   const std::string& model = common.model;
   const Decoder decoder(open_checkpoint(model, common, console), device,
                         {parse_precision(common.precision), arguments.context, console.reporter()});
   const bool raw = arguments.raw || !decoder.has_chat_template();
   if (raw && !arguments.raw) {
-    if (!arguments.prompt || arguments.system) {
+    if (!prompt || arguments.system) {
       reject(
           "{} has no chat template; use an instruct model, or give a text to continue with --raw",
           model);
@@ -124,24 +165,24 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
     console.warn(model + " has no chat template, so it continues the prompt");
   }
 
-  Speaker speaker(decoder, arguments, common.seed, console);
-  if (raw && !arguments.raw) {
-    speaker.complete_as_text(*arguments.prompt);
+  Speaker speaker(decoder, arguments, console);
+  if (!prompt) {
+    chat(speaker, editor, console);
+  } else if (arguments.raw) {
+    speaker.complete(*prompt);
   } else if (raw) {
-    speaker.complete(arguments.prompt
-                         ? *arguments.prompt
-                         : clean_prompt(std::string(std::istreambuf_iterator(std::cin), {})));
-  } else if (arguments.prompt) {
-    speaker.answer(*arguments.prompt);
+    speaker.complete_as_text(*prompt);
   } else {
-    chat(speaker, console);
+    speaker.answer(*prompt);
   }
   return exit_done;
 }
 
 void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments) {
   GenerateOptions& options = arguments.options;
-  flags.add("PROMPT", arguments.prompt, "Without it, each line of input is a turn of a chat")
+  flags
+      .add("PROMPT", arguments.prompt,
+           "Piped text follows it; without it, each line is a turn of a chat")
       .prompt();
   add_model_flag(flags, common, Decoder::default_model);
   const Flag raw = flags.add_switch("--raw", arguments.raw, true,
@@ -151,19 +192,31 @@ void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments
       .add_switch("--no-thinking", arguments.thinking, false,
                   "Asks a model that reasons first, such as Qwen3, to answer at once")
       .excludes(raw);
-  flags.add("--max-tokens", options.max_tokens, "The most tokens in a reply").range(0, most_tokens);
+  flags.add("--max-tokens", options.max_tokens, "The most tokens in a reply; -1 is no limit")
+      .range(-1, most_tokens);
+  flags.add("--min-tokens", options.min_tokens, "The fewest, before an end token")
+      .range(0, most_tokens);
   flags.add("--stop", options.stop, "Ends a reply before this text; repeatable");
+  flags.add("--stop-token-id", arguments.stop_token_ids, "Ends a reply at this token; repeatable")
+      .takes("ID")
+      .check(problem_of_token);
   flags.add("--context", arguments.context, "Tokens in the cache; by default, 4096 or more")
       .range(2, most_tokens);
   flags.add("--format", arguments.format, "The form of a reply").one_of({"text", "json"});
 
-  flags.group("Sampling (by default, as the model's generation_config.json says)");
+  flags.group("Sampling (by default, as the model's files say)");
   flags.add("--temperature", options.temperature, "0 is greedy search").range(0.0, 100.0);
-  flags.add("--top-k", options.top_k, "Keeps the K most likely tokens; 0 keeps all")
-      .range(0, most_tokens);
+  flags.add("--top-k", options.top_k, "Keeps the K most likely tokens; 0 or -1 keeps all")
+      .range(-1, most_tokens);
   flags.add("--top-p", options.top_p, "Keeps the most likely tokens that add up to P")
       .range(0.0, 1.0);
+  flags.add("--min-p", options.min_p, "Keeps the tokens at least P times as likely as the first")
+      .range(0.0, 1.0);
   flags.add("--repetition-penalty", options.repetition_penalty, "1 is none").range(0.01, 100.0);
+  flags.remove("--seed");
+  flags.add("--seed", arguments.seed, "Repeats a reply; by default, or with -1, a fresh one")
+      .takes("INT")
+      .check(problem_of_seed);
 }
 
 }  // namespace

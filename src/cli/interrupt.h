@@ -6,18 +6,22 @@
 namespace warploom::cli {
 
 /// While one of these lives, the first Ctrl-C is only noted. A second ends the program as usual.
+/// Only one may live at a time.
 class Interrupt {
  public:
   Interrupt() {
     pressed() = false;
     struct sigaction action = {};
-    action.sa_handler = [](int) { pressed() = true; };
-    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-    sigaction(SIGINT, &action, &previous_);
+    action.sa_handler = [](int) {
+      pressed() = true;
+      sigaction(SIGINT, &previous(), nullptr);
+    };
+    action.sa_flags = SA_RESTART;
+    sigaction(SIGINT, &action, &previous());
   }
   Interrupt(const Interrupt&) = delete;
   Interrupt& operator=(const Interrupt&) = delete;
-  ~Interrupt() { sigaction(SIGINT, &previous_, nullptr); }
+  ~Interrupt() { sigaction(SIGINT, &previous(), nullptr); }
 
   static std::atomic<bool>& pressed() {
     static constinit std::atomic<bool> flag = false;
@@ -25,7 +29,10 @@ class Interrupt {
   }
 
  private:
-  struct sigaction previous_ = {};
+  static struct sigaction& previous() {
+    static constinit struct sigaction action = {};
+    return action;
+  }
 };
 
 }  // namespace warploom::cli

@@ -11,10 +11,11 @@ inline std::string clean_prompt(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   std::string clean;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const bool ends_line = i + 1 == text.size() || text[i + 1] == '\n';
-    if (text[i] != '\r' || !ends_line) clean += text[i];
+  for (std::size_t at = 0; (at = text.find('\r')) != text.npos; text.remove_prefix(at + 1)) {
+    const bool ends_line = at + 1 == text.size() || text[at + 1] == '\n';
+    clean += text.substr(0, ends_line ? at : at + 1);
   }
+  clean += text;
   return clean;
 }
 

@@ -51,7 +51,7 @@ TEST_F(Cli, WordsAndNumbersAreTakenAsTheyAreWritten) {
                                  "--format=json"}))["stages"]["log_mel"]["calls"],
             10);
   for (const char* flag : {"--seed=-1", "--cache-limit=-1"}) {
-    EXPECT_THAT(refuse({"generate", flag}, 2), HasSubstr("must not be negative"));
+    EXPECT_THAT(refuse({"transcribe", flag}, 2), HasSubstr("must not be negative"));
   }
 }
 

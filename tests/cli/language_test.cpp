@@ -1,5 +1,9 @@
 // The commands on a language model.
 
+#include <fcntl.h>
+#include <termios.h>
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -41,6 +45,7 @@ TEST_F(LanguageCli, GeneratesTextAndJson) {
   write_file(folder / "stdin", "Hello");
   EXPECT_EQ(succeed(generate({"--raw", "--max-tokens=24"})),
             results["raw"]["text"].get<std::string>() + "\n");
+  write_file(folder / "stdin", "");
   const auto sample = [&](const char* seed) {
     return succeed(generate({"Hi", "--top-p=0.9", "--max-tokens=24", "--seed", seed}));
   };
@@ -50,6 +55,79 @@ TEST_F(LanguageCli, GeneratesTextAndJson) {
   EXPECT_THAT(refuse(generate({"Hi", "--raw", "--system=x"}), 2), HasSubstr("--system"));
   EXPECT_THAT(refuse({"generate", "Hi", "--model", test::whisper_fixture()}),
               HasSubstr("'whisper'"));
+}
+
+TEST_F(LanguageCli, ReportsAFreshSeedThatRepeatsTheReply) {
+  const auto sample = [&](Arguments more) {
+    more.insert(more.end(), {"Hi", "--temperature=2", "--min-p=0.001", "--top-k=-1",
+                             "--min-tokens=24", "--max-tokens=24", "--format=json"});
+    return json::parse(succeed(generate(more)));
+  };
+  const json first = sample({});
+  EXPECT_NE(sample({})["tokens"], first["tokens"]);
+  EXPECT_NE(sample({"--seed", "-1"})["tokens"], sample({"--seed=-1"})["tokens"]);
+  EXPECT_EQ(sample({"--seed", first["seed"].dump()}), first);
+  EXPECT_THAT(refuse(generate({"Hi", "--seed=-2"}), 2), HasSubstr("--seed"));
+  EXPECT_EQ(succeed(generate({"--raw", "--max-tokens", "-1", "--stop-token-id", "76", "Hello"})),
+            "\uFFFD22\n");
+}
+
+TEST_F(LanguageCli, PipedTextFollowsThePrompt) {
+  const auto prompt_of = [&](const std::string& piped, Arguments more) {
+    write_file(folder / "stdin", piped);
+    more.insert(more.end(), {"--max-tokens=1", "--format=json"});
+    return json::parse(succeed(generate(more))).at("prompt_tokens");
+  };
+  EXPECT_EQ(prompt_of("\uFEFFone\r\ntwo", {"Sum up:"}), prompt_of("", {"Sum up:\n\none\ntwo"}));
+  EXPECT_EQ(prompt_of("b", {"--raw", "a"}), prompt_of("\n", {"--raw", "a\n\nb"}));
+
+  write_file(folder / "stdin", std::string(1 << 20, 'a'));
+  for (const Arguments& more : {Arguments{"Sum up:"}, Arguments{"--raw"}, Arguments{}}) {
+    EXPECT_THAT(refuse(generate(more)), HasSubstr("far more"));
+  }
+  fs::remove(folder / "stdin");
+  fs::create_symlink("/dev/zero", folder / "stdin");
+  EXPECT_THAT(refuse(generate({"Sum up:"})), HasSubstr("cannot fit the context"));
+}
+
+TEST_F(LanguageCli, ATerminalEditsLinesAndTakesAPasteAsOneTurn) {
+  fs::copy(chat, folder / "long");
+  chat = folder / "long";
+  json config = json::parse(read_text_file(chat + "/config.json"));
+  config["max_position_embeddings"] = 8192;
+  write_file(chat + "/config.json", config.dump());
+  const Arguments common = {"--max-tokens=0", "--format=json"};
+  const std::string line(5000, 'x');
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"ac\x1b[Dé\r", "aéc"},
+      {"\x1b[200~one\r\n\r\n\ttwo\x1b[201~!\r", "one\n\n\ttwo!"},
+      {"one\r\rtwo\r", "one\n\ntwo"},
+      {line + "\r", line}};
+  for (const auto& [keys, text] : cases) {
+    fs::remove(folder / "stdin");
+    Arguments direct = common;
+    direct.push_back(text);
+    const json wanted = json::parse(succeed(generate(direct))).at("prompt_tokens");
+
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    ASSERT_EQ(unlockpt(terminal), 0);
+    command.insert(command.begin(), {"sh", "-c", R"(exec "$@" <>"$0")", ptsname(terminal)});
+    const pid_t child = start(generate(common));
+    command.erase(command.begin(), command.begin() + 4);
+    std::string screen, unsent = keys + "\x04";
+    EXPECT_TRUE(test::eventually([&] {
+      std::array<char, 4096> bytes{};
+      screen.append(bytes.data(), std::max<ssize_t>(read(terminal, bytes.data(), bytes.size()), 0));
+      if (screen.find("> ") == screen.npos) return false;
+      unsent.erase(0, std::max<ssize_t>(write(terminal, unsent.data(), unsent.size()), 0));
+      return screen.ends_with("\x1b[?2004l");
+    }));
+    termios mode{};
+    tcgetattr(terminal, &mode);
+    EXPECT_EQ(mode.c_lflag & (ICANON | ECHO), ICANON | ECHO);
+    close(terminal);
+    EXPECT_EQ(json::parse(finish(child).out).at("prompt_tokens"), wanted);
+  }
 }
 
 TEST_F(LanguageCli, ChatsOverPipedLines) {
@@ -69,7 +147,7 @@ TEST_F(LanguageCli, ChatsOverPipedLines) {
 TEST_F(LanguageCli, AByteOrderMarkAndCarriageReturnsAreNotPartOfAPrompt) {
   const auto reply = [&](const std::string& text, Arguments more) {
     write_file(folder / "stdin", text);
-    more.insert(more.end(), {"--max-tokens=2", "--format=json"});
+    more.insert(more.end(), {"--max-tokens=2", "--seed=0", "--format=json"});
     return succeed(generate(more));
   };
   const std::string clean = "One\n\ntwo\n", windows = "\uFEFFOne\r\n\r\ntwo\r\n";

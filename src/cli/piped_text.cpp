@@ -1,0 +1,56 @@
+#include "cli/piped_text.h"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <iostream>
+
+#include "base/fail.h"
+#include "cli/prompt_text.h"
+
+namespace warploom::cli {
+namespace {
+
+constexpr std::size_t most_mebibytes = 64;
+
+using Block = std::array<char, 64 << 10>;
+
+void append(std::string& text, const Block& block, std::size_t size) {
+  if (text.size() + size > most_mebibytes << 20) {
+    reject("the input has more than {} MiB of text, which cannot fit the context", most_mebibytes);
+  }
+  text.append(block.data(), size);
+}
+
+// nohup leaves an input that is open only for writing, and means none.
+void throw_if_unreadable() {
+  if (std::ferror(stdin) == 0 || errno == EBADF) return;
+  fail(ErrorKind::io, "cannot read standard input: {}", std::strerror(errno));
+}
+
+}  // namespace
+
+std::string read_piped_text() {
+  std::string text;
+  for (Block block; std::cin.good();) {
+    std::cin.read(block.data(), block.size());
+    append(text, block, std::cin.gcount());
+  }
+  throw_if_unreadable();
+  return clean_prompt(text);
+}
+
+std::optional<std::string> read_piped_line() {
+  std::string line;
+  for (Block block;; std::cin.clear()) {
+    const bool has_break = std::cin.getline(block.data(), block.size()).good();
+    append(line, block, std::cin.gcount() - (has_break ? 1 : 0));
+    if (has_break) return clean_prompt(line);
+    if (std::cin.eof() || std::cin.bad()) break;
+  }
+  throw_if_unreadable();
+  return line.empty() ? std::nullopt : std::optional(clean_prompt(line));
+}
+
+}  // namespace warploom::cli
