@@ -15,7 +15,8 @@ struct ElementType {
 };
 
 using Code = nb::dlpack::dtype_code;
-constexpr std::array<ElementType, 8> element_types = {{{DType::f32, Code::Float},
+constexpr std::array<ElementType, 9> element_types = {{{DType::f64, Code::Float},
+                                                       {DType::f32, Code::Float},
                                                        {DType::f16, Code::Float},
                                                        {DType::bf16, Code::Bfloat},
                                                        {DType::i64, Code::Int},
@@ -39,7 +40,7 @@ TensorType type_of(const Foreign& array) {
     return {type.ours, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim())};
   }
   throw Error(ErrorKind::invalid_argument,
-              "the array's type is not one of f32, f16, bf16, i64, i32, i8, u8 and bool");
+              "the array's type is not one of f64, f32, f16, bf16, i64, i32, i8, u8 and bool");
 }
 
 /// An array for Python over memory that `owner` keeps alive.
@@ -61,6 +62,15 @@ nb::object export_buffer(const Buffer& buffer) {
   return share<nb::array_api>(buffer, buffer.address(), buffer.type(),
                               is_host ? nb::device::cpu::value : nb::device::cuda::value,
                               is_host ? 0 : std::stoi(device.substr(device.find(':') + 1)));
+}
+
+nb::object export_host_copy(const Buffer& buffer) {
+  Array array = [&] {
+    const nb::gil_scoped_release released;
+    return buffer.read();
+  }();
+  void* data = array.mutable_bytes().data();
+  return share<nb::array_api>(array, data, array.type(), nb::device::cpu::value, 0);
 }
 
 using AnyArray = nb::ndarray<nb::ro>;
@@ -120,7 +130,9 @@ nb::object to_numpy(Array array) {
 }
 
 void bind_arrays(nb::module_& module) {
-  nb::class_<DeviceInfo>(module, "DeviceInfo")
+  picklable(nb::class_<DeviceInfo>(module, "DeviceInfo"), &DeviceInfo::name,
+            &DeviceInfo::description, &DeviceInfo::memory_bytes, &DeviceInfo::available,
+            &DeviceInfo::emulated)
       .def("__repr__", repr_of({"name", "description", "available"}))
       .def_ro("name", &DeviceInfo::name)
       .def_ro("description", &DeviceInfo::description, "The hardware, or why it is not available.")
@@ -142,7 +154,12 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro("dtype", [](const Buffer& self) { return to_string(self.type().dtype); })
       .def_prop_ro("shape", [](const Buffer& self) { return self.type().shape; })
       .def("read", &Buffer::read, WithoutGil())
-      .def("export", export_buffer);
+      .def(
+          "copy",
+          [](const Buffer& self, const Device& device) { return Buffer(device, self.read()); },
+          WithoutGil())
+      .def("export", export_buffer)
+      .def("export_host_copy", export_host_copy);
 }
 
 }  // namespace warploom::python

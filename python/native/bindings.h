@@ -40,6 +40,23 @@ inline auto repr_of(const std::vector<const char*>& fields) {
   };
 }
 
+template <typename T>
+using Pickled = std::conditional_t<std::is_enum_v<T>, int, T>;
+
+/// Lets pickle and copy take a struct, by these members.
+template <typename T, typename... Members>
+nb::class_<T> picklable(nb::class_<T> type, Members T::*... members) {
+  return type
+      .def("__getstate__",
+           [=](const T& self) { return nb::make_tuple(Pickled<Members>(self.*members)...); })
+      .def("__setstate__", [=](T& self, const nb::tuple& state) {
+        T value;
+        std::size_t index = 0;
+        ((value.*members = Members(nb::cast<Pickled<Members>>(state[index++]))), ...);
+        new (&self) T(std::move(value));
+      });
+}
+
 void bind_arrays(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_runtime(nb::module_& module);

@@ -3,6 +3,7 @@
 #include <nanobind/stl/variant.h>
 
 #include <array>
+#include <span>
 
 #include "bindings.h"
 #include "warploom/custom_op.h"
@@ -43,8 +44,54 @@ double exact_double(const ScalarOrValue& value) {
 
 Operand operand(const Value& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
-  return exact_double(value);
+  if (const auto* number = std::get_if<double>(&value)) return *number;
+  return static_cast<std::int64_t>(exact_double(value));
 }
+
+/// As in PyTorch, a factor is not first rounded to 16 bits, where 1e5 would be infinite.
+template <Tensor (*function)(const Operand&, const Operand&)>
+Tensor scale(const Operand& a, const Operand& b) {
+  const Tensor& x = a.number() ? b.tensor() : a.tensor();
+  const bool is_half = x.dtype() == DType::f16 || x.dtype() == DType::bf16;
+  if (!is_half || (!a.number() && !b.number())) return function(a, b);
+  const Tensor wide = cast(x, DType::f32);
+  return cast(a.number() ? function(a, wide) : function(wide, b), x.dtype());
+}
+
+/// The garbage collector cannot see into a graph, so a graph refers only weakly to the kernels of
+/// its custom ops. Each Tensor keeps those that it depends on, in its attribute "_kernels".
+struct InheritsKernels {
+  static void precall(PyObject** /*args*/, std::size_t /*count*/,
+                      nb::detail::cleanup_list* /*cleanup*/) {}
+
+  static void postcall(PyObject** args, std::size_t count, nb::handle result) {
+    if (!result.is_valid() || !nb::isinstance<Tensor>(result)) return;
+    nb::object kernels = nb::frozenset();
+    const auto inherit = [&](nb::handle from) {
+      if (nb::hasattr(from, "_kernels")) kernels = kernels | from.attr("_kernels");
+    };
+    for (const nb::handle argument : std::span(args, count)) {
+      inherit(argument);
+      if (PySequence_Check(argument.ptr()) == 0 || nb::hasattr(argument, "__array__")) continue;
+      for (const nb::handle item : argument) inherit(item);
+    }
+    if (nb::len(kernels) > 0) result.attr("_kernels") = kernels;
+  }
+};
+
+/// A module or a class, in which to define functions from tensors to a tensor.
+template <typename Scope>
+struct OpsOf {
+  Scope& scope;
+
+  template <typename... Arguments>
+  const OpsOf& def(const char* name, Arguments&&... arguments) const {
+    scope.def(name, std::forward<Arguments>(arguments)..., nb::call_policy<InheritsKernels>());
+    return *this;
+  }
+};
+
+using Ops = OpsOf<nb::module_>;
 
 Tensor present(const Optional& tensor) { return tensor.value_or(Tensor()); }
 
@@ -56,17 +103,18 @@ std::vector<int> axes_of(const Tensor& x, const Axes& axes) {
 }
 
 void bind_tensor(nb::module_& module) {
-  nb::class_<Tensor> tensor(module, "Tensor", "A symbolic value in a graph. It holds no data.");
+  nb::class_<Tensor> tensor(module, "Tensor", "A symbolic value in a graph. It holds no data.",
+                            nb::dynamic_attr());
+  const OpsOf<nb::class_<Tensor>> operators{tensor};
   tensor.def_prop_ro("dtype", [](const Tensor& x) { return to_string(x.dtype()); })
       .def_prop_ro(
           "shape", [](const Tensor& x) { return nb::tuple(nb::cast(x.shape())); },
           nb::for_getter(nb::sig("def shape(self, /) -> tuple[int, ...]")))
       .def("__repr__", [](const Tensor& x) { return "Tensor(" + to_string(x.type()) + ")"; })
-      .def("__bool__",
-           [](const Tensor&) -> bool {
-             throw nb::type_error("a Tensor has no value until its graph runs; use where()");
-           })
-      .def("__neg__", [](const Tensor& x) { return -x; })
+      .def("__bool__", [](const Tensor&) -> bool {
+        throw nb::type_error("a Tensor has no value until its graph runs; use where()");
+      });
+  operators.def("__neg__", [](const Tensor& x) { return -x; })
       .def("__abs__", static_cast<Tensor (*)(const Tensor&)>(abs))
       .def("__invert__", logical_not)
       .def("__and__", logical_and, nb::is_operator())
@@ -79,10 +127,10 @@ void bind_tensor(nb::module_& module) {
     const auto apply = [=](const Tensor& a, const Value& b) {
       return is_reflected ? function(operand(b), a) : function(a, operand(b));
     };
-    tensor.def(("__" + name + "__").c_str(), apply, nb::is_operator());
+    operators.def(("__" + name + "__").c_str(), apply, nb::is_operator());
   };
-  for (const Binary& op : {Binary{"add", operator+}, Binary{"sub", operator- }, Binary{"mul", operator*},
-                           Binary{"truediv", operator/}, Binary{"pow", pow}}) {
+  for (const Binary& op : {Binary{"add", operator+}, Binary{"sub", operator- }, Binary{"mul", scale<operator*>},
+                           Binary{"truediv", scale<operator/>}, Binary{"pow", pow}}) {
     bind(op.name, op.function, false);
     bind(std::string("r") + op.name, op.function, true);
   }
@@ -125,7 +173,7 @@ void bind_sources(nb::module_& module) {
       "count"_a, "dtype"_a = "i32");
 }
 
-void bind_elementwise(nb::module_& module) {
+void bind_elementwise(const Ops& module) {
   const std::vector<Unary> unary = {{"exp", exp},
                                     {"log", log},
                                     {"sqrt", sqrt},
@@ -165,7 +213,7 @@ void bind_elementwise(nb::module_& module) {
       "weight"_a, "dtype"_a);
 }
 
-void bind_reductions(nb::module_& module) {
+void bind_reductions(const Ops& module) {
   for (const Reduction& op : {Reduction{"sum", sum}, Reduction{"mean", mean}, Reduction{"max", max},
                               Reduction{"min", min}}) {
     const auto apply = [op](const Tensor& x, const Axes& axes, bool keep) {
@@ -204,7 +252,7 @@ Tensor attend(const Tensor& queries, const Tensor& keys, const Tensor& values, b
       {mask, window.value_or(0), scale, present(key_lengths), present(key_mask), present(bias)});
 }
 
-void bind_layers(nb::module_& module) {
+void bind_layers(const Ops& module) {
   module.def(
       "linear",
       [](const Tensor& x, const Tensor& weight, const Optional& bias) {
@@ -241,7 +289,7 @@ void bind_layers(nb::module_& module) {
       "cache"_a, "values"_a, "starts"_a, "slots"_a = nb::none());
 }
 
-void bind_layout(nb::module_& module) {
+void bind_layout(const Ops& module) {
   module.def("gather", gather, "x"_a, "indices"_a, "axis"_a = 0);
   module.def("take_along", take_along, "x"_a, "indices"_a, "axis"_a);
   module.def("reshape", reshape, "x"_a, "shape"_a);
@@ -297,10 +345,10 @@ std::vector<Tensor> python_op(std::string name, const std::vector<Tensor>& input
 void bind_graphs(nb::module_& module) {
   bind_tensor(module);
   bind_sources(module);
-  bind_elementwise(module);
-  bind_reductions(module);
-  bind_layers(module);
-  bind_layout(module);
+  bind_elementwise({module});
+  bind_reductions({module});
+  bind_layers({module});
+  bind_layout({module});
   module.def("custom_op", python_op);
 }
 

@@ -14,14 +14,13 @@ namespace {
 // ---- Whisper ----
 
 Transcript transcribe(const Whisper& model, AudioReader& audio, std::string language,
-                      bool translate, int beam_size,
+                      std::optional<bool> translate, int beam_size,
                       std::optional<std::vector<double>> temperatures, bool timestamps,
                       bool word_timestamps, bool condition_on_previous_text,
                       std::string initial_prompt, std::string hotwords, double start, double end,
                       const std::string& vad, std::optional<bool> batched, std::uint64_t seed,
                       const std::function<void(Segment)>& on_segment, const Reporter& reporter) {
   TranscribeOptions options{.language = std::move(language),
-                            .task = translate ? WhisperTask::translate : WhisperTask::transcribe,
                             .beam_size = beam_size,
                             .timestamps = timestamps,
                             .condition_on_previous_text = condition_on_previous_text,
@@ -34,6 +33,7 @@ Transcript transcribe(const Whisper& model, AudioReader& audio, std::string lang
                             .start = start,
                             .end = end,
                             .batched = batched};
+  if (translate) options.task = *translate ? WhisperTask::translate : WhisperTask::transcribe;
   if (temperatures) options.temperatures = std::move(*temperatures);
   options.voice.reset();
   if (vad != "off") options.voice.emplace(vad, reporter);
@@ -63,13 +63,17 @@ void bind_audio(nb::module_& module) {
 }
 
 void bind_whisper(nb::module_& module) {
-  nb::class_<Word>(module, "Word")
+  picklable(nb::class_<Word>(module, "Word"), &Word::word, &Word::start, &Word::end,
+            &Word::probability)
       .def("__repr__", repr_of({"word", "start", "end"}))
       .def_ro("word", &Word::word)
       .def_ro("start", &Word::start)
       .def_ro("end", &Word::end)
       .def_ro("probability", &Word::probability);
-  nb::class_<Segment>(module, "Segment", "A stretch of speech. Times are in seconds.")
+  picklable(nb::class_<Segment>(module, "Segment", "A stretch of speech. Times are in seconds."),
+            &Segment::start, &Segment::end, &Segment::text, &Segment::tokens, &Segment::avg_logprob,
+            &Segment::no_speech_prob, &Segment::temperature, &Segment::compression_ratio,
+            &Segment::seek, &Segment::words, &Segment::language)
       .def("__repr__", repr_of({"start", "end", "text"}))
       .def_ro("start", &Segment::start)
       .def_ro("end", &Segment::end)
@@ -79,8 +83,10 @@ void bind_whisper(nb::module_& module) {
       .def_ro("no_speech_prob", &Segment::no_speech_prob)
       .def_ro("temperature", &Segment::temperature)
       .def_ro("compression_ratio", &Segment::compression_ratio)
-      .def_ro("words", &Segment::words);
-  nb::class_<Transcript>(module, "Transcript")
+      .def_ro("words", &Segment::words)
+      .def_ro("language", &Segment::language);
+  picklable(nb::class_<Transcript>(module, "Transcript"), &Transcript::text, &Transcript::language,
+            &Transcript::duration, &Transcript::segments)
       .def("__repr__", repr_of({"text", "language", "duration"}))
       .def_ro("text", &Transcript::text)
       .def_ro("language", &Transcript::language)
@@ -111,10 +117,12 @@ GenerateOptions sampling(std::optional<std::int64_t> max_tokens, std::optional<d
                          std::optional<double> repetition_penalty, std::uint64_t seed,
                          std::vector<std::string> stop,
                          std::function<void(std::string_view)> on_text,
-                         std::function<bool()> cancelled) {
-  return {max_tokens,      temperature,        top_k,
-          top_p,           repetition_penalty, seed,
-          std::move(stop), std::move(on_text), std::move(cancelled)};
+                         std::function<bool()> cancelled, std::optional<double> min_p,
+                         std::optional<std::int64_t> min_tokens,
+                         std::vector<TokenId> stop_token_ids) {
+  return {max_tokens,           temperature, top_k,           top_p,
+          repetition_penalty,   seed,        std::move(stop), std::move(on_text),
+          std::move(cancelled), min_p,       min_tokens,      std::move(stop_token_ids)};
 }
 
 Generation chat(const Decoder& model,
@@ -131,12 +139,16 @@ Generation chat(const Decoder& model,
 void bind_decoder(nb::module_& module) {
   nb::class_<GenerateOptions>(module, "Sampling")
       .def_static("of", sampling, "max_tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a,
-                  "repetition_penalty"_a, "seed"_a, "stop"_a, "on_text"_a, "cancelled"_a);
-  nb::class_<Generation>(module, "Generation")
+                  "repetition_penalty"_a, "seed"_a, "stop"_a, "on_text"_a, "cancelled"_a, "min_p"_a,
+                  "min_tokens"_a, "stop_token_ids"_a);
+  picklable(nb::class_<Generation>(module, "Generation"), &Generation::text,
+            &Generation::prompt_tokens, &Generation::tokens, &Generation::reused_tokens,
+            &Generation::finish, &Generation::seed)
       .def("__repr__", repr_of({"text", "finish_reason"}))
       .def_ro("text", &Generation::text)
       .def_ro("prompt_tokens", &Generation::prompt_tokens)
       .def_ro("tokens", &Generation::tokens)
+      .def_ro("seed", &Generation::seed, "The one that was used.")
       .def_prop_ro("finish_reason", [](const Generation& self) { return to_string(self.finish); });
   nb::class_<Decoder>(module, "Decoder")
       .def(
@@ -239,9 +251,35 @@ Array mask_of(const SegmentedObject& object) {
   return mask;
 }
 
+using ObjectState = std::tuple<std::string, double, Corners, int, int, std::vector<std::int64_t>>;
+
+ObjectState state_of(const SegmentedObject& object) {
+  const auto& [label, score, box, mask] = object;
+  return {label, score, {box.x0, box.y0, box.x1, box.y1}, mask.width(), mask.height(), mask.runs()};
+}
+
+void restore_object(SegmentedObject& self, const ObjectState& state) {
+  const auto& [label, score, box, width, height, runs] = state;
+  const std::int64_t column_bytes = (std::int64_t{height} + 7) / 8;
+  Array bits(DType::u8, {width, column_bytes});
+  const std::span bytes = bits.mutable_values<std::uint8_t>();
+  std::int64_t pixel = 0;
+  for (std::size_t i = 0; i < runs.size(); pixel += runs[i++]) {
+    if (runs[i] < 0 || runs[i] > std::int64_t{width} * height - pixel) {
+      throw nb::value_error("the runs do not fit the mask");
+    }
+    for (std::int64_t at = pixel; i % 2 == 1 && at < pixel + runs[i]; ++at) {
+      bytes[at / height * column_bytes + at % height / 8] |= 1 << at % height % 8;
+    }
+  }
+  new (&self) SegmentedObject{label, score, box_of(box), {width, height, std::move(bits)}};
+}
+
 void bind_sam3(nb::module_& module) {
   nb::class_<SegmentedObject>(module, "SegmentedObject")
       .def("__repr__", repr_of({"label", "score", "box"}))
+      .def("__getstate__", state_of)
+      .def("__setstate__", restore_object)
       .def_ro("label", &SegmentedObject::label)
       .def_ro("score", &SegmentedObject::score)
       .def_prop_ro(

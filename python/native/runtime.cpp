@@ -100,6 +100,13 @@ void bind_runtime(nb::module_& module) {
   nb::class_<OnnxRunner>(module, "OnnxRunner")
       .def("__init__", open_onnx)
       .def("inputs", [](const OnnxRunner& self) { return names_of(self.model().inputs()); })
+      .def("input_types",
+           [](const OnnxRunner& self) {
+             std::map<std::string, std::string_view> types;
+             for (const OnnxPort& port : self.model().inputs())
+               types[port.name] = to_string(port.dtype);
+             return types;
+           })
       .def("outputs", [](const OnnxRunner& self) { return names_of(self.model().outputs()); })
       .def("summary", [](const OnnxRunner& self) { return self.model().summary(); })
       .def("run", &OnnxRunner::operator(), WithoutGil());

@@ -1,7 +1,7 @@
 """Arrays in host memory and on devices."""
 
 import ctypes
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,6 +12,7 @@ from .errors import DeviceError, InvalidArgumentError
 
 _NATIVE_TYPES = ("float32", "float16", "int64", "int32", "int8", "uint8", "bool")
 _INTEGER_TYPES = ("i64", "i32", "i8", "u8")
+_DLPACK_HOST = (1, 0)
 
 
 class SupportsDLPack(Protocol):
@@ -21,10 +22,12 @@ class SupportsDLPack(Protocol):
 def as_array(values: ArrayLike, wanted: str = "") -> NDArray[Any]:
     """Dense, aligned and of a type that the library has.
 
-    Doubles are rounded to f32, unless they are on their way to the integer type `wanted`.
+    Doubles are rounded to f32, unless the type `wanted` is f64 or an integer.
     """
     array = np.asarray(values)
-    if array.dtype.name in _NATIVE_TYPES:
+    if wanted == "f64" and array.dtype.kind in "biuf":
+        dtype = "float64"
+    elif array.dtype.name in _NATIVE_TYPES:
         dtype = array.dtype.name
     elif array.dtype.kind == "f" and wanted in _INTEGER_TYPES:
         fits = (np.floor(array) == array) & (array >= -(2.0**63)) & (array < 2.0**63)
@@ -40,17 +43,30 @@ def as_array(values: ArrayLike, wanted: str = "") -> NDArray[Any]:
     return np.require(array, dtype, ["C", "A"])
 
 
+def as_typed_array(values: ArrayLike, dtype: Literal["f64"] | None) -> NDArray[Any]:
+    if dtype not in ("f64", None):
+        raise InvalidArgumentError(f"dtype may be 'f64' or None, not {dtype!r}")
+    return as_array(values, dtype or "")
+
+
 class Buffer:
     """An array in a device's memory. `np.from_dlpack` and `torch.from_dlpack` share it."""
 
-    def __init__(self, values: ArrayLike, device: Device | str = "auto") -> None:
-        """Copies `values` to the device."""
-        self._native = _native.Buffer(open_device(device), as_array(values))
+    def __init__(
+        self,
+        values: ArrayLike,
+        device: Device | str = "auto",
+        *,
+        dtype: Literal["f64"] | None = None,
+    ) -> None:
+        """Copies `values` to the device. Doubles become f32, unless `dtype` is "f64"."""
+        self._device = open_device(device)
+        self._native = _native.Buffer(self._device, as_typed_array(values, dtype))
 
     @classmethod
-    def _of(cls, native: _native.Buffer) -> Self:
+    def _of(cls, native: _native.Buffer, device: Device) -> Self:
         buffer = cls.__new__(cls)
-        buffer._native = native
+        buffer._native, buffer._device = native, open_device(device)
         return buffer
 
     @property
@@ -74,16 +90,21 @@ class Buffer:
             raise InvalidArgumentError("to share a buffer's memory, use np.from_dlpack")
         return np.asarray(self.numpy(), dtype)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(
+        self, *, copy: bool | None = None, dl_device: tuple[int, int] | None = None, **options: Any
+    ) -> Any:
+        exported: Any
+        if dl_device == _DLPACK_HOST and self.device != "cpu" and copy is not False:
+            exported = self._native.export_host_copy()
+        else:
+            exported = (self._native.copy(self._device) if copy else self._native).export()
         # A run has finished when it returns, so the consumer's stream has nothing to wait for.
-        return self._export().__dlpack__(**options)
+        return exported.__dlpack__(dl_device=dl_device, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        kind, index = self._export().__dlpack_device__()
+        exported: Any = self._native.export()
+        kind, index = exported.__dlpack_device__()
         return kind, index
-
-    def _export(self) -> Any:
-        return self._native.export()
 
     def __repr__(self) -> str:
         return f"Buffer({self.dtype}{list(self.shape)} on {self.device})"

@@ -2,22 +2,28 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import Buffer, DefaultStream, SupportsDLPack, as_array
+from ._arrays import Buffer, DefaultStream, SupportsDLPack, as_array, as_typed_array
 from ._loading import Device, OnProgress, PathName, Precision, open_device, reporter
 from ._native import Tensor
 from .errors import InvalidArgumentError
 
 
-def constant(values: ArrayLike, name: str = "") -> Tensor:
-    """A weight or other fixed value, which is copied. Doubles are rounded to f32."""
-    return _native.constant(as_array(values), name)
+def constant(values: ArrayLike, name: str = "", *, dtype: Literal["f64"] | None = None) -> Tensor:
+    """A weight or other fixed value, which is copied. Doubles become f32 without `dtype`."""
+    return _native.constant(as_typed_array(values, dtype), name)
+
+
+def _kernels_of(tensors: Iterable[Tensor]) -> frozenset[object]:
+    """Graphs refer only weakly to the kernels of their custom ops; their users keep them."""
+    return frozenset().union(*(getattr(tensor, "_kernels", ()) for tensor in tensors))
 
 
 def custom_op(
@@ -29,8 +35,7 @@ def custom_op(
     """An op that `kernel` computes on the CPU, from one NumPy array for each input.
 
     It returns a list or tuple with an array for each (dtype, shape) in `outputs`, which must depend
-    on its inputs alone. The graph keeps `kernel` where the garbage collector cannot see it, so a
-    kernel that refers to the graph's owner keeps that alive.
+    on its inputs alone.
     """
     dtypes, shapes = [dtype for dtype, _ in outputs], [shape for _, shape in outputs]
 
@@ -40,7 +45,11 @@ def custom_op(
             raise InvalidArgumentError(f"'{name}' must return a list of {len(dtypes)} arrays")
         return [as_array(result, dtype) for result, dtype in zip(results, dtypes, strict=True)]
 
-    return _native.custom_op(name, inputs, dtypes, shapes, run)
+    weak = weakref.proxy(run)
+    tensors = _native.custom_op(name, inputs, dtypes, shapes, weak)
+    for tensor in tensors:
+        vars(tensor)["_kernels"] = _kernels_of(inputs) | {run}
+    return tensors
 
 
 class Port(NamedTuple):
@@ -68,6 +77,7 @@ class Executable:
         profile: Literal["encoder", "prefill", "decode", "diffusion"] = "encoder",
     ) -> None:
         self.device = device if isinstance(device, Device) else Device(device)
+        self._kernels = _kernels_of([*outputs.values(), *updates])
         self._native = _native.Executable(
             list(outputs.items()), updates, open_device(self.device), profile, precision
         )
@@ -169,7 +179,7 @@ class Context:
             if name not in self._executable._results:
                 self._require_writable(name)
             self._share()
-            return Buffer._of(self._native.buffer(name))
+            return Buffer._of(self._native.buffer(name), self._executable.device)
 
     def _require_writable(self, name: str) -> None:
         if name in self._lent_for_reading:
@@ -205,11 +215,13 @@ class OnnxModel:
         )
         self.inputs: Sequence[str] = self._native.inputs()
         self.outputs: Sequence[str] = self._native.outputs()
+        self._types = self._native.input_types()
 
     def summary(self) -> str:
         """The ports, the ops and the size of the weights."""
         return self._native.summary()
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
-        results = self._native.run({name: as_array(values) for name, values in inputs.items()})
+        arrays = {name: as_array(x, self._types.get(name, "")) for name, x in inputs.items()}
+        results = self._native.run(arrays)
         return {name: results[name] for name in self.outputs}

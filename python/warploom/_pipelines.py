@@ -6,6 +6,7 @@ A model's `on_progress` hears of its downloads. Settings left as None are the mo
 
 import math
 import os
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -88,7 +89,7 @@ class Whisper:
         *,
         sample_rate: int | None = None,
         language: str | None = None,
-        task: Literal["transcribe", "translate"] = "transcribe",
+        task: Literal["transcribe", "translate"] | None = None,
         beam_size: int = 1,
         temperatures: Sequence[float] | None = None,
         timestamps: bool = True,
@@ -110,7 +111,7 @@ class Whisper:
         """
         if isinstance(vad, bool):
             vad = "auto" if vad else "off"
-        if task not in ("transcribe", "translate"):
+        if task not in ("transcribe", "translate", None):
             raise InvalidArgumentError(f"unknown task '{task}'; use transcribe or translate")
 
         def deliver(segment: Segment) -> None:
@@ -120,7 +121,7 @@ class Whisper:
         return self._native.transcribe(
             _open_audio(audio, sample_rate),
             language or "",
-            task == "translate",
+            None if task is None else task == "translate",
             beam_size,
             temperatures,
             timestamps,
@@ -138,6 +139,10 @@ class Whisper:
         )
 
 
+def _seed(seed: int | None) -> int:
+    return secrets.randbits(32) if seed is None or seed == -1 else seed
+
+
 class Sampling(TypedDict, total=False):
     """The keyword arguments of `Decoder.chat` and `Decoder.complete`."""
 
@@ -145,9 +150,12 @@ class Sampling(TypedDict, total=False):
     temperature: float | None
     top_k: int | None
     top_p: float | None
+    min_p: float | None
+    min_tokens: int | None
     repetition_penalty: float | None
-    seed: int
+    seed: int | None
     stop: str | Sequence[str] | None
+    stop_token_ids: Sequence[int] | None
     on_text: Callable[[str], object] | None
 
 
@@ -157,9 +165,12 @@ def _sampling(
     temperature: float | None = None,
     top_k: int | None = None,
     top_p: float | None = None,
+    min_p: float | None = None,
+    min_tokens: int | None = None,
     repetition_penalty: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     stop: str | Sequence[str] | None = None,
+    stop_token_ids: Sequence[int] | None = None,
     on_text: Callable[[str], object] | None = None,
 ) -> _native.Sampling:
     def deliver(text: str) -> None:
@@ -176,19 +187,36 @@ def _sampling(
         top_k,
         top_p,
         repetition_penalty,
-        seed,
+        _seed(seed),
         stop,
         deliver,
         let_ctrl_c_in,
+        min_p,
+        min_tokens,
+        stop_token_ids or [],
     )
 
 
-def _turn(message: Mapping[str, str]) -> tuple[str, str]:
-    if set(message) != {"role", "content"}:
-        raise InvalidArgumentError(
-            f"a message has a 'role' and a 'content' alone, not {sorted(message)}"
-        )
-    return message["role"], message["content"]
+def _text_of(part: object) -> str:
+    match part:
+        case {"type": "text", "text": str(text)}:
+            return text
+    raise InvalidArgumentError("a message's content may have only parts of the type 'text'")
+
+
+def _turn(message: Mapping[str, Any]) -> tuple[str, str]:
+    # OpenAI's client lists the fields that a message does not use, as None or empty.
+    unknown = sorted(key for key in message if message[key] and key not in ("role", "content"))
+    if unknown:
+        raise InvalidArgumentError(f"a message has a 'role' and a 'content' alone, not {unknown}")
+    match message.get("role"), message.get("content"):
+        case str(role), str(text):
+            return role, text
+        case str(role), [*parts]:
+            return role, "\n".join(map(_text_of, parts))
+        case "assistant", None:
+            return "assistant", ""
+    raise InvalidArgumentError("a message needs a 'role', and text or parts as its 'content'")
 
 
 class Decoder:
@@ -217,7 +245,7 @@ class Decoder:
 
     def chat(
         self,
-        messages: str | Sequence[Mapping[str, str]],
+        messages: str | Sequence[Mapping[str, Any]],
         *,
         thinking: bool | None = None,
         **sampling: Unpack[Sampling],
@@ -271,7 +299,7 @@ class Flux2:
         guidance: float | None = None,
         negative_prompt: str = "",
         references: Sequence[Image] = (),
-        seed: int = 0,
+        seed: int | None = 0,
         on_progress: OnProgress | None = None,
     ) -> NDArray[np.uint8]:
         """RGB pixels [height, width, 3]. `size` is (width, height); `references` are to edit."""
@@ -279,7 +307,7 @@ class Flux2:
         images = [_pixels(image) for image in references]
         report = reporter(on_progress)
         return self._native.imagine(
-            prompt, width, height, steps, guidance, negative_prompt, images, seed, report
+            prompt, width, height, steps, guidance, negative_prompt, images, _seed(seed), report
         )
 
 

@@ -33,6 +33,57 @@ def test_operators_match_numpy(formula: Callable[[Any, Any, Any], Any]) -> None:
     assert_close(wl.Executable({"y": y}, CPU)(a=A)["y"], wanted)
 
 
+# With the types that PyTorch gives.
+WITH_FLOATS: list[Callable[[Any, Any], Any]] = [
+    lambda m, x: x / 255.0,
+    lambda m, x: x - 128.0,
+    lambda m, x: 128.0 - x,
+    lambda m, x: 2.0 * x,
+    lambda m, x: x + np.float32(200),
+    lambda m, x: 3.0 / (x + 1.0),
+    lambda m, x: x**2.0,
+    lambda m, x: m.minimum(x, 300.0),
+    lambda m, x: m.maximum(-1.0, x),
+    lambda m, x: m.fmod(x, 7.0),
+    lambda m, x: m.where(x > -1.0, x, 1000.0),
+]
+
+
+@pytest.mark.parametrize("dtype", ["u8", "i64", "bool"])
+def test_a_python_float_makes_integers_float(dtype: str) -> None:
+    values = np.array([0, 1, 1, 0] if dtype == "bool" else [0, 100, 200, 255])
+    x = wl.input("x", dtype, [4])
+    outputs = {str(i): formula(wl, x) for i, formula in enumerate(WITH_FLOATS)}
+    results = wl.Executable(outputs, CPU)(x=values)
+    for i, formula in enumerate(WITH_FLOATS):
+        assert results[str(i)].dtype == np.float32, i
+        assert_close(results[str(i)], formula(np, values.astype(np.float32)))
+
+
+def test_integers_divide_as_integers_and_a_factor_is_not_rounded_to_f16() -> None:
+    x, half = wl.input("x", "u8", [2]), wl.input("half", "f16", [1])
+    outputs = {"whole": x / 100, "small": half / 1e5, "large": 1e-8 * half}
+    results = wl.Executable(outputs, CPU)(x=[99, 255], half=[60000])
+    assert results["whole"].dtype == np.uint8 and results["whole"].tolist() == [0, 2]
+    assert results["small"].dtype == np.float16
+    assert results["small"] == np.float16(0.6) and results["large"] == np.float16(6e-4)
+
+
+def test_doubles_stay_doubles_at_an_f64_port() -> None:
+    fine = np.array([1 + 2.0**-40, 1e300])
+    x = wl.input("x", "f64", [2])
+    (same,) = wl.custom_op("same", [x], [("f64", [2])], lambda values: [values])
+    executable = wl.Executable({"y": same * 0.1 + wl.constant(fine, dtype="f64")}, CPU)
+    wanted = pytest.approx(fine * 0.1 + fine, rel=1e-15, abs=0)
+    assert executable(x=fine)["y"] == wanted
+    context = wl.Context(executable)
+    for memory in (fine, wl.Buffer(fine, CPU, dtype="f64")):
+        context.bind("x", memory)
+        context.run()
+        assert np.from_dlpack(context.buffer("y")) == wanted
+    assert wl.constant(fine[:1]).dtype == "f32"
+
+
 def test_layers_take_their_options() -> None:
     x = wl.input("x", "f32", A.shape)
     heads = wl.reshape(x, [1, 1, 3, 5])
@@ -156,6 +207,34 @@ def test_a_custom_op_runs_python() -> None:
         run(lambda values: [values.T])
 
 
+def test_a_kernel_lives_as_long_as_its_users_even_in_a_cycle() -> None:
+    class Owner:
+        def __init__(self) -> None:
+            (y,) = wl.custom_op(
+                "sort", [wl.input("x", "f32", A.shape)], [("f32", A.shape)], self.sort
+            )
+            (y,) = wl.custom_op("same", [1 - y], [("f32", A.shape)], lambda values: [values])
+            self.y = wl.concat([wl.relu(x=y)], 0)
+            self.executable = wl.Executable({"y": self.y}, CPU)
+
+        def sort(self, values: Any) -> list[Any]:
+            return [np.sort(values)]
+
+    owner = Owner()
+    alive, y = weakref.ref(owner), -owner.y
+    del owner
+    gc.collect()
+    context = wl.Context(wl.Executable({"y": y}, CPU))
+    del y
+    gc.collect()
+    context.set("x", A)
+    context.run()
+    assert_close(context.read("y"), -np.maximum(1 - np.sort(A), 0))
+    del context
+    gc.collect()
+    assert alive() is None
+
+
 @pytest.mark.parametrize("name", ["convnet", "encoder", "decoder"])
 def test_onnx_matches_onnx_runtime(name: str) -> None:
     folder = FIXTURES / "onnx" / name
@@ -191,6 +270,12 @@ def test_dlpack_shares_memory_both_ways() -> None:
     assert (view == y).all()
 
 
+def test_dlpack_copies_when_asked() -> None:
+    buffer = wl.Buffer(A, CPU)
+    copy = np.from_dlpack(buffer, copy=True)
+    assert (copy == A).all() and not np.shares_memory(copy, np.from_dlpack(buffer, copy=False))
+
+
 def test_a_buffer_links_two_contexts() -> None:
     first, second = doubler(), doubler()
     first.bind("x", wl.Buffer(A, CPU))
@@ -206,7 +291,7 @@ def test_dlpack_refuses_what_it_cannot_share() -> None:
     with pytest.raises(InvalidArgumentError, match="not contiguous"):
         context.bind("x", np.asfortranarray(A))
     with pytest.raises(InvalidArgumentError, match="not one of"):
-        context.bind("x", A.astype(np.float64))
+        context.bind("x", A.astype(np.int16))
     with pytest.raises(InvalidArgumentError, match="read-only"):
         context.bind("y", frozen)
     context.bind("x", frozen)

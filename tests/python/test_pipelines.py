@@ -1,4 +1,5 @@
 import gc
+import pickle
 import signal
 import sys
 import threading
@@ -27,6 +28,7 @@ def test_whisper_transcribes_the_sample() -> None:
     assert [each.text for each in heard] == [each.text for each in transcript.segments]
     assert "morning" in heard[0].words[1].word
     assert transcript.format("vtt").startswith("WEBVTT")
+    assert pickle.loads(pickle.dumps(transcript)).format("json") == transcript.format("json")
 
 
 def test_whisper_checks_its_audio(tmp_path: Path) -> None:
@@ -71,6 +73,32 @@ def test_decoder_matches_transformers() -> None:
     assert stopped.text == raw.text.partition("m2")[0]
     with pytest.raises(ValueError, match="tool_calls"):
         decoder.chat([{"role": "assistant", "content": "", "tool_calls": "[]"}])
+
+
+def test_decoder_takes_settings_as_clients_mean_them() -> None:
+    decoder = wl.Decoder(FIXTURES / "decoder" / "chat", CPU, reproducible=True)
+    stopped = decoder.complete("Hello", max_tokens=-1, top_k=-1, min_p=1, stop_token_ids=[76])
+    assert (stopped.text, stopped.finish_reason) == ("\ufffd22", "end_token")
+
+    def sample(seed: int | None) -> wl.Generation:
+        return decoder.complete("Hello", min_tokens=24, max_tokens=24, temperature=2, seed=seed)
+
+    first = pickle.loads(pickle.dumps(sample(None)))
+    assert first.tokens == sample(first.seed).tokens != sample(-1).tokens
+    assert first.finish_reason == "max_tokens"
+
+    parts = [{"type": "text", "text": text} for text in ("one", "two")]
+    loose: list[dict[str, object]] = [
+        {"role": "assistant", "content": None, "tool_calls": None},
+        {"role": "user", "content": parts},
+    ]
+    plain = [{"role": "assistant", "content": ""}, {"role": "user", "content": "one\ntwo"}]
+    assert (
+        decoder.chat(loose, max_tokens=0).prompt_tokens
+        == decoder.chat(plain, max_tokens=0).prompt_tokens
+    )
+    with pytest.raises(ValueError, match="far more"):
+        decoder.chat("a" * 4_000_000)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +148,8 @@ def test_sam3_matches_transformers() -> None:
     best = results["box"][0]
     assert best.mask.shape == pixels.shape[:2] and best.mask.dtype == np.bool_
     assert np.flatnonzero(best.mask.any(0))[0] == best.box[0]
+    copy = pickle.loads(pickle.dumps(best))
+    assert repr(copy) == repr(best) and (copy.mask == best.mask).all()
 
 
 def long_call(kind: str) -> Callable[[], object]:
