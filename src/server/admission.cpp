@@ -1,42 +1,49 @@
 #include "server/admission.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <utility>
 
-#include "server/request.h"
+#include "server/api_error.h"
 
 namespace warploom::server {
-namespace {
 
-[[noreturn]] void refuse_as_closed() {
-  throw ApiError(503, "the server is shutting down", "shutting_down");
-}
-
-}  // namespace
-
-Admission::Place::Place(Admission& admission) : admission_(admission) {
+Admission::Ticket::Ticket(Admission& admission) : admission_(admission) {
+  admission.throw_if_closed();
   const std::scoped_lock lock(admission.mutex_);
-  if (admission.is_closed_) refuse_as_closed();
-  if (admission.in_flight_ == admission.limit_) {
-    throw ApiError(
-        429, fmt::format("the queue is full, with {} requests; try again soon", admission.limit_),
-        "queue_full");
-  }
+  admission.throw_if_full();
+  ++admission.tickets_;
   ++admission.in_flight_;
-  ++admission.unanswered_;
 }
 
-void Admission::Place::vacate() {
+Admission::Ticket::~Ticket() {
+  release();
   const std::scoped_lock lock(admission_.mutex_);
-  if (!std::exchange(is_vacant_, true)) --admission_.in_flight_;
+  --admission_.tickets_;
 }
 
-Admission::Place::~Place() {
-  vacate();
+void Admission::Ticket::hold_bytes(std::uint64_t bytes) {
   const std::scoped_lock lock(admission_.mutex_);
-  --admission_.unanswered_;
-  admission_.left_.notify_all();
+  if ((admission_.bytes_ + bytes) / admission_.limit_ > admission_.max_body_) {
+    throw ApiError(429, "too much is being uploaded at once; try again soon", "queue_full");
+  }
+  admission_.bytes_ += bytes;
+  bytes_ += bytes;
+}
+
+void Admission::Ticket::take_place() {
+  const std::scoped_lock lock(admission_.mutex_);
+  admission_.throw_if_full();
+  ++admission_.places_;
+  has_place_ = true;
+}
+
+void Admission::Ticket::release() {
+  const std::scoped_lock lock(admission_.mutex_);
+  if (std::exchange(is_released_, true)) return;
+  --admission_.in_flight_;
+  admission_.places_ -= has_place_ ? 1 : 0;
+  admission_.bytes_ -= bytes_;
 }
 
 int Admission::in_flight() const {
@@ -44,15 +51,25 @@ int Admission::in_flight() const {
   return in_flight_;
 }
 
+void Admission::throw_if_full() const {
+  if (places_ < limit_) return;
+  throw ApiError(429, fmt::format("the queue is full, with {} requests; try again soon", limit_),
+                 "queue_full");
+}
+
 void Admission::throw_if_closed() const {
   const std::scoped_lock lock(mutex_);
-  if (is_closed_) refuse_as_closed();
+  if (is_closed_) throw ApiError(503, "the server is shutting down", "shutting_down");
 }
 
 void Admission::close() {
-  std::unique_lock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   is_closed_ = true;
-  left_.wait(lock, [&] { return unanswered_ == 0; });
+}
+
+bool Admission::is_drained() const {
+  const std::scoped_lock lock(mutex_);
+  return is_closed_ && tickets_ == 0;
 }
 
 }  // namespace warploom::server

@@ -1,43 +1,56 @@
 #pragma once
 
-#include <condition_variable>
+#include <cstdint>
 #include <mutex>
-#include <string>
 
 namespace warploom::server {
 
-/// Counts the requests that run or wait. Thread-safe.
+/// Bounds the requests that run or wait, and the memory of all bodies. Thread-safe.
 class Admission {
  public:
-  explicit Admission(int limit) : limit_(limit) {}
+  Admission(int limit, std::uint64_t max_body) : limit_(limit), max_body_(max_body) {}
 
-  /// A place in the queue. It lives until the response has been sent.
-  class Place {
+  /// Lives from a request's headers until its response has been sent. It takes a place in the queue
+  /// only once the body has come, so slow uploads keep nobody out.
+  class Ticket {
    public:
-    /// Throws 429 if there is none, and 503 once the queue is closed.
-    explicit Place(Admission& admission);
-    Place(const Place&) = delete;
-    Place& operator=(const Place&) = delete;
-    ~Place();
+    /// Throws 429 if the queue is full, and 503 once it is closed.
+    explicit Ticket(Admission& admission);
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket();
 
-    /// Lets another request in. This comes first, or a client's next request could find it taken.
-    void vacate();
+    /// Each throws 429 if there is no room.
+    void hold_bytes(std::uint64_t bytes);
+    void take_place();
+
+    /// Lets another request in. This comes before the response, or a client's next request could
+    /// find the place taken.
+    void release();
 
    private:
     Admission& admission_;
-    bool is_vacant_ = false;
+    std::uint64_t bytes_ = 0;
+    bool has_place_ = false, is_released_ = false;
   };
 
   int in_flight() const;
   void throw_if_closed() const;
 
-  /// Admits no more, and waits for the rest to end.
+  /// Admits no more.
   void close();
 
+  /// Whether it is closed, and every ticket has gone.
+  bool is_drained() const;
+
  private:
+  void throw_if_full() const;
+
+  const int limit_;
+  const std::uint64_t max_body_;
   mutable std::mutex mutex_;
-  std::condition_variable left_;
-  int limit_, in_flight_ = 0, unanswered_ = 0;
+  int tickets_ = 0, in_flight_ = 0, places_ = 0;
+  std::uint64_t bytes_ = 0;
   bool is_closed_ = false;
 };
 

@@ -20,17 +20,19 @@ bool wants_words(const Request& request, const std::string& format) {
 
 TranscribeOptions read_options(const Request& request, WhisperTask task,
                                const std::string& format) {
-  for (const char* name :
-       {"include", "known_speaker_names", "known_speaker_references", "keywords", "languages"}) {
-    request.forbid(name);
-  }
+  request.forbid_all(
+      {"include", "known_speaker_names", "known_speaker_references", "keywords", "languages"});
+  request.forbid("chunking_strategy", "auto");
+  request.forbid_all({"top_p", "repetition_penalty"}, 1);
+  request.forbid_all({"min_p", "frequency_penalty", "presence_penalty"}, 0);
   TranscribeOptions options;
   options.task = task;
   options.language = request.text("language").value_or("");
   options.initial_prompt = request.text("prompt").value_or("");
   options.hotwords = request.text("hotwords").value_or("");
   options.beam_size = static_cast<int>(request.integer("beam_size", 1, 8).value_or(1));
-  options.word_timestamps = wants_words(request, format);
+  // Cues are cut between words, and take their times.
+  options.word_timestamps = wants_words(request, format) || format == "srt" || format == "vtt";
   if (request.find("seed")) options.seed = request.seed();
   // As with OpenAI, 0 rises by itself when a window fails.
   if (const double temperature = request.number("temperature", 0, 1).value_or(0); temperature > 0) {
@@ -47,6 +49,7 @@ Json verbose(const Transcript& transcript, const TranscribeOptions& options) {
                         {"start", segment.start},
                         {"end", segment.end},
                         {"text", segment.text},
+                        {"language", segment.language},
                         {"tokens", segment.tokens},
                         {"temperature", segment.temperature},
                         {"avg_logprob", segment.avg_logprob},

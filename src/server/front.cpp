@@ -2,18 +2,19 @@
 
 #include <fmt/format.h>
 
-#include <atomic>
 #include <chrono>
+#include <system_error>
 
 #include "base/parse.h"
-#include "server/connection.h"
-#include "server/event_stream.h"
+#include "server/body.h"
 #include "warploom/error.h"
 
 namespace warploom::server {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+constexpr int most_headers = 100;
 
 struct Route {
   std::string_view path;
@@ -49,14 +50,13 @@ bool is_key(std::string_view given, std::string_view key) {
   return difference == 0;
 }
 
-void check_access(const httplib::Request& in, const std::string& key) {
+void check_access(const Exchange& exchange, const std::string& key) {
   if (key.empty()) {
     // Any page that a browser on this machine shows could otherwise use the server.
-    if (!in.has_header("Origin")) return;
+    if (!exchange.header("Origin")) return;
     throw ApiError(403, "requests from web pages need a server that has an API key");
   }
-  const std::string header = in.get_header_value("Authorization");
-  std::string_view given = header;
+  std::string_view given = trim(exchange.header("Authorization").value_or(""));
   if (to_lower(take_until(given, ' ')) != "bearer" || !is_key(given, key)) {
     throw ApiError(401, "the API key is missing or wrong; send 'Authorization: Bearer KEY'",
                    "invalid_api_key");
@@ -74,150 +74,137 @@ int status_of(ErrorKind kind, bool has_files) {
   }
 }
 
-void send_error(httplib::Response& out, const ApiError& error) {
-  out.status = error.status;
-  out.set_content(error.body(), "application/json");
-  if (error.status == 429) out.set_header("Retry-After", "1");
-  if (error.status == 401) out.set_header("WWW-Authenticate", "Bearer");
+Response response_to(const ApiError& error) {
+  Response response{error.status, {{"Content-Type", "application/json"}}, error_body(error)};
+  if (error.status == 429) response.headers.emplace_back("Retry-After", "1");
+  if (error.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  return response;
 }
 
-/// One request and its response. It lives until the last event of a stream has been sent.
-class Exchange : public std::enable_shared_from_this<Exchange> {
+/// One request. The event loop receives it, and a worker answers it if it is a POST.
+class Call final : public Handler, public std::enable_shared_from_this<Call> {
  public:
-  Exchange(Front& front, const httplib::Request& in)
-      : front_(front), in_(in), route_(find_route(in.path)) {}
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  ~Exchange() {
-    is_dropped_ = true;
-    events_.reset();
+  Call(Front& front, std::shared_ptr<Exchange> exchange)
+      : front_(front), exchange_(std::move(exchange)), route_(find_route(exchange_->path)) {
+    attempt([&] {
+      check_route();
+      if (!route_->answer) return respond(get());
+      check_body_size(parse_count(exchange_->header("Content-Length").value_or("")).value_or(0),
+                      front_.settings.max_body);
+      ticket_.emplace(front_.admission);
+    });
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() override { finish(status_client_left); }
+
+  bool on_body(std::string_view bytes) override {
+    if (is_finished_) return false;
+    attempt([&] {
+      check_body_size(body_.size() + bytes.size(), front_.settings.max_body);
+      ticket_->hold_bytes(bytes.size());
+      body_ += bytes;
+    });
+    return true;
   }
 
-  /// `reader` is null unless the method is POST.
-  void respond(httplib::Response& out, const httplib::ContentReader* reader) {
-    try {
-      Answer answer = reader ? post(out, *reader) : get();
-      out.status = 200;
-      if (answer.events) return stream(out, std::move(answer.events));
-      out.set_content(answer.body, answer.content_type);
-    } catch (...) {
-      send_error(out, current_error());
-    }
-    finish(out.status);
+  void on_end() override {
+    if (is_finished_) return;
+    attempt([&] {
+      ticket_->take_place();
+      front_.workers.run([self = shared_from_this()] { self->attempt([&] { self->post(); }); });
+    });
   }
 
  private:
-  void check_route(bool is_post) const {
-    if (in_.headers.size() > most_headers) {
+  void check_route() const {
+    const std::string &method = exchange_->method, &path = exchange_->path;
+    if (exchange_->header_count() > most_headers) {
       throw ApiError(431, fmt::format("a request may have {} headers", most_headers));
     }
-    if (in_.path != "/health") check_access(in_, front_.settings.api_key);
-    if (!route_) throw ApiError(404, fmt::format("there is no route {}", in_.path), "unknown_url");
-    if (route_->answer ? !is_post : in_.method != "GET" && in_.method != "HEAD") {
+    if (path != "/health") check_access(*exchange_, front_.settings.api_key);
+    if (!route_) throw ApiError(404, fmt::format("there is no route {}", path), "unknown_url");
+    if (route_->answer ? method != "POST" : method != "GET" && method != "HEAD") {
       throw ApiError(
           405, fmt::format("{} takes only {}", route_->path, route_->answer ? "POST" : "GET"));
     }
   }
 
   Answer get() const {
-    check_route(false);
-    if (in_.path == "/health") {
+    const std::string& path = exchange_->path;
+    if (path == "/health") {
       front_.admission.throw_if_closed();
       return {R"({"status":"ok"})"};
     }
-    if (in_.path == "/metrics") {
+    if (path == "/metrics") {
       return {front_.service.metrics.text(front_.admission.in_flight()),
               "text/plain; version=0.0.4; charset=utf-8"};
     }
-    return in_.path.starts_with(one_model)
-               ? front_.service.describe_model(in_.path.substr(one_model.size()))
+    return path.starts_with(one_model)
+               ? front_.service.describe_model(path.substr(one_model.size()))
                : front_.service.list_models();
   }
 
-  Answer post(const httplib::Response& out, const httplib::ContentReader& reader) {
-    try {
-      check_route(true);
-      place_.emplace(front_.admission);
-    } catch (const ApiError&) {
-      read_parts(reader, false);  // A client that is still writing might not read the refusal.
-      throw;
-    }
-    std::optional<std::vector<FormPart>> parts = read_parts(reader, true);
-    if (!parts && (is_too_large_ || out.status == 413)) {
-      throw ApiError(413,
-                     fmt::format("the body may have at most {} bytes and {} parts",
-                                 front_.settings.max_body, most_parts),
-                     "request_too_large");
-    }
-    if (!parts) throw ApiError(400, "the body is incomplete, or not what its headers say");
-    const int connection = current_connection();
-    const auto client_left = [this, connection] { return is_dropped_ || has_hung_up(connection); };
-    if (in_.is_multipart_form_data()) {
-      request_.emplace(std::move(*parts), client_left);
-    } else {
-      request_.emplace(parts->front().content, client_left);
-    }
-    return route_->answer(front_.service, *request_);
+  Request read_request() {
+    const std::string body = decompress(exchange_->header("Content-Encoding").value_or(""),
+                                        std::move(body_), front_.settings.max_body);
+    const auto client_left = [this] { return exchange_->client_left(); };
+    const std::string_view type = exchange_->header("Content-Type").value_or("");
+    if (is_form(type)) return {parse_form(type, body), client_left};
+    return {body, client_left};
   }
 
-  /// A body that is no form is one part. The bytes are counted here, as cpp-httplib's own limit
-  /// misses bodies that are chunked or compressed.
-  std::optional<std::vector<FormPart>> read_parts(const httplib::ContentReader& reader, bool keep) {
-    std::vector<FormPart> parts;
-    std::uint64_t bytes = 0;
-    const auto fits = [&](std::size_t more) {
-      bytes += more;
-      is_too_large_ = bytes > front_.settings.max_body || parts.size() > most_parts;
-      return !is_too_large_;
-    };
-    const auto add_part = [&](const auto& part) {
-      parts.push_back({part.name, part.filename, {}});
-      return fits(part.name.size() + part.filename.size());
-    };
-    const auto add_bytes = [&](const char* data, std::size_t size) {
-      if (keep) parts.back().content.append(data, size);
-      return fits(size);
-    };
-    if (!in_.is_multipart_form_data()) parts.emplace_back();
-    const bool has_body = in_.has_header("Content-Length") || in_.has_header("Transfer-Encoding");
-    if (has_body && !(parts.empty() ? reader(add_part, add_bytes) : reader(add_bytes)))
-      return std::nullopt;
-    return parts;
+  void post() {
+    const Request request = read_request();
+    has_files_ = request.has_files();
+    request.throw_if_client_left();
+    Answer answer = route_->answer(front_.service, request);
+    if (answer.events) return stream(answer.events);
+    respond(std::move(answer));
   }
 
-  void stream(httplib::Response& out, std::function<void(const Emit&)> work) {
-    events_.emplace([this, work = std::move(work)](EventStream& events) { produce(events, work); });
-    const std::string first = events_->take();
-    if (first.empty() && early_error_) return send_error(out, *early_error_);
-    out.set_header("Cache-Control", "no-cache");
-    out.set_chunked_content_provider(
-        "text/event-stream",
-        [self = shared_from_this(), first](std::size_t, httplib::DataSink& sink) {
-          for (std::string text = first; !text.empty(); text = self->events_->take()) {
-            if (!sink.write(text.data(), text.size())) return false;
-          }
-          sink.done();
-          return true;
-        });
+  void respond(Answer answer) {
+    finish(200);
+    exchange_->respond({200, {{"Content-Type", answer.content_type}}, std::move(answer.body)});
   }
 
-  void produce(EventStream& events, const std::function<void(const Emit&)>& work) {
+  void stream(const std::function<void(const Emit&)>& work) {
     // Clients go on at this event, so it is held back until their place is free again.
     constexpr std::string_view done = "[DONE]";
-    bool has_begun = false, has_done = false;
+    bool has_done = false;
+    work([&](std::string_view data) {
+      has_done = data == done;
+      if (!has_done) send_event(data);
+    });
+    finish(200);
+    if (has_done) send_event(done);
+    begin_stream();
+    exchange_->end();
+  }
+
+  /// As late as it can be, so that an error before the first event still gets its HTTP status.
+  void begin_stream() {
+    if (std::exchange(is_streaming_, true)) return;
+    exchange_->respond(
+        {.headers = {{"Content-Type", "text/event-stream"}, {"Cache-Control", "no-cache"}},
+         .is_stream = true});
+  }
+
+  void send_event(std::string_view data) {
+    begin_stream();
+    exchange_->write(fmt::format("data: {}\n\n", data));
+  }
+
+  /// Tells the client of whatever `step` throws.
+  void attempt(const std::function<void()>& step) {
     try {
-      work([&](std::string_view data) {
-        has_begun = true;
-        has_done = data == done;
-        if (!has_done) events.add(data);
-      });
-      finish(200);
-      if (has_done) events.add(done);
+      step();
     } catch (...) {
       const ApiError error = current_error();
       finish(error.status);
-      if (has_begun) return events.add(error.body());
-      early_error_ = error;
+      if (!is_streaming_) return exchange_->respond(response_to(error));
+      send_event(error_body(error));
+      exchange_->end();
     }
   }
 
@@ -227,9 +214,14 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
     } catch (const ApiError& error) {
       return error;
     } catch (const Error& error) {
-      return logged({status_of(error.kind(), request_ && request_->has_files()), error.what()});
+      return logged({status_of(error.kind(), has_files_), error.what()});
     } catch (const std::bad_alloc&) {
       return logged({503, "the server is out of memory"});
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::resource_unavailable_try_again) {
+        return logged({500, error.what()});
+      }
+      return logged({503, "the server cannot start a thread; its limit on processes is too low"});
     } catch (const std::exception& error) {
       return logged({500, error.what()});
     }
@@ -243,48 +235,26 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   std::string label() const { return std::string(route_ ? route_->path : "other"); }
 
   void finish(int status) {
+    if (std::exchange(is_finished_, true)) return;
     const std::chrono::duration<double> time = Clock::now() - start_;
     front_.service.metrics.add_request(label(), status, time.count());
-    if (place_) place_->vacate();
+    std::string().swap(body_);
+    if (ticket_) ticket_->release();
   }
 
-  static constexpr std::size_t most_parts = 256;
-
   Front& front_;
-  const httplib::Request& in_;  ///< Valid only during `respond`.
+  std::shared_ptr<Exchange> exchange_;
   const Route* route_;
   Clock::time_point start_ = Clock::now();
-  std::optional<Admission::Place> place_;
-  bool is_too_large_ = false;
-  std::atomic<bool> is_dropped_ = false;
-  std::optional<Request> request_;
-  std::optional<ApiError> early_error_;
-  std::optional<EventStream> events_;
+  std::optional<Admission::Ticket> ticket_;
+  std::string body_;
+  bool has_files_ = false, is_streaming_ = false, is_finished_ = false;
 };
 
 }  // namespace
 
-void add_handlers(httplib::Server& http, Front& front) {
-  using Handled = httplib::Server::HandlerResponse;
-  http.set_pre_routing_handler([&front](const httplib::Request& in, httplib::Response& out) {
-    // Compression would hold events back, and takes longer than it saves. Nothing here has ranges.
-    auto& changeable = const_cast<httplib::Request&>(in);
-    changeable.headers.erase("Accept-Encoding");
-    changeable.ranges.clear();
-    if (in.method == "POST") return Handled::Unhandled;
-    std::make_shared<Exchange>(front, in)->respond(out, nullptr);
-    return Handled::Handled;
-  });
-  http.Post("[\\s\\S]*", [&front](const httplib::Request& in, httplib::Response& out,
-                                  const httplib::ContentReader& reader) {
-    std::make_shared<Exchange>(front, in)->respond(out, &reader);
-  });
-  http.set_error_handler(
-      httplib::Server::HandlerWithResponse([](const httplib::Request&, httplib::Response& out) {
-        if (!out.body.empty()) return Handled::Unhandled;
-        send_error(out, {out.status, "the request is not valid HTTP, or is too long"});
-        return Handled::Handled;
-      }));
+std::shared_ptr<Handler> make_handler(Front& front, std::shared_ptr<Exchange> exchange) {
+  return std::make_shared<Call>(front, std::move(exchange));
 }
 
 }  // namespace warploom::server

@@ -1,22 +1,27 @@
 #pragma once
 
 #include "server/admission.h"
+#include "server/http_server.h"
 #include "server/service.h"
-
-namespace httplib {
-class Server;
-}
+#include "server/workers.h"
 
 namespace warploom::server {
 
 /// What a server's handlers share. It must outlive them.
 struct Front {
+  Front(const Settings& settings, std::vector<Model> models)
+      : settings(settings),
+        service(std::move(models), settings.reporter),
+        admission(settings.queue, settings.max_body),
+        workers(settings.queue) {}
+
   const Settings& settings;
   Service service;
   Admission admission;
+  Workers workers;
 };
 
-/// Has `http` check each request, read it within the limits, and answer it by its route.
-void add_handlers(httplib::Server& http, Front& front);
+/// Checks a request, reads it within the limits, and answers it by its route.
+std::shared_ptr<Handler> make_handler(Front& front, std::shared_ptr<Exchange> exchange);
 
 }  // namespace warploom::server

@@ -1,6 +1,7 @@
 // /v1/images/generations, /v1/images/edits and /v1/segment.
 
 #include <fmt/format.h>
+#include <openssl/evp.h>
 
 #include "base/parse.h"
 #include "server/service.h"
@@ -12,16 +13,10 @@ constexpr std::int64_t most_pixels = 1 << 26, longest_side = 4096;
 constexpr std::size_t most_references = 16, most_phrases = 64;
 
 std::string base64(std::string_view bytes) {
-  constexpr const char* digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  const std::size_t size = bytes.size();
-  const auto* in = reinterpret_cast<const unsigned char*>(bytes.data());
-  std::string text((size + 2) / 3 * 4, '=');
-  char* out = text.data();
-  for (std::size_t i = 0; i < size; i += 3, out += 4) {
-    const unsigned bits =
-        in[i] << 16 | (i + 1 < size ? in[i + 1] << 8 : 0) | (i + 2 < size ? in[i + 2] : 0);
-    for (std::size_t j = 0; j < 4 && i + j <= size; ++j) out[j] = digits[bits >> (18 - 6 * j) & 63];
-  }
+  std::string text((bytes.size() + 2) / 3 * 4, '=');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
   return text;
 }
 
@@ -44,7 +39,8 @@ void read_size(const Request& request, ImagineOptions& options) {
 }
 
 ImagineOptions read_options(const Request& request) {
-  request.forbid("mask");
+  request.forbid_all(
+      {"mask", "width", "height", "num_inference_steps", "guidance_scale", "strength"});
   request.forbid("partial_images", 0);
   request.choice("response_format", {"b64_json"});
   request.choice("background", {"auto", "opaque"});
@@ -107,7 +103,7 @@ std::vector<std::vector<double>> read_places(const Request& request, const std::
                                              std::size_t count) {
   std::vector<std::vector<double>> places;
   for (const std::string& text : request.texts(name)) {
-    const Json list = Json::parse("[" + text + "]", nullptr, false);
+    const Json list = parse_or_null("[" + text + "]");
     if (list.size() != count ||
         !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number))) {
       refuse(name, count == 2 ? "must be X,Y" : "must be X0,Y0,X1,Y1");

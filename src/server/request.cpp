@@ -3,27 +3,57 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <random>
 
+#include "base/parse.h"
 #include "base/utf8.h"
+#include "formats/json.h"
+#include "warploom/error.h"
 
 namespace warploom::server {
+namespace {
+
+const std::string& short_text(const std::string& name, const Json& value) {
+  constexpr std::size_t longest = 128 << 10;
+  const auto& text = value.get_ref<const std::string&>();
+  if (text.size() > longest) refuse(name, fmt::format("may have at most {} bytes", longest));
+  return text;
+}
+
+/// Some clients have only floats, and write 40.0.
+bool is_whole(const Json& value) {
+  if (value.is_number_unsigned()) return std::in_range<std::int64_t>(value.get<std::uint64_t>());
+  if (!value.is_number_float()) return value.is_number_integer();
+  const double number = value.get<double>();
+  return std::abs(number) < 0x1p53 && number == std::floor(number);
+}
+
+}  // namespace
 
 std::string to_text(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-std::string ApiError::body() const {
+std::string error_body(const ApiError& error) {
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  const char* type = status >= 500   ? "server_error"
-                     : status == 429 ? "rate_limit_error"
-                                     : "invalid_request_error";
+  const char* type = error.status >= 500   ? "server_error"
+                     : error.status == 429 ? "rate_limit_error"
+                                           : "invalid_request_error";
   return to_text({{"error",
-                   {{"message", what()},
+                   {{"message", error.what()},
                     {"type", type},
-                    {"param", or_null(param)},
-                    {"code", or_null(code)}}}});
+                    {"param", or_null(error.param)},
+                    {"code", or_null(error.code)}}}});
+}
+
+Json parse_or_null(std::string_view text) {
+  try {
+    return formats::JsonReader("a field").parse(text);
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 void refuse(const std::string& name, std::string_view complaint) {
@@ -32,11 +62,16 @@ void refuse(const std::string& name, std::string_view complaint) {
 
 Request::Request(const std::string& json_text, std::function<bool()> client_left)
     : is_form_(false), client_left_(std::move(client_left)) {
-  try {
-    fields_ = Json::parse(json_text);
-  } catch (const Json::exception& error) {
+  // The parser's own complaint would spell each of them out, at 30 times the memory.
+  constexpr std::ptrdiff_t most_controls = 1 << 22;
+  if (std::ranges::count_if(json_text, [](unsigned char c) { return c < ' '; }) > most_controls) {
     throw ApiError(400,
-                   fmt::format("the body is not valid JSON: {:.300}", repair_utf8(error.what())));
+                   fmt::format("the body may have at most {} line breaks and tabs", most_controls));
+  }
+  try {
+    fields_ = formats::JsonReader("the body").parse(json_text);
+  } catch (const Error& error) {
+    throw ApiError(400, error.what());
   }
   if (!fields_.is_object()) throw ApiError(400, "the body must be a JSON object");
 }
@@ -78,18 +113,20 @@ std::optional<std::string> Request::text(const std::string& name) const {
 std::string Request::required_text(const std::string& name) const {
   const Json& value = require(name);
   if (!value.is_string()) refuse(name, "must be one string");
-  return value.get<std::string>();
+  return short_text(name, value);
 }
 
 std::vector<std::string> Request::texts(const std::string& name) const {
   const Json* value = find(name);
   if (value == nullptr) return {};
-  if (value->is_string()) return {value->get<std::string>()};
+  if (value->is_string()) return {short_text(name, *value)};
   if (!value->is_array() ||
       !std::all_of(value->begin(), value->end(), std::mem_fn(&Json::is_string))) {
     refuse(name, "must be a string or a list of strings");
   }
-  return value->get<std::vector<std::string>>();
+  std::vector<std::string> list;
+  for (const Json& item : *value) list.push_back(short_text(name, item));
+  return list;
 }
 
 std::string Request::choice(const std::string& name, const std::vector<std::string>& words) const {
@@ -103,7 +140,8 @@ std::string Request::choice(const std::string& name, const std::vector<std::stri
 std::optional<Json> Request::scalar(const std::string& name) const {
   const Json* value = find(name);
   if (value == nullptr) return std::nullopt;
-  if (is_form_ && value->is_string()) return Json::parse(value->get<std::string>(), nullptr, false);
+  // Python's clients write "True".
+  if (is_form_ && value->is_string()) return parse_or_null(to_lower(short_text(name, *value)));
   return value->is_primitive() ? *value : Json();
 }
 
@@ -121,34 +159,36 @@ std::optional<std::int64_t> Request::integer(const std::string& name, std::int64
                                              std::int64_t highest) const {
   const std::optional<Json> value = scalar(name);
   if (!value) return std::nullopt;
-  const bool fits = value->is_number_unsigned()
-                        ? std::in_range<std::int64_t>(value->get<std::uint64_t>())
-                        : value->is_number_integer();
-  if (!fits || value->get<std::int64_t>() < lowest || value->get<std::int64_t>() > highest) {
+  if (!is_whole(*value) || value->get<std::int64_t>() < lowest ||
+      value->get<std::int64_t>() > highest) {
     refuse(name, fmt::format("must be a whole number from {} to {}", lowest, highest));
   }
   return value->get<std::int64_t>();
 }
 
-bool Request::flag(const std::string& name) const {
+bool Request::flag(const std::string& name, bool fallback) const {
   const std::optional<Json> value = scalar(name);
   if (value && !value->is_boolean()) refuse(name, "must be true or false");
-  return value && value->get<bool>();
+  return value ? value->get<bool>() : fallback;
 }
 
 std::uint64_t Request::seed() const {
   using Limits = std::numeric_limits<std::int64_t>;
-  const std::optional<std::int64_t> given = integer("seed", Limits::min(), Limits::max());
-  return given ? *given : std::random_device()();
+  const std::int64_t given = integer("seed", Limits::min(), Limits::max()).value_or(-1);
+  return given == -1 ? std::random_device()() : given;
 }
 
 void Request::forbid(const std::string& name, const Json& neutral) const {
   const Json* value = find(name);
-  const bool is_neutral = value == nullptr || value->empty() || *value == neutral ||
-                          (is_form_ && *value == Json(neutral.dump()));
+  const bool is_neutral = value == nullptr || value->empty() || *value == neutral || *value == "" ||
+                          (is_form_ && !neutral.is_null() && *scalar(name) == neutral);
   if (is_neutral && files(name).empty()) return;
   throw ApiError(400, fmt::format("'{}' is not supported; leave it out", name),
                  "unsupported_parameter", name);
+}
+
+void Request::forbid_all(std::initializer_list<const char*> names, const Json& neutral) const {
+  for (const char* name : names) forbid(name, neutral);
 }
 
 std::vector<const FormPart*> Request::files(const std::string& name) const {

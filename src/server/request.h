@@ -7,10 +7,11 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "server/api_error.h"
+#include "server/form.h"
 #include "warploom/reporter.h"
 
 namespace warploom::server {
@@ -20,30 +21,14 @@ using Json = nlohmann::json;
 /// In strict UTF-8, whatever the strings hold.
 std::string to_text(const Json& json);
 
-/// As nginx has it. The client never sees it, but the metrics do.
-constexpr int status_client_left = 499;
+/// In OpenAI's shape.
+std::string error_body(const ApiError& error);
 
-struct ApiError : std::runtime_error {
-  ApiError(int status, const std::string& message, std::string code = {}, std::string param = {})
-      : std::runtime_error(message),
-        status(status),
-        code(std::move(code)),
-        param(std::move(param)) {}
-
-  /// In OpenAI's shape.
-  std::string body() const;
-
-  int status;
-  std::string code, param;
-};
+/// Within the limits on nesting and size that all JSON has here. Null if it is not valid.
+Json parse_or_null(std::string_view text);
 
 /// "'NAME' COMPLAINT", with status 400.
 [[noreturn]] void refuse(const std::string& name, std::string_view complaint);
-
-/// One part of a multipart form.
-struct FormPart {
-  std::string name, filename, content;
-};
 
 /// The fields of a JSON object or of a form. One that is null counts as absent, and one of the
 /// wrong type or out of range is refused by name.
@@ -52,10 +37,10 @@ class Request {
   Request(const std::string& json_text, std::function<bool()> client_left);
   Request(std::vector<FormPart> form, std::function<bool()> client_left);
 
-  /// The value may be nested to any depth, so it must not be copied or printed.
   const Json* find(const std::string& name) const;
   const Json& require(const std::string& name) const;
 
+  /// Texts are for settings and short prompts, and one of more than 128 KiB is refused.
   std::optional<std::string> text(const std::string& name) const;
   std::string required_text(const std::string& name) const;
 
@@ -68,14 +53,15 @@ class Request {
   std::optional<double> number(const std::string& name, double lowest, double highest) const;
   std::optional<std::int64_t> integer(const std::string& name, std::int64_t lowest,
                                       std::int64_t highest) const;
-  bool flag(const std::string& name) const;
+  bool flag(const std::string& name, bool fallback = false) const;
 
-  /// The field "seed", or else a random one.
+  /// The field "seed", or a fresh one if that is absent or -1.
   std::uint64_t seed() const;
 
-  /// Refuses a setting of OpenAI's that is not implemented, unless it is absent, empty or
+  /// Refuses a setting that is not implemented, unless it is absent, empty or
   /// `neutral`.
   void forbid(const std::string& name, const Json& neutral = {}) const;
+  void forbid_all(std::initializer_list<const char*> names, const Json& neutral = {}) const;
 
   std::vector<const FormPart*> files(const std::string& name) const;
   const FormPart& file(const std::string& name) const;

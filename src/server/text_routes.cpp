@@ -2,86 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <limits>
 #include <random>
 
 #include "server/service.h"
+#include "server/text_fields.h"
 
 namespace warploom::server {
 namespace {
 
-constexpr std::int64_t most_tokens = 1 << 24, most_choices = 128;
-constexpr std::size_t most_stops = 16, longest_stop = 1024;
-
-/// Null if it is absent, or `object` is none.
-const Json& member(const Json& object, const char* key) {
-  static const Json null;
-  return object.contains(key) ? object[key] : null;
-}
-
-std::string content_of(const Json& message) {
-  const Json& content = member(message, "content");
-  if (content.is_string()) return content.get<std::string>();
-  if (!content.is_array()) refuse("messages", "needs a string or a list as each 'content'");
-  std::string text;
-  for (const Json& part : content) {
-    if (member(part, "type") != "text" || !member(part, "text").is_string()) {
-      refuse("messages", "may have only parts of the type 'text'");
-    }
-    text += part["text"].get<std::string>();
-  }
-  return text;
-}
-
-std::vector<ChatMessage> read_messages(const Request& request) {
-  const Json& list = request.require("messages");
-  if (!list.is_array() || list.empty()) refuse("messages", "must be a list of one or more");
-  std::vector<ChatMessage> messages;
-  for (const Json& message : list) {
-    const Json& role = member(message, "role");
-    if (role != "system" && role != "developer" && role != "user" && role != "assistant") {
-      refuse("messages", "needs system, developer, user or assistant as each 'role'");
-    }
-    if (!member(message, "tool_calls").empty()) refuse("messages", "may not have 'tool_calls'");
-    messages.push_back(
-        {role == "developer" ? "system" : role.get<std::string>(), content_of(message)});
-  }
-  return messages;
-}
-
-ChatOptions read_layout(const Request& request) {
-  const std::string name = "chat_template_kwargs";
-  ChatOptions layout;
-  if (const Json* flags = request.find(name)) {
-    if (!flags->is_object()) refuse(name, "must be an object");
-    for (const auto& item : flags->items()) {
-      if (!item.value().is_boolean()) refuse(name, "may hold only true and false");
-      layout.flags[item.key()] = item.value().get<bool>();
-    }
-  }
-  return layout;
-}
-
-GenerateOptions read_options(const Request& request) {
-  for (const char* name : {"frequency_penalty", "presence_penalty", "top_logprobs"})
-    request.forbid(name, 0);
-  request.forbid("logit_bias");
-  request.forbid("logprobs", false);
-  GenerateOptions options{.max_tokens = request.integer("max_completion_tokens", 0, most_tokens),
-                          .temperature = request.number("temperature", 0, 100),
-                          .top_k = request.integer("top_k", 0, most_tokens),
-                          .top_p = request.number("top_p", 0, 1),
-                          .repetition_penalty = request.number("repetition_penalty", 0.01, 100),
-                          .seed = request.seed(),
-                          .stop = request.texts("stop"),
-                          .cancelled = [&request] { return request.client_left(); }};
-  if (!options.max_tokens) options.max_tokens = request.integer("max_tokens", 0, most_tokens);
-  const auto is_long = [](const std::string& stop) { return stop.size() > longest_stop; };
-  if (options.stop.size() > most_stops || std::ranges::any_of(options.stop, is_long)) {
-    refuse("stop", fmt::format("may have {} strings of up to {} bytes", most_stops, longest_stop));
-  }
-  return options;
-}
+constexpr std::int64_t most_choices = 128;
 
 struct Prompt {
   std::function<Generation(const GenerateOptions&)> run;
@@ -94,10 +23,7 @@ Prompt read_prompt(const Decoder& decoder, const Json& value, bool echo) {
     return {[&decoder, &text](const GenerateOptions& o) { return decoder.complete(text, o); },
             echo ? text : ""};
   }
-  const auto is_token = [](const Json& id) {
-    return id.is_number_unsigned() && std::in_range<TokenId>(id.get<std::uint64_t>());
-  };
-  if (!value.is_array() || !std::all_of(value.begin(), value.end(), is_token)) {
+  if (!is_token_list(value)) {
     refuse("prompt", "must be a string or a list of token ids, or a list of those");
   }
   auto tokens = value.get<std::vector<TokenId>>();
@@ -174,6 +100,7 @@ class Completion {
               {"object", is_chat_ ? chat_object : "text_completion"},
               {"created", created_},
               {"model", model_},
+              {"seed", static_cast<std::int64_t>(options_.seed)},
               {"choices", choices}};
     if (has_usage) {
       body["usage"] = {{"prompt_tokens", prompt_tokens_},
@@ -234,26 +161,19 @@ class Completion {
 
 Answer complete_chat(Service& service, const Request& request) {
   const Model& model = service.model_for<Decoder>(request);
-  for (const char* name : {"tools", "functions", "audio", "web_search_options"})
-    request.forbid(name);
-  for (const char* name : {"tool_choice", "function_call"}) {
-    const Json* choice = request.find(name);
-    if (choice != nullptr && *choice != "auto") request.forbid(name, "none");
-  }
-  request.forbid("response_format", {{"type", "text"}});
-  request.forbid("modalities", Json::array({"text"}));
   const auto run = [&model, messages = read_messages(request),
-                    layout = read_layout(request)](const GenerateOptions& options) {
+                    layout = read_chat_options(request)](const GenerateOptions& options) {
     return std::get<Decoder>(model.pipeline).chat(messages, options, layout);
   };
-  return Completion(service, request, model, true, {Prompt{run}}, read_options(request)).answer();
+  return Completion(service, request, model, true, {Prompt{run}}, read_generate_options(request))
+      .answer();
 }
 
 Answer complete_text(Service& service, const Request& request) {
   constexpr std::int64_t usual_tokens = 16;  // As OpenAI has it.
   const Model& model = service.model_for<Decoder>(request);
   request.forbid("suffix", "");
-  request.forbid("best_of", 1);
+  request.forbid("add_special_tokens", true);
   std::vector<Prompt> prompts;
   const auto add = [&](const Json& prompt) {
     prompts.push_back(read_prompt(std::get<Decoder>(model.pipeline), prompt, request.flag("echo")));
@@ -266,7 +186,7 @@ Answer complete_text(Service& service, const Request& request) {
   } else {
     add(given);
   }
-  GenerateOptions options = read_options(request);
+  GenerateOptions options = read_generate_options(request);
   options.max_tokens = options.max_tokens.value_or(usual_tokens);
   return Completion(service, request, model, false, std::move(prompts), std::move(options))
       .answer();

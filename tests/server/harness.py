@@ -39,7 +39,9 @@ ENVIRONMENT["WARPLOOM_VAD"] = "builtin"  # The default would depend on the hub a
 
 def warploom(*arguments: object) -> subprocess.CompletedProcess[str]:
     line = [PROGRAM, *map(str, arguments), *COMMON]
-    return subprocess.run(line, capture_output=True, encoding="utf-8", env=ENVIRONMENT, timeout=120)
+    return subprocess.run(
+        line, input="", capture_output=True, encoding="utf-8", env=ENVIRONMENT, timeout=120
+    )
 
 
 def wait_until(condition: Callable[[], bool]) -> None:
@@ -63,9 +65,9 @@ def form(*fields: tuple[str, str | Path]) -> tuple[bytes, dict[str, str]]:
 
 
 class Server:
-    def __init__(self, *arguments: object, key: str = "") -> None:
+    def __init__(self, *arguments: object, key: str = "", launcher: Iterable[str] = ()) -> None:
         self.process = subprocess.Popen(
-            [PROGRAM, "serve", *map(str, arguments), "--port=0", *COMMON],
+            [*launcher, PROGRAM, "serve", *map(str, arguments), "--port=0", *COMMON],
             stdout=subprocess.PIPE,
             text=True,
             env=ENVIRONMENT | ({"WARPLOOM_API_KEY": key} if key else {}),
@@ -107,6 +109,9 @@ class Server:
         pattern = f"^warploom_{re.escape(name)}.* (\\S+)$"
         return sum(map(float, re.findall(pattern, self.send("/metrics")[1].decode(), re.MULTILINE)))
 
+    def status(self, key: str) -> int:
+        lines = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(lines.partition(f"{key}:")[2].split()[0])
+
     def resident_mib(self) -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmRSS:")[2].split()[0]) / 1024
+        return self.status("VmRSS") / 1024

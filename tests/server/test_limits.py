@@ -3,10 +3,14 @@
 import gzip
 import http.client
 import json
+import os
 import shutil
+import socket
+import subprocess
 import tempfile
 import unittest
 import wave
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +29,24 @@ from harness import (
 )
 
 SHORT = json.dumps({"prompt": "Hello", "max_tokens": 24}).encode()
+SLOW_HEAD = b"POST /v1/completions HTTP/1.1\r\nA: "
+SLOW_BODY = b"POST /v1/completions HTTP/1.1\r\nContent-Length: 9999\r\n\r\n"
+
+
+def trickle_until_dropped(client: socket.socket) -> None:
+    def is_dropped() -> bool:
+        try:
+            client.send(b"a")
+        except ConnectionError:
+            return True
+        return False
+
+    wait_until(is_dropped)
 
 
 class Limits(unittest.TestCase):
-    def serve(self, *arguments: object, key: str = "") -> Server:
-        server = Server(*arguments, key=key)
+    def serve(self, *arguments: object, **options: Any) -> Server:
+        server = Server(*arguments, **options)
         self.addCleanup(server.close)
         return server
 
@@ -42,7 +59,7 @@ class Limits(unittest.TestCase):
         (model / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 4096}))
         return model
 
-    def hold_a_place(self, server: Server) -> http.client.HTTPConnection:
+    def begin_upload(self, server: Server) -> http.client.HTTPConnection:
         """Sends a request but for its body."""
         before = server.metric("requests_in_flight")
         connection = server.connect()
@@ -50,6 +67,21 @@ class Limits(unittest.TestCase):
         connection.request("POST", "/v1/completions", headers={"Content-Length": str(len(SHORT))})
         wait_until(lambda: server.metric("requests_in_flight") == before + 1)
         return connection
+
+    def hold_a_place(self, server: Server) -> http.client.HTTPConnection:
+        """Starts a reply that goes on for long."""
+        connection = server.connect()
+        self.addCleanup(connection.close)
+        body = json.dumps({"prompt": "Hello", "max_tokens": 4000, "n": 128, "stream": True})
+        connection.request("POST", "/v1/completions", body)
+        assert connection.sock
+        self.assertEqual(connection.sock.recv(12), b"HTTP/1.1 200")
+        return connection
+
+    def dawdle(self, server: Server, start: bytes = b"") -> socket.socket:
+        client = self.enterContext(socket.create_connection(("127.0.0.1", server.port), 60))
+        client.sendall(start)
+        return client
 
     def finish(self, connection: http.client.HTTPConnection) -> None:
         connection.send(SHORT)
@@ -120,6 +152,10 @@ class Limits(unittest.TestCase):
         packed = gzip.compress(SHORT.ljust(100000))
         self.expect_error(server.send("/v1/completions", packed, {"Content-Encoding": "gzip"}), 413)
         self.expect_error(server.send("/v1/audio/transcriptions", *form(("file", SPEECH))), 413)
+        asking = self.dawdle(server, SLOW_BODY[:-2] + b"Expect: 100-continue\r\n\r\n")
+        self.assertEqual(asking.recv(12), b"HTTP/1.1 413")
+        many = form(*[("stop", "a")] * 257)
+        self.expect_error(self.serve(CHAT).send("/v1/completions", *many), 413)
 
     def test_headers_have_a_limit(self) -> None:
         server = self.serve(CHAT)
@@ -141,19 +177,59 @@ class Limits(unittest.TestCase):
         self.assertEqual(server.send("/v1/completions", SHORT)[0], 200)
 
     def test_the_queue_has_a_limit(self) -> None:
-        server = self.serve(CHAT, "--queue=2")
+        server = self.serve(self.long_winded_model(), "--queue=2")
         first = self.hold_a_place(server)
         for stream in (b"true", b"false") * 10:
             body = SHORT[:-1] + b', "stream": ' + stream + b"}"
             self.assertEqual(server.send("/v1/completions", body)[0], 200)
-        second = self.hold_a_place(server)
+        self.hold_a_place(server)
         self.assertRaises(
             openai.RateLimitError, server.client.completions.create, model="chat", prompt="a"
         )
         self.assertEqual(server.send("/health")[0], 200)
-        self.finish(first)
+        first.close()
+        wait_until(lambda: server.send("/v1/completions", SHORT)[0] == 200)
+
+    def test_all_uploads_together_have_a_limit(self) -> None:
+        server = self.serve(CHAT, "--queue=1", "--max-body=9999")
+        client = self.dawdle(server, SLOW_BODY + b" " * 9990)
+        wait_until(lambda: server.send("/v1/completions", SHORT)[0] == 429)
+        client.close()
+        wait_until(lambda: server.send("/v1/completions", SHORT)[0] == 200)
+
+    def test_slow_clients_take_no_thread_and_no_place_and_are_dropped(self) -> None:
+        server = self.serve(CHAT)
+        threads = server.status("Threads")
+        idle = [self.dawdle(server) for _ in range(500)]
+        slow = [self.dawdle(server, start) for start in (SLOW_HEAD, SLOW_BODY) * 160]
+        wait_until(lambda: server.metric("requests_in_flight") == 160)
+        self.assertEqual(server.status("Threads"), threads)
         self.assertEqual(server.send("/v1/completions", SHORT)[0], 200)
-        self.finish(second)
+        trickle_until_dropped(slow[0])
+        self.assertEqual(idle[-1].recv(1), b"")
+
+        server.process.terminate()
+        trickle_until_dropped(slow[1])
+        self.assertEqual(server.process.wait(60), 0)
+
+    def test_idle_clients_give_way_when_files_run_out(self) -> None:
+        server = self.serve(CHAT, launcher=["prlimit", "--nofile=64"])
+        slow = [self.dawdle(server, SLOW_BODY) for _ in range(100)]
+        self.assertEqual(server.send("/v1/completions", SHORT)[0], 200)
+        self.assertLess(server.metric("requests_in_flight"), len(slow) / 2)
+
+    @unittest.skipIf(os.getuid() != 0, "only root can start a user with no other processes")
+    def test_requests_share_the_few_threads_that_are_allowed(self) -> None:
+        reading = "+dac_read_search"
+        stranger = ["setpriv", "--reuid=54321", "--inh-caps", reading, "--ambient-caps", reading]
+        if subprocess.run([*stranger, "true"], capture_output=True).returncode != 0:
+            self.skipTest("the container does not let root pass on the right to read")
+        server = self.serve(CHAT, launcher=[*stranger, "prlimit", "--nproc=4"])
+        with ThreadPoolExecutor(16) as pool:
+            replies = pool.map(lambda _: server.send("/v1/completions", SHORT)[0], range(32))
+        self.assertEqual(set(replies), {200})
+        server.process.terminate()
+        self.assertEqual(server.process.wait(60), 0)
 
     def test_a_long_request_holds_up_no_other_and_ends_with_its_client(self) -> None:
         server = self.serve(self.long_winded_model(), WHISPER, FLUX, "--vad=off")
@@ -187,7 +263,7 @@ class Limits(unittest.TestCase):
 
     def test_sigterm_finishes_the_work_under_way(self) -> None:
         server = self.serve(CHAT)
-        held = self.hold_a_place(server)
+        held = self.begin_upload(server)
         stream = server.client.completions.create(
             model="chat", prompt="Hello", max_tokens=24, n=128, stream=True
         )

@@ -1,11 +1,13 @@
 """Every route, through OpenAI's own client where it knows the route."""
 
 import base64
+import gzip
 import io
 import json
 import tempfile
 import unittest
 import wave
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -74,7 +76,7 @@ class Routes(unittest.TestCase):
         self.assertEqual(reply.choices[0].finish_reason, "length")
         self.assertEqual(reply.usage.prompt_tokens, len(EXPECTED["chat"]["prompt_tokens"]))
         self.assertEqual(reply.usage.completion_tokens, 24)
-        parts = [{"type": "text", "text": text} for text in ("Hel", "lo")]
+        parts = [{"type": "text", "text": "Hello"}]
         messages = [GREETING[0] | {"role": "developer"}, {"role": "user", "content": parts}]
         again = self.chat(messages=messages, max_tokens=None, max_completion_tokens=24)
         self.assertEqual(again.choices[0].message.content, EXPECTED["chat"]["text"])
@@ -102,6 +104,80 @@ class Routes(unittest.TestCase):
 
         self.assertEqual(texts(seed=7, n=2), texts(seed=7) + texts(seed=8))
         self.assertNotEqual(texts(n=4), texts(n=4))
+        self.assertNotEqual(texts(n=4, seed=-1), texts(n=4, seed=-1))
+        fresh = self.chat(temperature=3)
+        self.assertEqual(texts(seed=fresh.seed), [fresh.choices[0].message.content])
+
+    def test_fields_mean_what_clients_mean(self) -> None:
+        def reply(*messages: dict[str, Any]) -> tuple[int, str]:
+            whole = self.chat(messages=messages)
+            return whole.usage.prompt_tokens, whole.choices[0].message.content
+
+        parts = [{"type": "text", "text": text} for text in ("one", "two")]
+        self.assertEqual(
+            reply({"role": "assistant", "content": None}, {"role": "user", "content": parts}),
+            reply({"role": "assistant", "content": ""}, {"role": "user", "content": "one\ntwo"}),
+        )
+        text = EXPECTED["raw"]["text"]
+        self.assertEqual(self.complete(stop="", extra_body={"top_k": -1}).choices[0].text, text)
+        self.assertEqual(
+            self.complete(temperature=3, extra_body={"min_p": 1}).choices[0].text, text
+        )
+        self.assertEqual(self.complete(max_tokens=24.0).choices[0].text, text)
+        self.assertGreater(self.complete(max_tokens=-1).usage.completion_tokens, 24)
+        stopped = self.complete(extra_body={"stop_token_ids": [76]}).choices[0]
+        self.assertEqual((stopped.text, stopped.finish_reason), ("\ufffd22", "stop"))
+
+    def test_bodies_come_in_many_forms(self) -> None:
+        fields = {"prompt": "Hello", "max_tokens": "24", "stream": "False", "suffix": ""}
+        plain = json.dumps({"prompt": "Hello", "max_tokens": 24}).encode()
+        parts, headers = form(*fields.items())
+        for body, more in [
+            (gzip.compress(plain[:9]) + gzip.compress(plain[9:]), {"Content-Encoding": "gzip"}),
+            (zlib.compress(plain), {"Content-Encoding": "deflate"}),
+            # One block of Brotli, stored as it is.
+            (
+                ((len(plain) - 1 << 4) | 1 << 20).to_bytes(3, "little") + plain + b"\3",
+                {"Content-Encoding": "br"},
+            ),
+            (parts, headers),
+            (parts.replace(b'; name="prompt"', b";name=prompt"), headers),
+            (
+                b"Preamble\r\n" + parts.replace(b"--warp", b"--w").rstrip(),
+                {"Content-Type": 'multipart/form-data; charset=utf-8; boundary="w"'},
+            ),
+            (parts + b"\r\n", {"Content-Type": headers["Content-Type"] + "; charset=UTF-8"}),
+            (gzip.compress(parts), headers | {"Content-Encoding": "gzip"}),
+        ]:
+            with self.subTest(more):
+                status, reply = self.server.send("/v1/completions", body, more)
+                self.assertEqual(status, 200, reply)
+                self.assertEqual(json.loads(reply)["choices"][0]["text"], EXPECTED["raw"]["text"])
+        cut = gzip.compress(plain)[:-9]
+        self.assertEqual(
+            self.server.send("/v1/completions", cut, {"Content-Encoding": "gzip"})[0], 400
+        )
+
+    def test_huge_fields_are_refused_by_their_limits(self) -> None:
+        def complaint(path: str, body: bytes, headers: dict[str, str]) -> str:
+            status, reply = self.server.send(path, body, headers)
+            self.assertEqual(status, 400)
+            return str(json.loads(reply)["error"]["message"])
+
+        chat, huge = "/v1/chat/completions", "a" * 4_000_000
+        packed = gzip.compress(b"[" * 8_000_000)
+        self.assertIn("64 levels", complaint(chat, packed, {"Content-Encoding": "gzip"}))
+        self.assertIn("JSON values", complaint(chat, b"[" + b"0," * 2**20 + b"0]", {}))
+        self.assertIn("line breaks", complaint(chat, b"\n" * 5_000_000, {}))
+        message = json.dumps({"messages": [{"role": "user", "content": huge}]}).encode()
+        self.assertIn("far more", complaint(chat, message, {}))
+        for path, fields in [
+            ("/v1/images/generations", form(("prompt", huge))),
+            ("/v1/images/generations", form(("prompt", "a"), ("n", "[" * 4_000_000))),
+            ("/v1/audio/transcriptions", form(("file", SPEECH), ("hotwords", huge))),
+            ("/v1/segment", form(("image", PHOTO), ("text", huge))),
+        ]:
+            self.assertIn("may have at most", complaint(path, *fields))
 
     def test_completions(self) -> None:
         text, tokens = EXPECTED["raw"]["text"], EXPECTED["raw"]["prompt_tokens"]
@@ -135,7 +211,8 @@ class Routes(unittest.TestCase):
             {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
             {"temperature": "hot"},
             {"top_p": 2},
-            {"max_tokens": -1},
+            {"max_tokens": -2},
+            {"reasoning_effort": "high"},
             {"seed": 2**63},
             {"stop": [1]},
             {"model": "sam"},
@@ -150,6 +227,11 @@ class Routes(unittest.TestCase):
                 with self.assertRaises(openai.BadRequestError) as caught:
                     self.chat(**case)
                 self.assertEqual([caught.exception.param], list(case))
+        for name, value in [("min_p", 2), ("stop_token_ids", ["a"]), ("guided_regex", "a+")]:
+            with self.assertRaises(openai.BadRequestError) as caught:
+                self.chat(extra_body={name: value})
+            self.assertEqual(caught.exception.param, name)
+        self.chat(reasoning_effort="none", extra_body={"typical_p": 1.0, "ignore_eos": False})
         self.chat(presence_penalty=0, tools=[], logprobs=False, response_format={"type": "text"})
         self.chat(tool_choice="auto", function_call="none")
         for stream in (False, True):
@@ -172,6 +254,10 @@ class Routes(unittest.TestCase):
         self.assertEqual(
             [s.text for s in verbose.segments], [s["text"] for s in wanted["segments"]]
         )
+        self.assertEqual(
+            [s.language for s in verbose.segments],
+            [s.get("language", "") for s in wanted["segments"]],
+        )
         words = [word["word"].strip() for s in wanted["segments"] for word in s["words"]]
         self.assertEqual([word.word.strip() for word in verbose.words], words)
 
@@ -182,7 +268,8 @@ class Routes(unittest.TestCase):
         self.assertEqual(self.transcribe(response_format="text"), text + "\n")
         for kind in ("srt", "vtt"):
             self.assertEqual(
-                self.transcribe(response_format=kind), warploom(*command, "--format", kind).stdout
+                self.transcribe(response_format=kind),
+                warploom(*command, "--word-timestamps", "--format", kind).stdout,
             )
         *pieces, last = self.transcribe(stream=True)
         self.assertEqual("".join(piece.delta for piece in pieces), last.text)
