@@ -6,7 +6,9 @@ find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
-pkg_check_modules(images REQUIRED IMPORTED_TARGET libjpeg libpng libwebp libwebpdemux)
+pkg_check_modules(images REQUIRED IMPORTED_TARGET lcms2 libexif libgif libjpeg libpng libwebp
+                  libwebpdemux)
+pkg_check_modules(lazy_images REQUIRED libheif>=1.13 libtiff-4>=4.5)
 pkg_check_modules(kissfft REQUIRED IMPORTED_TARGET kissfft-float)
 pkg_check_modules(md REQUIRED IMPORTED_TARGET libmd)
 pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)

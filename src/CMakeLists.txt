@@ -6,8 +6,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 add_library(warploom SHARED ${sources})
 add_library(warploom::warploom ALIAS warploom)
 target_include_directories(warploom PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
-# libcurl is loaded on first use, so the build needs only its headers.
-target_include_directories(warploom SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+# libcurl, libheif and libtiff are loaded on first use, so the build needs only their headers.
+target_include_directories(warploom SYSTEM PRIVATE ${CURL_INCLUDE_DIRS} ${lazy_images_INCLUDE_DIRS})
 target_compile_definitions(warploom PRIVATE WARPLOOM_VERSION="${PROJECT_VERSION}")
 # Or a program's unoptimised copies of shared templates would replace the library's.
 target_link_options(warploom PRIVATE LINKER:-Bsymbolic-functions)

@@ -8,9 +8,10 @@ case "${1:-}" in
       libcli11-dev libcurl4-openssl-dev libfmt-dev libhwy-dev libkissfft-dev libpcre2-dev
       libmpg123-dev libsndfile1-dev libsoxr-dev nlohmann-json3-dev zlib1g-dev libutf8proc-dev libxxhash-dev
       libmd-dev libminizip-dev
-      libjpeg-dev libpng-dev libwebp-dev
+      libexif-dev libgif-dev libheif-dev libjpeg-dev liblcms2-dev libpng-dev libtiff-dev libwebp-dev
       libshaderc-dev libvulkan-dev spirv-tools
       libonnx-dev libonnx-testdata libprotobuf-dev protobuf-compiler
+      libbrotli-dev libedit-dev libmicrohttpd-dev libssl-dev
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
   test) packages=(ffmpeg mesa-vulkan-drivers vulkan-validationlayers) ;;

@@ -46,9 +46,9 @@ struct ImageReadOptions {
   bool keep_alpha = false;
 };
 
-/// A JPEG, PNG or WebP image as RGB, turned upright as its EXIF data asks. The contents tell the
-/// format. Colour profiles are not applied, and an animation gives its first frame. The path may be
-/// a pipe.
+/// A JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP image, converted to sRGB and turned upright. The
+/// contents tell the format. An animation gives its first frame, and a TIFF its first page. The
+/// path may be a pipe.
 Image read_image(const std::filesystem::path& path, const ImageReadOptions& options = {});
 
 /// The same, from the bytes of such a file.

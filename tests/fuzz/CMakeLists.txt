@@ -8,11 +8,12 @@ list(FILTER sources EXCLUDE REGEX
 add_library(parsers STATIC ${sources} ${src}/runtime/disk_cache.cpp ${src}/runtime/plugins.cpp
                            harness.cpp)
 target_include_directories(parsers PUBLIC ${PROJECT_SOURCE_DIR}/include ${src})
-target_include_directories(parsers SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+target_include_directories(parsers SYSTEM PRIVATE ${CURL_INCLUDE_DIRS} ${lazy_images_INCLUDE_DIRS})
 target_compile_definitions(parsers PUBLIC _GLIBCXX_ASSERTIONS
                            PRIVATE WARPLOOM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   parsers PUBLIC fmt::fmt nlohmann_json::nlohmann_json onnx_schema PkgConfig::images
+                 PkgConfig::md PkgConfig::minizip
                  PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash Threads::Threads)
 
 file(GLOB fuzzers CONFIGURE_DEPENDS fuzz_*.cpp)

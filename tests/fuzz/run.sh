@@ -21,7 +21,7 @@ for name in "${names[@]}"; do
       seeds=(-name '*.jinja')
       options=(-dict=tests/fuzz/jinja.dict)
       ;;
-    exif) seeds=(-name 'turned_?.*' -not -path '*/expected/*' -o -name progressive.jpg) ;;
+    exif) seeds=(-name 'turned_?.*' -not -path '*/expected/*' -o -name progressive.jpg -o -name '*.bmp' -o -name '*.gif') ;;
     cache) seeds=(-false) ;; # It writes its own entry.
     *)
       echo "there is no fuzzer named $name" >&2

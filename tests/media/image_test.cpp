@@ -38,13 +38,64 @@ TEST(Image, ReadsEightAndSixteenBitsAlike) {
 }
 
 TEST(Image, ReadsEachFormAsPillowShowsItOnWhite) {
-  for (const std::string name : {"baseline.jpg", "progressive.jpg", "grey.jpg", "cmyk.jpg",
-                                 "grey.png", "one_bit.png", "grey_alpha.png", "palette.png",
-                                 "alpha.png", "lossy.webp", "alpha.webp", "animated.webp"}) {
+  for (const std::string name :
+       {"baseline.jpg", "progressive.jpg", "grey.jpg",     "cmyk.jpg",  "grey.png",
+        "one_bit.png",  "grey_alpha.png",  "palette.png",  "alpha.png", "lossy.webp",
+        "alpha.webp",   "animated.webp",   "animated.gif", "clear.gif", "one_bit.bmp",
+        "palette.bmp",  "runs.bmp",        "alpha.bmp",    "alpha.tif", "fax.tif",
+        "palette.tif",  "cmyk.tif",        "jpeg.tif"}) {
     EXPECT_EQ(distance(fixture(name), fixture("expected/" + name + ".png")), 0) << name;
   }
   EXPECT_LE(distance(fixture("cmyk.jpg"), fixture("picture.png")), 6);
   EXPECT_LE(distance(fixture("ycck.jpg"), fixture("picture.png")), 6);
+}
+
+TEST(Image, EveryFormatGivesThePictureUpright) {
+  for (const char* name :
+       {"picture.bmp", "tiles.tif", "planes_16_bit.tif", "floats.tif", "turned_6.tif"}) {
+    EXPECT_EQ(distance(fixture(name), fixture("picture.png")), 0) << name;
+  }
+  // They pass through YCbCr.
+  for (const char* name : {"turned_6.heic", "turned_6.avif", "10_bit.heic"}) {
+    EXPECT_LE(distance(fixture(name), fixture("picture.png")), 3) << name;
+  }
+  EXPECT_LE(distance(fixture("alpha.avif"), fixture("alpha.png")), 3);
+}
+
+TEST(Image, ConvertsEveryKindOfProfileToSrgb) {
+  for (const char* name : {"p3.png", "p3.webp", "p3.tif", "p3.bmp"}) {
+    EXPECT_EQ(distance(fixture(name), fixture("expected/p3.png")), 0) << name;
+  }
+  // A codec's rounding is magnified at the edge of sRGB's gamut, so these are judged by the mean.
+  const auto error = [](const std::string& name, const std::string& space) {
+    const Image a = fixture(name), b = fixture("expected/" + space + ".png");
+    const double sum =
+        std::inner_product(a.pixels().begin(), a.pixels().end(), b.pixels().begin(), 0.0,
+                           std::plus(), [](int x, int y) { return std::abs(x - y); });
+    return sum / static_cast<double>(a.pixels().size());
+  };
+  for (const char* name : {"p3.jpg", "p3.heic", "p3.avif", "p3_cicp.png", "p3_nclx.heic"}) {
+    EXPECT_LT(error(name, "p3"), 1) << name;
+  }
+  for (const char* name : {"adobe_exif.jpg", "adobe_chrm.png"})
+    EXPECT_LT(error(name, "adobe"), 1) << name;
+  for (const char* space : {"p3", "adobe"}) EXPECT_GT(error("picture.png", space), 5);
+  EXPECT_LE(distance(fixture("linear_16_bit.png"), fixture("picture.png")), 1);
+  EXPECT_LE(distance(fixture("linear_grey.png"), fixture("expected/linear_grey.png")), 1);
+  for (const char* name : {"press.jpg", "press.tif"}) {
+    EXPECT_LE(distance(fixture(name), fixture("expected/press.png")), 3) << name;
+  }
+}
+
+TEST(Image, AProfileChangesNeitherAlphaNorSrgb) {
+  EXPECT_EQ(distance(fixture("srgb.png"), fixture("picture.png")), 0);
+  EXPECT_EQ(distance(fixture("damaged_profile.webp"), fixture("picture.png")), 0);
+  const Image converted = fixture("p3_alpha.png", {.keep_alpha = true});
+  const Image plain = fixture("alpha.png", {.keep_alpha = true});
+  ASSERT_EQ(converted.channels(), 4);
+  for (std::size_t i = 3; i < plain.pixels().size(); i += 4) {
+    ASSERT_EQ(converted.pixels()[i], plain.pixels()[i]);
+  }
 }
 
 TEST(Image, TurnsEachOrientationUpright) {
@@ -65,7 +116,9 @@ TEST(Image, KeepsAlphaOnlyWhenAskedAndPresent) {
 }
 
 TEST(Image, RefusesFilesThatAreCutShortOrTooLarge) {
-  for (const std::string name : {"baseline.jpg", "progressive.jpg", "picture.png", "lossy.webp"}) {
+  for (const std::string name :
+       {"baseline.jpg", "progressive.jpg", "picture.png", "lossy.webp", "picture.bmp", "runs.bmp",
+        "clear.gif", "tiles.tif", "10_bit.heic", "alpha.avif"}) {
     const std::string bytes = read_text_file(path_of(name));
     for (const std::size_t size : {std::size_t{20}, bytes.size() / 2, bytes.size() - 30}) {
       EXPECT_THAT(error_of([&] { decode_image(bytes.substr(0, size)); }), HasSubstr("cut short"))
@@ -91,10 +144,11 @@ TEST(Image, AnArithmeticJpegNeedsItsEndMarker) {
 
 TEST(Image, SaysWhatAnUnreadableFileIs) {
   EXPECT_THAT(error_of([] { decode_image(""); }), HasSubstr("empty"));
-  EXPECT_THAT(error_of([] { decode_image("GIF89a"); }), HasSubstr("GIF format; convert"));
+  EXPECT_THAT(error_of([] { decode_image("GIF89a"); }), HasSubstr("GIF data is damaged"));
   EXPECT_THAT(error_of([] { decode_image("....ftypheic"); }), HasSubstr("HEIC"));
   EXPECT_THAT(error_of([] { fixture("expected/picture.npy"); }),
-              HasSubstr("picture.npy: it is not a JPEG, PNG or WebP image"));
+              HasSubstr("picture.npy: it is not a JPEG, PNG, WebP"));
+  EXPECT_THAT(error_of([] { fixture("heights.tif"); }), HasSubstr("0 is black and 1 is white"));
   EXPECT_THAT(error_of([] { Image(0, 5); }), HasSubstr("at least one pixel"));
   EXPECT_THAT(error_of([] { Image(Array(DType::f32, {2, 2, 3})); }), HasSubstr("u8"));
 }

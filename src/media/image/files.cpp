@@ -5,11 +5,13 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/fail.h"
 #include "base/parse.h"
 #include "media/image/codecs.h"
-#include "media/image/orientation.h"
+#include "media/image/colour.h"
+#include "media/image/exif.h"
 
 namespace warploom {
 namespace {
@@ -29,24 +31,30 @@ bool has_at(std::string_view bytes, std::size_t offset, std::string_view text) {
   return bytes.size() >= offset && bytes.substr(offset).starts_with(text);
 }
 
-std::string_view other_format(std::string_view head) {
-  if (has_at(head, 4, "ftypavi")) return "AVIF";
-  if (has_at(head, 4, "ftyphei") || has_at(head, 4, "ftypmif1")) return "HEIC";
-  if (head.starts_with("GIF8")) return "GIF";
-  if (head.starts_with("BM")) return "BMP";
-  if (head.starts_with("II*\0"sv) || head.starts_with("MM\0*"sv)) return "TIFF";
-  return {};
+/// Videos are in the same container, under other brands.
+bool is_heif(std::string_view head) {
+  const auto is_brand = [&](std::string_view brand) { return has_at(head, 8, brand); };
+  return has_at(head, 4, "ftyp") &&
+         std::ranges::any_of(std::array{"hei", "hev", "mif", "msf1", "miaf", "avif", "avis"},
+                             is_brand);
+}
+
+/// The classic form and BigTIFF, in either byte order.
+bool is_tiff(std::string_view head) {
+  const std::string_view start = head.substr(0, 4);
+  return start == "II*\0"sv || start == "MM\0*"sv || start == "II+\0"sv || start == "MM\0+"sv;
 }
 
 DecodeFunction decoder_for(std::string_view head) {
   if (head.starts_with("\xFF\xD8\xFF")) return media::decode_jpeg;
   if (head.starts_with("\x89PNG")) return media::decode_png;
   if (head.starts_with("RIFF") && has_at(head, 8, "WEBP")) return media::decode_webp;
+  if (is_heif(head)) return media::decode_heif;
+  if (is_tiff(head)) return media::decode_tiff;
+  if (head.starts_with("GIF8")) return media::decode_gif;
+  if (head.starts_with("BM") && has_at(head, 15, "\0"sv)) return media::decode_bmp;
   if (head.empty()) fail(ErrorKind::bad_data, "it is empty");
-  if (const std::string_view name = other_format(head); !name.empty()) {
-    fail(ErrorKind::unsupported, "it is in the {} format; convert it to JPEG, PNG or WebP", name);
-  }
-  fail(ErrorKind::bad_data, "it is not a JPEG, PNG or WebP image");
+  fail(ErrorKind::bad_data, "it is not a JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP image");
 }
 
 template <typename Action>
@@ -59,8 +67,9 @@ auto reading(std::string_view name, const Action& action) {
 }
 
 Image decode(std::string_view bytes, const ImageReadOptions& options) {
-  const auto [stored, orientation] = decoder_for(bytes)(bytes, options.max_pixels);
-  return media::upright(options.keep_alpha ? stored : to_rgb(stored), orientation);
+  const media::StoredImage stored = decoder_for(bytes)(bytes, options.max_pixels);
+  const Image image = media::to_srgb(stored);
+  return media::upright(options.keep_alpha ? image : to_rgb(image), stored.orientation);
 }
 
 void check_file_size(std::int64_t bytes) {
@@ -79,7 +88,7 @@ bool read_more(const File& file, std::string& bytes, std::size_t count) {
 }  // namespace
 
 void media::check_pixel_count(std::int64_t width, std::int64_t height, std::int64_t max_pixels) {
-  if (width * height > max_pixels) {
+  if (height > 0 && width > max_pixels / height) {
     fail(ErrorKind::unsupported, "it has {}x{} pixels, and the limit is {} in all; scale it down",
          width, height, max_pixels);
   }

@@ -8,10 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <csetjmp>
+#include <map>
+#include <optional>
 
 #include "base/fail.h"
 #include "media/image/codecs.h"
-#include "media/image/orientation.h"
+#include "media/image/colour.h"
+#include "media/image/exif.h"
 
 namespace warploom::media {
 namespace {
@@ -21,13 +24,30 @@ constexpr int most_scans = 256;
 
 struct Survey {
   std::int64_t scans = 0;
-  std::optional<int> orientation;
+  std::optional<Exif> exif;
+  std::map<unsigned char, std::string_view> profile_parts;  ///< By their numbers.
+
+  void note(int marker, std::string_view segment) {
+    using namespace std::string_view_literals;
+    if (marker == JPEG_APP0 + 1 && segment.starts_with("Exif\0"sv) && !exif) {
+      exif = read_exif(segment);
+    }
+    if (marker == JPEG_APP0 + 2 && segment.starts_with("ICC_PROFILE\0"sv) && segment.size() > 14) {
+      profile_parts.emplace(segment[12], segment.substr(14));
+    }
+  }
+
+  std::string profile() const {
+    std::string whole;
+    for (const auto& [number, part] : profile_parts) whole += part;
+    return whole.empty() && exif && exif->is_adobe_rgb ? adobe_rgb_profile() : whole;
+  }
 };
 
 /// Walks the markers of a file. libjpeg would count the scans only by decoding them, and takes
-/// quadratic time to keep the segments that may hold EXIF.
+/// quadratic time to keep the segments that may hold EXIF or a profile.
 Survey survey_of(std::string_view bytes) {
-  constexpr int start_of_scan = 0xDA, exif_segment = JPEG_APP0 + 1;
+  constexpr int start_of_scan = 0xDA;
   const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[at]); };
   Survey survey;
   for (std::size_t at = 0; (at = bytes.find('\xFF', at)) < bytes.size() - 3;) {
@@ -37,9 +57,7 @@ Survey survey_of(std::string_view bytes) {
     if (marker <= 1 || marker == 0xFF || (marker >= JPEG_RST0 && marker < JPEG_EOI)) continue;
     const std::size_t length = std::max(byte(at + 1) << 8 | byte(at + 2), 2);
     if (marker == start_of_scan) ++survey.scans;
-    if (marker == exif_segment && survey.scans == 0 && !survey.orientation) {
-      survey.orientation = exif_orientation(bytes.substr(at + 3, length - 2));
-    }
+    if (survey.scans == 0) survey.note(marker, bytes.substr(at + 3, length - 2));
     at += 1 + length;
   }
   return survey;
@@ -83,19 +101,6 @@ struct Errors : jpeg_error_mgr {
   bool reached_end = false;
 };
 
-/// The inks are laid on white paper. Adobe's files, which are nearly all, store them inverted.
-Image from_cmyk(const Image& inks, bool inverted) {
-  Image rgb(inks.width(), inks.height());
-  const auto in = inks.pixels();
-  const auto out = rgb.mutable_pixels();
-  const auto light = [&](std::size_t i) { return inverted ? in[i] : 255 - in[i]; };
-  for (std::size_t i = 0; i < out.size(); ++i) {
-    const std::size_t pixel = i / 3 * 4;
-    out[i] = static_cast<std::uint8_t>((light(pixel + i % 3) * light(pixel + 3) + 127) / 255);
-  }
-  return rgb;
-}
-
 class Decoder {
  public:
   Decoder() { codec_.err = &errors_; }
@@ -118,9 +123,12 @@ class Decoder {
     shows_cuts_ = codec_.arith_code == 0 && jpeg_has_multiple_scans(&codec_) == 0;
     const bool cmyk = codec_.num_components == 4;
     codec_.out_color_space = cmyk ? JCS_CMYK : JCS_RGB;
-    const Image image = read_pixels(cmyk ? 4 : 3);
-    return {cmyk ? from_cmyk(image, codec_.saw_Adobe_marker != 0) : image,
-            survey.orientation.value_or(1)};
+    Image image = read_pixels(cmyk ? 4 : 3);
+    // Adobe's files, which are nearly all, store the inks inverted.
+    if (cmyk && codec_.saw_Adobe_marker != 0) {
+      for (std::uint8_t& ink : image.mutable_pixels()) ink = 255 - ink;
+    }
+    return {std::move(image), survey.exif.value_or(Exif()).orientation, survey.profile(), cmyk};
   }
 
  private:

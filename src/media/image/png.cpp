@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <csetjmp>
 #include <cstdio>
 #include <vector>
 
 #include "base/fail.h"
 #include "media/image/codecs.h"
-#include "media/image/orientation.h"
+#include "media/image/colour.h"
+#include "media/image/exif.h"
 
 namespace warploom::media {
 namespace {
@@ -108,7 +110,31 @@ int orientation_of(const Codec& codec) {
   png_uint_32 size = 0;
   png_bytep exif = nullptr;
   if (png_get_eXIf_1(codec.png, codec.info, &size, &exif) == 0) return 1;
-  return exif_orientation({reinterpret_cast<const char*>(exif), size}).value_or(1);
+  return read_exif({reinterpret_cast<const char*>(exif), size}).orientation;
+}
+
+/// From the first of the chunks that may describe the colours, in the standard's order.
+std::string profile_of(const Codec& codec) {
+  png_unknown_chunkp chunks = nullptr;
+  if (png_get_unknown_chunks(codec.png, codec.info, &chunks) > 0 && chunks->size == 4) {
+    return cicp_profile(chunks->data[0], chunks->data[1]);
+  }
+  png_charp name = nullptr;
+  int compression = 0;
+  png_bytep profile = nullptr;
+  png_uint_32 size = 0;
+  if (png_get_iCCP(codec.png, codec.info, &name, &compression, &profile, &size) != 0) {
+    return {reinterpret_cast<const char*>(profile), size};
+  }
+  double inverse_gamma = 0;
+  if (png_get_valid(codec.png, codec.info, PNG_INFO_sRGB) != 0 ||
+      png_get_gAMA(codec.png, codec.info, &inverse_gamma) == 0 || inverse_gamma <= 0) {
+    return {};
+  }
+  Chromaticities xy = srgb_chromaticities;
+  png_get_cHRM(codec.png, codec.info, xy.data(), &xy[1], &xy[2], &xy[3], &xy[4], &xy[5], &xy[6],
+               &xy[7]);
+  return gamma_profile(xy, 1 / inverse_gamma);
 }
 
 }  // namespace
@@ -117,31 +143,45 @@ StoredImage decode_png(std::string_view bytes, std::int64_t max_pixels) {
   Codec codec(Codec::Mode::read);
   codec.attempt([&] {
     png_set_read_fn(codec.png, &bytes, take_bytes);
-    // Compressed text and profiles can be far larger than their file, and nothing here uses them.
+    // Compressed text can be far larger than its file, and nothing here uses it.
     png_set_keep_unknown_chunks(codec.png, PNG_HANDLE_CHUNK_NEVER,
-                                reinterpret_cast<png_const_bytep>("zTXt\0iTXt\0iCCP"), 3);
+                                reinterpret_cast<png_const_bytep>("zTXt\0iTXt"), 2);
+    png_set_keep_unknown_chunks(codec.png, PNG_HANDLE_CHUNK_ALWAYS,
+                                reinterpret_cast<png_const_bytep>("cICP"), 1);
     png_set_user_limits(codec.png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // Ours name the cause.
     png_read_info(codec.png, codec.info);
   });
   const std::int64_t width = png_get_image_width(codec.png, codec.info);
   const std::int64_t height = png_get_image_height(codec.png, codec.info);
   check_pixel_count(width, height, max_pixels);
+  std::string profile = profile_of(codec);
+  const bool is_deep = png_get_bit_depth(codec.png, codec.info) == 16 && !profile.empty();
   codec.attempt([&] {
     png_set_expand(codec.png);
-    png_set_scale_16(codec.png);
+    if (!is_deep) png_set_scale_16(codec.png);
+    if (is_deep && std::endian::native == std::endian::little) png_set_swap(codec.png);
     png_set_gray_to_rgb(codec.png);
     png_set_interlace_handling(codec.png);
     png_read_update_info(codec.png, codec.info);
   });
 
-  Image image(static_cast<int>(width), static_cast<int>(height),
-              png_get_channels(codec.png, codec.info));
-  std::vector<png_bytep> rows = rows_of(image);
+  StoredImage stored{.image = Image(static_cast<int>(width), static_cast<int>(height),
+                                    png_get_channels(codec.png, codec.info)),
+                     .profile = std::move(profile)};
+  std::vector<png_bytep> rows = rows_of(stored.image);
+  if (is_deep) {
+    stored.deep.resize(stored.image.pixels().size());
+    for (std::size_t y = 0; y < rows.size(); ++y) {
+      rows[y] = reinterpret_cast<png_bytep>(&stored.deep[y * width * stored.image.channels()]);
+    }
+  }
   codec.attempt([&] {
     png_read_image(codec.png, rows.data());
     png_read_end(codec.png, codec.info);  // EXIF may follow the pixels.
   });
-  return {std::move(image), orientation_of(codec)};
+  stored.round_deep_samples();
+  stored.orientation = orientation_of(codec);
+  return stored;
 }
 
 std::string encode_png(const Image& image, const ImageWriteOptions& options) {

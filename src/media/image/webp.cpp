@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "media/image/codecs.h"
-#include "media/image/orientation.h"
+#include "media/image/exif.h"
 
 namespace warploom::media {
 namespace {
@@ -16,13 +16,13 @@ namespace {
   fail(ErrorKind::bad_data, "the WebP data is damaged or cut short");
 }
 
-int orientation_of(const WebPDemuxer* file) {
-  WebPChunkIterator exif;
-  if (WebPDemuxGetChunk(file, "EXIF", 1, &exif) == 0) return 1;
-  const auto orientation =
-      exif_orientation({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size});
-  WebPDemuxReleaseChunkIterator(&exif);
-  return orientation.value_or(1);
+/// Empty if there is none.
+std::string_view chunk_of(const WebPDemuxer* file, const char* name) {
+  WebPChunkIterator found;
+  if (WebPDemuxGetChunk(file, name, 1, &found) == 0) return {};
+  const std::string_view bytes(reinterpret_cast<const char*>(found.chunk.bytes), found.chunk.size);
+  WebPDemuxReleaseChunkIterator(&found);
+  return bytes;
 }
 
 /// WebP has no grey.
@@ -59,8 +59,9 @@ StoredImage decode_webp(std::string_view bytes, std::int64_t max_pixels) {
   }
   Image image(static_cast<int>(canvas.canvas_width), static_cast<int>(canvas.canvas_height), 4);
   std::copy_n(frame, image.pixels().size(), image.mutable_pixels().data());
+  const WebPDemuxer* file = WebPAnimDecoderGetDemuxer(decoder.get());
   return {features.has_alpha != 0 ? image : to_rgb(image),
-          orientation_of(WebPAnimDecoderGetDemuxer(decoder.get()))};
+          read_exif(chunk_of(file, "EXIF")).orientation, std::string(chunk_of(file, "ICCP"))};
 }
 
 std::string encode_webp(const Image& image, const ImageWriteOptions& options) {
