@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,34 +45,50 @@ enum class TranscriptFormat : std::uint8_t { txt, srt, vtt, tsv, json };
 std::string_view to_string(TranscriptFormat format);
 TranscriptFormat parse_transcript_format(std::string_view name);
 
-/// Limits on the cues of SRT and WebVTT; 0 is no limit. A cue's times come from the segment's words
-/// or, without them, from its share of the text.
+constexpr bool is_subtitles(TranscriptFormat format) {
+  return format == TranscriptFormat::srt || format == TranscriptFormat::vtt;
+}
+
+/// The size of a cue of SRT or WebVTT. Cues end at clauses and pauses, and last about 1 to 7 s.
+/// Their times come from the segments' words or, without them, from their share of the text.
 struct SubtitleLayout {
-  int max_line_width = 0;  ///< In columns; a CJK character takes two.
-  int max_line_count = 0;  ///< Needs `max_line_width`.
+  int max_line_width = 0;  ///< In columns, of which a CJK character takes two; 0 stands for 42.
+  int max_line_count = 0;  ///< 0 stands for 2.
 };
 
 /// The whole file, in strict UTF-8. No text can be mistaken for the format's own markup.
 std::string format_transcript(const Transcript& transcript, TranscriptFormat format,
                               const SubtitleLayout& layout = {});
 
+namespace media {
+class CueCutter;
+struct Cue;
+}  // namespace media
+
 /// Produces the same file in pieces, so that it can be shown while the audio is transcribed.
 class TranscriptWriter {
  public:
   explicit TranscriptWriter(TranscriptFormat format, const SubtitleLayout& layout = {});
+  TranscriptWriter(TranscriptWriter&&) noexcept;
+  TranscriptWriter& operator=(TranscriptWriter&&) noexcept;
+  ~TranscriptWriter();
 
   /// The next piece of the file. For JSON it is empty, as `finish` gives the whole object.
+  /// Subtitles that the next segment may continue wait for it.
   std::string add(const Segment& segment);
+
+  /// Says that no segment will start before `seconds`, and gives the subtitles that need not wait.
+  std::string advance(double seconds);
 
   /// The last piece. Every segment of `transcript` must have been added.
   std::string finish(const Transcript& transcript);
 
  private:
   std::string take_header();
-  std::string add_cues(const Segment& segment);
+  std::string write(const std::vector<media::Cue>& cues);
 
   TranscriptFormat format_;
-  SubtitleLayout layout_;
+  std::unique_ptr<media::CueCutter> cutter_;  ///< Null for the other formats.
   bool started_ = false;
   std::size_t cues_ = 0;
 };

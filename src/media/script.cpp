@@ -6,6 +6,7 @@
 #include <array>
 #include <utility>
 
+#include "base/parse.h"
 #include "base/utf8.h"
 
 namespace warploom::media {
@@ -72,10 +73,29 @@ std::string to_utf8(std::u32string_view characters) {
   return text;
 }
 
+std::u32string printable(std::string_view bytes) {
+  std::u32string text = to_characters(bytes);
+  const auto is_control = [](char32_t c) {
+    return c < ' ' || c == 0x7F || c == 0x85 || c == 0x2028 || c == 0x2029;
+  };
+  std::ranges::replace_if(text, is_control, U' ');
+  return text;
+}
+
+std::string one_line(std::string_view bytes) {
+  return std::string(trim(to_utf8(printable(bytes))));
+}
+
 bool is_spoken(char32_t character) { return character != ' ' && !is_punctuation(character); }
 
 int columns_of(char32_t character) {
   return utf8proc_charwidth(static_cast<utf8proc_int32_t>(character));
+}
+
+std::int64_t columns_in(std::u32string_view text) {
+  std::int64_t columns = 0;
+  for (const char32_t character : text) columns += columns_of(character);
+  return columns;
 }
 
 bool starts_word(char32_t previous, char32_t next) {

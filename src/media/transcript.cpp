@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "media/script.h"
 #include "media/subtitles.h"
 
 namespace warploom {
@@ -14,8 +15,12 @@ namespace {
 
 constexpr std::array<std::string_view, 5> format_names{"txt", "srt", "vtt", "tsv", "json"};
 
-std::int64_t milliseconds(double seconds) {
+void check_time(double seconds) {
   if (!(seconds >= 0 && seconds < 1e12)) reject("a transcript cannot hold the time {} s", seconds);
+}
+
+std::int64_t milliseconds(double seconds) {
+  check_time(seconds);
   return std::llround(seconds * 1000);
 }
 
@@ -50,8 +55,12 @@ std::string escape_srt(std::string text) {
   return replace_all(std::move(text), "<", "<\u2060");
 }
 
-/// Spreadsheets and CSV readers take a quote at the start of a field to open a quoted field.
+/// Spreadsheets take some signs at the start of a field for a formula, and like CSV readers, a
+/// quote to open a quoted field.
 std::string escape_tsv(std::string text) {
+  for (const char* sign : {"=", "+", "-", "@", "＝", "＋", "－", "＠"}) {
+    if (text.starts_with(sign)) return '\'' + text;
+  }
   if (!text.starts_with('"')) return text;
   return '"' + replace_all(std::move(text), "\"", "\"\"") + '"';
 }
@@ -71,7 +80,8 @@ std::string to_json(const Transcript& transcript) {
                         {"no_speech_prob", segment.no_speech_prob},
                         {"temperature", segment.temperature},
                         {"compression_ratio", segment.compression_ratio},
-                        {"seek", segment.seek}});
+                        {"seek", segment.seek},
+                        {"language", repair_utf8(segment.language)}});
     for (const Word& word : segment.words) {
       segments.back()["words"].push_back({{"word", repair_utf8(word.word)},
                                           {"start", rounded(word.start)},
@@ -109,24 +119,26 @@ std::string format_transcript(const Transcript& transcript, TranscriptFormat for
 }
 
 TranscriptWriter::TranscriptWriter(TranscriptFormat format, const SubtitleLayout& layout)
-    : format_(format), layout_(layout) {
+    : format_(format) {
   if (layout.max_line_width < 0 || layout.max_line_count < 0) {
     reject("a subtitle's line width and count cannot be negative");
   }
-  if (layout.max_line_count > 0 && layout.max_line_width == 0) {
-    reject("a maximum line count needs a maximum line width");
-  }
-  if (layout.max_line_width > 0 && format != TranscriptFormat::srt &&
-      format != TranscriptFormat::vtt) {
-    reject("a maximum line width is for srt and vtt, not for {}", to_string(format));
+  if (is_subtitles(format)) {
+    cutter_ = std::make_unique<media::CueCutter>(layout);
+  } else if (layout.max_line_width > 0 || layout.max_line_count > 0) {
+    reject("a maximum line width or count is for srt and vtt, not for {}", to_string(format));
   }
 }
 
-std::string TranscriptWriter::add_cues(const Segment& segment) {
+TranscriptWriter::TranscriptWriter(TranscriptWriter&&) noexcept = default;
+TranscriptWriter& TranscriptWriter::operator=(TranscriptWriter&&) noexcept = default;
+TranscriptWriter::~TranscriptWriter() = default;
+
+std::string TranscriptWriter::write(const std::vector<media::Cue>& cues) {
   const bool srt = format_ == TranscriptFormat::srt;
   const char mark = srt ? ',' : '.';
-  std::string piece;
-  for (const media::Cue& cue : media::cut_cues(segment, layout_)) {
+  std::string piece = take_header();
+  for (const media::Cue& cue : cues) {
     if (srt) piece += fmt::format("{}\n", ++cues_);
     piece +=
         fmt::format("{} --> {}\n{}\n\n", clock_time(cue.start, mark), clock_time(cue.end, mark),
@@ -136,22 +148,28 @@ std::string TranscriptWriter::add_cues(const Segment& segment) {
 }
 
 std::string TranscriptWriter::add(const Segment& segment) {
-  std::string piece = take_header();
   const std::string text = media::one_line(segment.text);
-  if (text.empty()) return piece;  // A cue without text is malformed.
-  switch (format_) {
-    case TranscriptFormat::txt: return text + "\n";
-    case TranscriptFormat::srt:
-    case TranscriptFormat::vtt: return piece + add_cues(segment);
-    case TranscriptFormat::tsv:
-      return fmt::format("{}{}\t{}\t{}\n", piece, milliseconds(segment.start),
-                         milliseconds(segment.end), escape_tsv(text));
-    case TranscriptFormat::json: break;
+  if (text.empty() || format_ == TranscriptFormat::json) return take_header();
+  if (format_ == TranscriptFormat::txt) return text + "\n";
+  if (format_ == TranscriptFormat::tsv) {
+    return fmt::format("{}{}\t{}\t{}\n", take_header(), milliseconds(segment.start),
+                       milliseconds(segment.end), escape_tsv(text));
   }
-  return piece;
+  for (const double time : {segment.start, segment.end}) check_time(time);
+  for (const Word& word : segment.words) {
+    for (const double time : {word.start, word.end}) check_time(time);
+  }
+  return write(cutter_->add(segment));
+}
+
+std::string TranscriptWriter::advance(double seconds) {
+  if (!cutter_) return "";
+  const std::vector<media::Cue> cues = cutter_->advance(seconds);
+  return cues.empty() ? "" : write(cues);
 }
 
 std::string TranscriptWriter::finish(const Transcript& transcript) {
+  if (cutter_) return write(cutter_->finish(transcript.duration));
   return format_ == TranscriptFormat::json ? to_json(transcript) : take_header();
 }
 

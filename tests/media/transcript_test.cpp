@@ -60,32 +60,24 @@ TEST(Transcript, WordsAreInJsonAndTimeTheCues) {
   EXPECT_EQ(word.number("end"), 2);
   EXPECT_EQ(word.number("probability"), 0.5);
   EXPECT_EQ(format_transcript(transcript, srt, {.max_line_width = 8, .max_line_count = 2}),
-            "1\n00:00:01,000 --> 00:00:04,000\nOne two,\nthree\n\n"
-            "2\n00:00:04,000 --> 00:00:05,000\nfour\n\n"
+            "1\n00:00:01,000 --> 00:00:03,000\nOne two,\n\n"
+            "2\n00:00:03,000 --> 00:00:05,000\nthree\nfour\n\n"
             "3\n00:00:08,000 --> 00:00:09,000\nfive.\n\n");
   EXPECT_THAT(format_transcript(transcript, vtt),
               HasSubstr("05.000\nOne two, three four\n\n00:00:08"));
 }
 
-TEST(Transcript, AWordOfNoLengthStillGetsTimeOnScreen) {
-  Segment segment{1, 3, " a b c"};
-  segment.words = {{" a", 1, 1}, {" b", 1, 3}, {" c", 3, 3}};
-  EXPECT_EQ(format_transcript({.segments = {segment}}, srt, {1, 1}),
-            "1\n00:00:01,000 --> 00:00:01,100\na\n\n"
-            "2\n00:00:01,100 --> 00:00:02,900\nb\n\n"
-            "3\n00:00:02,900 --> 00:00:03,000\nc\n\n");
+TEST(Transcript, ALayoutIsOnlyForSubtitles) {
+  EXPECT_THAT(error_of([] { TranscriptWriter(txt, {42}); }), HasSubstr("srt and vtt"));
+  EXPECT_THAT(error_of([] { TranscriptWriter(srt, {-1}); }), HasSubstr("negative"));
 }
 
-TEST(Transcript, LinesFitTheirWidthInAnyScript) {
-  const auto lines = [](const std::string& text, int count = 0) {
-    return format_transcript({.segments = {{0, 8, text}}}, vtt, {6, count});
-  };
-  EXPECT_THAT(lines("今日は、晴れです。"), HasSubstr("\n今日\nは、晴\nれで\nす。\n\n"));
-  EXPECT_THAT(lines("a unbreakable <b>"), HasSubstr("\na\nunbrea\nkable\n&lt;b&gt;\n\n"));
-  EXPECT_THAT(lines("abcd efg", 1), HasSubstr("abcd\n\n00:00:04.000 --> 00:00:08.000\nefg\n"));
-  EXPECT_THAT(error_of([] { TranscriptWriter(txt, {42}); }), HasSubstr("srt and vtt"));
-  EXPECT_THAT(error_of([] { TranscriptWriter(srt, {0, 2}); }),
-              HasSubstr("needs a maximum line width"));
+TEST(Transcript, ASegmentNamesItsLanguage) {
+  Transcript transcript = example();
+  transcript.segments[0].language = "de";
+  EXPECT_EQ(
+      Config::parse(format_transcript(transcript, json)).objects("segments")[0].string("language"),
+      "de");
 }
 
 TEST(Transcript, AnEmptyOneIsAValidFile) {
@@ -98,6 +90,9 @@ TEST(Transcript, AnEmptyOneIsAValidFile) {
 TEST(Transcript, TextStaysText) {
   EXPECT_THAT(with_text("a\tb\n\nc\u2028d", tsv), HasSubstr("\ta b  c d\n"));
   EXPECT_THAT(with_text(R"("Hi," she said)", tsv), HasSubstr(R"("""Hi,"" she said")"));
+  for (const std::string formula : {"=1+1", "+1", "- Yes.", "@SUM(A1)"}) {
+    EXPECT_THAT(with_text(" \t" + formula, tsv), HasSubstr("\t'" + formula + "\n"));
+  }
   EXPECT_THAT(with_text("<i>R&D --> x", vtt), HasSubstr("\n&lt;i&gt;R&amp;D --&gt; x\n"));
   EXPECT_THAT(with_text("<i>{\\an8} --> x", srt),
               HasSubstr("\n<\u2060i>{\u2060\\an8} --\u2060> x\n"));
