@@ -24,21 +24,55 @@ struct PcmFormat {
   int channels = 1;
 };
 
+namespace media {
+class VoiceModel;
+class SpeechFinder;
+}  // namespace media
+
+/// Tells speech from silence and noise. Copies are cheap, and may be used from several threads.
+class VoiceDetector {
+ public:
+  /// The built-in detector. It rejects silence and steady noise, and leaves music to Whisper.
+  VoiceDetector() = default;
+
+  /// "auto" (Silero VAD if it can be had), "silero", "builtin", or Silero's .onnx path or hub id.
+  explicit VoiceDetector(const std::string& model, const Reporter& reporter = {});
+
+ private:
+  friend class media::SpeechFinder;
+
+  std::shared_ptr<const media::VoiceModel> model_;
+};
+
+/// Which sound of a file to read. Tracks and channels count from 0.
+struct AudioOptions {
+  /// By default, the file's own choice, unless another has clearly more speech. A warning then says
+  /// which it is.
+  std::optional<int> track;
+
+  /// In WAV's order: left, right, centre... By default, a mix that favours dialogue in the centre.
+  std::optional<int> channel;
+
+  /// Listens to the tracks and to the centre, where there is a choice. Empty for `VoiceDetector()`.
+  std::optional<VoiceDetector> voice;
+};
+
 /// Audio as a stream of mono samples at one rate. Its memory does not grow with the length.
 class AudioReader {
  public:
   /// Opens a WAV, FLAC, MP3, Ogg Vorbis or Opus file of any rate and channel count, to be read at
-  /// `rate` samples a second. M4A, WebM and video need the ffmpeg program. The path may be a pipe,
-  /// and "-" is standard input.
-  AudioReader(const std::filesystem::path& path, int rate, Reporter reporter = {});
+  /// `rate` samples a second. M4A, video and all other formats need the ffmpeg program. The path
+  /// may be a pipe, and "-" is standard input.
+  AudioReader(const std::filesystem::path& path, int rate, Reporter reporter = {},
+              const AudioOptions& options = {});
 
   /// The same, for a file's contents, which are copied. Messages call it `name`.
   static AudioReader from_bytes(std::string_view bytes, std::string name, int rate,
-                                Reporter reporter = {});
+                                Reporter reporter = {}, const AudioOptions& options = {});
 
   /// Opens a file or a pipe of raw samples. A read waits for at most 0.1 s more than it returns.
   static AudioReader from_pcm(const std::filesystem::path& path, const PcmFormat& format, int rate,
-                              Reporter reporter = {});
+                              Reporter reporter = {}, const AudioOptions& options = {});
 
   /// Reads mono `samples`, recorded at `source_rate`, at `rate`.
   AudioReader(std::vector<float> samples, int source_rate, int rate);
@@ -61,31 +95,15 @@ class AudioReader {
   /// Everything that is left.
   std::vector<float> read_all();
 
+  /// Starts again with the next likeliest track, or mix of its channels, for a caller that found
+  /// nothing in this one. Returns false if the file and the options leave no other.
+  bool next_track();
+
  private:
-  class Stream;
+  struct Stream;
   explicit AudioReader(std::unique_ptr<Stream> stream);
 
   std::unique_ptr<Stream> stream_;
-};
-
-namespace media {
-class VoiceModel;
-class SpeechFinder;
-}  // namespace media
-
-/// Tells speech from silence and noise. Copies are cheap, and may be used from several threads.
-class VoiceDetector {
- public:
-  /// The built-in detector. It rejects silence and steady noise, and leaves music to Whisper.
-  VoiceDetector() = default;
-
-  /// "auto" (Silero VAD if it can be had), "silero", "builtin", or Silero's .onnx path or hub id.
-  explicit VoiceDetector(const std::string& model, const Reporter& reporter = {});
-
- private:
-  friend class media::SpeechFinder;
-
-  std::shared_ptr<const media::VoiceModel> model_;
 };
 
 struct LogMelOptions {

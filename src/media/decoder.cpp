@@ -1,7 +1,7 @@
 #include "media/decoder.h"
 
 #include <algorithm>
-#include <array>
+#include <deque>
 #include <string_view>
 
 #include "base/fail.h"
@@ -10,28 +10,6 @@
 
 namespace warploom::media {
 namespace {
-
-using namespace std::string_view_literals;
-
-struct Signature {
-  std::size_t offset;
-  std::string_view bytes;
-  ForeignFormat format;
-};
-
-constexpr std::array<Signature, 11> foreign_formats{{
-    {4, "ftyp", {"MP4, M4A or MOV", "mov"}},
-    {0, "\x1A\x45\xDF\xA3", {"WebM or Matroska", "matroska"}},
-    {8, "AVI ", {"AVI", "avi"}},
-    {0, "\x30\x26\xB2\x75", {"WMA or WMV", "asf"}},
-    {0, "FLV\x01", {"FLV", "flv"}},
-    {0, "\x00\x00\x01\xBA"sv, {"MPEG video", "mpeg"}},
-    {0, "\x47\x40", {"MPEG transport stream", "mpegts"}},
-    {0, "\xFF\xF1", {"AAC", "aac"}},
-    {0, "\xFF\xF9", {"AAC", "aac"}},
-    {0, "\x0B\x77", {"AC-3", "ac3"}},
-    {0, "#!AMR", {"AMR", "amr"}},
-}};
 
 /// Where the audio starts, after any ID3v2 tags.
 std::int64_t skip_tags(ByteStream& stream) {
@@ -59,46 +37,108 @@ bool is_mpeg_frame(std::string_view head) {
          third >> 4 != 15 && (third >> 2 & 3) != 3;
 }
 
-bool matches(const Signature& signature, std::string_view head) {
-  return head.size() >= signature.offset &&
-         head.substr(signature.offset).starts_with(signature.bytes);
+/// MP3 may start with padding, or with the end of a frame if it was captured from a stream.
+bool is_said_to_be_mp3(ByteStream& stream, std::int64_t start) {
+  const std::string head = stream.peek(start, 16);
+  const bool is_aac = head.starts_with("\xFF\xF1") || head.starts_with("\xFF\xF9");
+  return (start > 0 || to_lower(stream.name()).ends_with(".mp3")) && !has_signature(head) &&
+         !is_aac;
 }
 
-bool is_container(std::string_view head) {
-  for (const char* signature : {"RIFF", "RF64", "fLaC", "OggS", "FORM", "caff"}) {
-    if (head.starts_with(signature)) return true;
+/// One recording, in a stream that can seek.
+std::unique_ptr<Decoder> open_recording(ByteStream stream, const DecodeOptions& options) {
+  const std::int64_t start = skip_tags(stream);
+  if (is_said_to_be_mp3(stream, start)) {
+    try {
+      return open_ffmpeg(stream, options);
+    } catch (const Error&) {
+      return open_mp3(std::move(stream), start, options.reporter);
+    }
   }
-  return false;
+  // Of several streams in one Ogg file, libsndfile would show only the first.
+  std::unique_ptr<Decoder> decoder = is_multiplexed_ogg(stream) ? nullptr : open_sndfile(stream);
+  if (!decoder) return open_ffmpeg(std::move(stream), options);
+  check_ogg_ending(stream, options.reporter);
+  return decoder;
 }
+
+/// Recordings one after another. Each has its own headers, and may have its own codec.
+class JoinedDecoder final : public Decoder {
+ public:
+  JoinedDecoder(ByteStream& stream, DecodeOptions options) : options_(std::move(options)) {
+    open(stream);
+  }
+
+  AudioLayout layout() const override { return current_->layout(); }
+  std::size_t read(std::span<float> samples) override { return current_->read(samples); }
+  std::vector<Track> tracks() const override { return current_->tracks(); }
+
+  std::optional<double> duration() const override {
+    return later_.empty() ? current_->duration() : std::nullopt;
+  }
+
+  bool next_part() override {
+    if (current_->next_part()) return true;
+    if (std::optional<ByteStream> remainder = current_->remainder()) {
+      open(*remainder);
+      return true;
+    }
+    for (; !later_.empty(); later_.pop_front()) {
+      try {
+        current_ = open_recording(later_.front(), options_);
+        later_.pop_front();
+        return true;
+      } catch (const Error& error) {
+        // A capture may stop inside the headers of its last part.
+        if (error.kind() != ErrorKind::bad_data) throw;
+        options_.reporter.warn(fmt::format("skipping a part of a joined file: {}", error.what()));
+      }
+    }
+    return false;
+  }
+
+ private:
+  void open(ByteStream& stream) {
+    const std::int64_t start = skip_tags(stream);
+    const std::optional<WavData> wav = find_wav_data(stream);
+    if (is_mpeg_frame(stream.peek(start, 4)) || (wav && wav->is_mp3)) {
+      current_ = open_mp3(stream, wav ? wav->offset : start, options_.reporter);
+    } else if (wav && wav->frame_bytes > 0) {
+      current_ = open_wav(stream, *wav);
+    } else {
+      stream.make_seekable();
+      later_ = split_recordings(stream, start);
+      current_ = open_recording(later_.front(), options_);
+      later_.pop_front();
+    }
+  }
+
+  DecodeOptions options_;
+  std::unique_ptr<Decoder> current_;
+  std::deque<ByteStream> later_;
+};
 
 }  // namespace
 
 bool has_signature(std::string_view head) {
-  const auto is_telling = [&](const Signature& signature) {
-    return signature.bytes.size() >= 4 && matches(signature, head);
+  using namespace std::string_view_literals;
+  const auto has = [&](std::size_t offset, std::string_view bytes) {
+    return head.size() >= offset && head.substr(offset).starts_with(bytes);
   };
-  const bool has_tag = head.size() > 4 && head.starts_with("ID3") && head[4] == 0;
-  return has_tag || is_container(head) || std::ranges::any_of(foreign_formats, is_telling);
+  for (const std::string_view bytes :
+       {"RIFF"sv, "RF64"sv, "fLaC"sv, "OggS"sv, "FORM"sv, "caff"sv, "wvpk"sv, "FLV\x01"sv,
+        "#!AMR"sv, "\x1A\x45\xDF\xA3"sv, "\x30\x26\xB2\x75"sv, "\0\0\x01\xBA"sv,
+        "\x06\x0E\x2B\x34"sv}) {
+    if (has(0, bytes)) return true;
+  }
+  return has(4, "ftyp") || (has(0, "ID3") && has(4, "\0"sv));
 }
 
-std::unique_ptr<Decoder> open_decoder(ByteStream stream, const Reporter& reporter) {
+std::unique_ptr<Decoder> open_decoder(ByteStream& stream, const DecodeOptions& options) {
   if (stream.peek(0, 1).empty()) {
     fail(ErrorKind::bad_data, "{} is empty (0 bytes), so it holds no audio", stream.name());
   }
-  const std::int64_t start = skip_tags(stream);
-  const std::string head = stream.peek(start, 16);
-  for (const Signature& signature : foreign_formats) {
-    if (matches(signature, head)) return open_ffmpeg(std::move(stream), signature.format, reporter);
-  }
-  // Padding, or the end of a frame in a capture from a stream, may come before the first frame.
-  const bool said_to_be_mp3 = start > 0 || to_lower(stream.name()).ends_with(".mp3");
-  if (is_mpeg_frame(head) || (said_to_be_mp3 && !is_container(head))) {
-    return open_mp3(std::move(stream), start, reporter);
-  }
-  if (const std::optional<WavData> data = find_wav_data(stream); data && data->is_mp3) {
-    return open_mp3(std::move(stream), data->offset, reporter);
-  }
-  return open_sndfile(std::move(stream), reporter);
+  return std::make_unique<JoinedDecoder>(stream, options);
 }
 
 }  // namespace warploom::media

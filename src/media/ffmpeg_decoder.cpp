@@ -1,178 +1,159 @@
-// The ffmpeg program, as a child process that turns a container into a stream of WAV. Linking its
-// libraries would slow every start.
+// One track of any container, through the ffmpeg program, on the container's clock. ffmpeg's own
+// filter for filling gaps starts again from zero whenever the format changes, so ffmpeg only says
+// when each packet is due.
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
-#include <csignal>
-#include <cstring>
+#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "base/fail.h"
-#include "base/parse.h"
-#include "base/utf8.h"
 #include "media/decoder.h"
+#include "media/ffmpeg_process.h"
+#include "media/ffprobe.h"
+#include "media/timeline.h"
 
 namespace warploom::media {
 namespace {
 
-/// The input is an open descriptor, so its name never reaches ffmpeg. The demuxer is fixed, so its
-/// contents cannot be taken for a playlist of other files.
-std::vector<std::string> command_line(std::string_view demuxer) {
-  // clang-format off
-  return {"ffmpeg", "-nostdin", "-loglevel", "error",
-          "-protocol_whitelist", "file", "-f", std::string(demuxer), "-i", "file:/dev/stdin",
-          "-vn", "-sn", "-dn", "-map_metadata", "-1",
-          // Silence fills a late start and any gaps, so that times are those of the video.
-          "-af", "aresample=async=1:first_pts=0",
-          "-c:a", "pcm_f32le", "-f", "wav", "pipe:1"};
-  // clang-format on
+constexpr int most_channels = 1024;
+
+/// Whether the layout, as ffmpeg names it, starts with left, right and centre.
+bool has_centre(std::string_view layout) {
+  if (layout.ends_with("(front)")) return layout.starts_with('7');
+  return layout.find("(FL+FR+FC") != layout.npos || layout == "hexagonal" ||
+         layout == "octagonal" || layout == "22.2" ||
+         (layout.size() >= 3 && layout[0] >= '3' && layout[1] == '.' && layout != "3.0(back)");
 }
 
-/// Ctrl-C reaches a whole process group. The child ignores it, so that a parent that goes on to
-/// finish its work still gets all the output; one that dies closes the pipe.
-class ShieldedSpawn {
- public:
-  ShieldedSpawn() {
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    for (const int signal : {SIGINT, SIGTERM}) sigaddset(&blocked, signal);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &blocked);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  }
-  ShieldedSpawn(const ShieldedSpawn&) = delete;
-  ShieldedSpawn& operator=(const ShieldedSpawn&) = delete;
-  ~ShieldedSpawn() { posix_spawnattr_destroy(&attributes); }
-
-  posix_spawnattr_t attributes{};
-};
-
-/// A child that does not outlive the object.
-class Process {
- public:
-  Process() = default;
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
-  ~Process() {
-    if (id_ == 0) return;
-    kill(id_, SIGKILL);
-    succeeds();
-  }
-
-  /// `streams` become its standard input, output and error. Returns an errno code, or zero.
-  int start(std::vector<std::string> words, const std::array<int, 3>& streams) {
-    std::vector<char*> arguments(words.size() + 1);
-    for (std::size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
-    posix_spawn_file_actions_t actions;
-    int code = posix_spawn_file_actions_init(&actions);
-    if (code != 0) return code;
-    for (int i = 0; i < 3 && code == 0; ++i) {
-      code = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    }
-    if (code == 0) {
-      const ShieldedSpawn spawn;
-      code =
-          posix_spawnp(&id_, arguments[0], &actions, &spawn.attributes, arguments.data(), environ);
-    }
-    posix_spawn_file_actions_destroy(&actions);
-    if (code != 0) id_ = 0;
-    return code;
-  }
-
-  /// Waits for its end.
-  bool succeeds() {
-    int status = 0;
-    while (id_ != 0 && waitpid(id_, &status, 0) < 0 && errno == EINTR) {
-    }
-    id_ = 0;
-    return status == 0;
-  }
-
- private:
-  pid_t id_ = 0;
-};
-
-struct Pipe {
-  Pipe() {
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_on_file("create", "a pipe to ffmpeg", errno);
-  }
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
-  ~Pipe() {
-    for (const int end : ends) close(end);
-  }
-
-  std::array<int, 2> ends{};
-};
+bool is_mono_or_stereo(const ProbedTrack& track) {
+  const std::string& layout = track.channel_layout;
+  return layout == "mono" || layout == "stereo" || (layout.empty() && track.channels <= 2);
+}
 
 class FfmpegDecoder final : public Decoder {
  public:
-  FfmpegDecoder(ByteStream input, const ForeignFormat& format, Reporter reporter)
-      : name_(input.name()), format_(format), reporter_(std::move(reporter)) {
-    input.make_seekable();  // The index of an MP4 file may come last.
-    ByteStream output = start(input);
-    if (output.peek(0, 1).empty()) fail_to_decode();
-    wav_ = open_sndfile(std::move(output), reporter_);
+  FfmpegDecoder(ByteStream input, DecodeOptions options)
+      : input_(std::move(input)),
+        options_(std::move(options)),
+        file_(probe(input_)),
+        track_(file_.tracks[std::min<std::size_t>(options_.track, file_.tracks.size() - 1)]),
+        // Their clocks may jump, and ffmpeg starts them with the first stream that it is asked for.
+        follows_video_(track_.video_stream && (file_.demuxer == "mpegts" ||
+                                               file_.demuxer == "mpeg" || file_.demuxer == "ogg")),
+        // The first format holds for all, and a programme in 5.1 may follow one in stereo.
+        adds_centre_(!options_.keep_channels && is_mono_or_stereo(track_)),
+        timeline_(track_.rate) {}
+
+  AudioLayout layout() const override {
+    if (track_.channels < 1 || track_.channels > most_channels || track_.rate < 1) {
+      fail(ErrorKind::bad_data, "{} is damaged, or has no audio that ffmpeg can decode ({})",
+           input_.name(), track_.description);
+    }
+    return {.rate = track_.rate,
+            .channels = adds_centre_ ? 3 : track_.channels,
+            .has_centre = adds_centre_ || has_centre(track_.channel_layout)};
   }
 
-  AudioLayout layout() const override { return wav_->layout(); }
+  std::vector<Track> tracks() const override { return {file_.tracks.begin(), file_.tracks.end()}; }
+  std::optional<double> duration() const override { return file_.duration; }
 
   std::size_t read(std::span<float> samples) override {
-    const std::size_t frames = wav_->read(samples);
-    if (frames * layout().channels == samples.size()) return frames;
-    if (!process_.succeeds()) fail_to_decode();
-    if (const std::string message = complaint(); !message.empty()) {
-      reporter_.warn(fmt::format("{} is damaged or cut short; ffmpeg says: {}", name_, message));
+    if (!ffmpeg_) start();
+    std::size_t filled = 0;
+    while (filled < samples.size() && (silence_ > 0 || !pending_.empty() || read_packet())) {
+      const std::span<float> room = samples.subspan(filled);
+      const std::size_t zeros = std::min(silence_, room.size());
+      const std::size_t count = std::min(pending_.size(), room.size() - zeros);
+      std::copy_n(pending_.begin(), count, std::fill_n(room.begin(), zeros, 0.0F));
+      silence_ -= zeros;
+      pending_ = pending_.subspan(count);
+      filled += zeros + count;
     }
-    return frames;
+    return filled / layout().channels;
   }
 
  private:
-  ByteStream start(const ByteStream& input) {
-    const Pipe pipe;
-    const int code = process_.start(command_line(format_.demuxer),
-                                    {input.descriptor(), pipe.ends[1], log_.descriptor()});
-    if (code != 0) {
-      fail(ErrorKind::unsupported,
-           "{} is in the {} format, which needs the ffmpeg program ({}); install ffmpeg, or "
-           "convert the file elsewhere with `ffmpeg -i FILE audio.flac`",
-           name_, format_.name, std::strerror(code));
+  /// Two muxers share the pipe: for each packet, one writes a line and the other the samples.
+  void start() {
+    std::vector<std::string> before{"-nostdin"};
+    std::vector<std::string> after{"-map", fmt::format("0:{}", track_.stream), "-c:a", "pcm_f32le",
+                                   "-ar",  std::to_string(track_.rate)};
+    if (adds_centre_) {
+      after.insert(after.end(), {"-af", "aformat=channel_layouts=3.0"});
+    } else if (track_.channel_layout.empty()) {
+      after.insert(after.end(), {"-ac", std::to_string(track_.channels)});
+    } else if (track_.channel_layout.find(' ') == std::string::npos) {
+      after.insert(after.end(), {"-af", "aformat=channel_layouts=" + track_.channel_layout});
     }
-    return ByteStream::duplicate(pipe.ends[0], name_);
+    after.insert(
+        after.end(),
+        {"-f", "tee", "[f=framecrc:flush_packets=1]pipe\\:1|[f=f32le:flush_packets=1]pipe\\:1"});
+    if (follows_video_) {
+      before.insert(before.end(), {"-dts_delta_threshold", "1e6"});
+      after.insert(after.end(),
+                   {"-map", fmt::format("0:{}", track_.video_stream.value_or(0)), "-c:v", "copy",
+                    "-copyinkf", "-flush_packets", "1", "-f", "framecrc", "pipe:3"});
+    }
+    ffmpeg_ = std::make_unique<FfmpegProcess>("ffmpeg", before, input_, after);
   }
 
-  /// Its first line, which gives the cause; later ones give the consequences.
-  std::string complaint() const {
-    std::string text(300, '\0');
-    text.resize(log_.read_at(0, text.data(), text.size()));
-    return repair_utf8(trim(std::string_view(text).substr(0, text.find('\n'))));
+  bool read_packet() {
+    while (const std::optional<std::string> line = ffmpeg_->read_line()) {
+      if (line->starts_with('#')) continue;
+      read_samples(PacketLine(*line));
+      return true;
+    }
+    finish();
+    return false;
+  }
+
+  void read_samples(const PacketLine& line) {
+    const auto [time, bytes] = line;
+    const std::int64_t channels = layout().channels;
+    if (bytes < 0 || bytes > 1 << 30 || bytes % (channels * 4) != 0) fail_to_decode();
+    packet_.resize(bytes / 4);
+    if (std::cmp_less(ffmpeg_->read(packet_.data(), bytes), bytes)) fail_to_decode();
+    const File* video = follows_video_ ? &ffmpeg_->side_output() : nullptr;
+    const std::int64_t gap =
+        timeline_.place(time, std::ssize(packet_) / channels, video) * channels;
+    silence_ = std::max<std::int64_t>(gap, 0);
+    pending_ = std::span(packet_).subspan(std::max<std::int64_t>(-gap, 0));
+  }
+
+  void finish() {
+    if (std::exchange(finished_, true)) return;
+    const bool succeeded = ffmpeg_->succeeds();
+    const std::string complaint = ffmpeg_->complaint();
+    if (!succeeded || (packet_.empty() && !complaint.empty())) fail_to_decode();
+    if (complaint.empty()) return;
+    options_.reporter.warn(
+        fmt::format("{} is damaged or cut short; ffmpeg says: {}", input_.name(), complaint));
   }
 
   [[noreturn]] void fail_to_decode() const {
-    const std::string message = complaint();
-    fail(ErrorKind::bad_data,
-         "cannot decode {} as {}: it is damaged, has no audio, or uses a codec that ffmpeg lacks{}",
-         name_, format_.name, message.empty() ? "" : fmt::format(" (ffmpeg says: {})", message));
+    const std::string complaint = ffmpeg_->complaint();
+    fail(ErrorKind::bad_data, "cannot decode {} ({}): it is damaged, or ffmpeg lacks its codec{}",
+         input_.name(), track_.description,
+         complaint.empty() ? "" : fmt::format(" (ffmpeg says: {})", complaint));
   }
 
-  std::string name_;
-  ForeignFormat format_;
-  Reporter reporter_;
-  File log_ = File::scratch();
-  Process process_;
-  std::unique_ptr<Decoder> wav_;
+  ByteStream input_;
+  DecodeOptions options_;
+  ProbedFile file_;
+  ProbedTrack track_;
+  bool follows_video_, adds_centre_;
+  Timeline timeline_;
+  std::unique_ptr<FfmpegProcess> ffmpeg_;
+  std::vector<float> packet_;
+  std::size_t silence_ = 0;  ///< Samples that come before `pending_`.
+  std::span<const float> pending_;
+  bool finished_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Decoder> open_ffmpeg(ByteStream stream, const ForeignFormat& format,
-                                     const Reporter& reporter) {
-  return std::make_unique<FfmpegDecoder>(std::move(stream), format, reporter);
+std::unique_ptr<Decoder> open_ffmpeg(ByteStream stream, const DecodeOptions& options) {
+  return std::make_unique<FfmpegDecoder>(std::move(stream), options);
 }
 
 }  // namespace warploom::media

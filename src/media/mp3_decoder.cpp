@@ -40,6 +40,13 @@ class Mp3Decoder final : public Decoder {
     return filled / layout_.channels;
   }
 
+  bool next_part() override {
+    if (!next_layout_) return false;
+    layout_ = *next_layout_;
+    next_layout_.reset();
+    return true;
+  }
+
  private:
   mpg123_handle* handle() const { return handle_.get(); }
 
@@ -49,9 +56,9 @@ class Mp3Decoder final : public Decoder {
          mpg123_strerror(handle()));
   }
 
-  /// Sets `pending_`, or returns false at the end.
+  /// Sets `pending_`, or returns false at the end of a part.
   bool decode_frame() {
-    while (true) {
+    while (!next_layout_) {
       off_t index = 0;
       unsigned char* audio = nullptr;
       std::size_t bytes = 0;
@@ -67,6 +74,7 @@ class Mp3Decoder final : public Decoder {
       pending_ = {reinterpret_cast<const float*>(audio), bytes / sizeof(float)};
       if (!pending_.empty()) return true;
     }
+    return false;
   }
 
   bool feed() {
@@ -82,11 +90,10 @@ class Mp3Decoder final : public Decoder {
     int channels = 0;
     check(mpg123_getformat(handle(), &rate, &channels, nullptr));
     if (layout_.rate != 0) {
-      if (rate == layout_.rate && channels == layout_.channels) return;
-      fail(ErrorKind::bad_data,
-           "{0} changes its sample rate or channels midway, so it is damaged or joined from "
-           "several files; try `ffmpeg -i \"{0}\" audio.flac`",
-           stream_.name());
+      if (rate != layout_.rate || channels != layout_.channels) {
+        next_layout_ = {static_cast<int>(rate), channels};
+      }
+      return;
     }
     layout_ = {static_cast<int>(rate), channels};
     // As it is not told the size of the file, the library knows a length only from a length tag.
@@ -112,6 +119,7 @@ class Mp3Decoder final : public Decoder {
   std::unique_ptr<mpg123_handle, void (*)(mpg123_handle*)> handle_{mpg123_new(nullptr, nullptr),
                                                                    mpg123_delete};
   AudioLayout layout_;
+  std::optional<AudioLayout> next_layout_;
   std::span<const float> pending_;
   std::int64_t next_frame_ = 0;
   bool warned_ = false;

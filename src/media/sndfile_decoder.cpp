@@ -1,8 +1,10 @@
 #include <sndfile.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <exception>
+#include <vector>
 
 #include "base/fail.h"
 #include "media/containers.h"
@@ -50,20 +52,56 @@ struct Window {
   }
 };
 
+/// Where Vorbis and Opus keep each channel of WAV's order, for three to eight channels.
+constexpr std::array<std::array<int, 8>, 6> vorbis_places{{{0, 2, 1},
+                                                           {0, 1, 2, 3},
+                                                           {0, 2, 1, 3, 4},
+                                                           {0, 2, 1, 5, 3, 4},
+                                                           {0, 2, 1, 6, 5, 3, 4},
+                                                           {0, 2, 1, 7, 5, 6, 3, 4}}};
+
 class SndfileDecoder final : public Decoder {
  public:
-  SndfileDecoder(ByteStream stream, const Reporter& reporter) : stream_(std::move(stream)) {
-    if (const std::optional<WavData> data = find_wav_data(stream_); data && data->frame_bytes > 0) {
-      open_wav(*data);
-      return;
-    }
-    stream_.make_seekable();
-    open(0, *stream_.size());
+  explicit SndfileDecoder(ByteStream stream) : stream_(std::move(stream)) {}
+
+  bool open_whole() {
+    if (!open(0, stream_.size().value_or(0))) return false;
+    // libsndfile fails on the ALAC that other programs write, and only once it is read.
+    const int codec = info_.format & SF_FORMAT_SUBMASK;
+    if (codec >= SF_FORMAT_ALAC_16 && codec <= SF_FORMAT_ALAC_32) return false;
     if (info_.frames < endless) frames_ = info_.frames;
-    check_ogg_ending(stream_, reporter);
+    has_centre_ = finds_centre();
+    reorders_ = info_.channels >= 3 && info_.channels <= 8 && has_vorbis_order(stream_);
+    return true;
   }
 
-  AudioLayout layout() const override { return {info_.samplerate, info_.channels, frames_}; }
+  /// Reads the header and the samples as two files, the second raw. Then no length in the header
+  /// can hide samples, there is no limit of 4 GiB, and a pipe needs no seeking.
+  void open_wav(const WavData& data) {
+    if (!open(0, data.offset)) fail_to_open();
+    has_centre_ = finds_centre();
+    info_ = {.samplerate = info_.samplerate,
+             .channels = info_.channels,
+             .format = SF_FORMAT_RAW | SF_ENDIAN_LITTLE | (info_.format & SF_FORMAT_SUBMASK)};
+    const std::int64_t present = stream_.size().value_or(endless) - data.offset;
+    const std::int64_t stated = data.bytes.value_or(present);
+    if (!open(data.offset, std::min(stated, present))) fail_to_open();
+    if (data.bytes || stream_.size()) frames_ = stated / data.frame_bytes;
+    if (data.bytes) wav_end_ = std::max(data.file_end, data.offset + stated);
+  }
+
+  AudioLayout layout() const override {
+    return {info_.samplerate, info_.channels, frames_, has_centre_};
+  }
+
+  std::optional<ByteStream> remainder() override {
+    if (!wav_end_) return std::nullopt;
+    ByteStream rest = stream_.rest(*wav_end_);
+    // A byte may pad the file to an even length.
+    const std::size_t start = rest.peek(0, 5).find("RIFF");
+    if (start == std::string::npos) return std::nullopt;
+    return rest.rest(static_cast<std::int64_t>(start));
+  }
 
   std::size_t read(std::span<float> samples) override {
     const sf_count_t wanted = std::ssize(samples) / info_.channels;
@@ -77,53 +115,70 @@ class SndfileDecoder final : public Decoder {
       fail(ErrorKind::bad_data, "{} is damaged near {:.1f} s: {}", stream_.name(),
            static_cast<double>(position_) / info_.samplerate, sf_strerror(file_.get()));
     }
+    if (reorders_) reorder(samples.first(frames * info_.channels));
     return static_cast<std::size_t>(frames);
   }
 
  private:
-  /// Reads the header and the samples as two files, the second raw. Then no length in the header
-  /// can hide samples, there is no limit of 4 GiB, and a pipe needs no seeking.
-  void open_wav(const WavData& data) {
-    open(0, data.offset);
-    info_ = {.samplerate = info_.samplerate,
-             .channels = info_.channels,
-             .format = SF_FORMAT_RAW | SF_ENDIAN_LITTLE | (info_.format & SF_FORMAT_SUBMASK)};
-    const std::int64_t present = stream_.size().value_or(endless) - data.offset;
-    const std::int64_t stated = data.bytes.value_or(present);
-    open(data.offset, std::min(stated, present));
-    if (data.bytes || stream_.size()) frames_ = stated / data.frame_bytes;
-  }
-
-  void open(std::int64_t start, std::int64_t length) {
+  bool open(std::int64_t start, std::int64_t length) {
     file_.reset();
     window_ = {&stream_, start, length};
     SF_VIRTUAL_IO callbacks{Window::size, Window::seek, Window::read, nullptr, Window::tell};
     file_.reset(sf_open_virtual(&callbacks, SFM_READ, &info_, &window_));
     if (window_.exception) std::rethrow_exception(window_.exception);
-    if (file_) return;
-    if (sf_error(nullptr) == SF_ERR_UNRECOGNISED_FORMAT) {
-      fail(ErrorKind::bad_data,
-           "{} is not audio in a known format; give WAV, FLAC, MP3, Ogg Vorbis or Opus",
-           stream_.name());
+    return file_ != nullptr;
+  }
+
+  [[noreturn]] void fail_to_open() const {
+    fail(ErrorKind::bad_data, "cannot decode {}, whose header is damaged: {}", stream_.name(),
+         sf_strerror(nullptr));
+  }
+
+  /// Without a map, the count of channels implies their places.
+  bool finds_centre() const {
+    if (info_.channels <= centre_channel) return false;
+    std::vector<int> map(info_.channels);
+    const auto bytes = static_cast<int>(map.size() * sizeof(int));
+    if (sf_command(file_.get(), SFC_GET_CHANNEL_MAP_INFO, map.data(), bytes) != SF_TRUE) {
+      return info_.channels != 4 && info_.channels <= 8;
     }
-    fail(ErrorKind::bad_data,
-         "cannot decode {0}, which is damaged or uses another codec ({1}); try `ffmpeg -i \"{0}\" "
-         "audio.flac`",
-         stream_.name(), sf_strerror(nullptr));
+    return map[centre_channel] == SF_CHANNEL_MAP_CENTER ||
+           map[centre_channel] == SF_CHANNEL_MAP_FRONT_CENTER;
+  }
+
+  void reorder(std::span<float> samples) const {
+    const std::array<int, 8>& places = vorbis_places.at(info_.channels - 3);
+    std::array<float, 8> stored{};
+    for (; !samples.empty(); samples = samples.subspan(info_.channels)) {
+      std::copy_n(samples.begin(), info_.channels, stored.begin());
+      for (int channel = 0; channel < info_.channels; ++channel) {
+        samples[channel] = stored[places[channel]];
+      }
+    }
   }
 
   ByteStream stream_;
   Window window_;
   SF_INFO info_{};
   std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_{nullptr, sf_close};
-  std::optional<std::int64_t> frames_;
+  std::optional<std::int64_t> frames_, wav_end_;
   std::int64_t position_ = 0;
+  bool has_centre_ = false;
+  bool reorders_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Decoder> open_sndfile(ByteStream stream, const Reporter& reporter) {
-  return std::make_unique<SndfileDecoder>(std::move(stream), reporter);
+std::unique_ptr<Decoder> open_wav(ByteStream stream, const WavData& data) {
+  auto decoder = std::make_unique<SndfileDecoder>(std::move(stream));
+  decoder->open_wav(data);
+  return decoder;
+}
+
+std::unique_ptr<Decoder> open_sndfile(ByteStream stream) {
+  auto decoder = std::make_unique<SndfileDecoder>(std::move(stream));
+  if (!decoder->open_whole()) return nullptr;
+  return decoder;
 }
 
 }  // namespace warploom::media

@@ -1,18 +1,6 @@
-#include "warploom/audio.h"
-
-#include <sndfile.h>
-#include <sys/stat.h>
-
-#include <cmath>
-#include <csignal>
 #include <cstdlib>
-#include <fstream>
-#include <future>
-#include <numbers>
 
-#include "base/fail.h"
-#include "base/files.h"
-#include "support/support.h"
+#include "media/audio_fixture.h"
 
 namespace warploom::test {
 namespace {
@@ -23,74 +11,6 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-
-constexpr int rate = 16000;
-constexpr int wav16 = SF_FORMAT_WAV | SF_FORMAT_PCM_16;
-constexpr int flac = SF_FORMAT_FLAC | SF_FORMAT_PCM_16;
-constexpr int vorbis = SF_FORMAT_OGG | SF_FORMAT_VORBIS;
-constexpr int opus = SF_FORMAT_OGG | SF_FORMAT_OPUS;
-constexpr int mp3 = SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III;
-
-/// Two seconds of a tone that swells and fades, in one channel for each gain.
-std::vector<float> tone(int tone_rate, const std::vector<float>& gains = {1}, double hertz = 440) {
-  std::vector<float> samples;
-  for (int i = 0; i < 2 * tone_rate; ++i) {
-    const double angle = std::numbers::pi * i / tone_rate;
-    const double value = 0.5 * std::sin(angle / 2) * std::sin(2 * angle * hertz);
-    for (const float gain : gains) samples.push_back(static_cast<float>(gain * value));
-  }
-  return samples;
-}
-
-std::vector<float> speech() {
-  return AudioReader(source_path("samples/hello.flac"), rate).read_all();
-}
-
-double distance(const std::vector<float>& actual, const std::vector<float>& expected) {
-  return relative_error(Array({std::ssize(actual)}, actual),
-                        Array({std::ssize(expected)}, expected));
-}
-
-std::string u32(std::uint32_t value) {
-  return {static_cast<char>(value), static_cast<char>(value >> 8), static_cast<char>(value >> 16),
-          static_cast<char>(value >> 24)};
-}
-
-class AudioTest : public testing::Test {
- protected:
-  std::string encode(const std::vector<float>& samples, int format, int file_rate = rate,
-                     int channels = 1) const {
-    SF_INFO info{.samplerate = file_rate, .channels = channels, .format = format};
-    SNDFILE* file = sf_open((folder / "encoded").c_str(), SFM_WRITE, &info);
-    if (file == nullptr) fail(ErrorKind::unsupported, "cannot encode: {}", sf_strerror(nullptr));
-    sf_write_float(file, samples.data(), std::ssize(samples));
-    sf_close(file);
-    return read_text_file(folder / "encoded");
-  }
-
-  std::vector<float> decode(const std::string& contents) {
-    write_file(folder / "测试 é", contents);
-    warnings.clear();
-    return AudioReader(folder / "测试 é", rate, reporter).read_all();
-  }
-
-  std::vector<float> decode_piped(const std::string& contents) {
-    fs::remove(folder / "pipe");
-    EXPECT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
-    auto writer = std::async(std::launch::async, [&] { write_file(folder / "pipe", contents); });
-    std::vector<float> samples = AudioReader(folder / "pipe", rate, reporter).read_all();
-    writer.get();
-    return samples;
-  }
-
-  std::string error(const std::string& contents) {
-    return error_of([&] { decode(contents); });
-  }
-
-  TemporaryFolder folder;
-  std::vector<std::string> warnings;
-  Reporter reporter{[this](std::string_view message) { warnings.emplace_back(message); }};
-};
 
 TEST_F(AudioTest, EveryFormatRateAndChannelCountGivesTheSameSoundQuietly) {
   struct Case {
@@ -186,8 +106,48 @@ TEST_F(AudioTest, DamageInTheMiddleIsReported) {
     warnings.push_back(error(file));
     EXPECT_THAT(warnings, testing::Contains(HasSubstr("damaged"))) << format;
   }
-  decode(encode(tone(rate), vorbis) + encode(tone(rate), opus));
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("several Ogg streams")));
+}
+
+TEST_F(AudioTest, JoinedFilesAreReadWhole) {
+  for (const auto& [first, second] :
+       {std::pair(vorbis, vorbis), {vorbis, opus}, {flac, flac}, {wav16, wav16}}) {
+    SCOPED_TRACE(fmt::format("formats {:#x} and {:#x}", first, second));
+    const std::string a = encode(tone(rate), first);
+    const std::string b = encode(tone(48000, {1, 1}, 700), second, 48000, 2);
+    std::vector<float> expected;
+    for (const std::string& part : {a, a, b, a}) {
+      std::ranges::copy(decode(part), std::back_inserter(expected));
+    }
+    const std::string joined = fmt::format("{0}{0}{1}{0}", a, b);
+    EXPECT_EQ(decode(joined), expected);
+    EXPECT_EQ(decode_piped(joined), expected);
+    EXPECT_THAT(warnings, IsEmpty());
+  }
+  const std::vector<float> samples =
+      decode(encode(tone(rate), mp3) + encode(tone(44100, {1, 1}), mp3, 44100, 2));
+  EXPECT_NEAR(static_cast<double>(samples.size()), 4 * rate, 0.2 * rate);
+}
+
+TEST_F(AudioTest, AnOggLinkThatIsCutShortDoesNotHideTheNext) {
+  const std::string first = encode(speech(), vorbis), second = encode(tone(rate), opus);
+  const std::vector<float> ending = decode(second);
+  const std::vector<float> samples = decode(first.substr(0, first.size() * 2 / 3) + second);
+  ASSERT_GT(samples.size(), ending.size());
+  EXPECT_EQ(std::vector(samples.end() - std::ssize(ending), samples.end()), ending);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("cut short")));
+}
+
+TEST_F(AudioTest, AWavHeaderThatIsOutOfDateHidesNoSound) {
+  const std::string plain = encode(tone(rate), wav16);
+  EXPECT_EQ(decode("RIFF" + u32(1036) + plain.substr(8, 32) + u32(1000) + plain.substr(44)),
+            decode(plain));
+}
+
+TEST_F(AudioTest, AChannelCanBePicked) {
+  const std::string file = encode(tone(rate, {0.25F, 1}), wav16, rate, 2);
+  EXPECT_LT(distance(decode(file, {.channel = 1}), tone(rate)), 2e-4);
+  EXPECT_THAT(error_of([&] { decode(file, {.channel = 2}); }), HasSubstr("no channel 2: it has 2"));
+  EXPECT_THAT(error_of([&] { decode(file, {.track = 1}); }), HasSubstr("only track 0"));
 }
 
 TEST_F(AudioTest, AnMp3WithoutALengthTagIsReadToItsEnd) {
@@ -202,8 +162,9 @@ TEST_F(AudioTest, BadInputIsNamed) {
   samples[24000] = NAN;
   EXPECT_THAT(error(encode(samples, SF_FORMAT_WAV | SF_FORMAT_FLOAT)),
               HasSubstr("not finite (nan) at 1.500 s"));
-  EXPECT_THAT(error("\0\0\0\x20"s + "ftypM4A "), AllOf(HasSubstr("M4A"), HasSubstr("ffmpeg")));
-  EXPECT_THAT(error("\x1A\x45\xDF\xA3...."), HasSubstr("WebM"));
+  for (const std::string& file : {"\0\0\0\x20"s + "ftypM4A ", "\x1A\x45\xDF\xA3...."s}) {
+    EXPECT_THAT(error(file), AllOf(HasSubstr("测试"), HasSubstr("damaged")));
+  }
   EXPECT_THAT(error("These are only words."), HasSubstr("not audio in a known format"));
   EXPECT_THAT(error(encode(tone(rate), wav16).substr(0, 30)), HasSubstr("damaged"));
   EXPECT_THAT(error_of([&] { AudioReader(folder / "absent.wav", rate); }),
@@ -271,86 +232,6 @@ TEST_F(AudioTest, ReadsRawSamples) {
   EXPECT_EQ(read("abc", {}).size(), 1);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("inside a sample")));
   EXPECT_THAT(error_of([&] { read("", {.channels = 0}); }), HasSubstr("not 0"));
-}
-
-/// Of each tenth of a second. WebM's times are whole milliseconds, so it does not keep the phase.
-std::vector<float> loudness(const std::vector<float>& samples) {
-  std::vector<float> sums(samples.size() / (rate / 10) + 1);
-  for (std::size_t i = 0; i < samples.size(); ++i) sums[i / (rate / 10)] += std::abs(samples[i]);
-  return sums;
-}
-
-class FfmpegTest : public AudioTest {
- protected:
-  void SetUp() override {
-    if (!ffmpeg("-version >/dev/null")) GTEST_SKIP() << "ffmpeg is not installed";
-    write_file(folder / "tone.wav", encode(tone(rate), wav16));
-  }
-
-  bool ffmpeg(const std::string& arguments) const {
-    const std::string line =
-        fmt::format("cd '{}' && ffmpeg -loglevel error {}", folder.path().string(), arguments);
-    return std::system(line.c_str()) == 0;  // NOLINT(bugprone-command-processor)
-  }
-
-  std::string convert(const std::string& arguments, const std::string& name) const {
-    EXPECT_TRUE(ffmpeg(arguments + " " + name));
-    return read_text_file(folder / name);
-  }
-};
-
-TEST_F(FfmpegTest, DecodesM4aAndWebmFromFilesAndFromMemory) {
-  for (const char* name : {"tone.m4a", "tone.webm"}) {
-    const std::string file = convert("-i tone.wav", name);
-    std::vector<float> samples = decode(file);
-    EXPECT_EQ(AudioReader::from_bytes(file, "upload", rate).read_all(), samples);
-    EXPECT_NEAR(static_cast<double>(samples.size()), 2 * rate, 0.05 * rate);
-    samples.resize(std::size_t{2} * rate);
-    EXPECT_LT(distance(loudness(samples), loudness(tone(rate))), 0.05) << name;
-    EXPECT_THAT(warnings, IsEmpty());
-  }
-}
-
-TEST_F(FfmpegTest, AVideosSoundKeepsItsClock) {
-  const std::string picture = "-f lavfi -i color=size=16x16:duration=3";
-  const std::vector<float> samples =
-      decode(convert(picture + " -itsoffset 1 -i tone.wav -c:v mpeg4 -c:a flac", "late.mkv"));
-  ASSERT_EQ(samples.size(), 3 * rate);
-  EXPECT_LT(distance({samples.begin() + rate, samples.end()}, tone(rate)), 1e-3);
-  EXPECT_THAT(error_of([&] { decode(convert(picture + " -c:v mpeg4", "mute.mp4")); }),
-              HasSubstr("has no audio"));
-}
-
-TEST_F(FfmpegTest, ANameIsNeverAnOptionOrAProtocol) {
-  const std::string file = convert("-i tone.wav", "tone.m4a");
-  for (const char* name : {"-version", "concat:a|b", "$(false); 'x' %d.m4a"}) {
-    write_file(folder / name, file);
-    EXPECT_EQ(AudioReader(folder / name, rate).read_all(), decode(file)) << name;
-    EXPECT_EQ(AudioReader::from_bytes(file, name, rate).read_all(), decode(file)) << name;
-  }
-}
-
-TEST_F(FfmpegTest, ACtrlCThatTheParentSurvivesLosesNoSound) {
-  convert("-stream_loop 29 -i tone.wav", "minute.m4a");
-  AudioReader audio(folder / "minute.m4a", rate, reporter);
-  pid_t child = 0;
-  std::ifstream("/proc/thread-self/children") >> child;
-  if (child <= 0) GTEST_SKIP() << "this kernel does not list a thread's children";
-  kill(child, SIGINT);
-  EXPECT_GE(audio.read_all().size(), 60 * rate);
-  EXPECT_THAT(warnings, IsEmpty());
-}
-
-TEST_F(FfmpegTest, DamageAndAMissingProgramAreReported) {
-  const std::string file = convert("-i tone.wav", "tone.webm");
-  EXPECT_LT(decode(file.substr(0, file.size() * 3 / 4)).size(), 2 * rate);
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("cut short")));
-  const char* found = std::getenv("PATH");
-  const std::string path = found == nullptr ? "" : found;
-  setenv("PATH", folder.path().c_str(), 1);
-  const std::string message = error_of([&] { decode(file); });
-  setenv("PATH", path.c_str(), 1);
-  EXPECT_THAT(message, AllOf(HasSubstr("WebM"), HasSubstr("install ffmpeg")));
 }
 
 TEST_F(AudioTest, RecordingsOfOneSpeechAgree) {
