@@ -2,12 +2,15 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cctype>
 #include <memory>
 #include <span>
 #include <utility>
 
+#include "base/parse.h"
 #include "cli/console.h"
 #include "cli/prompt_text.h"
+#include "cli/suggestion.h"
 
 namespace warploom::cli {
 namespace {
@@ -32,6 +35,25 @@ std::string not_empty(std::string text) {
   return text;
 }
 
+/// Subtitles write a comma before the milliseconds.
+std::string without_colons(std::string text) {
+  if (text.find(':') == text.npos) return text;
+  std::ranges::replace(text, ',', '.');
+  std::string_view fraction = text;
+  std::string_view whole = take_until(fraction, '.');
+  bool is_valid = std::ranges::count(whole, ':') <= 2 && !whole.ends_with(':');
+  std::int64_t seconds = 0;
+  for (std::int64_t limit = 1'000'000; is_valid && !whole.empty(); limit = 60) {
+    const std::int64_t part = parse_count(take_until(whole, ':')).value_or(limit);
+    is_valid = part < limit;
+    if (is_valid) seconds = 60 * seconds + part;
+  }
+  if (!is_valid || fraction.find_first_not_of("0123456789") != fraction.npos) {
+    throw CLI::ValidationError("'" + text + "' is not a time such as 65, 1:05 or 0:01:05.5");
+  }
+  return std::to_string(seconds) + "." + std::string(fraction) + "0";
+}
+
 template <typename T>
 constexpr bool holds_text = std::is_same_v<T, std::string>;
 template <template <typename...> typename Holder, typename... Rest>
@@ -52,6 +74,22 @@ CLI::Option* add_option(CLI::App& command, const std::string& name, T& target,
   return option;
 }
 
+/// CLI11 would only list an unknown flag, with its value, among the words that it did not expect.
+void check_spelling(const CLI::App& parser, const std::string& word) {
+  const std::string name = word.substr(0, word.find('='));
+  const bool is_long = name.starts_with("--");
+  if (name.size() < 3 || name[0] != '-' || name.find(' ') != name.npos ||
+      (!is_long && std::isalpha(static_cast<unsigned char>(name[1])) == 0) ||
+      parser.get_option_no_throw(is_long ? name : name.substr(0, 2)) != nullptr) {
+    return;
+  }
+  Words names;
+  for (const CLI::Option* option : parser.get_options()) {
+    for (const std::string& each : option->get_lnames()) names.push_back("--" + each);
+  }
+  throw CLI::ValidationError(parser.get_name() + " has no flag " + name + suggestion(name, names));
+}
+
 /// The words as CLI11 takes them, last first. After "--flag=" it would look for the value in the
 /// next word, so an empty one is put there.
 Words words_for(const CLI::App& parser, std::span<char*> given) {
@@ -65,6 +103,7 @@ Words words_for(const CLI::App& parser, std::span<char*> given) {
     words.push_back(word);
     if (std::exchange(is_value, false) || !has_flags) continue;
     has_flags = word != "--";
+    check_spelling(parser, word);
     is_value = takes_value(word);
     if (word.ends_with('=') && takes_value(word.substr(0, word.size() - 1))) words.emplace_back();
   }
@@ -129,13 +168,16 @@ Flag Flag::in_bytes() const {
   return takes("SIZE");
 }
 
+Flag Flag::in_seconds() const { return Flag(option_->transform(without_colons)).takes("TIME"); }
+Flag Flag::separated_by_commas() const { return Flag(option_->delimiter(',')->default_str("")); }
+
 Flag Flag::prompt() const {
   return Flag(option_->transform([](const std::string& text) { return clean_prompt(text); }));
 }
 
 Flag Flag::numbers(int count) const {
   if (count > 0) option_->type_size(count);
-  return Flag(option_->delimiter(','));
+  return separated_by_commas();
 }
 
 Flag Flags::add_target(const std::string& name, Target target, const std::string& help) {
@@ -201,11 +243,18 @@ void Flags::finish() {
 int run_command_line(const std::vector<Command>& commands, int argc, char** argv) {
   CLI::App overview("Warploom compiles and runs neural networks.", "warploom");
   overview.set_version_flag("--version", "warploom " WARPLOOM_VERSION);
+  Words names;
   for (const Command& command : commands) {
+    names.push_back(command.name);
     if (argc > 1 && command.name == argv[1]) return run(command, {argv + 2, argv + argc});
     overview.add_subcommand(command.name, command.help);
   }
   try {
+    if (argc > 1 && argv[1][0] != '-') {
+      throw CLI::ValidationError(std::string("warploom has no command ") + argv[1] +
+                                 suggestion(argv[1], names));
+    }
+    if (argc > 1) check_spelling(overview, argv[1]);
     overview.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return exit_status(overview, error);

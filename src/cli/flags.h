@@ -41,8 +41,14 @@ class Flag {
   /// The value is a size such as 5GiB.
   Flag in_bytes() const;
 
+  /// The value is seconds, or a time such as 1:05 or 1:02:03.5.
+  Flag in_seconds() const;
+
   /// The value is text for a model, and goes through clean_prompt.
   Flag prompt() const;
+
+  /// Each use of the flag takes any number of values, with commas between.
+  Flag separated_by_commas() const;
 
   /// Each use of the flag takes `count` numbers, or any number if that is 0, with commas between.
   Flag numbers(int count) const;

@@ -3,14 +3,13 @@
 #include <filesystem>
 #include <string>
 
-#include "base/parse.h"
+#include "cli/folders.h"
 
 namespace warploom::cli {
 
 /// By its extension alone.
 inline bool names_image(const std::filesystem::path& path) {
-  const std::string extension = to_lower(path.extension().string());
-  return extension == ".jpg" || extension == ".jpeg" || extension == ".png" || extension == ".webp";
+  return has_extension(path, "jpg jpeg jpe jfif png webp heic heif hif avif tif tiff gif bmp");
 }
 
 /// For a word that may be a path or any text, so that it is no error if it is too long for a path.

@@ -31,6 +31,7 @@ struct ImagineArguments {
   std::string variant;
   std::uint64_t memory_limit = 0;
   bool has_seed = false;
+  bool overwrite = false;
   std::string format = "text";
   ImagineOptions options;
 };
@@ -119,7 +120,11 @@ int imagine(const CommonArguments& common, const ImagineArguments& arguments, Co
     reject("the name {} must end in .png, .jpg or .webp", files.front().string());
   }
   parse_image_format(files.front().extension().string());  // Refuses others before any work.
-  for (const fs::path& file : files) prepare_output(file);
+  for (const fs::path& file : files) {
+    prepare_output(file);
+    // The same seed gives the same name, whatever the prompt.
+    if (arguments.output.empty() && !arguments.overwrite) protect(file, "another name with -o");
+  }
 
   const Device device = open_device(common, console);
   const Flux2 model(open_checkpoint(common.model, common, console), device,
@@ -164,6 +169,7 @@ void declare(Flags& flags, CommonArguments& common, ImagineArguments& arguments)
   add_model_flag(flags, common, Flux2::default_model);
   flags.add("-o,--output", arguments.output, "PNG, JPEG or WebP; else image-SEED.png")
       .takes("FILE");
+  flags.add_switch("--overwrite", arguments.overwrite, true, "Replaces an earlier image-SEED.png");
   flags.add("--size", arguments.size, "By default, the first reference's, or 1024x1024")
       .takes("WxH")
       .check(image_size_error);

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace warploom::cli {
@@ -15,5 +16,9 @@ void prepare_output(const std::filesystem::path& file);
 /// The same for the output of each of `sources`, of which no two may share one.
 void prepare_outputs(const std::vector<std::string>& sources,
                      const std::function<std::filesystem::path(const std::string&)>& output_of);
+
+/// Throws if writing `file` would destroy anything. The message offers --overwrite or
+/// `alternative`.
+void protect(const std::filesystem::path& file, std::string_view alternative);
 
 }  // namespace warploom::cli

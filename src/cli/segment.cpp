@@ -1,13 +1,12 @@
-#include <algorithm>
 #include <filesystem>
 #include <optional>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "cli/commands.h"
 #include "cli/image_files.h"
 #include "cli/outputs.h"
-#include "media/subtitles.h"
+#include "cli/segment_files.h"
+#include "media/script.h"
 #include "warploom/sam3.h"
 
 namespace warploom::cli {
@@ -30,7 +29,9 @@ struct SegmentArguments {
 
   std::string format = "text";
   std::string output_dir;
+  bool overwrite = false;
 };
+
 std::vector<Box> boxes_of(const std::vector<double>& numbers) {
   std::vector<Box> boxes;
   for (std::size_t i = 0; i + 3 < numbers.size(); i += 4) {
@@ -90,28 +91,6 @@ struct Prompts {
   std::vector<ObjectPrompt> objects;
 };
 
-/// A folder stands for the images in it, by name.
-std::vector<std::string> list_images(const std::vector<std::string>& names) {
-  std::vector<std::string> images;
-  for (const std::string& name : names) {
-    std::error_code error;
-    if (!fs::is_directory(name, error)) {
-      images.emplace_back(name);
-      continue;
-    }
-    const std::ptrdiff_t before = std::ssize(images);
-    for (const auto& entry : fs::directory_iterator(name, error)) {
-      const bool is_hidden = entry.path().filename().string().starts_with('.');
-      if (names_image(entry.path()) && !is_hidden) images.push_back(entry.path());
-    }
-    if (error) fail_on_file("read the folder", name, error.value());
-    if (std::ssize(images) == before)
-      fail(ErrorKind::not_found, "{} holds no JPEG, PNG or WebP file", name);
-    std::sort(images.begin() + before, images.end());
-  }
-  return images;
-}
-
 Objects find_objects(const Sam3& sam, const Image& image, const Prompts& prompts,
                      const SegmentArguments& arguments) {
   const Sam3::EncodedImage encoded = sam.encode(image);
@@ -141,28 +120,22 @@ void report(const fs::path& path, const Image& image, const Objects& objects,
       format_segmentation(path.string(), image.width(), image.height(), objects);
   console.result(arguments.format == "json" ? json : as_text(path, objects));
   if (arguments.output_dir.empty()) return;
-  const std::string stem = (arguments.output_dir / path.stem()).string();
-  for (std::size_t i = 0; i < objects.size(); ++i) {
-    write_image(fmt::format("{}.mask-{:03}.png", stem, i), objects[i].mask.to_image());
-    write_image(fmt::format("{}.cutout-{:03}.png", stem, i), cut_out(image, objects[i].mask));
-  }
-  write_image(stem + ".overlay.png", draw_overlay(image, objects));
-  write_file(stem + ".json", json);
-  console.note(fmt::format("wrote {0}.json and {0}.*.png", stem));
-  if (const std::string next = fmt::format("{}.mask-{:03}.png", stem, objects.size());
-      path_exists(next)) {
-    console.reporter().warn(fmt::format(
-        "the masks and cut-outs from {} on are left from an earlier run, and are not in {}.json",
-        next, stem));
-  }
+  const SegmentFiles files(arguments.output_dir, path);
+  files.write(image, objects, json);
+  console.note(fmt::format("wrote {0}.json and {0}.*.png", files.stem()));
 }
 
 int segment(const CommonArguments& common, const SegmentArguments& arguments, Console& console) {
   const Prompts prompts(arguments);
-  const std::vector<std::string> images = list_images(arguments.images);
+  const auto is_source = [](const fs::path& path) {
+    return names_image(path) && !SegmentFiles::is_result(path);
+  };
+  const std::vector<std::string> images = expand_folders(arguments.images, is_source, "image");
   if (!arguments.output_dir.empty()) {
     prepare_outputs(images, [&](const fs::path& image) {
-      return (arguments.output_dir / image.stem()) += ".json";
+      const SegmentFiles files(arguments.output_dir, image);
+      if (!arguments.overwrite) files.protect_others();
+      return files.json();
     });
   }
 
@@ -213,11 +186,13 @@ void declare(Flags& flags, CommonArguments& common, SegmentArguments& arguments)
         .takes(count == 2 ? "X,Y" : "X0,Y0,X1,Y1");
   };
   const Flag images =
-      flags.add("IMAGE", arguments.images, "JPEG, PNG or WebP files, or folders").required();
+      flags.add("IMAGE", arguments.images, "Image files, or folders of them").required();
   add_model_flag(flags, common, Sam3::default_model);
   flags.add("--format", arguments.format, "The form of the list").one_of({"text", "json"});
   flags.add("--output-dir", arguments.output_dir, "Gets masks, cut-outs, overlay and JSON")
       .takes("DIR");
+  flags.add_switch("--overwrite", arguments.overwrite, true,
+                   "Replaces a NAME.json of another origin");
 
   flags.group("Find every object of a kind");
   flags.add_list("--text", arguments.phrases, "Short noun phrases", images, is_image)

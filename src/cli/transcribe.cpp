@@ -3,12 +3,10 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "cli/outputs.h"
+#include "warploom/whisper_names.h"
 
 namespace warploom::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Enough to fill a GPU's batch with files of one window each.
 constexpr int most_open_files = 32;
@@ -17,68 +15,102 @@ TranscribeOptions options_of(const CommonArguments& common, const TranscribeArgu
                              Console& console) {
   TranscribeOptions options = arguments.options;
   if (options.language == "auto") options.language.clear();
-  options.task = arguments.task == "translate" ? WhisperTask::translate : WhisperTask::transcribe;
+  if (!arguments.task.empty()) {
+    options.task = arguments.task == "translate" ? WhisperTask::translate : WhisperTask::transcribe;
+  }
   options.seed = common.seed;
   options.reporter = console.reporter();
   if (arguments.duration) options.end = options.start + *arguments.duration;
   if (arguments.batch > 0) options.batched = arguments.batch > 1;
-  if (arguments.layout.max_line_width > 0) options.word_timestamps = true;
+  if (arguments.times_subtitle_words && std::ranges::any_of(arguments.formats, is_subtitles)) {
+    options.word_timestamps = true;
+  }
   options.voice = open_detector(arguments.vad, options.reporter);
   return options;
 }
 
 int transcribe(const CommonArguments& common, const TranscribeArguments& arguments,
                Console& console) {
-  const std::size_t files = arguments.audio.size();
-  if (std::ranges::count(arguments.audio, "-") > 1) reject("standard input can be read only once");
-  if (arguments.live && files > 1) reject("--live takes one stream, not {}", files);
-  const TranscriptWriter checks_the_layout(parse_transcript_format(arguments.format),
-                                           arguments.layout);
-  if (!arguments.output_dir.empty()) {
-    prepare_outputs(arguments.audio,
-                    [&](const std::string& audio) { return output_path(arguments, audio); });
+  if (std::ranges::none_of(arguments.formats, is_subtitles)) {
+    const TranscriptWriter refuses_a_layout(arguments.formats[0], arguments.layout);
   }
+  const std::vector<Recording> recordings = plan_recordings(arguments, console);
+  const std::size_t files = recordings.size();
+  if (files == 0) return exit_done;
   const TranscribeOptions options = options_of(common, arguments, console);
 
   const Device device = open_device(common, console);
   const bool in_turn = arguments.live || (arguments.batch == 0 && device.info().name == "cpu");
   const int batch = in_turn ? 1 : arguments.batch;
   const auto load = [&] {
-    return Whisper(open_checkpoint(common.model, common, console), device,
+    return Whisper(open_checkpoint(whisper_model_id(common.model), common, console), device,
                    {parse_precision(common.precision), batch});
   };
   if (arguments.live) {
     // The reader may outlive the console, so it has one of its own.
     const auto warn = [quiet = common.quiet](std::string_view text) { Console(quiet).warn(text); };
-    AudioReader audio = open_audio(arguments.audio.front(), arguments, {warn});
+    AudioReader audio = open_audio(recordings[0].name, arguments, {.reporter = {warn}});
     transcribe_live(load(), std::move(audio), options, arguments, console);
     return exit_done;
   }
 
   const int at_once = batch > 0 ? std::min(batch, most_open_files) : most_open_files;
-  const std::size_t failures = transcribe_files(load, at_once, options, arguments, console);
+  const std::size_t failures =
+      transcribe_files(recordings, load, at_once, options, arguments, console);
   if (failures > 0 && files > 1)
     console.error(fmt::format("{} of {} files failed", failures, files));
   return failures == 0 ? exit_done : exit_failed;
 }
 
-void declare_audio(Flags& flags, TranscribeArguments& arguments, Flag output_dir) {
+void declare_output(Flags& flags, TranscribeArguments& arguments) {
+  flags.group("Output");
+  flags
+      .add("-f,--format,--output-format", arguments.format_names,
+           "txt by default; separate several with commas")
+      .one_of({"txt", "srt", "vtt", "tsv", "json", "all"})
+      .separated_by_commas();
+  const Flag folder =
+      flags.add("--output-dir", arguments.output_dir, "Writes a file there for each AUDIO")
+          .takes("DIR");
+  const Flag file = flags.add("-o,--output", arguments.output, "Its extension gives the format")
+                        .takes("FILE")
+                        .excludes(folder);
+  const Flag overwrite =
+      flags.add_switch("--overwrite", arguments.overwrite, true, "Replaces files that exist");
+  flags.add_switch("--skip-existing", arguments.skip_existing, true, "Writes only the missing ones")
+      .excludes(overwrite);
+  flags.add("--max-line-width", arguments.layout.max_line_width, "For srt and vtt; 42 by default")
+      .range(1, 10000);
+  flags.add("--max-line-count", arguments.layout.max_line_count, "In each subtitle; 2 by default")
+      .range(1, 10000);
+  const Flag live = flags
+                        .add_switch("--live", arguments.live, true,
+                                    "Gives partial and final results as raw AUDIO arrives")
+                        .excludes(folder)
+                        .excludes(file);
+  flags.add("--pause", arguments.live_options.pause, "Seconds of silence that end a result")
+      .shows_default()
+      .needs(live);
+  flags.finish_with([&] { return settle_outputs(arguments); });
+}
+
+void declare_audio(Flags& flags, TranscribeArguments& arguments) {
   flags.group("Audio");
-  flags.add("--start", arguments.options.start, "Skips this many seconds");
-  const Flag end = flags.add("--end", arguments.options.end, "Stops at this second");
-  flags.add("--duration", arguments.duration, "Stops this long after --start").excludes(end);
+  flags.add("--track", arguments.source.track, "A sound track, from 0; by default, one with speech")
+      .range(0, 9999);
+  flags.add("--channel", arguments.source.channel, "One channel, from 0; by default, a mix")
+      .range(0, 9999);
+  flags.add("--start", arguments.options.start, "Skips to this time, such as 65 or 1:05")
+      .in_seconds();
+  const Flag end = flags.add("--end", arguments.options.end, "Stops at this time").in_seconds();
+  flags.add("--duration", arguments.duration, "Stops this long after --start")
+      .in_seconds()
+      .excludes(end);
   add_detector_flag(flags, arguments.vad);
   const Flag pcm =
       flags.add("--pcm", arguments.pcm, "AUDIO is raw samples").one_of({"s16le", "f32le"});
   flags.add("--pcm-rate", arguments.pcm_format.rate).shows_default().needs(pcm);
   flags.add("--pcm-channels", arguments.pcm_format.channels).shows_default().needs(pcm);
-  const Flag live = flags
-                        .add_switch("--live", arguments.live, true,
-                                    "Gives partial and final results as raw AUDIO arrives")
-                        .excludes(output_dir);
-  flags.add("--pause", arguments.live_options.pause, "Seconds of silence that end a result")
-      .shows_default()
-      .needs(live);
 }
 
 void declare_fallback(Flags& flags, TranscribeOptions& options) {
@@ -103,32 +135,28 @@ void declare_fallback(Flags& flags, TranscribeOptions& options) {
 
 void declare(Flags& flags, CommonArguments& common, TranscribeArguments& arguments) {
   TranscribeOptions& options = arguments.options;
-  flags.add("AUDIO", arguments.audio, "Audio or video files; - is standard input").required();
+  flags.add("AUDIO", arguments.audio, "Audio or video files, or folders; - is standard input")
+      .required();
   add_model_flag(flags, common, Whisper::default_model);
   flags.add("--language", options.language, "Such as de or German; by default, detected");
   flags.add("--task", arguments.task, "translate gives English")
       .one_of({"transcribe", "translate"});
   flags.add("--beam-size", options.beam_size, "1 is greedy search").range(1, 64).shows_default();
-  flags.add("--format", arguments.format, "The form of the transcript")
-      .one_of({"txt", "srt", "vtt", "tsv", "json"});
-  const Flag output_dir =
-      flags.add("--output-dir", arguments.output_dir, "Writes a file there for each AUDIO")
-          .takes("DIR");
   flags.add_switch("--no-timestamps", options.timestamps, false, "One segment for each window");
   flags.add_switch("--no-context", options.condition_on_previous_text, false,
                    "Does not show the model the text of earlier windows");
-  flags.add_switch("--word-timestamps", options.word_timestamps, true, "Times each word");
-  const Flag width =
-      flags.add("--max-line-width", arguments.layout.max_line_width, "For srt and vtt")
-          .range(1, 10000);
-  flags.add("--max-line-count", arguments.layout.max_line_count, "In each subtitle")
-      .range(1, 10000)
-      .needs(width);
+  const Flag words = flags.add_switch("--word-timestamps", options.word_timestamps, true,
+                                      "Times each word, as srt and vtt do by default");
+  flags
+      .add_switch("--no-word-timestamps", arguments.times_subtitle_words, false,
+                  "Times subtitles by their share of the text")
+      .excludes(words);
   flags.add("--initial-prompt", options.initial_prompt, "Text that the audio continues").prompt();
   flags.add("--hotwords", options.hotwords, "Names and terms to expect throughout").prompt();
   flags.add("--batch", arguments.batch, "Windows at once; by default, many on a GPU and 1 on a CPU")
       .range(1, 4096);
-  declare_audio(flags, arguments, output_dir);
+  declare_output(flags, arguments);
+  declare_audio(flags, arguments);
   declare_fallback(flags, options);
 }
 
@@ -146,16 +174,19 @@ std::optional<VoiceDetector> open_detector(const std::string& name, const Report
 }
 
 AudioReader open_audio(const std::string& name, const TranscribeArguments& arguments,
-                       const Reporter& reporter) {
+                       const TranscribeOptions& options) {
+  AudioOptions source = arguments.source;
+  source.voice = options.voice;
+  if (arguments.pcm.empty() && !arguments.live) {
+    return {name, Whisper::sample_rate, options.reporter, source};
+  }
   PcmFormat format = arguments.pcm_format;
-  if (arguments.pcm.empty() && !arguments.live) return {name, Whisper::sample_rate, reporter};
   if (arguments.pcm == "f32le") format.encoding = PcmFormat::Encoding::f32;
-  return AudioReader::from_pcm(name, format, Whisper::sample_rate, reporter);
+  return AudioReader::from_pcm(name, format, Whisper::sample_rate, options.reporter, source);
 }
 
-fs::path output_path(const TranscribeArguments& arguments, const fs::path& audio) {
-  const std::string stem = audio == "-" ? "stdin" : audio.stem().string();
-  return fs::path(arguments.output_dir) / (stem + "." + arguments.format);
+SubtitleLayout layout_for(const TranscribeArguments& arguments, TranscriptFormat format) {
+  return is_subtitles(format) ? arguments.layout : SubtitleLayout();
 }
 
 }  // namespace warploom::cli

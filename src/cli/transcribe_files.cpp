@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <atomic>
-#include <filesystem>
+#include <limits>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -13,13 +13,11 @@
 namespace warploom::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Standard output in the order of the files. The first unfinished one is shown as it comes.
 class OrderedOutput {
  public:
-  OrderedOutput(const std::vector<std::string>& names, Console& console)
-      : names_(names), console_(console), files_(names.size()) {}
+  OrderedOutput(const std::vector<Recording>& recordings, Console& console)
+      : recordings_(recordings), console_(console), files_(recordings.size()) {}
 
   void write(std::size_t file, std::string_view text, bool is_last = false) {
     const std::scoped_lock lock(mutex_);
@@ -27,8 +25,8 @@ class OrderedOutput {
     files_[file].finished = is_last;
     for (; current_ < files_.size(); ++current_) {
       Output& output = files_[current_];
-      if (!output.text.empty() && names_.size() > 1 && !std::exchange(output.named, true)) {
-        console_.note(names_[current_] + ":");
+      if (!output.text.empty() && files_.size() > 1 && !std::exchange(output.named, true)) {
+        console_.note(recordings_[current_].name + ":");
       }
       if (!output.text.empty()) console_.result(std::exchange(output.text, {}));
       if (!output.finished) break;
@@ -42,7 +40,7 @@ class OrderedOutput {
     bool finished = false;
   };
 
-  const std::vector<std::string>& names_;
+  const std::vector<Recording>& recordings_;
   Console& console_;
   std::mutex mutex_;
   std::vector<Output> files_;
@@ -52,13 +50,14 @@ class OrderedOutput {
 /// The files of one command, on any number of threads.
 class FileQueue {
  public:
-  FileQueue(std::function<Whisper()> load, const TranscribeArguments& arguments,
-            TranscribeOptions options, Console& console)
-      : load_(std::move(load)),
+  FileQueue(const std::vector<Recording>& recordings, std::function<Whisper()> load,
+            const TranscribeArguments& arguments, TranscribeOptions options, Console& console)
+      : recordings_(recordings),
+        load_(std::move(load)),
         arguments_(arguments),
         options_(std::move(options)),
         console_(console),
-        output_(arguments.audio, console) {}
+        output_(recordings, console) {}
 
   /// Returns how many failed.
   std::size_t run(std::size_t threads) {
@@ -74,7 +73,7 @@ class FileQueue {
  private:
   void work() {
     try {
-      for (std::size_t file = next_++; file < arguments_.audio.size(); file = next_++) {
+      for (std::size_t file = next_++; file < recordings_.size(); file = next_++) {
         attempt(file);
         output_.write(file, "", true);
         ++finished_;
@@ -90,13 +89,13 @@ class FileQueue {
     // The audio is opened before the model, so that a mistyped name does not cost a download.
     std::optional<AudioReader> audio;
     try {
-      audio = open_audio(arguments_.audio[file], arguments_, options_.reporter);
+      audio = open_audio(recordings_[file].name, arguments_, options_);
     } catch (const Error& error) {
       return skip(error, file);
     }
     const Whisper whisper = model();
     try {
-      transcribe(whisper, *audio, file);
+      recordings_[file].outputs.empty() ? show(whisper, *audio, file) : save(whisper, *audio, file);
     } catch (const Error& error) {
       skip(error, file);
     }
@@ -105,7 +104,7 @@ class FileQueue {
   void skip(const Error& error, std::size_t file) {
     // A bad option would fail for every other file too.
     if (error.kind() == ErrorKind::invalid_argument) throw error;
-    const std::string& path = arguments_.audio[file];
+    const std::string& path = recordings_[file].name;
     const std::string name = path == "-" ? "standard input" : path, message = error.what();
     console_.error(message.find(name) == std::string::npos ? name + ": " + message : message);
     ++failures_;
@@ -125,7 +124,7 @@ class FileQueue {
 
   void report(const Progress& progress) const {
     if (stopped_) reject("another file has stopped the command");
-    const std::size_t files = arguments_.audio.size();
+    const std::size_t files = recordings_.size();
     const bool alone = std::min<std::size_t>(next_, files) == finished_ + 1;
     options_.reporter.progress(alone ? progress
                                      : Progress{progress.task, static_cast<double>(finished_),
@@ -133,29 +132,44 @@ class FileQueue {
   }
 
   /// After a failure, the lines of JSON could not otherwise be matched to the files.
-  std::string labelled(std::size_t file, std::string text) const {
-    if (arguments_.format != "json") return text;
-    Json whole{{"file", arguments_.audio[file]}};
+  std::string labelled(std::size_t file, TranscriptFormat format, std::string text) const {
+    if (format != TranscriptFormat::json) return text;
+    Json whole{{"file", recordings_[file].name}};
     whole.update(Json::parse(text));
     return json_text(whole);
   }
 
-  void transcribe(const Whisper& whisper, AudioReader& audio, std::size_t file) {
+  void save(const Whisper& whisper, AudioReader& audio, std::size_t file) {
     TranscribeOptions options = options_;
     options.reporter.on_progress = [this](const Progress& progress) { report(progress); };
-    const TranscriptFormat format = parse_transcript_format(arguments_.format);
-    if (!arguments_.output_dir.empty()) {
-      const fs::path path = output_path(arguments_, arguments_.audio[file]);
-      write_file(path, labelled(file, format_transcript(whisper.transcribe(audio, options), format,
-                                                        arguments_.layout)));
+    const Transcript transcript = whisper.transcribe(audio, options);
+    for (const auto& [format, path] : recordings_[file].outputs) {
+      const std::string text =
+          format_transcript(transcript, format, layout_for(arguments_, format));
+      write_file(path, labelled(file, format, text));
       console_.note("wrote " + path.string());
-      return;
     }
-    TranscriptWriter writer(format, arguments_.layout);
-    options.on_segment = [&](const Segment& segment) { output_.write(file, writer.add(segment)); };
-    output_.write(file, labelled(file, writer.finish(whisper.transcribe(audio, options))));
   }
 
+  void show(const Whisper& whisper, AudioReader& audio, std::size_t file) {
+    const TranscriptFormat format = arguments_.formats[0];
+    TranscriptWriter writer(format, arguments_.layout);
+    TranscribeOptions options = options_;
+    options.on_segment = [&](const Segment& segment) { output_.write(file, writer.add(segment)); };
+    options.reporter.on_progress = [&](const Progress& progress) {
+      report(progress);
+      if (progress.unit == "seconds") output_.write(file, writer.advance(progress.done));
+    };
+    try {
+      output_.write(file,
+                    labelled(file, format, writer.finish(whisper.transcribe(audio, options))));
+    } catch (const Error&) {
+      output_.write(file, writer.advance(std::numeric_limits<double>::infinity()));
+      throw;
+    }
+  }
+
+  const std::vector<Recording>& recordings_;
   std::function<Whisper()> load_;
   const TranscribeArguments& arguments_;
   TranscribeOptions options_;
@@ -171,11 +185,12 @@ class FileQueue {
 
 }  // namespace
 
-std::size_t transcribe_files(const std::function<Whisper()>& load, std::size_t at_once,
+std::size_t transcribe_files(const std::vector<Recording>& recordings,
+                             const std::function<Whisper()>& load, std::size_t at_once,
                              const TranscribeOptions& options, const TranscribeArguments& arguments,
                              Console& console) {
-  return FileQueue(load, arguments, options, console)
-      .run(std::min(arguments.audio.size(), at_once));
+  return FileQueue(recordings, load, arguments, options, console)
+      .run(std::min(recordings.size(), at_once));
 }
 
 }  // namespace warploom::cli

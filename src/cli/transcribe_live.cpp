@@ -1,5 +1,6 @@
 #include <chrono>
 #include <condition_variable>
+#include <limits>
 #include <memory>
 #include <mutex>
 #include <nlohmann/json.hpp>
@@ -8,7 +9,6 @@
 #include "cli/interrupt.h"
 #include "cli/transcribe.h"
 #include "media/script.h"
-#include "media/subtitles.h"
 
 namespace warploom::cli {
 namespace {
@@ -85,7 +85,7 @@ std::string last_columns(std::string_view bytes) {
 
 void transcribe_live(const Whisper& whisper, AudioReader audio, TranscribeOptions options,
                      const TranscribeArguments& arguments, Console& console) {
-  const TranscriptFormat format = parse_transcript_format(arguments.format);
+  const TranscriptFormat format = arguments.formats[0];
   const bool as_events = format == TranscriptFormat::json;
   TranscriptWriter writer(format, arguments.layout);
   LiveOptions live = arguments.live_options;
@@ -109,6 +109,9 @@ void transcribe_live(const Whisper& whisper, AudioReader audio, TranscribeOption
     const std::vector<float> samples = inbox->take();
     if (samples.empty()) break;
     transcriber.push(samples);
+    // A live subtitle cannot wait for the rest of its sentence.
+    const std::string cues = writer.advance(std::numeric_limits<double>::infinity());
+    if (!cues.empty()) console.result(cues);
     remaining -= static_cast<double>(samples.size()) / Whisper::sample_rate;
   }
   const Transcript transcript = transcriber.finish();

@@ -101,6 +101,17 @@ TEST_F(Cli, FailuresNameTheirCause) {
   EXPECT_THAT(refuse({"bench", folder.path()}), AllOf(HasSubstr("whisper"), HasSubstr("bert")));
 }
 
+TEST_F(Cli, ImagineKeepsAnEarlierPictureOfTheSameSeed) {
+  const fs::path before = fs::current_path();
+  fs::current_path(folder.path());
+  write_file("image-5.png", "An earlier picture.");
+  Arguments arguments = {"imagine", "a fox", "--seed=5", "--device=cpu", "--model=./absent"};
+  EXPECT_THAT(refuse(arguments), HasSubstr("image-5.png exists"));
+  arguments.emplace_back("--overwrite");
+  EXPECT_THAT(refuse(arguments), HasSubstr("absent"));
+  fs::current_path(before);
+}
+
 TEST_F(Cli, AResultThatCannotBeWrittenIsAFailure) {
   const Outcome outcome = warploom({"devices"}, "/dev/full");
   EXPECT_EQ(outcome.status, 1);

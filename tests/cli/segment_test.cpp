@@ -83,11 +83,26 @@ TEST_F(Segment, WritesEveryOutputAndCarriesOnPastABadFile) {
   EXPECT_EQ(std::ranges::count(mask.pixels(), 255), 3 * last["area"].get<int>());
   EXPECT_EQ(piece.channels(), 4);
   EXPECT_EQ(read_image(results / "b.overlay.png").array().shape(), (Shape{70, 97, 3}));
+}
 
-  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("earlier run")));
-  const Outcome fewer = warploom(segment({folder / "in/b.JPG", "--text", "shoe", "--threshold", "0",
-                                          "--max-objects", "1", "--output-dir", results}));
-  EXPECT_THAT(fewer.err, HasSubstr("b.mask-001.png on are left from an earlier run"));
+TEST_F(Segment, AnotherRunLeavesOnlyItsOwnResultsAndTheFilesOfOthers) {
+  const auto run = [&](const char* limit) {
+    return segment({results, "--text=shoe", "--threshold=0", limit, "--output-dir", results});
+  };
+  create_folder(results);
+  fs::copy_file(photo, results / "b.jpg");
+  write_file(results / "b.json", R"({"shapes": []})");
+  EXPECT_THAT(refuse(run("--max-objects=3")), HasSubstr("b.json exists"));
+  fs::remove(results / "b.json");
+  succeed(run("--max-objects=3"));
+  for (const char* name : {"b.mask-001.png.bak", "b.mask-009.png"}) write_file(results / name, "x");
+  succeed(run("--max-objects=1"));
+  std::vector<std::string> names;
+  for (const auto& entry : fs::directory_iterator(results))
+    names.push_back(entry.path().filename());
+  EXPECT_THAT(names, testing::UnorderedElementsAre("b.jpg", "b.json", "b.overlay.png",
+                                                   "b.mask-000.png", "b.cutout-000.png",
+                                                   "b.mask-001.png.bak", "b.mask-009.png"));
 }
 
 TEST_F(Segment, ImagesMayFollowThePhrases) {

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace warploom::cli {
+
+/// Whether its extension, in either case, is among `extensions`, which have spaces between them.
+bool has_extension(const std::filesystem::path& path, std::string_view extensions);
+
+/// Replaces each folder among `names` by the wanted files in it, sorted. A folder without any is an
+/// error, which calls them `kind`.
+std::vector<std::string> expand_folders(
+    const std::vector<std::string>& names,
+    const std::function<bool(const std::filesystem::path&)>& is_wanted, std::string_view kind);
+
+}  // namespace warploom::cli
