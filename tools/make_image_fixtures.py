@@ -102,6 +102,7 @@ def write_forms(rgb: Image.Image) -> None:
         "palette.bmp": (rgb.quantize(16), {}),
         "alpha.tif": (rgba, {"compression": "tiff_lzw"}),
         "fax.tif": (rgb.convert("1"), {"compression": "group4"}),
+        "palette_alpha.tif": (rgba.convert("PA"), {}),
         "palette.tif": (rgb.quantize(16), {}),
         "cmyk.tif": (rgb.convert("CMYK"), {"compression": "tiff_adobe_deflate"}),
         "jpeg.tif": (rgb, {"compression": "jpeg"}),
@@ -172,7 +173,7 @@ def rgb_profile(primaries: list[float], light: NDArray[np.float64]) -> bytes:
     )
     scale = np.diag(bradford @ D50 / (bradford @ xyz[:, 3]))
     adapted = np.linalg.inv(bradford) @ scale @ bradford @ matrix
-    tags = {}
+    tags: dict[bytes, bytes] = {}
     for name, column in zip([b"r", b"g", b"b"], adapted.T, strict=True):
         tags |= {name + b"XYZ": b"XYZ \0\0\0\0" + fixed(column), name + b"TRC": curve(light)}
     return profile(b"mntrRGB XYZ ", tags)
@@ -233,6 +234,10 @@ def write_profiled(rgb: Image.Image) -> None:
     expect(rgb.convert("CMYK"), press_profile(), "press.png")
     save(rgb.convert("CMYK"), press_profile(), "press.jpg", "press.tif")
     save(rgb, ImageCms.ImageCmsProfile(srgb).tobytes(), "srgb.png")
+    lab = ImageCms.profileToProfile(rgb, srgb, ImageCms.createProfile("LAB"), outputMode="LAB")
+    assert lab is not None
+    lab.save(FOLDER / "lab.tif", icc_profile=None)
+    expect(lab, ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes(), "lab.png")
     save(rgb, p3[:100], "damaged_profile.webp")
 
 

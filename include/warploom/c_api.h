@@ -134,6 +134,7 @@ typedef struct warploom_segment {
   double start, end;
   size_t word_count;
   const warploom_word* const* words;
+  const char* language;
 } warploom_segment;
 
 /// Grows.

@@ -49,7 +49,7 @@ const warploom_segment& export_segment(const Segment& segment, Arena& arena) {
         &arena.keep(warploom_word{word.word.c_str(), word.start, word.end, word.probability}));
   }
   return arena.keep(warploom_segment{segment.text.c_str(), segment.start, segment.end, words.size(),
-                                     words.data()});
+                                     words.data(), segment.language.c_str()});
 }
 
 using OpenAudio = std::function<AudioReader(const Reporter&, const AudioOptions&)>;

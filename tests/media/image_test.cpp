@@ -39,11 +39,11 @@ TEST(Image, ReadsEightAndSixteenBitsAlike) {
 
 TEST(Image, ReadsEachFormAsPillowShowsItOnWhite) {
   for (const std::string name :
-       {"baseline.jpg", "progressive.jpg", "grey.jpg",     "cmyk.jpg",  "grey.png",
-        "one_bit.png",  "grey_alpha.png",  "palette.png",  "alpha.png", "lossy.webp",
-        "alpha.webp",   "animated.webp",   "animated.gif", "clear.gif", "one_bit.bmp",
-        "palette.bmp",  "runs.bmp",        "alpha.bmp",    "alpha.tif", "fax.tif",
-        "palette.tif",  "cmyk.tif",        "jpeg.tif"}) {
+       {"baseline.jpg", "progressive.jpg",   "grey.jpg",     "cmyk.jpg",  "grey.png",
+        "one_bit.png",  "grey_alpha.png",    "palette.png",  "alpha.png", "lossy.webp",
+        "alpha.webp",   "animated.webp",     "animated.gif", "clear.gif", "one_bit.bmp",
+        "palette.bmp",  "runs.bmp",          "alpha.bmp",    "alpha.tif", "fax.tif",
+        "palette.tif",  "palette_alpha.tif", "cmyk.tif",     "jpeg.tif"}) {
     EXPECT_EQ(distance(fixture(name), fixture("expected/" + name + ".png")), 0) << name;
   }
   EXPECT_LE(distance(fixture("cmyk.jpg"), fixture("picture.png")), 6);
@@ -80,6 +80,7 @@ TEST(Image, ConvertsEveryKindOfProfileToSrgb) {
   for (const char* name : {"adobe_exif.jpg", "adobe_chrm.png"})
     EXPECT_LT(error(name, "adobe"), 1) << name;
   for (const char* space : {"p3", "adobe"}) EXPECT_GT(error("picture.png", space), 5);
+  EXPECT_LT(error("lab.tif", "lab"), 1);
   EXPECT_LE(distance(fixture("linear_16_bit.png"), fixture("picture.png")), 1);
   EXPECT_LE(distance(fixture("linear_grey.png"), fixture("expected/linear_grey.png")), 1);
   for (const char* name : {"press.jpg", "press.tif"}) {

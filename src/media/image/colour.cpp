@@ -14,18 +14,21 @@ using Profile = std::unique_ptr<void, decltype(&cmsCloseProfile)>;
 using Transform = std::unique_ptr<void, decltype(&cmsDeleteTransform)>;
 using Curve = std::unique_ptr<cmsToneCurve, decltype(&cmsFreeToneCurve)>;
 
+std::string bytes_of(const Profile& profile) {
+  cmsUInt32Number size = 0;
+  if (!profile || cmsSaveProfileToMem(profile.get(), nullptr, &size) == 0) return {};
+  std::string bytes(size, '\0');
+  cmsSaveProfileToMem(profile.get(), bytes.data(), &size);
+  return bytes;
+}
+
 std::string make_profile(const Chromaticities& xy, cmsToneCurve* new_curve) {
   const Curve curve(new_curve, cmsFreeToneCurve);
   if (!curve) return {};
   const cmsCIExyY white{xy[0], xy[1], 1};
   const cmsCIExyYTRIPLE primaries{{xy[2], xy[3], 1}, {xy[4], xy[5], 1}, {xy[6], xy[7], 1}};
   const std::array curves{curve.get(), curve.get(), curve.get()};
-  const Profile profile(cmsCreateRGBProfile(&white, &primaries, curves.data()), cmsCloseProfile);
-  cmsUInt32Number size = 0;
-  if (!profile || cmsSaveProfileToMem(profile.get(), nullptr, &size) == 0) return {};
-  std::string bytes(size, '\0');
-  cmsSaveProfileToMem(profile.get(), bytes.data(), &size);
-  return bytes;
+  return bytes_of({cmsCreateRGBProfile(&white, &primaries, curves.data()), cmsCloseProfile});
 }
 
 cmsToneCurve* srgb_curve() {
@@ -138,6 +141,7 @@ bool is_grey(const Image& image) {
 bool needs_conversion(const Profile& profile, const StoredImage& stored) {
   const cmsColorSpaceSignature space = cmsGetColorSpace(profile.get());
   if (stored.is_cmyk) return space == cmsSigCmykData;
+  if (space == cmsSigLabData) return true;
   return (space == cmsSigRgbData || (space == cmsSigGrayData && is_grey(stored.image))) &&
          !is_srgb(profile);
 }
@@ -160,6 +164,8 @@ std::string adobe_rgb_profile() {
                       cmsBuildGamma(nullptr, 563 / 256.0));
 }
 
+std::string lab_profile() { return bytes_of({cmsCreateLab4Profile(nullptr), cmsCloseProfile}); }
+
 Image to_srgb(const StoredImage& stored) {
   const Image& image = stored.image;
   const Profile profile(stored.profile.empty()
@@ -169,9 +175,9 @@ Image to_srgb(const StoredImage& stored) {
   const bool is_deep = !stored.deep.empty();
   Transform transform(nullptr, cmsDeleteTransform);
   if (profile && needs_conversion(profile, stored)) {
-    // Little CMS would put deep samples, and grey ones, through a coarse table.
+    // Little CMS would put deep samples, grey and Lab through a coarse table.
     const bool is_exact =
-        !stored.is_cmyk && (is_deep || cmsGetColorSpace(profile.get()) == cmsSigGrayData);
+        !stored.is_cmyk && (is_deep || cmsGetColorSpace(profile.get()) != cmsSigRgbData);
     transform = make_transform(profile, image.channels(), is_deep ? 2 : 1,
                                is_exact ? cmsFLAGS_NOOPTIMIZE : 0);
   }

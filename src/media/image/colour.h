@@ -22,6 +22,7 @@ std::string gamma_profile(const Chromaticities& colours, double gamma);
 std::string cicp_profile(int primaries, int transfer);
 
 std::string adobe_rgb_profile();
+std::string lab_profile();
 
 /// RGB, or RGBA if there is alpha. As in viewers, a profile that is damaged or is for another kind
 /// of image counts as none.

@@ -34,6 +34,7 @@ class LazyLibrary {
 };
 
 /// In a struct with a LazyLibrary named `library`, declares a member for one of its functions.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define WARPLOOM_LAZY_FUNCTION(name) decltype(::name)* name = library.find<decltype(::name)>(#name)
 
 }  // namespace warploom::media

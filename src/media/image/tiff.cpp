@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "media/image/codecs.h"
+#include "media/image/colour.h"
 #include "media/image/lazy_library.h"
 
 namespace warploom::media {
@@ -225,7 +226,30 @@ class SampleReader {
   std::vector<std::uint8_t> block_;
 };
 
-/// For palettes, faxes, YCbCr and Lab.
+/// Each pixel holds its index, as grey.
+void apply_palette(const TiffFile& file, Image& image) {
+  const std::uint16_t *red = nullptr, *green = nullptr, *blue = nullptr;
+  file.check(file.lib.TIFFGetField(file.tiff, TIFFTAG_COLORMAP, &red, &green, &blue) != 0);
+  const auto pixels = image.mutable_pixels();
+  for (std::size_t i = 0; i < pixels.size(); i += image.channels()) {
+    const int index = pixels[i];
+    std::ranges::copy(std::array{red[index] >> 8, green[index] >> 8, blue[index] >> 8}, &pixels[i]);
+  }
+}
+
+/// TIFF's a* and b* are signed, and ICC's are offset.
+void mark_as_lab(StoredImage& stored) {
+  const auto pixels = stored.image.mutable_pixels();
+  for (std::size_t i = 0; i < pixels.size(); i += stored.image.channels()) {
+    for (const std::size_t at : {i + 1, i + 2}) {
+      pixels[at] ^= 0x80;
+      if (!stored.deep.empty()) stored.deep[at] ^= 0x8000;
+    }
+  }
+  stored.profile = lab_profile();
+}
+
+/// For faxes, YCbCr and other packed forms.
 StoredImage read_as_rgb(const TiffFile& file, int width, int height) {
   std::vector<std::uint32_t> raster(static_cast<std::size_t>(width) * height);
   // Asking for the file's own orientation leaves the pixels as they are stored.
@@ -262,15 +286,19 @@ StoredImage decode_tiff(std::string_view bytes, std::int64_t max_pixels) {
          bits);
   }
   const int kind = file.field<std::uint16_t>(TIFFTAG_PHOTOMETRIC);
-  const int colours = kind == PHOTOMETRIC_MINISBLACK  ? 1
-                      : kind == PHOTOMETRIC_RGB       ? 3
-                      : kind == PHOTOMETRIC_SEPARATED ? 4
-                                                      : 0;
+  const bool has_palette =
+      kind == PHOTOMETRIC_PALETTE && bits == 8 && file.extra_sample() != EXTRASAMPLE_UNSPECIFIED;
+  int colours = 0;
+  if (kind == PHOTOMETRIC_MINISBLACK || has_palette) colours = 1;
+  if (kind == PHOTOMETRIC_RGB || kind == PHOTOMETRIC_CIELAB) colours = 3;
+  if (kind == PHOTOMETRIC_SEPARATED) colours = 4;
   StoredImage stored = colours > 0 && bits > 0 && bits % 8 == 0
                            ? SampleReader(file, width, height, colours).read()
                            : read_as_rgb(file, width, height);
   stored.orientation = std::clamp<int>(file.field<std::uint16_t>(TIFFTAG_ORIENTATION), 1, 8);
   stored.profile = file.profile();
+  if (has_palette) apply_palette(file, stored.image);
+  if (kind == PHOTOMETRIC_CIELAB) mark_as_lab(stored);
   return stored;
 }
 
