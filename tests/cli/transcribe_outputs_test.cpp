@@ -99,7 +99,7 @@ TEST_F(TranscribeOutputs, AModelMayHaveItsShortName) {
   EXPECT_EQ(whisper_model_id("turbo"), "openai/whisper-large-v3-turbo");
   EXPECT_EQ(whisper_model_id("./base"), "./base");
   environment.set("HF_HUB_OFFLINE", "1");
-  environment.set("HF_HUB_CACHE", out);
+  environment.set("HF_HUB_CACHE", out.c_str());
   model = "base";
   EXPECT_THAT(refuse(transcribe({sample})), HasSubstr("openai/whisper-base"));
 }
