@@ -14,6 +14,7 @@
 
 #include "base/digest.h"
 #include "base/fail.h"
+#include "base/utf8.h"
 
 namespace warploom {
 namespace {
@@ -157,8 +158,7 @@ std::string read_text_file(const fs::path& path) {
   while (const std::size_t count = file.read(block.data(), block.size())) {
     text.append(block.data(), count);
   }
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  text.erase(0, text.size() - without_byte_order_mark(text).size());
   return text;
 }
 
