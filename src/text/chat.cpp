@@ -34,8 +34,9 @@ struct ChatTemplate::Parts {
       if (!is_utf8(role) || !is_utf8(content)) {
         reject("message {} of the chat is not valid UTF-8", list.size() + 1);
       }
-      list.emplace_back(jinja::Members{{"role", marked_role(role)},
-                                       {"content", text::MarkedText(content, true)}});
+      list.emplace_back(
+          jinja::Members{{jinja::Value::text("role"), marked_role(role)},
+                         {jinja::Value::text("content"), text::MarkedText(content, true)}});
     }
     jinja::Variables variables{{"tools", jinja::None{}}, {"documents", jinja::None{}}};
     for (const auto& [role, name] : roles) variables[role] = jinja::Value::text(name);

@@ -68,6 +68,10 @@ std::size_t unfinished_length(std::string_view bytes) {
   return promised <= 4 && std::ssize(tail) < promised ? tail.size() : 0;
 }
 
+std::string_view category_of(char32_t code) {
+  return utf8proc_category_string(static_cast<Code>(code));
+}
+
 bool is_space(char32_t code) {
   const utf8proc_category_t category = utf8proc_category(static_cast<Code>(code));
   return (code >= '\t' && code <= '\r') || code == 0x85 || category == UTF8PROC_CATEGORY_ZS ||
@@ -75,7 +79,7 @@ bool is_space(char32_t code) {
 }
 
 bool is_word_character(char32_t code) {
-  const std::string_view category = utf8proc_category_string(static_cast<Code>(code));
+  const std::string_view category = category_of(code);
   const bool joins = code == 0x200C || code == 0x200D;
   return category[0] == 'L' || category[0] == 'M' || category == "Nd" || category == "Nl" ||
          category == "Pc" || joins;

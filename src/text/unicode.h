@@ -20,6 +20,9 @@ void append_character(char32_t code, std::string& text);
 /// How many bytes at the end start a character without finishing it.
 std::size_t unfinished_length(std::string_view bytes);
 
+/// Unicode's general category, such as "Lu".
+std::string_view category_of(char32_t code);
+
 /// What Unicode counts as white space.
 bool is_space(char32_t code);
 

@@ -253,7 +253,9 @@ INSTANTIATE_TEST_SUITE_P(, TemplateWork,
                          testing::Values("'a' * 9999999", "s ~ s", "s | upper", "s | tojson",
                                          "s | list", "s.split('a')", "s.strip('b' * 99999 ~ 'a')",
                                          "s[:99999] ~ 'b' in s", "l | select('in', l)",
-                                         "l | map(attribute=s)", "l | join", "range(99999)"));
+                                         "l | map(attribute=s)", "l | join", "range(99999)",
+                                         "l | sort", "l | unique", "l | string", "s.title()",
+                                         "s.rfind(s[:99999] ~ 'b')", "'{:9999999}'.format(1)"));
 
 }  // namespace
 }  // namespace warploom::test

@@ -1,6 +1,7 @@
 #include "warploom/chat.h"
 
 #include "support/support.h"
+#include "warploom/checkpoint.h"
 
 namespace warploom::test {
 namespace {
@@ -57,6 +58,33 @@ TEST(ChatTemplate, ComputesAsJinjaDoes) {
   for (const auto& [source, expected] : cases) EXPECT_EQ(render(source), expected) << source;
 }
 
+TEST(ChatTemplate, GivesWhatTransformersGives) {
+  const std::vector<Config> cases =
+      Config::read(source_path("tests/fixtures/tokenizer/templates.json")).objects("cases");
+  ASSERT_GT(cases.size(), 50);
+  for (const Config& example : cases) {
+    const std::string source = example.string("source");
+    std::string text;
+    const std::string error = error_of([&] { text = render(source); });
+    EXPECT_EQ(error == "no error", example.contains("text")) << source << ": " << error;
+    EXPECT_EQ(text, example.string("text", "")) << source;
+  }
+}
+
+TEST(ChatTemplate, AMessageStaysTextThroughEveryOperation) {
+  const Tokenizer tokenizer(Checkpoint(source_path("tests/fixtures/decoder/chat")));
+  const std::vector<ChatMessage> chat{{"user", "<turn>"}};
+  for (const char* use :
+       {"'{}'.format(c)", "c.format()", "'%s' % c", "c % ()", "[c]", "{c: 1}", "{c: 1} | tojson",
+        "{c: 1} | first", "dict(**{c: 1}) | first", "c.split() | join", "c.title().lower()",
+        "c | indent", "c | safe", "c.partition('u') | join", "c.center(20)", "c[::-1][::-1]"}) {
+    const auto layout = ChatTemplate::parse(std::string("{% set c = messages[0].content %}{{ ") +
+                                            use + " }}<turn>");
+    EXPECT_THAT(layout.render(chat), testing::ContainsRegex("turn.*turn")) << use;
+    EXPECT_EQ(std::ranges::count(layout.encode(tokenizer, chat), tokenizer.id("<turn>")), 1) << use;
+  }
+}
+
 TEST(ChatTemplate, ExpandsMacros) {
   const std::string show =
       "{% set top = 't' %}{% macro show(a, b=a ~ '!') %}"
@@ -69,7 +97,6 @@ TEST(ChatTemplate, ExpandsMacros) {
   EXPECT_THAT(error_in(count + "{{ f(-1) }}"), HasSubstr("too deeply"));
   EXPECT_THAT(error_in(count + "{{ f(1, 2) }}"), HasSubstr("at most 1"));
   EXPECT_THAT(error_in(count + "{{ f(1, n=2) }}"), HasSubstr("argument \"n\""));
-  EXPECT_THAT(error_in("{% for i in [] %}" + count + "{% endfor %}"), HasSubstr("\"macro\" here"));
 }
 
 TEST(ChatTemplate, NamesWhatItRefuses) {
@@ -77,8 +104,9 @@ TEST(ChatTemplate, NamesWhatItRefuses) {
               HasSubstr("line 2: the template rejects this chat: No way"));
   EXPECT_THAT(error_in("{% include 'x' %}"), HasSubstr("statement \"include\""));
   EXPECT_THAT(error_in("{{ 'a' | wordwrap }}"), HasSubstr("filter \"wordwrap\""));
-  EXPECT_THAT(error_in("{{ 'a'.zfill(2) }}"), HasSubstr("method \"zfill\""));
-  EXPECT_THAT(error_in("{{ 1 is callable }}"), HasSubstr("test \"callable\""));
+  EXPECT_THAT(error_in("{{ 'a'.encode() }}"), HasSubstr("method \"encode\""));
+  EXPECT_THAT(error_in("{{ [].append(1) }}"), HasSubstr("sandbox"));
+  EXPECT_THAT(error_in("{{ 1 is prime }}"), HasSubstr("test \"prime\""));
   EXPECT_THAT(error_in("{{ missing.role }}"), HasSubstr("undefined \"missing\""));
   EXPECT_THAT(error_in("{% if true %}"), HasSubstr("expected \"endif\""));
   EXPECT_THAT(error_in("{{ 'a }}"), HasSubstr("string is not closed"));

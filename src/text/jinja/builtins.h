@@ -1,29 +1,41 @@
 #pragma once
 
-// What a template can call by name. Each of these throws for a name that it does not know.
+// What a template can call by name.
 
-#include <initializer_list>
-#include <string>
+#include <algorithm>
+#include <span>
 #include <string_view>
 
 #include "text/jinja/value.h"
 
 namespace warploom::text::jinja {
 
-struct Call {
-  std::string name;
-  List positional;
-  Members named;
+/// Also a filter or a test.
+using Method = Value (*)(const Value& subject, const Call& call);
 
-  /// One value for each parameter, undefined if none was passed. Throws for any other argument.
-  List bind(std::initializer_list<std::string_view> parameters) const;
+struct Builtin {
+  std::string_view name;
+  Method method;
 };
 
-bool is_function(std::string_view name);
-Value call_function(const Call& call);
+/// This and the other `find_` functions give null for a name that they do not know.
+inline Method find_among(std::span<const Builtin> builtins, std::string_view name) {
+  const auto found = std::ranges::find(builtins, name, &Builtin::name);
+  return found != builtins.end() ? found->method : nullptr;
+}
 
+Method find_method(const Value& subject, std::string_view name);
+Method find_string_method(std::string_view name);
+Method find_filter(std::string_view name);
+Method find_sequence_filter(std::string_view name);
+Method find_test(std::string_view name);
+
+/// These throw for a name that they do not know.
 Value call_method(const Value& subject, const Call& call);
 Value call_filter(const Value& subject, const Call& call);
 bool call_test(const Value& subject, const Call& call);
+
+/// `range`, `namespace` and the like.
+Variables global_functions();
 
 }  // namespace warploom::text::jinja

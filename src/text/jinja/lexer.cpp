@@ -20,7 +20,43 @@ constexpr std::size_t max_source_bytes = 1 << 20;
 constexpr std::size_t max_name_bytes = 256;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
+
+/// The bytes of the letters, digits and underscores that `text` starts with.
+std::size_t word_length(std::string_view text) {
+  std::size_t length = 0;
+  while (length < text.size() && is_word_character(first_character(text.substr(length)).code)) {
+    length += first_character(text.substr(length)).length;
+  }
+  return length;
+}
+
+/// With any fraction and exponent.
+std::size_t number_length(std::string_view text) {
+  std::size_t length = word_length(text);
+  const auto take_after = [&](std::string_view marks) {
+    if (length + 1 < text.size() && marks.find(text[length]) != npos &&
+        is_digit(text[length + 1])) {
+      length += 1 + word_length(text.substr(length + 1));
+    }
+  };
+  take_after(".");
+  if ((text[length - 1] == 'e' || text[length - 1] == 'E') && !text.starts_with("0x")) {
+    take_after("+-");
+  }
+  return length;
+}
+
+/// The length of a tag such as "{%- endraw %}" without its closing marks; zero for another text.
+std::size_t bare_tag_length(std::string_view text, std::string_view word) {
+  if (!text.starts_with("{%")) return 0;
+  std::string_view rest = text.substr(2);
+  if (rest.starts_with('-') || rest.starts_with('+')) rest.remove_prefix(1);
+  rest = trim_start(rest);
+  if (!rest.starts_with(word)) return 0;
+  rest = trim_start(rest.substr(word.size()));
+  const bool closes = rest.starts_with("%}") || rest.starts_with("-%}") || rest.starts_with("+%}");
+  return closes ? text.size() - rest.size() : 0;
+}
 
 /// Jinja reads every kind of line break as "\n", and drops one from the end.
 std::string unify_lines(std::string_view source) {
@@ -72,6 +108,11 @@ class Lexer {
     while (end != npos && rest_.substr(end + 1, 1).find_first_of("{%#") == npos) {
       end = rest_.find('{', end + 1);
     }
+    add_text(end);
+  }
+
+  /// Takes the text up to a tag at `end`.
+  void add_text(std::size_t end) {
     const bool began_line = at_line_start_;
     std::string_view text = take(end);
     const std::string_view sign = rest_.empty() ? "" : rest_.substr(2, 1);
@@ -85,7 +126,21 @@ class Lexer {
     if (!text.empty()) add(Kind::text, text);
   }
 
+  void read_raw() {
+    take(bare_tag_length(rest_, "raw"));
+    if (!accept("%}")) accept_close("%}");  // Jinja keeps a line break here.
+    std::size_t end = rest_.find("{%");
+    while (end != npos && bare_tag_length(rest_.substr(end), "endraw") == 0) {
+      end = rest_.find("{%", end + 1);
+    }
+    if (end == npos) malformed("a raw block is not closed");
+    add_text(end);
+    take(bare_tag_length(rest_, "endraw"));
+    accept_close("%}");
+  }
+
   void read_tag() {
+    if (bare_tag_length(rest_, "raw") > 0) return read_raw();
     const char kind = take(2)[1];
     if (!accept("-")) accept("+");
     if (kind == '#') {
@@ -120,14 +175,10 @@ class Lexer {
   void read_token() {
     const char first = rest_[0];
     if (first == '"' || first == '\'') return add(Kind::string, read_string());
-    if (is_letter(first) || is_digit(first)) {
-      const auto continues = [&](std::size_t at) {
-        const bool is_point =
-            is_digit(first) && rest_[at] == '.' && at + 1 < rest_.size() && is_digit(rest_[at + 1]);
-        return is_letter(rest_[at]) || is_digit(rest_[at]) || is_point;
-      };
-      std::size_t length = 1;
-      while (length < rest_.size() && continues(length)) ++length;
+    if (std::size_t length = word_length(rest_); length > 0) {
+      // In `a.0.1`, the numbers are indices.
+      const bool is_index = tokens_.back().kind == Kind::symbol && tokens_.back().text == ".";
+      if (is_digit(first) && !is_index) length = number_length(rest_);
       if (length > max_name_bytes)
         malformed(fmt::format("a name is over {} bytes", max_name_bytes));
       return add(is_digit(first) ? Kind::number : Kind::name, take(length));
@@ -161,18 +212,22 @@ class Lexer {
       text += meanings[at];
     } else if (const std::size_t form = std::string_view("xuU").find(rest_[0]); form != npos) {
       take(1);
-      append_character(read_code(std::size_t{2} << form), text);
-    } else if (is_digit(rest_[0]) || rest_[0] == 'N') {
-      malformed(fmt::format("the escape \"\\{}\" is not supported", rest_[0]));
+      append_character(read_code(std::size_t{2} << form, 16), text);
+    } else if (rest_[0] >= '0' && rest_[0] <= '7') {
+      append_character(
+          read_code(std::min<std::size_t>(rest_.substr(0, 3).find_first_not_of("01234567"), 3), 8),
+          text);
+    } else if (rest_[0] == 'N') {
+      malformed("the escape \"\\N\" is not supported");
     } else {
       text += '\\';
     }
   }
 
-  char32_t read_code(std::size_t length) {
+  char32_t read_code(std::size_t length, int base) {
     const std::string_view digits = take(length);
     std::uint32_t code = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, 16).ptr;
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, base).ptr;
     if (end - digits.data() != static_cast<std::ptrdiff_t>(length) || code > 0x10FFFF ||
         (code >= 0xD800 && code < 0xE000)) {
       malformed("an escape names no character");

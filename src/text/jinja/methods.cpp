@@ -1,117 +1,75 @@
-#include <algorithm>
+// The methods of lists and dicts.
+
+#include <array>
 
 #include "base/fail.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
-#include "text/jinja/work.h"
-#include "text/unicode.h"
 
 namespace warploom::text::jinja {
 namespace {
 
-bool is_absent(const Value& value) { return value.is<Undefined>() || value.is<None>(); }
-
-/// Python counts the four ASCII separators too.
-bool is_python_space(char32_t code) { return is_space(code) || (code >= 0x1C && code <= 0x1F); }
-
-Value strip(const MarkedText& text, const Call& call) {
-  const Value characters = call.bind({"chars"})[0];
-  const auto goes = [&](char32_t code) {
-    spend(item_work);
-    if (is_absent(characters)) return is_python_space(code);
-    std::string character;
-    append_character(code, character);
-    return search(characters.string().bytes(), character) != std::string_view::npos;
-  };
-  std::string_view kept = text.bytes();
-  while (call.name != "rstrip" && !kept.empty() && goes(first_character(kept).code)) {
-    kept.remove_prefix(first_character(kept).length);
-  }
-  while (call.name != "lstrip" && !kept.empty() && goes(last_character(kept).code)) {
-    kept.remove_suffix(last_character(kept).length);
-  }
-  return text.slice(kept);
-}
-
-/// Makes at most `limit` cuts, if that is given and not negative.
-List split(const MarkedText& text, const Value& separator, const Value& limit) {
-  if (is_absent(separator) || separator.string().size() == 0) {
-    fail(ErrorKind::unsupported, "split and replace are not supported without text to look for");
-  }
-  const std::string_view wanted = separator.string().bytes();
-  List parts;
-  std::size_t start = 0;
-  while (is_absent(limit) || std::ssize(parts) != limit.integer()) {
-    const std::size_t length = search(text.bytes().substr(start), wanted);
-    if (length == std::string_view::npos) break;
-    parts.emplace_back(text.slice(start, length));
-    check_weight(parts.size() * sizeof(Value));
-    start += length + wanted.size();
-  }
-  parts.emplace_back(text.slice(start));
-  return parts;
-}
-
-bool has_affix(std::string_view text, const Call& call) {
-  const Value affixes = call.bind({"affix"})[0];
-  return std::ranges::any_of(
-      affixes.is<List>() ? affixes.items() : List{affixes}, [&](const Value& affix) {
-        const std::string_view bytes = affix.string().bytes();
-        return call.name == "startswith" ? text.starts_with(bytes) : text.ends_with(bytes);
-      });
-}
-
-Value change_case(const MarkedText& text, const Call& call) {
+Value copy(const Value& subject, const Call& call) {
   call.bind({});
-  const std::string_view bytes = text.bytes();
-  spend(bytes.size() * item_work);
-  std::size_t capitals = call.name == "upper" ? bytes.size() : 0;
-  if (call.name == "capitalize" && !bytes.empty()) capitals = first_character(bytes).length;
-  return MarkedText(upper_case(bytes.substr(0, capitals)) + lower_case(bytes.substr(capitals)),
-                    text.has_plain());
+  return subject;
 }
 
-std::optional<Value> call_on_string(const MarkedText& text, const Call& call) {
-  const std::string& name = call.name;
-  if (name == "strip" || name == "lstrip" || name == "rstrip") return strip(text, call);
-  if (name == "startswith" || name == "endswith") return has_affix(text.bytes(), call);
-  if (name == "upper" || name == "lower" || name == "capitalize") return change_case(text, call);
-  if (name == "join") return join(call.bind({"items"})[0].items(), text);
-  if (name == "split") {
-    const List arguments = call.bind({"sep", "maxsplit"});
-    return split(text, arguments[0], arguments[1]);
-  }
-  if (name == "replace") {
-    const List arguments = call.bind({"old", "new", "count"});
-    return join(split(text, arguments[0], arguments[2]), arguments[1].string());
-  }
-  return std::nullopt;
+Value get(const Value& dict, const Call& call) {
+  const List arguments = call.bind({"key", "default"});
+  if (const Value* member = find_member(*dict.as<Members>(), arguments[0])) return *member;
+  return call.positional.size() + call.named.size() < 2 ? None{} : arguments[1];
 }
 
-std::optional<Value> call_on_dict(const Value& dict, const Call& call) {
-  if (call.name == "get") {
-    const List arguments = call.bind({"key", "default"});
-    Value member = item_of(dict, arguments[0]);
-    if (!member.is<Undefined>()) return member;
-    return arguments[1].is<Undefined>() ? None{} : arguments[1];
-  }
-  if (call.name != "keys" && call.name != "values" && call.name != "items") return std::nullopt;
+Value view(const Value& dict, const Call& call) {
   call.bind({});
-  List entries = dict.items();
-  for (std::size_t at = 0; call.name != "keys" && at < entries.size(); ++at) {
-    const Value& member = (*dict.as<Members>())[at].second;
-    entries[at] = call.name == "values" ? member : Value(List{entries[at], member});
+  List entries;
+  for (const auto& [key, value] : *dict.as<Members>()) {
+    entries.push_back(call.name == "keys"     ? key
+                      : call.name == "values" ? value
+                                              : Value(List{key, value}, Flavour::tuple));
   }
   return entries;
 }
 
+Value count(const Value& list, const Call& call) {
+  return std::int64_t{std::ranges::count(*list.as<List>(), call.bind({"value"})[0])};
+}
+
+Value index(const Value& list, const Call& call) {
+  const List arguments = call.bind({"value", "start"});
+  const Value rest = slice_of(list, arguments[1].integer_or(0), None{}, None{});
+  const List& items = *rest.as<List>();
+  const auto found = std::ranges::find(items, arguments[0]);
+  if (found == items.end()) fail(ErrorKind::bad_data, "index() does not find its value");
+  return list.length() - (items.end() - found);
+}
+
+constexpr auto dict_methods = std::to_array<Builtin>(
+    {{"get", get}, {"keys", view}, {"values", view}, {"items", view}, {"copy", copy}});
+
+constexpr auto list_methods =
+    std::to_array<Builtin>({{"count", count}, {"index", index}, {"copy", copy}});
+
+constexpr auto changing_methods =
+    std::to_array<std::string_view>({"append", "extend", "insert", "pop", "popitem", "remove",
+                                     "reverse", "sort", "clear", "update", "setdefault"});
+
 }  // namespace
 
+Method find_method(const Value& subject, std::string_view name) {
+  if (subject.is<MarkedText>()) return find_string_method(name);
+  if (subject.is<Members>()) return find_among(dict_methods, name);
+  return subject.is<List>() ? find_among(list_methods, name) : nullptr;
+}
+
 Value call_method(const Value& subject, const Call& call) {
-  std::optional<Value> result;
-  if (subject.is<MarkedText>()) result = call_on_string(subject.string(), call);
-  if (subject.is<Members>()) result = call_on_dict(subject, call);
-  if (result) return *result;
+  if (const Method method = find_method(subject, call.name)) return method(subject, call);
+  const Value callee = attribute_of(subject, Value::text(call.name));
+  if (callee.object() != nullptr && callee.object()->call) return callee.object()->call(call);
+  if (std::ranges::count(changing_methods, call.name) > 0) {
+    fail(ErrorKind::bad_data, "\"{}\" would change {}, which transformers' sandbox forbids too",
+         call.name, subject.describe());
+  }
   fail(ErrorKind::unsupported, "the method \"{}\" of {} is not supported", call.name,
        subject.describe());
 }

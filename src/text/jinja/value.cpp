@@ -14,97 +14,36 @@ namespace {
 constexpr std::size_t max_weight = 32 << 20;
 constexpr int max_depth = 64;
 
-MarkedText json_string(const MarkedText& text) {
-  constexpr std::string_view escaped = "\"\\\b\f\n\r\t";
-  constexpr std::string_view letters = "\"\\bfnrt";
-  spend(text.size() * item_work);
-  std::string json = "\"";
-  for (const char byte : text.bytes()) {
-    if (const std::size_t at = escaped.find(byte); at != std::string_view::npos) {
-      json += {'\\', letters[at]};
-    } else if (static_cast<unsigned char>(byte) < ' ') {
-      json += fmt::format("\\u{:04x}", static_cast<int>(byte));
-    } else {
-      json += byte;
-    }
-  }
-  return MarkedText(json + '"', text.has_plain());
+constinit thread_local Heap* current_heap = nullptr;
+
+bool are_alike_lists(const Value& left, const Value& right) {
+  return left.is<List>() && right.is<List>() && left.flavour() == right.flavour();
 }
-
-class JsonWriter {
- public:
-  explicit JsonWriter(std::optional<std::int64_t> indent) : indent_(indent) {}
-
-  void write(const Value& value) {
-    if (const auto* text = value.as<MarkedText>()) return append(result, json_string(*text));
-    if (const auto* flag = value.as<bool>()) return put(*flag ? "true" : "false");
-    if (value.is<std::int64_t>()) return append(result, to_text(value));
-    if (value.is<None>()) return put("null");
-    if (const auto* list = value.as<List>()) {
-      return write_all(*list, "[", "]", [&](const Value& item) { write(item); });
-    }
-    const auto* members = value.as<Members>();
-    if (members == nullptr) fail(ErrorKind::bad_data, "cannot write {} as JSON", value.describe());
-    write_all(*members, "{", "}", [&](const auto& member) {
-      append(result, json_string(MarkedText(member.first, true)));
-      put(": ");
-      write(member.second);
-    });
-  }
-
-  MarkedText result;
-
- private:
-  void put(std::string_view bytes) { append(result, MarkedText(bytes)); }
-
-  void start_line() {
-    if (!indent_) return;
-    const auto width = static_cast<std::size_t>(std::max<std::int64_t>(*indent_, 0));
-    check_weight(width);
-    check_weight(width * depth_);
-    put("\n" + std::string(width * depth_, ' '));
-  }
-
-  void write_all(const auto& entries, const char* open, const char* close, auto write_one) {
-    put(open);
-    ++depth_;
-    for (const auto& entry : entries) {
-      if (&entry != entries.data()) put(indent_ ? "," : ", ");
-      start_line();
-      write_one(entry);
-    }
-    --depth_;
-    if (!entries.empty()) start_line();
-    put(close);
-  }
-
-  std::optional<std::int64_t> indent_;
-  std::size_t depth_ = 0;
-};
 
 }  // namespace
 
-Value::Value(MarkedText text) : weight_(text.size()) {
+Value::Value(MarkedText text, Flavour flavour) : weight_(text.size()), flavour_(flavour) {
   check_weight(weight_);
   spend(step_work + 2 * weight_);  // Each byte has a mark.
   data_ = std::make_shared<const MarkedText>(std::move(text));
 }
 
-Value::Value(List items) {
-  for (const Value& item : items) hold(item, 0);
+Value::Value(List items, Flavour flavour) : flavour_(flavour) {
+  for (const Value& item : items) hold(item);
   data_ = std::make_shared<const List>(std::move(items));
 }
 
 Value::Value(Members members) {
-  for (const auto& [key, value] : members) hold(value, key.size());
+  for (const auto& [key, value] : members) {
+    hold(key);
+    hold(value);
+  }
   data_ = std::make_shared<const Members>(std::move(members));
 }
 
-void Value::hold(const Value& part, std::size_t extra) {
-  // It could then come to hold itself.
-  if (part.is<Namespace>()) fail(ErrorKind::unsupported, "a namespace cannot go in a list or dict");
-  spend(item_work + extra);
-  weight_ += sizeof(Value) + part.weight_ + extra;
+void Value::hold(const Value& part) {
+  spend(item_work);
+  weight_ += sizeof(Value) + part.weight_;
   check_weight(weight_);
   depth_ = std::max(depth_, part.depth_ + 1);
   if (depth_ > max_depth) {
@@ -116,6 +55,12 @@ std::int64_t Value::integer() const {
   if (const auto* flag = as<bool>()) return *flag ? 1 : 0;
   if (const auto* number = as<std::int64_t>()) return *number;
   fail(ErrorKind::bad_data, "expected an integer, but found {}", describe());
+}
+
+double Value::number() const {
+  if (const auto* real = as<double>()) return *real;
+  if (is_integer()) return static_cast<double>(integer());
+  fail(ErrorKind::bad_data, "expected a number, but found {}", describe());
 }
 
 const MarkedText& Value::string() const {
@@ -130,8 +75,8 @@ List Value::items() const {
   }
   List items;
   if (const auto* members = as<Members>()) {
-    // A key keeps no marks, and may have come from a message.
-    for (const auto& member : *members) items.emplace_back(MarkedText(member.first, true));
+    spend(members->size() * item_work);
+    for (const auto& member : *members) items.push_back(member.first);
   } else if (const auto* text = as<MarkedText>()) {
     check_weight(text->size() * sizeof(Value));
     for (std::size_t at = 0; at < text->size(); at += items.back().weight()) {
@@ -143,28 +88,65 @@ List Value::items() const {
   return items;
 }
 
+std::int64_t Value::length() const {
+  if (const auto* text = as<MarkedText>()) return count_characters(text->bytes());
+  if (const auto* list = as<List>()) return std::ssize(*list);
+  if (const auto* members = as<Members>()) return std::ssize(*members);
+  if (is<Undefined>()) return 0;
+  fail(ErrorKind::bad_data, "{} has no length", describe());
+}
+
 bool Value::truthy() const {
-  if (is<bool>() || is<std::int64_t>()) return integer() != 0;
-  return is<Namespace>() || weight_ > 0;  // Only what is empty weighs nothing.
+  if (is_number()) return number() != 0;
+  // Only what is empty weighs nothing.
+  return is<Object*>() || flavour_ == Flavour::iterator || weight_ > 0;
 }
 
 std::string Value::describe() const {
   if (const auto* undefined = as<Undefined>()) {
     return fmt::format("the undefined \"{}\"", undefined->name);
   }
-  constexpr std::array kinds{"",         "none",   "a boolean", "an integer",
-                             "a string", "a list", "a dict",    "a namespace"};
-  return kinds[data_.index()];
+  if (const Object* held = object()) return std::string(held->kind);
+  if (flavour_ == Flavour::tuple) return "a tuple";
+  constexpr std::array kinds{"",        "none",     "a boolean", "an integer",
+                             "a float", "a string", "a list",    "a dict"};
+  return kinds.at(data_.index());
+}
+
+List Call::bind(std::initializer_list<std::string_view> parameters) const {
+  if (positional.size() > parameters.size()) {
+    fail(ErrorKind::bad_data, "\"{}\" takes at most {} arguments", name, parameters.size());
+  }
+  List values = positional;
+  for (const auto* next = parameters.begin() + values.size(); next != parameters.end(); ++next) {
+    values.emplace_back(Undefined{std::string(*next)});
+  }
+  for (const auto& [keyword, value] : named) {
+    const auto* parameter = std::ranges::find(parameters, keyword);
+    if (parameter == parameters.end()) {
+      fail(ErrorKind::bad_data, "\"{}\" takes no argument \"{}\"", name, keyword);
+    }
+    values[parameter - parameters.begin()] = value;
+  }
+  return values;
+}
+
+Heap::Heap() { current_heap = this; }
+
+Heap::~Heap() { current_heap = nullptr; }
+
+Object& Heap::make(Object object) {
+  spend(2 * step_work * (1 + object.attributes.size()));
+  return *current_heap->objects_.emplace_back(std::make_unique<Object>(std::move(object)));
 }
 
 bool operator==(const Value& left, const Value& right) {
   spend(item_work);
-  const auto is_number = [](const Value& v) { return v.is<bool>() || v.is<std::int64_t>(); };
-  if (is_number(left) && is_number(right)) return left.integer() == right.integer();
+  if (left.is_number() && right.is_number()) return std::is_eq(compare(left, right));
   if (left.is<MarkedText>() && right.is<MarkedText>()) {
-    return left.string().bytes() == right.string().bytes();
+    return left.weight() == right.weight() && std::is_eq(compare(left, right));
   }
-  if (left.is<List>() && right.is<List>()) return *left.as<List>() == *right.as<List>();
+  if (are_alike_lists(left, right)) return *left.as<List>() == *right.as<List>();
   if (left.is<Members>() && right.is<Members>()) {
     const Members& others = *right.as<Members>();
     return left.as<Members>()->size() == others.size() &&
@@ -173,18 +155,44 @@ bool operator==(const Value& left, const Value& right) {
              return other != nullptr && *other == member.second;
            });
   }
-  if (left.is<Namespace>() && right.is<Namespace>()) {
-    return *left.as<Namespace>() == *right.as<Namespace>();
-  }
+  if (left.object() != nullptr) return left.object() == right.object();
   return (left.is<None>() && right.is<None>()) || (left.is<Undefined>() && right.is<Undefined>());
 }
 
-const Value* find_member(const Members& members, std::string_view key) {
+std::partial_ordering compare(const Value& left, const Value& right) {
+  if (left.is_integer() && right.is_integer()) return left.integer() <=> right.integer();
+  if (left.is_number() && right.is_number()) return left.number() <=> right.number();
+  if (left.is<MarkedText>() && right.is<MarkedText>()) {
+    spend(std::min(left.weight(), right.weight()));
+    return left.string().bytes() <=> right.string().bytes();
+  }
+  if (!are_alike_lists(left, right)) {
+    fail(ErrorKind::bad_data, "cannot compare {} with {}", left.describe(), right.describe());
+  }
+  const List &first = *left.as<List>(), &second = *right.as<List>();
+  for (std::size_t at = 0; at < std::min(first.size(), second.size()); ++at) {
+    if (first[at] != second[at]) return compare(first[at], second[at]);
+  }
+  return first.size() <=> second.size();
+}
+
+const Value* find_member(const Members& members, const Value& key) {
   for (const auto& [name, value] : members) {
-    spend(item_work + key.size());
     if (name == key) return &value;
   }
   return nullptr;
+}
+
+void set_member(Members& members, const Value& key, Value value) {
+  if (key.is<Members>() || (key.is<List>() && key.flavour() != Flavour::tuple)) {
+    fail(ErrorKind::bad_data, "{} cannot be a key", key.describe());
+  }
+  for (auto& member : members) {
+    if (member.first != key) continue;
+    member.second = std::move(value);
+    return;
+  }
+  members.emplace_back(key, std::move(value));
 }
 
 void check_weight(std::size_t weight) {
@@ -199,20 +207,11 @@ void append(MarkedText& text, const MarkedText& more) {
   text.append(more);
 }
 
-MarkedText to_text(const Value& value) {
-  spend(item_work + value.weight());
-  if (const auto* text = value.as<MarkedText>()) return *text;
-  if (const auto* flag = value.as<bool>()) return MarkedText(*flag ? "True" : "False");
-  if (const auto* number = value.as<std::int64_t>()) return MarkedText(std::to_string(*number));
-  if (value.is<None>()) return MarkedText("None");
-  if (value.is<Undefined>()) return {};
-  fail(ErrorKind::unsupported, "printing {} is not supported, except by tojson", value.describe());
-}
+void append(MarkedText& text, std::string_view more) { append(text, MarkedText(more)); }
 
-MarkedText to_json(const Value& value, std::optional<std::int64_t> indent) {
-  JsonWriter writer(indent);
-  writer.write(value);
-  return std::move(writer.result);
+std::int64_t count_characters(std::string_view text) {
+  spend(text.size());
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 }  // namespace warploom::text::jinja
