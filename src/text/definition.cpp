@@ -10,7 +10,6 @@
 #include "formats/json.h"
 #include "formats/lfs_pointer.h"
 #include "formats/limits.h"
-#include "text/gguf_import.h"
 #include "text/limits.h"
 
 namespace warploom::text {
@@ -226,10 +225,7 @@ Definition read_tokenizer_json(const fs::path& path) {
   return definition;
 }
 
-Definition read_definition(const Checkpoint& checkpoint) {
-  if (const std::optional<Config> metadata = gguf_with_tokenizer(checkpoint)) {
-    return read_gguf_tokenizer(*metadata);
-  }
+Definition read_tokenizer_files(const Checkpoint& checkpoint) {
   const std::optional<fs::path> path = checkpoint.optional_file("tokenizer.json");
   if (!path && !checkpoint.optional_file("vocab.json")) {
     fail(ErrorKind::not_found,

@@ -34,7 +34,8 @@ struct Definition {
   std::string outline;
 };
 
-Definition read_definition(const Checkpoint& checkpoint);
+/// From tokenizer.json, or from vocab.json and merges.txt.
+Definition read_tokenizer_files(const Checkpoint& checkpoint);
 Definition read_tokenizer_json(const std::filesystem::path& path);
 
 /// Fills in the stages, the options of BPE and the added tokens. Every source of tokenizers says

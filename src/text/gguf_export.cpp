@@ -7,6 +7,7 @@
 #include "formats/gguf.h"
 #include "text/byte_level.h"
 #include "text/chat_source.h"
+#include "text/gguf_families.h"
 #include "text/gguf_import.h"
 #include "text/gguf_keys.h"
 
@@ -114,7 +115,8 @@ std::vector<float> scores_of(const Vocabulary& tokens, const MergeList& merges) 
 void add_model(const Definition& definition, const Vocabulary& tokens, GgufMetadata& out) {
   constexpr std::string_view sample = "Aa, 12 b";
   const std::string normal = definition.normalizer(sample);
-  if (const auto name = gguf_name_of(definition.pre_tokenizer); name && normal == sample) {
+  const auto name = gguf_name_of(definition.pre_tokenizer, definition.bpe.whole_words_first);
+  if (name && normal == sample) {
     out.set("tokenizer.ggml.model", std::string("gpt2"));
     out.set("tokenizer.ggml.pre", std::string(*name));
     return;
@@ -125,8 +127,8 @@ void add_model(const Definition& definition, const Vocabulary& tokens, GgufMetad
   const bool prefixes = marked == std::string(space_mark) + expected;
   if (!definition.bpe.byte_fallback || (!prefixes && marked != expected)) {
     fail(ErrorKind::unsupported,
-         "GGUF cannot describe the stages of {}: they are neither SentencePiece's nor those of "
-         "GPT-2, SmolLM, Llama 3, Qwen2 or Tekken",
+         "GGUF cannot describe the stages of {}: they are neither SentencePiece's nor any that "
+         "tokenizer.ggml.pre has a name for",
          definition.origin);
   }
   out.set("tokenizer.ggml.model", std::string("llama"));

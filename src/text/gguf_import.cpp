@@ -5,72 +5,16 @@
 #include <functional>
 
 #include "base/fail.h"
+#include "text/gguf_families.h"
 #include "text/gguf_keys.h"
 
 namespace warploom::text {
 namespace {
 
-/// GGUF gives the stages of a byte-level tokenizer only as a name, in "tokenizer.ggml.pre".
-struct Family {
-  std::array<std::string_view, 3> names;
-  std::string_view split;   ///< A regular expression that cuts words, escaped for JSON.
-  bool gpt2_words = false;  ///< GPT-2's own expression applies too.
-  bool composes = false;    ///< The text is put in NFC.
-  bool whole_words_first = false;
-  bool adds_begin = false;  ///< Unless the file says otherwise.
-};
-
-constexpr std::array<Family, 5> families{{
-    {.names = {"gpt-2", "phi-2"}, .gpt2_words = true},
-    {.names = {"smollm", "starcoder", "refact"}, .split = R"(\\p{N})", .gpt2_words = true},
-    {.names = {"llama-bpe", "llama3", "llama-v3"},
-     .split = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}{1,3})"
-              R"(| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+)",
-     .whole_words_first = true,
-     .adds_begin = true},
-    {.names = {"qwen2", "deepseek-r1-qwen"},
-     .split = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N})"
-              R"(| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+)",
-     .composes = true},
-    {.names = {"tekken", "pixtral"},
-     .split = R"([^\\r\\n\\p{L}\\p{N}]?[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]*)"
-              R"([\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]+)"
-              R"(|[^\\r\\n\\p{L}\\p{N}]?[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]+)"
-              R"([\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]*|\\p{N})"
-              R"(| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+)",
-     .whole_words_first = true,
-     .adds_begin = true},
-}};
-
 /// Files often name only one end token, and leave the others to be known by their spellings.
-constexpr std::array<std::string_view, 6> end_spellings{
-    "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>", "<end_of_turn>"};
-
-const Family& family_of(const Config& metadata) {
-  const std::string name = metadata.string("tokenizer.ggml.pre", "");
-  std::string known;
-  for (const Family& family : families) {
-    if (!name.empty() && std::ranges::count(family.names, name) > 0) return family;
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.names[0]);
-  }
-  fail(ErrorKind::unsupported,
-       "{}: the pre-tokenizer \"{}\" of tokenizer.ggml.pre is not supported; these are: {}",
-       metadata.origin(), name, known);
-}
-
-std::string byte_level_outline(const Family& family) {
-  const std::string split =
-      fmt::format(R"({{"type": "Split", "behavior": "Isolated", "pattern": {{"Regex": "{}"}}}},)",
-                  family.split);
-  return fmt::format(
-      R"({{"normalizer": {},
-           "pre_tokenizer": {{"type": "Sequence", "pretokenizers": [
-               {} {{"type": "ByteLevel", "add_prefix_space": false, "use_regex": {}}}]}},
-           "model": {{"type": "BPE", "ignore_merges": {}}},
-           "decoder": {{"type": "ByteLevel"}}}})",
-      family.composes ? R"({"type": "NFC"})" : "null", family.split.empty() ? "" : split,
-      family.gpt2_words, family.whole_words_first);
-}
+constexpr auto end_spellings = std::to_array<std::string_view>(
+    {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>", "<end_of_turn>",
+     "<|EOT|>", "<｜end▁of▁sentence｜>"});
 
 std::string sentencepiece_outline(bool prefixes) {
   return fmt::format(
@@ -151,9 +95,11 @@ TokenRoles roles_among(const Config& metadata, const NameList& names) {
 /// For a file that has no outline of ours.
 void infer_stages(const Config& metadata, bool byte_level, const std::vector<TokenType>& types,
                   Definition& definition) {
-  const Family* family = byte_level ? &family_of(metadata) : nullptr;
+  const Family* family =
+      byte_level ? &family_named(metadata.string("tokenizer.ggml.pre", ""), metadata.origin())
+                 : nullptr;
   read_outline(
-      byte_level ? byte_level_outline(*family)
+      byte_level ? family->outline()
                  : sentencepiece_outline(metadata.boolean("tokenizer.ggml.add_space_prefix", true)),
       definition);
   const NameList& names = definition.bpe.names;
@@ -172,15 +118,6 @@ void infer_stages(const Config& metadata, bool byte_level, const std::vector<Tok
   }
   if (end && metadata.boolean("tokenizer.ggml.add_eos_token", false))
     definition.frame.after = {*end};
-}
-
-std::vector<std::string> probe(const PreTokenizer& pre_tokenizer) {
-  std::vector<std::string> words;
-  pre_tokenizer(
-      "It's WE'LL camelCase HTTPServer 1234567 x12 (x):\n a/\n/b -> caf\u00E9 e\u0301 \u4F60\u597D"
-      "   two\t\ttabs \r\n\n  \U0001F600!! \u0663\u0664 end  ",
-      true, [&](std::string_view word) { words.emplace_back(word); });
-  return words;
 }
 
 }  // namespace
@@ -230,15 +167,9 @@ TokenRoles read_gguf_roles(const Config& metadata) {
   return roles_among(metadata, read_names(metadata));
 }
 
-// One expression has many spellings, so pre-tokenizers are compared by what they do.
-std::optional<std::string_view> gguf_name_of(const PreTokenizer& pre_tokenizer) {
-  const std::vector<std::string> words = probe(pre_tokenizer);
-  for (const Family& family : families) {
-    if (probe(PreTokenizer(Config::parse(byte_level_outline(family)))) == words) {
-      return family.names[0];
-    }
-  }
-  return std::nullopt;
+Definition read_definition(const Checkpoint& checkpoint) {
+  const std::optional<Config> metadata = gguf_with_tokenizer(checkpoint);
+  return metadata ? read_gguf_tokenizer(*metadata) : read_tokenizer_files(checkpoint);
 }
 
 }  // namespace warploom::text

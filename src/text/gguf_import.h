@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "text/definition.h"
 
@@ -13,7 +12,7 @@ std::optional<Config> gguf_with_tokenizer(const Checkpoint& checkpoint);
 Definition read_gguf_tokenizer(const Config& metadata);
 TokenRoles read_gguf_roles(const Config& metadata);
 
-/// The value of "tokenizer.ggml.pre" that cuts words as `pre_tokenizer` does, if there is one.
-std::optional<std::string_view> gguf_name_of(const PreTokenizer& pre_tokenizer);
+/// From the checkpoint's GGUF metadata if they describe a tokenizer, and else from its files.
+Definition read_definition(const Checkpoint& checkpoint);
 
 }  // namespace warploom::text

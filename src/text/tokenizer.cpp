@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "text/gguf_import.h"
 #include "text/tokenizer_parts.h"
 
 namespace warploom {

@@ -358,6 +358,23 @@ TEST_F(ShapeTest, ReadsGgufFromItsStandardKeysAlone) {
   }
 }
 
+TEST_F(ShapeTest, EachPreTokenizerOfGgufGivesTheIdsOfLlamaCpp) {
+  const json recorded = json::parse(read_text_file(fixtures / "pre_tokenizers.json"));
+  json keys = {{"tokenizer.ggml.model", "gpt2"},
+               {"tokenizer.ggml.tokens", recorded["tokens"]},
+               {"tokenizer.ggml.merges", recorded["merges"]}};
+  ASSERT_FALSE(recorded["cases"].empty());
+  for (const json& example : recorded["cases"]) {
+    for (const json& name : example["names"]) {
+      keys["tokenizer.ggml.pre"] = name;
+      EXPECT_EQ(from_gguf(keys).encode(example["start"].get<std::string>() +
+                                       recorded["text"].get<std::string>()),
+                example["ids"].get<std::vector<TokenId>>())
+          << name;
+    }
+  }
+}
+
 TEST_F(ShapeTest, RefusesUnknownOrDamagedGguf) {
   open_shape(shape("qwen"));
   json keys = exported();
@@ -367,7 +384,7 @@ TEST_F(ShapeTest, RefusesUnknownOrDamagedGguf) {
     changed[key] = value;
     return error_of([&] { from_gguf(changed); });
   };
-  EXPECT_THAT(error_if("tokenizer.ggml.pre", "falcon"), HasSubstr("\"falcon\""));
+  EXPECT_THAT(error_if("tokenizer.ggml.pre", "other"), HasSubstr("\"other\""));
   EXPECT_THAT(error_if("tokenizer.ggml.model", "bert"), HasSubstr("\"bert\""));
   EXPECT_THAT(error_if("tokenizer.ggml.token_type", {1, 1}), HasSubstr("has 2 entries"));
   EXPECT_THAT(error_if("tokenizer.ggml.eos_token_id", 9999), HasSubstr("is 9999"));
