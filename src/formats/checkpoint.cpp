@@ -1,19 +1,17 @@
 #include "warploom/checkpoint.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <mutex>
 
 #include "base/fail.h"
 #include "base/files.h"
-#include "formats/file_source.h"
+#include "formats/folder.h"
 #include "formats/gguf_reader.h"
 #include "formats/gguf_types.h"
 #include "formats/hub/repository.h"
 #include "formats/quantise_policy.h"
-#include "formats/safetensors.h"
 #include "formats/scaled_weights.h"
+#include "formats/weight_files.h"
 
 namespace warploom {
 namespace {
@@ -22,104 +20,10 @@ namespace fs = std::filesystem;
 using formats::FileSource;
 using formats::WeightStore;
 
-constexpr const char* single_file = "model.safetensors";
-constexpr const char* shard_index = "model.safetensors.index.json";
-constexpr const char* diffusers_file = "diffusion_pytorch_model.safetensors";
-constexpr const char* diffusers_index = "diffusion_pytorch_model.safetensors.index.json";
-
-bool is_pickle(const fs::path& path) {
-  return path.extension() == ".pt" || path.extension() == ".pth";
-}
-
-std::string pickle_remedy(const fs::path& path) {
-  return fmt::format(
-      "{} is a Python pickle, which Warploom does not read; use the {} and config.json "
-      "that are published beside it",
-      path.filename().string(), single_file);
-}
-
-class Folder final : public FileSource {
- public:
-  explicit Folder(fs::path path) : path_(std::move(path)) {}
-
-  std::optional<fs::path> find_local(const std::string& name) override {
-    return contains(name) ? std::optional(path_ / name) : std::nullopt;
-  }
-
-  bool contains(const std::string& name) override { return path_exists(path_ / name); }
-
-  fs::path fetch(const std::string& name) override {
-    if (contains(name)) return path_ / name;
-    fail(ErrorKind::not_found, "the folder {} has no {}; {}", path_.string(), name, remedy(name));
-  }
-
-  std::vector<std::string> list() override {
-    std::vector<std::string> names;
-    std::error_code error;
-    for (fs::directory_iterator entry(path_, error), end; entry != end; entry.increment(error)) {
-      names.push_back(entry->path().filename().string());
-    }
-    return names;
-  }
-
- private:
-  std::string remedy(const std::string& name) const {
-    std::error_code error;
-    if (fs::is_symlink(path_ / name, error)) {
-      return "it is a link to a missing file, so copy the model again with `cp -rL`";
-    }
-    if (fs::is_directory(path_ / "snapshots", error)) {
-      return "this is a hub cache, so give the model's hub id or a folder under snapshots/";
-    }
-    for (fs::directory_iterator entry(path_, error), end; name == single_file && entry != end;
-         entry.increment(error)) {
-      const fs::path& other = entry->path();
-      if (other.extension() != ".safetensors") continue;
-      if (other.filename().string().find("-of-") != std::string::npos) {
-        return fmt::format("its shards need {} beside them", shard_index);
-      }
-      return fmt::format("to use {}, give the path of that file", other.filename().string());
-    }
-    for (fs::directory_iterator entry(path_, error), end; entry != end; entry.increment(error)) {
-      const bool is_vital = name == single_file || name == "config.json";
-      if (is_vital && is_pickle(entry->path())) return pickle_remedy(entry->path());
-    }
-    return "it needs the model's files, as downloaded from the hub";
-  }
-
-  fs::path path_;
-};
-
-class Subfolder final : public FileSource {
- public:
-  Subfolder(std::shared_ptr<FileSource> parent, const std::string& name)
-      : parent_(std::move(parent)), prefix_(name + "/") {}
-
-  std::optional<fs::path> find_local(const std::string& name) override {
-    return parent_->find_local(prefix_ + name);
-  }
-  bool contains(const std::string& name) override { return parent_->contains(prefix_ + name); }
-  fs::path fetch(const std::string& name) override { return parent_->fetch(prefix_ + name); }
-
-  /// Only GGUF files are searched for, and the folders of a pipeline have none.
-  std::vector<std::string> list() override { return {}; }
-
- private:
-  std::shared_ptr<FileSource> parent_;
-  std::string prefix_;
-};
-
-bool names_a_file(std::string_view model) {
-  for (const std::string_view extension : {".safetensors", ".gguf", ".bin", ".pt", ".json"}) {
-    if (model.ends_with(extension)) return true;
-  }
-  return false;
-}
-
 formats::HubId to_hub_id(const std::string& model, const Reporter& reporter) {
-  std::optional<formats::HubId> id = formats::parse_hub_id(model);
-  if (!id) id = formats::parse_hub_id(model, ".safetensors");
-  if (!id || names_a_file(id->name)) {
+  std::optional<formats::HubId> id = formats::parse_hub_id(model, "");
+  if (!id || formats::is_weights_file(id->name) || id->name.ends_with(".json") ||
+      !(id->file.empty() || formats::is_weights_file(id->file))) {
     fail(ErrorKind::not_found,
          "the model \"{}\" does not exist as a file or folder, and is not a hub id such as "
          "openai/whisper-base",
@@ -133,49 +37,6 @@ formats::HubId to_hub_id(const std::string& model, const Reporter& reporter) {
   return std::move(*id);
 }
 
-WeightStore map_shards(FileSource& source, const fs::path& index_path) {
-  const Config index = Config::read(index_path).object("weight_map");
-  std::map<std::string, std::vector<std::string>> shards;
-  for (const std::string& weight : index.keys()) shards[index.string(weight)].push_back(weight);
-
-  WeightStore store{.origin = index.origin()};
-  for (const auto& [name, weights] : shards) {
-    if (!formats::stays_inside(name)) {
-      fail(ErrorKind::bad_data, "{} names the shard \"{}\", which is outside the model's folder",
-           index.origin(), name);
-    }
-    WeightStore shard = formats::map_safetensors(source.fetch(name));
-    for (const std::string& weight : weights) {
-      if (!store.weights.insert(shard.weights.extract(weight)).inserted) {
-        fail(ErrorKind::bad_data, "{} places \"{}\" in the shard {}, which does not hold it",
-             index.origin(), weight, name);
-      }
-    }
-  }
-  return store;
-}
-
-WeightStore map_weights(FileSource& source, const std::string& model) {
-  if (const auto file = source.find_local(diffusers_file)) return formats::map_safetensors(*file);
-  if (const auto index = source.find_local(diffusers_index)) return map_shards(source, *index);
-  // Looking at the local files first spares a cached, sharded model a question to the hub.
-  const bool local_shards = !source.find_local(single_file) && source.find_local(shard_index);
-  if (local_shards || !source.contains(single_file)) {
-    if (source.contains(shard_index)) return map_shards(source, source.fetch(shard_index));
-    if (source.contains(diffusers_index)) return map_shards(source, source.fetch(diffusers_index));
-    if (source.contains(diffusers_file)) {
-      return formats::map_safetensors(source.fetch(diffusers_file));
-    }
-    if (source.contains("pytorch_model.bin") || source.contains("pytorch_model.bin.index.json")) {
-      fail(ErrorKind::unsupported,
-           "{} has its weights only as pytorch_model.bin, a Python pickle, which Warploom does not "
-           "read; load it in transformers and call save_pretrained to get {}",
-           model, single_file);
-    }
-  }
-  return formats::map_safetensors(source.fetch(single_file));
-}
-
 /// NVIDIA's ModelOpt gives NVFP4 the same names as ComfyUI, and orders it differently.
 void refuse_modelopt(const WeightStore& store, FileSource& source) {
   const auto is_nvfp4 = [](const auto& entry) { return entry.second.type().dtype == DType::nvfp4; };
@@ -187,31 +48,12 @@ void refuse_modelopt(const WeightStore& store, FileSource& source) {
   }
 }
 
-/// Empty if the model has safetensors, or no GGUF file.
-std::string find_only_gguf(FileSource& source, const std::string& model) {
-  if (source.find_local(single_file) || source.find_local(shard_index) ||
-      source.find_local(diffusers_file) || source.find_local(diffusers_index) ||
-      source.find_local("model_index.json") || source.contains(single_file) ||
-      source.contains(shard_index) || source.contains("model_index.json")) {
-    return {};
-  }
-  const std::vector<std::string> models = formats::gguf_models_among(source.list());
-  if (models.size() > 1) {
-    reject("{} holds several GGUF models; add /FILE to its name to choose one of: {}", model,
-           fmt::join(models, ", "));
-  }
-  return models.empty() ? "" : models[0];
-}
-
 /// What the copies of a checkpoint share, quantised or not. The caller holds `mutex`.
 class ModelFiles {
  public:
   ModelFiles(std::string name, const Reporter& reporter) : name_(std::move(name)) {
     const std::string& model = name_;
     std::error_code error;
-    if (is_pickle(model) && !fs::is_directory(model, error)) {
-      fail(ErrorKind::unsupported, "{}", pickle_remedy(model));
-    }
     if (!path_exists(model)) {
       const formats::HubId id = to_hub_id(model, reporter);
       is_on_hub_ = true;
@@ -219,7 +61,7 @@ class ModelFiles {
       source_ = std::make_unique<formats::HubRepository>(
           id, formats::HubSettings::from_environment(), reporter);
     } else if (fs::is_directory(model, error)) {
-      source_ = std::make_unique<Folder>(model);
+      source_ = formats::open_folder(model);
     } else {
       open_file(model);
     }
@@ -228,7 +70,8 @@ class ModelFiles {
   ModelFiles(const ModelFiles& whole, const std::string& folder)
       : mutex(whole.mutex),
         name_((whole.folder_name() / folder).string()),
-        source_(std::make_shared<Subfolder>(whole.source_, folder)),
+        is_on_hub_(whole.is_on_hub_),
+        source_(formats::open_subfolder(whole.source_, folder)),
         gguf_name_("") {}
 
   const std::string& name() const { return name_; }
@@ -240,9 +83,14 @@ class ModelFiles {
     return known;
   }
 
+  /// A GGUF file that is not here yet is fetched only as far as its metadata go.
   const std::optional<formats::GgufModel>& gguf() {
-    if (!gguf_name_) gguf_name_ = find_only_gguf(*source_, name_);
-    if (!gguf_ && !gguf_name_->empty()) gguf_ = formats::map_gguf(*source_, *gguf_name_);
+    source_->refresh();
+    if (!gguf_name_) gguf_name_ = formats::find_only_gguf(*source_, name_);
+    if (gguf_ || gguf_name_->empty()) return gguf_;
+    gguf_ = formats::peek_gguf(*source_, *gguf_name_, name_);
+    is_peeked_ = gguf_.has_value();
+    if (!gguf_) gguf_ = formats::map_gguf(*source_, *gguf_name_);
     return gguf_;
   }
 
@@ -270,17 +118,9 @@ class ModelFiles {
   }
 
   Weights weights() {
-    if (weights_) return Weights(weights_);
-    if (const std::optional<formats::GgufModel>& model = gguf()) {
-      return Weights(weights_ = std::make_shared<const WeightStore>(model->tensors));
-    }
-    WeightStore store =
-        one_file_.empty()
-            ? map_weights(*source_, name_)
-            : formats::map_safetensors(is_on_hub_ ? source_->fetch(one_file_) : fs::path(name_));
-    formats::attach_scales(store);
-    refuse_modelopt(store, *source_);
-    return Weights(weights_ = std::make_shared<const WeightStore>(std::move(store)));
+    if (!weights_)
+      weights_ = std::make_shared<const WeightStore>(gguf() ? map_gguf() : map_plain());
+    return Weights(weights_);
   }
 
   /// Parts share it with their whole, as they share its source.
@@ -291,15 +131,43 @@ class ModelFiles {
     return one_file_.empty() ? fs::path(name_) : fs::path(name_).parent_path();
   }
 
+  WeightStore map_gguf() {
+    if (is_peeked_) {
+      const WeightStore& names = gguf_.value().tensors;
+      for (const auto& entry : names.weights) names.at(entry.first);  // Refuses an unknown type.
+      gguf_ = formats::map_gguf(*source_, gguf_name_.value());
+      is_peeked_ = false;
+    }
+    return gguf_.value().tensors;
+  }
+
+  WeightStore map_plain() {
+    // A file that is named by itself need not be the one that the config describes.
+    const std::string packing = one_file_.empty() && source_->contains("config.json")
+                                    ? formats::foreign_packing(config("config.json"))
+                                    : "";
+    if (!packing.empty() && is_on_hub_ && !formats::has_local_weights(*source_)) {
+      throw Error(ErrorKind::unsupported, packing);
+    }
+    WeightStore store =
+        one_file_.empty()
+            ? formats::map_weights(*source_)
+            : formats::map_weights_file(is_on_hub_ ? source_->fetch(one_file_) : fs::path(name_));
+    store.foreign_packing = packing;
+    formats::attach_scales(store);
+    refuse_modelopt(store, *source_);
+    return store;
+  }
+
   void open_file(const fs::path& path) {
-    if (path.extension() != ".gguf" && path.extension() != ".safetensors") {
+    if (!formats::is_weights_file(path.native())) {
       fail(ErrorKind::unsupported,
-           "{} is not a model that Warploom reads; give a folder, a .safetensors or .gguf file, or "
-           "a hub id",
+           "{} is not a model that Warploom reads; give a folder, a .safetensors, .gguf, .bin or "
+           ".pt file, or a hub id",
            name_);
     }
     // Links stay unresolved: in a hub cache, the config lies beside the link and not its target.
-    source_ = std::make_unique<Folder>(path.has_parent_path() ? path.parent_path() : ".");
+    source_ = formats::open_folder(path.has_parent_path() ? path.parent_path() : ".");
     choose_file(path.filename().string());
   }
 
@@ -312,6 +180,7 @@ class ModelFiles {
   /// complete in itself ignores its neighbours, which may well belong to another model.
   const Config* carrier_of(const std::string& file) {
     if (!formats::stays_inside(file)) reject("\"{}\" is not a name inside a model's folder", file);
+    source_->refresh();
     // A config spares the hub the questions that finding the weights takes.
     if (is_on_hub_ && !gguf_name_ &&
         (source_->find_local(file) || source_->contains("config.json") ||
@@ -340,6 +209,7 @@ class ModelFiles {
   std::shared_ptr<FileSource> source_;
   std::optional<std::string> gguf_name_;  ///< Absent until known; empty for other formats.
   std::optional<formats::GgufModel> gguf_;
+  bool is_peeked_ = false;  ///< The tensors of `gguf_` have no contents.
   std::map<std::string, File> unpacked_;
   std::shared_ptr<const WeightStore> weights_;
   std::map<std::string, std::shared_ptr<ModelFiles>> parts_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -15,6 +16,9 @@ class FileSource {
  public:
   virtual ~FileSource() = default;
 
+  /// Finds out which version of the model is current. All but `find_local` do so by themselves.
+  virtual void refresh() {}
+
   /// The file, if it is on this machine already.
   virtual std::optional<std::filesystem::path> find_local(const std::string& name) = 0;
 
@@ -24,9 +28,24 @@ class FileSource {
   /// Brings the file to this machine, or throws with the reason.
   virtual std::filesystem::path fetch(const std::string& name) = 0;
 
+  /// The first `size` bytes of a file that is longer than that, and is not on this machine yet.
+  virtual std::optional<std::string> peek(const std::string& /*name*/, std::int64_t /*size*/) {
+    return std::nullopt;
+  }
+
   /// The names of the files, as far as they can be found out.
   virtual std::vector<std::string> list() = 0;
 };
+
+inline bool is_torch_file(std::string_view name) {
+  return name.ends_with(".bin") || name.ends_with(".pt") || name.ends_with(".pth") ||
+         name.ends_with(".ckpt");
+}
+
+/// Whether `Checkpoint` takes a file of this name for weights.
+inline bool is_weights_file(std::string_view name) {
+  return name.ends_with(".safetensors") || name.ends_with(".gguf") || is_torch_file(name);
+}
 
 /// Whether `name`, joined to a folder, names something below that folder.
 inline bool stays_inside(std::string_view name) {

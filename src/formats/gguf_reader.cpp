@@ -25,6 +25,10 @@ constexpr std::size_t max_header_bytes = 256 << 20;
 /// In all the lists of a file. The tables of the largest tokenizers have 1.3 million.
 constexpr std::size_t max_items = 1 << 23;
 
+struct Incomplete : Error {
+  using Error::Error;
+};
+
 /// Reads the start of a file, never past its end.
 class Cursor {
  public:
@@ -40,9 +44,10 @@ class Cursor {
 
   void require_size(std::uint64_t expected, std::string_view bound) const {
     if (contents_.size() >= expected) return;
-    fail(ErrorKind::bad_data,
-         "{} is incomplete: it has {} bytes and should have {}{}; delete it and download it again",
-         origin_, contents_.size(), bound, expected);
+    throw Incomplete(ErrorKind::bad_data,
+                     fmt::format("{} is incomplete: it has {} bytes and should have {}{}; delete "
+                                 "it and download it again",
+                                 origin_, contents_.size(), bound, expected));
   }
 
   void require_at_most(std::size_t count, std::size_t limit, std::string_view what) const {
@@ -141,7 +146,6 @@ std::string name_of_unsupported(std::uint32_t type) {
                                                                  {21, "IQ3_S"},
                                                                  {22, "IQ2_S"},
                                                                  {25, "I16"},
-                                                                 {28, "F64"},
                                                                  {29, "IQ1_M"},
                                                                  {34, "TQ1_0"},
                                                                  {35, "TQ2_0"},
@@ -225,15 +229,20 @@ std::int64_t check_placement(const Cursor& in, std::vector<Entry>& entries,
   return start;
 }
 
+Config read_header(Cursor& in, std::vector<Entry>& entries) {
+  read_version(in);
+  const std::size_t tensor_count = in.entry_count("tensors");
+  Config metadata = read_metadata(in, in.entry_count("keys"));
+  while (entries.size() < tensor_count) entries.push_back(read_entry(in));
+  return metadata;
+}
+
 GgufModel map_shard(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   refuse_lfs_pointer(file->text(), path.string());
   Cursor in(file->text(), path.string());
-  read_version(in);
-  const std::size_t tensor_count = in.entry_count("tensors");
-  GgufModel model{read_metadata(in, in.entry_count("keys")), {.origin = in.origin()}};
   std::vector<Entry> entries;
-  while (entries.size() < tensor_count) entries.push_back(read_entry(in));
+  GgufModel model{read_header(in, entries), {.origin = in.origin()}};
   const std::int64_t start = check_placement(
       in, entries, model.metadata.integer("general.alignment", gguf_default_alignment));
 
@@ -326,6 +335,31 @@ GgufModel map_gguf(FileSource& source, const std::string& name) {
   }
   restore_shapes(model);
   return model;
+}
+
+std::optional<GgufModel> peek_gguf(FileSource& source, const std::string& name,
+                                   const std::string& origin) {
+  for (std::size_t size = 1 << 20; size <= max_header_bytes; size *= 4) {
+    const std::optional<std::string> start = source.peek(name, static_cast<std::int64_t>(size));
+    if (!start) break;
+    Cursor in(*start, origin);
+    std::vector<Entry> entries;
+    try {
+      GgufModel model{read_header(in, entries), {.origin = origin}};
+      if (model.metadata.integer("split.no", 0) != 0) break;  // The first shard has the metadata.
+      for (const Entry& entry : entries) {
+        StoredWeight& weight = model.tensors.weights[entry.name];
+        if (!entry.dtype) weight.unsupported_type = name_of_unsupported(entry.type);
+      }
+      return model;
+    } catch (const Incomplete&) {
+      continue;
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::unsupported) throw;
+      break;  // No hash vouches for these bytes, so the whole download decides.
+    }
+  }
+  return std::nullopt;
 }
 
 GgufMetadata copy_gguf_metadata(const std::filesystem::path& path) {

@@ -18,6 +18,11 @@ struct GgufModel {
 /// Maps the file `name`, and if it is one shard of a model, all the others.
 GgufModel map_gguf(FileSource& source, const std::string& name);
 
+/// The metadata and the tensors' names, from the start of a large file that is not on this machine
+/// yet. Nothing for any other file.
+std::optional<GgufModel> peek_gguf(FileSource& source, const std::string& name,
+                                   const std::string& origin);
+
 /// The pairs of a file that describe the model, and not how it was split, aligned or quantised.
 GgufMetadata copy_gguf_metadata(const std::filesystem::path& path);
 

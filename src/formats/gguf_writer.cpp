@@ -1,6 +1,7 @@
 #include "formats/gguf_writer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "base/arithmetic.h"
@@ -93,6 +94,14 @@ std::int64_t source_row(const GgufTensor& tensor, std::int64_t row) {
   return run == 0 ? row : row - row % run + row % 2 * (run / 2) + row % run / 2;
 }
 
+/// The first value that is NaN or infinite, if any is.
+std::optional<float> non_finite_value(const Array& rows, int threads) {
+  const Array floats = ir::quantise(rows, DType::f32, threads);
+  const std::span<const float> values = floats.values<float>();
+  const auto found = std::ranges::find_if(values, [](float x) { return !std::isfinite(x); });
+  return found != values.end() ? std::optional(*found) : std::nullopt;
+}
+
 /// Rows `first` to `first + count` of the result, from the source as a matrix.
 Array convert_rows(const GgufTensor& tensor, const Array& matrix, std::int64_t first,
                    std::int64_t count, int threads) {
@@ -105,6 +114,8 @@ Array convert_rows(const GgufTensor& tensor, const Array& matrix, std::int64_t f
                 row_bytes);
   }
   matrix.evict();
+  if (!is_float(rows.dtype()) && !is_quantised(rows.dtype())) return rows.to(tensor.dtype);
+  if (rows.dtype() == DType::f64) rows = rows.to(DType::f32);
 
   if (const std::optional<Array>& scale = tensor.source.scale; scale || tensor.offset != 0) {
     rows = ir::quantise(rows, DType::f32, threads);
@@ -116,7 +127,16 @@ Array convert_rows(const GgufTensor& tensor, const Array& matrix, std::int64_t f
       }
     }
   }
-  return rows.dtype() == tensor.dtype ? rows : ir::quantise(rows, tensor.dtype, threads);
+  if (const std::optional<float> value = non_finite_value(rows, threads)) {
+    fail(ErrorKind::bad_data, "a value is {}, which is not finite; the checkpoint is damaged",
+         *value);
+  }
+  if (rows.dtype() == tensor.dtype) return rows;
+  Array result = ir::quantise(rows, tensor.dtype, threads);
+  if (tensor.dtype == DType::bf16 && non_finite_value(result, threads)) {
+    fail(ErrorKind::unsupported, "a value is too large for bf16; use the type f32");
+  }
+  return result;
 }
 
 void convert(const GgufTensor& tensor, int threads, const std::function<void(const Array&)>& take) {

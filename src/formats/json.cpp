@@ -146,6 +146,15 @@ json JsonReader::parse(std::string_view text) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     fail(ErrorKind::bad_data, "{} is in UTF-16; save it as UTF-8", origin_);
   }
+  // On an error, the parser spells out every line break since the last string or number, slowly.
+  constexpr std::size_t block = 1 << 20;
+  for (std::size_t at = 0; at + block <= text.size(); at += block) {
+    const std::string_view part = text.substr(at, block);
+    if (part.find_first_of("\"0123456789") == part.npos &&
+        part.find_first_of("\n\r\t") != part.npos) {
+      fail(ErrorKind::bad_data, "{} has a mebibyte without a string or a number", origin_);
+    }
+  }
   json root;
   Events events(*this, root);
   json::sax_parse(text.data(), text.data() + text.size(), &events);

@@ -3,7 +3,6 @@
 // The file is an 8-byte length, a JSON header of that length, and the tensors' bytes, end to end.
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 #include <optional>
 
@@ -13,7 +12,7 @@
 #include "formats/json.h"
 #include "formats/lfs_pointer.h"
 #include "formats/limits.h"
-#include "formats/scaled_weights.h"
+#include "formats/raw_tensor.h"
 #include "warploom/config.h"
 
 namespace warploom::formats {
@@ -29,21 +28,6 @@ struct Entry {
   std::uint64_t begin;  ///< Both offsets count from the end of the header.
   std::uint64_t end;
 };
-
-std::optional<DType> dtype_named(std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, DType>, 8> types{{{"F32", DType::f32},
-                                                                     {"F16", DType::f16},
-                                                                     {"BF16", DType::bf16},
-                                                                     {"I64", DType::i64},
-                                                                     {"I32", DType::i32},
-                                                                     {"I8", DType::i8},
-                                                                     {"U8", DType::u8},
-                                                                     {"BOOL", DType::boolean}}};
-  for (const auto& [spelling, dtype] : types) {
-    if (spelling == name) return dtype;
-  }
-  return std::nullopt;
-}
 
 void require_size(std::string_view contents, std::uint64_t expected, std::string_view bound,
                   const std::string& origin) {
@@ -101,25 +85,21 @@ std::vector<Entry> entries_of(const Config& header) {
   return entries;
 }
 
-Array load(const Entry& entry, DType dtype, std::span<const std::byte> bytes,
-           const std::shared_ptr<const MappedFile>& file, const std::string& origin) {
-  TensorType type{dtype, entry.shape};
+StoredWeight load(const Entry& entry, std::span<const std::byte> bytes,
+                  const std::shared_ptr<const MappedFile>& file, const std::string& origin) {
+  const std::optional<std::size_t> width = element_bytes(entry.type);
+  if (!width) return to_weight({.type = entry.type});
   try {
-    check_shape(type.shape);
-    if (type.bytes() != bytes.size()) {
-      reject("{} takes {} bytes, and its offsets span {}", to_string(type), type.bytes(),
-             bytes.size());
+    check_shape(entry.shape);
+    if (const std::size_t size = element_count(entry.shape) * *width; size != bytes.size()) {
+      reject("{}{} takes {} bytes, and its offsets span {}", to_lower(entry.type),
+             to_string(entry.shape), size, bytes.size());
     }
   } catch (const Error& error) {
     fail(ErrorKind::bad_data, "{} is damaged at \"{}\": {}", origin, entry.name, error.what());
   }
-  if (reinterpret_cast<std::uintptr_t>(bytes.data()) % size_of(dtype) == 0) {
-    return Array::borrow(std::move(type), bytes.data(), file);
-  }
-  Array copy(dtype, entry.shape);
-  std::ranges::copy(bytes, copy.mutable_bytes().begin());
-  file->evict(bytes);
-  return copy;
+  return to_weight(
+      {entry.name, entry.type, entry.shape, row_major_strides(entry.shape), bytes, file});
 }
 
 }  // namespace
@@ -139,16 +119,8 @@ WeightStore map_safetensors(const std::filesystem::path& path) {
   }
 
   for (const Entry& entry : entries) {
-    StoredWeight& weight = store.weights[entry.name];
     const auto bytes = file->bytes().subspan(data_start + entry.begin, entry.end - entry.begin);
-    if (const std::optional<DType> dtype = dtype_named(entry.type)) {
-      weight.array = load(entry, *dtype, bytes, file, store.origin);
-    } else {
-      weight.unsupported_type = entry.type.empty() ? "\"\"" : entry.type;
-    }
-    if (entry.type == e4m3_type_name) {
-      weight.array = load(entry, DType::u8, bytes, file, store.origin);
-    }
+    store.weights[entry.name] = load(entry, bytes, file, store.origin);
   }
   return store;
 }

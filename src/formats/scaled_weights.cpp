@@ -25,17 +25,17 @@ std::optional<StoredWeight> take(WeightStore& store, const std::string& name) {
 /// As a scalar or [rows, 1]. Nothing if there is a factor for each block instead.
 std::optional<Array> as_factor(const StoredWeight& scale, const Shape& shape,
                                const std::string& name, const WeightStore& store) {
-  const Array& array = scale.array;
-  const bool per_row = !shape.empty() && array.size() == shape[0] &&
-                       (array.shape() == Shape{shape[0]} || array.shape() == Shape{shape[0], 1});
-  if (array.size() != 1 && !per_row) return std::nullopt;
-  if (!scale.unsupported_type.empty() || !is_float(array.dtype())) return std::nullopt;
-  const Array factor = array.to(DType::f32);
+  const TensorType& type = scale.type();
+  const bool per_row =
+      !shape.empty() && (type.shape == Shape{shape[0]} || type.shape == Shape{shape[0], 1});
+  if (element_count(type.shape) != 1 && !per_row) return std::nullopt;
+  if (!scale.unsupported_type.empty() || !is_float(type.dtype)) return std::nullopt;
+  const Array factor = scale.values().to(DType::f32);
   if (!std::ranges::all_of(factor.values<float>(), [](float x) { return std::isfinite(x); })) {
     fail(ErrorKind::bad_data, "{} is damaged: the scale of \"{}\" is not finite", store.origin,
          name);
   }
-  return factor.reshaped(array.size() == 1 ? Shape{} : Shape{shape[0], 1});
+  return factor.reshaped(factor.size() == 1 ? Shape{} : Shape{shape[0], 1});
 }
 
 Array widen_fp8(const Array& bytes, const std::optional<Array>& scale) {
@@ -59,7 +59,7 @@ StoredWeight fp8_weight(WeightStore& store, const std::string& name, const Array
     factor = as_factor(*scale, shape, name, store);
     if (factor) continue;
     return {.unsupported_type = fmt::format("FP8 with block scales ({}{} is {})", name, suffix,
-                                            to_string(scale->array.shape()))};
+                                            to_string(scale->type().shape))};
   }
   if (shape.size() == 2 && shape[1] % ir::blocks::FP8::values == 0) {
     return {.array = ir::array_part(bytes, {DType::fp8, shape}), .scale = factor};

@@ -18,10 +18,6 @@ Array part_of(const Array& whole, std::int64_t index, std::int64_t parts) {
   return ir::array_part(whole, type, index * type.bytes());
 }
 
-Array array_of(const StoredWeight& weight) {
-  return weight.deferred ? weight.deferred->get() : weight.array;
-}
-
 std::optional<Array> stack_scales(const std::vector<StoredWeight>& parts) {
   if (std::ranges::none_of(parts, [](const auto& part) { return part.scale.has_value(); })) {
     return std::nullopt;
@@ -50,7 +46,7 @@ std::vector<StoredWeight> split_rows(const StoredWeight& weight, std::int64_t pa
     StoredWeight& part = result[i];
     if (weight.deferred) {
       part.deferred = std::make_shared<DeferredArray>(
-          part_type(type, parts), [=] { return part_of(array_of(weight), i, parts); });
+          part_type(type, parts), [=] { return part_of(weight.values(), i, parts); });
     } else {
       part.array = part_of(weight.array, i, parts);
     }
@@ -76,7 +72,7 @@ StoredWeight stack_rows(const std::vector<StoredWeight>& parts) {
     Array stacked(type.dtype, type.shape);
     std::byte* next = stacked.mutable_bytes().data();
     for (const StoredWeight& part : parts) {
-      const Array rows = array_of(part).to(type.dtype);
+      const Array rows = part.values().to(type.dtype);
       next = std::ranges::copy(rows.bytes(), next).out;
       rows.evict();
     }

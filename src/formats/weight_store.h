@@ -44,12 +44,16 @@ struct StoredWeight {
   std::optional<DType> quantise_to;
 
   const TensorType& type() const { return deferred ? deferred->type() : array.type(); }
+  Array values() const { return deferred ? deferred->get() : array; }
 };
 
 /// What every view of one set of Weights shares.
 struct WeightStore {
   std::string origin;
   std::map<std::string, StoredWeight, std::less<>> weights;
+
+  /// If not empty, the error to give for a weight that is not as a model expects.
+  std::string foreign_packing;
 
   /// Throws if the weight is missing or of an unsupported type.
   const StoredWeight& at(std::string_view name) const;

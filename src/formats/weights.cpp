@@ -55,6 +55,8 @@ Tensor quantise_with_scale(const Tensor& weight, DType dtype) {
 
 const formats::StoredWeight& formats::WeightStore::at(std::string_view name) const {
   const auto found = weights.find(name);
+  const bool is_usable = found != weights.end() && found->second.unsupported_type.empty();
+  if (!is_usable && !foreign_packing.empty()) throw Error(ErrorKind::unsupported, foreign_packing);
   if (found == weights.end()) {
     fail(ErrorKind::not_found, "{} has no weight \"{}\"; {}", origin, name,
          describe_nearest(*this, name));
@@ -97,10 +99,7 @@ bool Weights::contains(std::string_view name) const {
   return store_->weights.contains(full_name(name));
 }
 
-Array Weights::array(std::string_view name) const {
-  const formats::StoredWeight& weight = store_->at(full_name(name));
-  return weight.deferred ? weight.deferred->get() : weight.array;
-}
+Array Weights::array(std::string_view name) const { return store_->at(full_name(name)).values(); }
 
 TensorType Weights::type(std::string_view name) const { return store_->at(full_name(name)).type(); }
 

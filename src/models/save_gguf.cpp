@@ -30,8 +30,10 @@ bool carry(const Checkpoint& source, std::string_view file, GgufContents& conten
 void add_tensors_as_named(const Weights& weights, GgufContents& contents) {
   for (const std::string& name : weights.names()) {
     const formats::StoredWeight& weight = weights.store().at(name);
-    const DType stored = weight.type().dtype;
-    contents.tensors.push_back({name, weight, is_quantised(stored) ? DType::f32 : stored});
+    DType type = weight.type().dtype;
+    if (is_quantised(type) || type == DType::f64) type = DType::f32;
+    if (type == DType::u8 || type == DType::boolean) type = DType::i32;  // GGUF has neither.
+    contents.tensors.push_back({name, weight, type});
   }
 }
 
@@ -48,16 +50,18 @@ GgufContents describe_any_model(const Checkpoint& source, const std::string& mod
       carry(source, file, contents);
     }
   }
+  const std::string& packing = source.weights().store().foreign_packing;
+  if (!packing.empty()) throw Error(ErrorKind::unsupported, packing);
   add_tensors_as_named(source.weights(), contents);
   return contents;
 }
 
 GgufContents describe(const Checkpoint& source, const Reporter& reporter) {
   if (flux2::is_flux2(source)) return flux2::describe_for_gguf(source, reporter);
-  if (const std::optional<Config> metadata = source.gguf()) {
+  if (source.gguf()) {
     // Refuses the architectures whose matrices the policy does not know.
     if (decoder::is_llama_cpp_file(source)) decoder::open_decoder_source(source);
-    GgufContents contents{formats::copy_gguf_metadata(metadata->origin())};
+    GgufContents contents{formats::copy_gguf_metadata(source.weights().store().origin)};
     add_tensors_as_named(source.weights(), contents);
     return contents;
   }
@@ -88,7 +92,7 @@ void choose_types(std::vector<GgufTensor>& tensors, const GgufOptions& options) 
 
 void save_gguf(const Checkpoint& source, const std::filesystem::path& path,
                const GgufOptions& options) {
-  if (!is_float(options.type) && !is_quantised(options.type)) {
+  if (options.type == DType::f64 || (!is_float(options.type) && !is_quantised(options.type))) {
     reject("weights cannot be stored as {}; use a type such as q8_0", to_string(options.type));
   }
   if (path.extension() != ".gguf") reject("the name {} must end in .gguf", path.string());

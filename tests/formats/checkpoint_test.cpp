@@ -58,6 +58,7 @@ TEST(Config, RefusesWhatIsNotAJsonObject) {
   };
   EXPECT_THAT(error("{\n\"a\": }"), AllOf(HasSubstr("c is not valid JSON"), HasSubstr("line 2")));
   EXPECT_THAT(error(""), HasSubstr("not valid JSON"));
+  EXPECT_THAT(error(std::string(1 << 20, '\n')), HasSubstr("without a string or a number"));
   EXPECT_THAT(error("[1]"), HasSubstr("must hold a JSON object"));
   EXPECT_THAT(error(std::string(100'000, '[')), HasSubstr("64 levels"));
   EXPECT_THAT(error("\xFF\xFE{\0}\0"s), HasSubstr("is in UTF-16"));
@@ -203,10 +204,15 @@ TEST_F(CheckpointTest, RefusesDamagedHeaders) {
               HasSubstr("incomplete"));
 }
 
+TEST_F(CheckpointTest, AForeignQuantisationExplainsAMissingWeight) {
+  write_file(folder / "model.safetensors", small_model("x.qweight"));
+  write_file(folder / "config.json", R"({"quantization_config": {"quant_method": "gptq"}})");
+  EXPECT_EQ(open().array("x.qweight").size(), 2);
+  EXPECT_THAT(error_of([&] { open().tensor("x.weight"); }), HasSubstr("quantised as gptq"));
+}
+
 TEST_F(CheckpointTest, ExplainsWhatIsNotAModel) {
   EXPECT_THAT(error(), HasSubstr("has no model.safetensors"));
-  write_file(folder / "pytorch_model.bin", "PK");
-  EXPECT_THAT(error(), AllOf(HasSubstr("pytorch_model.bin"), HasSubstr("save_pretrained")));
   for (const char* path :
        {"", "whisper", "./whisper", "/no/such", "a/b/c", "a/b/", "dir/m.safetensors"}) {
     EXPECT_THAT(error_of([&] { Checkpoint{path}; }),

@@ -4,9 +4,11 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "formats/gguf_writer.h"
 #include "formats/hub/repository.h"
 #include "media/voice.h"
 #include "support/environment.h"
+#include "support/file_bytes.h"
 #include "support/mock_server.h"
 #include "support/support.h"
 #include "warploom/checkpoint.h"
@@ -21,7 +23,10 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-constexpr const char* commit = "0123456789abcdef0123456789abcdef01234567";
+std::string weights_file(const std::string& name) {
+  return safetensors(
+      fmt::format(R"({{"{}":{{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}}})", name), "x");
+}
 
 /// Answers as the real hub does: a relative redirect for small files, and a CDN for large ones.
 class HubTest : public testing::Test {
@@ -37,12 +42,12 @@ class HubTest : public testing::Test {
   void serve_hub(const Request& request, Response& response) {
     const std::string name = fs::path(request.path).filename();
     if (request.path.starts_with("/api/")) {
-      response.set_header("ETag", "W/\"" + name + "-tag\"");
+      response.set_header("ETag", "W/\"" + etag_of(name) + "\"");
       return response.set_content(small_files.at(name), "text/plain");
     }
     response.set_header("X-Repo-Commit", commit);
-    if (name == "large.bin") {
-      response.set_header("X-Linked-Etag", "\"large-tag\"");
+    if (name.starts_with("large.")) {
+      response.set_header("X-Linked-Etag", "\"" + etag_of("large") + "\"");
       response.set_header("X-Linked-Size", std::to_string(large.size()));
       response.set_redirect(cdn.url() + "/signed?key=1", 302);
     } else if (small_files.contains(name)) {
@@ -51,6 +56,12 @@ class HubTest : public testing::Test {
       status(404, {{"X-Error-Code", "EntryNotFound"}})(request, response);
     }
   }
+
+  std::string etag_of(const std::string& name) const {
+    return etags.contains(name) ? etags.at(name) : name + "-tag";
+  }
+
+  std::size_t requests() { return hub.seen("Host").size(); }
 
   /// Sends `count` bytes from where it is asked to, waits, and drops the connection.
   Handler cut_after(std::size_t count, const std::function<void()>& wait = [] {}) {
@@ -75,6 +86,8 @@ class HubTest : public testing::Test {
 
   TemporaryFolder home;
   fs::path cached = home / "hub/models--acme--model";
+  std::string commit = "0123456789abcdef0123456789abcdef01234567";
+  std::map<std::string, std::string> etags;
   std::string large;
   std::map<std::string, std::string> small_files{{"config.json", R"({"width": 3})"}, {"empty", ""}};
   MockServer cdn{
@@ -86,7 +99,7 @@ class HubTest : public testing::Test {
   Reporter reporter;
 };
 
-TEST_F(HubTest, FillsTheStandardCacheAndThenNeedsNoNetwork) {
+TEST_F(HubTest, FillsTheStandardCacheAndThenAsksOneQuestion) {
   double fraction = 0;
   reporter.on_progress = [&](const Progress& update) { fraction = update.done / update.total; };
   const auto use = [&] {
@@ -106,9 +119,11 @@ TEST_F(HubTest, FillsTheStandardCacheAndThenNeedsNoNetwork) {
   EXPECT_TRUE(fs::exists(cached / ".no_exist" / commit / "absent.json"));
   EXPECT_TRUE(fs::exists(home / "hub/.locks/models--acme--model/large-tag.lock"));
 
-  const std::size_t requests = hub.seen("Host").size();
+  const std::size_t before = requests();
   use();
-  EXPECT_EQ(hub.seen("Host").size(), requests);
+  EXPECT_EQ(requests(), before + 2) << "one question, and its redirect";
+  EXPECT_EQ(Checkpoint("acme/model@" + commit).config().integer("width"), 3);
+  EXPECT_EQ(requests(), before + 2) << "a commit cannot move";
 }
 
 TEST_F(HubTest, FindsAGgufFileByNameOrAsTheOnlyOne) {
@@ -126,22 +141,166 @@ TEST_F(HubTest, FindsAGgufFileByNameOrAsTheOnlyOne) {
   EXPECT_TRUE(Checkpoint("acme/model").gguf());
 }
 
-TEST_F(HubTest, ACachedShardedModelNeedsNoNetwork) {
-  const std::string header = R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
-  small_files["one.safetensors"] =
-      static_cast<char>(header.size()) + std::string(7, '\0') + header + "x";
+TEST_F(HubTest, FindsShardsAndPyTorchsFiles) {
+  small_files["pytorch_model.bin"] = read_text_file(source_path("tests/fixtures/torch/views.pt"));
+  small_files["model.pt"] = small_files["pytorch_model.bin"];
+  small_files[commit] = R"({"siblings": []})";
+  EXPECT_TRUE(Checkpoint("acme/model").weights().contains("whole"));
+  EXPECT_TRUE(Checkpoint("acme/model/model.pt").weights().contains("whole"));
+
+  commit[0] = 'f';
+  small_files["one.safetensors"] = weights_file("w");
   small_files["model.safetensors.index.json"] = R"({"weight_map": {"w": "one.safetensors"}})";
   EXPECT_TRUE(Checkpoint("acme/model").weights().contains("w"));
   fs::remove_all(cached / ".no_exist");
-  const std::size_t requests = hub.seen("Host").size();
+  const std::size_t before = requests();
   EXPECT_TRUE(Checkpoint("acme/model").weights().contains("w"));
-  EXPECT_EQ(hub.seen("Host").size(), requests);
+  EXPECT_EQ(requests(), before + 2) << "one question, and its redirect";
+}
+
+TEST_F(HubTest, FollowsABranchThatHasMoved) {
+  small_files["model.safetensors"] = weights_file("w");
+  const std::string first = commit;
+  EXPECT_FALSE(Checkpoint("acme/model").optional_file("new.json"));
+  EXPECT_TRUE(Checkpoint("acme/model").weights().contains("w"));
+
+  commit[0] = 'f';
+  small_files["new.json"] = "{}";
+  small_files["new.safetensors"] = weights_file("n");
+  small_files["config.json"] = R"({"width": 4})";
+  etags["config.json"] = "second";
+  EXPECT_TRUE(Checkpoint("acme/model/new.safetensors").weights().contains("n"));
+  EXPECT_TRUE(Checkpoint("acme/model").optional_file("new.json"));
+  EXPECT_EQ(Checkpoint("acme/model").config().integer("width"), 4);
+  EXPECT_EQ(read_text_file(cached / "refs/main"), commit);
+  EXPECT_EQ(Checkpoint("acme/model@" + first).config().integer("width"), 3);
+}
+
+TEST_F(HubTest, AFailedUpdateLeavesTheCachedVersionInUse) {
+  fetch("large.bin");
+  commit[0] = 'f';
+  etags["large"] = "second";
+  cdn.answer(status(500), settings.attempts);
+  EXPECT_THAT(error(), HasSubstr("status 500"));
+  hub.stop();
+  EXPECT_EQ(fetch("large.bin"), large);
+}
+
+TEST_F(HubTest, ACachedModelDoesNotWaitForAHubThatFails) {
+  small_files["model.safetensors"] = weights_file("w");
+  const auto use = [&] {
+    const Checkpoint checkpoint("acme/model", reporter);
+    EXPECT_EQ(checkpoint.config().integer("width"), 3);
+    EXPECT_FALSE(checkpoint.optional_file("absent.json"));
+    EXPECT_TRUE(checkpoint.weights().contains("w"));
+  };
+  use();
+  std::vector<std::string> warnings;
+  reporter.on_warning = [&](std::string_view message) { warnings.emplace_back(message); };
+  const std::size_t before = requests();
+  for (const int code : {503, 429, 401}) {
+    hub.answer(status(code, {{"RateLimit", "\"api\";r=0;t=200"}}));
+    use();
+  }
+  EXPECT_THAT(warnings, IsEmpty());
+  fs::remove_all(cached / ".no_exist");
+  hub.answer(status(503));
+  use();
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("absent.json")));
+  EXPECT_EQ(requests(), before + 4);
+}
+
+TEST_F(HubTest, NothingIsDownloadedAfterAFileWasTakenForAbsent) {
+  fetch("config.json");
+  hub.answer(status(503), settings.attempts);
+  formats::HubRepository repository = open();
+  EXPECT_FALSE(repository.contains("empty"));
+  EXPECT_THAT(error_of([&] { repository.fetch("large.bin"); }), HasSubstr("status 503"));
+}
+
+TEST_F(HubTest, WaitsAsLongAsTheRateLimitSays) {
+  hub.answer(status(429, {{"RateLimit", "\"api\";r=5;t=200, \"resolvers\"; r=0; t=1"}}));
+  std::string warning;
+  reporter.on_warning = [&](std::string_view message) { warning = message; };
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_EQ(fetch("large.bin"), large);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::seconds(1));
+  EXPECT_THAT(warning, HasSubstr("again in 1.0 s"));
+
+  fs::remove_all(cached);
+  hub.answer(status(429, {{"Retry-After", "3600"}}));
+  EXPECT_THAT(error(), HasSubstr("asks to wait 3600 s"));
+}
+
+TEST_F(HubTest, ChecksDownloadsAgainstTheHubsHashes) {
+  // From sha256sum and git hash-object.
+  etags["large"] = "6fa80754289fb7c2f8afc8c71ef0f41541c301d7222489cdd20842f674812358";
+  etags["config.json"] = "0654c763ae9afa95b5819dfa91982ea57b2b2dd0";
+  const std::string clean = large;
+  large[70'000] = small_files["config.json"][10] = 'x';
+  for (const char* name : {"large.bin", "config.json"}) {
+    EXPECT_THAT(error(name), AllOf(HasSubstr(name), HasSubstr("arrived damaged")));
+    EXPECT_FALSE(open().find_local(name));
+  }
+  EXPECT_FALSE(fs::exists(cached / "blobs" / etags["large"]));
+
+  small_files["config.json"][10] = '3';
+  EXPECT_EQ(fetch("config.json"), R"({"width": 3})");
+  write_file(cached / "blobs" / (etags["large"] + ".incomplete"), large.substr(0, 80'000));
+  large = clean;
+  EXPECT_EQ(fetch("large.bin"), clean);
+  EXPECT_THAT(cdn.seen("Range"), ElementsAre("", "", "bytes=80000-", ""));
+
+  fs::remove_all(cached);
+  cdn.answer(cut_after(40'000));
+  EXPECT_EQ(fetch("large.bin"), clean);
+  EXPECT_EQ(cdn.seen("Range").back(), "bytes=40000-");
+}
+
+TEST_F(HubTest, AForeignQuantisationIsRefusedBeforeTheWeightsDownload) {
+  small_files["model.safetensors"] = weights_file("w");
+  const auto error_with = [&](const std::string& settings) {
+    fs::remove_all(cached);
+    small_files["config.json"] = "{" + settings + "}";
+    return error_of([] { Checkpoint("acme/model").weights(); });
+  };
+  for (const auto& [name, json] : std::map<std::string, std::string>{
+           {"gptq", R"({"quant_method": "gptq"})"},
+           {"awq", R"({"quant_method": "AWQ"})"},
+           {"bitsandbytes", R"({"load_in_4bit": true})"},
+           {"MLX", R"({"group_size": 64, "bits": 4})"},
+           {"FP8 with block scales", R"({"quant_method": "fp8", "weight_block_size": [128, 128]})"},
+           {"compressed-tensors", R"({"quant_method": "compressed-tensors",
+               "config_groups": {"g": {"weights": {"type": "int", "num_bits": 4}}}})"}}) {
+    EXPECT_THAT(error_with("\"quantization_config\": " + json), HasSubstr("quantised as " + name));
+    EXPECT_FALSE(open().find_local("model.safetensors"));
+  }
+  EXPECT_EQ(error_with(R"("quantization_config": {"quant_method": "fp8"})"), "no error");
+}
+
+TEST_F(HubTest, AGgufFileIsJudgedByItsStart) {
+  formats::GgufContents contents;
+  contents.metadata.set("general.architecture", std::string("other"));
+  contents.metadata.set("tokenizer.ggml.tokens", std::vector<std::string>(200'000, "a"));
+  contents.tensors.push_back({"w", {.array = Array(DType::f32, {1 << 20})}});
+  formats::write_gguf(home / "m.gguf", contents);
+  large = read_text_file(home / "m.gguf");
+  const Checkpoint checkpoint("acme/model/large.gguf");
+  EXPECT_EQ(checkpoint.gguf()->string("general.architecture"), "other");
+  EXPECT_THAT(cdn.seen("Range"), ElementsAre("bytes=0-1048575", "bytes=1048576-4194303"));
+  EXPECT_EQ(checkpoint.weights().array("w").size(), 1 << 20);
+  EXPECT_EQ(cdn.seen("Range").back(), "bytes=4194304-");
+
+  fs::remove_all(cached);
+  large.at(large.find(bytes_of('w', 1, std::int64_t{1} << 20)) + 13) = 16;
+  EXPECT_THAT(error_of([] { Checkpoint("acme/model/large.gguf").weights(); }),
+              HasSubstr("IQ2_XXS"));
+  EXPECT_EQ(cdn.seen("Range").back(), "bytes=1048576-4194303");
 }
 
 TEST_F(HubTest, FetchesAPipelinesPartsAndSingleFiles) {
-  const std::string header = R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
   small_files["diffusion_pytorch_model.safetensors"] = small_files["ae.safetensors"] =
-      static_cast<char>(header.size()) + std::string(7, '\0') + header + "x";
+      weights_file("w");
   small_files["config.json"] = R"({"latent_channels": 3})";
   const auto check = [] {
     const Checkpoint vae = Checkpoint("acme/model").part("vae");
@@ -151,9 +310,8 @@ TEST_F(HubTest, FetchesAPipelinesPartsAndSingleFiles) {
     EXPECT_TRUE(Checkpoint("acme/model/ae.safetensors").weights().contains("w"));
   };
   check();
-  const std::size_t requests = hub.seen("Host").size();
+  hub.stop();
   check();
-  EXPECT_EQ(hub.seen("Host").size(), requests);
   EXPECT_THAT(error_of([] { Checkpoint("acme/model").part("../vae"); }), HasSubstr("inside"));
 }
 
@@ -267,12 +425,15 @@ TEST_F(HubTest, RefusalsComeWithARemedy) {
   EXPECT_THAT(error("absent"), HasSubstr("acme/model has no absent"));
 }
 
-TEST_F(HubTest, ABare404IsRememberedOnlyFromAServerThatHasTheModel) {
-  fetch("config.json");
-  hub.answer(status(404), 2);
-  EXPECT_FALSE(open().contains("large.bin"));
-  EXPECT_TRUE(open().contains("large.bin"));
+TEST_F(HubTest, OnlyTheHubsOwnErrorCodeMarksAFileAsAbsent) {
+  formats::HubRepository repository = open();
+  repository.fetch("config.json");
   hub.answer(status(404));
+  EXPECT_FALSE(repository.contains("empty"));
+  hub.answer(status(404, {{"X-Repo-Commit", commit}}));
+  EXPECT_FALSE(repository.contains("large.bin"));
+  EXPECT_FALSE(fs::exists(cached / ".no_exist"));
+  EXPECT_TRUE(open().contains("empty"));
   EXPECT_FALSE(open().contains("absent"));
   EXPECT_TRUE(fs::exists(cached / ".no_exist" / commit / "absent"));
 }
@@ -313,8 +474,6 @@ class DefaultVoice : public HubTest {
     finder.finish();
     return !finder.speech().empty();
   }
-
-  std::size_t requests() { return hub.seen("Host").size(); }
 
   std::vector<std::string> warnings;
 };

@@ -112,6 +112,32 @@ TEST_F(Gguf, ASettingMustBeFinite) {
               HasSubstr("\"epsilon\" must be finite, but is nan"));
 }
 
+TEST_F(Gguf, NoTensorIsWrittenWithAValueThatIsNotFinite) {
+  const auto error_writing = [&](const Array& array, DType stored) {
+    return error_of([&] {
+      formats::write_gguf(folder / "m.gguf", {.tensors = {{"norm", {.array = array}, stored}}});
+    });
+  };
+  const auto ending_in = [](float value) {
+    Array array(DType::f32, {32});
+    array.mutable_values<float>().back() = value;
+    return array;
+  };
+  const auto names_it = AllOf(HasSubstr("\"norm\""), HasSubstr("not finite"));
+  for (const DType from : {DType::f64, DType::f32, DType::f16, DType::bf16}) {
+    for (const DType to : {DType::f32, DType::f16, DType::bf16, DType::q8_0}) {
+      EXPECT_THAT(error_writing(ending_in(NAN).to(from), to), names_it);
+      EXPECT_THAT(error_writing(ending_in(-INFINITY).to(from), to), names_it);
+    }
+  }
+  Array packed = ending_in(1).to(DType::q8_0);
+  packed.mutable_bytes()[1] = std::byte{0x7E};  // Its scale becomes NaN.
+  EXPECT_THAT(error_writing(packed, DType::q8_0), names_it);
+  EXPECT_THAT(error_writing(ending_in(1e5), DType::f16), HasSubstr("65504"));
+  EXPECT_THAT(error_writing(ending_in(3.4e38F), DType::bf16), HasSubstr("too large for bf16"));
+  EXPECT_FALSE(fs::exists(folder / "m.gguf"));
+}
+
 TEST_F(Gguf, ReadsVersionsTwoAndThreeOnly) {
   using namespace std::string_view_literals;
   EXPECT_EQ(error_with(patched("GGUF", 0, "\x02")), "no error");

@@ -243,14 +243,24 @@ TEST(Sam3Checkpoint, SizesThatThePositionsDoNotCoverAreRefused) {
               HasSubstr("32 positions"));
 }
 
-TEST(Sam3Checkpoint, MetasPickleGetsAPointerToTheSafetensors) {
-  const TemporaryFolder folder;
-  write_file(folder / "sam3.pt", "PK");
-  for (const fs::path& model :
-       {folder / "sam3.pt", folder.path(), fs::path("facebook/sam3/sam3.pt")}) {
-    EXPECT_THAT(error_of([&] { Checkpoint(model).config(); }),
-                AllOf(HasSubstr("sam3.pt is a Python pickle"), HasSubstr("model.safetensors")));
+TEST(Sam3Checkpoint, MetasFileHasTheTrackerToo) {
+  const sam3::ModelConfig config(Checkpoint(sam3_fixture()).config());
+  const auto tracker_in = [&](const fs::path& model) {
+    return sam3::find_scopes(config, Checkpoint(model).weights()).tracker.value();
+  };
+  const auto meta = tracker_in(source_path("tests/fixtures/torch/sam3.pt"));
+  const auto published = tracker_in(sam3_fixture());
+  int compared = 0;
+  // Meta has one table of positions for points and for the grid.
+  for (const auto& [ours, theirs] :
+       {std::pair(meta.body, published.body), std::pair(meta.neck, published.neck),
+        std::pair(meta.grid_code, published.point_code)}) {
+    for (const std::string& name : ours.names()) {
+      EXPECT_EQ(relative_error(ours.array(name), theirs.array(name)), 0) << name;
+      ++compared;
+    }
   }
+  EXPECT_GT(compared, 100);
 }
 
 TEST(Sam3Checkpoint, TheBenchmarksConfigHasTheRealTrunk) {

@@ -56,6 +56,23 @@ TEST_P(Sam3Pipeline, KeepsTheObjectsThatTransformersKeeps) {
   EXPECT_TRUE(sam.detect(image, {{"shoe"}}, {.threshold = 1}).empty());
 }
 
+TEST_P(Sam3Pipeline, MetasFileGivesTheSameObjects) {
+  const TemporaryFolder folder;
+  std::filesystem::copy(source_path("tests/fixtures/torch/sam3.pt"), folder.path());
+  // Without a config, it is expected to have the real sizes.
+  EXPECT_THAT(error_of([&] { Sam3(Checkpoint(folder / "sam3.pt"), device); }), HasSubstr("256"));
+  for (const char* name : {"config.json", "tokenizer.json"}) {
+    std::filesystem::copy(sam3_fixture() / name, folder.path());
+  }
+  const Sam3 meta(Checkpoint(folder / "sam3.pt"), device, {Precision::f32});
+  const Sam3::EncodedImage encoded = meta.encode(photo);
+  const std::vector<ConceptPrompt> prompts{{"shoe", {{ball}, {block, false}}}};
+  const Objects expected = sam.detect(image, prompts, {.threshold = 0});
+  ASSERT_FALSE(expected.empty());
+  EXPECT_EQ(json_of(meta.detect(encoded, prompts, {.threshold = 0})), json_of(expected));
+  EXPECT_EQ(meta.select(encoded, {.box = ball}).size(), 1);
+}
+
 TEST_P(Sam3Pipeline, TakesExamplesWithAndWithoutAPhrase) {
   const std::vector<ExampleBox> examples = {{ball}, {block, false}};
   expect_as_recorded(detect("shoe with examples", {"shoe", examples}), "shoe with examples");

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <exception>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/parse.h"
@@ -66,6 +67,7 @@ struct Transfer {
   const HttpRequest& request;
   HttpResponse response;
   std::exception_ptr exception;  ///< Held here, as it cannot pass through libcurl's C frames.
+  bool has_started = false;
 
   void add_header(std::string_view line) {
     if (line.starts_with("HTTP/")) {
@@ -79,7 +81,9 @@ struct Transfer {
   }
 
   void add_body(std::string_view bytes) {
-    if (response.status / 100 == 2 && request.on_body) request.on_body(response, bytes);
+    if (response.status / 100 != 2 || !request.on_body) return;
+    if (!std::exchange(has_started, true)) request.on_start(response);
+    request.on_body(bytes);
   }
 };
 
@@ -169,6 +173,9 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   long bytes_sent = 0;
   curl.info(handle, CURLINFO_REDIRECT_URL, &redirect);
   curl.info(handle, CURLINFO_REQUEST_SIZE, &bytes_sent);
+  curl_off_t retry_after = 0;
+  curl.info(handle, CURLINFO_RETRY_AFTER, &retry_after);
+  response.retry_after = std::chrono::seconds(retry_after);
   if (redirect != nullptr) response.redirect = redirect;
   curl.reset(handle);  // Forgets the pointers to these locals, and keeps the connections.
   if (transfer.exception) std::rethrow_exception(transfer.exception);

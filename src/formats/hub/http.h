@@ -24,6 +24,7 @@ struct HttpResponse {
   int status = 0;
   std::map<std::string, std::string, std::less<>> headers;  ///< The names are in lower case.
   std::string redirect;                                     ///< An absolute address, or empty.
+  std::chrono::seconds retry_after{};
 
   /// Empty if absent.
   std::string_view header(std::string_view name) const;
@@ -34,9 +35,10 @@ struct HttpRequest {
   std::vector<std::string> headers;
   std::chrono::seconds timeout{};  ///< For silence, not for the whole transfer.
 
-  /// Receives the body of a successful response in pieces, and may throw. Without it, the request
-  /// is a HEAD.
-  std::function<void(const HttpResponse&, std::string_view)> on_body;
+  /// These receive a successful response before its first byte, and then its body in pieces. They
+  /// may throw. Without them, the request is a HEAD.
+  std::function<void(const HttpResponse&)> on_start;
+  std::function<void(std::string_view)> on_body;
 };
 
 /// Makes one request at a time, keeps its connections open, and follows no redirect by itself.

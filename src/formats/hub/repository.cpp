@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <fstream>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -55,9 +57,9 @@ void link_blob(const fs::path& blob, const fs::path& link) {
   move_into_place(temporary, link);
 }
 
-void write_entry(const fs::path& path, std::string_view contents) {
-  create_folder(path.parent_path());
-  write_file(path, contents);
+File open_partial(const fs::path& blob) {
+  create_folder(blob.parent_path());
+  return {blob.string() + ".incomplete", O_RDWR | O_CREAT | O_APPEND};
 }
 
 }  // namespace
@@ -75,6 +77,23 @@ HubRepository::HubRepository(HubId id, HubSettings settings, Reporter reporter)
   }
 }
 
+void HubRepository::refresh() {
+  if (std::exchange(is_refreshed_, true)) return;
+  if (settings_.offline || commit_.empty() || is_commit(id_.revision)) return;
+  // Mirrors name the commit only for a file that they have.
+  const std::vector<std::string> cached = cached_files();
+  std::string name = id_.file;
+  if (name.empty()) name = cached.empty() || find_local("config.json") ? "config.json" : cached[0];
+  try {
+    HubFile file = client().query(name, id_.revision, patience());
+    if (!file.commit.empty() && file.commit != commit_) adopt(file.commit);
+    record(file);
+    answers_[name] = std::move(file);
+  } catch (const Error& error) {
+    outage_ = error;
+  }
+}
+
 std::optional<fs::path> HubRepository::find_local(const std::string& name) {
   if (commit_.empty()) return std::nullopt;
   const fs::path path = folder_ / "snapshots" / commit_ / name;
@@ -82,29 +101,116 @@ std::optional<fs::path> HubRepository::find_local(const std::string& name) {
 }
 
 bool HubRepository::contains(const std::string& name) {
+  refresh();
   if (find_local(name)) return true;
   if (settings_.offline) return false;
-  if (commit_.empty()) return query(name).exists;
+  if (commit_.empty()) return query(name, Patience::full).exists;
   if (path_exists(folder_ / ".no_exist" / commit_ / name)) return false;
   try {
-    return query(name).exists;
-  } catch (const HubUnreachable&) {
-    // Other tools fill the cache without marking absent files; their models should still open.
-    reporter_.warn(fmt::format("cannot reach {} to ask whether {} has a {}; going on without it",
-                               settings_.endpoint, id_.repository(), name));
-    return false;
+    if (!outage_) return query(name, patience()).exists;
+  } catch (const Error& error) {
+    if (patience() == Patience::full && !answers_.empty()) throw;
+    outage_ = error;
   }
+  // Mirrors and other tools leave absent files unmarked, and their models should still open.
+  if (!std::exchange(has_guessed_, true)) {
+    reporter_.warn(fmt::format("{} does not say whether {} has a {}; using the cached files alone",
+                               settings_.endpoint, id_.repository(), name));
+  }
+  return false;
 }
 
 fs::path HubRepository::fetch(const std::string& name) {
+  refresh();
   if (const std::optional<fs::path> path = find_local(name)) return *path;
+  const HubFile& file = query_present(name);
+  store_blob(file);
+  fs::path path = folder_ / "snapshots" / commit_ / name;
+  link_blob(folder_ / "blobs" / file.etag, path);
+  if (!former_commit_.empty()) point_ref_at(commit_);
+  return path;
+}
+
+std::optional<std::string> HubRepository::peek(const std::string& name, std::int64_t size) {
+  refresh();
+  if (find_local(name)) return std::nullopt;
+  const HubFile& file = query_present(name);
+  const fs::path blob = folder_ / "blobs" / file.etag;
+  if (size >= file.size) return std::nullopt;
+  const File lock = lock_blob(file);
+  if (has_size(blob, file.size)) return std::nullopt;
+  const File partial = open_partial(blob);
+  client().download_start(file, partial, size);
+  std::string start(size, '\0');
+  partial.read_at(0, start.data(), start.size());
+  return start;
+}
+
+std::vector<std::string> HubRepository::list() {
+  refresh();
+  std::vector<std::string> names;
+  if (!settings_.offline && !outage_) {
+    names = client().list(commit_.empty() ? id_.revision : commit_,
+                          has_weights() ? Patience::one_try : Patience::full);
+  }
+  return names.empty() ? cached_files() : names;
+}
+
+HubClient& HubRepository::client() {
+  if (!client_) client_.emplace(id_, settings_, reporter_);
+  return *client_;
+}
+
+std::vector<std::string> HubRepository::cached_files() const {
+  std::vector<std::string> names;
+  if (commit_.empty()) return names;
+  const fs::path snapshot = folder_ / "snapshots" / commit_;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(snapshot, error), end; entry != end;
+       entry.increment(error)) {
+    if (!entry->is_regular_file(error)) continue;
+    names.push_back(entry->path().lexically_relative(snapshot).string());
+  }
+  return names;
+}
+
+bool HubRepository::has_weights() const {
+  return std::ranges::any_of(cached_files(), [&](const std::string& name) {
+    return id_.file.empty() ? is_weights_file(name) : name == id_.file;
+  });
+}
+
+/// A cached model does not wait for the hub. One that is being downloaded cannot do without it.
+Patience HubRepository::patience() const {
+  return !is_downloading_ && has_weights() ? Patience::one_try : Patience::full;
+}
+
+const HubFile& HubRepository::query(const std::string& name, Patience patience) {
+  if (const auto known = answers_.find(name); known != answers_.end()) return known->second;
+  HubFile file = client().query(name, commit_.empty() ? id_.revision : commit_, patience);
+  if (commit_.empty() && !file.commit.empty()) adopt(file.commit);
+  if (!file.commit.empty() && file.commit != commit_) {
+    fail(ErrorKind::network, "asked for {} at commit {}, {} answered with commit {}", name, commit_,
+         settings_.endpoint, file.commit);
+  }
+  record(file);
+  return answers_[name] = std::move(file);
+}
+
+const HubFile& HubRepository::query_present(const std::string& name) {
   if (settings_.offline) {
     fail(ErrorKind::not_found,
          "\"{}\" is not a local path, and its {} is not in the cache at {}; unset HF_HUB_OFFLINE "
          "to download it",
          id_.repository(), name, settings_.cache.string());
   }
-  const HubFile& file = query(name);
+  // The cache is not whole after all, so what was taken for absent may exist.
+  if (outage_ && (has_guessed_ || !has_weights())) throw Error(*outage_);
+  is_downloading_ = true;
+  // If the download fails or is killed, the branch must lead to the snapshot that was whole.
+  if (!former_commit_.empty()) point_ref_at(former_commit_);
+  const HubFile& file = query(name, Patience::full);
+  outage_.reset();
   if (!file.exists && commit_.empty()) {
     fail(ErrorKind::not_found,
          "the model \"{}\" is not a local path, and {} has no {} for it at revision {}; check the "
@@ -115,70 +221,43 @@ fs::path HubRepository::fetch(const std::string& name) {
     fail(ErrorKind::not_found, "the model {} has no {} at revision {}", id_.repository(), name,
          id_.revision);
   }
-  store_blob(file);
-  fs::path path = folder_ / "snapshots" / commit_ / name;
-  link_blob(folder_ / "blobs" / file.etag, path);
-  return path;
+  return file;
 }
 
-std::vector<std::string> HubRepository::list() {
-  std::vector<std::string> names;
-  if (!settings_.offline) names = client().list(commit_.empty() ? id_.revision : commit_);
-  if (!names.empty() || commit_.empty()) return names;
-  const fs::path snapshot = folder_ / "snapshots" / commit_;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(snapshot, error), end; entry != end;
-       entry.increment(error)) {
-    names.push_back(entry->path().lexically_relative(snapshot).string());
-  }
-  return names;
+/// Throws if the cache is read-only, in which case its own commit stays in use.
+void HubRepository::adopt(const std::string& commit) {
+  // huggingface_hub takes a ref without a snapshot for a damaged cache.
+  create_folder(folder_ / "snapshots" / commit);
+  point_ref_at(commit);
+  former_commit_ = std::exchange(commit_, commit);
 }
 
-HubClient& HubRepository::client() {
-  if (!client_) client_.emplace(id_, settings_, reporter_);
-  return *client_;
+void HubRepository::point_ref_at(const std::string& commit) {
+  const fs::path ref = folder_ / "refs" / id_.revision;
+  create_folder(ref.parent_path());
+  write_file(ref, commit);
 }
 
-const HubFile& HubRepository::query(const std::string& name) {
-  if (const auto known = answers_.find(name); known != answers_.end()) return known->second;
-  HubFile file = client().query(name, commit_.empty() ? id_.revision : commit_);
-  if (commit_.empty() && !file.commit.empty()) {
-    // huggingface_hub takes a ref without a snapshot for a damaged cache.
-    create_folder(folder_ / "snapshots" / file.commit);
-    write_entry(folder_ / "refs" / id_.revision, file.commit);
-    commit_ = file.commit;
-  }
-  if (!file.commit.empty() && file.commit != commit_) {
-    fail(ErrorKind::network, "asked for {} at commit {}, {} answered with commit {}", name, commit_,
-         settings_.endpoint, file.commit);
-  }
-  if (!file.exists) record_absence(file);
-  return answers_[name] = std::move(file);
+void HubRepository::record(const HubFile& file) {
+  if (commit_.empty()) return;
+  const fs::path mark = folder_ / ".no_exist" / commit_ / file.name;
+  std::error_code ignored;  // A read-only cache still works, at the cost of asking on every start.
+  if (file.exists) fs::remove(mark, ignored);
+  if (!file.is_known_absent) return;
+  fs::create_directories(mark.parent_path(), ignored);
+  const std::ofstream empty(mark);
 }
 
-void HubRepository::record_absence(const HubFile& file) {
-  // Mirrors answer with a bare 404, and so does a wrong address. It counts only from a server that
-  // is known to have the commit.
-  const auto has_commit = [&] {
-    return std::ranges::any_of(answers_, [](const auto& answer) { return answer.second.exists; }) ||
-           client().query("config.json", commit_).exists;
-  };
-  if (commit_.empty() || (file.commit.empty() && !has_commit())) return;
-  try {
-    write_entry(folder_ / ".no_exist" / commit_ / file.name, "");
-  } catch (const Error& error) {
-    // A read-only cache still works, at the cost of this question on every start.
-    reporter_.warn(error.what());
-  }
+File HubRepository::lock_blob(const HubFile& file) {
+  const fs::path locks = settings_.cache / ".locks" / folder_.filename();
+  return acquire_lock(locks / (file.etag + ".lock"), file.name, reporter_);
 }
 
 void HubRepository::store_blob(const HubFile& file) {
   const fs::path blob = folder_ / "blobs" / file.etag;
-  const fs::path locks = settings_.cache / ".locks" / folder_.filename();
-  const File lock = acquire_lock(locks / (file.etag + ".lock"), file.name, reporter_);
+  const File lock = lock_blob(file);
   if (has_size(blob, file.size)) return;
-  create_folder(blob.parent_path());
-  const File partial(blob.string() + ".incomplete", O_WRONLY | O_CREAT | O_APPEND);
+  const File partial = open_partial(blob);
   client().download(file, partial);
   partial.sync();
   move_into_place(partial.path(), blob);

@@ -38,6 +38,8 @@ DType loaded_type(const Weights& layer) {
 void check_weight(const Weights& scope, std::string_view name, const Shape& shape) {
   const Tensor weight = scope.tensor(name);
   if (weight.shape() != shape || !is_float(weight.dtype())) {
+    const std::string& packing = scope.store().foreign_packing;
+    if (!packing.empty()) throw Error(ErrorKind::unsupported, packing);
     fail(ErrorKind::bad_data,
          "the weight '{}' is {}, but the config implies floats {}; the config and the weights "
          "must come from the same model",

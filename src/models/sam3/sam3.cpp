@@ -1,6 +1,9 @@
 #include "warploom/sam3.h"
 
 #include "base/check_range.h"
+#include "formats/file_source.h"
+#include "models/common/long_text.h"
+#include "models/sam3/meta_names.h"
 #include "models/sam3/session.h"
 #include "text/unicode.h"
 #include "warploom/tokenizer.h"
@@ -62,9 +65,24 @@ void check_prompt(const ObjectPrompt& prompt, const sam3::Features& image) {
   if (prompt.box) check_box(*prompt.box, image);
 }
 
+/// Meta publishes its file without a config, and the defaults describe it.
+Config config_of(const Checkpoint& checkpoint) {
+  const bool is_bare =
+      formats::is_weights_file(checkpoint.name()) && !checkpoint.optional_file("config.json");
+  if (!is_bare || !sam3::has_meta_names(checkpoint.weights())) return checkpoint.config();
+  return Config::parse(R"({"model_type": "sam3_video"})", "SAM 3's usual config");
+}
+
+/// It comes without a tokenizer too, and has CLIP's.
+Tokenizer tokenizer_of(const Checkpoint& checkpoint) {
+  const bool is_bare =
+      sam3::has_meta_names(checkpoint.weights()) && !checkpoint.optional_file("tokenizer.json");
+  return Tokenizer(is_bare ? Checkpoint("openai/clip-vit-base-patch32") : checkpoint);
+}
+
 sam3::Network network_of(const Checkpoint& checkpoint) {
   // Refuses a wrong model before its weights are fetched.
-  sam3::ModelConfig config(checkpoint.config());
+  sam3::ModelConfig config(config_of(checkpoint));
   return {std::move(config), checkpoint.weights()};
 }
 
@@ -85,7 +103,7 @@ struct Sam3::State {
   /// Read on first use, since clicks need none.
   Tokenizer tokenizer() {
     const std::scoped_lock lock(mutex);
-    if (!loaded_tokenizer) loaded_tokenizer.emplace(checkpoint);
+    if (!loaded_tokenizer) loaded_tokenizer = tokenizer_of(checkpoint);
     return *loaded_tokenizer;
   }
 
@@ -94,10 +112,13 @@ struct Sam3::State {
     if (!has_text && prompt.examples.empty()) reject("a prompt needs a phrase or an example box");
     // The word with which the model was trained on boxes alone.
     sam3::Concept result{.label = has_text ? prompt.text : "visual", .examples = prompt.examples};
-    result.ids = tokenizer().encode(result.label, {.add_special = true});
+    result.ids = tokenizer().encode(
+        ample_start(tokenizer(), result.label, engine.stages.text_tokens()), {.add_special = true});
     if (std::ssize(result.ids) > engine.stages.text_tokens()) {
-      reject("the phrase \"{}\" has {} tokens, and the model takes {}; use a short noun phrase",
-             result.label, result.ids.size(), engine.stages.text_tokens());
+      reject(
+          "the phrase \"{:.100}\" has at least {} tokens, and the model takes {}; use a short noun "
+          "phrase",
+          result.label, result.ids.size(), engine.stages.text_tokens());
     }
     return result;
   }

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "formats/weight_store.h"
 #include "models/common/loading.h"
+#include "models/sam3/meta_names.h"
 #include "warploom/sam3.h"
 
 namespace warploom::sam3 {
@@ -13,11 +14,11 @@ namespace {
 Weights find_detector(const Weights& weights) {
   const std::string landmark = "vision_encoder.backbone.layer_norm.weight";
   if (const std::optional<Weights> found = scope_holding(weights, landmark)) return *found;
-  fail(
-      ErrorKind::bad_data,
-      "these are not the weights of SAM 3 in the layout of transformers: no name ends in '{}'; use "
-      "the model.safetensors of {}",
-      landmark, Sam3::default_model);
+  fail(ErrorKind::bad_data,
+       "these are not the weights of SAM 3 as transformers or Meta lay them out: no name ends in "
+       "'{}'; use "
+       "{}",
+       landmark, Sam3::default_model);
 }
 
 std::optional<Scopes::Tracker> find_tracker(const Weights& weights) {
@@ -92,7 +93,8 @@ void check_depths(const ModelConfig& c, const Scopes& scopes) {
 
 }  // namespace
 
-Scopes find_scopes(const ModelConfig& config, const Weights& weights) {
+Scopes find_scopes(const ModelConfig& config, const Weights& given) {
+  const Weights weights = has_meta_names(given) ? from_meta_names(given) : given;
   const std::map<std::string, Shape> shapes = wanted_shapes(config, locate(config, weights));
   const Weights whole = with_leading_axes(weights, shapes);
   for (const auto& [name, shape] : shapes) check_weight(whole, name, shape);

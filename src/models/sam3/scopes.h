@@ -18,6 +18,6 @@ struct Scopes {
 };
 
 /// Finds the weights under whatever prefix they have, and checks them against the config.
-Scopes find_scopes(const ModelConfig& config, const Weights& weights);
+Scopes find_scopes(const ModelConfig& config, const Weights& given);
 
 }  // namespace warploom::sam3

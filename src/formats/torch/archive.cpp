@@ -1,0 +1,86 @@
+#include "formats/torch/archive.h"
+
+#include <minizip/unzip.h>
+
+#include <array>
+#include <optional>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/utf8.h"
+#include "formats/limits.h"
+
+namespace warploom::formats {
+namespace {
+
+/// Weights hardly compress, apart from small tensors of zeros.
+constexpr std::uint64_t max_growth = 16, growth_slack = 64 << 20;
+
+[[noreturn]] void damaged(const std::filesystem::path& path, const std::string& name) {
+  fail(ErrorKind::bad_data, "{} is damaged at {}; delete it and download it again", path.string(),
+       repair_utf8(name));
+}
+
+/// Appends the open entry. False if it is not what the directory says.
+bool unpack(unzFile zip, std::uint64_t size, const File& out) {
+  std::array<char, 1 << 16> block{};
+  while (size > 0) {
+    const int count = unzReadCurrentFile(zip, block.data(), block.size());
+    if (count <= 0 || static_cast<std::uint64_t>(count) > size) return false;
+    out.write({block.data(), static_cast<std::size_t>(count)});
+    size -= count;
+  }
+  return unzCloseCurrentFile(zip) == UNZ_OK;  // This checks the CRC.
+}
+
+}  // namespace
+
+std::map<std::string, Record, std::less<>> read_archive(
+    const std::filesystem::path& path, const std::shared_ptr<const MappedFile>& file) {
+  const std::unique_ptr<void, int (*)(unzFile)> owner(unzOpen64(path.c_str()), unzClose);
+  unzFile zip = owner.get();
+  if (zip == nullptr) {
+    fail(ErrorKind::bad_data,
+         "{} is incomplete: it is a zip without its directory; delete it and download it again",
+         path.string());
+  }
+  std::map<std::string, Record, std::less<>> records;
+  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> unpacked;
+  std::optional<File> scratch;
+  const std::uint64_t size = file->bytes().size(), most = size * max_growth + growth_slack;
+  for (int status = unzGoToFirstFile(zip); status != UNZ_END_OF_LIST_OF_FILE;
+       status = unzGoToNextFile(zip)) {
+    unz_file_info64 info{};
+    std::array<char, 1024> text{};
+    if (status != UNZ_OK || records.size() + unpacked.size() >= max_entries ||
+        unzGetCurrentFileInfo64(zip, &info, text.data(), text.size() - 1, nullptr, 0, nullptr, 0) !=
+            UNZ_OK) {
+      damaged(path, "its directory");
+    }
+    const std::string whole = text.data(), name = whole.substr(whole.find('/') + 1);
+    if (unzOpenCurrentFile(zip) != UNZ_OK) damaged(path, whole);
+    if (info.compression_method == 0) {
+      const std::uint64_t start = unzGetCurrentFileZStreamPos64(zip);
+      if (start > size || info.uncompressed_size > size - start) damaged(path, whole);
+      records[name] = {file->bytes().subspan(start, info.uncompressed_size), file};
+      continue;
+    }
+    if (!scratch) scratch = File::scratch();
+    const std::uint64_t start = scratch->size();
+    if (info.uncompressed_size > most - start) {
+      fail(ErrorKind::unsupported, "{} unpacks to more than {} times its size, which is the limit",
+           path.string(), max_growth);
+    }
+    if (!unpack(zip, info.uncompressed_size, *scratch)) damaged(path, whole);
+    unpacked[name] = {start, info.uncompressed_size};
+  }
+  if (!scratch) return records;
+  const auto copy =
+      std::make_shared<const MappedFile>(fmt::format("/proc/self/fd/{}", scratch->descriptor()));
+  for (const auto& [name, place] : unpacked) {
+    records[name] = {copy->bytes().subspan(place.first, place.second), copy};
+  }
+  return records;
+}
+
+}  // namespace warploom::formats
