@@ -30,7 +30,8 @@ struct Flux2Options {
 
   std::vector<Lora> loras;
 
-  /// "distilled", "base" or "kv"; empty for what model_index.json says.
+  /// "distilled", "base" or "kv"; empty for what model_index.json says. Without that file, a klein
+  /// model needs it.
   std::string variant;
 
   /// The bytes of the device's memory to stay within; 0 is nine tenths of what is free at first.

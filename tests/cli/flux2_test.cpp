@@ -173,13 +173,13 @@ TEST_F(Flux2Cli, AGgufFileOfOursKnowsItsVariant) {
 TEST_F(Flux2Cli, TakesThePartsOfAPipelineByTheirFolders) {
   for (const char* text : {"klein/text_encoder", "klein/text_encoder/model.safetensors"}) {
     succeed(imagine({"-o", image, "--seed=5", "--size=80x48", "--text-encoder", flux2_fixture(text),
-                     "--vae", flux2_fixture("klein/vae")},
+                     "--vae", flux2_fixture("klein/vae"), "--variant=distilled"},
                     flux2_fixture("single/bfl.safetensors")));
     EXPECT_LE(distance(image, "seeded"), 1) << text;
   }
 }
 
-TEST_F(Flux2Cli, APublishedNameTellsTheVariant) {
+TEST_F(Flux2Cli, TheVariantComesFromTheFilesOrIsAskedFor) {
   const fs::path kv = folder / "FLUX.2-klein-9b-kv";
   const fs::path base = kv / "flux-2-klein-base-4b.safetensors";
   fs::copy(flux2_fixture("klein"), kv, fs::copy_options::recursive);
@@ -192,12 +192,24 @@ TEST_F(Flux2Cli, APublishedNameTellsTheVariant) {
   const std::string first = flux2_fixture("expected/reference_0.png");
   const std::string second = flux2_fixture("expected/reference_1.png");
 
-  EXPECT_THAT(edit(kv, {first, second}), HasSubstr("taken as kv because of its name"));
+  // Each name contradicts the index beside it.
+  EXPECT_THAT(edit(kv, {first, second}), HasSubstr("give --variant"));
+  EXPECT_THAT(edit(base, {second}), HasSubstr("give --variant"));
+  EXPECT_FALSE(fs::exists(image));
+  edit(kv, {first, second, "--variant=kv"});
   EXPECT_LE(distance(image, "kv"), 1);
-  EXPECT_THAT(edit(base, {second}), HasSubstr("taken as base because of its name"));
-  EXPECT_LE(distance(image, "base"), 1);
-  EXPECT_THAT(edit(kv, {first, second, "--variant=distilled"}), testing::Not(HasSubstr("warning")));
-  EXPECT_GT(distance(image, "kv"), 4);
+
+  const fs::path renamed = folder / "klein-4b", file = folder / "klein-4b.gguf";
+  fs::rename(kv, renamed);
+  write_file(renamed / "model_index.json", R"({"_class_name": "Flux2KleinPipeline"})");
+  succeed({"quantize", renamed, "--type=f32", "-o", file});
+  for (const fs::path& model :
+       {renamed, renamed / "transformer", renamed / base.filename(), file}) {
+    fs::remove(image);
+    EXPECT_THAT(edit(model, {second, "--text-encoder", renamed, "--vae", renamed}),
+                testing::Not(HasSubstr("warning")));
+    EXPECT_LE(distance(image, "base"), 1) << model;
+  }
   EXPECT_THAT(edit(flux2_fixture("dev"), {first, "--variant=kv"}), HasSubstr("is one of klein"));
 }
 

@@ -41,12 +41,24 @@ class Flux2Pipeline : public testing::TestWithParam<std::string> {
     return largest_difference(make(model), flux2_image(expected));
   }
 
-  std::size_t vae_need(Graph (*build)(const flux2::Vae&, flux2::Grid), flux2::Grid tokens) const {
+  static flux2::Vae vae() {
     const flux2::Part part = flux2::open_vae(Checkpoint(flux2_fixture("klein")));
-    return runtime::memory_need(build({flux2::VaeConfig(part.config), part.weights}, tokens),
-                                device, CompileOptions::profile("diffusion", Precision::f32));
+    return {flux2::VaeConfig(part.config), part.weights};
   }
 
+  std::size_t need_of(const Graph& graph) const {
+    return runtime::memory_need(graph, device, compiling);
+  }
+
+  /// Makes an image, and counts the tiles of `task`.
+  Image make_counting(std::size_t memory_limit, std::string_view task, double& tiles) {
+    options.reporter.on_progress = [&](const Progress& progress) {
+      if (progress.task == task) tiles = progress.total;
+    };
+    return make(open("klein", {.memory_limit = memory_limit}));
+  }
+
+  const CompileOptions compiling = CompileOptions::profile("diffusion", Precision::f32);
   const Device device{GetParam(), {.strict = true}};
   std::vector<std::string> warnings;
   ImagineOptions options{
@@ -128,8 +140,9 @@ TEST_P(Flux2Pipeline, PartsMayComeFromSeparateFiles) {
   EXPECT_THAT(error_of([&] { open("single/bfl.safetensors"); }), HasSubstr("--text-encoder"));
   Flux2Options parts{.text_encoder = Checkpoint(flux2_fixture("klein")),
                      .vae = Checkpoint(flux2_fixture("single/ae/ae.safetensors"))};
+  EXPECT_THAT(error_of([&] { open("single/bfl.safetensors", parts); }), HasSubstr("--variant"));
+  parts.variant = "distilled";
   EXPECT_LE(distance(open("single/bfl.safetensors", parts), "seeded"), 1);
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("taken as distilled")));
 
   const test::TemporaryFolder folder;
   for (const char* part : {"klein/text_encoder", "klein/tokenizer"}) {
@@ -203,15 +216,14 @@ TEST_P(Flux2Pipeline, LittleMemoryMeansTurnsThenTilesThenAnError) {
   options.height = 192;
   options.steps = 1;
   const Image whole = make(open("klein"));
-  const std::size_t need = vae_need(flux2::decode_graph, {12, 20});
+  const std::size_t need = need_of(flux2::decoder_of(vae()).graph({12, 20}));
 
-  EXPECT_EQ(largest_difference(make(open("klein", {.memory_limit = need})), whole), 0);
+  double tiles = 0;
+  EXPECT_EQ(largest_difference(make_counting(need, "decoding", tiles), whole), 0);
+  EXPECT_EQ(tiles, 0);
+  EXPECT_LE(largest_difference(make_counting(need - 1, "decoding", tiles), whole), 1);
+  EXPECT_GT(tiles, 1);
   EXPECT_THAT(warnings, IsEmpty());
-
-  // Each tile is normalised by itself, so the result is only close.
-  const Image tiled = make(open("klein", {.memory_limit = need - 1}));
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("decoder works in tiles")));
-  EXPECT_LT(test::relative_error(tiled.array(), whole.array()), 0.15);
 
   options.reporter.on_progress = [](const Progress&) { ADD_FAILURE() << "work has begun"; };
   EXPECT_THAT(error_of([&] { make(open("klein", {.memory_limit = 100'000})); }),
@@ -229,10 +241,41 @@ TEST_P(Flux2Pipeline, ALargeReferenceIsEncodedInTiles) {
   options.references = {resize(references[0], 384, 256, ResizeFilter::lanczos)};
   options.steps = 1;
   const Image whole = make(open("klein"));
-  const Image tiled =
-      make(open("klein", {.memory_limit = vae_need(flux2::encode_graph, {16, 24}) - 1}));
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("encoder works in tiles")));
-  EXPECT_LT(test::relative_error(tiled.array(), whole.array()), 0.15);
+  const std::size_t need = need_of(flux2::encoder_of(vae()).graph({16, 24}));
+  double tiles = 0;
+  EXPECT_LE(largest_difference(make_counting(need - 1, "encoding a reference", tiles), whole), 1);
+  EXPECT_GT(tiles, 1);
+}
+
+TEST_P(Flux2Pipeline, TheVaeInTilesGivesWhatItDoesInOnePiece) {
+  const flux2::Grid tokens{7, 29};
+  const auto error_within = [&](const flux2::Coder& coder, const Array& given, std::size_t budget) {
+    // Nothing fits, so that all tiles are the smallest, and the budget only says which maps are
+    // kept.
+    const flux2::TiledVae tiled(coder, tokens, budget, [&](const Graph&) { return budget + 1; });
+    std::optional<Context> context;
+    const auto load = [&](const Graph& graph) -> Context& {
+      return context.emplace(Executable(graph, device, compiling));
+    };
+    const Executable whole(coder.graph(tokens), device, compiling);
+    return test::relative_error(tiled.run(given, load, &Context::run, {}, {}),
+                                whole({{"input", given}}).at("output"));
+  };
+  flux2::Coder decoder = flux2::decoder_of(vae());
+  decoder.leave = [](const Tensor& image) {
+    return Graph().output("output",
+                          reshape(transpose(image, {0, 2, 3, 1}), {image.size(2), -1, 3}));
+  };
+  // The latents grow from left to right, so that no tile is typical.
+  Array latents = test::random_floats({tokens.rows, tokens.columns, 12}, 1);
+  for (std::int64_t i = 0; float& value : latents.mutable_values<float>()) {
+    value += static_cast<float>(i++ / 12 % tokens.columns) / 4;
+  }
+  const Array pixels = resize(references[0], 29 * 16, 7 * 16, ResizeFilter::lanczos).array();
+  for (const std::size_t budget : {0, 1 << 30}) {
+    EXPECT_LT(error_within(decoder, latents, budget), 1e-5) << budget;
+    EXPECT_LT(error_within(flux2::encoder_of(vae()), pixels, budget), 1e-5) << budget;
+  }
 }
 
 TEST_P(Flux2Pipeline, RunsInBf16) {
@@ -279,15 +322,6 @@ TEST(Flux2Request, WrongSettingsAreNamed) {
 TEST(Flux2Request, ALargeReferenceIsScaledToAMegapixelAndCut) {
   EXPECT_EQ(flux2::prepare_reference(Image(1001, 667, 1), 16).shape(), (Shape{656, 992, 3}));
   EXPECT_EQ(flux2::prepare_reference(Image(1920, 1080), 16).shape(), (Shape{768, 1360, 3}));
-}
-
-TEST(Flux2Tiles, BlendingPartsOfOneArrayGivesItBack) {
-  const Array whole = test::random_floats({2 * 23, 2 * 9, 3}, 1);
-  const flux2::Grid tile{8, 5};
-  const Array blended = flux2::blend_tiles({23, 9}, tile, 2, [&](flux2::Grid corner) {
-    return flux2::crop(whole, corner * 2, tile * 2);
-  });
-  EXPECT_LT(test::relative_error(blended, whole), 1e-6);
 }
 
 }  // namespace

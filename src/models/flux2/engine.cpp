@@ -14,9 +14,6 @@ namespace {
 constexpr auto role_names =
     std::to_array<std::string_view>({"text encoder", "VAE's encoder", "denoiser", "VAE's decoder"});
 
-/// In tokens. Smaller tiles would show as patches, and save little.
-constexpr std::int64_t smallest_tile = 8;
-
 /// How many executables a role keeps, for callers that alternate between sizes.
 constexpr std::size_t kept_executables = 8;
 
@@ -29,10 +26,6 @@ std::string amount(std::size_t bytes) {
   const double mebibytes = static_cast<double>(bytes) / (1 << 20);
   return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
                           : fmt::format("{:.1f} GiB", mebibytes / 1024);
-}
-
-Grid tile_of(Grid grid, std::int64_t side) {
-  return {std::min(grid.rows, side), std::min(grid.columns, side)};
 }
 
 void run_checked(Context& context, Engine::Role role) {
@@ -102,7 +95,7 @@ std::vector<Array> Engine::run(const Job& job, const Reporter& reporter) {
 }
 
 std::vector<Array> Engine::run_stages(const Job& job, const Reporter& reporter) {
-  plan(job.layout, reporter);
+  plan(job.layout);
   // The host draws each image's noise while the device is busy with what comes before it.
   const auto draw = [&job](std::int64_t image) {
     return std::async(std::launch::async,
@@ -152,11 +145,13 @@ Engine::Task Engine::cache_task(const Layout& layout) const {
           }};
 }
 
+Coder Engine::coder_of(Role role) const {
+  return (role == vae_encoder ? encoder_of : decoder_of)(networks_.vae.value());
+}
+
 Engine::Task Engine::vae_task(Role role, Grid tokens) const {
-  return {role, fmt::format("{}x{}", tokens.columns, tokens.rows), [=, this] {
-            return (role == vae_encoder ? encode_graph : decode_graph)(networks_.vae.value(),
-                                                                       tokens);
-          }};
+  return {role, fmt::format("{}x{}", tokens.columns, tokens.rows),
+          [=, this] { return coder_of(role).graph(tokens); }};
 }
 
 // ---- Memory ----
@@ -167,55 +162,51 @@ std::size_t Engine::need_of(const Task& task) const {
 
 std::size_t Engine::checked_need(const Task& task) const {
   const std::size_t need = need_of(task);
-  if (need <= budget_) return need;
+  check_need(task.role, need);
+  return need;
+}
+
+void Engine::check_need(Role role, std::size_t need) const {
+  if (need <= budget_) return;
   fail(ErrorKind::out_of_memory, "the {} needs {} on {}, where {} may be used; {}",
-       role_names.at(task.role), amount(need), device_.info().name, amount(budget_),
-       task.role == text_encoder ? "quantise it, as with --quantize q4_k"
-       : task.role == denoiser   ? "quantise it, as with --quantize q4_k, or make a smaller image"
-                                 : "allow it more");
+       role_names.at(role), amount(need), device_.info().name, amount(budget_),
+       role == text_encoder ? "quantise it, as with --quantize q4_k"
+       : role == denoiser   ? "quantise it, as with --quantize q4_k, or make a smaller image"
+                            : "allow it more");
 }
 
-/// The side of the largest tiles that fit. Their need is added to `total`.
-std::int64_t Engine::fit_tile(Role role, const std::vector<Grid>& grids, std::size_t& total) const {
-  std::int64_t side = 0;
-  for (const Grid& grid : grids) side = std::max({side, grid.rows, grid.columns});
-  for (;; side = std::max(smallest_tile, side * 2 / 3)) {
-    std::size_t need = 0;
-    for (const Grid& grid : grids) {
-      const Task task = vae_task(role, tile_of(grid, side));
-      need = std::max(need, side > smallest_tile ? need_of(task) : checked_need(task));
-    }
-    if (need > budget_) continue;
-    total += need;
-    return side;
+/// Returns the largest need without tiles.
+std::size_t Engine::plan_vae(Role role, const std::vector<Grid>& grids, Plan& plan) const {
+  std::size_t largest = 0;
+  for (const Grid& grid : grids) {
+    const Task task = vae_task(role, grid);
+    const std::size_t need = need_of(task);
+    largest = std::max(largest, need);
+    if (need <= budget_) continue;
+    TiledVae tiled(coder_of(role), grid, budget_, [&](const Graph& graph) {
+      return runtime::memory_need(graph, device_, options_);
+    });
+    check_need(role, tiled.need());
+    plan.tiled.emplace(std::pair(role, task.key), std::move(tiled));
   }
+  return largest;
 }
 
-void Engine::plan(const Layout& layout, const Reporter& reporter) {
-  if (!plan_ || plan_->layout != layout) {
-    Plan plan{layout};
-    std::size_t total = checked_need(step_task(layout));
-    if (layout.caches) total = std::max(total, checked_need(cache_task(layout)));
-    if (networks_.text) total += checked_need(text_task(layout));
-    if (networks_.vae) {
-      plan.encoder_tile = fit_tile(vae_encoder, layout.references, total);
-      plan.decoder_tile = fit_tile(vae_decoder, {layout.image}, total);
-    }
-    plan.in_turn = !keep_loaded_ || total > budget_;
-    // The contexts of another layout are not part of this plan.
-    for (auto& [role, loaded] : loaded_) loaded.context.reset();
-    if (layout.references.empty()) loaded_.erase(vae_encoder);
-    plan_ = std::move(plan);
+void Engine::plan(const Layout& layout) {
+  if (plan_ && plan_->layout == layout) return;
+  Plan plan{layout};
+  std::size_t total = checked_need(step_task(layout));
+  if (layout.caches) total = std::max(total, checked_need(cache_task(layout)));
+  if (networks_.text) total += checked_need(text_task(layout));
+  if (networks_.vae) {
+    total += plan_vae(vae_encoder, layout.references, plan);
+    total += plan_vae(vae_decoder, {layout.image}, plan);
   }
-  const auto report = [&](Role role, std::int64_t side, const std::vector<Grid>& grids) {
-    if (std::ranges::all_of(grids, [&](Grid grid) { return tile_of(grid, side) == grid; })) return;
-    reporter.warn(fmt::format("to stay within {}, the {} works in tiles of {} pixels",
-                              amount(budget_), role_names.at(role),
-                              side * networks_.vae.value().config().token_pixels()));
-  };
-  if (!networks_.vae) return;
-  report(vae_encoder, plan_->encoder_tile, layout.references);
-  report(vae_decoder, plan_->decoder_tile, {layout.image});
+  plan.in_turn = !keep_loaded_ || total > budget_;
+  // The contexts of another layout are not part of this plan.
+  for (auto& [role, loaded] : loaded_) loaded.context.reset();
+  if (layout.references.empty()) loaded_.erase(vae_encoder);
+  plan_ = std::move(plan);
 }
 
 Context& Engine::load(const Task& task) {
@@ -297,20 +288,24 @@ Array Engine::decode(const Array& latents, const Reporter& reporter) {
 }
 
 Array Engine::run_vae(Role role, const Array& input, Grid tokens, const Reporter& reporter) {
-  const bool encodes = role == vae_encoder;
-  const std::int64_t pixels = networks_.vae.value().config().token_pixels();
-  const std::int64_t in_scale = encodes ? pixels : 1, out_scale = encodes ? 1 : pixels;
+  const Task task = vae_task(role, tokens);
+  const Progress progress{.task = role == vae_encoder ? "encoding a reference" : "decoding",
+                          .unit = "tiles"};
   const Plan& plan = plan_.value();
-  const Grid tile = tile_of(tokens, encodes ? plan.encoder_tile : plan.decoder_tile);
-  Progress progress{.task = encodes ? "encoding a reference" : "decoding", .unit = "tiles"};
-  return blend_tiles(tokens, tile, out_scale, [&](Grid corner) {
-    reporter.progress(progress);
-    ++progress.done;
-    Context& context = load(vae_task(role, tile));
-    context.set(encodes ? "pixels" : "tokens", crop(input, corner * in_scale, tile * in_scale));
-    run_checked(context, role);
-    return context.read(encodes ? "tokens" : "pixels");
-  });
+  if (const auto tiled = plan.tiled.find({role, task.key}); tiled != plan.tiled.end()) {
+    const auto load_alone = [&](const Graph& graph) -> Context& {
+      loaded_.clear();
+      return load({role, "tile", [&] { return graph; }});
+    };
+    return tiled->second.run(
+        input, load_alone, [&](Context& context) { run_checked(context, role); }, progress,
+        reporter);
+  }
+  reporter.progress(progress);
+  Context& context = load(task);
+  context.set("input", input);
+  run_checked(context, role);
+  return context.read("output");
 }
 
 std::vector<KernelProfile> Engine::profile(Role role, int runs) {

@@ -10,6 +10,7 @@
 
 #include "models/flux2/graphs.h"
 #include "models/flux2/text_encoder.h"
+#include "models/flux2/tiled_vae.h"
 #include "warploom/executable.h"
 
 namespace warploom::flux2 {
@@ -60,7 +61,7 @@ class Engine {
   // ---- The stages of `run` ----
 
   /// Decides what stays loaded and how to tile, or throws if nothing would fit. It loads nothing.
-  void plan(const Layout& layout, const Reporter& reporter);
+  void plan(const Layout& layout);
 
   Buffer encode_text(const Prompts& prompts);
   Array encode_references(const std::vector<Array>& images, const Reporter& reporter);
@@ -93,8 +94,8 @@ class Engine {
 
   struct Plan {
     Layout layout;
-    bool in_turn = false;  ///< Only one role is loaded at a time.
-    std::int64_t encoder_tile = 0, decoder_tile = 0;
+    bool in_turn = false;                                    ///< Only one role is loaded at a time.
+    std::map<std::pair<Role, std::string>, TiledVae> tiled;  ///< For the tasks that do not fit.
   };
 
   std::vector<Array> run_stages(const Job& job, const Reporter& reporter);
@@ -102,11 +103,13 @@ class Engine {
   Task text_task(const Layout& layout) const;
   Task step_task(const Layout& layout) const;
   Task cache_task(const Layout& layout) const;
+  Coder coder_of(Role role) const;
   Task vae_task(Role role, Grid tokens) const;
 
   std::size_t need_of(const Task& task) const;
   std::size_t checked_need(const Task& task) const;
-  std::int64_t fit_tile(Role role, const std::vector<Grid>& grids, std::size_t& total) const;
+  void check_need(Role role, std::size_t need) const;
+  std::size_t plan_vae(Role role, const std::vector<Grid>& grids, Plan& plan) const;
 
   Context& load(const Task& task);
   Context& running(Role role);

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "formats/weight_files.h"
 #include "models/decoder/gguf.h"
 #include "models/flux2/lora.h"
 #include "models/flux2/prompts.h"
@@ -21,7 +22,12 @@ struct Sources {
       : model(checked(checkpoint)),
         text(find(options.text_encoder, text_part, "--text-encoder")),
         vae(find(options.vae, vae_part, "--vae")),
-        tokenizer(find_tokenizer(options)) {}
+        tokenizer(find_tokenizer(options)) {
+    if (is_one_file(text)) return;
+    // Its weights come last.
+    const std::string packing = formats::foreign_packing(text_encoder_config(text));
+    if (!packing.empty() && !path_exists(text.name())) throw Error(ErrorKind::unsupported, packing);
+  }
 
   static Checkpoint checked(const Checkpoint& checkpoint) {
     if (is_flux2(checkpoint)) return checkpoint;
@@ -100,8 +106,8 @@ Schedule schedule_of(const Checkpoint& model) {
   return folder ? Schedule(folder->config("scheduler_config.json")) : Schedule();
 }
 
-Recipe recipe_of(const Checkpoint& model, const DenoiserConfig& config,
-                 const Flux2Options& options) {
+Recipe recipe_of(const Checkpoint& model, const Flux2Options& options) {
+  const DenoiserConfig config(denoiser_config(model));
   if (!options.variant.empty()) {
     const Recipe recipe(options.variant, config);
     if (config.embeds_guidance) {
@@ -109,26 +115,13 @@ Recipe recipe_of(const Checkpoint& model, const DenoiserConfig& config,
     }
     return recipe;
   }
-  const std::string_view stated =
-      variant_in(model.optional_config("model_index.json").value_or(Config()));
-  const std::string_view named = config.embeds_guidance ? "" : variant_named(model.name());
-  // diffusers loads kv weights with whichever class its caller names, so an index need not say kv.
-  // And a single file may have been put in the folder of another variant.
-  const bool name_decides = !named.empty() && (named == "kv" || is_one_file(model));
-  if (!stated.empty() && (stated == named || !name_decides)) return {stated, config};
-  if (!named.empty()) {
-    options.reporter.warn(
-        fmt::format("{} is taken as {} because of its name; if it is another klein, give --variant",
-                    model.name(), named));
-    return {named, config};
-  }
-  if (!config.embeds_guidance) {
-    options.reporter.warn(fmt::format(
-        "{} does not say which klein it is, and is taken as distilled; if it is base or "
-        "kv, give --variant",
-        model.name()));
-  }
-  return {"distilled", config};
+  if (config.embeds_guidance) return {"distilled", config};
+  if (const std::string_view variant = variant_of(model); !variant.empty())
+    return {variant, config};
+  reject(
+      "the files of {} do not say which klein it is, and the weights of all look alike; give "
+      "--variant distilled (4 steps), base (50 steps, with guidance) or kv",
+      model.name());
 }
 
 }  // namespace
@@ -138,14 +131,14 @@ struct Flux2::State {
   State(const flux2::Sources& sources, const Device& device, const Flux2Options& options)
       : schedule(flux2::schedule_of(sources.model)),
         lay_out(sources.tokenizer, flux2::family_of(flux2::text_encoder_config(sources.text))),
+        recipe(flux2::recipe_of(sources.model, options)),
         engine(flux2::load_networks(sources, options), device,
-               {options.precision, options.memory_limit, options.keep_loaded}),
-        recipe(flux2::recipe_of(sources.model, engine.networks().denoiser.config(), options)) {}
+               {options.precision, options.memory_limit, options.keep_loaded}) {}
 
   flux2::Schedule schedule;
   flux2::PromptLayout lay_out;
-  flux2::Engine engine;
   flux2::Recipe recipe;
+  flux2::Engine engine;
 
   /// One image fills a device, and the memory is planned for one.
   std::mutex turn;

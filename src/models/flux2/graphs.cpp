@@ -122,22 +122,33 @@ Graph cache_graph(const Denoiser& denoiser, const Layout& layout, DType cache_ty
   return graph.declare(guidance);
 }
 
-Graph encode_graph(const Vae& vae, Grid tokens) {
-  const Grid size = tokens * vae.config().token_pixels();
-  const Tensor pixels = input("pixels", DType::u8, {size.rows, size.columns, 3});
-  const Tensor image = unsqueeze(transpose(cast(pixels, DType::f32) / 127.5 - 1, {2, 0, 1}), 0);
-  const Tensor result =
-      reshape(vae.to_tokens(vae.encode(image)), {tokens.rows, tokens.columns, -1});
-  return Graph().output("tokens", result).output("probe", sum(result, {-1}));
+Coder encoder_of(const Vae& vae) {
+  const auto input_for = [vae](Grid tokens) {
+    const Grid size = tokens * vae.config().token_pixels();
+    return input("input", DType::u8, {size.rows, size.columns, 3});
+  };
+  const auto enter = [](const Tensor& pixels) {
+    return unsqueeze(transpose(cast(pixels, DType::f32) / 127.5 - 1, {2, 0, 1}), 0);
+  };
+  const auto leave = [vae](const Tensor& latents) {
+    const Tensor batch = vae.to_tokens(latents);
+    const Tensor tokens = reshape(batch, {batch.size(1), batch.size(2), -1});
+    return Graph().output("output", tokens).output("probe", sum(tokens, {-1}));
+  };
+  return {input_for, enter, vae.encoder(), leave};
 }
 
-Graph decode_graph(const Vae& vae, Grid tokens) {
-  const Tensor given =
-      input("tokens", DType::f32, {tokens.rows, tokens.columns, vae.config().token_channels()});
-  const Tensor image = vae.decode(vae.from_tokens(unsqueeze(given, 0)));
-  const Tensor colours = reshape(transpose(image, {0, 2, 3, 1}), {image.size(2), -1, 3});
-  const Tensor levels = round(minimum(maximum(colours / 2 + 0.5, 0), 1) * 255);
-  return Graph().output("pixels", cast(levels, DType::u8)).output("probe", sum(colours, {1, 2}));
+Coder decoder_of(const Vae& vae) {
+  const auto input_for = [vae](Grid tokens) {
+    return input("input", DType::f32, {tokens.rows, tokens.columns, vae.config().token_channels()});
+  };
+  const auto enter = [vae](const Tensor& tokens) { return vae.from_tokens(unsqueeze(tokens, 0)); };
+  const auto leave = [](const Tensor& image) {
+    const Tensor colours = reshape(transpose(image, {0, 2, 3, 1}), {image.size(2), -1, 3});
+    const Tensor levels = round(minimum(maximum(colours / 2 + 0.5, 0), 1) * 255);
+    return Graph().output("output", cast(levels, DType::u8)).output("probe", sum(colours, {1, 2}));
+  };
+  return {input_for, enter, vae.decoder(), leave};
 }
 
 }  // namespace warploom::flux2

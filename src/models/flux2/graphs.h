@@ -37,8 +37,19 @@ Graph step_graph(const Denoiser& denoiser, const Layout& layout, DType cache_typ
 /// no probe.
 Graph cache_graph(const Denoiser& denoiser, const Layout& layout, DType cache_type);
 
-/// Between "pixels", u8 [height, width, 3], and "tokens" [rows, columns, channels].
-Graph encode_graph(const Vae& vae, Grid tokens);
-Graph decode_graph(const Vae& vae, Grid tokens);
+/// One half of the VAE, between pixels, u8 [height, width, 3], and tokens [rows, columns,
+/// channels].
+struct Coder {
+  /// From "input" to "output", in one piece.
+  Graph graph(Grid tokens) const { return leave(apply_all(blocks, enter(input_for(tokens)))); }
+
+  std::function<Tensor(Grid tokens)> input_for;
+  std::function<Tensor(const Tensor&)> enter;  ///< From the input to what the first block takes.
+  std::vector<VaeBlock> blocks;
+  std::function<Graph(const Tensor&)> leave;
+};
+
+Coder encoder_of(const Vae& vae);
+Coder decoder_of(const Vae& vae);
 
 }  // namespace warploom::flux2

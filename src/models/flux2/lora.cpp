@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "formats/safetensors.h"
+#include "formats/weight_files.h"
 #include "formats/weight_rows.h"
 #include "models/flux2/names.h"
 
@@ -88,6 +89,7 @@ std::map<std::string, LayerName> find_targets(const Weights& w, const DenoiserCo
 
 /// diffusers keeps PEFT's settings in the header.
 Config read_settings(const std::filesystem::path& file) {
+  if (formats::is_torch_file(file.native())) return {};
   return Config::parse(formats::safetensors_metadata(file).string("lora_adapter_metadata", "{}"),
                        "the LoRA settings in " + file.string());
 }
@@ -151,7 +153,7 @@ Tensor AdaptedLinear::operator()(const Tensor& x) const {
 Weights with_lora(const Weights& denoiser, const DenoiserConfig& config,
                   const std::filesystem::path& file, double strength, const Reporter& reporter) {
   const std::string origin = file.string();
-  const auto adapters = read_adapters(formats::map_safetensors(file), reporter);
+  const auto adapters = read_adapters(formats::map_weights_file(file), reporter);
   if (adapters.empty()) fail(ErrorKind::bad_data, "{} matches no layer of the denoiser", origin);
   const auto targets = find_targets(denoiser, config);
   const Config settings = read_settings(file);

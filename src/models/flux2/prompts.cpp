@@ -6,7 +6,9 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "models/common/long_text.h"
 #include "text/definition.h"
+#include "text/pattern.h"
 
 namespace warploom::flux2 {
 namespace {
@@ -47,10 +49,9 @@ std::vector<TokenId> PromptLayout::tokens_of(std::string prompt) const {
   if (!is_utf8(prompt)) reject("the prompt is not valid UTF-8");
   if (family_ == TextFamily::mistral) {
     constexpr std::string_view mark = "[IMG]";
-    for (auto at = prompt.find(mark); at != prompt.npos; at = prompt.find(mark, at)) {
-      prompt.erase(at, mark.size());
-    }
+    prompt = text::Pattern::literal(mark).replace(prompt, "");
   }
+  prompt.resize(ample_start(tokenizer_, prompt, prompt_tokens).size());
   const ChatMessage message{"user", std::move(prompt)};
   return template_.encode(tokenizer_, {&message, 1}, {.flags = {{"enable_thinking", false}}});
 }
@@ -63,8 +64,9 @@ NamedArrays PromptLayout::operator()(const std::vector<std::string>& prompts,
     const std::vector<TokenId> tokens = tokens_of(prompts[row]);
     const std::int64_t length = std::min<std::int64_t>(std::ssize(tokens), prompt_tokens);
     if (length < std::ssize(tokens)) {
-      reporter.warn(fmt::format("the prompt makes {} tokens, and the model reads only the first {}",
-                                tokens.size(), length));
+      reporter.warn(
+          fmt::format("the prompt makes at least {} tokens, and the model reads only the first {}",
+                      tokens.size(), length));
     }
     const std::int64_t first =
         row * prompt_tokens + (family_ == TextFamily::mistral ? prompt_tokens - length : 0);

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "models/flux2/config.h"
+#include "warploom/checkpoint.h"
 
 namespace warploom::flux2 {
 
@@ -21,8 +22,7 @@ struct Recipe {
 /// The variant that a model_index.json describes; empty if it is not one of FLUX.2.
 std::string_view variant_in(const Config& index);
 
-/// The variant that follows the last "klein" of a path or hub id, as in
-/// flux-2-klein-base-4b.safetensors and FLUX.2-klein-9b-kv; empty if none does.
-std::string_view variant_named(std::string_view model);
+/// The variant that the checkpoint's files state; empty if they state none, or may be another's.
+std::string_view variant_of(const Checkpoint& model);
 
 }  // namespace warploom::flux2

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "formats/file_source.h"
 #include "formats/json.h"
 #include "models/common/loading.h"
 #include "models/decoder/gguf.h"
@@ -38,6 +39,8 @@ constexpr PartKind vae_kind{vae_part, vae_class, "VAE", find_vae, infer_vae};
 
 /// Whether the checkpoint is that part itself.
 bool is_part(const Checkpoint& checkpoint, const PartKind& kind) {
+  // A language model is told by its metadata, which spares the download.
+  if (checkpoint.gguf().value_or(Config()).contains("tokenizer.ggml.tokens")) return false;
   if (is_one_file(checkpoint)) return kind.find(checkpoint.weights()).has_value();
   return class_in(checkpoint, "config.json") == kind.class_name;
 }
@@ -58,8 +61,9 @@ Part open_part(const Checkpoint& checkpoint, const PartKind& kind, bool with_wei
 }  // namespace
 
 bool is_one_file(const Checkpoint& checkpoint) {
-  const std::string name = checkpoint.name() + "@";  // A hub id may end in a revision.
-  return name.find(".safetensors@") != name.npos || checkpoint.gguf();
+  const std::string_view name = checkpoint.name();
+  const std::string_view file = name.substr(0, name.rfind('@'));  // A hub id may have a revision.
+  return formats::is_weights_file(name) || formats::is_weights_file(file) || checkpoint.gguf();
 }
 
 bool is_flux2(const Checkpoint& checkpoint) {
@@ -87,6 +91,10 @@ Checkpoint narrowed(const Checkpoint& checkpoint, std::string_view name) {
 Part open_denoiser(const Checkpoint& checkpoint) { return open_part(checkpoint, denoiser_kind); }
 
 Part open_vae(const Checkpoint& checkpoint) { return open_part(checkpoint, vae_kind); }
+
+Config denoiser_config(const Checkpoint& checkpoint) {
+  return open_part(checkpoint, denoiser_kind, false).config;
+}
 
 Config text_encoder_config(const Checkpoint& encoder) {
   if (is_one_file(encoder) && !encoder.gguf() && !encoder.optional_file("config.json")) {

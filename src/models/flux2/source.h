@@ -22,7 +22,7 @@ struct Part {
   Weights weights;  ///< Under diffusers' names.
 };
 
-/// Whether the checkpoint is a GGUF model, or was named by its .safetensors file.
+/// Whether the checkpoint is a GGUF model, or was named by the file of its weights.
 bool is_one_file(const Checkpoint& checkpoint);
 
 /// Whether the checkpoint is a pipeline, a denoiser or a VAE of FLUX.2. It fetches the weights of a
@@ -38,6 +38,9 @@ Checkpoint narrowed(const Checkpoint& checkpoint, std::string_view name);
 /// From the part itself or from a pipeline. They throw if the checkpoint is neither.
 Part open_denoiser(const Checkpoint& checkpoint);
 Part open_vae(const Checkpoint& checkpoint);
+
+/// Fetches the weights only if there is no config.json.
+Config denoiser_config(const Checkpoint& checkpoint);
 
 /// The config of a text encoder. Qwen3 in one file, as ComfyUI has it, needs no config.json.
 Config text_encoder_config(const Checkpoint& encoder);

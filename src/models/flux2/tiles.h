@@ -21,9 +21,23 @@ struct Grid {
 
 Array crop(const Array& array, Grid corner, Grid size);
 
-/// Covers `whole` with tiles that overlap by a quarter or more, and fades each result into its
-/// neighbours. `make` gives that of the tile at a corner, `scale` times its size, in f32 or u8.
-Array blend_tiles(Grid whole, Grid tile, std::int64_t scale,
-                  const std::function<Array(Grid corner)>& make);
+/// Cuts a grid into tiles. Each lies in a window that has a margin around it, or ends with the
+/// grid. All windows have one size, and so one executable.
+class Tiling {
+ public:
+  Tiling() = default;
+  Tiling(Grid whole, std::int64_t side, std::int64_t margin);
+
+  Grid window() const { return window_; }
+  std::int64_t count() const;
+
+  /// Joins the tiles of what `transform` makes of each window of `array`. Both arrays may have any
+  /// whole number of places for each of the grid's.
+  Array map(const Array& array, const std::function<Array(const Array&)>& transform) const;
+
+ private:
+  Grid whole_, tile_, window_;
+  std::int64_t margin_ = 0;
+};
 
 }  // namespace warploom::flux2

@@ -36,7 +36,7 @@ struct Rehearsal {
       return normal_noise(shape, image);
     };
     noise = normal_noise({1, 1, grid.area(), c.in_channels}, 0);
-    engine.plan(job.layout, {});
+    engine.plan(job.layout);
     if (n.text) {
       job.prompts = make_up_prompts(job.layout.prompts(), n.text->vocabulary());
     } else {
