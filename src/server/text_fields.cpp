@@ -32,8 +32,10 @@ void forbid_other_sampling(const Request& request) {
       {"frequency_penalty", "presence_penalty", "top_logprobs", "mirostat", "top_a",
        "dry_multiplier", "xtc_probability", "dynatemp_range", "no_repeat_ngram_size"},
       0);
-  request.forbid_all({"best_of", "typical_p", "tfs_z", "length_penalty", "num_beams"}, 1);
-  request.forbid_all({"top_n_sigma", "repeat_last_n"}, -1);
+  request.forbid_all({"best_of", "typical_p", "tfs_z", "num_beams"}, 1);
+  if (request.number("top_n_sigma", -1, 100).value_or(0) > 0) request.forbid("top_n_sigma");
+  if (request.number("repeat_penalty", 0.01, 100).value_or(1) != 1)
+    request.forbid("repeat_last_n", -1);
   request.forbid_all({"logprobs", "ignore_eos", "use_beam_search", "include_stop_str_in_output"},
                      false);
   request.forbid("skip_special_tokens", true);

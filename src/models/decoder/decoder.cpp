@@ -29,11 +29,11 @@ void check_tokens(std::span<const TokenId> tokens, std::string_view what, const 
 
 struct Decoder::State {
   // In this order, a wrong model is refused before its weights are fetched.
-  State(const Checkpoint& checkpoint, const Config& file, const Device& device,
-        const DecoderOptions& options)
+  State(const Checkpoint& checkpoint, const Device& device, const DecoderOptions& options)
       : checkpoint(checkpoint),
-        config(file),
         tokenizer(checkpoint),
+        file(decoder::read_decoder_config(checkpoint)),
+        config(file),
         defaults(checkpoint, file, tokenizer),
         engine(open_network(checkpoint, config), device, options.precision),
         batcher(engine, options.batch, options.reproducible, options.reporter),
@@ -72,8 +72,9 @@ struct Decoder::State {
   }
 
   Checkpoint checkpoint;
-  DecoderConfig config;
   Tokenizer tokenizer;
+  Config file;
+  DecoderConfig config;
   decoder::Defaults defaults;
   decoder::Engine engine;
   decoder::Batcher batcher;
@@ -89,9 +90,10 @@ std::string_view to_string(FinishReason reason) {
   return names.at(static_cast<std::size_t>(reason));
 }
 
-Decoder::Decoder(const Checkpoint& checkpoint, const Device& device, const DecoderOptions& options)
-    : state_(std::make_shared<State>(checkpoint, decoder::read_decoder_config(checkpoint), device,
-                                     options)) {
+Decoder::Decoder(const Checkpoint& checkpoint, const Device& device,
+                 const DecoderOptions& options) {
+  decoder::check_decoder_kind(checkpoint);
+  state_ = std::make_shared<State>(checkpoint, device, options);
   if (options.context != 0) decoder::check_context(state_->config, options.context);
   if (options.context > state_->config.positions) {
     options.reporter.warn(

@@ -9,6 +9,7 @@
 #include "formats/gguf_types.h"
 #include "formats/json.h"
 #include "formats/weight_store.h"
+#include "models/decoder/config.h"
 #include "models/decoder/gguf_names.h"
 
 namespace warploom::decoder {
@@ -195,6 +196,14 @@ DecoderSource open_decoder_source(const Checkpoint& checkpoint) {
 
 bool is_llama_cpp_file(const Checkpoint& checkpoint) {
   return llama_cpp_metadata(checkpoint).has_value();
+}
+
+void check_decoder_kind(const Checkpoint& checkpoint) {
+  if (const std::optional<Config> metadata = llama_cpp_metadata(checkpoint)) {
+    Hyperparameters(*metadata).require("expert_count", 0);
+  } else {
+    [[maybe_unused]] const DecoderConfig config(checkpoint.config());
+  }
 }
 
 Config read_decoder_config(const Checkpoint& checkpoint) {

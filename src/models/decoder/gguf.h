@@ -20,6 +20,9 @@ DecoderSource open_decoder_source(const Checkpoint& checkpoint);
 /// Whether the checkpoint is a GGUF file in llama.cpp's conventions, and so has no config.json.
 bool is_llama_cpp_file(const Checkpoint& checkpoint);
 
+/// Throws for a model that cannot be run, as far as that shows without its weights.
+void check_decoder_kind(const Checkpoint& checkpoint);
+
 /// The config alone, for which a model in safetensors needs no weights.
 Config read_decoder_config(const Checkpoint& checkpoint);
 
