@@ -149,13 +149,15 @@ typedef struct warploom_transcript {
 
 typedef struct warploom_whisper warploom_whisper;
 
-/// Further keys: batch.
+/// `model` may also be a short name, such as "base" or "turbo". Further keys: batch.
 warploom_status warploom_whisper_open(const char* model, const warploom_device* device,
                                       const warploom_options* options, warploom_whisper** whisper);
 
 /// Keys: language, task (transcribe or translate), beam_size, temperature..., timestamps,
 /// word_timestamps, condition_on_previous_text, initial_prompt, hotwords, start, end, batched,
-/// seed, vad (auto, silero, builtin, off or a file), format (txt, srt, vtt, tsv or json).
+/// seed, vad (auto, silero, builtin, off or a file), format (txt, srt, vtt, tsv or json),
+/// max_line_width, max_line_count, and for a file track and channel (from 0). With srt and vtt,
+/// word_timestamps is on unless it is set.
 warploom_status warploom_whisper_transcribe_file(const warploom_whisper* whisper, const char* path,
                                                  const warploom_options* options,
                                                  warploom_transcript** transcript);
@@ -209,7 +211,8 @@ typedef struct warploom_image {
   const uint8_t* pixels;
 } warploom_image;
 
-/// A JPEG, PNG or WebP file, as upright RGB. Keys: keep_alpha, max_pixels.
+/// A JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP file, as upright sRGB.
+/// Keys: keep_alpha, max_pixels.
 warploom_status warploom_image_read(const char* path, const warploom_options* options,
                                     warploom_image** image);
 

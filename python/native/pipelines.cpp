@@ -7,6 +7,7 @@
 #include "warploom/flux2.h"
 #include "warploom/sam3.h"
 #include "warploom/whisper.h"
+#include "warploom/whisper_names.h"
 
 namespace warploom::python {
 namespace {
@@ -18,8 +19,9 @@ Transcript transcribe(const Whisper& model, AudioReader& audio, std::string lang
                       std::optional<std::vector<double>> temperatures, bool timestamps,
                       bool word_timestamps, bool condition_on_previous_text,
                       std::string initial_prompt, std::string hotwords, double start, double end,
-                      const std::string& vad, std::optional<bool> batched, std::uint64_t seed,
-                      const std::function<void(Segment)>& on_segment, const Reporter& reporter) {
+                      const std::optional<VoiceDetector>& voice, std::optional<bool> batched,
+                      std::uint64_t seed, const std::function<void(Segment)>& on_segment,
+                      const Reporter& reporter) {
   TranscribeOptions options{.language = std::move(language),
                             .beam_size = beam_size,
                             .timestamps = timestamps,
@@ -35,26 +37,32 @@ Transcript transcribe(const Whisper& model, AudioReader& audio, std::string lang
                             .batched = batched};
   if (translate) options.task = *translate ? WhisperTask::translate : WhisperTask::transcribe;
   if (temperatures) options.temperatures = std::move(*temperatures);
-  options.voice.reset();
-  if (vad != "off") options.voice.emplace(vad, reporter);
+  options.voice = voice;
   return model.transcribe(audio, options);
 }
 
 void bind_audio(nb::module_& module) {
+  nb::class_<VoiceDetector>(module, "VoiceDetector")
+      .def(nb::init<const std::string&, const Reporter&>(), WithoutGil());
+  nb::class_<AudioOptions>(module, "AudioOptions")
+      .def(nb::init<std::optional<int>, std::optional<int>, std::optional<VoiceDetector>>(),
+           "track"_a, "channel"_a, "voice"_a);
   nb::class_<AudioReader>(module, "Audio")
       .def_static(
           "from_file",
-          [](const std::filesystem::path& path, const Reporter& reporter) {
-            return AudioReader(path, Whisper::sample_rate, reporter);
+          [](const std::filesystem::path& path, const Reporter& reporter,
+             const AudioOptions& options) {
+            return AudioReader(path, Whisper::sample_rate, reporter, options);
           },
           WithoutGil())
-      .def_static("from_bytes",
-                  [](const nb::bytes& bytes, const Reporter& reporter) {
-                    const std::string_view contents(bytes.c_str(), bytes.size());
-                    const nb::gil_scoped_release released;
-                    return AudioReader::from_bytes(contents, "the audio", Whisper::sample_rate,
-                                                   reporter);
-                  })
+      .def_static(
+          "from_bytes",
+          [](const nb::bytes& bytes, const Reporter& reporter, const AudioOptions& options) {
+            const std::string_view contents(bytes.c_str(), bytes.size());
+            const nb::gil_scoped_release released;
+            return AudioReader::from_bytes(contents, "the audio", Whisper::sample_rate, reporter,
+                                           options);
+          })
       .def_static("from_samples", [](const Array& samples, int source_rate) {
         const std::span values = samples.values<float>();
         return AudioReader(std::vector(values.begin(), values.end()), source_rate,
@@ -94,11 +102,13 @@ void bind_whisper(nb::module_& module) {
       .def_ro("segments", &Transcript::segments)
       .def(
           "format",
-          [](const Transcript& self, std::string_view format) {
-            return format_transcript(self, parse_transcript_format(format));
+          [](const Transcript& self, std::string_view format, int width, int count) {
+            return format_transcript(self, parse_transcript_format(format), {width, count});
           },
-          "format"_a, "The whole file, as txt, srt, vtt, tsv or json.");
+          "format"_a, nb::kw_only(), "max_line_width"_a = 0, "max_line_count"_a = 0,
+          "The whole file, as txt, srt, vtt, tsv or json. Cues have 2 lines of 42 by default.");
 
+  module.def("whisper_model_id", whisper_model_id);
   nb::class_<Whisper>(module, "Whisper")
       .def(
           "__init__",
@@ -202,7 +212,7 @@ Array imagine(const Flux2& model, std::string_view prompt, int width, int height
 void bind_images(nb::module_& module) {
   module.def(
       "read_image", [](const std::filesystem::path& path) { return read_image(path).array(); },
-      "path"_a, WithoutGil(), "A JPEG, PNG or WebP file as upright RGB: uint8[height, width, 3].");
+      "path"_a, WithoutGil(), "An image file as upright sRGB: uint8[height, width, 3].");
   module.def(
       "write_image",
       [](const std::filesystem::path& path, const Array& pixels) {

@@ -46,13 +46,22 @@ def write_image(path: PathName, image: ArrayLike) -> None:
     _native.write_image(path, _pixels(image))
 
 
-def _open_audio(audio: PathName | bytes | ArrayLike, sample_rate: int | None) -> _native.Audio:
+def _open_audio(
+    audio: PathName | bytes | ArrayLike,
+    sample_rate: int | None,
+    track: int | None,
+    channel: int | None,
+    voice: _native.VoiceDetector | None,
+) -> _native.Audio:
     if isinstance(audio, str | os.PathLike | bytes):
         if sample_rate is not None:
             raise InvalidArgumentError("a file states its own rate; leave out sample_rate")
+        options = _native.AudioOptions(track, channel, voice)
         if isinstance(audio, bytes):
-            return _native.Audio.from_bytes(audio, reporter())
-        return _native.Audio.from_file(audio, reporter())
+            return _native.Audio.from_bytes(audio, reporter(), options)
+        return _native.Audio.from_file(audio, reporter(), options)
+    if track is not None or channel is not None:
+        raise InvalidArgumentError("track and channel are for a file, not for samples")
     samples = np.asarray(audio)
     if sample_rate is None:
         raise InvalidArgumentError("an array of samples needs its sample_rate")
@@ -64,7 +73,10 @@ def _open_audio(audio: PathName | bytes | ArrayLike, sample_rate: int | None) ->
 
 
 class Whisper:
-    """Speech to text. The windows of all threads run together, at most `batch` at once."""
+    """Speech to text. The windows of all threads run together, at most `batch` at once.
+
+    `model` may also be a short name, such as "base" or "turbo".
+    """
 
     def __init__(
         self,
@@ -76,6 +88,8 @@ class Whisper:
         batch: int = 0,
         on_progress: OnProgress | None = None,
     ) -> None:
+        if isinstance(model, str) and model.isascii():
+            model = _native.whisper_model_id(model)
         files = open_checkpoint(model, quantize, on_progress)
         self._native = _native.Whisper(files, open_device(device), precision, batch)
 
@@ -88,6 +102,8 @@ class Whisper:
         audio: PathName | bytes | ArrayLike,
         *,
         sample_rate: int | None = None,
+        track: int | None = None,
+        channel: int | None = None,
         language: str | None = None,
         task: Literal["transcribe", "translate"] | None = None,
         beam_size: int = 1,
@@ -107,19 +123,22 @@ class Whisper:
     ) -> Transcript:
         """`audio` is a file, the bytes of one, or mono samples at `sample_rate`.
 
+        `track` and `channel` count from 0; by default, the track with speech is mixed down.
         `vad` may name a detector: "silero", "builtin" or a file. See docs/whisper.md.
         """
         if isinstance(vad, bool):
             vad = "auto" if vad else "off"
         if task not in ("transcribe", "translate", None):
             raise InvalidArgumentError(f"unknown task '{task}'; use transcribe or translate")
+        report = reporter(on_progress)
+        voice = None if vad == "off" else _native.VoiceDetector(os.fspath(vad), report)
 
         def deliver(segment: Segment) -> None:
             if on_segment is not None:
                 on_segment(segment)
 
         return self._native.transcribe(
-            _open_audio(audio, sample_rate),
+            _open_audio(audio, sample_rate, track, channel, voice),
             language or "",
             None if task is None else task == "translate",
             beam_size,
@@ -131,11 +150,11 @@ class Whisper:
             hotwords,
             start,
             end,
-            os.fspath(vad),
+            voice,
             batched,
             seed,
             deliver,
-            reporter(on_progress),
+            report,
         )
 
 

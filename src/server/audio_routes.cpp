@@ -2,6 +2,7 @@
 
 #include "base/parse.h"
 #include "server/service.h"
+#include "warploom/error.h"
 
 namespace warploom::server {
 namespace {
@@ -39,6 +40,21 @@ TranscribeOptions read_options(const Request& request, WhisperTask task,
     options.temperatures = {temperature};
   }
   return options;
+}
+
+AudioReader open_upload(const Request& request, const Transcriber& transcriber,
+                        const Reporter& log) {
+  constexpr int last = 1023;
+  const AudioOptions options{.track = request.integer("track", 0, last),
+                             .channel = request.integer("channel", 0, last),
+                             .voice = transcriber.voice};
+  try {
+    return AudioReader::from_bytes(request.file("file").content, "the uploaded file",
+                                   Whisper::sample_rate, log, options);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found || (!options.track && !options.channel)) throw;
+    throw ApiError(400, error.what());
+  }
 }
 
 Json verbose(const Transcript& transcript, const TranscribeOptions& options) {
@@ -88,9 +104,8 @@ Answer answer(Service& service, const Request& request, WhisperTask task) {
   TranscribeOptions options = read_options(request, task, format);
   options.voice = transcriber.voice;
   options.reporter = request.reporter(service.log);
-  const auto run = [&, &file = request.file("file")](const TranscribeOptions& with) {
-    AudioReader audio = AudioReader::from_bytes(file.content, "the uploaded file",
-                                                Whisper::sample_rate, service.log);
+  const auto run = [&](const TranscribeOptions& with) {
+    AudioReader audio = open_upload(request, transcriber, service.log);
     Transcript transcript = transcriber.whisper.transcribe(audio, with);
     service.metrics.add_work(Metrics::Work::audio_seconds, model.name, transcript.duration);
     return transcript;

@@ -3,6 +3,7 @@ import pickle
 import signal
 import sys
 import threading
+import wave
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +29,8 @@ def test_whisper_transcribes_the_sample() -> None:
     assert [each.text for each in heard] == [each.text for each in transcript.segments]
     assert "morning" in heard[0].words[1].word
     assert transcript.format("vtt").startswith("WEBVTT")
+    cues = transcript.format("srt", max_line_width=20, max_line_count=1).strip().split("\n\n")
+    assert all(len(cue.split("\n", 2)[2]) <= 20 for cue in cues)
     assert pickle.loads(pickle.dumps(transcript)).format("json") == transcript.format("json")
 
 
@@ -44,6 +47,21 @@ def test_whisper_checks_its_audio(tmp_path: Path) -> None:
     cut.write_bytes(SAMPLE.read_bytes()[:20000])
     with pytest.warns(RuntimeWarning, match="cut.flac"):
         whisper.transcribe(cut, temperatures=[0])
+
+
+def test_whisper_takes_a_track_and_a_channel(tmp_path: Path) -> None:
+    whisper, path = wl.Whisper(FIXTURES / "whisper" / "multilingual", CPU), tmp_path / "stereo.wav"
+    right = (NOISE * 2**15).astype(np.int16)
+    with wave.open(str(path), "wb") as writer:
+        writer.setparams((2, 2, 16000, 0, "NONE", ""))
+        writer.writeframes(np.stack([-right, right], 1).tobytes())
+    alone = whisper.transcribe(right / 2**15, sample_rate=16000, vad=False, temperatures=[0])
+    picked = whisper.transcribe(path, channel=1, vad=False, temperatures=[0])
+    assert picked.format("json") == alone.format("json")
+    with pytest.raises(FileNotFoundError, match="track"):
+        whisper.transcribe(path.read_bytes(), track=1)
+    with pytest.raises(ValueError, match="for a file"):
+        whisper.transcribe(NOISE, sample_rate=16000, channel=0)
 
 
 def test_whisper_takes_a_detector_and_the_options_of_batching(tmp_path: Path) -> None:

@@ -269,7 +269,7 @@ class Routes(unittest.TestCase):
         for kind in ("srt", "vtt"):
             self.assertEqual(
                 self.transcribe(response_format=kind),
-                warploom(*command, "--word-timestamps", "--format", kind).stdout,
+                warploom(*command, "--format", kind).stdout,
             )
         *pieces, last = self.transcribe(stream=True)
         self.assertEqual("".join(piece.delta for piece in pieces), last.text)
@@ -289,6 +289,8 @@ class Routes(unittest.TestCase):
             {"file": ("empty.wav", b"")},
             {"file": PHOTO, "stream": True},
             {"language": "xx"},
+            {"extra_body": {"channel": 5}},
+            {"extra_body": {"track": 1}},
             {"extra_body": {"languages": ["de"]}},
             {"extra_body": {"keywords": ["loom"]}},
             {"timestamp_granularities": ["word"]},
