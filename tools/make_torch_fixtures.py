@@ -8,6 +8,7 @@ import shutil
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -23,6 +24,15 @@ class RunsCode:
 
     def __reduce__(self) -> tuple[Callable[[str], None], tuple[str]]:
         return os.mkdir, ("unpickled",)
+
+
+def repack(name: str, compression: int) -> None:
+    with (
+        zipfile.ZipFile(OUT / "views.pt") as source,
+        zipfile.ZipFile(OUT / name, "w", compression) as copy,
+    ):
+        for entry in source.namelist():
+            copy.writestr(zipfile.ZipInfo(entry), source.read(entry), compression)
 
 
 def write_views() -> None:
@@ -49,12 +59,9 @@ def write_views() -> None:
     torch.save(tensors | unusual, OUT / "views.pt")
     torch.save(tensors | unusual, OUT / "legacy.pt", _use_new_zipfile_serialization=False)
     torch.save(tensors | unusual, OUT / "protocol5.pt", pickle_protocol=5)
-    with (
-        zipfile.ZipFile(OUT / "views.pt") as stored,
-        zipfile.ZipFile(OUT / "deflated.pt", "w", zipfile.ZIP_DEFLATED) as deflated,
-    ):
-        for name in stored.namelist():
-            deflated.writestr(name, stored.read(name))
+    repack("deflated.pt", zipfile.ZIP_DEFLATED)
+    with mock.patch("zipfile.ZIP64_LIMIT", 50):  # The records of a file of over 4 GiB.
+        repack("zip64.pt", zipfile.ZIP_STORED)
     dense = {name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()}
     save_file(dense, OUT / "views.safetensors")
 
@@ -73,6 +80,7 @@ def write_nested() -> None:
     optimizer.step()
     trainer = {
         "epoch": 3,
+        "0": {"bias": torch.zeros(1)},
         "args": argparse.Namespace(rate=0.1, seed=2**70),
         "callback": RunsCode(),
         "state_dict": model.state_dict(),

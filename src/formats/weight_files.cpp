@@ -69,8 +69,9 @@ bool is_plain_fp8(const Config& settings) {
 }
 
 std::string packing_in(const Config& config) {
-  if (!config.contains("quantization_config")) return config.contains("quantization") ? "MLX" : "";
-  const Config settings = config.object("quantization_config");
+  const char* key = config.contains("quantization_config") ? "quantization_config" : "quantization";
+  if (!config.contains(key)) return {};
+  const Config settings = config.object(key);
   const std::string method = to_lower(settings.string("quant_method", ""));
   if (method.empty()) {
     const bool is_bitsandbytes =
@@ -83,6 +84,10 @@ std::string packing_in(const Config& config) {
   }
   if (method == "compressed-tensors") {
     return settings.string("format", "") == "dense" || is_plain_fp8(settings) ? "" : method;
+  }
+  if (method == "quark") {
+    const Config weight = settings.object("global_quant_config").object("weight");
+    return weight.string("dtype") == "fp8_e4m3" ? "" : method;
   }
   return method == "fbgemm_fp8" ? "" : method;
 }
@@ -122,9 +127,14 @@ std::string find_only_gguf(FileSource& source, const std::string& model) {
 }
 
 std::string foreign_packing(const Config& config) {
-  std::string packing = packing_in(config);
-  if (packing.empty() && config.contains("text_config")) {
-    packing = packing_in(config.object("text_config"));
+  std::string packing;
+  try {
+    packing = packing_in(config);
+    if (packing.empty() && config.contains("text_config")) {
+      packing = packing_in(config.object("text_config"));
+    }
+  } catch (const Error&) {
+    return {};  // The keys mean something else in this config, so the weights will have to tell.
   }
   if (packing.empty()) return {};
   return fmt::format(

@@ -276,6 +276,7 @@ TEST_F(HubTest, AForeignQuantisationIsRefusedBeforeTheWeightsDownload) {
     EXPECT_FALSE(open().find_local("model.safetensors"));
   }
   EXPECT_EQ(error_with(R"("quantization_config": {"quant_method": "fp8"})"), "no error");
+  EXPECT_EQ(error_with(R"("quantization": false)"), "no error");
 }
 
 TEST_F(HubTest, AGgufFileIsJudgedByItsStart) {

@@ -34,7 +34,8 @@ std::vector<std::int64_t> integers(const Array& array) {
 
 class TorchFile : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, TorchFile,
-                         testing::Values("views.pt", "legacy.pt", "protocol5.pt", "deflated.pt"));
+                         testing::Values("views.pt", "legacy.pt", "protocol5.pt", "deflated.pt",
+                                         "zip64.pt"));
 
 TEST_P(TorchFile, HoldsWhatSafetensorsDoes) {
   const Weights weights = open(fixture(GetParam()));

@@ -2,11 +2,14 @@
 
 #include <minizip/unzip.h>
 
+#include <algorithm>
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/parse.h"
 #include "base/utf8.h"
 #include "formats/limits.h"
 
@@ -19,6 +22,30 @@ constexpr std::uint64_t max_growth = 16, growth_slack = 64 << 20;
 [[noreturn]] void damaged(const std::filesystem::path& path, const std::string& name) {
   fail(ErrorKind::bad_data, "{} is damaged at {}; delete it and download it again", path.string(),
        repair_utf8(name));
+}
+
+/// The bytes of the stored entry whose record in the directory starts at `at`. Debian 12's minizip
+/// misreads the 64-bit sizes and offsets that a file of over 4 GiB has, so they are read here.
+std::optional<std::string_view> stored_bytes(std::string_view zip, std::uint64_t at) {
+  const auto bytes = [&](std::uint64_t start, std::uint64_t size) {
+    return zip.substr(std::min<std::uint64_t>(start, zip.size()), size);
+  };
+  const auto number = [&](std::uint64_t start, int size) {
+    return little_endian(bytes(start, size));
+  };
+  std::array fields{number(at + 24, 4), number(at + 20, 4), number(at + 42, 4)};
+  std::uint64_t extra = at + 46 + number(at + 28, 2);
+  const std::uint64_t end = extra + number(at + 30, 2);
+  while (extra < end && number(extra, 2) != 1) extra += 4 + number(extra + 2, 2);
+  // The extra field with id 1 holds those of the three that did not fit.
+  for (std::uint64_t& field : fields) {
+    if (field == 0xFFFFFFFF && extra < end) field = number(std::exchange(extra, extra + 8) + 4, 8);
+  }
+  const auto [size, packed_size, header] = fields;
+  if (bytes(header, 4) != "PK\3\4" || size != packed_size) return std::nullopt;
+  const std::string_view data =
+      bytes(header + 30 + number(header + 26, 2) + number(header + 28, 2), size);
+  return data.size() == size ? std::optional(data) : std::nullopt;
 }
 
 /// Appends the open entry. False if it is not what the directory says.
@@ -47,7 +74,7 @@ std::map<std::string, Record, std::less<>> read_archive(
   std::map<std::string, Record, std::less<>> records;
   std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> unpacked;
   std::optional<File> scratch;
-  const std::uint64_t size = file->bytes().size(), most = size * max_growth + growth_slack;
+  const std::uint64_t most = file->bytes().size() * max_growth + growth_slack;
   for (int status = unzGoToFirstFile(zip); status != UNZ_END_OF_LIST_OF_FILE;
        status = unzGoToNextFile(zip)) {
     unz_file_info64 info{};
@@ -58,13 +85,13 @@ std::map<std::string, Record, std::less<>> read_archive(
       damaged(path, "its directory");
     }
     const std::string whole = text.data(), name = whole.substr(whole.find('/') + 1);
-    if (unzOpenCurrentFile(zip) != UNZ_OK) damaged(path, whole);
     if (info.compression_method == 0) {
-      const std::uint64_t start = unzGetCurrentFileZStreamPos64(zip);
-      if (start > size || info.uncompressed_size > size - start) damaged(path, whole);
-      records[name] = {file->bytes().subspan(start, info.uncompressed_size), file};
+      const std::optional<std::string_view> data = stored_bytes(file->text(), unzGetOffset64(zip));
+      if (!data) damaged(path, whole);
+      records[name] = {std::as_bytes(std::span(*data)), file};
       continue;
     }
+    if (unzOpenCurrentFile(zip) != UNZ_OK) damaged(path, whole);
     if (!scratch) scratch = File::scratch();
     const std::uint64_t start = scratch->size();
     if (info.uncompressed_size > most - start) {

@@ -91,7 +91,7 @@ WeightStore collect(const Pickled& root, const Records& records, const std::stri
                           tensor.shape, tensor.strides});
     try {
       if (is_new) view->second = weight_of(tensor, records);
-      if (!store.weights.emplace(tensor.name, view->second).second) reject("it is there twice");
+      store.weights.emplace(tensor.name, view->second);
     } catch (const Error& error) {
       fail(ErrorKind::bad_data, "{} is damaged at \"{}\": {}", origin, tensor.name, error.what());
     }

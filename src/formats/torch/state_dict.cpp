@@ -116,6 +116,7 @@ class Finder {
       const std::size_t before = tensors.size();
       visit(value, scope);
       has_unwrapped_ = tensors.size() > before;
+      std::ranges::rotate(tensors, tensors.begin() + static_cast<std::ptrdiff_t>(before));
       return;
     }
     visit(value, scope.empty() ? part : scope + "." + part);

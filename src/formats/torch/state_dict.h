@@ -30,7 +30,8 @@ struct TorchTensor {
 std::optional<TorchStorage> storage_of(const Pickled& object);
 
 /// Nested dicts, lists and modules give names with dots. A trainer's key for the model, such as
-/// "state_dict", is left out of the names, and its optimizer is left out altogether.
+/// "state_dict", is left out of the names, and its optimizer is left out altogether. Names may
+/// repeat, and the model's come first.
 std::vector<TorchTensor> find_tensors(const Pickled& root, const std::string& origin);
 
 }  // namespace warploom::formats
