@@ -62,12 +62,6 @@ void refuse(const std::string& name, std::string_view complaint) {
 
 Request::Request(const std::string& json_text, std::function<bool()> client_left)
     : is_form_(false), client_left_(std::move(client_left)) {
-  // The parser's own complaint would spell each of them out, at 30 times the memory.
-  constexpr std::ptrdiff_t most_controls = 1 << 22;
-  if (std::ranges::count_if(json_text, [](unsigned char c) { return c < ' '; }) > most_controls) {
-    throw ApiError(400,
-                   fmt::format("the body may have at most {} line breaks and tabs", most_controls));
-  }
   try {
     fields_ = formats::JsonReader("the body").parse(json_text);
   } catch (const Error& error) {

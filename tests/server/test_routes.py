@@ -168,7 +168,7 @@ class Routes(unittest.TestCase):
         packed = gzip.compress(b"[" * 8_000_000)
         self.assertIn("64 levels", complaint(chat, packed, {"Content-Encoding": "gzip"}))
         self.assertIn("JSON values", complaint(chat, b"[" + b"0," * 2**20 + b"0]", {}))
-        self.assertIn("line breaks", complaint(chat, b"\n" * 5_000_000, {}))
+        self.assertIn("a mebibyte", complaint(chat, b"\n" * 5_000_000, {}))
         message = json.dumps({"messages": [{"role": "user", "content": huge}]}).encode()
         self.assertIn("far more", complaint(chat, message, {}))
         for path, fields in [
