@@ -174,7 +174,8 @@ std::uint64_t Request::seed() const {
 
 void Request::forbid(const std::string& name, const Json& neutral) const {
   const Json* value = find(name);
-  const bool is_neutral = value == nullptr || value->empty() || *value == neutral || *value == "" ||
+  const bool is_neutral = value == nullptr || value->empty() || *value == neutral ||
+                          *value == Json("") ||
                           (is_form_ && !neutral.is_null() && *scalar(name) == neutral);
   if (is_neutral && files(name).empty()) return;
   throw ApiError(400, fmt::format("'{}' is not supported; leave it out", name),
