@@ -14,7 +14,10 @@ case "${1:-}" in
       libbrotli-dev libedit-dev libmicrohttpd-dev libssl-dev
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
-  test) packages=(ffmpeg mesa-vulkan-drivers vulkan-validationlayers) ;;
+  test)
+    packages=(asterisk-core-sounds-fr-wav asterisk-moh-opsound-wav ffmpeg mesa-vulkan-drivers
+      vulkan-validationlayers)
+    ;;
   emulator) packages=(qemu-user) ;;
   fuzz) packages=(clang-19 libclang-rt-19-dev llvm-19) ;;
   lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;

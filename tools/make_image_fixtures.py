@@ -140,7 +140,7 @@ def write_exact_forms(rgb: Image.Image) -> None:
 
 
 def fixed(values: Any) -> bytes:
-    return np.round(np.asarray(values) * 65536).astype(">i4").tobytes()
+    return bytes(np.round(np.asarray(values) * 65536).astype(">i4").tobytes())
 
 
 def profile(kind: bytes, tags: dict[bytes, bytes]) -> bytes:
@@ -155,9 +155,8 @@ def profile(kind: bytes, tags: dict[bytes, bytes]) -> bytes:
 
 
 def curve(light: NDArray[np.float64]) -> bytes:
-    return (
-        struct.pack(">4s4xI", b"curv", len(light)) + (light * 65535).round().astype(">u2").tobytes()
-    )
+    levels = [round(65535 * value) for value in light]
+    return struct.pack(f">4s4xI{len(levels)}H", b"curv", len(levels), *levels)
 
 
 def srgb_light(signal: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -215,7 +214,8 @@ def write_profiled(rgb: Image.Image) -> None:
     save(Image.open(FOLDER / "alpha.png"), p3, "p3_alpha.png")
     magick("p3.png", "", "p3.bmp")
     save_png("p3_cicp.png", {b"cICP": bytes([12, 13, 0, 1])})
-    codes = {"color_primaries": 12, "transfer_characteristics": 13, "matrix_coefficients": 6}
+    codes: dict[str, Any] = {"color_primaries": 12, "transfer_characteristics": 13}
+    codes["matrix_coefficients"] = 6
     rgb.save(FOLDER / "p3_nclx.heic", save_nclx_profile=True, **codes, **EXACT[".heic"])
 
     expect(rgb, rgb_profile(ADOBE, ramp ** (563 / 256)), "adobe.png")

@@ -153,7 +153,7 @@ void declare_parts(Flags& flags, ImagineArguments& arguments) {
       .takes("MODEL");
   flags.add("--vae", arguments.vae, "That part, or a pipeline with it").takes("MODEL");
   flags.add("--lora", arguments.loras, "A .safetensors file; repeatable").takes("FILE[:WEIGHT]");
-  flags.add("--variant", arguments.variant, "Which klein a single file is")
+  flags.add("--variant", arguments.variant, "Which klein it is, if its files do not say")
       .one_of({"distilled", "base", "kv"});
   flags.add("--memory-limit", arguments.memory_limit, "Of the device, such as 6GiB").in_bytes();
 }
