@@ -13,7 +13,7 @@ import json, sys
 from faster_whisper import WhisperModel
 model, audio, kind, threads, options = sys.argv[1:]
 whisper = WhisperModel(model, device="cpu", compute_type=kind, cpu_threads=int(threads))
-segments, _ = whisper.transcribe(audio, language="en", **json.loads(options))
+segments, _ = whisper.transcribe(audio, **json.loads(options))
 print(json.dumps({"segments": [
     {"text": s.text, "words": [{"word": w.word, "start": w.start, "end": w.end}
                                for w in s.words or []]} for s in segments]}))

@@ -30,7 +30,7 @@ def run(line: Sequence[object], memory: Callable[[int], int] = resident_peak) ->
     words = [str(word) for word in line]
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
         began, peak = time.perf_counter(), 0
-        with subprocess.Popen(words, stdout=output, stderr=log) as child:
+        with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=output, stderr=log) as child:
             while child.poll() is None:
                 peak = max(peak, memory(child.pid))
                 time.sleep(POLL_SECONDS)

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import unicodedata
 import wave
 from pathlib import Path
 
@@ -89,7 +90,9 @@ def text_of_segments(transcript: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    return re.findall(r"[a-z0-9']+", text.lower())
+    """Without case and accents, which the scripts do not always have."""
+    letters = unicodedata.normalize("NFD", text.lower().replace("\u2019", "'"))
+    return re.findall(r"[\w']+", re.sub("[\u0300-\u036f]", "", letters))
 
 
 def error_rate(text: str, script: str) -> float:

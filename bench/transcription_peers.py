@@ -39,7 +39,7 @@ def accuracy(arguments: argparse.Namespace) -> None:
     model = faster_whisper.converted(arguments.model, arguments.work)
     kept = arguments.work / f"{model.name}-{audio.stem}-{beams}"
     if not kept.exists():
-        options = {"beam_size": beams, "word_timestamps": True}
+        options = {"language": "en", "beam_size": beams, "word_timestamps": True}
         kept.write_text(
             faster_whisper.transcribe(model, audio, "float32", threads, **options).output
         )

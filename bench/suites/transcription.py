@@ -73,7 +73,12 @@ def whisper_cpp(setting: Setting, weights: str) -> Entrant:
 def faster_whisper_int8(setting: Setting) -> Ready:
     model = faster_whisper.converted(MODEL, setting.work)
     transcribe = partial(
-        faster_whisper.transcribe, model, kind="int8", threads=setting.threads, beam_size=5
+        faster_whisper.transcribe,
+        model,
+        kind="int8",
+        threads=setting.threads,
+        beam_size=5,
+        language="en",
     )
     return checked_process(setting, LONG, transcribe, text_of_segments)
 

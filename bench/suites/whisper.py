@@ -186,7 +186,7 @@ def cpu_rows(setting: Setting) -> list[Row]:
         source = transcription.MODEL
         model = (lambda: source) if kind == "f32" else partial(setting.gguf, source, kind)
         ours = transcription.our_process(
-            setting, model, transcription.ONE_WINDOW, "--vad=builtin", *flags
+            setting, model, transcription.ONE_WINDOW, "--vad=builtin", "--beam-size=1", *flags
         )
         return Row(
             f"cpu/whisper-{kind}-memory",
