@@ -31,9 +31,15 @@ enum class WhisperTask {
 };
 
 struct TranscribeOptions {
-  std::string language;  ///< A code or an English name, such as "de"; empty to detect it.
-  WhisperTask task = WhisperTask::transcribe;
-  int beam_size = 1;       ///< At temperature 0; 1 is greedy search.
+  /// A code or an English name, such as "de" or "de-AT". "auto" detects that of each part, and so
+  /// does leaving it empty, unless the checkpoint names one.
+  std::string language;
+  std::optional<WhisperTask> task;  ///< By default the checkpoint's, which is usually transcribe.
+
+  /// At temperature 0; 1 is greedy search. So is 0, but if there are several `temperatures`, a
+  /// window of which the model is unsure is then searched again with five beams.
+  int beam_size = 0;
+
   bool timestamps = true;  ///< Without them, each window is one segment.
 
   /// Prompts a window with the text before it.
@@ -61,7 +67,8 @@ struct TranscribeOptions {
   double start = 0;
   double end = std::numeric_limits<double>::infinity();
 
-  /// Only speech reaches the model. Empty to let it hear everything.
+  /// Keeps silence from the model, and text that it makes up from the transcript. Empty to have it
+  /// hear everything, and to keep what it says.
   std::optional<VoiceDetector> voice = VoiceDetector();
 
   /// Cuts the audio at pauses, and decodes the pieces side by side. By default, on a GPU.

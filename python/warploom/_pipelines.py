@@ -106,7 +106,7 @@ class Whisper:
         channel: int | None = None,
         language: str | None = None,
         task: Literal["transcribe", "translate"] | None = None,
-        beam_size: int = 1,
+        beam_size: int = 0,
         temperatures: Sequence[float] | None = None,
         timestamps: bool = True,
         word_timestamps: bool = False,

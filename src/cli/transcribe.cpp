@@ -141,7 +141,10 @@ void declare(Flags& flags, CommonArguments& common, TranscribeArguments& argumen
   flags.add("--language", options.language, "Such as de or German; by default, detected");
   flags.add("--task", arguments.task, "translate gives English")
       .one_of({"transcribe", "translate"});
-  flags.add("--beam-size", options.beam_size, "1 is greedy search").range(1, 64).shows_default();
+  flags
+      .add("--beam-size", options.beam_size,
+           "1 is greedy search; by default, five beams only where that is unsure")
+      .range(1, 64);
   flags.add_switch("--no-timestamps", options.timestamps, false, "One segment for each window");
   flags.add_switch("--no-context", options.condition_on_previous_text, false,
                    "Does not show the model the text of earlier windows");

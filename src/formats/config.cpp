@@ -53,6 +53,10 @@ class Value {
 
   std::vector<std::int64_t> integers() const { return list(&Value::integer); }
 
+  /// The pairs of "forced_decoder_ids" have a null where no token is forced.
+  std::int64_t id() const { return value_->is_null() ? -1 : integer(); }
+  std::vector<std::int64_t> ids() const { return list(&Value::id); }
+
   double number() const {
     require(value_->is_number(), "a number");
     require(std::isfinite(value_->get<double>()), "finite");  // GGUF can hold any float.
@@ -210,7 +214,7 @@ std::vector<std::int64_t> Config::integers(std::string_view key,
 }
 
 std::vector<std::vector<std::int64_t>> Config::integer_lists(std::string_view key) const {
-  return Value(*node_, key).list(&Value::integers);
+  return Value(*node_, key).list(&Value::ids);
 }
 
 std::vector<double> Config::numbers(std::string_view key) const {

@@ -1,12 +1,15 @@
 // The built-in voice detector. Speech comes in syllables, so in some band its level rises well
 // above the lowest level just before and just after it. Steady noise does not, however loud it is,
-// and nor does a step from one level to another.
+// and nor does a step from one level to another. Music hides the gaps between syllables, but is
+// itself more restless than noise, so all of it counts.
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include "media/voice.h"
@@ -21,8 +24,14 @@ constexpr Levels centre_hertz = {300, 700, 1500, 3200};
 constexpr std::int64_t smoothed_frames = 3;
 /// How far to look for the lowest level, on each side: 0.77 s.
 constexpr std::int64_t reach = 24;
-/// 6 dB. The smoothed level of noise stays within about 4 dB in the narrowest band.
-constexpr float least_rise = 4;
+/// 6 dB.
+constexpr float syllable_rise = 4;
+/// 4 to 2 dB: in each band, about 1 dB more than the smoothed level of noise ever rises.
+constexpr Levels restless_rise = {2.5F, 2.0F, 1.75F, 1.6F};
+/// Of the last 32 frames. A click disturbs three.
+constexpr int restless_frames = 5;
+/// 10 dB below the sound just before it, a frame is a pause.
+constexpr float pause_depth = 10;
 /// About that of 16-bit dither.
 constexpr float lowest_level = 1e-10F;
 
@@ -96,8 +105,21 @@ class EnergyJudge final : public FrameJudge {
     return std::max(result, lowest_level);
   }
 
-  bool is_speech(std::int64_t frame) const {
+  bool is_pause(std::int64_t frame) const {
+    const auto total = [&](std::int64_t i) {
+      const Levels& power = levels_[i % levels_.size()];
+      return std::reduce(power.begin(), power.end());
+    };
+    const float limit = pause_depth * total(frame);
+    for (std::int64_t i = std::max<std::int64_t>(frame - reach, 0); i < frame; ++i) {
+      if (total(i) > limit) return true;
+    }
+    return limit < pause_depth * bands * lowest_level;
+  }
+
+  bool is_speech(std::int64_t frame) {
     const std::int64_t begin = frame - reach, end = frame + reach + 1;
+    bool is_syllable = false, is_restless = false;
     for (std::size_t band = 0; band < bands; ++band) {
       const float before = lowest(std::max<std::int64_t>(begin, 0), frame + 1, band);
       const float after = lowest(frame, std::min(end, heard_), band);
@@ -107,14 +129,19 @@ class EnergyJudge final : public FrameJudge {
       const float floor = cut_before && cut_after
                               ? std::min(before, after)
                               : std::max(cut_before ? 0 : before, cut_after ? 0 : after);
-      if (level(frame, band) > least_rise * floor) return true;
+      is_syllable = is_syllable || level(frame, band) > syllable_rise * floor;
+      is_restless = is_restless || level(frame, band) > restless_rise[band] * floor;
     }
-    return false;
+    // Only sound without pauses counts, or a noisy room would go on speaking after each word.
+    const bool is_lull = !is_syllable && is_pause(frame);
+    restless_ = is_lull ? 0 : restless_ << 1 | static_cast<std::uint32_t>(is_restless);
+    return is_syllable || std::popcount(restless_) >= restless_frames;
   }
 
   FilterBank filters_;
   std::array<Levels, smoothed_frames> recent_{};
   std::array<Levels, 64> levels_{};  ///< A ring, longer than both reaches.
+  std::uint32_t restless_ = 0;  ///< A bit for each of the latest frames.
   std::int64_t heard_ = 0;
   std::int64_t judged_ = 0;
 };

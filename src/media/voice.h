@@ -47,6 +47,9 @@ class SpeechFinder {
   /// `origin` is the position of the first sample.
   SpeechFinder(const VoiceDetector& detector, std::int64_t origin);
 
+  /// Whether the detector tells speech from other sounds, and not only from silence and noise.
+  static bool knows_voices(const VoiceDetector& detector) { return detector.model_ != nullptr; }
+
   void push(std::span<const float> samples);
   void finish();
 

@@ -31,7 +31,7 @@ TranscribeOptions read_options(const Request& request, WhisperTask task,
   options.language = request.text("language").value_or("");
   options.initial_prompt = request.text("prompt").value_or("");
   options.hotwords = request.text("hotwords").value_or("");
-  options.beam_size = static_cast<int>(request.integer("beam_size", 1, 8).value_or(1));
+  options.beam_size = static_cast<int>(request.integer("beam_size", 1, 8).value_or(0));
   // Cues are cut between words, and take their times.
   options.word_timestamps = wants_words(request, format) || format == "srt" || format == "vtt";
   if (request.find("seed")) options.seed = request.seed();

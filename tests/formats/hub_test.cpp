@@ -479,12 +479,12 @@ class DefaultVoice : public HubTest {
   std::vector<std::string> warnings;
 };
 
-TEST_F(DefaultVoice, AFailedDownloadCostsOneRequestAndOneWarningAWeek) {
+TEST_F(DefaultVoice, AFailedDownloadCostsOneRequestAWeek) {
   hub.answer(status(503));
   EXPECT_TRUE(is_builtin());
   EXPECT_TRUE(is_builtin());
   EXPECT_EQ(requests(), 1);
-  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("built-in"), HasSubstr("503"))));
+  EXPECT_THAT(warnings, IsEmpty());
   fs::last_write_time(home / "hub/.locks/warploom-silero-vad.failed",
                       fs::file_time_type::clock::now() - std::chrono::days(8));
   hub.answer(status(403), 2);
@@ -492,6 +492,7 @@ TEST_F(DefaultVoice, AFailedDownloadCostsOneRequestAndOneWarningAWeek) {
   EXPECT_EQ(requests(), 2);
   EXPECT_TRUE(is_builtin("silero"));
   EXPECT_EQ(requests(), 3) << "asking for it tries at once";
+  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("built-in"), HasSubstr("403"))));
 }
 
 TEST_F(DefaultVoice, OfflineIsSilentAndANamedFileMustLoad) {

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "models/allocations.h"
+#include "models/whisper/segments.h"
 #include "models/whisper/session.h"
 #include "models/whisper/transcription.h"
 #include "support/devices.h"
@@ -104,13 +105,17 @@ TEST_P(WhisperFixture, SearchesThatJoinOneBatchChooseTheTokensOfTransformers) {
   const Config recorded = Config::read(test::whisper_fixture() / "expected/results.json");
   const int beams = static_cast<int>(recorded.integer("beams"));
   std::array<TranscribeOptions, 2> options;
-  options.fill({.temperatures = {0}, .max_compression_ratio = 99});
+  options.fill({.task = WhisperTask::transcribe,
+                .temperatures = {0},
+                .max_compression_ratio = 99,
+                .voice = std::nullopt});
+  const Window window;
   options[1].beam_size = beams;
   Session session(engine, engine.capacity(beams));
   std::vector<WindowDecoder> decoders;
   for (int i = 0; i < 6; ++i) {
     hear(session, i / 2, i);
-    decoders.emplace_back(frontend, options[i % 2], WindowRequest{.language = "de"})
+    decoders.emplace_back(frontend, options[i % 2], WindowRequest{window, "de"})
         .begin(session, seat(i, beams));
     step(session, decoders, i == 0 ? 1 : beams);
   }
@@ -139,9 +144,10 @@ TEST_P(WhisperFixture, PaddedPromptsGiveTheDecodersLogits) {
   hear(session, 0, 2);
   const Rules rules(v, false);
   for (const int length : {5, 2}) {
-    const std::span<const float> opening = session.prefill(2, 3, ids.first(length), 1);
-    EXPECT_NEAR(std::log(opening[1]), logits(1)[v.languages[1].token] - log_total(1), 1e-4);
-    EXPECT_NEAR(std::log(opening.back()), logits(1)[v.no_speech.value_or(0)] - log_total(1), 1e-4);
+    const float no_speech = session.prefill(2, 3, ids.first(length), 1);
+    EXPECT_NEAR(session.score(2, ids.first(length + 1)).back(),
+                logits(length - 1)[ids[length]] - log_total(length - 1), 1e-4);
+    EXPECT_NEAR(std::log(no_speech), logits(1)[v.no_speech.value_or(0)] - log_total(1), 1e-4);
     const Row row{.token = ids[length],
                   .length = length,
                   .window = 2,
@@ -154,6 +160,24 @@ TEST_P(WhisperFixture, PaddedPromptsGiveTheDecodersLogits) {
     for (int i = 0; i < 3; ++i)
       EXPECT_NEAR(choices.logits[i], logits(length)[choices.tokens[i]], 1e-4);
   }
+}
+
+TEST_P(WhisperFixture, LanguagesHaveTheOddsThatTheDecoderGivesThem) {
+  const Vocabulary& v = frontend.vocabulary;
+  Session session(engine, engine.capacity(1));
+  hear(session, 0, 1);
+  const auto logprob = [&](int language) {
+    return session.score(1, std::array{v.start, v.languages[language].token}).back();
+  };
+  const double odds = logprob(1) - logprob(2);
+  const std::array<Span, 2> phrases{{{0, 3200}, {0, window_size(frontend.config)}}};
+  const std::span<const float> chances = session.identify(1, phrases);
+  const auto odds_in = [&](std::size_t row) {
+    return std::log(chances[row * v.languages.size() + 1] / chances[row * v.languages.size() + 2]);
+  };
+  EXPECT_NEAR(odds_in(0), odds, 1e-4);
+  EXPECT_GT(std::abs(odds_in(1) - odds), 1e-3) << "a phrase hears less";
+  EXPECT_NEAR(odds_in(2), odds, 1e-4);
 }
 
 TEST_P(WhisperFixture, AttentionForWordsIsThatOfTransformers) {
@@ -186,8 +210,10 @@ TEST_P(WhisperFixture, DecodingAllocatesNothingPerToken) {
   for (TranscribeOptions options :
        {TranscribeOptions{}, {.beam_size = 3}, {.temperatures = {0.7}}}) {
     options.timestamps = false;
+    options.task = WhisperTask::transcribe;
+    const Window window;
     const std::size_t at_start = test::allocation_count();
-    WindowDecoder decoder(frontend, options, {.language = "de"});
+    WindowDecoder decoder(frontend, options, {window, "de"});
     decoder.begin(session, seat(0, 3));
     step(session, {&decoder, 1}, options.beam_size);
     const std::size_t after_first_step = test::allocation_count();
@@ -357,6 +383,8 @@ TEST_P(RealSpeech, WordsAreTimedOnTheRecordingsClock) {
   EXPECT_NEAR(words[3].end, 31.68, 0.1);
   EXPECT_NEAR(words[9].end, 36.42, 0.1);
   EXPECT_NEAR(words[21].end, 40.52, 0.1);
+  // "What" follows a pause of a second, and does not lie in it.
+  EXPECT_NEAR(words[7].start, 35.4, 0.1);
   EXPECT_GT(words[21].probability, 0.5);
 }
 

@@ -39,7 +39,9 @@ class Script final : public Model {
   }
 
   std::deque<Line> lines;
-  std::optional<Line> refrain;  ///< For when the lines have run out.
+  std::optional<Line> refrain;                          ///< For when the lines have run out.
+  std::deque<std::pair<std::string, float>> languages;  ///< The likeliest, for each detection.
+  float surprise_backwards = 5;
   std::vector<Tokens> prompts;
   std::vector<std::size_t> heard;  ///< The samples of each window.
   std::atomic<int> windows = 0;
@@ -55,8 +57,28 @@ class Script final : public Model {
       script_.windows += static_cast<int>(sounds.size());
     }
 
-    std::span<const float> prefill(std::int32_t window, std::int32_t /*slot*/,
-                                   std::span<const TokenId> prompt, std::size_t start) override {
+    std::span<const float> identify(std::int32_t /*window*/,
+                                    std::span<const Span> phrases) override {
+      chances_.clear();
+      for (std::size_t row = 0; row <= phrases.size(); ++row) {
+        for (const Language& language : v_.languages) {
+          const float chance = script_.languages.front().second;
+          chances_.push_back(language.code == script_.languages.front().first ? chance
+                                                                              : (1 - chance) / 2);
+        }
+      }
+      script_.languages.pop_front();
+      return chances_;
+    }
+
+    std::vector<float> score(std::int32_t window, std::span<const TokenId> tokens) override {
+      std::vector<float> logprobs(tokens.size(),
+                                  lines_.contains(window) ? -0.5F : -script_.surprise_backwards);
+      return logprobs;
+    }
+
+    float prefill(std::int32_t window, std::int32_t /*slot*/, std::span<const TokenId> prompt,
+                  std::size_t start) override {
       EXPECT_EQ(prompt[start], v_.start);
       script_.prompts.emplace_back(prompt.begin(), prompt.end());
       if (script_.lines.empty() && script_.refrain) script_.lines.push_back(*script_.refrain);
@@ -64,11 +86,7 @@ class Script final : public Model {
       script_.lines.pop_front();
       line.tokens.push_back(v_.end);
       positions_[window] = 0;
-      opening_.clear();
-      for (const Language& language : v_.languages)
-        opening_.push_back(language.token == line.at_start ? 1 : 0);
-      opening_.push_back(line.at_start == v_.no_speech ? 1 : 0);
-      return opening_;
+      return line.at_start == v_.no_speech ? 1 : 0;
     }
 
     std::span<const Choices> step(std::span<const Row> rows, int /*beams*/) override {
@@ -99,7 +117,7 @@ class Script final : public Model {
     const Vocabulary& v_;
     std::map<std::int32_t, Line> lines_;
     std::map<std::int32_t, std::size_t> positions_;
-    std::vector<float> opening_;
+    std::vector<float> chances_;
     std::vector<Choices> choices_;
   };
 
@@ -155,7 +173,7 @@ class WhisperWindows : public testing::Test {
   const TokenId a = id("a"), b = id("b"), c = id("c");
   Script script{v};
   Scheduler scheduler{script};
-  TranscribeOptions options{.language = "de", .voice = std::nullopt};
+  TranscribeOptions options{.language = "de", .beam_size = 1, .voice = std::nullopt};
   const Tokens task = {v.start, id("<|de|>"), id("<|transcribe|>")};
 };
 
@@ -279,16 +297,31 @@ TEST_F(WhisperWindows, AGuessIsJudgedAsTheFinalTextIs) {
   EXPECT_EQ(guess({.tokens = {a}, .surprise = 5}), "a");
 }
 
-TEST_F(WhisperWindows, TheLanguageComesFromTheFirstWindowWithSpeech) {
-  options.language.clear();
-  const Script::Line speech = {{at(0), a, at(50)}};
-  script.lines = {{{}, id("<|en|>")},
-                  {{at(0), b, b, b}, *v.no_speech, 5},
-                  {{}, id("<|fr|>")},
-                  speech,
-                  {{at(0), c, at(50)}}};
-  EXPECT_EQ(run(3).language, "fr");
-  EXPECT_THAT(script.prompts.back(), testing::Contains(id("<|fr|>")));
+TEST_F(WhisperWindows, TheLanguageFollowsClearSpeechOnly) {
+  options.language = "auto";
+  const auto line = [&](TokenId token) { return Script::Line{{at(0), token, at(50)}}; };
+  script.lines = {{{at(0), b, b, b}, *v.no_speech, 5}, line(a), line(b), line(c), line(a)};
+  script.languages = {{"en", 0.9}, {"fr", 0.9}, {"de", 0.7}, {"fr", 0.9}, {"de", 0.9999}};
+  const Transcript transcript = run(5);
+  std::string languages;
+  for (const Segment& segment : transcript.segments) languages += segment.language + " ";
+  EXPECT_EQ(languages, "fr fr fr de ");
+  EXPECT_EQ(transcript.language, "fr");
+  EXPECT_EQ(script.prompts.back(), task) << "French is no context for German";
+}
+
+TEST_F(WhisperWindows, DoubtfulTextThatIsAsLikelyBackwardsIsDropped) {
+  options.voice = VoiceDetector();
+  std::vector<float> syllables = level(0.9, 0);
+  for (std::size_t i = 0; i < syllables.size(); ++i) {
+    syllables[i] = i / 4000 % 2 == 1 ? std::sin(0.2F * static_cast<float>(i)) : 0;
+  }
+  script.refrain = {{at(0), a, b, at(45)}, *v.no_speech};
+  EXPECT_EQ(run(syllables, options).text, "ab");
+  script.surprise_backwards = 0.6;
+  EXPECT_EQ(run(syllables, options).text, "");
+  script.refrain->at_start = 0;
+  EXPECT_EQ(run(syllables, options).text, "ab") << "nothing casts doubt on it";
 }
 
 TEST_F(WhisperWindows, EmptyTinyAndSilentAudioNeverReachTheModel) {
@@ -358,14 +391,14 @@ TEST_F(WhisperWindows, ARangeIsAllThatIsHeardAndKeepsTheClock) {
   EXPECT_THAT(warning, HasSubstr("ends at 2 s"));
 }
 
-TEST_F(WhisperWindows, BatchedWindowsEndInPausesAndLoseNoSpeech) {
+TEST_F(WhisperWindows, LanesEndInPausesAndTheirWindowsAfterSegments) {
   options.batched = true;
-  std::vector<float> samples = level(1.5);
-  std::fill_n(samples.begin() + 12800, 320, 0);
+  std::vector<float> samples = level(2.5);
+  std::fill_n(samples.begin() + 27200, 320, 0);
   // The first window's reading says that speech follows its last segment.
   script.refrain = {{at(0), c, at(50)}};
   script.lines = {{{at(0), a, at(20), at(20)}}};
-  EXPECT_EQ(timeline(run(samples, options)), "[0 a 0.4][0.4 c 0.82][0.82 c 1.5]");
+  EXPECT_EQ(timeline(run(samples, options)), "[0 a 0.4][0.4 c 1.4][1.4 c 1.72][1.72 c 2.5]");
 }
 
 TEST_F(WhisperWindows, ResultsComeInOrderThoughLaterWindowsFinishFirst) {

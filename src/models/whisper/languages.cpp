@@ -30,6 +30,11 @@ constexpr auto english_names = std::to_array<std::pair<std::string_view, std::st
     {"tg", "tajik"}, {"th", "thai"}, {"tk", "turkmen"}, {"tl", "tagalog"}, {"tr", "turkish"},
     {"tt", "tatar"}, {"uk", "ukrainian"}, {"ur", "urdu"}, {"uz", "uzbek"}, {"vi", "vietnamese"},
     {"yi", "yiddish"}, {"yo", "yoruba"}, {"yue", "cantonese"}, {"zh", "chinese"},
+    // Other names, and today's codes.
+    {"ca", "valencian"}, {"es", "castilian"}, {"he", "iw"}, {"ht", "haitian"}, {"jw", "jv"},
+    {"lb", "letzeburgesch"}, {"my", "burmese"}, {"nl", "flemish"}, {"no", "nb"}, {"pa", "panjabi"},
+    {"ps", "pushto"}, {"ro", "moldavian"}, {"ro", "moldovan"}, {"si", "sinhalese"}, {"tl", "fil"},
+    {"tl", "filipino"}, {"zh", "cmn"}, {"zh", "mandarin"},
 });
 // clang-format on
 
@@ -37,7 +42,8 @@ constexpr auto english_names = std::to_array<std::pair<std::string_view, std::st
 
 std::string normalise_language(std::string_view name) {
   if (name.starts_with("<|") && name.ends_with("|>")) name = name.substr(2, name.size() - 4);
-  std::string lower(name);
+  // The model knows no regions or scripts, as in "en-US" or "zh_Hans".
+  std::string lower(name.substr(0, name.find_first_of("-_")));
   for (char& letter : lower) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }

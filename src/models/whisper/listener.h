@@ -4,7 +4,9 @@
 #include <memory>
 #include <random>
 #include <span>
+#include <vector>
 
+#include "media/voice.h"
 #include "models/whisper/rules.h"
 #include "warploom/array.h"
 
@@ -15,6 +17,16 @@ struct Sound {
   std::span<const float> samples;
   std::int32_t window = 0;
 };
+
+/// Where a window lives in the caches: a cross slot, and a slot for each beam.
+struct Seat {
+  std::int32_t window = 0;
+  std::vector<std::int32_t> slots;
+  std::int32_t spare_window = 0;  ///< For a second hearing. All seats share it, between steps.
+};
+
+/// The most phrases of a window whose languages are told at once.
+constexpr int most_phrases = 12;
 
 /// One hypothesis in a step.
 struct Row {
@@ -50,10 +62,17 @@ class Listener {
 
   virtual void hear(std::span<const Sound> sounds) = 0;
 
-  /// Caches a prompt, in which `prompt[start]` is the start token. Returns the probabilities, after
-  /// that token, of each language and then of no speech.
-  virtual std::span<const float> prefill(std::int32_t window, std::int32_t slot,
-                                         std::span<const TokenId> prompt, std::size_t start) = 0;
+  /// The probability of each language for the whole window, and then for each of `phrases`.
+  virtual std::span<const float> identify(std::int32_t window,
+                                          std::span<const media::Span> phrases) = 0;
+
+  /// Caches a prompt, in which `prompt[start]` is the start token. Returns the probability, after
+  /// that token, of no speech.
+  virtual float prefill(std::int32_t window, std::int32_t slot, std::span<const TokenId> prompt,
+                        std::size_t start) = 0;
+
+  /// The log-probability of each token, given those before it. That of the first is 0.
+  virtual std::vector<float> score(std::int32_t window, std::span<const TokenId> tokens) = 0;
 
   /// `beams` is the widest search among the rows. Above 1, each row gets `beams` + 1 tokens.
   virtual std::span<const Choices> step(std::span<const Row> rows, int beams) = 0;
@@ -66,7 +85,7 @@ class Listener {
 
 /// How much a listener holds.
 struct Capacity {
-  int windows = 0;
+  int windows = 0;  ///< Besides the spare one, which comes after them.
   int rows = 0;
   int beams = 0;          ///< The width that `rows` was reckoned for.
   int heard_at_once = 1;  ///< The batch of the encoder.

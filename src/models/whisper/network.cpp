@@ -240,6 +240,34 @@ Flow WhisperNetwork::continue_text(const WhisperCaches& caches,
   return flow;
 }
 
+Tensor WhisperNetwork::text_logits(const WhisperCaches& caches, const Tensor& ids,
+                                   const Tensor& cross_slots) const {
+  Flow flow(body_ / "decoder");
+  flow.set("cross_slots", cross_slots).from(ids).then(Embedding(embedding_));
+  decode(flow, config_, arange(ids.size(1)), [&](std::int64_t layer) {
+    return Memory{.audio = cross_cache(flow, config_, caches, layer),
+                  .audio_options = {.slots = cross_slots}};
+  });
+  return flow.then(Linear(projection_)).value();
+}
+
+// The rows pass as tokens that each see only themselves, so the window's keys are read once.
+Tensor WhisperNetwork::opening_logits(const WhisperCaches& caches, std::int32_t start,
+                                      const Tensor& choices, const Tensor& bias,
+                                      const Tensor& cross_slots) const {
+  const std::int64_t rows = bias.size(0);
+  Flow flow(body_ / "decoder");
+  flow.set("cross_slots", cross_slots)
+      .from(full({1, rows}, start, DType::i32))
+      .then(Embedding(embedding_));
+  decode(flow, config_, full({rows}, 0, DType::i32), [&](std::int64_t layer) {
+    return Memory{.audio = cross_cache(flow, config_, caches, layer),
+                  .text_options = {.mask = Mask::sliding_window, .window = 1},
+                  .audio_options = {.bias = bias, .slots = cross_slots}};
+  });
+  return linear(reshape(flow.value(), {rows, -1}), Embedding(projection_)(choices));
+}
+
 std::vector<Tensor> WhisperNetwork::audio_scores(const WhisperCaches& caches, const Tensor& ids,
                                                  const Tensor& cross_slots,
                                                  std::span<const whisper::Head> heads) const {

@@ -58,6 +58,15 @@ class WhisperNetwork {
   /// the logits.
   Flow continue_text(const WhisperCaches& caches, const std::vector<NamedTensor>& values) const;
 
+  /// The logits of `ids` [1, tokens] for the window in the cross caches, with no cache of text.
+  Tensor text_logits(const WhisperCaches& caches, const Tensor& ids,
+                     const Tensor& cross_slots) const;
+
+  /// The logits [rows, choices] of `choices` as the token after `start`. Each row adds its
+  /// `bias` [rows, frames] to the scores of the cross-attention.
+  Tensor opening_logits(const WhisperCaches& caches, std::int32_t start, const Tensor& choices,
+                        const Tensor& bias, const Tensor& cross_slots) const;
+
   /// How `ids` [1, tokens] attend to the window in the cross caches, before the softmax:
   /// [heads, tokens, frames] for each layer that has any of `heads`.
   std::vector<Tensor> audio_scores(const WhisperCaches& caches, const Tensor& ids,

@@ -91,7 +91,7 @@ void Scheduler::seat_jobs() {
     const auto next = std::ranges::min_element(
         waiting_, {}, [](const Job* job) { return job->client->running_; });
     Job& job = **next;
-    const int beams = job.decoder.beams();
+    const int beams = job.decoder.most_beams();
     if (running_.empty() && beams > capacity_.beams) {
       listener_.reset();
       capacity_ = model_.capacity(beams);
@@ -100,6 +100,7 @@ void Scheduler::seat_jobs() {
     }
     if (free_windows_.empty() || std::ssize(free_slots_) < beams) return;
     job.seat.window = take(free_windows_);
+    job.seat.spare_window = capacity_.windows;
     for (int beam = 0; beam < beams; ++beam) job.seat.slots.push_back(take(free_slots_));
     running_.push_back(&job);
     waiting_.erase(next);
@@ -126,8 +127,7 @@ void Scheduler::step() {
     const std::size_t first = rows_.size();
     if (!is_over(*job)) job->decoder.add_rows(rows_);
     job->rows = rows_.size() - first;
-    if (job->rows > 0 && rows_.back().temperature == 0)
-      beams = std::max(beams, job->decoder.beams());
+    if (job->rows > 0) beams = std::max(beams, job->decoder.beams());
   }
   if (rows_.empty()) return;
   std::span<const Choices> choices = listener_->step(rows_, beams);

@@ -11,6 +11,9 @@ namespace warploom::whisper {
 /// The samples between two timestamps: two mel frames, or 20 ms.
 constexpr std::int64_t samples_per_timestamp = 320;
 
+/// In bytes of text a second.
+constexpr double fastest_speech = 30;
+
 /// The samples that the model hears at once.
 inline std::int64_t window_size(const WhisperConfig& config) {
   return config.encoder.positions * samples_per_timestamp;

@@ -52,11 +52,39 @@ Graph prefill_graph(const Engine& engine, const WhisperCaches& caches, std::int6
                {"slots", element(places, 1)},
                {"logit_indices", unsqueeze(element(places, 2), 0)}});
   const Vocabulary& v = engine.vocabulary();
-  std::vector<TokenId> wanted(v.languages.size() + 1, v.no_speech.value_or(v.start));
-  std::ranges::transform(v.languages, wanted.begin(), &Language::token);
+  const TokenId no_speech = v.no_speech.value_or(v.start);
   const Tensor logits = reshape(flow.value(), {1, -1});
-  const Tensor chosen = gather(logits, constant(Array({std::ssize(wanted)}, wanted)), 1);
-  return flow.output("probabilities", exp(chosen - log_sum_exp(logits))).graph();
+  return flow
+      .output("no_speech", exp(slice(logits, 1, no_speech, no_speech + 1) - log_sum_exp(logits)))
+      .graph();
+}
+
+/// "places" holds the window, and then the first and the end frame of each row.
+Graph language_graph(const Engine& engine, const WhisperCaches& caches) {
+  // Hiding the other frames would also hide those on which idle heads rest, and give noise.
+  constexpr double elsewhere = -5;
+  constexpr int rows = 1 + most_phrases;
+  const Vocabulary& v = engine.vocabulary();
+  const Tensor places = input("places", DType::i32, {1 + 2 * rows});
+  const Tensor edges = reshape(slice(places, 0, 1, places.size(0)), {rows, 2});
+  const Tensor frames = arange(caches.frames);
+  const Tensor inside =
+      logical_and(frames >= slice(edges, 1, 0, 1), frames < slice(edges, 1, 1, 2));
+  std::vector<TokenId> tokens(v.languages.size());
+  std::ranges::transform(v.languages, tokens.begin(), &Language::token);
+  return Graph().output("chances",
+                        softmax(engine.network().opening_logits(
+                            caches, v.start, constant(Array({std::ssize(tokens)}, tokens)),
+                            where(inside, 0.0, elsewhere), element(places, 0))));
+}
+
+Graph score_graph(const Engine& engine, const WhisperCaches& caches, std::int64_t tokens) {
+  const Tensor ids = input("input_ids", DType::i32, {1, tokens});
+  const Tensor all = engine.network().text_logits(caches, ids, input("window", DType::i32, {1}));
+  const Tensor logits = slice(reshape(all, {tokens, -1}), 0, 0, tokens - 1);
+  const Tensor next = reshape(slice(ids, 1, 1, tokens), {-1, 1});
+  return Graph().output("logprobs",
+                        pad(take_along(logits, next, 1) - log_sum_exp(logits), 0, 1, 0));
 }
 
 /// A row writes each new token to its own slot, where it stays. Reordering beams so copies only the
@@ -120,7 +148,7 @@ Session::Session(Engine& engine, const Capacity& capacity)
       caches_{.dtype = engine.cache_dtype(),
               .slots = capacity.rows + 1,
               .capacity = engine.config().decoder.positions,
-              .cross_slots = capacity.windows,
+              .cross_slots = capacity.windows + 1,
               .frames = engine.config().encoder.positions} {}
 
 /// An empty `profile` asks for true f32.
@@ -207,17 +235,48 @@ std::span<const TokenId> Session::padded_ids(std::span<const TokenId> tokens) {
   return integers_;
 }
 
-std::span<const float> Session::prefill(std::int32_t window, std::int32_t slot,
-                                        std::span<const TokenId> prompt, std::size_t start) {
+std::span<const float> Session::identify(std::int32_t window,
+                                         std::span<const media::Span> phrases) {
+  Context& language =
+      context("language", {}, "prefill", [&] { return language_graph(engine_, caches_); });
+  integers_ = {window, 0, static_cast<std::int32_t>(caches_.frames)};
+  for (const media::Span& phrase : phrases) {
+    integers_.push_back(static_cast<std::int32_t>(phrase.begin / samples_per_timestamp));
+    integers_.push_back(static_cast<std::int32_t>(phrase.end / samples_per_timestamp));
+  }
+  integers_.resize(1 + 2 * (1 + most_phrases));
+  language.set<std::int32_t>("places", integers_);
+  run(language);
+  const std::size_t languages = engine_.vocabulary().languages.size();
+  chances_.resize((1 + most_phrases) * languages);
+  language.read<float>("chances", chances_);
+  return std::span(chances_).first((1 + phrases.size()) * languages);
+}
+
+std::vector<float> Session::score(std::int32_t window, std::span<const TokenId> tokens) {
+  const std::span<const TokenId> ids = padded_ids(tokens);
+  Context& score = context("score", {std::ssize(ids)}, "prefill",
+                           [&] { return score_graph(engine_, caches_, std::ssize(ids)); });
+  score.set("input_ids", ids);
+  score.set<std::int32_t>("window", {&window, 1});
+  run(score);
+  std::vector<float> logprobs(ids.size());
+  score.read<float>("logprobs", logprobs);
+  logprobs.resize(tokens.size());
+  return logprobs;
+}
+
+float Session::prefill(std::int32_t window, std::int32_t slot, std::span<const TokenId> prompt,
+                       std::size_t start) {
   const std::span<const TokenId> ids = padded_ids(prompt);
   Context& prefill = context("prefill", {std::ssize(ids)}, "prefill",
                              [&] { return prefill_graph(engine_, caches_, std::ssize(ids)); });
   prefill.set("input_ids", ids);
   prefill.set<std::int32_t>("places", std::array{window, slot, static_cast<std::int32_t>(start)});
   run(prefill);
-  opening_.resize(engine_.vocabulary().languages.size() + 1);
-  prefill.read<float>("probabilities", opening_);
-  return opening_;
+  float no_speech = 0;
+  prefill.read<float>("no_speech", {&no_speech, 1});
+  return no_speech;
 }
 
 void Session::describe_rows(std::span<const Row> rows, std::int64_t padded) {

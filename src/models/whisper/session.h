@@ -15,8 +15,11 @@ class Session final : public Listener {
   Session(Engine& engine, const Capacity& capacity);
 
   void hear(std::span<const Sound> sounds) override;
-  std::span<const float> prefill(std::int32_t window, std::int32_t slot,
-                                 std::span<const TokenId> prompt, std::size_t start) override;
+  std::span<const float> identify(std::int32_t window,
+                                  std::span<const media::Span> phrases) override;
+  float prefill(std::int32_t window, std::int32_t slot, std::span<const TokenId> prompt,
+                std::size_t start) override;
+  std::vector<float> score(std::int32_t window, std::span<const TokenId> tokens) override;
   std::span<const Choices> step(std::span<const Row> rows, int beams) override;
   Array align(std::int32_t window, std::span<const TokenId> tokens, std::int64_t frames) override;
 
@@ -52,7 +55,7 @@ class Session final : public Listener {
   Buffer encoded_;
 
   std::vector<std::int32_t> integers_, tokens_;
-  std::vector<float> samples_, noise_, opening_, scores_;
+  std::vector<float> samples_, noise_, chances_, scores_;
   std::vector<Choices> choices_;
 };
 

@@ -1,38 +1,11 @@
 #include "models/whisper/tape.h"
 
 #include <algorithm>
-#include <limits>
-#include <numeric>
+#include <utility>
 
-#include "models/whisper/segments.h"
+#include "models/whisper/pauses.h"
 
 namespace warploom::whisper {
-namespace {
-
-/// The parts of `spans` in [begin, end), counted from `begin`.
-std::vector<Span> clip(const std::vector<Span>& spans, std::int64_t begin, std::int64_t end) {
-  std::vector<Span> parts;
-  for (const Span& span : spans) {
-    const Span part{std::max(span.begin, begin) - begin, std::min(span.end, end) - begin};
-    if (part.begin < part.end) parts.push_back(part);
-  }
-  return parts;
-}
-
-}  // namespace
-
-std::int64_t Window::speech_after(std::int64_t position) const {
-  std::int64_t total = 0;
-  for (const Span& span : clip(speech, position, size())) total += span.end - span.begin;
-  return total;
-}
-
-Window Window::rest(std::int64_t position) const {
-  return {start + position,
-          {samples.begin() + position, samples.end()},
-          clip(speech, position, size()),
-          whole};
-}
 
 // For windows of 30 s, the margin is 0.4 s and the slack 1 s.
 Tape::Tape(const std::optional<VoiceDetector>& voice, std::int64_t origin,
@@ -41,91 +14,118 @@ Tape::Tape(const std::optional<VoiceDetector>& voice, std::int64_t origin,
       margin_(std::min(options.window / 75, options.long_pause)),
       slack_(options.window / 30),
       begin_(origin) {
-  if (voice) finder_.emplace(*voice, origin);
+  if (voice) sound_finder_.emplace(VoiceDetector(), origin);
+  if (voice && media::SpeechFinder::knows_voices(*voice)) voice_finder_.emplace(*voice, origin);
 }
 
 void Tape::append(std::span<const float> samples) {
+  samples_.erase(samples_.begin(), samples_.begin() + std::exchange(consumed_, 0));
   samples_.insert(samples_.end(), samples.begin(), samples.end());
-  if (finder_) finder_->push(samples);
+  if (sound_finder_) sound_finder_->push(samples);
+  if (voice_finder_) voice_finder_->push(samples);
+  update_spans();
 }
 
 void Tape::close() {
-  if (finder_) finder_->finish();
+  if (sound_finder_) sound_finder_->finish();
+  if (voice_finder_) voice_finder_->finish();
+  update_spans();
   closed_ = true;
 }
 
+void Tape::update_spans() {
+  const auto spans_of = [&](media::SpeechFinder& finder) {
+    finder.forget_before(begin_);
+    return std::vector(finder.speech().begin(), finder.speech().end());
+  };
+  sound_ = sound_finder_ ? spans_of(*sound_finder_) : std::vector<Span>{{begin_, end()}};
+  if (voice_finder_) {
+    // Silero may hear speech in noise that is louder.
+    voice_ = spans_of(*voice_finder_);
+    std::vector<Span> both;
+    std::ranges::merge(sound_, *voice_, std::back_inserter(both), {}, &Span::begin, &Span::begin);
+    sound_.clear();
+    for (const Span& span : both) {
+      if (sound_.empty() || sound_.back().end < span.begin) sound_.push_back(span);
+      sound_.back().end = std::max(sound_.back().end, span.end);
+    }
+  }
+  consume_to(begin_);
+}
+
 void Tape::consume_to(std::int64_t position) {
-  samples_.erase(samples_.begin(), samples_.begin() + (position - begin_));
+  consumed_ += position - begin_;
   begin_ = position;
-  if (finder_) finder_->forget_before(position);
+  std::erase_if(sound_, [&](const Span& span) { return span.end <= position; });
 }
 
-std::vector<Span> Tape::speech() const {
-  if (finder_) return {finder_->speech().begin(), finder_->speech().end()};
-  return samples_.empty() ? std::vector<Span>() : std::vector<Span>{{begin_, end()}};
+std::int64_t Tape::settled() const {
+  if (closed_ || !sound_finder_) return end();
+  return std::min(sound_finder_->settled(), voice_finder_ ? voice_finder_->settled() : end());
 }
-
-std::int64_t Tape::settled() const { return finder_ && !closed_ ? finder_->settled() : end(); }
 
 void Tape::skip_silence() {
-  const std::vector<Span> spans = speech();
-  if (spans.empty()) {
+  if (sound_.empty()) {
     consume_to(closed_ ? end() : std::max(begin_, settled() - slack_ - 1));
-  } else if (spans.front().begin - begin_ > slack_) {
-    consume_to(spans.front().begin - margin_);
+  } else if (const std::int64_t first = std::min(sound_.front().begin, settled());
+             first - begin_ > slack_) {
+    consume_to(first - margin_);
   }
 }
 
 std::optional<Window> Tape::next() {
   skip_silence();
-  const std::vector<Span> spans = speech();
-  if (spans.empty()) return std::nullopt;
+  if (sound_.empty()) return std::nullopt;
   const std::int64_t limit =
       closed_ ? std::min(end(), begin_ + options_.window) : begin_ + options_.window;
-  for (std::size_t i = 0; i < spans.size() && spans[i].end + margin_ <= limit; ++i) {
-    const std::int64_t resumes = i + 1 < spans.size() ? spans[i + 1].begin : settled();
-    if (resumes - spans[i].end >= options_.long_pause ||
-        (resumes >= limit && limit - spans[i].end > slack_)) {
-      return cut(spans[i].end + margin_, true);
+  for (std::size_t i = 0; i < sound_.size() && sound_[i].end + margin_ <= limit; ++i) {
+    const std::int64_t resumes =
+        std::min(i + 1 < sound_.size() ? sound_[i + 1].begin : end(), settled());
+    if (resumes - sound_[i].end >= options_.long_pause ||
+        (resumes >= limit && limit - sound_[i].end > slack_)) {
+      return cut(sound_[i].end + margin_, true);
     }
   }
   if (closed_ && limit == end()) return cut(limit, true);
   if (settled() <= limit) return std::nullopt;
-  return options_.whole_windows ? cut(quietest_late_moment(), true) : cut(limit, false);
+  return options_.whole_windows ? cut(late_pause(options_.window), true) : cut(limit, false);
 }
 
 std::optional<Window> Tape::unfinished() const {
-  if (speech().empty()) return std::nullopt;
+  if (sound_.empty()) return std::nullopt;
   return cut(std::min(end(), begin_ + options_.window), false);
 }
 
-/// The middle of the quietest hundredth of a window in its last quarter. A pause of that length,
-/// 0.3 s, is usually between phrases.
-std::int64_t Tape::quietest_late_moment() const {
-  const std::int64_t frames = options_.window / samples_per_timestamp;
-  const std::int64_t first = frames * 3 / 4, length = std::max<std::int64_t>(frames / 100, 1);
-  std::vector<float> energies;
-  for (std::int64_t frame = first; frame < frames; ++frame) {
-    const auto samples = samples_.begin() + frame * samples_per_timestamp;
-    energies.push_back(
-        std::transform_reduce(samples, samples + samples_per_timestamp, samples, 0.0F));
-  }
-  std::int64_t best = 0;
-  float least = std::numeric_limits<float>::infinity();
-  for (std::int64_t i = 0; i + length <= std::ssize(energies); ++i) {
-    const float energy = std::reduce(energies.begin() + i, energies.begin() + i + length);
-    if (energy > least) continue;
-    least = energy;
-    best = i;
-  }
-  return begin_ + (first + best + (length + 1) / 2) * samples_per_timestamp;
+std::optional<Tape> Tape::split_off(int windows) {
+  skip_silence();
+  const std::int64_t length = windows * options_.window;
+  const bool is_short = settled() <= begin_ + length;
+  if (sound_.empty() || (is_short && !closed_)) return std::nullopt;
+  const std::int64_t until = is_short ? end() : late_pause(length);
+  Tape part(std::nullopt, begin_, options_);
+  part.samples_.assign(samples_.begin() + consumed_,
+                       samples_.begin() + consumed_ + (until - begin_));
+  part.sound_ = clip(sound_, {0, until});
+  part.voice_ = voice_;
+  part.closed_ = true;
+  consume_to(until);
+  return part;
+}
+
+/// The best in the last quarter of the next `length` samples.
+std::int64_t Tape::late_pause(std::int64_t length) const {
+  const std::int64_t skipped = length - length / 4;
+  return begin_ + skipped +
+         best_pause(std::span(samples_).subspan(consumed_ + skipped, length / 4), options_.window);
 }
 
 Window Tape::cut(std::int64_t end, bool whole) const {
-  return {begin_,
-          {samples_.begin(), samples_.begin() + (end - begin_)},
-          clip(speech(), begin_, end),
-          whole};
+  const auto first = samples_.begin() + consumed_;
+  return {.start = begin_,
+          .samples = {first, first + (end - begin_)},
+          .sound = clip(sound_, {begin_, end}),
+          .voice = voice_ ? std::optional(clip(*voice_, {begin_, end})) : std::nullopt,
+          .whole = whole};
 }
 
 }  // namespace warploom::whisper

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "models/whisper/pauses.h"
 #include "models/whisper/words.h"
 
 namespace warploom::whisper {
@@ -21,16 +22,16 @@ class Clock {
 
   /// Draws the two times in to the speech between them. A little of the speech before or after them
   /// does not count, as the model's times are not exact.
-  void fit_to_speech(double& start, double& end) const {
+  void fit_to(const std::vector<Span>& speech, double& start, double& end) const {
     constexpr double lead = 0.1, trail = 0.2;
     const auto overlap = [&](const Span& span) {
       return std::min((*this)(span.end), end) - std::max((*this)(span.begin), start);
     };
     double longest = 0;
-    for (const Span& span : window_.speech) longest = std::max(longest, overlap(span));
+    for (const Span& span : speech) longest = std::max(longest, overlap(span));
     const double enough = std::clamp(longest, 0.1, 0.3);
     double first = end, last = start;
-    for (const Span& span : window_.speech) {
+    for (const Span& span : speech) {
       const double begins = (*this)(span.begin), ends = (*this)(span.end);
       if (overlap(span) < std::min(enough, ends - begins)) continue;
       first = std::min(first, begins);
@@ -39,6 +40,23 @@ class Clock {
     if (first >= last) return;
     start = std::max(start, first - lead);
     end = std::min(end, last + trail);
+  }
+
+  void fit(Word& word) const {
+    const auto sample = [&](double time) {
+      return static_cast<std::int64_t>(std::llround(time * Whisper::sample_rate)) - window_.start;
+    };
+    const Span spoken = without_pause(window_.samples, {sample(word.start), sample(word.end)});
+    word.start = (*this)(spoken.begin);
+    word.end = (*this)(spoken.end);
+    fit_to(window_.sound, word.start, word.end);
+  }
+
+  /// Silero knows where speech starts after music, unless it has missed much of it.
+  void fit(Segment& segment, const Cut& cut) const {
+    const bool is_voiced = window_.voice_in({cut.start, cut.end}) >
+                           1.5 * static_cast<double>(segment.text.size()) / fastest_speech;
+    fit_to(is_voiced ? *window_.voice : window_.sound, segment.start, segment.end);
   }
 
  private:
@@ -52,7 +70,7 @@ std::vector<TimedToken> time_tokens(const Frontend& frontend, const Window& wind
   const std::int64_t count = std::ssize(frontend.vocabulary.text_tokens(reading.tokens));
   const std::vector<std::int64_t> frames =
       warp(reading.attention, reading.first_text_row, count + 1,
-           ceil_div(window.size(), samples_per_timestamp));
+           ceil_div(reading.heard, samples_per_timestamp));
   const auto time_of = [&](std::size_t row) {
     return clock(std::min(frames[row] * samples_per_timestamp, consumed));
   };
@@ -69,7 +87,7 @@ std::vector<TimedToken> time_tokens(const Frontend& frontend, const Window& wind
 /// Words are timed more exactly than segments, so they set the segments' ends.
 void fit_to_words(std::span<Segment> segments, const Clock& clock) {
   for (Segment& segment : segments) {
-    for (Word& word : segment.words) clock.fit_to_speech(word.start, word.end);
+    for (Word& word : segment.words) clock.fit(word);
   }
   shorten_long_words(segments);
   for (Segment& segment : segments) {
@@ -96,12 +114,14 @@ std::vector<Segment> time_segments(const Frontend& frontend, const Window& windo
                     .no_speech_prob = reading.no_speech_prob,
                     .temperature = reading.temperature,
                     .compression_ratio = reading.compression_ratio,
-                    .seek = window.start / (Whisper::sample_rate / 100)};
+                    .seek = window.start / (Whisper::sample_rate / 100),
+                    .language = reading.language};
     // A segment without length lies past the end of the audio, so nobody said it.
     if (cut.start == cut.end || segment.text.find_first_not_of(" \t\r\n") == std::string::npos) {
       continue;
     }
-    clock.fit_to_speech(segment.start, segment.end);
+    if (!reading.made_up.empty() && reading.made_up[&cut - cuts.segments.data()]) continue;
+    clock.fit(segment, cut);
     if (!timed.empty()) {
       segment.words = join_words(
           std::span(timed).subspan(cut.tokens.data() - reading.tokens.data(), cut.tokens.size()));

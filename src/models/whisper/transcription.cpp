@@ -8,7 +8,10 @@
 #include "base/fail.h"
 #include "base/parse.h"
 #include "base/utf8.h"
+#include "models/common/long_text.h"
 #include "models/whisper/engine.h"
+#include "models/whisper/languages.h"
+#include "models/whisper/pauses.h"
 #include "models/whisper/timing.h"
 
 namespace warploom::whisper {
@@ -40,8 +43,10 @@ void check_samples(std::span<const float> samples) {
     fail(ErrorKind::bad_data, "the audio has samples that are far too large or not finite");
 }
 
-TranscribeOptions checked(TranscribeOptions options) {
-  check_beams(options.beam_size);
+TranscribeOptions checked(TranscribeOptions options, const Vocabulary& vocabulary) {
+  const bool overrides = vocabulary.task_is_forced && !options.language.empty();
+  if (!options.task) options.task = overrides ? WhisperTask::transcribe : vocabulary.default_task;
+  if (options.beam_size != 0) check_beams(options.beam_size);
   if (options.temperatures.empty()) reject("at least one temperature is needed");
   for (const double temperature : options.temperatures) {
     if (!(temperature >= 0 && temperature <= 100)) {
@@ -66,14 +71,15 @@ TranscribeOptions options_for_guesses(const TranscribeOptions& options) {
           .temperatures = {0},
           .max_compression_ratio = options.max_compression_ratio,
           .min_logprob = options.min_logprob,
-          .no_speech_threshold = options.no_speech_threshold};
+          .no_speech_threshold = options.no_speech_threshold,
+          .voice = options.voice};
 }
 
 /// Empty if the language is to be detected.
 std::string given_language(const Vocabulary& vocabulary, const TranscribeOptions& options) {
   const std::string& name =
       options.language.empty() ? vocabulary.default_language : options.language;
-  if (!name.empty()) return vocabulary.language_code(name);
+  if (!name.empty() && normalise_language(name) != "auto") return vocabulary.language_code(name);
   return vocabulary.languages.empty() ? "en" : "";
 }
 
@@ -84,13 +90,14 @@ std::vector<TokenId> encode_prompt(const Frontend& frontend, std::string_view te
   if (!frontend.vocabulary.previous || !frontend.tokenizer) {
     reject("this model has no <|startofprev|> token, so it takes no {}", what);
   }
-  return frontend.vocabulary.text_tokens(frontend.tokenizer->encode(" " + std::string(trim(text))));
+  text = ample_end(*frontend.tokenizer, trim(text), frontend.config.decoder.positions);
+  return frontend.vocabulary.text_tokens(frontend.tokenizer->encode(" " + std::string(text)));
 }
 
-TapeOptions tape_options(const WhisperConfig& config, const Pace& pace) {
+TapeOptions tape_options(const WhisperConfig& config, const Pace& pace, bool has_timestamps) {
   const std::int64_t window = window_size(config);
   // After a pause of several seconds, the model tends to stop listening.
-  return {window, pace.pause ? to_samples(*pace.pause) : window / 6, pace.batched};
+  return {window, pace.pause ? to_samples(*pace.pause) : window / 6, !has_timestamps};
 }
 
 }  // namespace
@@ -98,25 +105,29 @@ TapeOptions tape_options(const WhisperConfig& config, const Pace& pace) {
 Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
                              TranscribeOptions options, const Pace& pace, double duration)
     : frontend_(frontend),
-      options_(checked(std::move(options))),
+      options_(checked(std::move(options), frontend.vocabulary)),
       guess_options_(options_for_guesses(options_)),
+      language_(given_language(frontend.vocabulary, options_)),
       batched_(pace.batched),
       duration_(std::min(duration, options_.end)),
       range_{to_samples(options_.start), to_samples(options_.end)},
-      tape_(options_.voice, range_.begin, tape_options(frontend.config, pace)),
+      tape_(options_.voice, range_.begin, tape_options(frontend.config, pace, options_.timestamps)),
       hotwords_(encode_prompt(frontend, options_.hotwords, "hotwords")),
       initial_prompt_(encode_prompt(frontend, options_.initial_prompt, "initial prompt")),
       client_(scheduler) {
-  transcript_.language = given_language(frontend.vocabulary, options_);
+  transcript_.language = language_;
+  if (!batched_) lanes_.emplace_back();
+  if (!options_.condition_on_previous_text && !language_.empty()) opening_.emplace();
   // Refuses a task that the model lacks, even if the audio turns out to be silent.
-  frontend.vocabulary.task_prompt(transcript_.language, options_.task, options_.timestamps);
+  frontend.vocabulary.task_prompt(language_, *options_.task, options_.timestamps);
+  frontend.vocabulary.check_task(language_, *options_.task);
   const std::int64_t room = frontend.config.decoder.positions / 2 - 1;
   if (!hotwords_.empty() && std::ssize(hotwords_) > room) {
-    reject("the hotwords take {} tokens, and at most {} fit", hotwords_.size(), room);
+    reject("the hotwords take {} tokens or more, and at most {} fit", hotwords_.size(), room);
   }
   if (!initial_prompt_.empty() && std::ssize(hotwords_) + std::ssize(initial_prompt_) > room) {
-    options_.reporter.warn(fmt::format("only the last {} of the initial prompt's {} tokens fit",
-                                       room - std::ssize(hotwords_), initial_prompt_.size()));
+    options_.reporter.warn(fmt::format("only the last {} tokens of the initial prompt fit",
+                                       room - std::ssize(hotwords_)));
   }
   if (options_.word_timestamps && frontend.alignment.guessed) {
     options_.reporter.warn(
@@ -158,62 +169,63 @@ Transcript Transcription::finish() {
 }
 
 std::optional<Segment> Transcription::guess() {
-  std::optional<Window> window = tape_.unfinished();
-  if (!window || cannot_hold_speech(window->samples)) return std::nullopt;
-  guess_.pieces = {{std::move(*window)}};
-  if (!lanes_.empty()) guess_.context = lanes_.back().context;
-  submit(guess_, guess_options_);
+  guess_.window = tape_.unfinished();
+  if (!guess_.window || cannot_hold_speech(guess_.window->samples)) return std::nullopt;
+  if (!lanes_.empty()) guess_.precedent = lanes_.back().precedent;
+  submit(guess_, guess_options_, /*may_change_language=*/false);
   wait_until(false, [&] { return client_.is_finished(*guess_.job); });
-  const Window& heard = guess_.pieces.front().window;
   const Reading& reading = guess_.job->decoder.reading();
   std::vector<Segment> segments;
   if (reading.trusted() && !reading.silent) {
-    segments = time_segments(frontend_, heard, reading,
-                             cut_segments(reading.tokens, frontend_.vocabulary, heard.size()));
+    segments = time_segments(frontend_, *guess_.window, reading,
+                             cut_segments(reading.tokens, frontend_.vocabulary, reading.heard));
   }
   return segments.empty() ? std::nullopt : std::optional(std::move(segments.front()));
 }
 
 // Each window has its own random numbers, so a result does not depend on the batch.
-void Transcription::submit(Lane& lane, const TranscribeOptions& options) {
-  const Window& window = lane.pieces.front().window;
-  WindowRequest request{.samples = window.samples,
-                        .language = transcript_.language,
+void Transcription::submit(Lane& lane, const TranscribeOptions& options, bool may_change_language) {
+  const Window& window = *lane.window;
+  const Precedent& precedent = lane.precedent;
+  const bool has_text = !precedent.text.empty();
+  WindowRequest request{.window = window,
+                        .language = language_,
+                        .history = precedent.history,
                         .hotwords = hotwords_,
-                        .previous = lane.context.empty() ? initial_prompt_ : lane.context,
+                        .previous = has_text ? precedent.text : initial_prompt_,
+                        .previous_language = has_text ? precedent.language : "",
                         .seed = options.seed * 0x9E3779B97F4A7C15 + window.start};
+  if (may_change_language) request.phrases = split_into_phrases(window.samples, most_phrases);
   client_.submit(lane.job.emplace(WindowDecoder(frontend_, options, std::move(request))));
 }
 
+void Transcription::submit_next_window(Lane& lane) {
+  Tape& tape = lane.tape ? *lane.tape : tape_;
+  if (lane.job) tape.consume_to(read(lane, lane.job->decoder.reading()));
+  lane.job.reset();
+  while ((lane.window = tape.next())) {
+    if (!cannot_hold_speech(lane.window->samples)) return submit(lane, options_, language_.empty());
+    tape.consume_to(lane.window->start + lane.window->size());
+  }
+  if (lane.tape) lane.tape.emplace(std::nullopt, 0, TapeOptions());  // Frees its samples.
+}
+
+// Lanes are cut by the audio alone, so a result does not depend on the batch or on timing.
 void Transcription::submit_windows() {
-  collect();
-  while (std::optional<Window> window = tape_.next()) {
-    const bool is_blank = cannot_hold_speech(window->samples);
-    if (window->whole || is_blank) tape_.consume_to(window->start + window->size());
-    if (is_blank) continue;
-    Lane& lane = lane_with_room();
-    --lane.room;
-    lane.pieces.push_back({std::move(*window)});
-    // The language is settled by the first window that holds speech.
-    wait_until(false, [&] { return (batched_ && !transcript_.language.empty()) || is_idle(); });
+  if (!batched_) return wait_until(false, [&] { return is_idle(); });
+  for (collect();; collect()) {
+    const int windows = opening_ ? windows_per_lane : opening_windows;
+    std::optional<Tape> part = tape_.split_off(options_.condition_on_previous_text ? windows : 1);
+    if (!part) return;
+    wait_until(false, [&] { return lanes_.size() < most_lanes; });
+    wait_until(true, [&] { return client_.has_room(); });
+    lanes_.emplace_back(std::move(part), opening_.value_or(Precedent()));
+    if (!opening_) wait_until(false, [&] { return is_idle(); });
   }
 }
 
-// Lanes are cut by count alone, so a result does not depend on the batch or on timing.
-Transcription::Lane& Transcription::lane_with_room() {
-  if (!lanes_.empty() && lanes_.back().room > 0) return lanes_.back();
-  if (!batched_) return lanes_.emplace_back(std::numeric_limits<std::int64_t>::max());
-  const bool carries_text = options_.condition_on_previous_text;
-  if (carries_text && lanes_.empty() && !opening_text_) return lanes_.emplace_back(opening_windows);
-  wait_until(false, [&] { return (opening_text_ || !carries_text) && lanes_.size() < most_lanes; });
-  wait_until(true, [&] { return client_.has_room(); });
-  Lane& lane = lanes_.emplace_back(carries_text ? windows_per_lane : 1);
-  if (carries_text) lane.context = *opening_text_;
-  return lane;
-}
-
 bool Transcription::is_idle() const {
-  return std::ranges::all_of(lanes_, [](const Lane& lane) { return lane.pieces.empty(); });
+  return std::ranges::none_of(lanes_, [](const Lane& lane) { return lane.job.has_value(); });
 }
 
 template <typename Condition>
@@ -226,66 +238,69 @@ void Transcription::wait_until(bool for_room, const Condition& holds) {
 
 void Transcription::collect() {
   for (Lane& lane : lanes_) {
-    if (lane.job && client_.is_finished(*lane.job)) {
-      const Piece piece = std::move(lane.pieces.front());
-      lane.pieces.pop_front();
-      read(lane, piece, lane.job->decoder.reading());
-      lane.job.reset();
-    }
-    if (!lane.job && !lane.pieces.empty()) submit(lane, options_);
+    if (!lane.job || client_.is_finished(*lane.job)) submit_next_window(lane);
   }
   for (; !lanes_.empty(); lanes_.pop_front()) {
     Lane& lane = lanes_.front();
     for (Segment& segment : std::exchange(lane.segments, {})) deliver(std::move(segment));
-    if (lane.job || lane.room > 0) break;
-    if (!opening_text_) opening_text_ = std::move(lane.context);
+    if (lane.job || !batched_) break;
+    if (!opening_ && !transcript_.segments.empty()) opening_ = std::move(lane.precedent);
   }
 }
 
-/// Adds the piece's segments to its lane, and has whatever speech they leave out heard again.
-void Transcription::read(Lane& lane, const Piece& piece, const Reading& reading) {
-  const Window& window = piece.window;
-  std::vector<Segment> segments;
-  Cuts cuts{.consumed = window.size()};
-  const bool convincing =
-      reading.trusted() && reading.no_speech_prob <= options_.no_speech_threshold;
-  if (!reading.silent && (convincing || !piece.doubtful)) {
-    transcript_.language = reading.language;
-    cuts = cut_segments(reading.tokens, frontend_.vocabulary, window.size());
-    segments = time_segments(frontend_, window, reading, cuts);
-    remember(lane, segments, reading);
-    lane.segments.insert(lane.segments.end(), segments.begin(), segments.end());
+/// Adds the segments of the lane's window. Returns where the next window starts, so that whatever
+/// speech they leave out is heard again.
+std::int64_t Transcription::read(Lane& lane, const Reading& reading) {
+  const Window& window = *lane.window;
+  const std::int64_t size = window_size(frontend_.config), end = window.start + reading.heard;
+  const bool is_whole = window.whole || reading.heard < window.size();
+  if (reading.silent || (!reading.trusted() && end <= lane.passed_over)) {
+    // Speech may begin in the last moments of music.
+    return is_whole || !options_.voice ? end : end - size / 15;
   }
-  if (!window.whole) return tape_.consume_to(window.start + cuts.consumed);
-  if (segments.empty() && cuts.consumed == window.size()) return;
+  const Cuts cuts = cut_segments(reading.tokens, frontend_.vocabulary, reading.heard);
+  const std::vector<Segment> segments = time_segments(frontend_, window, reading, cuts);
+  if (!segments.empty()) frontend_.vocabulary.check_task(reading.language, *options_.task);
+  remember(lane.precedent, segments, reading);
+  lane.segments.insert(lane.segments.end(), segments.begin(), segments.end());
 
-  // The model says that speech follows, or else the detector hears much of it.
-  const bool announced = cuts.consumed < window.size();
-  if (!announced && !options_.voice) return;
+  // The model says that speech follows, or else the detector hears much that may be speech.
+  const bool announced = cuts.consumed < reading.heard;
+  if (announced && !is_whole) return window.start + cuts.consumed;
+  if (!announced && (segments.empty() || !options_.voice)) return end;
   const std::int64_t last_end =
       segments.empty() ? 0 : to_samples(segments.back().end) - window.start;
   const std::int64_t from =
       std::max(announced ? cuts.consumed : cuts.segments.back().end, last_end);
-  const std::int64_t size = window_size(frontend_.config);
-  if (window.speech_after(from) < (announced ? size / 100 : size / 20)) return;
-  Window rest = window.rest(from);
-  if (!cannot_hold_speech(rest.samples)) lane.pieces.push_front({std::move(rest), !announced});
+  const double enough = to_seconds(announced ? size / 100 : size / 20);
+  if (from == 0 || window.sound_in({from, reading.heard}) < enough) return end;
+  if (!announced) lane.passed_over = end;
+  return window.start + from;
 }
 
-void Transcription::remember(Lane& lane, std::span<const Segment> segments,
+void Transcription::remember(Precedent& precedent, std::span<const Segment> segments,
                              const Reading& reading) const {
-  if (!options_.condition_on_previous_text) return;
-  std::vector<TokenId>& context = lane.context;
-  if (!reading.trusted() || reading.temperature > max_context_temperature) return context.clear();
-  if (context.empty()) context = initial_prompt_;
   for (const Segment& segment : segments) {
-    context.insert(context.end(), segment.tokens.begin(), segment.tokens.end());
+    precedent.history.add(frontend_.vocabulary.language_index(reading.language),
+                          segment.end - segment.start);
+  }
+  if (!options_.condition_on_previous_text) return;
+  std::vector<TokenId>& text = precedent.text;
+  if (!reading.trusted() || reading.temperature > max_context_temperature) return text.clear();
+  if (std::exchange(precedent.language, reading.language) != reading.language || text.empty()) {
+    text = initial_prompt_;
+  }
+  for (const Segment& segment : segments) {
+    text.insert(text.end(), segment.tokens.begin(), segment.tokens.end());
   }
   const std::int64_t kept = frontend_.config.decoder.positions;
-  if (std::ssize(context) > kept) context.erase(context.begin(), context.end() - kept);
+  if (std::ssize(text) > kept) text.erase(text.begin(), text.end() - kept);
 }
 
 void Transcription::deliver(Segment segment) {
+  const double seconds = seconds_by_language_[segment.language] += segment.end - segment.start;
+  if (seconds >= seconds_by_language_[transcript_.language])
+    transcript_.language = segment.language;
   transcript_.text += segment.text;
   transcript_.segments.push_back(std::move(segment));
   if (options_.on_segment) options_.on_segment(transcript_.segments.back());
@@ -293,7 +308,7 @@ void Transcription::deliver(Segment segment) {
 
 void Transcription::report_progress() const {
   const bool is_waiting = !lanes_.empty() && lanes_.front().job;
-  const std::int64_t done = is_waiting ? lanes_.front().pieces.front().window.start : tape_.begin();
+  const std::int64_t done = is_waiting ? lanes_.front().window->start : tape_.begin();
   options_.reporter.progress(
       {"transcribing", to_seconds(std::min(done, position_)), duration_, "seconds"});
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <deque>
 #include <list>
+#include <map>
 #include <optional>
 
 #include "models/whisper/scheduler.h"
@@ -9,11 +9,11 @@
 
 namespace warploom::whisper {
 
-/// The first windows of a batched recording run alone. Their text, which has its style and some of
-/// its terms, stands for the text before each later lane, which is not known yet.
+/// In windows: the opening of a batched recording, which runs alone. Its text, which has the
+/// recording's style and some of its terms, stands for the text before each later lane.
 constexpr int opening_windows = 2;
 
-/// How many of the later windows are heard in turn. Those that wait take memory.
+/// The length of a later lane. Those that wait take memory.
 constexpr int windows_per_lane = 4;
 
 struct Pace {
@@ -42,42 +42,48 @@ class Transcription {
   Transcript finish();
 
  private:
-  struct Piece {
-    Window window;
-    bool doubtful = false;  ///< The model has passed over it once.
+  /// What the speech so far says about the next window.
+  struct Precedent {
+    std::vector<TokenId> text;
+    std::string language;  ///< Of `text`.
+    LanguageHistory history;
   };
 
-  /// Consecutive windows, each prompted with the text of those before it. Lanes run side by side; a
-  /// recording that is not batched has only one.
+  /// Audio between two pauses, whose windows are heard in turn. Lanes run side by side; a recording
+  /// that is not batched has only one.
   struct Lane {
-    std::int64_t room = 0;     ///< For more windows of the tape.
-    std::deque<Piece> pieces;  ///< Not read yet. `job` is for the first.
+    std::optional<Tape> tape;  ///< Empty for the recording's own.
+    Precedent precedent;
+    std::optional<Window> window;  ///< What `job` is for.
     std::optional<Scheduler::Job> job;
-    std::vector<TokenId> context;
+    std::int64_t passed_over = 0;   ///< The model has already declined the audio up to here.
     std::vector<Segment> segments;  ///< Not delivered yet.
   };
 
-  void submit(Lane& lane, const TranscribeOptions& options);
+  void submit(Lane& lane, const TranscribeOptions& options, bool may_change_language);
+  void submit_next_window(Lane& lane);
   void submit_windows();
-  Lane& lane_with_room();
   bool is_idle() const;
   template <typename Condition>
   void wait_until(bool for_room, const Condition& holds);
   void collect();
-  void read(Lane& lane, const Piece& piece, const Reading& reading);
-  void remember(Lane& lane, std::span<const Segment> segments, const Reading& reading) const;
+  std::int64_t read(Lane& lane, const Reading& reading);
+  void remember(Precedent& precedent, std::span<const Segment> segments,
+                const Reading& reading) const;
   void deliver(Segment segment);
   void report_progress() const;
 
   const Frontend& frontend_;
   TranscribeOptions options_, guess_options_;
+  std::string language_;  ///< Empty if it is to be detected.
   bool batched_;
   double duration_;
   Span range_;
   std::int64_t position_ = 0;
   Tape tape_;
   std::vector<TokenId> hotwords_, initial_prompt_;
-  std::optional<std::vector<TokenId>> opening_text_;
+  std::optional<Precedent> opening_;
+  std::map<std::string, double> seconds_by_language_;
   Transcript transcript_;
   std::list<Lane> lanes_;
   Lane guess_;

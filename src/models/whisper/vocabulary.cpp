@@ -36,6 +36,37 @@ std::optional<std::vector<TokenId>> read_tokens(const Config& model, const Confi
   return tokens;
 }
 
+/// The token that `forced_decoder_ids` puts at a position, or -1.
+std::int64_t forced_token(const Config& source, int position) {
+  if (!source.contains("forced_decoder_ids")) return -1;
+  for (const std::vector<std::int64_t>& pair : source.integer_lists("forced_decoder_ids")) {
+    if (pair.size() == 2 && pair[0] == position) return pair[1];
+  }
+  return -1;
+}
+
+/// As in transformers, `language` and `task` replace the older list.
+void read_defaults(Vocabulary& v, const Config& model, const Config& generation) {
+  v.default_language = generation.string("language", "");
+  const std::string task = generation.string("task", "");
+  if (!task.empty() && task != "transcribe" && task != "translate") {
+    fail(ErrorKind::bad_data, "{}: 'task' is '{}', and must be transcribe or translate",
+         generation.origin(), task);
+  }
+  if (task == "translate") v.default_task = WhisperTask::translate;
+  if (!task.empty() || !v.default_language.empty()) return;
+
+  const bool is_inherited = !generation.contains("forced_decoder_ids");
+  const Config& source = is_inherited ? model : generation;
+  v.task_is_forced = forced_token(source, 2) == v.translate;
+  if (v.task_is_forced) v.default_task = WhisperTask::translate;
+  const auto language = std::ranges::find(v.languages, forced_token(source, 1), &Language::token);
+  // OpenAI's own config.json forces English, and every copy of it does, whatever the model is for.
+  if (language != v.languages.end() && !(is_inherited && language->code == "en")) {
+    v.default_language = language->code;
+  }
+}
+
 void check_layout(const Tokenizer& tokenizer, const Vocabulary& v) {
   if (v.end >= v.start || v.start >= v.no_timestamps || v.no_timestamps >= v.size) {
     fail(ErrorKind::bad_data,
@@ -77,7 +108,10 @@ Vocabulary read_vocabulary(const Tokenizer& tokenizer, const Config& model,
     v.languages = find_languages(tokenizer, v);
     v.transcribe = control("<|transcribe|>");
     v.translate = control("<|translate|>");
-    v.default_language = generation.string("language", "");
+    read_defaults(v, model, generation);
+    // The turbo and distilled models cut the decoder down, and trained it again to transcribe only.
+    v.translates = 4 * config.decoder.layers > config.encoder.layers ||
+                   v.default_task == WhisperTask::translate;
   }
 
   std::vector<TokenId> blank = tokenizer.encode(" ");
@@ -108,6 +142,18 @@ std::string Vocabulary::language_code(std::string_view name) const {
     known += " " + language.code;
   }
   reject("this model does not know the language '{}'; it knows{}", name, known);
+}
+
+std::size_t Vocabulary::language_index(std::string_view code) const {
+  return std::ranges::find(languages, code, &Language::code) - languages.begin();
+}
+
+void Vocabulary::check_task(std::string_view language, WhisperTask task) const {
+  if (task != WhisperTask::translate || translates || language.empty() || language == "en") return;
+  reject(
+      "this model cannot translate from '{}': turbo and distilled models were trained only to "
+      "transcribe; use one such as openai/whisper-large-v3 or {}",
+      language, Whisper::default_model);
 }
 
 std::vector<TokenId> Vocabulary::task_prompt(std::string_view language, WhisperTask task,

@@ -28,7 +28,15 @@ struct Vocabulary {
   std::optional<TokenId> previous, no_speech, transcribe, translate;
 
   std::vector<Language> languages;  ///< Empty if the model knows only English.
-  std::string default_language;     ///< A fine-tune may name one.
+
+  /// A fine-tune may name these. A task from `forced_decoder_ids` goes with that list's language.
+  std::string default_language;
+  WhisperTask default_task = WhisperTask::transcribe;
+  bool task_is_forced = false;
+
+  /// False for a model that has the token, and ignores it.
+  bool translates = true;
+
   std::vector<TokenId> suppressed;
   std::vector<TokenId> suppressed_at_start;
 
@@ -40,6 +48,11 @@ struct Vocabulary {
 
   /// The code for a code or an English name. Throws if the model does not know the language.
   std::string language_code(std::string_view name) const;
+
+  std::size_t language_index(std::string_view code) const;
+
+  /// Throws if speech in `language` would stay in it, though English is asked for.
+  void check_task(std::string_view language, WhisperTask task) const;
 
   /// The tokens from `start` on that set the language and the task.
   std::vector<TokenId> task_prompt(std::string_view language, WhisperTask task,

@@ -23,8 +23,12 @@ Whisper::Whisper(const Checkpoint& checkpoint, const Device& device, const Whisp
     : state_(std::make_shared<State>(checkpoint, device, options)) {}
 
 Transcript Whisper::transcribe(AudioReader& audio, const TranscribeOptions& options) const {
-  return whisper::transcribe(state_->frontend, state_->scheduler, audio, options,
-                             state_->engine.is_wide());
+  Transcript transcript;
+  do {
+    transcript = whisper::transcribe(state_->frontend, state_->scheduler, audio, options,
+                                     state_->engine.is_wide());
+  } while (transcript.segments.empty() && audio.next_track());
+  return transcript;
 }
 
 std::vector<std::string> Whisper::languages() const {

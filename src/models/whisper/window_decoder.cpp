@@ -8,10 +8,23 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "media/script.h"
+#include "models/whisper/hallucinations.h"
 #include "models/whisper/segments.h"
 
 namespace warploom::whisper {
 namespace {
+
+constexpr int fallback_beams = 5;
+
+/// Below this mean log-probability of its text, beams often find a better reading.
+bool is_unsure(const Reading& reading, const Vocabulary& vocabulary) {
+  constexpr double least_sure = -0.1;
+  double excess = 0;
+  for (std::size_t i = 0; i < reading.tokens.size(); ++i) {
+    if (!vocabulary.is_timestamp(reading.tokens[i])) excess += reading.logprobs[i] - least_sure;
+  }
+  return excess < 0;
+}
 
 double compression_ratio(const std::string& text) {
   uLongf size = compressBound(text.size());
@@ -74,17 +87,37 @@ WindowDecoder::WindowDecoder(const Frontend& frontend, const TranscribeOptions& 
       vocabulary_(frontend.vocabulary),
       options_(options),
       request_(std::move(request)),
-      random_(request_.seed) {}
+      heard_(request_.window.size()),
+      random_(request_.seed),
+      beams_(std::max(options.beam_size, 1)) {}
+
+int WindowDecoder::most_beams() const {
+  const bool may_widen = options_.beam_size == 0 && options_.temperatures.size() > 1;
+  return may_widen ? fallback_beams : std::max(options_.beam_size, 1);
+}
 
 void WindowDecoder::begin(Listener& listener, const Seat& seat) {
   seat_ = seat;
-  if (request_.language.empty()) {
-    const auto chances = listener.prefill(seat.window, seat.slots[0], {&vocabulary_.start, 1}, 0)
-                             .first(vocabulary_.languages.size());
-    request_.language =
-        vocabulary_.languages[std::ranges::max_element(chances) - chances.begin()].code;
-  }
+  if (request_.language.empty()) detect_language(listener);
   begin_attempt(listener);
+}
+
+void WindowDecoder::detect_language(Listener& listener) {
+  const LanguagePart part =
+      identify_language(listener, seat_, request_.window, request_.phrases, request_.history);
+  request_.language = vocabulary_.languages[part.language].code;
+  // The model would go on in the language of its prompt.
+  if (!request_.previous_language.empty() && request_.previous_language != request_.language) {
+    request_.previous.clear();
+  }
+  if (part.size == heard_) return;
+  heard_ = part.size;
+  const Sound sound{samples(), seat_.window};
+  listener.hear({&sound, 1});
+}
+
+std::vector<TokenId> WindowDecoder::task_prompt(bool with_timestamps) const {
+  return vocabulary_.task_prompt(request_.language, *options_.task, with_timestamps);
 }
 
 std::vector<TokenId> WindowDecoder::make_prompt() const {
@@ -96,7 +129,7 @@ std::vector<TokenId> WindowDecoder::make_prompt() const {
   prompt.insert(prompt.end(), request_.previous.end() - kept, request_.previous.end());
   if (!vocabulary_.previous) prompt.clear();
   if (!prompt.empty()) prompt.insert(prompt.begin(), vocabulary_.previous.value_or(0));
-  const auto task = vocabulary_.task_prompt(request_.language, options_.task, options_.timestamps);
+  const auto task = task_prompt(options_.timestamps);
   prompt.insert(prompt.end(), task.begin(), task.end());
   if (std::ssize(prompt) >= positions) {
     reject("the model's {} positions leave no room after a prompt of {}", positions, prompt.size());
@@ -108,7 +141,7 @@ std::vector<TokenId> WindowDecoder::make_prompt() const {
 void WindowDecoder::begin_attempt(Listener& listener) {
   const std::vector<TokenId> prompt = make_prompt();
   const std::size_t start = std::ranges::find(prompt, vocabulary_.start) - prompt.begin();
-  const float no_speech = listener.prefill(seat_.window, seat_.slots[0], prompt, start).back();
+  const float no_speech = listener.prefill(seat_.window, seat_.slots[0], prompt, start);
   require_finite(no_speech);
   no_speech_prob_ = vocabulary_.no_speech ? no_speech : 0;
   prompt_length_ = static_cast<std::int32_t>(prompt.size());
@@ -116,7 +149,7 @@ void WindowDecoder::begin_attempt(Listener& listener) {
   const std::int64_t room = frontend_.config.decoder.positions - prompt_length_;
   settings_ = {.max_tokens = static_cast<int>(std::min(room, frontend_.max_tokens)),
                .timestamps = options_.timestamps,
-               .beams = temperature() == 0 ? options_.beam_size : 1,
+               .beams = temperature() == 0 ? beams_ : 1,
                .last_of_prompt = prompt.back()};
   search_ = make_search(vocabulary_, settings_);
 }
@@ -149,6 +182,7 @@ Reading WindowDecoder::assess(const Hypothesis& hypothesis) const {
   Reading r{.tokens = hypothesis.tokens,
             .logprobs = hypothesis.logprobs,
             .language = request_.language,
+            .heard = heard_,
             .avg_logprob = hypothesis.logprob / static_cast<double>(hypothesis.tokens.size() + 1),
             .no_speech_prob = no_speech_prob_,
             .temperature = temperature(),
@@ -168,6 +202,11 @@ bool WindowDecoder::settle(Reading reading) {
     request_.previous.clear();
     return false;
   }
+  if (temperature() == 0 && beams_ < most_beams() && !reading.silent &&
+      is_unsure(reading, vocabulary_)) {
+    beams_ = most_beams();
+    return false;
+  }
   const bool accepted = reading.trusted() || reading.silent;
   if (!accepted && attempt_ > 0 && repeats_alike(best_, reading)) return true;
   // Earlier text is the usual cause of a loop.
@@ -185,8 +224,13 @@ void WindowDecoder::finish(Listener& listener) {
   }
   if (is_only_punctuation(frontend_.text_of(best_.tokens))) best_.silent = true;
   const std::vector<TokenId> text = vocabulary_.text_tokens(best_.tokens);
+  if (options_.voice && options_.no_speech_threshold < 1 && !best_.silent && !text.empty()) {
+    best_.made_up = find_hallucinations(listener, seat_, frontend_, request_.window, best_,
+                                        task_prompt(options_.timestamps));
+    best_.silent = std::ranges::count(best_.made_up, false) == 0;
+  }
   if (!options_.word_timestamps || best_.silent || text.empty()) return;
-  std::vector<TokenId> tokens = vocabulary_.task_prompt(request_.language, options_.task, false);
+  std::vector<TokenId> tokens = task_prompt(false);
   best_.first_text_row = std::ssize(tokens) - 1;
   tokens.insert(tokens.end(), text.begin(), text.end());
   if (std::ssize(tokens) < frontend_.config.decoder.positions) tokens.push_back(vocabulary_.end);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "models/whisper/frontend.h"
+#include "models/whisper/language_id.h"
 #include "models/whisper/search.h"
 
 namespace warploom::whisper {
@@ -16,6 +17,7 @@ struct Reading {
   std::vector<TokenId> tokens;
   std::vector<float> logprobs;
   std::string language;
+  std::int64_t heard = 0;  ///< Fewer samples than the window has, if its language changes there.
   double avg_logprob = 0;
   double no_speech_prob = 0;
   double temperature = 0;
@@ -25,6 +27,7 @@ struct Reading {
   bool likely = false;
   bool repetitive = false;
   bool silent = false;
+  std::vector<bool> made_up;  ///< By segment; empty if none is.
 
   /// For word timestamps; see Listener::align. From `first_text_row` on, each row looks at the next
   /// text token, and one more at the end.
@@ -35,28 +38,31 @@ struct Reading {
 };
 
 struct WindowRequest {
-  std::span<const float> samples;
-  std::string language;  ///< Empty to detect it.
+  const Window& window;
+  std::string language;  ///< Empty to detect it, with the next two.
+  LanguageHistory history;
+  std::vector<Span> phrases;
+
   std::vector<TokenId> hotwords;
   std::vector<TokenId> previous;  ///< Earlier text, of which the latest part is shown to the model.
+  std::string previous_language;  ///< If it has one, it is shown only to a window in that language.
   std::uint64_t seed = 0;
-};
-
-/// Where a window lives in the caches: a cross slot, and a slot for each beam.
-struct Seat {
-  std::int32_t window = 0;
-  std::vector<std::int32_t> slots;
 };
 
 /// Decodes one window, a step at a time, so that many can share the steps. It raises the
 /// temperature until a reading is trusted, silent or confirmed, and else gives the best.
 class WindowDecoder {
  public:
-  /// The references, and the samples, must outlive it.
+  /// The references, and the window, must outlive it. `options` must have a task.
   WindowDecoder(const Frontend& frontend, const TranscribeOptions& options, WindowRequest request);
 
-  std::span<const float> samples() const { return request_.samples; }
-  int beams() const { return options_.beam_size; }
+  std::span<const float> samples() const {
+    return std::span(request_.window.samples).first(heard_);
+  }
+
+  /// The widest search that it may make, and the one that it is making.
+  int most_beams() const;
+  int beams() const { return settings_.beams; }
 
   /// The listener must have heard the window.
   void begin(Listener& listener, const Seat& seat);
@@ -70,6 +76,8 @@ class WindowDecoder {
 
  private:
   double temperature() const { return options_.temperatures[attempt_]; }
+  void detect_language(Listener& listener);
+  std::vector<TokenId> task_prompt(bool with_timestamps) const;
   std::vector<TokenId> make_prompt() const;
   void begin_attempt(Listener& listener);
   Reading assess(const Hypothesis& hypothesis) const;
@@ -80,9 +88,11 @@ class WindowDecoder {
   const Vocabulary& vocabulary_;
   const TranscribeOptions& options_;
   WindowRequest request_;
+  std::int64_t heard_;
   std::mt19937_64 random_;
   Seat seat_;
 
+  int beams_;
   std::size_t attempt_ = 0;
   SearchOptions settings_;
   std::unique_ptr<Search> search_;

@@ -57,11 +57,13 @@ int window_count(int batch) { return batch == 1 ? 1 : opening_windows + batch * 
 /// have audio heard twice, and cost the device nothing more.
 TranscribeOptions undemanding_options(int beams) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  return {.beam_size = beams,
+  return {.task = WhisperTask::transcribe,
+          .beam_size = beams,
           .timestamps = false,
           .temperatures = {0},
           .max_compression_ratio = infinity,
           .min_logprob = -infinity,
+          .no_speech_threshold = infinity,
           .batched = true};
 }
 
@@ -78,6 +80,7 @@ class Rehearsal {
         samples_(babble(window_size(network.config()), window_count(batch))),
         options_(undemanding_options(beams)) {
     const std::size_t size = samples_.size() / window_count(batch);
+    window_.samples.resize(size);
     for (int window = 0; window < batch; ++window) {
       sounds_.push_back({std::span(samples_).subspan(window * size, size), window});
     }
@@ -96,7 +99,7 @@ class Rehearsal {
     for (const Sound& sound : sounds_) {
       Seat seat{sound.window, std::vector<std::int32_t>(options_.beam_size)};
       std::iota(seat.slots.begin(), seat.slots.end(), sound.window * options_.beam_size);
-      decoders_.emplace_back(frontend_, options_, WindowRequest{sound.samples, "en"})
+      decoders_.emplace_back(frontend_, options_, WindowRequest{window_, "en"})
           .begin(session_, seat);
     }
   }
@@ -127,6 +130,7 @@ class Rehearsal {
   std::vector<float> samples_;
   AudioReader audio_{{}, Whisper::sample_rate, Whisper::sample_rate};
   TranscribeOptions options_;
+  Window window_;  ///< A decoder only asks for its size.
   std::vector<Sound> sounds_;
   std::vector<WindowDecoder> decoders_;
   std::vector<Row> rows_;
