@@ -134,6 +134,7 @@ def write_exact_forms(rgb: Image.Image) -> None:
         byteorder=">",
     )
     tifffile.imwrite(FOLDER / "floats.tif", (pixels / 255).astype(np.float32), compression="zlib")
+    tifffile.imwrite(FOLDER / "doubles.tif", pixels / 255, compression="zlib")
     tifffile.imwrite(FOLDER / "heights.tif", np.full((2, 2), 812.5, np.float32))
     deep = pillow_heif.from_bytes("RGB;16", rgb.size, wide.tobytes())
     deep.save(FOLDER / "10_bit.heic", **EXACT[".heic"])

@@ -1,6 +1,7 @@
 #include "cli/folders.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -9,6 +10,28 @@
 namespace warploom::cli {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+struct Listing {
+  std::set<std::string> files, folders;
+};
+
+Listing list(const fs::path& folder, const std::function<bool(const fs::path&)>& is_wanted,
+             std::error_code& error) {
+  Listing listing;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    if (entry.path().filename().string().starts_with('.')) continue;
+    if (std::error_code unknown; entry.is_directory(unknown)) {
+      listing.folders.insert(entry.path());
+    } else if (is_wanted(entry.path())) {
+      listing.files.insert(entry.path());
+    }
+  }
+  return listing;
+}
+
+}  // namespace
 
 bool has_extension(const fs::path& path, std::string_view extensions) {
   const std::string extension = to_lower(path.extension().string());
@@ -20,7 +43,7 @@ bool has_extension(const fs::path& path, std::string_view extensions) {
 
 std::vector<std::string> expand_folders(const std::vector<std::string>& names,
                                         const std::function<bool(const fs::path&)>& is_wanted,
-                                        std::string_view kind) {
+                                        std::string_view kind, Console& console) {
   std::vector<std::string> files;
   for (const std::string& name : names) {
     std::error_code error;
@@ -28,17 +51,19 @@ std::vector<std::string> expand_folders(const std::vector<std::string>& names,
       files.push_back(name);
       continue;
     }
-    const std::ptrdiff_t before = std::ssize(files);
-    for (const auto& entry : fs::directory_iterator(name, error)) {
-      std::error_code unknown;
-      const bool is_hidden = entry.path().filename().string().starts_with('.');
-      if (!is_hidden && !entry.is_directory(unknown) && is_wanted(entry.path())) {
-        files.push_back(entry.path());
-      }
-    }
+    const Listing listing = list(name, is_wanted, error);
     if (error) fail_on_file("read the folder", name, error.value());
-    if (std::ssize(files) == before) fail(ErrorKind::not_found, "{} holds no {}", name, kind);
-    std::sort(files.begin() + before, files.end());
+    for (const std::string& inner : listing.folders) {
+      // A folder that is named too is not left out.
+      const auto is_inner = [&](const std::string& each) {
+        return fs::equivalent(each, inner, error);
+      };
+      if (list(inner, is_wanted, error).files.empty() || std::ranges::any_of(names, is_inner))
+        continue;
+      console.warn(fmt::format("leaving out the folder {}; name it to take its files too", inner));
+    }
+    if (listing.files.empty()) fail(ErrorKind::not_found, "{} holds no {}", name, kind);
+    files.insert(files.end(), listing.files.begin(), listing.files.end());
   }
   return files;
 }

@@ -6,15 +6,18 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/console.h"
+
 namespace warploom::cli {
 
 /// Whether its extension, in either case, is among `extensions`, which have spaces between them.
 bool has_extension(const std::filesystem::path& path, std::string_view extensions);
 
 /// Replaces each folder among `names` by the wanted files in it, sorted. A folder without any is an
-/// error, which calls them `kind`.
+/// error, which calls them `kind`. Inner folders that hold such files get a warning.
 std::vector<std::string> expand_folders(
     const std::vector<std::string>& names,
-    const std::function<bool(const std::filesystem::path&)>& is_wanted, std::string_view kind);
+    const std::function<bool(const std::filesystem::path&)>& is_wanted, std::string_view kind,
+    Console& console);
 
 }  // namespace warploom::cli

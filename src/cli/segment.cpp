@@ -130,7 +130,8 @@ int segment(const CommonArguments& common, const SegmentArguments& arguments, Co
   const auto is_source = [](const fs::path& path) {
     return names_image(path) && !SegmentFiles::is_result(path);
   };
-  const std::vector<std::string> images = expand_folders(arguments.images, is_source, "image");
+  const std::vector<std::string> images =
+      expand_folders(arguments.images, is_source, "image", console);
   if (!arguments.output_dir.empty()) {
     prepare_outputs(images, [&](const fs::path& image) {
       const SegmentFiles files(arguments.output_dir, image);

@@ -67,7 +67,7 @@ void declare_output(Flags& flags, TranscribeArguments& arguments) {
   flags
       .add("-f,--format,--output-format", arguments.format_names,
            "txt by default; separate several with commas")
-      .one_of({"txt", "srt", "vtt", "tsv", "json", "all"})
+      .one_of_any_case({"txt", "srt", "vtt", "tsv", "json", "all"})
       .separated_by_commas();
   const Flag folder =
       flags.add("--output-dir", arguments.output_dir, "Writes a file there for each AUDIO")

@@ -16,11 +16,10 @@ namespace fs = std::filesystem;
 bool names_recording(const fs::path& path) {
   return has_extension(
       path,
-      "3g2 3ga 3gp aac ac3 aif aifc aiff amr ape asf au avi awb bwf caf dff ds2 dsf dss dts dv "
-      "eac3 "
-      "ec3 f4v flac flv m2t m2ts m4a m4b m4r m4v mka mkv mlp mov mp2 mp3 mp4 mpc mpeg mpg mpga mts "
-      "mxf nut oga ogg ogm ogv ogx oma opus qt ra rf64 rm rmvb snd sph spx tak thd ts tta vob voc "
-      "w64 "
+      "3g2 3ga 3gp 3gpp aac ac3 adts aif aifc aiff amr ape asf au avi awb bwf caf dff divx ds2 "
+      "dsf dss dts dtshd dv eac3 ec3 f4v flac flv gsm latm m2a m2p m2t m2ts m4a m4b m4r m4v mk3d "
+      "mka mkv mlp mov mp2 mp3 mp4 mpa mpc mpeg mpg mpga mts mxf nut oga ogg ogm ogv ogx oma "
+      "opus qcp qt ra rf64 rm rmvb shn snd sox sph spx tak thd tod truehd ts tta vob voc vro w64 "
       "wav wave weba webm wma wmv wtv wv");
 }
 
@@ -67,7 +66,7 @@ std::string settle_outputs(TranscribeArguments& arguments) {
 
 std::vector<Recording> plan_recordings(const TranscribeArguments& arguments, Console& console) {
   const std::vector<std::string> names =
-      expand_folders(arguments.audio, names_recording, "audio or video file");
+      expand_folders(arguments.audio, names_recording, "audio or video file", console);
   if (std::ranges::count(names, "-") > 1) reject("standard input can be read only once");
   if (arguments.live && names.size() > 1) reject("--live takes one stream, not {}", names.size());
   if (!arguments.output.empty() && names.size() > 1) {

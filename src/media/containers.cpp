@@ -1,10 +1,13 @@
 #include "media/containers.h"
 
 #include <algorithm>
+#include <bit>
+#include <functional>
 #include <vector>
 
 #include "base/fail.h"
 #include "base/parse.h"
+#include "media/decoder.h"
 
 namespace warploom::media {
 namespace {
@@ -14,6 +17,11 @@ constexpr std::int64_t chunk_header_bytes = 8;
 std::int64_t field(std::string_view bytes, std::size_t offset, std::size_t size) {
   if (offset > bytes.size()) return 0;
   return static_cast<std::int64_t>(little_endian(bytes.substr(offset, size)));
+}
+
+std::int64_t big_endian_field(std::string_view bytes, std::size_t offset, std::size_t size) {
+  const std::string_view part = bytes.substr(std::min(offset, bytes.size()), size);
+  return field(std::string(part.rbegin(), part.rend()), 0, size);
 }
 
 /// The size of a frame, or zero if the format chunk describes a compressed encoding.
@@ -47,6 +55,15 @@ bool is_placeholder(ByteStream& stream, std::int64_t size, std::int64_t offset,
          !is_named(stream.peek(end, 3)) && !is_named(stream.peek(end + size % 2, 3));
 }
 
+/// Discs and digital outputs carry DTS and AC-3 in place of 16-bit stereo samples.
+bool is_bitstream(ByteStream& stream, std::string_view format, std::int64_t offset) {
+  if (field(format, 2, 2) != 2 || field(format, 14, 2) != 16) return false;
+  const std::string start = stream.peek(offset, 4096);
+  // The sync words of DTS in 16 bits and in 14, and of IEC 61937.
+  const std::int64_t sync = field(start, start.find_first_not_of('\0'), 4);
+  return sync == 0x80017FFE || sync == 0xE8001FFF || sync == 0x4E1FF872;
+}
+
 constexpr std::string_view ogg_page_start("OggS\0", 5);
 constexpr std::size_t ogg_header_bytes = 27, most_ogg_segments = 255;
 constexpr std::int64_t first_page_flag = 2, last_page_flag = 4;
@@ -67,16 +84,27 @@ bool is_first_page(std::string_view header) {
   return header.starts_with(ogg_page_start) && (field(header, 5, 1) & first_page_flag) != 0;
 }
 
-/// Where `marker` occurs. Headers are searched for, as the part before one may be cut short.
-std::vector<std::int64_t> find_all(ByteStream& stream, std::string_view marker) {
-  constexpr std::int64_t step = 1 << 20;
-  std::vector<std::int64_t> places;
-  for (std::int64_t offset = 0; offset < stream.size().value_or(0); offset += step) {
+/// The first place of `marker` that `accepts`. Headers are searched for, as the part before one may
+/// be cut short.
+std::optional<std::int64_t> find_first(ByteStream& stream, std::string_view marker,
+                                       std::int64_t from,
+                                       const std::function<bool(std::int64_t)>& accepts) {
+  constexpr std::int64_t step = 1 << 16;
+  for (std::int64_t offset = from; offset < stream.size().value_or(0); offset += step) {
     const std::string block = stream.peek(offset, step + marker.size() - 1);
     for (std::size_t at = 0; (at = block.find(marker, at)) != block.npos; ++at) {
-      places.push_back(offset + static_cast<std::int64_t>(at));
+      if (const auto place = offset + static_cast<std::int64_t>(at); accepts(place)) return place;
     }
   }
+  return std::nullopt;
+}
+
+std::vector<std::int64_t> find_all(ByteStream& stream, std::string_view marker) {
+  std::vector<std::int64_t> places;
+  find_first(stream, marker, 0, [&](std::int64_t place) {
+    places.push_back(place);
+    return false;
+  });
   return places;
 }
 
@@ -101,6 +129,93 @@ std::vector<std::int64_t> find_flac_streams(ByteStream& stream) {
   return starts;
 }
 
+/// The length of an outermost box of a container, from its first bytes.
+using BoxLength = std::int64_t (*)(std::string_view);
+
+std::int64_t iff_length(std::string_view box) {
+  if (!box.starts_with("RIFF") && !box.starts_with("FORM")) return 0;
+  const std::int64_t size = box[0] == 'R' ? field(box, 4, 4) : big_endian_field(box, 4, 4);
+  return chunk_header_bytes + size + size % 2;
+}
+
+std::int64_t mp4_length(std::string_view box) {
+  const std::int64_t length = big_endian_field(box, 0, 4);
+  return length == 1 ? big_endian_field(box, 8, 8) : length;
+}
+
+constexpr std::string_view matroska_start = "\x1A\x45\xDF\xA3";
+
+/// An id of four bytes, and a size whose leading zeros count its further bytes.
+std::int64_t matroska_length(std::string_view box) {
+  const int bytes = std::countl_zero(static_cast<std::uint8_t>(field(box, 4, 1))) + 1;
+  if (bytes > 8) return 0;
+  const std::int64_t unknown = (std::int64_t{1} << 7 * bytes) - 1;
+  const std::int64_t size = big_endian_field(box, 4, bytes) & unknown;
+  return size == unknown ? 0 : 4 + bytes + size;
+}
+
+std::int64_t caf_length(std::string_view box) {
+  if (box.starts_with("caff")) return 8;
+  return box[0] != '\0' && field(box, 4, 1) == 0 ? 12 + big_endian_field(box, 4, 8) : 0;
+}
+
+/// Null unless `head` opens a container that states its length.
+BoxLength box_length_for(std::string_view head) {
+  if (head.size() < 12) return nullptr;
+  if (head.substr(4, 4) == "ftyp") return mp4_length;
+  if (head.starts_with(matroska_start)) return matroska_length;
+  if (head.starts_with("caff")) return caf_length;
+  // A long AVI goes on in chunks of the kind AVIX.
+  if (iff_length(head) > 0 && head.substr(8, 4) != "AVIX") return iff_length;
+  if (head.starts_with(".snd")) {
+    return [](std::string_view box) {
+      return big_endian_field(box, 4, 4) + big_endian_field(box, 8, 4);
+    };
+  }
+  // ASF and Wave64.
+  if (head.starts_with("\x30\x26\xB2\x75") || head.starts_with("riff\x2E\x91")) {
+    return [](std::string_view box) { return field(box, 16, 8); };
+  }
+  return nullptr;
+}
+
+/// For Matroska that was written live, as by a browser, and so states no length.
+std::optional<std::int64_t> find_matroska_header(ByteStream& stream, std::int64_t from) {
+  return find_first(stream, matroska_start, from, [&](std::int64_t place) {
+    const std::string header = stream.peek(place, 64);
+    return header.find("\x42\x82\x84webm") != header.npos ||
+           header.find("\x42\x82\x88matroska") != header.npos;
+  });
+}
+
+/// Steps from box to box, as a film is too long to search.
+std::vector<std::int64_t> find_containers(ByteStream& stream, std::int64_t start) {
+  const std::int64_t size = stream.size().value_or(0);
+  std::vector<std::int64_t> starts;
+  for (BoxLength length_of = nullptr; start < size;) {
+    const std::string box = stream.peek(start, 24);
+    if (const BoxLength opened = box_length_for(box)) {
+      length_of = opened;
+      starts.push_back(start);
+    } else if (length_of == nullptr) {
+      break;
+    } else if (ByteStream rest = stream.rest(start);
+               box[0] != '\0' && iff_length(box) == 0 && starts_recording(rest)) {
+      // Of another format. MP4's boxes and AVI's chunks are left out, as they may look like one.
+      starts.push_back(start);
+      break;
+    }
+    const std::int64_t length = length_of(box);
+    if (length >= chunk_header_bytes && length <= size - start) {
+      start += length;
+    } else {
+      start = length_of == matroska_length ? find_matroska_header(stream, start + 1).value_or(size)
+                                           : size;
+    }
+  }
+  return starts;
+}
+
 }  // namespace
 
 std::optional<WavData> find_wav_data(ByteStream& stream) {
@@ -121,6 +236,7 @@ std::optional<WavData> find_wav_data(ByteStream& stream) {
       WavData data{.offset = offset,
                    .frame_bytes = plain_frame_bytes(format),
                    .is_mp3 = field(format, 0, 2) == mp3,
+                   .is_bitstream = is_bitstream(stream, format, offset),
                    .file_end = riff_end};
       if (!is_placeholder(stream, size, offset, riff_end)) data.bytes = size;
       return data;
@@ -133,9 +249,9 @@ std::optional<WavData> find_wav_data(ByteStream& stream) {
 
 std::deque<ByteStream> split_recordings(ByteStream& stream, std::int64_t start) {
   const std::string head = stream.peek(start, 4);
-  std::vector<std::int64_t> ends;
-  if (head == "OggS") ends = find_ogg_links(stream);
-  if (head == "fLaC") ends = find_flac_streams(stream);
+  std::vector<std::int64_t> ends = head == "OggS"   ? find_ogg_links(stream)
+                                   : head == "fLaC" ? find_flac_streams(stream)
+                                                    : find_containers(stream, start);
   std::erase_if(ends, [&](std::int64_t end) { return end <= start; });
   ends.push_back(stream.size().value_or(0));
   std::deque<ByteStream> parts;

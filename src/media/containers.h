@@ -20,6 +20,7 @@ struct WavData {
   std::optional<std::int64_t> bytes;
   int frame_bytes = 0;  ///< Zero for a compressed encoding.
   bool is_mp3 = false;
+  bool is_bitstream = false;  ///< The samples are in truth DTS or AC-3.
   std::int64_t file_end = 0;  ///< By the header.
 };
 
@@ -28,7 +29,7 @@ std::optional<WavData> find_wav_data(ByteStream& stream);
 
 // The rest need a stream that can seek.
 
-/// The links of a chained Ogg file, or FLAC files that were joined; otherwise the whole stream.
+/// The links of a chained Ogg file, or files that were joined; otherwise the whole stream.
 /// `start` is where any tags end.
 std::deque<ByteStream> split_recordings(ByteStream& stream, std::int64_t start);
 

@@ -55,6 +55,9 @@ std::unique_ptr<Decoder> open_recording(ByteStream stream, const DecodeOptions& 
       return open_mp3(std::move(stream), start, options.reporter);
     }
   }
+  if (const std::optional<WavData> wav = find_wav_data(stream); wav && wav->is_bitstream) {
+    return open_ffmpeg(std::move(stream), options);
+  }
   // Of several streams in one Ogg file, libsndfile would show only the first.
   std::unique_ptr<Decoder> decoder = is_multiplexed_ogg(stream) ? nullptr : open_sndfile(stream);
   if (!decoder) return open_ffmpeg(std::move(stream), options);
@@ -83,14 +86,16 @@ class JoinedDecoder final : public Decoder {
       open(*remainder);
       return true;
     }
-    for (; !later_.empty(); later_.pop_front()) {
+    constexpr int most_skipped_in_a_row = 16;
+    for (int skipped = 0; !later_.empty();) {
+      ByteStream part = std::move(later_.front());
+      later_.pop_front();
       try {
-        current_ = open_recording(later_.front(), options_);
-        later_.pop_front();
+        open(part);
         return true;
       } catch (const Error& error) {
         // A capture may stop inside the headers of its last part.
-        if (error.kind() != ErrorKind::bad_data) throw;
+        if (error.kind() != ErrorKind::bad_data || ++skipped > most_skipped_in_a_row) throw;
         options_.reporter.warn(fmt::format("skipping a part of a joined file: {}", error.what()));
       }
     }
@@ -103,13 +108,13 @@ class JoinedDecoder final : public Decoder {
     const std::optional<WavData> wav = find_wav_data(stream);
     if (is_mpeg_frame(stream.peek(start, 4)) || (wav && wav->is_mp3)) {
       current_ = open_mp3(stream, wav ? wav->offset : start, options_.reporter);
-    } else if (wav && wav->frame_bytes > 0) {
+    } else if (wav && wav->frame_bytes > 0 && !wav->is_bitstream) {
       current_ = open_wav(stream, *wav);
     } else {
       stream.make_seekable();
-      later_ = split_recordings(stream, start);
-      current_ = open_recording(later_.front(), options_);
-      later_.pop_front();
+      const std::deque<ByteStream> parts = split_recordings(stream, start);
+      later_.insert(later_.begin(), parts.begin() + 1, parts.end());
+      current_ = open_recording(parts.front(), options_);
     }
   }
 
@@ -132,6 +137,12 @@ bool has_signature(std::string_view head) {
     if (has(0, bytes)) return true;
   }
   return has(4, "ftyp") || (has(0, "ID3") && has(4, "\0"sv));
+}
+
+bool starts_recording(ByteStream& stream) {
+  const std::int64_t start = skip_tags(stream);
+  const std::string head = stream.peek(start, 16);
+  return has_signature(head) || (start > 0 && is_mpeg_frame(head));
 }
 
 std::unique_ptr<Decoder> open_decoder(ByteStream& stream, const DecodeOptions& options) {

@@ -23,6 +23,11 @@ struct AudioLayout {
 
 constexpr int centre_channel = 2;
 
+/// For a file that does not say where its channels are.
+constexpr bool implies_centre(int channels) {
+  return channels == 3 || (channels > 4 && channels <= 8);
+}
+
 /// A sound track of a container that may have several.
 struct Track {
   std::string description;
@@ -70,6 +75,9 @@ std::unique_ptr<Decoder> open_decoder(ByteStream& stream, const DecodeOptions& o
 
 /// Whether these first bytes are those of an audio or video file, beyond what chance would give.
 bool has_signature(std::string_view head);
+
+/// Whether sound follows any tags at its start.
+bool starts_recording(ByteStream& stream);
 
 struct WavData;
 

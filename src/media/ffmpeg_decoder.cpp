@@ -17,8 +17,10 @@ namespace {
 
 constexpr int most_channels = 1024;
 
-/// Whether the layout, as ffmpeg names it, starts with left, right and centre.
-bool has_centre(std::string_view layout) {
+/// Whether its layout starts with left, right and centre.
+bool has_centre(const ProbedTrack& track) {
+  const std::string_view layout = track.channel_layout;
+  if (layout.empty()) return implies_centre(track.channels);
   if (layout.ends_with("(front)")) return layout.starts_with('7');
   return layout.find("(FL+FR+FC") != layout.npos || layout == "hexagonal" ||
          layout == "octagonal" || layout == "22.2" ||
@@ -51,7 +53,7 @@ class FfmpegDecoder final : public Decoder {
     }
     return {.rate = track_.rate,
             .channels = adds_centre_ ? 3 : track_.channels,
-            .has_centre = adds_centre_ || has_centre(track_.channel_layout)};
+            .has_centre = adds_centre_ || has_centre(track_)};
   }
 
   std::vector<Track> tracks() const override { return {file_.tracks.begin(), file_.tracks.end()}; }
@@ -95,29 +97,34 @@ class FfmpegDecoder final : public Decoder {
                     "-copyinkf", "-flush_packets", "1", "-f", "framecrc", "pipe:3"});
     }
     ffmpeg_ = std::make_unique<FfmpegProcess>("ffmpeg", before, input_, after);
+    next_ = read_line();
+  }
+
+  std::optional<PacketLine> read_line() {
+    while (const std::optional<std::string> line = ffmpeg_->read_line()) {
+      if (!line->starts_with('#')) return PacketLine(*line);
+    }
+    return std::nullopt;
   }
 
   bool read_packet() {
-    while (const std::optional<std::string> line = ffmpeg_->read_line()) {
-      if (line->starts_with('#')) continue;
-      read_samples(PacketLine(*line));
-      return true;
+    if (!next_) {
+      finish();
+      return false;
     }
-    finish();
-    return false;
-  }
-
-  void read_samples(const PacketLine& line) {
-    const auto [time, bytes] = line;
+    const auto [time, bytes] = *next_;
     const std::int64_t channels = layout().channels;
     if (bytes < 0 || bytes > 1 << 30 || bytes % (channels * 4) != 0) fail_to_decode();
     packet_.resize(bytes / 4);
     if (std::cmp_less(ffmpeg_->read(packet_.data(), bytes), bytes)) fail_to_decode();
     const File* video = follows_video_ ? &ffmpeg_->side_output() : nullptr;
-    const std::int64_t gap =
-        timeline_.place(time, std::ssize(packet_) / channels, video) * channels;
+    next_ = read_line();
+    const Timeline::Packet packet{time, std::ssize(packet_) / channels,
+                                  next_ ? std::optional(next_->time) : std::nullopt};
+    const std::int64_t gap = timeline_.place(packet, video) * channels;
     silence_ = std::max<std::int64_t>(gap, 0);
     pending_ = std::span(packet_).subspan(std::max<std::int64_t>(-gap, 0));
+    return true;
   }
 
   void finish() {
@@ -144,6 +151,7 @@ class FfmpegDecoder final : public Decoder {
   bool follows_video_, adds_centre_;
   Timeline timeline_;
   std::unique_ptr<FfmpegProcess> ffmpeg_;
+  std::optional<PacketLine> next_;
   std::vector<float> packet_;
   std::size_t silence_ = 0;  ///< Samples that come before `pending_`.
   std::span<const float> pending_;

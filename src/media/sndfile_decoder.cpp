@@ -99,8 +99,9 @@ class SndfileDecoder final : public Decoder {
     ByteStream rest = stream_.rest(*wav_end_);
     // A byte may pad the file to an even length.
     const std::size_t start = rest.peek(0, 5).find("RIFF");
-    if (start == std::string::npos) return std::nullopt;
-    return rest.rest(static_cast<std::int64_t>(start));
+    if (start != std::string::npos) return rest.rest(static_cast<std::int64_t>(start));
+    if (starts_recording(rest)) return rest;
+    return std::nullopt;
   }
 
   std::size_t read(std::span<float> samples) override {
@@ -139,8 +140,10 @@ class SndfileDecoder final : public Decoder {
     if (info_.channels <= centre_channel) return false;
     std::vector<int> map(info_.channels);
     const auto bytes = static_cast<int>(map.size() * sizeof(int));
-    if (sf_command(file_.get(), SFC_GET_CHANNEL_MAP_INFO, map.data(), bytes) != SF_TRUE) {
-      return info_.channels != 4 && info_.channels <= 8;
+    // For AIFF whose map comes first, as ffmpeg's does, libsndfile gives memory that it never set.
+    if ((info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_AIFF ||
+        sf_command(file_.get(), SFC_GET_CHANNEL_MAP_INFO, map.data(), bytes) != SF_TRUE) {
+      return implies_centre(info_.channels);
     }
     return map[centre_channel] == SF_CHANNEL_MAP_CENTER ||
            map[centre_channel] == SF_CHANNEL_MAP_FRONT_CENTER;

@@ -75,14 +75,24 @@ class VideoClock {
 /// Decides where packets of sound go, in frames.
 class Timeline {
  public:
+  struct Packet {
+    std::int64_t time = 0, frames = 0;
+    std::optional<std::int64_t> next_time;
+  };
+
   explicit Timeline(int rate) : rate_(rate) {}
 
   /// The silence to put before a packet or, if negative, how much of the packet comes too late.
   /// `video` lists the packets of the picture, if the clock may jump.
-  std::int64_t place(std::int64_t time, std::int64_t frames, const File* video) {
+  std::int64_t place(const Packet& packet, const File* video) {
+    const auto [time, frames, next_time] = packet;
     std::int64_t gap = time + shift_ - position_;
-    // ffmpeg holds the time still where the clock went back, as at a join. Nothing is dropped.
-    if ((last_time_ && time <= *last_time_ + 1) || seconds(gap) < -1) rebase(gap, 0);
+    // ffmpeg holds the time still where the clock went back, as at a join, and after a time that it
+    // took in the wrong unit. Nothing is dropped.
+    const bool is_held =
+        last_time_ && (time <= *last_time_ + 1 || (next_time && *next_time <= time + 1));
+    if (is_held || seconds(gap) < -1) rebase(gap, 0);
+    if (last_time_) ignore_wrong_pace(gap, seconds(time - *last_time_ - last_frames_));
     if (video != nullptr && last_time_ && seconds(gap) > longest_step) {
       const double shown = video_clock_.running_time(*video, seconds(time - gap), seconds(time));
       if (seconds(gap) > shown + longest_step) rebase(gap, std::llround(shown * rate_));
@@ -91,6 +101,7 @@ class Timeline {
     gap = std::max(gap, -frames);
     position_ += gap + frames;
     last_time_ = time;
+    last_frames_ = frames;
     return gap;
   }
 
@@ -101,8 +112,21 @@ class Timeline {
     shift_ += true_gap - std::exchange(gap, true_gap);
   }
 
+  /// After a change of rate, ffmpeg may go on timing packets by the old one, so that each is off by
+  /// the same `error`, in seconds. The container's next time may put that right.
+  void ignore_wrong_pace(std::int64_t& gap, double error) {
+    constexpr double rounding = 0.0015, longest_packet = 0.14;
+    const bool is_on_time = std::abs(error) < rounding;
+    const bool is_same = std::abs(error - std::exchange(last_error_, error)) < rounding;
+    if (has_wrong_pace_ && is_on_time) rebase(gap, 0);
+    has_wrong_pace_ = is_same && !is_on_time && std::abs(error) < longest_packet;
+    if (has_wrong_pace_) gap = 0;
+  }
+
   int rate_;
-  std::int64_t position_ = 0, shift_ = 0;
+  std::int64_t position_ = 0, shift_ = 0, last_frames_ = 0;
+  double last_error_ = 0;
+  bool has_wrong_pace_ = false;
   std::optional<std::int64_t> last_time_;
   VideoClock video_clock_;
 };

@@ -46,8 +46,10 @@ MonoStream TrackPicker::open_next() {
   untried_.pop_front();
   std::unique_ptr<Decoder> decoder = std::move(first_);
   if (tracks_.size() > 1 && !options_.track) {
-    reporter_.warn(fmt::format("using sound track {} of {}, which has {}; --track picks another",
-                               track, bytes_.name(), list_tracks()));
+    reporter_.warn(
+        decoder ? fmt::format("using sound track {} of {}, which has {}; --track picks another",
+                              track, bytes_.name(), list_tracks())
+                : fmt::format("using sound track {} of {} instead", track, bytes_.name()));
     if (!decoder || track != 0)
       decoder = open_track(track, options_.channel.has_value(), reporter_);
   }

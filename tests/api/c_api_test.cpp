@@ -1,11 +1,13 @@
 #include "warploom/c_api.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <thread>
 
 #include "base/files.h"
 #include "support/flux2.h"
 #include "support/speech.h"
+#include "warploom/audio.h"
 
 namespace warploom {
 namespace {
@@ -145,6 +147,42 @@ TEST_F(CApi, WhisperTranscribesTheSample) {
   ASSERT_GT(transcript->segment_count, 0);
   ASSERT_GT(transcript->segments[0]->word_count, 1);
   EXPECT_EQ(test::words_of(transcript->segments[0]->words[1]->text), "morning");
+}
+
+TEST_F(CApi, WhisperTakesAChannelATrackAndASubtitleLayout) {
+  if (const auto why = test::real_whisper_unavailable()) GTEST_SKIP() << *why;
+  const auto* model =
+      get<warploom_whisper>(warploom_whisper_open, test::real_whisper, cpu(), nullptr);
+  // Sun's format is the simplest: 8-bit stereo at 16 kHz, with speech on the right.
+  std::string sound(".snd\0\0\0\x18\xFF\xFF\xFF\xFF\0\0\0\x02\0\0\x3E\x80\0\0\0\x02", 24);
+  for (const float x : AudioReader(test::source_path("samples/hello.flac"), 16000).read_all()) {
+    sound += {'\0', static_cast<char>(std::lround(127 * x))};
+  }
+  const test::TemporaryFolder folder;
+  const std::string path = folder / "right.au";
+  write_file(path, sound);
+  const auto transcribe = [&](const warploom_options* options) {
+    return get<warploom_transcript>(warploom_whisper_transcribe_file, model, path.c_str(), options);
+  };
+
+  EXPECT_EQ(transcribe(with({{"channel", "0"}}))->segment_count, 0);
+  const auto* right = transcribe(with({{"track", "0"},
+                                       {"channel", "1"},
+                                       {"format", "srt"},
+                                       {"max_line_width", "14"},
+                                       {"max_line_count", "1"}}));
+  ASSERT_GT(right->segment_count, 0);
+  EXPECT_STREQ(right->segments[0]->language, "en");
+  EXPECT_THAT(right->formatted, HasSubstr("orning"));
+  EXPECT_THAT(right->formatted,
+              testing::MatchesRegex("([0-9]+\n[0-9:,]+ --> [0-9:,]+\n[^\n]{1,14}\n\n)+"));
+
+  for (const char* key : {"track", "channel"}) {
+    warploom_transcript* none = nullptr;
+    EXPECT_EQ(warploom_whisper_transcribe_file(model, path.c_str(), with({{key, "2"}}), &none),
+              WARPLOOM_NOT_FOUND);
+    EXPECT_THAT(warploom_last_error(), HasSubstr(std::string(key) + " 2"));
+  }
 }
 
 TEST_F(CApi, WhisperStopsWhenProgressSaysSo) {

@@ -34,11 +34,20 @@ class TranscribeOutputs : public ProgramTest {
 };
 
 TEST_F(TranscribeOutputs, AFolderGivesEachFormatOfEachRecording) {
-  succeed(transcribe({talks, "--format", "srt,txt", "--max-line-width=30", "--output-dir", out}));
+  succeed(transcribe({talks, "--format", "SRT,txt", "--max-line-width=30", "--output-dir", out}));
   EXPECT_EQ(std::distance(fs::directory_iterator(results), {}), 4);
   EXPECT_EQ(read_text_file(results / "b.srt"),
             succeed(transcribe({sample, "--format=srt", "--max-line-width=30"})));
   EXPECT_THAT(refuse(transcribe({results})), HasSubstr("holds no audio or video file"));
+}
+
+TEST_F(TranscribeOutputs, RecordingsInAnInnerFolderAreNotLeftOutInSilence) {
+  EXPECT_THAT(refuse(transcribe({folder.path()})),
+              HasSubstr("leaving out the folder " + talks.string()));
+  fs::copy_file(sample, folder / "call.gsm");
+  const Outcome both = warploom(transcribe({folder.path(), talks, "--output-dir", out}));
+  EXPECT_THAT(both.err, AllOf(HasSubstr("call.txt"), HasSubstr("b.txt"),
+                              testing::Not(HasSubstr("leaving out"))));
 }
 
 TEST_F(TranscribeOutputs, AFileThatExistsIsKeptUnlessItIsToBeOverwritten) {

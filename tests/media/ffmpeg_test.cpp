@@ -120,6 +120,46 @@ TEST_F(FfmpegTest, AChangeOfFormatOrAJoinKeepsEveryTime) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
+TEST_F(FfmpegTest, AChangeOfRateLosesNoSoundAndAddsNoSilence) {
+  const std::string fast = convert("-i tone.wav -ar 48000", "fast.aac");
+  const std::string slow = convert("-i tone.wav -ar 32000", "slow.aac");
+  expect_tones(decode(fast + slow + fast), {0.02, 2.06, 4.1}, 6.1);
+  expect_tones(decode(slow + fast + slow), {0.03, 2.07, 4.11}, 6.1);
+  const std::string radio = convert("-i tone.wav", "slow.ts");
+  expect_tones(decode(radio + convert("-i tone.wav -ar 48000", "fast.ts")), {0.03, 2.03}, 4);
+}
+
+TEST_F(FfmpegTest, ContainersThatWereJoinedAreReadInTurn) {
+  for (const std::string kind : {"m4a", "mka", "aiff", "caf", "au", "w64", "avi", "wma"}) {
+    SCOPED_TRACE(kind);
+    const std::string first = convert("-i tone.wav -ar 48000 b." + kind, "a." + kind);
+    const std::string second = read_text_file(folder / ("b." + kind));
+    const std::vector<float> samples = decode(first + second);
+    EXPECT_THAT(warnings, IsEmpty());
+    std::vector<float> expected = decode(first);
+    std::ranges::copy(decode(second), std::back_inserter(expected));
+    EXPECT_EQ(samples, expected);
+  }
+  const std::string live = convert("-i tone.wav -live 1", "live.webm");
+  const std::string m4a = read_text_file(folder / "a.m4a");
+  expect_tones(decode(live + convert("-i tone.wav -c:a libvorbis", "other.webm") + live), {0, 2, 4},
+               6);
+  const std::string song = convert("-i tone.wav", "a.mp3");
+  EXPECT_EQ(decode(m4a + song).size(), decode(m4a).size() + decode(song).size());
+  EXPECT_THAT(warnings, IsEmpty());
+
+  std::string file = read_text_file(folder / "a.aiff");
+  for (int i = 0; i < 10000; ++i) file.append("FORM\0\0\0\4AIFF", 12);
+  EXPECT_THAT(error(file), HasSubstr("damaged"));
+}
+
+TEST_F(FfmpegTest, DtsInAWavFileIsDecoded) {
+  ASSERT_TRUE(ffmpeg("-i tone.wav -ar 48000 -c:a dca -strict -2 -f spdif tone.spdif"));
+  const std::string file = convert("-f s16le -ar 48000 -ac 2 -i tone.spdif -c copy", "dts.wav");
+  expect_tones(decode(file), {0}, 2);
+  expect_tones(decode_piped(file), {0}, 2);
+}
+
 TEST_F(FfmpegTest, ABroadcastKeepsTheClockOfItsPicture) {
   const auto broadcast = [&](int seconds, const std::string& sound, const std::string& name) {
     return convert(
@@ -162,15 +202,22 @@ TEST_F(FfmpegTest, DialogueInTheCentreIsHeardOverMusic) {
   const auto mix = [&](const std::string& places, const std::string& name) {
     return convert(fmt::format("-i speech.wav -f lavfi -i sine=300:r=16000 -filter_complex "
                                "'amerge,pan={}' {}",
-                               places, name.ends_with("mka") ? "-c:a flac" : ""),
+                               places,
+                               name.ends_with("mka")   ? "-c:a flac"
+                               : name.ends_with("mkv") ? "-c:a pcm_s16le"
+                                                       : ""),
                    name);
   };
   const auto flaw = [](std::vector<float> samples) {
     samples.resize(speech().size());
     return distance(samples, speech());
   };
-  for (const auto& [layout, name] :
-       {std::pair("5.1", "a.wav"), {"7.1", "a.flac"}, {"5.1", "a.ogg"}, {"5.1", "a.mka"}}) {
+  for (const auto& [layout, name] : {std::pair("5.1", "a.wav"),
+                                     {"7.1", "a.flac"},
+                                     {"5.1", "a.ogg"},
+                                     {"5.1", "a.mka"},
+                                     {"5.1", "a.mkv"},
+                                     {"5.1", "a.aiff"}}) {
     SCOPED_TRACE(name);
     const std::string file = mix(std::string(layout) + "|FC=c0|FL=c1|FR=c1", name);
     EXPECT_LT(flaw(decode(file)), 0.4);

@@ -51,8 +51,8 @@ TEST(Image, ReadsEachFormAsPillowShowsItOnWhite) {
 }
 
 TEST(Image, EveryFormatGivesThePictureUpright) {
-  for (const char* name :
-       {"picture.bmp", "tiles.tif", "planes_16_bit.tif", "floats.tif", "turned_6.tif"}) {
+  for (const char* name : {"picture.bmp", "tiles.tif", "planes_16_bit.tif", "floats.tif",
+                           "doubles.tif", "turned_6.tif"}) {
     EXPECT_EQ(distance(fixture(name), fixture("picture.png")), 0) << name;
   }
   // They pass through YCbCr.

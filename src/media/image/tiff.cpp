@@ -185,13 +185,16 @@ class SampleReader {
     std::uint16_t integer = 0;
     std::memcpy(&integer, bytes, sizeof integer);
     if (bytes_ == 2) return integer;
-    float value = 0;
-    std::memcpy(&value, bytes, sizeof value);
-    if (!(value >= -0.01F && value <= 1.01F)) {
+    float single = 0;
+    std::memcpy(&single, bytes, sizeof single);
+    double value = single;
+    if (bytes_ == 8) std::memcpy(&value, bytes, sizeof value);
+    if (!(value >= -0.01 && value <= 1.01)) {
       fail(ErrorKind::unsupported,
-           "it has the sample {}, where 0 is black and 1 is white; scale it", value);
+           "it has the sample {}, where 0 is black and 1 is white; scale it",
+           static_cast<float>(value));
     }
-    return static_cast<int>(std::lround(65535 * std::clamp(value, 0.0F, 1.0F)));
+    return static_cast<int>(std::lround(65535 * std::clamp(value, 0.0, 1.0)));
   }
 
   void copy_sample(std::int64_t left, std::int64_t top, int sample) {
@@ -279,7 +282,8 @@ StoredImage decode_tiff(std::string_view bytes, std::int64_t max_pixels) {
 
   const int bits = file.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
   const int type = file.field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
-  if (type == SAMPLEFORMAT_IEEEFP ? bits != 32 : type == SAMPLEFORMAT_INT || bits > 16) {
+  if (type == SAMPLEFORMAT_IEEEFP ? bits != 32 && bits != 64
+                                  : type == SAMPLEFORMAT_INT || bits > 16) {
     fail(ErrorKind::unsupported,
          "its samples are measurements of {} bits, with no black or white; scale them to unsigned "
          "integers of 8 or 16 bits",
