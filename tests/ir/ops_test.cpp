@@ -44,6 +44,19 @@ TEST(Ops, OnImages) {
               near({1, 2, 13, 20, 30, 0}));
 }
 
+TEST(Ops, ATransposedConvolutionKeepsAnInfinityInItsWindow) {
+  const float inf = std::numeric_limits<float>::infinity();
+  const Tensor x = floats({1, 1, 3}, {1, inf, 10}), taps = floats({1, 1, 3}, {1, 2, 3});
+  const auto spread = [&](std::int64_t stride, std::int64_t dilation) {
+    return values_of(conv_transpose(x, taps, {}, {.stride = {stride}, .dilation = {dilation}}));
+  };
+  using testing::ElementsAre;
+  EXPECT_THAT(spread(2, 1), ElementsAre(1, 2, inf, inf, inf, 20, 30));
+  EXPECT_THAT(spread(4, 1), ElementsAre(1, 2, 3, 0, inf, inf, inf, 0, 10, 20, 30));
+  EXPECT_THAT(spread(1, 2), ElementsAre(1, inf, 12, inf, 23, inf, 30));
+  EXPECT_THAT(spread(2, 2), ElementsAre(1, 0, inf, 0, inf, 0, inf, 0, 30));
+}
+
 TEST(Ops, TypesPromoteAndShapesBroadcast) {
   EXPECT_EQ(to_string((any({2, 1, 4}, DType::f16) + any({3, 1})).type()), "f32[2, 3, 4]");
   EXPECT_EQ((any({2}, DType::bf16) * 0.5).dtype(), DType::bf16);

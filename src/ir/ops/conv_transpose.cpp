@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ir/ops/channels.h"
@@ -20,8 +21,14 @@ Tensor cut(const Tensor& x, int axis, std::int64_t begin, std::int64_t count) {
   return slice(pad(x, axis, 0, missing), axis, begin, begin + count);
 }
 
+/// `x` with `count` zeros after each element along `axis`.
+Tensor with_gaps(const Tensor& x, int axis, std::int64_t count) {
+  return reshape(pad(unsqueeze(x, axis + 1), axis + 1, 0, count), with_size(x.shape(), axis, -1));
+}
+
 /// Output place stride * i + p only ever meets the taps p, p + stride, ... So each phase p is an
-/// ordinary convolution, all phases together are one matmul, and no zeros are put between inputs.
+/// ordinary convolution, and the phases that have as many taps are one matmul. No filter is padded
+/// with zeros, which would carry a NaN or an infinity beyond its window.
 struct ConvTranspose final : Composite {
   ConvTranspose(ConvOptions options, Shape output_padding)
       : options(std::move(options)), output_padding(std::move(output_padding)) {}
@@ -58,51 +65,75 @@ struct ConvTranspose final : Composite {
   }
 
   std::vector<Tensor> decompose(Inputs inputs) const override {
-    const Tensor filters = phase_filters(inputs[1]);
-    ConvOptions full{.groups = options.groups};
-    for (int axis = 2; axis < filters.rank(); ++axis)
-      full.padding.push_back(filters.size(axis) - 1);
-    Tensor y = interleave(channels_last(conv(inputs[0], filters, {}, full)));
+    const int spatial = inputs[0].rank() - 2;
+    Tensor x = inputs[0];
+    Shape stride = options.stride;
+    for (int i = 0; i < spatial; ++i) {
+      // Dilated taps fall unevenly on the phases, so such an axis gets the gaps of its stride.
+      if (options.dilation[i] > 1) x = with_gaps(x, 2 + i, std::exchange(stride[i], 1) - 1);
+    }
+    Tensor y = interleave(phases(x, by_phase(inputs[1], stride), inputs[1].shape(), 0));
     const TensorType type = infer(inputs)[0];
-    for (int i = 0; i + 2 < y.rank(); ++i) y = cut(y, 1 + i, options.padding[i], type.shape[2 + i]);
+    for (int i = 0; i < spatial; ++i) y = cut(y, 1 + i, options.padding[i], type.shape[2 + i]);
     if (inputs[2]) y = y + inputs[2];
     return {channels_first(cast(y, type.dtype))};
   }
 
-  /// [groups * phases * out / groups, in / groups, taps...]
-  Tensor phase_filters(const Tensor& weight) const {
-    const int spatial = weight.rank() - 2;
+  /// [groups, in / groups, out / groups, (tap, phase)...]. The taps are reversed, so the first is
+  /// the one that the later phases may lack.
+  Tensor by_phase(const Tensor& weight, const Shape& stride) const {
     Tensor w = split_axis(weight, 0, weight.size(0) / options.groups);
-    Shape shape{-1, w.size(1)};
-    for (int i = 0; i < spatial; ++i) {
+    for (int i = 0; i < std::ssize(stride); ++i) {
       const int axis = 3 + 2 * i;
-      const std::int64_t stride = options.stride[i], dilation = options.dilation[i];
-      const std::int64_t extent = (w.size(axis) - 1) * dilation + 1;
-      const Shape dilated = with_size(w.shape(), axis, -1);
-      w = reshape(pad(unsqueeze(w, axis + 1), axis + 1, 0, dilation - 1), dilated);
-      w = flip(split_axis(cut(w, axis, 0, round_up(extent, stride)), axis, stride), axis);
-      shape.push_back(w.size(axis));
+      w = cut(w, axis, 0, round_up(w.size(axis), stride[i]));
+      w = flip(split_axis(w, axis, stride[i]), axis);
     }
-    // Now [groups, in / groups, out / groups, (tap, phase)...].
-    std::vector<int> order{0};
-    for (int i = 0; i < spatial; ++i) order.push_back(4 + 2 * i);
-    order.insert(order.end(), {2, 1});
-    for (int i = 0; i < spatial; ++i) order.push_back(3 + 2 * i);
-    return reshape(transpose(w, order), shape);
+    return w;
   }
 
-  /// [batch, places..., groups * phases * out / groups] to [batch, places * phases..., out].
-  Tensor interleave(const Tensor& y) const {
-    const int spatial = y.rank() - 2;
+  /// [batch, places..., groups, phases..., out / groups]. On the spatial axes before `i`, every
+  /// phase of `w` has all of its taps.
+  Tensor phases(const Tensor& x, const Tensor& w, const Shape& kernel, int i) const {
+    const int spatial = x.rank() - 2, tap = 3 + 2 * i, phase = 2 + spatial + i;
+    if (i == spatial) return convolve(x, w);
+    const std::int64_t stride = w.size(tap + 1), complete = kernel[2 + i] % stride;
+    if (complete == 0) return phases(x, w, kernel, i + 1);
+    const Tensor early = phases(x, slice(w, tap + 1, 0, complete), kernel, i + 1);
+    if (w.size(tap) == 1) return pad(early, phase, 0, stride - complete);
+    const Tensor rest = slice(slice(w, tap + 1, complete, stride), tap, 1, w.size(tap));
+    return concat({early, pad(phases(x, rest, kernel, i + 1), 1 + i, 0, 1)}, phase);
+  }
+
+  Tensor convolve(const Tensor& x, const Tensor& w) const {
+    const int spatial = x.rank() - 2;
+    ConvOptions full{.dilation = options.dilation, .groups = options.groups};
+    Shape filters{-1, w.size(1)}, channels{options.groups};
+    std::vector<int> order{0};
+    for (int i = 0; i < spatial; ++i) {
+      order.push_back(4 + 2 * i);
+      channels.push_back(w.size(4 + 2 * i));
+    }
+    order.insert(order.end(), {2, 1});
+    for (int i = 0; i < spatial; ++i) {
+      order.push_back(3 + 2 * i);
+      filters.push_back(w.size(3 + 2 * i));
+      full.padding.push_back((filters.back() - 1) * options.dilation[i]);
+    }
+    const Tensor y = channels_last(conv(x, reshape(transpose(w, order), filters), {}, full));
+    return reshape(y, sub_shape(y.shape(), 0, -1) + channels + Shape{-1});
+  }
+
+  /// The result of `phases` as [batch, places * phases..., out].
+  static Tensor interleave(const Tensor& y) {
+    const int spatial = (y.rank() - 3) / 2;
     std::vector<int> order{0};
     Shape shape{y.size(0)};
     for (int i = 0; i < spatial; ++i) {
       order.insert(order.end(), {1 + i, 2 + spatial + i});
-      shape.push_back(y.size(1 + i) * options.stride[i]);
+      shape.push_back(y.size(1 + i) * y.size(2 + spatial + i));
     }
     order.insert(order.end(), {1 + spatial, 2 + 2 * spatial});
-    const Shape split = with_size(y.shape(), -1, options.groups) + options.stride + Shape{-1};
-    return reshape(transpose(reshape(y, split), order), shape + Shape{-1});
+    return reshape(transpose(y, order), shape + Shape{-1});
   }
 
   ConvOptions options;
