@@ -163,6 +163,20 @@ TEST_F(OnnxNodes, DoublesAreComputedAsDoubles) {
               std::atan(1.0), 1e-15);
 }
 
+TEST_F(OnnxNodes, DoublesAreNotRoundedOnImport) {
+  const auto number = [](const char* name, double value) {
+    return tensor(name, 11, {1}, part(9, test::bytes_of(value)));
+  };
+  EXPECT_EQ(result_of(row + number("tiny", 1e-60) + node("NonZero", {"tiny"}, "y")).shape(),
+            (Shape{1, 1}));
+  const std::string gelu = number("root", 1.41421) + number("one", 1) + number("half", 0.5) +
+                           node("Cast", {"x"}, "wide", attribute("to", {11})) +
+                           node("Div", {"wide", "root"}, "a") + node("Erf", {"a"}, "b") +
+                           node("Add", {"b", "one"}, "c") + node("Mul", {"wide", "c"}, "d") +
+                           node("Mul", {"d", "half"}, "y");
+  EXPECT_NEAR(result_of(row + gelu).values<double>()[0], (std::erf(1 / 1.41421) + 1) / 2, 1e-15);
+}
+
 TEST_F(OnnxNodes, NodesMayComeInAnyOrderButNotInACycle) {
   const std::string last = node("Add", {"a", "b"}, "y") + node("Neg", {"a"}, "b");
   EXPECT_THAT(values_of(result_of(row + node("Mul", {"a", "x"}, "y") + node("Neg", {"x"}, "a"))),

@@ -263,7 +263,8 @@ Tensor attention_from(const Call& call) {
 }  // namespace
 
 Tensor recognise(const Call& call) {
-  if (!call.has(0) || !is_float(call[0].dtype())) return {};
+  // Doubles have no fast kernels to reach, and a pattern's constants match only to five digits.
+  if (!call.has(0) || !is_float(call[0].dtype()) || call[0].dtype() == DType::f64) return {};
   const std::string& op = call.node.op;
   if (op == "Log") return logarithm(call.value(0));
   if (op == "Add") return either_way(&call, with_bias);

@@ -153,7 +153,8 @@ Tensor reverse_sequence(const Call& call) {
 
 /// The row-major positions of the elements of a known input that are not zero.
 Integers true_positions(const Call& call, std::size_t index) {
-  const std::vector<float> values = call.known_floats(index);
+  const Array known = call.known(index).to(DType::f64);
+  const auto values = known.values<double>();
   Integers found;
   for (std::int64_t i = 0; i < std::ssize(values); ++i) {
     if (values[i] != 0) found.push_back(i);
