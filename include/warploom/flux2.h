@@ -41,6 +41,9 @@ struct Flux2Options {
   bool keep_loaded = true;
 
   Reporter reporter;
+
+  /// Opens a klein model even if its variant is unknown. Each call must then give one.
+  bool variant_per_call = false;
 };
 
 /// A setting that is left out is the one that the model wants.
@@ -65,6 +68,9 @@ struct ImagineOptions {
 
   /// Hears of each step, on the caller's thread. To cancel the call, throw from it.
   Reporter reporter;
+
+  /// In place of the model's variant, for this call.
+  std::string variant;
 };
 
 /// An image, and the settings that it was made with.

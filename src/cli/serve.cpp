@@ -23,6 +23,7 @@ struct ServeArguments {
   std::int64_t context = 0;
   bool reproducible = false;
   std::string vad = "auto";
+  std::string text_encoder, vae;
 };
 struct NamedModel {
   std::string name, source;
@@ -53,11 +54,17 @@ std::vector<NamedModel> name_models(const std::vector<std::string>& texts) {
 }
 
 decltype(server::Model::pipeline) open_pipeline(const Checkpoint& checkpoint, const Device& device,
-                                                Precision precision,
-                                                const ServeArguments& arguments,
-                                                const Reporter& reporter) {
-  if (flux2::is_flux2(checkpoint))
-    return Flux2(checkpoint, device, {.precision = precision, .reporter = reporter});
+                                                const CommonArguments& common,
+                                                const ServeArguments& arguments, Console& console) {
+  const Precision precision = parse_precision(common.precision);
+  const Reporter reporter = console.reporter();
+  if (flux2::is_flux2(checkpoint)) {
+    Flux2Options options{.precision = precision, .reporter = reporter, .variant_per_call = true};
+    if (!arguments.text_encoder.empty())
+      options.text_encoder = open_checkpoint(arguments.text_encoder, common, console);
+    if (!arguments.vae.empty()) options.vae = Checkpoint(arguments.vae, reporter);
+    return Flux2(checkpoint, device, options);
+  }
   const Config config = decoder::read_decoder_config(checkpoint);
   const auto& types = kind_of(config).model_types;
   if (types == whisper_kind().model_types) {
@@ -92,9 +99,8 @@ int serve(const CommonArguments& common, const ServeArguments& arguments, Consol
     const Device device = open_device(common, console);
     std::vector<server::Model> models;
     for (const auto& [name, source] : named) {
-      models.push_back(
-          {name, open_pipeline(open_checkpoint(source, common, console), device,
-                               parse_precision(common.precision), arguments, settings.reporter)});
+      models.push_back({name, open_pipeline(open_checkpoint(source, common, console), device,
+                                            common, arguments, console)});
       console.note(fmt::format("serving {}", name));
     }
     return models;
@@ -123,6 +129,9 @@ void declare(Flags& flags, CommonArguments& /*common*/, ServeArguments& argument
       .range(2, most_tokens);
   flags.add_switch("--reproducible", arguments.reproducible, true,
                    "No chat shares a step or a cache");
+  flags.add("--text-encoder", arguments.text_encoder, "For FLUX.2: that part, or a pipeline")
+      .takes("MODEL");
+  flags.add("--vae", arguments.vae, "For FLUX.2: that part, or a pipeline").takes("MODEL");
   add_detector_flag(flags, arguments.vad);
 }
 

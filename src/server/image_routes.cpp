@@ -49,6 +49,8 @@ ImagineOptions read_options(const Request& request) {
                          .seed = request.seed(),
                          .count = static_cast<int>(request.integer("n", 1, 10).value_or(1))};
   if (const auto steps = request.integer("steps", 1, 200)) options.steps = static_cast<int>(*steps);
+  if (request.find("variant"))
+    options.variant = request.choice("variant", {"distilled", "base", "kv"});
   read_size(request, options);
   return options;
 }

@@ -4,6 +4,7 @@ import base64
 import gzip
 import io
 import json
+import shutil
 import tempfile
 import unittest
 import wave
@@ -298,6 +299,22 @@ class Routes(unittest.TestCase):
         ]
         for case in cases:
             self.assertRaises(openai.BadRequestError, self.transcribe, **case)
+
+    def test_a_request_names_the_variant_that_the_files_do_not(self) -> None:
+        options = {"prompt": "a fox", "size": "32x32"}
+
+        def pixels(client: Any, **fields: str) -> bytes:
+            [image] = client.images.generate(extra_body={"seed": 4, **fields}, **options).data
+            return bytes(picture(image.b64_json).tobytes())
+
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        shutil.copytree(FLUX / "transformer", folder / "tuned")
+        server = Server(folder / "tuned", "--text-encoder", FLUX, "--vae", FLUX)
+        self.addCleanup(server.close)
+        with self.assertRaisesRegex(openai.BadRequestError, "give the 'variant'"):
+            pixels(server.client)
+        self.assertEqual(pixels(server.client, variant="distilled"), pixels(self.client))
+        self.assertNotEqual(pixels(server.client, variant="base"), pixels(self.client))
 
     def test_images_match_the_command(self) -> None:
         def wanted(*more: object) -> bytes:

@@ -106,22 +106,31 @@ Schedule schedule_of(const Checkpoint& model) {
   return folder ? Schedule(folder->config("scheduler_config.json")) : Schedule();
 }
 
-Recipe recipe_of(const Checkpoint& model, const Flux2Options& options) {
-  const DenoiserConfig config(denoiser_config(model));
-  if (!options.variant.empty()) {
-    const Recipe recipe(options.variant, config);
-    if (config.embeds_guidance) {
-      options.reporter.warn("the variants are klein's, so a model like dev ignores them");
-    }
-    return recipe;
+Recipe recipe_named(std::string_view variant, const DenoiserConfig& config,
+                    const Reporter& reporter) {
+  const Recipe recipe(variant, config);
+  if (config.embeds_guidance) {
+    reporter.warn("the variants are klein's, so a model like dev ignores them");
   }
-  if (config.embeds_guidance) return {"distilled", config};
-  if (const std::string_view variant = variant_of(model); !variant.empty())
-    return {variant, config};
+  return recipe;
+}
+
+[[noreturn]] void ask_for_variant(std::string_view model, std::string_view setting) {
   reject(
-      "the files of {} do not say which klein it is, and the weights of all look alike; give "
-      "--variant distilled (4 steps), base (50 steps, with guidance) or kv",
-      model.name());
+      "the files of {} do not say which klein it is, and the weights of all look alike; give {} "
+      "distilled (4 steps), base (50 steps, with guidance) or kv",
+      model, setting);
+}
+
+/// Nothing if that is left to each call.
+std::optional<Recipe> recipe_of(const Checkpoint& model, const Flux2Options& options) {
+  const DenoiserConfig config(denoiser_config(model));
+  if (!options.variant.empty()) return recipe_named(options.variant, config, options.reporter);
+  if (config.embeds_guidance) return Recipe("distilled", config);
+  if (const std::string_view variant = variant_of(model); !variant.empty())
+    return Recipe(variant, config);
+  if (!options.variant_per_call) ask_for_variant(model.name(), "--variant");
+  return std::nullopt;
 }
 
 }  // namespace
@@ -135,9 +144,18 @@ struct Flux2::State {
         engine(flux2::load_networks(sources, options), device,
                {options.precision, options.memory_limit, options.keep_loaded}) {}
 
+  flux2::Recipe recipe_for(const ImagineOptions& options) const {
+    if (!options.variant.empty()) {
+      return flux2::recipe_named(options.variant, engine.networks().denoiser.config(),
+                                 options.reporter);
+    }
+    if (!recipe) flux2::ask_for_variant("this model", "the 'variant'");
+    return *recipe;
+  }
+
   flux2::Schedule schedule;
   flux2::PromptLayout lay_out;
-  flux2::Recipe recipe;
+  std::optional<flux2::Recipe> recipe;
   flux2::Engine engine;
 
   /// One image fills a device, and the memory is planned for one.
@@ -149,7 +167,8 @@ Flux2::Flux2(const Checkpoint& checkpoint, const Device& device, const Flux2Opti
 
 std::vector<Picture> Flux2::imagine(std::string_view prompt, const ImagineOptions& options) const {
   State& s = *state_;
-  flux2::Request request(options, s.recipe, s.schedule, s.engine.networks().vae.value().config());
+  flux2::Request request(options, s.recipe_for(options), s.schedule,
+                         s.engine.networks().vae.value().config());
   std::vector<std::string> prompts = {std::string(prompt)};
   if (request.job.layout.contrasts) prompts.push_back(options.negative_prompt);
   request.job.prompts = s.lay_out(prompts, options.reporter);
