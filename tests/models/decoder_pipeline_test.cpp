@@ -64,6 +64,11 @@ TEST(DecoderSampling, DrawsFromTheStatedDistribution) {
   // Min-p comes after the temperature, and after top-p, which so counts the tokens that it drops.
   expect_frequencies({.temperature = 0.5, .min_p = 0.3}, {16, 9, 0, 0});
   expect_frequencies({.temperature = 1, .top_p = 0.75, .min_p = 0.3}, {4, 3, 2, 0});
+  // The cutoffs come last. Here a token of the typical surprise has a probability of 0.28.
+  expect_frequencies({.temperature = 1, .cutoffs = {.typical_p = 0.45}}, {0, 3, 2, 0});
+  expect_frequencies({.temperature = 1, .cutoffs = {.eta = 0.35}}, {4, 3, 2, 0});
+  expect_frequencies({.temperature = 1, .cutoffs = {.epsilon = 0.21}}, {4, 3, 0, 0});
+  expect_frequencies({.temperature = 1, .top_p = 0.75, .cutoffs = {.epsilon = 0.21}}, {4, 3, 2, 0});
 }
 
 TEST(DecoderSampling, RefusesSettingsOutOfRange) {
@@ -232,6 +237,8 @@ TEST_P(DecoderPipeline, FollowsTheRulesOfTheGenerationConfig) {
       {R"({"eos_token_id": 17, "min_length": 8})", {158, 76, 17}},
       {R"({"stop_strings": "2m"})", {158, 17, 17, 76}},
       {R"({"stop_strings": ["x", "2m"]})", {158, 17, 17, 76}},
+      {R"({"sequence_bias": [], "forced_bos_token_id": 9})", {158, 17, 17, 76, 17, 137, 201, 108}},
+      {R"({"do_sample": true, "epsilon_cutoff": 0.9})", {158, 17, 17, 76, 17, 137, 201, 108}},
       {R"({"do_sample": true, "min_p": 1})", {158, 17, 17, 76, 17, 137, 201, 108}}};
   for (const auto& [settings, tokens] : cases) {
     write_file(folder / "generation_config.json", std::string(R"({"max_new_tokens": 8})"));
@@ -239,6 +246,9 @@ TEST_P(DecoderPipeline, FollowsTheRulesOfTheGenerationConfig) {
     EXPECT_EQ(open().complete("Hello").tokens, tokens) << settings;
   }
   EXPECT_GT(open().complete("Hello", {.max_tokens = -1}).tokens.size(), 8);
+
+  set("generation_config.json", {{"forced_bos_token_id", 9}, {"forced_eos_token_id", 2}});
+  EXPECT_EQ(open().generate(Tokens{1}, {.max_tokens = 1}).tokens, Tokens{9});
 
   set("generation_config.json", {{"num_beams", 4}});
   EXPECT_THAT(error_of([&] { open().complete("Hello"); }), HasSubstr("'num_beams'"));

@@ -19,6 +19,14 @@ struct Finder {
   void present(std::string_view key) const {
     if (file.contains(key)) found = fmt::format("{} sets '{}'", file.origin(), key);
   }
+  void unless_empty(std::string_view key) const {
+    try {
+      if (file.strings(key, {}).empty()) return;
+    } catch (const Error&) {
+      return present(key);  // It has entries of another type.
+    }
+    present(key);
+  }
   void other_than(std::string_view key, double neutral) const {
     if (file.number(key, neutral) != neutral) present(key);
   }
@@ -51,12 +59,18 @@ void Defaults::read_file(const Config& file) {
                .top_p = file.number("top_p", 1),
                .min_p = file.number("min_p", 0),
                .repetition_penalty = file.number("repetition_penalty", 1)};
+  sampling_.cutoffs = {.typical_p = file.number("typical_p", 1),
+                       .epsilon = file.number("epsilon_cutoff", 0),
+                       .eta = file.number("eta_cutoff", 0)};
   if (file.contains("max_new_tokens")) max_tokens_ = file.integer("max_new_tokens");
   if (file.contains("min_new_tokens")) min_tokens_ = file.integer("min_new_tokens");
   min_length_ = file.integer("min_length", 0);
   stops_ = read_stops(file);
+  std::erase(stops_, "");
 
   bans_.repeated_ngram = std::max<std::int64_t>(file.integer("no_repeat_ngram_size", 0), 0);
+  if (file.contains("forced_bos_token_id"))
+    bans_.first = static_cast<TokenId>(file.integer("forced_bos_token_id"));
   bans_.at_start = to_tokens(file.integers("begin_suppress_tokens", {}));
   for (const TokenId token : to_tokens(file.integers("suppress_tokens", {}))) {
     bans_.sequences.push_back({token});
@@ -72,15 +86,13 @@ void Defaults::read_file(const Config& file) {
   methods.other_than("num_beams", 1);
   methods.present("dola_layers");
   if (samples_) {
-    methods.other_than("typical_p", 1);
-    for (const char* key : {"epsilon_cutoff", "eta_cutoff"}) methods.other_than(key, 0);
     methods.present("top_h");
   } else {
     methods.other_than("penalty_alpha", 0);
   }
   for (const char* key : {"sequence_bias", "exponential_decay_length_penalty", "force_words_ids",
-                          "forced_bos_token_id", "forced_eos_token_id", "watermarking_config"}) {
-    rules.present(key);
+                          "watermarking_config"}) {
+    rules.unless_empty(key);
   }
   for (const char* key : {"guidance_scale", "encoder_repetition_penalty"}) rules.other_than(key, 1);
   rules.other_than("encoder_no_repeat_ngram_size", 0);
@@ -125,7 +137,8 @@ Sampling Defaults::sampling_for(const GenerateOptions& options) const {
           .top_p = options.top_p.value_or(sampling_.top_p),
           .min_p = options.min_p.value_or(sampling_.min_p),
           .repetition_penalty = options.repetition_penalty.value_or(sampling_.repetition_penalty),
-          .penalty_window = options.repetition_penalty ? -1 : sampling_.penalty_window};
+          .penalty_window = options.repetition_penalty ? -1 : sampling_.penalty_window,
+          .cutoffs = sampling_.cutoffs};
 }
 
 TokenBans Defaults::bans_for(const GenerateOptions& options, std::int64_t prompt_tokens) const {
@@ -133,6 +146,7 @@ TokenBans Defaults::bans_for(const GenerateOptions& options, std::int64_t prompt
     reject("the least number of new tokens must be 0 or more, not {}", *options.min_tokens);
   }
   TokenBans bans = bans_;
+  if (prompt_tokens != 1) bans.first.reset();  // It is the second token of the whole sequence.
   bans.end_tokens = end_tokens_for(options);
   bans.min_tokens = options.min_tokens.value_or(
       min_tokens_.value_or(std::max(min_length_, prompt_tokens) - prompt_tokens));

@@ -24,6 +24,7 @@ Sampler::Sampler(const Sampling& sampling, std::int64_t vocabulary, std::uint64_
     best_logits_.resize(sampling.top_k);
   }
   if (sampling.repetition_penalty != 1) is_penalised_.resize(vocabulary);
+  if (sampling.cutoffs.any()) distribution_.reserve(vocabulary);
 }
 
 void Sampler::remember(TokenId token) {
@@ -45,6 +46,11 @@ void Sampler::penalise(std::span<float> logits) {
 }
 
 TokenId Sampler::draw(std::span<const float> logits) {
+  if (sampling_.temperature > 0 && sampling_.cutoffs.any()) {
+    distribution_.assign(logits, sampling_.temperature);
+    distribution_.narrow(sampling_.top_p, sampling_.min_p, sampling_.cutoffs);
+    return distribution_.draw(random_);
+  }
   return sample(logits, max_of(logits), sampling_.temperature, random_, sampling_.top_p,
                 sampling_.min_p);
 }

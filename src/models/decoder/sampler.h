@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "models/decoder/cutoffs.h"
 #include "models/decoder/token_bans.h"
 
 namespace warploom::decoder {
@@ -15,10 +16,11 @@ struct Sampling {
   double min_p = 0;
   double repetition_penalty = 1;
   std::int64_t penalty_window = -1;  ///< How many of the latest tokens it counts; -1 for all.
+  Cutoffs cutoffs;
 };
 
-/// Chooses tokens in transformers' order: the penalty, the bans, the temperature, top-k, top-p and
-/// then min-p. Within what `reserve` was told, it allocates nothing.
+/// Chooses tokens in transformers' order: the penalty, the bans, the temperature, top-k, top-p,
+/// min-p and then the cutoffs. Within what `reserve` was told, it allocates nothing.
 class Sampler {
  public:
   /// Throws for a setting that is out of range.
@@ -51,6 +53,7 @@ class Sampler {
   std::vector<bool> is_penalised_;  ///< All false between choices; empty without a penalty.
   std::vector<TokenId> history_, best_;
   std::vector<float> best_logits_;
+  Distribution distribution_;  ///< Only for the cutoffs.
 };
 
 }  // namespace warploom::decoder

@@ -7,7 +7,7 @@ namespace warploom::decoder {
 
 bool TokenBans::apply_after(std::int64_t made) const {
   return !sequences.empty() || repeated_ngram > 0 || made < min_tokens ||
-         (made == 0 && !at_start.empty());
+         (made == 0 && (first || !at_start.empty()));
 }
 
 void TokenBans::apply(std::span<const TokenId> history, std::int64_t made,
@@ -25,6 +25,9 @@ void TokenBans::apply(std::span<const TokenId> history, std::int64_t made,
   std::ranges::for_each(sequences, ban_completion);
   for (std::size_t i = 0; repeated_ngram > 0 && i + repeated_ngram <= history.size(); ++i) {
     ban_completion(history.subspan(i, repeated_ngram));
+  }
+  for (TokenId token = 0; made == 0 && first && token < std::ssize(logits); ++token) {
+    if (token != *first) ban(token);
   }
   if (made == 0) std::ranges::for_each(at_start, ban);
   if (made < min_tokens) std::ranges::for_each(end_tokens, ban);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,7 +15,8 @@ struct TokenBans {
   std::vector<TokenId> at_start;
   std::size_t repeated_ngram = 0;  ///< No run of this many tokens may come twice; 0 for no rule.
   std::vector<TokenId> end_tokens;
-  std::int64_t min_tokens = 0;  ///< Before one of `end_tokens` may come.
+  std::int64_t min_tokens = 0;   ///< Before one of `end_tokens` may come.
+  std::optional<TokenId> first;  ///< The only one that may come first.
 
   /// Whether any rule holds once `made` new tokens have been chosen.
   bool apply_after(std::int64_t made) const;
