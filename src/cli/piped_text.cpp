@@ -1,10 +1,14 @@
 #include "cli/piped_text.h"
 
+#include <iconv.h>
+
 #include <array>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <iostream>
+#include <utility>
 
 #include "base/fail.h"
 #include "cli/prompt_text.h"
@@ -29,6 +33,22 @@ void throw_if_unreadable() {
   fail(ErrorKind::io, "cannot read standard input: {}", std::strerror(errno));
 }
 
+/// Windows PowerShell and Notepad's "Unicode" write UTF-16, with a byte order mark.
+std::string as_utf8(std::string text) {
+  if (!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF")) return text;
+  std::string converted(text.size() / 2 * 3, '\0');
+  char *from = text.data(), *to = converted.data();
+  std::size_t unread = text.size(), room = converted.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
+    iconv(converter, &from, &unread, &to, &room);
+    iconv_close(converter);
+  }
+  if (unread != 0) reject("the input starts as UTF-16, but cannot be read so; save it as UTF-8");
+  converted.resize(converted.size() - room);
+  return converted;
+}
+
 }  // namespace
 
 std::string read_piped_text() {
@@ -38,7 +58,7 @@ std::string read_piped_text() {
     append(text, block, std::cin.gcount());
   }
   throw_if_unreadable();
-  return clean_prompt(text);
+  return clean_prompt(as_utf8(std::move(text)));
 }
 
 std::optional<std::string> read_piped_line() {

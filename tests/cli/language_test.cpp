@@ -79,6 +79,11 @@ TEST_F(LanguageCli, PipedTextFollowsThePrompt) {
     return json::parse(succeed(generate(more))).at("prompt_tokens");
   };
   EXPECT_EQ(prompt_of("\uFEFFone\r\ntwo", {"Sum up:"}), prompt_of("", {"Sum up:\n\none\ntwo"}));
+  for (const char* utf16 : {"\xFF\xFE\x42\x7D", "\xFE\xFF\x7D\x42"}) {
+    EXPECT_EQ(prompt_of(utf16, {"Sum up:"}), prompt_of("終", {"Sum up:"}));
+  }
+  write_file(folder / "stdin", std::string("\xFF\xFE\x42"));
+  EXPECT_THAT(refuse(generate({"Sum up:"})), HasSubstr("UTF-16"));
   EXPECT_EQ(prompt_of("b", {"--raw", "a"}), prompt_of("\n", {"--raw", "a\n\nb"}));
 
   write_file(folder / "stdin", std::string(1 << 20, 'a'));
