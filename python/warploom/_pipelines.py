@@ -124,7 +124,8 @@ class Whisper:
         """`audio` is a file, the bytes of one, or mono samples at `sample_rate`.
 
         `track` and `channel` count from 0; by default, the track with speech is mixed down.
-        `vad` may name a detector: "silero", "builtin" or a file. See docs/whisper.md.
+        `beam_size=0` is greedy search, with five beams where the model is unsure; 1 is always
+        greedy. `vad` may name a detector: "silero", "builtin" or a file. See docs/whisper.md.
         """
         if isinstance(vad, bool):
             vad = "auto" if vad else "off"
