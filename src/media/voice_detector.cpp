@@ -91,7 +91,7 @@ Model silero_if_present(bool asked_for, const Reporter& reporter) {
         error.kind() == ErrorKind::bad_data || error.kind() == ErrorKind::unsupported;
     if (!is_absence(error) && !unusable) throw;
     // The transcript needs no Silero, so its absence is news only to those who asked for it.
-    if (!asked_for) return nullptr;
+    if (!asked_for && !unusable) return nullptr;
     reporter.warn(fmt::format(
         "using the built-in voice detector, as Silero VAD is absent (WARPLOOM_VAD can name its "
         ".onnx file): {}",

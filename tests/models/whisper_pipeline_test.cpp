@@ -215,9 +215,9 @@ TEST_P(WhisperFixture, DecodingAllocatesNothingPerToken) {
     const std::size_t at_start = test::allocation_count();
     WindowDecoder decoder(frontend, options, {window, "de"});
     decoder.begin(session, seat(0, 3));
-    step(session, {&decoder, 1}, options.beam_size);
+    step(session, {&decoder, 1}, decoder.beams());
     const std::size_t after_first_step = test::allocation_count();
-    for (int i = 0; i < 20; ++i) ASSERT_TRUE(step(session, {&decoder, 1}, options.beam_size));
+    for (int i = 0; i < 20; ++i) ASSERT_TRUE(step(session, {&decoder, 1}, decoder.beams()));
     EXPECT_EQ(test::allocation_count(), after_first_step);
     EXPECT_GT(after_first_step, at_start) << "the counter sees the library's allocations";
   }
@@ -245,6 +245,24 @@ TEST_P(WhisperFixture, ThreadsThatShareAModelGetTheTranscriptsThatTheyWouldAlone
     texts.push_back(transcript.text);
   }
   EXPECT_NE(texts[0], texts[6]) << "sampling follows the seed";
+}
+
+TEST_P(WhisperFixture, ByDefaultAnUnsureWindowGetsBeamsUnlessNothingMayFallBack) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
+  const Whisper model(checkpoint, device, {Precision::f32});
+  const auto text = [&](int beams, std::vector<double> temperatures) {
+    return transcribe(model, noise(15000),
+                      {.beam_size = beams,
+                       .timestamps = false,
+                       .temperatures = std::move(temperatures),
+                       .max_compression_ratio = 99,
+                       .min_logprob = -99,
+                       .voice = std::nullopt})
+        .text;
+  };
+  ASSERT_NE(text(1, {0, 1}), text(5, {0}));
+  EXPECT_EQ(text(0, {0, 1}), text(5, {0}));
+  EXPECT_EQ(text(0, {0}), text(1, {0, 1}));
 }
 
 TEST_P(WhisperFixture, DamagedWeightsAreAnErrorAndNotText) {

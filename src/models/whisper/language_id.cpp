@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
+
+#include "models/whisper/pauses.h"
 
 namespace warploom::whisper {
 namespace {
@@ -31,6 +34,39 @@ std::optional<Span> suspect_run(const Window& window, std::span<const Span> phra
     worst = {phrases[first].begin, phrases[i].end};
   }
   return worst;
+}
+
+/// Where language `first` gives way to `second`, within 3 s of `near`. A phrase may hold both.
+std::int64_t find_change(Listener& listener, const Seat& seat, const Window& window,
+                         std::int64_t near, std::size_t first, std::size_t second) {
+  constexpr std::int64_t hop = media::voice_rate / 2;
+  const std::int64_t begin = std::max(near - most_phrases / 2 * hop, near % hop);
+  std::vector<Span> slices;
+  for (std::int64_t at = begin; at + hop <= window.size() && slices.size() < most_phrases;
+       at += hop) {
+    slices.push_back({at - hop / 2, at + hop + hop / 2});
+  }
+  const std::span<const float> chances = listener.identify(seat.window, slices);
+  const std::size_t languages = chances.size() / (slices.size() + 1);
+  std::vector<double> odds(slices.size());
+  for (std::size_t i = 0; i < odds.size(); ++i) {
+    const std::span<const float> row = chances.subspan((i + 1) * languages);
+    odds[i] = std::log((row[first] + 1e-30) / (row[second] + 1e-30));
+  }
+  // The step that fits the odds best.
+  const double total = std::reduce(odds.begin(), odds.end()),
+               count = static_cast<double>(odds.size());
+  double before = 0, best_fit = 0;
+  for (std::size_t i = 1; i < odds.size(); ++i) {
+    before += odds[i - 1] - total / count;
+    const double fit = before / std::sqrt(static_cast<double>(i * (odds.size() - i)));
+    if (fit <= best_fit) continue;
+    best_fit = fit;
+    near = begin + static_cast<std::int64_t>(i) * hop;
+  }
+  const std::int64_t from = std::max(near - hop, hop), to = std::min(near + hop, window.size());
+  if (to - from < hop / 2) return near;
+  return from + best_pause(std::span(window.samples).subspan(from, to - from), hop / 4);
 }
 
 }  // namespace
@@ -70,12 +106,14 @@ LanguagePart identify_language(Listener& listener, const Seat& seat, const Windo
   const Sound suspect{std::span(window.samples).subspan(run->begin, run->end - run->begin),
                       seat.spare_window};
   listener.hear({&suspect, 1});
-  LanguageHistory around;
-  around.add(language, memory);
+  LanguageHistory around = history;
+  around.add(language, memory / 2);
   const std::size_t other =
       around.choose(listener.identify(seat.spare_window, {}), window.sound_in(*run));
   if (other == language) return {language, window.size()};
-  return run->begin == 0 ? LanguagePart{other, run->end} : LanguagePart{language, run->begin};
+  if (run->begin == 0)
+    return {other, find_change(listener, seat, window, run->end, other, language)};
+  return {language, find_change(listener, seat, window, run->begin, language, other)};
 }
 
 }  // namespace warploom::whisper

@@ -43,8 +43,8 @@ std::vector<double> loudness_around(std::span<const float> samples, std::int64_t
 
 }  // namespace
 
-std::int64_t best_pause(std::span<const float> samples, std::int64_t window) {
-  const std::vector<double> loudness = loudness_around(samples, window / frame / 100);
+std::int64_t best_pause(std::span<const float> samples, std::int64_t reach) {
+  const std::vector<double> loudness = loudness_around(samples, reach / frame);
   // Of equal ones, the last.
   return (loudness.rend() - std::min_element(loudness.rbegin(), loudness.rend())) * frame;
 }

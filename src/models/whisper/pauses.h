@@ -13,8 +13,8 @@ namespace warploom::whisper {
 
 using media::Span;
 
-/// The middle of the deepest and longest pause, in samples. `window` sets the scale of its length.
-std::int64_t best_pause(std::span<const float> samples, std::int64_t window);
+/// The middle of the deepest and longest pause, in samples. Quiet counts up to `reach` from it.
+std::int64_t best_pause(std::span<const float> samples, std::int64_t reach);
 
 /// Cuts the samples at their best pauses, into at most `most` phrases of 1.5 s or more.
 std::vector<Span> split_into_phrases(std::span<const float> samples, int most);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "models/whisper/pauses.h"
+#include "models/whisper/segments.h"
 
 namespace warploom::whisper {
 
@@ -114,9 +115,10 @@ std::optional<Tape> Tape::split_off(int windows) {
 
 /// The best in the last quarter of the next `length` samples.
 std::int64_t Tape::late_pause(std::int64_t length) const {
-  const std::int64_t skipped = length - length / 4;
+  const std::int64_t late = length / 4 / samples_per_timestamp * samples_per_timestamp;
+  const std::int64_t skipped = length - late;
   return begin_ + skipped +
-         best_pause(std::span(samples_).subspan(consumed_ + skipped, length / 4), options_.window);
+         best_pause(std::span(samples_).subspan(consumed_ + skipped, late), options_.window / 100);
 }
 
 Window Tape::cut(std::int64_t end, bool whole) const {

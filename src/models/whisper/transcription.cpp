@@ -194,7 +194,8 @@ void Transcription::submit(Lane& lane, const TranscribeOptions& options, bool ma
                         .hotwords = hotwords_,
                         .previous = has_text ? precedent.text : initial_prompt_,
                         .previous_language = has_text ? precedent.language : "",
-                        .seed = options.seed * 0x9E3779B97F4A7C15 + window.start};
+                        .seed = options.seed * 0x9E3779B97F4A7C15 + window.start,
+                        .follows_doubt = !precedent.was_sure};
   if (may_change_language) request.phrases = split_into_phrases(window.samples, most_phrases);
   client_.submit(lane.job.emplace(WindowDecoder(frontend_, options, std::move(request))));
 }
@@ -284,6 +285,7 @@ void Transcription::remember(Precedent& precedent, std::span<const Segment> segm
     precedent.history.add(frontend_.vocabulary.language_index(reading.language),
                           segment.end - segment.start);
   }
+  precedent.was_sure = reading.sure;
   if (!options_.condition_on_previous_text) return;
   std::vector<TokenId>& text = precedent.text;
   if (!reading.trusted() || reading.temperature > max_context_temperature) return text.clear();

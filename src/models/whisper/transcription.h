@@ -47,6 +47,7 @@ class Transcription {
     std::vector<TokenId> text;
     std::string language;  ///< Of `text`.
     LanguageHistory history;
+    bool was_sure = true;
   };
 
   /// Audio between two pauses, whose windows are heard in turn. Lanes run side by side; a recording

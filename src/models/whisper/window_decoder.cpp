@@ -16,14 +16,13 @@ namespace {
 
 constexpr int fallback_beams = 5;
 
-/// Below this mean log-probability of its text, beams often find a better reading.
-bool is_unsure(const Reading& reading, const Vocabulary& vocabulary) {
-  constexpr double least_sure = -0.1;
+/// Below a mean log-probability of -0.1 for the text, beams often find a better reading.
+bool is_sure(const Reading& reading, const Vocabulary& vocabulary) {
   double excess = 0;
   for (std::size_t i = 0; i < reading.tokens.size(); ++i) {
-    if (!vocabulary.is_timestamp(reading.tokens[i])) excess += reading.logprobs[i] - least_sure;
+    if (!vocabulary.is_timestamp(reading.tokens[i])) excess += reading.logprobs[i] + 0.1;
   }
-  return excess < 0;
+  return excess >= 0;
 }
 
 double compression_ratio(const std::string& text) {
@@ -89,7 +88,10 @@ WindowDecoder::WindowDecoder(const Frontend& frontend, const TranscribeOptions& 
       request_(std::move(request)),
       heard_(request_.window.size()),
       random_(request_.seed),
-      beams_(std::max(options.beam_size, 1)) {}
+      beams_(request_.follows_doubt && !is_short() ? most_beams()
+                                                   : std::max(options.beam_size, 1)) {}
+
+bool WindowDecoder::is_short() const { return 3 * heard_ < window_size(frontend_.config); }
 
 int WindowDecoder::most_beams() const {
   const bool may_widen = options_.beam_size == 0 && options_.temperatures.size() > 1;
@@ -188,6 +190,7 @@ Reading WindowDecoder::assess(const Hypothesis& hypothesis) const {
             .temperature = temperature(),
             .compression_ratio = compression_ratio(frontend_.text_of(hypothesis.tokens))};
   r.ended = std::ssize(r.tokens) < settings_.max_tokens;
+  r.sure = is_sure(r, vocabulary_);
   r.likely = r.avg_logprob >= options_.min_logprob;
   r.repetitive = r.compression_ratio > options_.max_compression_ratio;
   r.silent = r.no_speech_prob > options_.no_speech_threshold &&
@@ -202,10 +205,17 @@ bool WindowDecoder::settle(Reading reading) {
     request_.previous.clear();
     return false;
   }
-  if (temperature() == 0 && beams_ < most_beams() && !reading.silent &&
-      is_unsure(reading, vocabulary_)) {
+  if (temperature() == 0 && beams_ < most_beams() && !reading.silent && !reading.sure) {
     beams_ = most_beams();
+    if (is_short() && reading.trusted()) greedy_ = std::move(reading);
     return false;
+  }
+  // Beams rank by the mean, which for a few words favours padding them.
+  if (std::optional<Reading> greedy = std::exchange(greedy_, std::nullopt)) {
+    const auto total = [](const Reading& r) {
+      return r.avg_logprob * static_cast<double>(r.tokens.size() + 1);
+    };
+    if (!reading.trusted() || total(*greedy) > total(reading)) reading = std::move(*greedy);
   }
   const bool accepted = reading.trusted() || reading.silent;
   if (!accepted && attempt_ > 0 && repeats_alike(best_, reading)) return true;

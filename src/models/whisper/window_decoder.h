@@ -24,6 +24,7 @@ struct Reading {
   double compression_ratio = 0;
 
   bool ended = false;  ///< By the model's choice, and not at the token limit.
+  bool sure = false;   ///< Beams would hardly find a better one.
   bool likely = false;
   bool repetitive = false;
   bool silent = false;
@@ -47,6 +48,7 @@ struct WindowRequest {
   std::vector<TokenId> previous;  ///< Earlier text, of which the latest part is shown to the model.
   std::string previous_language;  ///< If it has one, it is shown only to a window in that language.
   std::uint64_t seed = 0;
+  bool follows_doubt = false;  ///< The last reading was not sure, so this one will hardly be.
 };
 
 /// Decodes one window, a step at a time, so that many can share the steps. It raises the
@@ -76,6 +78,7 @@ class WindowDecoder {
 
  private:
   double temperature() const { return options_.temperatures[attempt_]; }
+  bool is_short() const;
   void detect_language(Listener& listener);
   std::vector<TokenId> task_prompt(bool with_timestamps) const;
   std::vector<TokenId> make_prompt() const;
@@ -99,6 +102,7 @@ class WindowDecoder {
   std::int32_t prompt_length_ = 0;
   std::int32_t length_ = 0;
   double no_speech_prob_ = 0;
+  std::optional<Reading> greedy_;  ///< Of a short window, while beams try to better it.
   Reading best_;
 };
 
