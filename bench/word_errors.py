@@ -23,7 +23,8 @@ def figure(transcript: str, script: str) -> str:
 def peer(arguments: argparse.Namespace, audio: Path, *, filtered: bool) -> str:
     """Its defaults, but told to expect other languages where there are any."""
     model = faster_whisper.converted(arguments.model, arguments.work)
-    kept = arguments.work / f"{model.name}-{audio.stem}-{'vad' if filtered else 'all'}.json"
+    name = f"{model.name}-{audio.stem}-{'vad' if filtered else 'all'}.json"
+    kept: Path = arguments.work / name
     if not kept.exists():
         options = {"vad_filter": filtered, "multilingual": audio.name.startswith("languages")}
         finished = faster_whisper.transcribe(

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 #include "warploom/graph.h"
@@ -27,7 +28,9 @@ class Operand {
  public:
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   Operand(double number) : number_(number), is_floating_(true) {}
-  Operand(std::integral auto number) : number_(static_cast<double>(number)) {}
+  template <typename Whole>
+    requires std::integral<Whole> || (std::is_enum_v<Whole> && std::convertible_to<Whole, double>)
+  Operand(Whole number) : number_(static_cast<double>(number)) {}
 
   const Tensor& tensor() const { return tensor_; }
   std::optional<double> number() const { return number_; }

@@ -52,7 +52,8 @@ bool is_placeholder(ByteStream& stream, std::int64_t size, std::int64_t offset,
   constexpr std::int64_t most_padding = 4096;
   const std::int64_t end = offset + size;
   return stream.size().value_or(0) > end + most_padding && riff_end <= end + 1 &&
-         !is_named(stream.peek(end, 3)) && !is_named(stream.peek(end + size % 2, 3));
+         !is_named(stream.peek(end, 3)) && !is_named(stream.peek(end + size % 2, 3)) &&
+         !has_signature(stream.peek(end, 16));
 }
 
 /// Discs and digital outputs carry DTS and AC-3 in place of 16-bit stereo samples.

@@ -130,6 +130,8 @@ TEST_P(Range, AFloatBesideIntegersMakesThemFloats) {
   const Tensor x = given(Array({4}, std::vector<std::uint8_t>{0, 100, 200, 255}));
   EXPECT_EQ((x / 255.0).dtype(), DType::f32);
   EXPECT_EQ((x / 255).dtype(), DType::u8);
+  enum : std::uint8_t { two = 2 };
+  EXPECT_EQ((x + two).dtype(), DType::u8);
   check(x - 128.0);
 }
 

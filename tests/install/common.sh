@@ -4,7 +4,8 @@
 export model=openai/whisper-tiny
 # The default voice detector would depend on the hub and its cache.
 export WARPLOOM_VAD=builtin
-export words="short recording checks that the computer can listen"
+# Few enough for one line of subtitles.
+export words="the computer can listen"
 
 # Runs a command without what could lead it back to the checkout.
 clean() { env -u LD_LIBRARY_PATH -u LD_PRELOAD -u PYTHONPATH PATH=/usr/bin:/bin "$@"; }

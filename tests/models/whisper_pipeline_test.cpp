@@ -250,19 +250,25 @@ TEST_P(WhisperFixture, ThreadsThatShareAModelGetTheTranscriptsThatTheyWouldAlone
 TEST_P(WhisperFixture, ByDefaultAnUnsureWindowGetsBeamsUnlessNothingMayFallBack) {
   if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
   const Whisper model(checkpoint, device, {Precision::f32});
-  const auto text = [&](int beams, std::vector<double> temperatures) {
-    return transcribe(model, noise(15000),
-                      {.beam_size = beams,
-                       .timestamps = false,
-                       .temperatures = std::move(temperatures),
-                       .max_compression_ratio = 99,
-                       .min_logprob = -99,
-                       .voice = std::nullopt})
-        .text;
-  };
-  ASSERT_NE(text(1, {0, 1}), text(5, {0}));
-  EXPECT_EQ(text(0, {0, 1}), text(5, {0}));
-  EXPECT_EQ(text(0, {0}), text(1, {0, 1}));
+  int changed = 0;
+  for (const std::int64_t length : {4000, 8000, 12000, 15000}) {
+    for (const bool timestamps : {false, true}) {
+      const auto text = [&](int beams, std::vector<double> temperatures) {
+        return transcribe(model, noise(length),
+                          {.beam_size = beams,
+                           .timestamps = timestamps,
+                           .temperatures = std::move(temperatures),
+                           .max_compression_ratio = 99,
+                           .min_logprob = -99,
+                           .voice = std::nullopt})
+            .text;
+      };
+      const std::string greedy = text(1, {0, 1});
+      EXPECT_EQ(text(0, {0}), greedy);
+      changed += text(0, {0, 1}) != greedy;
+    }
+  }
+  EXPECT_GT(changed, 0);
 }
 
 TEST_P(WhisperFixture, DamagedWeightsAreAnErrorAndNotText) {

@@ -74,6 +74,7 @@ Span without_pause(std::span<const float> samples, Span word) {
   // The end of the word before it fades slowly.
   constexpr float preference_for_later = 4;
 
+  if (word.end <= word.begin) return word;
   const std::int64_t origin = std::max<std::int64_t>(word.begin / frame - around, 0) * frame;
   const std::int64_t limit = std::min(word.end + around * frame, std::ssize(samples));
   const std::vector<float> energies = frame_energies(samples.subspan(origin, limit - origin));

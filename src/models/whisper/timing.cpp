@@ -44,7 +44,8 @@ class Clock {
 
   void fit(Word& word) const {
     const auto sample = [&](double time) {
-      return static_cast<std::int64_t>(std::llround(time * Whisper::sample_rate)) - window_.start;
+      return std::clamp<std::int64_t>(std::llround(time * Whisper::sample_rate) - window_.start, 0,
+                                      window_.size());
     };
     const Span spoken = without_pause(window_.samples, {sample(word.start), sample(word.end)});
     word.start = (*this)(spoken.begin);

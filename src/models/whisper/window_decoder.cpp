@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -38,6 +40,12 @@ double compression_ratio(const std::string& text) {
 /// The model answers music and other sounds with "..." and the like.
 bool is_only_punctuation(std::string_view text) {
   return !text.empty() && std::ranges::none_of(media::to_characters(text), media::is_spoken);
+}
+
+std::u32string letters_of(std::string_view text) {
+  std::u32string letters = media::to_characters(text);
+  std::erase_if(letters, std::not_fn(media::is_spoken));
+  return letters;
 }
 
 /// The log of the chance that there is speech at all, shared among a reading's tokens. That hardly
@@ -88,10 +96,16 @@ WindowDecoder::WindowDecoder(const Frontend& frontend, const TranscribeOptions& 
       request_(std::move(request)),
       heard_(request_.window.size()),
       random_(request_.seed),
-      beams_(request_.follows_doubt && !is_short() ? most_beams()
-                                                   : std::max(options.beam_size, 1)) {}
+      beams_(request_.follows_doubt && 3 * heard_ >= window_size(frontend.config)
+                 ? most_beams()
+                 : std::max(options.beam_size, 1)) {}
 
-bool WindowDecoder::is_short() const { return 3 * heard_ < window_size(frontend_.config); }
+// With only a few words to go on, the model is often sure and wrong. For a single word, beams tend
+// to pad it, as they rank by the mean.
+bool WindowDecoder::deserves_beams(const Reading& greedy) const {
+  const std::int64_t full = window_size(frontend_.config);
+  return 30 * heard_ >= full && (!greedy.sure || 3 * heard_ < full);
+}
 
 int WindowDecoder::most_beams() const {
   const bool may_widen = options_.beam_size == 0 && options_.temperatures.size() > 1;
@@ -205,17 +219,16 @@ bool WindowDecoder::settle(Reading reading) {
     request_.previous.clear();
     return false;
   }
-  if (temperature() == 0 && beams_ < most_beams() && !reading.silent && !reading.sure) {
+  if (temperature() == 0 && beams_ < most_beams() && !reading.silent && deserves_beams(reading)) {
     beams_ = most_beams();
-    if (is_short() && reading.trusted()) greedy_ = std::move(reading);
+    if (reading.trusted()) greedy_ = std::move(reading);
     return false;
   }
-  // Beams rank by the mean, which for a few words favours padding them.
+  // Unless beams change a word, the result stays that of the reference's greedy search.
   if (std::optional<Reading> greedy = std::exchange(greedy_, std::nullopt)) {
-    const auto total = [](const Reading& r) {
-      return r.avg_logprob * static_cast<double>(r.tokens.size() + 1);
-    };
-    if (!reading.trusted() || total(*greedy) > total(reading)) reading = std::move(*greedy);
+    if (letters_of(frontend_.text_of(greedy->tokens)) ==
+        letters_of(frontend_.text_of(reading.tokens)))
+      reading = std::move(*greedy);
   }
   const bool accepted = reading.trusted() || reading.silent;
   if (!accepted && attempt_ > 0 && repeats_alike(best_, reading)) return true;

@@ -78,7 +78,7 @@ class WindowDecoder {
 
  private:
   double temperature() const { return options_.temperatures[attempt_]; }
-  bool is_short() const;
+  bool deserves_beams(const Reading& greedy) const;
   void detect_language(Listener& listener);
   std::vector<TokenId> task_prompt(bool with_timestamps) const;
   std::vector<TokenId> make_prompt() const;
@@ -102,7 +102,7 @@ class WindowDecoder {
   std::int32_t prompt_length_ = 0;
   std::int32_t length_ = 0;
   double no_speech_prob_ = 0;
-  std::optional<Reading> greedy_;  ///< Of a short window, while beams try to better it.
+  std::optional<Reading> greedy_;  ///< While beams try to better it.
   Reading best_;
 };
 
