@@ -25,7 +25,9 @@ def converted(model: str, work: Path) -> Path:
     folder = work / (model.strip("/").split("/")[-1] + "-ct2")
     if not folder.exists():
         converter = need("ctranslate2.converters").TransformersConverter
-        converter(model, copy_files=["preprocessor_config.json", "tokenizer.json"]).convert(str(folder))
+        converter(model, copy_files=["preprocessor_config.json", "tokenizer.json"]).convert(
+            str(folder)
+        )
     return folder
 
 

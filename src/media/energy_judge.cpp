@@ -141,7 +141,7 @@ class EnergyJudge final : public FrameJudge {
   FilterBank filters_;
   std::array<Levels, smoothed_frames> recent_{};
   std::array<Levels, 64> levels_{};  ///< A ring, longer than both reaches.
-  std::uint32_t restless_ = 0;  ///< A bit for each of the latest frames.
+  std::uint32_t restless_ = 0;       ///< A bit for each of the latest frames.
   std::int64_t heard_ = 0;
   std::int64_t judged_ = 0;
 };
