@@ -248,6 +248,7 @@ TEST_P(Flux2Pipeline, ALargeReferenceIsEncodedInTiles) {
 }
 
 TEST_P(Flux2Pipeline, TheVaeInTilesGivesWhatItDoesInOnePiece) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
   const flux2::Grid tokens{7, 29};
   const auto error_within = [&](const flux2::Coder& coder, const Array& given, std::size_t budget) {
     // Nothing fits, so that all tiles are the smallest, and the budget only says which maps are
