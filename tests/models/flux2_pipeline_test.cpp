@@ -8,6 +8,7 @@
 #include "models/flux2/request.h"
 #include "models/flux2/source.h"
 #include "runtime/memory_need.h"
+#include "support/devices.h"
 #include "support/flux2.h"
 #include "support/speech.h"
 #include "warploom/error.h"
