@@ -14,7 +14,7 @@ namespace warploom {
 enum class DType : std::uint8_t {
   f32, f16, bf16, i64, i32, i8, u8, boolean,
   q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, nvfp4, fp8,
-  f64,
+  f64, i16, u16, u32, u64,
 };
 // clang-format on
 
@@ -34,6 +34,7 @@ DType parse_dtype(std::string_view name);
 std::string_view to_string(DType dtype);
 bool is_float(DType dtype);
 bool is_integer(DType dtype);
+bool is_unsigned(DType dtype);
 bool is_quantised(DType dtype);
 
 /// The DType whose elements are the C++ type T. The 16-bit floats have none.
@@ -44,7 +45,11 @@ template <> constexpr DType dtype_of<double>() { return DType::f64; }
 template <> constexpr DType dtype_of<float>() { return DType::f32; }
 template <> constexpr DType dtype_of<std::int64_t>() { return DType::i64; }
 template <> constexpr DType dtype_of<std::int32_t>() { return DType::i32; }
+template <> constexpr DType dtype_of<std::int16_t>() { return DType::i16; }
 template <> constexpr DType dtype_of<std::int8_t>() { return DType::i8; }
+template <> constexpr DType dtype_of<std::uint64_t>() { return DType::u64; }
+template <> constexpr DType dtype_of<std::uint32_t>() { return DType::u32; }
+template <> constexpr DType dtype_of<std::uint16_t>() { return DType::u16; }
 template <> constexpr DType dtype_of<std::uint8_t>() { return DType::u8; }
 template <> constexpr DType dtype_of<bool>() { return DType::boolean; }
 // clang-format on

@@ -24,7 +24,7 @@ void put(std::byte* data, std::int64_t index, Value value) {
 bool holds_exactly(DType dtype, Number value) {
   if (dtype == DType::boolean) return value == 0 || value == 1;
   const Number span = std::ldexp(Number{1}, static_cast<int>(8 * size_of(dtype)));
-  const Number lowest = dtype == DType::u8 ? 0 : -span / 2;
+  const Number lowest = is_unsigned(dtype) ? 0 : -span / 2;
   return value == std::trunc(value) && value >= lowest && value < lowest + span;
 }
 
@@ -37,6 +37,10 @@ Number read_element(DType dtype, const std::byte* data, std::int64_t index) {
     case DType::i64: return at<std::int64_t>(data, index);
     case DType::i32: return at<std::int32_t>(data, index);
     case DType::i8: return at<std::int8_t>(data, index);
+    case DType::i16: return at<std::int16_t>(data, index);
+    case DType::u64: return at<std::uint64_t>(data, index);
+    case DType::u32: return at<std::uint32_t>(data, index);
+    case DType::u16: return at<std::uint16_t>(data, index);
     case DType::u8: return at<std::uint8_t>(data, index);
     case DType::boolean: return at<std::uint8_t>(data, index) != 0 ? 1 : 0;
     default: break;
@@ -57,6 +61,10 @@ void write_element(DType dtype, std::byte* data, std::int64_t index, Number valu
     case DType::i64: return put<std::int64_t>(data, index, value);
     case DType::i32: return put<std::int32_t>(data, index, value);
     case DType::i8: return put<std::int8_t>(data, index, value);
+    case DType::i16: return put<std::int16_t>(data, index, value);
+    case DType::u64: return put<std::uint64_t>(data, index, value);
+    case DType::u32: return put<std::uint32_t>(data, index, value);
+    case DType::u16: return put<std::uint16_t>(data, index, value);
     case DType::u8: return put<std::uint8_t>(data, index, value);
     case DType::boolean: return put<std::uint8_t>(data, index, value != 0);
     default: reject("{} cannot be written an element at a time", to_string(dtype));

@@ -13,10 +13,10 @@ namespace warploom {
 namespace {
 
 // In the order of DType.
-constexpr std::array<std::string_view, 23> names{
+constexpr std::array<std::string_view, 27> names{
     "f32",  "f16",  "bf16",   "i64",    "i32",   "i8",   "u8",   "bool",
     "q4_0", "q4_1", "q5_0",   "q5_1",   "q8_0",  "q2_k", "q3_k", "q4_k",
-    "q5_k", "q6_k", "iq4_nl", "iq4_xs", "nvfp4", "fp8",  "f64"};
+    "q5_k", "q6_k", "iq4_nl", "iq4_xs", "nvfp4", "fp8",  "f64", "i16", "u16", "u32", "u64"};
 
 // Leaves room to count the bytes of the widest type, and to add such counts.
 constexpr std::int64_t max_elements = std::int64_t{1} << 56;
@@ -32,10 +32,14 @@ StorageBlock block_of(DType dtype) {
 std::size_t size_of(DType dtype) {
   switch (dtype) {
     case DType::f64:
+    case DType::u64:
     case DType::i64: return 8;
     case DType::f32:
+    case DType::u32:
     case DType::i32: return 4;
     case DType::f16:
+    case DType::i16:
+    case DType::u16:
     case DType::bf16: return 2;
     case DType::i8:
     case DType::u8:
@@ -56,7 +60,11 @@ std::string_view to_string(DType dtype) { return names.at(static_cast<std::size_
 
 bool is_float(DType dtype) { return dtype <= DType::bf16 || dtype == DType::f64; }
 
-bool is_integer(DType dtype) { return dtype >= DType::i64 && dtype <= DType::u8; }
+bool is_integer(DType dtype) {
+  return (dtype >= DType::i64 && dtype <= DType::u8) || dtype >= DType::i16;
+}
+
+bool is_unsigned(DType dtype) { return dtype == DType::u8 || dtype >= DType::u16; }
 
 bool is_quantised(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::fp8; }
 
