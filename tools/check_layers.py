@@ -10,9 +10,9 @@ ROOT = Path(__file__).resolve().parent.parent
 # Each folder of src/ may use those before it. Its public headers are beside it.
 LAYERS = {
     "base": "array error reporter types",
-    "ir": "custom_op graph ops sequence_ops",
+    "ir": "control_flow custom_op dim graph ops sequence_ops",
     "compile": "options",
-    "runtime": "cache device executable",
+    "runtime": "cache device executable function",
     "backends": "",
     "formats": "checkpoint config npy onnx onnx_runner weights",
     "text": "chat tokenizer",

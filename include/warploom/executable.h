@@ -17,6 +17,7 @@ namespace warploom {
 namespace runtime {
 struct ExecutableState;
 struct ContextState;
+class ContextPool;
 }  // namespace runtime
 
 /// The type that `options.precision` stands for on `device`; the right type for a KV cache.
@@ -44,7 +45,7 @@ struct MemoryUse {
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;
 
-/// A graph compiled for one device. Immutable and thread-safe; copies are cheap.
+/// A graph compiled for one device and one set of sizes. Immutable and thread-safe; copies are cheap.
 class Executable {
  public:
   Executable(const Graph& graph, const Device& device, const CompileOptions& options = {});
@@ -61,6 +62,10 @@ class Executable {
 
  private:
   friend class Context;
+  friend class Function;
+
+  explicit Executable(std::shared_ptr<const runtime::ExecutableState> state)
+      : state_(std::move(state)) {}
 
   std::shared_ptr<const runtime::ExecutableState> state_;
 };
@@ -110,6 +115,9 @@ class Context {
   std::vector<KernelProfile> profile(int runs = 5);
 
  private:
+  friend class runtime::ContextPool;
+
+  explicit Context(std::unique_ptr<runtime::ContextState> state);
   void set_bytes(std::string_view name, DType dtype, std::span<const std::byte> bytes);
   void read_bytes(std::string_view name, DType dtype, std::span<std::byte> bytes);
 

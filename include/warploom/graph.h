@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "warploom/array.h"
+#include "warploom/dim.h"
 #include "warploom/types.h"
 
 namespace warploom {
@@ -23,13 +24,18 @@ class Tensor {
 
   explicit operator bool() const { return node_ != nullptr; }
 
-  const TensorType& type() const;
-  DType dtype() const { return type().dtype; }
-  const Shape& shape() const { return type().shape; }
-  int rank() const { return static_cast<int>(shape().size()); }
+  const TensorSpec& spec() const;
+  DType dtype() const { return spec().dtype; }
+  const Dims& dims() const { return spec().shape; }
+  int rank() const { return static_cast<int>(dims().size()); }
 
   /// The size of an axis. Here and in every op, negative axes count from the end.
-  std::int64_t size(int axis) const;
+  const Dim& dim(int axis) const;
+
+  // The same as numbers. These throw for a size that is named.
+  const TensorType& type() const;
+  const Shape& shape() const { return type().shape; }
+  std::int64_t size(int axis) const { return dim(axis); }
 
   /// For the compiler; the node type is not public.
   const ir::Node& node() const;
@@ -42,11 +48,12 @@ class Tensor {
   int result_ = 0;
 };
 
-/// A value that the caller gives for each run.
-Tensor input(std::string name, DType dtype, Shape shape);
+/// A value that the caller gives for each run. With named sizes, as in {"batch", 512}, the graph is
+/// for a Function.
+Tensor input(std::string name, DType dtype, Dims shape);
 
 /// A buffer that the caller owns and that keeps its contents between runs; see cache_write.
-Tensor state(std::string name, DType dtype, Shape shape);
+Tensor state(std::string name, DType dtype, Dims shape);
 
 /// A weight or other fixed value. The name appears in printed graphs and in errors.
 /// A quantised array gives an f32 tensor, and stays packed in memory.

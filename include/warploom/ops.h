@@ -14,10 +14,13 @@ namespace warploom {
 
 // ---- Sources ----
 
-Tensor full(Shape shape, double value, DType dtype = DType::f32);
+Tensor full(Dims shape, double value, DType dtype = DType::f32);
 
 /// 0, 1, ..., count - 1.
-Tensor arange(std::int64_t count, DType dtype = DType::i32);
+Tensor arange(const Dim& count, DType dtype = DType::i32);
+
+/// A size as a value, of rank 0.
+Tensor scalar(const Dim& size, DType dtype = DType::i64);
 
 // ---- Elementwise ----
 // Operands broadcast as in NumPy. Mixed types promote: bool, then integers by width, then floats.
@@ -31,15 +34,19 @@ class Operand {
   template <typename Whole>
     requires std::integral<Whole> || (std::is_enum_v<Whole> && std::convertible_to<Whole, double>)
   Operand(Whole number) : number_(static_cast<double>(number)) {}
+  Operand(const Dim& size);
 
   const Tensor& tensor() const { return tensor_; }
   std::optional<double> number() const { return number_; }
   bool is_floating() const { return is_floating_; }
+  /// Whether the tensor is a size, which takes its type as a number does.
+  bool is_size() const { return is_size_; }
 
  private:
   Tensor tensor_;
   std::optional<double> number_;
   bool is_floating_ = false;
+  bool is_size_ = false;
 };
 
 /// Floats round to nearest and become integers by truncation; integers wrap.
@@ -94,7 +101,8 @@ Tensor gelu_tanh(const Tensor& x);
 Tensor swiglu(const Tensor& gate, const Tensor& up);
 
 // ---- Reductions and norms ----
-// Floats accumulate in f32, whatever their type.
+// Floats accumulate in f32, whatever their type. Over no elements, a sum is 0, a mean is NaN, and a
+// maximum is the least value of the type.
 
 Tensor sum(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
 Tensor mean(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
@@ -205,17 +213,16 @@ Tensor cache_write(const Tensor& cache, const Tensor& values, const Tensor& star
 // The compiler turns these into views or folds them into their neighbours.
 
 /// One size may be -1, to be inferred.
-Tensor reshape(const Tensor& x, Shape shape);
+Tensor reshape(const Tensor& x, Dims shape);
 /// Axis i of the result is axis order[i] of x.
 Tensor transpose(const Tensor& x, const std::vector<int>& order);
 Tensor swap_axes(const Tensor& x, int first, int second);
 Tensor unsqueeze(const Tensor& x, int axis);
-/// Every `step`-th element from `begin` up to `end`, with 0 <= begin < end <= size.
-Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end,
-             std::int64_t step = 1);
+/// Every `step`-th element from `begin` up to `end`, with 0 <= begin <= end <= size.
+Tensor slice(const Tensor& x, int axis, const Dim& begin, const Dim& end, std::int64_t step = 1);
 Tensor flip(const Tensor& x, int axis);
-Tensor expand(const Tensor& x, const Shape& shape);
+Tensor expand(const Tensor& x, const Dims& shape);
 Tensor concat(const std::vector<Tensor>& parts, int axis);
-Tensor pad(const Tensor& x, int axis, std::int64_t before, std::int64_t after, double value = 0);
+Tensor pad(const Tensor& x, int axis, const Dim& before, const Dim& after, double value = 0);
 
 }  // namespace warploom

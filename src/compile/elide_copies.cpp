@@ -21,7 +21,7 @@ bool can_scatter(const Kernel& step) {
 std::optional<std::map<int, Kernel>> redirected(const Program& program, const Uses& uses, int copy,
                                                 const View& from, const View& to,
                                                 const Target& target) {
-  const std::int64_t elements = element_count(program.storages[from.storage].type.shape);
+  const Dim elements = element_count(program.storages[from.storage].type.shape);
   const std::optional<Relocation> relocate = Relocation::of(from.layout, to.layout, elements);
   const bool keeps_order = from.layout.is_dense() && to.layout.is_dense();
   if (!relocate || (!keeps_order && uses.readers.size() > 1)) return std::nullopt;

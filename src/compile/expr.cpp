@@ -18,12 +18,14 @@ std::vector<bool> find_used(Expr& expr) {
   return used;
 }
 
-std::int64_t infer_width(Instr& instr, const Expr& expr, const std::vector<Instr>& earlier) {
+Dim infer_width(Instr& instr, const Expr& expr, const std::vector<Instr>& earlier) {
   if (instr.kind == InstrKind::reduce) return 1;
   if (instr.kind == InstrKind::accumulator) return expr.cols;
   const bool varies = has_access(instr) && !instr.access.cols().is_broadcast();
-  std::int64_t width = varies ? instr.access.cols().size() : 1;
-  for_each_operand(instr, [&](int& index) { width = std::max(width, earlier[index].width); });
+  Dim width = varies ? instr.access.cols().dim() : Dim(1);
+  for_each_operand(instr, [&](int& index) {
+    if (width == 1) width = earlier[index].width;
+  });
   return width;
 }
 
@@ -62,9 +64,9 @@ bool Expr::has_reductions() const {
 
 bool same_instr(const Instr& a, const Instr& b) {
   const auto fields = [](const Instr& i) {
-    return std::tie(i.kind, i.dtype, i.op, i.args, i.reduce, i.extent, i.literal, i.part, i.access);
+    return std::tie(i.kind, i.dtype, i.op, i.args, i.reduce, i.literal, i.part, i.access);
   };
-  return fields(a) == fields(b) && std::signbit(a.literal) == std::signbit(b.literal);
+  return fields(a) == fields(b) && ir::known_equal(a.extent, b.extent) && std::signbit(a.literal) == std::signbit(b.literal);
 }
 
 void for_each_operand(Instr& instr, const std::function<void(int&)>& visit) {
@@ -134,20 +136,20 @@ std::optional<Expr> relayout(Expr expr,
     if (!changed) return std::nullopt;
     *layout = std::move(*changed);
   }
-  expr.rows = expr.stores[0].access.rows().size();
-  expr.cols = expr.stores[0].access.cols().size();
+  expr.rows = expr.stores[0].access.rows().dim();
+  expr.cols = expr.stores[0].access.cols().dim();
   return tidy(std::move(expr));
 }
 
-std::optional<Expr> with_domain(const Expr& expr, std::int64_t rows, std::int64_t cols) {
-  if (expr.rows == rows && expr.cols == cols) return expr;
-  if (expr.has_reductions() || expr.rows * expr.cols != rows * cols) return std::nullopt;
+std::optional<Expr> with_domain(const Expr& expr, const Dim& rows, const Dim& cols) {
+  if (ir::known_equal(expr.rows, rows) && ir::known_equal(expr.cols, cols)) return expr;
+  if (expr.has_reductions() || !ir::known_equal(expr.rows * expr.cols, rows * cols)) return std::nullopt;
   return relayout(expr, [&](const Layout& layout) { return layout.reshaped({rows, cols}); });
 }
 
 Expr plain_epilogue(const View& destination) {
-  return tidy({.rows = destination.size(0),
-               .cols = destination.size(1),
+  return tidy({.rows = destination.dim(0),
+               .cols = destination.dim(1),
                .instrs = {{.kind = InstrKind::accumulator}},
                .stores = {{.access = {destination}}}});
 }

@@ -35,7 +35,7 @@ std::optional<Expr> relayout(Expr expr,
                              const std::function<std::optional<Layout>(const Layout&)>& change);
 
 /// The same elements in the same order, as `rows` by `cols`.
-std::optional<Expr> with_domain(const Expr& expr, std::int64_t rows, std::int64_t cols);
+std::optional<Expr> with_domain(const Expr& expr, const Dim& rows, const Dim& cols);
 
 /// The epilogue that stores a matmul's result, unchanged, in the 2-D `destination`.
 Expr plain_epilogue(const View& destination);

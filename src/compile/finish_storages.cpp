@@ -6,7 +6,7 @@ namespace {
 void pack_weight(MatmulKernel& matmul, Program& program) {
   Storage weight = program.storages[matmul.rhs.storage];
   if (weight.kind != StorageKind::weight || !covers_storage(matmul.rhs, program)) return;
-  weight.type.shape = matmul.rhs.layout.shape();
+  weight.type.shape = matmul.rhs.layout.dims();
   weight.form = {.packed = true, .parts = matmul.parts};
   matmul.rhs.storage = static_cast<StorageId>(program.storages.size());
   program.storages.push_back(std::move(weight));

@@ -41,14 +41,14 @@ bool may_overflow(ir::ScalarOp op, DType dtype) {
 
 }  // namespace
 
-Formula Formula::load(const View& view) { return {view.layout.shape(), load_of({view})}; }
+Formula Formula::load(const View& view) { return {view.layout.dims(), load_of({view})}; }
 
-Formula Formula::literal(const TensorType& type, ir::Number value) {
+Formula Formula::literal(const TensorSpec& type, ir::Number value) {
   return {type.shape, {.kind = InstrKind::literal, .dtype = type.dtype, .literal = value}};
 }
 
-Formula Formula::iota(std::int64_t count) {
-  const View offsets{no_storage, DType::i64, Layout::dense({count})};
+Formula Formula::iota(const Dim& count, const Dim& first) {
+  const View offsets{no_storage, DType::i64, {first, {Axis(count, 1)}}};
   return {{count}, {.kind = InstrKind::iota, .dtype = DType::i64, .access = {offsets}}};
 }
 
@@ -62,7 +62,7 @@ Formula Formula::apply(ir::ScalarOp op, DType result, std::span<const Formula> o
 }
 
 Formula Formula::take(const View& table, int axis, const Formula& indices) {
-  Access access{table, {{indices.root_, table.layout.axes[axis].stride(), table.size(axis)}}};
+  Access access{table, {{indices.root_, table.layout.axes[axis].step(), table.dim(axis)}}};
   access.view.layout.axes[axis] = Axis(indices.shape_[axis], 0);
   Formula formula = indices;
   formula.root_ = formula.add({load_of(access), {}});
@@ -71,7 +71,7 @@ Formula Formula::take(const View& table, int axis, const Formula& indices) {
 
 std::optional<Formula> Formula::viewed(const LayoutChange& change) const {
   Formula result = *this;
-  result.shape_ = change(Layout::dense(shape_))->shape();
+  result.shape_ = change(Layout::dense(shape_))->dims();
   for (Term& term : result.terms_) {
     if (!has_access(term.instr)) continue;
     std::optional<Layout> changed = change(term.instr.access.view.layout);
@@ -83,9 +83,8 @@ std::optional<Formula> Formula::viewed(const LayoutChange& change) const {
 }
 
 std::optional<Formula> Formula::reduced(ir::ReduceOp op) const {
-  const std::int64_t extent = shape_.back();
-  const std::int64_t count = reduction_count();
-  if (count != 0 && count * extent != element_count(shape_)) return std::nullopt;
+  const Dim& extent = shape_.back();
+  if (has_reductions() && !ir::known_equal(reduction_count() * extent, element_count(shape_))) return std::nullopt;
   Formula result = *this;
   result.shape_.back() = 1;
   for (Term& term : result.terms_) {
@@ -111,7 +110,7 @@ Expr Formula::stored(const View& destination, std::span<const Index> indices) co
   const int split = whole.first_column_axis(destination.layout);
   store.access.view.layout = as_matrix(destination.layout, split);
   Expr expr{
-      .rows = store.access.rows().size(), .cols = store.access.cols().size(), .stores = {store}};
+      .rows = store.access.rows().dim(), .cols = store.access.cols().dim(), .stores = {store}};
   for (Term& term : whole.terms_) {
     Layout& layout = term.instr.access.view.layout;
     if (has_access(term.instr)) layout = as_matrix(layout, split, term.reduced_axis);
@@ -125,9 +124,13 @@ std::optional<View> Formula::as_view() const {
   return terms_[0].instr.access.view;
 }
 
-std::int64_t Formula::reduction_count() const {
+bool Formula::has_reductions() const {
   const auto reduces = [](const Term& term) { return term.instr.kind == InstrKind::reduce; };
-  if (std::ranges::none_of(terms_, reduces)) return 0;
+  return std::ranges::any_of(terms_, reduces);
+}
+
+Dim Formula::reduction_count() const {
+  if (!has_reductions()) return 0;
   return element_count(ir::sub_shape(shape_, 0, first_uniform_axis()));
 }
 
@@ -165,7 +168,7 @@ int Formula::first_uniform_axis() const {
 }
 
 int Formula::first_column_axis(const Layout& destination) const {
-  if (reduction_count() != 0) return first_uniform_axis();
+  if (has_reductions()) return first_uniform_axis();
   const int rank = static_cast<int>(shape_.size());
   const auto stays_simple = [&](int from) {
     return merged_axes(destination, from, rank).is_simple() &&
@@ -174,11 +177,12 @@ int Formula::first_column_axis(const Layout& destination) const {
                     merged_axes(term.instr.access.view.layout, from, rank).is_simple();
            });
   };
+  const auto is_short = [&](int from) {
+    const Dim columns = element_count(ir::sub_shape(shape_, from, rank));
+    return columns.is_number() ? columns < min_columns : columns == 1;
+  };
   int axis = rank;
-  while (axis > 0 && (element_count(ir::sub_shape(shape_, axis, rank)) < min_columns ||
-                      stays_simple(axis - 1))) {
-    --axis;
-  }
+  while (axis > 0 && (is_short(axis) || stays_simple(axis - 1))) --axis;
   return axis;
 }
 

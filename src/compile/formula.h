@@ -22,13 +22,13 @@ class Formula {
   /// A run-time index of a store.
   struct Index {
     const Formula* values;
-    std::int64_t stride;
-    std::int64_t limit;
+    Dim stride;
+    Dim limit;
   };
 
   static Formula load(const View& view);
-  static Formula literal(const TensorType& type, ir::Number value);
-  static Formula iota(std::int64_t count);
+  static Formula literal(const TensorSpec& type, ir::Number value);
+  static Formula iota(const Dim& count, const Dim& first);
 
   /// Operands with reductions must agree in reduction_count().
   static Formula apply(ir::ScalarOp op, DType result, std::span<const Formula> operands);
@@ -43,15 +43,16 @@ class Formula {
   /// reductions.
   Expr stored(const View& destination, std::span<const Index> indices = {}) const;
 
-  const Shape& shape() const { return shape_; }
+  const Dims& dims() const { return shape_; }
   DType dtype() const { return terms_[root_].instr.dtype; }
   std::size_t length() const { return terms_.size(); }
 
   /// Present if the formula is nothing but a load.
   std::optional<View> as_view() const;
 
+  bool has_reductions() const;
   /// How often each reduction would be computed; 0 if there is none.
-  std::int64_t reduction_count() const;
+  Dim reduction_count() const;
 
   /// Whether computing an element twice costs more than loading it.
   bool is_costly() const;
@@ -63,7 +64,7 @@ class Formula {
     std::optional<Axis> reduced_axis;
   };
 
-  Formula(Shape shape, Instr leaf) : shape_(std::move(shape)), terms_{{std::move(leaf), {}}} {}
+  Formula(Dims shape, Instr leaf) : shape_(std::move(shape)), terms_{{std::move(leaf), {}}} {}
 
   int add(Term term);
   /// Adds another formula's terms, and returns the index of its root.
@@ -73,7 +74,7 @@ class Formula {
   /// The first of the axes that become a region's columns.
   int first_column_axis(const Layout& destination) const;
 
-  Shape shape_;
+  Dims shape_;
   std::vector<Term> terms_;
   int root_ = 0;
 };

@@ -19,13 +19,12 @@ bool loads_from(const Instr& instr, StorageId storage) {
 
 /// `expr` as `rows` by `cols`, with its elements reordered so that `load` goes through memory in
 /// order. This is how a transpose after a matmul turns into the layout of its store.
-std::optional<Expr> in_memory_order(const Expr& expr, const Layout& load, std::int64_t rows,
-                                    std::int64_t cols) {
+std::optional<Expr> in_memory_order(const Expr& expr, const Layout& load, const Dim& rows, const Dim& cols) {
   const std::vector<Run> runs = load.flattened().runs();
-  Shape digits(runs.size());
+  Dims digits(runs.size());
   std::ranges::transform(runs, digits.begin(), &Run::size);
   std::vector<int> order = ir::identity_order(static_cast<int>(runs.size()));
-  std::ranges::stable_sort(order, [&](int a, int b) { return runs[a].stride > runs[b].stride; });
+  std::ranges::stable_sort(order, [&](int a, int b) { return ir::example_of(runs[a].stride) > ir::example_of(runs[b].stride); });
   return relayout(expr, [&](const Layout& layout) -> std::optional<Layout> {
     const std::optional<Layout> split = layout.reshaped(digits);
     if (!split) return std::nullopt;
@@ -36,9 +35,9 @@ std::optional<Expr> in_memory_order(const Expr& expr, const Layout& load, std::i
 /// `matmul`, whose epilogue is plain, with `region` as its epilogue.
 std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& region) {
   const View result = matmul.epilogue.stores[0].access.view;
-  const std::int64_t rows = result.size(0), all_cols = result.size(1);
-  const std::int64_t elements = region.rows * region.cols, cols = elements / rows;
-  if (elements % rows != 0 || all_cols % cols != 0 || all_cols / cols > max_parts) {
+  const Dim rows = result.dim(0), all_cols = result.dim(1);
+  const Dim elements = region.rows * region.cols, cols = elements / rows;
+  if (!ir::known_multiple(elements, rows) || !ir::known_multiple(all_cols, cols) || !(all_cols / cols).is_number() || all_cols / cols > max_parts) {
     return std::nullopt;
   }
   const auto first_load = std::ranges::find_if(
@@ -51,7 +50,7 @@ std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& regio
   for (Instr& instr : epilogue->instrs) {
     if (!loads_from(instr, result.storage)) continue;
     const Layout& layout = instr.access.view.layout;
-    if (!instr.access.subscripts.empty() || layout.axes != part_axes || layout.offset % cols != 0) {
+    if (!instr.access.subscripts.empty() || layout.axes != part_axes || !ir::known_multiple(layout.offset, cols)) {
       return std::nullopt;
     }
     instr = {.kind = InstrKind::accumulator, .part = static_cast<int>(layout.offset / cols)};
@@ -123,7 +122,7 @@ std::optional<MatmulKernel> with_prologue(const Kernel& reader, const Expr& regi
     return std::nullopt;
   }
   MatmulKernel fused = *matmul;
-  fused.prologue = with_domain(region, fused.batch() * fused.m(), fused.k());
+  fused.prologue = with_domain(region, fused.lhs.dim(0) * fused.lhs.dim(1), fused.lhs.dim(2));
   if (!fused.prologue) return std::nullopt;
   fused.lhs.storage = fused.prologue->stores[0].access.view.storage = no_storage;
   return fused;

@@ -27,7 +27,7 @@ std::vector<bool> find_operands(const Program& program) {
 }
 
 View whole(StorageId storage, const Program& program) {
-  const TensorType& type = program.storages[storage].type;
+  const TensorSpec& type = program.storages[storage].type;
   return {storage, type.dtype, Layout::dense(type.shape)};
 }
 

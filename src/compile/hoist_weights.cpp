@@ -44,7 +44,7 @@ class Hoister {
  private:
   Tensor hoisted(const Tensor& x) {
     if (op_of<Constant>(x) != nullptr) return x;
-    if (op_of<Reshape>(x) != nullptr) return reshape(hoisted(input_of(x)), x.shape());
+    if (op_of<Reshape>(x) != nullptr) return reshape(hoisted(input_of(x)), x.dims());
     std::vector<Tensor>& results = leaves_[&x.node()];
     results.resize(x.node().types.size());
     if (!results[x.result()]) results[x.result()] = make<Hoisted>({}, x);

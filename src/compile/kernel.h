@@ -26,6 +26,7 @@ struct View {
   DType dtype = DType::f32;
   Layout layout;
 
+  const Dim& dim(int axis) const { return layout.axes[axis].dim(); }
   std::int64_t size(int axis) const { return layout.axes[axis].size(); }
   bool operator==(const View&) const = default;
 };
@@ -34,8 +35,8 @@ struct View {
 /// Outside [0, limit), the access must not happen, and the run must fail.
 struct Subscript {
   int value = 0;
-  std::int64_t stride = 0;
-  std::int64_t limit = 0;
+  Dim stride = 0;
+  Dim limit = 0;
 
   bool operator==(const Subscript&) const = default;
 };
@@ -68,12 +69,12 @@ struct Instr {
   /// The number of columns over which the value varies: 1 if it is uniform in each row (literals,
   /// reductions, and all that follows from them alone), else that of the store or reduction it
   /// feeds.
-  std::int64_t width = 1;
+  Dim width = 1;
 
   std::vector<int> args;  ///< Earlier instructions.
   ir::ScalarOp op = ir::ScalarOp::cast;
   ir::ReduceOp reduce = ir::ReduceOp::sum;
-  std::int64_t extent = 0;
+  Dim extent = 0;
   Access access;
   ir::Number literal = 0;
   int part = 0;
@@ -90,8 +91,8 @@ struct Store {
 /// Rows are independent. An expression with one store may have it on top of a load with the same
 /// layout, so an element must be read, by every reduction too, before it is written.
 struct Expr {
-  std::int64_t rows = 1;
-  std::int64_t cols = 1;
+  Dim rows = 1;
+  Dim cols = 1;
   std::vector<Instr> instrs;
   std::vector<Store> stores;
 

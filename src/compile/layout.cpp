@@ -8,15 +8,15 @@ namespace warploom::compile {
 namespace {
 
 /// Removes the innermost `size` positions from `runs`, if they end on a boundary within a run.
-std::optional<Axis> take_innermost(std::vector<Run>& runs, std::int64_t size) {
+std::optional<Axis> take_innermost(std::vector<Run>& runs, Dim size) {
   std::vector<Run> taken;
-  while (size > 1) {
+  while (size != 1) {
     Run& last = runs.back();
-    if (size % last.size == 0) {
+    if (ir::known_multiple(size, last.size)) {
       size /= last.size;
       taken.insert(taken.begin(), last);
       runs.pop_back();
-    } else if (last.size % size == 0) {
+    } else if (ir::known_multiple(last.size, size)) {
       taken.insert(taken.begin(), {size, last.stride});
       last = {last.size / size, last.stride * size};
       size = 1;
@@ -30,20 +30,22 @@ std::optional<Axis> take_innermost(std::vector<Run>& runs, std::int64_t size) {
 }  // namespace
 
 Axis::Axis(const std::vector<Run>& runs) {
-  for (const Run& run : runs) {
-    if (run.size == 1) continue;
-    size_ *= run.size;
-    if (!runs_.empty() && runs_.back().stride == run.size * run.stride) {
-      runs_.back() = {runs_.back().size * run.size, run.stride};
-    } else {
-      runs_.push_back(run);
-    }
+  for (const Run& run : runs) append(run);
+}
+
+void Axis::append(const Run& run) {
+  if (run.size == 1) return;
+  size_ *= run.size;
+  if (!runs_.empty() && ir::known_equal(runs_.back().stride, run.size * run.stride)) {
+    runs_.back() = {runs_.back().size * run.size, run.stride};
+  } else {
+    runs_.push_back(run);
   }
 }
 
-Layout Layout::dense(const Shape& shape) {
+Layout Layout::dense(const Dims& shape) {
   Layout layout{.axes = std::vector<Axis>(shape.size())};
-  std::int64_t stride = 1;
+  Dim stride = 1;
   for (std::size_t i = shape.size(); i-- > 0;) {
     layout.axes[i] = Axis(shape[i], stride);
     stride *= shape[i];
@@ -51,16 +53,18 @@ Layout Layout::dense(const Shape& shape) {
   return layout;
 }
 
-Shape Layout::shape() const {
-  Shape shape(axes.size());
-  std::ranges::transform(axes, shape.begin(), &Axis::size);
+Dims Layout::dims() const {
+  Dims shape(axes.size());
+  std::ranges::transform(axes, shape.begin(), &Axis::dim);
   return shape;
 }
 
 Axis Layout::flattened() const {
-  std::vector<Run> runs;
-  for (const Axis& axis : axes) runs.insert(runs.end(), axis.runs().begin(), axis.runs().end());
-  return Axis(runs);
+  Axis all;
+  for (const Axis& axis : axes) {
+    for (const Run& run : axis.runs()) all.append(run);
+  }
+  return all;
 }
 
 bool Layout::is_simple() const { return std::ranges::all_of(axes, &Axis::is_simple); }
@@ -82,7 +86,7 @@ std::int64_t Layout::highest_offset() const {
   return highest;
 }
 
-std::optional<Layout> Layout::reshaped(const Shape& shape) const {
+std::optional<Layout> Layout::reshaped(const Dims& shape) const {
   std::vector<Run> runs = flattened().runs();
   Layout result{offset, std::vector<Axis>(shape.size())};
   for (std::size_t i = shape.size(); i-- > 0;) {
@@ -99,36 +103,36 @@ Layout Layout::transposed(const std::vector<int>& order) const {
   return result;
 }
 
-Layout Layout::expanded(const Shape& shape) const {
+Layout Layout::expanded(const Dims& shape) const {
   Layout result = *this;
   for (std::size_t i = 0; i < shape.size(); ++i) {
-    if (axes[i].size() != shape[i]) result.axes[i] = Axis(shape[i], 0);
+    if (axes[i].runs().empty()) result.axes[i] = Axis(shape[i], 0);
   }
   return result;
 }
 
-std::optional<Layout> Layout::sliced(int axis, std::int64_t begin, std::int64_t count,
+std::optional<Layout> Layout::sliced(int axis, const Dim& begin, const Dim& count,
                                      std::int64_t step) const {
   const Axis& whole = axes[axis];
   Layout result = *this;
   result.offset += whole.offset_of(begin);
   if (whole.is_simple() || count == 1) {
-    result.axes[axis] = Axis(count, whole.stride() * step);
+    result.axes[axis] = Axis(count, whole.step() * step);
     return result;
   }
   // A merged axis can be cut only between whole steps of its outermost run.
   std::vector<Run> runs = whole.runs();
-  const std::int64_t inner = whole.size() / runs.front().size;
-  if (step != 1 || begin % inner != 0 || count % inner != 0) return std::nullopt;
+  const Dim inner = whole.dim() / runs.front().size;
+  if (step != 1 || !ir::known_multiple(begin, inner) || !ir::known_multiple(count, inner)) return std::nullopt;
   runs.front().size = count / inner;
   result.axes[axis] = Axis(runs);
   return result;
 }
 
-std::optional<Layout> Layout::unfolded(int axis, std::int64_t count, std::int64_t step,
+std::optional<Layout> Layout::unfolded(int axis, const Dim& count, std::int64_t step,
                                        std::int64_t size, std::int64_t dilation) const {
   if (!axes[axis].is_simple()) return std::nullopt;
-  const std::int64_t stride = axes[axis].stride();
+  const Dim stride = axes[axis].step();
   Layout result = *this;
   result.axes[axis] = Axis(size, stride * dilation);
   result.axes.insert(result.axes.begin() + axis, Axis(count, stride * step));

@@ -1,20 +1,25 @@
 #pragma once
 
+// While a graph with named sizes is compiled, its layouts hold those. A backend is given numbers, and
+// reads them through the accessors that return integers.
+
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "warploom/types.h"
+#include "ir/guards.h"
 
 namespace warploom::compile {
 
 /// `size` positions that lie `stride` elements apart. A stride may be zero or negative.
 struct Run {
-  std::int64_t size = 1;
-  std::int64_t stride = 0;
+  Dim size = 1;
+  Dim stride = 0;
 
-  bool operator==(const Run&) const = default;
+  bool operator==(const Run& other) const {
+    return ir::known_equal(size, other.size) && ir::known_equal(stride, other.stride);
+  }
 };
 
 /// Maps an index along one axis to an offset. The index is split into digits, one for each run, so
@@ -22,48 +27,60 @@ struct Run {
 class Axis {
  public:
   Axis() = default;
-  Axis(std::int64_t size, std::int64_t stride) : Axis(std::vector<Run>{{size, stride}}) {}
+  Axis(const Dim& size, const Dim& stride) { append({size, stride}); }
 
   /// Outermost run first. Drops runs of size 1 and merges those that continue each other.
   explicit Axis(const std::vector<Run>& runs);
 
   const std::vector<Run>& runs() const { return runs_; }
+  const Dim& dim() const { return size_; }
   std::int64_t size() const { return size_; }
 
   /// A single stride describes it.
   bool is_simple() const { return runs_.size() <= 1; }
   /// The stride of the innermost run; 0 for an axis of size 1.
-  std::int64_t stride() const { return runs_.empty() ? 0 : runs_.back().stride; }
-  bool is_contiguous() const { return runs_.empty() || (is_simple() && stride() == 1); }
+  Dim step() const { return runs_.empty() ? Dim(0) : runs_.back().stride; }
+  std::int64_t stride() const {
+    return runs_.empty() ? 0 : static_cast<std::int64_t>(runs_.back().stride);
+  }
+  bool is_contiguous() const { return runs_.empty() || (is_simple() && runs_[0].stride == 1); }
   /// Every index has offset 0.
-  bool is_broadcast() const { return is_simple() && stride() == 0; }
+  bool is_broadcast() const { return runs_.empty() || (is_simple() && runs_[0].stride == 0); }
 
-  std::int64_t offset_of(std::int64_t index) const {
-    if (runs_.empty()) return 0;
-    std::int64_t offset = 0;
+  /// `Index` is an integer or a Dim.
+  template <typename Index>
+  auto offset_of(const Index& position) const {
+    using Size = std::conditional_t<std::integral<Index>, std::int64_t, Dim>;
+    Size offset = 0, index = position;
+    if (runs_.empty()) return offset;
     for (std::size_t i = runs_.size() - 1; i > 0; --i) {
-      offset += index % runs_[i].size * runs_[i].stride;
-      index /= runs_[i].size;
+      offset += index % Size(runs_[i].size) * Size(runs_[i].stride);
+      index /= Size(runs_[i].size);
     }
-    return offset + index * runs_.front().stride;
+    return offset + index * Size(runs_.front().stride);
   }
 
-  bool operator==(const Axis&) const = default;
+  bool operator==(const Axis& other) const { return runs_ == other.runs_; }
 
  private:
+  friend struct Layout;
+
+  void append(const Run& run);
+
   std::vector<Run> runs_;
-  std::int64_t size_ = 1;
+  Dim size_ = 1;
 };
 
 /// Maps a tensor's indices to element offsets: `offset` plus each axis's share.
 /// The operations that return an optional fail where no layout describes the result.
 struct Layout {
-  std::int64_t offset = 0;
+  Dim offset = 0;
   std::vector<Axis> axes;
 
-  static Layout dense(const Shape& shape);
+  static Layout dense(const Dims& shape);
 
-  Shape shape() const;
+  Dims dims() const;
+  Shape shape() const { return dims().numbers(); }
   /// All axes as one, in row-major order.
   Axis flattened() const;
   bool is_dense() const { return flattened().is_contiguous(); }
@@ -72,17 +89,19 @@ struct Layout {
   std::int64_t lowest_offset() const;
   std::int64_t highest_offset() const;
 
-  std::optional<Layout> reshaped(const Shape& shape) const;
+  std::optional<Layout> reshaped(const Dims& shape) const;
   Layout transposed(const std::vector<int>& order) const;
   /// Repeats axes of size 1. The rank stays.
-  Layout expanded(const Shape& shape) const;
-  std::optional<Layout> sliced(int axis, std::int64_t begin, std::int64_t count,
+  Layout expanded(const Dims& shape) const;
+  std::optional<Layout> sliced(int axis, const Dim& begin, const Dim& count,
                                std::int64_t step) const;
   /// Replaces `axis` by two: `count` windows `step` apart, of `size` elements `dilation` apart.
-  std::optional<Layout> unfolded(int axis, std::int64_t count, std::int64_t step, std::int64_t size,
+  std::optional<Layout> unfolded(int axis, const Dim& count, std::int64_t step, std::int64_t size,
                                  std::int64_t dilation) const;
 
-  bool operator==(const Layout&) const = default;
+  bool operator==(const Layout& other) const {
+    return axes == other.axes && ir::known_equal(offset, other.offset);
+  }
 };
 
 /// Such as "[2:512 x 3:64, 64:1] + 128", with each run as size:stride.

@@ -53,9 +53,9 @@ std::optional<Expr> merge_over_one_domain(const Expr& first, Expr second) {
 }
 
 /// A region that reduces rows of `cols` elements to one, as one that stores that in every column.
-Expr spread(Expr expr, std::int64_t cols) {
+Expr spread(Expr expr, const Dim& cols) {
   const auto spans = [&](const Instr& i) {
-    return i.kind == InstrKind::reduce && i.extent == cols;
+    return i.kind == InstrKind::reduce && ir::known_equal(i.extent, cols);
   };
   if (expr.cols != 1 || std::ranges::none_of(expr.instrs, spans)) return expr;
   expr.cols = cols;
@@ -67,7 +67,7 @@ std::optional<Expr> merge(const Expr& first, const Expr& second) {
   if (first.stores.size() + second.stores.size() > max_stores) return std::nullopt;
   // Reductions fix a domain; failing those, the one with more rows has the simpler columns.
   const bool follow_first =
-      first.has_reductions() || (!second.has_reductions() && first.rows > second.rows);
+      first.has_reductions() || (!second.has_reductions() && ir::example_of(first.rows) > ir::example_of(second.rows));
   const Expr& domain = follow_first ? first : second;
   const std::optional<Expr> a = with_domain(first, domain.rows, domain.cols);
   const std::optional<Expr> b = with_domain(second, domain.rows, domain.cols);

@@ -31,7 +31,6 @@ Program build_program(const Graph& mir, const FusionPolicy& policy, bool guards,
   if (guards) guard_f16(program, target);
   place_steps(program, target);
   finish_storages(program, target);
-  plan_memory(program);
   return program;
 }
 
@@ -75,10 +74,16 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
   return current;
 }
 
-Program compile_program(const Graph& graph, const CompileOptions& options, const Target& target) {
+Program compile_kernels(const Graph& graph, const CompileOptions& options, const Target& target) {
   const bool guards =
       options.precision == Precision::automatic && operand_type(options, target) == DType::f16;
   return build_program(optimise(graph, options, target), options.fusion, guards, target);
+}
+
+Program compile_program(const Graph& graph, const CompileOptions& options, const Target& target) {
+  Program program = compile_kernels(graph, options, target);
+  plan_memory(program);
+  return program;
 }
 
 Program compile_weight(const Tensor& source, const Target& target) {
@@ -88,7 +93,9 @@ Program compile_weight(const Tensor& source, const Target& target) {
         const bool is_made = ir::is_whole_blocks(original) && !original.node().inputs.empty();
         return is_made ? ir::make<ir::Hoisted>({}, original) : x;
       });
-  return build_program(graph, FusionPolicy{}, /*guards=*/false, target);
+  Program program = build_program(graph, FusionPolicy{}, /*guards=*/false, target);
+  plan_memory(program);
+  return program;
 }
 
 }  // namespace warploom::compile

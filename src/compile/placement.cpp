@@ -6,6 +6,19 @@
 #include "compile/passes.h"
 
 namespace warploom::compile {
+namespace {
+
+/// A backend is asked about the example sizes, and leaves no guards: for other sizes, suits_target
+/// asks it again.
+template <typename Question>
+bool at_example_sizes(const Question& question) {
+  const ir::ExampleSizes* examples = ir::ExampleSizes::current();
+  if (examples == nullptr) return question();
+  const ir::ExampleSizes unguarded(examples->sizes(), nullptr);
+  return question();
+}
+
+}  // namespace
 
 Placement::Placement(const Target& device, std::function<const Target&()> host,
                      std::vector<std::string> forced)
@@ -17,11 +30,17 @@ bool Placement::accepts_attention(std::int64_t d, std::int64_t e) const {
 
 bool Placement::accepts(const MatmulKernel& kernel, const Program& program) const {
   // A GPU would lose the whole matmul to the host for the sake of its epilogue.
-  return !uses_f64(kernel) && (runs(kernel, program) ? device_ : host_()).accepts(kernel, program);
+  if (uses_f64(kernel)) return false;
+  const Target& runner = runs(kernel, program) ? device_ : host_();
+  return at_example_sizes([&] { return runner.accepts(kernel, program); });
 }
 
 bool Placement::runs(const Kernel& step, const Program& program) const {
-  return (forced_.empty() || !is_forced(step)) && device_.runs(step, program);
+  return (forced_.empty() || !is_forced(step)) && at_example_sizes([&] { return device_.runs(step, program); });
+}
+
+bool Placement::guards_stores(const MatmulKernel& kernel) const {
+  return at_example_sizes([&] { return device_.guards_stores(kernel); });
 }
 
 std::string Placement::implementation(const Kernel& step, const Program& program) const {

@@ -23,9 +23,7 @@ class Placement final : public Target {
   bool accepts_attention(std::int64_t d, std::int64_t e) const override;
   bool accepts(const MatmulKernel& kernel, const Program& program) const override;
   bool runs(const Kernel& step, const Program& program) const override;
-  bool guards_stores(const MatmulKernel& kernel) const override {
-    return device_.guards_stores(kernel);
-  }
+  bool guards_stores(const MatmulKernel& kernel) const override;
   std::string implementation(const Kernel& step, const Program& program) const override;
 
   std::string implementation_on(bool on_host, const Kernel& step, const Program& program) const;

@@ -59,7 +59,7 @@ class PrecisionRule {
     if (op_of<Dot>(x) != nullptr && is_widening(inputs[1]) &&
         is_whole_blocks(input_of(inputs[1]))) {
       inputs = {operand(inputs[0]), input_of(inputs[1])};
-      if (uses_fp8_ && x.size(1) >= min_fp8_rows && is_quantised_to_fp8(inputs[1]) &&
+      if (uses_fp8_ && is_quantised_to_fp8(inputs[1]) && x.dim(1) >= min_fp8_rows &&
           !analysis_.is_fixed(original)) {
         return fp8_product(inputs[0], inputs[1]);
       }

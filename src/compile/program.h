@@ -27,7 +27,7 @@ struct WeightForm {
 /// weight where it is mapped.
 struct Storage {
   StorageKind kind = StorageKind::scratch;
-  TensorType type;
+  TensorSpec type;
   std::string name;
 
   Tensor source;    ///< Weights: a constant, or work on constants alone, to be done once.
@@ -65,6 +65,9 @@ struct Program {
 
   /// Its f16 is the compiler's choice, and gives way to f32 for values that do not fit.
   bool is_guarded = false;
+
+  /// It is one of many that differ only in their sizes, so nothing is worth tuning for these.
+  bool sizes_vary = false;
 
   bool is_on_host(int step) const;
 };

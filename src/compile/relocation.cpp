@@ -5,9 +5,9 @@
 namespace warploom::compile {
 namespace {
 
-Shape run_sizes(const Layout& layout) {
+Dims run_sizes(const Layout& layout) {
   const Axis all = layout.flattened();
-  Shape sizes(all.runs().size());
+  Dims sizes(all.runs().size());
   std::ranges::transform(all.runs(), sizes.begin(), &Run::size);
   return sizes;
 }
@@ -15,51 +15,51 @@ Shape run_sizes(const Layout& layout) {
 }  // namespace
 
 std::optional<Relocation> Relocation::of(const Layout& from, const Layout& to,
-                                         std::int64_t elements) {
+                                         const Dim& elements) {
   // Cut both wherever either has a boundary between runs.
   const std::optional<Layout> coarse = to.reshaped(run_sizes(from));
-  if (!coarse || from.offset != 0) return std::nullopt;
+  if (!coarse || !ir::known_equal(from.offset, 0)) return std::nullopt;
   std::vector<Run> targets;
   for (const Axis& axis : coarse->axes) {
     targets.insert(targets.end(), axis.runs().begin(), axis.runs().end());
   }
-  Shape sizes(targets.size());
+  Dims sizes(targets.size());
   std::ranges::transform(targets, sizes.begin(), &Run::size);
   const Layout sources = from.reshaped(sizes).value();
 
   std::vector<Digit> digits(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    digits[i] = {sizes[i], sources.axes[i].stride(), targets[i].stride};
+    digits[i] = {sizes[i], sources.axes[i].step(), targets[i].stride};
   }
-  std::ranges::sort(digits, {}, &Digit::old_stride);
+  std::ranges::sort(digits, {}, [](const Digit& digit) { return ir::example_of(digit.old_stride); });
   Relocation result;
   result.offset_ = to.offset;
-  std::int64_t covered = 1;
+  Dim covered = 1;
   for (const Digit& digit : digits) {
-    if (digit.old_stride != covered) return std::nullopt;
+    if (!ir::known_equal(digit.old_stride, covered)) return std::nullopt;
     covered *= digit.size;
     std::vector<Digit>& kept = result.digits_;
-    if (!kept.empty() && digit.new_stride == kept.back().size * kept.back().new_stride) {
+    if (!kept.empty() && ir::known_equal(digit.new_stride, kept.back().size * kept.back().new_stride)) {
       kept.back().size *= digit.size;
     } else {
       kept.push_back(digit);
     }
   }
-  return covered == elements ? std::optional(result) : std::nullopt;
+  return ir::known_equal(covered, elements) ? std::optional(result) : std::nullopt;
 }
 
 std::optional<std::vector<Run>> Relocation::relocate(Run run,
-                                                     std::vector<std::int64_t>& reach) const {
+                                                     std::vector<Dim>& reach) const {
   if (run.stride == 0) return std::vector{run};
   std::vector<Run> pieces;
-  for (std::size_t i = 0; i < digits_.size() && run.size > 1; ++i) {
+  for (std::size_t i = 0; i < digits_.size() && run.size != 1; ++i) {
     const Digit& digit = digits_[i];
     if (run.stride >= digit.old_stride * digit.size) continue;
-    if (run.stride < 0 || run.stride % digit.old_stride != 0) return std::nullopt;
-    const std::int64_t step = run.stride / digit.old_stride;
+    if (run.stride < 0 || !ir::known_multiple(run.stride, digit.old_stride)) return std::nullopt;
+    const Dim step = run.stride / digit.old_stride;
     const bool stays = step * (run.size - 1) < digit.size;
-    const std::int64_t count = stays ? run.size : digit.size / step;
-    if (!stays && (digit.size % step != 0 || run.size % count != 0)) return std::nullopt;
+    const Dim count = stays ? run.size : digit.size / step;
+    if (!stays && !(ir::known_multiple(digit.size, step) && ir::known_multiple(run.size, count))) return std::nullopt;
     pieces.insert(pieces.begin(), {count, step * digit.new_stride});
     reach[i] += step * (count - 1);
     run = {run.size / count, run.stride * count};
@@ -72,7 +72,7 @@ std::optional<Layout> Relocation::operator()(const Layout& view) const {
     return Layout{offset_ + view.offset, view.axes};
   }
   Layout result{offset_, {}};
-  std::vector<std::int64_t> reach;
+  std::vector<Dim> reach;
   for (const Digit& digit : digits_) {
     reach.push_back(view.offset / digit.old_stride % digit.size);
     result.offset += reach.back() * digit.new_stride;

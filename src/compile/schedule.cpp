@@ -32,10 +32,10 @@ std::optional<Layout> apply_view(const Tensor& view, const Layout& layout) {
     return layout.sliced(op->axis, op->begin, op->count, op->step);
   }
   if (const auto* op = op_of<Unfold>(view)) {
-    return layout.unfolded(op->axis, view.size(op->axis), op->step, op->size, op->dilation);
+    return layout.unfolded(op->axis, view.dim(op->axis), op->step, op->size, op->dilation);
   }
-  if (op_of<Expand>(view) != nullptr) return layout.expanded(view.shape());
-  return layout.reshaped(view.shape());
+  if (op_of<Expand>(view) != nullptr) return layout.expanded(view.dims());
+  return layout.reshaped(view.dims());
 }
 
 /// Walks MIR in order, keeping a formula for each value, and emits a kernel whenever one has to be
@@ -59,7 +59,9 @@ class Scheduler {
       formulas_[&value.node()].push_back(translate(value));
       if (ends_region(value)) view_of(value);
     }
-    for (const auto& [name, tensor] : graph_.outputs()) store(formula(tensor), outputs_.at(name));
+    for (const auto& [name, tensor] : graph_.outputs()) {
+      if (!is_empty(tensor)) store(formula(tensor), outputs_.at(name));
+    }
     return std::move(program_);
   }
 
@@ -71,7 +73,7 @@ class Scheduler {
       ports_[port.label] = add_storage({kind, port.type, port.label});
     }
     for (const auto& [name, tensor] : graph_.outputs()) {
-      outputs_[name] = add_storage({StorageKind::output, tensor.type(), name});
+      outputs_[name] = add_storage({StorageKind::output, tensor.spec(), name});
       if (tensor.result() == 0) read_.insert(&tensor.node());
     }
     for (const Tensor& value : order_) {
@@ -95,7 +97,7 @@ class Scheduler {
     if (node.as<Constant>() != nullptr) return weight(x, x);
     if (const auto* op = node.as<Hoisted>()) return weight(x, op->source);
     if (const auto* op = node.as<Literal>()) return Formula::literal(op->type, op->value);
-    if (const auto* op = node.as<Iota>()) return Formula::iota(op->count);
+    if (const auto* op = node.as<Iota>()) return Formula::iota(op->count, op->first);
     if (const auto* op = node.as<Elementwise>()) return elementwise(x, op->op);
     if (const auto* op = node.as<Reduce>()) return reduce(input_of(x), op->op);
     if (node.as<ViewOp>() != nullptr) return view(x);
@@ -118,18 +120,19 @@ class Scheduler {
 
   Formula weight(const Tensor& x, const Tensor& source) {
     return Formula::load(
-        add_storage({StorageKind::weight, x.type(), x.node().op->attributes(), source}));
+        add_storage({StorageKind::weight, x.spec(), x.node().op->attributes(), source}));
   }
 
   Formula elementwise(const Tensor& x, ScalarOp op) {
-    std::int64_t most = 0;
+    Dim most = 0;
     for (const Tensor& input : x.node().inputs) {
-      most = std::max(most, formula(input).reduction_count());
+      const Dim count = formula(input).reduction_count();
+      if (example_of(count) > example_of(most)) most = count;
     }
     std::vector<Formula> operands;
     for (const Tensor& input : x.node().inputs) {
-      const std::int64_t count = formula(input).reduction_count();
-      if (count != 0 && count != most) view_of(input);
+      const Formula& operand = formula(input);
+      if (operand.has_reductions() && !known_equal(operand.reduction_count(), most)) view_of(input);
       operands.push_back(formula(input));
     }
     return Formula::apply(op, x.dtype(), operands);
@@ -153,9 +156,9 @@ class Scheduler {
 
   Formula view(const Tensor& x) {
     const Tensor& input = input_of(x);
-    const bool repeats = element_count(x.shape()) > element_count(input.shape());
+    const bool repeats = example_of(element_count(x.dims())) > example_of(element_count(input.dims()));
     // What follows from a reduction is computed once for each row, however wide the row becomes.
-    if (repeats && formula(input).is_costly() && formula(input).reduction_count() == 0)
+    if (repeats && formula(input).is_costly() && !formula(input).has_reductions())
       view_of(input);
     if (repeats && has_scattered_windows(x)) copy_of(input);
     const auto change = [&](const Layout& layout) { return apply_view(x, layout); };
@@ -169,17 +172,17 @@ class Scheduler {
     const auto* windows = op_of<Unfold>(x);
     if (windows == nullptr || windows->axis == input_of(x).rank() - 1) return false;
     const std::optional<View> image = formula(input_of(x)).as_view();
-    return image && image->layout.axes.back().stride() > 1;
+    return image && example_of(image->layout.axes.back().step()) > 1;
   }
 
   Formula concatenate(const Tensor& x, int axis) {
-    const View whole = add_scratch(x.type());
-    std::int64_t begin = 0;
+    const View whole = add_scratch(x.spec());
+    Dim begin = 0;
     for (const Tensor& part : x.node().inputs) {
       View place = whole;
-      place.layout = *whole.layout.sliced(axis, begin, part.size(axis), 1);
+      place.layout = *whole.layout.sliced(axis, begin, part.dim(axis), 1);
       store(formula(part), place);
-      begin += part.size(axis);
+      begin += part.dim(axis);
     }
     return Formula::load(whole);
   }
@@ -193,8 +196,8 @@ class Scheduler {
   Formula write_cache(const Tensor& x) {
     const View cache = versions_.at(&input_of(x).node());
     const Tensor& values = input_of(x, 1);
-    const Shape& shape = values.shape();
-    const auto spread = [&](const Tensor& index, std::int64_t tokens) {
+    const Dims& shape = values.dims();
+    const auto spread = [&](const Tensor& index, const Dim& tokens) {
       return *indices(index).viewed([&](const Layout& layout) {
         return layout.reshaped({shape[0], 1, tokens, 1})->expanded(shape);
       });
@@ -203,17 +206,17 @@ class Scheduler {
     const std::vector<Axis>& axes = cache.layout.axes;
     View destination = cache;
     destination.layout.axes = {Axis(shape[0], 0), axes[1], Axis(shape[2], 0), axes[3]};
-    const std::array<Formula::Index, 2> places{{{&slots, axes[0].stride(), axes[0].size()},
-                                                {&positions, axes[2].stride(), axes[2].size()}}};
+    const std::array<Formula::Index, 2> places{{{&slots, axes[0].step(), axes[0].dim()},
+                                                {&positions, axes[2].step(), axes[2].dim()}}};
     program_.steps.emplace_back(RegionKernel{formula(values).stored(destination, places)});
     return state_or_input(x, cache);
   }
 
   Formula dot(const Tensor& x) {
     MatmulKernel kernel{.lhs = view_of(input_of(x, 0)), .rhs = view_of(input_of(x, 1))};
-    const View result = add_scratch(x.type());
+    const View result = add_scratch(x.spec());
     kernel.epilogue = plain_epilogue(
-        {result.storage, result.dtype, Layout::dense({x.size(0) * x.size(1), x.size(2)})});
+        {result.storage, result.dtype, Layout::dense({x.dim(0) * x.dim(1), x.dim(2)})});
     for (const int operand : {0, 1}) {
       View& view = operand == 0 ? kernel.lhs : kernel.rhs;
       if (!view.layout.is_dense() && !target_.accepts(kernel, program_)) {
@@ -241,7 +244,7 @@ class Scheduler {
       const View packed = band_of(whole.rhs);
       MatmulKernel kernel = whole;
       kernel.rhs =
-          store(Formula::load(packed), add_scratch({whole.lhs.dtype, packed.layout.shape()}));
+          store(Formula::load(packed), add_scratch({whole.lhs.dtype, packed.layout.dims()}));
       kernel.epilogue = plain_epilogue(band_of(whole.epilogue.stores[0].access.view));
       program_.steps.emplace_back(std::move(kernel));
     }
@@ -253,27 +256,27 @@ class Scheduler {
       const bool fits = view.layout.is_simple() && view.layout.axes[3].is_contiguous();
       return fits ? view : copy_of(input_of(x, operand));
     };
-    const auto optional = [&](int operand, const Shape& shape) -> std::optional<View> {
+    const auto optional = [&](int operand, const Dims& shape) -> std::optional<View> {
       const Tensor& input = input_of(x, operand);
       if (!input) return std::nullopt;
       View view = view_of(input).layout.is_simple() ? view_of(input) : copy_of(input);
       view.layout = view.layout.expanded(shape);
       return view;
     };
-    const std::int64_t batch = x.size(0), keys = input_of(x, Attention::keys).size(2);
+    const Dim batch = x.dim(0), keys = input_of(x, Attention::keys).dim(2);
     // With the heads of a token side by side, merging them afterwards is a view.
-    View result = add_scratch({x.dtype(), {batch, x.size(2), x.size(1), x.size(3)}});
+    View result = add_scratch({x.dtype(), {batch, x.dim(2), x.dim(1), x.dim(3)}});
     result.layout = result.layout.transposed({0, 2, 1, 3});
     AttentionKernel kernel{.queries = features(Attention::queries),
                            .keys = features(Attention::keys),
                            .values = features(Attention::values),
                            .result = result,
-                           .bias = optional(Attention::bias, with_size(x.shape(), 3, keys)),
+                           .bias = optional(Attention::bias, with_size(x.dims(), 3, keys)),
                            .key_lengths = optional(Attention::key_lengths, {batch}),
                            .slots = optional(Attention::slots, {batch, keys}),
                            .scale = static_cast<float>(op.scale),
                            .mask = op.mask,
-                           .window = std::min(op.window, keys)};
+                           .window = keys.is_number() ? std::min<std::int64_t>(op.window, keys) : op.window};
     program_.steps.emplace_back(std::move(kernel));
     return Formula::load(result);
   }
@@ -290,7 +293,7 @@ class Scheduler {
         view = view_of(input).layout.is_dense() ? view_of(input) : copy_of(input);
       }
     }
-    for (const TensorType& type : node.types) {
+    for (const TensorSpec& type : node.types) {
       const bool is_state = in_place && kernel.results.empty();
       kernel.results.push_back(is_state ? *kernel.inputs[0] : add_scratch(type));
     }
@@ -305,7 +308,7 @@ class Scheduler {
   Formula& formula(const Tensor& x) { return formulas_.at(&x.node())[x.result()]; }
 
   const Formula& indices(const Tensor& x) {
-    if (formula(x).reduction_count() != 0) view_of(x);
+    if (formula(x).has_reductions()) view_of(x);
     return formula(x);
   }
 
@@ -323,7 +326,7 @@ class Scheduler {
   }
 
   View store(const Formula& values) {
-    return store(values, add_scratch({values.dtype(), values.shape()}));
+    return store(values, add_scratch({values.dtype(), values.dims()}));
   }
 
   View store(const Formula& values, const View& destination) {
@@ -331,7 +334,7 @@ class Scheduler {
     return destination;
   }
 
-  View add_scratch(const TensorType& type) { return add_storage({StorageKind::scratch, type}); }
+  View add_scratch(const TensorSpec& type) { return add_storage({StorageKind::scratch, type}); }
 
   View add_storage(Storage storage) {
     View whole{static_cast<StorageId>(program_.storages.size()), storage.type.dtype,

@@ -17,14 +17,14 @@ using namespace ir;
 // Larger work on constants is hoisted instead: done by real kernels, and shared between graphs.
 constexpr std::int64_t max_folded_elements = 64;
 
-Tensor literal(const TensorType& type, Number value) { return make<Literal>({}, type, value); }
+Tensor literal(const TensorSpec& type, Number value) { return make<Literal>({}, type, value); }
 
 bool is_literal(const Tensor& x, Number value) {
   const auto* leaf = op_of<Literal>(x);
   return leaf != nullptr && leaf->value == value;
 }
 
-bool is_small(const Tensor& x) { return element_count(x.shape()) <= max_folded_elements; }
+bool is_small(const Tensor& x) { return x.node().has_fixed_sizes() && element_count(x.dims()) <= max_folded_elements; }
 
 bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
@@ -33,7 +33,7 @@ bool is_exact_cast(const Tensor& x) {
 }
 
 bool moves_only_unit_axes(const Tensor& x, std::vector<int> order) {
-  std::erase_if(order, [&](int axis) { return x.size(axis) == 1; });
+  std::erase_if(order, [&](int axis) { return known_equal(x.dim(axis), 1); });
   return std::ranges::is_sorted(order);
 }
 
@@ -67,9 +67,11 @@ class Simplifier {
  private:
   Tensor fold_literals(const Tensor& x) {
     if (const auto* leaf = op_of<Constant>(x); leaf != nullptr && leaf->value.size() == 1) {
-      return literal(x.type(), read_element(x.dtype(), leaf->value.bytes().data(), 0));
+      return literal(x.spec(), read_element(x.dtype(), leaf->value.bytes().data(), 0));
     }
-    if (op_of<Iota>(x) != nullptr && x.size(0) == 1) return literal(x.type(), 0);
+    if (const auto* leaf = op_of<Iota>(x); leaf != nullptr && leaf->first.is_number()) {
+      if (x.dim(0) == 1) return literal(x.spec(), static_cast<std::int64_t>(leaf->first));
+    }
     const auto* elementwise = op_of<Elementwise>(x);
     if (elementwise == nullptr && op_of<ViewOp>(x) == nullptr) return {};
     std::vector<Number> values;
@@ -78,7 +80,7 @@ class Simplifier {
       values.push_back(op_of<Literal>(input)->value);
     }
     if (elementwise != nullptr) values = {evaluate(elementwise->op, x.dtype(), values)};
-    return literal(x.type(), evaluate(ScalarOp::cast, x.dtype(), values));
+    return literal(x.spec(), evaluate(ScalarOp::cast, x.dtype(), values));
   }
 
   Tensor fold_constants(const Tensor& x) {
@@ -121,12 +123,15 @@ class Simplifier {
   Tensor merge_views(const Tensor& x) {
     if (op_of<ViewOp>(x) == nullptr) return {};
     const Tensor& inner = input_of(x);
+    // Sizes of different names may turn out equal.
+    const bool keeps_order = op_of<Reshape>(x) != nullptr || op_of<Expand>(x) != nullptr;
+    if (keeps_order && std::ranges::equal(x.dims(), inner.dims(), known_equal)) return inner;
     if (op_of<Reshape>(x) != nullptr && op_of<Reshape>(inner) != nullptr) {
-      return reshape(input_of(inner), x.shape());
+      return reshape(input_of(inner), x.dims());
     }
     const auto *second = op_of<Transpose>(x), *first = op_of<Transpose>(inner);
     if (second != nullptr && moves_only_unit_axes(inner, second->order))
-      return reshape(inner, x.shape());
+      return reshape(inner, x.dims());
     if (first == nullptr || second == nullptr) return {};
     std::vector<int> order = second->order;
     for (int& axis : order) axis = first->order[axis];

@@ -12,7 +12,7 @@ WeightAnalysis::WeightAnalysis(const Graph& graph) {
     const ir::Node& node = value.node();
     Origin origin = Origin::formula;
     if (node.as<ir::Constant>() != nullptr) origin = Origin::weights;
-    if (node.as<ir::Input>() != nullptr) origin = Origin::inputs;
+    if (node.as<ir::Input>() != nullptr || !node.has_fixed_sizes()) origin = Origin::inputs;
     for (const Tensor& input : node.inputs) {
       if (input) origin = std::max(origin, origins_.at(&input.node()));
     }

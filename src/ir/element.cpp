@@ -1,6 +1,7 @@
 #include "ir/element.h"
 
 #include <cmath>
+#include <limits>
 
 #include "base/fail.h"
 #include "base/half.h"
@@ -21,11 +22,18 @@ void put(std::byte* data, std::int64_t index, Value value) {
 
 }  // namespace
 
-bool holds_exactly(DType dtype, Number value) {
-  if (dtype == DType::boolean) return value == 0 || value == 1;
+std::pair<Number, Number> range_of(DType dtype) {
+  constexpr Number infinity = std::numeric_limits<Number>::infinity();
+  if (is_float(dtype)) return {-infinity, infinity};
+  if (dtype == DType::boolean) return {0, 1};
   const Number span = std::ldexp(Number{1}, static_cast<int>(8 * size_of(dtype)));
   const Number lowest = is_unsigned(dtype) ? 0 : -span / 2;
-  return value == std::trunc(value) && value >= lowest && value < lowest + span;
+  return {lowest, lowest + span - 1};
+}
+
+bool holds_exactly(DType dtype, Number value) {
+  const auto [least, most] = range_of(dtype);
+  return value == std::trunc(value) && value >= least && value <= most;
 }
 
 Number read_element(DType dtype, const std::byte* data, std::int64_t index) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "warploom/types.h"
 
@@ -14,6 +15,9 @@ using Number = long double;
 
 /// Whether `value` is a whole number in the range of an integer or boolean `dtype`.
 bool holds_exactly(DType dtype, Number value);
+
+/// The least and the greatest value of `dtype`; for floats, the infinities.
+std::pair<Number, Number> range_of(DType dtype);
 
 Number read_element(DType dtype, const std::byte* data, std::int64_t index);
 

@@ -138,7 +138,7 @@ Values write_cache(const Operands& operands) {
 Values read_port(const Input& port, const ArraysByName& inputs) {
   const auto given = inputs.find(port.label);
   if (given == inputs.end() && port.is_state) {
-    return from_array(Array(port.type.dtype, port.type.shape));
+    return from_array(Array(port.type.dtype, port.type.shape.numbers()));
   }
   if (given == inputs.end() || given->second.type() != port.type) {
     reject("evaluation needs a {} array for '{}'", to_string(port.type), port.label);
@@ -147,7 +147,7 @@ Values read_port(const Input& port, const ArraysByName& inputs) {
 }
 
 Values evaluate_node(const Node& node, const Operands& x, const ArraysByName& inputs) {
-  const TensorType& type = node.types[0];
+  const TensorType type = node.types[0].type();
   if (const auto* port = node.as<Input>()) return read_port(*port, inputs);
   if (const auto* leaf = node.as<Constant>()) return from_array(leaf->value);
   if (const auto* leaf = node.as<Hoisted>()) {
@@ -156,7 +156,10 @@ Values evaluate_node(const Node& node, const Operands& x, const ArraysByName& in
   if (const auto* leaf = node.as<Literal>()) {
     return tabulate(type.shape, [&](const Index&) { return leaf->value; });
   }
-  if (node.as<Iota>() != nullptr) return tabulate(type.shape, [](const Index& i) { return i[0]; });
+  if (const auto* leaf = node.as<Iota>()) {
+    const std::int64_t first = leaf->first;
+    return tabulate(type.shape, [&](const Index& i) { return first + i[0]; });
+  }
   if (const auto* op = node.as<Elementwise>()) return elementwise(op->op, type, x);
   if (node.as<Quantise>() != nullptr) return from_array(to_array(*x[0], DType::f32).to(type.dtype));
   if (const auto* op = node.as<Reduce>()) return reduce(op->op, type, *x[0]);
@@ -181,7 +184,7 @@ std::vector<Values> evaluate_routine(const Node& node, const Operands& x) {
   for (const Values* operand : x) numbers.push_back(operand ? operand->elements : Numbers());
   std::vector<Values> results;
   for (Numbers& result : node.as<Routine>()->define(node.inputs, numbers)) {
-    results.push_back({node.types[results.size()].shape, std::move(result)});
+    results.push_back({node.types[results.size()].shape.numbers(), std::move(result)});
   }
   return results;
 }

@@ -10,16 +10,29 @@ const ir::Node& Tensor::node() const {
   return *node_;
 }
 
-const TensorType& Tensor::type() const { return node().types[result_]; }
+const TensorSpec& Tensor::spec() const { return node().types[result_]; }
 
-std::int64_t Tensor::size(int axis) const { return shape()[ir::resolve_axis("size", *this, axis)]; }
+const Dim& Tensor::dim(int axis) const { return dims()[ir::resolve_axis("size", *this, axis)]; }
 
-Tensor input(std::string name, DType dtype, Shape shape) {
-  return ir::make<ir::Input>({}, std::move(name), TensorType{dtype, std::move(shape)}, false);
+const TensorType& Tensor::type() const {
+  if (!dims().are_numbers()) {
+    if (ir::ExampleSizes* examples = ir::ExampleSizes::current()) return examples->pin(spec());
+    reject("the shape {} has named sizes, so it has dims() and no shape()", to_string(dims()));
+  }
+  std::call_once(node_->converted_, [&] {
+    for (const TensorSpec& each : node_->types) {
+      node_->fixed_types_.push_back(each.shape.are_numbers() ? each.type() : TensorType());
+    }
+  });
+  return node_->fixed_types_[result_];
 }
 
-Tensor state(std::string name, DType dtype, Shape shape) {
-  return ir::make<ir::Input>({}, std::move(name), TensorType{dtype, std::move(shape)}, true);
+Tensor input(std::string name, DType dtype, Dims shape) {
+  return ir::make<ir::Input>({}, std::move(name), TensorSpec{dtype, std::move(shape)}, false);
+}
+
+Tensor state(std::string name, DType dtype, Dims shape) {
+  return ir::make<ir::Input>({}, std::move(name), TensorSpec{dtype, std::move(shape)}, true);
 }
 
 Tensor constant(Array value, std::string name) {

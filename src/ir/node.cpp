@@ -1,6 +1,7 @@
 #include "ir/node.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/fail.h"
 #include "ir/rules.h"
@@ -11,9 +12,7 @@ Node::Node(std::shared_ptr<const Op> node_op, std::vector<Tensor> node_inputs)
     : op(std::move(node_op)), inputs(std::move(node_inputs)) {
   try {
     types = op->infer(inputs);
-    for (const TensorType& type : types) {
-      require(element_count(type.shape) > 0, "the result, {}, has no elements", to_string(type));
-    }
+    for (const TensorSpec& type : types) require_valid(type.shape);
   } catch (const Error& error) {
     fail(error.kind(), "{}: {}{}", op->name(), error.what(), describe_operands(inputs));
   }
@@ -30,6 +29,16 @@ Node::~Node() {
   }
 }
 
+bool Node::has_fixed_sizes() const {
+  return std::ranges::all_of(types, &Dims::are_numbers, &TensorSpec::shape) &&
+         op->sizes().are_numbers();
+}
+
+std::uint64_t Node::next_serial() {
+  static std::atomic<std::uint64_t> count = 0;
+  return ++count;
+}
+
 std::vector<Tensor> make_results(std::shared_ptr<const Op> op, std::vector<Tensor> inputs) {
   const auto node = std::make_shared<const Node>(std::move(op), std::move(inputs));
   std::vector<Tensor> results;
@@ -41,6 +50,10 @@ std::vector<Tensor> make_results(std::shared_ptr<const Op> op, std::vector<Tenso
 Tensor with_inputs(const Tensor& x, std::vector<Tensor> inputs) {
   if (std::ranges::equal(inputs, x.node().inputs, same)) return x;
   return make_results(x.node().op, std::move(inputs))[x.result()];
+}
+
+bool is_empty(const Tensor& x) {
+  return std::ranges::any_of(x.dims(), [](const Dim& dim) { return dim == 0; });
 }
 
 bool same(const Tensor& a, const Tensor& b) {

@@ -1,18 +1,21 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "ir/guards.h"
 #include "warploom/graph.h"
 
 namespace warploom::ir {
 
 /// A node's inputs. An optional one that was left out is an absent tensor.
 using Inputs = std::span<const Tensor>;
-using Types = std::vector<TensorType>;
+using Types = std::vector<TensorSpec>;
 
 /// What a node does: its attributes and its type rule. Immutable.
 class Op {
@@ -24,6 +27,9 @@ class Op {
 
   /// Two ops of one name compute the same function if their identities are equal.
   virtual std::string identity() const { return attributes(); }
+
+  /// The dims among its attributes that its results' shapes do not show.
+  virtual Dims sizes() const { return {}; }
 
   /// The types of the results. Throws, naming the broken rule, if the inputs do not fit.
   virtual Types infer(Inputs inputs) const = 0;
@@ -52,9 +58,22 @@ struct Node {
   /// Another result of the node that made `x`.
   static Tensor sibling(const Tensor& x, int result) { return Tensor(x.node_, result); }
 
+  /// Whether none of its own sizes is named.
+  bool has_fixed_sizes() const;
+
   std::shared_ptr<const Op> op;
   std::vector<Tensor> inputs;
   Types types;
+  std::uint64_t serial = next_serial();  ///< Greater than that of every node made before it.
+
+  static std::uint64_t next_serial();
+
+ private:
+  friend class warploom::Tensor;
+
+  // Made on first use, for Tensor::type to refer to.
+  mutable std::once_flag converted_;
+  mutable std::vector<TensorType> fixed_types_;
 };
 
 /// The results of a new node.
@@ -77,6 +96,9 @@ const T* op_of(const Tensor& x) {
 }
 
 inline const Tensor& input_of(const Tensor& x, int index = 0) { return x.node().inputs[index]; }
+
+/// Whether `x` has no elements. With no example sizes, whether it has none at any size.
+bool is_empty(const Tensor& x);
 
 /// Whether two handles refer to one value, or are both absent.
 bool same(const Tensor& a, const Tensor& b);

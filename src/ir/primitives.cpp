@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/polynomial.h"
 #include "ir/printer.h"
 #include "ir/routine.h"
 #include "ir/rules.h"
@@ -23,7 +24,7 @@ void require_operand_kind(OperandRule rule, DType dtype) {
 }
 
 bool equal_but_for(int axis, const Tensor& a, const Tensor& b) {
-  return a.rank() == b.rank() && with_size(a.shape(), axis, 0) == with_size(b.shape(), axis, 0);
+  return a.rank() == b.rank() && can_equal(with_size(a.dims(), axis, 0), with_size(b.dims(), axis, 0));
 }
 
 }  // namespace
@@ -50,7 +51,7 @@ std::string Literal::attributes() const {
   return std::to_string(static_cast<std::int64_t>(value));
 }
 
-std::string Literal::identity() const { return attributes() + to_string(type); }
+std::string Literal::identity() const { return fmt::format("{} {} {}", attributes(), to_string(type.dtype), key_of(type.shape)); }
 
 Types Literal::infer(Inputs /*inputs*/) const {
   require(!is_quantised(type.dtype), "only constants can be {}", to_string(type.dtype));
@@ -59,6 +60,12 @@ Types Literal::infer(Inputs /*inputs*/) const {
   return {type};
 }
 
+std::string Iota::attributes() const {
+  return first.is_number() && first == 0 ? to_string(count) : fmt::format("{} from {}", count, first);
+}
+
+std::string Iota::identity() const { return key_of(Dims{count, first}); }
+
 std::string Elementwise::attributes() const {
   return op == ScalarOp::cast ? std::string(to_string(cast_to)) : std::string();
 }
@@ -66,14 +73,14 @@ std::string Elementwise::attributes() const {
 Types Elementwise::infer(Inputs inputs) const {
   const ScalarOpTraits& rules = traits(op);
   require(std::ssize(inputs) == rules.arity, "takes {} operands", rules.arity);
-  const TensorType& type = inputs.back().type();
+  const TensorSpec& type = inputs.back().spec();
   require_operand_kind(rules.operands, type.dtype);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (op == ScalarOp::select && i == 0) {
-      require(inputs[0].type() == TensorType{DType::boolean, type.shape},
+      require(can_equal(inputs[0].spec(), {DType::boolean, type.shape}),
               "the condition must be boolean, with the shape of the values");
     } else {
-      require(inputs[i].type() == type, "the operands must have one type and shape");
+      require(can_equal(inputs[i].spec(), type), "the operands must have one type and shape");
     }
   }
   if (op == ScalarOp::cast) {
@@ -83,7 +90,7 @@ Types Elementwise::infer(Inputs inputs) const {
 }
 
 Types Quantise::infer(Inputs inputs) const {
-  const TensorType type{dtype, inputs[0].shape()};
+  const TensorSpec type{dtype, inputs[0].dims()};
   require((is_float(inputs[0].dtype()) || inputs[0].dtype() == dtype) && is_quantised(dtype) &&
               type.bytes() > 0,
           "needs floats, and a quantised type in place of {}", to_string(dtype));
@@ -94,7 +101,7 @@ Types Reduce::infer(Inputs inputs) const {
   const Tensor& x = inputs[0];
   require_axis(x, 0);
   require_operand_kind(OperandRule::numeric, x.dtype());
-  return {{x.dtype(), with_size(x.shape(), -1, 1)}};
+  return {{x.dtype(), with_size(x.dims(), -1, 1)}};
 }
 
 Types Dot::infer(Inputs inputs) const {
@@ -103,12 +110,14 @@ Types Dot::infer(Inputs inputs) const {
   require(both_fp8 || (is_float(a.dtype()) && (is_float(b.dtype()) || is_quantised(b.dtype()))),
           "needs floats");
   require(a.rank() == 3 && equal_but_for(1, a, b), "needs [batch, m, k] and [batch, n, k]");
-  return {{DType::f32, {a.size(0), a.size(1), b.size(1)}}};
+  return {{DType::f32, {a.dim(0), a.dim(1), b.dim(1)}}};
 }
 
+std::string Reshape::identity() const { return key_of(shape); }
+
 Types Reshape::infer(Inputs inputs) const {
-  const std::int64_t count = element_count(inputs[0].shape());
-  require(element_count(shape) == count, "{} elements do not fill {}", count, to_string(shape));
+  const Dim count = element_count(inputs[0].dims());
+  require(can_equal(element_count(shape), count), "{} elements do not fill {}", count, to_string(shape));
   return {{inputs[0].dtype(), shape}};
 }
 
@@ -116,14 +125,16 @@ Types Transpose::infer(Inputs inputs) const {
   const Tensor& x = inputs[0];
   require(std::ranges::is_permutation(order, identity_order(x.rank())),
           "the order {} must name each axis once", attributes());
-  Shape shape(order.size());
-  std::ranges::transform(order, shape.begin(), [&](int axis) { return x.size(axis); });
+  Dims shape(order.size());
+  std::ranges::transform(order, shape.begin(), [&](int axis) { return x.dim(axis); });
   return {{x.dtype(), shape}};
 }
 
+std::string Expand::identity() const { return key_of(shape); }
+
 Types Expand::infer(Inputs inputs) const {
   const Tensor& x = inputs[0];
-  require(x.shape().size() == shape.size() && broadcasts_to(x.shape(), shape),
+  require(x.dims().size() == shape.size() && broadcasts_to(x.dims(), shape),
           "only axes of size 1 can grow, so {} is out of reach", to_string(shape));
   return {{x.dtype(), shape}};
 }
@@ -132,13 +143,16 @@ std::string Slice::attributes() const {
   return fmt::format("axis={} begin={} count={} step={}", axis, begin, count, step);
 }
 
+std::string Slice::identity() const { return key_of(Dims{axis, begin, count, step}); }
+
 Types Slice::infer(Inputs inputs) const {
   const Tensor& x = inputs[0];
   require_axis(x, axis);
-  const std::int64_t last = begin + (count - 1) * step;
-  require(std::min(begin, last) >= 0 && std::max(begin, last) < x.size(axis),
+  const Dim last = begin + (count - 1) * step;
+  require(count == 0 || (can_fit(0, step < 0 ? last : begin) &&
+                         can_fit((step < 0 ? begin : last) + 1, x.dim(axis))),
           "{} reaches outside the axis", attributes());
-  return {{x.dtype(), with_size(x.shape(), axis, count)}};
+  return {{x.dtype(), with_size(x.dims(), axis, count)}};
 }
 
 std::string Unfold::attributes() const {
@@ -149,23 +163,23 @@ Types Unfold::infer(Inputs inputs) const {
   const Tensor& x = inputs[0];
   require_axis(x, axis);
   const std::int64_t reach = (size - 1) * dilation + 1;
-  require(size > 0 && step > 0 && dilation > 0 && reach <= x.size(axis), "no window of {} fits",
+  require(size > 0 && step > 0 && dilation > 0 && can_fit(reach, x.dim(axis)), "no window of {} fits",
           attributes());
-  Shape shape = with_size(x.shape(), axis, size);
-  shape.insert(shape.begin() + axis, (x.size(axis) - reach) / step + 1);
+  Dims shape = with_size(x.dims(), axis, size);
+  shape.insert(shape.begin() + axis, (x.dim(axis) - reach) / step + 1);
   return {{x.dtype(), shape}};
 }
 
 Types Concat::infer(Inputs inputs) const {
   const Tensor& first = inputs[0];
   require_axis(first, axis);
-  std::int64_t total = 0;
+  Dim total;
   for (const Tensor& part : inputs) {
     require(part.dtype() == first.dtype() && equal_but_for(axis, part, first),
             "the parts may differ only along axis {}", axis);
-    total += part.size(axis);
+    total += part.dim(axis);
   }
-  return {{first.dtype(), with_size(first.shape(), axis, total)}};
+  return {{first.dtype(), with_size(first.dims(), axis, total)}};
 }
 
 Types Take::infer(Inputs inputs) const {
@@ -173,23 +187,23 @@ Types Take::infer(Inputs inputs) const {
   require_axis(x, axis);
   require(is_integer(indices.dtype()), "the indices must be integers");
   require(equal_but_for(axis, x, indices), "the shapes may differ only along axis {}", axis);
-  return {{x.dtype(), indices.shape()}};
+  return {{x.dtype(), indices.dims()}};
 }
 
 Types CacheWrite::infer(Inputs inputs) const {
   const Tensor &cache = inputs[0], &values = inputs[1], &slots = inputs[2], &positions = inputs[3];
   require(is_state_version(cache), "the cache must be a state, or the result of a cache_write");
   require(cache.rank() == 4 && values.rank() == 4 && values.dtype() == cache.dtype() &&
-              values.size(1) == cache.size(1) && values.size(3) == cache.size(3),
+              can_equal(values.dim(1), cache.dim(1)) && can_equal(values.dim(3), cache.dim(3)),
           "needs a cache [slots, heads, capacity, d] and values [batch, heads, tokens, d]");
-  require(values.size(2) <= cache.size(2), "{} tokens exceed the cache's capacity of {}",
-          values.size(2), cache.size(2));
-  require(is_integer(slots.dtype()) && slots.shape() == Shape{values.size(0)},
+  require(can_fit(values.dim(2), cache.dim(2)), "{} tokens exceed the cache's capacity of {}",
+          values.dim(2), cache.dim(2));
+  require(is_integer(slots.dtype()) && can_equal(slots.dims(), Dims{values.dim(0)}),
           "the slots must be integers [batch]");
   require(
-      is_integer(positions.dtype()) && positions.shape() == Shape{values.size(0), values.size(2)},
+      is_integer(positions.dtype()) && can_equal(positions.dims(), Dims{values.dim(0), values.dim(2)}),
       "the positions must be integers [batch, tokens]");
-  return {cache.type()};
+  return {cache.spec()};
 }
 
 bool is_cast(const Tensor& x) {
@@ -204,13 +218,13 @@ bool is_widening(const Tensor& x) {
 }
 
 bool is_whole_blocks(const Tensor& x) {
-  if (!is_quantised(x.dtype())) return false;
+  if (!is_quantised(x.dtype()) || !x.node().has_fixed_sizes()) return false;
   if (const auto* cut = op_of<Slice>(x)) {
     return x.rank() > 1 && cut->axis == 0 && cut->step == 1 && is_whole_blocks(input_of(x));
   }
   if (op_of<Reshape>(x) != nullptr || op_of<Concat>(x) != nullptr) {
     const auto* concat = op_of<Concat>(x);
-    return x.size(-1) % block_of(x.dtype()).elements == 0 &&
+    return x.dim(-1) % block_of(x.dtype()).elements == 0 &&
            (concat == nullptr || concat->axis == 0) &&
            std::ranges::all_of(x.node().inputs, is_whole_blocks);
   }

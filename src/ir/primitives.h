@@ -14,14 +14,14 @@ namespace warploom::ir {
 // ---- Leaves ----
 
 struct Input final : Op {
-  Input(std::string label, TensorType type, bool is_state)
+  Input(std::string label, TensorSpec type, bool is_state)
       : label(std::move(label)), type(std::move(type)), is_state(is_state) {}
   std::string_view name() const override { return is_state ? "state" : "input"; }
   std::string attributes() const override { return label; }
   Types infer(Inputs inputs) const override;
 
   std::string label;
-  TensorType type;
+  TensorSpec type;
   bool is_state;
 };
 
@@ -42,31 +42,33 @@ struct Hoisted final : Op {
   std::string_view name() const override { return "hoisted"; }
   std::string attributes() const override;
   std::string identity() const override;
-  Types infer(Inputs /*inputs*/) const override { return {source.type()}; }
+  Types infer(Inputs /*inputs*/) const override { return {source.spec()}; }
 
   Tensor source;
 };
 
 /// One value in every element.
 struct Literal final : Op {
-  Literal(TensorType type, Number value) : type(std::move(type)), value(value) {}
+  Literal(TensorSpec type, Number value) : type(std::move(type)), value(value) {}
   std::string_view name() const override { return "literal"; }
   std::string attributes() const override;
   std::string identity() const override;
   Types infer(Inputs inputs) const override;
 
-  TensorType type;
+  TensorSpec type;
   Number value;
 };
 
-/// 0, 1, ..., count - 1 as i64.
+/// `count` consecutive i64 values.
 struct Iota final : Op {
-  explicit Iota(std::int64_t count) : count(count) {}
+  explicit Iota(Dim count, Dim first = 0) : count(std::move(count)), first(std::move(first)) {}
   std::string_view name() const override { return "iota"; }
-  std::string attributes() const override { return std::to_string(count); }
+  std::string attributes() const override;
+  std::string identity() const override;
+  Dims sizes() const override { return {first}; }
   Types infer(Inputs /*inputs*/) const override { return {{DType::i64, {count}}}; }
 
-  std::int64_t count;
+  Dim count, first;
 };
 
 // ---- Arithmetic ----
@@ -114,12 +116,12 @@ struct Dot final : Op {
 struct ViewOp : Op {};
 
 struct Reshape final : ViewOp {
-  explicit Reshape(Shape shape) : shape(std::move(shape)) {}
+  explicit Reshape(Dims shape) : shape(std::move(shape)) {}
   std::string_view name() const override { return "reshape"; }
-  std::string identity() const override { return to_string(shape); }
+  std::string identity() const override;
   Types infer(Inputs inputs) const override;
 
-  Shape shape;
+  Dims shape;
 };
 
 struct Transpose final : ViewOp {
@@ -133,24 +135,27 @@ struct Transpose final : ViewOp {
 
 /// Repeats axes of size 1.
 struct Expand final : ViewOp {
-  explicit Expand(Shape shape) : shape(std::move(shape)) {}
+  explicit Expand(Dims shape) : shape(std::move(shape)) {}
   std::string_view name() const override { return "expand"; }
-  std::string identity() const override { return to_string(shape); }
+  std::string identity() const override;
   Types infer(Inputs inputs) const override;
 
-  Shape shape;
+  Dims shape;
 };
 
 /// `count` elements from `begin` on. The step may be negative.
 struct Slice final : ViewOp {
-  Slice(int axis, std::int64_t begin, std::int64_t count, std::int64_t step)
-      : axis(axis), begin(begin), count(count), step(step) {}
+  Slice(int axis, Dim begin, Dim count, std::int64_t step)
+      : axis(axis), begin(std::move(begin)), count(std::move(count)), step(step) {}
   std::string_view name() const override { return "slice"; }
   std::string attributes() const override;
+  std::string identity() const override;
+  Dims sizes() const override { return {begin}; }
   Types infer(Inputs inputs) const override;
 
   int axis;
-  std::int64_t begin, count, step;
+  Dim begin, count;
+  std::int64_t step;
 };
 
 /// Replaces an axis by two: windows `step` apart, and their `size` elements, `dilation` apart.

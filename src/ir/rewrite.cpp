@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/empty_values.h"
+
 namespace warploom::ir {
 
 std::vector<Tensor> roots_of(const Graph& graph) {
@@ -14,7 +16,7 @@ std::vector<Tensor> roots_of(const Graph& graph) {
   return roots;
 }
 
-std::vector<Tensor> topological_order(const std::vector<Tensor>& roots) {
+std::vector<Tensor> topological_order(const std::vector<Tensor>& roots, const std::function<bool(const Tensor&)>& is_given) {
   struct Visit {
     const Tensor* value;
     std::size_t next_input;
@@ -24,7 +26,8 @@ std::vector<Tensor> topological_order(const std::vector<Tensor>& roots) {
   std::pmr::monotonic_buffer_resource pool;
   std::pmr::unordered_set<const Node*> seen(&pool);
   const auto enter = [&](const Tensor& value) {
-    if (value && seen.insert(&value.node()).second) stack.push_back({&value, 0});
+    if (!value || (is_given && is_given(value))) return;
+    if (seen.insert(&value.node()).second) stack.push_back({&value, 0});
   };
   for (const Tensor& root : roots) {
     enter(root);
@@ -76,6 +79,10 @@ Graph lower(const Graph& graph, const std::function<bool(const Tensor&)>& keep) 
   for (bool changed = true; changed;) {
     changed = false;
     lowered = rewrite(lowered, [&](const Tensor& /*original*/, const Tensor& x) {
+      if (const Tensor filled = without_empty_values(x)) {
+        changed = true;
+        return filled;
+      }
       const auto* composite = op_of<Composite>(x);
       if (composite == nullptr || (keep && keep(x))) return x;
       changed = true;

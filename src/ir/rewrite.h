@@ -10,8 +10,10 @@ namespace warploom::ir {
 /// A graph's declared inputs, outputs and updates.
 std::vector<Tensor> roots_of(const Graph& graph);
 
-/// One result of each node that `roots` depend on, with inputs before their users.
-std::vector<Tensor> topological_order(const std::vector<Tensor>& roots);
+/// One result of each node that `roots` depend on, with inputs before their users. The walk stops
+/// short of the tensors for which `is_given`.
+std::vector<Tensor> topological_order(const std::vector<Tensor>& roots,
+                                      const std::function<bool(const Tensor&)>& is_given = {});
 
 /// Gives the value that takes the place of `original`. `rebuilt` is the same op on the inputs that
 /// have already been rewritten; returning it changes nothing.
@@ -21,7 +23,8 @@ using Rule = std::function<Tensor(const Tensor& original, const Tensor& rebuilt)
 /// graph ever holds dead code.
 Graph rewrite(const Graph& graph, const Rule& rule);
 
-/// Replaces composites by their definitions, except those that `keep` returns true for.
+/// Replaces composites by their definitions, except those that `keep` returns true for. Values with no
+/// elements are left only as inputs and outputs.
 Graph lower(const Graph& graph, const std::function<bool(const Tensor&)>& keep = {});
 
 }  // namespace warploom::ir

@@ -23,6 +23,9 @@ class Routine : public Op {
   /// Whether input 0 is a state, and result 0 its next version, written in place.
   virtual bool is_in_place() const { return false; }
 
+  /// Its results where an input has no elements, though a result has some. Kernels never see that.
+  virtual std::vector<Tensor> of_empty(Inputs inputs) const;
+
   /// The meaning of the op, written plainly: its results, for these values of `inputs`.
   virtual std::vector<Numbers> define(Inputs inputs, const std::vector<Numbers>& values) const = 0;
 };
@@ -46,6 +49,7 @@ struct Recurrence final : Routine {
   /// The last hidden state, an LSTM's last cell, and the output [batch, tokens, directions,
   /// hidden].
   Types infer(Inputs inputs) const override;
+  std::vector<Tensor> of_empty(Inputs inputs) const override;
   std::vector<Numbers> define(Inputs inputs, const std::vector<Numbers>& values) const override;
 
   std::int64_t gates() const { return cell == Cell::plain ? 1 : cell == Cell::gru ? 3 : 4; }
@@ -88,6 +92,7 @@ struct MatrixScan final : Routine {
   bool is_in_place() const override { return in_place; }
   /// The last state, and the output, which has the shape of the values.
   Types infer(Inputs inputs) const override;
+  std::vector<Tensor> of_empty(Inputs inputs) const override;
   std::vector<Numbers> define(Inputs inputs, const std::vector<Numbers>& numbers) const override;
 
   bool is_delta_rule;
@@ -103,7 +108,7 @@ struct Fourier final : Routine {
 };
 
 struct Custom final : Routine {
-  Custom(std::string label, Types input_types, Types output_types, CustomKernel kernel)
+  Custom(std::string label, std::vector<TensorType> input_types, std::vector<TensorType> output_types, CustomKernel kernel)
       : label(std::move(label)),
         input_types(std::move(input_types)),
         output_types(std::move(output_types)),
@@ -115,7 +120,7 @@ struct Custom final : Routine {
   std::vector<Numbers> define(Inputs inputs, const std::vector<Numbers>& values) const override;
 
   std::string label;
-  Types input_types, output_types;
+  std::vector<TensorType> input_types, output_types;
   CustomKernel kernel;
 };
 
@@ -129,7 +134,7 @@ Tensor as_f32(std::string_view op, const Tensor& x);
 Tensor as_indices(std::string_view op, const Tensor& x);
 
 /// `x` must be absent, or have this type.
-void require_optional(const Tensor& x, std::string_view role, const TensorType& type);
+void require_optional(const Tensor& x, std::string_view role, const TensorSpec& type);
 
 /// Entry `row` of `given`, which must be in [0, most]; `otherwise` if there are none.
 std::int64_t bounded_entry(const Numbers& given, std::int64_t row, std::int64_t most,

@@ -11,6 +11,11 @@ warploom::Shape warploom::operator+(Shape front, const Shape& back) {
   return front;
 }
 
+warploom::Dims warploom::operator+(Dims front, const Dims& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 namespace warploom::ir {
 namespace {
 
@@ -29,7 +34,7 @@ std::string describe_operands(Inputs operands) {
   for (const Tensor& operand : operands) {
     if (!operand) continue;
     const std::string origin = origin_of(operand);
-    text += fmt::format("{}{}{}{}", text.empty() ? " (operands: " : ", ", to_string(operand.type()),
+    text += fmt::format("{}{}{}{}", text.empty() ? " (operands: " : ", ", to_string(operand.spec()),
                         origin.empty() ? "" : " ", origin);
   }
   return text.empty() ? text : text + ")";
@@ -37,23 +42,43 @@ std::string describe_operands(Inputs operands) {
 
 int resolve_axis(std::string_view op, const Tensor& x, int axis) {
   if (axis < -x.rank() || axis >= x.rank()) {
-    reject("{}: there is no axis {} in {}", op, axis, to_string(x.type()));
+    reject("{}: there is no axis {} in {}", op, axis, to_string(x.spec()));
   }
   return axis < 0 ? axis + x.rank() : axis;
 }
 
-std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+void require_valid(const Dims& shape) {
+  if (shape.are_numbers()) {
+    element_count(shape.numbers());
+    return;
+  }
+  for (const Dim& dim : shape) {
+    require(can_fit(0, dim), "shape {} has a negative size", to_string(shape));
+  }
+}
+
+std::optional<Dims> broadcast_shapes(const Dims& a, const Dims& b) {
   if (a.size() < b.size()) return broadcast_shapes(b, a);
-  Shape result = a;
+  const auto is_one = [](const Dim& dim) { return dim.is_number() && dim == 1; };
+  Dims result = a;
   for (std::size_t i = 0; i < b.size(); ++i) {
-    std::int64_t& size = result[a.size() - b.size() + i];
-    if (size != b[i] && size != 1 && b[i] != 1) return std::nullopt;
-    if (size == 1) size = b[i];
+    Dim& size = result[a.size() - b.size() + i];
+    if (is_one(b[i])) continue;
+    if (!is_one(size) && can_equal(size, b[i])) {
+      if (b[i].is_number()) size = b[i];
+    } else if (size == 1) {
+      size = b[i];
+    } else if (b[i] != 1) {
+      return std::nullopt;
+    }
   }
   return result;
 }
 
-bool broadcasts_to(const Shape& from, const Shape& to) { return broadcast_shapes(from, to) == to; }
+bool broadcasts_to(const Dims& from, const Dims& to) {
+  const std::optional<Dims> joint = broadcast_shapes(from, to);
+  return joint && can_equal(*joint, to);
+}
 
 DType promote(DType a, DType b) {
   if (a == b || b == DType::boolean) return a;
@@ -68,15 +93,6 @@ Tensor widened(const Tensor& x) { return cast(x, working_type(x.dtype())); }
 Tensor dot(const Tensor& a, const Tensor& b) {
   if (a.dtype() != DType::f64 && b.dtype() != DType::f64) return make<Dot>({a, b});
   return sum(unsqueeze(cast(a, DType::f64), 2) * unsqueeze(cast(b, DType::f64), 1), {-1});
-}
-
-Shape sub_shape(const Shape& shape, int begin, int end) {
-  return {shape.begin() + begin, end < 0 ? shape.end() + end : shape.begin() + end};
-}
-
-Shape with_size(Shape shape, int axis, std::int64_t size) {
-  shape[axis < 0 ? shape.size() + axis : axis] = size;
-  return shape;
 }
 
 std::vector<int> identity_order(int rank) {

@@ -11,6 +11,7 @@ namespace warploom {
 
 /// The axes of `front`, then those of `back`.
 Shape operator+(Shape front, const Shape& back);
+Dims operator+(Dims front, const Dims& back);
 
 }  // namespace warploom
 
@@ -28,8 +29,12 @@ std::string describe_operands(Inputs operands);
 /// An axis of `x` counted from the front.
 int resolve_axis(std::string_view op, const Tensor& x, int axis);
 
-std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
-bool broadcasts_to(const Shape& from, const Shape& to);
+/// No size is negative, and their product does not overflow.
+void require_valid(const Dims& shape);
+
+/// Sizes that may turn out equal are taken to be so.
+std::optional<Dims> broadcast_shapes(const Dims& a, const Dims& b);
+bool broadcasts_to(const Dims& from, const Dims& to);
 
 /// The narrowest type for values of both.
 DType promote(DType a, DType b);
@@ -43,8 +48,16 @@ Tensor widened(const Tensor& x);
 Tensor dot(const Tensor& a, const Tensor& b);
 
 /// Axes [begin, end) of a shape. A negative `end` counts from the back.
-Shape sub_shape(const Shape& shape, int begin, int end);
-Shape with_size(Shape shape, int axis, std::int64_t size);
+template <typename Sizes = Shape>
+Sizes sub_shape(const Sizes& shape, int begin, int end) {
+  return Sizes(shape.begin() + begin, end < 0 ? shape.end() + end : shape.begin() + end);
+}
+
+template <typename Sizes = Shape>
+Sizes with_size(Sizes shape, int axis, const typename Sizes::value_type& size) {
+  shape[axis < 0 ? shape.size() + axis : axis] = size;
+  return shape;
+}
 
 /// 0, 1, ..., rank - 1.
 std::vector<int> identity_order(int rank);

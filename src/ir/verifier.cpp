@@ -1,5 +1,6 @@
 #include "ir/verifier.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -12,7 +13,10 @@ namespace warploom::ir {
 namespace {
 
 void verify_node(const Node& node, Level level) {
-  if (node.op->infer(node.inputs) != node.types) {
+  // With named sizes, this is where an op's checks are settled.
+  const Node checked(node.op, node.inputs);
+  const auto are_equal = [](const TensorSpec& a, const TensorSpec& b) { return can_equal(a, b); };
+  if (!std::ranges::equal(checked.types, node.types, are_equal)) {
     fail(ErrorKind::internal, "the type of a {} node differs from its rule", node.op->name());
   }
   const bool allowed = level == Level::hir
@@ -77,13 +81,17 @@ std::vector<Tensor> inputs_of(const Graph& graph) {
   return inputs;
 }
 
-void verify(const Graph& graph, Level level) {
+void verify_signature(const Graph& graph) {
   if (graph.outputs().empty() && graph.updates().empty()) {
     reject("the graph has no outputs and updates no state");
   }
+  verify_names(graph);
+}
+
+void verify(const Graph& graph, Level level) {
+  verify_signature(graph);
   const std::vector<Tensor> order = topological_order(roots_of(graph));
   for (const Tensor& value : order) verify_node(value.node(), level);
-  verify_names(graph);
   verify_writes(order);
 }
 

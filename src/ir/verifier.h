@@ -18,4 +18,7 @@ std::vector<Tensor> inputs_of(const Graph& graph);
 /// the writes to each state form one chain.
 void verify(const Graph& graph, Level level);
 
+/// The part of that which needs no sizes: the graph does something, and its names are distinct.
+void verify_signature(const Graph& graph);
+
 }  // namespace warploom::ir

@@ -82,6 +82,10 @@ class Module {
 
   /// The module outlives its instances.
   virtual std::unique_ptr<Instance> instantiate() const = 0;
+
+  /// For a backend that shares scratch: an instance whose arena is at the start of `scratch`, with
+  /// its workspace straight after. Others may use the same bytes between runs.
+  virtual std::unique_ptr<Instance> instantiate_in(Memory& /*scratch*/) const { return instantiate(); }
 };
 
 /// One opened device. Thread-safe.
@@ -97,6 +101,11 @@ class Backend : public compile::Target {
 
   /// Filled with zeros.
   virtual std::shared_ptr<Memory> allocate(std::size_t bytes) = 0;
+
+  /// Whether its modules have instantiate_in. It must then be able to borrow.
+  virtual bool shares_scratch() const { return false; }
+  /// For that, with any contents.
+  virtual std::shared_ptr<Memory> allocate_scratch(std::size_t bytes) { return allocate(bytes); }
 
   /// Memory that stays the caller's; see Buffer::borrow. Null if the device has no such addresses.
   virtual std::shared_ptr<Memory> borrow(void* /*address*/, std::size_t /*bytes*/) {
@@ -124,7 +133,7 @@ class Backend : public compile::Target {
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 5;
+constexpr int plugin_abi_version = 6;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

@@ -1,155 +1,12 @@
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "base/fail.h"
 #include "compile/report.h"
+#include "runtime/context_state.h"
 #include "runtime/device_state.h"
-#include "runtime/executable_state.h"
 #include "runtime/f16_range.h"
 
 namespace warploom {
-namespace {
-
-/// Borrowed blocks may share bytes without being one object.
-bool overlap(const runtime::Memory& a, const runtime::Memory& b) {
-  const auto x = reinterpret_cast<std::uintptr_t>(a.pointer());
-  const auto y = reinterpret_cast<std::uintptr_t>(b.pointer());
-  return &a == &b || (x != 0 && y != 0 && x < y + b.size() && y < x + a.size());
-}
-
-}  // namespace
-
-struct runtime::ContextState {
-  explicit ContextState(std::shared_ptr<const ExecutableState> compiled)
-      : executable(std::move(compiled)),
-        instance(executable->module->instantiate()),
-        host(executable->host ? std::make_unique<HostInstance>(*executable->host, *instance)
-                              : nullptr),
-        buffers(executable->ports.size()),
-        underflows(executable->ports.size()) {}
-
-  std::shared_ptr<const ExecutableState> executable;
-  std::unique_ptr<Instance> instance;
-  std::unique_ptr<HostInstance> host;  ///< Null unless steps fell back.
-  std::vector<Buffer> buffers;         ///< By port.
-  bool is_bound = false;               ///< The instance knows the current buffers.
-
-  std::vector<bool> underflows;          ///< By port: what it was set to is too small for f16.
-  std::unique_ptr<ContextState> in_f32;  ///< Takes the runs that do not fit f16.
-
-  std::size_t find(std::string_view name) const {
-    const std::vector<Port>& ports = executable->ports;
-    const auto port = std::ranges::find(ports, name, &Port::name);
-    if (port != ports.end()) return port - ports.begin();
-    std::vector<std::string> names(ports.size());
-    std::ranges::transform(ports, names.begin(), &Port::name);
-    reject("the graph has no input, state or output '{}'; it has {}", name, fmt::join(names, ", "));
-  }
-
-  /// An output comes before an input of the same name.
-  std::size_t find_result(std::string_view name) const {
-    const std::vector<Port>& ports = executable->ports;
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      if (ports[i].kind == PortKind::output && ports[i].name == name) return i;
-    }
-    return find(name);
-  }
-
-  const Port& port(std::string_view name) const { return executable->ports[find(name)]; }
-
-  const Buffer& buffer(std::size_t index) {
-    if (!buffers[index]) buffers[index] = Buffer(executable->device, executable->ports[index].type);
-    return buffers[index];
-  }
-
-  void bind_instance() {
-    const std::vector<Port>& ports = executable->ports;
-    std::vector<Memory*> memory;
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      if (!buffers[i] && ports[i].kind == PortKind::input) {
-        reject("input '{}', a {}, has not been set", ports[i].name, to_string(ports[i].type));
-      }
-      Memory* block = &buffer(i).memory();
-      for (std::size_t twin = 0; twin < i; ++twin) {
-        const bool are_inputs =
-            ports[i].kind == PortKind::input && ports[twin].kind == PortKind::input;
-        if (are_inputs || !overlap(*block, *memory[twin])) continue;
-        reject("'{}' and '{}' are bound to one buffer, which only inputs may share",
-               ports[twin].name, ports[i].name);
-      }
-      memory.push_back(block);
-    }
-    instance->bind(memory);
-    if (host) host->bind();
-    is_bound = true;
-    if (in_f32) in_f32->use(buffers);
-  }
-
-  void use(const std::vector<Buffer>& others) {
-    buffers = others;
-    is_bound = false;
-  }
-
-  void restore_states() {
-    const std::vector<compile::Storage>& storages = executable->program.storages;
-    for (compile::StorageId id = 0; id < std::ssize(storages); ++id) {
-      if (storages[id].backup_of == compile::no_storage) continue;
-      std::vector<std::byte> bytes(storages[id].type.bytes());
-      instance->download(id, 0, bytes);
-      instance->wait();
-      buffers[storages[id].backup_of].memory().write(bytes);
-    }
-  }
-
-  void run_in_f32() {
-    instance->wait();
-    if (!in_f32) {
-      in_f32 = std::make_unique<ContextState>(executable->in_f32());
-      in_f32->use(buffers);
-    }
-    in_f32->execute();
-  }
-
-  /// Times the steps too, unless `milliseconds` is empty.
-  void execute(std::span<double> milliseconds = {}) {
-    if (!is_bound) bind_instance();
-    if (std::ranges::count(underflows, true) > 0) return run_in_f32();
-    try {
-      const std::vector<compile::Segment>& segments = executable->program.segments;
-      for (int segment = 0; segment < std::ssize(segments); ++segment) {
-        if (segments[segment].on_host) {
-          host->run(segment, milliseconds);
-        } else if (milliseconds.empty()) {
-          instance->run(segment);
-        } else {
-          instance->run_timed(segment, milliseconds);
-        }
-      }
-    } catch (const RangeFault&) {
-      restore_states();
-      run_in_f32();
-    } catch (const IndexFault& fault) {
-      reject("an index or length is out of range in step {} ({}){}", fault.step,
-             compile::summarise(executable->program.steps[fault.step]), operand_names(fault.step));
-    }
-  }
-
-  std::string operand_names(int step) const {
-    const compile::Program& program = executable->program;
-    std::string names;
-    const auto note = [&](const compile::View& view) {
-      const compile::Storage& storage = program.storages[view.storage];
-      if (storage.name.empty()) return;
-      names += fmt::format("{}{} {}", names.empty() ? ", which uses " : ", ", storage.name,
-                           to_string(storage.type.shape));
-    };
-    compile::for_each_read(program.steps[step], note);
-    compile::for_each_write(program.steps[step], note);
-    return names;
-  }
-};
-
 namespace {
 
 void require_type(const Port& port, const TensorType& given) {
@@ -169,6 +26,8 @@ void require_elements(const Port& port, DType dtype, std::size_t bytes) {
 
 Context::Context(const Executable& executable)
     : state_(std::make_unique<runtime::ContextState>(executable.state_)) {}
+
+Context::Context(std::unique_ptr<runtime::ContextState> state) : state_(std::move(state)) {}
 
 Context::Context(Context&&) noexcept = default;
 Context& Context::operator=(Context&&) noexcept = default;

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <future>
 
+#include "base/fail.h"
 #include "compile/pipeline.h"
 #include "compile/report.h"
 #include "ir/primitives.h"
 #include "ir/printer.h"
+#include "ir/rewrite.h"
+#include "ir/subgraphs.h"
 #include "ir/verifier.h"
 #include "runtime/device_state.h"
 #include "runtime/executable_state.h"
@@ -14,10 +17,19 @@
 namespace warploom {
 namespace {
 
+void require_fixed_sizes(const Graph& graph) {
+  for (const Tensor& x : ir::topological_order(ir::roots_of(graph))) {
+    if (x.node().has_fixed_sizes() && ir::op_of<ir::ControlFlow>(x) == nullptr) continue;
+    reject("a graph with named sizes, branches or loops needs a Function, and this one has {} {}",
+           x.node().op->name(), to_string(x.spec()));
+  }
+}
+
 Listing listing_at(CompileStage stage, const Graph& graph, const CompileOptions& options,
                    const Device& device) {
   const compile::Placement target = runtime::placement_on(device.state(), options);
   if (stage == CompileStage::hir) return ir::listing_of(graph);
+  require_fixed_sizes(graph);
   if (stage == CompileStage::mir) return ir::listing_of(compile::optimise(graph, options, target));
   const compile::Program program = compile::compile_program(graph, options, target);
   runtime::report_host_steps(program, device.state(), options);
@@ -25,11 +37,22 @@ Listing listing_at(CompileStage stage, const Graph& graph, const CompileOptions&
                                       : compile::list_storages(program);
 }
 
-std::shared_ptr<const runtime::ExecutableState> compile_in_f32(const Graph& graph,
-                                                               const Device& device,
-                                                               CompileOptions options) {
-  options.precision = Precision::f32;
-  return std::make_shared<runtime::ExecutableState>(graph, device, std::move(options));
+std::shared_ptr<const runtime::ExecutableState> build(const Graph& graph, const Device& device,
+                                                      const CompileOptions& options) {
+  const auto in_f32 = [graph, device, options] {
+    CompileOptions wide = options;
+    wide.precision = Precision::f32;
+    return build(graph, device, wide);
+  };
+  compile::Program program =
+      compile::compile_program(graph, options, runtime::placement_on(device.state(), options));
+  runtime::SharedMemories weights;
+  try {
+    weights = runtime::prepare_to_load(program, device.state(), options);
+  } catch (const runtime::RangeFault&) {
+    return in_f32();
+  }
+  return std::make_shared<runtime::ExecutableState>(std::move(program), std::move(weights), device, in_f32);
 }
 
 }  // namespace
@@ -42,7 +65,7 @@ std::vector<Port> ports_of(const Graph& graph) {
   std::vector<Port> ports;
   for (const Tensor& value : ir::inputs_of(graph)) {
     const ir::Input& port = *ir::op_of<ir::Input>(value);
-    ports.push_back({port.label, port.is_state ? PortKind::state : PortKind::input, port.type});
+    ports.push_back({port.label, port.is_state ? PortKind::state : PortKind::input, value.type()});
   }
   for (const auto& [name, tensor] : graph.outputs()) {
     ports.push_back({name, PortKind::output, tensor.type()});
@@ -50,37 +73,45 @@ std::vector<Port> ports_of(const Graph& graph) {
   return ports;
 }
 
-runtime::ExecutableState::ExecutableState(const Graph& graph, Device given, CompileOptions chosen)
-    : device(std::move(given)),
-      options(std::move(chosen)),
-      ports(ports_of(graph)),
-      program(compile::compile_program(graph, options, placement_on(device.state(), options))),
-      guarded_graph_(program.is_guarded ? graph : Graph()) {
-  DeviceState& opened = device.state();
-  report_host_steps(program, opened, options);
+runtime::SharedMemories runtime::prepare_to_load(const compile::Program& program, DeviceState& device,
+                                                 const CompileOptions& options) {
+  report_host_steps(program, device, options);
   // A GPU's kernels are compiled while its weights load. The CPU has none to compile.
-  auto loading = std::async(opened.backend->is_host() ? std::launch::deferred : std::launch::async,
-                            [&] { return opened.weights.get(program, /*on_host=*/false); });
-  opened.backend->compile_kernels(program);
-  weights = loading.get();
-  module = opened.backend->load(program, pointers_to(weights));
+  auto loading = std::async(device.backend->is_host() ? std::launch::deferred : std::launch::async,
+                            [&] { return device.weights.get(program, /*on_host=*/false); });
+  device.backend->compile_kernels(program);
+  return loading.get();
+}
+
+runtime::ExecutableState::ExecutableState(compile::Program compiled, SharedMemories prepared,
+                                          Device given, Maker make_in_f32)
+    : device(std::move(given)),
+      program(std::move(compiled)),
+      weights(std::move(prepared)),
+      module(device.state().backend->load(program, pointers_to(weights))),
+      make_in_f32_(program.is_guarded ? std::move(make_in_f32) : nullptr) {
+  using compile::StorageKind;
+  for (const compile::Storage& storage : program.storages) {
+    if (!storage.is_port()) break;
+    const PortKind kind = storage.kind == StorageKind::input   ? PortKind::input
+                          : storage.kind == StorageKind::state ? PortKind::state
+                                                               : PortKind::output;
+    ports.push_back({storage.name, kind, storage.type.type()});
+  }
   if (std::ranges::any_of(program.segments, &compile::Segment::on_host)) {
-    host = std::make_unique<HostModule>(program, opened.host());
+    host = std::make_unique<HostModule>(program, device.state().host());
   }
 }
 
 std::shared_ptr<const runtime::ExecutableState> runtime::ExecutableState::in_f32() const {
   const std::scoped_lock lock(mutex_);
-  if (!in_f32_) in_f32_ = compile_in_f32(guarded_graph_, device, options);
+  if (!in_f32_) in_f32_ = make_in_f32_();
   return in_f32_;
 }
 
 Executable::Executable(const Graph& graph, const Device& device, const CompileOptions& options) {
-  try {
-    state_ = std::make_shared<runtime::ExecutableState>(graph, device, options);
-  } catch (const runtime::RangeFault&) {
-    state_ = compile_in_f32(graph, device, options);
-  }
+  require_fixed_sizes(graph);
+  state_ = build(graph, device, options);
 }
 
 const Device& Executable::device() const { return state_->device; }

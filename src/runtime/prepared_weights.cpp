@@ -144,7 +144,7 @@ std::shared_ptr<Memory> PreparedWeights::load(const compile::Storage& weight) {
   const auto misfits = [&](const Array& part) { return has_left_range(part, weight.source); };
   if (needs_check(weight) && std::ranges::any_of(parts, misfits)) throw RangeFault{};
   return in_parts ? backend_.load_stacked(parts)
-                  : backend_.load_weight(parts[0].reshaped(weight.type.shape), weight.form);
+                  : backend_.load_weight(parts[0].reshaped(weight.type.shape.numbers()), weight.form);
 }
 
 std::vector<Array> PreparedWeights::parts_of(const Tensor& source) {
@@ -217,7 +217,7 @@ Array PreparedWeights::compute(const Tensor& source) {
     const compile::Storage& storage = program.storages[id];
     if (storage.kind != compile::StorageKind::weight) continue;
     operands[id] =
-        host.load_weight(values_of(storage.source).reshaped(storage.type.shape), storage.form);
+        host.load_weight(values_of(storage.source).reshaped(storage.type.shape.numbers()), storage.form);
   }
   const std::shared_ptr<Memory> output = host.allocate(source.type().bytes());
   const std::unique_ptr<Module> module = host.load(program, pointers_to(operands));

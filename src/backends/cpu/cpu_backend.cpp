@@ -72,6 +72,12 @@ class CpuBackend final : public runtime::Backend {
     return memory;
   }
 
+  bool shares_scratch() const override { return true; }
+
+  std::shared_ptr<runtime::Memory> allocate_scratch(std::size_t bytes) override {
+    return std::make_shared<HostMemory>(bytes);
+  }
+
   std::shared_ptr<runtime::Memory> load_weight(const Array& weight,
                                                compile::WeightForm form) override {
     if (form.packed && is_quantised(weight.dtype())) {

@@ -71,6 +71,7 @@ class CpuModule final : public runtime::Module {
   }
 
   std::unique_ptr<runtime::Instance> instantiate() const override;
+  std::unique_ptr<runtime::Instance> instantiate_in(runtime::Memory& scratch) const override;
 
  private:
   friend class CpuInstance;
@@ -85,20 +86,22 @@ class CpuModule final : public runtime::Module {
 
 class CpuInstance final : public runtime::Instance {
  public:
-  explicit CpuInstance(const CpuModule& module)
+  /// Without `scratch`, it has its own.
+  CpuInstance(const CpuModule& module, std::byte* scratch)
       : module_(module),
-        arena_(module.program_.arena_bytes),
-        workspace_(module.workspace_bytes()),
+        own_scratch_(scratch != nullptr ? 0 : module.program_.arena_bytes + module.workspace_bytes()),
+        arena_(scratch != nullptr ? scratch : own_scratch_.data()),
+        workspace_(arena_ + module.program_.arena_bytes),
         storages_(module.weights_),
         frame_{
             .pool = &module.pool_,
             .storages = storages_,
-            .shared_workspace = workspace_.data() + module.pool_.threads() * module.thread_bytes_,
-            .thread_workspaces = workspace_.data(),
+            .shared_workspace = workspace_ + module.pool_.threads() * module.thread_bytes_,
+            .thread_workspaces = workspace_,
             .thread_workspace_bytes = module.thread_bytes_} {
     for (std::size_t id = 0; id < storages_.size(); ++id) {
       const compile::Storage& storage = module.program_.storages[id];
-      if (storage.kind == StorageKind::scratch) storages_[id] = arena_.data() + storage.offset;
+      if (storage.kind == StorageKind::scratch) storages_[id] = arena_ + storage.offset;
     }
   }
 
@@ -141,8 +144,9 @@ class CpuInstance final : public runtime::Instance {
   }
 
   const CpuModule& module_;
-  HostBlock arena_;
-  HostBlock workspace_;
+  HostBlock own_scratch_;
+  std::byte* arena_;
+  std::byte* workspace_;
   std::vector<std::byte*> storages_;
   Frame frame_;
 };
@@ -154,7 +158,11 @@ std::unique_ptr<runtime::Instance> CpuModule::instantiate() const {
     if (storage.kind == StorageKind::output) bytes += storage.type.bytes();
   }
   require_host_memory(bytes);
-  return std::make_unique<CpuInstance>(*this);
+  return std::make_unique<CpuInstance>(*this, nullptr);
+}
+
+std::unique_ptr<runtime::Instance> CpuModule::instantiate_in(runtime::Memory& scratch) const {
+  return std::make_unique<CpuInstance>(*this, data_of(&scratch));
 }
 
 }  // namespace

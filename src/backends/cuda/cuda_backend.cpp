@@ -68,6 +68,8 @@ class CudaBackend final : public runtime::Backend {
     return load_stacked({&weight, 1});
   }
 
+  bool shares_scratch() const override { return true; }
+
   bool loads_in_parts() const override { return true; }
 
   std::shared_ptr<runtime::Memory> load_stacked(std::span<const Array> parts) override {

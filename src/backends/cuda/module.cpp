@@ -30,6 +30,7 @@ struct CudaModule final : runtime::Module {
   }
 
   std::unique_ptr<runtime::Instance> instantiate() const override;
+  std::unique_ptr<runtime::Instance> instantiate_in(runtime::Memory& scratch) const override;
 
   std::shared_ptr<const Gpu> gpu;
   const compile::Program& program;
@@ -41,10 +42,11 @@ struct CudaModule final : runtime::Module {
 
 class CudaInstance final : public runtime::Instance {
  public:
-  explicit CudaInstance(const CudaModule& module)
+  /// Without `scratch`, it has its own.
+  CudaInstance(const CudaModule& module, const runtime::Memory* scratch)
       : module_(module),
-        arena_(module.gpu, module.program.arena_bytes),
-        workspace_(module.gpu, module.workspace_bytes()),
+        own_scratch_(scratch != nullptr ? nullptr : std::make_unique<DeviceMemory>(module.gpu, module.program.arena_bytes + module.workspace_bytes())),
+        arena_(address_of(scratch != nullptr ? *scratch : *own_scratch_)),
         counters_(module.gpu, counter_count * sizeof(std::int32_t)),
         addresses_(module.weights),
         graphs_(module.program.segments.size()) {
@@ -58,7 +60,7 @@ class CudaInstance final : public runtime::Instance {
     for (std::size_t id = 0; id < addresses_.size(); ++id) {
       const compile::Storage& storage = module.program.storages[id];
       if (storage.kind == compile::StorageKind::scratch) {
-        addresses_[id] = arena_.address() + storage.offset;
+        addresses_[id] = arena_ + storage.offset;
       }
     }
   }
@@ -141,7 +143,7 @@ class CudaInstance final : public runtime::Instance {
   void launch_steps(const compile::Segment& steps, std::span<const Event> marks) {
     Frame frame{.stream = stream_->get(),
                 .storages = addresses_,
-                .workspace = workspace_.address(),
+                .workspace = arena_ + module_.program.arena_bytes,
                 .counters = counters_.address()};
     check(cuMemHostGetDevicePointer(&frame.faults, faults_.get(), 0), "mapping memory");
     const auto mark = [&](int place) {
@@ -172,7 +174,9 @@ class CudaInstance final : public runtime::Instance {
   }
 
   const CudaModule& module_;
-  DeviceMemory arena_, workspace_, counters_;
+  std::unique_ptr<DeviceMemory> own_scratch_;
+  CUdeviceptr arena_;
+  DeviceMemory counters_;
   std::vector<CUdeviceptr> addresses_;  ///< By storage id.
   std::optional<Stream> stream_;
   Owned<Faults*, cuMemFreeHost> faults_;
@@ -180,7 +184,11 @@ class CudaInstance final : public runtime::Instance {
 };
 
 std::unique_ptr<runtime::Instance> CudaModule::instantiate() const {
-  return std::make_unique<CudaInstance>(*this);
+  return std::make_unique<CudaInstance>(*this, nullptr);
+}
+
+std::unique_ptr<runtime::Instance> CudaModule::instantiate_in(runtime::Memory& scratch) const {
+  return std::make_unique<CudaInstance>(*this, &scratch);
 }
 
 }  // namespace

@@ -13,21 +13,21 @@ using namespace ir;
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
 /// The bias and the key mask, as one bias of rank 4.
-Tensor combined_bias(const AttentionOptions& options, const Shape& scores) {
+Tensor combined_bias(const AttentionOptions& options, const Dims& scores) {
   Tensor bias = options.bias ? widened(options.bias) : Tensor();
-  if (bias && !broadcasts_to(bias.shape(), scores)) {
-    reject("attention: the bias {} does not broadcast to the scores {}", to_string(bias.shape()),
+  if (bias && !broadcasts_to(bias.dims(), scores)) {
+    reject("attention: the bias {} does not broadcast to the scores {}", to_string(bias.dims()),
            to_string(scores));
   }
   if (const Tensor& mask = options.key_mask) {
-    const TensorType wanted{DType::boolean, {scores[0], scores[3]}};
-    if (mask.type() != wanted) {
-      reject("attention: key_mask must be {}, not {}", to_string(wanted), to_string(mask.type()));
+    const TensorSpec wanted{DType::boolean, {scores[0], scores[3]}};
+    if (!can_equal(mask.spec(), wanted)) {
+      reject("attention: key_mask must be {}, not {}", to_string(wanted), to_string(mask.spec()));
     }
     bias = where(reshape(mask, {scores[0], 1, 1, scores[3]}), bias ? Operand(bias) : Operand(0),
                  minus_infinity);
   }
-  return bias ? reshape(bias, Shape(4 - bias.rank(), 1) + bias.shape()) : bias;
+  return bias ? reshape(bias, Dims(4 - bias.rank(), 1) + bias.dims()) : bias;
 }
 
 /// Like softmax, but a row of nothing but -inf gives zeros.
@@ -49,34 +49,33 @@ std::string Attention::attributes() const {
 Types Attention::infer(Inputs inputs) const {
   const Tensor &q = inputs[queries], &k = inputs[keys], &v = inputs[values];
   require(is_float(q.dtype()) && is_float(k.dtype()) && is_float(v.dtype()), "needs floats");
-  require(q.size(3) == k.size(3), "the queries and keys differ in their number of features");
-  require(sub_shape(k.shape(), 0, 3) == sub_shape(v.shape(), 0, 3),
+  require(can_equal(q.dim(3), k.dim(3)), "the queries and keys differ in their number of features");
+  require(can_equal(sub_shape(k.dims(), 0, 3), sub_shape(v.dims(), 0, 3)),
           "the keys and values may differ only in their number of features");
-  require(q.size(1) % k.size(1) == 0, "{} heads cannot share {} kv heads", q.size(1), k.size(1));
+  require(can_equal(q.dim(1) % k.dim(1), 0), "{} heads cannot share {} kv heads", q.dim(1), k.dim(1));
   require((mask == Mask::sliding_window) == (window > 0) && window >= 0,
           "a positive window goes with Mask::sliding_window and no other mask; it is {}", window);
-  const std::int64_t batch = q.size(0);
-  require(!inputs[key_lengths] || inputs[key_lengths].shape() == Shape{batch},
+  const Dim& batch = q.dim(0);
+  require(!inputs[key_lengths] || can_equal(inputs[key_lengths].dims(), Dims{batch}),
           "key_lengths must be [{}]", batch);
   if (const Tensor& table = inputs[slots]) {
-    require(table.shape() == Shape{batch, 1} || table.shape() == Shape{batch, k.size(2)},
-            "slots must be [{0}] or [{0}, {1}]", batch, k.size(2));
+    require(table.rank() == 2 && can_equal(table.dim(0), batch) && (table.dim(1) == 1 || can_equal(table.dim(1), k.dim(2))),
+            "slots must be [{0}] or [{0}, {1}]", batch, k.dim(2));
   } else {
-    require(k.size(0) == batch, "{} rows need {} slots of keys", batch, batch);
+    require(can_equal(k.dim(0), batch), "{} rows need {} slots of keys", batch, batch);
   }
-  return {{q.dtype(), with_size(q.shape(), 3, v.size(3))}};
+  return {{q.dtype(), with_size(q.dims(), 3, v.dim(3))}};
 }
 
 std::vector<Tensor> Attention::decompose(Inputs inputs) const {
   const Tensor q = widened(inputs[queries]);
   Tensor k = widened(inputs[keys]), v = widened(inputs[values]);
-  const std::int64_t batch = q.size(0), query_count = q.size(2), key_count = k.size(2);
-  const std::int64_t kv_heads = k.size(1);
+  const Dim batch = q.dim(0), query_count = q.dim(2), key_count = k.dim(2), kv_heads = k.dim(1);
 
   // Looking the lengths up in a table of all that are possible reports those out of range.
   const Tensor lengths =
       reshape(inputs[key_lengths] ? gather(arange(key_count + 1), inputs[key_lengths])
-                                  : full({batch}, key_count, DType::i32),
+                                  : expand(scalar(key_count, DType::i32), {batch}),
               {batch, 1, 1, 1});
   const Tensor key = arange(key_count);
   const Tensor filled = unsqueeze(key, -1) < lengths;
@@ -87,8 +86,8 @@ std::vector<Tensor> Attention::decompose(Inputs inputs) const {
   }
   if (inputs[key_lengths]) v = where(filled, v, 0);
 
-  Tensor scores = matmul(reshape(q, {batch, kv_heads, -1, q.size(3)}), swap_axes(k, 2, 3));
-  scores = reshape(scores, with_size(q.shape(), 3, key_count)) * scale;
+  Tensor scores = matmul(reshape(q, {batch, kv_heads, -1, q.dim(3)}), swap_axes(k, 2, 3));
+  scores = reshape(scores, with_size(q.dims(), 3, key_count)) * scale;
   if (inputs[bias]) scores = scores + inputs[bias];
 
   const Tensor position = lengths - query_count + unsqueeze(arange(query_count), -1);
@@ -99,7 +98,7 @@ std::vector<Tensor> Attention::decompose(Inputs inputs) const {
   }
 
   const Tensor mixed = matmul(reshape(masked_softmax(scores), {batch, kv_heads, -1, key_count}), v);
-  return {cast(reshape(mixed, with_size(q.shape(), 3, v.size(3))), inputs[queries].dtype())};
+  return {cast(reshape(mixed, with_size(q.dims(), 3, v.dim(3))), inputs[queries].dtype())};
 }
 
 Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
@@ -108,17 +107,17 @@ Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values
     reject("attention: needs [batch, heads, tokens, features] for each operand{}",
            describe_operands(std::vector{queries, keys, values}));
   }
-  const std::int64_t batch = queries.size(0);
+  const Dim& batch = queries.dim(0);
   const auto used_slots = [&](const Tensor& cache) {
-    return options.slots || cache.size(0) <= batch ? cache : slice(cache, 0, 0, batch);
+    return options.slots || !can_fit(batch, cache.dim(0)) ? cache : slice(cache, 0, 0, batch);
   };
   Tensor slots = as_indices("attention's slots", options.slots);
   if (slots && slots.rank() == 1) slots = unsqueeze(slots, 1);
   return make<Attention>({queries, used_slots(keys), used_slots(values),
-                          combined_bias(options, with_size(queries.shape(), 3, keys.size(2))),
+                          combined_bias(options, with_size(queries.dims(), 3, keys.dim(2))),
                           as_indices("attention's key_lengths", options.key_lengths), slots},
                          options.mask, options.window,
-                         options.scale.value_or(1 / std::sqrt(queries.size(3))));
+                         options.scale ? *options.scale : 1 / std::sqrt(queries.size(3)));
 }
 
 }  // namespace warploom

@@ -25,22 +25,22 @@ struct Conv final : Composite {
     require(is_float(x.dtype()) && is_float(weight.dtype()), "needs floats");
     require(x.rank() >= 3 && weight.rank() == x.rank(),
             "needs x [batch, in, spatial...] and a weight [out, in / groups, kernel...]");
-    require(options.groups > 0 && x.size(1) == weight.size(1) * options.groups &&
-                weight.size(0) % options.groups == 0,
+    require(options.groups > 0 && can_equal(x.dim(1), weight.dim(1) * options.groups) &&
+                weight.dim(0) % options.groups == 0,
             "the channels do not fit {} group(s)", options.groups);
-    require(!bias || bias.shape() == Shape{weight.size(0)}, "the bias must be [{}]",
-            weight.size(0));
+    require(!bias || bias.dims() == Dims{weight.dim(0)}, "the bias must be [{}]",
+            weight.dim(0));
     const std::size_t spatial = x.rank() - 2;
     require(options.stride.size() == spatial && options.padding.size() == spatial &&
                 options.dilation.size() == spatial,
             "{} must have one entry for each of the {} spatial axes", attributes(), spatial);
-    Shape shape{x.size(0), weight.size(0)};
+    Dims shape{x.dim(0), weight.dim(0)};
     for (std::size_t i = 0; i < spatial; ++i) {
       require(options.stride[i] > 0 && options.dilation[i] > 0 && options.padding[i] >= 0,
               "{} is out of range", attributes());
-      const std::int64_t slack = x.shape()[2 + i] + 2 * options.padding[i] -
-                                 (weight.shape()[2 + i] - 1) * options.dilation[i] - 1;
-      require(slack >= 0, "the kernel is larger than the padded input");
+      const Dim slack = x.dims()[2 + i] + 2 * options.padding[i] -
+                                 (weight.dims()[2 + i] - 1) * options.dilation[i] - 1;
+      require(can_fit(0, slack), "the kernel is larger than the padded input");
       shape.push_back(slack / options.stride[i] + 1);
     }
     return {{promote(x.dtype(), weight.dtype()), shape}};
@@ -48,15 +48,15 @@ struct Conv final : Composite {
 
   std::vector<Tensor> decompose(Inputs inputs) const override {
     const Tensor &weight = inputs[1], &bias = inputs[2];
-    const TensorType type = infer(inputs)[0];
+    const TensorSpec type = infer(inputs)[0];
     if (is_depthwise(weight)) {
       const Tensor y = sum_of_taps(inputs[0], weight, type.shape);
       return {channels_first(cast(bias ? y + bias : y, type.dtype))};
     }
     const Tensor filters =
-        reshape(channels_last(weight), {options.groups, weight.size(0) / options.groups, -1});
+        reshape(channels_last(weight), {options.groups, weight.dim(0) / options.groups, -1});
     Tensor y = transpose(dot(windows(inputs[0], weight), filters), {1, 0, 2});
-    y = reshape(y, Shape{type.shape[0]} + sub_shape(type.shape, 2, weight.rank()) + Shape{-1});
+    y = reshape(y, Dims{type.shape[0]} + sub_shape(type.shape, 2, weight.rank()) + Dims{-1});
     if (bias) y = y + bias;
     return {channels_first(cast(y, type.dtype))};
   }
@@ -64,8 +64,8 @@ struct Conv final : Composite {
   /// With a filter for each channel, the matmuls would have one column each.
   bool is_depthwise(const Tensor& weight) const {
     constexpr std::int64_t max_taps = 64;
-    return options.groups > 1 && weight.size(0) == options.groups && weight.size(1) == 1 &&
-           element_count(weight.shape()) <= options.groups * max_taps;
+    return options.groups > 1 && weight.dim(0) == options.groups && weight.dim(1) == 1 &&
+           element_count(weight.dims()) <= options.groups * max_taps;
   }
 
   Tensor padded(const Tensor& input) const {
@@ -76,19 +76,19 @@ struct Conv final : Composite {
   }
 
   /// Shifted copies of the input, each times one tap of every filter. The channels are last.
-  Tensor sum_of_taps(const Tensor& input, const Tensor& weight, const Shape& result) const {
+  Tensor sum_of_taps(const Tensor& input, const Tensor& weight, const Dims& result) const {
     const Tensor x = widened(padded(input)), filters = reshape(weight, {options.groups, -1});
     // Unlike a transpose, a concatenation is hoisted, and so each tap's weights are adjacent.
-    std::vector<Tensor> taps(filters.size(1));
+    std::vector<Tensor> taps(filters.dim(1));
     for (int tap = 0; tap < std::ssize(taps); ++tap) {
       taps[tap] = reshape(slice(filters, 1, tap, tap + 1), {1, -1});
     }
     const Tensor by_tap = concat(taps, 0);
     Tensor y;
-    for (std::int64_t tap = 0; tap < by_tap.size(0); ++tap) {
+    for (std::int64_t tap = 0; tap < by_tap.dim(0); ++tap) {
       Tensor shifted = x;
-      for (std::int64_t i = x.rank() - 3, rest = tap; i >= 0; rest /= weight.shape()[2 + i--]) {
-        const std::int64_t first = rest % weight.shape()[2 + i] * options.dilation[i];
+      for (std::int64_t i = x.rank() - 3, rest = tap; i >= 0; rest /= weight.size(2 + i--)) {
+        const std::int64_t first = rest % weight.size(2 + i) * options.dilation[i];
         shifted = slice(shifted, 1 + i, first, first + (result[2 + i] - 1) * options.stride[i] + 1,
                         options.stride[i]);
       }
@@ -103,14 +103,14 @@ struct Conv final : Composite {
     const int spatial = input.rank() - 2;
     Tensor x = padded(input);
     for (int i = 0; i < spatial; ++i) {
-      x = make<Unfold>({x}, 1 + 2 * i, weight.size(2 + i), options.stride[i], options.dilation[i]);
+      x = make<Unfold>({x}, 1 + 2 * i, weight.dim(2 + i), options.stride[i], options.dilation[i]);
     }
     // Now [batch, (place, kernel)..., in], and with the next line [..., groups, in / groups].
-    x = reshape(x, with_size(x.shape(), -1, options.groups) + Shape{-1});
+    x = reshape(x, with_size(x.dims(), -1, options.groups) + Dims{-1});
     std::vector<int> order{1 + 2 * spatial, 0};
     for (int i = 0; i < spatial; ++i) order.push_back(1 + 2 * i);
     for (int i = 0; i <= spatial; ++i) order.push_back(2 + 2 * i);
-    const std::int64_t window_size = element_count(weight.shape()) / weight.size(0);
+    const Dim window_size = element_count(weight.dims()) / weight.dim(0);
     return reshape(transpose(x, order), {options.groups, -1, window_size});
   }
 

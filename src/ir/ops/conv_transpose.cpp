@@ -11,19 +11,18 @@ using namespace ir;
 
 /// `axis` as two, the second of size `inner`.
 Tensor split_axis(const Tensor& x, int axis, std::int64_t inner) {
-  return reshape(x, sub_shape(x.shape(), 0, axis) + Shape{-1, inner} +
-                        sub_shape(x.shape(), axis + 1, x.rank()));
+  return reshape(x, sub_shape(x.dims(), 0, axis) + Dims{-1, inner} + sub_shape(x.dims(), axis + 1, x.rank()));
 }
 
 /// Elements [begin, begin + count) along `axis`, with zeros past its end.
-Tensor cut(const Tensor& x, int axis, std::int64_t begin, std::int64_t count) {
-  const std::int64_t missing = std::max<std::int64_t>(begin + count - x.size(axis), 0);
+Tensor cut(const Tensor& x, int axis, std::int64_t begin, const Dim& count) {
+  const Dim missing = max(begin + count - x.dim(axis), 0);
   return slice(pad(x, axis, 0, missing), axis, begin, begin + count);
 }
 
 /// `x` with `count` zeros after each element along `axis`.
 Tensor with_gaps(const Tensor& x, int axis, std::int64_t count) {
-  return reshape(pad(unsqueeze(x, axis + 1), axis + 1, 0, count), with_size(x.shape(), axis, -1));
+  return reshape(pad(unsqueeze(x, axis + 1), axis + 1, 0, count), with_size(x.dims(), axis, -1));
 }
 
 /// Output place stride * i + p only ever meets the taps p, p + stride, ... So each phase p is an
@@ -47,7 +46,7 @@ struct ConvTranspose final : Composite {
             "needs x [batch, in, spatial...] and a weight [in, out / groups, kernel...]");
     require(options.groups > 0 && x.size(1) % options.groups == 0,
             "the channels do not fit {} group(s)", options.groups);
-    Shape shape{x.size(0), weight.size(1) * options.groups};
+    Dims shape{x.dim(0), weight.size(1) * options.groups};
     require(!bias || bias.shape() == Shape{shape[1]}, "the bias must be [{}]", shape[1]);
     const std::size_t spatial = x.rank() - 2;
     require(options.stride.size() == spatial && options.padding.size() == spatial &&
@@ -57,9 +56,9 @@ struct ConvTranspose final : Composite {
       require(options.stride[i] > 0 && options.dilation[i] > 0 && options.padding[i] >= 0 &&
                   output_padding[i] >= 0,
               "{} is out of range", attributes());
-      shape.push_back((x.shape()[2 + i] - 1) * options.stride[i] - 2 * options.padding[i] +
+      shape.push_back((x.dims()[2 + i] - 1) * options.stride[i] - 2 * options.padding[i] +
                       (weight.shape()[2 + i] - 1) * options.dilation[i] + output_padding[i] + 1);
-      require(shape.back() > 0, "the padding leaves no output");
+      require(can_fit(1, shape.back()), "the padding leaves no output");
     }
     return {{promote(x.dtype(), weight.dtype()), shape}};
   }
@@ -73,7 +72,7 @@ struct ConvTranspose final : Composite {
       if (options.dilation[i] > 1) x = with_gaps(x, 2 + i, std::exchange(stride[i], 1) - 1);
     }
     Tensor y = interleave(phases(x, by_phase(inputs[1], stride), inputs[1].shape(), 0));
-    const TensorType type = infer(inputs)[0];
+    const TensorSpec type = infer(inputs)[0];
     for (int i = 0; i < spatial; ++i) y = cut(y, 1 + i, options.padding[i], type.shape[2 + i]);
     if (inputs[2]) y = y + inputs[2];
     return {channels_first(cast(y, type.dtype))};
@@ -120,20 +119,20 @@ struct ConvTranspose final : Composite {
       full.padding.push_back((filters.back() - 1) * options.dilation[i]);
     }
     const Tensor y = channels_last(conv(x, reshape(transpose(w, order), filters), {}, full));
-    return reshape(y, sub_shape(y.shape(), 0, -1) + channels + Shape{-1});
+    return reshape(y, sub_shape(y.dims(), 0, -1) + channels + Dims{-1});
   }
 
   /// The result of `phases` as [batch, places * phases..., out].
   static Tensor interleave(const Tensor& y) {
     const int spatial = (y.rank() - 3) / 2;
     std::vector<int> order{0};
-    Shape shape{y.size(0)};
+    Dims shape{y.dim(0)};
     for (int i = 0; i < spatial; ++i) {
       order.insert(order.end(), {1 + i, 2 + spatial + i});
-      shape.push_back(y.size(1 + i) * y.size(2 + spatial + i));
+      shape.push_back(y.dim(1 + i) * y.dim(2 + spatial + i));
     }
     order.insert(order.end(), {1 + spatial, 2 + 2 * spatial});
-    return reshape(transpose(y, order), shape + Shape{-1});
+    return reshape(transpose(y, order), shape + Dims{-1});
   }
 
   ConvOptions options;

@@ -69,13 +69,13 @@ ir::Types ir::Custom::infer(Inputs inputs) const {
   for (const TensorType& type : output_types) {
     require(!is_quantised(type.dtype), "only constants can be {}", to_string(type.dtype));
   }
-  return output_types;
+  return {output_types.begin(), output_types.end()};
 }
 
 std::vector<ir::Numbers> ir::Custom::define(Inputs /*inputs*/,
                                             const std::vector<Numbers>& values) const {
   std::vector<Array> operands;
-  for (const Types* types : {&input_types, &output_types}) {
+  for (const auto* types : {&input_types, &output_types}) {
     for (const TensorType& type : *types) operands.emplace_back(type.dtype, type.shape);
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
@@ -98,7 +98,7 @@ std::vector<ir::Numbers> ir::Custom::define(Inputs /*inputs*/,
 std::vector<Tensor> custom_op(std::string name, std::vector<Tensor> inputs,
                               std::vector<TensorType> outputs, CustomKernel kernel) {
   if (name.empty() || !kernel) reject("custom_op: needs a name and a kernel");
-  ir::Types types;
+  std::vector<TensorType> types;
   for (const Tensor& input : inputs) {
     if (!input) reject("{}: input {} is an absent tensor", name, types.size());
     types.push_back(input.type());

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <initializer_list>
 
@@ -20,12 +21,18 @@ DType common_type(ScalarOp op, std::initializer_list<Operand> operands) {
     if (const std::optional<double> number = operand.number()) {
       has_number = true;
       fractional = fractional || operand.is_floating() || !holds_exactly(DType::i64, *number);
+    } else if (operand.is_size()) {
+      has_number = true;
     } else {
       common = promote(common.value_or(DType::boolean), operand.tensor().dtype());
     }
   }
   if (!common || (fractional && !is_float(*common))) return DType::f32;
   return has_number && common == DType::boolean ? DType::i32 : *common;
+}
+
+std::int64_t largest_of(DType dtype) {
+  return static_cast<std::int64_t>(std::min(range_of(dtype).second, range_of(DType::i64).second));
 }
 
 /// Broadcasts and converts the operands, then applies `op`. Only select has a condition.
@@ -37,9 +44,9 @@ Tensor apply(ScalarOp op, std::initializer_list<Operand> operands, const Tensor&
     const std::optional<double> number = operand.number();
     inputs.push_back(number ? full({}, *number, dtype) : cast(operand.tensor(), dtype));
   }
-  Shape shape;
+  Dims shape;
   for (const Tensor& input : inputs) {
-    std::optional<Shape> joint = broadcast_shapes(shape, input.shape());
+    std::optional<Dims> joint = broadcast_shapes(shape, input.dims());
     if (!joint)
       reject("{}: the shapes do not broadcast{}", traits(op).name, describe_operands(inputs));
     shape = std::move(*joint);
@@ -51,26 +58,39 @@ Tensor apply(ScalarOp op, std::initializer_list<Operand> operands, const Tensor&
 }  // namespace
 
 Types ir::Swiglu::infer(Inputs inputs) const {
-  require(is_float(inputs[0].dtype()) && inputs[0].type() == inputs[1].type(),
+  require(is_float(inputs[0].dtype()) && can_equal(inputs[0].spec(), inputs[1].spec()),
           "needs two floats of one type and shape");
-  return {inputs[0].type()};
+  return {inputs[0].spec()};
 }
 
 std::vector<Tensor> ir::Swiglu::decompose(Inputs inputs) const {
   return {silu(inputs[0]) * inputs[1]};
 }
 
-Tensor full(Shape shape, double value, DType dtype) {
+Tensor full(Dims shape, double value, DType dtype) {
   Number held = value;
   if (is_float(dtype)) held = evaluate(ScalarOp::cast, dtype, std::array{held});
-  return make<Literal>({}, TensorType{dtype, std::move(shape)}, held);
+  return make<Literal>({}, TensorSpec{dtype, std::move(shape)}, held);
 }
 
-Tensor arange(std::int64_t count, DType dtype) {
-  if (!is_float(dtype) && count > 0 && !holds_exactly(dtype, count - 1)) {
+Tensor arange(const Dim& count, DType dtype) {
+  if (!is_float(dtype) && !can_fit(count - 1, largest_of(dtype))) {
     reject("arange: {} cannot count to {}", to_string(dtype), count - 1);
   }
   return cast(make<Iota>({}, count), dtype);
+}
+
+Tensor scalar(const Dim& size, DType dtype) {
+  if (!size.is_number()) return cast(reshape(make<Iota>({}, 1, size), {}), dtype);
+  return cast(make<Literal>({}, TensorSpec{DType::i64, {}}, static_cast<std::int64_t>(size)), dtype);
+}
+
+Operand::Operand(const Dim& size) : is_size_(!size.is_number()) {
+  if (is_size_) {
+    tensor_ = scalar(size);
+  } else {
+    number_ = static_cast<double>(size);
+  }
 }
 
 Tensor cast(const Tensor& x, DType dtype) {

@@ -13,16 +13,16 @@ using namespace ir;
 Types Fourier::infer(Inputs inputs) const {
   const Tensor& x = inputs[0];
   require(
-      x.dtype() == working_type(x.dtype()) && (x.rank() == 2 || (x.rank() == 3 && x.size(2) == 2)),
+      x.dtype() == working_type(x.dtype()) && (x.rank() == 2 || (x.rank() == 3 && x.dim(2) == 2)),
       "needs f32 or f64 [rows, n] or [rows, n, 2]");
   // The library counts in ints, and a prime length is padded to several times its size.
-  require(x.size(1) <= 1 << 28, "the length must be at most {}", 1 << 28);
-  return {{x.dtype(), {x.size(0), x.rank() == 2 ? x.size(1) / 2 + 1 : x.size(1), 2}}};
+  require(can_fit(x.dim(1), 1 << 28), "the length must be at most {}", 1 << 28);
+  return {{x.dtype(), {x.dim(0), x.rank() == 2 ? x.dim(1) / 2 + 1 : x.dim(1), 2}}};
 }
 
 std::vector<Numbers> Fourier::define(Inputs inputs, const std::vector<Numbers>& values) const {
-  const Shape shape = infer(inputs)[0].shape;
-  const std::int64_t n = inputs[0].size(1), parts = inputs[0].rank() - 1;
+  const Shape shape = infer(inputs)[0].shape.numbers();
+  const std::int64_t n = inputs[0].dim(1), parts = inputs[0].rank() - 1;
   std::vector<std::complex<double>> turns(n);
   for (std::int64_t i = 0; i < n; ++i) {
     turns[i] = std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(i) / n);
@@ -46,28 +46,28 @@ namespace {
 /// The axis of a complex tensor, counted from the front.
 int complex_axis(std::string_view op, const Tensor& x, int axis) {
   const int resolved = resolve_axis(op, x, axis);
-  if (x.size(-1) != 2 || resolved == x.rank() - 1) {
+  if (x.dim(-1) != 2 || resolved == x.rank() - 1) {
     reject(
         "{}: needs a last axis of size 2 for the complex parts, and another to transform, not "
         "axis {} of {}",
-        op, axis, to_string(x.type()));
+        op, axis, to_string(x.spec()));
   }
   return resolved;
 }
 
 /// `parts` is {2} if `x` is complex, and {} if it is real.
-Tensor transform(const Tensor& x, int axis, const Shape& parts) {
+Tensor transform(const Tensor& x, int axis, const Dims& parts) {
   const int last = x.rank() - 1 - static_cast<int>(parts.size());
   const Tensor rows = swap_axes(x, axis, last);
-  const Tensor bins = make<Fourier>({reshape(rows, Shape{-1, x.size(axis)} + parts)});
-  return swap_axes(reshape(bins, sub_shape(rows.shape(), 0, last) + Shape{-1, 2}), axis, last);
+  const Tensor bins = make<Fourier>({reshape(rows, Dims{-1, x.dim(axis)} + parts)});
+  return swap_axes(reshape(bins, sub_shape(rows.dims(), 0, last) + Dims{-1, 2}), axis, last);
 }
 
 Tensor conjugate(const Tensor& x) { return x * constant(Array({2}, std::vector{1.F, -1.F})); }
 
 /// `bins`, then the mirror images of those that lack one among them.
-Tensor whole_spectrum(const Tensor& bins, std::int64_t length, int axis) {
-  const std::int64_t missing = length - bins.size(axis);
+Tensor whole_spectrum(const Tensor& bins, const Dim& length, int axis) {
+  const Dim missing = length - bins.dim(axis);
   if (missing == 0) return bins;
   return concat({bins, conjugate(flip(slice(bins, axis, 1, missing + 1), axis))}, axis);
 }
@@ -82,7 +82,7 @@ Tensor fft(const Tensor& complex, int axis) {
 Tensor ifft(const Tensor& complex, int axis) {
   axis = complex_axis("ifft", complex, axis);
   return flip(transform(flip(as_floats("ifft", complex), -1), axis, {2}), -1) /
-         static_cast<double>(complex.size(axis));
+         complex.dim(axis);
 }
 
 Tensor rfft(const Tensor& real, int axis) {
@@ -91,11 +91,11 @@ Tensor rfft(const Tensor& real, int axis) {
 
 Tensor irfft(const Tensor& complex, std::int64_t length, int axis) {
   axis = complex_axis("irfft", complex, axis);
-  if (length < 1 || complex.size(axis) != length / 2 + 1) {
-    reject("irfft: {} bins do not give {} values", complex.size(axis), length);
+  if (length < 1 || complex.dim(axis) != length / 2 + 1) {
+    reject("irfft: {} bins do not give {} values", complex.dim(axis), length);
   }
   const Tensor values = ifft(whole_spectrum(as_floats("irfft", complex), length, axis), axis);
-  return reshape(slice(values, -1, 0, 1), sub_shape(values.shape(), 0, -1));
+  return reshape(slice(values, -1, 0, 1), sub_shape(values.dims(), 0, -1));
 }
 
 Tensor stft(const Tensor& signal, const Tensor& window, std::int64_t hop,
@@ -104,9 +104,10 @@ Tensor stft(const Tensor& signal, const Tensor& window, std::int64_t hop,
     reject("stft: needs a signal [..., samples], a window [n] and a hop of at least 1, not {}{}",
            hop, describe_operands(std::vector{signal, window}));
   }
-  const std::int64_t n = window.size(0), samples = signal.size(-1);
+  const std::int64_t n = window.size(0);
+  const Dim& samples = signal.dim(-1);
   const std::int64_t margin = options.centred ? n / 2 : 0;
-  if (margin >= samples || samples + 2 * margin < n) {
+  if (!can_fit(margin + 1, samples) || !can_fit(n, samples + 2 * margin)) {
     reject("stft: {} samples are too few for a window of {}", samples, n);
   }
   Tensor x = as_floats("stft", signal);

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "ir/ops/channels.h"
 
 namespace warploom {
@@ -5,10 +7,12 @@ namespace {
 
 using namespace ir;
 
-/// The largest divisor of `count` that is at most `limit`.
-std::int64_t divisor_up_to(std::int64_t count, std::int64_t limit) {
-  std::int64_t divisor = std::clamp<std::int64_t>(limit, 1, count);
-  while (count % divisor != 0) --divisor;
+/// The largest divisor of `count` that is at most `limit`. Named sizes get a power of two, or
+/// hardly two sizes would share a program.
+std::int64_t divisor_up_to(const Dim& count, std::int64_t limit) {
+  std::int64_t divisor = std::max<std::int64_t>(limit, 1);
+  if (!count.is_number()) divisor = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(divisor));
+  while (!known_multiple(count, divisor)) divisor = count.is_number() ? divisor - 1 : divisor / 2;
   return divisor;
 }
 
@@ -23,13 +27,13 @@ struct GroupNorm final : Composite {
   Types infer(Inputs inputs) const override {
     const Tensor& x = inputs[0];
     require(is_float(x.dtype()) && x.rank() >= 2, "needs floats [batch, channels, spatial...]");
-    require(groups > 0 && x.size(1) % groups == 0, "the channels do not fit {} group(s)", groups);
+    require(groups > 0 && x.dim(1) % groups == 0, "the channels do not fit {} group(s)", groups);
     require(epsilon >= 0, "epsilon is {}, and must not be negative", epsilon);
     for (const Tensor& parameter : inputs.subspan(1)) {
-      require(!parameter || parameter.shape() == Shape{x.size(1)}, "the gain and bias must be [{}]",
-              x.size(1));
+      require(!parameter || parameter.dims() == Dims{x.dim(1)}, "the gain and bias must be [{}]",
+              x.dim(1));
     }
-    return {x.type()};
+    return {x.spec()};
   }
 
   // A group may hold millions of elements. Its statistics are those of short chunks, combined: that
@@ -37,8 +41,9 @@ struct GroupNorm final : Composite {
   std::vector<Tensor> decompose(Inputs inputs) const override {
     constexpr std::int64_t chunk_elements = 512;
     const Tensor x = widened(channels_last(inputs[0]));
-    const std::int64_t batch = x.size(0), channels = x.size(-1), width = channels / groups;
-    const std::int64_t places = element_count(x.shape()) / (batch * channels);
+    const Dim& batch = x.dim(0);
+    const std::int64_t channels = x.size(-1), width = channels / groups;
+    const Dim places = element_count(sub_shape(x.dims(), 1, -1));
     const std::int64_t chunk = divisor_up_to(places, chunk_elements / width);
     const Tensor chunks = reshape(swap_axes(reshape(x, {batch, -1, chunk, groups, width}), 2, 3),
                                   {batch, -1, groups, chunk * width});
@@ -47,7 +52,7 @@ struct GroupNorm final : Composite {
     const Tensor centre = mean(means, {1}, true), spread = means - centre;
     const Tensor variance = mean(variances, {1}, true) + mean(spread * spread, {1}, true);
 
-    Shape row(x.rank(), 1);
+    Dims row(x.rank(), 1);
     row.front() = batch;
     row.back() = channels;
     const auto per_channel = [&](const Tensor& statistic) {
@@ -75,13 +80,13 @@ Tensor upsample_nearest(const Tensor& x, std::int64_t factor) {
     reject(
         "upsample_nearest: needs [batch, channels, spatial...] and a positive factor, not {} and "
         "{}",
-        to_string(x.shape()), factor);
+        to_string(x.dims()), factor);
   }
   Tensor y = channels_last(x);
   for (int axis = 1; axis + 1 < y.rank(); ++axis) {
     const Tensor single = unsqueeze(y, axis + 1);
-    y = reshape(expand(single, with_size(single.shape(), axis + 1, factor)),
-                with_size(y.shape(), axis, -1));
+    y = reshape(expand(single, with_size(single.dims(), axis + 1, factor)),
+                with_size(y.dims(), axis, -1));
   }
   return channels_first(y);
 }

@@ -8,18 +8,28 @@ namespace warploom {
 
 using namespace ir;
 
-Tensor reshape(const Tensor& x, Shape shape) {
-  if (const auto unknown = std::ranges::find(shape, -1); unknown != shape.end()) {
-    const Shape asked = shape;
+namespace {
+
+bool has_shape(const Tensor& x, const Dims& shape) {
+  return std::ranges::equal(x.dims(), shape, always_equal);
+}
+
+}  // namespace
+
+Tensor reshape(const Tensor& x, Dims shape) {
+  const auto is_open = [](const Dim& dim) { return dim.is_number() && dim == -1; };
+  if (const auto unknown = std::ranges::find_if(shape, is_open); unknown != shape.end()) {
+    const Dims asked = shape;
     *unknown = 1;
-    const std::int64_t known = std::ranges::min(shape) > 0 ? element_count(shape) : 0;
-    if (known == 0 || element_count(x.shape()) % known != 0) {
+    const auto is_positive = [](const Dim& dim) { return !dim.is_number() || dim > 0; };
+    const Dim known = std::ranges::all_of(shape, is_positive) ? element_count(shape) : Dim(0);
+    if ((known.is_number() && known == 0) || !can_equal(element_count(x.dims()) % known, 0)) {
       reject("reshape: no size in place of one -1 makes {} fit {}", to_string(asked),
-             to_string(x.type()));
+             to_string(x.spec()));
     }
-    *unknown = element_count(x.shape()) / known;
+    *unknown = element_count(x.dims()) / known;
   }
-  return shape == x.shape() ? x : make<Reshape>({x}, std::move(shape));
+  return has_shape(x, shape) ? x : make<Reshape>({x}, std::move(shape));
 }
 
 Tensor transpose(const Tensor& x, const std::vector<int>& order) {
@@ -37,35 +47,36 @@ Tensor swap_axes(const Tensor& x, int first, int second) {
 
 Tensor unsqueeze(const Tensor& x, int axis) {
   if (axis < -x.rank() - 1 || axis > x.rank()) {
-    reject("unsqueeze: there is no place {} in {}", axis, to_string(x.type()));
+    reject("unsqueeze: there is no place {} in {}", axis, to_string(x.spec()));
   }
-  Shape shape = x.shape();
+  Dims shape = x.dims();
   shape.insert(axis < 0 ? shape.end() + axis + 1 : shape.begin() + axis, 1);
   return reshape(x, shape);
 }
 
-Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end, std::int64_t step) {
+Tensor slice(const Tensor& x, int axis, const Dim& begin, const Dim& end, std::int64_t step) {
   axis = resolve_axis("slice", x, axis);
-  if (begin < 0 || begin >= end || end > x.size(axis) || step < 1) {
-    reject("slice: needs 0 <= begin < end <= {} and step > 0; got begin {}, end {}, step {}{}",
-           x.size(axis), begin, end, step, describe_operands(std::vector{x}));
+  if (!can_fit(0, begin) || !can_fit(begin, end) || !can_fit(end, x.dim(axis)) || step < 1) {
+    reject("slice: needs 0 <= begin <= end <= {} and step > 0; got begin {}, end {}, step {}{}",
+           x.dim(axis), begin, end, step, describe_operands(std::vector{x}));
   }
-  const std::int64_t count = (end - begin - 1) / step + 1;
-  return count == x.size(axis) ? x : make<Slice>({x}, axis, begin, count, count == 1 ? 1 : step);
+  const Dim count = (end - begin - 1) / step + 1;
+  if (always_equal(count, x.dim(axis)) && always_equal(begin, 0)) return x;
+  return make<Slice>({x}, axis, begin, count, always_equal(count, 1) ? 1 : step);
 }
 
 Tensor flip(const Tensor& x, int axis) {
   axis = resolve_axis("flip", x, axis);
-  return make<Slice>({x}, axis, x.size(axis) - 1, x.size(axis), -1);
+  return make<Slice>({x}, axis, x.dim(axis) - 1, x.dim(axis), -1);
 }
 
-Tensor expand(const Tensor& x, const Shape& shape) {
+Tensor expand(const Tensor& x, const Dims& shape) {
   if (const auto* literal = op_of<Literal>(x); literal != nullptr && x.rank() == 0) {
-    return make<Literal>({}, TensorType{x.dtype(), shape}, literal->value);
+    return make<Literal>({}, TensorSpec{x.dtype(), shape}, literal->value);
   }
   const int missing = std::max(static_cast<int>(shape.size()) - x.rank(), 0);
-  const Tensor aligned = reshape(x, Shape(missing, 1) + x.shape());
-  return aligned.shape() == shape ? aligned : make<Expand>({aligned}, shape);
+  const Tensor aligned = reshape(x, Dims(missing, 1) + x.dims());
+  return has_shape(aligned, shape) ? aligned : make<Expand>({aligned}, shape);
 }
 
 Tensor concat(const std::vector<Tensor>& parts, int axis) {
@@ -79,13 +90,13 @@ Tensor concat(const std::vector<Tensor>& parts, int axis) {
   return make<Concat>(std::move(converted), axis);
 }
 
-Tensor pad(const Tensor& x, int axis, std::int64_t before, std::int64_t after, double value) {
+Tensor pad(const Tensor& x, int axis, const Dim& before, const Dim& after, double value) {
   axis = resolve_axis("pad", x, axis);
-  if (before < 0 || after < 0) reject("pad: {} and {} must not be negative", before, after);
+  if (!can_fit(0, before) || !can_fit(0, after)) reject("pad: {} and {} must not be negative", before, after);
   std::vector<Tensor> parts;
-  if (before > 0) parts.push_back(full(with_size(x.shape(), axis, before), value, x.dtype()));
+  if (!always_equal(before, 0)) parts.push_back(full(with_size(x.dims(), axis, before), value, x.dtype()));
   parts.push_back(x);
-  if (after > 0) parts.push_back(full(with_size(x.shape(), axis, after), value, x.dtype()));
+  if (!always_equal(after, 0)) parts.push_back(full(with_size(x.dims(), axis, after), value, x.dtype()));
   return concat(parts, axis);
 }
 

@@ -8,34 +8,38 @@ namespace {
 
 using namespace ir;
 
+Tensor as_rows(const Tensor& x) {
+  return reshape(x, {1, element_count(sub_shape(x.dims(), 0, -1)), x.dim(-1)});
+}
+
 struct Matmul final : Composite {
   std::string_view name() const override { return "matmul"; }
 
   Types infer(Inputs inputs) const override {
     const Tensor &a = inputs[0], &b = inputs[1];
-    require(a.rank() >= 2 && b.rank() >= 2 && a.size(-1) == b.size(-2),
+    require(a.rank() >= 2 && b.rank() >= 2 && can_equal(a.dim(-1), b.dim(-2)),
             "needs [..., m, k] and [..., k, n] with one k");
-    const auto batch = broadcast_shapes(sub_shape(a.shape(), 0, -2), sub_shape(b.shape(), 0, -2));
+    const auto batch = broadcast_shapes(sub_shape(a.dims(), 0, -2), sub_shape(b.dims(), 0, -2));
     require(batch.has_value(), "the leading axes do not broadcast");
     const DType dtype = promote(a.dtype(), b.dtype());
     require(dtype != DType::boolean, "needs numbers");
-    return {{dtype, *batch + Shape{a.size(-2), b.size(-1)}}};
+    return {{dtype, *batch + Dims{a.dim(-2), b.dim(-1)}}};
   }
 
   std::vector<Tensor> decompose(Inputs inputs) const override {
-    const TensorType type = infer(inputs)[0];
+    const TensorSpec type = infer(inputs)[0];
     if (!is_float(type.dtype)) {
       return {cast(sum(unsqueeze(inputs[0], -1) * unsqueeze(inputs[1], -3), {-2}), type.dtype)};
     }
     const Tensor a = cast(inputs[0], type.dtype);
     const Tensor b = swap_axes(cast(inputs[1], type.dtype), -1, -2);
     // With one right-hand matrix, the batch is only more rows.
-    const bool shared = element_count(sub_shape(b.shape(), 0, -2)) == 1;
-    const Shape batch = sub_shape(type.shape, 0, -2);
+    const bool shared = known_equal(element_count(sub_shape(b.dims(), 0, -2)), 1);
+    const Dims batch = sub_shape(type.shape, 0, -2);
     const auto matrices = [&](const Tensor& x) {
-      if (shared) return reshape(x, {1, -1, x.size(-1)});
-      return reshape(expand(x, batch + Shape{x.size(-2), x.size(-1)}),
-                     {-1, x.size(-2), x.size(-1)});
+      if (shared) return as_rows(x);
+      return reshape(expand(x, batch + Dims{x.dim(-2), x.dim(-1)}),
+                     {element_count(batch), x.dim(-2), x.dim(-1)});
     };
     return {cast(reshape(dot(matrices(a), matrices(b)), type.shape), type.dtype)};
   }
@@ -54,7 +58,7 @@ FactoredWeight ir::factor_weight(const Tensor& weight) {
   }
   const Tensor &values = input_of(weight, 0), &factor = input_of(weight, 1);
   const bool per_row = op_of<Literal>(factor) != nullptr ||
-                       (op_of<Expand>(factor) != nullptr && input_of(factor).size(1) == 1);
+                       (op_of<Expand>(factor) != nullptr && input_of(factor).dim(1) == 1);
   if (!per_row) return {weight};
   return {values, reshape(slice(factor, 1, 0, 1), {-1}), input_of(values).dtype()};
 }
@@ -62,17 +66,17 @@ FactoredWeight ir::factor_weight(const Tensor& weight) {
 Types ir::Linear::infer(Inputs inputs) const {
   const Tensor &x = inputs[0], &weight = inputs[1], &bias = inputs[2];
   require(is_float(x.dtype()) && is_float(weight.dtype()), "needs floats");
-  require(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(1),
+  require(x.rank() >= 1 && weight.rank() == 2 && can_equal(x.dim(-1), weight.dim(1)),
           "needs x [..., in] and a weight [out, in] with one size for in");
-  require(!bias || bias.shape() == Shape{weight.size(0)}, "the bias must be [{}]", weight.size(0));
-  return {{promote(x.dtype(), weight.dtype()), with_size(x.shape(), -1, weight.size(0))}};
+  require(!bias || can_equal(bias.dims(), Dims{weight.dim(0)}), "the bias must be [{}]", weight.dim(0));
+  return {{promote(x.dtype(), weight.dtype()), with_size(x.dims(), -1, weight.dim(0))}};
 }
 
 std::vector<Tensor> ir::Linear::decompose(Inputs inputs) const {
   const Tensor &x = inputs[0], &bias = inputs[2];
-  const TensorType type = infer(inputs)[0];
+  const TensorSpec type = infer(inputs)[0];
   const FactoredWeight weight = factor_weight(inputs[1]);
-  Tensor y = dot(reshape(x, {1, -1, x.size(-1)}), unsqueeze(weight.values, 0));
+  Tensor y = dot(as_rows(x), unsqueeze(weight.values, 0));
   if (weight.row_scales) y = y * weight.row_scales;
   if (bias) y = y + bias;
   return {reshape(cast(y, type.dtype), type.shape)};

@@ -12,31 +12,35 @@ using namespace ir;
 
 Types MatrixScan::infer(Inputs inputs) const {
   const Tensor &q = inputs[queries], &v = inputs[values], &start = inputs[state];
-  require(q.rank() == 4 && v.rank() == 4 && q.type() == inputs[keys].type() &&
-              sub_shape(q.shape(), 0, 2) == sub_shape(v.shape(), 0, 2) &&
-              v.size(2) % q.size(2) == 0,
+  require(q.rank() == 4 && v.rank() == 4 && can_equal(q.spec(), inputs[keys].spec()) &&
+              can_equal(sub_shape(q.dims(), 0, 2), sub_shape(v.dims(), 0, 2)) &&
+              v.dim(2) % q.dim(2) == 0,
           "needs two of [batch, tokens, groups, d] and one [batch, tokens, heads, e], where the "
           "groups divide the heads");
   for (const Operand each : {log_decay, rate}) {
     require_optional(inputs[each], "factors of each head",
-                     {DType::f32, sub_shape(v.shape(), 0, 3)});
+                     {DType::f32, sub_shape(v.dims(), 0, 3)});
   }
   for (const Operand each : {lengths, slots, resume}) {
-    require_optional(inputs[each], "entries of each row", {DType::i32, {v.size(0)}});
+    require_optional(inputs[each], "entries of each row", {DType::i32, {v.dim(0)}});
   }
   require(in_place ? is_state_version(start) : !inputs[slots] && !inputs[resume],
           "only a state has slots, and can be resumed");
-  const std::int64_t count = in_place && start.rank() > 0 ? start.size(0) : v.size(0);
-  require(inputs[slots] || v.size(0) <= count, "{} rows do not fit in {} slots", v.size(0), count);
-  const TensorType matrices{DType::f32, {count, v.size(2), q.size(3), v.size(3)}};
+  const Dim& count = in_place && start.rank() > 0 ? start.dim(0) : v.dim(0);
+  require(inputs[slots] || can_fit(v.dim(0), count), "{} rows do not fit in {} slots", v.dim(0), count);
+  const TensorSpec matrices{DType::f32, {count, v.dim(2), q.dim(3), v.dim(3)}};
   require_optional(start, "state", matrices);
-  return {matrices, v.type()};
+  return {matrices, v.spec()};
+}
+
+std::vector<Tensor> MatrixScan::of_empty(Inputs inputs) const {
+  return {inputs[state] ? inputs[state] : full(infer(inputs)[0].shape, 0), inputs[values]};
 }
 
 std::vector<Numbers> MatrixScan::define(Inputs inputs, const std::vector<Numbers>& numbers) const {
-  const Shape shape = infer(inputs)[0].shape;
+  const Shape shape = infer(inputs)[0].shape.numbers();
   const std::int64_t heads = shape[1], d = shape[2], e = shape[3];
-  const std::int64_t tokens = inputs[values].size(1), groups = inputs[keys].size(2);
+  const std::int64_t tokens = inputs[values].dim(1), groups = inputs[keys].dim(2);
   Numbers matrices = numbers[state], output(numbers[values].size());
   matrices.resize(element_count(shape));
 
@@ -56,7 +60,7 @@ std::vector<Numbers> MatrixScan::define(Inputs inputs, const std::vector<Numbers
       }
     }
   };
-  for (std::int64_t row = 0; row < inputs[values].size(0); ++row) {
+  for (std::int64_t row = 0; row < inputs[values].dim(0); ++row) {
     const std::int64_t length = bounded_entry(numbers[lengths], row, tokens, tokens);
     const std::int64_t slot = bounded_entry(numbers[slots], row, shape[0] - 1, row);
     for (std::int64_t head = 0; head < heads && length > 0; ++head) {
@@ -73,9 +77,9 @@ namespace {
 /// Rows with tokens would race for a slot that they share, so it is put out of range. That makes
 /// the run throw on every device. Other types are left for the type rule to refuse.
 Tensor unshared(const Tensor& slots, const Tensor& lengths) {
-  if (!slots || slots.rank() != 1 || slots.size(0) == 1) return slots;
+  if (!slots || slots.rank() != 1 || slots.dim(0) == 1) return slots;
   Tensor shared = equal(unsqueeze(slots, 1), slots);
-  if (lengths && lengths.shape() == slots.shape()) shared = logical_and(shared, lengths > 0);
+  if (lengths && lengths.dims() == slots.dims()) shared = logical_and(shared, lengths > 0);
   return where(sum(shared, {1}) > 1, -1, slots);
 }
 
@@ -85,7 +89,7 @@ ScanResult scan(bool is_delta_rule, const std::vector<Tensor>& operands,
   const bool in_place = options.state && is_state_version(options.state);
   const auto op = std::make_shared<MatrixScan>(is_delta_rule, in_place);
   if (options.resume && options.resume.dtype() != DType::boolean) {
-    reject("{}: `resume` must be booleans, not {}", op->name(), to_string(options.resume.type()));
+    reject("{}: `resume` must be booleans, not {}", op->name(), to_string(options.resume.spec()));
   }
   std::vector<Tensor> inputs{in_place ? options.state : as_f32(op->name(), options.state)};
   for (const Tensor& operand : operands) {
@@ -103,7 +107,7 @@ ScanResult scan(bool is_delta_rule, const std::vector<Tensor>& operands,
 
 ScanResult mamba2_scan(const Tensor& x, const Tensor& dt, const Tensor& a, const Tensor& b,
                        const Tensor& c, const ScanOptions& options) {
-  if (dt.rank() != 3 || a.shape() != Shape{dt.size(2)}) {
+  if (dt.rank() != 3 || a.dims() != Dims{dt.dim(2)}) {
     reject("mamba2_scan: needs dt [batch, tokens, heads] and a [heads]{}",
            describe_operands(std::vector{dt, a}));
   }

@@ -31,11 +31,11 @@ std::string Recurrence::attributes() const {
 
 Types Recurrence::infer(Inputs inputs) const {
   const Tensor &x = inputs[projected], &w = inputs[weight];
-  const std::int64_t batch = x.size(0), hidden = w.size(-1);
+  const Dim &batch = x.dim(0), &hidden = w.dim(-1);
   require_optional(w, "hidden weight", {DType::f32, {directions(), gates() * hidden, hidden}});
   require_optional(x, "projected input",
-                   {DType::f32, {batch, x.size(1), directions(), gates() * hidden}});
-  const TensorType carried{DType::f32, {directions(), batch, hidden}};
+                   {DType::f32, {batch, x.dim(1), directions(), gates() * hidden}});
+  const TensorSpec carried{DType::f32, {directions(), batch, hidden}};
   require_optional(inputs[candidate_bias], "bias", {DType::f32, {directions(), hidden}});
   require_optional(inputs[peepholes], "peepholes", {DType::f32, {directions(), 3 * hidden}});
   require_optional(inputs[initial_hidden], "initial hidden state", carried);
@@ -45,8 +45,16 @@ Types Recurrence::infer(Inputs inputs) const {
           "only an LSTM has a cell, peepholes and gates to couple");
   require(clip > 0, "the clip must be positive, not {}", clip);
   Types types(cell == Cell::lstm ? 2 : 1, carried);
-  types.push_back({DType::f32, {batch, x.size(1), directions(), hidden}});
+  types.push_back({DType::f32, {batch, x.dim(1), directions(), hidden}});
   return types;
+}
+
+std::vector<Tensor> Recurrence::of_empty(Inputs inputs) const {
+  std::vector<Tensor> results;
+  for (const TensorSpec& type : infer(inputs)) results.push_back(full(type.shape, 0));
+  if (inputs[initial_hidden]) results[0] = inputs[initial_hidden];
+  if (inputs[initial_cell]) results[1] = inputs[initial_cell];
+  return results;
 }
 
 namespace {
@@ -170,7 +178,7 @@ RnnResult recur(Cell cell, const Tensor& x, const RnnWeights& w, const RnnOption
   const std::shared_ptr<Recurrence> op = recurrence_of(cell, options);
   check_weights(*op, x, w);
   const auto floats = [&](const Tensor& given) { return as_f32(op->name(), given); };
-  const std::int64_t batch = x.size(0), tokens = x.size(1), hidden = w.hidden.size(2);
+  const Dim &batch = x.dim(0), &tokens = x.dim(1), &hidden = w.hidden.dim(2);
 
   // The hidden bias joins that of the input, but for the part that the reset gate multiplies.
   Tensor bias = floats(w.hidden_bias), candidate_bias;
@@ -183,10 +191,10 @@ RnnResult recur(Cell cell, const Tensor& x, const RnnWeights& w, const RnnOption
                                   bias ? reshape(bias, {-1}) : bias);
 
   const std::vector<Tensor> results =
-      make_results(op, {reshape(projected, {batch, tokens, op->directions(), -1}), floats(w.hidden),
+      make_results(op, {reshape(projected, {batch, tokens, op->directions(), op->gates() * hidden}), floats(w.hidden),
                         candidate_bias, floats(w.peepholes), floats(options.initial_hidden),
                         floats(options.initial_cell), as_indices(op->name(), options.lengths)});
-  return {reshape(results.back(), {batch, tokens, -1}), results[0],
+  return {reshape(results.back(), {batch, tokens, op->directions() * hidden}), results[0],
           cell == Cell::lstm ? results[1] : Tensor()};
 }
 

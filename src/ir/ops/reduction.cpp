@@ -18,14 +18,19 @@ Tensor reduce(std::string_view name, ReduceOp op, const Tensor& x, const std::ve
     if (reduced[resolved]) reject("{}: axis {} is named twice", name, axis);
     reduced[resolved] = true;
   }
-  Shape kept, with_ones;
+  Dims kept, with_ones;
+  Dim extent = 1;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    with_ones.push_back(reduced[axis] ? 1 : x.size(axis));
-    if (!reduced[axis]) kept.push_back(x.size(axis));
+    with_ones.push_back(reduced[axis] ? Dim(1) : x.dim(axis));
+    if (reduced[axis]) {
+      extent *= x.dim(axis);
+    } else {
+      kept.push_back(x.dim(axis));
+    }
   }
   std::vector<int> order = identity_order(x.rank());
   std::ranges::stable_partition(order, [&](int axis) { return !reduced[axis]; });
-  const Tensor rows = reshape(transpose(x, order), kept + Shape{-1});
+  const Tensor rows = reshape(transpose(x, order), kept + Dims{extent});
   return reshape(make<Reduce>({rows}, op), keep_axes ? with_ones : kept);
 }
 
@@ -40,12 +45,13 @@ struct Argmax final : Composite {
   std::string_view name() const override { return "argmax"; }
   Types infer(Inputs inputs) const override {
     require(inputs[0].dtype() != DType::boolean, "needs numbers");
-    return {{DType::i64, with_size(inputs[0].shape(), -1, 1)}};
+    require(can_fit(1, inputs[0].dim(-1)), "the axis has no elements");
+    return {{DType::i64, with_size(inputs[0].dims(), -1, 1)}};
   }
   std::vector<Tensor> decompose(Inputs inputs) const override {
     const Tensor& x = inputs[0];
     const Tensor is_largest = logical_or(equal(x, max(x, {-1}, true)), not_equal(x, x));
-    return {min(where(is_largest, arange(x.size(-1), DType::i64), x.size(-1)), {-1}, true)};
+    return {min(where(is_largest, arange(x.dim(-1), DType::i64), x.dim(-1)), {-1}, true)};
   }
 };
 
@@ -53,7 +59,7 @@ struct Softmax final : Composite {
   std::string_view name() const override { return "softmax"; }
   Types infer(Inputs inputs) const override {
     require(is_float(inputs[0].dtype()), "needs floats");
-    return {inputs[0].type()};
+    return {inputs[0].spec()};
   }
   std::vector<Tensor> decompose(Inputs inputs) const override {
     const Tensor x = widened(inputs[0]);
@@ -72,10 +78,10 @@ struct Norm final : Composite {
     require(is_float(x.dtype()) && x.rank() > 0, "needs floats with at least one axis");
     require(epsilon >= 0, "epsilon is {}, and must not be negative", epsilon);
     for (const Tensor& parameter : inputs.subspan(1)) {
-      require(!parameter || parameter.shape() == Shape{x.size(-1)},
-              "the gain and bias must be [{}]", x.size(-1));
+      require(!parameter || can_equal(parameter.dims(), Dims{x.dim(-1)}),
+              "the gain and bias must be [{}]", x.dim(-1));
     }
-    return {x.type()};
+    return {x.spec()};
   }
   std::vector<Tensor> decompose(Inputs inputs) const override {
     const Tensor &gain = inputs[1], &bias = inputs[2];
@@ -100,7 +106,8 @@ Tensor sum(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
 
 Tensor mean(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
   const Tensor total = reduce("mean", ReduceOp::sum, widened(x), axes, keep_axes);
-  const std::int64_t count = element_count(x.shape()) / element_count(total.shape());
+  Dim count = 1;
+  for (const int axis : axes) count *= x.dim(axis);
   return cast(total / count, is_float(x.dtype()) ? x.dtype() : DType::f32);
 }
 
@@ -114,7 +121,7 @@ Tensor min(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
 
 Tensor argmax(const Tensor& x, int axis, bool keep_axis) {
   const Tensor indices = along<Argmax>("argmax", x, axis);
-  Shape shape = indices.shape();
+  Dims shape = indices.dims();
   if (!keep_axis) shape.erase(shape.begin() + resolve_axis("argmax", x, axis));
   return reshape(indices, shape);
 }

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "warploom/executable.h"
+
+namespace warploom {
+
+namespace runtime {
+class StagedGraph;
+}
+
+struct FunctionPort {
+  std::string name;
+  PortKind kind = PortKind::input;
+  TensorSpec spec;
+};
+
+/// What a Function has done so far.
+struct FunctionCounts {
+  int compilations = 0;  ///< Runs of the compiler's passes.
+  int memory_plans = 0;  ///< Sizes that it had not seen, or no longer remembered.
+};
+
+/// A graph that is optimised once and called at any sizes. A new size costs a memory plan. Its
+/// memory is that of its largest call, for each thread that calls at once. Copies are cheap, and
+/// may be used from several threads.
+class Function {
+ public:
+  explicit Function(const Graph& graph, const Device& device = Device(),
+                    const CompileOptions& options = {});
+
+  const Device& device() const;
+  const std::vector<FunctionPort>& ports() const;
+
+  /// Returns outputs and states. States not given start as zeros. Named sizes are read from the
+  /// inputs' shapes; `sizes` is for any that no input has as a whole axis.
+  NamedArrays operator()(const NamedArrays& inputs, const NamedSizes& sizes = {}) const;
+
+  /// The program for these sizes, to run in a Context with buffers of your own. Throws if a size,
+  /// branch or loop depends on data.
+  Executable at(const NamedSizes& sizes) const;
+
+  FunctionCounts counts() const;
+
+ private:
+  std::shared_ptr<runtime::StagedGraph> graph_;
+};
+
+}  // namespace warploom

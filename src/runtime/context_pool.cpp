@@ -1,0 +1,106 @@
+#include "runtime/context_pool.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "runtime/context_state.h"
+#include "runtime/device_state.h"
+
+namespace warploom::runtime {
+namespace {
+
+// What a device's own allocations are aligned to.
+constexpr std::int64_t alignment = 256;
+
+// A context in shared memory holds little more than a recorded list of launches.
+constexpr std::size_t max_shared_contexts = 16, max_own_contexts = 2;
+
+std::size_t aligned(std::size_t bytes) { return round_up(static_cast<std::int64_t>(bytes), alignment); }
+
+/// The CPU works in the arrays themselves.
+NamedArrays run_in_place(ContextState& context, const NamedArrays& values) {
+  const ExecutableState& program = *context.executable;
+  NamedArrays results;
+  for (std::size_t i = 0; i < program.ports.size(); ++i) {
+    const auto& [name, kind, type] = program.ports[i];
+    void* address = nullptr;
+    if (kind == PortKind::input) {
+      // Kernels never store to an input.
+      address = const_cast<std::byte*>(values.at(name).bytes().data());
+    } else {
+      results[name] = kind == PortKind::state ? values.at(name) : Array(type.dtype, type.shape);
+      address = results[name].mutable_bytes().data();
+    }
+    if (type.bytes() > 0) context.buffers[i] = Buffer::borrow(program.device, type, address);
+  }
+  context.is_bound = false;
+  context.execute();
+  return results;
+}
+
+NamedArrays run_on_copies(Context& context, const ExecutableState& program, const NamedArrays& values) {
+  for (const Port& port : program.ports) {
+    if (port.kind != PortKind::output) context.set(port.name, values.at(port.name));
+  }
+  context.run();
+  NamedArrays results;
+  for (const Port& port : program.ports) {
+    if (port.kind != PortKind::input) results.emplace(port.name, context.read(port.name));
+  }
+  return results;
+}
+
+}  // namespace
+
+Context& ContextPool::Worker::context_for(const std::shared_ptr<const ExecutableState>& program) {
+  const auto known = std::ranges::find(contexts, program.get(), [](auto& entry) { return entry.first; });
+  if (known != contexts.end()) {
+    contexts.splice(contexts.begin(), contexts, known);
+    return known->second;
+  }
+  Backend& backend = *program->device.state().backend;
+  const bool shares = backend.shares_scratch();
+  if (contexts.size() >= (shares ? max_shared_contexts : max_own_contexts)) contexts.pop_back();
+  if (!shares) return contexts.emplace_front(program.get(), Context(std::make_unique<ContextState>(program))).second;
+
+  // A GPU's ports lie after the arena, so that their addresses last and launches can be replayed.
+  const std::span<const Port> ports = backend.is_host() ? std::span<const Port>() : program->ports;
+  std::size_t offset = aligned(program->program.arena_bytes + program->module->workspace_bytes());
+  std::size_t bytes = offset;
+  for (const Port& port : ports) bytes += aligned(port.type.bytes());
+  if (!scratch || scratch->size() < bytes) {
+    // With room to spare, sizes that creep upwards seldom have to start again.
+    const std::size_t room = scratch ? std::max(bytes, scratch->size() + scratch->size() / 4) : bytes;
+    contexts.clear();
+    scratch.reset();
+    scratch = backend.allocate_scratch(room);
+  }
+  auto context = std::make_unique<ContextState>(program, scratch.get());
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const TensorType& type = ports[i].type;
+    if (type.bytes() == 0) continue;
+    void* address = static_cast<std::byte*>(scratch->pointer()) + offset;
+    context->buffers[i] = Buffer::borrow(program->device, type, address);
+    offset += aligned(type.bytes());
+  }
+  return contexts.emplace_front(program.get(), Context(std::move(context))).second;
+}
+
+NamedArrays ContextPool::run(const std::shared_ptr<const ExecutableState>& program,
+                             const NamedArrays& values) {
+  std::list<Worker> taken;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) idle_.emplace_back();
+    taken.splice(taken.begin(), idle_, idle_.begin());
+  }
+  Context& context = taken.front().context_for(program);
+  NamedArrays results = program->device.state().backend->is_host()
+                            ? run_in_place(*context.state_, values)
+                            : run_on_copies(context, *program, values);
+  const std::scoped_lock lock(mutex_);
+  idle_.splice(idle_.begin(), taken);
+  return results;
+}
+
+}  // namespace warploom::runtime

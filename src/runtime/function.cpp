@@ -1,0 +1,22 @@
+#include "warploom/function.h"
+
+#include "runtime/staged_graph.h"
+
+namespace warploom {
+
+Function::Function(const Graph& graph, const Device& device, const CompileOptions& options)
+    : graph_(std::make_shared<runtime::StagedGraph>(graph, device, options)) {}
+
+const Device& Function::device() const { return graph_->device(); }
+
+const std::vector<FunctionPort>& Function::ports() const { return graph_->ports(); }
+
+NamedArrays Function::operator()(const NamedArrays& inputs, const NamedSizes& sizes) const {
+  return (*graph_)(inputs, sizes).value();
+}
+
+Executable Function::at(const NamedSizes& sizes) const { return Executable(graph_->at(sizes)); }
+
+FunctionCounts Function::counts() const { return graph_->counts(); }
+
+}  // namespace warploom

@@ -1,0 +1,155 @@
+#include "runtime/staged_graph.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "ir/primitives.h"
+#include "ir/rewrite.h"
+#include "ir/verifier.h"
+#include "runtime/arguments.h"
+
+namespace warploom::runtime {
+namespace {
+
+/// With those that only a size depends on.
+Graph with_all_inputs_declared(const Graph& graph, const Dims& wanted) {
+  std::vector<Tensor> roots = ir::roots_of(graph);
+  for (const Dim& dim : wanted) {
+    ir::for_each_symbol(dim, [&](const ir::Atom& size) { roots.push_back(size.source); });
+  }
+  Graph declared = graph;
+  for (const Tensor& x : ir::dependency_order(roots, [](const Tensor&) { return false; })) {
+    if (ir::op_of<ir::Input>(x) != nullptr) declared.declare(x);
+  }
+  return declared;
+}
+
+std::int64_t integer_in(const Array& scalar) { return scalar.to(DType::i64).values<std::int64_t>()[0]; }
+
+std::string parameter_name(std::size_t index) { return fmt::format("%{}", index); }
+
+}  // namespace
+
+StagedGraph::StagedGraph(const Graph& graph, Device device, const CompileOptions& options,
+                         ir::Guards guards)
+    : device_(std::move(device)), guards_(std::move(guards)) {
+  const Graph whole = with_all_inputs_declared(graph, guards_.dims());
+  ir::verify_signature(whole);
+  for (const Tensor& x : ir::inputs_of(whole)) {
+    const ir::Input& port = *ir::op_of<ir::Input>(x);
+    ports_.push_back({port.label, port.is_state ? PortKind::state : PortKind::input, port.type});
+  }
+  for (const auto& [name, x] : graph.outputs()) ports_.push_back({name, PortKind::output, x.spec()});
+  steps_ = plan(graph, {}, guards_.dims(), options);
+}
+
+StagedGraph::Steps StagedGraph::plan(const Graph& graph, const compile::Given& given,
+                                     const Dims& wanted, const CompileOptions& options) {
+  Steps steps;
+  for (compile::Stage& stage : compile::split_into_stages(graph, given, wanted)) {
+    Step& step = steps.emplace_back(Step{std::move(stage)});
+    const Graph& work = step.stage.graph;
+    if (!work.outputs().empty() || !work.updates().empty()) {
+      step.programs = programs_.emplace_back(std::make_shared<SizedPrograms>(work, device_, options));
+    }
+    if (!step.stage.control) continue;
+    const ir::Node& node = step.stage.control.node();
+    const auto* branch = node.as<ir::Branch>();
+    for (const ir::Subgraph* subgraph : branch != nullptr ? std::vector{&branch->if_true, &branch->if_false}
+                                                          : std::vector{&node.as<ir::Loop>()->body}) {
+      Graph inner;
+      compile::Given outer{.sizes = node.op->sizes()};
+      for (const Tensor& x : subgraph->parameters) outer.values.push_back({parameter_name(outer.values.size()), x});
+      for (const Tensor& x : subgraph->results) inner.output(std::to_string(inner.outputs().size()), x);
+      step.subgraphs.push_back(plan(inner, outer, {}, options));
+    }
+  }
+  return steps;
+}
+
+std::optional<NamedArrays> StagedGraph::operator()(NamedArrays inputs, NamedSizes sizes) const {
+  check_arguments(ports_, inputs, sizes);
+  return run(steps_, std::move(inputs), std::move(sizes), guards_);
+}
+
+std::optional<NamedArrays> StagedGraph::run(const Steps& steps, NamedArrays values, NamedSizes sizes,
+                                            const ir::Guards& guards) const {
+  NamedArrays results;
+  for (const Step& step : steps) {
+    ir::SizeEvaluator evaluator(sizes);
+    if (!guards.pass(evaluator)) return std::nullopt;
+    if (step.stage.control) run_control(step, values, sizes);
+    if (step.programs) {
+      for (auto& [name, array] : contexts_.run(step.programs->at(evaluator), values)) {
+        (step.stage.handed_on.contains(name) ? values : results)[name] = std::move(array);
+      }
+    }
+    for (const auto& [size, value] : step.stage.sizes) {
+      sizes[size] = integer_in(values.at(value));
+      if (sizes[size] < 0) reject("a size that the graph computes is negative: {}", sizes[size]);
+    }
+  }
+  return results;
+}
+
+void StagedGraph::run_control(const Step& step, NamedArrays& values, NamedSizes& sizes) const {
+  const ir::Node& node = step.stage.control.node();
+  std::vector<Array> operands, results;
+  for (const std::string& name : step.stage.operands) operands.push_back(values.at(name));
+  const auto take_condition = [](std::vector<Array>& arrays) {
+    const bool holds = integer_in(arrays.front()) != 0;
+    arrays.erase(arrays.begin());
+    return holds;
+  };
+  const ir::ControlFlow& op = *node.as<ir::ControlFlow>();
+  bool holds = take_condition(operands);
+  if (const auto* branch = node.as<ir::Branch>()) {
+    results = call(step.subgraphs[holds ? 0 : 1], holds ? branch->if_true : branch->if_false, operands, sizes);
+  } else {
+    while (holds) {
+      results = call(step.subgraphs[0], node.as<ir::Loop>()->body, operands, sizes);
+      holds = take_condition(results);
+      std::ranges::move(results, operands.begin());
+    }
+    results.assign(operands.begin(), operands.begin() + std::ssize(op.value_types));
+  }
+  for (const auto& [value, axis] : op.open_axes) {
+    const std::int64_t size = results[value].shape()[axis];
+    sizes[ir::as_symbol(op.value_types[value].shape[axis])->key] = size;
+    results.emplace_back(Shape{}, std::vector{size});
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) values[step.stage.results[i]] = results[i];
+}
+
+std::vector<Array> StagedGraph::call(const Steps& steps, const ir::Subgraph& subgraph,
+                                     const std::vector<Array>& arguments, NamedSizes sizes) const {
+  NamedArrays values;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    read_sizes(subgraph.parameters[i].dims(), arguments[i].shape(), sizes);
+    values[parameter_name(i)] = arguments[i];
+  }
+  const NamedArrays named = run(steps, std::move(values), std::move(sizes), {}).value();
+  std::vector<Array> results;
+  while (results.size() < subgraph.results.size()) results.push_back(named.at(std::to_string(results.size())));
+  return results;
+}
+
+std::shared_ptr<const ExecutableState> StagedGraph::at(const NamedSizes& sizes) const {
+  if (steps_.size() != 1) {
+    reject("the graph has a size, branch or loop that depends on data, so it is no single program");
+  }
+  require_sizes(sizes);
+  ir::SizeEvaluator evaluator(sizes);
+  return steps_[0].programs->at(evaluator);
+}
+
+FunctionCounts StagedGraph::counts() const {
+  FunctionCounts total;
+  for (const auto& programs : programs_) {
+    const FunctionCounts counts = programs->counts();
+    total = {total.compilations + counts.compilations, total.memory_plans + counts.memory_plans};
+  }
+  return total;
+}
+
+}  // namespace warploom::runtime
