@@ -18,6 +18,7 @@ namespace runtime {
 struct ExecutableState;
 struct ContextState;
 class ContextPool;
+class Fence;
 }  // namespace runtime
 
 /// The type that `options.precision` stands for on `device`; the right type for a KV cache.
@@ -77,6 +78,24 @@ struct KernelProfile {
   double flops = 0;
   double bytes = 0;
   bool on_host = false;  ///< It fell back to the CPU. The time includes a share of the copies.
+  std::string name;      ///< Of what it writes: a port, or the source's node; see NameScope.
+};
+
+/// The end of a run that has been queued. Copies are cheap.
+class Event {
+ public:
+  /// One that has passed.
+  Event() = default;
+
+  bool is_done() const;
+  /// Throws if the run, or one queued before it in its context, met an index out of range.
+  void wait() const;
+
+ private:
+  friend struct runtime::ContextState;
+
+  std::shared_ptr<const runtime::ExecutableState> executable_;
+  std::shared_ptr<runtime::Fence> fence_;
 };
 
 /// The memory for running an executable, for one thread at a time. After the first run with a given
@@ -104,6 +123,12 @@ class Context {
 
   /// Returns when the results are ready. Throws if an input was neither set nor bound.
   void run();
+
+  /// Queues a run. `set`, `read` and further runs are ordered after it. On CUDA it returns at once,
+  /// unless steps fell back to the CPU or the run may have to be repeated in f32.
+  Event submit();
+  /// The same on a CUDA stream of the caller's, in order with the other work there.
+  Event submit(void* stream);
 
   Array read(std::string_view name);
   template <typename T>

@@ -39,8 +39,8 @@ class Function {
   /// inputs' shapes; `sizes` is for any that no input has as a whole axis.
   NamedArrays operator()(const NamedArrays& inputs, const NamedSizes& sizes = {}) const;
 
-  /// The program for these sizes, to run in a Context with buffers of your own. Throws if a size,
-  /// branch or loop depends on data.
+  /// A program that is compiled for these sizes alone, to run in a Context with buffers of your
+  /// own. Throws if a size, branch or loop depends on data.
   Executable at(const NamedSizes& sizes) const;
 
   FunctionCounts counts() const;

@@ -59,6 +59,20 @@ Tensor state(std::string name, DType dtype, Dims shape);
 /// A quantised array gives an f32 tensor, and stays packed in memory.
 Tensor constant(Array value, std::string name = {});
 
+/// While one lives, the ops that this thread makes carry its name, which profiles and errors show.
+class NameScope {
+ public:
+  explicit NameScope(std::string name);
+  /// The name that `x` carries, if any.
+  explicit NameScope(const Tensor& x);
+  NameScope(const NameScope&) = delete;
+  NameScope& operator=(const NameScope&) = delete;
+  ~NameScope();
+
+ private:
+  std::shared_ptr<const std::string> outer_;
+};
+
 struct NamedTensor {
   std::string name;
   Tensor tensor;

@@ -2,6 +2,8 @@
 
 // GPU kernels share attention out in jobs: tiles of the (query, head) pairs that see the same keys.
 
+#include <bit>
+
 #include "base/arithmetic.h"
 #include "compile/kernel.h"
 
@@ -14,6 +16,18 @@ inline std::int64_t pair_count(const AttentionKernel& attention) {
 
 inline std::int64_t job_count(const AttentionKernel& attention, std::int64_t tile) {
   return attention.queries.size(0) * attention.keys.size(1) * ceil_div(pair_count(attention), tile);
+}
+
+inline bool sizes_vary(const AttentionKernel& attention) {
+  return attention.queries.dim(0).varies() || attention.queries.dim(2).varies() ||
+         attention.keys.dim(2).varies();
+}
+
+/// A count that is written into a kernel: at least 1, and a power of four where sizes vary, so that
+/// many of them share the kernel.
+inline std::int64_t common_count(const AttentionKernel& attention, std::int64_t wanted) {
+  if (!sizes_vary(attention) || wanted < 1) return wanted < 1 ? 1 : wanted;
+  return std::int64_t{1} << (std::bit_width<std::uint64_t>(wanted) - 1) / 2 * 2;
 }
 
 }  // namespace warploom::compile

@@ -100,6 +100,13 @@ bool moves_in_vectors(const View& view, std::int64_t count) {
                      [&](const Run& run) { return run.stride % count == 0; });
 }
 
+std::int64_t typical_row_length(const Expr& expr) {
+  Dim longest = expr.cols;
+  for (const Instr& instr : expr.instrs) longest = max(longest, instr.extent);
+  if (!longest.varies()) return longest;
+  return longest <= 1024 ? 256 : 16384;
+}
+
 bool has_access(const Instr& instr) {
   return instr.kind == InstrKind::load || instr.kind == InstrKind::iota;
 }

@@ -26,6 +26,7 @@ struct View {
   DType dtype = DType::f32;
   Layout layout;
 
+  std::int64_t offset() const { return layout.offset; }
   const Dim& dim(int axis) const { return layout.axes[axis].dim(); }
   std::int64_t size(int axis) const { return layout.axes[axis].size(); }
   bool operator==(const View&) const = default;

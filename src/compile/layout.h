@@ -43,6 +43,8 @@ class Axis {
   std::int64_t stride() const {
     return runs_.empty() ? 0 : static_cast<std::int64_t>(runs_.back().stride);
   }
+  /// The size of the innermost run.
+  std::int64_t inner_size() const { return runs_.empty() ? size_ : runs_.back().size; }
   bool is_contiguous() const { return runs_.empty() || (is_simple() && runs_[0].stride == 1); }
   /// Every index has offset 0.
   bool is_broadcast() const { return runs_.empty() || (is_simple() && runs_[0].stride == 0); }

@@ -28,7 +28,7 @@ struct WeightForm {
 struct Storage {
   StorageKind kind = StorageKind::scratch;
   TensorSpec type;
-  std::string name;
+  std::string name;  ///< For scratch, the label of the node that it was made for.
 
   Tensor source;    ///< Weights: a constant, or work on constants alone, to be done once.
   WeightForm form;  ///< Weights.

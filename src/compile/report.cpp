@@ -100,7 +100,7 @@ double distinct_bytes(const View& view) {
   const StorageBlock block = block_of(view.dtype);
   double bytes = static_cast<double>(block.bytes) / block.elements;
   const Axis all = view.layout.flattened();
-  for (const Run& run : all.runs()) bytes *= run.stride == 0 ? 1 : run.size;
+  for (const Run& run : all.runs()) bytes *= run.stride == 0 ? Dim(1) : run.size;
   return bytes;
 }
 

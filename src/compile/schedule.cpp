@@ -52,6 +52,7 @@ class Scheduler {
   Program run() && {
     add_ports();
     for (const Tensor& value : order_) {
+      if (value.node().label) label_ = *value.node().label;
       if (op_of<Routine>(value) != nullptr) {
         add_routine(value);
         continue;
@@ -334,7 +335,7 @@ class Scheduler {
     return destination;
   }
 
-  View add_scratch(const TensorSpec& type) { return add_storage({StorageKind::scratch, type}); }
+  View add_scratch(const TensorSpec& type) { return add_storage({StorageKind::scratch, type, label_}); }
 
   View add_storage(Storage storage) {
     View whole{static_cast<StorageId>(program_.storages.size()), storage.type.dtype,
@@ -349,6 +350,7 @@ class Scheduler {
   bool fuses_;
   const Target& target_;
 
+  std::string label_;  ///< Of the latest node that had one.
   Program program_;
   std::map<std::string, View> ports_, outputs_;
   std::unordered_map<const Node*, std::vector<Formula>> formulas_;

@@ -41,6 +41,13 @@ Tensor constant(Array value, std::string name) {
   return ir::make<ir::Elementwise>({stored}, ir::ScalarOp::cast, DType::f32);
 }
 
+NameScope::NameScope(std::string name)
+    : outer_(ir::exchange_label(std::make_shared<std::string>(std::move(name)))) {}
+
+NameScope::NameScope(const Tensor& x) : outer_(ir::exchange_label(x.node().label)) {}
+
+NameScope::~NameScope() { ir::exchange_label(std::move(outer_)); }
+
 Graph& Graph::output(std::string name, Tensor value) {
   if (name.empty()) reject("an output needs a name");
   if (!value) reject("output '{}' is an absent tensor", name);

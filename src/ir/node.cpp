@@ -2,14 +2,24 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "base/fail.h"
 #include "ir/rules.h"
 
 namespace warploom::ir {
+namespace {
+
+thread_local std::shared_ptr<const std::string> current_label;
+
+}  // namespace
+
+std::shared_ptr<const std::string> exchange_label(std::shared_ptr<const std::string> label) {
+  return std::exchange(current_label, std::move(label));
+}
 
 Node::Node(std::shared_ptr<const Op> node_op, std::vector<Tensor> node_inputs)
-    : op(std::move(node_op)), inputs(std::move(node_inputs)) {
+    : op(std::move(node_op)), inputs(std::move(node_inputs)), label(current_label) {
   try {
     types = op->infer(inputs);
     for (const TensorSpec& type : types) require_valid(type.shape);

@@ -31,6 +31,9 @@ class Op {
   /// The dims among its attributes that its results' shapes do not show.
   virtual Dims sizes() const { return {}; }
 
+  /// The op with numbers for the named sizes among its attributes; null if it has none.
+  virtual std::shared_ptr<const Op> at(SizeEvaluator& /*sizes*/) const { return nullptr; }
+
   /// The types of the results. Throws, naming the broken rule, if the inputs do not fit.
   virtual Types infer(Inputs inputs) const = 0;
 };
@@ -65,6 +68,7 @@ struct Node {
   std::vector<Tensor> inputs;
   Types types;
   std::uint64_t serial = next_serial();  ///< Greater than that of every node made before it.
+  std::shared_ptr<const std::string> label;  ///< That of the NameScope it was made in, if any.
 
   static std::uint64_t next_serial();
 
@@ -75,6 +79,9 @@ struct Node {
   mutable std::once_flag converted_;
   mutable std::vector<TensorType> fixed_types_;
 };
+
+/// Sets the label of the nodes that this thread makes from now on, and returns the one before.
+std::shared_ptr<const std::string> exchange_label(std::shared_ptr<const std::string> label);
 
 /// The results of a new node.
 std::vector<Tensor> make_results(std::shared_ptr<const Op> op, std::vector<Tensor> inputs);

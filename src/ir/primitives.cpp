@@ -206,6 +206,30 @@ Types CacheWrite::infer(Inputs inputs) const {
   return {cache.spec()};
 }
 
+std::shared_ptr<const Op> Input::at(SizeEvaluator& sizes) const {
+  return std::make_shared<Input>(label, TensorSpec{type.dtype, sizes(type.shape)}, is_state);
+}
+
+std::shared_ptr<const Op> Literal::at(SizeEvaluator& sizes) const {
+  return std::make_shared<Literal>(TensorSpec{type.dtype, sizes(type.shape)}, value);
+}
+
+std::shared_ptr<const Op> Iota::at(SizeEvaluator& sizes) const {
+  return std::make_shared<Iota>(sizes(count), sizes(first));
+}
+
+std::shared_ptr<const Op> Reshape::at(SizeEvaluator& sizes) const {
+  return std::make_shared<Reshape>(sizes(shape));
+}
+
+std::shared_ptr<const Op> Expand::at(SizeEvaluator& sizes) const {
+  return std::make_shared<Expand>(sizes(shape));
+}
+
+std::shared_ptr<const Op> Slice::at(SizeEvaluator& sizes) const {
+  return std::make_shared<Slice>(axis, sizes(begin), sizes(count), step);
+}
+
 bool is_cast(const Tensor& x) {
   const auto* elementwise = op_of<Elementwise>(x);
   return elementwise != nullptr && elementwise->op == ScalarOp::cast;

@@ -18,6 +18,7 @@ struct Input final : Op {
       : label(std::move(label)), type(std::move(type)), is_state(is_state) {}
   std::string_view name() const override { return is_state ? "state" : "input"; }
   std::string attributes() const override { return label; }
+  std::shared_ptr<const Op> at(SizeEvaluator& sizes) const override;
   Types infer(Inputs inputs) const override;
 
   std::string label;
@@ -53,6 +54,7 @@ struct Literal final : Op {
   std::string_view name() const override { return "literal"; }
   std::string attributes() const override;
   std::string identity() const override;
+  std::shared_ptr<const Op> at(SizeEvaluator& sizes) const override;
   Types infer(Inputs inputs) const override;
 
   TensorSpec type;
@@ -66,6 +68,7 @@ struct Iota final : Op {
   std::string attributes() const override;
   std::string identity() const override;
   Dims sizes() const override { return {first}; }
+  std::shared_ptr<const Op> at(SizeEvaluator& sizes) const override;
   Types infer(Inputs /*inputs*/) const override { return {{DType::i64, {count}}}; }
 
   Dim count, first;
@@ -119,6 +122,7 @@ struct Reshape final : ViewOp {
   explicit Reshape(Dims shape) : shape(std::move(shape)) {}
   std::string_view name() const override { return "reshape"; }
   std::string identity() const override;
+  std::shared_ptr<const Op> at(SizeEvaluator& sizes) const override;
   Types infer(Inputs inputs) const override;
 
   Dims shape;
@@ -138,6 +142,7 @@ struct Expand final : ViewOp {
   explicit Expand(Dims shape) : shape(std::move(shape)) {}
   std::string_view name() const override { return "expand"; }
   std::string identity() const override;
+  std::shared_ptr<const Op> at(SizeEvaluator& sizes) const override;
   Types infer(Inputs inputs) const override;
 
   Dims shape;
@@ -151,6 +156,7 @@ struct Slice final : ViewOp {
   std::string attributes() const override;
   std::string identity() const override;
   Dims sizes() const override { return {begin}; }
+  std::shared_ptr<const Op> at(SizeEvaluator& sizes) const override;
   Types infer(Inputs inputs) const override;
 
   int axis;

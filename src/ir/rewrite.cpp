@@ -45,7 +45,10 @@ std::vector<Tensor> topological_order(const std::vector<Tensor>& roots, const st
   return order;
 }
 
-Graph rewrite(const Graph& graph, const Rule& rule) {
+namespace {
+
+template <typename Rebuild>
+Graph rewrite(const Graph& graph, const Rebuild& rebuild, const Rule& rule) {
   // Most of a compilation is spent here, and most nodes do not change, so those allocate nothing.
   const std::vector<Tensor> order = topological_order(roots_of(graph));
   std::pmr::monotonic_buffer_resource pool;
@@ -57,10 +60,10 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   };
   for (const Tensor& value : order) {
     const Node& node = value.node();
+    const NameScope same_name(value);
     inputs.resize(node.inputs.size());
     std::ranges::transform(node.inputs, inputs.begin(), replacement);
-    const bool is_kept = std::ranges::equal(inputs, node.inputs, same);
-    const Tensor rebuilt = is_kept ? value : with_inputs(value, inputs);
+    const Tensor rebuilt = rebuild(value, inputs);
     first_results.emplace(&node, results.size());
     for (int i = 0; i < std::ssize(node.types); ++i) {
       results.push_back(rule(Node::sibling(value, i), Node::sibling(rebuilt, i)));
@@ -71,6 +74,24 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   for (const auto& [name, tensor] : graph.outputs()) result.output(name, replacement(tensor));
   for (const Tensor& update : graph.updates()) result.update(replacement(update));
   return result;
+}
+
+}  // namespace
+
+Graph rewrite(const Graph& graph, const Rule& rule) {
+  const auto rebuild = [](const Tensor& x, const std::vector<Tensor>& inputs) {
+    return std::ranges::equal(inputs, x.node().inputs, same) ? x : with_inputs(x, inputs);
+  };
+  return rewrite(graph, rebuild, rule);
+}
+
+Graph with_sizes(const Graph& graph, SizeEvaluator& sizes) {
+  // An op's new inputs fit only its new attributes, so both are replaced at once.
+  return rewrite(graph, [&](const Tensor& x, std::vector<Tensor> inputs) {
+        std::shared_ptr<const Op> op = x.node().op->at(sizes);
+        return op ? make_results(std::move(op), std::move(inputs))[x.result()] : with_inputs(x, std::move(inputs));
+      },
+      [](const Tensor& /*original*/, const Tensor& x) { return x; });
 }
 
 Graph lower(const Graph& graph, const std::function<bool(const Tensor&)>& keep) {

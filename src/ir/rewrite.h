@@ -23,6 +23,9 @@ using Rule = std::function<Tensor(const Tensor& original, const Tensor& rebuilt)
 /// graph ever holds dead code.
 Graph rewrite(const Graph& graph, const Rule& rule);
 
+/// The graph with numbers for its named sizes.
+Graph with_sizes(const Graph& graph, SizeEvaluator& sizes);
+
 /// Replaces composites by their definitions, except those that `keep` returns true for. Values with no
 /// elements are left only as inputs and outputs.
 Graph lower(const Graph& graph, const std::function<bool(const Tensor&)>& keep = {});

@@ -91,7 +91,14 @@ void verify_signature(const Graph& graph) {
 void verify(const Graph& graph, Level level) {
   verify_signature(graph);
   const std::vector<Tensor> order = topological_order(roots_of(graph));
-  for (const Tensor& value : order) verify_node(value.node(), level);
+  for (const Tensor& value : order) {
+    try {
+      verify_node(value.node(), level);
+    } catch (const Error& error) {
+      if (!value.node().label) throw;
+      fail(error.kind(), "{}: {}", *value.node().label, error.what());
+    }
+  }
   verify_writes(order);
 }
 

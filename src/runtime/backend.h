@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,6 +37,16 @@ struct IndexFault {
 /// Thrown by Instance::run when a guarded store has overflowed, in place of any IndexFault.
 struct RangeFault {};
 
+/// The end of a queued run. It may outlive its instance.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+
+  virtual bool is_done() const = 0;
+  /// Throws the faults that runs have met since the last were thrown.
+  virtual void wait() = 0;
+};
+
 /// A module's arena and other per-context resources. Used by one thread at a time.
 class Instance {
  public:
@@ -52,6 +63,14 @@ class Instance {
   /// Runs the steps of one of the program's device segments, and waits. Allocates nothing, except
   /// in its first run after bind.
   virtual void run(int segment) = 0;
+
+  /// Like run, but it need not wait. Null if it has.
+  virtual std::shared_ptr<Fence> submit(int segment, std::optional<void*> /*stream*/) {
+    run(segment);
+    return nullptr;
+  }
+  /// Puts what follows after the work that is queued on a stream of the caller's.
+  virtual void follow(void* /*stream*/) {}
 
   /// Like run, and sets the times of the segment's steps. `milliseconds` has one for every step of
   /// the program.

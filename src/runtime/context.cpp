@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
 #include "compile/report.h"
@@ -44,6 +45,8 @@ void Context::bind(std::string_view name, Buffer buffer) {
   state_->underflows[index] = false;
   Buffer& bound = state_->buffers[index];
   if (bound.memory_.get() != memory) state_->is_bound = false;
+  // A queued run may still need the last reference to the old buffer.
+  if (bound.memory_.use_count() == 1 && !state_->pending.is_done()) state_->instance->wait();
   bound = std::move(buffer);
 }
 
@@ -71,11 +74,28 @@ void Context::set_bytes(std::string_view name, DType dtype, std::span<const std:
       state_->executable->program.storages[index].is_guarded && runtime::underflows_f16(bytes);
   const Buffer& buffer = state_->buffer(index);
   // Whoever else holds the buffer must see the bytes at once.
-  if (buffer.memory_.use_count() > 1) return buffer.memory().write(bytes);
+  if (buffer.memory_.use_count() > 1) {
+    std::exchange(state_->pending, {}).wait();
+    return buffer.memory().write(bytes);
+  }
   state_->instance->stage(buffer.memory(), bytes);
 }
 
 void Context::run() { state_->execute(); }
+
+Event Context::submit() { return state_->submit(std::nullopt); }
+
+Event Context::submit(void* stream) { return state_->submit(stream); }
+
+bool Event::is_done() const { return !fence_ || fence_->is_done(); }
+
+void Event::wait() const {
+  try {
+    if (fence_) fence_->wait();
+  } catch (const runtime::IndexFault& fault) {
+    reject_fault(executable_->program, fault);
+  }
+}
 
 Array Context::read(std::string_view name) {
   const TensorType& type = state_->executable->ports[state_->find_result(name)].type;
@@ -87,6 +107,7 @@ Array Context::read(std::string_view name) {
 void Context::read_bytes(std::string_view name, DType dtype, std::span<std::byte> bytes) {
   const std::size_t index = state_->find_result(name);
   require_elements(state_->executable->ports[index], dtype, bytes.size());
+  std::exchange(state_->pending, {}).wait();
   state_->instance->fetch(state_->buffer(index).memory(), bytes);
 }
 
@@ -107,6 +128,7 @@ std::vector<KernelProfile> Context::profile(int runs) {
     profile.push_back({compile::summarise(steps[step]),
                        target.implementation_on(on_host, steps[step], executable.program),
                        of_step[runs / 2], cost.flops, cost.bytes, on_host});
+    compile::for_each_write(steps[step], [&](const compile::View& view) { profile.back().name = executable.program.storages[view.storage].name; });
   }
   return profile;
 }

@@ -26,6 +26,12 @@ ContextState::ContextState(std::shared_ptr<const ExecutableState> compiled, Memo
       buffers(executable->ports.size()),
       underflows(executable->ports.size()) {}
 
+// The instance waits for queued runs, and so goes before the buffers that they use.
+ContextState::~ContextState() {
+  host.reset();
+  instance.reset();
+}
+
 std::size_t ContextState::find(std::string_view name) const {
   const std::vector<Port>& ports = executable->ports;
   const auto port = std::ranges::find(ports, name, &Port::name);
@@ -114,13 +120,28 @@ void ContextState::execute(std::span<double> milliseconds) {
     restore_states();
     run_in_f32();
   } catch (const IndexFault& fault) {
-    reject("an index or length is out of range in step {} ({}){}", fault.step,
-           compile::summarise(executable->program.steps[fault.step]), operand_names(fault.step));
+    reject_fault(executable->program, fault);
   }
 }
 
-std::string ContextState::operand_names(int step) const {
-  const compile::Program& program = executable->program;
+Event ContextState::submit(std::optional<void*> stream) {
+  if (!is_bound) bind_instance();
+  if (stream) instance->follow(*stream);
+  // These need the host in the middle, or at the end.
+  if (host || executable->program.is_guarded) {
+    execute();
+    return {};
+  }
+  try {
+    pending.executable_ = executable;
+    pending.fence_ = instance->submit(0, stream);
+  } catch (const IndexFault& fault) {
+    reject_fault(executable->program, fault);
+  }
+  return pending;
+}
+
+void reject_fault(const compile::Program& program, const IndexFault& fault) {
   std::string names;
   const auto note = [&](const compile::View& view) {
     const compile::Storage& storage = program.storages[view.storage];
@@ -128,9 +149,10 @@ std::string ContextState::operand_names(int step) const {
     names += fmt::format("{}{} {}", names.empty() ? ", which uses " : ", ", storage.name,
                          to_string(storage.type.shape));
   };
-  compile::for_each_read(program.steps[step], note);
-  compile::for_each_write(program.steps[step], note);
-  return names;
+  const compile::Kernel& step = program.steps[fault.step];
+  compile::for_each_read(step, note);
+  compile::for_each_write(step, note);
+  reject("an index or length is out of range in step {} ({}){}", fault.step, compile::summarise(step), names);
 }
 
 }  // namespace warploom::runtime

@@ -14,6 +14,13 @@ namespace {
 
 constexpr std::size_t max_compilations = 16;
 constexpr std::size_t max_recent = 16;
+constexpr std::int64_t uses_to_specialise = 100;
+
+Graph with_numbers(const Graph& graph, ir::SizeEvaluator& sizes) {
+  // For any op that keeps a named size.
+  const ir::ExampleSizes examples(sizes, nullptr);
+  return ir::with_sizes(graph, sizes);
+}
 
 }  // namespace
 
@@ -29,17 +36,26 @@ SizedPrograms::SizedPrograms(Graph graph, Device device, CompileOptions options)
 std::shared_ptr<const ExecutableState> SizedPrograms::at(ir::SizeEvaluator& sizes) {
   const Shape values = sizes(symbols_);
   const std::scoped_lock lock(mutex_);
-  const auto known = std::ranges::find(recent_, values, [](const auto& entry) { return entry.first; });
+  const auto known = std::ranges::find(recent_, values, &Recent::values);
   if (known != recent_.end()) {
     recent_.splice(recent_.begin(), recent_, known);
-    return known->second;
+    const bool gains = known->program->program.sizes_vary && !device_.state().backend->is_host();
+    if (++known->uses == uses_to_specialise && gains) known->program = specialised(sizes);
+    return known->program;
   }
   std::shared_ptr<const ExecutableState> program = weights_fit_ ? reuse(values) : in_f32(values);
   if (!program) program = compile(values);
-  recent_.emplace_front(values, program);
+  recent_.push_front({values, program});
   if (recent_.size() > max_recent) recent_.pop_back();
   ++counts_.memory_plans;
   return program;
+}
+
+std::shared_ptr<const ExecutableState> SizedPrograms::specialised(ir::SizeEvaluator& sizes) {
+  const auto fixed = std::make_shared<SizedPrograms>(with_numbers(graph_, sizes), device_, options_);
+  const std::scoped_lock lock(mutex_);
+  ++counts_.compilations;
+  return fixed->at(sizes);
 }
 
 FunctionCounts SizedPrograms::counts() {

@@ -18,6 +18,9 @@ class SizedPrograms : public std::enable_shared_from_this<SizedPrograms> {
   /// `sizes` may hold more than the graph has.
   std::shared_ptr<const ExecutableState> at(ir::SizeEvaluator& sizes);
 
+  /// Compiled for these sizes alone, which lets a GPU tune its kernels for them.
+  std::shared_ptr<const ExecutableState> specialised(ir::SizeEvaluator& sizes);
+
   FunctionCounts counts();
 
  private:
@@ -26,6 +29,12 @@ class SizedPrograms : public std::enable_shared_from_this<SizedPrograms> {
     ir::Guards guards;
     std::vector<bool> suited;  ///< What compile::suits_target said at the example sizes.
     SharedMemories weights;
+  };
+
+  struct Recent {
+    Shape values;
+    std::shared_ptr<const ExecutableState> program;
+    std::int64_t uses = 0;
   };
 
   std::shared_ptr<const ExecutableState> reuse(const Shape& values);
@@ -43,7 +52,7 @@ class SizedPrograms : public std::enable_shared_from_this<SizedPrograms> {
   std::recursive_mutex mutex_;
   // In both lists, the most recently used comes first.
   std::list<Compilation> compilations_;
-  std::list<std::pair<Shape, std::shared_ptr<const ExecutableState>>> recent_;
+  std::list<Recent> recent_;
   std::shared_ptr<SizedPrograms> in_f32_;
   bool weights_fit_ = true;
   FunctionCounts counts_;

@@ -140,7 +140,7 @@ std::shared_ptr<const ExecutableState> StagedGraph::at(const NamedSizes& sizes) 
   }
   require_sizes(sizes);
   ir::SizeEvaluator evaluator(sizes);
-  return steps_[0].programs->at(evaluator);
+  return steps_[0].programs->specialised(evaluator);
 }
 
 FunctionCounts StagedGraph::counts() const {

@@ -175,12 +175,13 @@ bool Evaluator::apply_subscripts(const Step& step, std::int64_t row, std::int64_
                                  std::int64_t count) const {
   const int* input = subscript_inputs(step).data();
   for (const compile::Subscript& subscript : step.access.subscripts) {
+    const std::int64_t limit = subscript.limit, stride = subscript.stride;
     const TileValue& value = values_[*input++];
     const auto* indices = static_cast<const std::int64_t*>(value.data) + row * value.row_stride;
     for (std::int64_t col = 0; col < count; ++col) {
       const std::int64_t index = indices[value.varies ? col : 0];
-      if (index < 0 || index >= subscript.limit) return false;
-      offsets[col] += index * subscript.stride;
+      if (index < 0 || index >= limit) return false;
+      offsets[col] += index * stride;
     }
   }
   return true;
@@ -198,7 +199,7 @@ bool Evaluator::list_row_offsets(const Step& step, const Tile& tile, std::int64_
 bool Evaluator::iota(const Step& step, const Tile& tile, Place out) const {
   for (std::int64_t row = 0; row < tile.rows; ++row) {
     std::int64_t* offsets = static_cast<std::int64_t*>(out.data) + row * out.row_stride;
-    if (!list_row_offsets(step, tile, row, step.access.view.layout.offset, offsets)) return false;
+    if (!list_row_offsets(step, tile, row, step.access.view.offset(), offsets)) return false;
   }
   return true;
 }
@@ -208,7 +209,7 @@ bool Evaluator::dequantise(const Step& step, const Tile& tile, Place out) const 
   const compile::View& view = step.access.view;
   std::byte* weight = frame_.storages[view.storage];
   for (std::int64_t row = 0; row < tile.rows; ++row) {
-    if (!list_row_offsets(step, tile, row, view.layout.offset, offsets_)) return false;
+    if (!list_row_offsets(step, tile, row, view.offset(), offsets_)) return false;
     float* values = static_cast<float*>(out.data) + row * out.row_stride;
     for (std::int64_t col = 0, end = 1; col < tile.cols; col = end++) {
       while (end < tile.cols && offsets_[end] == offsets_[end - 1] + 1) ++end;

@@ -80,14 +80,14 @@ class Planner {
     std::int64_t widest = max_cols;
     bool transposed = false;
     for (const Instr& instr : expr_.instrs) {
-      if (instr.kind == InstrKind::reduce) widest = std::max(widest, instr.extent);
+      if (instr.kind == InstrKind::reduce) widest = std::max<std::int64_t>(widest, instr.extent);
       if (instr.kind == InstrKind::load) transposed = transposed || is_transposed(instr.access);
     }
     for (const compile::Store& store : expr_.stores) {
       transposed = transposed || is_transposed(store.access);
     }
     if (transposed) {
-      const std::int64_t rows = std::min(expr_.rows, transposed_tile_rows);
+      const std::int64_t rows = std::min<std::int64_t>(expr_.rows, transposed_tile_rows);
       plan_.tile_cols = std::min(widest, round_up(tile_elements / rows, 16));
     } else {
       const bool whole = expr_.has_reductions() && widest <= longest_whole_row;

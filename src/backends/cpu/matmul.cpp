@@ -47,7 +47,7 @@ bool needs_staging(const MatmulKernel& kernel) {
   const compile::View& lhs = kernel.lhs;
   const compile::Axis& depth = lhs.layout.axes[2];
   const std::int64_t shortest = kernel.n() <= most_narrow_cols ? shortest_narrow_run : shortest_run;
-  const bool has_runs = depth.stride() == 1 && depth.runs().back().size >= shortest;
+  const bool has_runs = depth.stride() == 1 && depth.inner_size() >= shortest;
   return lhs.dtype != DType::f32 || !(depth.is_contiguous() || has_runs);
 }
 
@@ -256,7 +256,7 @@ class MatmulThunk final : public Thunk {
         panel_cols * element_bytes(streams_ ? packed_->dtype : DType::f32);
     const compile::Axis& depth = kernel_.lhs.layout.axes[2];
     const bool is_whole = stages_ || depth.is_contiguous();
-    const std::int64_t run = is_whole ? kernel_.k() : depth.runs().back().size;
+    const std::int64_t run = is_whole ? kernel_.k() : depth.inner_size();
     extras.queue.spread_over(rows.count, kernel_.parts * panel_count, tile.rows);
     for (std::int64_t done = 0, count = 0; done < tile.rows; done += count) {
       const std::int64_t first = tile.row + done;

@@ -48,7 +48,7 @@ struct Frame {
 
   /// The element of `view` whose indices are all zero.
   std::byte* origin(const compile::View& view) const {
-    return storages[view.storage] + view.layout.offset * element_bytes(view.dtype);
+    return storages[view.storage] + view.offset() * element_bytes(view.dtype);
   }
 };
 

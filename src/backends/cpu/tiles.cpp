@@ -81,24 +81,25 @@ void for_each_segment(const Axis& axis, std::int64_t begin, std::int64_t count,
                       const Visit& visit) {
   if (axis.is_simple()) return visit(0, count, begin * axis.stride());
   // Divisions are slow, so the two innermost digits of the index are counted instead.
-  const compile::Run& inner = axis.runs().back();
   const compile::Run& outer = axis.runs()[axis.runs().size() - 2];
-  std::int64_t skipped = begin % inner.size;
-  std::int64_t digit = begin / inner.size % outer.size;
+  const std::int64_t inner_size = axis.inner_size(), inner_stride = axis.stride();
+  const std::int64_t outer_size = outer.size, outer_stride = outer.stride;
+  std::int64_t skipped = begin % inner_size;
+  std::int64_t digit = begin / inner_size % outer_size;
   std::int64_t offset = axis.offset_of(begin - skipped);
   for (std::int64_t done = 0; done < count; skipped = 0) {
-    const std::int64_t length = std::min(inner.size - skipped, count - done);
-    visit(done, length, offset + skipped * inner.stride);
+    const std::int64_t length = std::min(inner_size - skipped, count - done);
+    visit(done, length, offset + skipped * inner_stride);
     done += length;
-    offset += outer.stride;
-    if (++digit < outer.size) continue;
+    offset += outer_stride;
+    if (++digit < outer_size) continue;
     digit = 0;
     offset = axis.offset_of(begin + done);
   }
 }
 
 bool has_vector_runs(const Axis& axis, std::int64_t count) {
-  return axis.stride() == 1 && std::min(axis.runs().back().size, count) >= shortest_vector_run;
+  return axis.stride() == 1 && std::min(axis.inner_size(), count) >= shortest_vector_run;
 }
 
 /// Any layout and type, an element at a time.

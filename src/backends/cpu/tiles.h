@@ -55,7 +55,7 @@ void list_offsets(const compile::Axis& axis, std::int64_t begin, std::int64_t co
 /// Whether `axis.stride()` leads from each of `count` indices, from `begin` on, to the next.
 inline bool is_linear(const compile::Axis& axis, std::int64_t begin, std::int64_t count) {
   if (axis.is_simple() || count == 1) return true;
-  const std::int64_t run = axis.runs().back().size;
+  const std::int64_t run = axis.inner_size();
   return begin % run + count <= run;
 }
 

@@ -15,7 +15,11 @@ using compile::View;
 /// Writes the functions through which the kernel finds its operands.
 class Accessors {
  public:
-  explicit Accessors(std::vector<View>& operands) : operands_(operands) {}
+  explicit Accessors(GeneratedKernel& kernel) : kernel_(kernel) {}
+
+  void count(std::string_view name, const Dim& size) {
+    code_ += fmt::format("__forceinline__ int {}_count(const Args& args) {{ return {}; }}\n", name, kernel_.size(size, "int"));
+  }
 
   /// Gives the first feature of a token.
   void features(std::string_view name, const View& view) {
@@ -35,15 +39,15 @@ class Accessors {
 
  private:
   std::string address(const View& view, std::size_t axes) {
-    std::string text = fmt::format("args.operand<{}>({})", to_string(view.dtype), operands_.size());
-    operands_.push_back(view);
+    std::string text = fmt::format("args.operand<{}>({})", to_string(view.dtype), kernel_.operands.size());
+    kernel_.operands.push_back(view);
     for (std::size_t axis = 0; axis < axes; ++axis) {
-      text += fmt::format(" + i{} * {}", axis, view.layout.axes[axis].stride());
+      text += fmt::format(" + i{} * {}", axis, kernel_.size(view.layout.axes[axis].step(), "i64"));
     }
     return text;
   }
 
-  std::vector<View>& operands_;
+  GeneratedKernel& kernel_;
   std::string code_;
 };
 
@@ -55,24 +59,28 @@ bool every_axis_advances(const compile::View& view) {
   });
 }
 
-std::string write_attention_job(const AttentionKernel& attention, std::vector<View>& operands) {
+std::string write_attention_job(const AttentionKernel& attention, GeneratedKernel& kernel) {
   const View &queries = attention.queries, &keys = attention.keys, &values = attention.values;
-  Accessors accessors(operands);
+  Accessors accessors(kernel);
+  accessors.count("row", queries.dim(0));
+  accessors.count("query", queries.dim(2));
+  accessors.count("key", keys.dim(2));
+  accessors.count("slot", keys.dim(0));
   accessors.features("queries", queries);
   accessors.features("keys", keys);
   accessors.features("values", values);
   accessors.features("result", attention.result);
   accessors.element("f32 bias_at(const Args& args, i64 i0, i64 i1, i64 i2, i64 i3)", attention.bias,
                     "0");
-  accessors.element("i32 length_at(const Args& args, i64 i0)", attention.key_lengths, "keys");
+  accessors.element("i32 length_at(const Args& args, i64 i0)", attention.key_lengths, "key_count(args)");
   accessors.element("i64 slot_at(const Args& args, i64 i0, i64 i1)", attention.slots, "i0");
   return fmt::format(
-      R"(constexpr int kv_heads = {}, group = {}, queries = {}, keys = {}, slot_count = {};
+      R"(constexpr int kv_heads = {}, group = {};
 constexpr int d = {}, e = {}, window = {};
 constexpr bool causal = {};
 #define scale {}
 {}{})",
-      keys.size(1), queries.size(1) / keys.size(1), queries.size(2), keys.size(2), keys.size(0),
+      keys.size(1), queries.size(1) / keys.size(1),
       keys.size(3), values.size(3), attention.window, attention.mask != Mask::none,
       float_literal(attention.scale), accessors.code(), kernel_text::attention_job);
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/cuda/generated_kernel.h"
 #include "compile/attention_jobs.h"
 
 namespace warploom::cuda {
@@ -20,6 +21,6 @@ bool every_axis_advances(const compile::View& view);
 
 /// Gives kernels/attention_job.cuh, with everything that it needs but `tile`.
 std::string write_attention_job(const compile::AttentionKernel& attention,
-                                std::vector<compile::View>& operands);
+                                GeneratedKernel& kernel);
 
 }  // namespace warploom::cuda

@@ -6,7 +6,6 @@
 #include <bit>
 #include <limits>
 
-#include "backends/cuda/generated_kernel.h"
 #include "base/arithmetic.h"
 #include "compile/expr.h"
 
@@ -30,21 +29,6 @@ std::string literal_of(DType dtype, ir::Number value) {
   if (is_float(dtype)) return float_literal(static_cast<float>(value));
   return fmt::format("{}({}ULL)", compute_type(dtype),
                      static_cast<std::uint64_t>(static_cast<std::int64_t>(value)));
-}
-
-/// The offset of `index` along an axis. The outermost size does not appear in it.
-std::string axis_offset(const Axis& axis, std::string_view index) {
-  std::string text;
-  std::int64_t inner = axis.size();
-  for (const Run& run : axis.runs()) {
-    const bool outermost = inner == axis.size();
-    inner /= run.size;
-    if (run.stride == 0) continue;
-    text +=
-        fmt::format(" + ({}){}{} * Index({})", index, inner > 1 ? fmt::format(" / {}", inner) : "",
-                    outermost ? "" : fmt::format(" % {}", run.size), run.stride);
-  }
-  return text;
 }
 
 /// Lanes that all come from one aligned vector, in any order, as RoPE's pairs and tables do.
@@ -98,7 +82,7 @@ std::string_view index_type(const Expr& expr) {
 }
 
 int lanes_for(const Expr& expr) {
-  std::int64_t sizes = expr.cols > 1 || !expr.has_reductions() ? expr.cols : 0;
+  std::int64_t sizes = expr.cols > 1 || !expr.has_reductions() ? expr.cols : Dim(0);
   for (const Instr& instr : expr.instrs) {
     if (instr.kind == InstrKind::reduce) sizes |= instr.extent;
   }
@@ -111,10 +95,10 @@ int lanes_for(const Expr& expr) {
   return 1 << std::countr_zero(static_cast<std::uint64_t>(sizes | (all_narrow ? 8 : 4)));
 }
 
-ExprWriter::ExprWriter(const Expr& expr, int lanes, std::vector<View>& operands)
+ExprWriter::ExprWriter(const Expr& expr, int lanes, GeneratedKernel& kernel)
     : expr_(expr),
       lanes_(lanes),
-      operands_(operands),
+      kernel_(kernel),
       in_scope_(expr.instrs.size()),
       preloaded_(expr.instrs.size()) {
   line("constexpr int lanes = {};", lanes);
@@ -163,13 +147,13 @@ std::string ExprWriter::row(int threads) {
 }
 
 template <typename Body>
-void ExprWriter::column_loop(std::int64_t extent, int threads, const Body& body) {
-  const std::int64_t trips = ceil_div(extent, threads * lanes_);
+void ExprWriter::column_loop(const Dim& extent, int threads, const Body& body) {
+  const Dim trips = (extent - 1) / (threads * lanes_) + 1;
   const std::vector<bool> outer_scope = in_scope_;
-  line("#pragma unroll {}", std::min(trips, max_unrolled_trips));
-  line("for (Index trip = 0; trip < {}; ++trip) {{", trips);
+  line("#pragma unroll {}", trips.varies() ? max_unrolled_trips : std::min<std::int64_t>(trips, max_unrolled_trips));
+  line("for (Index trip = 0; trip < {}; ++trip) {{", kernel_.size(trips));
   line("const Index c = (trip * {} + member) * lanes;", threads);
-  line("if (c < {}) {{", extent);
+  line("if (c < {}) {{", kernel_.size(extent));
   body();
   line("}}}}");
   in_scope_ = outer_scope;
@@ -181,7 +165,7 @@ void ExprWriter::preload(int threads) {
     const Instr& instr = expr_.instrs[i];
     const std::int64_t trips = ceil_div(instr.width, threads * lanes_);
     if (instr.kind != InstrKind::load || is_uniform(i) || !instr.access.subscripts.empty() ||
-        trips > max_unrolled_trips || trips * lanes_ > budget) {
+        instr.width.varies() || trips > max_unrolled_trips || trips * lanes_ > budget) {
       continue;
     }
     budget -= trips * lanes_;
@@ -295,7 +279,7 @@ std::string ExprWriter::formula(const Instr& instr) {
     case InstrKind::accumulator:
       return fmt::format("results[{}][{}]", instr.part, expr_.cols == 1 ? "0" : "j");
     case InstrKind::iota:
-      return fmt::format("i64({}) + {}", instr.access.view.layout.offset,
+      return fmt::format("{} + {}", kernel_.size(instr.access.view.layout.offset, "i64"),
                          offset(instr.access, "c + j"));
     case InstrKind::load:
       return fmt::format("{} ? widen({}.lane[0]) : 0", bounds_check(instr.access),
@@ -318,14 +302,15 @@ std::string ExprWriter::elements(const Access& access, std::string_view count,
   if (!is_quantised(view.dtype)) {
     return fmt::format("vector_at<{}>({})", count, address(access, column));
   }
-  return fmt::format("decode<{}, {}>({}, Index({}) + {})", type_name(view.dtype), count,
-                     pointer(view), view.layout.offset, offset(access, column));
+  return fmt::format("decode<{}, {}>({}, {} + {})", type_name(view.dtype), count,
+                     pointer(view), kernel_.size(view.layout.offset), offset(access, column));
 }
 
 std::string ExprWriter::pointer(const View& view) {
   if (view.storage == no_storage) return "staged";
-  const std::size_t index = std::ranges::find(operands_, view) - operands_.begin();
-  if (index == operands_.size()) operands_.push_back(view);
+  std::vector<View>& operands = kernel_.operands;
+  const std::size_t index = std::ranges::find(operands, view) - operands.begin();
+  if (index == operands.size()) operands.push_back(view);
   return fmt::format("args.operand<{}>({})",
                      is_quantised(view.dtype) ? "u8" : to_string(view.dtype), index);
 }
@@ -335,26 +320,41 @@ std::string ExprWriter::address(const Access& access, std::string_view column) {
   // Operands of quantised types are given by the start of their storage.
   const std::string first =
       view.dtype == DType::fp8
-          ? fmt::format("reinterpret_cast<fp8*>({} + {})", pointer(view), view.layout.offset)
+          ? fmt::format("reinterpret_cast<fp8*>({} + {})", pointer(view), kernel_.size(view.layout.offset, "i64"))
           : pointer(view);
   if (!is_epilogue_ || !access.cols().is_simple())
     return fmt::format("{} + ({})", first, offset(access, column));
   return fmt::format("{} + ({}) + i64(shift) * {}", first,
-                     offset(access, fmt::format("{} - shift", column)), access.cols().stride());
+                     offset(access, fmt::format("{} - shift", column)), kernel_.size(access.cols().step(), "i64"));
 }
 
-std::string ExprWriter::offset(const Access& access, std::string_view column) const {
-  std::string text = "0" + axis_offset(access.rows(), "r") + axis_offset(access.cols(), column);
-  for (const Subscript& subscript : access.subscripts) {
-    text += fmt::format(" + {} * {}", value(subscript.value), subscript.stride);
+// The outermost size does not appear in it.
+std::string ExprWriter::axis_offset(const Axis& axis, std::string_view index) {
+  std::string text;
+  Dim inner = 1;
+  for (auto run = axis.runs().rbegin(); run != axis.runs().rend(); inner *= run++->size) {
+    if (run->stride == 0) continue;
+    std::string term = fmt::format(" + ({})", index);
+    if (inner > 1) term += " / " + kernel_.size(inner);
+    if (run + 1 != axis.runs().rend()) term += " % " + kernel_.size(run->size);
+    text.insert(0, term + " * " + kernel_.size(run->stride));
   }
   return text;
 }
 
-std::string ExprWriter::bounds_check(const Access& access) const {
+std::string ExprWriter::offset(const Access& access, std::string_view column) {
+  std::string text = "0" + axis_offset(access.rows(), "r");
+  text += axis_offset(access.cols(), column);
+  for (const Subscript& subscript : access.subscripts) {
+    text += fmt::format(" + {} * {}", value(subscript.value), kernel_.size(subscript.stride, "i64"));
+  }
+  return text;
+}
+
+std::string ExprWriter::bounds_check(const Access& access) {
   std::string text = "true";
   for (const Subscript& subscript : access.subscripts) {
-    text += fmt::format(" && args.in_range({}, {})", value(subscript.value), subscript.limit);
+    text += fmt::format(" && args.in_range({}, {})", value(subscript.value), kernel_.size(subscript.limit, "i64"));
   }
   return text;
 }

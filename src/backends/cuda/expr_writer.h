@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compile/kernel.h"
+#include "backends/cuda/generated_kernel.h"
 
 namespace warploom::cuda {
 
@@ -22,8 +22,8 @@ int lanes_for(const compile::Expr& expr);
 /// `args`, `r` (the row) and `active` (whether to store). A store with no storage goes to `staged`.
 class ExprWriter {
  public:
-  /// A thread computes `lanes` consecutive columns at a time. Views are added to `operands`.
-  ExprWriter(const compile::Expr& expr, int lanes, std::vector<compile::View>& operands);
+  /// A thread computes `lanes` consecutive columns at a time. Its arguments are added to `kernel`.
+  ExprWriter(const compile::Expr& expr, int lanes, GeneratedKernel& kernel);
 
   /// For the columns from `c` on, of an expression with no reductions.
   std::string columns();
@@ -54,7 +54,7 @@ class ExprWriter {
   void preload(int threads);
   /// A loop over this thread's share of `extent` columns.
   template <typename Body>
-  void column_loop(std::int64_t extent, int threads, const Body& body);
+  void column_loop(const Dim& extent, int threads, const Body& body);
 
   bool is_uniform(int index) const { return expr_.instrs[index].width == 1; }
   bool depends_on_results(int index) const;
@@ -67,13 +67,14 @@ class ExprWriter {
                        std::string_view column);
   std::string pointer(const compile::View& view);
   std::string address(const compile::Access& access, std::string_view column);
-  std::string offset(const compile::Access& access, std::string_view column) const;
-  std::string bounds_check(const compile::Access& access) const;
+  std::string axis_offset(const compile::Axis& axis, std::string_view index);
+  std::string offset(const compile::Access& access, std::string_view column);
+  std::string bounds_check(const compile::Access& access);
 
   const compile::Expr& expr_;
   int lanes_;
   bool is_epilogue_ = false;
-  std::vector<compile::View>& operands_;
+  GeneratedKernel& kernel_;
   std::vector<bool> in_scope_;
   std::vector<bool> preloaded_;
   std::string code_;

@@ -73,6 +73,11 @@ constexpr bool copies_rows = {};
 
 bool suits_few_row_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
   const DType dtype = matmul.lhs.dtype;
+  // Its sizes are in its source. Quantised weights have no other kernel, and few values of m.
+  if (matmul.rhs.dim(1).varies() || matmul.rhs.dim(2).varies() ||
+      (matmul.lhs.dim(1).varies() && !is_quantised(matmul.rhs.dtype))) {
+    return false;
+  }
   if (matmul.batch() != 1 || matmul.m() > max_rows || !is_plain_half(matmul.lhs, dtype) ||
       !(is_plain_quantised(matmul.rhs) || is_plain_half(matmul.rhs, dtype))) {
     return false;

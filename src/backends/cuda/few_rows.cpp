@@ -23,7 +23,7 @@ std::string write_prologue(const MatmulKernel& matmul, GeneratedKernel& kernel) 
 const Index r = active ? threadIdx.x / {0} : m - 1, member = threadIdx.x % {0};
 {1})",
                      row_threads,
-                     ExprWriter(expr, lanes_for(expr), kernel.operands).row(row_threads));
+                     ExprWriter(expr, lanes_for(expr), kernel).row(row_threads));
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ __forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool act
 {})",
       to_string(matmul.lhs.dtype), matmul.m(), matmul.n(), matmul.k(), matmul.parts,
       lhs_stride(matmul), matmul.prologue.has_value(), prologue,
-      ExprWriter(matmul.epilogue, 1, kernel.operands).epilogue(), kernel_text::tensor_cores);
+      ExprWriter(matmul.epilogue, 1, kernel).epilogue(), kernel_text::tensor_cores);
 }
 
 }  // namespace warploom::cuda

@@ -11,7 +11,7 @@
 namespace warploom::cuda {
 namespace {
 
-/// Must match `Args` in kernels/prelude.cuh, where the operands' addresses follow.
+/// Must match `Args` in kernels/prelude.cuh, where the operands' addresses and sizes follow.
 struct ArgsHeader {
   CUdeviceptr workspace, counters, faults;
   std::int32_t step;
@@ -39,6 +39,8 @@ class GeneratedThunk final : public Thunk {
         frame.workspace, frame.counters, frame.faults, frame.step, frame.place, kernel_.rows});
     std::vector<CUdeviceptr> args(header.begin(), header.end());
     for (const compile::View& operand : kernel_.operands) args.push_back(frame.address(operand));
+    args.insert(args.end(), kernel_.sizes.begin(), kernel_.sizes.end());
+    args.push_back(0);
     std::vector<CUtensorMap> maps(kernel_.tensor_maps.size());
     for (std::size_t i = 0; i < maps.size(); ++i) maps[i] = kernel_.tensor_maps[i].encode(frame);
     std::vector<void*> parameters{args.data()};
@@ -66,6 +68,12 @@ class GeneratedThunk final : public Thunk {
 };
 
 }  // namespace
+
+std::string GeneratedKernel::size(const Dim& dim, std::string_view type) {
+  if (!dim.varies()) return fmt::format("{}({})", type, dim);
+  sizes.push_back(dim);
+  return fmt::format("{}(args.sizes[{}])", type, sizes.size() - 1);
+}
 
 std::string type_name(DType dtype) {
   std::string name(to_string(dtype));

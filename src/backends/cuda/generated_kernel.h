@@ -8,12 +8,16 @@
 
 namespace warploom::cuda {
 
-/// CUDA source for one step, and how to launch it. Addresses and the number of rows are arguments,
-/// so layers that do the same work have the same source.
+/// CUDA source for one step, and how to launch it. Addresses, the number of rows and sizes that
+/// vary are arguments, so layers and calls that do the same work have the same source.
 struct GeneratedKernel {
+  /// An expression of type `type` for a size: a literal, or a new one of `sizes` if it varies.
+  std::string size(const Dim& dim, std::string_view type = "Index");
+
   std::string name;    ///< Of the entry point, which takes one `Args`; see kernels/prelude.cuh.
   std::string source;  ///< Follows the prelude.
   std::vector<compile::View> operands;  ///< Args::operands, each at Frame::address.
+  std::vector<std::int64_t> sizes;      ///< Args::sizes.
   std::vector<TensorMap> tensor_maps;   ///< Further parameters of the entry point.
   std::int64_t rows = 0;
   std::int64_t blocks = 1;

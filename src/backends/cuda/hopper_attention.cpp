@@ -73,10 +73,10 @@ GeneratedKernel generate_hopper_attention(const AttentionKernel& attention, cons
   const DType dtype = attention.queries.dtype;
   kernel.source = fmt::format(
       R"(using Element = {};
-constexpr int teams = {}, tile = {}, jobs = {}, round_keys = {}, stages = {};
+constexpr int teams = {}, tile = {}, round_keys = {}, stages = {};
 {}{}{}{}{})",
-      to_string(dtype), teams, teams * team_rows, jobs, round_keys, stages,
-      write_attention_job(attention, kernel.operands),
+      to_string(dtype), teams, teams * team_rows, round_keys, stages,
+      write_attention_job(attention, kernel),
       write_wgmma("multiply_keys", dtype, round_keys, WgmmaForm::lhs_in_registers),
       write_wgmma("multiply_values", dtype, e, WgmmaForm::rhs_transposed), kernel_text::hopper,
       kernel_text::hopper_attention);

@@ -7,6 +7,7 @@
 #include "backends/cuda/hopper_tiling.h"
 #include "backends/cuda/wgmma.h"
 #include "base/arithmetic.h"
+#include "ir/polynomial.h"
 
 namespace warploom::cuda {
 namespace {
@@ -63,22 +64,31 @@ std::string write_constants(const MatmulKernel& matmul, const MatmulGeometry& ge
   const bool shares_rhs = tiling.shared == SharedOperand::rhs;
   return fmt::format(
       R"(using Index = {};
-constexpr int planes = {}, lines = {}, places = {}, n = {}, parts = {};
+constexpr int n = {}, parts = {};
 constexpr int k_runs = {}, run_length = {}, step_length = {}, steps_per_run = {};
 constexpr int rhs_rows_per_plane = {}, rhs_group = {}, epilogue_lanes = {};
 constexpr int box_lines = {}, box_places = {}, tile_columns = {}, stages = {};
-constexpr int row_units = {}, column_units = {}, band = {};
+constexpr int column_units = {}, band = {};
 constexpr bool takes_turns = {}, shares_lhs = {}, shares_rhs = {};
 #define CLUSTER {}
 )",
-      index_type(matmul.epilogue), geometry.planes.size, geometry.lines.size, geometry.places.size,
-      matmul.n(), matmul.parts, geometry.k_runs.size, geometry.k_run.size, step_length(matmul),
+      index_type(matmul.epilogue), matmul.n(), matmul.parts, geometry.k_runs.size, geometry.k_run.size, step_length(matmul),
       ceil_div(geometry.k_run.size, step_length(matmul)),
       matmul.batch() > 1 ? matmul.rhs.size(1) : 0, geometry.column_group(), geometry.lanes,
-      tiling.box_lines, tiling.box_places, tiling.columns, stages, tiling.row_units,
+      tiling.box_lines, tiling.box_places, tiling.columns, stages,
       tiling.column_units, band_rows / tiling.rows() / (shares_rhs ? 2 : 1), tiling.takes_turns,
       tiling.shared == SharedOperand::lhs, shares_rhs,
       tiling.cluster() > 1 ? "__cluster_dims__(2, 1, 1)" : "");
+}
+
+std::string write_row_counts(const MatmulGeometry& geometry, const HopperTiling& tiling, GeneratedKernel& kernel) {
+  const Dim units = geometry.rows_vary() ? ir::Polynomial::varying(tiling.row_units) : Dim(tiling.row_units);
+  std::string code;
+  for (const auto& [name, size] : {std::pair{"planes", geometry.planes.size}, {"lines", geometry.lines.size},
+                                   {"places", geometry.places.size}, {"row_units", units}}) {
+    code += fmt::format("__forceinline__ int {}(const Args& args) {{ return {}; }}\n", name, kernel.size(size, "int"));
+  }
+  return code;
 }
 
 }  // namespace
@@ -93,7 +103,7 @@ bool suits_hopper_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
   if (!geometry) return false;
   if (dtype == DType::fp8 || overlaps_itself(matmul.lhs)) return true;
   return matmul.lhs.layout.is_simple() &&
-         choose_tiling(matmul, *geometry, gpu).efficiency >= min_efficiency;
+         (geometry->rows_vary() || choose_tiling(matmul, *geometry, gpu).efficiency >= min_efficiency);
 }
 
 std::string describe_hopper_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
@@ -118,7 +128,7 @@ GeneratedKernel generate_hopper_matmul(const MatmulKernel& matmul, const Gpu& gp
       .blocks = clusters * tiling.cluster(),
       .threads = threads,
       .shared_bytes = static_cast<std::size_t>(stages * stage_bytes)};
-  const std::string prefetches = ExprWriter(matmul.epilogue, 1, kernel.operands).prefetches();
+  const std::string prefetches = ExprWriter(matmul.epilogue, 1, kernel).prefetches();
   kernel.source = fmt::format(
       R"({}{}
 constexpr int row_loads = {}, column_loads = {};
@@ -127,10 +137,10 @@ __forceinline__ void prefetch_epilogue(const Args& args, Index r, Index c) {{
 __forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active, int shift) {{
 {}}}
 {}{})",
-      write_constants(matmul, geometry, tiling, stages),
+      write_constants(matmul, geometry, tiling, stages) + write_row_counts(geometry, tiling, kernel),
       write_wgmma("multiply", matmul.lhs.dtype, tiling.columns, WgmmaForm::shared),
       count_loads(matmul.epilogue, true), count_loads(matmul.epilogue, false), prefetches,
-      ExprWriter(matmul.epilogue, geometry.lanes, kernel.operands).epilogue(), kernel_text::hopper,
+      ExprWriter(matmul.epilogue, geometry.lanes, kernel).epilogue(), kernel_text::hopper,
       kernel_text::hopper_matmul);
   return kernel;
 }

@@ -16,21 +16,22 @@ using namespace compile;
 struct TileShape {
   int rows, columns;
   bool takes_turns;
+  bool is_common = false;  ///< One of the few that serve rows that vary.
 };
 
 // A warpgroup's sums must fit in 192 registers of each thread.
-constexpr std::array<TileShape, 13> tile_shapes{{{128, 256, false},
+constexpr std::array<TileShape, 13> tile_shapes{{{128, 256, false, true},
                                                  {256, 192, false},
                                                  {256, 160, false},
                                                  {256, 128, false},
                                                  {128, 192, true},
                                                  {128, 176, true},
                                                  {128, 160, true},
-                                                 {128, 128, true},
+                                                 {128, 128, true, true},
                                                  {128, 192, false},
                                                  {128, 128, false},
                                                  {128, 96, true},
-                                                 {128, 64, true},
+                                                 {128, 64, true, true},
                                                  {128, 32, true}}};
 
 // The costs, in cycles of one multiprocessor.
@@ -67,7 +68,7 @@ int epilogue_lanes(const MatmulKernel& matmul) {
 /// The box of `rows` places that wastes least at the edges.
 void choose_box(HopperTiling& tiling, int rows, const MatmulGeometry& geometry) {
   std::int64_t fewest = 0;
-  for (int places = rows; places >= 8; places /= 2) {
+  for (int places = rows; places >= 8; places /= geometry.rows_vary() ? 8 : 2) {
     const std::int64_t boxes = ceil_div(geometry.places.size, places) *
                                ceil_div(geometry.lines.size, rows / places) * geometry.planes.size;
     if (fewest != 0 && boxes >= fewest) continue;
@@ -128,7 +129,7 @@ std::optional<MatmulGeometry> geometry_of(const MatmulKernel& matmul) {
   auto rows = padded_runs<3>(lhs[1]);
   const auto k = padded_runs<2>(lhs[2]);
   if (!rows || !k || !is_copyable(matmul.lhs) || !is_copyable(matmul.rhs) ||
-      !matmul.rhs.layout.is_simple()) {
+      !matmul.rhs.layout.is_simple() || rhs[1].dim().varies() || rhs[2].dim().varies()) {
     return std::nullopt;
   }
   if (matmul.batch() > 1) {
@@ -146,6 +147,7 @@ HopperTiling choose_tiling(const MatmulKernel& matmul, const MatmulGeometry& geo
   HopperTiling best;
   for (const TileShape& shape : tile_shapes) {
     for (const auto shared : {SharedOperand::none, SharedOperand::rhs, SharedOperand::lhs}) {
+      if (geometry.rows_vary() && (!shape.is_common || shared != SharedOperand::none)) continue;
       HopperTiling tiling{
           .columns = shape.columns, .takes_turns = shape.takes_turns, .shared = shared};
       choose_box(tiling, shape.rows, geometry);

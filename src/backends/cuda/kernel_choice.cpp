@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/parallel.h"
+#include "compile/attention_jobs.h"
 #include "compile/report.h"
 
 namespace warploom::cuda {
@@ -24,9 +25,10 @@ std::string problem_of(const MatmulKernel& matmul) {
   return text;
 }
 
-/// Our own kernel is as fast wherever it fills the GPU, and it can start early.
+/// Our own kernel is as fast wherever it fills the GPU, and it can start early. cuDNN also takes a
+/// second to plan each new size.
 bool prefers_cudnn(const AttentionKernel& attention, const Gpu& gpu) {
-  return suits_cudnn(attention) && !suits_hopper_attention(attention, gpu);
+  return !sizes_vary(attention) && suits_cudnn(attention) && !suits_hopper_attention(attention, gpu);
 }
 
 std::vector<GeneratedKernel> generate_all(const std::vector<const Kernel*>& steps, const Gpu& gpu,
@@ -58,6 +60,8 @@ std::optional<int> KernelChoice::candidate_for(const MatmulKernel& matmul, const
   if (is_guarded || !suits_cublas(matmul, program)) return own_kernel;
   const OwnMatmul own = own_matmul_for(matmul, gpu_);
   if (own != OwnMatmul::hopper) return own == OwnMatmul::none ? first_of_library : own_kernel;
+  // A race costs more than a size that is seen once can gain.
+  if (matmul.epilogue.rows.varies()) return own_kernel;
   return tuner_.winner(problem_of(matmul));
 }
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/module.h"
 
 #include <algorithm>
+#include <list>
 #include <optional>
 #include <utility>
 
@@ -10,7 +11,47 @@
 namespace warploom::cuda {
 namespace {
 
-using Event = Owned<CUevent, cuEventDestroy>;
+// Enough for a caller that takes turns among a few sets of buffers.
+constexpr std::size_t max_recordings = 8;
+
+void throw_faults(Faults& reported) {
+  const Faults faults = std::exchange(reported, {});
+  if (faults.overflow != 0) throw runtime::RangeFault{};
+  if (faults.bad_index != 0) throw runtime::IndexFault{faults.bad_index - 1};
+}
+
+class CudaFence final : public runtime::Fence {
+ public:
+  CudaFence(std::shared_ptr<const Gpu> gpu, std::shared_ptr<Faults> faults, CUstream stream)
+      : gpu_(std::move(gpu)), faults_(std::move(faults)), event_(record_event(stream)) {}
+
+  ~CudaFence() override {
+    const Gpu::Scope scope(*gpu_);
+    event_.reset();
+  }
+
+  bool is_done() const override {
+    const Gpu::Scope scope(*gpu_);
+    return cuEventQuery(event_.get()) != CUDA_ERROR_NOT_READY;
+  }
+
+  void wait() override {
+    const Gpu::Scope scope(*gpu_);
+    check(cuEventSynchronize(event_.get()), "running");
+    throw_faults(*faults_);
+  }
+
+ private:
+  std::shared_ptr<const Gpu> gpu_;
+  std::shared_ptr<Faults> faults_;
+  StreamEvent event_;
+};
+
+/// A program's launches, with the addresses that they were captured for.
+struct Recording {
+  std::vector<CUdeviceptr> addresses;
+  std::vector<GraphExec> graphs;  ///< By segment.
+};
 
 struct CudaModule final : runtime::Module {
   CudaModule(std::shared_ptr<const Gpu> gpu, const compile::Program& program)
@@ -48,15 +89,17 @@ class CudaInstance final : public runtime::Instance {
         own_scratch_(scratch != nullptr ? nullptr : std::make_unique<DeviceMemory>(module.gpu, module.program.arena_bytes + module.workspace_bytes())),
         arena_(address_of(scratch != nullptr ? *scratch : *own_scratch_)),
         counters_(module.gpu, counter_count * sizeof(std::int32_t)),
-        addresses_(module.weights),
-        graphs_(module.program.segments.size()) {
+        addresses_(module.weights) {
     const Gpu::Scope scope(*module.gpu);
     counters_.clear();
     stream_.emplace();
     // In host memory, so that a run without a fault costs no copy.
     void* faults = nullptr;
     check(cuMemHostAlloc(&faults, sizeof(Faults), CU_MEMHOSTALLOC_DEVICEMAP), "allocating");
-    faults_.reset(new (faults) Faults());
+    faults_.reset(new (faults) Faults(), [gpu = module.gpu](Faults* block) {
+      const Gpu::Scope in_context(*gpu);
+      cuMemFreeHost(block);
+    });
     for (std::size_t id = 0; id < addresses_.size(); ++id) {
       const compile::Storage& storage = module.program.storages[id];
       if (storage.kind == compile::StorageKind::scratch) {
@@ -68,7 +111,7 @@ class CudaInstance final : public runtime::Instance {
   ~CudaInstance() override {
     const Gpu::Scope scope(*module_.gpu);
     cuStreamSynchronize(stream_->get());
-    graphs_.clear();
+    recordings_.clear();
     stream_.reset();
     faults_.reset();
   }
@@ -76,7 +119,10 @@ class CudaInstance final : public runtime::Instance {
   void bind(std::span<runtime::Memory* const> ports) override {
     const Gpu::Scope scope(*module_.gpu);
     std::ranges::transform(ports, addresses_.begin(), [](auto* port) { return address_of(*port); });
-    for (GraphExec& graph : graphs_) graph.reset();
+    const auto known = std::ranges::find(recordings_, addresses_, &Recording::addresses);
+    if (known != recordings_.end()) return recordings_.splice(recordings_.begin(), recordings_, known);
+    recordings_.push_front({addresses_, std::vector<GraphExec>(module_.program.segments.size())});
+    if (recordings_.size() > max_recordings) recordings_.pop_back();
   }
 
   // The driver has copied pageable memory by the time that the call returns.
@@ -116,15 +162,29 @@ class CudaInstance final : public runtime::Instance {
 
   void run(int segment) override {
     const Gpu::Scope scope(*module_.gpu);
-    if (!graphs_[segment]) graphs_[segment] = capture(module_.program.segments[segment], {});
-    replay(graphs_[segment]);
+    replay(graph_of(segment));
+  }
+
+  std::shared_ptr<runtime::Fence> submit(int segment, std::optional<void*> callers) override {
+    const Gpu::Scope scope(*module_.gpu);
+    CUstream own = stream_->get(), stream = callers ? static_cast<CUstream>(*callers) : own;
+    const GraphExec& graph = graph_of(segment);
+    if (callers) put_after(stream, own);
+    check(cuGraphLaunch(graph.get(), stream), "launching a graph");
+    if (callers) put_after(own, stream);
+    return std::make_shared<CudaFence>(module_.gpu, faults_, stream);
+  }
+
+  void follow(void* stream) override {
+    const Gpu::Scope scope(*module_.gpu);
+    put_after(stream_->get(), static_cast<CUstream>(stream));
   }
 
   void run_timed(int segment, std::span<double> milliseconds) override {
     const Gpu::Scope scope(*module_.gpu);
     const compile::Segment& steps = module_.program.segments[segment];
     milliseconds = milliseconds.subspan(steps.begin, steps.end - steps.begin);
-    std::vector<Event> marks;
+    std::vector<StreamEvent> marks;
     while (marks.size() <= milliseconds.size()) {
       CUevent event = nullptr;
       check(cuEventCreate(&event, CU_EVENT_DEFAULT), "creating an event");
@@ -140,7 +200,7 @@ class CudaInstance final : public runtime::Instance {
 
  private:
   /// `marks`, if any, are recorded around the steps, which then do not overlap.
-  void launch_steps(const compile::Segment& steps, std::span<const Event> marks) {
+  void launch_steps(const compile::Segment& steps, std::span<const StreamEvent> marks) {
     Frame frame{.stream = stream_->get(),
                 .storages = addresses_,
                 .workspace = arena_ + module_.program.arena_bytes,
@@ -162,15 +222,19 @@ class CudaInstance final : public runtime::Instance {
     mark(steps.end);
   }
 
-  GraphExec capture(const compile::Segment& steps, std::span<const Event> marks) {
+  GraphExec capture(const compile::Segment& steps, std::span<const StreamEvent> marks) {
     return stream_->capture([&] { launch_steps(steps, marks); });
+  }
+
+  const GraphExec& graph_of(int segment) {
+    GraphExec& graph = recordings_.front().graphs[segment];
+    if (!graph) graph = capture(module_.program.segments[segment], {});
+    return graph;
   }
 
   void replay(const GraphExec& graph) {
     stream_->replay(graph);
-    const Faults faults = std::exchange(*faults_, {});
-    if (faults.overflow != 0) throw runtime::RangeFault{};
-    if (faults.bad_index != 0) throw runtime::IndexFault{faults.bad_index - 1};
+    throw_faults(*faults_);
   }
 
   const CudaModule& module_;
@@ -179,8 +243,8 @@ class CudaInstance final : public runtime::Instance {
   DeviceMemory counters_;
   std::vector<CUdeviceptr> addresses_;  ///< By storage id.
   std::optional<Stream> stream_;
-  Owned<Faults*, cuMemFreeHost> faults_;
-  std::vector<GraphExec> graphs_;  ///< By segment.
+  std::shared_ptr<Faults> faults_;
+  std::list<Recording> recordings_;  ///< The current one first.
 };
 
 std::unique_ptr<runtime::Instance> CudaModule::instantiate() const {

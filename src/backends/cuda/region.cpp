@@ -4,6 +4,7 @@
 #include "backends/cuda/expr_writer.h"
 #include "backends/cuda/generators.h"
 #include "base/arithmetic.h"
+#include "compile/expr.h"
 
 namespace warploom::cuda {
 namespace {
@@ -25,7 +26,7 @@ const Index thread = Index(blockIdx.x) * {} + threadIdx.x;
 /// A thread for each vector of columns.
 GeneratedKernel generate_elementwise(const compile::Expr& expr) {
   const int lanes = lanes_for(expr);
-  const std::int64_t vectors = expr.cols / lanes;
+  const Dim vectors = expr.cols / lanes;
   GeneratedKernel kernel{.name = "region",
                          .rows = expr.rows,
                          .blocks = ceil_div(expr.rows * vectors, block_threads),
@@ -34,19 +35,18 @@ GeneratedKernel generate_elementwise(const compile::Expr& expr) {
 constexpr bool active = true;
 if (r >= args.rows) return;
 )",
-                                        vectors, lanes);
+                                        kernel.size(vectors), lanes);
   kernel.source =
-      entry_point(expr, block_threads, place + ExprWriter(expr, lanes, kernel.operands).columns());
+      entry_point(expr, block_threads, place + ExprWriter(expr, lanes, kernel).columns());
   return kernel;
 }
 
 /// A group of threads for each row.
 GeneratedKernel generate_rowwise(const compile::Expr& expr, const Gpu& gpu) {
   const int lanes = lanes_for(expr);
-  std::int64_t longest = expr.cols;
-  for (const compile::Instr& instr : expr.instrs) longest = std::max(longest, instr.extent);
+  const std::int64_t longest = typical_row_length(expr);
   // With rows enough to fill the GPU, fewer threads spend less on combining their partial results.
-  const int trips = expr.rows >= gpu.multiprocessors() ? 4 : 1;
+  const int trips = expr.rows.varies() || expr.rows >= gpu.multiprocessors() ? 4 : 1;
   const auto row_threads = static_cast<int>(std::bit_ceil<std::uint64_t>(
       std::min<std::int64_t>(ceil_div(longest, lanes * trips), max_row_threads)));
   const int threads = std::max(row_threads, block_threads / 2);
@@ -60,7 +60,7 @@ const Index r = active ? thread / {0} : args.rows - 1, member = thread % {0};
 )",
                                         row_threads);
   kernel.source =
-      entry_point(expr, threads, place + ExprWriter(expr, lanes, kernel.operands).row(row_threads));
+      entry_point(expr, threads, place + ExprWriter(expr, lanes, kernel).row(row_threads));
   return kernel;
 }
 

@@ -2,6 +2,18 @@
 
 namespace warploom::cuda {
 
+StreamEvent record_event(CUstream stream) {
+  CUevent event = nullptr;
+  check(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "creating an event");
+  StreamEvent owner(event);
+  check(cuEventRecord(event, stream), "recording an event");
+  return owner;
+}
+
+void put_after(CUstream later, CUstream earlier) {
+  check(cuStreamWaitEvent(later, record_event(earlier).get(), 0), "ordering streams");
+}
+
 Stream::Stream() {
   CUstream stream = nullptr;
   check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "creating a stream");

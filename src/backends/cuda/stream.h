@@ -8,6 +8,13 @@ namespace warploom::cuda {
 
 using GraphExec = Owned<CUgraphExec, cuGraphExecDestroy>;
 
+using StreamEvent = Owned<CUevent, cuEventDestroy>;
+
+/// Marks the work that is on `stream` so far.
+StreamEvent record_event(CUstream stream);
+/// Further work on `later` waits for what is on `earlier` so far.
+void put_after(CUstream later, CUstream earlier);
+
 /// A queue of work on the GPU whose context is current.
 class Stream {
  public:

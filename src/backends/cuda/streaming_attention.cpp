@@ -40,9 +40,9 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   const std::int64_t vectors_each = ceil_div(vectors, t.team);
   const std::int64_t keys = attention.window > 0 ? attention.window : attention.keys.size(2);
   const bool has_clusters = gpu.architecture() >= 90 && keys <= max_cluster_keys;
-  t.tile = std::clamp<std::int64_t>(max_tile / vectors_each, 1, pair_count(attention));
+  t.tile = std::clamp<std::int64_t>(max_tile / vectors_each, 1, attention.queries.dim(2).varies() ? max_tile : pair_count(attention));
   // A cluster has few blocks, so there smaller jobs fill the GPU.
-  while (has_clusters && t.tile > 1 &&
+  while (has_clusters && t.tile > 1 && !attention.queries.dim(2).varies() &&
          job_count(attention, t.tile / 2) * max_cluster_blocks <= gpu.multiprocessors()) {
     t.tile /= 2;
   }
@@ -53,7 +53,7 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   const std::int64_t most = std::min(trips, has_clusters ? max_cluster_blocks : max_key_splits);
   t.splits = keys < min_keys_to_split
                  ? 1
-                 : std::clamp<std::int64_t>(2 * gpu.multiprocessors() / t.jobs, 1, most);
+                 : common_count(attention, std::min(2 * gpu.multiprocessors() / t.jobs, most));
   t.in_cluster = has_clusters && t.splits > 1;
   return t;
 }
@@ -83,7 +83,7 @@ constexpr bool places_are_settled = {}, keys_are_settled = {};
       to_string(attention.values.dtype), to_string(attention.result.dtype), threads, t.width,
       t.team, t.tile, t.unroll, t.splits, places_are_settled,
       places_are_settled && is_settled(attention.keys) && is_settled(attention.values),
-      int{t.in_cluster}, write_attention_job(attention, kernel.operands),
+      int{t.in_cluster}, write_attention_job(attention, kernel),
       kernel_text::streaming_attention);
   return kernel;
 }

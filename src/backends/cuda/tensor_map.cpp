@@ -9,7 +9,7 @@ CUtensorMap TensorMap::encode(const Frame& frame) const {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     sizes[i] = axes[i].size;
     // An axis of size 1 has no stride of its own, and the driver wants a multiple of 16.
-    strides[i] = axes[i].size > 1 ? axes[i].stride * bytes : 16;
+    strides[i] = axes[i].size > 1 ? axes[i].stride * bytes : Dim(16);
     box_sizes[i] = box[i];
     steps[i] = 1;
   }

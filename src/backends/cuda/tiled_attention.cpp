@@ -24,10 +24,9 @@ bool suits_tiled_attention(const AttentionKernel& attention) {
 GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const Gpu& gpu) {
   constexpr int warps = 4, tile = 16 * warps, min_share = 256, resident_blocks = 4;
   const std::int64_t jobs = job_count(attention, tile);
-  const std::int64_t splits =
-      std::max<std::int64_t>(std::min({resident_blocks * gpu.multiprocessors() / jobs,
-                                       attention.keys.size(2) / min_share, max_key_splits}),
-                             1);
+  const std::int64_t splits = common_count(
+      attention, std::min({resident_blocks * gpu.multiprocessors() / jobs,
+                                       attention.keys.size(2) / min_share, max_key_splits}));
   GeneratedKernel kernel{.name = "tiled_attention",
                          .blocks = jobs * splits,
                          .threads = 32 * warps,
@@ -39,7 +38,7 @@ GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const
       "using Element = {};\nconstexpr int threads = {}, tile = {}, splits = {}, min_share = "
       "{};\n{}{}{}",
       to_string(attention.queries.dtype), kernel.threads, tile, splits, min_share,
-      write_attention_job(attention, kernel.operands), kernel_text::tensor_cores,
+      write_attention_job(attention, kernel), kernel_text::tensor_cores,
       kernel_text::tiled_attention);
   return kernel;
 }

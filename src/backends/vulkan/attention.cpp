@@ -34,7 +34,7 @@ void add_element(ShaderWriter& out, std::string_view signature, const std::optio
   if (!view) return out.line("{} {{ return {}; }}", signature, otherwise);
   std::string offset = "Index(0)";
   for (std::size_t axis = 0; axis < view->layout.axes.size(); ++axis) {
-    offset += axis_offset(view->layout.axes[axis], fmt::format("i{}", axis));
+    offset += out.axis_offset(view->layout.axes[axis], fmt::format("i{}", axis));
   }
   out.line("{} {{ return {}; }}", signature, out.load(*view, offset));
 }
@@ -47,9 +47,9 @@ void write_job(ShaderWriter& out, const AttentionKernel& attention, std::int64_t
   out.constants({{"tile", tile},
                  {"kv_heads", keys.size(1)},
                  {"sharing_heads", queries.size(1) / keys.size(1)},
-                 {"query_count", queries.size(2)},
-                 {"key_count", keys.size(2)},
-                 {"slot_count", keys.size(0)},
+                 {"query_count", queries.dim(2)},
+                 {"key_count", keys.dim(2)},
+                 {"slot_count", keys.dim(0)},
                  {"d", keys.size(3)},
                  {"e", values.size(3)},
                  {"window", attention.window}});
@@ -80,7 +80,8 @@ Streaming streaming_of(const AttentionKernel& attention, const Limits& limits) {
   Streaming s{.threads = 256};
   s.team = std::bit_ceil<std::uint64_t>(ceil_div(most_features(attention), 8));
   const std::int64_t pairs = pair_count(attention);
-  s.tile = ceil_div(pairs, ceil_div(pairs, limits.is_software ? 2 : 4));
+  const std::int64_t widest = limits.is_software ? 2 : 4;
+  s.tile = attention.queries.dim(2).varies() ? widest : ceil_div(pairs, ceil_div(pairs, widest));
   s.unroll = limits.is_software ? 1 : s.tile > 2 ? 2 : 4;
   s.jobs = job_count(attention, s.tile);
   s.bytes_of_split = s.jobs * s.tile * (ceil_div(attention.values.size(3), 4) + 1) * 16;
@@ -89,7 +90,7 @@ Streaming streaming_of(const AttentionKernel& attention, const Limits& limits) {
   const std::int64_t most = std::min(
       {ceil_div(keys, s.unroll * s.threads / s.team), max_splits, plenty_of_groups / s.jobs,
        static_cast<std::int64_t>(Paging(limits).largest_whole) / s.bytes_of_split});
-  s.splits = keys < min_keys_to_split ? 1 : std::max<std::int64_t>(most, 1);
+  s.splits = keys < min_keys_to_split ? 1 : common_count(attention, most);
   return s;
 }
 

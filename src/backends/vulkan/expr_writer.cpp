@@ -89,14 +89,15 @@ void ExprWriter::define_row(std::string_view name, std::int64_t team) {
 }
 
 template <typename Body>
-void ExprWriter::column_loop(std::int64_t extent, std::int64_t team, const Body& body) {
-  const std::int64_t span = team * lanes_, trips = ceil_div(extent, span);
+void ExprWriter::column_loop(const Dim& extent, std::int64_t team, const Body& body) {
+  const std::int64_t span = team * lanes_;
+  const Dim trips = (extent - 1) / span + 1;
   const std::vector<bool> outer_scope = in_scope_;
   out_.reach(extent);
   out_.line("{}for (Index trip = 0; trip < {}; ++trip) {{",
-            trips <= max_unrolled_trips ? "HOT_LOOP " : "", index_literal(trips));
+            !trips.varies() && trips <= max_unrolled_trips ? "HOT_LOOP " : "", out_.size(trips));
   out_.line("const Index c = trip * {} + member * {};", span, lanes_);
-  out_.line("if ({}) {{", extent % span == 0 ? "true" : "c < " + index_literal(extent));
+  out_.line("if ({}) {{", !extent.varies() && extent % span == 0 ? "true" : "c < " + out_.size(extent));
   body();
   out_.add("}\n}");
   in_scope_ = outer_scope;
@@ -191,9 +192,14 @@ std::string ExprWriter::formula(const Instr& instr, int lane) {
     case InstrKind::iota: {
       const Layout& layout = instr.access.view.layout;
       out_.reach(layout.highest_offset() - layout.lowest_offset());
-      return fmt::format("{} + int64_t({} + {})", literal_of(DType::i64, layout.lowest_offset()),
-                         index_literal(layout.offset - layout.lowest_offset()),
-                         offset(instr.access, lane));
+      // An Index is unsigned, so it counts from the lowest value.
+      Dim below = 0;
+      const Axis all = layout.flattened();
+      for (const Run& run : all.runs()) {
+        if (run.stride < 0) below -= run.stride * (run.size - 1);
+      }
+      return fmt::format("{} + int64_t({} + {})", out_.size(layout.offset - below, "int64_t"),
+                         out_.size(below), offset(instr.access, lane));
     }
     default: break;
   }
@@ -211,11 +217,11 @@ std::string ExprWriter::guarded_load(const Instr& instr, int lane, int count) {
 }
 
 std::string ExprWriter::offset(const Access& access, int lane) const {
-  std::string text = "Index(0)" + axis_offset(access.rows(), "r") +
-                     axis_offset(access.cols(), lane == 0 ? "c" : fmt::format("c + {}", lane));
+  std::string text = "Index(0)" + out_.axis_offset(access.rows(), "r");
+  text += out_.axis_offset(access.cols(), lane == 0 ? "c" : fmt::format("c + {}", lane));
   for (const Subscript& subscript : access.subscripts) {
     text += fmt::format(" + Index({}) * {}", value(subscript.value, lane),
-                        index_literal(subscript.stride));
+                        out_.size(subscript.stride));
   }
   return text;
 }
@@ -223,7 +229,7 @@ std::string ExprWriter::offset(const Access& access, int lane) const {
 std::string ExprWriter::bounds_check(const Access& access, int lane) const {
   std::string text = "true";
   for (const Subscript& subscript : access.subscripts) {
-    text += fmt::format(" && in_range({}, {}ul)", value(subscript.value, lane), subscript.limit);
+    text += fmt::format(" && in_range({}, {})", value(subscript.value, lane), out_.size(subscript.limit, "uint64_t"));
   }
   return text;
 }

@@ -34,7 +34,7 @@ class ExprWriter {
   void write_store(const compile::Store& store);
   /// A loop over this thread's share of `extent` columns.
   template <typename Body>
-  void column_loop(std::int64_t extent, std::int64_t team, const Body& body);
+  void column_loop(const Dim& extent, std::int64_t team, const Body& body);
 
   bool is_scalar(int index) const { return lanes_ == 1 || expr_.instrs[index].width == 1; }
   std::string value(int index, int lane) const;

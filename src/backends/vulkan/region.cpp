@@ -4,6 +4,7 @@
 #include "backends/vulkan/expr_writer.h"
 #include "backends/vulkan/generators.h"
 #include "base/arithmetic.h"
+#include "compile/expr.h"
 
 namespace warploom::vulkan {
 namespace {
@@ -16,7 +17,7 @@ constexpr std::int64_t plenty_of_rows = 128;
 /// A thread for each vector of columns.
 Shader generate_elementwise(const compile::Expr& expr, const Surroundings& surroundings) {
   const int lanes = lanes_for(expr);
-  const std::int64_t vectors = expr.cols / lanes;
+  const Dim vectors = expr.cols / lanes;
   ShaderWriter out(surroundings, group_threads);
   out.reach(expr.rows * expr.cols);
   ExprWriter(expr, lanes, out).define_columns("compute");
@@ -24,7 +25,7 @@ Shader generate_elementwise(const compile::Expr& expr, const Surroundings& surro
 const Index index = Index(group) * threads + thread;
 if (index / {0} < Index(args.rows)) compute(index / {0}, index % {0} * {1});
 }})",
-           index_literal(vectors), lanes);
+           out.size(vectors), lanes);
   return out.finish(ceil_div(expr.rows * vectors, group_threads), expr.rows);
 }
 
@@ -32,10 +33,9 @@ if (index / {0} < Index(args.rows)) compute(index / {0}, index % {0} * {1});
 Shader generate_rowwise(const compile::Expr& expr, const Surroundings& surroundings) {
   const Limits& limits = surroundings.limits;
   const int lanes = lanes_for(expr);
-  std::int64_t longest = expr.cols;
-  for (const compile::Instr& instr : expr.instrs) longest = std::max(longest, instr.extent);
+  const std::int64_t longest = typical_row_length(expr);
   // With rows enough to fill the device, fewer threads spend less on combining their results.
-  const int trips = expr.rows >= plenty_of_rows || limits.is_software ? 4 : 1;
+  const int trips = expr.rows.varies() || expr.rows >= plenty_of_rows || limits.is_software ? 4 : 1;
   const auto team = static_cast<std::int64_t>(
       std::min(std::bit_ceil<std::uint64_t>(ceil_div(longest, lanes * trips)),
                std::bit_floor<std::uint64_t>(std::min(max_team, limits.threads))));

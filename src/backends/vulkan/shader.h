@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,16 +10,17 @@
 
 namespace warploom::vulkan {
 
-/// A storage whose address a shader is given.
+/// A storage whose address a shader is given, or a size that varies.
 struct Operand {
   compile::StorageId storage = compile::no_storage;  ///< With none, the module's workspace.
   bool is_paged = false;                             ///< The address is that of the page table.
+  std::optional<std::int64_t> size;
 
   bool operator==(const Operand&) const = default;
 };
 
-/// GLSL for one dispatch. Addresses and the number of rows are arguments, so layers that do the
-/// same work have the same source.
+/// GLSL for one dispatch. Addresses, the number of rows and sizes that vary are arguments, so layers
+/// and calls that do the same work have the same source.
 struct Shader {
   std::string source;
   std::vector<Operand> operands;

@@ -29,12 +29,11 @@ constexpr std::string_view heading = R"(#version 460
 constexpr std::string_view keep_non_numbers =
     "spirv_execution_mode(capabilities = [4466], 4461, 32);\n";
 
-/// The offset, in a reader or a writer, of the element `ahead` after `at`.
-std::string along(const View& view, std::string_view ahead) {
-  return "row" + axis_offset(view.layout.axes.back(), fmt::format("at + {}", ahead));
+/// The argument that Shader::operands lists at `index`.
+std::string argument(std::size_t index) {
+  if (index < Arguments::inline_operands) return fmt::format("args.operands[{}]", index);
+  return fmt::format("entry(args.more_operands, {})", index - Arguments::inline_operands);
 }
-
-std::int64_t length_of(const View& view) { return view.layout.axes.back().size(); }
 
 }  // namespace
 
@@ -49,24 +48,46 @@ std::string index_literal(std::int64_t value) {
   return fmt::format("Index({:#x}ul)", static_cast<std::uint64_t>(value));
 }
 
-std::string axis_offset(const Axis& axis, std::string_view index) {
+std::string ShaderWriter::size(const Dim& dim, std::string_view type) {
+  if (!dim.varies()) {
+    if (type == "Index") return index_literal(dim);
+    return fmt::format("{}({:#x}ul)", type, static_cast<std::uint64_t>(static_cast<std::int64_t>(dim)));
+  }
+  shader_.operands.push_back({.size = dim});
+  // A global is read once, where the table would be read again after each store.
+  const std::size_t index = shader_.operands.size() - 1;
+  accessors_ += fmt::format("{0} size{1} = {0}({2});\n", type, index, argument(index));
+  return fmt::format("size{}", index);
+}
+
+std::string ShaderWriter::axis_offset(const Axis& axis, std::string_view index) {
   std::string text;
-  std::int64_t inner = axis.size();
-  for (const Run& run : axis.runs()) {
-    const bool outermost = inner == axis.size();
-    inner /= run.size;
-    if (run.stride == 0) continue;
-    text += fmt::format(" + Index({})", index);
-    if (inner > 1) text += " / " + index_literal(inner);
-    if (!outermost) text += " % " + index_literal(run.size);
-    if (run.stride != 1) text += " * " + index_literal(run.stride);
+  Dim inner = 1;
+  for (auto run = axis.runs().rbegin(); run != axis.runs().rend(); inner *= run++->size) {
+    if (run->stride == 0) continue;
+    std::string term = fmt::format(" + Index({})", index);
+    if (inner > 1) term += " / " + size(inner);
+    if (run + 1 != axis.runs().rend()) term += " % " + size(run->size);
+    if (run->stride != 1) term += " * " + size(run->stride);
+    text.insert(0, term);
   }
   return text;
 }
 
-void ShaderWriter::constants(
-    std::initializer_list<std::pair<std::string_view, std::int64_t>> values) {
-  for (const auto& [name, value] : values) line("const uint {} = {}u;", name, value);
+std::string ShaderWriter::along(const View& view, std::string_view ahead) {
+  return "row" + axis_offset(view.layout.axes.back(), fmt::format("at + {}", ahead));
+}
+
+std::string ShaderWriter::length_of(const View& view) { return size(view.layout.axes.back().dim(), "uint"); }
+
+void ShaderWriter::constants(std::initializer_list<std::pair<std::string_view, Dim>> values) {
+  for (const auto& [name, value] : values) {
+    if (value.varies()) {
+      line("uint {} = {};", name, size(value, "uint"));
+    } else {
+      line("const uint {} = {}u;", name, value);
+    }
+  }
 }
 
 void ShaderWriter::reach(std::int64_t index) {
@@ -97,10 +118,7 @@ std::size_t ShaderWriter::add_operand(const Operand& operand) {
   if (index < operands.size()) return index;
   operands.push_back(operand);
 
-  const std::string given =
-      index < Arguments::inline_operands
-          ? fmt::format("args.operands[{}]", index)
-          : fmt::format("entry(args.more_operands, {})", index - Arguments::inline_operands);
+  const std::string given = argument(index);
   std::string body = fmt::format("return {} + byte;", given);
   if (operand.is_paged) {
     const Storage& storage = surroundings_.program.storages[operand.storage];
@@ -133,13 +151,13 @@ std::size_t ShaderWriter::operand_of(const View& view) {
 
 std::string ShaderWriter::address(const View& view, std::string_view offset) {
   return fmt::format("operand{}(({} + {}) * {})", operand_of(view),
-                     index_literal(view.layout.offset), offset, size_of(view.dtype));
+                     size(view.layout.offset), offset, size_of(view.dtype));
 }
 
 std::pair<std::string, std::string> ShaderWriter::decoded(const View& view,
                                                           std::string_view offset) {
   const StorageBlock block = block_of(view.dtype);
-  const std::string element = fmt::format("({} + {})", index_literal(view.layout.offset), offset);
+  const std::string element = fmt::format("({} + {})", size(view.layout.offset), offset);
   return {
       fmt::format("decode_{0}(operand{1}({2} / {3} * {4}), uint({2}) & {5})", to_string(view.dtype),
                   operand_of(view), element, block.elements, block.bytes, block.elements - 16),

@@ -23,10 +23,6 @@ std::string float_literal(float value);
 /// A number that can be added to, or multiply, an `Index`. Negative ones wrap around.
 std::string index_literal(std::int64_t value);
 
-/// Terms, each with its plus sign, for the offset of `index` along an axis. The outermost size does
-/// not appear in them.
-std::string axis_offset(const compile::Axis& axis, std::string_view index);
-
 /// Assembles a shader: the prelude, constants, access to the operands, and then the code that is
 /// added, which must define run(). Offsets have the unsigned type `Index`, of 32 bits if they fit.
 class ShaderWriter {
@@ -39,7 +35,14 @@ class ShaderWriter {
     add(fmt::format(format, std::forward<Args>(args)...));
   }
   void add(std::string_view code) { code_.append(code) += '\n'; }
-  void constants(std::initializer_list<std::pair<std::string_view, std::int64_t>> values);
+  /// One that varies is a variable, and no constant expression.
+  void constants(std::initializer_list<std::pair<std::string_view, Dim>> values);
+
+  /// An expression of type `type` for a size: a literal, or a new argument if it varies.
+  std::string size(const Dim& dim, std::string_view type = "Index");
+  /// Terms, each with its plus sign, for the offset of `index` along an axis. The outermost size
+  /// does not appear in them.
+  std::string axis_offset(const compile::Axis& axis, std::string_view index);
 
   /// Makes `Index` wide enough for this number.
   void reach(std::int64_t index);
@@ -66,6 +69,9 @@ class ShaderWriter {
   Shader finish(std::int64_t groups, std::int64_t rows = 0);
 
  private:
+  /// The offset, in a reader or a writer, of the element `ahead` after `at`.
+  std::string along(const compile::View& view, std::string_view ahead);
+  std::string length_of(const compile::View& view);
   std::size_t operand_of(const compile::View& view);
   std::size_t add_operand(const Operand& operand);
   std::string address(const compile::View& view, std::string_view offset);

@@ -30,8 +30,8 @@ std::int64_t tile_count(const MatmulKernel& matmul, const Tile& tile) {
 Shader finish(ShaderWriter& out, const MatmulKernel& matmul, const Tile& tile, int quads,
               std::string_view shader) {
   const int lanes = lanes_for(matmul.epilogue);
-  out.constants({{"n", matmul.n()},
-                 {"k", matmul.k()},
+  out.constants({{"n", matmul.epilogue.cols},
+                 {"k", matmul.lhs.dim(2)},
                  {"parts", matmul.parts},
                  {"tile_rows", tile.rows},
                  {"tile_cols", tile.cols},

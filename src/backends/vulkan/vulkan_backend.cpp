@@ -22,7 +22,7 @@ std::int64_t most_trips(const Kernel& step) {
            (suits_streaming_attention(*attention) ? 100 : 24);
   }
   const Expr& expr = std::get<RegionKernel>(step).expr;
-  std::int64_t columns = expr.has_reductions() ? expr.cols : 0;
+  std::int64_t columns = expr.has_reductions() ? expr.cols : Dim(0);
   for (const Instr& instr : expr.instrs) columns += instr.extent;
   return columns / 512;
 }

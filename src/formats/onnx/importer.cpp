@@ -53,9 +53,9 @@ bool takes_attribute(const Operator& op, std::string_view name) {
 Value map_over_empty(const Operator& op, Call call) {
   Shape shape;
   for (Value& x : call.inputs) {
-    const std::optional<Shape> joint = ir::broadcast_shapes(shape, x.shape());
+    const std::optional<Dims> joint = ir::broadcast_shapes(shape, x.shape());
     if (!joint) reject("{} and {} do not broadcast", to_string(shape), to_string(x.shape()));
-    shape = *joint;
+    shape = joint->numbers();
     x = full({}, 1, x.type.dtype);
   }
   return Value(TensorType{op(call)[0].type.dtype, shape});

@@ -29,18 +29,20 @@ struct Rounds {
   int first_key, count;
 };
 
+__forceinline__ int job_count(const Args& args) { return row_count(args) * kv_heads * tile_count(args); }
+
 // Later queries see more keys, so they start first.
 Job job_at(const Args& args, int index) {
-  return {args,
-          causal ? index % (jobs / tiles) * tiles + tiles - 1 - index / (jobs / tiles) : index};
+  const int tiles = tile_count(args), heads = row_count(args) * kv_heads;
+  return {args, causal ? index % heads * tiles + tiles - 1 - index / heads : index};
 }
 
 void produce(const Args& args, const TensorMap& key_map, const TensorMap& value_map, KeyRing ring) {
-  for (int index = blockIdx.x; index < jobs; index += gridDim.x) {
+  for (int index = blockIdx.x; index < job_count(args); index += gridDim.x) {
     const Job job = job_at(args, index);
     const Rounds rounds(job);
     const i64 wanted = slot_at(args, job.row, 0);
-    const int slot = job.length > 0 && args.in_range(wanted, slot_count) ? wanted : 0;
+    const int slot = job.length > 0 && args.in_range(wanted, slot_count(args)) ? wanted : 0;
 #pragma unroll 1
     for (int round = 0; round < rounds.count; ++round, ring.advance()) {
       ring.emptied().wait(ring.parity ^ 1);
@@ -194,7 +196,7 @@ __forceinline__ void consume(const Args& args, int number, KeyRing ring) {
   };
   if (number == teams - 1) pass_turn();
 #pragma unroll 1
-  for (int index = blockIdx.x; index < jobs; index += gridDim.x) {
+  for (int index = blockIdx.x; index < job_count(args); index += gridDim.x) {
     const Job job = job_at(args, index);
     const Rounds rounds(job);
     Team team(args, job, number);

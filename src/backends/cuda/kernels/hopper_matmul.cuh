@@ -7,7 +7,7 @@
 // which fetch half of their common operand each.
 //
 // Rows are places within lines within planes, so the windows of a convolution are read where they
-// lie. hopper_matmul.cpp defines the constants, multiply() and the epilogue.
+// lie. hopper_matmul.cpp defines the constants, the counts of rows, multiply() and the epilogue.
 
 constexpr int row_bytes = 128;
 constexpr int tile_rows = box_places * box_lines, part_columns = tile_columns / parts;
@@ -23,10 +23,10 @@ struct Tile {
 };
 
 // The tiles that run at one time form a compact patch, so that L2 holds their operands.
-Tile tile_at(int index, int rank) {
-  constexpr int across = (places + box_places - 1) / box_places;
-  constexpr int down = (lines + box_lines - 1) / box_lines;
-  const int first = index / (band * column_units) * band, height = min(band, row_units - first);
+__forceinline__ Tile tile_at(const Args& args, int index, int rank) {
+  const int across = (places(args) + box_places - 1) / box_places;
+  const int down = (lines(args) + box_lines - 1) / box_lines;
+  const int first = index / (band * column_units) * band, height = min(band, row_units(args) - first);
   const int within = index % (band * column_units);
   int row = first + within % height, column = within / height;
   if (shares_rhs) row = 2 * row + rank;
@@ -55,11 +55,11 @@ void fetch_step(const TensorMap& lhs, const TensorMap& rhs, const Tile& tile, in
   }
 }
 
-void produce(const TensorMap& lhs, const TensorMap& rhs, TileRing ring) {
+void produce(const Args& args, const TensorMap& lhs, const TensorMap& rhs, TileRing ring) {
   const int rank = cluster > 1 ? rank_in_cluster() : 0;
-  for (int index = blockIdx.x / cluster; index < row_units * column_units;
+  for (int index = blockIdx.x / cluster; index < row_units(args) * column_units;
        index += gridDim.x / cluster) {
-    const Tile tile = tile_at(index, rank);
+    const Tile tile = tile_at(args, index, rank);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, ring.advance()) {
       ring.emptied().wait(ring.parity ^ 1);
@@ -111,15 +111,15 @@ __forceinline__ void multiply_tile(Sums& sums, int first_row, TileRing& ring, au
 }
 
 // The index of a tile's row in the result, or -1 past an edge.
-Index result_row(const Tile& tile, int row) {
+__forceinline__ Index result_row(const Args& args, const Tile& tile, int row) {
   const int place = tile.place + row % box_places, line = tile.line + row / box_places;
-  if (place >= places || line >= lines || tile.plane >= planes) return -1;
-  return (Index(tile.plane) * lines + line) * places + place;
+  if (place >= places(args) || line >= lines(args) || tile.plane >= planes(args)) return -1;
+  return (Index(tile.plane) * lines(args) + line) * places(args) + place;
 }
 
 // Brings what the epilogue will load, such as a residual, into L2 while the products run.
 __forceinline__ void prefetch_tile(const Args& args, const Tile& tile, int first_row) {
-  const Index row = result_row(tile, first_row + threadIdx.x % (64 * slabs));
+  const Index row = result_row(args, tile, first_row + threadIdx.x % (64 * slabs));
   for (int column = tile.own_column; column < min(tile.column + part_columns, n); column += 32) {
     if (row >= 0) prefetch_epilogue(args, row, column);
   }
@@ -139,7 +139,7 @@ struct Finisher {
         own_column(tile.own_column) {
     const int row = first_row + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
 #pragma unroll
-    for (int i = 0; i < own_rows; ++i) rows[i] = result_row(tile, row + i / 2 * 64 + i % 2 * 8);
+    for (int i = 0; i < own_rows; ++i) rows[i] = result_row(args, tile, row + i / 2 * 64 + i % 2 * 8);
   }
 
   // No load can overtake a store, so a batch starts all its loads first. Batches grow as the
@@ -181,7 +181,7 @@ struct Finisher {
 };
 
 __forceinline__ void consume(const Args& args, int team, TileRing ring) {
-  constexpr int tiles = row_units * column_units, turns = takes_turns ? 2 : 1;
+  const int tiles = row_units(args) * column_units, turns = takes_turns ? 2 : 1;
   const int rank = cluster > 1 ? rank_in_cluster() : 0, stride = gridDim.x / cluster;
   const int first_row = takes_turns ? 0 : team * slabs * 64;
   int index = blockIdx.x / cluster;
@@ -190,7 +190,7 @@ __forceinline__ void consume(const Args& args, int team, TileRing ring) {
     ring.skip(steps);
   }
   for (; index < tiles; index += turns * stride) {
-    const Tile tile = tile_at(index, rank);
+    const Tile tile = tile_at(args, index, rank);
     prefetch_tile(args, tile, first_row);
     Sums sums = {};
 #pragma unroll
@@ -221,7 +221,7 @@ extern "C" __global__ __launch_bounds__(384, 1) CLUSTER
 
   if (const int group = warpgroup(); group == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (threadIdx.x == 0) produce(lhs, rhs, {});
+    if (threadIdx.x == 0) produce(args, lhs, rhs, {});
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
     consume(args, group - 1, {});

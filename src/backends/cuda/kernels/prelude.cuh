@@ -135,6 +135,7 @@ struct Args {
   Place place;
   i64 rows;
   void* operands[operand_count];
+  i64 sizes[size_count + 1];  // No array may be empty.
 
   template <typename T>
   T* operand(int index) const {

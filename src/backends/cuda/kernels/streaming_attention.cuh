@@ -85,7 +85,7 @@ void prefetch_keys(const Args& args, const Job& job, int begin, int end) {
   const int feature = threadIdx.x % team * 32;
   for (int j = begin + threadIdx.x / team; j < min(end, begin + 8 * teams); j += teams) {
     const i64 slot = slot_at(args, job.row, j);
-    if (static_cast<u64>(slot) >= slot_count || feature >= max(d, e)) return;
+    if (static_cast<u64>(slot) >= slot_count(args) || feature >= max(d, e)) return;
     prefetch_to_l2(keys_at(args, slot, job.kv_head, j) + min(feature, d - 1));
     prefetch_to_l2(values_at(args, slot, job.kv_head, j) + min(feature, e - 1));
   }
@@ -117,7 +117,7 @@ extern "C" __global__ __launch_bounds__(threads, 2) CLUSTER
 #pragma unroll
     for (int u = 0; u < unroll; ++u) {
       const int j = key_of(first, u);
-      const bool present = j < end && args.in_range(slots[u], slot_count);
+      const bool present = j < end && args.in_range(slots[u], slot_count(args));
 #pragma unroll
       for (int v = 0; v < key_vectors; ++v) {
         key[u][v] = {};

@@ -33,7 +33,7 @@ void start_tile(const Args& args, const Job& job, Tile<Features>& to, int first,
   for (int i = threadIdx.x; i < key_tile * Features / 8; i += threads) {
     const int j = first + i / (Features / 8), feature = i % (Features / 8) * 8;
     const i64 slot = j < end ? slot_at(args, job.row, j) : 0;
-    const bool present = j < end && args.in_range(slot, slot_count);
+    const bool present = j < end && args.in_range(slot, slot_count(args));
     start_copy(&to[j - first][feature], token_at(present ? slot : 0, present ? j : 0) + feature,
                present);
   }
@@ -116,7 +116,7 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
 #pragma unroll
     for (int x = 0; x < key_tile / 2; ++x) {
       const int i = entries[x % 2], j = first + x / 4 * 8 + quarter * 2 + x / 2 % 2;
-      bias[x % 2][x / 2] = bias_at(args, job.row, job.head(i), job.query(i), min(j, keys - 1));
+      bias[x % 2][x / 2] = bias_at(args, job.row, job.head(i), job.query(i), min(j, key_count(args) - 1));
     }
     finish_copies();
     start_tile<e>(args, job, value, first, end, value_at);

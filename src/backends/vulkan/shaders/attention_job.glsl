@@ -4,7 +4,7 @@
 // defines the constants used here, the readers queries, keys and values, the writer result, and
 // bias_at(), length_at() and slot_at().
 
-const uint pairs = sharing_heads * query_count, tiles = (pairs + tile - 1) / tile;
+uint pairs = sharing_heads * query_count, tiles = (pairs + tile - 1) / tile;
 
 uint first_pair, kv_head, batch_row;
 int key_length;

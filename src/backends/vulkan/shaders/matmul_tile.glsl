@@ -3,7 +3,8 @@
 // The generator defines n, k, parts, tile_rows, tile_cols (of all parts together), depth, quads,
 // LANES, the readers lhs and rhs, and epilogue(). m is args.rows.
 
-const uint part_cols = tile_cols / parts, tiles_across = (n + part_cols - 1) / part_cols;
+const uint part_cols = tile_cols / parts;
+uint tiles_across = (n + part_cols - 1) / part_cols;
 
 // A thread fetches chunks of 4 * quads values, all at one place along k, from rows that lie
 // `rows_at_once` apart.

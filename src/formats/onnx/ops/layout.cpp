@@ -77,9 +77,9 @@ Values transpose_node(const Call& call) {
 Values expand_node(const Call& call) {
   const Value& x = call.value(0);
   const Shape wanted = call.known_integers(1);
-  const std::optional<Shape> shape = ir::broadcast_shapes(x.shape(), wanted);
+  const std::optional<Dims> shape = ir::broadcast_shapes(x.shape(), wanted);
   if (!shape) reject("{} does not broadcast with {}", to_string(x.type), to_string(wanted));
-  return {element_count(*shape) == 0 ? empty_like(x, *shape) : expand(x.tensor, *shape)};
+  return {element_count(*shape) == 0 ? empty_like(x, shape->numbers()) : expand(x.tensor, *shape)};
 }
 
 Values tile(const Call& call) {
