@@ -46,7 +46,8 @@ struct MemoryUse {
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;
 
-/// A graph compiled for one device and one set of sizes. Immutable and thread-safe; copies are cheap.
+/// A graph compiled for one device and one set of sizes. Immutable and thread-safe; copies are
+/// cheap.
 class Executable {
  public:
   Executable(const Graph& graph, const Device& device, const CompileOptions& options = {});

@@ -17,7 +17,9 @@ class Binder {
 
   void operator()(View& view) const {
     (*this)(view.layout.offset);
-    const auto is_fixed = [](const Run& run) { return run.size.is_number() && run.stride.is_number(); };
+    const auto is_fixed = [](const Run& run) {
+      return run.size.is_number() && run.stride.is_number();
+    };
     for (Axis& axis : view.layout.axes) {
       if (std::ranges::all_of(axis.runs(), is_fixed)) continue;
       std::vector<Run> runs = axis.runs();
@@ -68,7 +70,9 @@ class Binder {
 };
 
 bool guards_a_store(const MatmulKernel& matmul) {
-  const auto guards = [](const Expr& expr) { return std::ranges::any_of(expr.stores, &Store::is_guarded); };
+  const auto guards = [](const Expr& expr) {
+    return std::ranges::any_of(expr.stores, &Store::is_guarded);
+  };
   return guards(matmul.epilogue) || (matmul.prologue && guards(*matmul.prologue));
 }
 
@@ -90,10 +94,11 @@ std::vector<bool> suits_target(const Program& program, const Target& target) {
   for (int step = 0; step < std::ssize(suits); ++step) {
     const Kernel& kernel = program.steps[step];
     const auto* matmul = std::get_if<MatmulKernel>(&kernel);
-    suits[step] = program.is_on_host(step) ||
-                  (target.runs(kernel, program) &&
-                   (matmul == nullptr || (target.accepts(*matmul, program) &&
-                                          (!guards_a_store(*matmul) || target.guards_stores(*matmul)))));
+    suits[step] =
+        program.is_on_host(step) ||
+        (target.runs(kernel, program) &&
+         (matmul == nullptr || (target.accepts(*matmul, program) &&
+                                (!guards_a_store(*matmul) || target.guards_stores(*matmul)))));
   }
   return suits;
 }

@@ -13,8 +13,8 @@ namespace warploom::compile {
 /// vary, so that a GPU's kernels can take them as arguments.
 Program bind_sizes(Program program, ir::SizeEvaluator& sizes);
 
-/// By step: whether the target would take it as it is. A kernel that was fused for one size may have
-/// no implementation at another.
+/// By step: whether the target would take it as it is. A kernel that was fused for one size may
+/// have no implementation at another.
 std::vector<bool> suits_target(const Program& program, const Target& target);
 
 }  // namespace warploom::compile

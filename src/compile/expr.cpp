@@ -66,7 +66,8 @@ bool same_instr(const Instr& a, const Instr& b) {
   const auto fields = [](const Instr& i) {
     return std::tie(i.kind, i.dtype, i.op, i.args, i.reduce, i.literal, i.part, i.access);
   };
-  return fields(a) == fields(b) && ir::known_equal(a.extent, b.extent) && std::signbit(a.literal) == std::signbit(b.literal);
+  return fields(a) == fields(b) && ir::known_equal(a.extent, b.extent) &&
+         std::signbit(a.literal) == std::signbit(b.literal);
 }
 
 void for_each_operand(Instr& instr, const std::function<void(int&)>& visit) {
@@ -150,7 +151,8 @@ std::optional<Expr> relayout(Expr expr,
 
 std::optional<Expr> with_domain(const Expr& expr, const Dim& rows, const Dim& cols) {
   if (ir::known_equal(expr.rows, rows) && ir::known_equal(expr.cols, cols)) return expr;
-  if (expr.has_reductions() || !ir::known_equal(expr.rows * expr.cols, rows * cols)) return std::nullopt;
+  if (expr.has_reductions() || !ir::known_equal(expr.rows * expr.cols, rows * cols))
+    return std::nullopt;
   return relayout(expr, [&](const Layout& layout) { return layout.reshaped({rows, cols}); });
 }
 

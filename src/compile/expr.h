@@ -24,8 +24,8 @@ ir::Number neutral_element(const Instr& reduction);
 /// last axis is made of contiguous groups of `count` elements.
 bool moves_in_vectors(const View& view, std::int64_t count);
 
-/// The most columns that a row's stores or reductions span. Lengths that vary count as one of a few,
-/// so that they share kernels.
+/// The most columns that a row's stores or reductions span. Lengths that vary count as one of a
+/// few, so that they share kernels.
 std::int64_t typical_row_length(const Expr& expr);
 
 /// Loads and iotas.

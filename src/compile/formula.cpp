@@ -84,7 +84,8 @@ std::optional<Formula> Formula::viewed(const LayoutChange& change) const {
 
 std::optional<Formula> Formula::reduced(ir::ReduceOp op) const {
   const Dim& extent = shape_.back();
-  if (has_reductions() && !ir::known_equal(reduction_count() * extent, element_count(shape_))) return std::nullopt;
+  if (has_reductions() && !ir::known_equal(reduction_count() * extent, element_count(shape_)))
+    return std::nullopt;
   Formula result = *this;
   result.shape_.back() = 1;
   for (Term& term : result.terms_) {

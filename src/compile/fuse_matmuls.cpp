@@ -19,12 +19,15 @@ bool loads_from(const Instr& instr, StorageId storage) {
 
 /// `expr` as `rows` by `cols`, with its elements reordered so that `load` goes through memory in
 /// order. This is how a transpose after a matmul turns into the layout of its store.
-std::optional<Expr> in_memory_order(const Expr& expr, const Layout& load, const Dim& rows, const Dim& cols) {
+std::optional<Expr> in_memory_order(const Expr& expr, const Layout& load, const Dim& rows,
+                                    const Dim& cols) {
   const std::vector<Run> runs = load.flattened().runs();
   Dims digits(runs.size());
   std::ranges::transform(runs, digits.begin(), &Run::size);
   std::vector<int> order = ir::identity_order(static_cast<int>(runs.size()));
-  std::ranges::stable_sort(order, [&](int a, int b) { return ir::example_of(runs[a].stride) > ir::example_of(runs[b].stride); });
+  std::ranges::stable_sort(order, [&](int a, int b) {
+    return ir::example_of(runs[a].stride) > ir::example_of(runs[b].stride);
+  });
   return relayout(expr, [&](const Layout& layout) -> std::optional<Layout> {
     const std::optional<Layout> split = layout.reshaped(digits);
     if (!split) return std::nullopt;
@@ -37,7 +40,8 @@ std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& regio
   const View result = matmul.epilogue.stores[0].access.view;
   const Dim rows = result.dim(0), all_cols = result.dim(1);
   const Dim elements = region.rows * region.cols, cols = elements / rows;
-  if (!ir::known_multiple(elements, rows) || !ir::known_multiple(all_cols, cols) || !(all_cols / cols).is_number() || all_cols / cols > max_parts) {
+  if (!ir::known_multiple(elements, rows) || !ir::known_multiple(all_cols, cols) ||
+      !(all_cols / cols).is_number() || all_cols / cols > max_parts) {
     return std::nullopt;
   }
   const auto first_load = std::ranges::find_if(
@@ -50,7 +54,8 @@ std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& regio
   for (Instr& instr : epilogue->instrs) {
     if (!loads_from(instr, result.storage)) continue;
     const Layout& layout = instr.access.view.layout;
-    if (!instr.access.subscripts.empty() || layout.axes != part_axes || !ir::known_multiple(layout.offset, cols)) {
+    if (!instr.access.subscripts.empty() || layout.axes != part_axes ||
+        !ir::known_multiple(layout.offset, cols)) {
       return std::nullopt;
     }
     instr = {.kind = InstrKind::accumulator, .part = static_cast<int>(layout.offset / cols)};

@@ -123,7 +123,8 @@ std::optional<Layout> Layout::sliced(int axis, const Dim& begin, const Dim& coun
   // A merged axis can be cut only between whole steps of its outermost run.
   std::vector<Run> runs = whole.runs();
   const Dim inner = whole.dim() / runs.front().size;
-  if (step != 1 || !ir::known_multiple(begin, inner) || !ir::known_multiple(count, inner)) return std::nullopt;
+  if (step != 1 || !ir::known_multiple(begin, inner) || !ir::known_multiple(count, inner))
+    return std::nullopt;
   runs.front().size = count / inner;
   result.axes[axis] = Axis(runs);
   return result;

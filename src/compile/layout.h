@@ -1,7 +1,7 @@
 #pragma once
 
-// While a graph with named sizes is compiled, its layouts hold those. A backend is given numbers, and
-// reads them through the accessors that return integers.
+// While a graph with named sizes is compiled, its layouts hold those. A backend is given numbers,
+// and reads them through the accessors that return integers.
 
 #include <cstdint>
 #include <optional>

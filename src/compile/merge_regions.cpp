@@ -67,7 +67,8 @@ std::optional<Expr> merge(const Expr& first, const Expr& second) {
   if (first.stores.size() + second.stores.size() > max_stores) return std::nullopt;
   // Reductions fix a domain; failing those, the one with more rows has the simpler columns.
   const bool follow_first =
-      first.has_reductions() || (!second.has_reductions() && ir::example_of(first.rows) > ir::example_of(second.rows));
+      first.has_reductions() ||
+      (!second.has_reductions() && ir::example_of(first.rows) > ir::example_of(second.rows));
   const Expr& domain = follow_first ? first : second;
   const std::optional<Expr> a = with_domain(first, domain.rows, domain.cols);
   const std::optional<Expr> b = with_domain(second, domain.rows, domain.cols);

@@ -36,7 +36,8 @@ bool Placement::accepts(const MatmulKernel& kernel, const Program& program) cons
 }
 
 bool Placement::runs(const Kernel& step, const Program& program) const {
-  return (forced_.empty() || !is_forced(step)) && at_example_sizes([&] { return device_.runs(step, program); });
+  return (forced_.empty() || !is_forced(step)) &&
+         at_example_sizes([&] { return device_.runs(step, program); });
 }
 
 bool Placement::guards_stores(const MatmulKernel& kernel) const {

@@ -97,7 +97,8 @@ void remove_steps(Program& program, const std::vector<bool>& removed) {
 
 bool covers_storage(const View& view, const Program& program) {
   return view.layout.is_dense() &&
-         ir::known_equal(element_count(view.layout.dims()), element_count(program.storages[view.storage].type.shape));
+         ir::known_equal(element_count(view.layout.dims()),
+                         element_count(program.storages[view.storage].type.shape));
 }
 
 }  // namespace warploom::compile

@@ -31,7 +31,8 @@ std::optional<Relocation> Relocation::of(const Layout& from, const Layout& to,
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     digits[i] = {sizes[i], sources.axes[i].step(), targets[i].stride};
   }
-  std::ranges::sort(digits, {}, [](const Digit& digit) { return ir::example_of(digit.old_stride); });
+  std::ranges::sort(digits, {},
+                    [](const Digit& digit) { return ir::example_of(digit.old_stride); });
   Relocation result;
   result.offset_ = to.offset;
   Dim covered = 1;
@@ -39,7 +40,8 @@ std::optional<Relocation> Relocation::of(const Layout& from, const Layout& to,
     if (!ir::known_equal(digit.old_stride, covered)) return std::nullopt;
     covered *= digit.size;
     std::vector<Digit>& kept = result.digits_;
-    if (!kept.empty() && ir::known_equal(digit.new_stride, kept.back().size * kept.back().new_stride)) {
+    if (!kept.empty() &&
+        ir::known_equal(digit.new_stride, kept.back().size * kept.back().new_stride)) {
       kept.back().size *= digit.size;
     } else {
       kept.push_back(digit);
@@ -48,8 +50,7 @@ std::optional<Relocation> Relocation::of(const Layout& from, const Layout& to,
   return ir::known_equal(covered, elements) ? std::optional(result) : std::nullopt;
 }
 
-std::optional<std::vector<Run>> Relocation::relocate(Run run,
-                                                     std::vector<Dim>& reach) const {
+std::optional<std::vector<Run>> Relocation::relocate(Run run, std::vector<Dim>& reach) const {
   if (run.stride == 0) return std::vector{run};
   std::vector<Run> pieces;
   for (std::size_t i = 0; i < digits_.size() && run.size != 1; ++i) {
@@ -59,7 +60,8 @@ std::optional<std::vector<Run>> Relocation::relocate(Run run,
     const Dim step = run.stride / digit.old_stride;
     const bool stays = step * (run.size - 1) < digit.size;
     const Dim count = stays ? run.size : digit.size / step;
-    if (!stays && !(ir::known_multiple(digit.size, step) && ir::known_multiple(run.size, count))) return std::nullopt;
+    if (!stays && !(ir::known_multiple(digit.size, step) && ir::known_multiple(run.size, count)))
+      return std::nullopt;
     pieces.insert(pieces.begin(), {count, step * digit.new_stride});
     reach[i] += step * (count - 1);
     run = {run.size / count, run.stride * count};

@@ -157,10 +157,10 @@ class Scheduler {
 
   Formula view(const Tensor& x) {
     const Tensor& input = input_of(x);
-    const bool repeats = example_of(element_count(x.dims())) > example_of(element_count(input.dims()));
+    const bool repeats =
+        example_of(element_count(x.dims())) > example_of(element_count(input.dims()));
     // What follows from a reduction is computed once for each row, however wide the row becomes.
-    if (repeats && formula(input).is_costly() && !formula(input).has_reductions())
-      view_of(input);
+    if (repeats && formula(input).is_costly() && !formula(input).has_reductions()) view_of(input);
     if (repeats && has_scattered_windows(x)) copy_of(input);
     const auto change = [&](const Layout& layout) { return apply_view(x, layout); };
     if (std::optional<Formula> fused = formula(input).viewed(change)) return *fused;
@@ -207,8 +207,8 @@ class Scheduler {
     const std::vector<Axis>& axes = cache.layout.axes;
     View destination = cache;
     destination.layout.axes = {Axis(shape[0], 0), axes[1], Axis(shape[2], 0), axes[3]};
-    const std::array<Formula::Index, 2> places{{{&slots, axes[0].step(), axes[0].dim()},
-                                                {&positions, axes[2].step(), axes[2].dim()}}};
+    const std::array<Formula::Index, 2> places{
+        {{&slots, axes[0].step(), axes[0].dim()}, {&positions, axes[2].step(), axes[2].dim()}}};
     program_.steps.emplace_back(RegionKernel{formula(values).stored(destination, places)});
     return state_or_input(x, cache);
   }
@@ -268,16 +268,17 @@ class Scheduler {
     // With the heads of a token side by side, merging them afterwards is a view.
     View result = add_scratch({x.dtype(), {batch, x.dim(2), x.dim(1), x.dim(3)}});
     result.layout = result.layout.transposed({0, 2, 1, 3});
-    AttentionKernel kernel{.queries = features(Attention::queries),
-                           .keys = features(Attention::keys),
-                           .values = features(Attention::values),
-                           .result = result,
-                           .bias = optional(Attention::bias, with_size(x.dims(), 3, keys)),
-                           .key_lengths = optional(Attention::key_lengths, {batch}),
-                           .slots = optional(Attention::slots, {batch, keys}),
-                           .scale = static_cast<float>(op.scale),
-                           .mask = op.mask,
-                           .window = keys.is_number() ? std::min<std::int64_t>(op.window, keys) : op.window};
+    AttentionKernel kernel{
+        .queries = features(Attention::queries),
+        .keys = features(Attention::keys),
+        .values = features(Attention::values),
+        .result = result,
+        .bias = optional(Attention::bias, with_size(x.dims(), 3, keys)),
+        .key_lengths = optional(Attention::key_lengths, {batch}),
+        .slots = optional(Attention::slots, {batch, keys}),
+        .scale = static_cast<float>(op.scale),
+        .mask = op.mask,
+        .window = keys.is_number() ? std::min<std::int64_t>(op.window, keys) : op.window};
     program_.steps.emplace_back(std::move(kernel));
     return Formula::load(result);
   }
@@ -335,7 +336,9 @@ class Scheduler {
     return destination;
   }
 
-  View add_scratch(const TensorSpec& type) { return add_storage({StorageKind::scratch, type, label_}); }
+  View add_scratch(const TensorSpec& type) {
+    return add_storage({StorageKind::scratch, type, label_});
+  }
 
   View add_storage(Storage storage) {
     View whole{static_cast<StorageId>(program_.storages.size()), storage.type.dtype,

@@ -24,7 +24,9 @@ bool is_literal(const Tensor& x, Number value) {
   return leaf != nullptr && leaf->value == value;
 }
 
-bool is_small(const Tensor& x) { return x.node().has_fixed_sizes() && element_count(x.dims()) <= max_folded_elements; }
+bool is_small(const Tensor& x) {
+  return x.node().has_fixed_sizes() && element_count(x.dims()) <= max_folded_elements;
+}
 
 bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 

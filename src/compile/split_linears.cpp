@@ -28,7 +28,8 @@ std::optional<Columns> columns_of(const Tensor& x) {
   if (x.rank() == 0 || !x.dim(-1).is_number()) return std::nullopt;
   if (op_of<Linear>(x) != nullptr) return Columns{x, 0, x.size(-1)};
   const auto* cut = op_of<Slice>(x);
-  if (cut == nullptr || cut->axis != x.rank() - 1 || cut->step != 1 || !cut->begin.is_number()) return std::nullopt;
+  if (cut == nullptr || cut->axis != x.rank() - 1 || cut->step != 1 || !cut->begin.is_number())
+    return std::nullopt;
   const std::optional<Columns> whole = columns_of(input_of(x));
   if (!whole) return std::nullopt;
   return Columns{whole->linear, whole->begin + cut->begin, whole->begin + cut->begin + cut->count};

@@ -78,9 +78,11 @@ class Splitter {
       for (const Tensor& input : x.node().inputs) {
         if (!input) continue;
         facts.depth = std::max(facts.depth, facts_[&input.node()].depth);
-        facts.is_variable = facts.is_variable || is_given(input) || facts_[&input.node()].is_variable;
+        facts.is_variable =
+            facts.is_variable || is_given(input) || facts_[&input.node()].is_variable;
       }
-      for_each_symbol(x.node(), [&](const Atom& size) { facts.depth = std::max(facts.depth, depth_of(size)); });
+      for_each_symbol(
+          x.node(), [&](const Atom& size) { facts.depth = std::max(facts.depth, depth_of(size)); });
       if (op_of<ControlFlow>(x) != nullptr) barrier_before(++facts.depth).controls.push_back(x);
       facts_[&x.node()] = facts;
     }

@@ -14,7 +14,8 @@ class WeightAnalysis {
   /// `x` depends on a constant and on no input.
   bool is_weight(const Tensor& x) const { return origins_.at(&x.node()) == Origin::weights; }
 
-  /// `x` depends on no input and no named size. Unlike a weight, it may come from literals and iotas alone.
+  /// `x` depends on no input and no named size. Unlike a weight, it may come from literals and
+  /// iotas alone.
   bool is_fixed(const Tensor& x) const { return origins_.at(&x.node()) != Origin::inputs; }
 
  private:

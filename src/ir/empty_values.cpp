@@ -11,7 +11,8 @@ namespace warploom::ir {
 namespace {
 
 Tensor filled_like(const Tensor& x, Number value) {
-  return make<Literal>({}, TensorSpec{is_quantised(x.dtype()) ? DType::f32 : x.dtype(), x.dims()}, value);
+  return make<Literal>({}, TensorSpec{is_quantised(x.dtype()) ? DType::f32 : x.dtype(), x.dims()},
+                       value);
 }
 
 Number neutral_element(ReduceOp op, DType dtype) {

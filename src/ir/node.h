@@ -67,7 +67,7 @@ struct Node {
   std::shared_ptr<const Op> op;
   std::vector<Tensor> inputs;
   Types types;
-  std::uint64_t serial = next_serial();  ///< Greater than that of every node made before it.
+  std::uint64_t serial = next_serial();      ///< Greater than that of every node made before it.
   std::shared_ptr<const std::string> label;  ///< That of the NameScope it was made in, if any.
 
   static std::uint64_t next_serial();

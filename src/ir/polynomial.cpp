@@ -70,7 +70,8 @@ Dim product_of(const Dim& a, const Dim& b) {
 }
 
 Dim atom_of(Operation operation, const Dim& a, const Dim& b, Bounds bounds) {
-  const std::string text = fmt::format("{} {};{}", static_cast<int>(operation), key_of(a), key_of(b));
+  const std::string text =
+      fmt::format("{} {};{}", static_cast<int>(operation), key_of(a), key_of(b));
   // The prefix keeps it apart from any name, and sorts it last.
   const std::string hash = "\x7f" + to_hex(digest_of(std::as_bytes(std::span(text))));
   return Polynomial::sum({{1, {std::make_shared<Atom>(Atom{hash, bounds, operation, a, b})}}});
@@ -110,7 +111,8 @@ Dim quotient_of(const Dim& a, const Dim& b) {
   Terms whole, left;
   for (const Term& term : Polynomial::terms_of(a)) {
     const bool comes_out = term.factors.empty() || term.coefficient % divisor == 0;
-    const std::int64_t times = comes_out ? checked(Operation::divide, term.coefficient, divisor) : 0;
+    const std::int64_t times =
+        comes_out ? checked(Operation::divide, term.coefficient, divisor) : 0;
     whole.push_back({times, term.factors});
     left.push_back({term.coefficient - times * divisor, term.factors});
   }
@@ -143,7 +145,8 @@ std::string text_of(const Dim& dim, int depth) {
   if (depth == 0) return "...";
   std::string text;
   for (const auto& [coefficient, factors] : Polynomial::of(dim)->terms) {
-    if (!text.empty() || coefficient < 0) text += text.empty() ? "-" : coefficient < 0 ? " - " : " + ";
+    if (!text.empty() || coefficient < 0)
+      text += text.empty() ? "-" : coefficient < 0 ? " - " : " + ";
     const bool is_implied = std::abs(coefficient) == 1 && !factors.empty();
     std::string product = is_implied ? "" : std::to_string(std::abs(coefficient));
     for (const auto& factor : factors) {
@@ -214,7 +217,8 @@ Dim Polynomial::sum(std::vector<Term> terms) {
     if (merged.empty() || comes_before(merged.back(), term)) {
       merged.push_back(std::move(term));
     } else {
-      merged.back().coefficient = checked(Operation::add, merged.back().coefficient, term.coefficient);
+      merged.back().coefficient =
+          checked(Operation::add, merged.back().coefficient, term.coefficient);
     }
   }
   std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
@@ -239,7 +243,8 @@ Dim symbol(std::string name, Tensor source) {
 const Atom* as_symbol(const Dim& dim) {
   if (dim.is_number()) return nullptr;
   const Terms& terms = Polynomial::of(dim)->terms;
-  const bool is_atom = terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 1;
+  const bool is_atom =
+      terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 1;
   return is_atom && !terms[0].factors[0]->operation ? terms[0].factors[0].get() : nullptr;
 }
 
@@ -258,8 +263,8 @@ Bounds bounds_of(const Dim& dim) {
     Bounds product{static_cast<Number>(term.coefficient), static_cast<Number>(term.coefficient)};
     for (const auto& atom : term.factors) {
       const auto [least, most] = atom->bounds;
-      const auto [low, high] = std::minmax({product.least * least, product.least * most,
-                                            product.most * least, product.most * most});
+      const auto [low, high] = std::minmax(
+          {product.least * least, product.least * most, product.most * least, product.most * most});
       product = {low, high};
     }
     sum = {sum.least + product.least, sum.most + product.most};
@@ -272,7 +277,8 @@ std::string key_of(const Dim& dim) {
   std::string text;
   for (const Term& term : Polynomial::of(dim)->terms) {
     text += '+' + std::to_string(term.coefficient);
-    for (const auto& atom : term.factors) text.append(1, '\x1f').append(atom->key).append(1, '\x1f');
+    for (const auto& atom : term.factors)
+      text.append(1, '\x1f').append(atom->key).append(1, '\x1f');
   }
   return text;
 }

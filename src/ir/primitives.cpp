@@ -24,7 +24,8 @@ void require_operand_kind(OperandRule rule, DType dtype) {
 }
 
 bool equal_but_for(int axis, const Tensor& a, const Tensor& b) {
-  return a.rank() == b.rank() && can_equal(with_size(a.dims(), axis, 0), with_size(b.dims(), axis, 0));
+  return a.rank() == b.rank() &&
+         can_equal(with_size(a.dims(), axis, 0), with_size(b.dims(), axis, 0));
 }
 
 }  // namespace
@@ -51,7 +52,9 @@ std::string Literal::attributes() const {
   return std::to_string(static_cast<std::int64_t>(value));
 }
 
-std::string Literal::identity() const { return fmt::format("{} {} {}", attributes(), to_string(type.dtype), key_of(type.shape)); }
+std::string Literal::identity() const {
+  return fmt::format("{} {} {}", attributes(), to_string(type.dtype), key_of(type.shape));
+}
 
 Types Literal::infer(Inputs /*inputs*/) const {
   require(!is_quantised(type.dtype), "only constants can be {}", to_string(type.dtype));
@@ -61,7 +64,8 @@ Types Literal::infer(Inputs /*inputs*/) const {
 }
 
 std::string Iota::attributes() const {
-  return first.is_number() && first == 0 ? to_string(count) : fmt::format("{} from {}", count, first);
+  return first.is_number() && first == 0 ? to_string(count)
+                                         : fmt::format("{} from {}", count, first);
 }
 
 std::string Iota::identity() const { return key_of(Dims{count, first}); }
@@ -117,7 +121,8 @@ std::string Reshape::identity() const { return key_of(shape); }
 
 Types Reshape::infer(Inputs inputs) const {
   const Dim count = element_count(inputs[0].dims());
-  require(can_equal(element_count(shape), count), "{} elements do not fill {}", count, to_string(shape));
+  require(can_equal(element_count(shape), count), "{} elements do not fill {}", count,
+          to_string(shape));
   return {{inputs[0].dtype(), shape}};
 }
 
@@ -163,8 +168,8 @@ Types Unfold::infer(Inputs inputs) const {
   const Tensor& x = inputs[0];
   require_axis(x, axis);
   const std::int64_t reach = (size - 1) * dilation + 1;
-  require(size > 0 && step > 0 && dilation > 0 && can_fit(reach, x.dim(axis)), "no window of {} fits",
-          attributes());
+  require(size > 0 && step > 0 && dilation > 0 && can_fit(reach, x.dim(axis)),
+          "no window of {} fits", attributes());
   Dims shape = with_size(x.dims(), axis, size);
   shape.insert(shape.begin() + axis, (x.dim(axis) - reach) / step + 1);
   return {{x.dtype(), shape}};
@@ -200,9 +205,9 @@ Types CacheWrite::infer(Inputs inputs) const {
           values.dim(2), cache.dim(2));
   require(is_integer(slots.dtype()) && can_equal(slots.dims(), Dims{values.dim(0)}),
           "the slots must be integers [batch]");
-  require(
-      is_integer(positions.dtype()) && can_equal(positions.dims(), Dims{values.dim(0), values.dim(2)}),
-      "the positions must be integers [batch, tokens]");
+  require(is_integer(positions.dtype()) &&
+              can_equal(positions.dims(), Dims{values.dim(0), values.dim(2)}),
+          "the positions must be integers [batch, tokens]");
   return {cache.spec()};
 }
 

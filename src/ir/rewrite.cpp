@@ -16,7 +16,8 @@ std::vector<Tensor> roots_of(const Graph& graph) {
   return roots;
 }
 
-std::vector<Tensor> topological_order(const std::vector<Tensor>& roots, const std::function<bool(const Tensor&)>& is_given) {
+std::vector<Tensor> topological_order(const std::vector<Tensor>& roots,
+                                      const std::function<bool(const Tensor&)>& is_given) {
   struct Visit {
     const Tensor* value;
     std::size_t next_input;
@@ -87,9 +88,12 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
 
 Graph with_sizes(const Graph& graph, SizeEvaluator& sizes) {
   // An op's new inputs fit only its new attributes, so both are replaced at once.
-  return rewrite(graph, [&](const Tensor& x, std::vector<Tensor> inputs) {
+  return rewrite(
+      graph,
+      [&](const Tensor& x, std::vector<Tensor> inputs) {
         std::shared_ptr<const Op> op = x.node().op->at(sizes);
-        return op ? make_results(std::move(op), std::move(inputs))[x.result()] : with_inputs(x, std::move(inputs));
+        return op ? make_results(std::move(op), std::move(inputs))[x.result()]
+                  : with_inputs(x, std::move(inputs));
       },
       [](const Tensor& /*original*/, const Tensor& x) { return x; });
 }

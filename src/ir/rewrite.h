@@ -26,8 +26,8 @@ Graph rewrite(const Graph& graph, const Rule& rule);
 /// The graph with numbers for its named sizes.
 Graph with_sizes(const Graph& graph, SizeEvaluator& sizes);
 
-/// Replaces composites by their definitions, except those that `keep` returns true for. Values with no
-/// elements are left only as inputs and outputs.
+/// Replaces composites by their definitions, except those that `keep` returns true for. Values with
+/// no elements are left only as inputs and outputs.
 Graph lower(const Graph& graph, const std::function<bool(const Tensor&)>& keep = {});
 
 }  // namespace warploom::ir

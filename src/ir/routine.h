@@ -108,7 +108,8 @@ struct Fourier final : Routine {
 };
 
 struct Custom final : Routine {
-  Custom(std::string label, std::vector<TensorType> input_types, std::vector<TensorType> output_types, CustomKernel kernel)
+  Custom(std::string label, std::vector<TensorType> input_types,
+         std::vector<TensorType> output_types, CustomKernel kernel)
       : label(std::move(label)),
         input_types(std::move(input_types)),
         output_types(std::move(output_types)),

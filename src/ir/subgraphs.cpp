@@ -45,7 +45,8 @@ std::vector<Tensor> dependency_order(const std::vector<Tensor>& roots,
       order.push_back(value);
     } else if (value && !is_given(value) && seen.insert(&value.node()).second) {
       stack.push_back({value, true});
-      for_each_symbol(value.node(), [&](const Atom& size) { stack.push_back({size.source, false}); });
+      for_each_symbol(value.node(),
+                      [&](const Atom& size) { stack.push_back({size.source, false}); });
       push_in_order(value.node().inputs);
     }
   }

@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/fail.h"
-#include "ir/polynomial.h"
 
 namespace warploom::runtime {
 namespace {
@@ -26,20 +26,28 @@ void require_ports(const std::vector<FunctionPort>& ports, const NamedArrays& ar
   }
 }
 
-[[noreturn]] void reject_type(const FunctionPort& port, const Array& array, const NamedSizes& sizes) {
-  std::map<std::string, std::string> known;
-  for (const Dim& dim : port.spec.shape) {
-    ir::for_each_symbol(dim, [&](const ir::Atom& size) {
-      if (sizes.contains(size.key)) known[size.key] = fmt::format("{} is {}", size.key, sizes.at(size.key));
-    });
-  }
-  std::string where;
-  for (const auto& [name, text] : known) where += (where.empty() ? ", where " : " and ") + text;
+[[noreturn]] void reject_type(const FunctionPort& port, const Array& array,
+                              const NamedSizes& sizes) {
+  ir::SizeEvaluator known(sizes);
+  const std::string where = describe_sizes(port.spec.shape, known);
   reject("'{}' is a {}{}, and cannot take a {}", port.name, to_string(port.spec), where,
          to_string(array.type()));
 }
 
 }  // namespace
+
+std::string describe_sizes(const Dims& dims, ir::SizeEvaluator& sizes) {
+  std::set<std::string> names;
+  for (const Dim& dim : dims) {
+    ir::for_each_symbol(dim, [&](const ir::Atom& size) { names.insert(size.key); });
+  }
+  std::string text;
+  for (const std::string& name : names) {
+    if (!sizes.knows(name)) continue;
+    text += fmt::format("{} {} is {}", text.empty() ? ", where" : " and", name, sizes(Dim(name)));
+  }
+  return text;
+}
 
 void read_sizes(const Dims& dims, const Shape& shape, NamedSizes& sizes) {
   for (std::size_t axis = 0; axis < dims.size(); ++axis) {
@@ -53,7 +61,8 @@ void require_sizes(const NamedSizes& sizes) {
   }
 }
 
-void check_arguments(const std::vector<FunctionPort>& ports, NamedArrays& arrays, NamedSizes& sizes) {
+void check_arguments(const std::vector<FunctionPort>& ports, NamedArrays& arrays,
+                     NamedSizes& sizes) {
   require_ports(ports, arrays);
   require_sizes(sizes);
   for (const FunctionPort& port : ports) {

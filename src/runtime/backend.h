@@ -104,7 +104,9 @@ class Module {
 
   /// For a backend that shares scratch: an instance whose arena is at the start of `scratch`, with
   /// its workspace straight after. Others may use the same bytes between runs.
-  virtual std::unique_ptr<Instance> instantiate_in(Memory& /*scratch*/) const { return instantiate(); }
+  virtual std::unique_ptr<Instance> instantiate_in(Memory& /*scratch*/) const {
+    return instantiate();
+  }
 };
 
 /// One opened device. Thread-safe.

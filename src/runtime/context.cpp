@@ -128,7 +128,9 @@ std::vector<KernelProfile> Context::profile(int runs) {
     profile.push_back({compile::summarise(steps[step]),
                        target.implementation_on(on_host, steps[step], executable.program),
                        of_step[runs / 2], cost.flops, cost.bytes, on_host});
-    compile::for_each_write(steps[step], [&](const compile::View& view) { profile.back().name = executable.program.storages[view.storage].name; });
+    compile::for_each_write(steps[step], [&](const compile::View& view) {
+      profile.back().name = executable.program.storages[view.storage].name;
+    });
   }
   return profile;
 }

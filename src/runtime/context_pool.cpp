@@ -15,7 +15,9 @@ constexpr std::int64_t alignment = 256;
 // A context in shared memory holds little more than a recorded list of launches.
 constexpr std::size_t max_shared_contexts = 16, max_own_contexts = 2;
 
-std::size_t aligned(std::size_t bytes) { return round_up(static_cast<std::int64_t>(bytes), alignment); }
+std::size_t aligned(std::size_t bytes) {
+  return round_up(static_cast<std::int64_t>(bytes), alignment);
+}
 
 /// The CPU works in the arrays themselves.
 NamedArrays run_in_place(ContextState& context, const NamedArrays& values) {
@@ -38,7 +40,8 @@ NamedArrays run_in_place(ContextState& context, const NamedArrays& values) {
   return results;
 }
 
-NamedArrays run_on_copies(Context& context, const ExecutableState& program, const NamedArrays& values) {
+NamedArrays run_on_copies(Context& context, const ExecutableState& program,
+                          const NamedArrays& values) {
   for (const Port& port : program.ports) {
     if (port.kind != PortKind::output) context.set(port.name, values.at(port.name));
   }
@@ -53,7 +56,8 @@ NamedArrays run_on_copies(Context& context, const ExecutableState& program, cons
 }  // namespace
 
 Context& ContextPool::Worker::context_for(const std::shared_ptr<const ExecutableState>& program) {
-  const auto known = std::ranges::find(contexts, program.get(), [](auto& entry) { return entry.first; });
+  const auto known =
+      std::ranges::find(contexts, program.get(), [](auto& entry) { return entry.first; });
   if (known != contexts.end()) {
     contexts.splice(contexts.begin(), contexts, known);
     return known->second;
@@ -61,7 +65,9 @@ Context& ContextPool::Worker::context_for(const std::shared_ptr<const Executable
   Backend& backend = *program->device.state().backend;
   const bool shares = backend.shares_scratch();
   if (contexts.size() >= (shares ? max_shared_contexts : max_own_contexts)) contexts.pop_back();
-  if (!shares) return contexts.emplace_front(program.get(), Context(std::make_unique<ContextState>(program))).second;
+  if (!shares)
+    return contexts.emplace_front(program.get(), Context(std::make_unique<ContextState>(program)))
+        .second;
 
   // A GPU's ports lie after the arena, so that their addresses last and launches can be replayed.
   const std::span<const Port> ports = backend.is_host() ? std::span<const Port>() : program->ports;
@@ -70,7 +76,8 @@ Context& ContextPool::Worker::context_for(const std::shared_ptr<const Executable
   for (const Port& port : ports) bytes += aligned(port.type.bytes());
   if (!scratch || scratch->size() < bytes) {
     // With room to spare, sizes that creep upwards seldom have to start again.
-    const std::size_t room = scratch ? std::max(bytes, scratch->size() + scratch->size() / 4) : bytes;
+    const std::size_t room =
+        scratch ? std::max(bytes, scratch->size() + scratch->size() / 4) : bytes;
     contexts.clear();
     scratch.reset();
     scratch = backend.allocate_scratch(room);

@@ -21,8 +21,10 @@ bool overlap(const Memory& a, const Memory& b) {
 
 ContextState::ContextState(std::shared_ptr<const ExecutableState> compiled, Memory* scratch)
     : executable(std::move(compiled)),
-      instance(scratch != nullptr ? executable->module->instantiate_in(*scratch) : executable->module->instantiate()),
-      host(executable->host ? std::make_unique<HostInstance>(*executable->host, *instance) : nullptr),
+      instance(scratch != nullptr ? executable->module->instantiate_in(*scratch)
+                                  : executable->module->instantiate()),
+      host(executable->host ? std::make_unique<HostInstance>(*executable->host, *instance)
+                            : nullptr),
       buffers(executable->ports.size()),
       underflows(executable->ports.size()) {}
 
@@ -66,8 +68,8 @@ void ContextState::bind_instance() {
       const bool are_inputs =
           ports[i].kind == PortKind::input && ports[twin].kind == PortKind::input;
       if (are_inputs || !overlap(*block, *memory[twin])) continue;
-      reject("'{}' and '{}' are bound to one buffer, which only inputs may share",
-             ports[twin].name, ports[i].name);
+      reject("'{}' and '{}' are bound to one buffer, which only inputs may share", ports[twin].name,
+             ports[i].name);
     }
     memory.push_back(block);
   }
@@ -152,7 +154,8 @@ void reject_fault(const compile::Program& program, const IndexFault& fault) {
   const compile::Kernel& step = program.steps[fault.step];
   compile::for_each_read(step, note);
   compile::for_each_write(step, note);
-  reject("an index or length is out of range in step {} ({}){}", fault.step, compile::summarise(step), names);
+  reject("an index or length is out of range in step {} ({}){}", fault.step,
+         compile::summarise(step), names);
 }
 
 }  // namespace warploom::runtime

@@ -52,7 +52,8 @@ std::shared_ptr<const runtime::ExecutableState> build(const Graph& graph, const 
   } catch (const runtime::RangeFault&) {
     return in_f32();
   }
-  return std::make_shared<runtime::ExecutableState>(std::move(program), std::move(weights), device, in_f32);
+  return std::make_shared<runtime::ExecutableState>(std::move(program), std::move(weights), device,
+                                                    in_f32);
 }
 
 }  // namespace
@@ -73,7 +74,8 @@ std::vector<Port> ports_of(const Graph& graph) {
   return ports;
 }
 
-runtime::SharedMemories runtime::prepare_to_load(const compile::Program& program, DeviceState& device,
+runtime::SharedMemories runtime::prepare_to_load(const compile::Program& program,
+                                                 DeviceState& device,
                                                  const CompileOptions& options) {
   report_host_steps(program, device, options);
   // A GPU's kernels are compiled while its weights load. The CPU has none to compile.

@@ -22,7 +22,8 @@ SharedMemories prepare_to_load(const compile::Program& program, DeviceState& dev
 struct ExecutableState {
   using Maker = std::function<std::shared_ptr<const ExecutableState>()>;
 
-  ExecutableState(compile::Program program, SharedMemories weights, Device device, Maker make_in_f32);
+  ExecutableState(compile::Program program, SharedMemories weights, Device device,
+                  Maker make_in_f32);
 
   /// The same graph in f32, compiled on first use. Only for a guarded program.
   std::shared_ptr<const ExecutableState> in_f32() const;

@@ -143,8 +143,9 @@ std::shared_ptr<Memory> PreparedWeights::load(const compile::Storage& weight) {
       in_parts ? parts_of(weight.source) : std::vector{values_of(weight.source)};
   const auto misfits = [&](const Array& part) { return has_left_range(part, weight.source); };
   if (needs_check(weight) && std::ranges::any_of(parts, misfits)) throw RangeFault{};
-  return in_parts ? backend_.load_stacked(parts)
-                  : backend_.load_weight(parts[0].reshaped(weight.type.shape.numbers()), weight.form);
+  return in_parts
+             ? backend_.load_stacked(parts)
+             : backend_.load_weight(parts[0].reshaped(weight.type.shape.numbers()), weight.form);
 }
 
 std::vector<Array> PreparedWeights::parts_of(const Tensor& source) {
@@ -216,8 +217,8 @@ Array PreparedWeights::compute(const Tensor& source) {
   for (std::size_t id = 0; id < program.storages.size(); ++id) {
     const compile::Storage& storage = program.storages[id];
     if (storage.kind != compile::StorageKind::weight) continue;
-    operands[id] =
-        host.load_weight(values_of(storage.source).reshaped(storage.type.shape.numbers()), storage.form);
+    operands[id] = host.load_weight(
+        values_of(storage.source).reshaped(storage.type.shape.numbers()), storage.form);
   }
   const std::shared_ptr<Memory> output = host.allocate(source.type().bytes());
   const std::unique_ptr<Module> module = host.load(program, pointers_to(operands));

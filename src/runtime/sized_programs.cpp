@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "base/fail.h"
 #include "compile/bind_sizes.h"
 #include "compile/pipeline.h"
 #include "ir/rewrite.h"
 #include "ir/subgraphs.h"
+#include "runtime/arguments.h"
 #include "runtime/device_state.h"
 
 namespace warploom::runtime {
@@ -52,7 +54,8 @@ std::shared_ptr<const ExecutableState> SizedPrograms::at(ir::SizeEvaluator& size
 }
 
 std::shared_ptr<const ExecutableState> SizedPrograms::specialised(ir::SizeEvaluator& sizes) {
-  const auto fixed = std::make_shared<SizedPrograms>(with_numbers(graph_, sizes), device_, options_);
+  const auto fixed =
+      std::make_shared<SizedPrograms>(with_numbers(graph_, sizes), device_, options_);
   const std::scoped_lock lock(mutex_);
   ++counts_.compilations;
   return fixed->at(sizes);
@@ -80,9 +83,11 @@ std::shared_ptr<const ExecutableState> SizedPrograms::compile(const Shape& value
   const compile::Placement target = placement_on(device_.state(), options_);
   ir::SizeEvaluator sizes = evaluator_of(values);
   Compilation made;
-  {
+  try {
     const ir::ExampleSizes examples(sizes, &made.guards);
     made.program = compile::compile_kernels(graph_, options_, target);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}{}", error.what(), describe_sizes(symbols_, sizes));
   }
   ++counts_.compilations;
   compile::Program program = compile::bind_sizes(made.program, sizes);
@@ -102,9 +107,11 @@ std::shared_ptr<const ExecutableState> SizedPrograms::load(compile::Program prog
                                                            SharedMemories weights,
                                                            const Shape& values) {
   // An Executable may outlive this, and must not keep it alive, as this keeps the Executable.
-  const auto widen = [self = weak_from_this(), graph = graph_, device = device_, options = options_, values] {
+  const auto widen = [self = weak_from_this(), graph = graph_, device = device_, options = options_,
+                      values] {
     const std::shared_ptr<SizedPrograms> alive = self.lock();
-    return (alive ? alive : std::make_shared<SizedPrograms>(graph, device, options))->in_f32(values);
+    return (alive ? alive : std::make_shared<SizedPrograms>(graph, device, options))
+        ->in_f32(values);
   };
   return std::make_shared<ExecutableState>(std::move(program), std::move(weights), device_, widen);
 }
@@ -122,7 +129,8 @@ std::shared_ptr<const ExecutableState> SizedPrograms::in_f32(const Shape& values
 
 ir::SizeEvaluator SizedPrograms::evaluator_of(const Shape& values) const {
   ir::SizeEvaluator sizes({});
-  for (std::size_t i = 0; i < values.size(); ++i) sizes.define(ir::as_symbol(symbols_[i])->key, values[i]);
+  for (std::size_t i = 0; i < values.size(); ++i)
+    sizes.define(ir::as_symbol(symbols_[i])->key, values[i]);
   return sizes;
 }
 

@@ -24,7 +24,9 @@ Graph with_all_inputs_declared(const Graph& graph, const Dims& wanted) {
   return declared;
 }
 
-std::int64_t integer_in(const Array& scalar) { return scalar.to(DType::i64).values<std::int64_t>()[0]; }
+std::int64_t integer_in(const Array& scalar) {
+  return scalar.to(DType::i64).values<std::int64_t>()[0];
+}
 
 std::string parameter_name(std::size_t index) { return fmt::format("%{}", index); }
 
@@ -39,7 +41,8 @@ StagedGraph::StagedGraph(const Graph& graph, Device device, const CompileOptions
     const ir::Input& port = *ir::op_of<ir::Input>(x);
     ports_.push_back({port.label, port.is_state ? PortKind::state : PortKind::input, port.type});
   }
-  for (const auto& [name, x] : graph.outputs()) ports_.push_back({name, PortKind::output, x.spec()});
+  for (const auto& [name, x] : graph.outputs())
+    ports_.push_back({name, PortKind::output, x.spec()});
   steps_ = plan(graph, {}, guards_.dims(), options);
 }
 
@@ -50,17 +53,21 @@ StagedGraph::Steps StagedGraph::plan(const Graph& graph, const compile::Given& g
     Step& step = steps.emplace_back(Step{std::move(stage)});
     const Graph& work = step.stage.graph;
     if (!work.outputs().empty() || !work.updates().empty()) {
-      step.programs = programs_.emplace_back(std::make_shared<SizedPrograms>(work, device_, options));
+      step.programs =
+          programs_.emplace_back(std::make_shared<SizedPrograms>(work, device_, options));
     }
     if (!step.stage.control) continue;
     const ir::Node& node = step.stage.control.node();
     const auto* branch = node.as<ir::Branch>();
-    for (const ir::Subgraph* subgraph : branch != nullptr ? std::vector{&branch->if_true, &branch->if_false}
-                                                          : std::vector{&node.as<ir::Loop>()->body}) {
+    for (const ir::Subgraph* subgraph : branch != nullptr
+                                            ? std::vector{&branch->if_true, &branch->if_false}
+                                            : std::vector{&node.as<ir::Loop>()->body}) {
       Graph inner;
       compile::Given outer{.sizes = node.op->sizes()};
-      for (const Tensor& x : subgraph->parameters) outer.values.push_back({parameter_name(outer.values.size()), x});
-      for (const Tensor& x : subgraph->results) inner.output(std::to_string(inner.outputs().size()), x);
+      for (const Tensor& x : subgraph->parameters)
+        outer.values.push_back({parameter_name(outer.values.size()), x});
+      for (const Tensor& x : subgraph->results)
+        inner.output(std::to_string(inner.outputs().size()), x);
       step.subgraphs.push_back(plan(inner, outer, {}, options));
     }
   }
@@ -72,8 +79,8 @@ std::optional<NamedArrays> StagedGraph::operator()(NamedArrays inputs, NamedSize
   return run(steps_, std::move(inputs), std::move(sizes), guards_);
 }
 
-std::optional<NamedArrays> StagedGraph::run(const Steps& steps, NamedArrays values, NamedSizes sizes,
-                                            const ir::Guards& guards) const {
+std::optional<NamedArrays> StagedGraph::run(const Steps& steps, NamedArrays values,
+                                            NamedSizes sizes, const ir::Guards& guards) const {
   NamedArrays results;
   for (const Step& step : steps) {
     ir::SizeEvaluator evaluator(sizes);
@@ -104,7 +111,8 @@ void StagedGraph::run_control(const Step& step, NamedArrays& values, NamedSizes&
   const ir::ControlFlow& op = *node.as<ir::ControlFlow>();
   bool holds = take_condition(operands);
   if (const auto* branch = node.as<ir::Branch>()) {
-    results = call(step.subgraphs[holds ? 0 : 1], holds ? branch->if_true : branch->if_false, operands, sizes);
+    results = call(step.subgraphs[holds ? 0 : 1], holds ? branch->if_true : branch->if_false,
+                   operands, sizes);
   } else {
     while (holds) {
       results = call(step.subgraphs[0], node.as<ir::Loop>()->body, operands, sizes);
@@ -130,7 +138,8 @@ std::vector<Array> StagedGraph::call(const Steps& steps, const ir::Subgraph& sub
   }
   const NamedArrays named = run(steps, std::move(values), std::move(sizes), {}).value();
   std::vector<Array> results;
-  while (results.size() < subgraph.results.size()) results.push_back(named.at(std::to_string(results.size())));
+  while (results.size() < subgraph.results.size())
+    results.push_back(named.at(std::to_string(results.size())));
   return results;
 }
 

@@ -15,7 +15,8 @@ namespace warploom::runtime {
 class StagedGraph {
  public:
   /// `guards` are for a graph that is right only at some sizes, such as an imported one.
-  StagedGraph(const Graph& graph, Device device, const CompileOptions& options, ir::Guards guards = {});
+  StagedGraph(const Graph& graph, Device device, const CompileOptions& options,
+              ir::Guards guards = {});
 
   /// Absent if a guard fails, which for a size that depends on data is found on the way.
   std::optional<NamedArrays> operator()(NamedArrays inputs, NamedSizes sizes) const;

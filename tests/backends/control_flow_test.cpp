@@ -16,7 +16,8 @@ class ControlFlow : public BackendTest {
  protected:
   Function function_of(const Tensor& y) { return Function(Graph().output("y", y), device()); }
 
-  static std::vector<std::int32_t> call(const Function& function, const std::vector<std::int32_t>& x) {
+  static std::vector<std::int32_t> call(const Function& function,
+                                        const std::vector<std::int32_t>& x) {
     const Array y = function({{"x", list(x)}}).at("y").to(DType::i32);
     return {y.values<std::int32_t>().begin(), y.values<std::int32_t>().end()};
   }
@@ -44,9 +45,11 @@ TEST_P(ControlFlow, OneSizeMayFollowFromAnother) {
 
 TEST_P(ControlFlow, OnlyTheChosenBranchRuns) {
   const Tensor table = constant(list({10, 20, 30})), doubled = x * 2;
-  const Function function = function_of(
-      cond(max(x, {0}) < 3, [&] { return Tensors{gather(table, x)}; },
-           [&] { return Tensors{concat({doubled, x}, 0)}; })[0] + 1);
+  const Function function =
+      function_of(cond(
+                      max(x, {0}) < 3, [&] { return Tensors{gather(table, x)}; },
+                      [&] { return Tensors{concat({doubled, x}, 0)}; })[0] +
+                  1);
   EXPECT_THAT(call(function, {2, 0}), ElementsAre(31, 11));
   EXPECT_THAT(call(function, {5, 0}), ElementsAre(11, 1, 6, 1));
 }
@@ -55,10 +58,12 @@ TEST_P(ControlFlow, ALoopsValuesMayGrow) {
   const auto last = [](const Tensor& v) { return slice(v, 0, v.dim(0) - 1, v.dim(0)); };
   const auto step = [&](const Tensors& v) {
     const Tensor n = last(v[0]);
-    const Tensors next = cond(equal(n % 2, 0), [&] { return Tensors{n / 2}; }, [&] { return Tensors{n * 3 + 1}; });
+    const Tensors next =
+        cond(equal(n % 2, 0), [&] { return Tensors{n / 2}; }, [&] { return Tensors{n * 3 + 1}; });
     return Tensors{concat({v[0], next[0]}, 0)};
   };
-  const Function collatz = function_of(while_loop([&](const Tensors& v) { return last(v[0]) > 1; }, step, {x})[0]);
+  const Function collatz =
+      function_of(while_loop([&](const Tensors& v) { return last(v[0]) > 1; }, step, {x})[0]);
   EXPECT_THAT(call(collatz, {6}), ElementsAre(6, 3, 10, 5, 16, 8, 4, 2, 1));
   EXPECT_THAT(call(collatz, {1}), ElementsAre(1));
   const int compilations = collatz.counts().compilations;
@@ -72,7 +77,8 @@ TEST_P(ControlFlow, ABodySeesOuterValuesAndSizesAndMakesItsOwn) {
     return Tensors{v[0] + 1, v[1] + sum(arange(size_from(v[0])), {0}) + sum(steps, {0})};
   };
   const Tensor zero = full({}, 0, DType::i64);
-  const Function function = function_of(while_loop([&](const Tensors& v) { return v[0] < limit; }, step, {zero, zero})[1]);
+  const Function function = function_of(
+      while_loop([&](const Tensors& v) { return v[0] < limit; }, step, {zero, zero})[1]);
   EXPECT_THAT(call(function, {1, 3}), ElementsAre((0 + 0 + 1 + 3) + 4 * 3));
   EXPECT_THAT(call(function, {0}), ElementsAre(0));
 }
@@ -84,7 +90,8 @@ TEST_P(ControlFlow, BadGraphsAreRefused) {
               HasSubstr("cond: the results must have the number, types and ranks of i32[n]"));
   EXPECT_THAT(error_of([&] { cond(sum(x, {0}), same, same); }), HasSubstr("must be one boolean"));
   EXPECT_THAT(error_of([&] { size_from(x * 0.5); }), HasSubstr("needs one integer"));
-  EXPECT_THAT(error_of([&] { Executable(Graph().output("y", x), device()); }), HasSubstr("needs a Function"));
+  EXPECT_THAT(error_of([&] { Executable(Graph().output("y", x), device()); }),
+              HasSubstr("needs a Function"));
 }
 
 }  // namespace

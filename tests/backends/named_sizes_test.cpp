@@ -38,7 +38,8 @@ class NamedSizesTest : public BackendTest {
       const NamedArrays actual = function(inputs);
       for (const auto& [name, expected] : ir::evaluate(fixed, inputs)) {
         EXPECT_EQ(actual.at(name).type(), expected.type()) << name;
-        if (expected.size() > 0) EXPECT_LE(relative_error(actual.at(name), expected), tolerance) << name;
+        if (expected.size() == 0) continue;
+        EXPECT_LE(relative_error(actual.at(name), expected), tolerance) << name;
       }
     }
     return function;
@@ -77,8 +78,11 @@ TEST_P(NamedSizesTest, AGrowingCacheStartsEmpty) {
     const Tensor x = input("x", DType::f32, {1, 4, tokens, 16});
     const Tensor angles = unsqueeze(arange(tokens) + past, 1) * (arange(8) * 0.01);
     const Tensor turned = rope(x, cos(angles), sin(angles));
-    const Tensor keys = concat({input("keys", DType::f32, {1, 2, past, 16}), slice(turned, 1, 0, 2)}, 2);
-    return Graph().output("y", attention(turned, keys, keys, {.mask = Mask::causal})).output("keys", keys);
+    const Tensor keys =
+        concat({input("keys", DType::f32, {1, 2, past, 16}), slice(turned, 1, 0, 2)}, 2);
+    return Graph()
+        .output("y", attention(turned, keys, keys, {.mask = Mask::causal}))
+        .output("keys", keys);
   };
   Sizes sizes{{0, 20}};
   for (int past = 20; past < 30; ++past) sizes.emplace_back(past, 1);
@@ -91,8 +95,10 @@ TEST_P(NamedSizesTest, ConvolutionsTakeAnyHeightAndWidth) {
   const auto build = [](const Dim& height, const Dim& width) {
     const Tensor x = input("x", DType::f32, {1, 16, height, width});
     Tensor y = conv(x, matrix({16, 16, 3, 3}, 1), {}, {.stride = {2, 2}, .padding = {1, 1}});
-    y = conv(group_norm(y, 2, {}, {}, 0.1), matrix({16, 1, 3, 3}, 2), {}, {.padding = {1, 1}, .groups = 16});
-    y = conv_transpose(relu(y), matrix({16, 16, 4, 4}, 3), {}, {.stride = {2, 2}, .padding = {1, 1}});
+    y = conv(group_norm(y, 2, {}, {}, 0.1), matrix({16, 1, 3, 3}, 2), {},
+             {.padding = {1, 1}, .groups = 16});
+    y = conv_transpose(relu(y), matrix({16, 16, 4, 4}, 3), {},
+                       {.stride = {2, 2}, .padding = {1, 1}});
     return Graph().output("y", x + slice(slice(y, 2, 0, height), 3, 0, width));
   };
   const Sizes sizes{{13, 21}, {9, 10}, {8, 8}, {17, 6}, {2, 3}};
@@ -155,7 +161,9 @@ Graph random_sized_graph(std::uint32_t seed, const Dim& batch, const Dim& tokens
   for (int i = 0; i < 14; ++i) {
     values.push_back(change(pick(4) == 0 ? values[pick(std::ssize(values))] : values.back()));
   }
-  return Graph().output("last", values.back() + 3).output("other", values[pick(std::ssize(values))] + 3);
+  return Graph()
+      .output("last", values.back() + 3)
+      .output("other", values[pick(std::ssize(values))] + 3);
 }
 
 // Small sizes often coincide with each other and with the graph's own, which tries the guards.
@@ -166,7 +174,9 @@ TEST_P(NamedSizesTest, RandomGraphsMatchTheirEvaluation) {
     std::mt19937 generator(seed);
     Sizes sizes(8);
     for (auto& each : sizes) each = {1 + generator() % 4, 1 + generator() % 9};
-    check_at([&](const Dim& batch, const Dim& tokens) { return random_sized_graph(seed, batch, tokens); }, sizes);
+    check_at([&](const Dim& batch,
+                 const Dim& tokens) { return random_sized_graph(seed, batch, tokens); },
+             sizes);
   }
 }
 

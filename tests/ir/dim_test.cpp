@@ -37,14 +37,13 @@ TEST(Dims, RandomExpressionsKeepTheirValuesAndBounds) {
       const auto [x, p] = values[generator() % values.size()];
       const auto [y, q] = values[generator() % values.size()];
       const int choice = static_cast<int>(generator() % (q == 0 ? 5 : 7));
-      const std::vector<std::pair<Dim, double>> results{
-          {x + y, p + q},
-          {x - y, p - q},
-          {x * y, p * q},
-          {min(x, y), std::min(p, q)},
-          {max(x, y), std::max(p, q)},
-          {x / y, std::floor(p / q)},
-          {x % y, p - q * std::floor(p / q)}};
+      const std::vector<std::pair<Dim, double>> results{{x + y, p + q},
+                                                        {x - y, p - q},
+                                                        {x * y, p * q},
+                                                        {min(x, y), std::min(p, q)},
+                                                        {max(x, y), std::max(p, q)},
+                                                        {x / y, std::floor(p / q)},
+                                                        {x % y, p - q * std::floor(p / q)}};
       const auto& [dim, value] = values.emplace_back(results[choice]);
       ASSERT_EQ(dim.at(sizes), value) << to_string(dim);
       ASSERT_LE(ir::bounds_of(dim).least, value) << to_string(dim);

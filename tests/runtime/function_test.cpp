@@ -16,13 +16,15 @@ Array ones(const Shape& shape) { return {shape, std::vector<float>(element_count
 
 Function row_sums() {
   const Tensor x = input("x", DType::f32, {"rows", "columns"});
-  return Function(Graph().output("y", sum(x * input("scale", DType::f32, {"columns"}), {1})), Device("cpu"));
+  return Function(Graph().output("y", sum(x * input("scale", DType::f32, {"columns"}), {1})),
+                  Device("cpu"));
 }
 
 TEST(Functions, DescribeTheirPorts) {
   std::vector<std::string> ports;
   const Function function = row_sums();
-  for (const auto& [name, kind, spec] : function.ports()) ports.push_back(name + " " + to_string(spec));
+  for (const auto& [name, kind, spec] : function.ports())
+    ports.push_back(name + " " + to_string(spec));
   EXPECT_THAT(ports, ElementsAre("x f32[rows, columns]", "scale f32[columns]", "y f32[rows]"));
 }
 
@@ -32,7 +34,8 @@ TEST(Functions, SayWhyArgumentsDoNotFit) {
   EXPECT_EQ(error({{"x", ones({2, 3})}, {"scale", ones({4})}}),
             "'scale' is a f32[columns], where columns is 3, and cannot take a f32[4]");
   EXPECT_THAT(error({{"x", ones({3})}, {"scale", ones({3})}}), HasSubstr("cannot take a f32[3]"));
-  EXPECT_THAT(error({{"x", ones({2, 3})}}), HasSubstr("'scale', a f32[columns], has not been given"));
+  EXPECT_THAT(error({{"x", ones({2, 3})}}),
+              HasSubstr("'scale', a f32[columns], has not been given"));
   EXPECT_THAT(error({{"z", ones({2})}}), HasSubstr("no input or state 'z'; it has x, scale"));
 }
 
@@ -55,17 +58,22 @@ TEST(Functions, TakeSizesThatNoInputShows) {
 TEST(Functions, ReturnStatesAndLeaveTheCallersAlone) {
   const Tensor cache = state("cache", DType::f32, {1, 1, 4, 1});
   const Tensor x = input("x", DType::f32, {1, 1, "tokens", 1});
-  const Function function(Graph().update(cache_write(cache, x * 2, full({1}, 1, DType::i32))), Device("cpu"));
+  const Function function(Graph().update(cache_write(cache, x * 2, full({1}, 1, DType::i32))),
+                          Device("cpu"));
   const Array before = ones({1, 1, 4, 1});
-  EXPECT_THAT(function({{"x", ones({1, 1, 2, 1})}, {"cache", before}}).at("cache").values<float>(), ElementsAre(1, 2, 2, 1));
+  EXPECT_THAT(function({{"x", ones({1, 1, 2, 1})}, {"cache", before}}).at("cache").values<float>(),
+              ElementsAre(1, 2, 2, 1));
   EXPECT_THAT(before.values<float>(), Each(1));
-  EXPECT_THAT(function({{"x", ones({1, 1, 1, 1})}}).at("cache").values<float>(), ElementsAre(0, 2, 0, 0));
-  EXPECT_THAT(function({{"x", ones({1, 1, 0, 1})}, {"cache", before}}).at("cache").values<float>(), Each(1));
+  EXPECT_THAT(function({{"x", ones({1, 1, 1, 1})}}).at("cache").values<float>(),
+              ElementsAre(0, 2, 0, 0));
+  EXPECT_THAT(function({{"x", ones({1, 1, 0, 1})}, {"cache", before}}).at("cache").values<float>(),
+              Each(1));
 }
 
 TEST(Functions, GiveAnExecutableThatOutlivesThem) {
   const Executable executable = row_sums().at({{"rows", 2}, {"columns", 5}});
-  EXPECT_THAT(executable({{"x", ones({2, 5})}, {"scale", ones({5})}}).at("y").values<float>(), ElementsAre(5, 5));
+  EXPECT_THAT(executable({{"x", ones({2, 5})}, {"scale", ones({5})}}).at("y").values<float>(),
+              ElementsAre(5, 5));
 }
 
 TEST(Functions, ServeSeveralThreadsAtDifferentSizes) {
@@ -74,7 +82,8 @@ TEST(Functions, ServeSeveralThreadsAtDifferentSizes) {
   for (int thread = 0; thread < std::ssize(threads); ++thread) {
     threads[thread] = std::async(std::launch::async, [&, thread] {
       for (int columns = 2; columns < 60; ++columns) {
-        const Array y = function({{"x", ones({2 + thread, columns})}, {"scale", ones({columns})}}).at("y");
+        const Array y =
+            function({{"x", ones({2 + thread, columns})}, {"scale", ones({columns})}}).at("y");
         EXPECT_THAT(y.values<float>(), Each(columns));
       }
     });

@@ -89,16 +89,16 @@ class CpuInstance final : public runtime::Instance {
   /// Without `scratch`, it has its own.
   CpuInstance(const CpuModule& module, std::byte* scratch)
       : module_(module),
-        own_scratch_(scratch != nullptr ? 0 : module.program_.arena_bytes + module.workspace_bytes()),
+        own_scratch_(scratch != nullptr ? 0
+                                        : module.program_.arena_bytes + module.workspace_bytes()),
         arena_(scratch != nullptr ? scratch : own_scratch_.data()),
         workspace_(arena_ + module.program_.arena_bytes),
         storages_(module.weights_),
-        frame_{
-            .pool = &module.pool_,
-            .storages = storages_,
-            .shared_workspace = workspace_ + module.pool_.threads() * module.thread_bytes_,
-            .thread_workspaces = workspace_,
-            .thread_workspace_bytes = module.thread_bytes_} {
+        frame_{.pool = &module.pool_,
+               .storages = storages_,
+               .shared_workspace = workspace_ + module.pool_.threads() * module.thread_bytes_,
+               .thread_workspaces = workspace_,
+               .thread_workspace_bytes = module.thread_bytes_} {
     for (std::size_t id = 0; id < storages_.size(); ++id) {
       const compile::Storage& storage = module.program_.storages[id];
       if (storage.kind == StorageKind::scratch) storages_[id] = arena_ + storage.offset;

@@ -18,7 +18,8 @@ class Accessors {
   explicit Accessors(GeneratedKernel& kernel) : kernel_(kernel) {}
 
   void count(std::string_view name, const Dim& size) {
-    code_ += fmt::format("__forceinline__ int {}_count(const Args& args) {{ return {}; }}\n", name, kernel_.size(size, "int"));
+    code_ += fmt::format("__forceinline__ int {}_count(const Args& args) {{ return {}; }}\n", name,
+                         kernel_.size(size, "int"));
   }
 
   /// Gives the first feature of a token.
@@ -39,7 +40,8 @@ class Accessors {
 
  private:
   std::string address(const View& view, std::size_t axes) {
-    std::string text = fmt::format("args.operand<{}>({})", to_string(view.dtype), kernel_.operands.size());
+    std::string text =
+        fmt::format("args.operand<{}>({})", to_string(view.dtype), kernel_.operands.size());
     kernel_.operands.push_back(view);
     for (std::size_t axis = 0; axis < axes; ++axis) {
       text += fmt::format(" + i{} * {}", axis, kernel_.size(view.layout.axes[axis].step(), "i64"));
@@ -72,7 +74,8 @@ std::string write_attention_job(const AttentionKernel& attention, GeneratedKerne
   accessors.features("result", attention.result);
   accessors.element("f32 bias_at(const Args& args, i64 i0, i64 i1, i64 i2, i64 i3)", attention.bias,
                     "0");
-  accessors.element("i32 length_at(const Args& args, i64 i0)", attention.key_lengths, "key_count(args)");
+  accessors.element("i32 length_at(const Args& args, i64 i0)", attention.key_lengths,
+                    "key_count(args)");
   accessors.element("i64 slot_at(const Args& args, i64 i0, i64 i1)", attention.slots, "i0");
   return fmt::format(
       R"(constexpr int kv_heads = {}, group = {};
@@ -80,9 +83,9 @@ constexpr int d = {}, e = {}, window = {};
 constexpr bool causal = {};
 #define scale {}
 {}{})",
-      keys.size(1), queries.size(1) / keys.size(1),
-      keys.size(3), values.size(3), attention.window, attention.mask != Mask::none,
-      float_literal(attention.scale), accessors.code(), kernel_text::attention_job);
+      keys.size(1), queries.size(1) / keys.size(1), keys.size(3), values.size(3), attention.window,
+      attention.mask != Mask::none, float_literal(attention.scale), accessors.code(),
+      kernel_text::attention_job);
 }
 
 }  // namespace warploom::cuda

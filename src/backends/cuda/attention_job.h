@@ -20,7 +20,6 @@ constexpr std::int64_t max_key_splits = 16;
 bool every_axis_advances(const compile::View& view);
 
 /// Gives kernels/attention_job.cuh, with everything that it needs but `tile`.
-std::string write_attention_job(const compile::AttentionKernel& attention,
-                                GeneratedKernel& kernel);
+std::string write_attention_job(const compile::AttentionKernel& attention, GeneratedKernel& kernel);
 
 }  // namespace warploom::cuda

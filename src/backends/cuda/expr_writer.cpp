@@ -150,7 +150,8 @@ template <typename Body>
 void ExprWriter::column_loop(const Dim& extent, int threads, const Body& body) {
   const Dim trips = (extent - 1) / (threads * lanes_) + 1;
   const std::vector<bool> outer_scope = in_scope_;
-  line("#pragma unroll {}", trips.varies() ? max_unrolled_trips : std::min<std::int64_t>(trips, max_unrolled_trips));
+  line("#pragma unroll {}",
+       trips.varies() ? max_unrolled_trips : std::min<std::int64_t>(trips, max_unrolled_trips));
   line("for (Index trip = 0; trip < {}; ++trip) {{", kernel_.size(trips));
   line("const Index c = (trip * {} + member) * lanes;", threads);
   line("if (c < {}) {{", kernel_.size(extent));
@@ -302,8 +303,8 @@ std::string ExprWriter::elements(const Access& access, std::string_view count,
   if (!is_quantised(view.dtype)) {
     return fmt::format("vector_at<{}>({})", count, address(access, column));
   }
-  return fmt::format("decode<{}, {}>({}, {} + {})", type_name(view.dtype), count,
-                     pointer(view), kernel_.size(view.layout.offset), offset(access, column));
+  return fmt::format("decode<{}, {}>({}, {} + {})", type_name(view.dtype), count, pointer(view),
+                     kernel_.size(view.layout.offset), offset(access, column));
 }
 
 std::string ExprWriter::pointer(const View& view) {
@@ -318,14 +319,15 @@ std::string ExprWriter::pointer(const View& view) {
 std::string ExprWriter::address(const Access& access, std::string_view column) {
   const View& view = access.view;
   // Operands of quantised types are given by the start of their storage.
-  const std::string first =
-      view.dtype == DType::fp8
-          ? fmt::format("reinterpret_cast<fp8*>({} + {})", pointer(view), kernel_.size(view.layout.offset, "i64"))
-          : pointer(view);
+  const std::string first = view.dtype == DType::fp8
+                                ? fmt::format("reinterpret_cast<fp8*>({} + {})", pointer(view),
+                                              kernel_.size(view.layout.offset, "i64"))
+                                : pointer(view);
   if (!is_epilogue_ || !access.cols().is_simple())
     return fmt::format("{} + ({})", first, offset(access, column));
   return fmt::format("{} + ({}) + i64(shift) * {}", first,
-                     offset(access, fmt::format("{} - shift", column)), kernel_.size(access.cols().step(), "i64"));
+                     offset(access, fmt::format("{} - shift", column)),
+                     kernel_.size(access.cols().step(), "i64"));
 }
 
 // The outermost size does not appear in it.
@@ -346,7 +348,8 @@ std::string ExprWriter::offset(const Access& access, std::string_view column) {
   std::string text = "0" + axis_offset(access.rows(), "r");
   text += axis_offset(access.cols(), column);
   for (const Subscript& subscript : access.subscripts) {
-    text += fmt::format(" + {} * {}", value(subscript.value), kernel_.size(subscript.stride, "i64"));
+    text +=
+        fmt::format(" + {} * {}", value(subscript.value), kernel_.size(subscript.stride, "i64"));
   }
   return text;
 }
@@ -354,7 +357,8 @@ std::string ExprWriter::offset(const Access& access, std::string_view column) {
 std::string ExprWriter::bounds_check(const Access& access) {
   std::string text = "true";
   for (const Subscript& subscript : access.subscripts) {
-    text += fmt::format(" && args.in_range({}, {})", value(subscript.value), kernel_.size(subscript.limit, "i64"));
+    text += fmt::format(" && args.in_range({}, {})", value(subscript.value),
+                        kernel_.size(subscript.limit, "i64"));
   }
   return text;
 }

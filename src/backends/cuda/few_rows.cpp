@@ -22,8 +22,7 @@ std::string write_prologue(const MatmulKernel& matmul, GeneratedKernel& kernel) 
   return fmt::format(R"(const bool active = threadIdx.x / {0} < m;
 const Index r = active ? threadIdx.x / {0} : m - 1, member = threadIdx.x % {0};
 {1})",
-                     row_threads,
-                     ExprWriter(expr, lanes_for(expr), kernel).row(row_threads));
+                     row_threads, ExprWriter(expr, lanes_for(expr), kernel).row(row_threads));
 }
 
 }  // namespace

@@ -72,21 +72,26 @@ constexpr int column_units = {}, band = {};
 constexpr bool takes_turns = {}, shares_lhs = {}, shares_rhs = {};
 #define CLUSTER {}
 )",
-      index_type(matmul.epilogue), matmul.n(), matmul.parts, geometry.k_runs.size, geometry.k_run.size, step_length(matmul),
-      ceil_div(geometry.k_run.size, step_length(matmul)),
+      index_type(matmul.epilogue), matmul.n(), matmul.parts, geometry.k_runs.size,
+      geometry.k_run.size, step_length(matmul), ceil_div(geometry.k_run.size, step_length(matmul)),
       matmul.batch() > 1 ? matmul.rhs.size(1) : 0, geometry.column_group(), geometry.lanes,
-      tiling.box_lines, tiling.box_places, tiling.columns, stages,
-      tiling.column_units, band_rows / tiling.rows() / (shares_rhs ? 2 : 1), tiling.takes_turns,
+      tiling.box_lines, tiling.box_places, tiling.columns, stages, tiling.column_units,
+      band_rows / tiling.rows() / (shares_rhs ? 2 : 1), tiling.takes_turns,
       tiling.shared == SharedOperand::lhs, shares_rhs,
       tiling.cluster() > 1 ? "__cluster_dims__(2, 1, 1)" : "");
 }
 
-std::string write_row_counts(const MatmulGeometry& geometry, const HopperTiling& tiling, GeneratedKernel& kernel) {
-  const Dim units = geometry.rows_vary() ? ir::Polynomial::varying(tiling.row_units) : Dim(tiling.row_units);
+std::string write_row_counts(const MatmulGeometry& geometry, const HopperTiling& tiling,
+                             GeneratedKernel& kernel) {
+  const Dim units =
+      geometry.rows_vary() ? ir::Polynomial::varying(tiling.row_units) : Dim(tiling.row_units);
   std::string code;
-  for (const auto& [name, size] : {std::pair{"planes", geometry.planes.size}, {"lines", geometry.lines.size},
-                                   {"places", geometry.places.size}, {"row_units", units}}) {
-    code += fmt::format("__forceinline__ int {}(const Args& args) {{ return {}; }}\n", name, kernel.size(size, "int"));
+  for (const auto& [name, size] : {std::pair{"planes", geometry.planes.size},
+                                   {"lines", geometry.lines.size},
+                                   {"places", geometry.places.size},
+                                   {"row_units", units}}) {
+    code += fmt::format("__forceinline__ int {}(const Args& args) {{ return {}; }}\n", name,
+                        kernel.size(size, "int"));
   }
   return code;
 }
@@ -103,7 +108,8 @@ bool suits_hopper_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
   if (!geometry) return false;
   if (dtype == DType::fp8 || overlaps_itself(matmul.lhs)) return true;
   return matmul.lhs.layout.is_simple() &&
-         (geometry->rows_vary() || choose_tiling(matmul, *geometry, gpu).efficiency >= min_efficiency);
+         (geometry->rows_vary() ||
+          choose_tiling(matmul, *geometry, gpu).efficiency >= min_efficiency);
 }
 
 std::string describe_hopper_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
@@ -137,7 +143,8 @@ __forceinline__ void prefetch_epilogue(const Args& args, Index r, Index c) {{
 __forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active, int shift) {{
 {}}}
 {}{})",
-      write_constants(matmul, geometry, tiling, stages) + write_row_counts(geometry, tiling, kernel),
+      write_constants(matmul, geometry, tiling, stages) +
+          write_row_counts(geometry, tiling, kernel),
       write_wgmma("multiply", matmul.lhs.dtype, tiling.columns, WgmmaForm::shared),
       count_loads(matmul.epilogue, true), count_loads(matmul.epilogue, false), prefetches,
       ExprWriter(matmul.epilogue, geometry.lanes, kernel).epilogue(), kernel_text::hopper,

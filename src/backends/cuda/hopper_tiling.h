@@ -16,7 +16,9 @@ struct MatmulGeometry {
   /// Consecutive columns that a thread finishes at a time.
   int lanes = 1;
 
-  bool rows_vary() const { return planes.size.varies() || lines.size.varies() || places.size.varies(); }
+  bool rows_vary() const {
+    return planes.size.varies() || lines.size.varies() || places.size.varies();
+  }
 
   /// The columns among which rows of the right operand are reordered.
   int column_group() const { return lanes > 2 ? 4 * lanes : 1; }

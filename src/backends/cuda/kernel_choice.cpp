@@ -28,7 +28,8 @@ std::string problem_of(const MatmulKernel& matmul) {
 /// Our own kernel is as fast wherever it fills the GPU, and it can start early. cuDNN also takes a
 /// second to plan each new size.
 bool prefers_cudnn(const AttentionKernel& attention, const Gpu& gpu) {
-  return !sizes_vary(attention) && suits_cudnn(attention) && !suits_hopper_attention(attention, gpu);
+  return !sizes_vary(attention) && suits_cudnn(attention) &&
+         !suits_hopper_attention(attention, gpu);
 }
 
 std::vector<GeneratedKernel> generate_all(const std::vector<const Kernel*>& steps, const Gpu& gpu,

@@ -22,8 +22,9 @@ void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 
 std::string whole_source(const GeneratedKernel& kernel) {
   const bool quantised = std::ranges::any_of(kernel.operands, is_quantised, &compile::View::dtype);
-  return fmt::format("constexpr int operand_count = {}, size_count = {};\n{}{}{}{}", kernel.operands.size(), kernel.sizes.size(),
-                     kernel_text::prelude, quantised ? kernel_text::block_formats : "",
+  return fmt::format("constexpr int operand_count = {}, size_count = {};\n{}{}{}{}",
+                     kernel.operands.size(), kernel.sizes.size(), kernel_text::prelude,
+                     quantised ? kernel_text::block_formats : "",
                      quantised ? kernel_text::quantised : "", kernel.source);
 }
 

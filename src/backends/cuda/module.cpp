@@ -86,7 +86,10 @@ class CudaInstance final : public runtime::Instance {
   /// Without `scratch`, it has its own.
   CudaInstance(const CudaModule& module, const runtime::Memory* scratch)
       : module_(module),
-        own_scratch_(scratch != nullptr ? nullptr : std::make_unique<DeviceMemory>(module.gpu, module.program.arena_bytes + module.workspace_bytes())),
+        own_scratch_(scratch != nullptr
+                         ? nullptr
+                         : std::make_unique<DeviceMemory>(
+                               module.gpu, module.program.arena_bytes + module.workspace_bytes())),
         arena_(address_of(scratch != nullptr ? *scratch : *own_scratch_)),
         counters_(module.gpu, counter_count * sizeof(std::int32_t)),
         addresses_(module.weights) {
@@ -120,7 +123,8 @@ class CudaInstance final : public runtime::Instance {
     const Gpu::Scope scope(*module_.gpu);
     std::ranges::transform(ports, addresses_.begin(), [](auto* port) { return address_of(*port); });
     const auto known = std::ranges::find(recordings_, addresses_, &Recording::addresses);
-    if (known != recordings_.end()) return recordings_.splice(recordings_.begin(), recordings_, known);
+    if (known != recordings_.end())
+      return recordings_.splice(recordings_.begin(), recordings_, known);
     recordings_.push_front({addresses_, std::vector<GraphExec>(module_.program.segments.size())});
     if (recordings_.size() > max_recordings) recordings_.pop_back();
   }

@@ -40,7 +40,9 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   const std::int64_t vectors_each = ceil_div(vectors, t.team);
   const std::int64_t keys = attention.window > 0 ? attention.window : attention.keys.size(2);
   const bool has_clusters = gpu.architecture() >= 90 && keys <= max_cluster_keys;
-  t.tile = std::clamp<std::int64_t>(max_tile / vectors_each, 1, attention.queries.dim(2).varies() ? max_tile : pair_count(attention));
+  t.tile = std::clamp<std::int64_t>(
+      max_tile / vectors_each, 1,
+      attention.queries.dim(2).varies() ? max_tile : pair_count(attention));
   // A cluster has few blocks, so there smaller jobs fill the GPU.
   while (has_clusters && t.tile > 1 && !attention.queries.dim(2).varies() &&
          job_count(attention, t.tile / 2) * max_cluster_blocks <= gpu.multiprocessors()) {
@@ -83,8 +85,7 @@ constexpr bool places_are_settled = {}, keys_are_settled = {};
       to_string(attention.values.dtype), to_string(attention.result.dtype), threads, t.width,
       t.team, t.tile, t.unroll, t.splits, places_are_settled,
       places_are_settled && is_settled(attention.keys) && is_settled(attention.values),
-      int{t.in_cluster}, write_attention_job(attention, kernel),
-      kernel_text::streaming_attention);
+      int{t.in_cluster}, write_attention_job(attention, kernel), kernel_text::streaming_attention);
   return kernel;
 }
 

@@ -24,9 +24,9 @@ bool suits_tiled_attention(const AttentionKernel& attention) {
 GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const Gpu& gpu) {
   constexpr int warps = 4, tile = 16 * warps, min_share = 256, resident_blocks = 4;
   const std::int64_t jobs = job_count(attention, tile);
-  const std::int64_t splits = common_count(
-      attention, std::min({resident_blocks * gpu.multiprocessors() / jobs,
-                                       attention.keys.size(2) / min_share, max_key_splits}));
+  const std::int64_t splits =
+      common_count(attention, std::min({resident_blocks * gpu.multiprocessors() / jobs,
+                                        attention.keys.size(2) / min_share, max_key_splits}));
   GeneratedKernel kernel{.name = "tiled_attention",
                          .blocks = jobs * splits,
                          .threads = 32 * warps,

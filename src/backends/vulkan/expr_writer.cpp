@@ -97,7 +97,8 @@ void ExprWriter::column_loop(const Dim& extent, std::int64_t team, const Body& b
   out_.line("{}for (Index trip = 0; trip < {}; ++trip) {{",
             !trips.varies() && trips <= max_unrolled_trips ? "HOT_LOOP " : "", out_.size(trips));
   out_.line("const Index c = trip * {} + member * {};", span, lanes_);
-  out_.line("if ({}) {{", !extent.varies() && extent % span == 0 ? "true" : "c < " + out_.size(extent));
+  out_.line("if ({}) {{",
+            !extent.varies() && extent % span == 0 ? "true" : "c < " + out_.size(extent));
   body();
   out_.add("}\n}");
   in_scope_ = outer_scope;
@@ -220,8 +221,8 @@ std::string ExprWriter::offset(const Access& access, int lane) const {
   std::string text = "Index(0)" + out_.axis_offset(access.rows(), "r");
   text += out_.axis_offset(access.cols(), lane == 0 ? "c" : fmt::format("c + {}", lane));
   for (const Subscript& subscript : access.subscripts) {
-    text += fmt::format(" + Index({}) * {}", value(subscript.value, lane),
-                        out_.size(subscript.stride));
+    text +=
+        fmt::format(" + Index({}) * {}", value(subscript.value, lane), out_.size(subscript.stride));
   }
   return text;
 }
@@ -229,7 +230,8 @@ std::string ExprWriter::offset(const Access& access, int lane) const {
 std::string ExprWriter::bounds_check(const Access& access, int lane) const {
   std::string text = "true";
   for (const Subscript& subscript : access.subscripts) {
-    text += fmt::format(" && in_range({}, {})", value(subscript.value, lane), out_.size(subscript.limit, "uint64_t"));
+    text += fmt::format(" && in_range({}, {})", value(subscript.value, lane),
+                        out_.size(subscript.limit, "uint64_t"));
   }
   return text;
 }

@@ -73,7 +73,8 @@ void write_prologue(const MatmulKernel& matmul, ShaderWriter& out) {
 
 bool suits_few_row_matmul(const MatmulKernel& matmul, const Limits& limits) {
   // Its sizes are in its source.
-  if (matmul.lhs.dim(1).varies() || matmul.lhs.dim(2).varies() || matmul.rhs.dim(1).varies()) return false;
+  if (matmul.lhs.dim(1).varies() || matmul.lhs.dim(2).varies() || matmul.rhs.dim(1).varies())
+    return false;
   // The code grows with the rows, and a software driver compiles it slowly.
   const std::int64_t max_rows = limits.is_software ? 8 : 16;
   if (matmul.m() > max_rows || shared_bytes(matmul, limits) > limits.shared_bytes) return false;

@@ -19,8 +19,8 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
-/// GLSL for one dispatch. Addresses, the number of rows and sizes that vary are arguments, so layers
-/// and calls that do the same work have the same source.
+/// GLSL for one dispatch. Addresses, the number of rows and sizes that vary are arguments, so
+/// layers and calls that do the same work have the same source.
 struct Shader {
   std::string source;
   std::vector<Operand> operands;

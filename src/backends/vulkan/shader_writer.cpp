@@ -51,7 +51,8 @@ std::string index_literal(std::int64_t value) {
 std::string ShaderWriter::size(const Dim& dim, std::string_view type) {
   if (!dim.varies()) {
     if (type == "Index") return index_literal(dim);
-    return fmt::format("{}({:#x}ul)", type, static_cast<std::uint64_t>(static_cast<std::int64_t>(dim)));
+    return fmt::format("{}({:#x}ul)", type,
+                       static_cast<std::uint64_t>(static_cast<std::int64_t>(dim)));
   }
   shader_.operands.push_back({.size = dim});
   // A global is read once, where the table would be read again after each store.
@@ -78,7 +79,9 @@ std::string ShaderWriter::along(const View& view, std::string_view ahead) {
   return "row" + axis_offset(view.layout.axes.back(), fmt::format("at + {}", ahead));
 }
 
-std::string ShaderWriter::length_of(const View& view) { return size(view.layout.axes.back().dim(), "uint"); }
+std::string ShaderWriter::length_of(const View& view) {
+  return size(view.layout.axes.back().dim(), "uint");
+}
 
 void ShaderWriter::constants(std::initializer_list<std::pair<std::string_view, Dim>> values) {
   for (const auto& [name, value] : values) {
@@ -150,8 +153,8 @@ std::size_t ShaderWriter::operand_of(const View& view) {
 }
 
 std::string ShaderWriter::address(const View& view, std::string_view offset) {
-  return fmt::format("operand{}(({} + {}) * {})", operand_of(view),
-                     size(view.layout.offset), offset, size_of(view.dtype));
+  return fmt::format("operand{}(({} + {}) * {})", operand_of(view), size(view.layout.offset),
+                     offset, size_of(view.dtype));
 }
 
 std::pair<std::string, std::string> ShaderWriter::decoded(const View& view,

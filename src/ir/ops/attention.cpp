@@ -52,14 +52,16 @@ Types Attention::infer(Inputs inputs) const {
   require(can_equal(q.dim(3), k.dim(3)), "the queries and keys differ in their number of features");
   require(can_equal(sub_shape(k.dims(), 0, 3), sub_shape(v.dims(), 0, 3)),
           "the keys and values may differ only in their number of features");
-  require(can_equal(q.dim(1) % k.dim(1), 0), "{} heads cannot share {} kv heads", q.dim(1), k.dim(1));
+  require(can_equal(q.dim(1) % k.dim(1), 0), "{} heads cannot share {} kv heads", q.dim(1),
+          k.dim(1));
   require((mask == Mask::sliding_window) == (window > 0) && window >= 0,
           "a positive window goes with Mask::sliding_window and no other mask; it is {}", window);
   const Dim& batch = q.dim(0);
   require(!inputs[key_lengths] || can_equal(inputs[key_lengths].dims(), Dims{batch}),
           "key_lengths must be [{}]", batch);
   if (const Tensor& table = inputs[slots]) {
-    require(table.rank() == 2 && can_equal(table.dim(0), batch) && (table.dim(1) == 1 || can_equal(table.dim(1), k.dim(2))),
+    require(table.rank() == 2 && can_equal(table.dim(0), batch) &&
+                (table.dim(1) == 1 || can_equal(table.dim(1), k.dim(2))),
             "slots must be [{0}] or [{0}, {1}]", batch, k.dim(2));
   } else {
     require(can_equal(k.dim(0), batch), "{} rows need {} slots of keys", batch, batch);

@@ -114,7 +114,8 @@ Tensors cond(const Tensor& condition, const std::function<Tensors()>& if_true,
   op->value_types = types_of(op->if_true.results);
   open_differing_axes(op->name(), op->value_types, op->if_false.results, op->open_axes);
   Tensors operands;
-  for (const Subgraph* side : {&op->if_true, &op->if_false}) capture(side->results, mark, operands, *op);
+  for (const Subgraph* side : {&op->if_true, &op->if_false})
+    capture(side->results, mark, operands, *op);
   op->if_true.parameters = op->if_false.parameters = operands;
   return results_of(op, condition, operands);
 }
@@ -129,7 +130,8 @@ Tensors while_loop(const std::function<Tensor(const Tensors&)>& condition,
   // A size that the body changes gets a name, which may show that it changes another.
   do {
     parameters.clear();
-    for (const auto& [dtype, shape] : op->value_types) parameters.push_back(input("value", dtype, shape));
+    for (const auto& [dtype, shape] : op->value_types)
+      parameters.push_back(input("value", dtype, shape));
     results = body(parameters);
   } while (open_differing_axes(op->name(), op->value_types, results, op->open_axes));
   results.insert(results.begin(), condition(results));

@@ -28,8 +28,7 @@ struct Conv final : Composite {
     require(options.groups > 0 && can_equal(x.dim(1), weight.dim(1) * options.groups) &&
                 weight.dim(0) % options.groups == 0,
             "the channels do not fit {} group(s)", options.groups);
-    require(!bias || bias.dims() == Dims{weight.dim(0)}, "the bias must be [{}]",
-            weight.dim(0));
+    require(!bias || bias.dims() == Dims{weight.dim(0)}, "the bias must be [{}]", weight.dim(0));
     const std::size_t spatial = x.rank() - 2;
     require(options.stride.size() == spatial && options.padding.size() == spatial &&
                 options.dilation.size() == spatial,
@@ -39,7 +38,7 @@ struct Conv final : Composite {
       require(options.stride[i] > 0 && options.dilation[i] > 0 && options.padding[i] >= 0,
               "{} is out of range", attributes());
       const Dim slack = x.dims()[2 + i] + 2 * options.padding[i] -
-                                 (weight.dims()[2 + i] - 1) * options.dilation[i] - 1;
+                        (weight.dims()[2 + i] - 1) * options.dilation[i] - 1;
       require(can_fit(0, slack), "the kernel is larger than the padded input");
       shape.push_back(slack / options.stride[i] + 1);
     }

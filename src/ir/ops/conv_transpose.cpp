@@ -11,7 +11,8 @@ using namespace ir;
 
 /// `axis` as two, the second of size `inner`.
 Tensor split_axis(const Tensor& x, int axis, std::int64_t inner) {
-  return reshape(x, sub_shape(x.dims(), 0, axis) + Dims{-1, inner} + sub_shape(x.dims(), axis + 1, x.rank()));
+  return reshape(
+      x, sub_shape(x.dims(), 0, axis) + Dims{-1, inner} + sub_shape(x.dims(), axis + 1, x.rank()));
 }
 
 /// Elements [begin, begin + count) along `axis`, with zeros past its end.

@@ -82,7 +82,8 @@ Tensor arange(const Dim& count, DType dtype) {
 
 Tensor scalar(const Dim& size, DType dtype) {
   if (!size.is_number()) return cast(reshape(make<Iota>({}, 1, size), {}), dtype);
-  return cast(make<Literal>({}, TensorSpec{DType::i64, {}}, static_cast<std::int64_t>(size)), dtype);
+  return cast(make<Literal>({}, TensorSpec{DType::i64, {}}, static_cast<std::int64_t>(size)),
+              dtype);
 }
 
 Operand::Operand(const Dim& size) : is_size_(!size.is_number()) {

@@ -81,8 +81,7 @@ Tensor fft(const Tensor& complex, int axis) {
 // Swapping the parts before and after turns the transform round.
 Tensor ifft(const Tensor& complex, int axis) {
   axis = complex_axis("ifft", complex, axis);
-  return flip(transform(flip(as_floats("ifft", complex), -1), axis, {2}), -1) /
-         complex.dim(axis);
+  return flip(transform(flip(as_floats("ifft", complex), -1), axis, {2}), -1) / complex.dim(axis);
 }
 
 Tensor rfft(const Tensor& real, int axis) {

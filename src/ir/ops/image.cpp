@@ -11,7 +11,8 @@ using namespace ir;
 /// hardly two sizes would share a program.
 std::int64_t divisor_up_to(const Dim& count, std::int64_t limit) {
   std::int64_t divisor = std::max<std::int64_t>(limit, 1);
-  if (!count.is_number()) divisor = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(divisor));
+  if (!count.is_number())
+    divisor = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(divisor));
   while (!known_multiple(count, divisor)) divisor = count.is_number() ? divisor - 1 : divisor / 2;
   return divisor;
 }

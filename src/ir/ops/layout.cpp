@@ -92,11 +92,14 @@ Tensor concat(const std::vector<Tensor>& parts, int axis) {
 
 Tensor pad(const Tensor& x, int axis, const Dim& before, const Dim& after, double value) {
   axis = resolve_axis("pad", x, axis);
-  if (!can_fit(0, before) || !can_fit(0, after)) reject("pad: {} and {} must not be negative", before, after);
+  if (!can_fit(0, before) || !can_fit(0, after))
+    reject("pad: {} and {} must not be negative", before, after);
   std::vector<Tensor> parts;
-  if (!always_equal(before, 0)) parts.push_back(full(with_size(x.dims(), axis, before), value, x.dtype()));
+  if (!always_equal(before, 0))
+    parts.push_back(full(with_size(x.dims(), axis, before), value, x.dtype()));
   parts.push_back(x);
-  if (!always_equal(after, 0)) parts.push_back(full(with_size(x.dims(), axis, after), value, x.dtype()));
+  if (!always_equal(after, 0))
+    parts.push_back(full(with_size(x.dims(), axis, after), value, x.dtype()));
   return concat(parts, axis);
 }
 

@@ -68,7 +68,8 @@ Types ir::Linear::infer(Inputs inputs) const {
   require(is_float(x.dtype()) && is_float(weight.dtype()), "needs floats");
   require(x.rank() >= 1 && weight.rank() == 2 && can_equal(x.dim(-1), weight.dim(1)),
           "needs x [..., in] and a weight [out, in] with one size for in");
-  require(!bias || can_equal(bias.dims(), Dims{weight.dim(0)}), "the bias must be [{}]", weight.dim(0));
+  require(!bias || can_equal(bias.dims(), Dims{weight.dim(0)}), "the bias must be [{}]",
+          weight.dim(0));
   return {{promote(x.dtype(), weight.dtype()), with_size(x.dims(), -1, weight.dim(0))}};
 }
 

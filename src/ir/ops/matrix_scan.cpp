@@ -18,8 +18,7 @@ Types MatrixScan::infer(Inputs inputs) const {
           "needs two of [batch, tokens, groups, d] and one [batch, tokens, heads, e], where the "
           "groups divide the heads");
   for (const Operand each : {log_decay, rate}) {
-    require_optional(inputs[each], "factors of each head",
-                     {DType::f32, sub_shape(v.dims(), 0, 3)});
+    require_optional(inputs[each], "factors of each head", {DType::f32, sub_shape(v.dims(), 0, 3)});
   }
   for (const Operand each : {lengths, slots, resume}) {
     require_optional(inputs[each], "entries of each row", {DType::i32, {v.dim(0)}});
@@ -27,7 +26,8 @@ Types MatrixScan::infer(Inputs inputs) const {
   require(in_place ? is_state_version(start) : !inputs[slots] && !inputs[resume],
           "only a state has slots, and can be resumed");
   const Dim& count = in_place && start.rank() > 0 ? start.dim(0) : v.dim(0);
-  require(inputs[slots] || can_fit(v.dim(0), count), "{} rows do not fit in {} slots", v.dim(0), count);
+  require(inputs[slots] || can_fit(v.dim(0), count), "{} rows do not fit in {} slots", v.dim(0),
+          count);
   const TensorSpec matrices{DType::f32, {count, v.dim(2), q.dim(3), v.dim(3)}};
   require_optional(start, "state", matrices);
   return {matrices, v.spec()};

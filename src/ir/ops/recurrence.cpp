@@ -190,10 +190,10 @@ RnnResult recur(Cell cell, const Tensor& x, const RnnWeights& w, const RnnOption
   const Tensor projected = linear(floats(x), reshape(floats(w.input), {-1, x.size(2)}),
                                   bias ? reshape(bias, {-1}) : bias);
 
-  const std::vector<Tensor> results =
-      make_results(op, {reshape(projected, {batch, tokens, op->directions(), op->gates() * hidden}), floats(w.hidden),
-                        candidate_bias, floats(w.peepholes), floats(options.initial_hidden),
-                        floats(options.initial_cell), as_indices(op->name(), options.lengths)});
+  const std::vector<Tensor> results = make_results(
+      op, {reshape(projected, {batch, tokens, op->directions(), op->gates() * hidden}),
+           floats(w.hidden), candidate_bias, floats(w.peepholes), floats(options.initial_hidden),
+           floats(options.initial_cell), as_indices(op->name(), options.lengths)});
   return {reshape(results.back(), {batch, tokens, op->directions() * hidden}), results[0],
           cell == Cell::lstm ? results[1] : Tensor()};
 }

@@ -17,8 +17,9 @@ struct Rope final : Composite {
 
   Types infer(Inputs inputs) const override {
     const Tensor &x = inputs[0], &cos = inputs[1], &sin = inputs[2];
-    require(is_float(x.dtype()) && x.rank() > 0 && cos.rank() > 0 && can_equal(cos.dims(), sin.dims()),
-            "needs floats x [..., features], and tables of one shape [..., pairs]");
+    require(
+        is_float(x.dtype()) && x.rank() > 0 && cos.rank() > 0 && can_equal(cos.dims(), sin.dims()),
+        "needs floats x [..., features], and tables of one shape [..., pairs]");
     require(can_fit(2 * cos.dim(-1), x.dim(-1)), "{} pairs need {} features", cos.dim(-1),
             2 * cos.dim(-1));
     require(broadcasts_to(cos.dims(), with_size(x.dims(), -1, cos.dim(-1))),

@@ -1,7 +1,9 @@
 // What the attention kernels share: which queries a block has, and which keys they see.
 // The generator defines the constants used here and the `*_at` and `*_count` functions.
 
-__forceinline__ int tile_count(const Args& args) { return (group * query_count(args) + tile - 1) / tile; }
+__forceinline__ int tile_count(const Args& args) {
+  return (group * query_count(args) + tile - 1) / tile;
+}
 
 // exp(score - peak), where both may be -inf.
 f32 weight_of(f32 score, f32 peak) { return score == -INFINITY_F32 ? 0 : __expf(score - peak); }

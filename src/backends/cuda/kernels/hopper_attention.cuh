@@ -29,7 +29,9 @@ struct Rounds {
   int first_key, count;
 };
 
-__forceinline__ int job_count(const Args& args) { return row_count(args) * kv_heads * tile_count(args); }
+__forceinline__ int job_count(const Args& args) {
+  return row_count(args) * kv_heads * tile_count(args);
+}
 
 // Later queries see more keys, so they start first.
 Job job_at(const Args& args, int index) {

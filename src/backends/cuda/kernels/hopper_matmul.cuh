@@ -26,7 +26,8 @@ struct Tile {
 __forceinline__ Tile tile_at(const Args& args, int index, int rank) {
   const int across = (places(args) + box_places - 1) / box_places;
   const int down = (lines(args) + box_lines - 1) / box_lines;
-  const int first = index / (band * column_units) * band, height = min(band, row_units(args) - first);
+  const int first = index / (band * column_units) * band,
+            height = min(band, row_units(args) - first);
   const int within = index % (band * column_units);
   int row = first + within % height, column = within / height;
   if (shares_rhs) row = 2 * row + rank;
@@ -139,7 +140,8 @@ struct Finisher {
         own_column(tile.own_column) {
     const int row = first_row + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
 #pragma unroll
-    for (int i = 0; i < own_rows; ++i) rows[i] = result_row(args, tile, row + i / 2 * 64 + i % 2 * 8);
+    for (int i = 0; i < own_rows; ++i)
+      rows[i] = result_row(args, tile, row + i / 2 * 64 + i % 2 * 8);
   }
 
   // No load can overtake a store, so a batch starts all its loads first. Batches grow as the

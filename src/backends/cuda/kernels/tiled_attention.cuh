@@ -116,7 +116,8 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
 #pragma unroll
     for (int x = 0; x < key_tile / 2; ++x) {
       const int i = entries[x % 2], j = first + x / 4 * 8 + quarter * 2 + x / 2 % 2;
-      bias[x % 2][x / 2] = bias_at(args, job.row, job.head(i), job.query(i), min(j, key_count(args) - 1));
+      bias[x % 2][x / 2] =
+          bias_at(args, job.row, job.head(i), job.query(i), min(j, key_count(args) - 1));
     }
     finish_copies();
     start_tile<e>(args, job, value, first, end, value_at);
