@@ -175,7 +175,7 @@ TEST(Ops, ErrorsGiveTheOpTheRuleAndTheOperands) {
       {[] { expand(any({2, 3}), {4, 3}); }, "only axes of size 1"},
       {[] { concat({any({2, 3}), any({3, 2})}, 0); }, "differ only along axis 0"},
       {[] { gather(any({2, 3}), any({1})); }, "indices must be integers"},
-      {[] { any({0, 3}); }, "has no elements"},
+      {[] { any({-1, 3}); }, "has a negative size"},
       {[] { any({2}, DType::u8) + 300; }, "u8 cannot hold 300"},
       {[] { exp(Tensor()); }, "absent"},
       {[] { conv(any({1, 2, 3}), any({1, 2, 5})); }, "kernel is larger"},
