@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Each folder of src/ may use those before it. Its public headers are beside it.
 LAYERS = {
     "base": "array error reporter types",
-    "ir": "control_flow custom_op dim graph ops sequence_ops",
+    "ir": "bitwise control_flow custom_op dim graph ops sequence_ops",
     "compile": "options",
     "runtime": "cache device executable function",
     "backends": "",

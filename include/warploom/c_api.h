@@ -93,7 +93,7 @@ const char* warploom_device_name(const warploom_device* device);
 /// Dense and row-major, in host memory.
 typedef struct warploom_array {
   const char* name;
-  const char* dtype;  ///< "f32", "f16", "bf16", "i64", "i32", "i8", "u8" or "bool".
+  const char* dtype;  ///< "f64", "f32", "f16", "bf16", "i8" to "i64", "u8" to "u64", or "bool".
   size_t rank;
   const int64_t* shape;
   const void* data;

@@ -15,15 +15,19 @@ struct ElementType {
 };
 
 using Code = nb::dlpack::dtype_code;
-constexpr std::array<ElementType, 9> element_types = {{{DType::f64, Code::Float},
-                                                       {DType::f32, Code::Float},
-                                                       {DType::f16, Code::Float},
-                                                       {DType::bf16, Code::Bfloat},
-                                                       {DType::i64, Code::Int},
-                                                       {DType::i32, Code::Int},
-                                                       {DType::i8, Code::Int},
-                                                       {DType::u8, Code::UInt},
-                                                       {DType::boolean, Code::Bool}}};
+constexpr std::array<ElementType, 13> element_types = {{{DType::f64, Code::Float},
+                                                        {DType::f32, Code::Float},
+                                                        {DType::f16, Code::Float},
+                                                        {DType::bf16, Code::Bfloat},
+                                                        {DType::i64, Code::Int},
+                                                        {DType::i32, Code::Int},
+                                                        {DType::i16, Code::Int},
+                                                        {DType::i8, Code::Int},
+                                                        {DType::u64, Code::UInt},
+                                                        {DType::u32, Code::UInt},
+                                                        {DType::u16, Code::UInt},
+                                                        {DType::u8, Code::UInt},
+                                                        {DType::boolean, Code::Bool}}};
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
   for (const ElementType& type : element_types) {
@@ -40,7 +44,7 @@ TensorType type_of(const Foreign& array) {
     return {type.ours, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim())};
   }
   throw Error(ErrorKind::invalid_argument,
-              "the array's type is not one of f64, f32, f16, bf16, i64, i32, i8, u8 and bool");
+              "the array's type is not one of f64, f32, f16, bf16, the integers and bool");
 }
 
 /// An array for Python over memory that `owner` keeps alive.

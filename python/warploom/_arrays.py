@@ -10,8 +10,7 @@ from . import _native
 from ._loading import Device, open_device
 from .errors import DeviceError, InvalidArgumentError
 
-_NATIVE_TYPES = ("float32", "float16", "int64", "int32", "int8", "uint8", "bool")
-_INTEGER_TYPES = ("i64", "i32", "i8", "u8")
+_INTEGER_TYPES = ("i64", "i32", "i16", "i8", "u64", "u32", "u16", "u8")
 _DLPACK_HOST = (1, 0)
 
 
@@ -27,7 +26,7 @@ def as_array(values: ArrayLike, wanted: str = "") -> NDArray[Any]:
     array = np.asarray(values)
     if wanted == "f64" and array.dtype.kind in "biuf":
         dtype = "float64"
-    elif array.dtype.name in _NATIVE_TYPES:
+    elif array.dtype.kind in "biu" or array.dtype.name in ("float32", "float16"):
         dtype = array.dtype.name
     elif array.dtype.kind == "f" and wanted in _INTEGER_TYPES:
         fits = (np.floor(array) == array) & (array >= -(2.0**63)) & (array < 2.0**63)
@@ -36,8 +35,6 @@ def as_array(values: ArrayLike, wanted: str = "") -> NDArray[Any]:
         dtype = "int64"
     elif array.dtype.kind == "f":
         dtype = "float32"
-    elif array.dtype.kind in "iu" and array.max(initial=0) < 2**63:
-        dtype = "int64"
     else:
         raise InvalidArgumentError(f"no type of Warploom's can hold these {array.dtype} values")
     return np.require(array, dtype, ["C", "A"])

@@ -33,7 +33,7 @@ Array to_port_type(const Array& array, const Port& port) {
 
 Array to_file_type(const Array& array) {
   if (is_float(array.dtype())) return array.to(DType::f32);
-  return is_integer(array.dtype()) ? array.to(DType::i64) : array;
+  return is_integer(array.dtype()) && array.dtype() != DType::u64 ? array.to(DType::i64) : array;
 }
 
 /// States that are not given start as zeros; but a group, such as "cross.*", comes whole or not at

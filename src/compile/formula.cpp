@@ -35,8 +35,9 @@ Instr cast_of(int value, DType dtype) {
 /// Integers are computed in 64 bits, so a narrower result has to be wrapped.
 bool may_overflow(ir::ScalarOp op, DType dtype) {
   using enum ir::ScalarOp;
-  return is_integer(dtype) && dtype != DType::i64 &&
-         (op == add || op == sub || op == mul || op == div || op == neg || op == abs);
+  return is_integer(dtype) && size_of(dtype) < 8 &&
+         (op == add || op == sub || op == mul || op == div || op == neg || op == abs ||
+          op == shift_left);
 }
 
 }  // namespace

@@ -61,12 +61,14 @@ void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit) {
 }
 
 bool uses_f64(const Kernel& kernel) {
+  // The integer types that follow f64 are rare, and also left to the CPU.
+  static constexpr auto is_for_cpu = [](DType dtype) { return dtype >= DType::f64; };
   bool found = false;
   visit_views(kernel, [&](const View& view, bool /*is_written*/) {
-    found = found || view.dtype == DType::f64;
+    found = found || is_for_cpu(view.dtype);
   });
   const auto computes = [](const Expr& expr) {
-    return std::ranges::count(expr.instrs, DType::f64, &Instr::dtype) > 0;
+    return std::ranges::any_of(expr.instrs, is_for_cpu, &Instr::dtype);
   };
   if (const auto* region = std::get_if<RegionKernel>(&kernel))
     return found || computes(region->expr);

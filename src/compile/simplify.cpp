@@ -81,7 +81,9 @@ class Simplifier {
       if (op_of<Literal>(input) == nullptr) return {};
       values.push_back(op_of<Literal>(input)->value);
     }
-    if (elementwise != nullptr) values = {evaluate(elementwise->op, x.dtype(), values)};
+    if (elementwise != nullptr) {
+      values = {evaluate(elementwise->op, x.dtype(), values, input_of(x).dtype())};
+    }
     return literal(x.spec(), evaluate(ScalarOp::cast, x.dtype(), values));
   }
 

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
-#include <limits>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -21,28 +19,13 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t max_header_bytes = 1 << 16;
 
-template <typename Stored, typename Held>
-void convert(const std::byte* source, std::byte* target) {
-  Stored stored{};
-  std::memcpy(&stored, source, sizeof stored);
-  if constexpr (std::is_same_v<Stored, std::uint64_t>) {
-    if (stored > std::numeric_limits<Held>::max()) {
-      fail(ErrorKind::unsupported, "it holds {}, which is too large for i64", stored);
-    }
-  }
-  const auto held = static_cast<Held>(stored);
-  std::memcpy(target, &held, sizeof held);
-}
-
 struct ElementType {
   std::string_view code;  ///< NumPy's kind letter and byte count.
   DType dtype;
-  void (*convert)(const std::byte*, std::byte*) = nullptr;  ///< Null if the bytes are the same.
 
   std::size_t size() const { return static_cast<std::size_t>(code[1] - '0'); }
 };
 
-// The first row of each DType is the one that is written.
 constexpr std::array<ElementType, 12> element_types{{
     {"f8", DType::f64},
     {"f4", DType::f32},
@@ -51,11 +34,11 @@ constexpr std::array<ElementType, 12> element_types{{
     {"i4", DType::i32},
     {"i1", DType::i8},
     {"u1", DType::u8},
-    {"b1", DType::boolean, convert<std::uint8_t, bool>},
-    {"i2", DType::i32, convert<std::int16_t, std::int32_t>},
-    {"u2", DType::i32, convert<std::uint16_t, std::int32_t>},
-    {"u4", DType::i64, convert<std::uint32_t, std::int64_t>},
-    {"u8", DType::i64, convert<std::uint64_t, std::int64_t>},
+    {"b1", DType::boolean},
+    {"i2", DType::i16},
+    {"u2", DType::u16},
+    {"u4", DType::u32},
+    {"u8", DType::u64},
 }};
 
 struct Header {
@@ -120,24 +103,18 @@ std::int64_t fortran_index(const Shape& shape, std::int64_t index) {
 Array decode_elements(const Header& header, const std::byte* data) {
   Array array(header.type.dtype, header.shape);
   std::byte* target = array.mutable_bytes().data();
-  if (header.type.convert == nullptr && !header.big_endian && !header.fortran_order) {
+  const bool is_boolean = array.dtype() == DType::boolean;
+  if (!is_boolean && !header.big_endian && !header.fortran_order) {
     std::copy_n(data, array.bytes().size(), target);
     return array;
   }
   const std::size_t size = header.type.size();
-  const std::size_t held_size = size_of(array.dtype());
-  for (std::int64_t i = 0, count = array.size(); i < count; ++i, target += held_size) {
-    std::array<std::byte, 8> element{};
+  for (std::int64_t i = 0, count = array.size(); i < count; ++i, target += size) {
     const std::byte* source =
         data + (header.fortran_order ? fortran_index(header.shape, i) : i) * size;
-    for (std::size_t byte = 0; byte < size; ++byte) {
-      element.at(byte) = source[header.big_endian ? size - 1 - byte : byte];
-    }
-    if (header.type.convert != nullptr) {
-      header.type.convert(element.data(), target);
-    } else {
-      std::copy_n(element.data(), size, target);
-    }
+    std::copy_n(source, size, target);
+    if (header.big_endian) std::reverse(target, target + size);
+    if (is_boolean && *target != std::byte{0}) *target = std::byte{1};
   }
   return array;
 }

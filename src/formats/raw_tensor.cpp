@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
-#include "base/fail.h"
 #include "formats/scaled_weights.h"
 
 namespace warploom::formats {
@@ -22,11 +20,11 @@ constexpr auto raw_types = std::to_array<RawType>({
     {"F16", 2, DType::f16},
     {"BF16", 2, DType::bf16},
     {"I64", 8, DType::i64},
-    {"U64", 8, DType::i64},
+    {"U64", 8, DType::u64},
     {"I32", 4, DType::i32},
-    {"U32", 4, DType::i64},
-    {"I16", 2, DType::i32},
-    {"U16", 2, DType::i32},
+    {"U32", 4, DType::u32},
+    {"I16", 2, DType::i16},
+    {"U16", 2, DType::u16},
     {"I8", 1, DType::i8},
     {"U8", 1, DType::u8},
     {"BOOL", 1, DType::boolean},
@@ -46,18 +44,13 @@ bool is_dense(const RawTensor& tensor) {
   return true;
 }
 
-/// Returns where the next element goes. The elements are little-endian, so a wider `out` that holds
-/// zeros extends an unsigned one.
+/// Returns where the next element goes.
 std::byte* gather(const RawTensor& tensor, const RawType& type, std::size_t axis,
                   const std::byte* in, std::byte* out) {
-  const std::size_t width = size_of(type.dtype);
-  if (axis == tensor.shape.size()) {
-    std::memcpy(out, in, type.bytes);
-    return out + width;
-  }
+  if (axis == tensor.shape.size()) return std::copy_n(in, type.bytes, out);
   const std::int64_t count = tensor.shape[axis], stride = tensor.strides[axis];
-  if (axis + 1 == tensor.shape.size() && stride == 1 && width == type.bytes) {
-    return std::copy_n(in, count * width, out);
+  if (axis + 1 == tensor.shape.size() && stride == 1) {
+    return std::copy_n(in, count * type.bytes, out);
   }
   for (std::int64_t i = 0; i < count; ++i) {
     out = gather(tensor, type, axis + 1, in + i * stride * type.bytes, out);
@@ -69,12 +62,6 @@ Array copy_of(const RawTensor& tensor, const RawType& type) {
   Array result(type.dtype, tensor.shape);
   gather(tensor, type, 0, tensor.bytes.data(), result.mutable_bytes().data());
   tensor.owner->evict(tensor.bytes);
-  if (type.name == "I16") {
-    for (auto& value : result.mutable_values<std::int32_t>()) value = (value ^ 0x8000) - 0x8000;
-  }
-  if (type.name == "U64" && std::ranges::min(result.values<std::int64_t>()) < 0) {
-    fail(ErrorKind::unsupported, "the weight \"{}\" has a value too large for i64", tensor.name);
-  }
   return result;
 }
 
@@ -97,12 +84,11 @@ StoredWeight to_weight(const RawTensor& tensor) {
   const RawType* type = find_type(tensor.type);
   if (type == nullptr) return {.unsupported_type = tensor.type.empty() ? "\"\"" : tensor.type};
   const TensorType result{type->dtype, tensor.shape};
-  const bool is_as_stored = size_of(type->dtype) == type->bytes && type->name != "U64";
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(tensor.bytes.data()) % type->bytes == 0;
   StoredWeight weight;
   if (element_count(tensor.shape) == 0) {
     weight.array = Array(type->dtype, tensor.shape);
-  } else if (is_as_stored && is_aligned && is_dense(tensor)) {
+  } else if (is_aligned && is_dense(tensor)) {
     weight.array = Array::borrow(result, tensor.bytes.data(), tensor.owner);
   } else {
     weight.deferred =

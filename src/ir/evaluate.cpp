@@ -85,13 +85,13 @@ Index source_index(const Node& node, Index index) {
   return index;
 }
 
-Values elementwise(ScalarOp op, const TensorType& type, const Operands& operands) {
+Values elementwise(ScalarOp op, const TensorType& type, DType source, const Operands& operands) {
   std::size_t next = 0;
   return tabulate(type.shape, [&](const Index&) {
     std::array<Number, 3> scalars{};
     for (std::size_t i = 0; i < operands.size(); ++i) scalars.at(i) = operands[i]->elements[next];
     ++next;
-    return evaluate(op, type.dtype, std::span(scalars).first(operands.size()));
+    return evaluate(op, type.dtype, std::span(scalars).first(operands.size()), source);
   });
 }
 
@@ -160,7 +160,9 @@ Values evaluate_node(const Node& node, const Operands& x, const ArraysByName& in
     const std::int64_t first = leaf->first;
     return tabulate(type.shape, [&](const Index& i) { return first + i[0]; });
   }
-  if (const auto* op = node.as<Elementwise>()) return elementwise(op->op, type, x);
+  if (const auto* op = node.as<Elementwise>()) {
+    return elementwise(op->op, type, node.inputs[0].dtype(), x);
+  }
   if (node.as<Quantise>() != nullptr) return from_array(to_array(*x[0], DType::f32).to(type.dtype));
   if (const auto* op = node.as<Reduce>()) return reduce(op->op, type, *x[0]);
   if (node.as<Dot>() != nullptr) return dot(type.shape, *x[0], *x[1]);

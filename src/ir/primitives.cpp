@@ -19,6 +19,7 @@ void require_operand_kind(OperandRule rule, DType dtype) {
     case OperandRule::any: return;
     case OperandRule::numeric: return require(dtype != DType::boolean, "needs numbers");
     case OperandRule::floating: return require(is_float(dtype), "needs floats");
+    case OperandRule::integer: return require(is_integer(dtype), "needs integers");
     case OperandRule::boolean: return require(dtype == DType::boolean, "needs booleans");
   }
 }
@@ -49,6 +50,7 @@ std::string Hoisted::identity() const { return fingerprint(source); }
 std::string Literal::attributes() const {
   if (type.dtype == DType::f64) return fmt::format("{}", static_cast<double>(value));
   if (is_float(type.dtype)) return fmt::format("{}", static_cast<float>(value));
+  if (type.dtype == DType::u64) return std::to_string(static_cast<std::uint64_t>(value));
   return std::to_string(static_cast<std::int64_t>(value));
 }
 

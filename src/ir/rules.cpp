@@ -84,8 +84,10 @@ DType promote(DType a, DType b) {
   if (a == b || b == DType::boolean) return a;
   if (a == DType::boolean) return b;
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
-  if (size_of(a) != size_of(b)) return size_of(a) > size_of(b) ? a : b;
-  return is_float(a) ? DType::f32 : DType::i32;
+  if (size_of(a) < size_of(b)) std::swap(a, b);
+  if (is_float(a)) return size_of(a) > size_of(b) ? a : DType::f32;
+  if (size_of(a) > size_of(b) && (is_unsigned(b) || !is_unsigned(a))) return a;
+  return size_of(a) < 4 ? DType::i32 : DType::i64;
 }
 
 Tensor widened(const Tensor& x) { return cast(x, working_type(x.dtype())); }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "base/fail.h"
@@ -49,6 +48,11 @@ constexpr std::array table{
     cheap("min", 2, numeric),
     cheap("max", 2, numeric),
     costly("pow", 2),
+    cheap("bit_and", 2, integer),
+    cheap("bit_or", 2, integer),
+    cheap("bit_xor", 2, integer),
+    cheap("shift_left", 2, integer),
+    cheap("shift_right", 2, integer),
     comparison("equal"),
     comparison("not_equal"),
     comparison("less"),
@@ -63,20 +67,26 @@ static_assert(table.size() == static_cast<std::size_t>(ScalarOp::select) + 1);
 Number wrap(std::uint64_t bits, DType dtype) {
   switch (dtype) {
     case DType::i32: return static_cast<std::int32_t>(bits);
+    case DType::i16: return static_cast<std::int16_t>(bits);
     case DType::i8: return static_cast<std::int8_t>(bits);
+    case DType::u64: return bits;
+    case DType::u32: return static_cast<std::uint32_t>(bits);
+    case DType::u16: return static_cast<std::uint16_t>(bits);
     case DType::u8: return static_cast<std::uint8_t>(bits);
     default: return static_cast<std::int64_t>(bits);
   }
 }
 
+/// Of a value in the range of i64 or of u64.
 std::uint64_t bits_of(Number value) {
-  using Limits = std::numeric_limits<std::int64_t>;
-  if (std::isnan(value)) return 0;
-  return static_cast<std::int64_t>(std::clamp<Number>(value, Limits::min(), Limits::max()));
+  return value < 0 ? static_cast<std::int64_t>(value) : static_cast<std::uint64_t>(value);
 }
 
-Number convert(Number value, DType dtype) {
-  if (is_integer(dtype)) return wrap(bits_of(value), dtype);
+Number convert(Number value, DType dtype, DType source) {
+  if (is_integer(dtype)) {
+    const Number top = (dtype == DType::u64 || source == DType::u64 ? 0x1p64L : 0x1p63L) - 1;
+    return std::isnan(value) ? 0 : wrap(bits_of(std::clamp(value, -0x1p63L, top)), dtype);
+  }
   alignas(double) std::array<std::byte, sizeof(double)> element{};
   write_element(dtype, element.data(), 0, value);
   return read_element(dtype, element.data(), 0);
@@ -86,16 +96,24 @@ Number convert(Number value, DType dtype) {
 std::uint64_t integer_arithmetic(ScalarOp op, Number x, Number y) {
   const std::uint64_t a = bits_of(x), b = bits_of(y);
   const auto signed_a = static_cast<std::int64_t>(a), signed_b = static_cast<std::int64_t>(b);
+  const bool is_signed = x < 0 || y < 0;
   switch (op) {
     case ScalarOp::neg: return -a;
     case ScalarOp::abs: return x < 0 ? -a : a;
     case ScalarOp::add: return a + b;
     case ScalarOp::sub: return a - b;
     case ScalarOp::mul: return a * b;
-    case ScalarOp::div: return y == 0 ? 0 : y == -1 ? -a : signed_a / signed_b;
-    case ScalarOp::mod: return y == 0 || y == -1 ? 0 : signed_a % signed_b;
+    case ScalarOp::div: return y == 0 ? 0 : y == -1 ? -a : is_signed ? signed_a / signed_b : a / b;
+    case ScalarOp::mod: return y == 0 || y == -1 ? 0 : is_signed ? signed_a % signed_b : a % b;
     case ScalarOp::min: return x < y ? a : b;
     case ScalarOp::max: return x > y ? a : b;
+    case ScalarOp::bit_and: return a & b;
+    case ScalarOp::bit_or: return a | b;
+    case ScalarOp::bit_xor: return a ^ b;
+    case ScalarOp::shift_left: return b < 64 ? a << b : 0;
+    case ScalarOp::shift_right:
+      if (x < 0) return signed_a >> std::min<std::uint64_t>(b, 63);
+      return b < 64 ? a >> b : 0;
     default: fail(ErrorKind::internal, "{} is not integer arithmetic", traits(op).name);
   }
 }
@@ -145,11 +163,11 @@ ScalarOp combiner(ReduceOp op) {
   return op == ReduceOp::min ? ScalarOp::min : ScalarOp::max;
 }
 
-Number evaluate(ScalarOp op, DType result, std::span<const Number> operands) {
+Number evaluate(ScalarOp op, DType result, std::span<const Number> operands, DType source) {
   const Number x = operands[0];
   const Number y = operands.size() > 1 ? operands[1] : 0;
   switch (op) {
-    case ScalarOp::cast: return convert(x, result);
+    case ScalarOp::cast: return convert(x, result, source);
     case ScalarOp::equal: return x == y;
     case ScalarOp::not_equal: return x != y;
     case ScalarOp::less: return x < y;

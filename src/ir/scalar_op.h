@@ -12,7 +12,8 @@ using warploom::to_string;
 
 /// What an elementwise node, or an instruction of a fused expression, does to each element.
 enum class ScalarOp {
-  // One operand of any type. Floats truncate to i64, saturating (NaN gives 0), and integers wrap.
+  // One operand of any type. Floats truncate, saturating at the ends of i64, or for u64 at its top
+  // (NaN gives 0), and integers wrap.
   cast,
   // One float or integer.
   neg,
@@ -44,6 +45,12 @@ enum class ScalarOp {
   max,
   // Two floats.
   pow,
+  // Two integers. A shift by a negative count, or by the width or more, moves every bit out.
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,
+  shift_right,
   // Two operands of one type, giving a boolean.
   equal,
   not_equal,
@@ -60,7 +67,7 @@ enum class ScalarOp {
 /// min and max return NaN if any element is NaN.
 enum class ReduceOp { sum, min, max };
 
-enum class OperandRule { any, numeric, floating, boolean };
+enum class OperandRule { any, numeric, floating, integer, boolean };
 
 struct ScalarOpTraits {
   std::string_view name;
@@ -80,6 +87,8 @@ ScalarOp combiner(ReduceOp op);
 double float_arithmetic(ScalarOp op, double x, double y);
 
 /// The definition of each op, in f64 or in exact integers. `result` is the type of the result.
-Number evaluate(ScalarOp op, DType result, std::span<const Number> operands);
+/// `source`, that of the operand, matters only to a cast from u64, which wraps and not saturates.
+Number evaluate(ScalarOp op, DType result, std::span<const Number> operands,
+                DType source = DType::f64);
 
 }  // namespace warploom::ir

@@ -32,7 +32,10 @@ void add_tensors_as_named(const Weights& weights, GgufContents& contents) {
     const formats::StoredWeight& weight = weights.store().at(name);
     DType type = weight.type().dtype;
     if (is_quantised(type) || type == DType::f64) type = DType::f32;
-    if (type == DType::u8 || type == DType::boolean) type = DType::i32;  // GGUF has neither.
+    // GGUF has no unsigned types and no booleans, and its i16 is not read here.
+    if (is_unsigned(type) || type == DType::boolean || type == DType::i16) {
+      type = size_of(type) < 4 ? DType::i32 : DType::i64;
+    }
     contents.tensors.push_back({name, weight, type});
   }
 }

@@ -61,6 +61,11 @@ void Context::set(std::string_view name, const Array& values) {
   if (values.dtype() == DType::f64 && port.type == TensorType{DType::f32, values.shape()}) {
     return set(name, values.to(DType::f32));
   }
+  // Files of ids and samples often have the rarer integer types, which few graphs take.
+  if (values.dtype() >= DType::i16 && is_integer(port.type.dtype) &&
+      values.dtype() != port.type.dtype) {
+    return set(name, values.to(port.type.dtype));
+  }
   require_type(port, values.type());
   set_bytes(name, values.dtype(), values.bytes());
 }

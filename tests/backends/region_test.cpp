@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "backends/backend_test.h"
+#include "warploom/bitwise.h"
 
 namespace warploom::test {
 namespace {
@@ -53,9 +54,40 @@ TEST_P(Regions, NarrowIntegersWrap) {
   check({(a * a) / 3, (b + b) / 2, a + b, cast(a, DType::u8)});
 }
 
+TEST_P(Regions, BitsOfEveryIntegerType) {
+  for (const DType dtype : {DType::i8, DType::u8, DType::i16, DType::u16, DType::i32, DType::u32,
+                            DType::i64, DType::u64}) {
+    const Tensor a = cast(integers({70}, -30000, 30000), dtype);
+    const Tensor b = cast(integers({70}, -3, 70), dtype);
+    check({a & b, a | b, a ^ b, ~a, shift_left(a, b) / 3, shift_right(a, b), a * a / b, a % b,
+           minimum(a, b), a < b, max(a, {0}), cast(a, DType::i32), cast(a, DType::f32)});
+  }
+}
+
+TEST_P(Regions, UnsignedValuesPastTheRangeOfI64) {
+  constexpr std::uint64_t top = std::uint64_t{1} << 63;
+  const Array values({3}, std::vector<std::uint64_t>{top + 6, 7, ~std::uint64_t{0}});
+  const Tensor x = input("x", DType::u64, {3});
+  const NamedArrays results = Executable(Graph()
+                                             .output("half", x / 2)
+                                             .output("least", min(x, {0}))
+                                             .output("signed", cast(x, DType::i64))
+                                             .output("back", cast(cast(x, DType::f64), DType::u64)),
+                                         device())({{"x", values}});
+  const auto of = [&](const char* name) {
+    const auto span = results.at(name).values<std::uint64_t>();
+    return std::vector(span.begin(), span.end());
+  };
+  EXPECT_THAT(of("half"), testing::ElementsAre(top / 2 + 3, 3, top - 1));
+  EXPECT_THAT(of("least"), testing::ElementsAre(7));
+  EXPECT_THAT(of("back"), testing::ElementsAre(top, 7, ~std::uint64_t{0}));
+  EXPECT_EQ(results.at("signed").values<std::int64_t>()[2], -1);
+}
+
 TEST_P(Regions, CastsBetweenAllTypes) {
   const std::vector types{DType::f32, DType::f16, DType::bf16, DType::i64,
-                          DType::i32, DType::i8,  DType::u8,   DType::boolean};
+                          DType::i32, DType::i16, DType::i8,   DType::u64,
+                          DType::u32, DType::u16, DType::u8,   DType::boolean};
   for (const DType from : types) {
     const Tensor x = is_float(from) ? floats({45}, from, 30)
                                     : integers({45}, 0, from == DType::boolean ? 1 : 120, from);

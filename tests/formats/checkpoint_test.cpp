@@ -236,8 +236,9 @@ class NpyTest : public testing::Test {
 
 TEST_F(NpyTest, EveryTypeAndRankComesBack) {
   const Array values({2, 3}, std::vector<float>{1, 0, 0, 1, 1, 0});
-  for (const DType dtype : {DType::f32, DType::f16, DType::bf16, DType::i64, DType::i32, DType::i8,
-                            DType::u8, DType::boolean}) {
+  for (const DType dtype :
+       {DType::f32, DType::f16, DType::bf16, DType::i64, DType::i32, DType::i8, DType::i16,
+        DType::u64, DType::u32, DType::u16, DType::u8, DType::boolean}) {
     write_npy(path, values.to(dtype));
     EXPECT_EQ(read_npy(path).type(),
               (TensorType{dtype == DType::bf16 ? DType::f32 : dtype, {2, 3}}));
@@ -256,10 +257,10 @@ TEST_F(NpyTest, QuantisedArraysAreWrittenAsFloats) {
   EXPECT_EQ(floats(read_npy(path)), floats(packed));
 }
 
-TEST_F(NpyTest, ConvertsOrderAndWidth) {
+TEST_F(NpyTest, ConvertsTheOrderOfAxesAndBytes) {
   EXPECT_THAT(floats(read("'|u1'", "True", "(2, 3)", "\1\4\2\5\3\6")),
               ElementsAre(1, 2, 3, 4, 5, 6));
-  EXPECT_THAT(read("'>i2'", "False", "(2,)", "\xFF\xFE\x01\x02").values<std::int32_t>()[1], 258);
+  EXPECT_THAT(read("'>i2'", "False", "(2,)", "\xFF\xFE\x01\x02").values<std::int16_t>()[1], 258);
   EXPECT_EQ(read("'<f8'", "False", "()", "\1\0\0\0\0\0\xF8\x3F"s).values<double>()[0],
             1.5 + 0x1p-52);
 }
@@ -270,7 +271,6 @@ TEST_F(NpyTest, RefusesByName) {
   };
   EXPECT_THAT(error("'<c8'", "(1,)"), AllOf(HasSubstr("a.npy"), HasSubstr("'<c8'")));
   EXPECT_THAT(error("[('x', '<f4')]", "(1,)"), HasSubstr("structured"));
-  EXPECT_THAT(error("'<u8'", "(1,)"), HasSubstr("too large for i64"));
   EXPECT_THAT(error("'<f4'", "(3,)"), HasSubstr("incomplete"));
   EXPECT_THAT(error("'<f4'", "(-1,)"), HasSubstr("other than sizes"));
   EXPECT_THAT(error("'<f4'", "(4294967296, 4294967296)"), HasSubstr("too many"));

@@ -67,7 +67,7 @@ TEST_P(TorchFile, ACutIsReportedAndNoChangedByteDoesHarm) {
   }
 }
 
-TEST(Torch, IntegersThatNoArrayHasAreWidened) {
+TEST(Torch, ReadsTheRarerIntegerTypes) {
   for (const char* file : {"unsigned.pt", "unsigned.safetensors"}) {
     for (const char* name : {"uint16", "uint32", "uint64"}) {
       EXPECT_THAT(integers(open(fixture(file)).array(name)), ElementsAre(1, 65535)) << file;

@@ -291,7 +291,7 @@ def test_dlpack_refuses_what_it_cannot_share() -> None:
     with pytest.raises(InvalidArgumentError, match="not contiguous"):
         context.bind("x", np.asfortranarray(A))
     with pytest.raises(InvalidArgumentError, match="not one of"):
-        context.bind("x", A.astype(np.int16))
+        context.bind("x", A.astype(np.complex64))
     with pytest.raises(InvalidArgumentError, match="read-only"):
         context.bind("y", frozen)
     context.bind("x", frozen)

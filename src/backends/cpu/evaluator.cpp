@@ -160,6 +160,9 @@ void Evaluator::reduce(const Step& step, const Tile& tile, Place out) const {
     reduce_rows(input, tile, static_cast<std::int64_t*>(out.data), [&](auto* values, auto count) {
       return reduce_integers(step.reduce, values, count);
     });
+  } else if (step.type == DType::u64) {
+    reduce_rows(input, tile, static_cast<std::uint64_t*>(out.data),
+                [&](auto* values, auto count) { return reduce_u64(step.reduce, values, count); });
   } else if (step.type == DType::f64) {
     reduce_rows(input, tile, static_cast<double*>(out.data),
                 [&](auto* values, auto count) { return reduce_f64(step.reduce, values, count); });

@@ -197,6 +197,7 @@ class Planner {
   /// For operands of `type`; the loop for `cast` copies.
   MapLoop loop_for(ScalarOp op, DType type) const {
     if (type == DType::i64) return integer_loop(op);
+    if (type == DType::u64) return u64_loop(op);
     if (type == DType::f64) return f64_loop(op);
     const MapLoop loop = loops_.map(op);
     return loop != nullptr ? loop : library_loop(op);

@@ -51,10 +51,19 @@ Int divide(Int a, Int b) {
 Int modulo(Int a, Int b) { return b == 0 || b == -1 ? 0 : a % b; }
 
 Int to_integer(Int x) { return x; }
+Int to_integer(Bits x) { return static_cast<Int>(x); }
 Int to_integer(double x) {
   if (std::isnan(x)) return 0;
   if (x >= 0x1p63) return std::numeric_limits<Int>::max();
   return x <= -0x1p63 ? std::numeric_limits<Int>::min() : static_cast<Int>(x);
+}
+
+template <typename From>
+Bits to_bits(From x) {
+  if constexpr (std::is_floating_point_v<From>) {
+    if (x >= 0x1p63) return x < 0x1p64 ? static_cast<Bits>(x) : std::numeric_limits<Bits>::max();
+  }
+  return to_integer(x);
 }
 
 template <typename From, typename To>
@@ -68,7 +77,11 @@ MapLoop loop_from(DType dtype) {
     case DType::f64: return loop<From>([](From x) { return static_cast<double>(x); });
     case DType::i64: return wrapping_loop<From, Int>();
     case DType::i32: return wrapping_loop<From, std::int32_t>();
+    case DType::i16: return wrapping_loop<From, std::int16_t>();
     case DType::i8: return wrapping_loop<From, std::int8_t>();
+    case DType::u64: return loop<From>([](From x) { return to_bits(x); });
+    case DType::u32: return wrapping_loop<From, std::uint32_t>();
+    case DType::u16: return wrapping_loop<From, std::uint16_t>();
     case DType::u8: return wrapping_loop<From, std::uint8_t>();
     case DType::boolean: return loop<From>([](From x) { return as_number(x != 0); });
     default: return loop<From>([](From x) { return static_cast<float>(x); });
@@ -132,7 +145,28 @@ MapLoop integer_loop(ScalarOp op) {
     case ScalarOp::mod: return loop<Int, Int>([](Int a, Int b) { return modulo(a, b); });
     case ScalarOp::min: return loop<Int, Int>([](Int a, Int b) { return std::min(a, b); });
     case ScalarOp::max: return loop<Int, Int>([](Int a, Int b) { return std::max(a, b); });
+    case ScalarOp::bit_and: return loop<Bits, Bits>(std::bit_and());
+    case ScalarOp::bit_or: return loop<Bits, Bits>(std::bit_or());
+    case ScalarOp::bit_xor: return loop<Bits, Bits>(std::bit_xor());
+    case ScalarOp::shift_left:
+      return loop<Bits, Bits>([](Bits a, Bits b) { return b < 64 ? a << b : 0; });
+    case ScalarOp::shift_right:
+      return loop<Int, Bits>([](Int a, Bits b) { return a >> std::min<Bits>(b, 63); });
     default: fail_for(op, "integers");
+  }
+}
+
+MapLoop u64_loop(ScalarOp op) {
+  if (const MapLoop logic = logic_loop<Bits>(op)) return logic;
+  switch (op) {
+    case ScalarOp::abs: return integer_loop(ScalarOp::cast);
+    case ScalarOp::div: return loop<Bits, Bits>([](Bits a, Bits b) { return b == 0 ? 0 : a / b; });
+    case ScalarOp::mod: return loop<Bits, Bits>([](Bits a, Bits b) { return b == 0 ? 0 : a % b; });
+    case ScalarOp::min: return loop<Bits, Bits>([](Bits a, Bits b) { return std::min(a, b); });
+    case ScalarOp::max: return loop<Bits, Bits>([](Bits a, Bits b) { return std::max(a, b); });
+    case ScalarOp::shift_right:
+      return loop<Bits, Bits>([](Bits a, Bits b) { return b < 64 ? a >> b : 0; });
+    default: return integer_loop(op);
   }
 }
 
@@ -151,11 +185,18 @@ MapLoop f64_loop(ScalarOp op) {
 
 MapLoop cast_loop(DType from, DType dtype) {
   if (from == DType::i64) return loop_from<Int>(dtype);
+  if (from == DType::u64) return loop_from<Bits>(dtype);
   return from == DType::f64 ? loop_from<double>(dtype) : loop_from<float>(dtype);
 }
 
 Int reduce_integers(ir::ReduceOp op, const Int* values, std::int64_t count) {
   if (op == ir::ReduceOp::sum) return std::accumulate(values, values + count, Int{0}, add);
+  const std::span all(values, count);
+  return op == ir::ReduceOp::min ? std::ranges::min(all) : std::ranges::max(all);
+}
+
+Bits reduce_u64(ir::ReduceOp op, const Bits* values, std::int64_t count) {
+  if (op == ir::ReduceOp::sum) return std::reduce(values, values + count);
   const std::span all(values, count);
   return op == ir::ReduceOp::min ? std::ranges::min(all) : std::ranges::max(all);
 }

@@ -64,9 +64,13 @@ auto element_mover(DType dtype) {
     case DType::f32: return move_as<Way, Plain<float, float>>;
     case DType::f16: return move_as<Way, Half>;
     case DType::bf16: return move_as<Way, Brain>;
+    case DType::u64:
     case DType::i64: return move_as<Way, Plain<std::int64_t, std::int64_t>>;
     case DType::i32: return move_as<Way, Plain<std::int32_t, std::int64_t>>;
+    case DType::i16: return move_as<Way, Plain<std::int16_t, std::int64_t>>;
     case DType::i8: return move_as<Way, Plain<std::int8_t, std::int64_t>>;
+    case DType::u32: return move_as<Way, Plain<std::uint32_t, std::int64_t>>;
+    case DType::u16: return move_as<Way, Plain<std::uint16_t, std::int64_t>>;
     case DType::u8: return move_as<Way, Plain<std::uint8_t, std::int64_t>>;
     default: break;
   }

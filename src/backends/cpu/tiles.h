@@ -1,7 +1,7 @@
 #pragma once
 
 // Moves tiles between strided memory of any type and the buffers that kernels compute in, which
-// hold i64 for the integer types, f64 for that, and f32 for other floats and booleans.
+// hold u64 and f64 for those, i64 for other integers, and f32 for other floats and booleans.
 
 #include <cstddef>
 #include <cstdint>
@@ -14,8 +14,8 @@ namespace warploom::cpu {
 
 /// The type in which a buffer holds values of `dtype`.
 inline DType buffer_type(DType dtype) {
-  if (is_integer(dtype)) return DType::i64;
-  return dtype == DType::f64 ? dtype : DType::f32;
+  if (dtype == DType::f64 || dtype == DType::u64) return dtype;
+  return is_integer(dtype) ? DType::i64 : DType::f32;
 }
 
 /// `rows` rows from `row` on, by `cols` columns from `col` on.

@@ -5,6 +5,7 @@
 #include "ir/composites.h"
 #include "ir/primitives.h"
 #include "ir/rules.h"
+#include "warploom/bitwise.h"
 #include "warploom/ops.h"
 
 namespace warploom {
@@ -127,6 +128,17 @@ Tensor logical_or(const Tensor& a, const Tensor& b) { return apply(ScalarOp::log
 Tensor logical_not(const Tensor& x) { return apply(ScalarOp::logical_not, {x}); }
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
   return apply(ScalarOp::select, {if_true, if_false}, condition);
+}
+
+Tensor operator&(const Operand& a, const Operand& b) { return apply(ScalarOp::bit_and, {a, b}); }
+Tensor operator|(const Operand& a, const Operand& b) { return apply(ScalarOp::bit_or, {a, b}); }
+Tensor operator^(const Operand& a, const Operand& b) { return apply(ScalarOp::bit_xor, {a, b}); }
+Tensor operator~(const Tensor& x) { return x ^ cast(full({}, -1, DType::i64), x.dtype()); }
+Tensor shift_left(const Operand& x, const Operand& count) {
+  return apply(ScalarOp::shift_left, {x, count});
+}
+Tensor shift_right(const Operand& x, const Operand& count) {
+  return apply(ScalarOp::shift_right, {x, count});
 }
 
 Tensor abs(const Tensor& x) { return apply(ScalarOp::abs, {x}); }

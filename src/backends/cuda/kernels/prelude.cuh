@@ -268,6 +268,11 @@ i64 op_div(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? op_neg(a) : a / b; }
 i64 op_mod(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
 i64 op_min(i64 a, i64 b) { return a < b ? a : b; }
 i64 op_max(i64 a, i64 b) { return a > b ? a : b; }
+i64 op_bit_and(i64 a, i64 b) { return a & b; }
+i64 op_bit_or(i64 a, i64 b) { return a | b; }
+i64 op_bit_xor(i64 a, i64 b) { return a ^ b; }
+i64 op_shift_left(i64 a, i64 b) { return b < 0 || b > 63 ? 0 : static_cast<u64>(a) << b; }
+i64 op_shift_right(i64 a, i64 b) { return a >> (b < 0 || b > 63 ? 63 : b); }
 
 bool op_equal(auto a, auto b) { return a == b; }
 bool op_not_equal(auto a, auto b) { return a != b; }

@@ -117,6 +117,11 @@ int64_t op_div(int64_t a, int64_t b) {
   return b == 0 ? 0l : b == -1 ? -a : quotient;
 }
 int64_t op_mod(int64_t a, int64_t b) { return b == 0 ? 0l : a - op_div(a, b) * b; }
+#define op_bit_and(a, b) (a & b)
+#define op_bit_or(a, b) (a | b)
+#define op_bit_xor(a, b) (a ^ b)
+int64_t op_shift_left(int64_t a, int64_t b) { return b < 0 || b > 63 ? 0l : a << int(b); }
+int64_t op_shift_right(int64_t a, int64_t b) { return a >> (b < 0 || b > 63 ? 63 : int(b)); }
 
 #define op_equal(a, b) (a == b)
 #define op_not_equal(a, b) (a != b)
