@@ -13,7 +13,7 @@ endforeach()
 
 set(users warploom_cli ${plugins})
 list(TRANSFORM users REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE user_files)
-file(GLOB public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/warploom/*.h)
+file(GLOB_RECURSE public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/warploom/*.h)
 set(export_map ${PROJECT_BINARY_DIR}/exports.map)
 add_custom_command(
   OUTPUT ${export_map}

@@ -11,6 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent
 LAYERS = {
     "base": "array error reporter types",
     "ir": "bitwise control_flow custom_op dim graph ops sequence_ops",
+    "ops": "",  # And the headers in warploom/ops/.
+    "transforms": "",
     "compile": "options",
     "runtime": "cache device executable function",
     "backends": "",
@@ -31,6 +33,8 @@ def layer_of(name: Path) -> str:
     """For a file as it is included, such as ir/node.h or warploom/ops.h."""
     if name.parts[0] != "warploom":
         return name.parts[0]
+    if name.parent.name == "ops":
+        return "ops"
     return next((layer for layer in LAYERS if name.stem in LAYERS[layer].split()), "models")
 
 

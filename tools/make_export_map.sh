@@ -12,8 +12,8 @@ nm=("${NM:-nm}" --dynamic --no-sort --without-symbol-versions)
 
 facts() {
   # A class that is only declared, such as a pipeline's State, is not public.
-  grep -ohP '^ *(class|struct) \K\w+(?=[^;]*\{)' "$headers"/*.h | sed 's/^/class\t/'
-  grep -ohP '^([A-Za-z[][^(=]*[ &*])?\K(operator[^ (]+|\w+)(?=\()' "$headers"/*.h |
+  grep -rohP '^ *(class|struct) \K\w+(?=[^;]*\{)' "$headers" | sed 's/^/class\t/'
+  grep -rohP '^([A-Za-z[][^(=]*[ &*])?\K(operator[^ (]+|\w+)(?=\()' "$headers" |
     sed 's/^/function\t/'
   # "u" is a variable in an inline function, of which a process must have one copy.
   for user in "$@"; do

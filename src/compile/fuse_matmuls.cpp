@@ -71,6 +71,7 @@ std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& regio
 bool result_fits_operand_type(const MatmulKernel& matmul, const Program& program,
                               const std::vector<Uses>& uses) {
   if (matmul.lhs.dtype == DType::bf16) return true;
+  if (is_integer(matmul.lhs.dtype)) return false;
   const auto is_scaled = [](const View& view) {
     return view.dtype == DType::fp8 || view.dtype == DType::nvfp4;
   };

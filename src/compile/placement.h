@@ -18,6 +18,8 @@ class Placement final : public Target {
 
   bool prefers_half() const override { return device_.prefers_half(); }
   bool mixes_operand_types() const override { return device_.mixes_operand_types(); }
+  bool multiplies_bytes() const override { return device_.multiplies_bytes(); }
+  bool rounds_activations() const override { return device_.rounds_activations(); }
   bool multiplies_fp8() const override { return device_.multiplies_fp8(); }
   bool packs_weights() const override { return device_.packs_weights(); }
   bool accepts_attention(std::int64_t d, std::int64_t e) const override;

@@ -45,6 +45,7 @@ class PrecisionRule {
       : analysis_(graph),
         operand_type_(operand_type),
         mixes_(target.mixes_operand_types()),
+        uses_bytes_(target.multiplies_bytes()),
         uses_fp8_(allows_fp8 && target.multiplies_fp8() && operand_type != DType::f32) {
     if (target.packs_weights()) return;  // A narrowed table would be held beside the packed one.
     for (const Tensor& value : topological_order(roots_of(graph))) {
@@ -63,6 +64,8 @@ class PrecisionRule {
           !analysis_.is_fixed(original)) {
         return fp8_product(inputs[0], inputs[1]);
       }
+    } else if (op_of<Dot>(x) != nullptr && is_integer(inputs[0].dtype())) {
+      for (Tensor& input : inputs) input = uses_bytes_ ? input : cast(input, DType::f32);
     } else if (op_of<Dot>(x) != nullptr) {
       for (Tensor& input : inputs) input = operand(input);
       if (!mixes_ && inputs[0].dtype() != inputs[1].dtype()) {
@@ -92,6 +95,7 @@ class PrecisionRule {
   WeightAnalysis analysis_;
   DType operand_type_;
   bool mixes_;
+  bool uses_bytes_;
   bool uses_fp8_;
   std::unordered_set<const Node*> matmul_weights_;
 };

@@ -25,6 +25,12 @@ class Target {
   /// Whether regions can store FP8, and matmuls of many rows multiply it by FP8 weights.
   virtual bool multiplies_fp8() const { return false; }
 
+  /// Whether a matmul may multiply u8 by i8. If not, the compiler converts both to f32.
+  virtual bool multiplies_bytes() const { return false; }
+
+  /// Whether a matmul by quantised weights rounds its other operand to 8 bits, in blocks of 32.
+  virtual bool rounds_activations() const { return false; }
+
   /// Whether a matmul's weights are to be held packed; see WeightForm.
   virtual bool packs_weights() const = 0;
 

@@ -107,7 +107,7 @@ struct Reduce final : Op {
 };
 
 /// Floats [batch, m, k] and floats or quantised values [batch, n, k] give f32 [batch, m, n].
-/// The compiler may make both FP8.
+/// The compiler may make both FP8. They may also be u8 and i8, if k is at most 2^16.
 struct Dot final : Op {
   std::string_view name() const override { return "dot"; }
   Types infer(Inputs inputs) const override;

@@ -38,7 +38,7 @@ check_exports() {
   require_none "no longer exported" "$(comm -13 public "$root/tests/install/exported.txt")"
   require_none "exported, but in no public header" \
     "$(grep -oP '\w+' public | sort -u | grep -vxE 'typeinfo|vtable' |
-      comm -23 - <(grep -ohP '\w+' "$prefix"/include/warploom/*.h | sort -u))"
+      comm -23 - <(grep -rohP '\w+' "$prefix"/include/warploom | sort -u))"
   require_none "exported, but internal" \
     "$(grep -E 'warploom::[a-z0-9_]+::|::State\b|std::|fmt::' public || true)"
 

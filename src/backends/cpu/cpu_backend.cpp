@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/cpu/byte_matmul.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/module.h"
 #include "backends/cpu/packing.h"
@@ -36,6 +37,8 @@ class CpuBackend final : public runtime::Backend {
 
   bool prefers_half() const override { return false; }
   bool mixes_operand_types() const override { return true; }
+  bool multiplies_bytes() const override { return true; }
+  bool rounds_activations() const override { return true; }
   bool packs_weights() const override { return true; }
   bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/) const override { return true; }
 
@@ -82,6 +85,9 @@ class CpuBackend final : public runtime::Backend {
                                                compile::WeightForm form) override {
     if (form.packed && is_quantised(weight.dtype())) {
       return pack_quantised(weight, form.parts, machine_, pool_);
+    }
+    if (form.packed && weight.dtype() == DType::i8) {
+      return pack_bytes(weight, form.parts, machine_, pool_);
     }
     if (form.packed) return pack_weight(weight, form.parts, machine_, pool_);
     return std::make_shared<HostMemory>(weight);

@@ -100,6 +100,7 @@ bool Evaluator::run_step(int index, Tile tile) {
                accumulators_.row_stride, true};
       return true;
     case StepKind::store: return store(step, tile);
+    case StepKind::store_bytes: store_bytes(step, tile); return true;
     case StepKind::load:
       if (const Place place = in_memory(step.access, tile); place.data != nullptr) {
         value = {place.data, place.row_stride, step.varies};
@@ -268,6 +269,19 @@ bool Evaluator::store(const Step& step, const Tile& tile) const {
   const Place place = in_memory(step.access, tile);
   if (place.data == value.data && place.row_stride == value.row_stride) return true;
   return transfer(step, tile, {const_cast<void*>(value.data), value.row_stride});
+}
+
+void Evaluator::store_bytes(const Step& step, const Tile& tile) const {
+  const TileValue& value = values_[step.inputs[0]];
+  auto* origin = part_at<std::uint8_t>(frame_.origin(step.access.view), tile.col);
+  for (std::int64_t row = 0; row < tile.rows; ++row) {
+    const float* from = static_cast<const float*>(value.data) + row * value.row_stride;
+    std::uint8_t* to = origin + step.access.rows().offset_of(tile.row + row);
+    if (loops_.narrow_to_bytes(from, to, tile.cols)) continue;
+    std::transform(from, from + tile.cols, to, [](ir::Number x) {
+      return static_cast<std::uint8_t>(ir::evaluate(ir::ScalarOp::cast, DType::u8, {&x, 1}));
+    });
+  }
 }
 
 }  // namespace warploom::cpu

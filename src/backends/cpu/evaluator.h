@@ -45,6 +45,7 @@ class Evaluator {
   bool dequantise(const Step& step, const Tile& tile, Place out) const;
   bool transfer(const Step& step, const Tile& tile, Place buffer) const;
   bool store(const Step& step, const Tile& tile) const;
+  void store_bytes(const Step& step, const Tile& tile) const;
 
   const ExprPlan& plan_;
   const RegionLoops& loops_;

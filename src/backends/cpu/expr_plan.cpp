@@ -35,6 +35,12 @@ bool is_transposed(const compile::Access& access) {
   return cpu::is_transposed(access.rows(), access.cols());
 }
 
+bool is_row_of_bytes(const compile::Access& access) {
+  const DType dtype = access.view.dtype;
+  return (dtype == DType::u8 || dtype == DType::i8) && access.subscripts.empty() &&
+         access.cols().is_contiguous();
+}
+
 class Planner {
  public:
   Planner(const Expr& expr, const RegionLoops& loops)
@@ -158,10 +164,11 @@ class Planner {
     }
     const int first_new = static_cast<int>(plan_.steps.size());
     int value = spread(value_of(source), expr_.cols);
-    if (plan_.steps[value].type != buffer_type(dtype)) {
+    const bool narrows = plan_.steps[value].type == DType::f32 && is_row_of_bytes(store.access);
+    if (plan_.steps[value].type != buffer_type(dtype) && !narrows) {
       value = add_cast(value, is_float(dtype) ? buffer_type(dtype) : dtype);
     }
-    Step step{.kind = StepKind::store,
+    Step step{.kind = narrows ? StepKind::store_bytes : StepKind::store,
               .type = buffer_type(dtype),
               .varies = true,
               .inputs = {value},
@@ -293,7 +300,7 @@ class Planner {
     plan_.values = workspace.reserve<TileValue>(std::ssize(plan_.steps));
     plan_.offsets = workspace.reserve<std::int64_t>(plan_.tile_cols);
     const auto bytes_of = [&](const Step& step) -> std::int64_t {
-      if (step.kind == StepKind::literal || step.kind == StepKind::store) return 0;
+      if (step.kind == StepKind::literal || step.kind >= StepKind::store) return 0;
       return plan_.tile_rows * (step.varies ? plan_.tile_cols : 1) * element_bytes(step.type);
     };
     const std::vector<int> last = last_uses();

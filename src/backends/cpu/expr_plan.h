@@ -12,7 +12,8 @@
 
 namespace warploom::cpu {
 
-enum class StepKind { literal, load, iota, accumulator, map, reduce, store };
+/// `store_bytes` casts f32 as it stores, which spares quantised activations a trip through i64.
+enum class StepKind { literal, load, iota, accumulator, map, reduce, store, store_bytes };
 
 /// Makes one value for a tile, or stores one. A step's index names its value.
 struct Step {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/attention.h"
+#include "backends/cpu/byte_matmul.h"
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/packed_lookup.h"
@@ -37,6 +38,10 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
   }
   if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
     if (is_quantised(matmul->rhs.dtype)) return plan_quantised_matmul(*matmul, machine);
+    if (matmul->rhs.dtype == DType::i8) {
+      const bool is_packed = has_packed_rhs(*matmul, program);
+      return plan_byte_matmul(*matmul, is_packed ? weights[matmul->rhs.storage] : nullptr, machine);
+    }
     if (!has_packed_rhs(*matmul, program)) return plan_matmul(*matmul, nullptr, machine);
     const auto* weight = static_cast<const PackedWeight*>(weights[matmul->rhs.storage]);
     if (suits_winograd(*matmul)) return plan_winograd(*matmul, weight->layout(), machine);
@@ -177,6 +182,7 @@ std::string kernel_name(const compile::Kernel& step, const Program& program,
                         const Machine& machine) {
   if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
     if (is_quantised(matmul->rhs.dtype)) return "quantised matmul";
+    if (matmul->rhs.dtype == DType::i8) return "integer matmul";
     if (!has_packed_rhs(*matmul, program)) return "blocked matmul";
     if (suits_winograd(*matmul)) return "Winograd convolution";
     return has_few_rows(*matmul) ? "few-row matmul" : "packed matmul";

@@ -24,8 +24,8 @@ std::optional<StorageId> find_packed_copy(const Instr& load, const Program& prog
   const View& view = load.access.view;
   const Subscript& row = load.access.subscripts.front();
   const Storage& table = program.storages[view.storage];
-  if (table.kind != StorageKind::weight || view.layout.lowest_offset() < 0 ||
-      view.layout.highest_offset() >= row.stride) {
+  if (table.kind != StorageKind::weight || is_integer(view.dtype) ||
+      view.layout.lowest_offset() < 0 || view.layout.highest_offset() >= row.stride) {
     return std::nullopt;
   }
   const TensorType wanted{view.dtype, {1, row.limit, row.stride}};

@@ -91,6 +91,9 @@ struct RegionLoops {
   MapLoop multiply_add;
   float (*reduce)(ir::ReduceOp op, const float* values, std::int64_t count);
   ByFloatType<FloatCodec> codecs;
+  /// The low bytes of floats that are truncated to integers. False, with nothing of use written, if
+  /// one is outside the range of i32.
+  bool (*narrow_to_bytes)(const float* from, std::uint8_t* to, std::int64_t count);
 };
 
 // ---- Matmul ----
@@ -230,6 +233,8 @@ struct AttentionLoops {
 
 // ---- Targets ----
 
+struct ByteLoops;
+
 struct SimdLoops {
   std::string_view name;
   RegionLoops region;
@@ -239,6 +244,7 @@ struct SimdLoops {
   QuantisedLoops quantised;
   WinogradLoops winograd;
   SequenceLoops sequence;
+  const ByteLoops* bytes;
 };
 
 /// The loops of each target that this build holds and this CPU runs, best first.

@@ -232,11 +232,28 @@ FloatCodec codec() {
           .narrow_exactly = narrow_exactly<T>};
 }
 
+bool narrow_to_bytes(const float* from, std::uint8_t* to, std::int64_t count) {
+  const hn::Rebind<std::uint8_t, Floats> bytes;
+  auto fits = hn::Eq(splat(0), splat(0));
+  std::int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    const Vec x = load(floats, from + i);
+    fits = hn::And(fits, hn::Lt(hn::Abs(x), splat(0x1p31F)));
+    const auto low = hn::And(hn::ConvertTo(ints, x), hn::Set(ints, 255));
+    hn::StoreU(hn::DemoteTo(bytes, low), bytes, to + i);
+  }
+  for (; i < count && std::abs(from[i]) < 0x1p31F; ++i) {
+    to[i] = static_cast<std::uint8_t>(static_cast<std::int32_t>(from[i]));
+  }
+  return i == count && hn::AllTrue(floats, fits);
+}
+
 RegionLoops loops() {
   return {.map = find_map,
           .multiply_add = map<3, multiply_add>,
           .reduce = reduce,
-          .codecs = {codec<float>(), codec<F16>(), codec<BF16>()}};
+          .codecs = {codec<float>(), codec<F16>(), codec<BF16>()},
+          .narrow_to_bytes = narrow_to_bytes};
 }
 
 }  // namespace

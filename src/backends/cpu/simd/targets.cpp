@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/simd/amx.h"
+#include "backends/cpu/simd/byte_loops.h"
 #include "backends/cpu/simd/loops.h"
 
 namespace warploom::cpu {
@@ -35,12 +36,14 @@ std::vector<SimdLoops> supported_loops() {
                           word_attention_loops(target, false),
                           quantised_loops(target),
                           winograd_loops(target),
-                          sequence_loops(target)};
+                          sequence_loops(target),
+                          byte_loops(target, false)};
     if (const std::string_view extended = name_with_vnni(target); !extended.empty()) {
       loops.push_back(plain);
       loops.back().name = extended;
       loops.back().word_attention = word_attention_loops(target, true);
       loops.back().quantised = quantised_vnni_loops(target);
+      loops.back().bytes = byte_loops(target, true);
     }
     loops.push_back(plain);
   }
@@ -49,6 +52,7 @@ std::vector<SimdLoops> supported_loops() {
     SimdLoops tiled = loops.front();
     tiled.name = "avx512_amx";
     tiled.quantised = quantised_amx_loops();
+    tiled.bytes = byte_amx_loops();
     loops.insert(loops.begin(), tiled);
   }
 #endif

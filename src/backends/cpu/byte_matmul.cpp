@@ -1,0 +1,203 @@
+#include "backends/cpu/byte_matmul.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "backends/cpu/bands.h"
+#include "backends/cpu/evaluator.h"
+#include "backends/cpu/packing.h"
+#include "backends/cpu/simd/byte_loops.h"
+
+namespace warploom::cpu {
+namespace {
+
+using compile::MatmulKernel;
+
+/// A task's weights stay in the L2 cache while the strips of its band pass over them, and the
+/// results of one strip stay in the L1 cache for the epilogue.
+constexpr std::int64_t most_rows = 8 * byte_strip_rows;
+constexpr std::int64_t most_task_cols = 192;
+/// Multiply-adds: less work than this is not worth handing to another thread.
+constexpr std::int64_t least_task_work = 1 << 20;
+constexpr std::int64_t tasks_per_thread = 4;
+
+/// A right operand as [batch, parts, across] panels.
+struct Panels {
+  Panels(const Shape& shape, int part_count, const Machine& machine)
+      : parts(part_count),
+        n(shape[1] / parts),
+        k(shape[2]),
+        depth(round_up(k, byte_depth_step)),
+        cols(machine.loops.bytes->panel_cols),
+        across(ceil_div(n, cols)),
+        count(shape[0] * parts * across) {}
+
+  std::int64_t bytes_each() const { return depth * cols; }
+
+  std::int64_t parts, n, k, depth, cols, across, count;
+};
+
+class PackedBytes final : public HostMemory {
+ public:
+  using HostMemory::HostMemory;
+
+  std::atomic<bool> has_small_weights = true;
+};
+
+/// Copies a row of `matrix`, and leaves what lies past its end as it is.
+void copy_row(const Matrix& matrix, std::int64_t row, std::byte* out) {
+  const std::byte* from = matrix.origin + matrix.rows.offset_of(row);
+  const std::int64_t run =
+      matrix.cols.is_simple() ? matrix.cols.size() : matrix.cols.runs().back().size;
+  const std::int64_t stride = matrix.cols.stride();
+  for (std::int64_t done = 0; done < matrix.cols.size(); done += run) {
+    const std::byte* first = from + matrix.cols.offset_of(done);
+    if (stride == 1) {
+      std::memcpy(out + done, first, run);
+    } else {
+      for (std::int64_t i = 0; i < run; ++i) out[done + i] = first[i * stride];
+    }
+  }
+}
+
+/// `matrix` is the panel's batch, and `row` has room for one of its rows, followed by zeros. Says
+/// whether the weights are small.
+bool pack_panel(const Matrix& matrix, const Panels& panels, std::int64_t panel, std::byte* row,
+                std::byte* packed) {
+  const std::int64_t first = panel % panels.across * panels.cols;
+  const std::int64_t part = panel / panels.across % panels.parts;
+  std::byte* out = packed + panel * panels.bytes_each();
+  std::memset(out, 0, panels.bytes_each());
+  std::memset(row, 0, panels.depth);
+  int largest = 0;
+  for (std::int64_t col = 0; col < std::min(panels.cols, panels.n - first); ++col) {
+    copy_row(matrix, part * panels.n + first + col, row);
+    for (std::int64_t i = 0; i < panels.k; i += 4) {
+      std::memcpy(out + i * panels.cols + 4 * col, row + i, 4);
+    }
+    for (std::int64_t i = 0; i < panels.k; ++i) {
+      largest = std::max(largest, std::abs(static_cast<std::int8_t>(row[i])));
+    }
+  }
+  return largest <= 64;
+}
+
+BandSizes band_sizes(const MatmulKernel& kernel, const Panels& panels, const Machine& machine) {
+  const std::int64_t work = kernel.batch() * kernel.m() * kernel.rhs.size(1) * kernel.k();
+  const std::int64_t most_tasks = machine.threads == 1 ? 1 : machine.threads * tasks_per_thread;
+  const std::int64_t tasks = std::clamp<std::int64_t>(work / least_task_work, 1, most_tasks);
+  const std::int64_t rows = even_piece(kernel.m(), most_rows, byte_strip_rows);
+  const std::int64_t across = ceil_div(tasks, kernel.batch() * ceil_div(kernel.m(), rows));
+  const std::int64_t most_cols =
+      std::min(round_up(ceil_div(kernel.n(), across), panels.cols), most_task_cols / kernel.parts);
+  return {rows, even_piece(kernel.n(), most_cols, panels.cols), rows * panels.depth,
+          byte_strip_rows};
+}
+
+class ByteMatmulThunk final : public Thunk {
+ public:
+  ByteMatmulThunk(const MatmulKernel& kernel, const PackedBytes* packed, const Machine& machine)
+      : kernel_(kernel),
+        packed_(packed),
+        loops_(machine.loops),
+        panels_(kernel.rhs.layout.shape(), kernel.parts, machine),
+        sizes_(band_sizes(kernel, panels_, machine)),
+        bands_(kernel, sizes_),
+        epilogue_(
+            plan_expr(kernel.epilogue, std::min(sizes_.task_cols, kernel.n()), loops_.region)) {
+    workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
+    sums_ = workspace_.reserve<float>(byte_strip_rows * kernel.parts * sizes_.task_cols);
+    if (packed == nullptr) row_ = workspace_.reserve<std::byte>(panels_.depth);
+  }
+
+  std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
+  std::size_t shared_workspace_bytes() const override {
+    return bands_.shared_workspace_bytes() +
+           (packed_ == nullptr ? panels_.count * panels_.bytes_each() : 0);
+  }
+
+  bool run(const Frame& frame) const override {
+    std::byte* weights = packed_ != nullptr ? packed_->data() : pack_operand(frame);
+    return bands_.run(
+        frame,
+        [&](const Band& band, std::int64_t first, std::int64_t rows, std::byte* /*workspace*/) {
+          const Matrix lhs = batch_of(frame, kernel_.lhs, band.batch);
+          for (std::int64_t row = first; row < first + rows; ++row) {
+            copy_row(lhs, band.row + row, band.prepared + row * panels_.depth);
+          }
+        },
+        [&](auto... block) { return multiply(frame, weights, block...); });
+  }
+
+ private:
+  std::byte* pack_operand(const Frame& frame) const {
+    std::byte* packed = frame.shared_workspace + bands_.shared_workspace_bytes();
+    frame.pool->run(panels_.count, [&](std::int64_t panel, int thread) {
+      const Matrix rhs = batch_of(frame, kernel_.rhs, panel / (panels_.parts * panels_.across));
+      pack_panel(rhs, panels_, panel, frame.workspace(thread) + row_, packed);
+    });
+    return packed;
+  }
+
+  bool multiply(const Frame& frame, std::byte* weights, const Band& band, std::int64_t col,
+                std::byte* workspace) const {
+    const std::int64_t cols = std::min(sizes_.task_cols, kernel_.n() - col);
+    const std::int64_t stride = kernel_.parts * sizes_.task_cols;
+    auto* sums = part_at<float>(workspace, sums_);
+    Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
+    for (std::int64_t row = 0; row < band.rows; row += byte_strip_rows) {
+      const std::int64_t rows = std::min(byte_strip_rows, band.rows - row);
+      for (int part = 0; part < kernel_.parts; ++part) {
+        const std::int64_t panel =
+            (band.batch * kernel_.parts + part) * panels_.across + col / panels_.cols;
+        loops_.bytes->multiply({part_at<std::uint8_t>(band.prepared, row * panels_.depth), rows,
+                                panels_.depth,
+                                part_at<std::int8_t>(weights, panel * panels_.bytes_each()),
+                                ceil_div(cols, panels_.cols), sums + part * sizes_.task_cols,
+                                stride, packed_ != nullptr && packed_->has_small_weights});
+      }
+      const Tile results{band.batch * kernel_.m() + band.row + row, rows, col, cols};
+      if (!epilogue.run(results, {sums, stride, sizes_.task_cols})) return false;
+    }
+    return true;
+  }
+
+  const MatmulKernel& kernel_;
+  const PackedBytes* packed_;
+  const SimdLoops& loops_;
+  Panels panels_;
+  BandSizes sizes_;
+  Bands bands_;
+  ExprPlan epilogue_;
+  WorkspacePlan workspace_;  ///< The epilogue's part comes first.
+  std::size_t sums_ = 0;
+  std::size_t row_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<HostMemory> pack_bytes(const Array& weight, int parts, const Machine& machine,
+                                       ThreadPool& pool) {
+  const Panels panels(weight.shape(), parts, machine);
+  auto packed = std::make_shared<PackedBytes>(panels.count * panels.bytes_each());
+  const compile::Axis rows(parts * panels.n, panels.k), depth(panels.k, 1);
+  pack_panels(weight, panels.count, panels.bytes_each(), pool, [&](std::int64_t panel) {
+    const std::int64_t batch = panel / (parts * panels.across);
+    auto* origin = const_cast<std::byte*>(weight.bytes().data()) + batch * rows.size() * panels.k;
+    std::vector<std::byte> row(panels.depth);
+    if (!pack_panel({origin, DType::i8, rows, depth}, panels, panel, row.data(), packed->data())) {
+      packed->has_small_weights = false;
+    }
+    return true;
+  });
+  return packed;
+}
+
+std::unique_ptr<Thunk> plan_byte_matmul(const MatmulKernel& kernel, const runtime::Memory* packed,
+                                        const Machine& machine) {
+  return std::make_unique<ByteMatmulThunk>(kernel, static_cast<const PackedBytes*>(packed),
+                                           machine);
+}
+
+}  // namespace warploom::cpu

@@ -1,0 +1,36 @@
+#pragma once
+
+// The inner loops of matmuls on 8-bit integers. Sums are exact in 32 bits, and then become f32.
+
+#include <cstdint>
+
+namespace warploom::cpu {
+
+/// The rows of one product. Memory for this many must be there, in `lhs` and in `out`.
+constexpr std::int64_t byte_strip_rows = 32;
+/// Zeros in the panels bring the depth to a multiple of this.
+constexpr std::int64_t byte_depth_step = 64;
+
+/// Unsigned rows [rows, depth] by signed panels, each [depth / 4, panel_cols, 4].
+struct ByteProduct {
+  const std::uint8_t* lhs = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t depth = 0;
+  const std::int8_t* panels = nullptr;
+  std::int64_t panel_count = 0;
+  float* out = nullptr;
+  std::int64_t out_stride = 0;
+  /// No weight is past ±64, so that the sum of two products fits in 16 bits.
+  bool has_small_weights = false;
+};
+
+struct ByteLoops {
+  std::int64_t panel_cols;
+  void (*multiply)(const ByteProduct&);
+};
+
+/// `target` is one of Highway's target bits.
+const ByteLoops* byte_loops(std::int64_t target, bool with_vnni);
+const ByteLoops* byte_amx_loops();
+
+}  // namespace warploom::cpu

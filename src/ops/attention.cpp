@@ -1,0 +1,62 @@
+#include <cmath>
+#include <limits>
+
+#include "ir/rules.h"
+#include "warploom/ops/attention.h"
+
+namespace warploom {
+
+using namespace ir;
+
+AttentionSteps explicit_attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                                  const ExplicitAttentionOptions& options) {
+  // The fused op checks the operands, and knows the shape of the result.
+  const Shape shape = attention(queries, keys, values, {.bias = options.bias}).shape();
+  const Shape scores = with_size(shape, 3, keys.size(2));
+  const auto by_kv_head = [&](const Tensor& x) {
+    return reshape(x, {shape[0], keys.size(1), shape[1] / keys.size(1) * shape[2], x.size(3)});
+  };
+
+  AttentionSteps steps;
+  steps.scores =
+      reshape(matmul(by_kv_head(widened(queries)), swap_axes(widened(keys), 2, 3)), scores) *
+      options.scale.value_or(1 / std::sqrt(queries.size(3)));
+  const double cap = options.softcap;
+  steps.capped = cap > 0 ? tanh(steps.scores / cap) * cap : steps.scores;
+  steps.biased = options.bias ? steps.capped + options.bias : steps.capped;
+
+  const Tensor sinks = options.sinks ? reshape(widened(options.sinks), {shape[1], 1, 1}) : Tensor();
+  const Tensor peak = maximum(max(steps.biased, {-1}, true),
+                              sinks ? Operand(sinks) : std::numeric_limits<float>::lowest());
+  const Tensor terms = exp(steps.biased - peak);
+  Tensor total = sum(terms, {-1}, true);
+  if (sinks) total = total + exp(sinks - peak);
+  steps.weights = terms * where(equal(total, 0), 0, 1 / total);
+  steps.output =
+      cast(reshape(matmul(by_kv_head(steps.weights), widened(values)), shape), queries.dtype());
+  return steps;
+}
+
+Tensor written_at(const Tensor& cache, const Tensor& values, const Tensor& starts, int axis,
+                  bool wraps) {
+  axis = resolve_axis("written_at", cache, axis);
+  if (axis == 0 || values.rank() != cache.rank() || !is_integer(starts.dtype()) ||
+      !std::equal_to()(with_size(values.shape(), axis, 1), with_size(cache.shape(), axis, 1))) {
+    reject(
+        "written_at: needs integer starts, and values that differ from the cache only along an "
+        "axis past the first{}",
+        describe_operands(std::vector{cache, values, starts}));
+  }
+  const std::int64_t capacity = cache.size(axis), count = values.size(axis);
+  const Shape ones(cache.rank(), 1);
+  Tensor first = reshape(cast(starts, DType::i64), with_size(ones, 0, cache.size(0)));
+  // Looking the starts up among all that fit makes the run report any other.
+  if (!wraps) first = gather(arange(capacity - count + 1, DType::i64), first);
+  Tensor source = reshape(arange(capacity, DType::i64), with_size(ones, axis, capacity)) - first;
+  if (wraps) source = (source % capacity + capacity) % capacity;
+  const Tensor is_new = logical_and(source >= 0, source < count);
+  return where(is_new, take_along(cast(values, cache.dtype()), where(is_new, source, 0), axis),
+               cache);
+}
+
+}  // namespace warploom
