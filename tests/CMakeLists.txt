@@ -31,6 +31,7 @@ endfunction()
 
 warploom_test(base)
 warploom_test(ir)
+warploom_test(transforms)
 warploom_test(compile)
 warploom_test(runtime)
 

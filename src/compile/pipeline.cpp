@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "compile/exact_linears.h"
 #include "compile/passes.h"
 #include "ir/composites.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
+#include "transforms/patterns.h"
 
 namespace warploom::compile {
 namespace {
@@ -63,6 +65,8 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
     current = std::move(next);
     if (options.verify_passes) ir::verify(current, level);
   };
+  advance(expand_exact_linears(current, target), ir::Level::hir);
+  advance(transforms::recover_patterns(current), ir::Level::hir);
   if (options.fusion.join_matmuls) advance(join_linears(current, operands), ir::Level::hir);
   if (options.fusion.epilogues) advance(split_linears(current, operands), ir::Level::hir);
   advance(ir::lower(current, has_kernel), ir::Level::mir);
