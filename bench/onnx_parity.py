@@ -1,6 +1,9 @@
 """Compares outputs with ONNX Runtime's, in f32 on any device. Exits with 1 if one differs.
 
-The models are Xenova/all-MiniLM-L6-v2 and a ResNet-50 exported from microsoft/resnet-50.
+The models are Xenova/all-MiniLM-L6-v2, as published and as ONNX Runtime's tools fuse and quantise
+it; a ResNet-50 exported from microsoft/resnet-50; and SmolLM2-135M with 4-bit weights and a cache.
+A model that rounds its activations to 8 bits may be twice as far from one that does not as it is
+in ONNX Runtime.
 
 For a machine with no network, `--pack DIR` writes the same graphs without their weights, and what
 ONNX Runtime gives with seeded ones. There, `--packed DIR` makes those weights again, and compares.
@@ -12,23 +15,30 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bench.accuracy import check_errors
+from bench.onnx_quantised import optimised_minilm, prompt_and_token, smollm
 from bench.program import BUILT, WORK, Arrays, Program
 from bench.rows import Check, need
 
-# A model, its inputs, and its one output.
-Case = tuple[Path, Arrays, Any]
+
+@dataclass(frozen=True)
+class Case:
+    model: Path
+    inputs: Arrays
+    exact: Arrays
+    # What ONNX Runtime gives, for a model that rounds its activations.
+    rounded: Arrays | None = None
 
 
-def minilm() -> Path:
-    return Path(
-        need("huggingface_hub").hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    )
+def minilm(name: str = "model") -> Path:
+    download = need("huggingface_hub").hf_hub_download
+    return Path(download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
 
 
 def resnet(folder: Path) -> Path:
@@ -68,11 +78,10 @@ def images(batch: int) -> Arrays:
     return {"pixel_values": pixels.astype(np.float32)}
 
 
-def check(program: Program, folder: Path, inputs: Arrays, expected: Any) -> list[Check]:
+def check(program: Program, folder: Path, case: Case) -> list[Check]:
     """Leaves the inputs in `folder`."""
-    read = program.run(folder, inputs)
-    (name,) = {file.stem for file in folder.iterdir()} - set(inputs)
-    return check_errors({name: read(name)}, {name: expected})
+    read = program.run(folder, case.inputs)
+    return check_errors({name: read(name) for name in case.exact}, case.exact, case.rounded)
 
 
 def open_peer(model: Path, threads: int = 0) -> Any:
@@ -82,10 +91,29 @@ def open_peer(model: Path, threads: int = 0) -> Any:
     return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def case_of(model: Path, inputs: Arrays, unrounded: Path | None = None) -> Case:
+    """For the first output and the last, which is a cache if there is one."""
+
+    def outputs(path: Path) -> Arrays:
+        peer = open_peer(path)
+        names = list(dict.fromkeys(peer.get_outputs()[i].name for i in (0, -1)))
+        return dict(zip(names, peer.run(names, inputs), strict=True))
+
+    return Case(model, inputs, outputs(unrounded or model), outputs(model) if unrounded else None)
+
+
 def real_cases(work: Path) -> Iterator[Case]:
-    cases = [(minilm(), sentences(*size)) for size in [(1, 16), (8, 128)]]
-    for model, inputs in cases + [(resnet(work), images(batch)) for batch in (1, 8)]:
-        yield model, inputs, open_peer(model).run(None, inputs)[0]
+    for size in [(1, 16), (8, 128)]:
+        yield case_of(minilm(), sentences(*size))
+        yield case_of(minilm("model_quantized"), sentences(*size), minilm())
+    for quantised in (False, True):
+        yield case_of(optimised_minilm(minilm(), work, quantised=quantised), sentences(3, 32))
+    precise = smollm(work, 1)
+    for inputs in prompt_and_token(precise, open_peer(precise), 37):
+        yield case_of(precise, inputs)
+        yield case_of(smollm(work, 4), inputs, precise)
+    for batch in (1, 8):
+        yield case_of(resnet(work), images(batch))
 
 
 def write_weights(folder: Path, name: str) -> None:
@@ -127,7 +155,9 @@ def packed_cases(packed: Path, scratch: Path) -> Iterator[Case]:
     folder.chmod(0o700)
     for name in ["minilm", "resnet"]:
         write_weights(folder, name)
-        yield folder / f"{name}.onnx", packed_inputs(name), np.load(folder / f"{name}.npy")
+        output = "last_hidden_state" if name == "minilm" else "logits"
+        expected = {output: np.load(folder / f"{name}.npy")}
+        yield Case(folder / f"{name}.onnx", packed_inputs(name), expected)
 
 
 def compare(arguments: argparse.Namespace, scratch: Path) -> bool:
@@ -135,11 +165,12 @@ def compare(arguments: argparse.Namespace, scratch: Path) -> bool:
         packed_cases(arguments.packed, scratch) if arguments.packed else real_cases(arguments.work)
     )
     passed = True
-    for index, (model, inputs, expected) in enumerate(cases):
-        program = Program(arguments.warploom, model, arguments.device, ("--precision=f32",))
-        (result,) = check(program, scratch / str(index), inputs, expected)
-        print(f"{model.name}, output {list(expected.shape)}, {result}", flush=True)
-        passed &= result.passed
+    for index, case in enumerate(cases):
+        program = Program(arguments.warploom, case.model, arguments.device, ("--precision=f32",))
+        name, shape = "/".join(case.model.parts[-2:]), next(iter(case.inputs.values())).shape
+        for result in check(program, scratch / str(index), case):
+            print(f"{name} on {list(shape)}, {result}", flush=True)
+            passed &= result.passed
     return passed
 
 
@@ -147,7 +178,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.onnx_parity", description=__doc__)
     parser.add_argument("--warploom", type=Path, default=BUILT)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--work", type=Path, default=WORK, help="keeps the exported ResNet-50")
+    parser.add_argument("--work", type=Path, default=WORK, help="keeps the exported models")
     parser.add_argument("--pack", type=Path, metavar="DIR")
     parser.add_argument("--packed", type=Path, metavar="DIR")
     arguments = parser.parse_args()

@@ -93,10 +93,10 @@ settings (float[n] x, int64 rate, int64[2] shape) => (float[?, ?] "../y", float[
 
 LACKING = """
 <ir_version: 8, opset_import: ["": 17, "com.example": 1]>
-lacking (float[3, 3] x, uint16[3] n) => (float y) {
+lacking (float[3, 3] x, string[3] n) => (float y) {
   a = com.example.Twist (x)
   b = Relu <sharpness = 2> (a)
-  y = Det (b)
+  y = RegexFullMatch (b)
 }
 """
 

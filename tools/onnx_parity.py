@@ -24,7 +24,8 @@ from onnx.reference import ReferenceEvaluator
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
-SAVED_TYPES = {"bool", "int8", "uint8", "int32", "int64", "float16", "float32"}
+# NumPy's files lack these types, so they travel as wider ones.
+WIDER_TYPES = {"bfloat16": "f4", "int4": "i1", "uint4": "u1", "int2": "i1", "uint2": "u1"}
 
 Arrays = dict[str, Any]
 
@@ -34,17 +35,16 @@ class RefusedError(Exception):
 
 
 def as_array(value: Any) -> Any:
-    """NumPy's files have no bfloat16, so that travels as float32."""
     array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
     array = np.asarray(array)
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+    return array.astype(WIDER_TYPES.get(array.dtype.name, array.dtype))
 
 
 def run(arguments: argparse.Namespace, model: Path, inputs: Arrays) -> Arrays:
     with tempfile.TemporaryDirectory() as folder:
         for name, value in inputs.items():
             # A model with inputs of other kinds is refused before they are missed.
-            if not isinstance(value, list) and as_array(value).dtype.name in SAVED_TYPES:
+            if not isinstance(value, list) and as_array(value).dtype.kind in "biuf":
                 np.save(Path(folder) / f"{name}.npy", as_array(value))
         out = Path(folder) / "out"
         line = [arguments.warploom, "run", model, "--input-dir", folder, "--output-dir", out]

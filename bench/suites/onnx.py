@@ -1,26 +1,25 @@
 """ONNX files on the CPU, beside ONNX Runtime."""
 
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 
-from bench.onnx_parity import check, images, minilm, open_peer, resnet, sentences
-from bench.program import Arrays
+from bench.onnx_parity import Case, case_of, check, images, minilm, open_peer, resnet, sentences
+from bench.onnx_quantised import prompt_and_token, smollm
 from bench.rows import Entrant, Ready, Row, Target
 from bench.setting import Setting
 from bench.timing import median_ms
 
 
-def row(
-    setting: Setting, name: str, work: str, model: Callable[[], Path], inputs: Arrays, runs: int
-) -> Row:
+def row(setting: Setting, name: str, work: str, make: Callable[[], Case], runs: int) -> Row:
+    case = cache(make)
+
     def ours() -> Ready:
-        program, folder = setting.program(model(), "cpu"), setting.new_folder()
-        checks = check(program, folder, inputs, open_peer(model()).run(None, inputs)[0])
+        program, folder = setting.program(case().model, "cpu"), setting.new_folder()
+        checks = check(program, folder, case())
         return setting.timed(program, checks, f"--input-dir={folder}", f"--runs={runs}")
 
     def peer() -> Ready:
-        run = partial(open_peer(model(), setting.threads).run, None, inputs)
+        run = partial(open_peer(case().model, setting.threads).run, None, case().inputs)
         return Ready(lambda: {"run": median_ms(run, runs)})
 
     return Row(
@@ -29,16 +28,34 @@ def row(
         Entrant(f"Warploom, {name}", ours).figure("run"),
         [Entrant("ONNX Runtime", peer).figure("run")],
         Target("ratio", 1),
-        ("f32", ["run"]),
+        None if name.startswith(("minilm-int8", "smollm")) else ("f32", ["run"]),
     )
 
 
 def cpu_rows(setting: Setting) -> list[Row]:
-    exported = partial(resnet, setting.work)
+    def text(batch: int, tokens: int) -> Callable[[], Case]:
+        return lambda: case_of(minilm(), sentences(batch, tokens))
+
+    def int8(batch: int, tokens: int) -> Callable[[], Case]:
+        return lambda: case_of(minilm("model_quantized"), sentences(batch, tokens), minilm())
+
+    def pictures(batch: int) -> Callable[[], Case]:
+        return lambda: case_of(resnet(setting.work), images(batch))
+
+    def step(index: int) -> Case:
+        precise = smollm(setting.work, 1)
+        inputs = list(prompt_and_token(precise, open_peer(precise), 128))[index]
+        return case_of(smollm(setting.work, 4), inputs, precise)
+
     return [
-        row(setting, "minilm-16", "MiniLM, 16 tokens", minilm, sentences(1, 16), 100),
-        row(setting, "minilm-128", "MiniLM, 128 tokens", minilm, sentences(1, 128), 30),
-        row(setting, "minilm-8x128", "MiniLM, 8 by 128 tokens", minilm, sentences(8, 128), 5),
-        row(setting, "resnet-1", "ResNet-50", exported, images(1), 15),
-        row(setting, "resnet-8", "ResNet-50, batch 8", exported, images(8), 3),
+        row(setting, "minilm-16", "MiniLM, 16 tokens", text(1, 16), 100),
+        row(setting, "minilm-128", "MiniLM, 128 tokens", text(1, 128), 30),
+        row(setting, "minilm-8x128", "MiniLM, 8 by 128 tokens", text(8, 128), 5),
+        row(setting, "minilm-int8-16", "MiniLM in int8, 16 tokens", int8(1, 16), 100),
+        row(setting, "minilm-int8-128", "MiniLM in int8, 128 tokens", int8(1, 128), 30),
+        row(setting, "minilm-int8-8x128", "MiniLM in int8, 8 by 128 tokens", int8(8, 128), 5),
+        row(setting, "smollm-prompt", "SmolLM2-135M in int4, prompt", partial(step, 0), 5),
+        row(setting, "smollm-token", "SmolLM2-135M in int4, token", partial(step, 1), 30),
+        row(setting, "resnet-1", "ResNet-50", pictures(1), 15),
+        row(setting, "resnet-8", "ResNet-50, batch 8", pictures(8), 3),
     ]

@@ -96,7 +96,7 @@ class Onnx : public test::ProgramTest {
 
 TEST_F(Onnx, NodeCasesPassOrAreRefusedByName) {
   if (!fs::exists(installed)) GTEST_SKIP() << "libonnx-testdata is not installed";
-  EXPECT_GE(count_passes("node"), 550);
+  EXPECT_GE(count_passes("node"), 855);
 }
 
 TEST_F(Onnx, ExportsOfOldOpsetsPassOrAreRefusedByName) {

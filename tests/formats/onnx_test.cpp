@@ -99,8 +99,8 @@ TEST(Onnx, AnInputThatTheModelLacksIsRefused) {
 
 TEST(Onnx, OneErrorListsAllThatIsLacking) {
   EXPECT_THAT(error_of([] { OnnxModel(fixture("lacking/model.onnx")).specialise({}); }),
-              HasSubstr("the ops Det, com.example.Twist; the attribute Relu.sharpness; the type "
-                        "uint16"));
+              HasSubstr("the ops RegexFullMatch, com.example.Twist; the attribute Relu.sharpness; "
+                        "the type string"));
 }
 
 TEST(Onnx, DamagedFilesAreRefused) {
@@ -242,6 +242,43 @@ TEST_F(OnnxNodes, SettingsThatContradictTheTensorsAreRefused) {
   EXPECT_THAT(error_in(floats("x", {1, 4}, {1, 2, 3, 4}) + floats("window", {2}, {1, 1}) +
                        integers("n", {3}) + node("STFT", {"x", "n", "window", "n"}, "y")),
               HasSubstr("length of a frame"));
+}
+
+/// A graph as the attribute "body".
+std::string body(const std::vector<std::string>& inputs, const std::string& nodes,
+                 const std::vector<std::string>& outputs) {
+  std::string graph = nodes;
+  for (const std::string& name : inputs) graph += part(11, part(1, name));
+  for (const std::string& name : outputs) graph += part(12, part(1, name));
+  return part(5, part(1, "body") + part(6, graph));
+}
+
+TEST_F(OnnxNodes, LoopsAreWrittenOutWithinLimits) {
+  const std::string doubling = body({"i", "go", "a"}, node("Add", {"a", "a"}, "b"), {"go", "b"});
+  EXPECT_THAT(
+      values_of(result_of(row + integers("n", {3}) + node("Loop", {"n", "", "w"}, "y", doubling))),
+      ElementsAre(8, 8));
+  EXPECT_THAT(error_in(row + node("Loop", {"", "", "x"}, "y", doubling)),
+              HasSubstr("a loop of more than 4096 steps"));
+  EXPECT_THAT(error_in(row + node("Loop", {"", "", "x", "w"}, "y", doubling)),
+              HasSubstr("too few outputs"));
+}
+
+TEST_F(OnnxNodes, ASequenceIsNoTensor) {
+  const std::string items = row + node("SequenceConstruct", {"x", "w"}, "s");
+  EXPECT_THAT(error_in(items + node("Neg", {"s"}, "y")), HasSubstr("'s' is not a tensor"));
+  EXPECT_THAT(error_in(items + node("Identity", {"s"}, "y")),
+              HasSubstr("a sequence or an optional"));
+  EXPECT_THAT(error_in(items + integers("i", {2}) + node("SequenceAt", {"s", "i"}, "y")),
+              HasSubstr("no position 2 among 2 items"));
+}
+
+TEST_F(OnnxNodes, AFunctionCannotCallItself) {
+  const std::string call = part(4, "Again") + part(1, "x") + part(2, "y");
+  const std::string function = part(1, "Again") + part(4, "x") + part(5, "y") + part(7, call);
+  write_file(folder / "model.onnx", model(row + part(1, call)) + part(25, function));
+  EXPECT_THAT(error_of([&] { const OnnxModel model(folder / "model.onnx"); }),
+              HasSubstr("Again calls itself"));
 }
 
 TEST_F(OnnxNodes, AWeightIsNotAnInputAndAnOpNeedsItsOpset) {

@@ -21,6 +21,7 @@ const Value& Call::value(std::size_t index) const {
 
 const Tensor& Call::operator[](std::size_t index) const {
   const Value& x = value(index);
+  require(x.is_tensor(), "'{}' is not a tensor", node.inputs[index]);
   if (x.is_empty()) refuse("the empty input '{}', {},", node.inputs[index], to_string(x.type));
   return x.tensor;
 }
@@ -28,7 +29,7 @@ const Tensor& Call::operator[](std::size_t index) const {
 Array Call::known(std::size_t index) const {
   const Value& x = value(index);
   if (x.is_empty()) return {x.type.dtype, x.shape()};
-  if (std::optional<Array> array = folder.value_of(x.tensor)) return *array;
+  if (std::optional<Array> array = folder.value_of((*this)[index])) return *array;
   refuse("a shape or branch that depends on data, as '{}' does,", node.inputs[index]);
 }
 

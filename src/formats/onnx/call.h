@@ -2,6 +2,7 @@
 
 // What the translation of an op works with.
 
+#include <functional>
 #include <string_view>
 
 #include "formats/onnx/folding.h"
@@ -17,9 +18,8 @@ using ir::widened;
 using ir::with_size;
 using Integers = std::vector<std::int64_t>;
 
-struct Call;
-
 /// A value in an ONNX graph. One with no elements, which the IR cannot hold, has only a type.
+/// Sequences and optionals exist only during import: an optional is its element, or else `Value()`.
 struct Value {
   Value() = default;
   Value(Tensor x) : tensor(std::move(x)), type(tensor.type()) {}
@@ -27,13 +27,13 @@ struct Value {
   explicit Value(const Array& array, const std::string& name = {});
 
   bool is_empty() const { return !tensor && !type.shape.empty(); }
+  bool is_tensor() const { return tensor || is_empty(); }
   const Shape& shape() const { return type.shape; }
   int rank() const { return static_cast<int>(type.shape.size()); }
 
   Tensor tensor;
   TensorType type;
-  const Call* source = nullptr;  ///< What made it, for recognising patterns.
-  bool is_shared = false;        ///< Several nodes read it.
+  std::shared_ptr<const std::vector<Value>> sequence;  ///< Null for a tensor.
 };
 using Values = std::vector<Value>;
 
@@ -85,6 +85,10 @@ struct Call {
   std::int64_t opset;
   Values inputs;
   Folder& folder;
+  PackedWeights& packed_weights;
+
+  /// Translates a graph among the node's attributes, with these values for its inputs.
+  std::function<Values(const Body&, const Values&)> translate;
 };
 
 /// Bounds the sizes that a file gives, so that their sums and products cannot overflow.

@@ -3,15 +3,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <deque>
 #include <unordered_map>
 
 #include "base/parse.h"
 #include "formats/limits.h"
 #include "formats/onnx/operators.h"
-#include "formats/onnx/patterns.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
+#include "transforms/patterns.h"
 
 namespace warploom::onnx {
 namespace {
@@ -22,18 +21,22 @@ constexpr std::int64_t latest_opset = 29;
 struct Entry {
   Operator op;
   bool is_elementwise;
+  bool takes_containers;  ///< Sequences and optionals.
 };
 
-/// Null for an op that is not supported, and for If, which the importer handles itself.
+/// Null for an op that is not supported.
 const Entry* find_operator(std::string_view name) {
   static const auto entries = [] {
     std::unordered_map<std::string_view, Entry> all;
     for (const auto family :
          {elementwise_operators, source_operators, layout_operators, indexing_operators,
           reduction_operators, norm_operators, matmul_operators, window_operators, resize_operators,
-          sampling_operators, quantised_operators, sequence_operators}) {
+          sampling_operators, quantised_operators, sequence_operators, container_operators,
+          control_operators, training_operators, feature_operators, attention_operators,
+          fused_operators, block_quantised_operators}) {
+      const bool takes_containers = family == container_operators || family == control_operators;
       for (const Operator& op : family()) {
-        all.emplace(op.name, Entry{op, family == elementwise_operators});
+        all.emplace(op.name, Entry{op, family == elementwise_operators, takes_containers});
       }
     }
     return all;
@@ -83,14 +86,7 @@ void require_input(const Model& model, const std::string& name) {
 class Importer {
  public:
   Importer(const Model& model, const NamedArrays& inputs)
-      : model_(model), inputs_(inputs), folder_(small_inputs_) {
-    for (const Body* body : bodies_of(model)) {
-      for (const std::string& name : body->outputs) ++readers_[name];
-      for (const Node& node : body->nodes) {
-        for (const std::string& name : node.inputs) ++readers_[name];
-      }
-    }
-  }
+      : model_(model), inputs_(inputs), folder_(small_inputs_) {}
 
   OnnxGraph run() && {
     for (const auto& [name, array] : inputs_) require_input(model_, name);
@@ -105,6 +101,7 @@ class Importer {
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = model_.body.outputs[i];
+      if (!outputs[i].is_tensor()) refuse("the output '{}', a sequence or an optional,", name);
       if (outputs[i].is_empty()) {
         result_.empty_outputs.try_emplace(name, outputs[i].type.dtype, outputs[i].shape());
       } else {
@@ -116,6 +113,8 @@ class Importer {
       if (port == nullptr || !result_.fixed_inputs.contains(port->label)) return x;
       return constant(result_.fixed_inputs.at(port->label), port->label);
     });
+    // The compiler would do this too, but then `inspect --stage hir` could not show it.
+    result_.graph = transforms::recover_patterns(result_.graph);
     return std::move(result_);
   }
 
@@ -175,56 +174,63 @@ class Importer {
   }
 
   void translate(const Node& node, Scope& scope) {
-    Call& call = calls_.emplace_back(Call{node, model_.opset, {}, folder_});
+    const Entry& entry = *find_operator(node.op);
+    Call call{node, model_.opset, {}, folder_, *model_.packed_weights};
+    call.translate = [&](const Body& body, const Values& arguments) {
+      return translate(body, arguments, scope);
+    };
+    spend(1);
     for (const std::string& name : node.inputs) {
-      call.inputs.push_back(name.empty() ? Value() : scope.at(name));
+      const Value& x = call.inputs.emplace_back(name.empty() ? Value() : scope.at(name));
+      require(name.empty() || x.is_tensor() || entry.takes_containers, "'{}' is not a tensor",
+              name);
+      if (x.sequence) spend(x.sequence->size() / 64);
     }
-    const Values results = node.op == "If" ? take_branch(call, scope) : apply(call);
+    const bool is_void = entry.is_elementwise && std::ranges::any_of(call.inputs, &Value::is_empty);
+    const Values results = is_void ? Values{map_over_empty(entry.op, call)} : entry.op(call);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (!call.wants_output(i)) continue;
       if (i >= results.size()) refuse("output {}, '{}',", i, node.outputs[i]);
       formats::check_shape(results[i].shape());
-      // An op that does nothing, such as a cast to the same type, does not hide a pattern.
-      const bool passes = call.has(0) && ir::same(results[i].tensor, call.inputs[0].tensor);
-      Value& value = scope.values[node.outputs[i]] = results[i];
-      value.source = passes ? call.inputs[0].source : &call;
-      value.is_shared = readers_[node.outputs[i]] > 1 || (passes && call.inputs[0].is_shared);
+      scope.values[node.outputs[i]] = results[i];
     }
   }
 
-  Values take_branch(const Call& call, const Scope& scope) {
-    const auto& branch =
-        call.attribute(call.known_integer(0) != 0 ? "then_branch" : "else_branch").body;
-    require(branch != nullptr, "a branch must be a graph");
-    Scope inner{&scope};
-    return translate(*branch, inner);
+  Values translate(const Body& body, const Values& arguments, const Scope& outer) {
+    require(body.inputs.size() == arguments.size(), "its graph has {} inputs, and is given {}",
+            body.inputs.size(), arguments.size());
+    spend(1 + (body.initialisers.size() + body.inputs.size() + body.outputs.size()) / 4);
+    Scope inner{&outer};
+    for (std::size_t i = 0; i < arguments.size(); ++i) inner.values[body.inputs[i]] = arguments[i];
+    return translate(body, inner);
   }
 
-  static Values apply(const Call& call) {
-    const Entry& entry = *find_operator(call.node.op);
-    if (std::ranges::any_of(call.inputs, &Value::is_empty)) {
-      return entry.is_elementwise ? Values{map_over_empty(entry.op, call)} : entry.op(call);
-    }
-    Values results = entry.op(call);
-    // Patterns allow for the rounding of an exporter's constants, which f64 would show.
-    if (results[0].type.dtype == DType::f64) return results;
-    if (const Tensor fused = recognise(call); fused && fused.type() == results[0].type) {
-      results[0] = fused;
-    }
-    return results;
+  /// Loops within loops multiply the nodes of a small file.
+  void spend(std::size_t nodes) {
+    unrolled_nodes_ += nodes;
+    if (unrolled_nodes_ <= formats::max_entries) return;
+    fail(ErrorKind::unsupported, "the unrolled model has more than {} nodes, which is the limit",
+         formats::max_entries);
   }
 
   const Model& model_;
   const NamedArrays& inputs_;
   NamedArrays small_inputs_;
   Folder folder_;
-  std::unordered_map<std::string, int> readers_;
-  std::deque<Call> calls_;  ///< Values point into it.
+  std::size_t unrolled_nodes_ = 0;
   std::vector<Tensor> ports_;
   OnnxGraph result_;
 };
 
 }  // namespace
+
+Values translate_as(std::string_view op, const Call& call, Values inputs,
+                    const Attributes& attributes) {
+  Node node{.op = std::string(op), .outputs = call.node.outputs, .attributes = attributes};
+  for (const Value& x : inputs) node.inputs.emplace_back(x.is_tensor() ? "operand" : "");
+  return find_operator(op)->op(
+      Call{node, call.opset, std::move(inputs), call.folder, call.packed_weights});
+}
 
 std::vector<const Body*> bodies_of(const Model& model) {
   std::vector<const Body*> bodies{&model.body};
@@ -253,7 +259,7 @@ std::string list_unsupported(const Model& model) {
   for (const Body* body : bodies_of(model)) {
     for (const Node& node : body->nodes) {
       const Entry* entry = find_operator(node.op);
-      if (entry == nullptr && node.op != "If") ops.insert(node.op);
+      if (entry == nullptr) ops.insert(node.op);
       if (entry == nullptr) continue;
       for (const auto& [name, attribute] : node.attributes) {
         if (!takes_attribute(entry->op, name))

@@ -10,7 +10,7 @@ OnnxGraph specialise(const Model& model, const NamedArrays& inputs);
 /// The ops, attributes and types of a model that cannot be imported; empty if there are none.
 std::string list_unsupported(const Model& model);
 
-/// The model's graph, and every branch in it.
+/// The model's graph, and every branch and loop body in it.
 std::vector<const Body*> bodies_of(const Model& model);
 
 /// Such as "i64[batch_size, 128]".

@@ -23,6 +23,7 @@ std::set<std::string_view> names_read_by(const Node& node) {
       for (const std::string& made : each.outputs) inner.erase(made);
     }
     for (const auto& [weight, array] : branch.initialisers) inner.erase(weight);
+    for (const std::string& given : branch.inputs) inner.erase(given);
     names.merge(inner);
   }
   names.erase("");

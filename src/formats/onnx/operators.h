@@ -40,6 +40,13 @@ Operators resize_operators();
 Operators sampling_operators();
 Operators quantised_operators();
 Operators sequence_operators();
+Operators container_operators();
+Operators control_operators();
+Operators training_operators();
+Operators feature_operators();
+Operators attention_operators();
+Operators fused_operators();
+Operators block_quantised_operators();
 
 // ---- Shared between families ----
 
@@ -50,5 +57,15 @@ Tensor log_sum_exp(const Tensor& x, const std::vector<int>& axes);
 
 /// The product along the last axis, which keeps size 1.
 Tensor product(Tensor x);
+
+/// What another op makes of these inputs and attributes, in the place of `call`.
+Values translate_as(std::string_view op, const Call& call, Values inputs,
+                    const Attributes& attributes = {});
+
+Value make_sequence(Values items);
+const Values& items_of(const Value& sequence);
+
+/// Tensors of one shape, joined along a new axis.
+Value stacked(const Values& parts, int axis);
 
 }  // namespace warploom::onnx

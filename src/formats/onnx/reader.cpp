@@ -15,6 +15,8 @@
 #include "formats/file_source.h"
 #include "formats/lfs_pointer.h"
 #include "formats/limits.h"
+#include "formats/onnx/functions.h"
+#include "formats/onnx/narrow_types.h"
 #include "formats/onnx/node_order.h"
 #include "formats/onnx/wire.h"
 
@@ -68,10 +70,33 @@ std::string listed_bytes(const TensorProto& tensor, DType dtype) {
   if (dtype == DType::f64) return packed<double>(tensor.double_data());
   if (dtype == DType::f32) return packed<float>(tensor.float_data());
   if (dtype == DType::i64) return packed<std::int64_t>(tensor.int64_data());
+  if (dtype == DType::u64) return packed<std::uint64_t>(tensor.uint64_data());
+  if (dtype == DType::u32) return packed<std::uint32_t>(tensor.uint64_data());
   if (dtype == DType::i32) return packed<std::int32_t>(tensor.int32_data());
-  return is_float(dtype) ? packed<std::uint16_t>(tensor.int32_data())
-                         : packed<std::uint8_t>(tensor.int32_data());
+  return size_of(dtype) == 2 ? packed<std::uint16_t>(tensor.int32_data())
+                             : packed<std::uint8_t>(tensor.int32_data());
 }
+
+/// One byte for each element of `bits` bits. The first of a byte is in its lowest bits.
+std::string unpacked(std::string_view bytes, int bits, const TensorType& type) {
+  const int sign = type.dtype == DType::i8 ? 1 << (bits - 1) : 0;
+  std::string elements(type.bytes(), 0);
+  for (std::size_t i = 0; i < elements.size(); ++i) {
+    const int code = bytes[i * bits / 8] >> i * bits % 8 & ((1 << bits) - 1);
+    elements[i] = static_cast<char>((code ^ sign) - sign);
+  }
+  return elements;
+}
+
+/// The occurrences of a field that is newer than the schema that the build uses.
+template <typename Message>
+std::vector<std::string_view> newer_field(const Message& message, int field) {
+  if (message.unknown_fields().empty()) return {};
+  ::onnx::TypeProto::SparseTensor others;
+  return parse_except(others, message.unknown_fields(), field);
+}
+
+constexpr int node_overload_field = 8, function_defaults_field = 11, function_overload_field = 13;
 
 class Reader {
  public:
@@ -88,6 +113,8 @@ class Reader {
     for (const auto& opset : proto.opset_import()) {
       if (is_standard(opset.domain())) model_.opset = opset.version();
     }
+    Functions functions;
+    for (const auto& given : proto.functions()) functions.insert(function(given));
     auto& graph = *google::protobuf::Arena::CreateMessage<::onnx::GraphProto>(&arena);
     const auto tensors =
         parse_except(graph, graphs[0], ::onnx::GraphProto::kInitializerFieldNumber);
@@ -97,6 +124,8 @@ class Reader {
       if (!model_.body.initialisers.contains(input.name())) model_.inputs.push_back(port(input));
     }
     for (const auto& output : graph.output()) model_.outputs.push_back(port(output));
+    inline_functions(model_.body, functions);
+    follow_narrow_types(model_, std::move(narrow_types_));
     file_->evict(file_->bytes());
     return std::move(model_);
   }
@@ -112,9 +141,16 @@ class Reader {
     return domain.empty() || domain == "ai.onnx";
   }
 
-  /// Takes note of a type that the model uses.
-  std::optional<DType> meet(std::int64_t element_type) {
+  static std::string op_name(const std::string& domain, const std::string& name,
+                             const std::vector<std::string_view>& overload) {
+    const std::string plain = is_standard(domain) ? name : domain + "." + name;
+    return overload.empty() || overload[0].empty() ? plain : plain + ":" + std::string(overload[0]);
+  }
+
+  /// Takes note of a type that the model uses, for the value `name` if it has one.
+  std::optional<DType> meet(std::int64_t element_type, const std::string& name = {}) {
     const std::optional<DType> dtype = dtype_for(element_type);
+    if (narrow_bits(element_type) != 0 && !name.empty()) narrow_types_[name] = element_type;
     if (!dtype) model_.unsupported_types.insert(element_type_name(element_type));
     return dtype;
   }
@@ -129,7 +165,7 @@ class Reader {
       return port;
     }
     const auto& type = proto.type().tensor_type();
-    port.dtype = meet(type.elem_type()).value_or(DType::f32);
+    port.dtype = meet(type.elem_type(), proto.name()).value_or(DType::f32);
     if (!type.has_shape()) return port;
     formats::check_shape(Shape(type.shape().dim_size(), 1));
     port.axes.emplace();
@@ -149,8 +185,29 @@ class Reader {
     }
     for (const auto& proto : graph.node()) body.nodes.push_back(node(proto));
     sort_nodes(body);
+    for (const auto& input : graph.input()) body.inputs.push_back(input.name());
     for (const auto& output : graph.output()) body.outputs.push_back(output.name());
     return body;
+  }
+
+  std::pair<std::string, LocalFunction> function(const ::onnx::FunctionProto& proto) {
+    // Its ops must mean the same in the model's opset, so it matters only if the model has none.
+    for (const auto& opset : proto.opset_import()) {
+      if (is_standard(opset.domain()) && model_.opset < 1) model_.opset = opset.version();
+    }
+    LocalFunction function;
+    function.body.inputs.assign(proto.input().begin(), proto.input().end());
+    function.body.outputs.assign(proto.output().begin(), proto.output().end());
+    for (const auto& given : proto.node()) function.body.nodes.push_back(node(given));
+    sort_nodes(function.body);
+    for (const std::string_view bytes : newer_field(proto, function_defaults_field)) {
+      auto& given =
+          *google::protobuf::Arena::CreateMessage<::onnx::AttributeProto>(proto.GetArena());
+      parse_except(given, bytes, 0);
+      function.defaults.emplace(given.name(), attribute(given));
+    }
+    return {op_name(proto.domain(), proto.name(), newer_field(proto, function_overload_field)),
+            std::move(function)};
   }
 
   Node node(const ::onnx::NodeProto& proto) {
@@ -158,12 +215,12 @@ class Reader {
       fail(ErrorKind::bad_data, "it does not say which opset its {} is of", proto.op_type());
     }
     Node node{proto.name(),
-              (is_standard(proto.domain()) ? "" : proto.domain() + ".") + proto.op_type(),
+              op_name(proto.domain(), proto.op_type(), newer_field(proto, node_overload_field)),
               {proto.input().begin(), proto.input().end()},
               {proto.output().begin(), proto.output().end()}};
     for (const auto& given : proto.attribute()) {
       const Attribute& read = node.attributes.emplace(given.name(), attribute(given)).first->second;
-      if (node.op != "Cast" || given.name() != "to") continue;
+      if (node.op != "Cast" || given.name() != "to" || !read.reference.empty()) continue;
       for (const std::int64_t type : read.integers) meet(type);
     }
     return node;
@@ -179,7 +236,9 @@ class Reader {
     if (proto.has_f() || proto.type() == Kind::FLOAT) attribute.floats = {proto.f()};
     if (proto.has_s() || proto.type() == Kind::STRING) attribute.strings = {proto.s()};
     if (proto.has_t()) attribute.array = array(proto.t(), proto.t().raw_data(), nullptr);
+    attribute.array_type = proto.t().data_type();
     if (proto.has_g()) attribute.body = std::make_shared<Body>(body(proto.g()));
+    attribute.reference = proto.ref_attr_name();
     return attribute;
   }
 
@@ -191,11 +250,12 @@ class Reader {
 
   /// `file` is the mapping that holds `bytes`, if one does.
   Array array(const TensorProto& proto, std::string_view bytes, Mapping file) {
-    const std::optional<DType> dtype = meet(proto.data_type());
+    const std::optional<DType> dtype = meet(proto.data_type(), proto.name());
     if (!dtype) return {};
     const TensorType type{*dtype, {proto.dims().begin(), proto.dims().end()}};
     formats::check_shape(type.shape);
-    const std::size_t size = type.bytes();
+    const int bits = narrow_bits(proto.data_type());
+    const std::size_t size = bits == 0 ? type.bytes() : (type.bytes() * bits + 7) / 8;
     std::string listed;
     if (proto.data_location() == TensorProto::EXTERNAL) {
       std::tie(file, bytes) = external(proto, size);
@@ -207,7 +267,7 @@ class Reader {
       fail(ErrorKind::bad_data, "the tensor '{}', {}, needs {} bytes and has {}", proto.name(),
            to_string(type), size, bytes.size());
     }
-    return hold(type, bytes, file);
+    return bits == 0 ? hold(type, bytes, file) : hold(type, unpacked(bytes, bits, type), nullptr);
   }
 
   std::pair<Mapping, std::string_view> external(const TensorProto& proto, std::size_t size) {
@@ -245,8 +305,11 @@ class Reader {
   Mapping file_;
   FindData find_data_;
   std::map<std::string, DataFile> data_files_;
+  NarrowTypes narrow_types_;
   Model model_;
 };
+
+constexpr std::int64_t uint4 = 21, int4 = 22, uint2 = 25, int2 = 26;
 
 }  // namespace
 
@@ -258,22 +321,34 @@ std::optional<DType> dtype_for(std::int64_t element_type) {
     case TensorProto::BFLOAT16: return DType::bf16;
     case TensorProto::INT64: return DType::i64;
     case TensorProto::INT32: return DType::i32;
-    case TensorProto::INT8: return DType::i8;
-    case TensorProto::UINT8: return DType::u8;
+    case TensorProto::INT16: return DType::i16;
+    case TensorProto::INT8:
+    case int4:
+    case int2: return DType::i8;
+    case TensorProto::UINT64: return DType::u64;
+    case TensorProto::UINT32: return DType::u32;
+    case TensorProto::UINT16: return DType::u16;
+    case TensorProto::UINT8:
+    case uint4:
+    case uint2: return DType::u8;
     case TensorProto::BOOL: return DType::boolean;
     default: return std::nullopt;
   }
 }
 
+int narrow_bits(std::int64_t element_type) {
+  if (element_type == uint4 || element_type == int4) return 4;
+  return element_type == uint2 || element_type == int2 ? 2 : 0;
+}
+
 // The later ones are newer than the schema that the build uses.
 std::string element_type_name(std::int64_t element_type) {
   constexpr std::array names{
-      "undefined",      "float",    "uint8",        "int8",           "uint16",
-      "int16",          "int32",    "int64",        "string",         "bool",
-      "float16",        "double",   "uint32",       "uint64",         "complex64",
-      "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-      "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
-      "uint2",          "int2"};
+      "undefined",      "float",      "uint8",          "int8",       "uint16",    "int16",
+      "int32",          "int64",      "string",         "bool",       "float16",   "double",
+      "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
+      "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
+      "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
   if (element_type >= 0 && element_type < std::ssize(names)) return names.at(element_type);
   return fmt::format("number {}", element_type);
 }
@@ -287,6 +362,10 @@ Model read_model(const std::filesystem::path& path, const FindData& find_data) {
     fail(error.kind() == ErrorKind::invalid_argument ? ErrorKind::bad_data : error.kind(),
          "cannot read {}: {}", path.string(), error.what());
   }
+}
+
+Array hold_copy(const TensorType& type, std::string_view bytes) {
+  return hold(type, bytes, nullptr);
 }
 
 Array read_tensor(const std::filesystem::path& path) { return Reader(path, {}).only_tensor(); }

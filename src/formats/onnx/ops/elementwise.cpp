@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "formats/onnx/operators.h"
+#include "warploom/bitwise.h"
 
 namespace warploom::onnx {
 namespace {
@@ -75,7 +76,7 @@ Tensor acosh(const Tensor& x) {
 }
 
 Tensor sign(const Tensor& x) {
-  if (x.dtype() == DType::u8) return minimum(x, 1);
+  if (is_unsigned(x.dtype())) return minimum(x, 1);
   return where(x > 0, 1, where(x < 0, -1, x));
 }
 
@@ -153,6 +154,26 @@ Tensor is_infinite(const Call& call) {
   return logical_or(test("detect_positive", infinity), test("detect_negative", -infinity));
 }
 
+Tensor shift(const Call& call) {
+  require(call.has("direction"), "needs a direction");
+  const bool is_left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return is_left ? shift_left(call[0], call[1]) : shift_right(call[0], call[1]);
+}
+
+/// To a type narrower than a byte, integers wrap and floats are first rounded.
+Tensor cast_node(const Call& call) {
+  const DType dtype = call.dtype("to");
+  const int spare = (8 - narrow_bits(call.integer("to"))) % 8;
+  if (spare == 0) return cast(call[0], dtype);
+  const Tensor whole = is_float(call[0].dtype()) ? round(call[0]) : call[0];
+  return shift_right(shift_left(cast(whole, dtype), spare), spare);
+}
+
+Tensor swish(const Call& call) {
+  const double alpha = call.number("alpha", 1);
+  return alpha == 1 ? silu(call[0]) : call[0] * sigmoid(call[0] * alpha);
+}
+
 Tensor any_gelu(const Call& call) {
   return call.choice("approximate", {"none", "tanh"}) == "none" ? gelu(call[0])
                                                                 : gelu_tanh(call[0]);
@@ -196,7 +217,13 @@ Operators elementwise_operators() {
       {"IsNaN", [](C c) { return not_equal(c[0], c[0]); }},
       {"IsInf", is_infinite, "detect_negative detect_positive"},
       // The other two attributes concern only 8-bit floats.
-      {"Cast", [](C c) { return cast(c[0], c.dtype("to")); }, "to saturate round_mode"},
+      {"Cast", cast_node, "to saturate round_mode"},
+
+      {"BitwiseAnd", binary<operator&>},
+      {"BitwiseOr", binary<operator| >},
+      {"BitwiseXor", binary<operator^ >},
+      {"BitwiseNot", unary<operator~ >},
+      {"BitShift", shift, "direction"},
 
       {"Neg", [](C c) { return -c[0]; }},
       {"Abs", unary<abs>},
@@ -233,8 +260,10 @@ Operators elementwise_operators() {
       {"Selu", selu, "alpha gamma"},
       {"Celu", celu, "alpha"},
       {"Gelu", any_gelu, "approximate"},
+      {"GeGLU", [](C c) { return any_gelu(c) * c[1]; }, "approximate"},
+      {"SwiGLU", [](C c) { return swish(c) * c[1]; }, "alpha"},
       {"Sigmoid", unary<sigmoid>},
-      {"Swish", [](C c) { return c[0] * sigmoid(c[0] * c.number("alpha", 1)); }, "alpha"},
+      {"Swish", swish, "alpha"},
       {"HardSigmoid",
        [](C c) { return hard_sigmoid(c[0], c.number("alpha", 0.2), c.number("beta", 0.5)); },
        "alpha beta"},

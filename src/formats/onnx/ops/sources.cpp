@@ -112,7 +112,6 @@ Operators source_operators() {
       {"HannWindow", [](C c) { return cosine_window(c, 0.5, 0.5, 0); }, window},
       {"HammingWindow", hamming_window, "periodic output_datatype alpha beta"},
       {"BlackmanWindow", [](C c) { return cosine_window(c, 0.42, 0.5, 0.08); }, window},
-      {"Identity", [](C c) { return Values{c.value(0)}; }},
       {"CastLike", cast_like, "saturate round_mode"},
       {"Dropout", dropout, "ratio seed is_test"},
   };
