@@ -14,19 +14,18 @@ constexpr std::int64_t block = 32, terms = 3;
 /// x as a sum of terms that each survive the rounding, 7 bits at a time. As more rows of one
 /// matmul, they read the weights once.
 Tensor product_in_terms(const Tensor& x, const Tensor& weight) {
-  const Shape rows = sub_shape(x.shape(), 0, -1);
-  std::vector<Tensor> parts{
-      reshape(widened(x), Shape{1} + rows + Shape{x.size(-1) / block, block})};
+  const Dims rows = sub_shape(x.dims(), 0, -1);
+  std::vector<Tensor> parts{reshape(widened(x), Dims{1} + rows + Dims{x.dim(-1) / block, block})};
   while (parts.size() < terms) {
     const Tensor rest = parts.back();
     const Tensor step = maximum(max(abs(rest), {-1}, true), 1e-30) / 127;
     parts.back() = round(rest / step) * step;
     parts.push_back(rest - parts.back());
   }
-  const Tensor products = linear(reshape(concat(parts, 0), Shape{terms} + x.shape()), weight);
+  const Tensor products = linear(reshape(concat(parts, 0), Dims{terms} + x.dims()), weight);
   Tensor y = slice(products, 0, 0, 1);
   for (std::int64_t i = 1; i < terms; ++i) y = y + slice(products, 0, i, i + 1);
-  return reshape(y, rows + Shape{weight.size(0)});
+  return reshape(y, rows + Dims{weight.dim(0)});
 }
 
 }  // namespace

@@ -114,7 +114,8 @@ Types Dot::infer(Inputs inputs) const {
   const Tensor &a = inputs[0], &b = inputs[1];
   const bool both_fp8 = a.dtype() == DType::fp8 && b.dtype() == DType::fp8;
   const bool are_bytes = a.dtype() == DType::u8 && b.dtype() == DType::i8;
-  require(both_fp8 || are_bytes || (is_float(a.dtype()) && (is_float(b.dtype()) || is_quantised(b.dtype()))),
+  require(both_fp8 || are_bytes ||
+              (is_float(a.dtype()) && (is_float(b.dtype()) || is_quantised(b.dtype()))),
           "needs floats");
   require(a.rank() == 3 && equal_but_for(1, a, b), "needs [batch, m, k] and [batch, n, k]");
   return {{DType::f32, {a.dim(0), a.dim(1), b.dim(1)}}};

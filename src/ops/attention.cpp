@@ -11,10 +11,10 @@ using namespace ir;
 AttentionSteps explicit_attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
                                   const ExplicitAttentionOptions& options) {
   // The fused op checks the operands, and knows the shape of the result.
-  const Shape shape = attention(queries, keys, values, {.bias = options.bias}).shape();
-  const Shape scores = with_size(shape, 3, keys.size(2));
+  const Dims shape = attention(queries, keys, values, {.bias = options.bias}).dims();
+  const Dims scores = with_size(shape, 3, keys.dim(2));
   const auto by_kv_head = [&](const Tensor& x) {
-    return reshape(x, {shape[0], keys.size(1), shape[1] / keys.size(1) * shape[2], x.size(3)});
+    return reshape(x, {shape[0], keys.dim(1), shape[1] / keys.dim(1) * shape[2], x.dim(3)});
   };
 
   AttentionSteps steps;
@@ -41,15 +41,15 @@ Tensor written_at(const Tensor& cache, const Tensor& values, const Tensor& start
                   bool wraps) {
   axis = resolve_axis("written_at", cache, axis);
   if (axis == 0 || values.rank() != cache.rank() || !is_integer(starts.dtype()) ||
-      !std::equal_to()(with_size(values.shape(), axis, 1), with_size(cache.shape(), axis, 1))) {
+      !can_equal(with_size(values.dims(), axis, 1), with_size(cache.dims(), axis, 1))) {
     reject(
         "written_at: needs integer starts, and values that differ from the cache only along an "
         "axis past the first{}",
         describe_operands(std::vector{cache, values, starts}));
   }
-  const std::int64_t capacity = cache.size(axis), count = values.size(axis);
-  const Shape ones(cache.rank(), 1);
-  Tensor first = reshape(cast(starts, DType::i64), with_size(ones, 0, cache.size(0)));
+  const Dim capacity = cache.dim(axis), count = values.dim(axis);
+  const Dims ones(cache.rank(), 1);
+  Tensor first = reshape(cast(starts, DType::i64), with_size(ones, 0, cache.dim(0)));
   // Looking the starts up among all that fit makes the run report any other.
   if (!wraps) first = gather(arange(capacity - count + 1, DType::i64), first);
   Tensor source = reshape(arange(capacity, DType::i64), with_size(ones, axis, capacity)) - first;

@@ -14,11 +14,11 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,
            describe_operands(std::vector{x, targets}));
   }
   const Tensor counts = options.ignored ? not_equal(cast(targets, DType::i64), *options.ignored)
-                                        : full(targets.shape(), 1, DType::boolean);
+                                        : full(targets.dims(), 1, DType::boolean);
   const Tensor classes = where(counts, targets, 0);
   const Tensor weights = options.class_weights ? gather(widened(options.class_weights), classes)
-                                               : full(targets.shape(), 1, x.dtype());
-  const Tensor chosen = reshape(take_along(x, unsqueeze(classes, 1), 1), targets.shape());
+                                               : full(targets.dims(), 1, x.dtype());
+  const Tensor chosen = reshape(take_along(x, unsqueeze(classes, 1), 1), targets.dims());
   Tensor loss = where(counts, -chosen * weights, 0);
 
   const std::vector<int> all = identity_order(loss.rank());

@@ -28,15 +28,15 @@ bool is_constant(Tensor x, int value) {
 }
 
 /// Terms [begin, end) of u8 [..., m, k] by i8 [..., n, k], as f32.
-Tensor byte_products(Tensor a, Tensor b, const Shape& batch, std::int64_t begin, std::int64_t end) {
-  const Shape shape = batch + Shape{a.size(-2), b.size(-2)};
+Tensor byte_products(Tensor a, Tensor b, const Dims& batch, std::int64_t begin, std::int64_t end) {
+  const Dims shape = batch + Dims{a.dim(-2), b.dim(-2)};
   // With one right-hand matrix, the batch is only more rows.
   const bool shared = b.rank() == 2;
   for (Tensor* x : {&a, &b}) {
     const Tensor part = slice(*x, -1, begin, end);
-    const Shape matrix{part.size(-2), end - begin};
-    *x = shared ? reshape(part, {1, element_count(sub_shape(part.shape(), 0, -1)), end - begin})
-                : reshape(expand(part, batch + matrix), Shape{element_count(batch)} + matrix);
+    const Dims matrix{part.dim(-2), end - begin};
+    *x = shared ? reshape(part, {1, element_count(sub_shape(part.dims(), 0, -1)), end - begin})
+                : reshape(expand(part, batch + matrix), Dims{element_count(batch)} + matrix);
   }
   return reshape(make<Dot>({a, b}), shape);
 }
@@ -50,16 +50,16 @@ struct IntegerMatmul final : Composite {
   Types infer(Inputs inputs) const override {
     const Tensor &a = inputs[0], &b = inputs[1];
     require(result == DType::i32 || result == DType::f32, "gives i32 or f32");
-    require(a.rank() >= 2 && b.rank() >= 2 && std::equal_to()(a.size(-1), b.size(-2)),
+    require(a.rank() >= 2 && b.rank() >= 2 && can_equal(a.dim(-1), b.dim(-2)),
             "needs [..., m, k] and [..., k, n] with one k");
     require(b.size(-2) <= 16 * most_terms, "a sum of {} products is too long", b.size(-2));
     require(is_byte(a) && is_byte(b), "needs u8 or i8");
-    const auto batch = broadcast_shapes(sub_shape(a.shape(), 0, -2), sub_shape(b.shape(), 0, -2));
+    const auto batch = broadcast_shapes(sub_shape(a.dims(), 0, -2), sub_shape(b.dims(), 0, -2));
     require(batch.has_value(), "the leading axes do not broadcast");
-    require((!inputs[2] || broadcasts_to(inputs[2].shape(), with_size(a.shape(), -1, 1))) &&
-                (!inputs[3] || broadcasts_to(inputs[3].shape(), with_size(b.shape(), -2, 1))),
+    require((!inputs[2] || broadcasts_to(inputs[2].dims(), with_size(a.dims(), -1, 1))) &&
+                (!inputs[3] || broadcasts_to(inputs[3].dims(), with_size(b.dims(), -2, 1))),
             "a zero point must broadcast against its codes, and not vary along k");
-    return {{result, *batch + Shape{a.size(-2), b.size(-1)}}};
+    return {{result, *batch + Dims{a.dim(-2), b.dim(-1)}}};
   }
 
   // The kernels multiply u8 by i8, so other codes move by 128, with their zero points. Then the sum
@@ -77,8 +77,8 @@ struct IntegerMatmul final : Composite {
     const std::int64_t k = b.size(-2), step = result == DType::i32 ? exact_terms : most_terms;
     const auto products = [&](const Tensor& rows) {
       const auto batch =
-          broadcast_shapes(sub_shape(a.shape(), 0, -2), sub_shape(rows.shape(), 0, -2));
-      Tensor total = full(*batch + Shape{a.size(-2), rows.size(-2)}, 0, result);
+          broadcast_shapes(sub_shape(a.dims(), 0, -2), sub_shape(rows.dims(), 0, -2));
+      Tensor total = full(*batch + Dims{a.dim(-2), rows.dim(-2)}, 0, result);
       for (std::int64_t begin = 0; begin < k; begin += step) {
         total =
             total + cast(byte_products(a, rows, *batch, begin, std::min(begin + step, k)), result);
@@ -122,8 +122,8 @@ Tensor windows_of(const Tensor& x, const Tensor& weight, const Tensor& fill,
     const std::int64_t after = entry(end_padding, axis, before);
     std::vector<Tensor> parts{y};
     if (before != 0)
-      parts.insert(parts.begin(), expand(fill, with_size(y.shape(), 1 + axis, before)));
-    if (after != 0) parts.push_back(expand(fill, with_size(y.shape(), 1 + axis, after)));
+      parts.insert(parts.begin(), expand(fill, with_size(y.dims(), 1 + axis, before)));
+    if (after != 0) parts.push_back(expand(fill, with_size(y.dims(), 1 + axis, after)));
     y = concat(parts, 1 + axis);
   }
   order = {0};
@@ -177,7 +177,7 @@ Tensor unpack_codes(const Tensor& bytes, int bits) {
   if (bits == 8) return bytes;
   const Tensor codes = shift_right(unsqueeze(bytes, -1), arange(8 / bits, DType::u8) * bits);
   return reshape(codes & ((1 << bits) - 1),
-                 with_size(bytes.shape(), -1, bytes.size(-1) * (8 / bits)));
+                 with_size(bytes.dims(), -1, bytes.dim(-1) * (8 / bits)));
 }
 
 Tensor exact_linear(const Tensor& x, const Tensor& weight) {
@@ -200,10 +200,10 @@ Tensor integer_conv(const Tensor& x, const Tensor& weight, const Tensor& x_zero,
   }
   const Tensor fill = x_zero ? reshape(cast(x_zero, x.dtype()), {}) : full({}, 0, x.dtype());
   const Tensor windows = windows_of(x, weight, fill, options, end_padding);
-  const Shape places = sub_shape(windows.shape(), 0, x.rank() - 1);
+  const Dims places = sub_shape(windows.dims(), 0, x.rank() - 1);
   const std::int64_t taps = element_count(sub_shape(weight.shape(), 2, weight.rank()));
   const std::int64_t in = weight.size(1), out = weight.size(0) / groups;
-  const std::int64_t rows = element_count(places);
+  const Dim rows = element_count(places);
 
   const Tensor a = reshape(transpose(reshape(windows, {rows, taps, groups, in}), {2, 0, 1, 3}),
                            {groups, rows, taps * in});
@@ -215,7 +215,7 @@ Tensor integer_conv(const Tensor& x, const Tensor& weight, const Tensor& x_zero,
                      by_channel ? reshape(weight_zero, {groups, 1, out}) : weight_zero, result);
   std::vector<int> order = identity_order(x.rank());
   std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return transpose(reshape(swap_axes(y, 0, 1), places + Shape{groups * out}), order);
+  return transpose(reshape(swap_axes(y, 0, 1), places + Dims{groups * out}), order);
 }
 
 }  // namespace warploom

@@ -55,16 +55,16 @@ Weights weights_of(const Tensor& x, Facts& facts) {
   const bool finds_nans = is(test, ScalarOp::not_equal) && is_alias(input_of(test, 0), weights) &&
                           is_alias(input_of(test, 1), weights);
   if (finds_nans) return {bare(weights)};
-  return std::equal_to()(test.size(-1), 1) ? Weights{bare(weights), test} : Weights{};
+  return always_equal(test.dim(-1), 1) ? Weights{bare(weights), test} : Weights{};
 }
 
 /// x [batch, heads, tokens, d] before each of its heads was repeated; absent if they were not.
 Tensor unrepeated(const Tensor& x) {
   if (x.rank() != 4 || op_of<ir::Reshape>(x) == nullptr) return {};
   const Tensor &repeated = input_of(x), single = unexpanded(repeated);
-  if (single.rank() != 5 || !same_dims(single.shape(), with_size(repeated.shape(), 2, 1))) return {};
-  const Shape shape = with_size(x.shape(), 1, single.size(1));
-  const bool fits = same_dims(shape, {single.size(0), single.size(1), single.size(3), single.size(4)});
+  if (single.rank() != 5 || !same_dims(single.dims(), with_size(repeated.dims(), 2, 1))) return {};
+  const Dims shape = with_size(x.dims(), 1, single.dim(1));
+  const bool fits = same_dims(shape, {single.dim(0), single.dim(1), single.dim(3), single.dim(4)});
   return fits ? reshape(single, shape) : Tensor();
 }
 
@@ -80,8 +80,8 @@ Tensor untransposed(const Tensor& x) {
 bool is_half(const Tensor& part, const Tensor& x, int which) {
   const auto* cut = op_of<ir::Slice>(part);
   return cut != nullptr && ir::same(input_of(part), x) && cut->axis == x.rank() - 1 &&
-         cut->step == 1 && std::equal_to()(2 * cut->count, x.size(-1)) &&
-         std::equal_to()(cut->begin, which * cut->count);
+         cut->step == 1 && always_equal(2 * cut->count, x.dim(-1)) &&
+         always_equal(cut->begin, which * cut->count);
 }
 
 /// The two parts that `x` joins along its last axis, or none.
@@ -118,7 +118,7 @@ bool has_equal_halves(const Tensor& x, int depth, Facts& facts) {
       (order != nullptr && order->order.back() == x.rank() - 1) ||
       (cut != nullptr && cut->axis != x.rank() - 1) ||
       (is(x, "gather") && x.node().op->attributes() == "axis=0" && source.rank() > 1);
-  return keeps_rows && source.rank() > 0 && std::equal_to()(source.size(-1), x.size(-1)) &&
+  return keeps_rows && source.rank() > 0 && always_equal(source.dim(-1), x.dim(-1)) &&
          holds(source);
 }
 
@@ -129,30 +129,30 @@ Tensor match_attention(const Tensor& x, Facts& facts) {
   const Tensor& given = input_of(x, 0);
   const Weights weights = weights_of(uncast(given), facts);
   if (!is(weights.softmax, "softmax") || facts.is_shared(given) ||
-      !std::equal_to()(weights.softmax.size(-1), given.size(-1))) {
+      !always_equal(weights.softmax.dim(-1), given.dim(-1))) {
     return {};
   }
   const Scores scores = scores_of(bare(input_of(weights.softmax)), 3, facts);
-  if (!scores || !same_dims(scores.product.shape(), given.shape())) return {};
+  if (!scores || !same_dims(scores.product.dims(), given.dims())) return {};
   const Scaled q = facts.without_factors(input_of(scores.product, 0));
   const Scaled keys = facts.without_factors(input_of(scores.product, 1));
   Tensor k = untransposed(keys.base), v = input_of(x, 1);
   const double scale = scores.scale * q.factor * keys.factor;
   const auto fits = [&](const Tensor& operand) {
     return is_float(operand.dtype()) && operand.dtype() != DType::f64 &&
-           same_dims(sub_shape(operand.shape(), 0, -2), sub_shape(given.shape(), 0, -2));
+           same_dims(sub_shape(operand.dims(), 0, -2), sub_shape(given.dims(), 0, -2));
   };
-  if (!(scale > 0) || !fits(q.base) || !fits(k) || !fits(v)) return {};
+  if (!(scale > 0) || !fits(q.base) || !fits(k) || !fits(v) || !k.dim(-1).is_number()) return {};
 
   if (const Tensor few_keys = unrepeated(k), few_values = unrepeated(v);
-      few_keys && few_values && std::equal_to()(few_keys.size(1), few_values.size(1))) {
+      few_keys && few_values && always_equal(few_keys.dim(1), few_values.dim(1))) {
     k = few_keys;
     v = few_values;
   }
-  const auto heads = [](const Tensor& y) { return reshape(y, Shape(4 - y.rank(), 1) + y.shape()); };
+  const auto heads = [](const Tensor& y) { return reshape(y, Dims(4 - y.rank(), 1) + y.dims()); };
   const Tensor y = reshape(attention(heads(cast(q.base, x.dtype())), heads(k), heads(v),
                                      {.scale = scale, .bias = scores.bias}),
-                           x.shape());
+                           x.dims());
   return weights.zeroed_rows ? where(weights.zeroed_rows, 0, y) : y;
 }
 
@@ -168,11 +168,11 @@ Tensor match_rotary(const Tensor& y, Facts& facts) {
           return Tensor();
         }
         const Tensor cos = unexpanded(cosines), sin = unexpanded(sines);
-        if (!same_dims(cos.shape(), sin.shape()) || !std::equal_to()(cos.size(-1), x.size(-1)) ||
+        if (!same_dims(cos.dims(), sin.dims()) || !always_equal(cos.dim(-1), x.dim(-1)) ||
             !has_equal_halves(cos, depth, facts) || !has_equal_halves(sin, depth, facts)) {
           return Tensor();
         }
-        return rope(x, slice(cos, -1, 0, pair[1].size(-1)), slice(sin, -1, 0, pair[1].size(-1)));
+        return rope(x, slice(cos, -1, 0, pair[1].dim(-1)), slice(sin, -1, 0, pair[1].dim(-1)));
       });
     });
   });

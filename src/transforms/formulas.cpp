@@ -41,7 +41,8 @@ Tensor gelu_from(const Tensor& x, const Tensor& gate, Facts& facts) {
 
 /// The terms that `y` is the mean of, for each row of something with the shape of `rows`.
 Tensor averaged(const Tensor& y, const Tensor& rows, Facts& facts) {
-  if (!same_dims(y.shape(), ir::with_size(rows.shape(), -1, 1))) return {};
+  const Dim& width = rows.dim(-1);
+  if (!same_dims(y.dims(), ir::with_size(rows.dims(), -1, 1)) || !width.is_number()) return {};
   const auto [total, factor] = facts.without_factors(bare(y));
   const Tensor reduction = bare(total);
   const auto* op = op_of<ir::Reduce>(reduction);
@@ -49,7 +50,7 @@ Tensor averaged(const Tensor& y, const Tensor& rows, Facts& facts) {
       std::abs(factor * static_cast<double>(rows.size(-1)) - 1) > 1e-6) {
     return {};
   }
-  return same_dims(input_of(reduction).shape(), rows.shape()) ? input_of(reduction) : Tensor();
+  return same_dims(input_of(reduction).dims(), rows.dims()) ? input_of(reduction) : Tensor();
 }
 
 /// x / sqrt(mean(x^2) + epsilon), where x may have had its own mean taken off.

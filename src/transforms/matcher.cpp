@@ -17,7 +17,7 @@ bool is_float_cast(const Tensor& x) {
 }
 
 bool is_small(const Tensor& x) {
-  return element_count(x.shape()) <= max_folded_elements;
+  return x.dims().are_numbers() && element_count(x.shape()) <= max_folded_elements;
 }
 
 }  // namespace
@@ -31,13 +31,13 @@ bool is(const Tensor& x, std::string_view name) {
   return x && x.node().op->name() == name && op_of<ir::Composite>(x) != nullptr;
 }
 
-bool same_dims(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, [](std::int64_t x, std::int64_t y) { return std::equal_to()(x, y); });
+bool same_dims(const Dims& a, const Dims& b) {
+  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return always_equal(x, y); });
 }
 
 Tensor unexpanded(const Tensor& x) {
   if (const auto* literal = op_of<ir::Literal>(x)) {
-    return full(Shape(x.rank(), 1), static_cast<double>(literal->value), x.dtype());
+    return full(Dims(x.rank(), 1), static_cast<double>(literal->value), x.dtype());
   }
   return op_of<ir::Expand>(x) != nullptr ? input_of(x) : x;
 }
@@ -53,7 +53,7 @@ Tensor bare(Tensor x) {
 }
 
 bool is_alias(const Tensor& a, const Tensor& b) {
-  return ir::same(bare(a), bare(b)) && same_dims(a.shape(), b.shape());
+  return ir::same(bare(a), bare(b)) && same_dims(a.dims(), b.dims());
 }
 
 Facts::Entry& Facts::entry(const Tensor& x) {
@@ -63,7 +63,7 @@ Facts::Entry& Facts::entry(const Tensor& x) {
 bool Facts::is_fixed(const Tensor& x) {
   Entry& known = entry(x);
   if (!known.is_fixed) {
-    known.is_fixed = op_of<ir::Input>(x) == nullptr &&
+    known.is_fixed = op_of<ir::Input>(x) == nullptr && x.node().has_fixed_sizes() &&
                      std::ranges::all_of(x.node().inputs, [&](const Tensor& input) {
                        return !input || is_fixed(input);
                      });
@@ -95,7 +95,7 @@ std::optional<double> Facts::number(const Tensor& x) {
   }
   if (op_of<ir::Literal>(source) == nullptr) {
     source =
-        std::equal_to()(element_count(source.shape()), 1) ? folded(source, max_folded_depth) : Tensor();
+        always_equal(element_count(source.dims()), 1) ? folded(source, max_folded_depth) : Tensor();
   }
   if (!source) return std::nullopt;
   if (const auto* literal = op_of<ir::Literal>(source)) return static_cast<double>(literal->value);

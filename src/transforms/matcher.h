@@ -12,6 +12,7 @@
 
 namespace warploom::transforms {
 
+using ir::always_equal;
 using ir::input_of;
 using ir::op_of;
 using ir::ScalarOp;
@@ -19,7 +20,7 @@ using ir::ScalarOp;
 bool is(const Tensor& x, ScalarOp op);
 bool is(const Tensor& x, std::string_view name);
 
-bool same_dims(const Shape& a, const Shape& b);
+bool same_dims(const Dims& a, const Dims& b);
 
 /// What an elementwise op was given, before it was broadcast.
 Tensor unexpanded(const Tensor& x);

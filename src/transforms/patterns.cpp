@@ -11,8 +11,8 @@ namespace {
 Tensor per_place(const Tensor& operand, int axis, Facts& facts) {
   if (operand.rank() <= std::max(axis, 0)) return {};
   const Tensor given = unexpanded(operand);
-  std::int64_t count = operand.size(axis);
-  const bool fits = same_dims(given.shape(), ir::with_size(Shape(given.rank(), 1), axis, count));
+  const Dim& count = operand.dim(axis);
+  const bool fits = same_dims(given.dims(), ir::with_size(Dims(given.rank(), 1), axis, count));
   return fits && facts.is_fixed(given) ? reshape(given, {count}) : Tensor();
 }
 
@@ -46,7 +46,7 @@ Tensor match_scaled_filters(const Tensor& x, Facts& facts) {
     if (ir::is_widening(weight)) return Tensor();
     const Tensor scale = is(x, ScalarOp::mul) ? ir::widened(given) : 1 / ir::widened(given);
     const Tensor filters =
-        weight * reshape(scale, ir::with_size(Shape(weight.rank(), 1), 0, scale.size(0)));
+        weight * reshape(scale, ir::with_size(Dims(weight.rank(), 1), 0, scale.dim(0)));
     return ir::with_inputs(
         y, {input_of(y), cast(filters, weight.dtype()), bias ? bias * scale : bias});
   };

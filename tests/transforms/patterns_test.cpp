@@ -107,6 +107,17 @@ TEST_F(Patterns, RotaryWhereBothHalvesTurnAlike) {
   EXPECT_THAT(recovered(turned(weight({3, 8}))), Not(Contains("rope")));
 }
 
+TEST_F(Patterns, NamedSizesStayNamed) {
+  const Tensor x = input("x", DType::f32, {"batch", 2, "tokens", 8});
+  const Tensor keys = input("keys", DType::f32, {"batch", 2, Dim("past") + Dim("tokens"), 8});
+  const Tensor q = x * rsqrt(mean(x * x, {-1}, true) + 0.1) * weight({8});
+  const Tensor y =
+      matmul(matmul(softmax(matmul(q, swap_axes(keys, 2, 3)) / 3), keys), weight({8, 4})) +
+      weight({4});
+  EXPECT_THAT(ops_of(transforms::recover_patterns(Graph().output("y", y * sigmoid(y)))),
+              ElementsAre("rms_norm", "attention", "linear", "silu"));
+}
+
 TEST_F(Patterns, BiasesAndBatchNorms) {
   const Tensor product = matmul(given({3, 4}), weight({4, 6}));
   EXPECT_THAT(recovered(product + weight({6})), ElementsAre("linear"));

@@ -48,8 +48,7 @@ class PackedBytes final : public HostMemory {
 /// Copies a row of `matrix`, and leaves what lies past its end as it is.
 void copy_row(const Matrix& matrix, std::int64_t row, std::byte* out) {
   const std::byte* from = matrix.origin + matrix.rows.offset_of(row);
-  const std::int64_t run =
-      matrix.cols.is_simple() ? matrix.cols.size() : matrix.cols.runs().back().size;
+  const std::int64_t run = matrix.cols.is_simple() ? matrix.cols.size() : matrix.cols.inner_size();
   const std::int64_t stride = matrix.cols.stride();
   for (std::int64_t done = 0; done < matrix.cols.size(); done += run) {
     const std::byte* first = from + matrix.cols.offset_of(done);

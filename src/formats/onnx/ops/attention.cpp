@@ -14,15 +14,15 @@ constexpr double hidden = -std::numeric_limits<double>::infinity();
 /// [batch, tokens, heads * d] as [batch, heads, tokens, d].
 Tensor by_head(const Tensor& x, std::int64_t heads) {
   require(x.rank() == 3 && heads > 0 && x.size(2) % heads == 0, "{} does not split into {} heads",
-          to_string(x.shape()), heads);
-  return swap_axes(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), 1, 2);
+          to_string(x.dims()), heads);
+  return swap_axes(reshape(x, {x.dim(0), x.dim(1), heads, x.size(2) / heads}), 1, 2);
 }
 
 Tensor by_token(const Tensor& x) {
-  return reshape(swap_axes(x, 1, 2), {x.size(0), x.size(2), x.size(1) * x.size(3)});
+  return reshape(swap_axes(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
-Tensor per_row(const Tensor& x) { return reshape(x, {element_count(x.shape()), 1, 1, 1}); }
+Tensor per_row(const Tensor& x) { return reshape(x, {element_count(x.dims()), 1, 1, 1}); }
 
 Tensor plus(const Tensor& a, const Tensor& b) { return a && b ? a + b : a ? a : b; }
 
@@ -37,14 +37,14 @@ Tensor appended(const Tensor& past, const Tensor& x) { return past ? concat({pas
 struct Setting {
   Tensor bias;
   Tensor key_lengths;   ///< [batch]. The queries are then the last of a row's keys.
-  std::int64_t first_query = 0;  ///< Its place among the keys, without those lengths.
+  Dim first_query = 0;  ///< Its place among the keys, without those lengths.
   bool is_causal = false;
   std::int64_t most_before = -1, most_after = -1;  ///< How far a query sees, unless negative.
   Tensor sinks;
 };
 
 /// The whole setting, as a bias.
-Tensor bias_of(const Setting& setting, std::int64_t queries, std::int64_t keys) {
+Tensor bias_of(const Setting& setting, const Dim& queries, const Dim& keys) {
   const Tensor key = arange(keys), query = unsqueeze(arange(queries), 1);
   const Tensor lengths = setting.key_lengths ? per_row(setting.key_lengths) : Tensor();
   const Tensor ahead = key - (lengths ? query + (lengths - queries) : query + setting.first_query);
@@ -69,14 +69,14 @@ AttentionSteps attend(const Call& call, const Tensor& q, const Tensor& k, const 
   require(q.rank() == 4 && k.rank() == 4, "the queries and keys differ in rank");
   if (needs_steps || softcap > 0 || setting.sinks) {
     return explicit_attention(
-        q, k, v, {scale, softcap, bias_of(setting, q.size(2), k.size(2)), setting.sinks});
+        q, k, v, {scale, softcap, bias_of(setting, q.dim(2), k.dim(2)), setting.sinks});
   }
   const bool are_last =
-      setting.key_lengths || std::equal_to()(setting.first_query + q.size(2), k.size(2));
+      setting.key_lengths || ir::always_equal(setting.first_query + q.dim(2), k.dim(2));
   const bool has_window = setting.most_before >= 0;
   if (setting.is_causal ? !are_last : has_window || setting.most_after >= 0) {
     return {.output =
-                attention(q, k, v, {.scale = scale, .bias = bias_of(setting, q.size(2), k.size(2))})};
+                attention(q, k, v, {.scale = scale, .bias = bias_of(setting, q.dim(2), k.dim(2))})};
   }
   const Mask mask = has_window          ? Mask::sliding_window
                     : setting.is_causal ? Mask::causal
@@ -101,13 +101,13 @@ Values standard_attention(const Call& call) {
   const Tensor k = appended(past, operand(1, "kv_num_heads"));
   const Tensor v = appended(past_of(call, 5), operand(2, "kv_num_heads"));
   Setting setting{.key_lengths = call.optional(6),
-                  .first_query = past ? past.size(2) : std::int64_t(0),
+                  .first_query = past ? past.dim(2) : Dim(0),
                   .is_causal = call.flag("is_causal"),
                   .most_before = reach(call, "left_window_size"),
                   .most_after = reach(call, "right_window_size")};
   if (const Tensor mask = call.optional(3)) {
     const Tensor bias = mask.dtype() == DType::boolean ? where(mask, 0, hidden) : widened(mask);
-    setting.bias = pad(bias, -1, 0, k.size(2) - bias.size(-1), hidden);
+    setting.bias = pad(bias, -1, 0, k.dim(2) - bias.dim(-1), hidden);
   }
   const AttentionSteps steps = attend(call, q, k, v, setting, call.wants_output(3));
   Values results{is_flat ? by_token(steps.output) : steps.output, k, v};
@@ -148,26 +148,26 @@ Tensor rotary(const Call& call, const Tensor& cos, const Tensor& sin, const Tens
 Tensor contrib_rotary(const Call& call) {
   if (call.number("scale", 1) != 1 || call.flag("is_packed_batching"))
     refuse("scale or is_packed_batching");
-  const Tensor positions = call[1].rank() < 2 ? call[1] + arange(call[0].size(-2)) : call[1];
+  const Tensor positions = call[1].rank() < 2 ? call[1] + arange(call[0].dim(-2)) : call[1];
   return rotary(call, call[2], call[3], positions);
 }
 
 // ---- ONNX Runtime's attention ----
 
 /// A mask is each row's length, its end and then its start, or 1 for each key that is seen.
-Tensor padding_bias(const Call& call, const Tensor& mask, std::int64_t batch, std::int64_t keys) {
+Tensor padding_bias(const Call& call, const Tensor& mask, const Dim& batch, const Dim& keys) {
   if (!mask) return mask;
   const Tensor key = arange(keys);
   Tensor seen;
   if (mask.rank() == 2 || mask.rank() == 3) {
     seen = unsqueeze(mask.rank() == 2 ? unsqueeze(mask, 1) : mask, 1) > 0;
-  } else if (mask.rank() == 1 && mask.size(0) == batch) {
+  } else if (mask.rank() == 1 && mask.dim(0) == batch) {
     seen = key < per_row(mask);
-  } else if (mask.rank() == 1 && mask.size(0) == 2 * batch) {
+  } else if (mask.rank() == 1 && mask.dim(0) == 2 * batch) {
     seen = logical_and(key < per_row(slice(mask, 0, 0, batch)),
                        key >= per_row(slice(mask, 0, batch, 2 * batch)));
   } else {
-    refuse("a mask of shape {}", to_string(mask.shape()));
+    refuse("a mask of shape {}", to_string(mask.dims()));
   }
   return where(seen, 0, call.number("mask_filter_value", -10000));
 }
@@ -177,8 +177,8 @@ Values attend_with_past(const Call& call, const std::array<Tensor, 3>& qkv, cons
                         const Tensor& past_values, const Tensor& mask) {
   const Tensor k = appended(past_keys, qkv[1]), v = appended(past_values, qkv[2]);
   const Setting setting{
-      .bias = plus(padding_bias(call, mask, k.size(0), k.size(2)), call.optional(5)),
-      .first_query = past_keys ? past_keys.size(2) : std::int64_t(0),
+      .bias = plus(padding_bias(call, mask, k.dim(0), k.dim(2)), call.optional(5)),
+      .first_query = past_keys ? past_keys.dim(2) : Dim(0),
       .is_causal = call.flag("unidirectional")};
   return {by_token(attend(call, qkv[0], k, v, setting, false).output), k, v};
 }
@@ -194,7 +194,7 @@ Values multi_head_attention(const Call& call) {
     Tensor x = call[source];
     if (x.rank() == 5) {
       x = reshape(slice(x, 3, i - source, i - source + 1),
-                  {x.size(0), x.size(1), x.size(2) * x.size(4)});
+                  {x.dim(0), x.dim(1), x.dim(2) * x.dim(4)});
     }
     if (call.has(3) && x.rank() == 3) {
       x = x + slice(call[3], 0, bias_used, bias_used + x.size(2));
@@ -218,7 +218,7 @@ Values projecting_attention(const Call& call) {
     qkv.at(i) = by_head(slice(all, -1, begin, begin + widths[i]), call.integer("num_heads"));
   }
   const auto half = [past = past_of(call, 4)](int i) {
-    return past ? reshape(slice(past, 0, i, i + 1), sub_shape(past.shape(), 1, past.rank())) : past;
+    return past ? reshape(slice(past, 0, i, i + 1), sub_shape(past.dims(), 1, past.rank())) : past;
   };
   Values results = attend_with_past(call, qkv, half(0), half(1), call.optional(3));
   if (call.wants_output(1)) results[1] = stacked({results[1], results[2]}, 0);
@@ -242,17 +242,17 @@ Values group_query_attention(const Call& call) {
     if (call.has(i)) refuse("input {}, '{}',", i, call.node.inputs[i]);
   }
   auto [q, k, v] = grouped_operands(call);
-  const std::int64_t tokens = q.size(2), total = call.known_integer(6);
-  const Tensor starts = maximum(reshape(call[5], {q.size(0)}) + 1 - tokens, 0);
+  const Dim tokens = q.dim(2), total = call.known_integer(6);
+  const Tensor starts = maximum(reshape(call[5], {q.dim(0)}) + 1 - tokens, 0);
   if (call.flag("do_rotary")) {
     const Tensor positions = call.has(9) ? call[9] : unsqueeze(starts, 1) + arange(tokens);
     for (Tensor* x : {&q, &k})
       *x = rotated(*x, call[7], call[8], positions, call.flag("rotary_interleaved"));
   }
   const auto present = [&](const Tensor& past, const Tensor& x) {
-    const Tensor room = past ? pad(past, 2, 0, std::max<std::int64_t>(total - past.size(2), 0))
-                             : full(with_size(x.shape(), 2, total), 0, x.dtype());
-    const Tensor is_used = unsqueeze(arange(room.size(2)), 1) < per_row(starts + tokens);
+    const Tensor room = past ? pad(past, 2, 0, max(total - past.dim(2), 0))
+                             : full(with_size(x.dims(), 2, total), 0, x.dtype());
+    const Tensor is_used = unsqueeze(arange(room.dim(2)), 1) < per_row(starts + tokens);
     return where(is_used, written_at(room, x, starts, 2), 0);
   };
   k = present(past_of(call, 3), k);
@@ -263,14 +263,14 @@ Values group_query_attention(const Call& call) {
   Setting setting{.key_lengths = starts + tokens,
                   .is_causal = true,
                   .most_before = window > 0 ? window - 1 : -1};
-  if (call.has(10)) setting.bias = pad(call[10], -1, 0, k.size(2) - call[10].size(-1));
+  if (call.has(10)) setting.bias = pad(call[10], -1, 0, k.dim(2) - call[10].dim(-1));
   const bool is_smooth = call.integer("smooth_softmax", 0) == 1;
-  setting.sinks = call.has(11) ? call[11] : is_smooth ? full({q.size(1)}, 0) : Tensor();
+  setting.sinks = call.has(11) ? call[11] : is_smooth ? full({q.dim(1)}, 0) : Tensor();
   return {by_token(attend(call, q, k, v, setting, false).output), k, v};
 }
 
 Tensor tensor_scatter(const Call& call) {
-  return written_at(call[0], call[1], call.has(2) ? call[2] : full({call[0].size(0)}, 0, DType::i64),
+  return written_at(call[0], call[1], call.has(2) ? call[2] : full({call[0].dim(0)}, 0, DType::i64),
                     call.axis(call[0].rank(), -2),
                     call.choice("mode", {"linear", "circular"}) == "circular");
 }

@@ -67,7 +67,7 @@ Tensor gather_block_quantised(const Call& call) {
   const std::int64_t block_size = call.has("block_size") ? call.sizes("block_size", 1, 1)[0] : 128;
   require(!is_packed || (axis != rank - 1 && blocked == rank - 1),
           "packed codes have their blocks along the last axis, and are gathered along another");
-  const Tensor indices = where(call[1] < 0, call[1] + call[0].size(axis), call[1]);
+  const Tensor indices = where(call[1] < 0, call[1] + call[0].dim(axis), call[1]);
   const auto codes_at = [&](const Tensor& x, const Tensor& places) {
     return is_packed && !is_float(x.dtype()) ? unpack_codes(gather(x, places, axis), bits)
                                              : gather(x, places, axis);
@@ -76,7 +76,7 @@ Tensor gather_block_quantised(const Call& call) {
   const auto parameter = [&](const Tensor& x) {
     if (blocked == axis) return codes_at(x, indices / block_size);
     const int moved = blocked < axis ? blocked : blocked + indices.rank() - 1;
-    return gather(codes_at(x, indices), arange(codes.size(moved)) / block_size, moved);
+    return gather(codes_at(x, indices), arange(codes.dim(moved)) / block_size, moved);
   };
   const Tensor zero_point =
       call.has(3) ? parameter(call[3]) : full({}, is_packed ? 1 << (bits - 1) : 0);

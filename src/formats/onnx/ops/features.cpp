@@ -39,7 +39,7 @@ Tensor mel_weights(const Call& call) {
 Tensor count_grams(const Tensor& rows, const Tensor& grams, std::int64_t most_skipped) {
   const std::int64_t n = grams.size(1), tokens = rows.size(1);
   if (n * std::min(most_skipped + 1, tokens) > max_unrolled_steps) refuse("so many skips");
-  Tensor counts = full({rows.size(0), grams.size(0)}, 0);
+  Tensor counts = full({rows.dim(0), grams.size(0)}, 0);
   for (std::int64_t gap = 1; gap <= (n == 1 ? 1 : most_skipped + 1) && (n - 1) * gap < tokens;
        ++gap) {
     Tensor matches = full({}, 1, DType::boolean);
@@ -70,7 +70,7 @@ Tensor tf_idf(const Call& call) {
     const bool is_wanted =
         n >= call.integer("min_gram_length") && n <= call.integer("max_gram_length");
     counts.push_back(is_wanted ? count_grams(rows, grams, call.sizes("max_skip_count", 1, 0)[0])
-                               : full({rows.size(0), grams.size(0)}, 0));
+                               : full({rows.dim(0), grams.size(0)}, 0));
   }
   const Tensor by_gram = concat(counts, 1);
   require(by_gram.size(1) == std::ssize(places), "needs one of ngram_indexes for each n-gram");
@@ -84,7 +84,7 @@ Tensor tf_idf(const Call& call) {
   const std::string_view mode = call.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == "IDF") y = minimum(y, 1);
   if (mode != "TF" && call.has("weights")) y = y * table(call.attribute("weights").floats);
-  return reshape(y, with_size(call[0].shape(), -1, y.size(1)));
+  return reshape(y, with_size(call[0].dims(), -1, y.size(1)));
 }
 
 Tensor centre_crop_pad(const Call& call) {
@@ -96,7 +96,7 @@ Tensor centre_crop_pad(const Call& call) {
   require(sizes.size() == axes.size(), "needs a size for each of {} axes", axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) {
     require(sizes[i] > 0 && sizes[i] <= max_size, "a size is {}", sizes[i]);
-    const std::int64_t spare = x.size(axes[i]) - sizes[i], lacking = -spare;
+    const Dim spare = x.dim(axes[i]) - sizes[i], lacking = -spare;
     x = spare >= 0 ? slice(x, axes[i], spare / 2, spare / 2 + sizes[i])
                    : pad(x, axes[i], lacking / 2, lacking - lacking / 2);
   }
@@ -111,7 +111,7 @@ Tensor affine_grid(const Call& call) {
   require((n == 2 || n == 3) && theta.rank() == 3 && theta.size(1) == n && theta.size(2) == n + 1,
           "needs matrices [batch, 2, 3] or [batch, 3, 4], and a size to match");
   const auto column = [&](int i) {
-    return reshape(slice(theta, 2, i, i + 1), Shape{theta.size(0)} + Shape(n, 1) + Shape{n});
+    return reshape(slice(theta, 2, i, i + 1), Dims{theta.dim(0)} + Dims(n, 1) + Dims{n});
   };
   Tensor grid = column(n);
   for (int i = 0; i < n; ++i) {

@@ -26,9 +26,9 @@ Values skip_norm(const Call& call) {
 /// BERT's embeddings, the length of each row, and the embeddings before their norm.
 Values embed_and_norm(const Call& call) {
   const Tensor& ids = call[0];
-  Tensor total = gather(call[2], ids) + gather(call[3], call.has(8) ? call[8] : arange(ids.size(1)));
+  Tensor total = gather(call[2], ids) + gather(call[3], call.has(8) ? call[8] : arange(ids.dim(1)));
   if (call.has(4)) total = total + gather(call[4], call[1]);
-  const Tensor lengths = call.has(7) ? sum(equal(call[7], 1), {1}) : full({ids.size(0)}, 0);
+  const Tensor lengths = call.has(7) ? sum(equal(call[7], 1), {1}) : full({ids.dim(0)}, 0);
   return {layer_norm(total, call[5], call[6], epsilon_of(call)), cast(lengths, DType::i32), total};
 }
 
@@ -47,7 +47,7 @@ Tensor grouped_matmul(const Call& call) {
   require(x.rank() == 2 && call[1].rank() == 3 && choices.rank() == 2, "needs ranks 2, 3 and 2");
   const Tensor weights = call.flag("transB") ? swap_axes(call[1], 1, 2) : call[1];
   const Tensor y = reshape(matmul(unsqueeze(unsqueeze(x, 1), 1), gather(weights, choices)),
-                           choices.shape() + Shape{weights.size(2)});
+                           choices.dims() + Dims{weights.dim(2)});
   return call.has(3) ? y + gather(call[3], choices) : y;
 }
 
@@ -61,7 +61,7 @@ Values causal_conv(const Call& call) {
       conv(all, weight, call.optional(2), {.dilation = {dilation}, .groups = x.size(1)});
   const bool is_plain = call.choice("activation", {"none", "silu", "swish"}) == "none";
   return {is_plain ? y : silu(y), kept > 0
-                                      ? slice(all, 2, x.size(2), x.size(2) + kept)
+                                      ? slice(all, 2, x.dim(2), x.dim(2) + kept)
                                       : Value(TensorType{x.dtype(), with_size(x.shape(), 2, 0)})};
 }
 

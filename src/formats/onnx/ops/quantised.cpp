@@ -6,7 +6,7 @@
 namespace warploom::onnx {
 namespace {
 
-bool is_scalar(const Tensor& x) { return std::equal_to()(element_count(x.shape()), 1); }
+bool is_scalar(const Tensor& x) { return ir::always_equal(element_count(x.dims()), 1); }
 
 /// A scale or zero point for the whole of a tensor, or else for each place on an axis.
 Tensor per_axis(const Tensor& parameter, int axis, int rank) {
@@ -25,7 +25,7 @@ Tensor spread(const Call& call, std::size_t index) {
   const int axis = call.axis(x.rank(), 1);
   const std::int64_t block = call.sizes("block_size", 1, 0)[0];
   if (block == 0) return along(parameter, axis, x.rank());
-  return gather(parameter, arange(x.size(axis)) / block, axis);
+  return gather(parameter, arange(x.dim(axis)) / block, axis);
 }
 
 Tensor quantise_linear(const Call& call) {
@@ -52,9 +52,9 @@ Tensor multiply(const Quantised& a, const Quantised& b, DType result) {
   const Tensor y = integer_matmul(a.codes.rank() == 1 ? unsqueeze(a.codes, 0) : a.codes,
                                   b.codes.rank() == 1 ? unsqueeze(b.codes, 1) : b.codes,
                                   per_row(a.zero_point), per_column(b.zero_point), result);
-  Shape shape = sub_shape(y.shape(), 0, -2);
-  if (a.codes.rank() > 1) shape.push_back(y.size(-2));
-  if (b.codes.rank() > 1) shape.push_back(y.size(-1));
+  Dims shape = sub_shape(y.dims(), 0, -2);
+  if (a.codes.rank() > 1) shape.push_back(y.dim(-2));
+  if (b.codes.rank() > 1) shape.push_back(y.dim(-1));
   return reshape(y, shape);
 }
 
@@ -94,7 +94,7 @@ Tensor convolve(const Call& call, const Quantised& x, const Quantised& weight, D
       call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   for (int i = 0; i < spatial && rule != "NOTSET"; ++i) {
     const std::int64_t extent = (weight.codes.size(2 + i) - 1) * options.dilation[i] + 1;
-    const std::int64_t left_over = (x.codes.size(2 + i) - 1) % options.stride[i] + 1;
+    const std::int64_t left_over = (x.codes.dim(2 + i) - 1) % options.stride[i] + 1;
     const std::int64_t total = rule == "VALID" ? 0 : std::max<std::int64_t>(extent - left_over, 0);
     options.padding[i] = rule == "SAME_LOWER" ? total - total / 2 : total / 2;
     end_padding[i] = total - options.padding[i];
