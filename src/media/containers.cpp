@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "base/fail.h"
@@ -11,6 +12,8 @@
 
 namespace warploom::media {
 namespace {
+
+using namespace std::string_view_literals;
 
 constexpr std::int64_t chunk_header_bytes = 8;
 
@@ -85,47 +88,44 @@ bool is_first_page(std::string_view header) {
   return header.starts_with(ogg_page_start) && (field(header, 5, 1) & first_page_flag) != 0;
 }
 
-/// The first place of `marker` that `accepts`. Headers are searched for, as the part before one may
-/// be cut short.
-std::optional<std::int64_t> find_first(ByteStream& stream, std::string_view marker,
+/// The first place of one of `markers` that `accepts`. Headers are searched for, as the part before
+/// one may be cut short.
+std::optional<std::int64_t> find_first(ByteStream& stream,
+                                       std::initializer_list<std::string_view> markers,
                                        std::int64_t from,
                                        const std::function<bool(std::int64_t)>& accepts) {
-  constexpr std::int64_t step = 1 << 16;
+  constexpr std::int64_t step = 1 << 16, longest_marker = 16;
   for (std::int64_t offset = from; offset < stream.size().value_or(0); offset += step) {
-    const std::string block = stream.peek(offset, step + marker.size() - 1);
-    for (std::size_t at = 0; (at = block.find(marker, at)) != block.npos; ++at) {
-      if (const auto place = offset + static_cast<std::int64_t>(at); accepts(place)) return place;
+    const std::string block = stream.peek(offset, step + longest_marker);
+    std::set<std::int64_t> places;
+    for (const std::string_view marker : markers) {
+      for (std::size_t at = 0; (at = block.find(marker, at)) < step; ++at) {
+        places.insert(offset + static_cast<std::int64_t>(at));
+      }
+    }
+    if (const auto found = std::ranges::find_if(places, accepts); found != places.end()) {
+      return *found;
     }
   }
   return std::nullopt;
 }
 
-std::vector<std::int64_t> find_all(ByteStream& stream, std::string_view marker) {
-  std::vector<std::int64_t> places;
-  find_first(stream, marker, 0, [&](std::int64_t place) {
-    places.push_back(place);
-    return false;
-  });
-  return places;
-}
-
-/// A link opens with the first page of each of its streams, one directly after another.
+/// A link opens with the first page of each of its streams, one directly after another. A file of
+/// another format may follow a last page.
 std::vector<std::int64_t> find_ogg_links(ByteStream& stream) {
-  const std::string marker = std::string(ogg_page_start) + static_cast<char>(first_page_flag);
   std::vector<std::int64_t> starts;
   std::int64_t end_of_last = -1;
-  for (const std::int64_t page : find_all(stream, marker)) {
-    if (page != end_of_last) starts.push_back(page);
-    end_of_last = page + ogg_page_length(ogg_header_at(stream, page));
-  }
-  return starts;
-}
-
-/// Each opens with a block of 34 bytes, which may be marked as the last.
-std::vector<std::int64_t> find_flac_streams(ByteStream& stream) {
-  std::vector<std::int64_t> starts = find_all(stream, "fLaC");
-  std::erase_if(starts, [&](std::int64_t start) {
-    return (field(stream.peek(start, 8), 4, 4) & ~0x80) != 34 << 24;
+  find_first(stream, {"OggS\0\2"sv, "OggS\0\4"sv, "OggS\0\5"sv}, 0, [&](std::int64_t page) {
+    const std::string header = ogg_header_at(stream, page);
+    const std::int64_t end = page + ogg_page_length(header);
+    if (is_first_page(header)) {
+      if (page != std::exchange(end_of_last, end)) starts.push_back(page);
+      return false;
+    }
+    ByteStream rest = stream.rest(end);
+    const bool is_foreign = rest.peek(0, 4) != "OggS" && starts_recording(rest);
+    if (is_foreign) starts.push_back(end);
+    return is_foreign;
   });
   return starts;
 }
@@ -180,13 +180,73 @@ BoxLength box_length_for(std::string_view head) {
   return nullptr;
 }
 
-/// For Matroska that was written live, as by a browser, and so states no length.
-std::optional<std::int64_t> find_matroska_header(ByteStream& stream, std::int64_t from) {
-  return find_first(stream, matroska_start, from, [&](std::int64_t place) {
-    const std::string header = stream.peek(place, 64);
-    return header.find("\x42\x82\x84webm") != header.npos ||
-           header.find("\x42\x82\x88matroska") != header.npos;
-  });
+/// Whether a file starts here, by more bytes than any length of compressed sound gives by chance.
+bool surely_starts_file(ByteStream rest) {
+  const std::string head = rest.peek(0, 64);
+  const auto has = [&](std::string_view bytes) { return head.find(bytes) != head.npos; };
+  if (head.starts_with("ID3")) return field(head, 3, 2) <= 4 && starts_recording(rest);
+  if (head.starts_with("fLaC")) return (field(head, 4, 4) & ~0x80) == 34 << 24;
+  if (head.starts_with("RIFF")) return has("WAVE") || has("AVI ");
+  if (head.starts_with("FORM")) return has("AIF");
+  if (head.starts_with(matroska_start))
+    return has("\x42\x82\x84webm") || has("\x42\x82\x88matroska");
+  // The version, and a block that is the first of its channels and has the first sample.
+  if (head.starts_with("wvpk")) {
+    return field(head, 9, 1) == 4 && field(head, 16, 4) == 0 && (field(head, 24, 4) & 0x800) != 0;
+  }
+  return head.starts_with("OggS\0\2"sv) || head.starts_with("caff\0\1"sv) ||
+         (head.starts_with("\0\0\0"sv) && has("ftyp"));
+}
+
+/// For a format that states no length, such as FLAC, or Matroska that a browser wrote live.
+std::optional<std::int64_t> find_next_file(ByteStream& stream, std::int64_t from) {
+  std::int64_t start = 0;
+  const auto accepts = [&](std::int64_t place) {
+    start = stream.peek(place, 4) == "ftyp" ? place - 4 : place;
+    return start >= from && surely_starts_file(stream.rest(start));
+  };
+  return find_first(stream,
+                    {"ID3", "fLaC", "RIFF", "FORM", matroska_start, "wvpk", "OggS", "caff", "ftyp"},
+                    from, accepts)
+             ? std::optional(start)
+             : std::nullopt;
+}
+
+/// Its metadata may hold the header of the file that it was made from.
+std::int64_t end_of_flac_metadata(ByteStream& stream, std::int64_t start) {
+  std::int64_t offset = start + 4;
+  for (int blocks = 0; blocks < most_headers; ++blocks) {
+    const std::string block = stream.peek(offset, 4);
+    offset += 4 + big_endian_field(block, 1, 3);
+    if (block.empty() || (block[0] & 0x80) != 0) break;
+  }
+  return offset;
+}
+
+/// Its blocks may hold such a header too. Those of a joined file count samples from 0 again.
+std::int64_t end_of_wavpack(ByteStream& stream, std::int64_t offset) {
+  for (bool has_sound = false;;) {
+    const std::string block = stream.peek(offset, 32);
+    if (!block.starts_with("wvpk")) return offset;
+    if (field(block, 20, 4) > 0) {
+      if (has_sound && field(block, 16, 4) == 0 && surely_starts_file(stream.rest(offset)))
+        return offset;
+      has_sound = true;
+    }
+    offset += chunk_header_bytes + field(block, 4, 4);
+  }
+}
+
+/// Where the search for a file after this one begins, if it is sound alone and states no length.
+std::optional<std::int64_t> end_of_headers(ByteStream& stream, std::int64_t start) {
+  const std::string head = stream.peek(start, 8);
+  if (head.starts_with("fLaC")) return end_of_flac_metadata(stream, start);
+  if (head.starts_with("wvpk")) return end_of_wavpack(stream, start);
+  // AAC, AC-3 and AMR.
+  for (const std::string_view sync : {"\xFF\xF1", "\xFF\xF9", "\x0B\x77", "#!AMR"}) {
+    if (head.starts_with(sync)) return start + 1;
+  }
+  return std::nullopt;
 }
 
 /// Steps from box to box, as a film is too long to search.
@@ -210,8 +270,9 @@ std::vector<std::int64_t> find_containers(ByteStream& stream, std::int64_t start
     if (length >= chunk_header_bytes && length <= size - start) {
       start += length;
     } else {
-      start = length_of == matroska_length ? find_matroska_header(stream, start + 1).value_or(size)
-                                           : size;
+      const auto next =
+          length_of == matroska_length ? find_next_file(stream, start + 1) : std::nullopt;
+      start = next.value_or(size);
     }
   }
   return starts;
@@ -249,10 +310,14 @@ std::optional<WavData> find_wav_data(ByteStream& stream) {
 }
 
 std::deque<ByteStream> split_recordings(ByteStream& stream, std::int64_t start) {
-  const std::string head = stream.peek(start, 4);
-  std::vector<std::int64_t> ends = head == "OggS"   ? find_ogg_links(stream)
-                                   : head == "fLaC" ? find_flac_streams(stream)
-                                                    : find_containers(stream, start);
+  std::vector<std::int64_t> ends;
+  if (stream.peek(start, 4) == "OggS") {
+    ends = find_ogg_links(stream);
+  } else if (const std::optional<std::int64_t> from = end_of_headers(stream, start)) {
+    if (const auto next = find_next_file(stream, *from)) ends.push_back(*next);
+  } else {
+    ends = find_containers(stream, start);
+  }
   std::erase_if(ends, [&](std::int64_t end) { return end <= start; });
   ends.push_back(stream.size().value_or(0));
   std::deque<ByteStream> parts;

@@ -30,7 +30,7 @@ std::optional<WavData> find_wav_data(ByteStream& stream);
 // The rest need a stream that can seek.
 
 /// The links of a chained Ogg file, or files that were joined; otherwise the whole stream.
-/// `start` is where any tags end.
+/// The last part may hold more. `start` is where any tags end.
 std::deque<ByteStream> split_recordings(ByteStream& stream, std::int64_t start);
 
 /// Whether it is an Ogg file with several streams side by side, such as sound and video.

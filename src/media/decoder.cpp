@@ -12,8 +12,7 @@ namespace warploom::media {
 namespace {
 
 /// Where the audio starts, after any ID3v2 tags.
-std::int64_t skip_tags(ByteStream& stream) {
-  std::int64_t offset = 0;
+std::int64_t skip_tags(ByteStream& stream, std::int64_t offset = 0) {
   for (int tags = 0; tags < most_headers; ++tags) {
     const std::string tag = stream.peek(offset, 10);
     if (tag.size() < 10 || !tag.starts_with("ID3")) return offset;
@@ -37,12 +36,15 @@ bool is_mpeg_frame(std::string_view head) {
          third >> 4 != 15 && (third >> 2 & 3) != 3;
 }
 
+bool is_aac(std::string_view head) {
+  return head.starts_with("\xFF\xF1") || head.starts_with("\xFF\xF9");
+}
+
 /// MP3 may start with padding, or with the end of a frame if it was captured from a stream.
 bool is_said_to_be_mp3(ByteStream& stream, std::int64_t start) {
   const std::string head = stream.peek(start, 16);
-  const bool is_aac = head.starts_with("\xFF\xF1") || head.starts_with("\xFF\xF9");
   return (start > 0 || to_lower(stream.name()).ends_with(".mp3")) && !has_signature(head) &&
-         !is_aac;
+         !is_aac(head);
 }
 
 /// One recording, in a stream that can seek.
@@ -141,8 +143,21 @@ bool has_signature(std::string_view head) {
 
 bool starts_recording(ByteStream& stream) {
   const std::int64_t start = skip_tags(stream);
-  const std::string head = stream.peek(start, 16);
-  return has_signature(head) || (start > 0 && is_mpeg_frame(head));
+  const std::string head = stream.peek(start, 48);
+  // Encoders put a length tag in the first frame.
+  const bool is_tagged =
+      start > 0 || head.find("Xing") != head.npos || head.find("Info") != head.npos;
+  return has_signature(head) || (is_tagged && is_mpeg_frame(head));
+}
+
+std::optional<std::int64_t> find_file_after_mp3(ByteStream& stream, std::int64_t offset) {
+  if (const std::string ape = stream.peek(offset, 16);
+      ape.size() == 16 && ape.starts_with("APETAGEX")) {
+    offset += 32 + static_cast<std::int64_t>(little_endian(ape.substr(12)));
+  }
+  if (stream.peek(offset, 3) == "TAG") offset += 128;
+  const std::string head = stream.peek(skip_tags(stream, offset), 16);
+  return has_signature(head) || is_aac(head) ? std::optional(offset) : std::nullopt;
 }
 
 std::unique_ptr<Decoder> open_decoder(ByteStream& stream, const DecodeOptions& options) {

@@ -79,6 +79,10 @@ bool has_signature(std::string_view head);
 /// Whether sound follows any tags at its start.
 bool starts_recording(ByteStream& stream);
 
+/// Where a file of another format starts, if one follows an MP3 frame that ends at `offset`, and
+/// any closing tags. It only peeks.
+std::optional<std::int64_t> find_file_after_mp3(ByteStream& stream, std::int64_t offset);
+
 struct WavData;
 
 /// For uncompressed WAV, which may be a pipe.

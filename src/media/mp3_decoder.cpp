@@ -4,7 +4,7 @@
 #include <mpg123.h>
 
 #include <algorithm>
-#include <array>
+#include <string>
 
 #include "base/fail.h"
 #include "media/decoder.h"
@@ -15,7 +15,7 @@ namespace {
 class Mp3Decoder final : public Decoder {
  public:
   Mp3Decoder(ByteStream stream, std::int64_t offset, Reporter reporter)
-      : stream_(std::move(stream)), offset_(offset), reporter_(std::move(reporter)) {
+      : stream_(stream.rest(offset)), reporter_(std::move(reporter)) {
     if (!handle_) fail(ErrorKind::out_of_memory, "cannot create an MP3 decoder");
     check(mpg123_param(handle(), MPG123_ADD_FLAGS, MPG123_QUIET | MPG123_SKIP_ID3V2, 0));
     check(mpg123_param(handle(), MPG123_RESYNC_LIMIT, -1, 0));
@@ -47,6 +47,8 @@ class Mp3Decoder final : public Decoder {
     return true;
   }
 
+  std::optional<ByteStream> remainder() override { return remainder_; }
+
  private:
   mpg123_handle* handle() const { return handle_.get(); }
 
@@ -58,11 +60,13 @@ class Mp3Decoder final : public Decoder {
 
   /// Sets `pending_`, or returns false at the end of a part.
   bool decode_frame() {
-    while (!next_layout_) {
+    while (!next_layout_ && !remainder_) {
       off_t index = 0;
       unsigned char* audio = nullptr;
       std::size_t bytes = 0;
       const int result = mpg123_decode_frame(handle(), &index, &audio, &bytes);
+      const bool follows_on = result == MPG123_OK && mpg123_framepos(handle()) == next_frame_;
+      if (!follows_on && finds_other_file()) return false;
       if (result == MPG123_DONE || (result == MPG123_NEED_MORE && !feed())) return false;
       if (result == MPG123_NEED_MORE) continue;
       if (result == MPG123_NEW_FORMAT) {
@@ -77,12 +81,26 @@ class Mp3Decoder final : public Decoder {
     return false;
   }
 
+  /// A pipe is only peeked at, so that what follows the last frame can still go to another decoder.
   bool feed() {
-    std::array<unsigned char, 1 << 14> block{};
-    const std::size_t count = stream_.read(offset_, block.data(), block.size());
-    offset_ += static_cast<std::int64_t>(count);
-    if (count > 0) check(mpg123_feed(handle(), block.data(), count));
-    return count > 0;
+    constexpr std::int64_t block_bytes = 1 << 14;
+    if (const std::int64_t done = fed_ - 2 * block_bytes - dropped_; done > 0) {
+      stream_ = stream_.rest(done);
+      dropped_ += done;
+    }
+    const std::string block = stream_.peek(fed_ - dropped_, block_bytes);
+    if (block.empty()) return false;
+    fed_ += std::ssize(block);
+    check(
+        mpg123_feed(handle(), reinterpret_cast<const unsigned char*>(block.data()), block.size()));
+    return true;
+  }
+
+  bool finds_other_file() {
+    if (next_frame_ == 0 || next_frame_ < dropped_) return false;
+    const std::optional<std::int64_t> start = find_file_after_mp3(stream_, next_frame_ - dropped_);
+    if (start) remainder_ = stream_.rest(*start);
+    return start.has_value();
   }
 
   void take_format() {
@@ -113,8 +131,9 @@ class Mp3Decoder final : public Decoder {
     next_frame_ = start + frame.framesize;
   }
 
-  ByteStream stream_;
-  std::int64_t offset_;
+  ByteStream stream_;  ///< Without the first `dropped_` of the bytes that were fed.
+  std::int64_t dropped_ = 0, fed_ = 0;
+  std::optional<ByteStream> remainder_;
   Reporter reporter_;
   std::unique_ptr<mpg123_handle, void (*)(mpg123_handle*)> handle_{mpg123_new(nullptr, nullptr),
                                                                    mpg123_delete};

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <numeric>
 
 #include "media/audio_fixture.h"
@@ -151,6 +152,32 @@ TEST_F(FfmpegTest, ContainersThatWereJoinedAreReadInTurn) {
   std::string file = read_text_file(folder / "a.aiff");
   for (int i = 0; i < 10000; ++i) file.append("FORM\0\0\0\4AIFF", 12);
   EXPECT_THAT(error(file), HasSubstr("damaged"));
+}
+
+TEST_F(FfmpegTest, FilesOfDifferentFormatsThatWereJoinedAreReadInTurn) {
+  std::map<std::string, std::string> files;
+  convert("-i tone.wav b.wav b.flac b.ogg b.m4a b.wv b.aac -write_id3v1 1 -metadata title=b",
+          "b.mp3");
+  for (const std::string kind : {"wav", "flac", "ogg", "m4a", "wv", "aac", "mp3"}) {
+    files[kind] = read_text_file(folder / ("b." + kind));
+  }
+  for (const auto& [first, second] : {std::pair("wv", "wv"),
+                                      {"wv", "mp3"},
+                                      {"mp3", "m4a"},
+                                      {"mp3", "wav"},
+                                      {"mp3", "aac"},
+                                      {"wav", "m4a"},
+                                      {"flac", "m4a"},
+                                      {"flac", "ogg"},
+                                      {"ogg", "flac"},
+                                      {"aac", "wav"}}) {
+    SCOPED_TRACE(fmt::format("{} and {}", first, second));
+    std::vector<float> expected = decode(files[first]);
+    std::ranges::copy(decode(files[second]), std::back_inserter(expected));
+    EXPECT_EQ(decode(files[first] + files[second]), expected);
+    EXPECT_EQ(decode_piped(files[first] + files[second]), expected);
+    EXPECT_THAT(warnings, IsEmpty());
+  }
 }
 
 TEST_F(FfmpegTest, DtsInAWavFileIsDecoded) {
