@@ -1,16 +1,10 @@
-#include <cmath>
-#include <cstdlib>
 #include <future>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "formats/gguf_writer.h"
-#include "formats/hub/repository.h"
-#include "media/voice.h"
-#include "support/environment.h"
+#include "formats/hub_fixture.h"
 #include "support/file_bytes.h"
-#include "support/mock_server.h"
-#include "support/support.h"
 #include "warploom/checkpoint.h"
 
 namespace warploom::test {
@@ -27,77 +21,6 @@ std::string weights_file(const std::string& name) {
   return safetensors(
       fmt::format(R"({{"{}":{{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}}})", name), "x");
 }
-
-/// Answers as the real hub does: a relative redirect for small files, and a CDN for large ones.
-class HubTest : public testing::Test {
- protected:
-  HubTest() {
-    for (int i = 0; large.size() < 100'000; ++i) large += std::to_string(i);
-    large.resize(100'000);
-    environment.use_hub(hub.url() + "/", home.path());
-    settings = formats::HubSettings::from_environment();
-    settings.first_pause = {};
-  }
-
-  void serve_hub(const Request& request, Response& response) {
-    const std::string name = fs::path(request.path).filename();
-    if (request.path.starts_with("/api/")) {
-      response.set_header("ETag", "W/\"" + etag_of(name) + "\"");
-      return response.set_content(small_files.at(name), "text/plain");
-    }
-    response.set_header("X-Repo-Commit", commit);
-    if (name.starts_with("large.")) {
-      response.set_header("X-Linked-Etag", "\"" + etag_of("large") + "\"");
-      response.set_header("X-Linked-Size", std::to_string(large.size()));
-      response.set_redirect(cdn.url() + "/signed?key=1", 302);
-    } else if (small_files.contains(name)) {
-      response.set_redirect("/api/resolve-cache/" + name, 307);
-    } else {
-      status(404, {{"X-Error-Code", "EntryNotFound"}})(request, response);
-    }
-  }
-
-  std::string etag_of(const std::string& name) const {
-    return etags.contains(name) ? etags.at(name) : name + "-tag";
-  }
-
-  std::size_t requests() { return hub.seen("Host").size(); }
-
-  /// Sends `count` bytes from where it is asked to, waits, and drops the connection.
-  Handler cut_after(std::size_t count, const std::function<void()>& wait = [] {}) {
-    return [=, this](const Request&, Response& response) {
-      response.set_content_provider(
-          large.size(), "text/plain",
-          [=, this](std::size_t offset, std::size_t length, httplib::DataSink& sink) {
-            sink.write(large.data() + offset, std::min(count, length));
-            wait();
-            return false;
-          });
-    };
-  }
-
-  formats::HubRepository open(std::string_view id = "acme/model") {
-    return {*formats::parse_hub_id(id), settings, reporter};
-  }
-  std::string fetch(const std::string& name) { return read_text_file(open().fetch(name)); }
-  std::string error(const std::string& name = "large.bin") {
-    return error_of([&] { fetch(name); });
-  }
-
-  TemporaryFolder home;
-  fs::path cached = home / "hub/models--acme--model";
-  std::string commit = "0123456789abcdef0123456789abcdef01234567";
-  std::map<std::string, std::string> etags;
-  std::string large;
-  std::map<std::string, std::string> small_files{{"config.json", R"({"width": 3})"}, {"empty", ""}};
-  MockServer cdn{
-      [this](const Request&, Response& response) { response.set_content(large, "text/plain"); }};
-  MockServer hub{
-      [this](const Request& request, Response& response) { serve_hub(request, response); }};
-  Environment environment;
-  formats::HubSettings settings;
-  Reporter reporter;
-};
 
 TEST_F(HubTest, FillsTheStandardCacheAndThenAsksOneQuestion) {
   double fraction = 0;
@@ -456,78 +379,6 @@ TEST_F(HubTest, ACachedModelOpensWhenTheHubIsGone) {
   EXPECT_FALSE(open().contains("extra.json"));
   EXPECT_THAT(warning, HasSubstr("extra.json"));
   EXPECT_THAT(error(), HasSubstr("cannot reach " + hub.url()));
-}
-
-class DefaultVoice : public HubTest {
- protected:
-  DefaultVoice() {
-    environment.set("WARPLOOM_VAD", nullptr);
-    reporter.on_warning = [&](std::string_view message) { warnings.emplace_back(message); };
-  }
-
-  /// The built-in detector takes beeps for speech, and Silero does not.
-  bool is_builtin(const std::string& name = "auto") {
-    std::vector<float> beeps(48000);
-    for (std::size_t i = 0; i < beeps.size(); ++i)
-      beeps[i] = i % 16000 < 8000 ? 0 : std::sin(static_cast<float>(i % 16) * 0.3927F) / 4;
-    media::SpeechFinder finder(VoiceDetector(name, reporter), 0);
-    finder.push(beeps);
-    finder.finish();
-    return !finder.speech().empty();
-  }
-
-  std::vector<std::string> warnings;
-};
-
-TEST_F(DefaultVoice, AFailedDownloadCostsOneRequestAWeek) {
-  hub.answer(status(503));
-  EXPECT_TRUE(is_builtin());
-  EXPECT_TRUE(is_builtin());
-  EXPECT_EQ(requests(), 1);
-  EXPECT_THAT(warnings, IsEmpty());
-  fs::last_write_time(home / "hub/.locks/warploom-silero-vad.failed",
-                      fs::file_time_type::clock::now() - std::chrono::days(8));
-  hub.answer(status(403), 2);
-  EXPECT_TRUE(is_builtin());
-  EXPECT_EQ(requests(), 2);
-  EXPECT_TRUE(is_builtin("silero"));
-  EXPECT_EQ(requests(), 3) << "asking for it tries at once";
-  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("built-in"), HasSubstr("403"))));
-}
-
-TEST_F(DefaultVoice, OfflineIsSilentAndANamedFileMustLoad) {
-  environment.set("WARPLOOM_VAD", "builtin");
-  EXPECT_TRUE(is_builtin());
-  environment.set("WARPLOOM_VAD", "absent.onnx");
-  EXPECT_THAT(error_of([&] { is_builtin(); }),
-              AllOf(HasSubstr("WARPLOOM_VAD"), HasSubstr("absent.onnx")));
-  EXPECT_TRUE(is_builtin("builtin"));
-  environment.set("WARPLOOM_VAD", nullptr);
-  environment.set("HF_HUB_OFFLINE", "1");
-  EXPECT_TRUE(is_builtin());
-  EXPECT_EQ(requests(), 0);
-  EXPECT_THAT(warnings, IsEmpty());
-}
-
-TEST_F(DefaultVoice, ADamagedCopyIsReportedAndDoesNotStopTheWork) {
-  small_files["model.onnx"] = "not a model";
-  EXPECT_TRUE(is_builtin());
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("built-in")));
-}
-
-TEST_F(DefaultVoice, SileroComesFromTheHubOnceOrFromAPath) {
-  const char* path = std::getenv("WARPLOOM_TEST_SILERO");
-  if (path == nullptr || !fs::exists(path))
-    GTEST_SKIP() << "WARPLOOM_TEST_SILERO does not name a file";
-  environment.set("WARPLOOM_VAD", path);
-  EXPECT_FALSE(is_builtin());
-  EXPECT_EQ(requests(), 0);
-  environment.set("WARPLOOM_VAD", nullptr);
-  small_files["model.onnx"] = read_text_file(path);
-  EXPECT_FALSE(is_builtin());
-  hub.stop();
-  EXPECT_FALSE(is_builtin());
-  EXPECT_THAT(warnings, IsEmpty());
 }
 
 TEST_F(HubTest, FindsTheCacheAsTheStandardClientDoes) {
