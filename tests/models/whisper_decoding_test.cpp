@@ -209,8 +209,8 @@ class WhisperSearch : public Decoding {
   using Tree = std::map<Tokens, std::map<TokenId, float>>;
 
   /// After a history that `tree` lacks, every text token is as likely as another.
-  Hypothesis run(const Tree& tree, SearchOptions options) {
-    options.timestamps = false;
+  Hypothesis run(const Tree& tree, SearchOptions options, bool timestamps = false) {
+    options.timestamps = timestamps;
     const auto search = make_search(v, options);
     Chooser chooser(v, options.beams + 1, GetParam());
     for (std::vector<Tokens> rows(1); !rows.empty();) {
@@ -255,6 +255,18 @@ TEST_P(WhisperSearch, BeamsAreRankedByTheirMean) {
                      {{a, b, c}, {{v.end, 1}}}};
   EXPECT_THAT(run(tree, {.max_tokens = 9}).tokens, ElementsAre(a));
   EXPECT_THAT(run(tree, {.max_tokens = 9, .beams = 3}).tokens, ElementsAre(a, b, c));
+}
+
+TEST_P(WhisperSearch, TimesNeedNotCrowdOutAnotherText) {
+  Tree tree = {{{}, {{at(0), 0.51F}, {at(1), 0.49F}}}};
+  for (const TokenId start : {at(0), at(1)}) {
+    tree[{start}] = {{a, 0.6F}, {b, 0.4F}};
+    tree[{start, a}] = {{v.end, 0.3F}, {b, 0.25F}, {c, 0.25F}, {a, 0.2F}};
+    tree[{start, b}] = {{v.end, 1}};
+  }
+  EXPECT_THAT(run(tree, {.max_tokens = 3, .beams = 2}, true).tokens, ElementsAre(at(0), a));
+  EXPECT_THAT(run(tree, {.max_tokens = 3, .beams = 2, .distinct_texts = true}, true).tokens,
+              ElementsAre(at(0), b));
 }
 
 TEST_P(WhisperSearch, StopsAtTheTokenLimit) {

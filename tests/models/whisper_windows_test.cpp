@@ -364,6 +364,16 @@ TEST_F(WhisperWindows, AnEchoOfTheContextIsReadAgainWithoutIt) {
   EXPECT_EQ(run(2).text, "abab") << "a real repeat is heard without the context too";
 }
 
+TEST_F(WhisperWindows, ARepeatedSegmentGivesWayToAReadingWithoutContextThatSaysMore) {
+  const Script::Line opening = {{at(0), c, at(50)}},
+                     twice = {{at(0), a, at(20), at(20), a, at(50)}};
+  script.lines = {opening, twice, {{at(0), b, c, id("x"), id("y"), at(20), at(20), a, at(50)}}};
+  EXPECT_EQ(run(2).text, "cbcxya");
+  EXPECT_EQ(script.prompts.back(), task);
+  script.lines = {opening, twice, {{at(0), b, at(50)}}};
+  EXPECT_EQ(run(2).text, "caa");
+}
+
 TEST_F(WhisperWindows, HotwordsStayAndTheInitialPromptStandsForMissingContext) {
   options.hotwords = "x";
   options.initial_prompt = " y ";

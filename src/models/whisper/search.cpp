@@ -66,7 +66,11 @@ class SingleSearch final : public Search {
 class BeamSearch final : public Search {
  public:
   BeamSearch(const Vocabulary& vocabulary, const SearchOptions& options)
-      : end_(vocabulary.end), width_(options.beams), max_tokens_(options.max_tokens) {
+      : end_(vocabulary.end),
+        first_timestamp_(vocabulary.first_timestamp()),
+        width_(options.beams),
+        max_tokens_(options.max_tokens),
+        distinct_texts_(options.distinct_texts) {
     const Beam root{Rules(vocabulary, options.timestamps), options.last_of_prompt};
     history_.resize((max_tokens_ + 1) * width_, root);
     candidates_.reserve(width_ * (width_ + 1));
@@ -79,6 +83,7 @@ class BeamSearch final : public Search {
     candidates_.clear();
     for (std::size_t row = 0; row < live_; ++row) propose(row, choices[row]);
     std::ranges::sort(candidates_, std::ranges::greater(), &Beam::score);
+    if (distinct_texts_) drop_retimed_candidates();
 
     ++length_;
     live_ = 0;
@@ -105,8 +110,19 @@ class BeamSearch final : public Search {
     check(choices);
     require_finite(choices.log_total_of_all);
     for (std::size_t rank = 0; rank <= width_ && choices.logits[rank] != forbidden; ++rank) {
-      candidates_.push_back(extend(beams()[row], row, choices, rank));
+      Beam& candidate = candidates_.emplace_back(extend(beams()[row], row, choices, rank));
+      candidate.text =
+          (candidate.text + 1 + std::min(candidate.token, first_timestamp_)) * 0x9E3779B97F4A7C15;
     }
+  }
+
+  void drop_retimed_candidates() {
+    auto kept = candidates_.begin();
+    for (const Beam& candidate : candidates_) {
+      if (std::ranges::find(candidates_.begin(), kept, candidate.text, &Beam::text) == kept)
+        *kept++ = candidate;
+    }
+    candidates_.erase(kept, candidates_.end());
   }
 
   void finish(const Beam& beam) {
@@ -133,9 +149,10 @@ class BeamSearch final : public Search {
 
   double mean_score(const Beam& beam) const { return beam.score / static_cast<double>(length_); }
 
-  TokenId end_;
+  TokenId end_, first_timestamp_;
   std::size_t width_;
   std::size_t max_tokens_;
+  bool distinct_texts_;
   std::size_t length_ = 0;
   std::size_t live_ = 1;
   std::vector<Beam> history_;  ///< `width_` places for the beams of each length.

@@ -23,6 +23,7 @@ struct Beam {
   float token_logprob = 0;
   double logprob = 0;
   double score = 0;
+  std::uint64_t text = 0;  ///< A hash of its tokens, in which all timestamps are alike.
 };
 
 /// Chooses the tokens of one window, a position at a time. It knows nothing of the model, and
@@ -45,6 +46,10 @@ struct SearchOptions {
   bool timestamps = true;
   int beams = 1;
   TokenId last_of_prompt = 0;
+
+  /// Of beams that differ only in their times, keeps the best. Otherwise, as in transformers, the
+  /// first timestamps fill all places with one text.
+  bool distinct_texts = false;
 };
 
 /// `vocabulary` must outlive the search.

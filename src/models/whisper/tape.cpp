@@ -25,6 +25,7 @@ void Tape::append(std::span<const float> samples) {
   if (sound_finder_) sound_finder_->push(samples);
   if (voice_finder_) voice_finder_->push(samples);
   update_spans();
+  splice_pauses();
 }
 
 void Tape::close() {
@@ -34,10 +35,21 @@ void Tape::close() {
   closed_ = true;
 }
 
+std::int64_t Tape::in_recording(std::int64_t position) const {
+  return removed_ + with_silences(splices_, position);
+}
+
+std::int64_t Tape::on_tape(std::int64_t position) const {
+  return without_silences(splices_, position - removed_);
+}
+
 void Tape::update_spans() {
   const auto spans_of = [&](media::SpeechFinder& finder) {
-    finder.forget_before(begin_);
-    return std::vector(finder.speech().begin(), finder.speech().end());
+    finder.forget_before(position());
+    std::vector<Span> spans;
+    for (const Span& span : finder.speech())
+      spans.push_back({on_tape(span.begin), on_tape(span.end)});
+    return spans;
   };
   sound_ = sound_finder_ ? spans_of(*sound_finder_) : std::vector<Span>{{begin_, end()}};
   if (voice_finder_) {
@@ -54,23 +66,46 @@ void Tape::update_spans() {
   consume_to(begin_);
 }
 
+// The last pause is cut as it grows, so that it takes no memory.
+void Tape::splice_pauses() {
+  for (std::size_t i = 0; i < sound_.size(); ++i) {
+    const std::int64_t stops = sound_[i].end, resumes = end_of_pause(i);
+    const std::int64_t at = stops + margin_, length = resumes - margin_ - at;
+    if (length <= 0 || in_recording(resumes) - in_recording(stops) < options_.spliced_pause)
+      continue;
+    const auto first = samples_.begin() + consumed_ + (at - begin_);
+    samples_.erase(first, first + length);
+    if (splices_.empty() || splices_.back().at != at) splices_.push_back({at, 0});
+    splices_.back().length += length;
+    update_spans();
+  }
+}
+
+/// As far as it is known, for the pause after `sound_[index]`.
+std::int64_t Tape::end_of_pause(std::size_t index) const {
+  return std::min(index + 1 < sound_.size() ? sound_[index + 1].begin : end(), settled());
+}
+
 void Tape::consume_to(std::int64_t position) {
   consumed_ += position - begin_;
   begin_ = position;
+  removed_ = in_recording(position) - position;
+  std::erase_if(splices_, [&](const Splice& splice) { return splice.at <= position; });
   std::erase_if(sound_, [&](const Span& span) { return span.end <= position; });
 }
 
 std::int64_t Tape::settled() const {
   if (closed_ || !sound_finder_) return end();
-  return std::min(sound_finder_->settled(), voice_finder_ ? voice_finder_->settled() : end());
+  const std::int64_t sound = sound_finder_->settled();
+  return on_tape(voice_finder_ ? std::min(sound, voice_finder_->settled()) : sound);
 }
 
 void Tape::skip_silence() {
   if (sound_.empty()) {
     consume_to(closed_ ? end() : std::max(begin_, settled() - slack_ - 1));
   } else if (const std::int64_t first = std::min(sound_.front().begin, settled());
-             first - begin_ > slack_) {
-    consume_to(first - margin_);
+             in_recording(first) - position() > slack_) {
+    consume_to(std::max(begin_, first - margin_));
   }
 }
 
@@ -80,15 +115,18 @@ std::optional<Window> Tape::next() {
   const std::int64_t limit =
       closed_ ? std::min(end(), begin_ + options_.window) : begin_ + options_.window;
   for (std::size_t i = 0; i < sound_.size() && sound_[i].end + margin_ <= limit; ++i) {
-    const std::int64_t resumes =
-        std::min(i + 1 < sound_.size() ? sound_[i + 1].begin : end(), settled());
-    if (resumes - sound_[i].end >= options_.long_pause ||
+    const std::int64_t resumes = end_of_pause(i);
+    const std::int64_t pause = in_recording(resumes) - in_recording(sound_[i].end);
+    const bool is_last = closed_ && resumes == end();
+    if (pause >= options_.long_pause || (is_last && pause >= options_.spliced_pause) ||
         (resumes >= limit && limit - sound_[i].end > slack_)) {
       return cut(sound_[i].end + margin_, true);
     }
   }
   if (closed_ && limit == end()) return cut(limit, true);
   if (settled() <= limit) return std::nullopt;
+  if (const auto splice = last_splice(limit - options_.window / 2, limit))
+    return cut(*splice, true);
   return options_.whole_windows ? cut(late_pause(options_.window), true) : cut(limit, false);
 }
 
@@ -104,6 +142,8 @@ std::optional<Tape> Tape::split_off(int windows) {
   if (sound_.empty() || (is_short && !closed_)) return std::nullopt;
   const std::int64_t until = is_short ? end() : late_pause(length);
   Tape part(std::nullopt, begin_, options_);
+  part.splices_ = splices_;
+  part.removed_ = removed_;
   part.samples_.assign(samples_.begin() + consumed_,
                        samples_.begin() + consumed_ + (until - begin_));
   part.sound_ = clip(sound_, {0, until});
@@ -113,18 +153,25 @@ std::optional<Tape> Tape::split_off(int windows) {
   return part;
 }
 
+std::optional<std::int64_t> Tape::last_splice(std::int64_t from, std::int64_t to) const {
+  const std::vector<Splice> inside = clip(splices_, {from, to});
+  return inside.empty() ? std::nullopt : std::optional(from + inside.back().at);
+}
+
 /// The best in the last quarter of the next `length` samples.
 std::int64_t Tape::late_pause(std::int64_t length) const {
   const std::int64_t late = length / 4 / samples_per_timestamp * samples_per_timestamp;
   const std::int64_t skipped = length - late;
+  if (const auto splice = last_splice(begin_ + skipped, begin_ + length)) return *splice;
   return begin_ + skipped +
          best_pause(std::span(samples_).subspan(consumed_ + skipped, late), options_.window / 100);
 }
 
 Window Tape::cut(std::int64_t end, bool whole) const {
   const auto first = samples_.begin() + consumed_;
-  return {.start = begin_,
+  return {.start = position(),
           .samples = {first, first + (end - begin_)},
+          .splices = clip(splices_, {begin_, end}),
           .sound = clip(sound_, {begin_, end}),
           .voice = voice_ ? std::optional(clip(*voice_, {begin_, end})) : std::nullopt,
           .whole = whole};

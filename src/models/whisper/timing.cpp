@@ -10,7 +10,7 @@
 namespace warploom::whisper {
 namespace {
 
-/// The times of one window, in seconds of the recording.
+/// The times of one window, in seconds. They are the recording's up to the first splice.
 class Clock {
  public:
   explicit Clock(const Window& window) : window_(window) {}
@@ -43,10 +43,6 @@ class Clock {
   }
 
   void fit(Word& word) const {
-    const auto sample = [&](double time) {
-      return std::clamp<std::int64_t>(std::llround(time * Whisper::sample_rate) - window_.start, 0,
-                                      window_.size());
-    };
     const Span spoken = without_pause(window_.samples, {sample(word.start), sample(word.end)});
     word.start = (*this)(spoken.begin);
     word.end = (*this)(spoken.end);
@@ -60,7 +56,27 @@ class Clock {
     fit_to(is_voiced ? *window_.voice : window_.sound, segment.start, segment.end);
   }
 
+  /// The samples between the splices before and after the word's middle.
+  Span stretch_of(const Word& word) const {
+    const std::int64_t middle = sample((word.start + word.end) / 2);
+    const auto next = std::ranges::upper_bound(window_.splices, middle, {}, &Splice::at);
+    return {next == window_.splices.begin() ? 0 : std::prev(next)->at,
+            next == window_.splices.end() ? window_.size() : next->at};
+  }
+
+  /// The true time in the recording, of a time that belongs in `stretch`.
+  double restore(double time, const Span& stretch) const {
+    const std::int64_t offset = std::clamp(sample(time), stretch.begin, stretch.end);
+    return static_cast<double>(window_.position_of(stretch.begin) + offset - stretch.begin) /
+           Whisper::sample_rate;
+  }
+
  private:
+  std::int64_t sample(double time) const {
+    return std::clamp<std::int64_t>(std::llround(time * Whisper::sample_rate) - window_.start, 0,
+                                    window_.size());
+  }
+
   const Window& window_;
 };
 
@@ -97,15 +113,38 @@ void fit_to_words(std::span<Segment> segments, const Clock& clock) {
   }
 }
 
+/// Makes a segment of each run of words between splices. `starts` has each word's first token.
+void split_at_splices(const Frontend& frontend, const Clock& clock, const Segment& whole,
+                      std::span<const std::size_t> starts, std::vector<Segment>& parts) {
+  const std::vector<Word>& words = whole.words;
+  for (std::size_t begin = 0, end = 0; begin < words.size(); begin = end) {
+    const Span stretch = clock.stretch_of(words[begin]);
+    while (end < words.size() && clock.stretch_of(words[end]).begin <= stretch.begin) ++end;
+    Segment& part = parts.emplace_back(whole);
+    part.tokens.assign(
+        whole.tokens.begin() + (begin == 0 ? 0 : starts[begin]),
+        end == words.size() ? whole.tokens.end() : whole.tokens.begin() + starts[end]);
+    part.text = frontend.text_of(part.tokens);
+    part.words.assign(words.begin() + begin, words.begin() + end);
+    for (Word& word : part.words) {
+      word.start = clock.restore(word.start, stretch);
+      word.end = clock.restore(word.end, stretch);
+    }
+    part.start = part.words.front().start;
+    part.end = part.words.back().end;
+  }
+}
+
 }  // namespace
 
 std::vector<Segment> time_segments(const Frontend& frontend, const Window& window,
-                                   const Reading& reading, const Cuts& cuts) {
+                                   const Reading& reading, const Cuts& cuts, bool with_words) {
   const Clock clock(window);
   const std::vector<TimedToken> timed = reading.attention.size() > 0
                                             ? time_tokens(frontend, window, reading, cuts.consumed)
                                             : std::vector<TimedToken>();
   std::vector<Segment> segments;
+  std::vector<std::vector<std::size_t>> starts;
   for (const Cut& cut : cuts.segments) {
     Segment segment{.start = clock(cut.start),
                     .end = clock(cut.end),
@@ -124,13 +163,21 @@ std::vector<Segment> time_segments(const Frontend& frontend, const Window& windo
     if (!reading.made_up.empty() && reading.made_up[&cut - cuts.segments.data()]) continue;
     clock.fit(segment, cut);
     if (!timed.empty()) {
-      segment.words = join_words(
-          std::span(timed).subspan(cut.tokens.data() - reading.tokens.data(), cut.tokens.size()));
+      const auto tokens =
+          std::span(timed).subspan(cut.tokens.data() - reading.tokens.data(), cut.tokens.size());
+      segment.words = join_words(tokens);
+      starts.push_back(word_starts(tokens));
     }
     segments.push_back(std::move(segment));
   }
   if (!timed.empty()) fit_to_words(segments, clock);
-  return segments;
+  if (window.splices.empty()) return segments;
+  std::vector<Segment> parts;
+  for (std::size_t i = 0; i < segments.size(); ++i) {
+    split_at_splices(frontend, clock, segments[i], starts[i], parts);
+  }
+  for (Segment& part : parts) part.words.resize(with_words ? part.words.size() : 0);
+  return parts;
 }
 
 }  // namespace warploom::whisper

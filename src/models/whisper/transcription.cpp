@@ -94,10 +94,16 @@ std::vector<TokenId> encode_prompt(const Frontend& frontend, std::string_view te
   return frontend.vocabulary.text_tokens(frontend.tokenizer->encode(" " + std::string(text)));
 }
 
-TapeOptions tape_options(const WhisperConfig& config, const Pace& pace, bool has_timestamps) {
-  const std::int64_t window = window_size(config);
-  // After a pause of several seconds, the model tends to stop listening.
-  return {window, pace.pause ? to_samples(*pace.pause) : window / 6, !has_timestamps};
+// After a pause of several seconds the model tends to stop listening, and it mishears a sentence
+// that it gets alone. So such pauses are cut out, and only one of minutes ends a window.
+TapeOptions tape_options(const Frontend& frontend, const Pace& pace, bool has_timestamps) {
+  const std::int64_t window = window_size(frontend.config);
+  TapeOptions options{.window = window,
+                      .long_pause = pace.pause ? to_samples(*pace.pause) : 4 * window,
+                      .whole_windows = !has_timestamps};
+  // Live text cannot wait, and a benchmark has no words by which to undo a splice.
+  if (!pace.pause && frontend.tokenizer) options.spliced_pause = window / 6;
+  return options;
 }
 
 }  // namespace
@@ -111,7 +117,7 @@ Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
       batched_(pace.batched),
       duration_(std::min(duration, options_.end)),
       range_{to_samples(options_.start), to_samples(options_.end)},
-      tape_(options_.voice, range_.begin, tape_options(frontend.config, pace, options_.timestamps)),
+      tape_(options_.voice, range_.begin, tape_options(frontend, pace, options_.timestamps)),
       hotwords_(encode_prompt(frontend, options_.hotwords, "hotwords")),
       initial_prompt_(encode_prompt(frontend, options_.initial_prompt, "initial prompt")),
       client_(scheduler) {
@@ -177,8 +183,9 @@ std::optional<Segment> Transcription::guess() {
   const Reading& reading = guess_.job->decoder.reading();
   std::vector<Segment> segments;
   if (reading.trusted() && !reading.silent) {
-    segments = time_segments(frontend_, *guess_.window, reading,
-                             cut_segments(reading.tokens, frontend_.vocabulary, reading.heard));
+    segments =
+        time_segments(frontend_, *guess_.window, reading,
+                      cut_segments(reading.tokens, frontend_.vocabulary, reading.heard), false);
   }
   return segments.empty() ? std::nullopt : std::optional(std::move(segments.front()));
 }
@@ -202,11 +209,11 @@ void Transcription::submit(Lane& lane, const TranscribeOptions& options, bool ma
 
 void Transcription::submit_next_window(Lane& lane) {
   Tape& tape = lane.tape ? *lane.tape : tape_;
-  if (lane.job) tape.consume_to(read(lane, lane.job->decoder.reading()));
+  if (lane.job) tape.consume(read(lane, lane.job->decoder.reading()));
   lane.job.reset();
   while ((lane.window = tape.next())) {
     if (!cannot_hold_speech(lane.window->samples)) return submit(lane, options_, language_.empty());
-    tape.consume_to(lane.window->start + lane.window->size());
+    tape.consume(lane.window->size());
   }
   if (lane.tape) lane.tape.emplace(std::nullopt, 0, TapeOptions());  // Frees its samples.
 }
@@ -249,34 +256,35 @@ void Transcription::collect() {
   }
 }
 
-/// Adds the segments of the lane's window. Returns where the next window starts, so that whatever
-/// speech they leave out is heard again.
+/// Adds the segments of the lane's window. Returns where in it the next one starts, so that
+/// whatever speech they leave out is heard again.
 std::int64_t Transcription::read(Lane& lane, const Reading& reading) {
   const Window& window = *lane.window;
-  const std::int64_t size = window_size(frontend_.config), end = window.start + reading.heard;
+  const std::int64_t size = window_size(frontend_.config), end = reading.heard;
   const bool is_whole = window.whole || reading.heard < window.size();
-  if (reading.silent || (!reading.trusted() && end <= lane.passed_over)) {
+  if (reading.silent || (!reading.trusted() && window.position_of(end) <= lane.passed_over)) {
     // Speech may begin in the last moments of music.
     return is_whole || !options_.voice ? end : end - size / 15;
   }
   const Cuts cuts = cut_segments(reading.tokens, frontend_.vocabulary, reading.heard);
-  const std::vector<Segment> segments = time_segments(frontend_, window, reading, cuts);
+  const std::vector<Segment> segments =
+      time_segments(frontend_, window, reading, cuts, options_.word_timestamps);
   if (!segments.empty()) frontend_.vocabulary.check_task(reading.language, *options_.task);
   remember(lane.precedent, segments, reading);
   lane.segments.insert(lane.segments.end(), segments.begin(), segments.end());
 
   // The model says that speech follows, or else the detector hears much that may be speech.
   const bool announced = cuts.consumed < reading.heard;
-  if (announced && !is_whole) return window.start + cuts.consumed;
+  if (announced && !is_whole) return cuts.consumed;
   if (!announced && (segments.empty() || !options_.voice)) return end;
   const std::int64_t last_end =
-      segments.empty() ? 0 : to_samples(segments.back().end) - window.start;
+      segments.empty() ? 0 : window.offset_of(to_samples(segments.back().end));
   const std::int64_t from =
       std::max(announced ? cuts.consumed : cuts.segments.back().end, last_end);
   const double enough = to_seconds(announced ? size / 100 : size / 20);
   if (from == 0 || window.sound_in({from, reading.heard}) < enough) return end;
-  if (!announced) lane.passed_over = end;
-  return window.start + from;
+  if (!announced) lane.passed_over = window.position_of(end);
+  return from;
 }
 
 void Transcription::remember(Precedent& precedent, std::span<const Segment> segments,
@@ -310,7 +318,7 @@ void Transcription::deliver(Segment segment) {
 
 void Transcription::report_progress() const {
   const bool is_waiting = !lanes_.empty() && lanes_.front().job;
-  const std::int64_t done = is_waiting ? lanes_.front().window->start : tape_.begin();
+  const std::int64_t done = is_waiting ? lanes_.front().window->start : tape_.position();
   options_.reporter.progress(
       {"transcribing", to_seconds(std::min(done, position_)), duration_, "seconds"});
 }

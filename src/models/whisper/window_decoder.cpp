@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <set>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -17,6 +18,11 @@ namespace warploom::whisper {
 namespace {
 
 constexpr int fallback_beams = 5;
+
+/// With only a few words to go on, the model is often sure and wrong.
+bool is_short_window(std::int64_t samples, const WhisperConfig& config) {
+  return 3 * samples < window_size(config);
+}
 
 /// Below a mean log-probability of -0.1 for the text, beams often find a better reading.
 bool is_sure(const Reading& reading, const Vocabulary& vocabulary) {
@@ -46,6 +52,22 @@ std::u32string letters_of(std::string_view text) {
   std::u32string letters = media::to_characters(text);
   std::erase_if(letters, std::not_fn(media::is_spoken));
   return letters;
+}
+
+bool repeats_a_segment(const Reading& reading, const Frontend& frontend) {
+  std::set<std::u32string> said;
+  const Cuts cuts = cut_segments(reading.tokens, frontend.vocabulary, reading.heard);
+  return std::ranges::any_of(cuts.segments, [&](const Cut& cut) {
+    return !said.insert(letters_of(frontend.text_of(cut.tokens))).second;
+  });
+}
+
+/// By the size of its text when compressed, to which a repeat adds little.
+bool says_more(const Reading& first, const Reading& second, const Frontend& frontend) {
+  const auto size = [&](const Reading& r) {
+    return static_cast<double>(frontend.text_of(r.tokens).size()) / r.compression_ratio;
+  };
+  return size(first) > 1.1 * size(second);
 }
 
 /// The log of the chance that there is speech at all, shared among a reading's tokens. That hardly
@@ -96,20 +118,25 @@ WindowDecoder::WindowDecoder(const Frontend& frontend, const TranscribeOptions& 
       request_(std::move(request)),
       heard_(request_.window.size()),
       random_(request_.seed),
-      beams_(request_.follows_doubt && 3 * heard_ >= window_size(frontend.config)
+      beams_(request_.follows_doubt && !is_short_window(heard_, frontend.config)
                  ? most_beams()
                  : std::max(options.beam_size, 1)) {}
 
-// With only a few words to go on, the model is often sure and wrong. For a single word, beams tend
-// to pad it, as they rank by the mean.
+// Beams tend to pad a single word, as they rank by the mean.
 bool WindowDecoder::deserves_beams(const Reading& greedy) const {
-  const std::int64_t full = window_size(frontend_.config);
-  return 30 * heard_ >= full && (!greedy.sure || 3 * heard_ < full);
+  const bool is_one_word = 30 * heard_ < window_size(frontend_.config);
+  return !is_one_word && (!greedy.sure || is_short_window(heard_, frontend_.config));
+}
+
+// The model may take words later in the window for the end of its prompt, and start after them. It
+// then fills the time that is left with what it has said.
+bool WindowDecoder::may_have_skipped(const Reading& reading) const {
+  return reading.trusted() && !request_.previous.empty() && options_.temperatures.size() > 1 &&
+         std::isfinite(options_.max_compression_ratio) && repeats_a_segment(reading, frontend_);
 }
 
 int WindowDecoder::most_beams() const {
-  const bool may_widen = options_.beam_size == 0 && options_.temperatures.size() > 1;
-  return may_widen ? fallback_beams : std::max(options_.beam_size, 1);
+  return may_widen() ? fallback_beams : std::max(options_.beam_size, 1);
 }
 
 void WindowDecoder::begin(Listener& listener, const Seat& seat) {
@@ -166,7 +193,8 @@ void WindowDecoder::begin_attempt(Listener& listener) {
   settings_ = {.max_tokens = static_cast<int>(std::min(room, frontend_.max_tokens)),
                .timestamps = options_.timestamps,
                .beams = temperature() == 0 ? beams_ : 1,
-               .last_of_prompt = prompt.back()};
+               .last_of_prompt = prompt.back(),
+               .distinct_texts = may_widen()};
   search_ = make_search(vocabulary_, settings_);
 }
 
@@ -230,6 +258,14 @@ bool WindowDecoder::settle(Reading reading) {
         letters_of(frontend_.text_of(reading.tokens)))
       reading = std::move(*greedy);
   }
+  if (std::optional<Reading> prompted = std::exchange(prompted_, std::nullopt)) {
+    if (!reading.trusted() || !says_more(reading, *prompted, frontend_))
+      reading = std::move(*prompted);
+  } else if (may_have_skipped(reading)) {
+    prompted_ = std::move(reading);
+    request_.previous.clear();
+    return false;
+  }
   const bool accepted = reading.trusted() || reading.silent;
   if (!accepted && attempt_ > 0 && repeats_alike(best_, reading)) return true;
   // Earlier text is the usual cause of a loop.
@@ -252,7 +288,9 @@ void WindowDecoder::finish(Listener& listener) {
                                         task_prompt(options_.timestamps));
     best_.silent = std::ranges::count(best_.made_up, false) == 0;
   }
-  if (!options_.word_timestamps || best_.silent || text.empty()) return;
+  // Only the times of its words show on which side of a splice they were said.
+  const bool needs_words = options_.word_timestamps || !request_.window.splices.empty();
+  if (!needs_words || best_.silent || text.empty()) return;
   std::vector<TokenId> tokens = task_prompt(false);
   best_.first_text_row = std::ssize(tokens) - 1;
   tokens.insert(tokens.end(), text.begin(), text.end());

@@ -78,7 +78,9 @@ class WindowDecoder {
 
  private:
   double temperature() const { return options_.temperatures[attempt_]; }
+  bool may_widen() const { return options_.beam_size == 0 && options_.temperatures.size() > 1; }
   bool deserves_beams(const Reading& greedy) const;
+  bool may_have_skipped(const Reading& reading) const;
   void detect_language(Listener& listener);
   std::vector<TokenId> task_prompt(bool with_timestamps) const;
   std::vector<TokenId> make_prompt() const;
@@ -102,7 +104,8 @@ class WindowDecoder {
   std::int32_t prompt_length_ = 0;
   std::int32_t length_ = 0;
   double no_speech_prob_ = 0;
-  std::optional<Reading> greedy_;  ///< While beams try to better it.
+  std::optional<Reading> greedy_;    ///< While beams try to better it.
+  std::optional<Reading> prompted_;  ///< While a reading without the earlier text checks it.
   Reading best_;
 };
 

@@ -49,20 +49,35 @@ bool ends_phrase(const Word& word) {
   return !media::is_spoken(media::to_characters(word.word).back());
 }
 
-}  // namespace
-
-std::vector<Word> join_words(std::span<const TimedToken> tokens) {
-  const std::vector<Piece> pieces = pieces_of(tokens);
-  std::vector<Word> words;
+std::vector<std::span<const Piece>> group_by_word(std::span<const Piece> pieces) {
+  std::vector<std::span<const Piece>> words;
   for (std::size_t begin = 0, end = 1; end <= pieces.size(); ++end) {
     if (end < pieces.size() &&
         !media::starts_word(pieces[end - 1].text.back(), pieces[end].text.front())) {
       continue;
     }
-    words.push_back(word_of(std::span(pieces).subspan(begin, end - begin)));
+    words.push_back(pieces.subspan(begin, end - begin));
     begin = end;
   }
   return words;
+}
+
+}  // namespace
+
+std::vector<Word> join_words(std::span<const TimedToken> tokens) {
+  const std::vector<Piece> pieces = pieces_of(tokens);
+  std::vector<Word> words;
+  for (const std::span<const Piece> word : group_by_word(pieces)) words.push_back(word_of(word));
+  return words;
+}
+
+std::vector<std::size_t> word_starts(std::span<const TimedToken> tokens) {
+  const std::vector<Piece> pieces = pieces_of(tokens);
+  std::vector<std::size_t> starts;
+  for (const std::span<const Piece> word : group_by_word(pieces)) {
+    starts.push_back(word.front().tokens.data() - tokens.data());
+  }
+  return starts;
 }
 
 void shorten_long_words(std::span<Segment> segments) {
