@@ -47,6 +47,8 @@ python: all build/python/ready
 stubs: python
 	PYTHONPATH=build/python $(PYTHON_ENV)/bin/python -m nanobind.stubgen -m warploom._native \
 	  -o python/warploom/_native.pyi
+	PYTHONPATH=build/python $(PYTHON_ENV)/bin/python -m nanobind.stubgen -m warploom._ops \
+	  -o python/warploom/_ops.pyi
 
 test: build/python/ready $(SILERO_ENV)/ready
 	@tools/install_packages.sh test

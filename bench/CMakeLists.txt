@@ -1,2 +1,4 @@
-add_executable(own_transformer own_transformer.cpp)
-target_link_libraries(own_transformer PRIVATE warploom::warploom)
+foreach(program op_times own_transformer)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE warploom::warploom)
+endforeach()

@@ -37,6 +37,7 @@ target_include_directories(warploom_internal INTERFACE .)
 target_link_libraries(warploom_internal INTERFACE warploom fmt::fmt Threads::Threads)
 
 add_custom_target(warploom_plugins)
+add_subdirectory(backends/gpu_common)
 add_subdirectory(backends/cuda)
 add_subdirectory(backends/vulkan)
 add_subdirectory(server)

@@ -50,6 +50,8 @@ def fault_of(top: str, user: Path, used: Path) -> str | None:
     if ORDER.index(layer_of(used)) > ORDER.index(layer_of(user)):
         return f"{layer_of(user)} comes before {layer_of(used)}"
     if used.parts[0] == "backends" and used.parts[:2] != user.parts[:2]:
+        if used.parts[1] == "gpu_common" and user.parts[1] in ("cuda", "vulkan"):
+            return None
         return "nothing outside a backend names it"
     return None
 

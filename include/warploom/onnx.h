@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "warploom/executable.h"
@@ -25,6 +26,10 @@ struct OnnxPort {
   DType dtype = DType::f32;
   std::optional<std::vector<OnnxAxis>> axes;  ///< Absent if not even the rank is declared.
 };
+
+/// A graph with random ops that have no seed has this input too: their key, i64 []. An OnnxRunner
+/// that is not given one takes a new key for each run.
+constexpr std::string_view random_key_input = "warploom.random_key";
 
 /// A model specialised for some inputs.
 struct OnnxGraph {

@@ -11,6 +11,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "casters.h"
 #include "warploom/array.h"
 #include "warploom/reporter.h"
 

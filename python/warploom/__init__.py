@@ -1,11 +1,12 @@
 """A compiler and runtime for neural networks. See docs/library.md."""
 
-from . import _native, errors
+from . import _native, _ops, errors
 from ._arrays import Buffer
 from ._graphs import Context, Executable, OnnxModel, Port, constant, custom_op
 from ._loading import Device, load_weights
 from ._native import (
     DeviceInfo,
+    Dim,
     EncodedImage,
     Generation,
     Segment,
@@ -14,64 +15,10 @@ from ._native import (
     Transcript,
     Weights,
     Word,
-    arange,
-    argmax,
-    attention,
-    cache_write,
-    cast,
-    ceil,
-    concat,
-    conv,
-    conv_transpose,
-    cos,
-    erf,
-    exp,
-    expand,
-    flip,
-    floor,
-    fmod,
-    full,
-    gather,
-    gelu,
-    gelu_tanh,
-    group_norm,
-    input,
-    layer_norm,
-    linear,
     list_devices,
-    log,
-    max,
-    maximum,
-    mean,
-    merge_heads,
-    min,
-    minimum,
-    pad,
-    quantise,
     read_image,
-    relu,
-    reshape,
-    rms_norm,
-    rope,
-    round,
-    rsqrt,
-    sigmoid,
-    silu,
-    sin,
-    slice,
-    softmax,
-    split_heads,
-    sqrt,
-    state,
-    sum,
-    swap_axes,
-    take_along,
-    tanh,
-    transpose,
-    unsqueeze,
-    upsample_nearest,
-    where,
 )
+from ._ops import *  # noqa: F403
 from ._pipelines import Decoder, Flux2, Sam3, Whisper, write_image
 from .errors import Error
 
@@ -79,15 +26,10 @@ __version__: str = _native.version
 
 # fmt: off
 __all__ = [
-    "Buffer", "Context", "Decoder", "Device", "DeviceInfo", "EncodedImage", "Error", "Executable",
-    "Flux2", "Generation", "OnnxModel", "Port", "Sam3", "Segment", "SegmentedObject", "Tensor",
-    "Transcript", "Weights", "Whisper", "Word", "arange", "argmax", "attention", "cache_write",
-    "cast", "ceil", "concat", "constant", "conv", "conv_transpose", "cos", "custom_op", "erf",
-    "errors", "exp", "expand", "flip", "floor", "fmod", "full", "gather", "gelu", "gelu_tanh",
-    "group_norm", "input", "layer_norm", "linear", "list_devices", "load_weights", "log", "max",
-    "maximum", "mean", "merge_heads", "min", "minimum", "pad", "quantise", "read_image", "relu",
-    "reshape", "rms_norm", "rope", "round", "rsqrt", "sigmoid", "silu", "sin", "slice", "softmax",
-    "split_heads", "sqrt", "state", "sum", "swap_axes", "take_along", "tanh", "transpose",
-    "unsqueeze", "upsample_nearest", "where", "write_image",
+    "Buffer", "Context", "Decoder", "Device", "DeviceInfo", "Dim", "EncodedImage", "Error",
+    "Executable", "Flux2", "Generation", "OnnxModel", "Port", "Sam3", "Segment", "SegmentedObject",
+    "Tensor", "Transcript", "Weights", "Whisper", "Word", "constant", "custom_op", "errors",
+    "list_devices", "load_weights", "read_image", "write_image",
 ]
 # fmt: on
+__all__ += [name for name in vars(_ops) if not name.startswith("_")]

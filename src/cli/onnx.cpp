@@ -91,7 +91,9 @@ OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& ar
                          std::optional<std::int64_t> made_up_batch, Console& console) {
   if (!common.quantize.empty()) reject("--quantize does not apply to an ONNX file");
   const OnnxModel model(common.model, console.reporter());
-  const NamedArrays given = gather_inputs(model, common, arguments, made_up_batch, console);
+  NamedArrays given = gather_inputs(model, common, arguments, made_up_batch, console);
+  given.emplace(random_key_input,
+                Array(Shape{}, std::vector{static_cast<std::int64_t>(common.seed)}));
   const CompileOptions options = CompileOptions::profile(
       arguments.profile.empty() ? "encoder" : arguments.profile, parse_precision(common.precision));
   OnnxRequest request{model.specialise(given), with_overrides(options, arguments)};

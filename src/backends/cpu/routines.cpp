@@ -3,11 +3,13 @@
 #include "backends/cpu/routines.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <exception>
 
+#include "backends/cpu/array_routines.h"
 #include "base/fail.h"
-#include "ir/routine.h"
+#include "ir/roi_align.h"
 
 namespace warploom::cpu {
 namespace {
@@ -66,20 +68,43 @@ class CustomThunk final : public Thunk {
   const ir::Custom& op_;
 };
 
-}  // namespace
+std::unique_ptr<Thunk> plan_custom(const RoutineKernel& kernel, const Machine& /*machine*/) {
+  return std::make_unique<CustomThunk>(kernel);
+}
 
-std::unique_ptr<Thunk> plan_routine(const RoutineKernel& kernel, const Machine& machine) {
-  if (is<ir::Recurrence>(kernel)) return plan_recurrence(kernel, machine);
-  if (is<ir::MatrixScan>(kernel)) return plan_matrix_scan(kernel, machine);
-  if (is<ir::Fourier>(kernel)) return plan_fourier(kernel, machine);
-  if (is<ir::Custom>(kernel)) return std::make_unique<CustomThunk>(kernel);
+struct Implementation {
+  bool (*suits)(const RoutineKernel&);
+  std::string_view name;
+  std::unique_ptr<Thunk> (*plan)(const RoutineKernel&, const Machine&);
+};
+
+const Implementation& implementation_of(const RoutineKernel& kernel) {
+  static constexpr auto all = std::to_array<Implementation>({
+      {is<ir::Recurrence>, "recurrence", plan_recurrence},
+      {is<ir::MatrixScan>, "matrix scan", plan_matrix_scan},
+      {is<ir::Fourier>, "KissFFT", plan_fourier},
+      {is<ir::Scatter>, "scatter", plan_scatter},
+      {is<ir::Argsort>, "sort", plan_argsort},
+      {is<ir::PrefixScan>, "prefix scan", plan_prefix_scan},
+      {is<ir::Philox>, "Philox", plan_philox},
+      {is<ir::Suppression>, "suppression", plan_suppression},
+      {is<ir::RoiAlign>, "RoI align", plan_roi_align},
+      {is<ir::Custom>, "custom kernel", plan_custom},
+  });
+  for (const Implementation& each : all) {
+    if (each.suits(kernel)) return each;
+  }
   fail(ErrorKind::internal, "the CPU has no kernel for {}", kernel.op->name());
 }
 
+}  // namespace
+
+std::unique_ptr<Thunk> plan_routine(const RoutineKernel& kernel, const Machine& machine) {
+  return implementation_of(kernel).plan(kernel, machine);
+}
+
 std::string routine_name(const RoutineKernel& kernel) {
-  if (is<ir::Recurrence>(kernel)) return "recurrence";
-  if (is<ir::MatrixScan>(kernel)) return "matrix scan";
-  return is<ir::Fourier>(kernel) ? "KissFFT" : "custom kernel";
+  return std::string(implementation_of(kernel).name);
 }
 
 bool all_within(const Frame& frame, const std::optional<compile::View>& view, std::int64_t most) {

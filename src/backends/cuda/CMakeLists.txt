@@ -33,7 +33,7 @@ target_include_directories(warploom-cuda SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_D
                                                         ${CUDNN_INCLUDE_DIR})
 # The driver comes first, so that a machine without one is told so before the others are mapped.
 target_link_libraries(warploom-cuda PRIVATE CUDA::cuda_driver CUDA::nvrtc CUDA::cublasLt
-                                            ${CUDNN_LIBRARY} warploom_internal)
+                                            ${CUDNN_LIBRARY} warploom_gpu_common)
 # The default run path would include the toolkit's stub of the driver, which hides the real one.
 set_target_properties(warploom-cuda PROPERTIES BUILD_WITH_INSTALL_RPATH ON
                                                INSTALL_RPATH "$ORIGIN;${CUDAToolkit_LIBRARY_DIR}")

@@ -3,6 +3,7 @@
 #include "backends/cuda/kernel_choice.h"
 #include "backends/cuda/matrix_scan.h"
 #include "backends/cuda/module.h"
+#include "backends/cuda/routines.h"
 #include "backends/cuda/staging.h"
 #include "base/arithmetic.h"
 
@@ -40,7 +41,8 @@ class CudaBackend final : public runtime::Backend {
 
   bool runs(const Kernel& step, const Program& /*program*/) const override {
     const auto* routine = std::get_if<RoutineKernel>(&step);
-    return routine != nullptr ? suits_matrix_scan(*routine) : !uses_f64(step);
+    return routine != nullptr ? suits_matrix_scan(*routine) || launch_plan_of(step)
+                              : !uses_f64(step);
   }
 
   bool guards_stores(const MatmulKernel& matmul) const override {

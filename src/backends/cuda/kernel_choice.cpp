@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "backends/cuda/routines.h"
 #include "base/fail.h"
 #include "base/parallel.h"
 #include "compile/attention_jobs.h"
@@ -81,6 +82,7 @@ std::string KernelChoice::describe(const Kernel& step, const Program& program) {
     if (own == OwnAttention::hopper) return "cuda wgmma attention";
     return own == OwnAttention::tiled ? "cuda tiled attention" : "cuda streaming attention";
   }
+  if (const auto plan = launch_plan_of(step)) return fmt::format("cuda {}", plan->name);
   return std::holds_alternative<RoutineKernel>(step) ? "cuda matrix scan" : "cuda region";
 }
 
@@ -145,7 +147,14 @@ void KernelChoice::compile(const Program& program) {
   });
   std::vector<const Kernel*> own = steps;
   std::erase_if(own, [&](const Kernel* step) { return prefers_library(*step, program); });
-  nvrtc_.compile(generate_all(own, gpu_, program));
+  std::vector<GeneratedKernel> launches;
+  std::erase_if(own, [&](const Kernel* step) {
+    const auto plan = launch_plan_of(*step);
+    if (plan) std::ranges::move(generate_launches(*plan), std::back_inserter(launches));
+    return plan.has_value();
+  });
+  std::ranges::move(generate_all(own, gpu_, program), std::back_inserter(launches));
+  nvrtc_.compile(std::move(launches));
   libraries.get();
 }
 
@@ -156,7 +165,9 @@ std::vector<std::unique_ptr<Thunk>> KernelChoice::make_thunks(
   std::vector<std::size_t> places;
   for (const Kernel& step : program.steps) {
     if (program.is_on_host(static_cast<int>(&step - program.steps.data()))) continue;
-    thunks.push_back(library_thunk(step, program, weights));
+    const auto plan = launch_plan_of(step);
+    thunks.push_back(plan ? make_thunk(*plan, nvrtc_, gpu_)
+                          : library_thunk(step, program, weights));
     if (thunks.back()) continue;
     own.push_back(&step);
     places.push_back(thunks.size() - 1);

@@ -27,10 +27,13 @@ struct Frame {
   bool overlaps = false;  ///< A step may start while the one before it is still running.
   Place place = Place::alone;
 
-  /// For a quantised view, that of its storage: its elements have no addresses.
+  /// For a quantised view, that of its storage: its elements have no addresses. A view with no
+  /// storage is in the workspace.
   CUdeviceptr address(const compile::View& view) const {
     if (is_quantised(view.dtype)) return storages[view.storage];
-    return storages[view.storage] + view.layout.offset * size_of(view.dtype);
+    const CUdeviceptr base =
+        view.storage == compile::no_storage ? workspace : storages[view.storage];
+    return base + view.layout.offset * size_of(view.dtype);
   }
 };
 

@@ -55,7 +55,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(warploom-vulkan MODULE ${sources})
 target_include_directories(warploom-vulkan SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
                                                           ${vulkan_headers} ${shaderc_headers})
-target_link_libraries(warploom-vulkan PRIVATE ${shaderc} warploom_internal ${CMAKE_DL_LIBS})
+target_link_libraries(warploom-vulkan PRIVATE ${shaderc} warploom_gpu_common ${CMAKE_DL_LIBS})
 target_link_options(warploom-vulkan PRIVATE -Wl,--no-undefined)
 set_property(TARGET warploom-vulkan PROPERTY WARPLOOM_COMPANIONS ${companions})
 add_dependencies(warploom_plugins warploom-vulkan)

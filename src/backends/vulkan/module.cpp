@@ -149,6 +149,10 @@ class VulkanInstance final : public runtime::Instance {
 
   VkDeviceAddress address_of(const Operand& operand) const {
     if (operand.size) return static_cast<VkDeviceAddress>(*operand.size);
+    return base_of(operand) + operand.offset;
+  }
+
+  VkDeviceAddress base_of(const Operand& operand) const {
     if (operand.storage == compile::no_storage) return workspace_.page_from(0).address;
     const DeviceMemory& memory = *memories_[operand.storage];
     if (operand.is_paged) return memory.page_table();

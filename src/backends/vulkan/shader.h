@@ -15,6 +15,7 @@ struct Operand {
   compile::StorageId storage = compile::no_storage;  ///< With none, the module's workspace.
   bool is_paged = false;                             ///< The address is that of the page table.
   std::optional<std::int64_t> size;
+  std::int64_t offset = 0;  ///< Bytes to add to the address.
 
   bool operator==(const Operand&) const = default;
 };

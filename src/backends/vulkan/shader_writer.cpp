@@ -116,10 +116,14 @@ void ShaderWriter::use_workspace(std::size_t bytes) {
 }
 
 std::size_t ShaderWriter::add_operand(const Operand& operand) {
-  std::vector<Operand>& operands = shader_.operands;
+  const std::vector<Operand>& operands = shader_.operands;
   const std::size_t index = std::ranges::find(operands, operand) - operands.begin();
-  if (index < operands.size()) return index;
-  operands.push_back(operand);
+  return index < operands.size() ? index : append_operand(operand);
+}
+
+std::size_t ShaderWriter::append_operand(const Operand& operand) {
+  const std::size_t index = shader_.operands.size();
+  shader_.operands.push_back(operand);
 
   const std::string given = argument(index);
   std::string body = fmt::format("return {} + byte;", given);
@@ -135,21 +139,41 @@ std::size_t ShaderWriter::add_operand(const Operand& operand) {
 }
 
 std::size_t ShaderWriter::operand_of(const View& view) {
-  const Program& program = surroundings_.program;
-  const Storage& storage = program.storages[view.storage];
-  const std::size_t bytes = storage.type.bytes();
-  reach(static_cast<std::int64_t>(bytes));
+  const Storage& storage = surroundings_.program.storages[view.storage];
+  reach(static_cast<std::int64_t>(storage.type.bytes()));
   reach(element_count(storage.type.shape));
   for (const Axis& axis : view.layout.axes) reach(axis.size());
   decodes_ = decodes_ || is_quantised(view.dtype);
+  return add_operand({view.storage, is_paged(view.storage)});
+}
 
+bool ShaderWriter::is_paged(StorageId storage) const {
+  const Program& program = surroundings_.program;
+  const Storage& stored = program.storages[storage];
   const Paging paging(surroundings_.limits);
-  bool is_paged = paging.is_paged(bytes);
-  if (storage.kind == StorageKind::scratch) {
-    is_paged = paging.is_paged(program.arena_bytes) &&
-               storage.offset % paging.page_bytes + bytes > paging.page_bytes;
-  }
-  return add_operand({view.storage, is_paged});
+  if (stored.kind != StorageKind::scratch) return paging.is_paged(stored.type.bytes());
+  return paging.is_paged(program.arena_bytes) &&
+         stored.offset % paging.page_bytes + stored.type.bytes() > paging.page_bytes;
+}
+
+void ShaderWriter::add_array(std::string_view name, const View& view) {
+  const auto bytes = static_cast<std::int64_t>(size_of(view.dtype));
+  const bool in_pages = view.storage != no_storage && is_paged(view.storage);
+  const std::int64_t start = view.layout.offset * bytes;
+  const std::size_t operand = append_operand(
+      {.storage = view.storage, .is_paged = in_pages, .offset = in_pages ? 0 : start});
+  line(R"({0} {1}(Index i) {{ return load_{2}(operand{3}(i * {4}u + {5})); }}
+void set_{1}(Index i, {0} x) {{ store_{2}(operand{3}(i * {4}u + {5}), x); }})",
+       view.dtype == DType::boolean ? "bool"
+       : is_float(view.dtype)       ? "float"
+                                    : "int64_t",
+       name, to_string(view.dtype), operand, bytes, index_literal(in_pages ? start : 0));
+}
+
+void ShaderWriter::add_size(std::string_view name, std::int64_t value) {
+  reach(value);
+  line("Index {} = Index({});", name, argument(shader_.operands.size()));
+  shader_.operands.push_back({.size = value});
 }
 
 std::string ShaderWriter::address(const View& view, std::string_view offset) {

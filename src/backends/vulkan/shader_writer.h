@@ -66,6 +66,11 @@ class ShaderWriter {
   /// Defines NAME_row, and NAME_write(row, at, four), which stops at the end of the row.
   void add_writer(std::string_view name, const compile::View& view);
 
+  /// Defines NAME(i) and set_NAME(i, value) for a dense view, which may be in the workspace.
+  void add_array(std::string_view name, const compile::View& view);
+  /// Defines an Index whose value is an argument.
+  void add_size(std::string_view name, std::int64_t value);
+
   Shader finish(std::int64_t groups, std::int64_t rows = 0);
 
  private:
@@ -73,7 +78,10 @@ class ShaderWriter {
   std::string along(const compile::View& view, std::string_view ahead);
   std::string length_of(const compile::View& view);
   std::size_t operand_of(const compile::View& view);
+  bool is_paged(compile::StorageId storage) const;
   std::size_t add_operand(const Operand& operand);
+  /// Even if it is there already.
+  std::size_t append_operand(const Operand& operand);
   std::string address(const compile::View& view, std::string_view offset);
   /// The sixteen values around an element of a quantised view, and the element's number.
   std::pair<std::string, std::string> decoded(const compile::View& view, std::string_view offset);

@@ -5,6 +5,7 @@
 
 #include "backends/vulkan/generators.h"
 #include "backends/vulkan/module.h"
+#include "backends/vulkan/routines.h"
 #include "base/fail.h"
 #include "compile/expr.h"
 
@@ -61,6 +62,9 @@ Choice choose(const Kernel& step, const Limits& limits) {
                ? choice_of("matrix attention", generate_matrix_attention, *attention)
                : choice_of("tiled attention", generate_tiled_attention, *attention);
   }
+  if (const auto* routine = std::get_if<RoutineKernel>(&step)) {
+    return choice_of(gpu::plan_routine(*routine)->name, generate_routine, *routine);
+  }
   return choice_of("region", generate_region, std::get<RegionKernel>(step).expr);
 }
 
@@ -85,6 +89,8 @@ class VulkanBackend final : public runtime::Backend {
   }
 
   bool runs(const Kernel& step, const Program& program) const override {
+    if (const auto* routine = std::get_if<RoutineKernel>(&step))
+      return suits_routine(*routine, limits());
     return Backend::runs(step, program) &&
            (!limits().loop_trips || most_trips(step) <= *limits().loop_trips);
   }

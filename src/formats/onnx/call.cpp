@@ -19,11 +19,15 @@ const Value& Call::value(std::size_t index) const {
   return inputs[index];
 }
 
-const Tensor& Call::operator[](std::size_t index) const {
+Tensor Call::operator[](std::size_t index) const {
   const Value& x = value(index);
   require(x.is_tensor(), "'{}' is not a tensor", node.inputs[index]);
-  if (x.is_empty()) refuse("the empty input '{}', {},", node.inputs[index], to_string(x.type));
-  return x.tensor;
+  return x.is_empty() ? full(x.shape(), 0, x.type.dtype) : x.tensor;
+}
+
+Dim Call::size_from(const Tensor& count) const {
+  if (std::optional<Array> array = folder.value_of(count)) return array->values<std::int64_t>()[0];
+  refuse("a size that depends on data");
 }
 
 Array Call::known(std::size_t index) const {

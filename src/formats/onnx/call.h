@@ -2,6 +2,7 @@
 
 // What the translation of an op works with.
 
+#include <algorithm>
 #include <functional>
 #include <string_view>
 
@@ -44,8 +45,7 @@ struct Call {
   bool has(std::size_t index) const;
   const Value& value(std::size_t index) const;
 
-  /// Refuses an input with no elements.
-  const Tensor& operator[](std::size_t index) const;
+  Tensor operator[](std::size_t index) const;
   Tensor optional(std::size_t index) const { return has(index) ? (*this)[index] : Tensor(); }
 
   /// The elements of an input that decides a shape or a branch.
@@ -53,6 +53,9 @@ struct Call {
   Integers known_integers(std::size_t index) const;
   std::vector<float> known_floats(std::size_t index) const;
   std::int64_t known_integer(std::size_t index) const;
+
+  /// The size that a count of results holds.
+  Dim size_from(const Tensor& count) const;
 
   bool wants_output(std::size_t index) const {
     return index < node.outputs.size() && !node.outputs[index].empty();
@@ -71,6 +74,12 @@ struct Call {
 
   /// A string that must be one of `words`; the first is the default.
   std::string_view choice(std::string_view name, const std::vector<std::string_view>& words) const;
+
+  /// The same, as the enumerator that has the word's place.
+  template <typename Enum>
+  Enum named(std::string_view name, const std::vector<std::string_view>& words) const {
+    return static_cast<Enum>(std::ranges::find(words, choice(name, words)) - words.begin());
+  }
 
   /// The attribute "axis", counted from the front.
   int axis(int rank, std::optional<std::int64_t> fallback) const;

@@ -3,10 +3,13 @@
 #include <unordered_set>
 
 #include "base/fail.h"
+#include "ir/array_routines.h"
 #include "ir/evaluate.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/routine.h"
+#include "warploom/onnx.h"
+#include "warploom/ops/random.h"
 
 namespace warploom::onnx {
 namespace {
@@ -40,6 +43,11 @@ std::optional<std::vector<std::string>> small_sources(const Tensor& x, std::size
   return sources;
 }
 
+bool is_quadratic(const Tensor& x) {
+  return ir::op_of<ir::Routine>(x) != nullptr && ir::op_of<ir::Scatter>(x) == nullptr &&
+         ir::op_of<ir::Argsort>(x) == nullptr && ir::op_of<ir::PrefixScan>(x) == nullptr;
+}
+
 /// Small operands and results can hide much work, as in a convolution or a Fourier transform.
 double work_of(const Graph& lowered) {
   const auto count = [](const Tensor& x) {
@@ -51,7 +59,7 @@ double work_of(const Graph& lowered) {
     const std::vector<Tensor>& inputs = x.node().inputs;
     if (ir::op_of<ir::Dot>(x) != nullptr) work += count(x) * inputs[0].size(2) / 16;
     if (ir::op_of<ir::Concat>(x) != nullptr) work += count(x) * inputs.size() / 16;
-    if (ir::op_of<ir::Routine>(x) != nullptr) work += count(inputs[0]) * count(inputs[0]) / 4;
+    if (is_quadratic(x)) work += count(inputs[0]) * count(inputs[0]) / 4;
   }
   return work;
 }
@@ -86,7 +94,7 @@ std::optional<double> constant_number(const Tensor& x) {
 
 std::optional<Array> Folder::value_of(const Tensor& x) {
   const auto sources = small_sources(x, SIZE_MAX);
-  if (!sources) return std::nullopt;
+  if (!sources || std::ranges::count(*sources, random_key_input) > 0) return std::nullopt;
   if (const auto* leaf = ir::op_of<ir::Constant>(x)) return leaf->value;
   const Graph graph = lowered_graph(x);
   extra_work_ += std::max(work_of(graph) - free_work, 0.0);
@@ -99,6 +107,11 @@ std::optional<Array> Folder::value_of(const Tensor& x) {
     used_.try_emplace(name, inputs_.at(name));
   }
   return evaluate(graph, used_);
+}
+
+Tensor Folder::next_random_key() {
+  if (!random_key_) random_key_ = input(std::string(random_key_input), DType::i64, {});
+  return fold_in(random_key_, draws_++);
 }
 
 }  // namespace warploom::onnx

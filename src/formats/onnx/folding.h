@@ -27,7 +27,12 @@ class Folder {
 
   const NamedArrays& used_inputs() const { return used_; }
 
+  /// Another key each time, from the input random_key_input.
+  Tensor next_random_key();
+
  private:
+  Tensor random_key_;
+  std::int64_t draws_ = 0;
   const NamedArrays& inputs_;
   NamedArrays used_;
   double extra_work_ = 0;

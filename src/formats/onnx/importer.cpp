@@ -28,12 +28,13 @@ struct Entry {
 const Entry* find_operator(std::string_view name) {
   static const auto entries = [] {
     std::unordered_map<std::string_view, Entry> all;
-    for (const auto family :
-         {elementwise_operators, source_operators, layout_operators, indexing_operators,
-          reduction_operators, norm_operators, matmul_operators, window_operators, resize_operators,
-          sampling_operators, quantised_operators, sequence_operators, container_operators,
-          control_operators, training_operators, feature_operators, attention_operators,
-          fused_operators, block_quantised_operators}) {
+    for (const auto family : {elementwise_operators, source_operators,         layout_operators,
+                              indexing_operators,    reduction_operators,      norm_operators,
+                              matmul_operators,      window_operators,         resize_operators,
+                              sampling_operators,    random_operators,         quantised_operators,
+                              sequence_operators,    container_operators,      control_operators,
+                              training_operators,    feature_operators,        attention_operators,
+                              fused_operators,       block_quantised_operators}) {
       const bool takes_containers = family == container_operators || family == control_operators;
       for (const Operator& op : family()) {
         all.emplace(op.name, Entry{op, family == elementwise_operators, takes_containers});
@@ -77,7 +78,8 @@ void require_input(const Model& model, const std::string& name) {
     fail(ErrorKind::unsupported, "'{}' is a weight of {}, and cannot be given as an input", name,
          model.origin);
   }
-  if (std::ranges::count(model.inputs, name, &OnnxPort::name) > 0) return;
+  if (std::ranges::count(model.inputs, name, &OnnxPort::name) > 0 || name == random_key_input)
+    return;
   std::vector<std::string> names(model.inputs.size());
   std::ranges::transform(model.inputs, names.begin(), &OnnxPort::name);
   reject("{} has no input '{}'; its inputs are: {}", model.origin, name, fmt::join(names, ", "));

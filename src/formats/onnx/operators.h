@@ -38,6 +38,7 @@ Operators matmul_operators();
 Operators window_operators();
 Operators resize_operators();
 Operators sampling_operators();
+Operators random_operators();
 Operators quantised_operators();
 Operators sequence_operators();
 Operators container_operators();
@@ -49,14 +50,6 @@ Operators fused_operators();
 Operators block_quantised_operators();
 
 // ---- Shared between families ----
-
-Tensor log1p(const Tensor& x);
-
-/// In f32 or f64. The axes keep size 1.
-Tensor log_sum_exp(const Tensor& x, const std::vector<int>& axes);
-
-/// The product along the last axis, which keeps size 1.
-Tensor product(Tensor x);
 
 /// What another op makes of these inputs and attributes, in the place of `call`.
 Values translate_as(std::string_view op, const Call& call, Values inputs,

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <list>
 #include <mutex>
+#include <random>
 
 #include "base/fail.h"
 #include "warploom/onnx_runner.h"
@@ -9,6 +10,11 @@ namespace warploom {
 namespace {
 
 constexpr std::size_t max_idle = 16;
+
+Array new_key() {
+  thread_local std::random_device entropy;
+  return {Shape{}, std::vector{std::uniform_int_distribution<std::int64_t>()(entropy)}};
+}
 
 /// The model, compiled for some inputs.
 class Specialisation {
@@ -44,7 +50,8 @@ class Specialisation {
     for (const Port& port : ports_) {
       if (port.kind != PortKind::input) continue;
       try {
-        context_->set(port.name, inputs.at(port.name).to(port.type.dtype));
+        const bool is_new_key = port.name == random_key_input && !inputs.contains(port.name);
+        context_->set(port.name, is_new_key ? new_key() : inputs.at(port.name).to(port.type.dtype));
       } catch (const Error& error) {
         fail(error.kind(), "the input '{}': {}", port.name, error.what());
       }

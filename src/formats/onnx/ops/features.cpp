@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "formats/onnx/operators.h"
+#include "warploom/ops/resampling.h"
 
 namespace warploom::onnx {
 namespace {
@@ -104,25 +105,10 @@ Tensor centre_crop_pad(const Call& call) {
 }
 
 /// Each matrix of theta [batch, n, n + 1] moves a grid over [-1, 1], whose x comes first.
-Tensor affine_grid(const Call& call) {
-  const Tensor theta = widened(call[0]);
-  const Integers size = call.known_integers(1);
-  const int n = static_cast<int>(size.size()) - 2;
-  require((n == 2 || n == 3) && theta.rank() == 3 && theta.size(1) == n && theta.size(2) == n + 1,
-          "needs matrices [batch, 2, 3] or [batch, 3, 4], and a size to match");
-  const auto column = [&](int i) {
-    return reshape(slice(theta, 2, i, i + 1), Dims{theta.dim(0)} + Dims(n, 1) + Dims{n});
-  };
-  Tensor grid = column(n);
-  for (int i = 0; i < n; ++i) {
-    const std::int64_t count = size[n + 1 - i];
-    const Tensor index = arange(count, theta.dtype());
-    const Tensor place = call.flag("align_corners")
-                             ? 2 * index / std::max<std::int64_t>(count - 1, 1) - 1
-                             : (2 * index + 1) / count - 1;
-    grid = grid + column(i) * along(place, n - i, n + 2);
-  }
-  return cast(grid, call[0].dtype());
+Tensor affine_grid_node(const Call& call) {
+  const Dims shape = call.known_integers(1);
+  require(shape.size() > 2, "the size must be [batch, channels, spatial...]");
+  return affine_grid(call[0], Dims(shape.begin() + 2, shape.end()), call.flag("align_corners"));
 }
 
 }  // namespace
@@ -134,7 +120,7 @@ Operators feature_operators() {
        "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s "
        "weights"},
       {"CenterCropPad", centre_crop_pad, "axes"},
-      {"AffineGrid", affine_grid, "align_corners"},
+      {"AffineGrid", affine_grid_node, "align_corners"},
   };
 }
 

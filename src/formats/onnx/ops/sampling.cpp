@@ -1,82 +1,56 @@
-// GridSample: each place of the result is a weighted sum of the input around a run-time coordinate.
+// Sampling at run-time coordinates, and the ops on boxes.
 
 #include "formats/onnx/operators.h"
-#include "ir/ops/channels.h"
+#include "warploom/ops/detection.h"
+#include "warploom/ops/resampling.h"
 
 namespace warploom::onnx {
 namespace {
 
-/// A whole place along one axis, or a row-major position among several, and its weight.
-struct Tap {
-  Tensor place, weight;
-};
-using Taps = std::vector<Tap>;
-
-/// Folds x into [low, high].
-Tensor reflected(const Tensor& x, double low, double high) {
-  if (high <= low) return full(x.shape(), 0);
-  const double span = high - low;
-  return high - abs(abs(x - low) % (2 * span) - span);
-}
-
-Taps taps_around(const Tensor& x, std::string_view mode) {
-  if (mode == "nearest") return {{round(x), full({}, 1)}};
-  const Tensor base = floor(x), t = x - base;
-  if (mode.ends_with("linear")) return {{base, 1 - t}, {base + 1, t}};
-  constexpr double a = -0.75;
-  const auto near = [](const Tensor& d) { return ((a + 2) * d - (a + 3)) * d * d + 1; };
-  const auto far = [](const Tensor& d) { return a * (((d - 5) * d + 8) * d - 4); };
-  return {{base - 1, far(1 + t)}, {base, near(t)}, {base + 1, near(1 - t)}, {base + 2, far(2 - t)}};
-}
-
-/// `coordinate` runs from -1 to 1 over an axis of `size` places.
-Taps axis_taps(const Call& call, const Tensor& coordinate, double size) {
+Tensor grid_sample_node(const Call& call) {
+  using enum Interpolation;
   const std::string_view mode =
       call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
-  const std::string_view padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
-  const double margin = call.flag("align_corners") ? 0 : 0.5;
-  const auto inside = [&](const Tensor& x) {
-    const Tensor y = padding == "reflection" ? reflected(x, -margin, size - 1 + margin) : x;
-    return where(y > 0, minimum(y, size - 1), 0);
-  };
-  const Tensor x = (coordinate + 1) * ((size - 1) / 2 + margin) - margin;
-  Taps taps = taps_around(padding == "zeros" || mode.ends_with("cubic") ? x : inside(x), mode);
-  for (auto& [place, weight] : taps) {
-    if (padding == "zeros") weight = where(equal(place, inside(place)), weight, 0);
-    place = cast(inside(place), DType::i64);
-  }
-  return taps;
+  return grid_sample(call[0], call[1],
+                     {mode == "nearest"         ? nearest
+                      : mode.ends_with("cubic") ? cubic
+                                                : linear,
+                      call.named<GridPadding>("padding_mode", {"zeros", "border", "reflection"}),
+                      call.flag("align_corners")});
 }
 
-Tensor grid_sample(const Call& call) {
-  const Tensor &x = call[0], grid = widened(call[1]);
-  const int spatial = x.rank() - 2;
-  require(spatial >= 1 && spatial <= 3 && grid.rank() == x.rank() && grid.size(-1) == spatial &&
-              grid.size(0) == x.size(0),
-          "needs x [batch, channels, spatial...] and a grid [batch, places..., spatial]");
-  const Tensor points = reshape(grid, {x.size(0), -1, spatial});
-  Taps taps{{full({}, 0, DType::i64), full({}, 1)}};
-  for (int axis = 0; axis < spatial; ++axis) {
-    const std::int64_t size = x.size(2 + axis);
-    // A point lists its coordinates from the last axis to the first.
-    const Taps inner = axis_taps(call, slice(points, 2, spatial - 1 - axis, spatial - axis), size);
-    Taps joint;
-    joint.reserve(taps.size() * inner.size());
-    for (const Tap& a : taps) {
-      for (const Tap& b : inner) joint.push_back({a.place * size + b.place, a.weight * b.weight});
-    }
-    taps = std::move(joint);
-  }
-  const Tensor rows = reshape(ir::channels_last(x), {x.size(0), -1, x.size(1)});
-  Tensor y = full({}, 0);
-  for (const Tap& tap : taps) y = y + take_along(rows, tap.place, 1) * tap.weight;
-  return ir::channels_first(cast(reshape(y, with_size(grid.shape(), -1, x.size(1))), x.dtype()));
+Tensor roi_align_node(const Call& call) {
+  const bool aligned =
+      call.opset >= 16 && call.choice("coordinate_transformation_mode",
+                                      {"half_pixel", "output_half_pixel"}) == "half_pixel";
+  return roi_align(call[0], call[1], call[2], call.sizes("output_height", 1, 1)[0],
+                   call.sizes("output_width", 1, 1)[0],
+                   {.spatial_scale = call.number("spatial_scale", 1),
+                    .samples = static_cast<int>(call.sizes("sampling_ratio", 1, 0)[0]),
+                    .aligned = aligned,
+                    .takes_largest = call.choice("mode", {"avg", "max"}) == "max"});
+}
+
+Tensor suppression_node(const Call& call) {
+  SuppressionOptions options{
+      .iou_threshold = call.has(3) ? Operand(call[3]) : Operand(0),
+      .max_per_class = call.has(2) ? std::max<std::int64_t>(call.known_integer(2), 0) : 0,
+      .centred = call.flag("center_point_box")};
+  if (call.has(4)) options.score_threshold = call[4];
+  const auto [chosen, count] = non_max_suppression(call[0], call[1], options);
+  return slice(chosen, 0, 0, call.size_from(count));
 }
 
 }  // namespace
 
 Operators sampling_operators() {
-  return {{"GridSample", grid_sample, "align_corners mode padding_mode"}};
+  return {
+      {"GridSample", grid_sample_node, "align_corners mode padding_mode"},
+      {"RoiAlign", roi_align_node,
+       "coordinate_transformation_mode mode output_height output_width sampling_ratio "
+       "spatial_scale"},
+      {"NonMaxSuppression", suppression_node, "center_point_box"},
+  };
 }
 
 }  // namespace warploom::onnx

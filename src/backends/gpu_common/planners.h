@@ -1,0 +1,29 @@
+#pragma once
+
+// One planner for each routine, and what they share.
+
+#include <common_kernel_text.h>
+#include <fmt/core.h>
+
+#include "backends/gpu_common/routines.h"
+#include "base/arithmetic.h"
+#include "ir/array_routines.h"
+
+namespace warploom::gpu {
+
+using compile::RoutineKernel;
+using compile::View;
+
+LaunchPlan plan_argsort(const ir::Argsort& op, const RoutineKernel& kernel);
+LaunchPlan plan_scatter(const ir::Scatter& op, const RoutineKernel& kernel);
+LaunchPlan plan_suppression(const RoutineKernel& kernel);
+LaunchPlan plan_prefix_scan(const ir::PrefixScan& op, const RoutineKernel& kernel);
+LaunchPlan plan_fourier(const RoutineKernel& kernel);
+LaunchPlan plan_recurrence(const ir::Recurrence& op, const RoutineKernel& kernel);
+
+/// The type in which kernels hold an element.
+inline std::string_view value_type(DType dtype) {
+  return dtype == DType::boolean ? "bool" : is_float(dtype) ? "float" : "int64_t";
+}
+
+}  // namespace warploom::gpu
