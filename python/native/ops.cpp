@@ -327,7 +327,8 @@ void bind_layers(const Ops& ops) {
 }
 
 void bind_quantised(const Ops& ops) {
-  const auto zero_point = "zero_point"_a = nb::none(), result = "result"_a = "i32";
+  const auto zero_point = "zero_point"_a = nb::none();
+  const auto result = "result"_a = "i32";
   ops.def("quantise_affine", [](T x, T scale, Optional zero, DType dtype, int bits) { return quantise_affine(x, scale, present(zero), dtype, bits); },
           "x"_a, "scale"_a, zero_point, "dtype"_a = "u8", "bits"_a = 0)
       .def("dequantise_affine", [](T codes, T scale, Optional zero) { return dequantise_affine(codes, scale, present(zero)); },

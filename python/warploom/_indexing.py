@@ -71,7 +71,9 @@ def _picked(x: Tensor, axis: int, index: Size) -> Tensor:
 
 def _true_places(mask: Tensor, sizes: Sequence[Size]) -> list[Tensor]:
     pairs = zip(mask.shape, sizes, strict=True)
-    if mask.ndim == 0 or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs):
+    if mask.ndim == 0 or any(
+        isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs
+    ):
         raise IndexError(f"a mask of shape {mask.shape} does not fit axes of sizes {tuple(sizes)}")
     places, count = _ops.nonzero(_ops.expand(mask, sizes))
     return _ops.unstack(_ops.slice(places, 0, 0, _ops.size_from(count)), 1)
@@ -126,7 +128,7 @@ class Update:
 
     def __init__(self, x: Tensor, key: Key) -> None:
         self._x = x
-        count: Size = math.prod(x.shape)  # type: ignore[arg-type]
+        count: Size = math.prod(x.shape)
         self._positions = get(_ops.reshape(_ops.arange(count, "i64"), x.shape), key)
 
     def set(self, values: Values) -> Tensor:

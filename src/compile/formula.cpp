@@ -138,7 +138,9 @@ Dim Formula::reduction_count() const {
 
 bool Formula::is_costly() const {
   return std::ranges::any_of(terms_, [](const Term& term) {
-    return term.instr.kind == InstrKind::apply && ir::traits(term.instr.op).costly;
+    if (term.instr.kind != InstrKind::apply) return false;
+    const bool divides = term.instr.op == ir::ScalarOp::div || term.instr.op == ir::ScalarOp::mod;
+    return ir::traits(term.instr.op).costly || (divides && is_integer(term.instr.dtype));
   });
 }
 

@@ -162,7 +162,9 @@ Types Suppression::infer(Inputs inputs) const {
   require_optional(inputs[boxes], "boxes", {DType::f32, {given.dim(0), given.dim(2), 4}});
   require_optional(inputs[threshold], "threshold", {DType::f32, {}});
   require(limit >= 0, "the limit must not be negative");
-  return {{DType::i64, {given.dim(0), given.dim(1), min(given.dim(2), limit)}}};
+  return {{DType::i64,
+           {given.dim(0), given.dim(1),
+            limit > max_sorted_size ? given.dim(2) : min(given.dim(2), limit)}}};
 }
 
 std::vector<Numbers> Suppression::define(Inputs inputs, const std::vector<Numbers>& values) const {

@@ -66,7 +66,7 @@ Tensor remainder(const Operand& a, const Operand& b) {
 Tensor floor_divide(const Operand& a, const Operand& b) {
   const Tensor rest = a % b, lacking = cast(overshoots(rest, b), rest.dtype());
   if (!is_float(rest.dtype())) return a / b - lacking;
-  return where(isnan(rest), a / b, round((a - rest) / b) - lacking);
+  return where(equal(b, full({}, 0, rest.dtype())), a / b, round((a - rest) / b) - lacking);
 }
 
 // By squaring. Past 62, only parity can matter.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ir/ops/channels.h"
 #include "ops/helpers.h"
@@ -42,13 +43,21 @@ struct Stretch {
   Fraction scale{1}, start{0}, end{1};
 };
 
+/// As arange. What follows from a constant is worked out once, when the graph is loaded.
+Tensor places_up_to(const Dim& count) {
+  if (!count.is_number() || count > max_term) return arange(count, DType::i64);
+  std::vector<std::int64_t> places(static_cast<std::int64_t>(count));
+  std::iota(places.begin(), places.end(), 0);
+  return constant(Array({std::ssize(places)}, places));
+}
+
 /// Place i of the result lies at (step * i + first) / unit in the input.
 struct Mapping {
   Dim step, first, unit;
 
   Tensor numerators(const Dim& count) const {
     static_cast<void>(4 * (step * count + first + unit));  // Throws if these would overflow.
-    return arange(count, DType::i64) * scalar(step) + scalar(first);
+    return places_up_to(count) * scalar(step) + scalar(first);
   }
 
   /// The mapping that gives the nearest places when it is rounded down.

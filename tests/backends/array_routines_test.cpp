@@ -138,7 +138,7 @@ TEST_P(ArrayRoutines, RoiAlignReachesPastTheEdges) {
              roi_align(x, boxes, images, 2, 2, {.samples = 3, .takes_largest = true})});
   EXPECT_THAT(run_error(roi_align(x, boxes, images + 2, 2, 2, {.samples = 1})),
               HasSubstr("out of range"));
-  EXPECT_THAT(run_error(roi_align(x, boxes / 0.0, images, 2, 2, {.samples = 1})),
+  EXPECT_THAT(run_error(roi_align(x, boxes * list({infinity}), images, 2, 2, {.samples = 1})),
               HasSubstr("out of range"));
 }
 

@@ -85,6 +85,8 @@ class Onnx : public test::ProgramTest {
   int count_passes(const std::string& suite) const {
     int passed = 0, refused = 0;
     for (const auto& entry : fs::directory_iterator(installed / suite)) {
+      // These hold one draw from NumPy's generator, which no other can repeat.
+      if (entry.path().filename().string().starts_with("test_bernoulli")) continue;
       ++(passes(entry.path()) ? passed : refused);
     }
     std::cout << suite << ": " << passed << " pass, " << refused << " are refused\n";
@@ -96,7 +98,7 @@ class Onnx : public test::ProgramTest {
 
 TEST_F(Onnx, NodeCasesPassOrAreRefusedByName) {
   if (!fs::exists(installed)) GTEST_SKIP() << "libonnx-testdata is not installed";
-  EXPECT_GE(count_passes("node"), 855);
+  EXPECT_GE(count_passes("node"), 878);
 }
 
 TEST_F(Onnx, ExportsOfOldOpsetsPassOrAreRefusedByName) {

@@ -35,11 +35,11 @@ def sigmoid(x: Any) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-@pytest.mark.parametrize(
-    "name",
-    """sign square reciprocal trunc expm1 log1p log2 log10 tan asin acos atan sinh cosh asinh acosh
-    atanh degrees radians isnan isinf isfinite nan_to_num""".split(),
-)
+FUNCTIONS = """sign square reciprocal trunc expm1 log1p log2 log10 tan asin acos atan sinh
+cosh asinh acosh atanh degrees radians isnan isinf isfinite nan_to_num"""
+
+
+@pytest.mark.parametrize("name", FUNCTIONS.split())
 def test_functions_match_numpy_at_the_edges_too(name: str) -> None:
     x = np.array([0, 1e-6, -1e-6, 0.3, -0.9, 1, -1, 2.5, -7, 30, np.inf, -np.inf, np.nan], "f")
     [actual] = results_of(getattr(wl, name)(wl.input("x", "f32", x.shape)), x=x)
@@ -56,7 +56,6 @@ def test_functions_of_two_match_numpy_at_the_edges_too(name: str) -> None:
         np.testing.assert_allclose(actual, getattr(np, name)(x[:, None], x), rtol=5e-6)
 
 
-# fmt: off
 SAME_CALLS: list[Callable[[Any, Any, Any], Any]] = [
     lambda m, a, b: m.clip(a, -0.5, 1) + a % -0.75 + a // 0.5,
     lambda m, a, b: m.logical_xor(a > 0, b > 0) ^ (a > 1),
@@ -71,7 +70,9 @@ SAME_CALLS: list[Callable[[Any, Any, Any], Any]] = [
     lambda m, a, b: m.stack(m.unstack(a, axis=1), axis=-1),
     lambda m, a, b: m.tile(a, [2, 1, 3, 1]),
     lambda m, a, b: m.roll(m.repeat(a, 2, 1), -13, 1),
-    lambda m, a, b: m.linspace(-1, 2, 5) + m.eye(4, 5, 1) + m.tri(4, 5, -1) + m.tril(a, 1) * m.triu(b, -1),
+    lambda m, a, b: (
+        m.linspace(-1, 2, 5) + m.eye(4, 5, 1) + m.tri(4, 5, -1) + m.tril(a, 1) * m.triu(b, -1)
+    ),
     lambda m, a, b: m.diag(m.diagonal(a[0], 2), -1) + m.trace(b[0], -1),
     lambda m, a, b: m.inner(a, b[0]),
     lambda m, a, b: m.outer(a, b[0]),
@@ -80,50 +81,112 @@ SAME_CALLS: list[Callable[[Any, Any, Any], Any]] = [
 ]
 
 PAIRS: list[tuple[Formula, Formula]] = [
-    (lambda a, b: (wl.cast(a * 9, "i32") // -4 << 2 | 1) % 5, lambda a, b: ((a * 9).astype("i") // -4 << 2 | 1) % 5),
+    (
+        lambda a, b: (wl.cast(a * 9, "i32") // -4 << 2 | 1) % 5,
+        lambda a, b: ((a * 9).astype("i") // -4 << 2 | 1) % 5,
+    ),
     (lambda a, b: wl.erfinv(wl.erf(a)), lambda a, b: a),
-    (lambda a, b: wl.relu6(a * 5) + wl.leaky_relu(a, b), lambda a, b: np.clip(a * 5, 0, 6) + np.where(a < 0, a * b, a)),
-    (lambda a, b: wl.elu(a, 2) + wl.celu(b, 2), lambda a, b: np.where(a < 0, 2 * np.expm1(a), a) + np.where(b < 0, 2 * np.expm1(b / 2), b)),
+    (
+        lambda a, b: wl.relu6(a * 5) + wl.leaky_relu(a, b),
+        lambda a, b: np.clip(a * 5, 0, 6) + np.where(a < 0, a * b, a),
+    ),
+    (
+        lambda a, b: wl.elu(a, 2) + wl.celu(b, 2),
+        lambda a, b: np.where(a < 0, 2 * np.expm1(a), a) + np.where(b < 0, 2 * np.expm1(b / 2), b),
+    ),
     (lambda a, b: wl.selu(a), lambda a, b: 1.050701 * np.where(a < 0, 1.673263 * np.expm1(a), a)),
-    (lambda a, b: wl.softplus(a) + wl.softsign(b), lambda a, b: np.logaddexp(a, 0) + b / (1 + abs(b))),
-    (lambda a, b: wl.mish(a) + wl.log_sigmoid(b), lambda a, b: a * np.tanh(np.logaddexp(a, 0)) + np.log(sigmoid(b))),
+    (
+        lambda a, b: wl.softplus(a) + wl.softsign(b),
+        lambda a, b: np.logaddexp(a, 0) + b / (1 + abs(b)),
+    ),
+    (
+        lambda a, b: wl.mish(a) + wl.log_sigmoid(b),
+        lambda a, b: a * np.tanh(np.logaddexp(a, 0)) + np.log(sigmoid(b)),
+    ),
     (lambda a, b: wl.hard_swish(a * 3), lambda a, b: a * 3 * np.clip(a / 2 + 0.5, 0, 1)),
-    (lambda a, b: wl.hard_shrink(a) + wl.soft_shrink(b), lambda a, b: a * (abs(a) > 0.5) + np.sign(b) * np.maximum(abs(b) - 0.5, 0)),
+    (
+        lambda a, b: wl.hard_shrink(a) + wl.soft_shrink(b),
+        lambda a, b: a * (abs(a) > 0.5) + np.sign(b) * np.maximum(abs(b) - 0.5, 0),
+    ),
     (lambda a, b: wl.glu(a, 1), lambda a, b: a[:, :2] * sigmoid(a[:, 2:])),
-    (lambda a, b: wl.log_softmax(a * 50), lambda a, b: a * 50 - np.logaddexp.reduce(a * 50, -1, keepdims=True)),
+    (
+        lambda a, b: wl.log_softmax(a * 50),
+        lambda a, b: a * 50 - np.logaddexp.reduce(a * 50, -1, keepdims=True),
+    ),
     (lambda a, b: wl.logsumexp(a * 99, 1), lambda a, b: np.logaddexp.reduce(a * 99, 1)),
     (lambda a, b: wl.vector_norm(a, 1, p=3), lambda a, b: np.linalg.norm(a, 3, 1)),
-    (lambda a, b: wl.cummax(a, 1) + wl.cummin(b, 2), lambda a, b: np.maximum.accumulate(a, 1) + np.minimum.accumulate(b, 2)),
+    (
+        lambda a, b: wl.cummax(a, 1) + wl.cummin(b, 2),
+        lambda a, b: np.maximum.accumulate(a, 1) + np.minimum.accumulate(b, 2),
+    ),
     (lambda a, b: wl.logcumsumexp(a, 2), lambda a, b: np.logaddexp.accumulate(a, 2)),
-    (lambda a, b: wl.cumsum(a, 1, reverse=True, exclusive=True), lambda a, b: a.sum(1, keepdims=True) - a.cumsum(1)),
+    (
+        lambda a, b: wl.cumsum(a, 1, reverse=True, exclusive=True),
+        lambda a, b: a.sum(1, keepdims=True) - a.cumsum(1),
+    ),
     (lambda a, b: wl.top_k(a, 2, 1)[1], lambda a, b: np.argsort(-a, 1)[:, :2]),
-    (lambda a, b: wl.flatten(wl.move_axis(a, 0, -1), 1), lambda a, b: np.moveaxis(a, 0, -1).reshape(4, 10)),
+    (
+        lambda a, b: wl.flatten(wl.move_axis(a, 0, -1), 1),
+        lambda a, b: np.moveaxis(a, 0, -1).reshape(4, 10),
+    ),
     (lambda a, b: wl.split(a, [2, 3], -1)[1], lambda a, b: a[..., 2:]),
-    (lambda a, b: wl.repeat_each(a, wl.constant([2, 0, 1, 3]), 6, 1), lambda a, b: np.repeat(a, [2, 0, 1, 3], 1)),
-    (lambda a, b: wl.meshgrid([a[0, 0], b[0, :, 0]])[1], lambda a, b: np.meshgrid(a[0, 0], b[0, :, 0], indexing="ij")[1]),
-    (lambda a, b: wl.sliding_windows(a, 2, 3, 2), lambda a, b: sliding_window_view(a, 3, 2)[:, :, ::2]),
+    (
+        lambda a, b: wl.repeat_each(a, wl.constant([2, 0, 1, 3]), 6, 1),
+        lambda a, b: np.repeat(a, [2, 0, 1, 3], 1),
+    ),
+    (
+        lambda a, b: wl.meshgrid([b[0, 0], a[0, :, 0]])[1],
+        lambda a, b: np.meshgrid(b[0, 0], a[0, :, 0], indexing="ij")[1],
+    ),
+    (
+        lambda a, b: wl.sliding_windows(a, 2, 3, 2),
+        lambda a, b: sliding_window_view(a, 3, 2)[:, :, ::2],
+    ),
     (lambda a, b: wl.one_hot(wl.argmax(a, 2), 5), lambda a, b: np.eye(5)[a.argmax(2)]),
-    (lambda a, b: wl.put_along(a, wl.argsort(b), b, 2), lambda a, b: np.take_along_axis(b, b.argsort().argsort(), 2)),
+    (
+        lambda a, b: wl.put_along(a, wl.argsort(b), b, 2),
+        lambda a, b: np.take_along_axis(b, b.argsort().argsort(), 2),
+    ),
     (lambda a, b: wl.dynamic_slice(a, 2, wl.constant(1), 3), lambda a, b: a[..., 1:4]),
-    (lambda a, b: wl.dynamic_slice_update(a, b[:, :2], 1, wl.constant(2)), lambda a, b: np.concat([a[:, :2], b[:, :2]], 1)),
-    (lambda a, b: wl.slice_update(a * 0, b[:1, :2, :3], [1, 1]), lambda a, b: np.pad(b[:1, :2, :3], [(1, 0), (1, 1), (0, 2)])),
-    (lambda a, b: wl.einsum("bij,bkj,b...->ki...", [a, b, a]), lambda a, b: np.einsum("bij,bkj,b...->ki...", a, b, a)),
-    (lambda a, b: wl.tensordot(a, b, [2, 0], [2, 0]), lambda a, b: np.tensordot(a, b, ([2, 0], [2, 0]))),
+    (
+        lambda a, b: wl.dynamic_slice_update(a, b[:, :2], 1, wl.constant(2)),
+        lambda a, b: np.concat([a[:, :2], b[:, :2]], 1),
+    ),
+    (
+        lambda a, b: wl.slice_update(a * 0, b[:1, :2, :3], [1, 1]),
+        lambda a, b: np.pad(b[:1, :2, :3], [(1, 0), (1, 1), (0, 2)]),
+    ),
+    (
+        lambda a, b: wl.einsum("bij,bkj,b...->ki...", [a, b, a]),
+        lambda a, b: np.einsum("bij,bkj,b...->ki...", a, b, a),
+    ),
+    (
+        lambda a, b: wl.tensordot(a, b, [2, 0], [2, 0]),
+        lambda a, b: np.tensordot(a, b, ([2, 0], [2, 0])),
+    ),
     (lambda a, b: wl.det(a[..., 1:]), lambda a, b: np.linalg.det(a[..., 1:])),
     (lambda a, b: wl.inverse(a[..., 1:]), lambda a, b: np.linalg.inv(a[..., 1:])),
     (lambda a, b: wl.solve(a[..., 1:], b[0]), lambda a, b: np.linalg.solve(a[..., 1:], b[0])),
-    (lambda a, b: wl.hadamard_transform(a[..., 1:]), lambda a, b: a[..., 1:] @ np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2),
+    (
+        lambda a, b: wl.hadamard_transform(a[..., 1:]),
+        lambda a, b: a[..., 1:] @ np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2,
+    ),
     (lambda a, b: wl.rfft(a)[..., 1], lambda a, b: np.fft.rfft(a).imag),
     (lambda a, b: wl.max_pool(a, [2]), lambda a, b: a[..., :4].reshape(2, 4, 2, 2).max(-1)),
-    (lambda a, b: wl.lp_pool(a, 2, [3], stride=[1]), lambda a, b: np.linalg.norm(sliding_window_view(a, 3, 2), axis=-1)),
+    (
+        lambda a, b: wl.lp_pool(a, 2, [3], stride=[1]),
+        lambda a, b: np.linalg.norm(sliding_window_view(a, 3, 2), axis=-1),
+    ),
 ]
 
 ROWS, COLUMNS = np.array([[1], [-1], [0]]), [4, 0, -2, 0]
+# fmt: off
 KEYS: list[Any] = [
-    1, -1, np.int64(0), None, ..., (), (1, -2, 3), np.s_[:, 1:-1], np.s_[..., ::-2], np.s_[:, 9:-9:-1],
-    np.s_[:, 3:1], np.s_[:, -2:0:-1, 7:], np.s_[None, 0, ..., None, 2], [1, 1, 0], np.s_[:, ROWS],
-    np.s_[:, ROWS, COLUMNS], np.s_[ROWS, 1:, COLUMNS], np.s_[0, :, COLUMNS], np.s_[:, 2, COLUMNS],
-    np.s_[:, ROWS, None, COLUMNS], np.s_[:, ROWS, ..., COLUMNS], np.s_[:, []],
+    1, -1, np.int64(0), None, ..., (), (1, -2, 3), np.s_[:, 1:-1], np.s_[..., ::-2],
+    np.s_[:, 9:-9:-1], np.s_[:, 3:1], np.s_[:, -2:0:-1, 7:], np.s_[None, 0, ..., None, 2],
+    [1, 1, 0], np.s_[:, []], np.s_[:, ROWS], np.s_[:, ROWS, COLUMNS], np.s_[ROWS, 1:, COLUMNS],
+    np.s_[0, :, COLUMNS], np.s_[:, 2, COLUMNS], np.s_[:, ROWS, None, COLUMNS],
+    np.s_[:, ROWS, ..., COLUMNS],
 ]
 # fmt: on
 
@@ -181,7 +244,7 @@ def test_results_whose_size_depends_on_data_are_padded() -> None:
     assert values[:count] == [[1, 2, 1], [3, 0, 3]]
     assert (first, inverse, counts) == ([1, 0, 0], [1, 0, 1], [1, 2, 0])
     assert values_of(wl.unique(wl.flatten(x), sorted=False)[0])[:4] == [3, 0, 1, 2]
-    boxes = wl.constant([[[0, 0, 2, 2], [2, 2.1, 0, 0.1], [5, 5, 6, 6], [7, 7, 8, 8]]])
+    boxes = wl.constant(np.array([[[0, 0, 2, 2], [2, 2.1, 0, 0.1], [5, 5, 6, 6], [7, 7, 8, 8]]]))
     scores = wl.constant([[[0.5, 0.9, 0.7, 0.1]]])
     chosen, count = map(values_of, wl.non_max_suppression(boxes, scores, score_threshold=0.2))
     assert chosen[:count] == [[0, 0, 1], [0, 0, 2]]
@@ -192,7 +255,7 @@ def test_windows_and_samples_of_a_small_image() -> None:
     image = wl.reshape(wl.arange(16, "f32"), [1, 1, 4, 4])
     places = wl.max_pool_indices(row, [2], ceil_mode=True)
     box, first = wl.constant([[0.0, 0, 4, 2]]), wl.constant([0])
-    mirror = wl.affine_grid(wl.constant([[[-1.0, 0, 0], [0, 1, 0]]]), [4, 4])
+    mirror = wl.affine_grid(wl.constant([[[-1.0, 0, 0], [0.0, 1, 0]]]), [4, 4])
     known: list[tuple[wl.Tensor, list[float]]] = [
         (places, [1, 3, 4]),
         (wl.max_unpool(row[..., 2:], places, [6]), [0, 2, 0, 4, 8, 0]),
@@ -227,7 +290,9 @@ def test_random_numbers_have_their_distributions_and_follow_the_key() -> None:
         (wl.random_bernoulli(key, wl.full([n], 0.3)), 0.3, 0.21),
         (wl.random_categorical(key, logits), 1.6, 0.64),
     ]
-    for values, (_, mean, variance) in zip(results_of(*(d[0] for d in draws), key=1), draws, strict=True):
+    for values, (_, mean, variance) in zip(
+        results_of(*(d[0] for d in draws), key=1), draws, strict=True
+    ):
         assert abs(values.mean() - mean) < 4 * math.sqrt(variance / n)
         assert values.var() == pytest.approx(variance, rel=0.05)
     orders = [wl.random_permutation(each, 50) for each in wl.split_key(key)]

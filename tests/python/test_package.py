@@ -5,6 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
 from support import FIXTURES, ROOT, SAMPLE, SAMPLE_WORDS, real_whisper, with_package
 
 import warploom as wl

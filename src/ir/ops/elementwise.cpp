@@ -75,7 +75,7 @@ Tensor full(Dims shape, double value, DType dtype) {
 }
 
 Tensor arange(const Dim& count, DType dtype) {
-  if (!is_float(dtype) && !can_fit(count - 1, largest_of(dtype))) {
+  if (!is_float(dtype) && size_of(dtype) < 8 && !can_fit(count - 1, largest_of(dtype))) {
     reject("arange: {} cannot count to {}", to_string(dtype), count - 1);
   }
   return cast(make<Iota>({}, count), dtype);
