@@ -14,13 +14,13 @@ namespace {
 
 using compile::MatmulKernel;
 
-/// A task's weights stay in the L2 cache while the strips of its band pass over them, and the
+/// A block's weights stay in the L2 cache while the strips of its band pass over them, and the
 /// results of one strip stay in the L1 cache for the epilogue.
 constexpr std::int64_t most_rows = 8 * byte_strip_rows;
-constexpr std::int64_t most_task_cols = 192;
+constexpr std::int64_t most_block_cols = 192;
 /// Multiply-adds: less work than this is not worth handing to another thread.
 constexpr std::int64_t least_task_work = 1 << 20;
-constexpr std::int64_t tasks_per_thread = 4;
+constexpr std::int64_t tasks_per_thread = 2;
 
 /// A right operand as [batch, parts, across] panels.
 struct Panels {
@@ -88,9 +88,7 @@ BandSizes band_sizes(const MatmulKernel& kernel, const Panels& panels, const Mac
   const std::int64_t tasks = std::clamp<std::int64_t>(work / least_task_work, 1, most_tasks);
   const std::int64_t rows = even_piece(kernel.m(), most_rows, byte_strip_rows);
   const std::int64_t across = ceil_div(tasks, kernel.batch() * ceil_div(kernel.m(), rows));
-  const std::int64_t most_cols =
-      std::min(round_up(ceil_div(kernel.n(), across), panels.cols), most_task_cols / kernel.parts);
-  return {rows, even_piece(kernel.n(), most_cols, panels.cols), rows * panels.depth,
+  return {rows, round_up(ceil_div(kernel.n(), across), panels.cols), rows * panels.depth,
           byte_strip_rows};
 }
 
@@ -102,11 +100,11 @@ class ByteMatmulThunk final : public Thunk {
         loops_(machine.loops),
         panels_(kernel.rhs.layout.shape(), kernel.parts, machine),
         sizes_(band_sizes(kernel, panels_, machine)),
+        block_cols_(even_piece(sizes_.task_cols, most_block_cols / kernel.parts, panels_.cols)),
         bands_(kernel, sizes_),
-        epilogue_(
-            plan_expr(kernel.epilogue, std::min(sizes_.task_cols, kernel.n()), loops_.region)) {
+        epilogue_(plan_expr(kernel.epilogue, std::min(block_cols_, kernel.n()), loops_.region)) {
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
-    sums_ = workspace_.reserve<float>(byte_strip_rows * kernel.parts * sizes_.task_cols);
+    sums_ = workspace_.reserve<float>(byte_strip_rows * kernel.parts * block_cols_);
     if (packed == nullptr) row_ = workspace_.reserve<std::byte>(panels_.depth);
   }
 
@@ -126,7 +124,14 @@ class ByteMatmulThunk final : public Thunk {
             copy_row(lhs, band.row + row, band.prepared + row * panels_.depth);
           }
         },
-        [&](auto... block) { return multiply(frame, weights, block...); });
+        [&](const Band& band, std::int64_t col, std::byte* workspace) {
+          const std::int64_t end = std::min(col + sizes_.task_cols, kernel_.n());
+          for (; col < end; col += block_cols_) {
+            if (!multiply(frame, weights, band, col, std::min(block_cols_, end - col), workspace))
+              return false;
+          }
+          return true;
+        });
   }
 
  private:
@@ -140,24 +145,30 @@ class ByteMatmulThunk final : public Thunk {
   }
 
   bool multiply(const Frame& frame, std::byte* weights, const Band& band, std::int64_t col,
-                std::byte* workspace) const {
-    const std::int64_t cols = std::min(sizes_.task_cols, kernel_.n() - col);
-    const std::int64_t stride = kernel_.parts * sizes_.task_cols;
+                std::int64_t cols, std::byte* workspace) const {
     auto* sums = part_at<float>(workspace, sums_);
     Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
-    for (std::int64_t row = 0; row < band.rows; row += byte_strip_rows) {
-      const std::int64_t rows = std::min(byte_strip_rows, band.rows - row);
+    const std::int64_t strips = ceil_div(band.rows, byte_strip_rows);
+    ByteProduct product{.depth = panels_.depth,
+                        .panel_count = ceil_div(cols, panels_.cols),
+                        .out_stride = kernel_.parts * block_cols_,
+                        .has_small_weights = packed_ != nullptr && packed_->has_small_weights,
+                        .lines_per_step = ceil_div(panels_.cols, strips)};
+    const std::int64_t block_bytes = product.panel_count * panels_.bytes_each();
+    for (std::int64_t strip = 0, row = 0; strip < strips; ++strip, row += byte_strip_rows) {
+      product.lhs = part_at<std::uint8_t>(band.prepared, row * panels_.depth);
+      product.rows = std::min(byte_strip_rows, band.rows - row);
       for (int part = 0; part < kernel_.parts; ++part) {
         const std::int64_t panel =
             (band.batch * kernel_.parts + part) * panels_.across + col / panels_.cols;
-        loops_.bytes->multiply({part_at<std::uint8_t>(band.prepared, row * panels_.depth), rows,
-                                panels_.depth,
-                                part_at<std::int8_t>(weights, panel * panels_.bytes_each()),
-                                ceil_div(cols, panels_.cols), sums + part * sizes_.task_cols,
-                                stride, packed_ != nullptr && packed_->has_small_weights});
+        product.panels = part_at<std::int8_t>(weights, panel * panels_.bytes_each());
+        // Each strip fetches its share of the next block.
+        product.upcoming = product.panels + block_bytes + block_bytes * strip / strips;
+        product.out = sums + part * block_cols_;
+        loops_.bytes->multiply(product);
       }
-      const Tile results{band.batch * kernel_.m() + band.row + row, rows, col, cols};
-      if (!epilogue.run(results, {sums, stride, sizes_.task_cols})) return false;
+      const Tile results{band.batch * kernel_.m() + band.row + row, product.rows, col, cols};
+      if (!epilogue.run(results, {sums, product.out_stride, block_cols_})) return false;
     }
     return true;
   }
@@ -167,6 +178,7 @@ class ByteMatmulThunk final : public Thunk {
   const SimdLoops& loops_;
   Panels panels_;
   BandSizes sizes_;
+  std::int64_t block_cols_;
   Bands bands_;
   ExprPlan epilogue_;
   WorkspacePlan workspace_;  ///< The epilogue's part comes first.

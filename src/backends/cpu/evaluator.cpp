@@ -99,7 +99,8 @@ bool Evaluator::run_step(int index, Tile tile) {
                    (tile.row - block_.row) * accumulators_.row_stride + (tile.col - block_.col),
                accumulators_.row_stride, true};
       return true;
-    case StepKind::store: return store(step, tile);
+    case StepKind::store:
+      return store(step, {tile.row, tile.rows, tile.col, step.varies ? tile.cols : 1});
     case StepKind::store_bytes: store_bytes(step, tile); return true;
     case StepKind::load:
       if (const Place place = in_memory(step.access, tile); place.data != nullptr) {
@@ -112,6 +113,12 @@ bool Evaluator::run_step(int index, Tile tile) {
   const Place out = place_for(step, tile);
   value = {out.data, out.row_stride, step.varies};
   if (step.kind == StepKind::map) {
+    const auto is_one_row = [&](int input) { return values_[input].row_stride == 0; };
+    if (step.destination < 0 && std::ranges::all_of(step.inputs, is_one_row)) {
+      // So is the result, as when two scales for each column are multiplied.
+      tile.rows = 1;
+      value.row_stride = 0;
+    }
     map(step, tile, out);
     return true;
   }

@@ -163,14 +163,18 @@ class Planner {
       is_private = is_private && users_[source] == 1;
     }
     const int first_new = static_cast<int>(plan_.steps.size());
-    int value = spread(value_of(source), expr_.cols);
+    int value = value_of(source);
+    // A row's result that shares a region with wide ones has one place for all the columns.
+    const bool is_column = store.access.cols().is_broadcast() && store.access.subscripts.empty() &&
+                           !varies_[source] && plan_.steps[value].type == buffer_type(dtype);
+    if (!is_column) value = spread(value, expr_.cols);
     const bool narrows = plan_.steps[value].type == DType::f32 && is_row_of_bytes(store.access);
     if (plan_.steps[value].type != buffer_type(dtype) && !narrows) {
       value = add_cast(value, is_float(dtype) ? buffer_type(dtype) : dtype);
     }
     Step step{.kind = narrows ? StepKind::store_bytes : StepKind::store,
               .type = buffer_type(dtype),
-              .varies = true,
+              .varies = !is_column,
               .inputs = {value},
               .access = store.access};
     add_subscripts(step);

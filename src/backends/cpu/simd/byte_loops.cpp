@@ -18,6 +18,12 @@ constexpr int vectors = 2;
 constexpr std::int64_t cols = vectors * lanes;
 constexpr int register_rows = HWY_TARGET == HWY_AVX3 ? 8 : 4;
 
+/// Into the L2 cache. Returns where the next lines begin.
+HWY_INLINE const std::int8_t* prefetch(const std::int8_t* first, std::int64_t lines) {
+  for (; lines > 0; --lines, first += 64) __builtin_prefetch(first, 0, 2);
+  return first;
+}
+
 // ---- The ways to add the products of four unsigned and four signed bytes to each lane ----
 
 struct InShorts {
@@ -103,10 +109,11 @@ void multiply_in_tiles(const ByteProduct& product) {
   static constexpr Shapes shapes;
   asm volatile("ldtilecfg %0" : : "m"(shapes));
   const std::int64_t depth = product.depth, stride = product.out_stride;
-  const std::int8_t* weights = product.panels;
+  const std::int8_t *weights = product.panels, *upcoming = product.upcoming;
   for (std::int64_t panel = 0; panel < product.panel_count; ++panel) {
     asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
     for (std::int64_t i = 0; i < depth; i += byte_depth_step, weights += byte_depth_step * cols) {
+      upcoming = prefetch(upcoming, product.lines_per_step);
       asm volatile(
           "tileloadd (%0,%2), %%tmm4; tileloaddt1 (%3,%4), %%tmm6; tdpbusd %%tmm6, %%tmm4, %%tmm0;"
           "tileloaddt1 64(%3,%4), %%tmm7; tdpbusd %%tmm7, %%tmm4, %%tmm1;"

@@ -22,6 +22,10 @@ struct ByteProduct {
   std::int64_t out_stride = 0;
   /// No weight is past ±64, so that the sum of two products fits in 16 bits.
   bool has_small_weights = false;
+
+  /// Weights for a later product. So many cache lines are fetched for each step of each panel.
+  const std::int8_t* upcoming = nullptr;
+  std::int64_t lines_per_step = 0;
 };
 
 struct ByteLoops {
