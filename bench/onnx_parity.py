@@ -109,7 +109,7 @@ def real_cases(work: Path) -> Iterator[Case]:
     for quantised in (False, True):
         yield case_of(optimised_minilm(minilm(), work, quantised=quantised), sentences(3, 32))
     precise = smollm(work, 1)
-    for inputs in prompt_and_token(precise, open_peer(precise), 37):
+    for inputs in prompt_and_token(precise, open_peer(precise), 6, 23):
         yield case_of(precise, inputs)
         yield case_of(smollm(work, 4), inputs, precise)
     for batch in (1, 8):

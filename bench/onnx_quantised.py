@@ -31,9 +31,9 @@ def smollm(work: Path, level: int) -> Path:
     return folder / "model.onnx"
 
 
-def token_ids(model: Path, count: int) -> Any:
+def token_ids(model: Path, batch: int, count: int) -> Any:
     tokenizer = need("tokenizers").Tokenizer.from_file(str(model.with_name("tokenizer.json")))
-    return np.resize(np.array(tokenizer.encode(TEXT).ids), (1, count))
+    return np.resize(np.array(tokenizer.encode(TEXT).ids), (batch, count))
 
 
 def step_inputs(ids: Any, past: list[Any] | None = None) -> Arrays:
@@ -44,9 +44,9 @@ def step_inputs(ids: Any, past: list[Any] | None = None) -> Arrays:
     return {"input_ids": ids, "attention_mask": mask} | dict(zip(names, past, strict=True))
 
 
-def prompt_and_token(model: Path, peer: Any, tokens: int) -> Iterator[Arrays]:
+def prompt_and_token(model: Path, peer: Any, batch: int, tokens: int) -> Iterator[Arrays]:
     """The token's cache is what `peer` makes of the prompt."""
-    ids = token_ids(model, tokens + 1)
+    ids = token_ids(model, batch, tokens + 1)
     prompt = step_inputs(ids[:, :tokens])
     yield prompt
     names = [name.replace("past_key_values", "present") for name in list(prompt)[2:]]

@@ -138,6 +138,11 @@ def fused() -> None:
     nodes.add("ms.FastGelu", "x", bias)
     nodes.add("ms.QuickGelu", "x")
     nodes.add("ms.FusedMatMul", "x", skip, transB=1, alpha=0.5)
+    nodes.add("ms.CausalConvWithState", "x", floats(3, 1, 4), floats(3), floats(2, 3, 3), keep="11")
+    heads = {"q_num_heads": 4, "kv_num_heads": 2, "keep": "11"}
+    recurrent = "x", floats(2, 3, 4) / 2, floats(2, 3, 6), floats(2, 2, 2, 3), -50 * scales(2, 3, 2)
+    nodes.add("ms.LinearAttention", *recurrent, 40 * scales(2, 3, 1), **heads)
+    nodes.add("ms.LinearAttention", *recurrent, update_rule="gated", **heads)
     nodes.save("fused")
 
 

@@ -24,6 +24,7 @@ from onnx.reference import ReferenceEvaluator
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
+SAVED_TYPES = "?efd" + np.typecodes["AllInteger"]
 # NumPy's files lack these types, so they travel as wider ones.
 WIDER_TYPES = {"bfloat16": "f4", "int4": "i1", "uint4": "u1", "int2": "i1", "uint2": "u1"}
 
@@ -44,7 +45,7 @@ def run(arguments: argparse.Namespace, model: Path, inputs: Arrays) -> Arrays:
     with tempfile.TemporaryDirectory() as folder:
         for name, value in inputs.items():
             # A model with inputs of other kinds is refused before they are missed.
-            if not isinstance(value, list) and as_array(value).dtype.kind in "biuf":
+            if not isinstance(value, list) and as_array(value).dtype.char in SAVED_TYPES:
                 np.save(Path(folder) / f"{name}.npy", as_array(value))
         out = Path(folder) / "out"
         line = [arguments.warploom, "run", model, "--input-dir", folder, "--output-dir", out]

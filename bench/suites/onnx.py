@@ -44,7 +44,7 @@ def cpu_rows(setting: Setting) -> list[Row]:
 
     def step(index: int) -> Case:
         precise = smollm(setting.work, 1)
-        inputs = list(prompt_and_token(precise, open_peer(precise), 128))[index]
+        inputs = list(prompt_and_token(precise, open_peer(precise), 1, 128))[index]
         return case_of(smollm(setting.work, 4), inputs, precise)
 
     return [

@@ -1,8 +1,10 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/routine.h"
 #include "ir/rules.h"
 #include "warploom/ops/attention.h"
+#include "warploom/ops/indexing.h"
 
 namespace warploom {
 
@@ -47,16 +49,19 @@ Tensor written_at(const Tensor& cache, const Tensor& values, const Tensor& start
         "axis past the first{}",
         describe_operands(std::vector{cache, values, starts}));
   }
-  const Dim capacity = cache.dim(axis), count = values.dim(axis);
   const Dims ones(cache.rank(), 1);
-  Tensor first = reshape(cast(starts, DType::i64), with_size(ones, 0, cache.dim(0)));
-  // Looking the starts up among all that fit makes the run report any other.
-  if (!wraps) first = gather(arange(capacity - count + 1, DType::i64), first);
-  Tensor source = reshape(arange(capacity, DType::i64), with_size(ones, axis, capacity)) - first;
-  if (wraps) source = (source % capacity + capacity) % capacity;
-  const Tensor is_new = logical_and(source >= 0, source < count);
-  return where(is_new, take_along(cast(values, cache.dtype()), where(is_new, source, 0), axis),
-               cache);
+  const Tensor places = reshape(cast(starts, DType::i64), with_size(ones, 0, cache.dim(0))) +
+                        reshape(arange(values.dim(axis)), with_size(ones, axis, values.dim(axis)));
+  return put_along(cache, wraps ? places % cache.dim(axis) : places, values, axis);
+}
+
+ScanResult linear_attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                            const Tensor& log_decay, const Tensor& state) {
+  std::vector<Tensor> inputs{state, queries, keys, values, log_decay, full(log_decay.dims(), 1)};
+  for (Tensor& input : inputs) input = as_f32("linear_attention", input);
+  inputs.resize(MatrixScan::resume + 1);
+  const auto results = make_results(std::make_shared<MatrixScan>(false, false), std::move(inputs));
+  return {results[1], results[0]};
 }
 
 }  // namespace warploom

@@ -1,6 +1,7 @@
 #include "warploom/ops/losses.h"
 
 #include "ir/rules.h"
+#include "warploom/ops/activations.h"
 
 namespace warploom {
 
@@ -30,8 +31,7 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const LossOptions& options) {
-  const Tensor x = widened(logits) - max(logits, {1}, true);
-  return cast(nll_loss(x - log(sum(exp(x), {1}, true)), targets, options), logits.dtype());
+  return cast(nll_loss(log_softmax(widened(logits), 1), targets, options), logits.dtype());
 }
 
 }  // namespace warploom

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "transforms/matcher.h"
+#include "warploom/ops/reductions.h"
 
 namespace warploom::transforms {
 namespace {
@@ -99,6 +100,17 @@ Tensor match_activation(const Tensor& x, Facts& facts) {
     const bool halves = outer.factor * first.factor * gate.factor == 0.5;
     return halves ? gelu_from(cast(first.base, a.dtype()), gate.base, facts) : Tensor();
   });
+}
+
+/// log(sum(exp(x))), which as it is written overflows, and loses its small terms.
+Tensor match_log_sum_exp(const Tensor& x) {
+  const Tensor total = is(x, ScalarOp::log) ? bare(input_of(x)) : Tensor();
+  const auto* op = total ? op_of<ir::Reduce>(total) : nullptr;
+  if (op == nullptr || op->op != ir::ReduceOp::sum) return {};
+  const Tensor rows = through_views(input_of(total), [](const Tensor& terms) {
+    return is(uncast(terms), ScalarOp::exp) ? input_of(uncast(terms)) : Tensor();
+  });
+  return rows ? cast(reshape(logsumexp(rows, {-1}), x.dims()), x.dtype()) : rows;
 }
 
 Tensor match_norm(const Tensor& x, Facts& facts) {

@@ -43,6 +43,16 @@ auto either_way(const Tensor& x, ScalarOp op, const Match& match) {
   return result ? result : match(input_of(x, 1), input_of(x, 0));
 }
 
+/// The views that made `x`, of what `replace` gives for the value under them; absent if that is.
+template <typename Replace>
+Tensor through_views(Tensor x, const Replace& replace) {
+  std::vector<Tensor> views;
+  for (; op_of<ir::ViewOp>(x) != nullptr; x = Tensor(input_of(x))) views.push_back(x);
+  Tensor y = replace(x);
+  for (; y && !views.empty(); views.pop_back()) y = ir::with_inputs(views.back(), {y});
+  return y;
+}
+
 struct Scaled {
   Tensor base;
   double factor = 1;
@@ -85,6 +95,7 @@ class Facts {
 // ---- The patterns ----
 
 Tensor match_activation(const Tensor& x, Facts& facts);
+Tensor match_log_sum_exp(const Tensor& x);
 Tensor match_norm(const Tensor& x, Facts& facts);
 Tensor match_attention(const Tensor& x, Facts& facts);
 Tensor match_rotary(const Tensor& x, Facts& facts);

@@ -63,23 +63,24 @@ Tensor match_linear(const Tensor& x, Facts& facts) {
 }
 
 /// Sums that are only wanted as floats need not be exact past 2^24.
-Tensor with_float_sums(const Tensor& x) {
-  if (x.dtype() != DType::f32) return x;
-  std::vector<Tensor> views;
-  Tensor sums = input_of(x);
-  for (; op_of<ir::ViewOp>(sums) != nullptr; sums = Tensor(input_of(sums))) views.push_back(sums);
-  if (!is(sums, "integer_matmul")) return x;
-  const std::vector<Tensor>& inputs = sums.node().inputs;
-  Tensor y = integer_matmul(inputs[0], inputs[1], inputs[2], inputs[3], DType::f32);
-  for (; !views.empty(); views.pop_back()) y = ir::with_inputs(views.back(), {y});
-  return y;
+Tensor match_float_sums(const Tensor& x) {
+  if (x.dtype() != DType::f32 || input_of(x).dtype() != DType::i32) return {};
+  return through_views(input_of(x), [](const Tensor& sums) {
+    if (!is(sums, "integer_matmul")) return Tensor();
+    const std::vector<Tensor>& inputs = sums.node().inputs;
+    return integer_matmul(inputs[0], inputs[1], inputs[2], inputs[3], DType::f32);
+  });
 }
 
 Tensor recovered(const Tensor& x, Facts& facts) {
+  if (const Tensor y = match_log_sum_exp(x)) return y;
   // Doubles have no fast kernels to reach, and a pattern's constants match only to five digits.
   if (!is_float(x.dtype()) || x.dtype() == DType::f64) return x;
   if (op_of<ir::Elementwise>(x) == nullptr && !is(x, "matmul")) return x;
-  if (ir::is_cast(x)) return with_float_sums(x);
+  if (ir::is_cast(x)) {
+    const Tensor y = match_float_sums(x);
+    return y ? y : x;
+  }
   for (const auto match : {match_parameter, match_scaled_filters, match_norm, match_activation,
                            match_rotary, match_attention, match_linear}) {
     if (const Tensor y = match(x, facts)) return cast(y, x.dtype());

@@ -107,6 +107,14 @@ TEST_F(Patterns, RotaryWhereBothHalvesTurnAlike) {
   EXPECT_THAT(recovered(turned(weight({3, 8}))), Not(Contains("rope")));
 }
 
+TEST_F(Patterns, TheLogarithmOfASumOfExponentialsDoesNotOverflow) {
+  const Tensor x = constant(Array({2, 2}, std::vector<float>{1000, 0, 1000, -40}));
+  const Graph graph = transforms::recover_patterns(Graph().output("y", log(sum(exp(x), {0}))));
+  const Array y = ir::evaluate(graph).at("y");
+  EXPECT_FLOAT_EQ(y.values<float>()[0], 1000 + std::log(2.0F));
+  EXPECT_FLOAT_EQ(y.values<float>()[1], std::exp(-40.0F));
+}
+
 TEST_F(Patterns, NamedSizesStayNamed) {
   const Tensor x = input("x", DType::f32, {"batch", 2, "tokens", 8});
   const Tensor keys = input("keys", DType::f32, {"batch", 2, Dim("past") + Dim("tokens"), 8});

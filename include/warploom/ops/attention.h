@@ -3,6 +3,7 @@
 // The forms of attention that `attention` does not have.
 
 #include "warploom/ops.h"
+#include "warploom/sequence_ops.h"
 
 namespace warploom {
 
@@ -26,5 +27,10 @@ AttentionSteps explicit_attention(const Tensor& queries, const Tensor& keys, con
 /// cache_write it takes any tensor, and gives a copy. With `wraps`, the axis is a ring.
 Tensor written_at(const Tensor& cache, const Tensor& values, const Tensor& starts, int axis,
                   bool wraps = false);
+
+/// As gated_delta_rule, but S += k v^T. `state` is a value [batch, heads, d, e], or absent for
+/// zeros.
+ScanResult linear_attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                            const Tensor& log_decay, const Tensor& state = {});
 
 }  // namespace warploom

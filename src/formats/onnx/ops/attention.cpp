@@ -1,10 +1,12 @@
 // Attention and rotary embeddings: ONNX's own, and the earlier ones of ONNX Runtime.
 
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "formats/onnx/operators.h"
 #include "warploom/ops/attention.h"
+#include "warploom/ops/shapes.h"
 
 namespace warploom::onnx {
 namespace {
@@ -250,10 +252,9 @@ Values group_query_attention(const Call& call) {
       *x = rotated(*x, call[7], call[8], positions, call.flag("rotary_interleaved"));
   }
   const auto present = [&](const Tensor& past, const Tensor& x) {
-    const Tensor room = past ? pad(past, 2, 0, max(total - past.dim(2), 0))
-                             : full(with_size(x.dims(), 2, total), 0, x.dtype());
-    const Tensor is_used = unsqueeze(arange(room.dim(2)), 1) < per_row(starts + tokens);
-    return where(is_used, written_at(room, x, starts, 2), 0);
+    if (!past) return written_at(full(with_size(x.dims(), 2, total), 0, x.dtype()), x, starts, 2);
+    const Tensor kept = where(unsqueeze(arange(past.dim(2)), 1) < per_row(starts), past, 0);
+    return written_at(pad(kept, 2, 0, max(total - past.dim(2), 0)), x, starts, 2);
   };
   k = present(past_of(call, 3), k);
   v = present(past_of(call, 4), v);
@@ -269,6 +270,32 @@ Values group_query_attention(const Call& call) {
   return {by_token(attend(call, q, k, v, setting, false).output), k, v};
 }
 
+/// Where queries share a state, each gets a copy of it.
+Values linear_attention_node(const Call& call) {
+  const std::string_view rule =
+      call.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  const Tensor q = swap_axes(by_head(call[0], call.integer("q_num_heads")), 1, 2);
+  const Tensor k = swap_axes(by_head(call[1], call.integer("kv_num_heads")), 1, 2);
+  const std::int64_t states = std::max(call.integer("v_num_heads", 0), k.size(2));
+  require(q.size(2) % k.size(2) == 0, "{} heads cannot share {} kv heads", q.size(2), k.size(2));
+  const std::int64_t copies = q.size(2) / k.size(2);
+  const Dims by_state{q.dim(0), q.dim(1), states};
+  const auto factor = [&](std::size_t index, bool is_given) {
+    if (is_given && call[index].size(-1) > states) refuse("a decay for each feature");
+    return repeat(is_given ? expand(call[index], by_state) : full(by_state, 0), copies, 2);
+  };
+  const Tensor keys = repeat(k, copies, 2),
+               values = repeat(swap_axes(by_head(call[2], states), 1, 2), copies, 2);
+  const Tensor decay = factor(4, rule.starts_with("gated"));
+  const Tensor start = call.has(3) ? repeat(widened(call[3]), copies, 1) : Tensor();
+  const auto [y, state] = rule.ends_with("delta")
+                              ? gated_delta_rule(q, keys, values, decay, factor(5, true), {start})
+                              : linear_attention(q, keys, values, decay, start);
+  const double scale = call.number("scale", 0);
+  return {cast(flatten(y, 2) * (scale != 0 ? scale : 1 / std::sqrt(q.size(3))), q.dtype()),
+          cast(slice(state, 1, 0, states * copies, copies), call[call.has(3) ? 3 : 0].dtype())};
+}
+
 Tensor tensor_scatter(const Call& call) {
   return written_at(call[0], call[1], call.has(2) ? call[2] : full({call[0].dim(0)}, 0, DType::i64),
                     call.axis(call[0].rank(), -2),
@@ -279,6 +306,8 @@ Tensor tensor_scatter(const Call& call) {
 
 Operators attention_operators() {
   using C = const Call&;
+  constexpr std::string_view linear =
+      "q_num_heads kv_num_heads v_num_heads scale update_rule chunk_size";
   return {
       // The softmax is in f32 at least, whatever "softmax_precision" says.
       {"Attention", standard_attention,
@@ -286,10 +315,12 @@ Operators attention_operators() {
        "left_window_size right_window_size"},
       {"RotaryEmbedding", [](C c) { return rotary(c, c[1], c[2], c.optional(3)); },
        "interleaved num_heads rotary_embedding_dim"},
+      {"LinearAttention", linear_attention_node, linear},
       {"TensorScatter", tensor_scatter, "axis mode"},
 
       {"com.microsoft.RotaryEmbedding", contrib_rotary,
        "interleaved num_heads rotary_embedding_dim scale is_packed_batching"},
+      {"com.microsoft.LinearAttention", linear_attention_node, linear},
       {"com.microsoft.Attention", projecting_attention,
        "num_heads unidirectional qkv_hidden_sizes mask_filter_value scale do_rotary "
        "past_present_share_buffer rotary_embedding_dim"},

@@ -79,13 +79,16 @@ Tensor shift(const Call& call) {
   return is_left ? shift_left(call[0], call[1]) : shift_right(call[0], call[1]);
 }
 
-/// To a type narrower than a byte, integers wrap and floats are first rounded.
+/// To a type narrower than a byte, integers wrap. Floats are rounded, and give zero outside its
+/// range, where ONNX's specification leaves the result open and its tests do not.
 Tensor cast_node(const Call& call) {
   const DType dtype = call.dtype("to");
   const int spare = (8 - narrow_bits(call.integer("to"))) % 8;
   if (spare == 0) return cast(call[0], dtype);
-  const Tensor whole = is_float(call[0].dtype()) ? round(call[0]) : call[0];
-  return shift_right(shift_left(cast(whole, dtype), spare), spare);
+  const bool rounds = is_float(call[0].dtype());
+  const Tensor whole = rounds ? round(call[0]) : call[0];
+  const Tensor wrapped = shift_right(shift_left(cast(whole, dtype), spare), spare);
+  return rounds ? where(equal(wrapped, whole), wrapped, 0) : wrapped;
 }
 
 Tensor swish(const Call& call) {

@@ -53,6 +53,7 @@ Tensor grouped_matmul(const Call& call) {
 
 /// A depthwise convolution over the state and the input, whose last places are the next state.
 Values causal_conv(const Call& call) {
+  if (call.integer("ndim", 1) != 1) refuse("ndim={}", call.integer("ndim"));
   const Tensor &x = call[0], &weight = call[1];
   const std::int64_t dilation = call.sizes("dilation", 1, 1)[0],
                      kept = (weight.size(2) - 1) * dilation;
@@ -80,6 +81,7 @@ Operators fused_operators() {
       {"com.microsoft.SkipLayerNormalization", skip_norm<true>, "epsilon"},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skip_norm<false>, "epsilon"},
       {"com.microsoft.EmbedLayerNormalization", embed_and_norm, "epsilon mask_index_type"},
+      {"com.microsoft.CausalConvWithState", causal_conv, "activation dilation ndim"},
       {"com.microsoft.Gelu", [](C c) { return gelu(c[0]); }},
       {"com.microsoft.BiasGelu", [](C c) { return gelu(c[0] + c[1]); }},
       {"com.microsoft.FastGelu", [](C c) { return gelu_tanh(with_bias(c, c[0], 1)); }},

@@ -1,6 +1,7 @@
 // Losses, and the steps of optimisers.
 
 #include "formats/onnx/operators.h"
+#include "warploom/ops/activations.h"
 #include "warploom/ops/losses.h"
 
 namespace warploom::onnx {
@@ -17,11 +18,7 @@ LossOptions loss_options(const Call& call) {
 }
 
 Values softmax_loss(const Call& call) {
-  Values results{cross_entropy(call[0], call[1], loss_options(call))};
-  if (call.wants_output(1)) {
-    results.push_back(translate_as("LogSoftmax", call, {call[0]}, {{"axis", {{1}}}})[0]);
-  }
-  return results;
+  return {cross_entropy(call[0], call[1], loss_options(call)), log_softmax(call[0], 1)};
 }
 
 /// What an optimiser knows of one weight.
