@@ -83,7 +83,7 @@ def grouped_attention() -> None:
     nodes = Nodes(q=x, k=keys, past=past, none=past[:, :, :0], packed=floats(2, 1, 128))
     angles = floats(9, 8)
     tables = np.cos(angles), np.sin(angles)
-    heads = {"num_heads": 4, "kv_num_heads": 2, "keep": "111"}
+    heads: dict[str, Any] = {"num_heads": 4, "kv_num_heads": 2, "keep": "111"}
     prompt = "q", "k", floats(2, 3, 32), "none", "none", ints([2, 2]), ints(3)
     token = "packed", "", "", "past", past[:, ::-1].copy(), ints([5, 3]), ints(6)
     op = "ms.GroupQueryAttention"
@@ -139,7 +139,7 @@ def fused() -> None:
     nodes.add("ms.QuickGelu", "x")
     nodes.add("ms.FusedMatMul", "x", skip, transB=1, alpha=0.5)
     nodes.add("ms.CausalConvWithState", "x", floats(3, 1, 4), floats(3), floats(2, 3, 3), keep="11")
-    heads = {"q_num_heads": 4, "kv_num_heads": 2, "keep": "11"}
+    heads: dict[str, Any] = {"q_num_heads": 4, "kv_num_heads": 2, "keep": "11"}
     recurrent = "x", floats(2, 3, 4) / 2, floats(2, 3, 6), floats(2, 2, 2, 3), -50 * scales(2, 3, 2)
     nodes.add("ms.LinearAttention", *recurrent, 40 * scales(2, 3, 1), **heads)
     nodes.add("ms.LinearAttention", *recurrent, update_rule="gated", **heads)
@@ -214,7 +214,7 @@ def rounded_activations() -> None:
     weights = codes(2, 8, 20, dtype=np.int8) // 2, codes(2, 5, 20, dtype=np.int8) // 2
     ranges = scales(2, 20) / 2, np.zeros((2, 20), np.int8), scales(2) / 2, np.zeros(2, np.int8)
     operands = "steps", *weights, floats(2, 40), "", "", "", "", *ranges
-    layer = {"hidden_size": 5, "direction": "bidirectional", "keep": "111"}
+    layer: dict[str, Any] = {"hidden_size": 5, "direction": "bidirectional", "keep": "111"}
     nodes.add("ms.DynamicQuantizeLSTM", *operands, **layer)
     nodes.save("rounded_activations")
 

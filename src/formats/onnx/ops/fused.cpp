@@ -58,8 +58,9 @@ Values causal_conv(const Call& call) {
   const std::int64_t dilation = call.sizes("dilation", 1, 1)[0],
                      kept = (weight.size(2) - 1) * dilation;
   const Tensor all = call.has(3) && kept > 0 ? concat({call[3], x}, 2) : pad(x, 2, kept, 0);
-  const Tensor y =
-      conv(all, weight, call.optional(2), {.dilation = {dilation}, .groups = x.size(1)});
+  const Tensor y = ir::is_empty(x) ? x
+                                   : conv(all, weight, call.optional(2),
+                                          {.dilation = {dilation}, .groups = x.size(1)});
   const bool is_plain = call.choice("activation", {"none", "silu", "swish"}) == "none";
   return {is_plain ? y : silu(y), kept > 0
                                       ? slice(all, 2, x.dim(2), x.dim(2) + kept)
