@@ -87,6 +87,8 @@ def check_node_cases(arguments: argparse.Namespace) -> bool:
         cases = collect_testcases()
     counts: Counter[str] = Counter()
     for case in cases:
+        if case.name.startswith("test_bernoulli"):
+            continue  # These store the draws of NumPy's own generator.
         try:
             check_case(arguments, case)
             counts["passed"] += 1
