@@ -14,7 +14,7 @@ LAYERS = {
     "ops": "",  # And the headers in warploom/ops/.
     "transforms": "",
     "compile": "options",
-    "runtime": "cache device executable function",
+    "runtime": "cache debug device executable function",
     "backends": "",
     "formats": "checkpoint config npy onnx onnx_runner weights",
     "text": "chat tokenizer",

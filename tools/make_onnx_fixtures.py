@@ -91,6 +91,53 @@ settings (float[n] x, int64 rate, int64[2] shape) => (float[?, ?] "../y", float[
 }
 """
 
+# Sizes, a branch and loops that depend on data.
+FLOW = """
+<ir_version: 8, opset_import: ["": 18]>
+flow (int64[n] x) => (int64[?] picked, int64[?] padded, int64[?] chosen, int64[?] collatz,
+                      int64[n] sums, int64[?] tail) {
+  zero = Constant<value_int = 0>()
+  one = Constant<value_int = 1>()
+  two = Constant<value_int = 2>()
+  three = Constant<value_int = 3>()
+  zeros = Constant<value_ints = [0]>()
+  odd = Mod(x, two)
+  places = NonZero(odd)
+  flat = Squeeze(places, zeros)
+  picked = Gather(x, flat)
+
+  largest = ReduceMax<keepdims = 0>(x)
+  padded = Range(zero, largest, three)
+  is_large = Greater(largest, three)
+  chosen = If(is_large) <
+    then_branch = twice () => (int64[?] y) { y = Concat<axis = 0>(x, x) },
+    else_branch = negated () => (int64[?] y) { y = Neg(x) }>
+
+  goes = Greater(largest, one)
+  last, collatz = Loop("", goes, largest) <
+    body = step (int64 i, bool on, int64 v) => (bool more, int64 next, int64 shown) {
+      rest = Mod(v, two)
+      is_even = Equal(rest, zero)
+      half = Div(v, two)
+      triple = Mul(v, three)
+      up = Add(triple, one)
+      next = Where(is_even, half, up)
+      shown = Identity(next)
+      more = Greater(next, one)
+    }>
+  total, sums = Scan(zero, x) <num_scan_inputs = 1,
+    body = add (int64 sum, int64 v) => (int64 next, int64 shown) {
+      next = Add(sum, v)
+      shown = Identity(next)
+    }>
+
+  count = Shape(picked)
+  start = Neg(count)
+  end = Shape(x)
+  tail = Slice(x, start, end)
+}
+"""
+
 LACKING = """
 <ir_version: 8, opset_import: ["": 17, "com.example": 1]>
 lacking (float[3, 3] x, string[3] n) => (float y) {
@@ -166,6 +213,7 @@ def main() -> None:
     onnx.save(onnx.parser.parse_model(SETTINGS), model_path("settings"))
     x = np.arange(1, 7, dtype=np.float32)
     add_case("settings", {"x": x, "rate": np.array(8000), "shape": np.array([-1, 2])})
+    onnx.save(onnx.parser.parse_model(FLOW), model_path("flow"))
     onnx.save(onnx.parser.parse_model(LACKING), model_path("lacking"))
 
 

@@ -22,6 +22,12 @@ struct FunctionPort {
 struct FunctionCounts {
   int compilations = 0;  ///< Runs of the compiler's passes.
   int memory_plans = 0;  ///< Sizes that it had not seen, or no longer remembered.
+
+  FunctionCounts& operator+=(const FunctionCounts& more) {
+    compilations += more.compilations;
+    memory_plans += more.memory_plans;
+    return *this;
+  }
 };
 
 /// A graph that is optimised once and called at any sizes. A new size costs a memory plan. Its
@@ -42,6 +48,10 @@ class Function {
   /// A program that is compiled for these sizes alone, to run in a Context with buffers of your
   /// own. Throws if a size, branch or loop depends on data.
   Executable at(const NamedSizes& sizes) const;
+
+  /// Times each kernel of a call, as Context::profile does.
+  std::vector<KernelProfile> profile(const NamedArrays& inputs, const NamedSizes& sizes = {},
+                                     int runs = 5) const;
 
   FunctionCounts counts() const;
 

@@ -36,12 +36,9 @@ struct OnnxGraph {
   /// Its ports are the model's, less those below.
   Graph graph;
 
-  /// The inputs that are built into the graph: those whose values decide a shape or a branch, and
-  /// those with no elements. For other values, specialise again.
+  /// The inputs that are built into the graph, as their values decide a shape or a branch. For
+  /// other values, specialise again.
   NamedArrays fixed_inputs;
-
-  /// The outputs with no elements, which a graph cannot have.
-  NamedArrays empty_outputs;
 };
 
 /// An ONNX file. Immutable and thread-safe; copies, and all its graphs, share the weights.
@@ -58,8 +55,14 @@ class OnnxModel {
   /// that Warploom lacks, one error lists them all.
   OnnxGraph specialise(const NamedArrays& inputs) const;
 
+  /// The model with these inner values as further outputs. Their ports declare no type or shape.
+  OnnxModel with_outputs(const std::vector<std::string>& names) const;
+
   /// The ports, the ops and the size of the weights, as text.
   std::string summary() const;
+
+  /// For the importer; the type is not public.
+  const onnx::Model& contents() const { return *model_; }
 
  private:
   std::shared_ptr<const onnx::Model> model_;

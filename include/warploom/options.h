@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,6 +46,9 @@ struct CompileOptions {
   /// Steps to run on the CPU all the same: by kind ("region", "matmul", "attention" or "routine"),
   /// or by an op in them as describe() names it, such as "exp" or "lstm".
   std::vector<std::string> on_host;
+
+  /// Stores the weights of linear layers in this quantised type, unless they already have one.
+  std::optional<DType> quantize;
 
   /// The options for a kind of work: "encoder", "prefill", "decode" or "diffusion".
   static CompileOptions profile(std::string_view name, Precision precision = Precision::automatic);

@@ -77,6 +77,7 @@ NB_MODULE(_native, module) {
   module.def("reporter", make_reporter, "on_warning"_a, "on_progress"_a.none());
   bind_graphs(module);
   bind_arrays(module);
+  bind_functions(module);
   bind_runtime(module);
   bind_pipelines(module);
 }

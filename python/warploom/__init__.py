@@ -2,7 +2,8 @@
 
 from . import _native, _ops, errors
 from ._arrays import Buffer
-from ._graphs import Context, Executable, OnnxModel, Port, constant, custom_op
+from ._function import Function, OnnxModel, cond, load, while_loop
+from ._graphs import Context, Executable, Port, constant, custom_op
 from ._loading import Device, load_weights
 from ._native import (
     DeviceInfo,
@@ -27,9 +28,10 @@ __version__: str = _native.version
 # fmt: off
 __all__ = [
     "Buffer", "Context", "Decoder", "Device", "DeviceInfo", "Dim", "EncodedImage", "Error",
-    "Executable", "Flux2", "Generation", "OnnxModel", "Port", "Sam3", "Segment", "SegmentedObject",
-    "Tensor", "Transcript", "Weights", "Whisper", "Word", "constant", "custom_op", "errors",
-    "list_devices", "load_weights", "read_image", "write_image",
+    "Executable", "Flux2", "Function", "Generation", "OnnxModel", "Port", "Sam3", "Segment",
+    "SegmentedObject", "Tensor", "Transcript", "Weights", "Whisper", "Word", "cond", "constant",
+    "custom_op", "errors", "list_devices", "load", "load_weights", "read_image",
+    "while_loop", "write_image",
 ]
 # fmt: on
 __all__ += [name for name in vars(_ops) if not name.startswith("_")]

@@ -1,19 +1,20 @@
 """Compiling and running graphs. The ops are in the native module."""
 
-import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import Buffer, DefaultStream, SupportsDLPack, as_array, as_typed_array
-from ._loading import Device, OnProgress, PathName, Precision, open_device, reporter
-from ._native import Tensor
+from ._loading import Device, Precision, open_device
+from ._native import Dim, Tensor
 from .errors import InvalidArgumentError
+
+Profile = Literal["encoder", "prefill", "decode", "diffusion"]
 
 
 def constant(values: ArrayLike, name: str = "", *, dtype: Literal["f64"] | None = None) -> Tensor:
@@ -58,7 +59,15 @@ class Port(NamedTuple):
     kind: str
     """One of input, state and output."""
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[Any, ...] | None
+    """Each size is an int, or a Dim if it is named. A file need not declare even the rank."""
+
+
+def _ports_of(rows: Iterable[tuple[str, str, str, Sequence[int | Dim] | None]]) -> list[Port]:
+    return [
+        Port(name, kind, dtype, None if shape is None else tuple(shape))
+        for name, kind, dtype, shape in rows
+    ]
 
 
 class Executable:
@@ -74,17 +83,24 @@ class Executable:
         *,
         updates: Sequence[Tensor] = (),
         precision: Precision = "auto",
-        profile: Literal["encoder", "prefill", "decode", "diffusion"] = "encoder",
+        profile: Profile = "encoder",
+        quantize: str | None = None,
     ) -> None:
-        self.device = device if isinstance(device, Device) else Device(device)
-        self._kernels = _kernels_of([*outputs.values(), *updates])
-        self._native = _native.Executable(
-            list(outputs.items()), updates, open_device(self.device), profile, precision
-        )
-        self.ports: Sequence[Port] = [
-            Port(name, kind, dtype, tuple(shape))
-            for name, kind, dtype, shape in self._native.ports()
-        ]
+        device = device if isinstance(device, Device) else Device(device)
+        graph = _native.Graph(list(outputs.items()), updates)
+        options = _native.CompileOptions(profile, precision, quantize)
+        native = _native.Executable(graph, open_device(device), options)
+        self._hold(native, device, _kernels_of([*outputs.values(), *updates]))
+
+    @classmethod
+    def _of(cls, native: _native.Executable, device: Device, kernels: frozenset[object]) -> Self:
+        executable = cls.__new__(cls)
+        executable._hold(native, device, kernels)
+        return executable
+
+    def _hold(self, native: _native.Executable, device: Device, kernels: frozenset[object]) -> None:
+        self.device, self._native, self._kernels = device, native, kernels
+        self.ports: Sequence[Port] = _ports_of(native.ports())
         self._results = [port.name for port in self.ports if port.kind != "input"]
         # As in C++, a shared name means the input to `set` and `bind`.
         self._named = {port.name: port for port in self.ports}
@@ -102,7 +118,7 @@ class Executable:
             if port.kind == "input" and name not in inputs:
                 raise InvalidArgumentError(f"the input '{name}' is missing")
             if port.kind == "state" and name not in inputs:
-                inputs[name] = np.zeros(port.shape, np.float32)
+                inputs[name] = np.zeros(port.shape or (), np.float32)
         try:
             context = self._idle.pop()
         except IndexError:
@@ -194,34 +210,3 @@ class Context:
     def _wait(self) -> None:
         if self._foreign_stream:
             self._foreign_stream.wait()
-
-
-class OnnxModel:
-    """An ONNX file: a path, or "owner/repo/path.onnx" on the hub.
-
-    It compiles for each new set of shapes, and may be used from several threads.
-    """
-
-    def __init__(
-        self,
-        model: PathName,
-        device: Device | str = "auto",
-        *,
-        precision: Precision = "auto",
-        on_progress: OnProgress | None = None,
-    ) -> None:
-        self._native = _native.OnnxRunner(
-            os.fsencode(model), open_device(device), precision, reporter(on_progress)
-        )
-        self.inputs: Sequence[str] = self._native.inputs()
-        self.outputs: Sequence[str] = self._native.outputs()
-        self._types = self._native.input_types()
-
-    def summary(self) -> str:
-        """The ports, the ops and the size of the weights."""
-        return self._native.summary()
-
-    def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
-        arrays = {name: as_array(x, self._types.get(name, "")) for name, x in inputs.items()}
-        results = self._native.run(arrays)
-        return {name: results[name] for name in self.outputs}

@@ -83,13 +83,16 @@ Subject load_subject(const CommonArguments& common, const BenchArguments& argume
   if (names_onnx(common.model)) {
     if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
     refuse_other_flags(arguments, {"--batch"}, "an ONNX file");
-    const OnnxRequest request =
-        request_onnx(common, {.inputs = arguments.inputs, .input_dirs = arguments.input_dirs},
-                     arguments.batch, console);
+    const OnnxRequest request = request_onnx(common,
+                                             {.inputs = arguments.inputs,
+                                              .input_dirs = arguments.input_dirs,
+                                              .shapes = arguments.shapes},
+                                             arguments.batch, console);
     return {request.options, {onnx_workload(request, device)}, milliseconds_since(start)};
   }
   if (!arguments.inputs.empty()) reject("--input is only for an ONNX file");
   if (!arguments.input_dirs.empty()) reject("--input-dir is only for an ONNX file");
+  if (!arguments.shapes.empty()) reject("--shape is only for an ONNX file");
   const Precision precision = parse_precision(common.precision);
   const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
   const double load = milliseconds_since(start);
@@ -123,6 +126,7 @@ int bench(const CommonArguments& common, const BenchArguments& arguments, Consol
 
 void declare(Flags& flags, CommonArguments& common, BenchArguments& arguments) {
   add_input_flags(flags, common, arguments.inputs, arguments.input_dirs);
+  flags.add("--shape", arguments.shapes, "Of an input that is made up").takes("NAME=1x3x224x224");
   flags.add_switch("--random-weights", arguments.random_weights, true,
                    "Needs only the model's config");
   flags.add("--batch", arguments.batch, "Inputs that run side by side")

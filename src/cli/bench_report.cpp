@@ -38,7 +38,9 @@ std::vector<KernelGroup> group_kernels(const StageTimes& stage) {
              other.total.implementation == kernel.implementation;
     });
     if (group == groups.end()) {
-      group = groups.insert(group, {{kernel.description, kernel.implementation}});
+      group = groups.insert(group, {{.description = kernel.description,
+                                     .implementation = kernel.implementation,
+                                     .name = kernel.name}});
     }
     ++group->count;
     group->total.milliseconds += kernel.milliseconds;
@@ -87,9 +89,13 @@ std::string format_kernels(const StageTimes& stage) {
                                  stage.name, stage.kernels.size(), kernel_time(stage));
   text += "  count         ms  share   GFLOP/s     GB/s  kernel\n";
   for (const KernelGroup& group : group_kernels(stage)) {
-    text += fmt::format("{:>7} {:>10.3f} {:>5.1f}% {:>9.1f} {:>8.1f}  {} [{}]\n", group.count,
-                        group.total.milliseconds, 100 * group.share, group.gflops(), group.gbps(),
-                        group.total.description, group.total.implementation);
+    text += fmt::format(
+        "{:>7} {:>10.3f} {:>5.1f}% {:>9.1f} {:>8.1f}  {} [{}]{}\n", group.count,
+        group.total.milliseconds, 100 * group.share, group.gflops(), group.gbps(),
+        group.total.description, group.total.implementation,
+        group.total.name.empty()
+            ? ""
+            : fmt::format(" {} {}", group.count > 1 ? "first for" : "for", group.total.name));
   }
   return text;
 }
@@ -122,6 +128,7 @@ std::string format_json(const BenchReport& report) {
     for (const KernelGroup& group : group_kernels(stage)) {
       kernels.push_back({{"description", group.total.description},
                          {"implementation", group.total.implementation},
+                         {"name", group.total.name},
                          {"count", group.count},
                          {"ms", group.total.milliseconds},
                          {"share", group.share},

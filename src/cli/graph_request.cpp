@@ -65,16 +65,17 @@ std::string usage_problem(const Flags& flags, const CommonArguments& common,
 
 }  // namespace
 
-void add_input_flags(Flags& flags, CommonArguments& common, std::vector<std::string>& inputs,
+Flag add_input_flags(Flags& flags, CommonArguments& common, std::vector<std::string>& inputs,
                      std::vector<std::string>& input_dirs) {
   const Flag model = add_model_argument(flags, common);
   flags.add_list("--input", inputs, "An input or a state", model, is_model).takes("NAME=FILE.npy");
   flags.add("--input-dir", input_dirs, "Takes the other ports from DIR/NAME.npy").takes("DIR");
   flags.finish_with([&] { return input_problem(inputs); });
+  return model;
 }
 
-void add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments) {
-  add_input_flags(flags, common, arguments.inputs, arguments.input_dirs);
+Flag add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments) {
+  const Flag model = add_input_flags(flags, common, arguments.inputs, arguments.input_dirs);
   flags.add("--graph", arguments.name, "One of the model's named graphs");
   flags.add("--profile", arguments.profile, "Replaces the graph's own compile profile")
       .one_of({"encoder", "prefill", "decode", "diffusion"});
@@ -83,6 +84,7 @@ void add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& argu
   flags.add("--on-host", arguments.on_host, "Runs steps of this kind or op on the CPU")
       .takes("NAME");
   flags.finish_with([&] { return usage_problem(flags, common, arguments); });
+  return model;
 }
 
 CompileOptions with_overrides(CompileOptions options, const GraphArguments& arguments) {

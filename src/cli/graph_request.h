@@ -12,14 +12,15 @@ struct GraphArguments {
   std::string profile;
   std::string fusion;
   std::vector<std::string> on_host;
+  std::vector<std::string> shapes;  ///< Each NAME=1x3x224x224, for an input that is made up.
 };
 
-/// MODEL, --input and --input-dir.
-void add_input_flags(Flags& flags, CommonArguments& common, std::vector<std::string>& inputs,
+/// MODEL, which it returns, --input and --input-dir.
+Flag add_input_flags(Flags& flags, CommonArguments& common, std::vector<std::string>& inputs,
                      std::vector<std::string>& input_dirs);
 
 /// Those of `arguments`, and MODEL.
-void add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments);
+Flag add_graph_flags(Flags& flags, CommonArguments& common, GraphArguments& arguments);
 
 /// Applies --fusion and --on-host.
 CompileOptions with_overrides(CompileOptions options, const GraphArguments& arguments);

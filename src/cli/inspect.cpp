@@ -70,16 +70,15 @@ std::string describe_stage(const Graph& graph, const Device& device, const Compi
 std::string inspect_onnx(const CommonArguments& common, const InspectArguments& arguments,
                          Console& console) {
   if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
-  if (!common.quantize.empty()) reject("--quantize does not apply to an ONNX file");
   const GraphArguments& graph = arguments.graph;
   if (arguments.stage.empty() && arguments.format == "text" && graph.name.empty() &&
       graph.inputs.empty() && graph.input_dirs.empty() && graph.profile.empty() &&
-      graph.fusion.empty() && graph.on_host.empty()) {
+      graph.fusion.empty() && graph.on_host.empty() && common.quantize.empty()) {
     return OnnxModel(common.model, console.reporter()).summary();
   }
   const OnnxRequest request = request_onnx(common, graph, 1, console);
-  return describe_stage(request.specialised.graph, open_device(common, console), request.options,
-                        arguments);
+  const Device device = open_device(common, console);
+  return describe_stage(request.graph(device), device, request.options, arguments);
 }
 
 int inspect(const CommonArguments& common, const InspectArguments& arguments, Console& console) {

@@ -6,6 +6,9 @@
 #include <random>
 
 #include "base/fail.h"
+#include "base/parse.h"
+#include "formats/onnx/importer.h"
+#include "warploom/onnx_runner.h"
 
 namespace warploom::cli {
 namespace {
@@ -23,14 +26,34 @@ bool has_batch(const std::vector<OnnxAxis>& axes) {
   return false;
 }
 
-/// Floats are random, and the rest are ones, which suit token ids and masks alike.
-Array make_up(const OnnxPort& port, std::int64_t batch, std::uint64_t seed) {
+/// The shapes of --shape, by input.
+std::map<std::string, Shape> parse_shapes(const std::vector<std::string>& assignments) {
+  std::map<std::string, Shape> shapes;
+  for (const std::string& text : assignments) {
+    const std::size_t equals = text.rfind('=');
+    Shape& shape = shapes[text.substr(0, equals)] = {};
+    std::string_view rest = std::string_view(text).substr(equals + 1);
+    do {
+      const std::optional<std::int64_t> size = parse_count(take_until(rest, 'x'));
+      if (!size || text.ends_with('x')) reject("--shape: '{}' is not like NAME=1x3x224x224", text);
+      shape.push_back(*size);
+    } while (!rest.empty());
+  }
+  return shapes;
+}
+
+Shape usual_shape(const OnnxPort& port, std::int64_t batch) {
   if (!port.axes)
-    reject("'{0}' has no declared shape; give it with --input {0}=FILE.npy", port.name);
+    reject("'{0}' has no declared shape; give it with --shape or --input {0}=FILE.npy", port.name);
   Shape shape;
   for (const OnnxAxis& axis : *port.axes) {
     shape.push_back(axis.size.value_or(is_batch(*port.axes, shape.size()) ? batch : made_up_size));
   }
+  return shape;
+}
+
+/// Floats are random, and the rest are ones, which suit token ids and masks alike.
+Array make_up(const OnnxPort& port, const Shape& shape, std::uint64_t seed) {
   Array array(DType::f32, shape);
   std::mt19937_64 generator(seed);
   std::normal_distribution<float> normal;
@@ -45,7 +68,9 @@ void check_names(const OnnxModel& model, const GraphArguments& arguments) {
   std::vector<std::string> names;
   names.reserve(model.inputs().size());
   for (const OnnxPort& port : model.inputs()) names.push_back(port.name);
-  for (const std::string& assignment : arguments.inputs) {
+  std::vector<std::string> assignments = arguments.inputs;
+  assignments.insert(assignments.end(), arguments.shapes.begin(), arguments.shapes.end());
+  for (const std::string& assignment : assignments) {
     const std::string name = name_of(assignment);
     if (std::ranges::count(names, name) == 0) {
       reject("the model has no input '{}'; its inputs are: {}", name, fmt::join(names, ", "));
@@ -56,6 +81,7 @@ void check_names(const OnnxModel& model, const GraphArguments& arguments) {
 NamedArrays gather_inputs(const OnnxModel& model, const CommonArguments& common,
                           const GraphArguments& arguments,
                           std::optional<std::int64_t> made_up_batch, Console& console) {
+  const std::map<std::string, Shape> shapes = parse_shapes(arguments.shapes);
   check_names(model, arguments);
   const NamedArrays files = read_inputs(arguments);
   NamedArrays inputs;
@@ -63,11 +89,14 @@ NamedArrays gather_inputs(const OnnxModel& model, const CommonArguments& common,
   for (const OnnxPort& port : model.inputs()) {
     const auto file = files.find(files.contains(port.name) ? port.name : file_stem(port.name));
     if (file != files.end()) {
+      if (shapes.contains(port.name)) reject("'{}' has both a file and --shape", port.name);
       inputs.emplace(port.name, file->second);
     } else if (made_up_batch) {
-      const Array& array = inputs[port.name] = make_up(port, *made_up_batch, common.seed);
+      const bool is_sized = shapes.contains(port.name);
+      const Shape shape = is_sized ? shapes.at(port.name) : usual_shape(port, *made_up_batch);
+      const Array& array = inputs[port.name] = make_up(port, shape, common.seed);
       console.note(fmt::format("made up '{}' as {}", port.name, to_string(array.type())));
-      follows_batch = follows_batch || has_batch(*port.axes);
+      follows_batch = follows_batch || (!is_sized && has_batch(*port.axes));
     }
   }
   if (made_up_batch.value_or(1) > 1 && !follows_batch) {
@@ -89,36 +118,26 @@ std::string file_stem(std::string name) {
 
 OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& arguments,
                          std::optional<std::int64_t> made_up_batch, Console& console) {
-  if (!common.quantize.empty()) reject("--quantize does not apply to an ONNX file");
   const OnnxModel model(common.model, console.reporter());
+  onnx::require_supported(model.contents());
   NamedArrays given = gather_inputs(model, common, arguments, made_up_batch, console);
   given.emplace(random_key_input,
                 Array(Shape{}, std::vector{static_cast<std::int64_t>(common.seed)}));
-  const CompileOptions options = CompileOptions::profile(
+  CompileOptions options = CompileOptions::profile(
       arguments.profile.empty() ? "encoder" : arguments.profile, parse_precision(common.precision));
-  OnnxRequest request{model.specialise(given), with_overrides(options, arguments)};
-  for (const Port& port : ports_of(request.specialised.graph)) {
-    if (port.kind != PortKind::input) continue;
-    try {
-      request.inputs.emplace(port.name, given.at(port.name).to(port.type.dtype));
-    } catch (const Error& error) {
-      reject("the input '{}': {}", port.name, error.what());
-    }
-  }
-  return request;
+  if (!common.quantize.empty()) options.quantize = parse_dtype(common.quantize);
+  return {model, with_overrides(options, arguments), onnx::checked_inputs(model.contents(), given)};
+}
+
+Graph OnnxRequest::graph(const Device& device) const {
+  return onnx::graph_at(model.contents(), inputs, {.device = device, .compile = options});
 }
 
 Workload onnx_workload(const OnnxRequest& request, const Device& device) {
-  const auto context = std::make_shared<std::optional<Context>>();
-  const auto run = [=] {
-    const Graph& graph = request.specialised.graph;
-    if (!*context) context->emplace(Executable(graph, device, request.options));
-    for (const auto& [name, array] : request.inputs) (*context)->set(name, array);
-    (*context)->run();
-    for (const NamedTensor& output : graph.outputs()) (*context)->read(output.name);
-  };
-  return {
-      .name = "run", .run = run, .profile = [=](int runs) { return (*context)->profile(runs); }};
+  const OnnxRunner runner(request.model, device, request.options);
+  return {.name = "run",
+          .run = [=] { runner(request.inputs); },
+          .profile = [=](int runs) { return runner.profile(request.inputs, runs); }};
 }
 
 }  // namespace warploom::cli

@@ -14,14 +14,18 @@ bool names_onnx(std::string_view model);
 /// Of the .npy file for a port. Names in ONNX files often have slashes.
 std::string file_stem(std::string name);
 
-/// A model, specialised for its input files.
+/// A model and its inputs.
 struct OnnxRequest {
-  OnnxGraph specialised;
+  OnnxModel model;
   CompileOptions options;
-  NamedArrays inputs;  ///< One for each input of the graph, in its type.
+  NamedArrays inputs;  ///< In their ports' types, and with a key for random ops.
+
+  /// For these very inputs, so that its sizes are numbers.
+  Graph graph(const Device& device) const;
 };
 
-/// With `made_up_batch`, inputs that have no file are made up, with that many rows.
+/// With `made_up_batch`, inputs that have no file are made up, with that many rows or the shape
+/// that --shape gives.
 OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& arguments,
                          std::optional<std::int64_t> made_up_batch, Console& console);
 

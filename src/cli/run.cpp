@@ -7,7 +7,9 @@
 #include "cli/onnx.h"
 #include "cli/outputs.h"
 #include "models/common/logit_math.h"
+#include "warploom/debug.h"
 #include "warploom/npy.h"
+#include "warploom/onnx_runner.h"
 
 namespace warploom::cli {
 namespace {
@@ -15,6 +17,8 @@ namespace {
 struct RunArguments {
   GraphArguments graph;
   std::string output_dir = ".";
+  std::vector<std::string> dump;
+  bool check_finite = false;
 };
 
 /// Files hold f32 and int64, whatever narrower types the graph uses.
@@ -57,38 +61,64 @@ bool is_finite(const Array& array) {
   return all_finite(floats.values<float>());
 }
 
-/// Adds the graph's outputs and states to `results`, once it is sure that all can be written.
-NamedArrays execute(const GraphRequest& request, const Device& device, NamedArrays results,
-                    const RunArguments& arguments, Console& console) {
-  std::vector<std::string> names;
-  for (const auto& [name, array] : results) names.push_back(name);
-  for (const Port& port : ports_of(request.graph)) {
-    if (port.kind != PortKind::input && std::ranges::count(names, port.name) == 0)
-      names.push_back(port.name);
-  }
+void prepare_files(const std::vector<std::string>& names, const RunArguments& arguments) {
   prepare_outputs(names, [&](const std::string& name) { return file_of(arguments, name); });
-  if (request.graph.outputs().empty() && names.size() == results.size()) return results;
+}
 
-  results.merge(Executable(request.graph, device, request.options)(request.inputs));
-  if (operand_type(device, request.options) != DType::f16) return results;
+void warn_of_overflow(const NamedArrays& results, const Device& device,
+                      const CompileOptions& options, Console& console) {
+  if (operand_type(device, options) != DType::f16) return;
   for (const auto& [name, array] : results) {
     // The automatic precision gives way to f32, but cannot widen a port.
-    const bool is_f16 = request.options.precision == Precision::f16 || array.dtype() == DType::f16;
+    const bool is_f16 = options.precision == Precision::f16 || array.dtype() == DType::f16;
     if (!is_f16 || is_finite(array)) continue;
     console.warn(fmt::format(
         "'{}' has values that are not finite; f16 ends at 65504, so try --precision bf16 or f32",
         name));
-    break;
+    return;
   }
+}
+
+/// Gives the outputs, the states and the values of `dump`, once it is sure that all can be written.
+NamedArrays execute(const GraphRequest& request, const std::vector<std::string>& dump,
+                    const Device& device, const RunArguments& arguments, Console& console) {
+  const Function function(with_outputs(request.graph, dump), device, request.options);
+  std::vector<std::string> names;
+  NamedArrays inputs;
+  for (const auto& [name, kind, spec] : function.ports()) {
+    if (kind != PortKind::input) names.push_back(name);
+    if (kind != PortKind::output && request.inputs.contains(name))
+      inputs[name] = request.inputs.at(name);
+  }
+  prepare_files(names, arguments);
+  if (arguments.check_finite) {
+    const auto found = first_not_finite(request.graph, inputs, device, request.options);
+    if (found) fail(ErrorKind::bad_data, "{}", *found);
+  }
+  NamedArrays results = function(inputs);
+  warn_of_overflow(results, device, request.options, console);
   return results;
 }
 
 NamedArrays run_onnx(const CommonArguments& common, const RunArguments& arguments,
                      const Device& device, Console& console) {
-  const auto [specialised, options, inputs] =
-      request_onnx(common, arguments.graph, std::nullopt, console);
-  return execute({specialised.graph, options, inputs}, device, specialised.empty_outputs, arguments,
-                 console);
+  OnnxRequest request = request_onnx(common, arguments.graph, std::nullopt, console);
+  // Numbers are those of the imported graph, and names those of the file.
+  std::vector<std::string> numbers, names;
+  for (const std::string& name : arguments.dump)
+    (name.starts_with('%') ? numbers : names).push_back(name);
+  if (!numbers.empty() && !names.empty()) reject("--dump takes names or numbers, but not both");
+  request.model = request.model.with_outputs(names);
+  if (arguments.check_finite || !numbers.empty()) {
+    return execute({request.graph(device), request.options, request.inputs}, numbers, device,
+                   arguments, console);
+  }
+  std::vector<std::string> outputs;
+  for (const OnnxPort& port : request.model.outputs()) outputs.push_back(port.name);
+  prepare_files(outputs, arguments);
+  NamedArrays results = OnnxRunner(request.model, device, request.options)(request.inputs);
+  warn_of_overflow(results, device, request.options, console);
+  return results;
 }
 
 NamedArrays run_named_graph(const CommonArguments& common, const RunArguments& arguments,
@@ -104,7 +134,7 @@ NamedArrays run_named_graph(const CommonArguments& common, const RunArguments& a
       check_absent(port, files);
     }
   }
-  NamedArrays results = execute(request, device, {}, arguments, console);
+  NamedArrays results = execute(request, arguments.dump, device, arguments, console);
   for (auto& [name, array] : results) array = to_file_type(array);
   return results;
 }
@@ -121,10 +151,17 @@ int run(const CommonArguments& common, const RunArguments& arguments, Console& c
 }
 
 void declare(Flags& flags, CommonArguments& common, RunArguments& arguments) {
-  add_graph_flags(flags, common, arguments.graph);
+  const Flag model = add_graph_flags(flags, common, arguments.graph);
   flags.add("--output-dir", arguments.output_dir, "Gets NAME.npy for each output and state")
       .takes("DIR")
       .shows_default();
+  const auto is_model = [](const std::string& word, bool has_model) {
+    return !has_model && names_onnx(word);
+  };
+  flags.add_list("--dump", arguments.dump, "Also writes these inner values", model, is_model)
+      .takes("NAME");
+  flags.add_switch("--check-finite", arguments.check_finite, true,
+                   "Fails at the first op that is not finite");
 }
 
 }  // namespace

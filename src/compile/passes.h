@@ -9,6 +9,9 @@ namespace warploom::compile {
 
 // ---- On graphs ----
 
+/// Gives the weights of linears a quantised type; see CompileOptions::quantize.
+Graph quantise_weights(const Graph& graph, DType dtype);
+
 /// Turns linears that share an input into one, over their stacked weights.
 Graph join_linears(const Graph& graph, DType operand_type);
 

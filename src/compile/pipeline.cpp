@@ -67,6 +67,7 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
   };
   advance(expand_exact_linears(current, target), ir::Level::hir);
   advance(transforms::recover_patterns(current), ir::Level::hir);
+  if (options.quantize) advance(quantise_weights(current, *options.quantize), ir::Level::hir);
   if (options.fusion.join_matmuls) advance(join_linears(current, operands), ir::Level::hir);
   if (options.fusion.epilogues) advance(split_linears(current, operands), ir::Level::hir);
   advance(ir::lower(current, has_kernel), ir::Level::mir);

@@ -19,7 +19,7 @@ std::string name_of(const Tensor& x) { return fmt::format("%{}.{}", x.node().ser
 
 /// What the host waits for at one point: all of it follows from the points before.
 struct Barrier {
-  std::map<std::string, Tensor> sizes;
+  std::vector<Atom> sizes;
   std::vector<Tensor> controls;
 };
 
@@ -58,7 +58,7 @@ class Splitter {
     const auto [known, is_new] = size_depths_.try_emplace(size.key);
     if (is_new) {
       known->second = facts_[&size.source.node()].depth + 1;
-      barrier_before(known->second).sizes[size.key] = size.source;
+      barrier_before(known->second).sizes.push_back(size);
     }
     return known->second;
   }
@@ -101,13 +101,13 @@ class Splitter {
 
   void add_stages(const Barrier& barrier) {
     std::vector<Tensor> needed;
-    for (const auto& [name, source] : barrier.sizes) needed.push_back(source);
+    for (const Atom& size : barrier.sizes) needed.push_back(size.source);
     for (const Tensor& x : barrier.controls) {
       needed.insert(needed.end(), x.node().inputs.begin(), x.node().inputs.end());
     }
     const std::size_t stage = add_stage(needed);
-    for (const auto& [name, source] : barrier.sizes) {
-      stages_[stage].sizes.emplace_back(name, hand_on(source, stage));
+    for (const Atom& size : barrier.sizes) {
+      stages_[stage].sizes.emplace_back(symbol(size), hand_on(size.source, stage));
     }
     for (const Tensor& x : barrier.controls) {
       Stage control{.control = x};
@@ -159,6 +159,7 @@ class Splitter {
         fail(ErrorKind::unsupported,
              "a size, branch or loop cannot depend on a state that the same call has written");
       }
+      const NameScope same_name(x);
       std::vector<Tensor> inputs = x.node().inputs;
       for (Tensor& input : inputs) input = copy_of(input);
       copies[&x.node()] = with_inputs(x, std::move(inputs));

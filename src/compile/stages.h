@@ -22,7 +22,7 @@ struct Stage {
   std::vector<std::string> operands, results;
 
   /// The sizes that are known after it, each with the value that it is read from.
-  std::vector<std::pair<std::string, std::string>> sizes;
+  std::vector<std::pair<Dim, std::string>> sizes;
 };
 
 /// What a graph is given, besides its ports.

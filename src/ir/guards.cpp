@@ -43,7 +43,7 @@ bool by_example(Relation relation, const Dim& a, const Dim& b) {
 
 bool can_hold(Relation relation, const Dim& a, const Dim& b) {
   if (const std::optional<bool> answer = settled(relation, a, b)) return *answer;
-  return innermost == nullptr || by_example(relation, a, b);
+  return !has_example(a) || !has_example(b) || by_example(relation, a, b);
 }
 
 [[noreturn]] void fail_for_want_of_sizes(std::string_view what) {
@@ -54,7 +54,7 @@ bool can_hold(Relation relation, const Dim& a, const Dim& b) {
 }  // namespace
 
 std::int64_t Dim::pin() const {
-  if (innermost == nullptr) fail_for_want_of_sizes(fmt::format("the size {}", *this));
+  if (!has_example(*this)) fail_for_want_of_sizes(fmt::format("the size {}", *this));
   const std::int64_t value = innermost->sizes()(*this);
   innermost->guard(Kind::zero, *this - value);
   return value;
@@ -62,7 +62,7 @@ std::int64_t Dim::pin() const {
 
 bool Dim::decide(Relation relation, const Dim& a, const Dim& b) {
   if (const std::optional<bool> answer = settled(relation, a, b)) return *answer;
-  if (innermost != nullptr) return by_example(relation, a, b);
+  if (has_example(a) && has_example(b)) return by_example(relation, a, b);
   if (relation == Relation::equal) return false;
   fail_for_want_of_sizes(fmt::format("whether {} exceeds {}", a, b));
 }
@@ -73,10 +73,10 @@ void Guards::add(Kind kind, const Dim& dim) { guards_.try_emplace({kind, key_of(
 
 bool Guards::pass(SizeEvaluator& sizes) const {
   return std::ranges::all_of(guards_, [&](const auto& guard) {
-    if (!sizes.knows(guard.second)) return true;
+    const std::optional<std::int64_t> value = sizes.find(guard.second);
+    if (!value) return true;
     const Kind kind = guard.first.first;
-    const std::int64_t value = sizes(guard.second);
-    return kind == Kind::not_negative ? value >= 0 : (value == 0) == (kind == Kind::zero);
+    return kind == Kind::not_negative ? *value >= 0 : (*value == 0) == (kind == Kind::zero);
   });
 }
 
@@ -131,12 +131,17 @@ bool always_equal(const Dim& a, const Dim& b) {
 
 bool known_equal(const Dim& a, const Dim& b) {
   if (a.is_number() && b.is_number()) return a == b;
-  return (innermost == nullptr || example_of(a) == example_of(b)) && a == b;
+  return (!has_example(a) || !has_example(b) || example_of(a) == example_of(b)) && a == b;
 }
 
 bool known_multiple(const Dim& a, const Dim& divisor) {
-  if (innermost != nullptr && Dim(example_of(a)) % example_of(divisor) != 0) return false;
+  if (has_example(a) && has_example(divisor) && Dim(example_of(a)) % example_of(divisor) != 0)
+    return false;
   return a % divisor == 0;
+}
+
+bool has_example(const Dim& dim) {
+  return dim.is_number() || (innermost != nullptr && innermost->sizes().find(dim));
 }
 
 std::int64_t example_of(const Dim& dim) {

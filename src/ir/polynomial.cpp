@@ -8,6 +8,7 @@
 
 #include "base/digest.h"
 #include "base/fail.h"
+#include "ir/node.h"
 
 namespace warploom {
 namespace {
@@ -15,9 +16,6 @@ namespace {
 using namespace ir;
 using Operation = Dim::Operation;
 using Terms = std::vector<Term>;
-
-// No axis is longer; see element_count.
-constexpr Number largest_size = std::int64_t{1} << 56;
 
 std::int64_t checked(Operation operation, std::int64_t a, std::int64_t b) {
   std::int64_t result = 0;
@@ -235,9 +233,16 @@ Dim Polynomial::varying(std::int64_t number) {
   return dim;
 }
 
-Dim symbol(std::string name, Tensor source) {
-  const Atom atom{.key = std::move(name), .bounds = {0, largest_size}, .source = std::move(source)};
-  return Polynomial::sum({{1, {std::make_shared<Atom>(atom)}}});
+Dim symbol(std::string name) {
+  return symbol(Atom{.key = std::move(name), .bounds = {0, largest_size}});
+}
+
+Dim symbol(const Atom& size) { return Polynomial::sum({{1, {std::make_shared<Atom>(size)}}}); }
+
+Dim data_symbol(Tensor source, Bounds bounds) {
+  return symbol(Atom{.key = fmt::format("size#{}", Node::next_serial()),
+                     .bounds = bounds,
+                     .source = std::move(source)});
 }
 
 const Atom* as_symbol(const Dim& dim) {
@@ -289,23 +294,28 @@ std::string key_of(const Dims& shape) {
   return text;
 }
 
-bool SizeEvaluator::knows(const Dim& dim) const {
-  bool known = true;
-  for_each_symbol(dim, [&](const Atom& atom) { known = known && values_.contains(atom.key); });
-  return known;
-}
-
-std::int64_t SizeEvaluator::operator()(const Dim& dim) {
-  if (dim.is_number()) return dim;
+std::optional<std::int64_t> SizeEvaluator::find(const Dim& dim) {
+  if (dim.is_number()) return static_cast<std::int64_t>(dim);
   std::int64_t sum = 0;
   for (const Term& term : Polynomial::of(dim)->terms) {
     std::int64_t product = term.coefficient;
     for (const auto& atom : term.factors) {
-      product = checked(Operation::multiply, product, value_of(*atom));
+      const std::optional<std::int64_t> factor = value_of(*atom);
+      if (!factor) return std::nullopt;
+      product = checked(Operation::multiply, product, *factor);
     }
     sum = checked(Operation::add, sum, product);
   }
   return sum;
+}
+
+std::int64_t SizeEvaluator::operator()(const Dim& dim) {
+  if (const std::optional<std::int64_t> value = find(dim)) return *value;
+  std::string missing;
+  for_each_symbol(dim, [&](const Atom& size) {
+    if (!values_.contains(size.key)) missing = size.key;
+  });
+  reject("the size '{}' has not been given", missing);
 }
 
 Shape SizeEvaluator::operator()(const Dims& shape) {
@@ -315,11 +325,17 @@ Shape SizeEvaluator::operator()(const Dims& shape) {
   return numbers;
 }
 
-std::int64_t SizeEvaluator::value_of(const Atom& atom) {
+std::optional<std::int64_t> SizeEvaluator::value_of(const Atom& atom) {
   if (const auto known = values_.find(atom.key); known != values_.end()) return known->second;
-  if (!atom.operation) reject("the size '{}' has not been given", atom.key);
-  const std::int64_t value = checked(*atom.operation, (*this)(atom.a), (*this)(atom.b));
-  return values_[atom.key] = value;
+  std::optional<std::int64_t> value;
+  if (atom.operation) {
+    const std::optional<std::int64_t> a = find(atom.a), b = a ? find(atom.b) : a;
+    if (b) value = checked(*atom.operation, *a, *b);
+  } else if (finder_) {
+    value = finder_(atom);
+  }
+  if (value) values_[atom.key] = *value;
+  return value;
 }
 
 }  // namespace ir

@@ -48,8 +48,13 @@ struct Polynomial {
   static Dim varying(std::int64_t number);
 };
 
-/// A named size. With a `source`, a Function reads the size from it.
-Dim symbol(std::string name, Tensor source = {});
+/// No axis is longer; see element_count.
+constexpr Number largest_size = std::int64_t{1} << 56;
+
+Dim symbol(std::string name);
+Dim symbol(const Atom& size);
+/// A size with a name of its own. With a `source`, a Function reads it from that scalar.
+Dim data_symbol(Tensor source, Bounds bounds = {0, largest_size});
 
 /// The named size that `dim` is, if it is nothing more.
 const Atom* as_symbol(const Dim& dim);
@@ -66,18 +71,29 @@ std::string key_of(const Dims& shape);
 /// Works dims out at given sizes.
 class SizeEvaluator {
  public:
-  explicit SizeEvaluator(NamedSizes sizes) : values_(std::move(sizes)) {}
+  /// Asked for each size that is needed and was not given.
+  using Finder = std::function<std::optional<std::int64_t>(const Atom&)>;
+
+  explicit SizeEvaluator(NamedSizes sizes, Finder finder = {})
+      : values_(std::move(sizes)), finder_(std::move(finder)) {}
 
   void define(const std::string& name, std::int64_t size) { values_[name] = size; }
-  bool knows(const Dim& dim) const;
+  const NamedSizes& known() const { return values_; }
+
+  /// Absent if it has a size that is not known.
+  std::optional<std::int64_t> find(const Dim& dim);
 
   std::int64_t operator()(const Dim& dim);
   Shape operator()(const Dims& shape);
 
  private:
-  std::int64_t value_of(const Atom& atom);
+  std::optional<std::int64_t> value_of(const Atom& atom);
 
   NamedSizes values_;  ///< By an atom's key.
+  Finder finder_;
 };
+
+/// Whether the current ExampleSizes, if any, give `dim` a value.
+bool has_example(const Dim& dim);
 
 }  // namespace warploom::ir

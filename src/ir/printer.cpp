@@ -45,6 +45,7 @@ ListingEntry entry_of(const Tensor& value, const Numbering& numbering) {
                                           fmt::join(types, ", "), node.op->name(),
                                           numbering.operands(node),
                                           attributes.empty() ? "" : " {" + attributes + "}")};
+  if (node.label) entry.title += "  # " + *node.label;
   for (const Tensor& input : node.inputs) {
     if (input) entry.sources.push_back(numbering.index(input));
   }

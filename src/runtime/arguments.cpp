@@ -43,7 +43,7 @@ std::string describe_sizes(const Dims& dims, ir::SizeEvaluator& sizes) {
   }
   std::string text;
   for (const std::string& name : names) {
-    if (!sizes.knows(name)) continue;
+    if (!sizes.find(name)) continue;
     text += fmt::format("{} {} is {}", text.empty() ? ", where" : " and", name, sizes(Dim(name)));
   }
   return text;

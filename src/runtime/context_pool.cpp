@@ -94,7 +94,7 @@ Context& ContextPool::Worker::context_for(const std::shared_ptr<const Executable
 }
 
 NamedArrays ContextPool::run(const std::shared_ptr<const ExecutableState>& program,
-                             const NamedArrays& values) {
+                             const NamedArrays& values, Profile* profile) {
   std::list<Worker> taken;
   {
     const std::scoped_lock lock(mutex_);
@@ -105,6 +105,8 @@ NamedArrays ContextPool::run(const std::shared_ptr<const ExecutableState>& progr
   NamedArrays results = program->device.state().backend->is_host()
                             ? run_in_place(*context.state_, values)
                             : run_on_copies(context, *program, values);
+  if (profile != nullptr)
+    std::ranges::move(context.profile(profile->runs), std::back_inserter(profile->kernels));
   const std::scoped_lock lock(mutex_);
   idle_.splice(idle_.begin(), taken);
   return results;

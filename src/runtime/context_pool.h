@@ -8,12 +8,19 @@
 
 namespace warploom::runtime {
 
+/// The kernels of the programs that a call runs, in order; see Context::profile.
+struct Profile {
+  int runs = 1;
+  std::vector<KernelProfile> kernels;
+};
+
 /// Runs programs on arrays. The runs of one thread share one block of scratch memory, so that many
 /// sizes take no more of it than the largest. Thread-safe.
 class ContextPool {
  public:
   /// Takes the inputs and states that the program has from `values`; gives its outputs and states.
-  NamedArrays run(const std::shared_ptr<const ExecutableState>& program, const NamedArrays& values);
+  NamedArrays run(const std::shared_ptr<const ExecutableState>& program, const NamedArrays& values,
+                  Profile* profile);
 
  private:
   struct Worker {

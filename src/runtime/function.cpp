@@ -15,6 +15,13 @@ NamedArrays Function::operator()(const NamedArrays& inputs, const NamedSizes& si
   return (*graph_)(inputs, sizes).value();
 }
 
+std::vector<KernelProfile> Function::profile(const NamedArrays& inputs, const NamedSizes& sizes,
+                                             int runs) const {
+  runtime::Profile profile{.runs = runs};
+  (*graph_)(inputs, sizes, &profile);
+  return std::move(profile.kernels);
+}
+
 Executable Function::at(const NamedSizes& sizes) const { return Executable(graph_->at(sizes)); }
 
 FunctionCounts Function::counts() const { return graph_->counts(); }

@@ -74,32 +74,37 @@ StagedGraph::Steps StagedGraph::plan(const Graph& graph, const compile::Given& g
   return steps;
 }
 
-std::optional<NamedArrays> StagedGraph::operator()(NamedArrays inputs, NamedSizes sizes) const {
+std::optional<NamedArrays> StagedGraph::operator()(NamedArrays inputs, NamedSizes sizes,
+                                                   Profile* profile) const {
   check_arguments(ports_, inputs, sizes);
-  return run(steps_, std::move(inputs), std::move(sizes), guards_);
+  return run(steps_, std::move(inputs), std::move(sizes), guards_, profile);
 }
 
 std::optional<NamedArrays> StagedGraph::run(const Steps& steps, NamedArrays values,
-                                            NamedSizes sizes, const ir::Guards& guards) const {
+                                            NamedSizes sizes, const ir::Guards& guards,
+                                            Profile* profile) const {
   NamedArrays results;
   for (const Step& step : steps) {
     ir::SizeEvaluator evaluator(sizes);
     if (!guards.pass(evaluator)) return std::nullopt;
-    if (step.stage.control) run_control(step, values, sizes);
+    if (step.stage.control) run_control(step, values, sizes, profile);
     if (step.programs) {
-      for (auto& [name, array] : contexts_.run(step.programs->at(evaluator), values)) {
+      for (auto& [name, array] : contexts_.run(step.programs->at(evaluator), values, profile)) {
         (step.stage.handed_on.contains(name) ? values : results)[name] = std::move(array);
       }
     }
     for (const auto& [size, value] : step.stage.sizes) {
-      sizes[size] = integer_in(values.at(value));
-      if (sizes[size] < 0) reject("a size that the graph computes is negative: {}", sizes[size]);
+      const std::int64_t count = integer_in(values.at(value));
+      if (count < ir::bounds_of(size).least)
+        reject("a size that the graph computes is negative: {}", count);
+      sizes[ir::as_symbol(size)->key] = count;
     }
   }
   return results;
 }
 
-void StagedGraph::run_control(const Step& step, NamedArrays& values, NamedSizes& sizes) const {
+void StagedGraph::run_control(const Step& step, NamedArrays& values, NamedSizes& sizes,
+                              Profile* profile) const {
   const ir::Node& node = step.stage.control.node();
   std::vector<Array> operands, results;
   for (const std::string& name : step.stage.operands) operands.push_back(values.at(name));
@@ -112,10 +117,10 @@ void StagedGraph::run_control(const Step& step, NamedArrays& values, NamedSizes&
   bool holds = take_condition(operands);
   if (const auto* branch = node.as<ir::Branch>()) {
     results = call(step.subgraphs[holds ? 0 : 1], holds ? branch->if_true : branch->if_false,
-                   operands, sizes);
+                   operands, sizes, profile);
   } else {
     while (holds) {
-      results = call(step.subgraphs[0], node.as<ir::Loop>()->body, operands, sizes);
+      results = call(step.subgraphs[0], node.as<ir::Loop>()->body, operands, sizes, profile);
       holds = take_condition(results);
       std::ranges::move(results, operands.begin());
     }
@@ -130,13 +135,14 @@ void StagedGraph::run_control(const Step& step, NamedArrays& values, NamedSizes&
 }
 
 std::vector<Array> StagedGraph::call(const Steps& steps, const ir::Subgraph& subgraph,
-                                     const std::vector<Array>& arguments, NamedSizes sizes) const {
+                                     const std::vector<Array>& arguments, NamedSizes sizes,
+                                     Profile* profile) const {
   NamedArrays values;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     read_sizes(subgraph.parameters[i].dims(), arguments[i].shape(), sizes);
     values[parameter_name(i)] = arguments[i];
   }
-  const NamedArrays named = run(steps, std::move(values), std::move(sizes), {}).value();
+  const NamedArrays named = run(steps, std::move(values), std::move(sizes), {}, profile).value();
   std::vector<Array> results;
   while (results.size() < subgraph.results.size())
     results.push_back(named.at(std::to_string(results.size())));
@@ -154,10 +160,7 @@ std::shared_ptr<const ExecutableState> StagedGraph::at(const NamedSizes& sizes) 
 
 FunctionCounts StagedGraph::counts() const {
   FunctionCounts total;
-  for (const auto& programs : programs_) {
-    const FunctionCounts counts = programs->counts();
-    total = {total.compilations + counts.compilations, total.memory_plans + counts.memory_plans};
-  }
+  for (const auto& programs : programs_) total += programs->counts();
   return total;
 }
 

@@ -19,7 +19,8 @@ class StagedGraph {
               ir::Guards guards = {});
 
   /// Absent if a guard fails, which for a size that depends on data is found on the way.
-  std::optional<NamedArrays> operator()(NamedArrays inputs, NamedSizes sizes) const;
+  std::optional<NamedArrays> operator()(NamedArrays inputs, NamedSizes sizes,
+                                        Profile* profile = nullptr) const;
 
   std::shared_ptr<const ExecutableState> at(const NamedSizes& sizes) const;
 
@@ -39,10 +40,12 @@ class StagedGraph {
   Steps plan(const Graph& graph, const compile::Given& given, const Dims& wanted,
              const CompileOptions& options);
   std::optional<NamedArrays> run(const Steps& steps, NamedArrays values, NamedSizes sizes,
-                                 const ir::Guards& guards) const;
-  void run_control(const Step& step, NamedArrays& values, NamedSizes& sizes) const;
+                                 const ir::Guards& guards, Profile* profile) const;
+  void run_control(const Step& step, NamedArrays& values, NamedSizes& sizes,
+                   Profile* profile) const;
   std::vector<Array> call(const Steps& steps, const ir::Subgraph& subgraph,
-                          const std::vector<Array>& arguments, NamedSizes sizes) const;
+                          const std::vector<Array>& arguments, NamedSizes sizes,
+                          Profile* profile) const;
 
   Device device_;
   ir::Guards guards_;

@@ -125,6 +125,33 @@ TEST_P(NamedSizesTest, WorkOnNothingHasItsUsualMeaning) {
   EXPECT_THAT(empty.at("hidden").values<float>(), testing::Each(0.5));
 }
 
+TEST_P(NamedSizesTest, NewSizesSoonGenerateNoCode) {
+  if (GetParam().starts_with("cpu")) GTEST_SKIP() << "the CPU generates no code";
+  int compiled = 0;
+  const TemporaryFolder empty_cache;
+  DeviceOptions options{.cache = {.folder = empty_cache.path()}};
+  options.reporter = {
+      {}, [&](const Progress& progress) { compiled += progress.task == "compiling" ? 1 : 0; }};
+  const Function function(transformer_layer("batch", "tokens"), Device(GetParam(), options));
+  const auto call = [&](int batch, int tokens) {
+    function({{"x", random_floats({batch, tokens, 64}, 1)},
+              {"mask", random_floats({batch, 1, 1, tokens}, 2)}});
+  };
+  for (const int tokens : {33, 34, 36, 40}) call(2, tokens);
+  EXPECT_GT(std::exchange(compiled, 0), 0);
+  for (int tokens = 17; tokens < 64; tokens += 3) call(2 + tokens % 3, tokens);
+  EXPECT_EQ(compiled, 0);
+}
+
+TEST_P(NamedSizesTest, ASizeThatIsSeenOftenStaysRight) {
+  const Tensor x = input("x", DType::f32, {"rows", 8});
+  const Function function(Graph().output("y", sum(x, {0})), device());
+  const NamedArrays inputs{{"x", Array({3, 8}, std::vector<float>(24, 2))}};
+  for (int call = 0; call < 110; ++call)
+    ASSERT_THAT(function(inputs).at("y").values<float>(), testing::Each(6));
+  EXPECT_EQ(function.counts().compilations, GetParam().starts_with("cpu") ? 1 : 2);
+}
+
 /// Its choices depend on the seed alone, so it makes the same graph at every size.
 Graph random_sized_graph(std::uint32_t seed, const Dim& batch, const Dim& tokens) {
   std::mt19937 generator(seed);

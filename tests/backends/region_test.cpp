@@ -232,5 +232,13 @@ TEST_P(Regions, WorkOnWeightsAlone) {
   check({floats({20}) + exp(a) * b, matmul(a, swap_axes(b, 0, 1)), a, sum(weight({4}), {0}) * 2});
 }
 
+TEST_P(Regions, SinesAreRightAtEveryMagnitude) {
+  if (!GetParam().starts_with("cpu")) GTEST_SKIP() << "a GPU uses its own library's";
+  for (const float scale : {1e-6F, 3.F, 3000.F, 1e7F}) {
+    const Tensor x = floats({501}, DType::f32, scale);
+    check({sin(x), cos(x)});
+  }
+}
+
 }  // namespace
 }  // namespace warploom::test

@@ -191,6 +191,35 @@ TEST_F(Onnx, BenchTimesGivenOrMadeUpInputs) {
   }
 }
 
+TEST_F(Onnx, BenchTakesShapesAndQuantises) {
+  const std::string model = fixture("encoder/model.onnx");
+  const test::Outcome outcome = warploom({"bench", model, "--shape=ids=2x9", "--shape=mask=2x9",
+                                          "--quantize=q8_0", "--runs=1", "--device=cpu"});
+  EXPECT_THAT(outcome.err, HasSubstr("made up 'ids' as i64[2, 9]"));
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("[quantised matmul]"), HasSubstr(" for /")));
+  EXPECT_THAT(refuse({"bench", model, "--shape=ids=2x"}),
+              HasSubstr("is not like NAME=1x3x224x224"));
+  EXPECT_THAT(refuse({"bench", model, "--shape=idz=2x9"}), HasSubstr("no input 'idz'"));
+}
+
+TEST_F(Onnx, RunShowsInnerValuesAndTheFirstNan) {
+  const std::string x = input("x", Array({3}, std::vector<std::int64_t>{1, 6, 3}));
+  succeed({"run", "--input", x, "--output-dir", out, "--dump", "odd", "largest",
+           fixture("flow/model.onnx")});
+  EXPECT_EQ(read_npy(fs::path(out) / "largest.npy").values<std::int64_t>()[0], 6);
+
+  Array image = read_npy(fixture("convnet/inputs/image.npy"));
+  const auto checked = [&] {
+    return Arguments{"run",           fixture("convnet/model.onnx"),
+                     "--input",       input("image", image),
+                     "--output-dir",  out,
+                     "--check-finite"};
+  };
+  succeed(checked());
+  std::ranges::fill(image.mutable_values<float>(), INFINITY);
+  EXPECT_THAT(refuse(checked()), HasSubstr("the first NaN is in conv"));
+}
+
 TEST_F(Onnx, WrongInputsAreNamed) {
   const std::string model = fixture("encoder/model.onnx"), inputs = fixture("encoder/inputs");
   const auto with = [&](const std::string& name, const Array& array) {

@@ -1,6 +1,7 @@
 // Rows over the op library, at sizes that ONNX's own cases do not reach.
 
 #include <algorithm>
+#include <numbers>
 #include <numeric>
 
 #include "base/files.h"
@@ -96,6 +97,18 @@ TEST_F(OnnxOps, ChoicesThatAreCertainAreMade) {
                       node("Multinomial", {"logits"}, "chosen", attribute("sample_size", {2})) +
                       node("Cast", {"chosen"}, "y", attribute("to", {1}))),
             (Floats{1, 1, 2, 2}));
+}
+
+TEST_F(OnnxOps, AnExportedAtan2HasPyTorchsValuesOnTheAxis) {
+  constexpr float pi = std::numbers::pi_v<float>;
+  const Floats angles = result_of(
+      floats("rise", {4}, {0, 0, 0, -1}) + floats("run", {4}, {-2, 0, 2, -1}) +
+      floats("zero", {}, {0}) + floats("pi", {}, {pi}) + node("Div", {"rise", "run"}, "slope") +
+      node("Atan", {"slope"}, "a") + node("Greater", {"rise", "zero"}, "up") +
+      node("Less", {"run", "zero"}, "left") + node("Add", {"a", "pi"}, "more") +
+      node("Sub", {"a", "pi"}, "less") + node("Where", {"up", "more", "less"}, "turned") +
+      node("Where", {"left", "turned", "a"}, "y"));
+  EXPECT_THAT(angles, testing::Pointwise(testing::FloatNear(1e-6), Floats{pi, 0, 0, -0.75F * pi}));
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ TEST(Onnx, RecognisesADecodersPartsAndTakesAnEmptyCache) {
   auto ops = count_ops(imported.graph);
   for (const char* op : {"attention", "rms_norm", "gelu_tanh", "silu"}) EXPECT_EQ(ops[op], 1) << op;
   for (const char* op : {"softmax", "tanh", "sigmoid", "reduce"}) EXPECT_EQ(ops[op], 0) << op;
-  EXPECT_THAT(imported.fixed_inputs, ElementsAre(testing::Key("past")));
+  EXPECT_THAT(imported.fixed_inputs, testing::IsEmpty());
 }
 
 TEST(Onnx, FoldsBatchNormIntoTheConvolution) {
@@ -76,11 +76,11 @@ TEST(Onnx, InputsThatDecideABranchOrAShapeAreBuiltIn) {
   inputs["shape"] = Array({2}, std::vector{1, 6});
   const OnnxGraph imported = model.specialise(inputs);
   EXPECT_THAT(imported.fixed_inputs, ElementsAre(testing::Key("rate"), testing::Key("shape")));
-  EXPECT_EQ(imported.empty_outputs.at("none").shape(), Shape{0});
 
   const Executable executable(imported.graph, Device("cpu"));
   const Array y = executable({{"x", inputs.at("x")}}).at("../y");
   EXPECT_EQ(test::relative_error(y, Array({1, 6}, std::vector<float>{2, 4, 6, 8, 10, 12})), 0);
+  EXPECT_EQ(executable({{"x", inputs.at("x")}}).at("none").shape(), Shape{0});
   EXPECT_THAT(error_of([&] { executable(inputs); }), HasSubstr("rate"));
 
   inputs["shape"] = Array({2}, std::vector{4, 4});

@@ -76,6 +76,17 @@ TEST(Functions, GiveAnExecutableThatOutlivesThem) {
               ElementsAre(5, 5));
 }
 
+TEST(Functions, QuantiseTheWeightsOfAnyGraph) {
+  const Tensor x = input("x", DType::f32, {"rows", 256});
+  const Graph graph = Graph().output("y", matmul(x, constant(random_floats({256, 64}, 1))));
+  const Device cpu("cpu");
+  const Function exact(graph, cpu), coarse(graph, cpu, {.quantize = DType::q8_0});
+  const NamedArrays inputs{{"x", random_floats({3, 256}, 2)}};
+  EXPECT_LT(relative_error(coarse(inputs).at("y"), exact(inputs).at("y")), 0.02);
+  EXPECT_LT(coarse.at({{"rows", 3}}).memory().weights,
+            exact.at({{"rows", 3}}).memory().weights / 3);
+}
+
 TEST(Functions, ServeSeveralThreadsAtDifferentSizes) {
   const Function function = row_sums();
   std::vector<std::future<void>> threads(4);

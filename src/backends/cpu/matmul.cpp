@@ -135,7 +135,7 @@ class MatmulThunk final : public Thunk {
         bands_(kernel, {block_.rows, block_.task_cols,
                         stages_ ? block_.rows * staged_stride_ * 4 : 0, piece_rows}),
         epilogue_(plan_expr(kernel.epilogue, std::min(block_.cols, kernel.n()), loops_.region)) {
-    if (!streams_ && kernel.parts == 1 && kernel.n() % loops_.matmul.panel_cols == 0) {
+    if (!streams_ && kernel.parts == 1 && kernel.n() % (loops_.matmul.panel_cols / 2) == 0) {
       finish_ = FinishPlan::of(kernel.epilogue);
     }
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
@@ -274,7 +274,8 @@ class MatmulThunk final : public Thunk {
               .accumulate = first > 0,
               .upcoming = extras.queue.pending(),
               .finish = done + count == tile.rows ? extras.finish : nullptr,
-              .ahead = extras.ahead.moved(done * extras.ahead.step + part * part_bytes())});
+              .ahead = extras.ahead.moved(done * extras.ahead.step + part * part_bytes()),
+              .ends_in_half = panel_count * panel_cols - tile.cols >= panel_cols / 2});
       }
     }
   }

@@ -124,8 +124,6 @@ MapLoop defined_loop(ScalarOp op, std::index_sequence<Ops...> /*ops*/) {
 
 MapLoop library_loop(ScalarOp op) {
   switch (op) {
-    case ScalarOp::sin: return loop<float>([](float x) { return std::sin(x); });
-    case ScalarOp::cos: return loop<float>([](float x) { return std::cos(x); });
     case ScalarOp::mod: return loop<float, float>([](float a, float b) { return std::fmod(a, b); });
     case ScalarOp::pow: return loop<float, float>([](float a, float b) { return std::pow(a, b); });
     default: fail_for(op, "floats");

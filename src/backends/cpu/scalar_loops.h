@@ -6,7 +6,7 @@
 
 namespace warploom::cpu {
 
-/// sin, cos, mod or pow. The C library reduces large arguments exactly.
+/// mod or pow. The C library reduces large arguments exactly.
 MapLoop library_loop(ir::ScalarOp op);
 
 /// `op` on integers, wrapping on overflow. Booleans are floats, and the loop for `cast` copies.

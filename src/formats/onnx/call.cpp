@@ -3,12 +3,9 @@
 #include <algorithm>
 
 #include "formats/limits.h"
+#include "warploom/control_flow.h"
 
 namespace warploom::onnx {
-
-Value::Value(const Array& array, const std::string& name) : type(array.type()) {
-  if (array.size() > 0) tensor = constant(array, name);
-}
 
 bool Call::has(std::size_t index) const {
   return index < node.inputs.size() && !node.inputs[index].empty();
@@ -19,39 +16,49 @@ const Value& Call::value(std::size_t index) const {
   return inputs[index];
 }
 
-Tensor Call::operator[](std::size_t index) const {
-  const Value& x = value(index);
-  require(x.is_tensor(), "'{}' is not a tensor", node.inputs[index]);
-  return x.is_empty() ? full(x.shape(), 0, x.type.dtype) : x.tensor;
+const Tensor& Call::operator[](std::size_t index) const {
+  require(static_cast<bool>(value(index).tensor), "'{}' is not a tensor", node.inputs[index]);
+  return inputs[index].tensor;
 }
 
 Dim Call::size_from(const Tensor& count) const {
-  if (std::optional<Array> array = folder.value_of(count)) return array->values<std::int64_t>()[0];
-  refuse("a size that depends on data");
+  if (const std::optional<Dims> known = size_folder.known_dims_of(count)) return known->at(0);
+  if (!size_folder.reads_data()) refuse_data("a size that depends on data");
+  return warploom::size_from(count);
+}
+
+Dims Call::known_dims(std::size_t index) const {
+  const Tensor& x = (*this)[index];
+  require(ir::can_fit(element_count(x.dims()), max_list), "'{}' has more than {} elements",
+          node.inputs[index], max_list);
+  if (std::optional<Dims> dims = size_folder.dims_of(x)) return *dims;
+  if (!is_float(x.dtype())) {
+    refuse_data(
+        fmt::format("a shape or branch that depends on data, as '{}' does,", node.inputs[index]));
+  }
+  const Array array = known(index).to(DType::i64);
+  return Shape(array.values<std::int64_t>().begin(), array.values<std::int64_t>().end());
+}
+
+Dim Call::known_dim(std::size_t index) const {
+  const Dims values = known_dims(index);
+  require(values.size() == 1, "'{}' must have one element", node.inputs[index]);
+  return values[0];
 }
 
 Array Call::known(std::size_t index) const {
-  const Value& x = value(index);
-  if (x.is_empty()) return {x.type.dtype, x.shape()};
   if (std::optional<Array> array = folder.value_of((*this)[index])) return *array;
-  refuse("a shape or branch that depends on data, as '{}' does,", node.inputs[index]);
+  refuse("a setting that depends on data, as '{}' does,", node.inputs[index]);
 }
 
-Integers Call::known_integers(std::size_t index) const {
-  const Array array = known(index).to(DType::i64);
-  return {array.values<std::int64_t>().begin(), array.values<std::int64_t>().end()};
-}
+Integers Call::known_integers(std::size_t index) const { return known_dims(index).numbers(); }
 
 std::vector<float> Call::known_floats(std::size_t index) const {
   const Array array = known(index).to(DType::f32);
   return {array.values<float>().begin(), array.values<float>().end()};
 }
 
-std::int64_t Call::known_integer(std::size_t index) const {
-  const Integers values = known_integers(index);
-  require(values.size() == 1, "'{}' must have one element", node.inputs[index]);
-  return values[0];
-}
+std::int64_t Call::known_integer(std::size_t index) const { return known_dim(index); }
 
 const Attribute& Call::attribute(std::string_view name) const {
   const auto found = node.attributes.find(name);
@@ -98,8 +105,8 @@ Integers Call::sizes(std::string_view name, std::size_t count, std::int64_t leas
   return sizes;
 }
 
-Integers Call::list(std::string_view name, std::size_t index) const {
-  if (has(index)) return known_integers(index);
+Dims Call::dims(std::string_view name, std::size_t index) const {
+  if (has(index)) return known_dims(index);
   return has(name) ? attribute(name).integers : Integers();
 }
 
@@ -114,8 +121,13 @@ std::vector<int> resolve_axes(const Integers& axes, int rank) {
   return resolved;
 }
 
+void refuse_data(std::string_view what) {
+  fail(ErrorKind::unsupported, "{} has no graph of fixed sizes; an OnnxRunner runs such a model",
+       what);
+}
+
 Tensor along(const Tensor& x, int axis, int rank) {
-  return reshape(x, with_size(Shape(rank, 1), axis, -1));
+  return reshape(x, with_size(Dims(rank, 1), axis, element_count(x.dims())));
 }
 
 }  // namespace warploom::onnx

@@ -8,6 +8,7 @@
 
 #include "formats/onnx/folding.h"
 #include "formats/onnx/model.h"
+#include "formats/onnx/size_folding.h"
 #include "ir/rules.h"
 #include "warploom/ops.h"
 
@@ -19,21 +20,13 @@ using ir::widened;
 using ir::with_size;
 using Integers = std::vector<std::int64_t>;
 
-/// A value in an ONNX graph. One with no elements, which the IR cannot hold, has only a type.
-/// Sequences and optionals exist only during import: an optional is its element, or else `Value()`.
+/// A value in an ONNX graph. Sequences and optionals exist only during import: an optional is its
+/// element, or else `Value()`.
 struct Value {
   Value() = default;
-  Value(Tensor x) : tensor(std::move(x)), type(tensor.type()) {}
-  explicit Value(TensorType empty) : type(std::move(empty)) {}
-  explicit Value(const Array& array, const std::string& name = {});
-
-  bool is_empty() const { return !tensor && !type.shape.empty(); }
-  bool is_tensor() const { return tensor || is_empty(); }
-  const Shape& shape() const { return type.shape; }
-  int rank() const { return static_cast<int>(type.shape.size()); }
+  Value(Tensor x) : tensor(std::move(x)) {}
 
   Tensor tensor;
-  TensorType type;
   std::shared_ptr<const std::vector<Value>> sequence;  ///< Null for a tensor.
 };
 using Values = std::vector<Value>;
@@ -45,10 +38,14 @@ struct Call {
   bool has(std::size_t index) const;
   const Value& value(std::size_t index) const;
 
-  Tensor operator[](std::size_t index) const;
+  const Tensor& operator[](std::size_t index) const;
   Tensor optional(std::size_t index) const { return has(index) ? (*this)[index] : Tensor(); }
 
-  /// The elements of an input that decides a shape or a branch.
+  /// The elements of an input that decides a shape, with named sizes where those decide them.
+  Dims known_dims(std::size_t index) const;
+  Dim known_dim(std::size_t index) const;
+
+  /// The same as numbers, so the import holds only for these.
   Array known(std::size_t index) const;
   Integers known_integers(std::size_t index) const;
   std::vector<float> known_floats(std::size_t index) const;
@@ -88,12 +85,16 @@ struct Call {
   Integers sizes(std::string_view name, std::size_t count, std::int64_t least) const;
 
   /// A list that is an attribute in old opsets, and an input in later ones. Empty if absent.
-  Integers list(std::string_view name, std::size_t index) const;
+  Dims dims(std::string_view name, std::size_t index) const;
+  Integers list(std::string_view name, std::size_t index) const {
+    return dims(name, index).numbers();
+  }
 
   const Node& node;
   std::int64_t opset;
   Values inputs;
   Folder& folder;
+  SizeFolder& size_folder;
   PackedWeights& packed_weights;
 
   /// Translates a graph among the node's attributes, with these values for its inputs.
@@ -105,6 +106,9 @@ constexpr std::int64_t max_size = std::int64_t{1} << 30;
 
 /// Bounds the tables of places that are made during import.
 constexpr std::int64_t max_table = 1 << 24;
+
+/// Bounds the lists of sizes or axes that an op is given.
+constexpr std::int64_t max_list = 1 << 16;
 
 /// Bounds the nodes of an op that is written out in a loop.
 constexpr std::int64_t max_unrolled_steps = 1 << 12;
@@ -120,6 +124,9 @@ Tensor table(const std::vector<T>& values) {
 
 /// A tensor of rank 1, reshaped to lie along one axis of a tensor of rank `rank`.
 Tensor along(const Tensor& x, int axis, int rank);
+
+/// For what OnnxModel::specialise cannot import.
+[[noreturn]] void refuse_data(std::string_view what);
 
 template <typename... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> what, Args&&... args) {

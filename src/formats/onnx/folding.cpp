@@ -1,13 +1,16 @@
 #include "formats/onnx/folding.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "base/fail.h"
 #include "ir/array_routines.h"
 #include "ir/evaluate.h"
+#include "ir/polynomial.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/routine.h"
+#include "ir/subgraphs.h"
 #include "warploom/onnx.h"
 #include "warploom/ops/random.h"
 
@@ -24,8 +27,10 @@ constexpr std::int64_t free_work = 128 * node_work;
 /// What the values of a model may take beyond that, together.
 constexpr std::int64_t shared_work = 1 << 23;
 
-/// The inputs that `x` depends on; absent if it also depends on something large.
-std::optional<std::vector<std::string>> small_sources(const Tensor& x, std::size_t max_nodes) {
+/// The inputs that `x` depends on; absent if it also depends on something large. Unless it
+/// `may_pin` named sizes to their examples, it may depend on none.
+std::optional<std::vector<std::string>> small_sources(const Tensor& x, std::size_t max_nodes,
+                                                      bool may_pin = false) {
   std::vector<std::string> sources;
   std::unordered_set<const ir::Node*> seen;
   for (std::vector<Tensor> pending{x}; !pending.empty();) {
@@ -33,7 +38,12 @@ std::optional<std::vector<std::string>> small_sources(const Tensor& x, std::size
     pending.pop_back();
     if (!value || !seen.insert(&value.node()).second) continue;
     const auto* port = ir::op_of<ir::Input>(value);
-    if (element_count(value.shape()) > (port != nullptr ? max_folded_input : max_elements) ||
+    const Dim count = element_count(value.dims());
+    if (ir::op_of<ir::ControlFlow>(value) != nullptr ||
+        !(may_pin ? ir::has_example(count) : value.node().has_fixed_sizes())) {
+      return std::nullopt;
+    }
+    if (ir::example_of(count) > (port != nullptr ? max_folded_input : max_elements) ||
         seen.size() > max_nodes) {
       return std::nullopt;
     }
@@ -86,15 +96,17 @@ std::optional<Array> constant_value(const Tensor& x) {
 }
 
 std::optional<double> constant_number(const Tensor& x) {
-  if (!x || element_count(x.shape()) != 1 || !is_float(x.dtype())) return std::nullopt;
+  if (!x || !ir::always_equal(element_count(x.dims()), 1) || !is_float(x.dtype()))
+    return std::nullopt;
   const std::optional<Array> value = constant_value(x);
   if (!value) return std::nullopt;
   return value->to(DType::f64).values<double>()[0];
 }
 
 std::optional<Array> Folder::value_of(const Tensor& x) {
-  const auto sources = small_sources(x, SIZE_MAX);
-  if (!sources || std::ranges::count(*sources, random_key_input) > 0) return std::nullopt;
+  const auto sources = small_sources(x, SIZE_MAX, /*may_pin=*/true);
+  const auto is_given = [&](const std::string& name) { return inputs_.contains(name); };
+  if (!sources || !std::ranges::all_of(*sources, is_given)) return std::nullopt;
   if (const auto* leaf = ir::op_of<ir::Constant>(x)) return leaf->value;
   const Graph graph = lowered_graph(x);
   extra_work_ += std::max(work_of(graph) - free_work, 0.0);
@@ -107,6 +119,14 @@ std::optional<Array> Folder::value_of(const Tensor& x) {
     used_.try_emplace(name, inputs_.at(name));
   }
   return evaluate(graph, used_);
+}
+
+std::optional<Array> Folder::steady_value_of(const Tensor& x) {
+  const auto sources = small_sources(x, free_work / node_work);
+  const auto varies = [&](const std::string& name) { return varying_.contains(name); };
+  if (!sources || std::ranges::any_of(*sources, varies) || work_of(lowered_graph(x)) > free_work)
+    return std::nullopt;
+  return value_of(x);
 }
 
 Tensor Folder::next_random_key() {

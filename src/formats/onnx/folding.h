@@ -3,6 +3,7 @@
 // Values that are worked out during import, because a shape or a branch depends on them.
 
 #include <optional>
+#include <set>
 
 #include "warploom/executable.h"
 
@@ -20,10 +21,15 @@ std::optional<double> constant_number(const Tensor& x);
 /// Works out values from constants and small inputs, and remembers which inputs it has read.
 class Folder {
  public:
-  explicit Folder(const NamedArrays& inputs) : inputs_(inputs) {}
+  /// `varying` names the inputs whose values have been seen to change.
+  Folder(const NamedArrays& inputs, const std::set<std::string, std::less<>>& varying)
+      : inputs_(inputs), varying_(varying) {}
 
   /// Absent if `x` depends on anything large. Throws once the values have taken too much work.
   std::optional<Array> value_of(const Tensor& x);
+
+  /// The same, if it takes little work and depends on nothing that varies.
+  std::optional<Array> steady_value_of(const Tensor& x);
 
   const NamedArrays& used_inputs() const { return used_; }
 
@@ -34,6 +40,7 @@ class Folder {
   Tensor random_key_;
   std::int64_t draws_ = 0;
   const NamedArrays& inputs_;
+  const std::set<std::string, std::less<>>& varying_;
   NamedArrays used_;
   double extra_work_ = 0;
 };

@@ -1,19 +1,43 @@
 #pragma once
 
 #include "formats/onnx/model.h"
+#include "ir/guards.h"
 
 namespace warploom::onnx {
+
+/// Refuses inputs that are missing, unknown or misshapen, and converts the rest to their ports'
+/// types.
+NamedArrays checked_inputs(const Model& model, const NamedArrays& inputs);
 
 /// See OnnxModel::specialise.
 OnnxGraph specialise(const Model& model, const NamedArrays& inputs);
 
-/// The ops, attributes and types of a model that cannot be imported; empty if there are none.
-std::string list_unsupported(const Model& model);
+/// What has been seen to change from call to call.
+struct Variation {
+  std::set<std::pair<std::string, std::size_t>> axes;
+  std::set<std::string, std::less<>> values;  ///< Small inputs, which are then not built in.
+};
 
-/// The model's graph, and every branch and loop body in it.
-std::vector<const Body*> bodies_of(const Model& model);
+struct TraceOptions {
+  Variation variation;
+  /// Where the first part of the model runs, if its results decide how the rest is imported.
+  Device device;
+  CompileOptions compile;
+};
 
-/// Such as "i64[batch_size, 128]".
-std::string declared_type(const OnnxPort& port);
+/// A graph for a Function. It is right for inputs that have these axes and fixed values, and whose
+/// sizes pass the guards.
+struct Trace {
+  Graph graph;
+  std::map<std::string, Dims> axes;
+  NamedArrays fixed_inputs;
+  ir::Guards guards;
+};
+
+/// `inputs` have been checked, and have a random key.
+Trace trace(const Model& model, const NamedArrays& inputs, const TraceOptions& options);
+
+/// The graph for these very inputs, with numbers for the sizes that depend on their values.
+Graph graph_at(const Model& model, const NamedArrays& inputs, const TraceOptions& options);
 
 }  // namespace warploom::onnx

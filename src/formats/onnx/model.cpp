@@ -76,6 +76,25 @@ OnnxGraph OnnxModel::specialise(const NamedArrays& inputs) const {
   return onnx::specialise(*model_, inputs);
 }
 
+OnnxModel OnnxModel::with_outputs(const std::vector<std::string>& names) const {
+  if (names.empty()) return *this;
+  onnx::Model wider = *model_;
+  for (const std::string& name : names) {
+    if (std::ranges::count(wider.body.outputs, name) > 0) continue;
+    const auto makes_it = [&](const onnx::Node& node) {
+      return std::ranges::count(node.outputs, name) > 0;
+    };
+    if (name.empty() || std::ranges::none_of(wider.body.nodes, makes_it)) {
+      fail(ErrorKind::not_found, "no node of {} has the output '{}'", wider.origin, name);
+    }
+    wider.body.outputs.push_back(name);
+    wider.outputs.push_back({name});
+  }
+  OnnxModel result = *this;
+  result.model_ = std::make_shared<const onnx::Model>(std::move(wider));
+  return result;
+}
+
 std::string OnnxModel::summary() const {
   std::map<std::string, int> ops;
   double parameters = 0, bytes = 0;

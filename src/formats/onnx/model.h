@@ -62,4 +62,16 @@ int narrow_bits(std::int64_t element_type);
 /// Such as "uint16".
 std::string element_type_name(std::int64_t element_type);
 
+/// The ops, attributes and types of a model that cannot be imported; empty if there are none.
+std::string list_unsupported(const Model& model);
+
+/// The model's graph, and every branch and loop body in it.
+std::vector<const Body*> bodies_of(const Model& model);
+
+/// Such as "i64[batch_size, 128]".
+std::string declared_type(const OnnxPort& port);
+
+/// Throws an error that has that list, unless it is empty.
+void require_supported(const Model& model);
+
 }  // namespace warploom::onnx

@@ -28,6 +28,14 @@ struct Operator {
 };
 using Operators = std::vector<Operator>;
 
+struct Entry {
+  Operator op;
+  bool takes_containers;  ///< Sequences and optionals.
+};
+
+/// Null for an op that is not supported.
+const Entry* find_operator(std::string_view name);
+
 Operators elementwise_operators();
 Operators source_operators();
 Operators layout_operators();

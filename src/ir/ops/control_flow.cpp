@@ -15,10 +15,6 @@ namespace {
 
 using namespace ir;
 
-Dim unnamed_size(Tensor source = {}) {
-  return symbol(fmt::format("size#{}", Node::next_serial()), std::move(source));
-}
-
 /// Adds what `results` take from the enclosing graph to `parameters`, and to the op's sizes. That
 /// graph's nodes are those up to the serial number `mark`. Its weights are not passed in: the
 /// subgraph uses them as its own.
@@ -35,7 +31,7 @@ void capture(const Tensors& results, std::uint64_t mark, Tensors& parameters, Co
   const auto note_sizes = [&](const Node& node) {
     for_each_symbol(node, [&](const Atom& size) {
       if (!size.source || size.source.node().serial > mark) return;
-      outer_sizes.try_emplace(size.key, symbol(size.key, size.source));
+      outer_sizes.try_emplace(size.key, symbol(size));
     });
   };
   const auto is_outside = [&](const Tensor& x) {
@@ -69,7 +65,7 @@ bool open_differing_axes(std::string_view name, Types& types, const Tensors& val
       if (always_equal(size, values[value].dim(axis)) || std::ranges::any_of(open_axes, is_it)) {
         continue;
       }
-      size = unnamed_size();
+      size = data_symbol({});
       open_axes.push_back({value, axis});
     }
   }
@@ -102,7 +98,7 @@ Dim size_from(const Tensor& count) {
   if (!is_integer(count.dtype()) || !can_equal(element_count(count.dims()), 1)) {
     reject("size_from: needs one integer, not {}", to_string(count.spec()));
   }
-  return unnamed_size(count);
+  return data_symbol(count);
 }
 
 Tensors cond(const Tensor& condition, const std::function<Tensors()>& if_true,
@@ -131,7 +127,7 @@ Tensors while_loop(const std::function<Tensor(const Tensors&)>& condition,
   do {
     parameters.clear();
     for (const auto& [dtype, shape] : op->value_types)
-      parameters.push_back(input("value", dtype, shape));
+      parameters.push_back(input("%value", dtype, shape));
     results = body(parameters);
   } while (open_differing_axes(op->name(), op->value_types, results, op->open_axes));
   results.insert(results.begin(), condition(results));

@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "ir/ops/channels.h"
 
 namespace warploom {
@@ -7,13 +5,10 @@ namespace {
 
 using namespace ir;
 
-/// The largest divisor of `count` that is at most `limit`. Named sizes get a power of two, or
-/// hardly two sizes would share a program.
-std::int64_t divisor_up_to(const Dim& count, std::int64_t limit) {
-  std::int64_t divisor = std::max<std::int64_t>(limit, 1);
-  if (!count.is_number())
-    divisor = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(divisor));
-  while (!known_multiple(count, divisor)) divisor = count.is_number() ? divisor - 1 : divisor / 2;
+/// The largest divisor of `count` that is at most `limit`.
+std::int64_t divisor_up_to(std::int64_t count, std::int64_t limit) {
+  std::int64_t divisor = std::clamp<std::int64_t>(limit, 1, count);
+  while (count % divisor != 0) --divisor;
   return divisor;
 }
 
@@ -45,7 +40,9 @@ struct GroupNorm final : Composite {
     const Dim& batch = x.dim(0);
     const std::int64_t channels = x.size(-1), width = channels / groups;
     const Dim places = element_count(sub_shape(x.dims(), 1, -1));
-    const std::int64_t chunk = divisor_up_to(places, chunk_elements / width);
+    // Hardly two named sizes would share a divisor, and so a program.
+    const Dim chunk =
+        places.is_number() ? Dim(divisor_up_to(places, chunk_elements / width)) : places;
     const Tensor chunks = reshape(swap_axes(reshape(x, {batch, -1, chunk, groups, width}), 2, 3),
                                   {batch, -1, groups, chunk * width});
     const Tensor means = mean(chunks, {-1}, true), centred = chunks - means;

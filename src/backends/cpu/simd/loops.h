@@ -154,6 +154,8 @@ struct PanelProduct {
   PendingLines* upcoming = nullptr;  ///< Worked off on the side. `multiply` needs it.
   const Finish* finish = nullptr;    ///< For `multiply`, which then leaves `out` as it was.
   Lookahead ahead;                   ///< For `multiply`.
+  /// For `multiply`: only the first half of the last panel's columns are wanted.
+  bool ends_in_half = false;
 };
 using ProductLoop = void (*)(const PanelProduct&);
 

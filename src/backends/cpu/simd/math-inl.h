@@ -8,6 +8,7 @@
 #define WARPLOOM_CPU_MATH_INL_H
 #endif
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -79,6 +80,38 @@ HWY_INLINE Vec log(Vec x) {
   const Vec special = hn::IfThenElse(x == splat(0), splat(-infinity),
                                      hn::IfThenElse(x < splat(0), hn::NaN(floats), x));
   return hn::IfThenElse(hn::And(x > splat(0), x < splat(infinity)), finite, special);
+}
+
+/// sin(x + quarter_turns * pi / 2), for |x| up to `largest_angle`.
+constexpr float largest_angle = 8192;
+HWY_INLINE Vec turned_sine(Vec x, int quarter_turns) {
+  // The first two parts of pi / 2 have so few bits that they multiply exactly.
+  const Vec shifter = splat(0x1.8p23F);
+  const Vec shifted = hn::MulAdd(x, splat(2 / std::numbers::pi_v<float>), shifter);
+  const Vec n = shifted - shifter;
+  Vec r = hn::NegMulAdd(n, splat(1.5703125F), x);
+  r = hn::NegMulAdd(n, splat(4.837512969970703125e-4F), r);
+  r = hn::NegMulAdd(n, splat(7.54978995489188216e-8F), r);
+  const Vec square = r * r;
+  const Vec sine = r * polynomial(square, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
+  const Vec cosine =
+      polynomial(square, 1.0F, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320, -1.0F / 3628800);
+  const auto quadrant = hn::BitCast(ints, shifted) + hn::Set(ints, quarter_turns);
+  const auto is_odd = hn::RebindMask(floats, hn::TestBit(quadrant, hn::Set(ints, 1)));
+  const Vec sign = hn::BitCast(floats, hn::ShiftLeft<30>(hn::And(quadrant, hn::Set(ints, 2))));
+  return hn::Xor(hn::IfThenElse(is_odd, cosine, sine), sign);
+}
+
+/// Larger angles need more digits of pi, and are left to the C library.
+template <int QuarterTurns>
+HWY_INLINE Vec sine(Vec x) {
+  const Vec near = turned_sine(x, QuarterTurns);
+  const auto is_near = hn::Abs(x) <= splat(largest_angle);
+  if (hn::AllTrue(floats, is_near)) return near;
+  float far[lanes];
+  store(floats, x, far);
+  for (float& each : far) each = QuarterTurns == 0 ? std::sin(each) : std::cos(each);
+  return hn::IfThenElse(is_near, near, load(floats, far));
 }
 
 HWY_INLINE Vec sigmoid(Vec x) {

@@ -14,8 +14,9 @@ HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The sums of `Rows` rows by `Panels` panels, which stay in registers over the whole depth.
-template <int Rows, int Panels>
+/// The sums of `Rows` rows by `Panels` panels, which stay in registers over the whole depth. With
+/// fewer `vectors`, the last columns are left out.
+template <int Rows, int Panels, int vectors = Panels * panel_vectors>
 class Strip {
  public:
   /// For the rows of `product` from `row` on, and panels that are `spacing` apart.
@@ -106,7 +107,6 @@ class Strip {
     }
   }
 
-  static constexpr int vectors = Panels * panel_vectors;
   Vec sums_[Rows][vectors];
   std::int64_t offsets_[Rows];
   std::int64_t spacing_;
@@ -125,7 +125,7 @@ HWY_INLINE void prefetch_strip(const float* origin, const std::int64_t* row_offs
   }
 }
 
-template <int Rows>
+template <int Rows, int Vectors>
 void multiply_strip(const PanelProduct& product, std::int64_t row, const float* panel,
                     std::int64_t col, const std::byte* ahead) {
   // Measured: longer bodies run slower, and with 16 registers even two steps make GCC spill.
@@ -140,7 +140,7 @@ void multiply_strip(const PanelProduct& product, std::int64_t row, const float* 
       prefetch_strip<Rows>(finish->residual + col, finish->residual_row_offsets + row);
     }
   }
-  Strip<Rows, 1> strip(product, row, out);
+  Strip<Rows, 1, Vectors> strip(product, row, out);
   PendingLines lines = *product.upcoming;
   const float* const end = panel + product.depth * panel_cols;
   if (product.depth % steps_at_once != 0) {
@@ -175,10 +175,13 @@ void multiply_strip(const PanelProduct& product, std::int64_t row, const float* 
   *product.upcoming = lines;
 }
 
+template <int Vectors>
+constexpr std::array strips{multiply_strip<1, Vectors>, multiply_strip<2, Vectors>,
+                            multiply_strip<3, Vectors>, multiply_strip<4, Vectors>,
+                            multiply_strip<5, Vectors>, multiply_strip<6, Vectors>};
+static_assert(strips<panel_vectors>.size() == strip_rows);
+
 void multiply(const PanelProduct& product) {
-  static constexpr std::array strips{multiply_strip<1>, multiply_strip<2>, multiply_strip<3>,
-                                     multiply_strip<4>, multiply_strip<5>, multiply_strip<6>};
-  static_assert(strips.size() == strip_rows);
   // With nothing to fetch, it names a line that is at hand: a bad address would be slow.
   const std::byte* ahead = product.ahead.start != nullptr
                                ? product.ahead.start
@@ -188,8 +191,9 @@ void multiply(const PanelProduct& product) {
     // The last two strips are made even: one of two rows would wait on each multiply-add.
     const std::int64_t left = product.rows - row;
     count = left < 2 * strip_rows && left > strip_rows ? left / 2 : std::min(left, strip_rows);
-    const auto strip = strips[count - 1];
     for (std::int64_t p = 0; p < product.panel_count; ++p) {
+      const bool is_half = product.ends_in_half && p + 1 == product.panel_count;
+      const auto strip = (is_half ? strips<panel_vectors / 2> : strips<panel_vectors>)[count - 1];
       strip(product, row, static_cast<const float*>(product.panels) + p * product.panel_stride,
             p * panel_cols, ahead + p * product.ahead.panel_stride);
     }

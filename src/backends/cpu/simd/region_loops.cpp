@@ -26,6 +26,8 @@ HWY_INLINE Vec unary(Vec x) {
   if constexpr (Op == ScalarOp::log) return math::log(x);
   if constexpr (Op == ScalarOp::sqrt) return hn::Sqrt(x);
   if constexpr (Op == ScalarOp::rsqrt) return splat(1) / hn::Sqrt(x);
+  if constexpr (Op == ScalarOp::sin) return math::sine<0>(x);
+  if constexpr (Op == ScalarOp::cos) return math::sine<1>(x);
   if constexpr (Op == ScalarOp::tanh) return math::tanh(x);
   if constexpr (Op == ScalarOp::erf) return math::erf(x);
   if constexpr (Op == ScalarOp::sigmoid) return math::sigmoid(x);
@@ -128,7 +130,7 @@ MapLoop find_map(ScalarOp op) {
   const MapLoop loop =
       find_binary<add, sub, mul, div, min, max, equal, not_equal, less, less_equal>(op);
   if (loop != nullptr) return loop;
-  return find_unary<cast, neg, abs, exp, log, sqrt, rsqrt, tanh, erf, sigmoid, silu, gelu,
+  return find_unary<cast, neg, abs, exp, log, sqrt, rsqrt, sin, cos, tanh, erf, sigmoid, silu, gelu,
                     gelu_tanh, floor, ceil, round, logical_not>(op);
 }
 

@@ -30,7 +30,7 @@ Tensor plus(const Tensor& a, const Tensor& b) { return a && b ? a + b : a ? a : 
 
 /// Absent also if the input has no elements, as the cache before a prompt has.
 Tensor past_of(const Call& call, std::size_t index) {
-  return call.has(index) && !call.value(index).is_empty() ? call[index] : Tensor();
+  return call.has(index) && !ir::is_empty(call[index]) ? call[index] : Tensor();
 }
 
 Tensor appended(const Tensor& past, const Tensor& x) { return past ? concat({past, x}, 2) : x; }
@@ -244,7 +244,7 @@ Values group_query_attention(const Call& call) {
     if (call.has(i)) refuse("input {}, '{}',", i, call.node.inputs[i]);
   }
   auto [q, k, v] = grouped_operands(call);
-  const Dim tokens = q.dim(2), total = call.known_integer(6);
+  const Dim tokens = q.dim(2), total = call.known_dim(6);
   const Tensor starts = maximum(reshape(call[5], {q.dim(0)}) + 1 - tokens, 0);
   if (call.flag("do_rotary")) {
     const Tensor positions = call.has(9) ? call[9] : unsqueeze(starts, 1) + arange(tokens);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/operators.h"
+#include "warploom/ops/shapes.h"
 
 namespace warploom::onnx {
 namespace {
@@ -32,7 +33,7 @@ Values concat_items(const Call& call) {
   const Values& items = items_of(call.value(0));
   require(!items.empty(), "the sequence is empty");
   if (!call.flag("new_axis")) return translate_as("Concat", call, items, call.node.attributes);
-  return {stacked(items, call.axis(items[0].rank() + 1, {}))};
+  return {stacked(items, call.axis(items[0].tensor.rank() + 1, {}))};
 }
 
 Values split_to_sequence(const Call& call) {
@@ -40,7 +41,7 @@ Values split_to_sequence(const Call& call) {
   const int axis = call.axis(x.rank(), 0);
   const std::int64_t size = x.size(axis);
   Integers sizes = call.has(1) ? call.known_integers(1) : Integers{1};
-  if (!call.has(1) || call.value(1).rank() == 0) {
+  if (!call.has(1) || call[1].rank() == 0) {
     const std::int64_t each = sizes[0];
     require(each > 0, "the size of a part is {}", each);
     if (size / each > max_unrolled_steps) refuse("a sequence of {} items", size / each);
@@ -51,10 +52,9 @@ Values split_to_sequence(const Call& call) {
   std::int64_t begin = 0;
   for (const std::int64_t part : sizes) {
     require(part >= 0 && part <= size - begin, "{} does not split {}", to_string(sizes), size);
-    Shape shape = with_size(x.shape(), axis, part);
+    Dims shape = with_size(x.dims(), axis, part);
     if (!call.has(1) && !call.flag("keepdims", true)) shape.erase(shape.begin() + axis);
-    items.push_back(part == 0 ? Value(TensorType{x.dtype(), shape})
-                              : reshape(slice(x, axis, begin, begin + part), shape));
+    items.push_back(reshape(slice(x, axis, begin, begin + part), shape));
     begin += part;
   }
   require(begin == size, "{} does not split {}", to_string(sizes), size);
@@ -62,7 +62,7 @@ Values split_to_sequence(const Call& call) {
 }
 
 bool has_element(const Call& call) {
-  return call.has(0) && (call.value(0).is_tensor() || call.value(0).sequence);
+  return call.has(0) && (call.value(0).tensor || call.value(0).sequence);
 }
 
 Values element(const Call& call) {
@@ -74,7 +74,8 @@ Values element(const Call& call) {
 
 Value make_sequence(Values items) {
   if (std::ssize(items) > max_unrolled_steps) refuse("a sequence of {} items", items.size());
-  require(std::ranges::all_of(items, &Value::is_tensor), "a sequence holds only tensors");
+  require(std::ranges::all_of(items, [](const Value& x) { return static_cast<bool>(x.tensor); }),
+          "a sequence holds only tensors");
   Value value;
   value.sequence = std::make_shared<const Values>(std::move(items));
   return value;
@@ -86,16 +87,9 @@ const Values& items_of(const Value& sequence) {
 }
 
 Value stacked(const Values& parts, int axis) {
-  std::vector<Tensor> slices;
-  for (const Value& part : parts) {
-    require(part.is_tensor() && part.type == parts[0].type, "cannot stack {} with {}",
-            to_string(parts[0].type), to_string(part.type));
-    if (part.tensor) slices.push_back(unsqueeze(part.tensor, axis));
-  }
-  if (!slices.empty()) return concat(slices, axis);
-  TensorType type = parts[0].type;
-  type.shape.insert(type.shape.begin() + axis, std::ssize(parts));
-  return Value(type);
+  std::vector<Tensor> tensors;
+  for (const Value& part : parts) tensors.push_back(part.tensor);
+  return stack(tensors, axis);
 }
 
 Operators container_operators() {

@@ -1,8 +1,12 @@
-// Branches and loops whose conditions are known during import. A loop is written out step by step.
+// Branches and loops. One whose condition is known during import, and that is short, is written
+// out. The others become nodes.
 
 #include <algorithm>
 
 #include "formats/onnx/operators.h"
+#include "ir/polynomial.h"
+#include "warploom/control_flow.h"
+#include "warploom/ops/shapes.h"
 
 namespace warploom::onnx {
 namespace {
@@ -13,65 +17,133 @@ const Body& body_of(const Call& call, std::string_view name) {
   return *body;
 }
 
+Tensors tensors_of(const Values& values) {
+  Tensors tensors;
+  for (const Value& x : values) {
+    if (!x.tensor) refuse("a sequence or an optional in a branch or loop that depends on data");
+    tensors.push_back(x.tensor);
+  }
+  return tensors;
+}
+
+Values values_of(const Tensors& tensors) { return {tensors.begin(), tensors.end()}; }
+
+/// Absent if only the run can tell.
+std::optional<bool> known_condition(const Call& call, const Tensor& condition) {
+  require(ir::can_equal(element_count(condition.dims()), 1), "the condition must have one element");
+  const std::optional<Dims> value = call.size_folder.known_dims_of(condition);
+  if (value && ir::has_example(value->at(0))) return value->at(0) != 0;
+  if (!call.size_folder.reads_data()) refuse_data("a branch or loop that depends on data");
+  return std::nullopt;
+}
+
 Values branch(const Call& call) {
-  return call.translate(body_of(call, call.known_integer(0) != 0 ? "then_branch" : "else_branch"),
-                        {});
+  const auto take = [&](bool is_true) {
+    return call.translate(body_of(call, is_true ? "then_branch" : "else_branch"), {});
+  };
+  if (const std::optional<bool> known = known_condition(call, call[0])) return take(*known);
+  try {
+    return values_of(cond(
+        call[0], [&] { return tensors_of(take(true)); }, [&] { return tensors_of(take(false)); }));
+  } catch (const Error&) {
+    // The branches differ in rank, or one does not fit these shapes: a guard then chooses.
+    const Dim condition = call.known_dim(0);
+    if (!ir::has_example(condition)) throw;
+    return take(condition != 0);
+  }
 }
 
 void require_few_steps(std::int64_t steps) {
   if (steps > max_unrolled_steps) refuse("a loop of more than {} steps", max_unrolled_steps);
 }
 
-bool is_true(const Call& call, const Value& condition) {
-  require(condition.tensor && element_count(condition.shape()) == 1,
-          "the condition must have one element");
-  const std::optional<Array> value = call.folder.value_of(condition.tensor);
-  if (!value) refuse("a loop whose condition depends on data");
-  return value->to(DType::i64).values<std::int64_t>()[0] != 0;
+/// Whether so many steps are written out. Few are, unless they have to be.
+bool is_unrolled(const Call& call, const Dim& steps, const Values& carried) {
+  constexpr std::int64_t few_steps = 32;
+  const bool has_sequence = std::ranges::any_of(carried, [](const Value& x) { return !x.tensor; });
+  return !call.size_folder.reads_data() || has_sequence ||
+         (steps.is_number() && steps <= few_steps);
 }
 
 /// Otherwise a counter would be worked out from the start at every step.
 Value folded(const Value& x) {
-  if (!x.tensor || element_count(x.shape()) > max_folded_input) return x;
-  const std::optional<Array> value = constant_value(x.tensor);
-  return value ? Value(*value) : x;
+  const std::optional<Array> value = x.tensor ? constant_value(x.tensor) : std::nullopt;
+  return value && value->size() <= max_folded_input ? constant(*value) : x;
 }
 
-/// What a loop gives for an output of its steps, if it takes none. `sample` is one step's.
-Value no_steps_of(const Value& sample, int axis) {
-  TensorType type = sample.type;
-  type.shape.insert(type.shape.begin() + axis, 0);
-  return Value(type);
+/// Maps (step, condition, carried...) to (condition, carried..., outputs of the step...).
+using Step = std::function<Values(const Tensor& step, const Values& state)>;
+
+/// The steps from `first` on, as a node. Gives the carried values, and then the steps' outputs.
+Values looped(std::int64_t first, const Tensor& most_steps, const Values& state,
+              const Step& take_step) {
+  Tensors values = tensors_of(state);
+  values.insert(values.begin(), scalar(first));
+  values[1] = reshape(values[1], {});
+  const Values samples = take_step(values[0], state);
+  for (const Tensor& sample : tensors_of({samples.begin() + std::ssize(state), samples.end()})) {
+    values.push_back(full(Dims{0} + sample.dims(), 0, sample.dtype()));
+  }
+  const auto goes_on = [&](const Tensors& now) {
+    return most_steps ? logical_and(now[1], now[0] < reshape(most_steps, {})) : now[1];
+  };
+  const auto body = [&](const Tensors& now) {
+    Tensors next =
+        tensors_of(take_step(now[0], {now.begin() + 1, now.begin() + 1 + std::ssize(state)}));
+    next.insert(next.begin(), now[0] + 1);
+    next[1] = reshape(next[1], {});
+    for (std::size_t i = 1 + state.size(); i < next.size(); ++i)
+      next[i] = concat({now[i], unsqueeze(next[i], 0)}, 0);
+    return next;
+  };
+  const Tensors results = while_loop(goes_on, body, values);
+  return {results.begin() + 2, results.end()};
 }
 
-/// The body maps (step, condition, carried...) to (condition, carried..., outputs of the step...).
 Values loop(const Call& call) {
   const Body& body = body_of(call, "body");
   Values state{call.has(1) ? call.value(1) : full({}, 1, DType::boolean)};
   for (std::size_t i = 2; i < call.inputs.size(); ++i) state.push_back(call.inputs[i]);
   require(body.outputs.size() >= state.size(), "the body has too few outputs");
-  const auto take_step = [&](std::int64_t step) {
-    Values arguments{constant(Array(Shape{}, Integers{step}))};
-    arguments.insert(arguments.end(), state.begin(), state.end());
+  const Step take_step = [&](const Tensor& step, Values arguments) {
+    arguments.insert(arguments.begin(), step);
     return call.translate(body, arguments);
   };
 
-  const std::int64_t most_steps = call.has(0) ? call.known_integer(0) : INT64_MAX;
   std::vector<Values> collected(body.outputs.size() - state.size());
-  for (std::int64_t step = 0; step < most_steps && is_true(call, state[0]); ++step) {
+  std::optional<Values> rest;
+  for (std::int64_t step = 0;; ++step) {
+    Tensor goes_on = reshape(state[0].tensor, {});
+    if (call.has(0)) goes_on = logical_and(goes_on, step < reshape(call[0], {}));
+    const std::optional<Dims> most =
+        call.has(0) ? call.size_folder.known_dims_of(call[0]) : Dims{0};
+    const bool is_short =
+        is_unrolled(call, most && !most->at(0).is_number() ? most->at(0) : Dim(step), state);
+    const std::optional<bool> known = is_short ? known_condition(call, goes_on) : std::nullopt;
+    if (!known) rest = looped(step, call.optional(0), state, take_step);
+    if (known != true) break;
     require_few_steps(step + 1);
-    const Values results = take_step(step);
+    const Values results = take_step(scalar(step), state);
     for (std::size_t i = 0; i < state.size(); ++i) state[i] = folded(results[i]);
     for (std::size_t i = 0; i < collected.size(); ++i) {
-      collected[i].push_back(results[state.size() + i]);
+      collected[i].emplace_back(unsqueeze(results[state.size() + i].tensor, 0));
     }
   }
 
-  Values outputs(state.begin() + 1, state.end());
-  const Values samples = !collected.empty() && collected[0].empty() ? take_step(0) : Values();
+  Values outputs = rest.value_or(Values(state.begin() + 1, state.end()));
+  if (!rest && !collected.empty()) {
+    // A loop that took no step has the shapes that one would have given.
+    const Values samples = collected[0].empty() ? take_step(scalar(0), state) : Values();
+    for (std::size_t i = 0; i < collected.size(); ++i) {
+      outputs.emplace_back(slice(
+          samples.empty() ? collected[i][0].tensor : unsqueeze(samples[state.size() + i].tensor, 0),
+          0, 0, 0));
+    }
+  }
   for (std::size_t i = 0; i < collected.size(); ++i) {
-    outputs.push_back(samples.empty() ? stacked(collected[i], 0)
-                                      : no_steps_of(samples[state.size() + i], 0));
+    Value& output = outputs[state.size() - 1 + i];
+    collected[i].push_back(output);
+    output = concat(tensors_of(collected[i]), 0);
   }
   return outputs;
 }
@@ -84,9 +156,36 @@ std::int64_t entry_of(const Call& call, std::string_view name, std::size_t index
 }
 
 Tensor element_at(const Tensor& x, int axis, std::int64_t index) {
-  Shape shape = x.shape();
-  shape.erase(shape.begin() + axis);
-  return reshape(slice(x, axis, index, index + 1), shape);
+  return squeeze(slice(x, axis, index, index + 1), axis);
+}
+
+/// Along the first axis of `sources`. Gives the carried values, and then the steps' outputs.
+Values scan_sources(const Call& call, Values state, const Tensors& sources) {
+  const Body& body = body_of(call, "body");
+  const Dim& steps = sources[0].dim(0);
+  if (!is_unrolled(call, steps, state)) {
+    state.insert(state.begin(), full({}, 1, DType::boolean));
+    return looped(0, scalar(steps), state, [&](const Tensor& step, const Values& now) {
+      Values arguments(now.begin() + 1, now.end());
+      for (const Tensor& x : sources) arguments.emplace_back(gather(x, step));
+      Values results = call.translate(body, arguments);
+      results.insert(results.begin(), now[0]);
+      return results;
+    });
+  }
+  require(steps > 0, "there is nothing to scan");
+  require_few_steps(steps);
+  std::vector<Values> collected(body.outputs.size() - state.size());
+  for (std::int64_t step = 0; step < steps; ++step) {
+    Values arguments = state;
+    for (const Tensor& x : sources) arguments.emplace_back(element_at(x, 0, step));
+    const Values results = call.translate(body, arguments);
+    std::copy_n(results.begin(), state.size(), state.begin());
+    for (std::size_t i = 0; i < collected.size(); ++i)
+      collected[i].push_back(results[state.size() + i]);
+  }
+  for (const Values& parts : collected) state.push_back(stacked(parts, 0));
+  return state;
 }
 
 /// `inputs` are the carried values, and then the tensors that are scanned.
@@ -94,40 +193,29 @@ Values scan_inputs(const Call& call, const Values& inputs) {
   const Body& body = body_of(call, "body");
   const std::int64_t scanned = call.integer("num_scan_inputs");
   require(scanned > 0 && scanned <= std::ssize(inputs), "num_scan_inputs is {}", scanned);
-  Values state(inputs.begin(), inputs.end() - scanned);
+  const Values state(inputs.begin(), inputs.end() - scanned);
   require(body.outputs.size() >= state.size(), "the body has too few outputs");
 
   std::vector<Tensor> sources;
   for (std::int64_t i = 0; i < scanned; ++i) {
     const Tensor& x = inputs[state.size() + i].tensor;
-    if (!x) refuse("scanning a value with no elements");
     const int axis = resolve_axes({entry_of(call, "scan_input_axes", i)}, x.rank())[0];
     std::vector<int> order = ir::identity_order(x.rank());
     std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
     const bool is_reversed =
         entry_of(call, call.opset < 9 ? "directions" : "scan_input_directions", i) != 0;
     sources.push_back(transpose(is_reversed ? flip(x, axis) : x, order));
-    require(sources[i].size(0) == sources[0].size(0), "the scanned inputs differ in length");
+    require(ir::can_equal(sources[i].dim(0), sources[0].dim(0)),
+            "the scanned inputs differ in length");
   }
-  require_few_steps(sources[0].size(0));
 
-  std::vector<Values> collected(body.outputs.size() - state.size());
-  for (std::int64_t step = 0; step < sources[0].size(0); ++step) {
-    Values arguments = state;
-    for (const Tensor& x : sources) arguments.emplace_back(element_at(x, 0, step));
-    const Values results = call.translate(body, arguments);
-    std::copy_n(results.begin(), state.size(), state.begin());
-    for (std::size_t i = 0; i < collected.size(); ++i) {
-      collected[i].push_back(results[state.size() + i]);
-    }
+  Values outputs = scan_sources(call, state, sources);
+  for (std::size_t i = 0; state.size() + i < outputs.size(); ++i) {
+    Tensor& y = outputs[state.size() + i].tensor;
+    if (entry_of(call, "scan_output_directions", i) != 0) y = flip(y, 0);
+    y = move_axis(y, 0, resolve_axes({entry_of(call, "scan_output_axes", i)}, y.rank())[0]);
   }
-  for (std::size_t i = 0; i < collected.size(); ++i) {
-    Values& parts = collected[i];
-    if (entry_of(call, "scan_output_directions", i) != 0) std::ranges::reverse(parts);
-    const std::int64_t axis = entry_of(call, "scan_output_axes", i);
-    state.push_back(stacked(parts, resolve_axes({axis}, parts[0].rank() + 1)[0]));
-  }
-  return state;
+  return outputs;
 }
 
 /// The results of `each` for `count` rows, regrouped as the rows of each result.

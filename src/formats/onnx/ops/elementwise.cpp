@@ -1,7 +1,9 @@
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "formats/onnx/operators.h"
+#include "ir/primitives.h"
 #include "warploom/bitwise.h"
 #include "warploom/ops/activations.h"
 #include "warploom/ops/math.h"
@@ -101,6 +103,36 @@ Tensor any_gelu(const Call& call) {
                                                                 : gelu_tanh(call[0]);
 }
 
+bool is_op(const Tensor& x, ir::ScalarOp op) {
+  const auto* found = ir::op_of<ir::Elementwise>(x);
+  return found != nullptr && found->op == op;
+}
+
+/// PyTorch exports atan2(y, x) as where(x < 0, where(y > 0, a + pi, a - pi), a), with a = atan(y /
+/// x). At y = 0 that is a turn too low, or NaN. The first bin of a Fourier transform always lies
+/// there.
+Tensor where_node(const Call& call) {
+  using enum ir::ScalarOp;
+  using ir::input_of;
+  const Tensor &is_left = call[0], &turned = call[1], &angle = call[2];
+  const auto is_number = [](Tensor x, double value) {
+    while (ir::op_of<ir::ViewOp>(x) != nullptr) x = Tensor(input_of(x));
+    return std::abs(constant_number(x).value_or(value + 1) - value) < 1e-6;
+  };
+  const auto turns = [&](const Tensor& x, ir::ScalarOp op) {
+    return is_op(x, op) && ir::same(input_of(x), angle) &&
+           is_number(input_of(x, 1), std::numbers::pi);
+  };
+  if (is_op(is_left, less) && is_op(turned, select) && is_op(input_of(turned), less) &&
+      turns(input_of(turned, 1), add) && turns(input_of(turned, 2), sub) &&
+      is_number(input_of(is_left, 1), 0) && is_number(input_of(input_of(turned)), 0)) {
+    const Tensor& y = input_of(input_of(turned), 1);
+    return where(warploom::equal(y, 0), where(is_left, std::numbers::pi, full({}, 0, angle.dtype())),
+                 where(is_left, turned, angle));
+  }
+  return where(call[0], call[1], call[2]);
+}
+
 }  // namespace
 
 Operators elementwise_operators() {
@@ -129,7 +161,7 @@ Operators elementwise_operators() {
       {"Or", [](C c) { return logical_or(c[0], c[1]); }, old},
       {"Xor", binary<not_equal>, old},
       {"Not", unary<logical_not>},
-      {"Where", [](C c) { return where(c[0], c[1], c[2]); }},
+      {"Where", where_node},
       {"IsNaN", unary<isnan>},
       {"IsInf", is_infinite, "detect_negative detect_positive"},
       // The other two attributes concern only 8-bit floats.

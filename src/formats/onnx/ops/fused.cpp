@@ -62,9 +62,7 @@ Values causal_conv(const Call& call) {
                                    : conv(all, weight, call.optional(2),
                                           {.dilation = {dilation}, .groups = x.size(1)});
   const bool is_plain = call.choice("activation", {"none", "silu", "swish"}) == "none";
-  return {is_plain ? y : silu(y), kept > 0
-                                      ? slice(all, 2, x.dim(2), x.dim(2) + kept)
-                                      : Value(TensorType{x.dtype(), with_size(x.shape(), 2, 0)})};
+  return {is_plain ? y : silu(y), slice(all, 2, x.dim(2), x.dim(2) + kept)};
 }
 
 }  // namespace

@@ -1,229 +1,190 @@
-// Ops that rearrange elements. Most accept tensors with no elements, as an empty KV cache needs.
+// Ops that rearrange elements.
 
 #include <algorithm>
 
-#include "base/arithmetic.h"
 #include "formats/onnx/operators.h"
 #include "ir/primitives.h"
+#include "warploom/ops/shapes.h"
 
 namespace warploom::onnx {
 namespace {
 
-Value empty_like(const Value& x, Shape shape) {
-  return Value(TensorType{x.type.dtype, std::move(shape)});
+Tensor reshaped(const Tensor& x, const Dims& shape) {
+  ir::require_valid(shape);
+  require(ir::can_equal(element_count(shape), element_count(x.dims())), "{} does not fill {}",
+          to_string(x.spec()), to_string(shape));
+  return reshape(x, shape);
 }
 
-Values reshaped(const Value& x, const Shape& shape) {
-  require(element_count(shape) == element_count(x.shape()), "{} does not fill {}",
-          to_string(x.type), to_string(shape));
-  return {x.is_empty() ? empty_like(x, shape) : reshape(x.tensor, shape)};
-}
-
-Values reshape_node(const Call& call) {
-  const Value& x = call.value(0);
-  Shape shape = call.list("shape", 1);
+Tensor reshape_node(const Call& call) {
+  const Tensor& x = call[0];
+  Dims shape = call.dims("shape", 1);
   for (int axis = 0; axis < std::ssize(shape) && !call.flag("allowzero"); ++axis) {
-    require(shape[axis] != 0 || axis < x.rank(), "there is no axis {} to copy", axis);
-    if (shape[axis] == 0) shape[axis] = x.shape()[axis];
+    // A size that copies the axis when it is zero, and already equals it, needs no guard.
+    if ((axis < x.rank() && ir::always_equal(shape[axis], x.dim(axis))) || shape[axis] != 0)
+      continue;
+    require(axis < x.rank(), "there is no axis {} to copy", axis);
+    shape[axis] = x.dim(axis);
   }
-  if (const auto unknown = std::ranges::find(shape, -1); unknown != shape.end()) {
+  if (const auto unknown = std::ranges::find(shape, Dim(-1)); unknown != shape.end()) {
     *unknown = 1;
-    *unknown = element_count(x.shape()) / std::max<std::int64_t>(element_count(shape), 1);
+    *unknown = element_count(x.dims()) / element_count(shape);
   }
   return reshaped(x, shape);
 }
 
-Values flatten(const Call& call) {
-  const Value& x = call.value(0);
+Tensor flatten_node(const Call& call) {
+  const Tensor& x = call[0];
   const int axis = call.integer("axis", 1) == x.rank() ? x.rank() : call.axis(x.rank(), 1);
-  return reshaped(x, {element_count(sub_shape(x.shape(), 0, axis)),
-                      element_count(sub_shape(x.shape(), axis, x.rank()))});
+  return reshape(x, {element_count(sub_shape(x.dims(), 0, axis)),
+                     element_count(sub_shape(x.dims(), axis, x.rank()))});
 }
 
-Values squeeze(const Call& call) {
-  const Value& x = call.value(0);
+Tensor squeeze_node(const Call& call) {
+  const Tensor& x = call[0];
   const std::vector<int> axes = resolve_axes(call.list("axes", 1), x.rank());
-  Shape shape;
+  Dims shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const std::int64_t size = x.shape()[axis];
+    const Dim& size = x.dim(axis);
     const bool goes = axes.empty() ? size == 1 : std::ranges::count(axes, axis) != 0;
-    require(!goes || size == 1, "axis {} of {} does not have size 1", axis, to_string(x.type));
+    require(!goes || ir::can_equal(size, 1), "axis {} of {} does not have size 1", axis,
+            to_string(x.spec()));
     if (!goes) shape.push_back(size);
   }
-  return reshaped(x, shape);
+  return reshape(x, shape);
 }
 
-Values unsqueeze_node(const Call& call) {
-  Shape shape = call.value(0).shape();
+Tensor unsqueeze_node(const Call& call) {
+  Dims shape = call[0].dims();
   const Integers given = call.list("axes", 1);
   std::vector<int> axes = resolve_axes(given, static_cast<int>(shape.size() + given.size()));
   std::ranges::sort(axes);
   for (const int axis : axes) shape.insert(shape.begin() + axis, 1);
-  return reshaped(call.value(0), shape);
+  return reshape(call[0], shape);
 }
 
-Values transpose_node(const Call& call) {
-  const Value& x = call.value(0);
+Tensor transpose_node(const Call& call) {
+  const Tensor& x = call[0];
   std::vector<int> order = ir::identity_order(x.rank());
   std::ranges::reverse(order);
   if (call.has("perm")) order = resolve_axes(call.sizes("perm", x.rank(), 0), x.rank());
-  if (!x.is_empty()) return {transpose(x.tensor, order)};
-  Shape shape;
-  shape.reserve(order.size());
-  for (const int axis : order) shape.push_back(x.shape()[axis]);
-  return {empty_like(x, shape)};
+  return transpose(x, order);
 }
 
-Values expand_node(const Call& call) {
-  const Value& x = call.value(0);
-  const Shape wanted = call.known_integers(1);
-  const std::optional<Dims> shape = ir::broadcast_shapes(x.shape(), wanted);
-  if (!shape) reject("{} does not broadcast with {}", to_string(x.type), to_string(wanted));
-  return {element_count(*shape) == 0 ? empty_like(x, shape->numbers()) : expand(x.tensor, *shape)};
+Tensor expand_node(const Call& call) {
+  const Dims wanted = call.known_dims(1);
+  const std::optional<Dims> shape = ir::broadcast_shapes(call[0].dims(), wanted);
+  if (!shape) reject("{} does not broadcast with {}", to_string(call[0].spec()), to_string(wanted));
+  return expand(call[0], *shape);
 }
 
-Values tile(const Call& call) {
+Tensor tile_node(const Call& call) {
   if (call.opset < 6) refuse("the form before opset 6");
-  const Value& x = call.value(0);
-  const Integers repeats = call.known_integers(1);
-  require(std::ssize(repeats) == x.rank(), "needs one count for each axis");
-  Shape single, repeated, shape;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    single = single + Shape{1, x.shape()[axis]};
-    repeated = repeated + Shape{repeats[axis], x.shape()[axis]};
-    shape.push_back(element_count({repeats[axis], x.shape()[axis]}));
-  }
-  if (element_count(shape) == 0) return {empty_like(x, shape)};
-  return {reshape(expand(reshape(x.tensor, single), repeated), shape)};
+  const Dims repeats = call.known_dims(1);
+  require(std::ssize(repeats) == call[0].rank(), "needs one count for each axis");
+  return tile(call[0], repeats);
 }
 
-Values concat_node(const Call& call) {
-  // PyTorch lets a tensor of shape [0] join any other.
-  const auto has_shape = [](const Value& part) { return part.shape() != Shape{0}; };
-  const auto shaped = std::ranges::find_if(call.inputs, has_shape);
-  const Value& first = shaped != call.inputs.end() ? *shaped : call.value(0);
-  const int axis = call.axis(first.rank(), 1);
+Tensor concat_node(const Call& call) {
   std::vector<Tensor> parts;
-  std::int64_t total = 0;
-  for (const Value& part : call.inputs) {
-    if (!has_shape(part)) continue;
-    require(part.rank() == first.rank() &&
-                with_size(part.shape(), axis, 0) == with_size(first.shape(), axis, 0),
-            "{} and {} differ beside axis {}", to_string(first.type), to_string(part.type), axis);
-    total += part.shape()[axis];
-    if (!part.is_empty()) parts.push_back(part.tensor);
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+    // PyTorch lets a tensor of shape [0] join any other.
+    if (call[i].rank() != 1 || !ir::always_equal(call[i].dim(0), 0)) parts.push_back(call[i]);
   }
-  return {parts.empty() ? empty_like(first, with_size(first.shape(), axis, total))
-                        : concat(parts, axis)};
+  return parts.empty() ? call[0] : concat(parts, call.axis(parts[0].rank(), 1));
 }
 
-/// `count` elements from `begin` on.
-Value sliced(const Value& x, int axis, std::int64_t begin, std::int64_t count, std::int64_t step) {
-  if (count == 0 || x.is_empty()) return empty_like(x, with_size(x.shape(), axis, count));
-  if (count == x.shape()[axis] && step == 1) return x;
-  return ir::make<ir::Slice>({x.tensor}, axis, begin, count, count == 1 ? 1 : step);
+Tensor slice_axis(const Tensor& x, int axis, const Dim& start, const Dim& stop, std::int64_t step) {
+  constexpr std::int64_t far = std::int64_t{1} << 58;
+  require(step != 0, "a step is zero");
+  step = std::clamp(step, -max_size, max_size);
+  const Dim& size = x.dim(axis);
+  const std::int64_t back = step < 0 ? 1 : 0;
+  const auto place = [&](const Dim& index, std::int64_t least) {
+    const Dim bounded = index.is_number() ? max(min(index, far), -far) : index;
+    return lesser(greater(from_front(bounded, size), least), size - back);
+  };
+  // To ONNX Runtime, and so to exporters, the largest integer is the end in either direction.
+  const bool is_open = step < 0 && !ir::can_fit(stop, INT32_MAX - 1);
+  const Dim begin = place(start, 0), end = is_open ? Dim(-1) : place(stop, -back);
+  const Dim span = greater(step < 0 ? begin - end : end - begin, 0);
+  if (step > 0) return slice(x, axis, begin, begin + span, step);
+  return ir::make<ir::Slice>({x}, axis, begin, (span - 1) / -step + 1, step);
 }
 
-Values slice_node(const Call& call) {
-  Value x = call.value(0);
-  const Integers starts = call.list("starts", 1), ends = call.list("ends", 2);
+Tensor slice_node(const Call& call) {
+  Tensor x = call[0];
+  const Dims starts = call.dims("starts", 1), ends = call.dims("ends", 2);
   std::vector<int> axes = resolve_axes(call.list("axes", 3), x.rank());
   if (axes.empty()) axes = ir::identity_order(std::min(x.rank(), static_cast<int>(starts.size())));
   const Integers steps = call.has(4) ? call.known_integers(4) : Integers(axes.size(), 1);
   require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
           "needs a start, an end and a step for each axis");
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const std::int64_t size = x.shape()[axes[i]];
-    require(steps[i] != 0, "a step is zero");
-    if (size == 0) continue;
-    const std::int64_t step = std::clamp(steps[i], -size, size), back = step < 0 ? 1 : 0;
-    const auto place = [&](std::int64_t index, std::int64_t least) {
-      return std::clamp(index < 0 ? index + size : index, least, size - back);
-    };
-    // To ONNX Runtime, and so to exporters, the largest integer is the end in either direction.
-    const bool is_open = step < 0 && (ends[i] == INT32_MAX || ends[i] == INT64_MAX);
-    const std::int64_t begin = place(starts[i], 0), end = is_open ? -1 : place(ends[i], -back);
-    const std::int64_t span = std::max<std::int64_t>(step < 0 ? begin - end : end - begin, 0);
-    x = sliced(x, axes[i], begin, ceil_div(span, std::abs(step)), step);
-  }
-  return {x};
+  for (std::size_t i = 0; i < axes.size(); ++i)
+    x = slice_axis(x, axes[i], starts[i], ends[i], steps[i]);
+  return x;
 }
 
-Values split(const Call& call) {
-  const Value& x = call.value(0);
+Values split_node(const Call& call) {
+  const Tensor& x = call[0];
   const int axis = call.axis(x.rank(), 0);
-  const std::int64_t size = x.shape()[axis], count = std::ssize(call.node.outputs);
+  const Dim& size = x.dim(axis);
+  const std::int64_t count = std::ssize(call.node.outputs);
   require(call.integer("num_outputs", count) == count, "num_outputs is not the {} outputs", count);
-  Integers sizes = call.list("split", 1);
+  Dims sizes = call.dims("split", 1);
   for (std::int64_t i = 0, equal_parts = sizes.empty() ? count : 0; i < equal_parts; ++i) {
-    const std::int64_t part = ceil_div(size, count);
-    sizes.push_back(std::clamp<std::int64_t>(size - i * part, 0, part));
+    const Dim part = (size - 1) / count + 1;
+    sizes.push_back(lesser(greater(size - i * part, 0), part));
   }
-  Values parts;
-  std::int64_t begin = 0;
-  for (const std::int64_t part : sizes) {
-    if (part < 0 || part > size - begin) break;
-    parts.push_back(sliced(x, axis, begin, part, 1));
-    begin += part;
-  }
-  require(begin == size && std::ssize(parts) == count, "{} does not split {} into {} outputs",
-          to_string(sizes), size, count);
-  return parts;
-}
-
-/// The element of an axis that a padded place shows.
-std::int64_t shown_at(std::int64_t place, std::int64_t size, std::string_view mode) {
-  if (mode == "edge" || size == 1) return std::clamp<std::int64_t>(place, 0, size - 1);
-  const std::int64_t period = mode == "wrap" ? size : 2 * size - 2;
-  const std::int64_t phase = (place % period + period) % period;
-  return phase < size ? phase : period - phase;
+  require(std::ssize(sizes) == count, "{} does not split {} into {} outputs", to_string(sizes),
+          size, count);
+  const std::vector<Tensor> parts = split(x, sizes, axis);
+  return {parts.begin(), parts.end()};
 }
 
 /// Negative pads cut places off.
-Value pad_axis(const Call& call, const Value& whole, int axis, std::int64_t before,
-               std::int64_t after) {
-  const std::int64_t size = whole.shape()[axis];
-  require(std::min(before, after) >= -max_size && std::max({before, after, size}) <= max_size &&
-              before + size + after >= 0,
-          "the pads {} and {} do not fit size {}", before, after, size);
-  const Shape shape = with_size(whole.shape(), axis, before + size + after);
-  if (element_count(shape) == 0) return empty_like(whole, shape);
-  const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  const auto filled = [&](std::int64_t count) {
-    const bool is_given = call.has(2) && !call.value(2).is_empty();
-    return expand(
-        is_given ? reshape(call[2], {}) : full({}, call.number("value", 0), whole.type.dtype),
-        with_size(shape, axis, count));
+Tensor pad_axis(const Call& call, const Tensor& whole, int axis, const Dim& before,
+                const Dim& after) {
+  const Dim& size = whole.dim(axis);
+  const auto is_modest = [](const Dim& count) {
+    return !count.is_number() || (count >= -max_size && count <= max_size);
   };
-  const std::int64_t begin = std::max<std::int64_t>(-before, 0), end = std::min(size + after, size);
-  if (begin >= end || whole.is_empty()) {
-    require(mode == "constant", "nothing is left to pad with");
-    return filled(shape[axis]);
+  require(is_modest(before) && is_modest(after) && ir::can_fit(0, before + size + after),
+          "the pads {} and {} do not fit size {}", before, after, size);
+  const Dim total = before + size + after;
+  const Dim begin = lesser(greater(-before, 0), size),
+            end = greater(lesser(size + after, size), begin);
+  const Tensor x = slice(whole, axis, begin, end);
+  const Dim front = lesser(greater(before, 0), total), back = total - front - x.dim(axis);
+  if (ir::always_equal(front, 0) && ir::always_equal(back, 0)) return x;
+
+  if (call.choice("mode", {"constant", "reflect", "edge", "wrap"}) != "constant") {
+    require(ir::can_fit(1, x.dim(axis)), "nothing is left to pad with");
+    return pad(x, axis, front, back,
+               call.named<PadMode>("mode", {"edge", "reflect", "symmetric", "wrap"}));
   }
-  const Tensor x = slice(whole.tensor, axis, begin, end);
-  const auto border = [&](std::int64_t first, std::int64_t count) {
-    if (mode == "constant") return filled(count);
-    require(count <= max_table, "a pad of {} is past the limit of {}", count, max_table);
-    Integers places(count);
-    for (std::int64_t& place : places) place = shown_at(first++, x.size(axis), mode);
-    return gather(x, table(places), axis);
+  const bool is_given = call.has(2) && !ir::is_empty(call[2]);
+  const Tensor value =
+      is_given ? reshape(call[2], {}) : full({}, call.number("value", 0), x.dtype());
+  const auto border = [&](const Dim& count) {
+    return expand(value, with_size(x.dims(), axis, count));
   };
   std::vector<Tensor> parts{x};
-  if (before > 0) parts.insert(parts.begin(), border(-before, before));
-  if (after > 0) parts.push_back(border(x.size(axis), after));
+  if (!ir::always_equal(front, 0)) parts.insert(parts.begin(), border(front));
+  if (!ir::always_equal(back, 0)) parts.push_back(border(back));
   return concat(parts, axis);
 }
 
-Values pad_node(const Call& call) {
-  Value x = call.value(0);
-  const Integers pads = call.list("pads", 1);
+Tensor pad_node(const Call& call) {
+  Tensor x = call[0];
+  const Dims pads = call.dims("pads", 1);
   const std::vector<int> axes =
       call.has(3) ? resolve_axes(call.known_integers(3), x.rank()) : ir::identity_order(x.rank());
   require(pads.size() == 2 * axes.size(), "needs two pads for each of {} axes", axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) {
     x = pad_axis(call, x, axes[i], pads[i], pads[axes.size() + i]);
   }
-  return {x};
+  return x;
 }
 
 std::int64_t block_size(const Call& call) {
@@ -234,24 +195,21 @@ std::int64_t block_size(const Call& call) {
 /// The default, DCR, has the place within a block outside the channel.
 bool has_channel_outside(const Call& call) { return call.choice("mode", {"DCR", "CRD"}) == "CRD"; }
 
+/// Channels [a * b] in the order [b * a], where a or b may be -1.
+Tensor regrouped(const Tensor& x, const Dim& a, const Dim& b) {
+  return reshape(swap_axes(unflatten(x, 1, {a, b}), 1, 2), x.dims());
+}
+
 Tensor depth_to_space(const Call& call) {
   const std::int64_t block = block_size(call);
-  const Tensor& x = call[0];
-  const std::int64_t n = x.size(0), h = x.size(2), w = x.size(3);
-  const Tensor y = has_channel_outside(call)
-                       ? transpose(reshape(x, {n, -1, block, block, h, w}), {0, 1, 4, 2, 5, 3})
-                       : transpose(reshape(x, {n, block, block, -1, h, w}), {0, 3, 4, 1, 5, 2});
-  return reshape(y, {n, -1, h * block, w * block});
+  return pixel_shuffle(has_channel_outside(call) ? call[0] : regrouped(call[0], block * block, -1),
+                       block);
 }
 
 Tensor space_to_depth(const Call& call) {
   const std::int64_t block = block_size(call);
-  const Tensor& x = call[0];
-  const std::int64_t n = x.size(0), h = x.size(2) / block, w = x.size(3) / block;
-  const Tensor blocks = reshape(x, {n, x.size(1), h, block, w, block});
-  return reshape(transpose(blocks, has_channel_outside(call) ? std::vector{0, 1, 3, 5, 2, 4}
-                                                             : std::vector{0, 3, 5, 1, 2, 4}),
-                 {n, -1, h, w});
+  const Tensor y = pixel_unshuffle(call[0], block);
+  return has_channel_outside(call) ? y : regrouped(y, -1, block * block);
 }
 
 }  // namespace
@@ -259,15 +217,15 @@ Tensor space_to_depth(const Call& call) {
 Operators layout_operators() {
   return {
       {"Reshape", reshape_node, "allowzero shape"},
-      {"Flatten", flatten, "axis"},
-      {"Squeeze", squeeze, "axes"},
+      {"Flatten", flatten_node, "axis"},
+      {"Squeeze", squeeze_node, "axes"},
       {"Unsqueeze", unsqueeze_node, "axes"},
       {"Transpose", transpose_node, "perm"},
       {"Expand", expand_node},
-      {"Tile", tile},
+      {"Tile", tile_node},
       {"Concat", concat_node, "axis"},
       {"Slice", slice_node, "starts ends axes"},
-      {"Split", split, "axis split num_outputs"},
+      {"Split", split_node, "axis split num_outputs"},
       {"Pad", pad_node, "mode pads value"},
       {"DepthToSpace", depth_to_space, "blocksize mode"},
       {"SpaceToDepth", space_to_depth, "blocksize mode"},

@@ -40,27 +40,29 @@ Values batch_norm(const Call& call) {
 
 /// The axes from "axis" on, as one.
 Tensor rows_of(const Call& call) {
-  return reshape(call[0], sub_shape(call[0].shape(), 0, call.axis(call[0].rank(), -1)) + Shape{-1});
+  const int axis = call.axis(call[0].rank(), -1);
+  return reshape(call[0], sub_shape(call[0].dims(), 0, axis) +
+                              Dims{element_count(sub_shape(call[0].dims(), axis, call[0].rank()))});
 }
 
 Values layer_norm_node(const Call& call) {
   const Tensor &x = call[0], rows = rows_of(call), bias = call.optional(2);
-  const Shape row{x.size(-1)};
+  const Dims row{x.dim(-1)};
   Tensor y;
-  if (rows.rank() == x.rank() && call[1].shape() == row && (!bias || bias.shape() == row)) {
+  if (rows.rank() == x.rank() && call[1].dims() == row && (!bias || bias.dims() == row)) {
     y = layer_norm(x, call[1], bias, epsilon_of(call));
   } else {
-    y = reshape(layer_norm(rows, {}, {}, epsilon_of(call)), x.shape()) * call[1];
+    y = reshape(layer_norm(rows, {}, {}, epsilon_of(call)), x.dims()) * call[1];
     if (bias) y = y + bias;
   }
-  const Shape kept = sub_shape(rows.shape(), 0, -1) + Shape(x.rank() - rows.rank() + 1, 1);
+  const Dims kept = sub_shape(rows.dims(), 0, -1) + Shape(x.rank() - rows.rank() + 1, 1);
   const Tensor centre = mean(widened(rows), {-1}, true), centred = rows - centre;
   return {y, reshape(centre, kept),
           reshape(rsqrt(mean(centred * centred, {-1}) + epsilon_of(call)), kept)};
 }
 
 Tensor rms_norm_node(const Call& call) {
-  return reshape(rms_norm(rows_of(call), {}, epsilon_of(call)), call[0].shape()) * call[1];
+  return reshape(rms_norm(rows_of(call), {}, epsilon_of(call)), call[0].dims()) * call[1];
 }
 
 /// Before opset 21, the gain and bias had one element for each group.

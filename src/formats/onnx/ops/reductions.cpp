@@ -47,7 +47,7 @@ Tensor index_of(const Call& call) {
 
 Values top_k_node(const Call& call) {
   const auto [values, indices] =
-      top_k(call[0], call.has(1) ? call.known_integer(1) : call.integer("k"),
+      top_k(call[0], call.has(1) ? call.known_dim(1) : Dim(call.integer("k")),
             call.axis(call[0].rank(), -1), call.flag("largest", true));
   return {values, indices};
 }

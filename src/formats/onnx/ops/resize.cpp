@@ -75,7 +75,7 @@ Tensor resize_node(const Call& call) {
                                          : ir::identity_order(x.rank())) {
     axes.push_back({axis});
   }
-  if (const Dims sizes = call.has(3) ? Dims(call.known_integers(3)) : Dims(); !sizes.empty()) {
+  if (const Dims sizes = call.has(3) ? call.known_dims(3) : Dims(); !sizes.empty()) {
     take_sizes(call, sizes, axes);
   } else {
     take_scales(call, axes, options.coordinates);

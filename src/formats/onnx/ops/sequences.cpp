@@ -74,7 +74,7 @@ Values recurrent(const Call& call, Layer layer, const Integers& gates, std::size
     return cast(state(call.has(4) ? where(along(call[4], 1, 3) > 0, x, 0) : x), dtype);
   };
   const Tensor y =
-      reshape(result.output, with_size(result.output.shape(), 2, call[1].size(0)) + Shape{-1});
+      reshape(result.output, with_size(result.output.dims(), 2, call[1].dim(0)) + Dims{hidden});
   Values outputs{cast(batch_first ? y : transpose(y, {1, 2, 0, 3}), dtype), last(result.hidden)};
   if (result.cell) outputs.emplace_back(last(result.cell));
   return outputs;
@@ -106,7 +106,7 @@ Tensor stft_node(const Call& call) {
   require(!call.has(3) || window.shape() == Shape{call.known_integer(3)},
           "the window {} does not have the length of a frame", to_string(window.shape()));
   const std::int64_t hop = std::min(call.known_integer(1), max_size);
-  return cast(stft(reshape(signal, {signal.size(0), signal.size(1)}), window, hop,
+  return cast(stft(reshape(signal, {signal.dim(0), signal.dim(1)}), window, hop,
                    {.one_sided = call.flag("onesided", true)}),
               signal.dtype());
 }

@@ -136,7 +136,7 @@ Tensor max_unpool_node(const Call& call) {
     shape.push_back(w.spread(i) - w.options.padding[i] - w.options.padding_after[i]);
   }
   // ONNX's tests count the indices in the shape above, and its runtimes in the one that is given.
-  if (call.has(2) && Dims(call.known_integers(2)) != shape) {
+  if (call.has(2) && call.known_dims(2) != shape) {
     refuse("an output_shape other than {}", to_string(shape));
   }
   const Tensor zeros = full({element_count(shape)}, 0, call[0].dtype());
