@@ -76,10 +76,12 @@ struct type_caster<warploom::Dim>
   static constexpr auto Name =
       io_name("int | str | warploom._native.Dim", "int | warploom._native.Dim");
 
+  // A list of dims is converted where nothing may throw, so an empty name is turned down here.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   bool from_python(handle source, std::uint32_t flags, cleanup_list* cleanup) noexcept {
-    // A list of dims is converted where nothing may throw.
-    return caster.from_python(source, flags, cleanup) &&
-           (given().index() != 1 || !std::get<std::string>(given()).empty());
+    if (!caster.from_python(source, flags, cleanup)) return false;
+    const auto* name = std::get_if<std::string>(&given());
+    return name == nullptr || !name->empty();
   }
 
   explicit operator Value() {

@@ -229,7 +229,8 @@ Tensor col2im(const Tensor& columns, const Dims& sizes, const Shape& window,
               const WindowOptions& options) {
   const Windows windows = windows_of("col2im", Dims{1, 1} + sizes, window, options, false);
   const Tensor positions = squeeze(as_columns(window_positions(sizes, windows, -1)), 0);
-  const Dim elements = positions.dim(0), places = product(sizes);
+  const Dim& elements = positions.dim(0);
+  const Dim places = product(sizes);
   check(columns.rank() == 3 && can_equal(columns.dim(1) % elements, 0) &&
             can_equal(columns.dim(2), positions.dim(1)),
         "col2im", {columns}, "needs [batch, channels * {}, {}]", elements, positions.dim(1));

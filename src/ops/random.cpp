@@ -48,6 +48,12 @@ Tensor open_fractions(std::string_view op, const Tensor& key, const Dims& shape,
   return maximum(fractions(op, key, shape, dtype), dtype == DType::f64 ? 0x1p-49 : 0x1p-25);
 }
 
+/// -log(u). Just below 1, a GPU's logarithm may be off by more than its value, so a series is used.
+Tensor exponential(const Tensor& u) {
+  const Tensor t = (1 - u) / (1 + u), s = t * t;
+  return where(u > 0.875, t * (2 + s * (2.0 / 3 + s * (2.0 / 5 + s * (2.0 / 7)))), -log(u));
+}
+
 }  // namespace
 
 Tensor random_key(std::int64_t seed) { return scalar(seed); }
@@ -85,15 +91,14 @@ Tensor random_normal(const Tensor& key, const Dims& shape, DType dtype) {
   require_valid(shape);
   const Dim count = product(shape);
   const auto u = unstack(open_fractions("random_normal", key, {2, (count + 1) / 2}, dtype));
-  const Tensor radius = sqrt(-2 * log(u[0])), angle = 2 * std::numbers::pi * u[1];
+  const Tensor radius = sqrt(2 * exponential(u[0])), angle = 2 * std::numbers::pi * u[1];
   const Tensor both = concat({radius * cos(angle), radius * sin(angle)}, 0);
   return cast(reshape(slice(both, 0, 0, count), shape), dtype);
 }
 
-// -log(u) is at least 1 - u, though a GPU's logarithm just below 1 may come out as zero.
 Tensor random_gumbel(const Tensor& key, const Dims& shape, DType dtype) {
   const Tensor u = open_fractions("random_gumbel", key, shape, dtype);
-  return cast(-log(maximum(-log(u), 1 - u)), dtype);
+  return cast(-log(exponential(u)), dtype);
 }
 
 Tensor random_laplace(const Tensor& key, const Dims& shape, DType dtype) {

@@ -41,6 +41,7 @@ Fraction simplest_fraction(double value) {
 struct Stretch {
   Dim input, output;
   Fraction scale{1}, start{0}, end{1};
+  std::optional<double> given_scale;
 };
 
 /// As arange. What follows from a constant is worked out once, when the graph is loaded.
@@ -104,12 +105,35 @@ bool only_repeats(const Stretch& s, const Dim& factor, const ResizeOptions& opti
   return m.first >= 0 && m.step * (factor - 1) + m.first < m.unit;
 }
 
+/// With a scale such as 0.3, which place is nearest turns on rounding. This is ONNX Runtime's.
+Tensor nearest_in_f32(const Stretch& s, double scale, const ResizeOptions& options) {
+  using enum Coordinates;
+  const Coordinates coordinates = options.coordinates;
+  Tensor source = cast(places_up_to(s.output), DType::f32);
+  source = (coordinates == asymmetric ? source : source + 0.5) / scale;
+  if (coordinates == half_pixel || coordinates == pytorch_half_pixel) source = source - 0.5;
+  if (coordinates == pytorch_half_pixel) source = source * min(s.output - 1, 1);
+  constexpr double tie = 1e-6;
+  const Tensor below = floor(source);
+  switch (options.rounding) {
+    case Rounding::floor: return below;
+    case Rounding::ceil: return ceil(source);
+    case Rounding::round_prefer_ceil: return below + (source - below >= 0.5 - tie);
+    default: return below + (source - below > 0.5 + tie);
+  }
+}
+
 Tensor nearest(const Tensor& x, int axis, const Stretch& s, const ResizeOptions& options) {
   if (const Dim factor = s.output / s.input; only_repeats(s, factor, options)) {
     return repeat(x, factor, axis);
   }
   const Mapping m = mapping_of(s, options.coordinates).rounded(options.rounding);
-  return gather(x, clip(m.numerators(s.output) / scalar(m.unit), 0, s.input - 1), axis);
+  const bool divides_by_scale = options.coordinates < Coordinates::align_corners &&
+                                options.coordinates != Coordinates::half_pixel_symmetric;
+  const Tensor places = s.given_scale && divides_by_scale
+                            ? cast(nearest_in_f32(s, *s.given_scale, options), DType::i64)
+                            : m.numerators(s.output) / scalar(m.unit);
+  return gather(x, clip(places, 0, s.input - 1), axis);
 }
 
 Tensor filter_at(const Tensor& distance, const ResizeOptions& options) {
@@ -184,7 +208,8 @@ Stretch stretch_of(const Tensor& x, const ResizedAxis& axis) {
   const Dim output = axis.size ? *axis.size : input * scale.top / scale.bottom;
   check(can_fit(1, input) && can_fit(1, output) && can_fit(1, scale.top), "resize", {x},
         "axis {} would go from size {} to {}", axis.axis, input, output);
-  return {input, output, scale, simplest_fraction(axis.start), simplest_fraction(axis.end)};
+  return {input,     output, scale, simplest_fraction(axis.start), simplest_fraction(axis.end),
+          axis.scale};
 }
 
 }  // namespace
@@ -220,6 +245,7 @@ Tensor resize(const Tensor& x, const Dims& sizes, const ResizeOptions& options) 
 
 Tensor rescale(const Tensor& x, const std::vector<double>& scales, const ResizeOptions& options) {
   std::vector<ResizedAxis> axes;
+  axes.reserve(scales.size());
   for (const double scale : scales) {
     axes.push_back(
         {.axis = static_cast<int>(std::ssize(axes) - std::ssize(scales)), .scale = scale});

@@ -99,6 +99,7 @@ std::vector<Tensor> split(const Tensor& x, const Dims& sizes, int axis) {
   // The last part ends with the axis, so sizes that turn out not to add up lose nothing unseen.
   edges.back() = x.dim(axis);
   std::vector<Tensor> parts;
+  parts.reserve(sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     parts.push_back(
         reshape(slice(x, axis, edges[i], edges[i + 1]), with_size(x.dims(), axis, sizes[i])));

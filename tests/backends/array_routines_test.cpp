@@ -54,6 +54,7 @@ TEST_P(ArrayRoutines, TopKTakesTheEarlierOfEquals) {
   }
   outputs.push_back(top_k(arange(3000, DType::f32) + floats({1}), 20).indices);
   outputs.push_back(top_k(floats({5, 4, 3}), 2, 1).values);
+  outputs.push_back(top_k(integers({30, 100}, -40, 40, DType::i64), 5).indices);
   check_all(outputs);
 }
 

@@ -74,6 +74,17 @@ TEST_F(OnnxOps, ScatterClearsABlockOfAnImage) {
                                   node("ScatterND", {"x", "tuples", "zeros"}, "y")));
 }
 
+// 9 / 0.3 is 30, but in f32 it is a little less.
+TEST_F(OnnxOps, ResizeRoundsAScaleAsOnnxRuntimeDoes) {
+  Floats x(40);
+  std::iota(x.begin(), x.end(), 0);
+  const std::string settings =
+      word("coordinate_transformation_mode", "asymmetric") + word("nearest_mode", "floor");
+  EXPECT_EQ(result_of(floats("x", {40}, x) + floats("scale", {1}, {0.3F}) +
+                      node("Resize", {"x", "", "scale"}, "y", settings)),
+            (Floats{0, 3, 6, 10, 13, 16, 20, 23, 26, 29, 33, 36}));
+}
+
 TEST_F(OnnxOps, RandomOpsChangeWithEachRunUnlessTheyHaveASeedOrAKey) {
   const std::string shape = attribute("shape", {1000});
   const OnnxRunner unseeded =

@@ -41,7 +41,7 @@ Tensor rescale(const Tensor& x, const std::vector<double>& scales,
                const ResizeOptions& options = {});
 
 /// At least one of `size` and `scale`. A scale stands for the simplest fraction that rounds to it
-/// as an f32, and alone gives a size by rounding down.
+/// as an f32, and alone gives a size by rounding down. Nearest places divide by the f32 itself.
 struct ResizedAxis {
   int axis = 0;
   std::optional<Dim> size;

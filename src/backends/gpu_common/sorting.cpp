@@ -58,6 +58,7 @@ Runs add_sort(LaunchPlan& plan, const SortJob& job) {
                  {"inner", job.inner},
                  {"width", width},
                  {"kept", runs.run},
+                 {"span", std::bit_ceil<std::uint64_t>(runs.run)},
                  {"row_length", runs.length},
                  {"descending", job.descending},
                  {"limit", job.limit.value_or(0)},
