@@ -3,18 +3,12 @@
 // Language models: Llama, Mistral, Qwen2, Qwen3, Qwen3.5, Gemma 3 and Mamba2. See docs/decoder.md.
 
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "warploom/chat.h"
-#include "warploom/checkpoint.h"
-#include "warploom/device.h"
-#include "warploom/options.h"
+#include "warploom/text_generator.h"
 
 namespace warploom {
 
@@ -32,48 +26,6 @@ struct DecoderOptions {
 
   /// Makes a result independent, to the bit, of other calls: none share a step or reuse a cache.
   bool reproducible = false;
-};
-
-/// As a seed, asks for a new one at each call. It is -1, converted.
-constexpr std::uint64_t fresh_seed = ~std::uint64_t{0};
-
-/// A setting that is left out is the model's own, from generation_config.json or GGUF's metadata.
-struct GenerateOptions {
-  std::optional<std::int64_t> max_tokens;  ///< -1 is no limit.
-  std::optional<double> temperature;       ///< 0 is greedy search.
-  std::optional<std::int64_t> top_k;       ///< 0 or -1 keeps every token.
-  std::optional<double> top_p;
-  std::optional<double> repetition_penalty;
-  std::uint64_t seed = fresh_seed;
-
-  /// The text ends before the first of these that it would contain. They may spell out special
-  /// tokens.
-  std::vector<std::string> stop;
-
-  /// Gets the text as it is made, in whole UTF-8 characters. Both callbacks run on the caller's
-  /// thread; an exception from one, or time spent in one, affects that call alone.
-  std::function<void(std::string_view)> on_text;
-
-  /// Asked before each run of the model, and while waiting; true ends the call with what it has.
-  std::function<bool()> cancelled;
-
-  std::optional<double>
-      min_p;  ///< Keeps the tokens that are at least this times as likely as the first.
-  std::optional<std::int64_t> min_tokens;  ///< Before an end token may come.
-  std::vector<TokenId> stop_token_ids;     ///< End tokens, besides the model's.
-};
-
-enum class FinishReason { end_token, stop_string, max_tokens, context_full, cancelled };
-
-std::string_view to_string(FinishReason reason);
-
-struct Generation {
-  std::string text;  ///< Without the prompt, special tokens and any stop string.
-  std::vector<TokenId> prompt_tokens;
-  std::vector<TokenId> tokens;    ///< With the end token, if one came.
-  std::size_t reused_tokens = 0;  ///< Of the prompt; they were in the cache already.
-  FinishReason finish = FinishReason::max_tokens;
-  std::uint64_t seed = 0;  ///< The one that was used; given as the option, it repeats the draws.
 };
 
 /// Text generation. Graphs are compiled on first use and kept. So is the cache of the last call,

@@ -2,25 +2,15 @@
 
 // Making and editing images with FLUX.2. See docs/flux2.md.
 
-#include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "warploom/checkpoint.h"
-#include "warploom/device.h"
-#include "warploom/image.h"
-#include "warploom/options.h"
+#include "warploom/image_generator.h"
 
 namespace warploom {
-
-struct Lora {
-  std::filesystem::path file;
-  double weight = 1;
-};
 
 struct Flux2Options {
   Precision precision = Precision::automatic;
@@ -44,41 +34,6 @@ struct Flux2Options {
 
   /// Opens a klein model even if its variant is unknown. Each call must then give one.
   bool variant_per_call = false;
-};
-
-/// A setting that is left out is the one that the model wants.
-struct ImagineOptions {
-  /// Give both or neither. By default, those of `latents`, or of the first reference, or 1024.
-  int width = 0;
-  int height = 0;
-
-  std::optional<int> steps;
-  std::optional<double> guidance;
-  std::string negative_prompt;  ///< For base models.
-
-  /// The images to edit or to draw on.
-  std::vector<Image> references;
-
-  /// Image i is made from seed + i.
-  std::uint64_t seed = 0;
-  int count = 1;
-
-  /// The noise to start from, in place of the seed's: [count, 128, height / 16, width / 16].
-  std::optional<Array> latents;
-
-  /// Hears of each step, on the caller's thread. To cancel the call, throw from it.
-  Reporter reporter;
-
-  /// In place of the model's variant, for this call.
-  std::string variant;
-};
-
-/// An image, and the settings that it was made with.
-struct Picture {
-  Image image;
-  std::uint64_t seed = 0;
-  int steps = 0;
-  double guidance = 0;
 };
 
 /// Graphs are compiled on first use and kept. Copies are cheap, and may be used from several

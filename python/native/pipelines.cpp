@@ -1,20 +1,20 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/tuple.h>
 
 #include "bindings.h"
-#include "warploom/decoder.h"
-#include "warploom/flux2.h"
-#include "warploom/sam3.h"
-#include "warploom/whisper.h"
-#include "warploom/whisper_names.h"
+#include "warploom/image_generator.h"
+#include "warploom/segmenter.h"
+#include "warploom/text_generator.h"
+#include "warploom/transcriber.h"
 
 namespace warploom::python {
 namespace {
 
-// ---- Whisper ----
+// ---- Speech ----
 
-Transcript transcribe(const Whisper& model, AudioReader& audio, std::string language,
+Transcript transcribe(const Transcriber& model, AudioReader& audio, std::string language,
                       std::optional<bool> translate, int beam_size,
                       std::optional<std::vector<double>> temperatures, bool timestamps,
                       bool word_timestamps, bool condition_on_previous_text,
@@ -52,7 +52,7 @@ void bind_audio(nb::module_& module) {
           "from_file",
           [](const std::filesystem::path& path, const Reporter& reporter,
              const AudioOptions& options) {
-            return AudioReader(path, Whisper::sample_rate, reporter, options);
+            return AudioReader(path, Transcriber::sample_rate, reporter, options);
           },
           WithoutGil())
       .def_static(
@@ -60,17 +60,17 @@ void bind_audio(nb::module_& module) {
           [](const nb::bytes& bytes, const Reporter& reporter, const AudioOptions& options) {
             const std::string_view contents(bytes.c_str(), bytes.size());
             const nb::gil_scoped_release released;
-            return AudioReader::from_bytes(contents, "the audio", Whisper::sample_rate, reporter,
-                                           options);
+            return AudioReader::from_bytes(contents, "the audio", Transcriber::sample_rate,
+                                           reporter, options);
           })
       .def_static("from_samples", [](const Array& samples, int source_rate) {
         const std::span values = samples.values<float>();
         return AudioReader(std::vector(values.begin(), values.end()), source_rate,
-                           Whisper::sample_rate);
+                           Transcriber::sample_rate);
       });
 }
 
-void bind_whisper(nb::module_& module) {
+void bind_speech(nb::module_& module) {
   picklable(nb::class_<Word>(module, "Word"), &Word::word, &Word::start, &Word::end,
             &Word::probability)
       .def("__repr__", repr_of({"word", "start", "end"}))
@@ -108,19 +108,21 @@ void bind_whisper(nb::module_& module) {
           "format"_a, nb::kw_only(), "max_line_width"_a = 0, "max_line_count"_a = 0,
           "The whole file, as txt, srt, vtt, tsv or json. Cues have 2 lines of 42 by default.");
 
-  module.def("whisper_model_id", whisper_model_id);
-  nb::class_<Whisper>(module, "Whisper")
-      .def(
-          "__init__",
-          [](Whisper* self, const Checkpoint& files, const Device& device,
-             std::string_view precision,
-             int batch) { new (self) Whisper(files, device, {parse_precision(precision), batch}); },
+  nb::class_<Transcriber>(module, "Transcriber")
+      .def_static("model_id",
+                  [](std::string_view name) { return model_id(Task::transcribe, name); })
+      .def_static(
+          "open",
+          [](const Checkpoint& files, const Device& device, std::string_view precision, int batch) {
+            return open_transcriber(files, device,
+                                    {.precision = parse_precision(precision), .batch = batch});
+          },
           WithoutGil())
-      .def("languages", &Whisper::languages)
+      .def("languages", &Transcriber::languages)
       .def("transcribe", transcribe, WithoutGil());
 }
 
-// ---- Decoder ----
+// ---- Text ----
 
 GenerateOptions sampling(std::optional<std::int64_t> max_tokens, std::optional<double> temperature,
                          std::optional<std::int64_t> top_k, std::optional<double> top_p,
@@ -135,7 +137,7 @@ GenerateOptions sampling(std::optional<std::int64_t> max_tokens, std::optional<d
           std::move(cancelled), min_p,       min_tokens,      std::move(stop_token_ids)};
 }
 
-Generation chat(const Decoder& model,
+Generation chat(const TextGenerator& model,
                 const std::vector<std::tuple<std::string, std::string>>& turns,
                 std::optional<bool> thinking, const GenerateOptions& options) {
   std::vector<ChatMessage> messages;
@@ -146,7 +148,7 @@ Generation chat(const Decoder& model,
   return model.chat(messages, options, layout);
 }
 
-void bind_decoder(nb::module_& module) {
+void bind_text(nb::module_& module) {
   nb::class_<GenerateOptions>(module, "Sampling")
       .def_static("of", sampling, "max_tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a,
                   "repetition_penalty"_a, "seed"_a, "stop"_a, "on_text"_a, "cancelled"_a, "min_p"_a,
@@ -160,42 +162,38 @@ void bind_decoder(nb::module_& module) {
       .def_ro("tokens", &Generation::tokens)
       .def_ro("seed", &Generation::seed, "The one that was used.")
       .def_prop_ro("finish_reason", [](const Generation& self) { return to_string(self.finish); });
-  nb::class_<Decoder>(module, "Decoder")
-      .def(
-          "__init__",
-          [](Decoder* self, const Checkpoint& files, const Device& device,
-             std::string_view precision, std::int64_t context, int batch, bool reproducible,
-             const Reporter& reporter) {
-            const DecoderOptions options{.precision = parse_precision(precision),
-                                         .context = context,
-                                         .reporter = reporter,
-                                         .batch = batch,
-                                         .reproducible = reproducible};
-            new (self) Decoder(files, device, options);
+  nb::class_<TextGenerator>(module, "TextGenerator")
+      .def_static(
+          "open",
+          [](const Checkpoint& files, const Device& device, std::string_view precision,
+             std::int64_t context, int batch, bool reproducible, const Reporter& reporter) {
+            return open_text_generator(
+                files, device,
+                {parse_precision(precision), reporter, batch, context, reproducible});
           },
           WithoutGil())
-      .def("complete", &Decoder::complete, WithoutGil())
+      .def("complete", &TextGenerator::complete, WithoutGil())
       .def("chat", chat, WithoutGil());
 }
 
-// ---- FLUX.2 ----
+// ---- Making images ----
 
-void open_flux2(Flux2* self, const Checkpoint& files, const Device& device,
-                std::string_view precision, std::optional<Checkpoint> text_encoder,
-                std::optional<Checkpoint> vae,
-                const std::vector<std::tuple<std::filesystem::path, double>>& loras,
-                std::string variant, std::size_t memory_limit, const Reporter& reporter) {
-  Flux2Options options{.precision = parse_precision(precision),
+std::shared_ptr<ImageGenerator> open_for_images(
+    const Checkpoint& files, const Device& device, std::string_view precision,
+    std::optional<Checkpoint> text_encoder, std::optional<Checkpoint> vae,
+    const std::vector<std::tuple<std::filesystem::path, double>>& loras, std::string variant,
+    std::size_t memory_limit, const Reporter& reporter) {
+  ModelOptions options{.precision = parse_precision(precision),
+                       .reporter = reporter,
                        .text_encoder = std::move(text_encoder),
                        .vae = std::move(vae),
                        .variant = std::move(variant),
-                       .memory_limit = memory_limit,
-                       .reporter = reporter};
+                       .memory_limit = memory_limit};
   for (const auto& [file, weight] : loras) options.loras.push_back({file, weight});
-  new (self) Flux2(files, device, options);
+  return open_image_generator(files, device, options);
 }
 
-Array imagine(const Flux2& model, std::string_view prompt, int width, int height,
+Array imagine(const ImageGenerator& model, std::string_view prompt, int width, int height,
               std::optional<int> steps, std::optional<double> guidance, std::string negative_prompt,
               const std::vector<Array>& references, std::uint64_t seed, const Reporter& reporter) {
   ImagineOptions options{.width = width,
@@ -219,19 +217,19 @@ void bind_images(nb::module_& module) {
         write_image(path, Image(pixels));
       },
       WithoutGil());
-  nb::class_<Flux2>(module, "Flux2")
-      .def("__init__", open_flux2, WithoutGil())
+  nb::class_<ImageGenerator>(module, "ImageGenerator")
+      .def_static("open", open_for_images, WithoutGil())
       .def("imagine", imagine, WithoutGil());
 }
 
-// ---- SAM 3 ----
+// ---- Segmenting ----
 
 using Corners = std::array<double, 4>;
 using Objects = std::vector<SegmentedObject>;
 
 Box box_of(const Corners& corners) { return {corners[0], corners[1], corners[2], corners[3]}; }
 
-Objects detect(const Sam3& model, const Sam3::EncodedImage& image,
+Objects detect(const Segmenter& model, const EncodedImage& image,
                const std::vector<std::string>& phrases,
                const std::vector<std::tuple<Corners, bool>>& examples, double threshold,
                int max_objects) {
@@ -243,7 +241,7 @@ Objects detect(const Sam3& model, const Sam3::EncodedImage& image,
   return model.detect(image, prompts, {.threshold = threshold, .max_objects = max_objects});
 }
 
-Objects select_object(const Sam3& model, const Sam3::EncodedImage& image,
+Objects select_object(const Segmenter& model, const EncodedImage& image,
                       const std::vector<std::tuple<double, double, bool>>& points,
                       const std::optional<Corners>& box, const std::optional<Array>& mask,
                       bool multimask) {
@@ -285,7 +283,7 @@ void restore_object(SegmentedObject& self, const ObjectState& state) {
   new (&self) SegmentedObject{label, score, box_of(box), {width, height, std::move(bits)}};
 }
 
-void bind_sam3(nb::module_& module) {
+void bind_segmenting(nb::module_& module) {
   nb::class_<SegmentedObject>(module, "SegmentedObject")
       .def("__repr__", repr_of({"label", "score", "box"}))
       .def("__getstate__", state_of)
@@ -302,20 +300,19 @@ void bind_sam3(nb::module_& module) {
       .def_prop_ro(
           "coco_counts", [](const SegmentedObject& self) { return self.mask.coco_counts(); },
           "The mask, as the counts of COCO's compressed RLE.");
-  nb::class_<Sam3::EncodedImage>(module, "EncodedImage", "An image's features, on the device.")
-      .def_prop_ro("width", &Sam3::EncodedImage::width)
-      .def_prop_ro("height", &Sam3::EncodedImage::height);
-  nb::class_<Sam3>(module, "Sam3")
-      .def(
-          "__init__",
-          [](Sam3* self, const Checkpoint& files, const Device& device,
-             std::string_view precision) {
-            new (self) Sam3(files, device, {parse_precision(precision)});
+  nb::class_<EncodedImage>(module, "EncodedImage", "An image's features, on the device.")
+      .def_ro("width", &EncodedImage::width)
+      .def_ro("height", &EncodedImage::height);
+  nb::class_<Segmenter>(module, "Segmenter")
+      .def_static(
+          "open",
+          [](const Checkpoint& files, const Device& device, std::string_view precision) {
+            return open_segmenter(files, device, {parse_precision(precision)});
           },
           WithoutGil())
       .def(
           "encode",
-          [](const Sam3& self, const Array& pixels) { return self.encode(Image(pixels)); },
+          [](const Segmenter& self, const Array& pixels) { return self.encode(Image(pixels)); },
           WithoutGil())
       .def("detect", detect, WithoutGil())
       .def("select", select_object, WithoutGil());
@@ -325,14 +322,14 @@ void bind_sam3(nb::module_& module) {
 
 void bind_pipelines(nb::module_& module) {
   bind_audio(module);
-  bind_whisper(module);
-  bind_decoder(module);
+  bind_speech(module);
+  bind_text(module);
   bind_images(module);
-  bind_sam3(module);
-  module.attr("default_whisper") = Whisper::default_model;
-  module.attr("default_decoder") = Decoder::default_model;
-  module.attr("default_flux2") = Flux2::default_model;
-  module.attr("default_sam3") = Sam3::default_model;
+  bind_segmenting(module);
+  module.attr("default_transcriber") = default_model(Task::transcribe);
+  module.attr("default_text_generator") = default_model(Task::generate);
+  module.attr("default_image_generator") = default_model(Task::imagine);
+  module.attr("default_segmenter") = default_model(Task::segment);
 }
 
 }  // namespace warploom::python

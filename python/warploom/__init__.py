@@ -20,7 +20,17 @@ from ._native import (
     read_image,
 )
 from ._ops import *  # noqa: F403
-from ._pipelines import Decoder, Flux2, Sam3, Whisper, write_image
+from ._pipelines import (
+    Decoder,
+    Flux2,
+    ImageGenerator,
+    Sam3,
+    Segmenter,
+    TextGenerator,
+    Transcriber,
+    Whisper,
+    write_image,
+)
 from .errors import Error
 
 __version__: str = _native.version
@@ -28,10 +38,10 @@ __version__: str = _native.version
 # fmt: off
 __all__ = [
     "Buffer", "Context", "Decoder", "Device", "DeviceInfo", "Dim", "EncodedImage", "Error",
-    "Executable", "Flux2", "Function", "Generation", "OnnxModel", "Port", "Sam3", "Segment",
-    "SegmentedObject", "Tensor", "Transcript", "Weights", "Whisper", "Word", "cond", "constant",
-    "custom_op", "errors", "list_devices", "load", "load_weights", "read_image",
-    "while_loop", "write_image",
+    "Executable", "Flux2", "Function", "Generation", "ImageGenerator", "OnnxModel", "Port", "Sam3",
+    "Segment", "SegmentedObject", "Segmenter", "Tensor", "TextGenerator", "Transcriber",
+    "Transcript", "Weights", "Whisper", "Word", "cond", "constant", "custom_op", "errors",
+    "list_devices", "load", "load_weights", "read_image", "while_loop", "write_image",
 ]
 # fmt: on
 __all__ += [name for name in vars(_ops) if not name.startswith("_")]

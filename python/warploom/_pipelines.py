@@ -1,4 +1,4 @@
-"""The four pipelines. Each may be used from several threads.
+"""A class for each task, which opens any model that has it, and may be used from several threads.
 
 `model` is a hub id, a folder, or a .safetensors or .gguf file. `quantize` is a type such as "q8_0".
 A model's `on_progress` hears of its downloads. Settings left as None are the model's own.
@@ -72,7 +72,7 @@ def _open_audio(
     return _native.Audio.from_samples(as_array(samples.astype(np.float32)), sample_rate)
 
 
-class Whisper:
+class Transcriber:
     """Speech to text. The windows of all threads run together, at most `batch` at once.
 
     `model` may also be a short name, such as "base" or "turbo".
@@ -80,7 +80,7 @@ class Whisper:
 
     def __init__(
         self,
-        model: PathName = _native.default_whisper,
+        model: PathName = _native.default_transcriber,
         device: Device | str = "auto",
         *,
         precision: Precision = "auto",
@@ -89,9 +89,9 @@ class Whisper:
         on_progress: OnProgress | None = None,
     ) -> None:
         if isinstance(model, str) and model.isascii():
-            model = _native.whisper_model_id(model)
+            model = _native.Transcriber.model_id(model)
         files = open_checkpoint(model, quantize, on_progress)
-        self._native = _native.Whisper(files, open_device(device), precision, batch)
+        self._native = _native.Transcriber.open(files, open_device(device), precision, batch)
 
     @property
     def languages(self) -> list[str]:
@@ -239,7 +239,7 @@ def _turn(message: Mapping[str, Any]) -> tuple[str, str]:
     raise InvalidArgumentError("a message needs a 'role', and text or parts as its 'content'")
 
 
-class Decoder:
+class TextGenerator:
     """A language model. It keeps the last call's cache, so a chat passes all its turns.
 
     The calls of several threads share batched steps, unless it is `reproducible`.
@@ -247,7 +247,7 @@ class Decoder:
 
     def __init__(
         self,
-        model: PathName = _native.default_decoder,
+        model: PathName = _native.default_text_generator,
         device: Device | str = "auto",
         *,
         precision: Precision = "auto",
@@ -259,7 +259,7 @@ class Decoder:
     ) -> None:
         self._progress = KeptProgress(on_progress)
         files = open_checkpoint(model, quantize, self._progress.weakly())
-        self._native = _native.Decoder(
+        self._native = _native.TextGenerator.open(
             files, open_device(device), precision, context, batch, reproducible, reporter()
         )
 
@@ -281,12 +281,12 @@ class Decoder:
         return self._native.complete(text, _sampling(**sampling))
 
 
-class Flux2:
+class ImageGenerator:
     """Makes and edits images. `loras` gives each file's weight; see docs/flux2.md for the rest."""
 
     def __init__(
         self,
-        model: PathName = _native.default_flux2,
+        model: PathName = _native.default_image_generator,
         device: Device | str = "auto",
         *,
         precision: Precision = "auto",
@@ -298,7 +298,7 @@ class Flux2:
         memory_limit: int = 0,
         on_progress: OnProgress | None = None,
     ) -> None:
-        self._native = _native.Flux2(
+        self._native = _native.ImageGenerator.open(
             open_checkpoint(model, quantize, on_progress),
             open_device(device),
             precision,
@@ -331,12 +331,12 @@ class Flux2:
         )
 
 
-class Sam3:
+class Segmenter:
     """Segments images. Points are (x, y) and boxes are (x0, y0, x1, y1), in pixels."""
 
     def __init__(
         self,
-        model: PathName = _native.default_sam3,
+        model: PathName = _native.default_segmenter,
         device: Device | str = "auto",
         *,
         precision: Precision = "auto",
@@ -345,7 +345,7 @@ class Sam3:
     ) -> None:
         self._progress = KeptProgress(on_progress)
         files = open_checkpoint(model, quantize, self._progress.weakly())
-        self._native = _native.Sam3(files, open_device(device), precision)
+        self._native = _native.Segmenter.open(files, open_device(device), precision)
 
     def encode(self, image: Image) -> EncodedImage:
         """Nearly all of the work. Prompting the result is cheap."""
@@ -385,3 +385,10 @@ class Sam3:
 
     def _encoded(self, image: EncodedImage | Image) -> EncodedImage:
         return image if isinstance(image, EncodedImage) else self.encode(image)
+
+
+# Each also goes by the name of its usual model.
+Whisper = Transcriber
+Decoder = TextGenerator
+Flux2 = ImageGenerator
+Sam3 = Segmenter

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "cli/bench.h"
 #include "cli/bench_report.h"
 #include "cli/image_size.h"
 #include "cli/models.h"
@@ -96,11 +97,17 @@ Subject load_subject(const CommonArguments& common, const BenchArguments& argume
   const Precision precision = parse_precision(common.precision);
   const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
   const double load = milliseconds_since(start);
-  const ModelKind& kind = kind_of(model.config);
+  const ModelKind& kind = registry::kind_of(model.config);
+  if (kind.workloads == nullptr) reject("this kind of model has no stages to time");
   refuse_other_flags(arguments, kind.bench_flags,
                      fmt::format("a {} model", model.config.string("model_type")));
-  return {options_for(model, "decode", precision),
-          kind.workloads(model, device, precision, arguments), load};
+  const ImageSize image = parse_image_size(arguments.size);
+  const registry::WorkloadSizes sizes{
+      arguments.batch,      arguments.beam_size,     arguments.prompt_tokens,
+      arguments.new_tokens, arguments.cached_tokens, image.width,
+      image.height};
+  return {registry::options_for(model, "decode", precision),
+          kind.workloads(model, device, precision, sizes), load};
 }
 
 int bench(const CommonArguments& common, const BenchArguments& arguments, Console& console) {
@@ -140,7 +147,7 @@ void declare(Flags& flags, CommonArguments& common, BenchArguments& arguments) {
   flags.add("--format", arguments.format, "The form of the report").one_of({"text", "json"});
   flags.add("--trace", arguments.trace, "Writes a trace for Perfetto").takes("FILE");
   flags.add("--until", arguments.until, "Stops after this stage").takes("STAGE");
-  flags.add("--size", arguments.size, "Of the image that FLUX.2 makes")
+  flags.add("--size", arguments.size, "Of the image, for a model that makes one")
       .takes("WxH")
       .check(image_size_error)
       .shows_default();

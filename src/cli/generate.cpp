@@ -11,7 +11,7 @@
 #include "cli/json_text.h"
 #include "cli/line_editor.h"
 #include "cli/piped_text.h"
-#include "warploom/decoder.h"
+#include "warploom/text_generator.h"
 
 namespace warploom::cli {
 namespace {
@@ -49,8 +49,8 @@ std::string problem_of_token(const std::string& text) {
 /// A model, and how its replies are made and shown.
 class Speaker {
  public:
-  Speaker(Decoder decoder, const GenerateArguments& arguments, Console& console)
-      : decoder_(std::move(decoder)), options_(arguments.options), console_(console) {
+  Speaker(const TextGenerator& generator, const GenerateArguments& arguments, Console& console)
+      : generator_(generator), options_(arguments.options), console_(console) {
     // The turns of a chat count up from one seed, so the first reply's repeats them all.
     options_.seed = parse_whole<std::uint64_t>(arguments.seed).value_or(std::random_device()());
     for (const std::string& id : arguments.stop_token_ids) {
@@ -65,19 +65,19 @@ class Speaker {
     opening_ = messages_.size();
   }
 
-  void complete(std::string_view text) { finish(decoder_.complete(text, options_)); }
+  void complete(std::string_view text) { finish(generator_.complete(text, options_)); }
 
   /// Only --raw asks for the spellings of special tokens to count.
   void complete_as_text(std::string_view text) {
     if (text.empty()) return complete(text);
-    finish(decoder_.generate(decoder_.encode(text, {.add_special = true}), options_));
+    finish(generator_.generate(generator_.encode(text, {.add_special = true}), options_));
   }
 
   /// A turn that fails leaves the conversation as it was.
   void answer(std::string text) {
     std::vector<ChatMessage> messages = messages_;
     messages.push_back({"user", std::move(text)});
-    const Generation reply = decoder_.chat(messages, options_, layout_);
+    const Generation reply = generator_.chat(messages, options_, layout_);
     finish(reply);
     messages.push_back({"assistant", reply.text});
     messages_ = std::move(messages);
@@ -107,7 +107,7 @@ class Speaker {
     }
   }
 
-  Decoder decoder_;
+  const TextGenerator& generator_;
   GenerateOptions options_;
   ChatOptions layout_;
   Console& console_;
@@ -153,9 +153,11 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
   if (!prompt && isatty(STDIN_FILENO) != 0) editor.emplace();
   const Device device = open_device(common, console);
   const std::string& model = common.model;
-  const Decoder decoder(open_checkpoint(model, common, console), device,
-                        {parse_precision(common.precision), arguments.context, console.reporter()});
-  const bool raw = arguments.raw || !decoder.has_chat_template();
+  const auto generator = open_text_generator(open_checkpoint(model, common, console), device,
+                                             {.precision = parse_precision(common.precision),
+                                              .reporter = console.reporter(),
+                                              .context = arguments.context});
+  const bool raw = arguments.raw || !generator->has_chat_template();
   if (raw && !arguments.raw) {
     if (!prompt || arguments.system) {
       reject(
@@ -165,7 +167,7 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
     console.warn(model + " has no chat template, so it continues the prompt");
   }
 
-  Speaker speaker(decoder, arguments, console);
+  Speaker speaker(*generator, arguments, console);
   if (!prompt) {
     chat(speaker, editor, console);
   } else if (arguments.raw) {
@@ -184,7 +186,7 @@ void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments
       .add("PROMPT", arguments.prompt,
            "Piped text follows it; without it, each line is a turn of a chat")
       .prompt();
-  add_model_flag(flags, common, Decoder::default_model);
+  add_model_flag(flags, common, default_model(Task::generate));
   const Flag raw = flags.add_switch("--raw", arguments.raw, true,
                                     "Continues PROMPT, or the input, without a template");
   flags.add("--system", arguments.system, "The system message").prompt().excludes(raw);

@@ -15,7 +15,7 @@ namespace {
 
 const NamedGraph& find_graph(const Config& config, const std::string& name) {
   std::vector<std::string_view> names;
-  for (const NamedGraph& graph : kind_of(config).graphs) {
+  for (const NamedGraph& graph : registry::kind_of(config).graphs) {
     if (graph.name == name) return graph;
     names.push_back(graph.name);
   }
@@ -119,8 +119,8 @@ GraphRequest request_graph(const Model& model, const Device& device, const Commo
   const NamedGraph& named = find_graph(model.config, arguments.name);
   GraphRequest request;
   const std::string_view profile = arguments.profile.empty() ? named.profile : arguments.profile;
-  request.options =
-      with_overrides(options_for(model, profile, parse_precision(common.precision)), arguments);
+  request.options = with_overrides(
+      registry::options_for(model, profile, parse_precision(common.precision)), arguments);
   request.inputs = read_inputs(arguments);
   if (request.inputs.empty() && allow_example) request.inputs = named.example(model.config);
   request.graph = named.build(model, request.inputs, operand_type(device, request.options));

@@ -11,7 +11,7 @@
 #include "cli/image_size.h"
 #include "cli/json_text.h"
 #include "cli/outputs.h"
-#include "warploom/flux2.h"
+#include "warploom/image_generator.h"
 #include "warploom/npy.h"
 
 namespace warploom::cli {
@@ -61,13 +61,15 @@ ImagineOptions read_options(const CommonArguments& common, const ImagineArgument
   return options;
 }
 
-Flux2Options model_options(const CommonArguments& common, const ImagineArguments& arguments,
+ModelOptions model_options(const CommonArguments& common, const ImagineArguments& arguments,
                            Console& console) {
-  Flux2Options options{.precision = parse_precision(common.precision),
-                       .variant = arguments.variant,
-                       .memory_limit = arguments.memory_limit,
-                       .keep_loaded = false,  // There is no second call to keep anything for.
-                       .reporter = console.reporter()};
+  ModelOptions options{
+      .precision = parse_precision(common.precision),
+      .reporter = console.reporter(),
+      .variant = arguments.variant,
+      .memory_limit = arguments.memory_limit,
+      .keep_loaded = false,  // There is no second call to keep anything for.
+  };
   if (!arguments.text_encoder.empty()) {
     options.text_encoder = open_checkpoint(arguments.text_encoder, common, console);
   }
@@ -127,11 +129,11 @@ int imagine(const CommonArguments& common, const ImagineArguments& arguments, Co
   }
 
   const Device device = open_device(common, console);
-  const Flux2 model(open_checkpoint(common.model, common, console), device,
-                    model_options(common, arguments, console));
+  const auto model = open_image_generator(open_checkpoint(common.model, common, console), device,
+                                          model_options(common, arguments, console));
   if (!arguments.has_seed && !options.latents) console.note(fmt::format("seed {}", options.seed));
 
-  const std::vector<Picture> pictures = model.imagine(arguments.prompt, options);
+  const std::vector<Picture> pictures = model->imagine(arguments.prompt, options);
   std::vector<std::string> names;
   for (std::size_t i = 0; i < files.size(); ++i) {
     ImageWriteOptions writing;
@@ -166,7 +168,7 @@ void declare(Flags& flags, CommonArguments& common, ImagineArguments& arguments)
   ImagineOptions& options = arguments.options;
   const Flag prompt =
       flags.add("PROMPT", arguments.prompt, "What to show, or what to change").prompt().required();
-  add_model_flag(flags, common, Flux2::default_model);
+  add_model_flag(flags, common, default_model(Task::imagine));
   flags.add("-o,--output", arguments.output, "PNG, JPEG or WebP; else image-SEED.png")
       .takes("FILE");
   flags.add_switch("--overwrite", arguments.overwrite, true, "Replaces an earlier image-SEED.png");

@@ -45,7 +45,7 @@ std::string summarise(const Model& model) {
     text = fmt::format("{}:\n{}\n\n", model.config.origin(), model.config.summary());
   }
   text += list_tensors(model.weights);
-  if (const ModelKind* kind = find_kind(model.config)) {
+  if (const ModelKind* kind = registry::find_kind(model.config)) {
     std::vector<std::string_view> names;
     names.reserve(kind->graphs.size());
     for (const NamedGraph& graph : kind->graphs) names.push_back(graph.name);

@@ -11,10 +11,10 @@ namespace {
 
 std::vector<Command> commands() {
   return {
-      {"transcribe", "Turn speech into text with Whisper", transcribe_command},
+      {"transcribe", "Turn speech into text", transcribe_command},
       {"generate", "Answer or chat with a language model", generate_command},
-      {"segment", "Find objects and their masks with SAM 3", segment_command},
-      {"imagine", "Make or edit an image with FLUX.2", imagine_command},
+      {"segment", "Find objects and their masks", segment_command},
+      {"imagine", "Make or edit an image", imagine_command},
       {"serve", "Serve models to OpenAI's clients", serve_command},
       {"run", "Run one graph of a model on .npy files", run_command},
       {"inspect", "Show a model's tensors, or how a graph compiles", inspect_command},

@@ -7,7 +7,7 @@
 #include "cli/outputs.h"
 #include "cli/segment_files.h"
 #include "media/script.h"
-#include "warploom/sam3.h"
+#include "warploom/segmenter.h"
 
 namespace warploom::cli {
 namespace {
@@ -91,13 +91,14 @@ struct Prompts {
   std::vector<ObjectPrompt> objects;
 };
 
-Objects find_objects(const Sam3& sam, const Image& image, const Prompts& prompts,
+Objects find_objects(const Segmenter& model, const Image& image, const Prompts& prompts,
                      const SegmentArguments& arguments) {
-  const Sam3::EncodedImage encoded = sam.encode(image);
-  if (!prompts.concepts.empty()) return sam.detect(encoded, prompts.concepts, arguments.detecting);
+  const EncodedImage encoded = model.encode(image);
+  if (!prompts.concepts.empty())
+    return model.detect(encoded, prompts.concepts, arguments.detecting);
   Objects objects;
   for (const ObjectPrompt& prompt : prompts.objects) {
-    const Objects more = sam.select(encoded, prompt, arguments.selecting);
+    const Objects more = model.select(encoded, prompt, arguments.selecting);
     objects.insert(objects.end(), more.begin(), more.end());
   }
   return objects;
@@ -141,7 +142,7 @@ int segment(const CommonArguments& common, const SegmentArguments& arguments, Co
   }
 
   const Device device = open_device(common, console);
-  std::optional<Sam3> sam;
+  std::shared_ptr<Segmenter> model;
   std::size_t failures = 0;
   const auto skip_file = [&](std::string_view message) {
     console.error(message);
@@ -156,12 +157,12 @@ int segment(const CommonArguments& common, const SegmentArguments& arguments, Co
       skip_file(error.what());
       continue;
     }
-    if (!sam) {
-      sam.emplace(open_checkpoint(common.model, common, console), device,
-                  Sam3Options{parse_precision(common.precision)});
+    if (!model) {
+      model = open_segmenter(open_checkpoint(common.model, common, console), device,
+                             {parse_precision(common.precision)});
     }
     try {
-      report(path, *image, find_objects(*sam, *image, prompts, arguments), arguments, console);
+      report(path, *image, find_objects(*model, *image, prompts, arguments), arguments, console);
     } catch (const Error& error) {
       // Only a place that is outside this image, or its size, would not fail for the others too.
       const bool bad_place = error.kind() == ErrorKind::invalid_argument && prompts.have_places();
@@ -188,7 +189,7 @@ void declare(Flags& flags, CommonArguments& common, SegmentArguments& arguments)
   };
   const Flag images =
       flags.add("IMAGE", arguments.images, "Image files, or folders of them").required();
-  add_model_flag(flags, common, Sam3::default_model);
+  add_model_flag(flags, common, default_model(Task::segment));
   flags.add("--format", arguments.format, "The form of the list").one_of({"text", "json"});
   flags.add("--output-dir", arguments.output_dir, "Gets masks, cut-outs, overlay and JSON")
       .takes("DIR");

@@ -4,10 +4,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
-#include "cli/models.h"
 #include "cli/transcribe.h"
-#include "models/decoder/gguf.h"
-#include "models/flux2/source.h"
 #include "runtime/plugins.h"
 #include "server/server.h"
 
@@ -53,33 +50,49 @@ std::vector<NamedModel> name_models(const std::vector<std::string>& texts) {
   return models;
 }
 
-decltype(server::Model::pipeline) open_pipeline(const Checkpoint& checkpoint, const Device& device,
-                                                const CommonArguments& common,
-                                                const ServeArguments& arguments, Console& console) {
-  const Precision precision = parse_precision(common.precision);
-  const Reporter reporter = console.reporter();
-  if (flux2::is_flux2(checkpoint)) {
-    Flux2Options options{.precision = precision, .reporter = reporter, .variant_per_call = true};
-    if (!arguments.text_encoder.empty())
-      options.text_encoder = open_checkpoint(arguments.text_encoder, common, console);
-    if (!arguments.vae.empty()) options.vae = Checkpoint(arguments.vae, reporter);
-    return Flux2(checkpoint, device, options);
-  }
-  const Config config = decoder::read_decoder_config(checkpoint);
-  const auto& types = kind_of(config).model_types;
-  if (types == whisper_kind().model_types) {
-    return server::Transcriber{Whisper(checkpoint, device, {precision, arguments.batch}),
-                               open_detector(arguments.vad, reporter)};
-  }
-  if (types == sam3_kind().model_types) return Sam3(checkpoint, device, {precision});
+ModelOptions options_for(Task task, const Device& device, const CommonArguments& common,
+                         const ServeArguments& arguments, Console& console) {
+  ModelOptions options{.precision = parse_precision(common.precision),
+                       .reporter = console.reporter(),
+                       .batch = arguments.batch,
+                       .context = arguments.context,
+                       .reproducible = arguments.reproducible,
+                       .variant_per_call = true};
   // On a CPU, more rows would gain little and each takes the memory of a whole context.
-  const int usual_batch = device.info().name == "cpu" ? 8 : 32;
-  return Decoder(checkpoint, device,
-                 {.precision = precision,
-                  .context = arguments.context,
-                  .reporter = reporter,
-                  .batch = arguments.batch == 0 ? usual_batch : arguments.batch,
-                  .reproducible = arguments.reproducible});
+  if (task == Task::generate && options.batch == 0)
+    options.batch = device.info().name == "cpu" ? 8 : 32;
+  if (task != Task::imagine) return options;
+  if (!arguments.text_encoder.empty())
+    options.text_encoder = open_checkpoint(arguments.text_encoder, common, console);
+  if (!arguments.vae.empty()) options.vae = Checkpoint(arguments.vae, options.reporter);
+  return options;
+}
+
+server::Model open_model(const NamedModel& named, const Device& device,
+                         const CommonArguments& common, const ServeArguments& arguments,
+                         Console& console) {
+  const Checkpoint checkpoint = open_checkpoint(named.source, common, console);
+  const std::vector<Task> tasks = tasks_of(checkpoint);
+  if (tasks.empty()) reject("{} has no task that could be served", named.source);
+  server::Model model{named.name};
+  for (const Task task : tasks) {
+    const ModelOptions options = options_for(task, device, common, arguments, console);
+    switch (task) {
+      case Task::transcribe:
+        model.transcriber = open_transcriber(checkpoint, device, options);
+        model.voice = open_detector(arguments.vad, options.reporter);
+        break;
+      case Task::generate:
+        model.text_generator = open_text_generator(checkpoint, device, options);
+        break;
+      case Task::imagine:
+        model.image_generator = open_image_generator(checkpoint, device, options);
+        break;
+      case Task::segment: model.segmenter = open_segmenter(checkpoint, device, options); break;
+    }
+  }
+  model.tasks = tasks;
+  return model;
 }
 
 decltype(&warploom_serve) load_server() {
@@ -98,10 +111,9 @@ int serve(const CommonArguments& common, const ServeArguments& arguments, Consol
   settings.load_models = [&] {
     const Device device = open_device(common, console);
     std::vector<server::Model> models;
-    for (const auto& [name, source] : named) {
-      models.push_back({name, open_pipeline(open_checkpoint(source, common, console), device,
-                                            common, arguments, console)});
-      console.note(fmt::format("serving {}", name));
+    for (const NamedModel& each : named) {
+      models.push_back(open_model(each, device, common, arguments, console));
+      console.note(fmt::format("serving {}", each.name));
     }
     return models;
   };
@@ -129,9 +141,9 @@ void declare(Flags& flags, CommonArguments& /*common*/, ServeArguments& argument
       .range(2, most_tokens);
   flags.add_switch("--reproducible", arguments.reproducible, true,
                    "No chat shares a step or a cache");
-  flags.add("--text-encoder", arguments.text_encoder, "For FLUX.2: that part, or a pipeline")
+  flags.add("--text-encoder", arguments.text_encoder, "For images: that part, or a pipeline")
       .takes("MODEL");
-  flags.add("--vae", arguments.vae, "For FLUX.2: that part, or a pipeline").takes("MODEL");
+  flags.add("--vae", arguments.vae, "For images: that part, or a pipeline").takes("MODEL");
   add_detector_flag(flags, arguments.vad);
 }
 

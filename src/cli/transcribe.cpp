@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "warploom/whisper_names.h"
 
 namespace warploom::cli {
 namespace {
@@ -43,14 +42,15 @@ int transcribe(const CommonArguments& common, const TranscribeArguments& argumen
   const bool in_turn = arguments.live || (arguments.batch == 0 && device.info().name == "cpu");
   const int batch = in_turn ? 1 : arguments.batch;
   const auto load = [&] {
-    return Whisper(open_checkpoint(whisper_model_id(common.model), common, console), device,
-                   {parse_precision(common.precision), batch});
+    return open_transcriber(
+        open_checkpoint(model_id(Task::transcribe, common.model), common, console), device,
+        {.precision = parse_precision(common.precision), .batch = batch});
   };
   if (arguments.live) {
     // The reader may outlive the console, so it has one of its own.
     const auto warn = [quiet = common.quiet](std::string_view text) { Console(quiet).warn(text); };
     AudioReader audio = open_audio(recordings[0].name, arguments, {.reporter = {warn}});
-    transcribe_live(load(), std::move(audio), options, arguments, console);
+    transcribe_live(*load(), std::move(audio), options, arguments, console);
     return exit_done;
   }
 
@@ -137,7 +137,7 @@ void declare(Flags& flags, CommonArguments& common, TranscribeArguments& argumen
   TranscribeOptions& options = arguments.options;
   flags.add("AUDIO", arguments.audio, "Audio or video files, or folders; - is standard input")
       .required();
-  add_model_flag(flags, common, Whisper::default_model);
+  add_model_flag(flags, common, default_model(Task::transcribe));
   flags.add("--language", options.language, "Such as de or German; by default, detected");
   flags.add("--task", arguments.task, "translate gives English")
       .one_of({"transcribe", "translate"});
@@ -181,11 +181,11 @@ AudioReader open_audio(const std::string& name, const TranscribeArguments& argum
   AudioOptions source = arguments.source;
   source.voice = options.voice;
   if (arguments.pcm.empty() && !arguments.live) {
-    return {name, Whisper::sample_rate, options.reporter, source};
+    return {name, Transcriber::sample_rate, options.reporter, source};
   }
   PcmFormat format = arguments.pcm_format;
   if (arguments.pcm == "f32le") format.encoding = PcmFormat::Encoding::f32;
-  return AudioReader::from_pcm(name, format, Whisper::sample_rate, options.reporter, source);
+  return AudioReader::from_pcm(name, format, Transcriber::sample_rate, options.reporter, source);
 }
 
 SubtitleLayout layout_for(const TranscribeArguments& arguments, TranscriptFormat format) {

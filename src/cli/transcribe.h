@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "cli/commands.h"
-#include "warploom/whisper.h"
+#include "warploom/transcriber.h"
 
 namespace warploom::cli {
 
@@ -56,14 +56,15 @@ struct Recording {
 /// The work to do. It throws if a file could not be written, or should not be.
 std::vector<Recording> plan_recordings(const TranscribeArguments& arguments, Console& console);
 
+using LoadTranscriber = std::function<std::shared_ptr<Transcriber>()>;
+
 /// `at_once` files run together. `load` is called once some audio has opened. Returns how many
 /// failed.
-std::size_t transcribe_files(const std::vector<Recording>& recordings,
-                             const std::function<Whisper()>& load, std::size_t at_once,
-                             const TranscribeOptions& options, const TranscribeArguments& arguments,
-                             Console& console);
+std::size_t transcribe_files(const std::vector<Recording>& recordings, const LoadTranscriber& load,
+                             std::size_t at_once, const TranscribeOptions& options,
+                             const TranscribeArguments& arguments, Console& console);
 
-void transcribe_live(const Whisper& whisper, AudioReader audio, TranscribeOptions options,
+void transcribe_live(const Transcriber& model, AudioReader audio, TranscribeOptions options,
                      const TranscribeArguments& arguments, Console& console);
 
 }  // namespace warploom::cli

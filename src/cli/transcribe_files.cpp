@@ -50,7 +50,7 @@ class OrderedOutput {
 /// The files of one command, on any number of threads.
 class FileQueue {
  public:
-  FileQueue(const std::vector<Recording>& recordings, std::function<Whisper()> load,
+  FileQueue(const std::vector<Recording>& recordings, LoadTranscriber load,
             const TranscribeArguments& arguments, TranscribeOptions options, Console& console)
       : recordings_(recordings),
         load_(std::move(load)),
@@ -93,9 +93,9 @@ class FileQueue {
     } catch (const Error& error) {
       return skip(error, file);
     }
-    const Whisper whisper = model();
+    const Transcriber& model = loaded_model();
     try {
-      recordings_[file].outputs.empty() ? show(whisper, *audio, file) : save(whisper, *audio, file);
+      recordings_[file].outputs.empty() ? show(model, *audio, file) : save(model, *audio, file);
     } catch (const Error& error) {
       skip(error, file);
     }
@@ -110,16 +110,16 @@ class FileQueue {
     ++failures_;
   }
 
-  Whisper model() {
+  const Transcriber& loaded_model() {
     const std::scoped_lock lock(mutex_);
     if (fatal_) std::rethrow_exception(fatal_);
     try {
-      if (!whisper_) whisper_ = load_();
+      if (!model_) model_ = load_();
     } catch (...) {
       fatal_ = std::current_exception();
       throw;
     }
-    return *whisper_;
+    return *model_;
   }
 
   void report(const Progress& progress) const {
@@ -139,10 +139,10 @@ class FileQueue {
     return json_text(whole);
   }
 
-  void save(const Whisper& whisper, AudioReader& audio, std::size_t file) {
+  void save(const Transcriber& model, AudioReader& audio, std::size_t file) {
     TranscribeOptions options = options_;
     options.reporter.on_progress = [this](const Progress& progress) { report(progress); };
-    const Transcript transcript = whisper.transcribe(audio, options);
+    const Transcript transcript = model.transcribe(audio, options);
     for (const auto& [format, path] : recordings_[file].outputs) {
       const std::string text =
           format_transcript(transcript, format, layout_for(arguments_, format));
@@ -151,7 +151,7 @@ class FileQueue {
     }
   }
 
-  void show(const Whisper& whisper, AudioReader& audio, std::size_t file) {
+  void show(const Transcriber& model, AudioReader& audio, std::size_t file) {
     const TranscriptFormat format = arguments_.formats[0];
     TranscriptWriter writer(format, arguments_.layout);
     TranscribeOptions options = options_;
@@ -161,8 +161,7 @@ class FileQueue {
       if (progress.unit == "seconds") output_.write(file, writer.advance(progress.done));
     };
     try {
-      output_.write(file,
-                    labelled(file, format, writer.finish(whisper.transcribe(audio, options))));
+      output_.write(file, labelled(file, format, writer.finish(model.transcribe(audio, options))));
     } catch (const Error&) {
       output_.write(file, writer.advance(std::numeric_limits<double>::infinity()));
       throw;
@@ -170,14 +169,14 @@ class FileQueue {
   }
 
   const std::vector<Recording>& recordings_;
-  std::function<Whisper()> load_;
+  LoadTranscriber load_;
   const TranscribeArguments& arguments_;
   TranscribeOptions options_;
   Console& console_;
   OrderedOutput output_;
 
   std::mutex mutex_;
-  std::optional<Whisper> whisper_;
+  std::shared_ptr<Transcriber> model_;
   std::exception_ptr fatal_;
   std::atomic<bool> stopped_ = false;
   std::atomic<std::size_t> next_ = 0, finished_ = 0, failures_ = 0;
@@ -185,10 +184,9 @@ class FileQueue {
 
 }  // namespace
 
-std::size_t transcribe_files(const std::vector<Recording>& recordings,
-                             const std::function<Whisper()>& load, std::size_t at_once,
-                             const TranscribeOptions& options, const TranscribeArguments& arguments,
-                             Console& console) {
+std::size_t transcribe_files(const std::vector<Recording>& recordings, const LoadTranscriber& load,
+                             std::size_t at_once, const TranscribeOptions& options,
+                             const TranscribeArguments& arguments, Console& console) {
   return FileQueue(recordings, load, arguments, options, console)
       .run(std::min(recordings.size(), at_once));
 }

@@ -36,12 +36,12 @@ class Inbox {
   }
 
  private:
-  static constexpr std::size_t most_samples = std::size_t{60} * Whisper::sample_rate;
+  static constexpr std::size_t most_samples = std::size_t{60} * Transcriber::sample_rate;
 
   void fill(AudioReader& audio) {
     std::exception_ptr error;
     try {
-      std::vector<float> block(Whisper::sample_rate / 10);
+      std::vector<float> block(Transcriber::sample_rate / 10);
       while (const std::size_t count = audio.read(block)) {
         std::unique_lock lock(mutex_);
         changed_.wait(lock, [&] { return samples_.size() < most_samples; });
@@ -83,7 +83,7 @@ std::string last_columns(std::string_view bytes) {
 
 }  // namespace
 
-void transcribe_live(const Whisper& whisper, AudioReader audio, TranscribeOptions options,
+void transcribe_live(const Transcriber& model, AudioReader audio, TranscribeOptions options,
                      const TranscribeArguments& arguments, Console& console) {
   const TranscriptFormat format = arguments.formats[0];
   const bool as_events = format == TranscriptFormat::json;
@@ -100,7 +100,7 @@ void transcribe_live(const Whisper& whisper, AudioReader audio, TranscribeOption
   }
 
   double remaining = options.end;
-  LiveTranscriber transcriber(whisper, std::move(options), std::move(live));
+  const auto stream = model.open_stream(std::move(options), std::move(live));
   // Ctrl-C is how a recording ends, so what has arrived is still transcribed.
   const Interrupt interrupt;
   const std::shared_ptr<Inbox> inbox = Inbox::start(std::move(audio));
@@ -108,13 +108,13 @@ void transcribe_live(const Whisper& whisper, AudioReader audio, TranscribeOption
     is_last = Interrupt::pressed();
     const std::vector<float> samples = inbox->take();
     if (samples.empty()) break;
-    transcriber.push(samples);
+    stream->push(samples);
     // A live subtitle cannot wait for the rest of its sentence.
     const std::string cues = writer.advance(std::numeric_limits<double>::infinity());
     if (!cues.empty()) console.result(cues);
-    remaining -= static_cast<double>(samples.size()) / Whisper::sample_rate;
+    remaining -= static_cast<double>(samples.size()) / Transcriber::sample_rate;
   }
-  const Transcript transcript = transcriber.finish();
+  const Transcript transcript = stream->finish();
   if (!as_events) console.result(writer.finish(transcript));
 }
 

@@ -42,15 +42,14 @@ TranscribeOptions read_options(const Request& request, WhisperTask task,
   return options;
 }
 
-AudioReader open_upload(const Request& request, const Transcriber& transcriber,
-                        const Reporter& log) {
+AudioReader open_upload(const Request& request, const Model& model, const Reporter& log) {
   constexpr int last = 1023;
   const AudioOptions options{.track = request.integer("track", 0, last),
                              .channel = request.integer("channel", 0, last),
-                             .voice = transcriber.voice};
+                             .voice = model.voice};
   try {
     return AudioReader::from_bytes(request.file("file").content, "the uploaded file",
-                                   Whisper::sample_rate, log, options);
+                                   Transcriber::sample_rate, log, options);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found || (!options.track && !options.channel)) throw;
     throw ApiError(400, error.what());
@@ -97,16 +96,15 @@ Answer write(const Transcript& transcript, const TranscribeOptions& options,
 }
 
 Answer answer(Service& service, const Request& request, WhisperTask task) {
-  const Model& model = service.model_for<Transcriber>(request);
-  const auto& transcriber = std::get<Transcriber>(model.pipeline);
+  const Model& model = service.model_for(request, Task::transcribe);
   const std::string format =
       request.choice("response_format", {"json", "text", "srt", "vtt", "verbose_json"});
   TranscribeOptions options = read_options(request, task, format);
-  options.voice = transcriber.voice;
+  options.voice = model.voice;
   options.reporter = request.reporter(service.log);
   const auto run = [&](const TranscribeOptions& with) {
-    AudioReader audio = open_upload(request, transcriber, service.log);
-    Transcript transcript = transcriber.whisper.transcribe(audio, with);
+    AudioReader audio = open_upload(request, model, service.log);
+    Transcript transcript = model.transcriber->transcribe(audio, with);
     service.metrics.add_work(Metrics::Work::audio_seconds, model.name, transcript.duration);
     return transcript;
   };

@@ -57,7 +57,7 @@ ImagineOptions read_options(const Request& request) {
 
 /// The response to a request for images, but for its events.
 Json imagine(Service& service, const Request& request) {
-  ServedModel& model = service.model_for<Flux2>(request);
+  ServedModel& model = service.model_for(request, Task::imagine);
   const std::string prompt = request.required_text("prompt");
   const std::string format = request.choice("output_format", {"png", "jpeg", "webp"});
   ImageWriteOptions writing;
@@ -70,7 +70,7 @@ Json imagine(Service& service, const Request& request) {
   auto turn = model.take_turn(request);
   for (const FormPart* file : request.files("image"))
     options.references.push_back(read_upload(*file));
-  const std::vector<Picture> pictures = std::get<Flux2>(model.pipeline).imagine(prompt, options);
+  const std::vector<Picture> pictures = model.image_generator->imagine(prompt, options);
   turn.unlock();
 
   service.metrics.add_work(Metrics::Work::images, model.name, std::ssize(pictures));
@@ -163,7 +163,7 @@ Answer edit_images(Service& service, const Request& request) {
 }
 
 Answer segment_image(Service& service, const Request& request) {
-  ServedModel& model = service.model_for<Sam3>(request);
+  ServedModel& model = service.model_for(request, Task::segment);
   const FormPart& file = request.file("image");
   const std::vector<ConceptPrompt> concepts = read_concepts(request);
   ObjectPrompt object = read_object(request);
@@ -185,13 +185,13 @@ Answer segment_image(Service& service, const Request& request) {
 
   const auto turn = model.take_turn(request);
   if (has_mask) object.mask = read_upload(request.file("mask"));
-  const Sam3& sam = std::get<Sam3>(model.pipeline);
-  const Sam3::EncodedImage image = sam.encode(read_upload(file));
+  const Segmenter& segmenter = *model.segmenter;
+  const EncodedImage image = segmenter.encode(read_upload(file));
   request.throw_if_client_left();
-  const auto objects =
-      selects ? sam.select(image, object, selecting) : sam.detect(image, concepts, detecting);
+  const auto objects = selects ? segmenter.select(image, object, selecting)
+                               : segmenter.detect(image, concepts, detecting);
   service.metrics.add_work(Metrics::Work::images, model.name, 1);
-  return {format_segmentation(file.filename, image.width(), image.height(), objects)};
+  return {format_segmentation(file.filename, image.width, image.height, objects)};
 }
 
 }  // namespace warploom::server

@@ -4,26 +4,29 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "warploom/decoder.h"
-#include "warploom/flux2.h"
-#include "warploom/sam3.h"
-#include "warploom/whisper.h"
+#include "warploom/image_generator.h"
+#include "warploom/segmenter.h"
+#include "warploom/text_generator.h"
+#include "warploom/transcriber.h"
 
 namespace warploom::server {
 
-struct Transcriber {
-  Whisper whisper;
-  std::optional<VoiceDetector> voice;
-};
-
 struct Model {
   std::string name;
-  std::variant<Decoder, Transcriber, Flux2, Sam3> pipeline;
+  std::vector<Task> tasks;
+
+  // Null but for its tasks.
+  std::shared_ptr<Transcriber> transcriber;
+  std::shared_ptr<TextGenerator> text_generator;
+  std::shared_ptr<ImageGenerator> image_generator;
+  std::shared_ptr<Segmenter> segmenter;
+
+  std::optional<VoiceDetector> voice;  ///< For `transcriber`.
 };
 
 struct Settings {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
 
@@ -33,7 +34,8 @@ std::size_t Service::index_of(const std::string& name) const {
                  "model_not_found", "model");
 }
 
-ServedModel& Service::model_for(const Request& request, bool (*suits)(const Model&)) {
+ServedModel& Service::model_for(const Request& request, Task task) {
+  const auto suits = [&](const Model& model) { return std::ranges::count(model.tasks, task) > 0; };
   std::vector<std::string> names;
   for (const Model& model : models_) {
     if (suits(model)) names.push_back(model.name);

@@ -23,13 +23,9 @@ class Service {
  public:
   Service(std::vector<Model> models, Reporter log);
 
-  /// The model that a request names, or the only one of its kind if it names none. A name is only
+  /// The model that a request names, or the only one with the task if it names none. A name is only
   /// ever compared with those given at start-up.
-  template <typename Pipeline>
-  ServedModel& model_for(const Request& request) {
-    return model_for(request,
-                     [](const Model& m) { return std::holds_alternative<Pipeline>(m.pipeline); });
-  }
+  ServedModel& model_for(const Request& request, Task task);
 
   Answer list_models() const;
   Answer describe_model(const std::string& name) const;
@@ -38,7 +34,6 @@ class Service {
   const Reporter log;
 
  private:
-  ServedModel& model_for(const Request& request, bool (*suits)(const Model&));
   std::size_t index_of(const std::string& name) const;
   Json describe(const Model& model) const;
 

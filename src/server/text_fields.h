@@ -3,7 +3,7 @@
 // The fields of requests for text. Each function refuses those of its kind that it cannot honour.
 
 #include "server/request.h"
-#include "warploom/decoder.h"
+#include "warploom/text_generator.h"
 
 namespace warploom::server {
 

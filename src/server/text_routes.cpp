@@ -17,10 +17,10 @@ struct Prompt {
   std::string echo;  ///< Comes before the generated text.
 };
 
-Prompt read_prompt(const Decoder& decoder, const Json& value, bool echo) {
+Prompt read_prompt(const TextGenerator& generator, const Json& value, bool echo) {
   if (value.is_string()) {
     const auto& text = value.get_ref<const std::string&>();
-    return {[&decoder, &text](const GenerateOptions& o) { return decoder.complete(text, o); },
+    return {[&generator, &text](const GenerateOptions& o) { return generator.complete(text, o); },
             echo ? text : ""};
   }
   if (!is_token_list(value)) {
@@ -29,12 +29,12 @@ Prompt read_prompt(const Decoder& decoder, const Json& value, bool echo) {
   auto tokens = value.get<std::vector<TokenId>>();
   // The tokenizer's own error would name its file.
   for (const TokenId id : tokens) {
-    if (echo && id >= decoder.tokenizer().size()) {
+    if (echo && id >= generator.tokenizer().size()) {
       refuse("prompt", fmt::format("has the unknown token id {}", id));
     }
   }
-  return {[&decoder, tokens](const GenerateOptions& o) { return decoder.generate(tokens, o); },
-          echo ? decoder.tokenizer().decode(tokens) : ""};
+  return {[&generator, tokens](const GenerateOptions& o) { return generator.generate(tokens, o); },
+          echo ? generator.tokenizer().decode(tokens) : ""};
 }
 
 /// Makes the choices of a request in turn, and writes them in the form of either route.
@@ -160,10 +160,10 @@ class Completion {
 }  // namespace
 
 Answer complete_chat(Service& service, const Request& request) {
-  const Model& model = service.model_for<Decoder>(request);
+  const Model& model = service.model_for(request, Task::generate);
   const auto run = [&model, messages = read_messages(request),
                     layout = read_chat_options(request)](const GenerateOptions& options) {
-    return std::get<Decoder>(model.pipeline).chat(messages, options, layout);
+    return model.text_generator->chat(messages, options, layout);
   };
   return Completion(service, request, model, true, {Prompt{run}}, read_generate_options(request))
       .answer();
@@ -171,12 +171,12 @@ Answer complete_chat(Service& service, const Request& request) {
 
 Answer complete_text(Service& service, const Request& request) {
   constexpr std::int64_t usual_tokens = 16;  // As OpenAI has it.
-  const Model& model = service.model_for<Decoder>(request);
+  const Model& model = service.model_for(request, Task::generate);
   request.forbid("suffix", "");
   request.forbid("add_special_tokens", true);
   std::vector<Prompt> prompts;
   const auto add = [&](const Json& prompt) {
-    prompts.push_back(read_prompt(std::get<Decoder>(model.pipeline), prompt, request.flag("echo")));
+    prompts.push_back(read_prompt(*model.text_generator, prompt, request.flag("echo")));
   };
   const Json& given = request.require("prompt");
   if (given.is_array() && !given.empty() && !given.front().is_number()) {

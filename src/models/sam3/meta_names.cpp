@@ -1,6 +1,7 @@
 #include "models/sam3/meta_names.h"
 
 #include "base/fail.h"
+#include "formats/file_source.h"
 #include "formats/weight_rows.h"
 #include "ir/array_part.h"
 #include "models/common/loading.h"
@@ -177,6 +178,15 @@ Weights from_meta_names(const Weights& weights) {
     store->weights["tracker_model.prompt_encoder.point_embed.weight"] = formats::stack_rows(points);
   }
   return Weights(store);
+}
+
+bool is_metas_file(const Checkpoint& checkpoint) {
+  return formats::is_weights_file(checkpoint.name()) && !checkpoint.optional_file("config.json") &&
+         has_meta_names(checkpoint.weights());
+}
+
+Config usual_config() {
+  return Config::parse(R"({"model_type": "sam3_video"})", "SAM 3's usual config");
 }
 
 }  // namespace warploom::sam3

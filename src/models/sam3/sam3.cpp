@@ -1,7 +1,6 @@
 #include "warploom/sam3.h"
 
 #include "base/check_range.h"
-#include "formats/file_source.h"
 #include "models/common/long_text.h"
 #include "models/sam3/meta_names.h"
 #include "models/sam3/session.h"
@@ -65,15 +64,7 @@ void check_prompt(const ObjectPrompt& prompt, const sam3::Features& image) {
   if (prompt.box) check_box(*prompt.box, image);
 }
 
-/// Meta publishes its file without a config, and the defaults describe it.
-Config config_of(const Checkpoint& checkpoint) {
-  const bool is_bare =
-      formats::is_weights_file(checkpoint.name()) && !checkpoint.optional_file("config.json");
-  if (!is_bare || !sam3::has_meta_names(checkpoint.weights())) return checkpoint.config();
-  return Config::parse(R"({"model_type": "sam3_video"})", "SAM 3's usual config");
-}
-
-/// It comes without a tokenizer too, and has CLIP's.
+/// Meta's file comes without a tokenizer, and has CLIP's.
 Tokenizer tokenizer_of(const Checkpoint& checkpoint) {
   const bool is_bare =
       sam3::has_meta_names(checkpoint.weights()) && !checkpoint.optional_file("tokenizer.json");
@@ -82,7 +73,8 @@ Tokenizer tokenizer_of(const Checkpoint& checkpoint) {
 
 sam3::Network network_of(const Checkpoint& checkpoint) {
   // Refuses a wrong model before its weights are fetched.
-  sam3::ModelConfig config(config_of(checkpoint));
+  sam3::ModelConfig config(sam3::is_metas_file(checkpoint) ? sam3::usual_config()
+                                                           : checkpoint.config());
   return {std::move(config), checkpoint.weights()};
 }
 

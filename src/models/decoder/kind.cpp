@@ -1,11 +1,18 @@
+#include "models/decoder/kind.h"
+
 #include <algorithm>
 
 #include "base/fail.h"
-#include "cli/models.h"
+#include "models/decoder/gguf.h"
+#include "models/decoder/gguf_export.h"
 #include "models/decoder/workloads.h"
+#include "models/registry/graph_inputs.h"
+#include "warploom/decoder.h"
 
-namespace warploom::cli {
+namespace warploom::decoder {
 namespace {
+
+using namespace registry;
 
 DecoderNetwork network_of(const Model& model) {
   return {DecoderConfig(model.config), model.weights};
@@ -59,17 +66,64 @@ NamedArrays example(const Config& /*config*/) {
 }
 
 std::vector<Workload> workloads(const Model& model, const Device& device, Precision precision,
-                                const BenchArguments& arguments) {
+                                const WorkloadSizes& sizes) {
   return decoder_workloads(
       network_of(model), device, precision,
-      {arguments.prompt_tokens, arguments.new_tokens, arguments.cached_tokens, arguments.batch});
+      {sizes.prompt_tokens, sizes.new_tokens, sizes.cached_tokens, sizes.batch});
 }
+
+Model read_llama_cpp_file(const Checkpoint& checkpoint, bool /*with_weights*/) {
+  auto [config, weights] = open_decoder_source(checkpoint);
+  return {std::move(config), std::move(weights)};
+}
+
+std::optional<formats::GgufContents> describe_for_gguf(const Checkpoint& source,
+                                                       const Reporter& reporter) {
+  // Refuses the architectures whose matrices the quantisation policy does not know.
+  if (is_llama_cpp_file(source)) open_decoder_source(source);
+  if (source.gguf() || DecoderConfig(source.config()).has_recurrent_layers()) return std::nullopt;
+  formats::GgufContents contents = describe_for_llama_cpp(source, reporter);
+  carry_file(source, "generation_config.json", contents);
+  return contents;
+}
+
+class Pipeline final : public TextGenerator {
+ public:
+  Pipeline(const Checkpoint& checkpoint, const Device& device, const ModelOptions& options)
+      : decoder_(checkpoint, device,
+                 {options.precision, options.context, options.reporter, options.batch,
+                  options.reproducible}) {}
+
+  Generation chat(std::span<const ChatMessage> messages, const GenerateOptions& options,
+                  const ChatOptions& layout) const override {
+    return decoder_.chat(messages, options, layout);
+  }
+  Generation complete(std::string_view text, const GenerateOptions& options) const override {
+    return decoder_.complete(text, options);
+  }
+  Generation generate(std::vector<TokenId> prompt, const GenerateOptions& options) const override {
+    return decoder_.generate(std::move(prompt), options);
+  }
+  std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options) const override {
+    return decoder_.encode(text, options);
+  }
+  const Tokenizer& tokenizer() const override { return decoder_.tokenizer(); }
+  bool has_chat_template() const override { return decoder_.has_chat_template(); }
+
+ private:
+  Decoder decoder_;
+};
 
 }  // namespace
 
-ModelKind decoder_kind() {
+registry::ModelKind kind() {
   return {
       .model_types = DecoderConfig::model_types(),
+      .recognises = is_llama_cpp_file,
+      .read = read_llama_cpp_file,
+      .lists_as_stored = true,
+      .tasks = {.generate = open_as<TextGenerator, Pipeline>},
+      .default_model = Decoder::default_model,
       .graphs = {{"logits", "prefill", build_logits, example<128>},
                  {"prefill", "prefill", build_prefill, example<128>},
                  {"step", "decode", build_step, example<1>}},
@@ -77,7 +131,8 @@ ModelKind decoder_kind() {
       .workloads = workloads,
       .bench_flags = {"--batch", "--prompt-tokens", "--new-tokens", "--cached-tokens"},
       .half_type = [](const Model& model) { return network_of(model).half_type(); },
+      .describe_for_gguf = describe_for_gguf,
   };
 }
 
-}  // namespace warploom::cli
+}  // namespace warploom::decoder

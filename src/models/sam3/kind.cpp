@@ -1,16 +1,20 @@
+#include "models/sam3/kind.h"
+
 #include <algorithm>
 
 #include "base/fail.h"
-#include "cli/models.h"
+#include "models/registry/graph_inputs.h"
+#include "models/sam3/meta_names.h"
 #include "models/sam3/session.h"
 #include "models/sam3/workloads.h"
+#include "warploom/sam3.h"
 
-namespace warploom::cli {
+namespace warploom::sam3 {
 namespace {
 
-sam3::Network network_of(const Model& model) {
-  return {sam3::ModelConfig(model.config), model.weights};
-}
+using namespace registry;
+
+Network network_of(const Model& model) { return {ModelConfig(model.config), model.weights}; }
 
 const Shape& pixels_shape(const NamedArrays& inputs) {
   return shape_of(inputs, "pixel_values", {"batch", "channels", "height", "width"});
@@ -52,8 +56,8 @@ Graph build_detector(const Model& model, NamedArrays& inputs, DType /*state_type
 
 template <bool multimask>
 Graph build_interactive(const Model& model, NamedArrays& inputs, DType /*state_type*/) {
-  sam3::InteractiveInputs given{.boxes = inputs.contains("input_boxes"),
-                                .masks = inputs.contains("input_masks")};
+  InteractiveInputs given{.boxes = inputs.contains("input_boxes"),
+                          .masks = inputs.contains("input_masks")};
   if (given.boxes) given.objects = shape_of(inputs, "input_boxes", {"batch", "objects", "4"})[1];
   if (inputs.contains("input_points")) {
     const Shape shape = shape_of(inputs, "input_points", {"batch", "objects", "points", "2"});
@@ -65,38 +69,70 @@ Graph build_interactive(const Model& model, NamedArrays& inputs, DType /*state_t
 }
 
 NamedArrays example_tokens(const Config& config) {
-  const sam3::TrunkConfig c = sam3::ModelConfig(config).trunk;
+  const TrunkConfig c = ModelConfig(config).trunk;
   return {{"hidden_states", Array(DType::f32, {1, c.rows(), c.columns(), c.width})}};
 }
 
 NamedArrays example_prompts(const Config& config) {
-  const sam3::ModelConfig c(config);
+  const ModelConfig c(config);
   return {{"pixel_values",
            Array(DType::f32, {1, c.trunk.channels, c.trunk.image_height, c.trunk.image_width})},
           {"input_ids", Array(DType::i32, {1, c.text.positions})},
           {"input_points", Array(DType::f32, {1, 1, 1, 2})}};
 }
 
+class Pipeline final : public Segmenter {
+ public:
+  Pipeline(const Checkpoint& checkpoint, const Device& device, const ModelOptions& options)
+      : sam_(checkpoint, device, {options.precision}) {}
+
+  EncodedImage encode(const Image& image) const override {
+    return {image.width(), image.height(), sam_.encode(image)};
+  }
+  std::vector<SegmentedObject> detect(const EncodedImage& image,
+                                      const std::vector<ConceptPrompt>& prompts,
+                                      const DetectOptions& options) const override {
+    return sam_.detect(features_of(image), prompts, options);
+  }
+  std::vector<SegmentedObject> select(const EncodedImage& image, const ObjectPrompt& prompt,
+                                      const SelectOptions& options) const override {
+    return sam_.select(features_of(image), prompt, options);
+  }
+
+ private:
+  static const Sam3::EncodedImage& features_of(const EncodedImage& image) {
+    const auto* features = std::any_cast<Sam3::EncodedImage>(&image.features);
+    if (features == nullptr) reject("the image was encoded by another model");
+    return *features;
+  }
+
+  Sam3 sam_;
+};
+
 }  // namespace
 
-ModelKind sam3_kind() {
+registry::ModelKind kind() {
   return {
       .model_types = {"sam3", "sam3_video"},
+      .recognises = is_metas_file,
+      .read = [](const Checkpoint& checkpoint,
+                 bool /*with_weights*/) { return Model{usual_config(), checkpoint.weights()}; },
+      .tasks = {.segment = open_as<Segmenter, Pipeline>},
+      .default_model = Sam3::default_model,
       .graphs = {{"trunk", "encoder", build_trunk, example_prompts},
                  {"blocks", "encoder", build_blocks, example_tokens},
                  {"detector", "encoder", build_detector, example_prompts},
                  {"interactive", "encoder", build_interactive<true>, example_prompts},
                  {"interactive_single", "encoder", build_interactive<false>, example_prompts}},
-      .weight_shapes =
-          [](const Config& config) { return sam3::ModelConfig(config).weight_shapes(); },
+      .weight_shapes = [](const Config& config) { return ModelConfig(config).weight_shapes(); },
       .workloads =
           [](const Model& model, const Device& device, Precision precision,
-             const BenchArguments& arguments) {
-            return sam3::workloads(network_of(model), device, precision, arguments.batch);
+             const WorkloadSizes& sizes) {
+            return workloads(network_of(model), device, precision, sizes.batch);
           },
       .bench_flags = {"--batch"},
-      .half_type = [](const Model& /*model*/) { return sam3::half_type; },
+      .half_type = [](const Model& /*model*/) { return half_type; },
   };
 }
 
-}  // namespace warploom::cli
+}  // namespace warploom::sam3

@@ -1,4 +1,4 @@
-#include "warploom/flux2.h"
+#include "warploom/image_generator.h"
 
 #include "capi/call.h"
 #include "capi/image.h"
@@ -7,7 +7,7 @@ using namespace warploom;
 using namespace warploom::capi;
 
 struct warploom_flux2 {
-  Flux2 model;
+  std::shared_ptr<ImageGenerator> model;
 };
 
 namespace {
@@ -30,16 +30,17 @@ warploom_status warploom_flux2_open(const char* model, const warploom_device* de
   return produce(flux2, [&] {
     const Call call(options, {"precision", "quantize", "lora", "lora_weight", "text_encoder", "vae",
                               "variant", "memory_limit"});
-    Flux2Options settings{
-        .precision = call.precision(), .loras = read_loras(call), .reporter = call.reporter()};
+    ModelOptions settings{
+        .precision = call.precision(), .reporter = call.reporter(), .loras = read_loras(call)};
     if (call.has("text_encoder")) {
       settings.text_encoder = call.checkpoint(nullptr, call.get<std::string>("text_encoder", ""));
     }
     if (call.has("vae")) settings.vae.emplace(call.get<std::string>("vae", ""), call.reporter());
     call.read("variant", settings.variant);
     call.read("memory_limit", settings.memory_limit);
-    return Arena().release<warploom_flux2>(Flux2(call.checkpoint(model, Flux2::default_model),
-                                                 required(device, "device").device, settings));
+    return Arena().release<warploom_flux2>(
+        open_image_generator(call.checkpoint(model, default_model(Task::imagine)),
+                             required(device, "device").device, settings));
   });
 }
 
@@ -48,7 +49,7 @@ warploom_status warploom_flux2_imagine(const warploom_flux2* flux2, const char* 
                                        const warploom_options* options, warploom_image** image) {
   return produce(image, [&] {
     const Call call(options, {"width", "height", "steps", "guidance", "negative_prompt", "seed"});
-    const Flux2& model = required(flux2, "flux2").model;
+    const ImageGenerator& model = *required(flux2, "flux2").model;
     ImagineOptions settings{.reporter = call.reporter()};
     call.read("width", settings.width);
     call.read("height", settings.height);

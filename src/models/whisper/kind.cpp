@@ -1,9 +1,15 @@
-#include "base/fail.h"
-#include "cli/models.h"
-#include "models/whisper/workloads.h"
+#include "models/whisper/kind.h"
 
-namespace warploom::cli {
+#include "base/fail.h"
+#include "models/registry/graph_inputs.h"
+#include "models/whisper/workloads.h"
+#include "warploom/whisper.h"
+#include "warploom/whisper_names.h"
+
+namespace warploom::whisper {
 namespace {
+
+using namespace registry;
 
 WhisperNetwork network_of(const Model& model) {
   return {WhisperConfig(model.config), model.weights};
@@ -100,11 +106,43 @@ NamedArrays example_cached(const Config& config) {
           {"input_ids", Array(DType::i32, {1, tokens})}};
 }
 
+class LiveStream final : public Transcriber::Stream {
+ public:
+  explicit LiveStream(LiveTranscriber live) : live_(std::move(live)) {}
+
+  void push(std::span<const float> samples) override { live_.push(samples); }
+  Transcript finish() override { return live_.finish(); }
+
+ private:
+  LiveTranscriber live_;
+};
+
+class Pipeline final : public Transcriber {
+ public:
+  Pipeline(const Checkpoint& checkpoint, const Device& device, const ModelOptions& options)
+      : whisper_(checkpoint, device, {options.precision, options.batch}) {}
+
+  Transcript transcribe(AudioReader& audio, const TranscribeOptions& options) const override {
+    return whisper_.transcribe(audio, options);
+  }
+  std::unique_ptr<Stream> open_stream(TranscribeOptions options, LiveOptions live) const override {
+    return std::make_unique<LiveStream>(
+        LiveTranscriber(whisper_, std::move(options), std::move(live)));
+  }
+  std::vector<std::string> languages() const override { return whisper_.languages(); }
+
+ private:
+  Whisper whisper_;
+};
+
 }  // namespace
 
-ModelKind whisper_kind() {
+registry::ModelKind kind() {
   return {
       .model_types = {"whisper"},
+      .tasks = {.transcribe = open_as<Transcriber, Pipeline>},
+      .default_model = Whisper::default_model,
+      .expand_name = whisper_model_id,
       .graphs = {{"encoder", "encoder", build_encoder, example_features},
                  {"decoder", "prefill", build_decoder, example_encoded},
                  {"cross_kv", "encoder", build_cross_kv, example_encoded},
@@ -113,12 +151,12 @@ ModelKind whisper_kind() {
       .weight_shapes = [](const Config& config) { return WhisperConfig(config).weight_shapes(); },
       .workloads =
           [](const Model& model, const Device& device, Precision precision,
-             const BenchArguments& arguments) {
-            return whisper_workloads(network_of(model), device, precision, arguments.batch,
-                                     arguments.beam_size);
+             const WorkloadSizes& sizes) {
+            return whisper_workloads(network_of(model), device, precision, sizes.batch,
+                                     sizes.beam_size);
           },
       .bench_flags = {"--batch", "--beam-size"},
   };
 }
 
-}  // namespace warploom::cli
+}  // namespace warploom::whisper

@@ -1,15 +1,18 @@
+#include "models/flux2/kind.h"
+
 #include <cstring>
 
 #include "base/fail.h"
-#include "cli/image_size.h"
-#include "cli/models.h"
+#include "models/flux2/gguf_export.h"
 #include "models/flux2/source.h"
 #include "models/flux2/workloads.h"
+#include "models/registry/graph_inputs.h"
+#include "warploom/flux2.h"
 
-namespace warploom::cli {
+namespace warploom::flux2 {
 namespace {
 
-using namespace flux2;
+using namespace registry;
 
 Config part_of(const Config& config, std::string_view name) {
   if (!config.contains(name)) {
@@ -153,22 +156,47 @@ Shapes weight_shapes(const Config& config) {
 }
 
 std::vector<Workload> stages(const Model& model, const Device& device, Precision precision,
-                             const BenchArguments& arguments) {
+                             const WorkloadSizes& sizes) {
   Networks networks(
       model.config.contains(text_part) ? std::optional(text_encoder_of(model)) : std::nullopt,
       denoiser_of(model),
       model.config.contains(vae_part) ? std::optional(vae_of(model)) : std::nullopt);
   const std::string_view variant = variant_in(model.config);
   const Recipe recipe(variant.empty() ? "distilled" : variant, networks.denoiser.config());
-  const ImageSize size = parse_image_size(arguments.size);
-  return workloads(std::move(networks), recipe, device, precision, {size.height, size.width});
+  return workloads(std::move(networks), recipe, device, precision,
+                   {sizes.image_height, sizes.image_width});
 }
+
+Model read_parts(const Checkpoint& checkpoint, bool with_weights) {
+  Part whole = open_whole(checkpoint, with_weights);
+  return {std::move(whole.config), std::move(whole.weights)};
+}
+
+class Pipeline final : public ImageGenerator {
+ public:
+  Pipeline(const Checkpoint& checkpoint, const Device& device, const ModelOptions& o)
+      : flux_(checkpoint, device,
+              {o.precision, o.text_encoder, o.vae, o.loras, o.variant, o.memory_limit,
+               o.keep_loaded, o.reporter, o.variant_per_call}) {}
+
+  std::vector<Picture> imagine(std::string_view prompt,
+                               const ImagineOptions& options) const override {
+    return flux_.imagine(prompt, options);
+  }
+
+ private:
+  Flux2 flux_;
+};
 
 }  // namespace
 
-ModelKind flux2_kind() {
+registry::ModelKind kind() {
   return {
       .model_types = {"flux2"},
+      .recognises = is_flux2,
+      .read = read_parts,
+      .tasks = {.imagine = open_as<ImageGenerator, Pipeline>},
+      .default_model = Flux2::default_model,
       .graphs = {{"denoiser", "diffusion", build_denoiser, example_tokens},
                  {"dual_section", "diffusion", build_dual_section, example_tokens},
                  {"text_encoder", "diffusion", build_text_encoder, example_prompt},
@@ -178,7 +206,11 @@ ModelKind flux2_kind() {
       .workloads = stages,
       .bench_flags = {"--size"},
       .half_type = [](const Model& /*model*/) { return DType::bf16; },
+      .describe_for_gguf =
+          [](const Checkpoint& source, const Reporter& reporter) {
+            return std::optional(describe_for_gguf(source, reporter));
+          },
   };
 }
 
-}  // namespace warploom::cli
+}  // namespace warploom::flux2

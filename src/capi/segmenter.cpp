@@ -1,4 +1,4 @@
-#include "warploom/sam3.h"
+#include "warploom/segmenter.h"
 
 #include "capi/call.h"
 #include "capi/image.h"
@@ -7,11 +7,11 @@ using namespace warploom;
 using namespace warploom::capi;
 
 struct warploom_sam3 {
-  Sam3 model;
+  std::shared_ptr<Segmenter> model;
 };
 
 struct warploom_encoded_image {
-  Sam3::EncodedImage image;
+  EncodedImage image;
 };
 
 namespace {
@@ -36,9 +36,9 @@ warploom_status warploom_sam3_open(const char* model, const warploom_device* dev
                                    const warploom_options* options, warploom_sam3** sam3) {
   return produce(sam3, [&] {
     const Call call(options, {"precision", "quantize"});
-    return Arena().release<warploom_sam3>(Sam3(call.checkpoint(model, Sam3::default_model),
-                                               required(device, "device").device,
-                                               {call.precision()}));
+    return Arena().release<warploom_sam3>(
+        open_segmenter(call.checkpoint(model, default_model(Task::segment)),
+                       required(device, "device").device, {call.precision()}));
   });
 }
 
@@ -47,7 +47,7 @@ warploom_status warploom_sam3_encode(const warploom_sam3* sam3, const warploom_i
                                      warploom_encoded_image** encoded) {
   return produce(encoded, [&] {
     const Call call(options, {});
-    const Sam3& model = required(sam3, "sam3").model;
+    const Segmenter& model = *required(sam3, "sam3").model;
     return Arena().release<warploom_encoded_image>(
         model.encode(import_image(required(image, "image"))));
   });
@@ -59,7 +59,7 @@ warploom_status warploom_sam3_detect(const warploom_sam3* sam3,
                                      const warploom_options* options, warploom_objects** objects) {
   return produce(objects, [&] {
     const Call call(options, {"threshold", "max_objects"});
-    const Sam3& model = required(sam3, "sam3").model;
+    const Segmenter& model = *required(sam3, "sam3").model;
     DetectOptions settings;
     call.read("threshold", settings.threshold);
     call.read("max_objects", settings.max_objects);
@@ -77,7 +77,7 @@ warploom_status warploom_sam3_select(const warploom_sam3* sam3,
                                      const warploom_options* options, warploom_objects** objects) {
   return produce(objects, [&] {
     const Call call(options, {"multimask"});
-    const Sam3& model = required(sam3, "sam3").model;
+    const Segmenter& model = *required(sam3, "sam3").model;
     ObjectPrompt prompt;
     if (box != nullptr) prompt.box = import_box(*box);
     for (const warploom_point& each : required_list(points, count, "points")) {

@@ -6,11 +6,7 @@
 #include "formats/gguf_reader.h"
 #include "formats/gguf_types.h"
 #include "formats/quantise_policy.h"
-#include "models/decoder/config.h"
-#include "models/decoder/gguf.h"
-#include "models/decoder/gguf_export.h"
-#include "models/flux2/gguf_export.h"
-#include "models/flux2/source.h"
+#include "models/registry/registry.h"
 #include "warploom/gguf.h"
 
 namespace warploom {
@@ -18,14 +14,7 @@ namespace {
 
 using formats::GgufContents;
 using formats::GgufTensor;
-
-bool carry(const Checkpoint& source, std::string_view file, GgufContents& contents) {
-  const std::optional<std::filesystem::path> path = source.optional_file(file);
-  if (!path) return false;
-  contents.metadata.set(fmt::format("{}{}", formats::gguf_file_prefix, file),
-                        read_text_file(*path));
-  return true;
-}
+using registry::carry_file;
 
 void add_tensors_as_named(const Weights& weights, GgufContents& contents) {
   for (const std::string& name : weights.names()) {
@@ -46,11 +35,11 @@ GgufContents describe_any_model(const Checkpoint& source, const std::string& mod
   for (const char* file :
        {"config.json", "generation_config.json", "preprocessor_config.json",
         "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}) {
-    carry(source, file, contents);
+    carry_file(source, file, contents);
   }
-  if (!carry(source, "tokenizer.json", contents)) {
+  if (!carry_file(source, "tokenizer.json", contents)) {
     for (const char* file : {"vocab.json", "merges.txt", "added_tokens.json"}) {
-      carry(source, file, contents);
+      carry_file(source, file, contents);
     }
   }
   const std::string& packing = source.weights().store().foreign_packing;
@@ -60,22 +49,14 @@ GgufContents describe_any_model(const Checkpoint& source, const std::string& mod
 }
 
 GgufContents describe(const Checkpoint& source, const Reporter& reporter) {
-  if (flux2::is_flux2(source)) return flux2::describe_for_gguf(source, reporter);
-  if (source.gguf()) {
-    // Refuses the architectures whose matrices the policy does not know.
-    if (decoder::is_llama_cpp_file(source)) decoder::open_decoder_source(source);
-    GgufContents contents{formats::copy_gguf_metadata(source.weights().store().origin)};
-    add_tensors_as_named(source.weights(), contents);
-    return contents;
+  const registry::ModelKind* kind = registry::find_kind(source);
+  if (kind != nullptr && kind->describe_for_gguf != nullptr) {
+    if (auto contents = kind->describe_for_gguf(source, reporter)) return std::move(*contents);
   }
-  const std::string type = source.config().string("model_type", "unknown");
-  const std::vector<std::string_view> decoders = DecoderConfig::model_types();
-  if (std::ranges::find(decoders, type) == decoders.end() ||
-      DecoderConfig(source.config()).has_recurrent_layers()) {
-    return describe_any_model(source, type);
-  }
-  GgufContents contents = decoder::describe_for_llama_cpp(source, reporter);
-  carry(source, "generation_config.json", contents);
+  if (!source.gguf())
+    return describe_any_model(source, source.config().string("model_type", "unknown"));
+  GgufContents contents{formats::copy_gguf_metadata(source.weights().store().origin)};
+  add_tensors_as_named(source.weights(), contents);
   return contents;
 }
 
@@ -92,6 +73,14 @@ void choose_types(std::vector<GgufTensor>& tensors, const GgufOptions& options) 
 }
 
 }  // namespace
+
+bool registry::carry_file(const Checkpoint& source, std::string_view file, GgufContents& contents) {
+  const std::optional<std::filesystem::path> path = source.optional_file(file);
+  if (!path) return false;
+  contents.metadata.set(fmt::format("{}{}", formats::gguf_file_prefix, file),
+                        read_text_file(*path));
+  return true;
+}
 
 void save_gguf(const Checkpoint& source, const std::filesystem::path& path,
                const GgufOptions& options) {

@@ -1,4 +1,4 @@
-#include "warploom/decoder.h"
+#include "warploom/text_generator.h"
 
 #include "capi/call.h"
 
@@ -6,7 +6,7 @@ using namespace warploom;
 using namespace warploom::capi;
 
 struct warploom_decoder {
-  Decoder model;
+  std::shared_ptr<TextGenerator> model;
 };
 
 namespace {
@@ -50,12 +50,13 @@ warploom_status warploom_decoder_open(const char* model, const warploom_device* 
                                       const warploom_options* options, warploom_decoder** decoder) {
   return produce(decoder, [&] {
     const Call call(options, {"precision", "quantize", "context", "batch", "reproducible"});
-    DecoderOptions settings{.precision = call.precision(), .reporter = call.reporter()};
+    ModelOptions settings{.precision = call.precision(), .reporter = call.reporter()};
     call.read("context", settings.context);
     call.read("batch", settings.batch);
     call.read("reproducible", settings.reproducible);
-    return Arena().release<warploom_decoder>(Decoder(call.checkpoint(model, Decoder::default_model),
-                                                     required(device, "device").device, settings));
+    return Arena().release<warploom_decoder>(
+        open_text_generator(call.checkpoint(model, default_model(Task::generate)),
+                            required(device, "device").device, settings));
   });
 }
 
@@ -64,7 +65,7 @@ warploom_status warploom_decoder_complete(const warploom_decoder* decoder, const
                                           warploom_generation** generation) {
   return produce(generation, [&] {
     const Call call(options, sampling_keys());
-    const Decoder& model = required(decoder, "decoder").model;
+    const TextGenerator& model = *required(decoder, "decoder").model;
     return export_generation(model.complete(required_text(text, "text"), read_options(call)));
   });
 }
@@ -77,7 +78,7 @@ warploom_status warploom_decoder_chat(const warploom_decoder* decoder,
     std::vector<std::string_view> keys = sampling_keys();
     keys.emplace_back("thinking");
     const Call call(options, keys);
-    const Decoder& model = required(decoder, "decoder").model;
+    const TextGenerator& model = *required(decoder, "decoder").model;
     std::vector<ChatMessage> chat;
     for (const warploom_message& each : required_list(messages, count, "messages")) {
       const std::string role = required_text(each.role, "role");

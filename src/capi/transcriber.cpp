@@ -1,13 +1,12 @@
-#include "warploom/whisper.h"
+#include "warploom/transcriber.h"
 
 #include "capi/call.h"
-#include "warploom/whisper_names.h"
 
 using namespace warploom;
 using namespace warploom::capi;
 
 struct warploom_whisper {
-  Whisper model;
+  std::shared_ptr<Transcriber> model;
 };
 
 namespace {
@@ -60,7 +59,7 @@ warploom_transcript* transcribe(const warploom_whisper* whisper, const warploom_
                             "word_timestamps", "condition_on_previous_text", "initial_prompt",
                             "hotwords", "start", "end", "batched", "vad", "seed", "format",
                             "max_line_width", "max_line_count", "track", "channel"});
-  const Whisper& model = required(whisper, "whisper").model;
+  const Transcriber& model = *required(whisper, "whisper").model;
   const TranscriptFormat format = parse_transcript_format(call.get<std::string>("format", "txt"));
   const TranscribeOptions settings = read_options(call, format);
   const SubtitleLayout layout{call.get("max_line_width", 0), call.get("max_line_count", 0)};
@@ -86,11 +85,11 @@ warploom_status warploom_whisper_open(const char* model, const warploom_device* 
                                       const warploom_options* options, warploom_whisper** whisper) {
   return produce(whisper, [&] {
     const Call call(options, {"precision", "quantize", "batch"});
-    const std::string id = model == nullptr ? "" : whisper_model_id(model);
+    const std::string id = model == nullptr ? "" : model_id(Task::transcribe, model);
     const char* name = model == nullptr ? nullptr : id.c_str();
-    return Arena().release<warploom_whisper>(Whisper(call.checkpoint(name, Whisper::default_model),
-                                                     required(device, "device").device,
-                                                     {call.precision(), call.get("batch", 0)}));
+    return Arena().release<warploom_whisper>(open_transcriber(
+        call.checkpoint(name, default_model(Task::transcribe)), required(device, "device").device,
+        {.precision = call.precision(), .batch = call.get("batch", 0)}));
   });
 }
 
@@ -99,7 +98,7 @@ warploom_status warploom_whisper_transcribe_file(const warploom_whisper* whisper
                                                  warploom_transcript** transcript) {
   return produce(transcript, [&] {
     return transcribe(whisper, options, [&](const Reporter& reporter, const AudioOptions& source) {
-      return AudioReader(required_text(path, "path"), Whisper::sample_rate, reporter, source);
+      return AudioReader(required_text(path, "path"), Transcriber::sample_rate, reporter, source);
     });
   });
 }
@@ -112,7 +111,7 @@ warploom_status warploom_whisper_transcribe(const warploom_whisper* whisper, con
       if (source.track || source.channel)
         reject("track and channel are for a file, not for samples");
       const std::span given = required_list(samples, count, "samples");
-      return AudioReader(std::vector(given.begin(), given.end()), rate, Whisper::sample_rate);
+      return AudioReader(std::vector(given.begin(), given.end()), rate, Transcriber::sample_rate);
     });
   });
 }

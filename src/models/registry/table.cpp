@@ -1,0 +1,20 @@
+#include "models/decoder/kind.h"
+#include "models/flux2/kind.h"
+#include "models/registry/registry.h"
+#include "models/sam3/kind.h"
+#include "models/whisper/kind.h"
+
+namespace warploom::registry {
+
+// The first row that recognises a file gets it. FLUX.2's GGUF files look like llama.cpp's.
+std::vector<ModelKind>& model_kinds() {
+  static std::vector<ModelKind> kinds = {
+      whisper::kind(),
+      flux2::kind(),
+      decoder::kind(),
+      sam3::kind(),
+  };
+  return kinds;
+}
+
+}  // namespace warploom::registry
