@@ -1,7 +1,8 @@
 #pragma once
 
 // Blocks. Each binds its weights by name in its constructor, under the names that PyTorch gives
-// them, and is then a function on tensors.
+// them, and is then a function on tensors. Given its sizes, in PyTorch's order, it checks the
+// weights' shapes, and `declared_weights` can list them. Without `needs_bias`, a bias is optional.
 
 #include <cstdint>
 #include <string>
@@ -23,6 +24,7 @@ Activation activation_named(std::string_view name);
 /// "weight" [out, in] and, if there is one, "bias".
 struct Linear {
   explicit Linear(const Weights& w) : weight(w.tensor("weight")), bias(w.optional_tensor("bias")) {}
+  Linear(const Weights& w, std::int64_t in, std::int64_t out, bool needs_bias = true);
   Tensor operator()(const Tensor& x) const { return linear(x, weight, bias); }
 
   Tensor weight, bias;
@@ -32,6 +34,8 @@ struct Linear {
 struct Conv {
   explicit Conv(const Weights& w, ConvOptions options = {})
       : weight(w.tensor("weight")), bias(w.optional_tensor("bias")), options(std::move(options)) {}
+  Conv(const Weights& w, std::int64_t in, std::int64_t out, const Shape& kernel,
+       ConvOptions options = {}, bool needs_bias = true);
   Tensor operator()(const Tensor& x) const { return conv(x, weight, bias, options); }
 
   Tensor weight, bias;
@@ -42,6 +46,8 @@ struct Conv {
 struct ConvTranspose {
   explicit ConvTranspose(const Weights& w, ConvOptions options = {})
       : weight(w.tensor("weight")), bias(w.optional_tensor("bias")), options(std::move(options)) {}
+  ConvTranspose(const Weights& w, std::int64_t in, std::int64_t out, const Shape& kernel,
+                ConvOptions options = {}, bool needs_bias = true);
   Tensor operator()(const Tensor& x) const { return conv_transpose(x, weight, bias, options); }
 
   Tensor weight, bias;
@@ -51,6 +57,8 @@ struct ConvTranspose {
 /// "weight" [count, width].
 struct Embedding {
   explicit Embedding(const Weights& w) : table(w.tensor("weight")) {}
+  Embedding(const Weights& w, std::int64_t count, std::int64_t width)
+      : table(w.tensor("weight", {count, width})) {}
   Tensor operator()(const Tensor& ids) const { return gather(table, ids); }
 
   Tensor table;
@@ -60,6 +68,8 @@ struct Embedding {
 struct LayerNorm {
   explicit LayerNorm(const Weights& w, double epsilon = 1e-5)
       : gain(w.tensor("weight")), bias(w.optional_tensor("bias")), epsilon(epsilon) {}
+  LayerNorm(const Weights& w, std::int64_t width, double epsilon)
+      : gain(w.tensor("weight", {width})), bias(w.tensor("bias", {width})), epsilon(epsilon) {}
   Tensor operator()(const Tensor& x) const { return layer_norm(x, gain, bias, epsilon); }
 
   Tensor gain, bias;
@@ -68,6 +78,8 @@ struct LayerNorm {
 
 struct RmsNorm {
   RmsNorm(const Weights& w, double epsilon) : gain(w.tensor("weight")), epsilon(epsilon) {}
+  RmsNorm(const Weights& w, std::int64_t width, double epsilon)
+      : gain(w.tensor("weight", {width})), epsilon(epsilon) {}
   Tensor operator()(const Tensor& x) const { return rms_norm(x, gain, epsilon); }
 
   Tensor gain;
@@ -77,6 +89,11 @@ struct RmsNorm {
 struct GroupNorm {
   GroupNorm(const Weights& w, std::int64_t groups, double epsilon = 1e-5)
       : gain(w.tensor("weight")), bias(w.tensor("bias")), groups(groups), epsilon(epsilon) {}
+  GroupNorm(const Weights& w, std::int64_t groups, std::int64_t channels, double epsilon)
+      : gain(w.tensor("weight", {channels})),
+        bias(w.tensor("bias", {channels})),
+        groups(groups),
+        epsilon(epsilon) {}
   Tensor operator()(const Tensor& x) const { return group_norm(x, groups, gain, bias, epsilon); }
 
   Tensor gain, bias;
@@ -88,6 +105,11 @@ struct Mlp {
   Mlp(const Weights& w, Activation activation, std::string_view up_name = "fc1",
       std::string_view down_name = "fc2")
       : up(w / up_name), down(w / down_name), activation(activation) {}
+  Mlp(const Weights& w, std::int64_t width, std::int64_t hidden, Activation activation,
+      std::string_view up_name = "fc1", std::string_view down_name = "fc2")
+      : up(w / up_name, width, hidden),
+        down(w / down_name, hidden, width),
+        activation(activation) {}
   Tensor operator()(const Tensor& x) const { return down(activation(up(x))); }
 
   Linear up, down;
@@ -98,6 +120,12 @@ struct GatedMlp {
   GatedMlp(const Weights& w, Activation activation, std::string_view gate_name = "gate_proj",
            std::string_view up_name = "up_proj", std::string_view down_name = "down_proj")
       : gate(w / gate_name), up(w / up_name), down(w / down_name), activation(activation) {}
+  GatedMlp(const Weights& w, std::int64_t width, std::int64_t hidden, Activation activation,
+           bool needs_bias = false)
+      : gate(w / "gate_proj", width, hidden, needs_bias),
+        up(w / "up_proj", width, hidden, needs_bias),
+        down(w / "down_proj", hidden, width, needs_bias),
+        activation(activation) {}
   Tensor operator()(const Tensor& x) const { return down(activation(gate(x)) * up(x)); }
 
   Linear gate, up, down;

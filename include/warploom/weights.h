@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -49,6 +50,9 @@ class Weights {
   /// A constant for a graph. Floats are cast to f32 in the graph, so their storage stays narrow.
   Tensor tensor(std::string_view name) const;
 
+  /// Throws unless it is floats of this shape. A file may leave out leading axes of size 1.
+  Tensor tensor(std::string_view name, const Shape& shape) const;
+
   /// Absent if there is no such weight.
   Tensor optional_tensor(std::string_view name) const;
 
@@ -63,6 +67,10 @@ class Weights {
   std::shared_ptr<const formats::WeightStore> store_;
   std::string scope_;
 };
+
+/// The weights that `network` takes with a shape, by name. It is given a view that holds none, and
+/// in which each that it asks for so is a placeholder.
+std::map<std::string, Shape> declared_weights(const std::function<void(const Weights&)>& network);
 
 /// Weights for benchmarks. None is zero, and activations keep their scale: matrices and filters
 /// deviate by 1/sqrt(fan-in), a 1-D "weight" is near 1, other vectors are small. The values depend

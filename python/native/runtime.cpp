@@ -40,7 +40,8 @@ void bind_runtime(nb::module_& module) {
   nb::class_<Weights>(module, "Weights", "The weights of a checkpoint, under a scope.")
       .def("__truediv__", [](const Weights& self, std::string_view name) { return self / name; })
       .def("__truediv__", [](const Weights& self, std::int64_t index) { return self / index; })
-      .def("__getitem__", &Weights::tensor, "A constant for a graph.")
+      .def("__getitem__", nb::overload_cast<std::string_view>(&Weights::tensor, nb::const_),
+           "A constant for a graph.")
       .def("__contains__", &Weights::contains)
       .def(
           "__iter__", [](const Weights& self) { return nb::iter(nb::cast(self.names())); },

@@ -55,6 +55,9 @@ struct WeightStore {
   /// If not empty, the error to give for a weight that is not as a model expects.
   std::string foreign_packing;
 
+  /// Only for `declared_weights`: gets each weight that is asked for with a shape.
+  std::shared_ptr<std::map<std::string, Shape>> declared;
+
   /// Throws if the weight is missing or of an unsupported type.
   const StoredWeight& at(std::string_view name) const;
 };

@@ -43,6 +43,12 @@ std::string describe_nearest(const formats::WeightStore& store, std::string_view
   return text;
 }
 
+/// As the tools of ggml store it: a token of [1, D] becomes [D].
+Shape without_leading_ones(Shape shape) {
+  while (shape.size() > 1 && shape.front() == 1) shape.erase(shape.begin());
+  return shape;
+}
+
 /// `weight` in `dtype`. The types of small range get a scale for each row, which fills that range.
 Tensor quantise_with_scale(const Tensor& weight, DType dtype) {
   const float range = formats::scaled_range(dtype);
@@ -119,6 +125,23 @@ Tensor Weights::tensor(std::string_view name) const {
                                             : value;
 }
 
+Tensor Weights::tensor(std::string_view name, const Shape& shape) const {
+  if (store_->declared) {
+    (*store_->declared)[full_name(name)] = shape;
+    return input(full_name(name), DType::f32, shape);
+  }
+  const Tensor weight = tensor(name);
+  if (is_float(weight.dtype()) && weight.shape() == shape) return weight;
+  if (is_float(weight.dtype()) && weight.shape() == without_leading_ones(shape))
+    return reshape(weight, shape);
+  if (!store_->foreign_packing.empty())
+    throw Error(ErrorKind::unsupported, store_->foreign_packing);
+  fail(ErrorKind::bad_data,
+       "the weight '{}' is {}, but the config implies floats {}; the config and the weights must "
+       "come from the same model",
+       full_name(name), to_string(type(name)), to_string(shape));
+}
+
 Tensor Weights::optional_tensor(std::string_view name) const {
   return contains(name) ? tensor(name) : Tensor();
 }
@@ -139,6 +162,14 @@ Weights Weights::quantised(DType type, const Reporter& reporter) const {
 
 std::string Weights::full_name(std::string_view name) const {
   return fmt::format("{}{}{}", scope_, scope_.empty() || name.empty() ? "" : ".", name);
+}
+
+std::map<std::string, Shape> declared_weights(const std::function<void(const Weights&)>& network) {
+  const auto store = std::make_shared<formats::WeightStore>();
+  store->origin = "a view that only takes weights with their shapes";
+  store->declared = std::make_shared<std::map<std::string, Shape>>();
+  network(Weights(store));
+  return *store->declared;
 }
 
 }  // namespace warploom

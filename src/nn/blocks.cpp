@@ -4,6 +4,40 @@
 #include "warploom/nn.h"
 
 namespace warploom {
+namespace {
+
+Tensor bias_of(const Weights& w, std::int64_t size, bool is_needed) {
+  return is_needed || w.contains("bias") ? w.tensor("bias", {size}) : Tensor();
+}
+
+Tensor filter_of(const Weights& w, std::int64_t first, std::int64_t second, Shape kernel) {
+  kernel.insert(kernel.begin(), {first, second});
+  return w.tensor("weight", kernel);
+}
+
+std::int64_t per_group(std::int64_t channels, const ConvOptions& options) {
+  if (options.groups < 1 || channels % options.groups != 0) {
+    reject("{} channels cannot be cut into {} groups", channels, options.groups);
+  }
+  return channels / options.groups;
+}
+
+}  // namespace
+
+Linear::Linear(const Weights& w, std::int64_t in, std::int64_t out, bool needs_bias)
+    : weight(w.tensor("weight", {out, in})), bias(bias_of(w, out, needs_bias)) {}
+
+Conv::Conv(const Weights& w, std::int64_t in, std::int64_t out, const Shape& kernel,
+           ConvOptions options, bool needs_bias)
+    : weight(filter_of(w, out, per_group(in, options), kernel)),
+      bias(bias_of(w, out, needs_bias)),
+      options(std::move(options)) {}
+
+ConvTranspose::ConvTranspose(const Weights& w, std::int64_t in, std::int64_t out,
+                             const Shape& kernel, ConvOptions options, bool needs_bias)
+    : weight(filter_of(w, in, per_group(out, options), kernel)),
+      bias(bias_of(w, out, needs_bias)),
+      options(std::move(options)) {}
 
 Activation activation_named(std::string_view name) {
   static constexpr auto activations = std::to_array<std::pair<std::string_view, Activation>>({

@@ -209,7 +209,7 @@ TEST(DecoderCheckpoints, WeightsMustFitTheConfig) {
   EXPECT_THAT(refusal([](auto&, Arrays& a) { a.erase("model.layers.1.mlp.up_proj.bias"); }),
               HasSubstr("layers.1.mlp.up_proj.bias"));
   EXPECT_THAT(refusal([](auto&, Arrays& a) { a.clear(); }), HasSubstr("not the weights"));
-  EXPECT_THAT(refusal([](DecoderConfig& c, auto&) { c.mlp_width = 30; }), HasSubstr("[24, 30]"));
+  EXPECT_THAT(refusal([](DecoderConfig& c, auto&) { c.mlp_width = 30; }), HasSubstr("[30, 24]"));
   EXPECT_THAT(refusal([](DecoderConfig& c, auto&) { c.layers.pop_back(); }),
               HasSubstr("more than the 1 layers"));
 }

@@ -185,7 +185,8 @@ TEST_P(Flux2Graphs, LorasAddUpAndApplyToQuantisedWeights) {
 TEST_P(Flux2Graphs, QuantisedWeightsStayPackedWhereverTheyAreCutOrJoined) {
   const Config config = Config::parse(R"({"num_layers": 1, "num_single_layers": 4,
       "num_attention_heads": 2, "in_channels": 12, "joint_attention_dim": 24})");
-  const Weights weights = random_weights(DenoiserConfig(config).weight_shapes(), DType::q4_0);
+  const Weights weights =
+      random_weights(Denoiser::weight_shapes(DenoiserConfig(config)), DType::q4_0);
   std::size_t stored = 0;
   for (const std::string& name : weights.names()) stored += weights.type(name).bytes();
   const Denoiser denoiser(DenoiserConfig(config), weights);
@@ -207,7 +208,7 @@ TEST_P(Flux2Graphs, VaeMatchesDiffusersUnderBothNamings) {
 TEST(Flux2Checkpoint, KleinHasThePublishedSize) {
   const Config whole =
       open_whole(Checkpoint(test::source_path("bench/configs/flux2-klein-4b")), false).config;
-  const Shapes shapes = DenoiserConfig(whole.object("transformer")).weight_shapes();
+  const Shapes shapes = Denoiser::weight_shapes(DenoiserConfig(whole.object("transformer")));
   std::int64_t parameters = 0;
   for (const auto& [name, shape] : shapes) parameters += element_count(shape);
   EXPECT_EQ(shapes.size(), 169);
@@ -218,9 +219,9 @@ TEST(Flux2Checkpoint, AVaeWithoutAConfigIsSizedByItsWeights) {
   const test::TemporaryFolder folder;
   const VaeConfig config(Config::parse(R"({"block_out_channels": [32, 96], "latent_channels": 5,
       "decoder_block_out_channels": [32, 64], "layers_per_block": 1, "use_quant_conv": false})"));
-  through_gguf(random_weights(config.weight_shapes(), DType::f32), folder / "vae.gguf");
-  EXPECT_EQ(VaeConfig(open_vae(Checkpoint(folder / "vae.gguf")).config).weight_shapes(),
-            config.weight_shapes());
+  through_gguf(random_weights(Vae::weight_shapes(config), DType::f32), folder / "vae.gguf");
+  EXPECT_EQ(Vae::weight_shapes(VaeConfig(open_vae(Checkpoint(folder / "vae.gguf")).config)),
+            Vae::weight_shapes(config));
 }
 
 TEST(Flux2Checkpoint, WrongAndDamagedModelsAreNamed) {

@@ -266,12 +266,13 @@ TEST(Sam3Checkpoint, MetasFileHasTheTrackerToo) {
 TEST(Sam3Checkpoint, TheBenchmarksConfigHasTheRealTrunk) {
   const sam3::ModelConfig config(Config::read(source_path("bench/configs/sam3/config.json")));
   std::int64_t parameters = 0;
-  for (const auto& [name, shape] : config.weight_shapes()) {
+  for (const auto& [name, shape] : sam3::Network::weight_shapes(config)) {
     if (name.find(".backbone.") != name.npos) parameters += element_count(shape);
   }
   EXPECT_EQ(parameters / 1'000'000, 446);
-  EXPECT_EQ(config.weight_shapes(),
-            sam3::ModelConfig(Config::parse(R"({"model_type": "sam3_video"})")).weight_shapes());
+  EXPECT_EQ(sam3::Network::weight_shapes(config),
+            sam3::Network::weight_shapes(
+                sam3::ModelConfig(Config::parse(R"({"model_type": "sam3_video"})"))));
 }
 
 }  // namespace

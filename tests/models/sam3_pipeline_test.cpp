@@ -60,7 +60,8 @@ TEST_P(Sam3Pipeline, MetasFileGivesTheSameObjects) {
   const TemporaryFolder folder;
   std::filesystem::copy(source_path("tests/fixtures/torch/sam3.pt"), folder.path());
   // Without a config, it is expected to have the real sizes.
-  EXPECT_THAT(error_of([&] { Sam3(Checkpoint(folder / "sam3.pt"), device); }), HasSubstr("256"));
+  EXPECT_THAT(error_of([&] { Sam3(Checkpoint(folder / "sam3.pt"), device); }),
+              HasSubstr("[1024, 3, 14, 14]"));
   for (const char* name : {"config.json", "tokenizer.json"}) {
     std::filesystem::copy(sam3_fixture() / name, folder.path());
   }

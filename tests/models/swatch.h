@@ -11,7 +11,7 @@ namespace warploom::swatch {
 
 /// Paints a prompt in the mean colour of its bytes.
 inline Graph colour(const Weights& weights, std::int64_t length) {
-  const Embedding letters(weights / "letters");
+  const Embedding letters(weights / "letters", 256, 3);
   const Tensor ids = input("input_ids", DType::i32, {1, length});
   const Tensor levels = round(sigmoid(mean(letters(ids), {1}, true)) * 255);
   return Graph().output("colour", cast(levels, DType::u8));

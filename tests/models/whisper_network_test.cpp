@@ -292,7 +292,7 @@ TEST(WhisperCheckpoint, TheManifestIsWhatTransformersSaves) {
   for (const char* fixture : {"multilingual", "untied"}) {
     std::map<std::string, Shape> saved;
     for (const auto& [name, array] : arrays_of(fixture)) saved[name] = array.shape();
-    EXPECT_EQ(config_of(fixture).weight_shapes(), saved);
+    EXPECT_EQ(WhisperNetwork::weight_shapes(config_of(fixture)), saved);
   }
 }
 

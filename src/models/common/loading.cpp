@@ -35,30 +35,15 @@ DType loaded_type(const Weights& layer) {
   return weight.quantise_to.value_or(weight.type().dtype);
 }
 
-void check_weight(const Weights& scope, std::string_view name, const Shape& shape) {
-  const Tensor weight = scope.tensor(name);
-  if (weight.shape() != shape || !is_float(weight.dtype())) {
-    const std::string& packing = scope.store().foreign_packing;
-    if (!packing.empty()) throw Error(ErrorKind::unsupported, packing);
-    fail(ErrorKind::bad_data,
-         "the weight '{}' is {}, but the config implies floats {}; the config and the weights "
-         "must come from the same model",
-         (scope / name).scope(), to_string(scope.type(name)), to_string(shape));
-  }
-}
-
 TokenTables find_token_tables(const Weights& all, const Weights& embedding,
-                              const std::string& head_name, bool tied, const Shape& shape) {
+                              const std::string& head_name, bool tied) {
   const std::optional<Weights> owner = scope_holding(all, head_name + ".weight");
   if (!owner && !tied) {
     fail(ErrorKind::bad_data,
          "the config has 'tie_word_embeddings' off, but the weights lack '{}.weight'", head_name);
   }
   const Weights head = owner ? *owner / head_name : embedding;
-  TokenTables tables{tied && !embedding.contains("weight") ? head : embedding, head};
-  check_weight(tables.embedding, "weight", shape);
-  check_weight(tables.head, "weight", shape);
-  return tables;
+  return {tied && !embedding.contains("weight") ? head : embedding, head};
 }
 
 void check_depth(const Weights& stack, std::int64_t layers, std::string_view name) {

@@ -24,17 +24,14 @@ std::optional<Weights> scope_holding(const Weights& weights, const std::string& 
 /// The type that a layer's "weight" is stored in, or is quantised to at load.
 DType loaded_type(const Weights& layer);
 
-void check_weight(const Weights& scope, std::string_view name, const Shape& shape);
-
 /// The layers that take tokens in and give logits out. They may be the same one.
 struct TokenTables {
   Weights embedding, head;
 };
 
-/// Finds the head by its name among `all`, and checks both against `shape`. If they are `tied`, a
-/// file may keep either one.
+/// Finds the head by its name among `all`. If the two are `tied`, a file may keep either one.
 TokenTables find_token_tables(const Weights& all, const Weights& embedding,
-                              const std::string& head_name, bool tied, const Shape& shape);
+                              const std::string& head_name, bool tied);
 
 /// Throws if `stack` has more than `layers` layers, each of which has a weight `name`.
 void check_depth(const Weights& stack, std::int64_t layers, std::string_view name);

@@ -213,44 +213,4 @@ bool DecoderConfig::has_recurrent_layers() const {
   return std::ranges::any_of(layers, &Layer::is_recurrent);
 }
 
-std::map<std::string, Shape> DecoderConfig::weight_shapes() const {
-  std::map<std::string, Shape> shapes = {
-      {fmt::format("{}.{}.weight", names.body, names.embedding), {vocabulary, width}},
-      {fmt::format("{}.{}.weight", names.body, names.last_norm), {width}}};
-  if (!tied_embeddings) shapes["lm_head.weight"] = {vocabulary, width};
-  for (std::size_t index = 0; index < layers.size(); ++index) {
-    const std::string layer = fmt::format("{}.layers.{}.", names.body, index);
-    const auto add = [&](const std::string& name, Shape weight, bool bias = false) {
-      if (bias) shapes[layer + name + ".bias"] = {weight.front()};
-      shapes[layer + name + ".weight"] = std::move(weight);
-    };
-    add(names.layer_norm, {width});
-    if (mlp_width > 0) {
-      add("post_attention_layernorm", {width});
-      add("mlp.gate_proj", {mlp_width, width}, mlp_bias);
-      add("mlp.up_proj", {mlp_width, width}, mlp_bias);
-      add("mlp.down_proj", {width, mlp_width}, mlp_bias);
-    }
-    if (layers[index].is_recurrent) {
-      for (const auto& [name, shape] : decoder::recurrent_weight_shapes(*this)) {
-        shapes[layer + name] = shape;
-      }
-      continue;
-    }
-    add("self_attn.q_proj", {heads * head_width * (gated_attention ? 2 : 1), width}, qkv_bias);
-    add("self_attn.k_proj", {kv_heads * head_width, width}, qkv_bias);
-    add("self_attn.v_proj", {kv_heads * head_width, width}, qkv_bias);
-    add("self_attn.o_proj", {width, heads * head_width}, output_bias);
-    if (head_norms) {
-      add("self_attn.q_norm", {head_width});
-      add("self_attn.k_norm", {head_width});
-    }
-    if (output_norms) {
-      add("pre_feedforward_layernorm", {width});
-      add("post_feedforward_layernorm", {width});
-    }
-  }
-  return shapes;
-}
-
 }  // namespace warploom

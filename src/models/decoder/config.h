@@ -62,9 +62,6 @@ struct DecoderConfig {
   /// The values of "model_type" that the constructor takes.
   static std::vector<std::string_view> model_types();
 
-  /// Every weight of such a model, under the name that transformers gives it.
-  std::map<std::string, Shape> weight_shapes() const;
-
   bool has_recurrent_layers() const;
 
   std::int64_t vocabulary = 0;

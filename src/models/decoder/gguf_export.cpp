@@ -8,7 +8,7 @@
 #include "models/common/loading.h"
 #include "models/decoder/config.h"
 #include "models/decoder/gguf_names.h"
-#include "models/decoder/scopes.h"
+#include "models/decoder/network.h"
 #include "text/gguf_export.h"
 #include "warploom/nn.h"
 
@@ -214,10 +214,10 @@ class Exporter {
   }
 
   void add_tensors() {
-    const Scopes scopes = find_scopes(c_, source_.weights());
+    const Scopes scopes = DecoderNetwork(c_, source_.weights()).scopes();
     add_tensor("model.embed_tokens.weight", scopes.embedding / "weight");
     constexpr std::string_view prefix = "model.";
-    for (const auto& [name, shape] : c_.weight_shapes()) {
+    for (const auto& [name, shape] : DecoderNetwork::weight_shapes(c_)) {
       if (!name.starts_with(prefix) || name.ends_with("embed_tokens.weight")) continue;
       add_tensor(name, scopes.body / name.substr(prefix.size()));
     }

@@ -127,7 +127,8 @@ registry::ModelKind kind() {
       .graphs = {{"logits", "prefill", build_logits, example<128>},
                  {"prefill", "prefill", build_prefill, example<128>},
                  {"step", "decode", build_step, example<1>}},
-      .weight_shapes = [](const Config& config) { return DecoderConfig(config).weight_shapes(); },
+      .weight_shapes =
+          [](const Config& config) { return DecoderNetwork::weight_shapes(DecoderConfig(config)); },
       .workloads = workloads,
       .bench_flags = {"--batch", "--prompt-tokens", "--new-tokens", "--cached-tokens"},
       .half_type = [](const Model& model) { return network_of(model).half_type(); },

@@ -14,8 +14,9 @@ namespace {
 
 /// The model's RMS norm; or, where its family has none, nothing.
 struct Norm {
-  Norm(const Weights& w, const DecoderConfig& c, bool present = true) : epsilon(c.epsilon) {
-    if (present) gain = w.tensor("weight");
+  Norm(const Weights& w, const DecoderConfig& c, std::int64_t width, bool present = true)
+      : epsilon(c.epsilon) {
+    if (present) gain = w.tensor("weight", {width});
     if (present && c.gain_offset != 0) gain = gain + c.gain_offset;
   }
   Tensor operator()(const Tensor& x) const { return gain ? rms_norm(x, gain, epsilon) : x; }
@@ -30,14 +31,15 @@ struct AttentionBlock {
       : heads(c.heads),
         kv_heads(c.kv_heads),
         head_width(c.head_width),
-        before(w / "input_layernorm", c),
-        after(w / "post_attention_layernorm", c, c.output_norms),
-        q_norm(w / "self_attn.q_norm", c, c.head_norms),
-        k_norm(w / "self_attn.k_norm", c, c.head_norms),
-        q(w / "self_attn.q_proj"),
-        k(w / "self_attn.k_proj"),
-        v(w / "self_attn.v_proj"),
-        out(w / "self_attn.o_proj") {}
+        before(w / "input_layernorm", c, c.width),
+        after(w / "post_attention_layernorm", c, c.width, c.output_norms),
+        q_norm(w / "self_attn.q_norm", c, head_width, c.head_norms),
+        k_norm(w / "self_attn.k_norm", c, head_width, c.head_norms),
+        q(w / "self_attn.q_proj", c.width, heads * head_width * (c.gated_attention ? 2 : 1),
+          c.qkv_bias),
+        k(w / "self_attn.k_proj", c.width, kv_heads * head_width, c.qkv_bias),
+        v(w / "self_attn.v_proj", c.width, kv_heads * head_width, c.qkv_bias),
+        out(w / "self_attn.o_proj", heads * head_width, c.width, c.output_bias) {}
 
   Tensor operator()(const Tensor& x, const Rotary& rotate, KvCache cache,
                     const AttentionOptions& options) const {
@@ -61,9 +63,10 @@ struct AttentionBlock {
 struct MlpBlock {
   // Without output norms, "post_attention" names the norm that comes before the MLP.
   MlpBlock(const Weights& w, const DecoderConfig& c)
-      : before(w / (c.output_norms ? "pre_feedforward_layernorm" : "post_attention_layernorm"), c),
-        after(w / "post_feedforward_layernorm", c, c.output_norms),
-        mlp(w / "mlp", activation_named(c.activation)) {}
+      : before(w / (c.output_norms ? "pre_feedforward_layernorm" : "post_attention_layernorm"), c,
+               c.width),
+        after(w / "post_feedforward_layernorm", c, c.width, c.output_norms),
+        mlp(w / "mlp", c.width, c.mlp_width, activation_named(c.activation), c.mlp_bias) {}
 
   Tensor operator()(const Tensor& x) const { return x + after(mlp(before(x))); }
 
@@ -150,7 +153,7 @@ void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int64
     options.mask = layer.window > 0 ? Mask::sliding_window : Mask::causal;
     options.window = layer.window;
     if (layer.is_recurrent) {
-      const Tensor x = f.value(), h = Norm(f.weights() / c.names.layer_norm, c)(x);
+      const Tensor x = f.value(), h = Norm(f.weights() / c.names.layer_norm, c, c.width)(x);
       f.from(x + decoder::mix_recurrently(f, c, fmt::format("cache.{}", index), rows, h));
     } else {
       f.from(AttentionBlock(f.weights(), c)(f.value(), Rotary::in(f, layer.rope_slot, c.rope_pairs),
@@ -170,7 +173,7 @@ Flow trunk(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pa
   Flow flow(scopes.body);
   flow.stage("inputs", [&](Flow& f) { declare_inputs(f, pass); })
       .stage("rope", [&](Flow& f) { add_rope_tables(f, c, pass); })
-      .then(Embedding(scopes.embedding))
+      .then(Embedding(scopes.embedding, c.vocabulary, c.width))
       .then([&](const Tensor& x) { return c.embedding_scale == 1 ? x : x * c.embedding_scale; })
       .stage("layers", [&](Flow& f) { run_layers(f, c, pass, depth); });
   return flow;
@@ -179,8 +182,8 @@ Flow trunk(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pa
 Graph predict(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pass) {
   const double cap = c.logit_cap;
   return trunk(c, scopes, pass, std::ssize(c.layers))
-      .block<Norm>(c.names.last_norm, c)
-      .then(Linear(scopes.head))
+      .block<Norm>(c.names.last_norm, c, c.width)
+      .then(Linear(scopes.head, c.width, c.vocabulary, false))
       .then([&](const Tensor& x) { return cap == 0 ? x : tanh(x / cap) * cap; })
       .output("logits")
       .graph();
@@ -193,12 +196,20 @@ DecoderNetwork::DecoderNetwork(DecoderConfig config, const Weights& weights)
   // GGUF files hold Llama 3's scaling as a divisor for each frequency.
   if (constexpr std::string_view name = "rope_freqs.weight";
       scopes_.body.contains(name) && !config_.has_recurrent_layers()) {
-    check_weight(scopes_.body, name, {config_.head_width / 2});
+    scopes_.body.tensor(name, {config_.head_width / 2});
     const Array divisors = scopes_.body.array(name).to(DType::f32);
     std::vector<float>& frequencies = config_.ropes.at("").frequencies;
     std::ranges::transform(frequencies, divisors.values<float>(), frequencies.begin(),
                            std::divides());
   }
+  logits(1, 1);  // It takes every weight, so one that is wrong is found now.
+}
+
+std::map<std::string, Shape> DecoderNetwork::weight_shapes(const DecoderConfig& config) {
+  return declared_weights([&](const Weights& w) {
+    const Weights body = w / config.names.body, embedding = body / config.names.embedding;
+    predict(config, {body, embedding, config.tied_embeddings ? embedding : w / "lm_head"}, {1, 1});
+  });
 }
 
 DType DecoderNetwork::half_type() const {

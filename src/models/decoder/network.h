@@ -40,7 +40,12 @@ class DecoderNetwork {
   /// Finds the weights under whatever prefix they have, and checks them against the config.
   DecoderNetwork(DecoderConfig config, const Weights& weights);
 
+  /// Every weight of such a model, under the name that transformers gives it.
+  static std::map<std::string, Shape> weight_shapes(const DecoderConfig& config);
+
   const DecoderConfig& config() const { return config_; }
+
+  const decoder::Scopes& scopes() const { return scopes_; }
 
   /// For CompileOptions: bf16, whose range these models need, unless the weights are f16.
   DType half_type() const;

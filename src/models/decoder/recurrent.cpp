@@ -80,11 +80,15 @@ class LayerStates {
 /// products it fuses with what follows.
 struct CausalConv {
   CausalConv(const Weights& w, const DecoderConfig& c)
-      : bias(w.optional_tensor("bias")), activation(activation_named(c.activation)) {
+      : activation(activation_named(c.activation)) {
+    const std::int64_t channels = conv_channels(c.recurrent);
+    const Conv conv(w, channels, channels, {c.recurrent.conv_taps}, {.groups = channels},
+                    c.recurrent.conv_bias);
+    bias = conv.bias;
     // Stacked, the taps are laid out at load with their channels side by side.
     std::vector<Tensor> rows(c.recurrent.conv_taps);
     for (std::int64_t tap = 0; tap < c.recurrent.conv_taps; ++tap) {
-      rows[tap] = reshape(slice(w.tensor("weight"), 2, tap, tap + 1), {1, -1});
+      rows[tap] = reshape(slice(conv.weight, 2, tap, tap + 1), {1, -1});
     }
     taps = concat(rows, 0);
   }
@@ -110,42 +114,49 @@ Tensor mamba2(const Weights& w, const DecoderConfig& c, LayerStates& states, con
   const Recurrent& r = c.recurrent;
   const std::int64_t values = all_values(r), keys = all_keys(r),
                      steps_at = values + conv_channels(r);
-  const Tensor projected = Linear(w / "in_proj")(input);
+  const Tensor projected = Linear(w / "in_proj", c.width, steps_at + r.heads, r.bias)(input);
   const Tensor recent = states.with_history(slice(projected, -1, values, steps_at));
   const CausalConv conv(w / "conv1d", c);
   const Tensor x = in_heads(masked(conv(recent, 0, values), mask), r.heads);
   const Tensor b = in_heads(masked(conv(recent, values, keys), mask), r.groups);
   const Tensor read = in_heads(masked(conv(recent, values + keys, keys), mask), r.groups);
 
-  Tensor dt = softplus(slice(projected, -1, steps_at, steps_at + r.heads) + w.tensor("dt_bias"));
+  Tensor dt =
+      softplus(slice(projected, -1, steps_at, steps_at + r.heads) + w.tensor("dt_bias", {r.heads}));
   if (r.least_step > 0) dt = maximum(dt, r.least_step);
   if (r.largest_step) dt = minimum(dt, *r.largest_step);
-  const Tensor y =
-      states.keep(mamba2_scan(x, dt, -exp(w.tensor("A_log")), b, read, states.scan_options())) +
-      x * unsqueeze(w.tensor("D"), 1);
+  const Tensor y = states.keep(mamba2_scan(x, dt, -exp(w.tensor("A_log", {r.heads})), b, read,
+                                           states.scan_options())) +
+                   x * unsqueeze(w.tensor("D", {r.heads}), 1);
 
   const Tensor gated = without_heads(y) * silu(slice(projected, -1, 0, values));
   const Tensor normed = without_heads(rms_norm(in_heads(gated, r.groups), {}, c.epsilon));
-  return Linear(w / "out_proj")(normed * w.tensor("norm.weight"));
+  return Linear(w / "out_proj", values, c.width,
+                r.bias)(normed * w.tensor("norm.weight", {values}));
 }
 
 Tensor gated_delta(const Weights& w, const DecoderConfig& c, LayerStates& states, const Tensor& x) {
   const Recurrent& r = c.recurrent;
   const std::int64_t keys = all_keys(r);
-  const Tensor recent = states.with_history(Linear(w / "in_proj_qkv")(x));
+  const auto project = [&](std::string_view name, std::int64_t out) {
+    return Linear(w / name, c.width, out, false)(x);
+  };
+  const Tensor recent = states.with_history(project("in_proj_qkv", conv_channels(r)));
   const CausalConv conv(w / "conv1d", c);
   const auto unit = [&](std::int64_t first) {
     const Tensor heads = in_heads(conv(recent, first, keys), r.groups);
     return heads * rsqrt(sum(heads * heads, {-1}, true) + 1e-6);
   };
-  const Tensor step = softplus(Linear(w / "in_proj_a")(x) + w.tensor("dt_bias"));
-  const Tensor y = states.keep(gated_delta_rule(
-      unit(0) * (1 / std::sqrt(r.key_width)), unit(keys),
-      in_heads(conv(recent, 2 * keys, all_values(r)), r.heads), -exp(w.tensor("A_log")) * step,
-      sigmoid(Linear(w / "in_proj_b")(x)), states.scan_options()));
+  const Tensor step = softplus(project("in_proj_a", r.heads) + w.tensor("dt_bias", {r.heads}));
+  const Tensor y =
+      states.keep(gated_delta_rule(unit(0) * (1 / std::sqrt(r.key_width)), unit(keys),
+                                   in_heads(conv(recent, 2 * keys, all_values(r)), r.heads),
+                                   -exp(w.tensor("A_log", {r.heads})) * step,
+                                   sigmoid(project("in_proj_b", r.heads)), states.scan_options()));
 
-  const Tensor gate = silu(in_heads(Linear(w / "in_proj_z")(x), r.heads));
-  return Linear(w / "out_proj")(without_heads(RmsNorm(w / "norm", c.epsilon)(y) * gate));
+  const Tensor gate = silu(in_heads(project("in_proj_z", all_values(r)), r.heads));
+  const Tensor gated = RmsNorm(w / "norm", r.value_width, c.epsilon)(y) * gate;
+  return Linear(w / "out_proj", all_values(r), c.width, r.bias)(without_heads(gated));
 }
 
 }  // namespace
@@ -154,33 +165,14 @@ Tensor mix_recurrently(Flow& flow, const DecoderConfig& config, const std::strin
                        const RecurrentRows& rows, const Tensor& x) {
   LayerStates states(flow, config.recurrent, cache, rows);
   const Tensor input = masked(x, rows.mask);
+  const Weights w = flow.weights() / mixer_scope(config);
   return config.recurrent.kind == Recurrent::Kind::mamba2
-             ? mamba2(flow.weights() / "mixer", config, states, rows.mask, input)
-             : gated_delta(flow.weights() / "linear_attn", config, states, input);
+             ? mamba2(w, config, states, rows.mask, input)
+             : gated_delta(w, config, states, input);
 }
 
-std::map<std::string, Shape> recurrent_weight_shapes(const DecoderConfig& config) {
-  const Recurrent& r = config.recurrent;
-  const bool is_mamba = r.kind == Recurrent::Kind::mamba2;
-  const std::string scope = is_mamba ? "mixer." : "linear_attn.";
-  std::map<std::string, Shape> shapes{{scope + "A_log", {r.heads}}, {scope + "dt_bias", {r.heads}}};
-  const auto add = [&](const std::string& name, Shape weight, bool bias = false) {
-    if (bias) shapes[scope + name + ".bias"] = {weight.front()};
-    shapes[scope + name + ".weight"] = std::move(weight);
-  };
-  add("conv1d", {conv_channels(r), 1, r.conv_taps}, r.conv_bias);
-  add("norm", {is_mamba ? all_values(r) : r.value_width});
-  add("out_proj", {config.width, all_values(r)}, r.bias);
-  if (is_mamba) {
-    add("in_proj", {all_values(r) + conv_channels(r) + r.heads, config.width}, r.bias);
-    shapes[scope + "D"] = {r.heads};
-  } else {
-    add("in_proj_qkv", {conv_channels(r), config.width});
-    add("in_proj_z", {all_values(r), config.width});
-    add("in_proj_a", {r.heads, config.width});
-    add("in_proj_b", {r.heads, config.width});
-  }
-  return shapes;
+std::string_view mixer_scope(const DecoderConfig& config) {
+  return config.recurrent.kind == Recurrent::Kind::mamba2 ? "mixer" : "linear_attn";
 }
 
 bool is_recurrent_state(std::string_view port) {

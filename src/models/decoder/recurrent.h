@@ -3,7 +3,6 @@
 // The layers that take the place of attention in Mamba2 and Qwen3.5. Each is a short causal
 // convolution, then a scan, then a gated norm.
 
-#include <map>
 #include <string>
 
 #include "models/decoder/network.h"
@@ -25,8 +24,8 @@ struct RecurrentRows {
 Tensor mix_recurrently(Flow& flow, const DecoderConfig& config, const std::string& cache,
                        const RecurrentRows& rows, const Tensor& x);
 
-/// The weights of such a layer, but for the norm before it, relative to the layer's scope.
-std::map<std::string, Shape> recurrent_weight_shapes(const DecoderConfig& config);
+/// Where in its layer such a block keeps its weights.
+std::string_view mixer_scope(const DecoderConfig& config);
 
 /// Whether a port is one of those two states, which no length can take back to an earlier token.
 bool is_recurrent_state(std::string_view port);

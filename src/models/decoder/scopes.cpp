@@ -14,8 +14,7 @@ namespace {
 std::string mark_of(const DecoderConfig& config) {
   const auto layer = std::ranges::find_if(config.layers, &DecoderConfig::Layer::is_recurrent);
   if (layer == config.layers.end()) return "layers.0.input_layernorm.weight";
-  return fmt::format("layers.{}.{}", layer - config.layers.begin(),
-                     recurrent_weight_shapes(config).begin()->first);
+  return fmt::format("layers.{}.{}.A_log", layer - config.layers.begin(), mixer_scope(config));
 }
 
 }  // namespace
@@ -28,14 +27,7 @@ Scopes find_scopes(const DecoderConfig& config, const Weights& weights) {
          mark);
   }
   const TokenTables tables =
-      find_token_tables(weights, *body / config.names.embedding, "lm_head", config.tied_embeddings,
-                        {config.vocabulary, config.width});
-  const std::string usual_prefix = config.names.body + ".";
-  for (const auto& [name, shape] : config.weight_shapes()) {
-    if (name.starts_with(usual_prefix) && !name.ends_with(config.names.embedding + ".weight")) {
-      check_weight(*body, name.substr(usual_prefix.size()), shape);
-    }
-  }
+      find_token_tables(weights, *body / config.names.embedding, "lm_head", config.tied_embeddings);
   check_depth(*body, std::ssize(config.layers), config.names.layer_norm + ".weight");
   return {*body, tables.embedding, tables.head};
 }

@@ -12,7 +12,7 @@ struct Scopes {
   Weights head;
 };
 
-/// Throws unless the weights are all there, with the shapes that `config` implies.
+/// Under whatever prefix. Throws if there are more layers than `config` states.
 Scopes find_scopes(const DecoderConfig& config, const Weights& weights);
 
 /// The type that the matrices are stored in, or are quantised to at load. One stands for all.

@@ -30,52 +30,6 @@ std::vector<std::int64_t> read_sizes(const Config& config, std::string_view key,
   return sizes;
 }
 
-/// Collects the shapes of the layers of a VAE, all of which have a bias.
-struct VaeLayers {
-  void add(const std::string& name, Shape weight) {
-    shapes[name + ".bias"] = {weight.front()};
-    shapes[name + ".weight"] = std::move(weight);
-  }
-
-  void resnet(const std::string& name, std::int64_t in, std::int64_t out) {
-    add(name + ".norm1", {in});
-    add(name + ".conv1", {out, in, 3, 3});
-    add(name + ".norm2", {out});
-    add(name + ".conv2", {out, out, 3, 3});
-    if (in != out) add(name + ".conv_shortcut", {out, in, 1, 1});
-  }
-
-  void middle(const std::string& name, std::int64_t width, bool has_attention) {
-    resnet(name + ".resnets.0", width, width);
-    resnet(name + ".resnets.1", width, width);
-    if (!has_attention) return;
-    add(name + ".attentions.0.group_norm", {width});
-    for (const char* part : {"to_q", "to_k", "to_v", "to_out.0"}) {
-      add(name + ".attentions.0." + part, {width, width});
-    }
-  }
-
-  /// An encoder goes "down" through `widths`, and a decoder "up".
-  void coder(const std::string& name, std::string_view way, const std::vector<std::int64_t>& widths,
-             std::int64_t resnets, std::int64_t in, std::int64_t out) {
-    std::int64_t width = widths.front();
-    add(name + ".conv_in", {width, in, 3, 3});
-    for (std::size_t i = 0; i < widths.size(); ++i) {
-      const std::string level = fmt::format("{}.{}_blocks.{}", name, way, i);
-      for (std::int64_t j = 0; j < resnets; ++j) {
-        resnet(fmt::format("{}.resnets.{}", level, j), width, widths[i]);
-        width = widths[i];
-      }
-      if (i + 1 == widths.size()) break;
-      add(fmt::format("{}.{}samplers.0.conv", level, way), {width, width, 3, 3});
-    }
-    add(name + ".conv_norm_out", {width});
-    add(name + ".conv_out", {out, width, 3, 3});
-  }
-
-  Shapes shapes;
-};
-
 }  // namespace
 
 DenoiserConfig::DenoiserConfig(const Config& config)
@@ -103,42 +57,6 @@ DenoiserConfig::DenoiserConfig(const Config& config)
   require(time_channels >= 2, config, "'timestep_guidance_channels' must be at least 2");
 }
 
-Shapes DenoiserConfig::weight_shapes() const {
-  const std::int64_t d = width();
-  Shapes shapes;
-  std::string scope;
-  const auto add = [&](std::initializer_list<const char*> names, const Shape& shape) {
-    for (const char* name : names) shapes[scope + name + ".weight"] = shape;
-  };
-  add({"x_embedder"}, {d, in_channels});
-  add({"context_embedder"}, {d, text_width});
-  add({"double_stream_modulation_img.linear", "double_stream_modulation_txt.linear"}, {6 * d, d});
-  add({"single_stream_modulation.linear"}, {3 * d, d});
-  add({"norm_out.linear"}, {2 * d, d});
-  add({"proj_out"}, {out_channels, d});
-  for (const std::string_view embedder : {"timestep", "guidance"}) {
-    if (embedder == "guidance" && !embeds_guidance) continue;
-    scope = fmt::format("time_guidance_embed.{}_embedder.", embedder);
-    add({"linear_1"}, {d, time_channels});
-    add({"linear_2"}, {d, d});
-  }
-  for (std::int64_t i = 0; i < dual_blocks; ++i) {
-    scope = fmt::format("transformer_blocks.{}.", i);
-    add({"attn.to_q", "attn.to_k", "attn.to_v", "attn.to_out.0"}, {d, d});
-    add({"attn.add_q_proj", "attn.add_k_proj", "attn.add_v_proj", "attn.to_add_out"}, {d, d});
-    add({"attn.norm_q", "attn.norm_k", "attn.norm_added_q", "attn.norm_added_k"}, {head_width});
-    add({"ff.linear_in", "ff_context.linear_in"}, {2 * mlp_width, d});
-    add({"ff.linear_out", "ff_context.linear_out"}, {d, mlp_width});
-  }
-  for (std::int64_t i = 0; i < single_blocks; ++i) {
-    scope = fmt::format("single_transformer_blocks.{}.attn.", i);
-    add({"to_qkv_mlp_proj"}, {3 * d + 2 * mlp_width, d});
-    add({"norm_q", "norm_k"}, {head_width});
-    add({"to_out"}, {d, d + mlp_width});
-  }
-  return shapes;
-}
-
 VaeConfig::VaeConfig(const Config& config)
     : encoder_widths(read_sizes(config, "block_out_channels", {128, 256, 512, 512})),
       decoder_widths(read_sizes(config, "decoder_block_out_channels", encoder_widths)),
@@ -157,20 +75,6 @@ VaeConfig::VaeConfig(const Config& config)
     fail(ErrorKind::unsupported, "{}: the VAE must have SiLU, 3 colours and patches of 2 by 2",
          config.origin());
   }
-}
-
-Shapes VaeConfig::weight_shapes() const {
-  const std::int64_t z = latent_channels;
-  VaeLayers layers;
-  layers.coder("encoder", "down", encoder_widths, resnets, 3, 2 * z);
-  layers.middle("encoder.mid_block", encoder_widths.back(), has_attention);
-  layers.coder("decoder", "up", {decoder_widths.rbegin(), decoder_widths.rend()}, resnets + 1, z,
-               3);
-  layers.middle("decoder.mid_block", decoder_widths.back(), has_attention);
-  if (has_quant_conv) layers.add("quant_conv", {2 * z, 2 * z, 1, 1});
-  if (has_post_quant_conv) layers.add("post_quant_conv", {z, z, 1, 1});
-  layers.shapes["bn.running_mean"] = layers.shapes["bn.running_var"] = {token_channels()};
-  return layers.shapes;
 }
 
 }  // namespace warploom::flux2

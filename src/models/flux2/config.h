@@ -20,9 +20,6 @@ using Shapes = std::map<std::string, Shape>;
 struct DenoiserConfig {
   explicit DenoiserConfig(const Config& config);
 
-  /// The weights that every such model has, under diffusers' names. Biases are optional.
-  Shapes weight_shapes() const;
-
   std::int64_t width() const { return heads * head_width; }
 
   std::int64_t in_channels;
@@ -42,8 +39,6 @@ struct DenoiserConfig {
 
 struct VaeConfig {
   explicit VaeConfig(const Config& config);
-
-  Shapes weight_shapes() const;
 
   /// A token is a patch of 2 by 2 latents.
   std::int64_t token_channels() const { return 4 * latent_channels; }

@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "base/fail.h"
-#include "models/common/loading.h"
 #include "models/flux2/lora.h"
 
 namespace warploom::flux2 {
@@ -20,12 +19,14 @@ Tensor gated(const Tensor& x) { return swiglu(chunk(x, 0, 2), chunk(x, 1, 2)); }
 
 // ---- Conditioning ----
 
-Tensor embed_scalar(const Weights& w, const Tensor& value, std::int64_t channels) {
-  const std::int64_t pairs = channels / 2;
+Tensor embed_scalar(const Weights& w, const Tensor& value, const DenoiserConfig& c) {
+  const std::int64_t channels = c.time_channels, pairs = channels / 2;
   const Tensor frequencies = constant(Array({pairs}, rope_frequencies(2 * pairs, 10000)));
   const Tensor angles = unsqueeze(value * 1000, -1) * frequencies;
   const Tensor waves = pad(concat({cos(angles), sin(angles)}, -1), -1, 0, channels % 2);
-  return AdaptedLinear(w / "linear_2")(silu(AdaptedLinear(w / "linear_1")(waves)));
+  const AdaptedLinear first(w / "linear_1", channels, c.width()),
+      second(w / "linear_2", c.width(), c.width());
+  return second(silu(first(waves)));
 }
 
 /// What the time does to one branch of a block. All blocks of a kind share it.
@@ -64,7 +65,7 @@ Tensor attend_to_all(const Heads& h) { return merge_heads(attention(h.queries, h
 
 struct HeadSplitter {
   HeadSplitter(const Weights& q, const Weights& k, const DenoiserConfig& c)
-      : heads(c.heads), q_norm(q, c.epsilon), k_norm(k, c.epsilon) {}
+      : heads(c.heads), q_norm(q, c.head_width, c.epsilon), k_norm(k, c.head_width, c.epsilon) {}
 
   Heads operator()(const Tensor& q, const Tensor& k, const Tensor& v, const Rotary& rotate) const {
     return {rotate(q_norm(split_heads(q, heads))), rotate(k_norm(split_heads(k, heads))),
@@ -97,12 +98,12 @@ struct Stream {
 struct HalfBlock {
   HalfBlock(const Weights& w, const StreamNames& n, const DenoiserConfig& c)
       : split(w / "attn" / n.q_norm, w / "attn" / n.k_norm, c),
-        q(w / "attn" / n.q),
-        k(w / "attn" / n.k),
-        v(w / "attn" / n.v),
-        out(w / "attn" / n.out),
-        up(w / n.mlp / "linear_in"),
-        down(w / n.mlp / "linear_out") {}
+        q(w / "attn" / n.q, c.width(), c.width()),
+        k(w / "attn" / n.k, c.width(), c.width()),
+        v(w / "attn" / n.v, c.width(), c.width()),
+        out(w / "attn" / n.out, c.width(), c.width()),
+        up(w / n.mlp / "linear_in", c.width(), 2 * c.mlp_width),
+        down(w / n.mlp / "linear_out", c.mlp_width, c.width()) {}
 
   Heads before_attention(const Stream& s) const {
     const Tensor h = s.for_attention(s.x);
@@ -121,7 +122,9 @@ struct HalfBlock {
 /// Attention and the MLP side by side, between two shared linears.
 struct SingleBlock {
   SingleBlock(const Weights& w, const DenoiserConfig& c)
-      : split(w / "norm_q", w / "norm_k", c), in(w / "to_qkv_mlp_proj"), out(w / "to_out") {}
+      : split(w / "norm_q", w / "norm_k", c),
+        in(w / "to_qkv_mlp_proj", c.width(), 3 * c.width() + 2 * c.mlp_width),
+        out(w / "to_out", c.width() + c.mlp_width, c.width()) {}
 
   Tensor operator()(const Tensor& x, const Modulation& modulate, const Rotary& rotate,
                     const Attend& attend) const {
@@ -156,14 +159,9 @@ class Pass {
         time_(unsqueeze(silu(time), 1)),
         attend_(std::move(attend)) {}
 
-  Stream embed(const Tokens& tokens, const StreamNames& names) const {
-    const Tensor factors = factors_of(names.modulation);
-    return {AdaptedLinear(w_ / names.embedder)(tokens.values),
-            tokens.ids,
-            rotary_at(tokens.ids, c_),
-            modulation(chunk(factors, 0, 2)),
-            modulation(chunk(factors, 1, 2)),
-            names};
+  Stream embed_text(const Tokens& text) const { return embed(text, text_names, c_.text_width); }
+  Stream embed_image(const Tokens& image) const {
+    return embed(image, image_names, c_.in_channels);
   }
 
   std::vector<Stream> dual_blocks(std::vector<Stream> streams) const {
@@ -186,7 +184,7 @@ class Pass {
   }
 
   Tensor single_blocks(const std::vector<Stream>& streams) const {
-    const Modulation modulate = modulation(factors_of("single_stream_modulation"));
+    const Modulation modulate = modulation(factors_of("single_stream_modulation", 3));
     const Rotary rotate = rotary_at(join(streams, &Stream::ids), c_);
     Tensor x = join(streams, &Stream::x);
     for (std::int64_t i = 0; i < c_.single_blocks; ++i) {
@@ -197,15 +195,25 @@ class Pass {
   }
 
   Tensor project(const Tensor& x) const {
-    const Tensor factors = factors_of("norm_out");
+    const Tensor factors = factors_of("norm_out", 2);
     const Modulation modulate{
         .shift = chunk(factors, 1, 2), .scale = chunk(factors, 0, 2), .epsilon = c_.epsilon};
-    return AdaptedLinear(w_ / "proj_out")(modulate(x));
+    return AdaptedLinear(w_ / "proj_out", c_.width(), c_.out_channels)(modulate(x));
   }
 
  private:
-  Tensor factors_of(std::string_view name) const {
-    return AdaptedLinear(w_ / name / "linear")(time_);
+  Stream embed(const Tokens& tokens, const StreamNames& names, std::int64_t channels) const {
+    const Tensor factors = factors_of(names.modulation, 6);
+    return {AdaptedLinear(w_ / names.embedder, channels, c_.width())(tokens.values),
+            tokens.ids,
+            rotary_at(tokens.ids, c_),
+            modulation(chunk(factors, 0, 2)),
+            modulation(chunk(factors, 1, 2)),
+            names};
+  }
+
+  Tensor factors_of(std::string_view name, std::int64_t count) const {
+    return AdaptedLinear(w_ / name / "linear", c_.width(), count * c_.width())(time_);
   }
 
   Modulation modulation(const Tensor& factors) const {
@@ -222,7 +230,6 @@ class Pass {
 
 Denoiser::Denoiser(DenoiserConfig config, Weights weights)
     : config_(std::move(config)), weights_(std::move(weights)) {
-  for (const auto& [name, shape] : config_.weight_shapes()) check_weight(weights_, name, shape);
   for (const auto& [stack, count] : {std::pair("transformer_blocks", config_.dual_blocks),
                                      {"single_transformer_blocks", config_.single_blocks}}) {
     if ((weights_ / stack / count).names().empty()) continue;
@@ -231,6 +238,14 @@ Denoiser::Denoiser(DenoiserConfig config, Weights weights)
          "come from the same model",
          stack, count);
   }
+  // One pass takes every weight, so one that is wrong is found now.
+  const Tensor ids = full({1, std::ssize(config_.rope_axes)}, 0), time = full({1}, 0);
+  velocity({full({1, 1, config_.in_channels}, 0), ids}, {full({1, 1, config_.text_width}, 0), ids},
+           embed_time({time, time}));
+}
+
+Shapes Denoiser::weight_shapes(const DenoiserConfig& config) {
+  return declared_weights([&](const Weights& w) { const Denoiser denoiser(config, w); });
 }
 
 Tensor Denoiser::embed_time(const Times& times) const {
@@ -238,7 +253,7 @@ Tensor Denoiser::embed_time(const Times& times) const {
   const auto embed = [&](const Weights& preferred, const Tensor& time) {
     const auto part = [&](std::string_view name, const Tensor& value) {
       const Weights& owner = (preferred / name).names().empty() ? first : preferred;
-      return embed_scalar(owner / name, value, config_.time_channels);
+      return embed_scalar(owner / name, value, config_);
     };
     const Tensor embedded = part("timestep_embedder", time);
     const bool is_guided = times.guidance && config_.embeds_guidance;
@@ -257,14 +272,14 @@ Tensor Denoiser::velocity(const Tokens& image, const Tokens& text, const Tensor&
     const auto& [keys, values] = references.at(block++);
     return attend_to_all({h.queries, concat({h.keys, keys}, 2), concat({h.values, values}, 2)});
   });
-  const Tensor x = pass.single_blocks(
-      pass.dual_blocks({pass.embed(text, text_names), pass.embed(image, image_names)}));
+  const Tensor x =
+      pass.single_blocks(pass.dual_blocks({pass.embed_text(text), pass.embed_image(image)}));
   return pass.project(slice(x, 1, text.values.size(1), x.size(1)));
 }
 
 Tensor Denoiser::dual_section(const Tokens& image, const Tokens& text, const Tensor& time) const {
   const Pass pass(config_, weights_, time, attend_to_all);
-  return pass.dual_blocks({pass.embed(text, text_names), pass.embed(image, image_names)}).back().x;
+  return pass.dual_blocks({pass.embed_text(text), pass.embed_image(image)}).back().x;
 }
 
 std::vector<KeysValues> Denoiser::keys_of(const Tokens& references, const Tensor& time) const {
@@ -273,7 +288,7 @@ std::vector<KeysValues> Denoiser::keys_of(const Tokens& references, const Tensor
     seen.push_back({h.keys, h.values});
     return attend_to_all(h);
   });
-  pass.single_blocks(pass.dual_blocks({pass.embed(references, image_names)}));
+  pass.single_blocks(pass.dual_blocks({pass.embed_image(references)}));
   return seen;
 }
 

@@ -26,6 +26,9 @@ class Denoiser {
   /// `weights` have diffusers' names, and are checked against the config.
   Denoiser(DenoiserConfig config, Weights weights);
 
+  /// The weights that every such model has, under diffusers' names. Biases are optional.
+  static Shapes weight_shapes(const DenoiserConfig& config);
+
   const DenoiserConfig& config() const { return config_; }
 
   Tensor embed_time(const Times& times) const;

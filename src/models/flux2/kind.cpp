@@ -149,8 +149,8 @@ Shapes weight_shapes(const Config& config) {
       all[fmt::format("{}.{}", part, name)] = shape;
     }
   };
-  add(denoiser_part, [](const Config& c) { return DenoiserConfig(c).weight_shapes(); });
-  add(vae_part, [](const Config& c) { return VaeConfig(c).weight_shapes(); });
+  add(denoiser_part, [](const Config& c) { return Denoiser::weight_shapes(DenoiserConfig(c)); });
+  add(vae_part, [](const Config& c) { return Vae::weight_shapes(VaeConfig(c)); });
   add(text_part, TextEncoder::weight_shapes);
   return all;
 }

@@ -137,7 +137,8 @@ void add_update(WeightStore& store, const std::string& layer, const StoredWeight
 
 }  // namespace
 
-AdaptedLinear::AdaptedLinear(const Weights& w) : base(w) {
+AdaptedLinear::AdaptedLinear(const Weights& w, std::int64_t in, std::int64_t out)
+    : base(w, in, out, false) {
   for (std::int64_t i = 0; (w / "lora" / i).contains("up"); ++i) {
     updates.push_back({(w / "lora" / i).tensor("down"), (w / "lora" / i).tensor("up")});
   }

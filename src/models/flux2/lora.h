@@ -11,7 +11,7 @@ namespace warploom::flux2 {
 /// A linear layer, plus the low-rank updates "lora.N.down" and "lora.N.up" that it has. They stay
 /// apart from the weight, so a quantised one stays packed, and a 16-bit one cannot round them away.
 struct AdaptedLinear {
-  explicit AdaptedLinear(const Weights& w);
+  AdaptedLinear(const Weights& w, std::int64_t in, std::int64_t out);
   Tensor operator()(const Tensor& x) const;
 
   struct Update {

@@ -43,7 +43,7 @@ TextEncoder::TextEncoder(const Config& config, const Weights& weights)
     : family_(family_of(config)), network_(config_for(config, weights), weights) {}
 
 Shapes TextEncoder::weight_shapes(const Config& config) {
-  return config_for(config, Weights()).weight_shapes();
+  return DecoderNetwork::weight_shapes(config_for(config, Weights()));
 }
 
 Graph TextEncoder::graph(std::int64_t batch, std::int64_t tokens) const {

@@ -1,6 +1,6 @@
 #include "models/flux2/vae.h"
 
-#include "models/common/loading.h"
+#include <optional>
 
 namespace warploom::flux2 {
 namespace {
@@ -9,10 +9,13 @@ using Blocks = std::vector<VaeBlock>;
 
 constexpr double norm_epsilon = 1e-6;
 
-Conv same_size_conv(const Weights& w) { return Conv(w, {.padding = {1, 1}}); }
+Conv same_size_conv(const Weights& w, std::int64_t in, std::int64_t out) {
+  return {w, in, out, {3, 3}, {.padding = {1, 1}}};
+}
 
 struct Norm {
-  Norm(const Weights& w, const VaeConfig& c) : name(w.scope()), norm(w, c.groups, norm_epsilon) {}
+  Norm(const Weights& w, const VaeConfig& c, std::int64_t width)
+      : name(w.scope()), norm(w, c.groups, width, norm_epsilon) {}
   Tensor operator()(const Tensor& x, const VaeContext& context) const {
     return context.normalise(name, norm, x);
   }
@@ -22,8 +25,9 @@ struct Norm {
 };
 
 struct NormConv {
-  NormConv(const Weights& norm, const Weights& conv, const VaeConfig& c)
-      : norm(norm, c), conv(same_size_conv(conv)) {}
+  NormConv(const Weights& norm, const Weights& conv, const VaeConfig& c, std::int64_t in,
+           std::int64_t out)
+      : norm(norm, c, in), conv(same_size_conv(conv, in, out)) {}
   Tensor operator()(const Tensor& x, const VaeContext& context) const {
     return conv(silu(norm(x, context)));
   }
@@ -37,19 +41,24 @@ VaeBlock local(const std::function<Tensor(const Tensor&)>& layer, double reach) 
   return {[=](const Tensor& x, const VaeContext& /*context*/) { return layer(x); }, reach};
 }
 
-VaeBlock resnet(const Weights& w, const VaeConfig& c) {
-  const NormConv first(w / "norm1", w / "conv1", c), second(w / "norm2", w / "conv2", c);
+VaeBlock resnet(const Weights& w, const VaeConfig& c, std::int64_t in, std::int64_t out) {
+  const NormConv first(w / "norm1", w / "conv1", c, in, out),
+      second(w / "norm2", w / "conv2", c, out, out);
+  std::optional<Conv> shortcut;
+  if (in != out || w.contains("conv_shortcut.weight"))
+    shortcut = Conv(w / "conv_shortcut", in, out, {1, 1});
   const auto apply = [=](const Tensor& x, const VaeContext& context) {
-    const Tensor skip = w.contains("conv_shortcut.weight") ? Conv(w / "conv_shortcut")(x) : x;
+    const Tensor skip = shortcut ? (*shortcut)(x) : x;
     return skip + second(first(x, context), context);
   };
   return {apply, 2};
 }
 
 /// One head, over all places.
-VaeBlock self_attention(const Weights& w, const VaeConfig& c) {
-  const Linear q(w / "to_q"), k(w / "to_k"), v(w / "to_v"), out(w / "to_out.0");
-  const Norm norm(w / "group_norm", c);
+VaeBlock self_attention(const Weights& w, const VaeConfig& c, std::int64_t width) {
+  const Linear q(w / "to_q", width, width), k(w / "to_k", width, width),
+      v(w / "to_v", width, width), out(w / "to_out.0", width, width);
+  const Norm norm(w / "group_norm", c, width);
   const auto apply = [=](const Tensor& x, const VaeContext& context) {
     const auto places = [&](const Tensor& map) {
       return reshape(transpose(norm(map, context), {0, 2, 3, 1}), {x.size(0), 1, -1, x.size(1)});
@@ -61,24 +70,27 @@ VaeBlock self_attention(const Weights& w, const VaeConfig& c) {
   return {.apply = apply, .is_global = true};
 }
 
-void add_resnets(const Weights& w, const VaeConfig& c, std::int64_t count, Blocks& blocks) {
-  for (std::int64_t i = 0; i < count; ++i) blocks.push_back(resnet(w / "resnets" / i, c));
+/// The first takes `in` channels.
+void add_resnets(const Weights& w, const VaeConfig& c, std::int64_t count, std::int64_t in,
+                 std::int64_t out, Blocks& blocks) {
+  for (std::int64_t i = 0; i < count; ++i)
+    blocks.push_back(resnet(w / "resnets" / i, c, i == 0 ? in : out, out));
 }
 
-void add_middle(const Weights& w, const VaeConfig& c, Blocks& blocks) {
-  blocks.push_back(resnet(w / "resnets.0", c));
-  if (c.has_attention) blocks.push_back(self_attention(w / "attentions.0", c));
-  blocks.push_back(resnet(w / "resnets.1", c));
+void add_middle(const Weights& w, const VaeConfig& c, std::int64_t width, Blocks& blocks) {
+  blocks.push_back(resnet(w / "resnets.0", c, width, width));
+  if (c.has_attention) blocks.push_back(self_attention(w / "attentions.0", c, width));
+  blocks.push_back(resnet(w / "resnets.1", c, width, width));
 }
 
-VaeBlock downsample(const Weights& w) {
-  const Conv conv(w, {.stride = {2, 2}});
+VaeBlock downsample(const Weights& w, std::int64_t width) {
+  const Conv conv(w, width, width, {3, 3}, {.stride = {2, 2}});
   // Two places, and one more where the stride rounds.
   return local([=](const Tensor& x) { return conv(pad(pad(x, 2, 0, 1), 3, 0, 1)); }, 3);
 }
 
-VaeBlock upsample(const Weights& w) {
-  const Conv conv = same_size_conv(w);
+VaeBlock upsample(const Weights& w, std::int64_t width) {
+  const Conv conv = same_size_conv(w, width, width);
   return local([=](const Tensor& x) { return conv(upsample_nearest(x, 2)); }, 0.5);
 }
 
@@ -90,38 +102,58 @@ Tensor apply_all(const Blocks& blocks, Tensor x) {
 }
 
 Vae::Vae(VaeConfig config, Weights weights)
-    : config_(std::move(config)), weights_(std::move(weights)) {
-  for (const auto& [name, shape] : config_.weight_shapes()) check_weight(weights_, name, shape);
+    : config_(std::move(config)),
+      weights_(std::move(weights)),
+      mean_(weights_.tensor("bn.running_mean", {config_.token_channels()})),
+      deviation_(sqrt(weights_.tensor("bn.running_var", {config_.token_channels()}) +
+                      config_.latent_epsilon)) {
+  // These take every other weight, so one that is wrong is found now.
+  encoder();
+  decoder();
+}
+
+Shapes Vae::weight_shapes(const VaeConfig& config) {
+  return declared_weights([&](const Weights& w) { const Vae vae(config, w); });
 }
 
 Blocks Vae::encoder() const {
   const VaeConfig& c = config_;
   const Weights w = weights_ / "encoder";
-  Blocks blocks{local(same_size_conv(w / "conv_in"), 1)};
-  for (std::int64_t i = 0, levels = std::ssize(c.encoder_widths); i < levels; ++i) {
-    add_resnets(w / "down_blocks" / i, c, c.resnets, blocks);
-    if (i + 1 < levels) blocks.push_back(downsample(w / "down_blocks" / i / "downsamplers.0.conv"));
+  const std::int64_t z = c.latent_channels, levels = std::ssize(c.encoder_widths);
+  std::int64_t width = c.encoder_widths.front();
+  Blocks blocks{local(same_size_conv(w / "conv_in", 3, width), 1)};
+  for (std::int64_t i = 0; i < levels; ++i) {
+    const Weights level = w / "down_blocks" / i;
+    add_resnets(level, c, c.resnets, width, c.encoder_widths[i], blocks);
+    width = c.encoder_widths[i];
+    if (i + 1 < levels) blocks.push_back(downsample(level / "downsamplers.0.conv", width));
   }
-  add_middle(w / "mid_block", c, blocks);
-  blocks.push_back({NormConv(w / "conv_norm_out", w / "conv_out", c), 1});
-  if (c.has_quant_conv) blocks.push_back(local(Conv(weights_ / "quant_conv"), 0));
-  const std::int64_t channels = c.latent_channels;
-  blocks.push_back(local([=](const Tensor& x) { return slice(x, 1, 0, channels); }, 0));
+  add_middle(w / "mid_block", c, width, blocks);
+  blocks.push_back({NormConv(w / "conv_norm_out", w / "conv_out", c, width, 2 * z), 1});
+  if (c.has_quant_conv)
+    blocks.push_back(local(Conv(weights_ / "quant_conv", 2 * z, 2 * z, {1, 1}), 0));
+  blocks.push_back(local([=](const Tensor& x) { return slice(x, 1, 0, z); }, 0));
   return blocks;
 }
 
 Blocks Vae::decoder() const {
   const VaeConfig& c = config_;
   const Weights w = weights_ / "decoder";
+  const std::int64_t z = c.latent_channels, levels = std::ssize(c.decoder_widths);
+  std::int64_t width = c.decoder_widths.back();
   Blocks blocks;
-  if (c.has_post_quant_conv) blocks.push_back(local(Conv(weights_ / "post_quant_conv"), 0));
-  blocks.push_back(local(same_size_conv(w / "conv_in"), 1));
-  add_middle(w / "mid_block", c, blocks);
-  for (std::int64_t i = 0, levels = std::ssize(c.decoder_widths); i < levels; ++i) {
-    add_resnets(w / "up_blocks" / i, c, c.resnets + 1, blocks);
-    if (i + 1 < levels) blocks.push_back(upsample(w / "up_blocks" / i / "upsamplers.0.conv"));
+  if (c.has_post_quant_conv)
+    blocks.push_back(local(Conv(weights_ / "post_quant_conv", z, z, {1, 1}), 0));
+  blocks.push_back(local(same_size_conv(w / "conv_in", z, width), 1));
+  add_middle(w / "mid_block", c, width, blocks);
+  for (std::int64_t i = 0; i < levels; ++i) {
+    const Weights level = w / "up_blocks" / i;
+    const std::int64_t out = c.decoder_widths[levels - 1 - i];
+    add_resnets(level, c, c.resnets + 1, width, out, blocks);
+    width = out;
+    if (i + 1 < levels) blocks.push_back(upsample(level / "upsamplers.0.conv", width));
   }
-  blocks.push_back({NormConv(w / "conv_norm_out", w / "conv_out", c), 1});
+  blocks.push_back({NormConv(w / "conv_norm_out", w / "conv_out", c, width, 3), 1});
   return blocks;
 }
 
@@ -130,19 +162,15 @@ Tensor Vae::to_tokens(const Tensor& latents) const {
   const Tensor patches = reshape(latents, {latents.size(0), -1, rows, 2, columns, 2});
   const Tensor tokens =
       reshape(transpose(patches, {0, 2, 4, 1, 3, 5}), {latents.size(0), rows, columns, -1});
-  return (tokens - weights_.tensor("bn.running_mean")) / deviation();
+  return (tokens - mean_) / deviation_;
 }
 
 Tensor Vae::from_tokens(const Tensor& tokens) const {
   const std::int64_t rows = tokens.size(1), columns = tokens.size(2);
-  const Tensor patches = reshape(tokens * deviation() + weights_.tensor("bn.running_mean"),
-                                 {tokens.size(0), rows, columns, -1, 2, 2});
+  const Tensor patches =
+      reshape(tokens * deviation_ + mean_, {tokens.size(0), rows, columns, -1, 2, 2});
   return reshape(transpose(patches, {0, 3, 1, 4, 2, 5}),
                  {tokens.size(0), -1, 2 * rows, 2 * columns});
-}
-
-Tensor Vae::deviation() const {
-  return sqrt(weights_.tensor("bn.running_var") + config_.latent_epsilon);
 }
 
 }  // namespace warploom::flux2

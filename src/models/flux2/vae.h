@@ -31,6 +31,8 @@ class Vae {
   /// `weights` have diffusers' names, and are checked against the config.
   Vae(VaeConfig config, Weights weights);
 
+  static Shapes weight_shapes(const VaeConfig& config);
+
   const VaeConfig& config() const { return config_; }
 
   /// Colours from -1 to 1, to the mean of the latents' distribution; and latents to colours.
@@ -45,10 +47,9 @@ class Vae {
   Tensor from_tokens(const Tensor& tokens) const;
 
  private:
-  Tensor deviation() const;
-
   VaeConfig config_;
   Weights weights_;
+  Tensor mean_, deviation_;  ///< Of each channel of a token.
 };
 
 }  // namespace warploom::flux2

@@ -43,13 +43,19 @@ Tensor corners_of(const Tensor& boxes) {
   return concat({centre - half, centre + half}, -1);
 }
 
-Perceptron::Perceptron(const Weights& w) {
-  const auto add = [&](const Weights& layer) {
-    if (layer.contains("weight")) layers.emplace_back(layer);
-  };
-  for (const char* name : {"layer1", "layer2", "layer3", "proj_in"}) add(w / name);
-  for (std::int64_t i = 0; (w / "layers" / i).contains("weight"); ++i) add(w / "layers" / i);
-  add(w / "proj_out");
+Perceptron::Perceptron(const Weights& w, const Shape& widths, std::string_view prefix, int first) {
+  for (std::size_t i = 0; i + 1 < widths.size(); ++i) {
+    layers.emplace_back(w / (std::string(prefix) + std::to_string(first + i)), widths[i],
+                        widths[i + 1]);
+  }
+}
+
+Perceptron::Perceptron(const Weights& w, std::int64_t in, std::int64_t hidden, std::int64_t out,
+                       std::int64_t depth) {
+  layers.emplace_back(w / "proj_in", in, hidden);
+  for (std::int64_t i = 0; i + 2 < depth; ++i)
+    layers.emplace_back(w / "layers" / i, hidden, hidden);
+  layers.emplace_back(w / "proj_out", hidden, out);
 }
 
 Tensor Perceptron::operator()(Tensor x) const {

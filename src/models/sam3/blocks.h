@@ -39,9 +39,25 @@ Tensor sine_code(const Tensor& coordinates, std::int64_t features);
 /// Boxes [..., 4] from centre and size to two corners.
 Tensor corners_of(const Tensor& boxes);
 
+/// With PyTorch's usual epsilon.
+inline LayerNorm usual_norm(const Weights& w, std::int64_t width) { return {w, width, 1e-5}; }
+
+/// Doubles the rows and columns of a map.
+inline ConvTranspose doubling(const Weights& w, std::int64_t in, std::int64_t out) {
+  return {w, in, out, {2, 2}, {.stride = {2, 2}}};
+}
+
 struct MultiHead {
-  MultiHead(const Weights& w, std::int64_t heads, std::string_view out_name = "o_proj")
-      : heads(heads), q(w / "q_proj"), k(w / "k_proj"), v(w / "v_proj"), out(w / out_name) {}
+  /// `inner` is the width of all heads together.
+  MultiHead(const Weights& w, std::int64_t heads, std::int64_t width, std::int64_t inner,
+            std::string_view out_name = "o_proj")
+      : heads(heads),
+        q(w / "q_proj", width, inner),
+        k(w / "k_proj", width, inner),
+        v(w / "v_proj", width, inner),
+        out(w / out_name, inner, width) {}
+  MultiHead(const Weights& w, const Stack& c, std::string_view out_name = "o_proj")
+      : MultiHead(w, c.heads, c.width, c.width, out_name) {}
 
   Tensor operator()(const Tensor& queries, const Tensor& keys, const Tensor& values,
                     const AttentionOptions& options = {}) const {
@@ -53,9 +69,17 @@ struct MultiHead {
   Linear q, k, v, out;
 };
 
-/// Linears with ReLU between them, under any of the reference's three ways to name them.
+/// Linears with ReLU between them.
 struct Perceptron {
-  explicit Perceptron(const Weights& w);
+  /// The detector's, by the widths between its layers, whose names count from `first` after
+  /// `prefix`.
+  Perceptron(const Weights& w, const Shape& widths, std::string_view prefix = "layer",
+             int first = 1);
+
+  /// The tracker's.
+  Perceptron(const Weights& w, std::int64_t in, std::int64_t hidden, std::int64_t out,
+             std::int64_t depth);
+
   Tensor operator()(Tensor x) const;
 
   std::vector<Linear> layers;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -57,9 +56,6 @@ struct InteractiveConfig : Stack {
 struct ModelConfig {
   /// From the config.json of a Sam3Model or a Sam3VideoModel. Throws for another kind of model.
   explicit ModelConfig(const Config& config);
-
-  /// The weights that are used, under the names of the published checkpoint.
-  std::map<std::string, Shape> weight_shapes() const;
 
   TrunkConfig trunk;
   NeckConfig neck;

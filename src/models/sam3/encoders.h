@@ -22,7 +22,7 @@ struct ImageTokens {
   std::int64_t rows, columns;
 };
 
-Prompt encode_text(const Scopes& scopes, const TextConfig& c, const Tensor& ids,
+Prompt encode_text(const Scopes& scopes, const ModelConfig& model, const Tensor& ids,
                    const Tensor& mask);
 
 /// The label of a box that only fills its row.

@@ -5,9 +5,11 @@
 namespace warploom::sam3 {
 namespace {
 
+using namespace std::string_literals;
+
 /// Random Fourier features of places [..., 2] from 0 to 1. A matmul would round them to 16 bits.
-Tensor fourier_code(const Weights& w, const Tensor& x_y) {
-  const Tensor rates = w.tensor("positional_embedding"), at = 2 * x_y - 1;
+Tensor fourier_code(const Weights& w, std::int64_t width, const Tensor& x_y) {
+  const Tensor rates = w.tensor("positional_embedding", {2, width / 2}), at = 2 * x_y - 1;
   const Tensor turns = pick(at, -1, 0) * pick(rates, 0, 0) + pick(at, -1, 1) * pick(rates, 0, 1);
   const Tensor angles = 2 * std::numbers::pi * turns;
   return concat({sin(angles), cos(angles)}, -1);
@@ -16,12 +18,14 @@ Tensor fourier_code(const Weights& w, const Tensor& x_y) {
 Tensor embed_points(const Scopes::Tracker& scopes, const InteractiveConfig& c,
                     const Clicks& clicks) {
   const Weights w = scopes.body / "prompt_encoder";
-  const Tensor place =
-      fourier_code(scopes.point_code, (clicks.points + 0.5) / static_cast<double>(c.image_size));
-  const Tensor point = place + Embedding(w / "point_embed")(maximum(clicks.labels, 0));
+  const Tensor place = fourier_code(scopes.point_code, c.width,
+                                    (clicks.points + 0.5) / static_cast<double>(c.image_size));
+  const Tensor point =
+      place + Embedding(w / "point_embed", c.labels, c.width)(maximum(clicks.labels, 0));
   const Tensor label = unsqueeze(clicks.labels, -1);
-  return where(label >= 0, point,
-               where(equal(label, not_a_point), w.tensor("not_a_point_embed.weight"), 0));
+  return where(
+      label >= 0, point,
+      where(equal(label, not_a_point), w.tensor("not_a_point_embed.weight", {1, c.width}), 0));
 }
 
 Tensor norm_channels(const LayerNorm& norm, const Tensor& map) {
@@ -29,13 +33,13 @@ Tensor norm_channels(const LayerNorm& norm, const Tensor& map) {
 }
 
 Tensor embed_mask(const Weights& w, const InteractiveConfig& c, Tensor x) {
-  if (!x) return reshape(w.tensor("no_mask_embed.weight"), {1, -1, 1, 1});
-  for (const std::string i : {"1", "2"}) {
-    x = Conv(w / ("mask_embed.conv" + i), {.stride = {2, 2}})(x);
+  if (!x) return reshape(w.tensor("no_mask_embed.weight", {1, c.width}), {1, -1, 1, 1});
+  for (const auto& [i, out] : {std::pair("1"s, c.mask_channels / 4), {"2", c.mask_channels}}) {
+    x = Conv(w / ("mask_embed.conv" + i), x.size(1), out, {2, 2}, {.stride = {2, 2}})(x);
     x = c.activation(
-        norm_channels(LayerNorm(w / ("mask_embed.layer_norm" + i), c.mask_epsilon), x));
+        norm_channels(LayerNorm(w / ("mask_embed.layer_norm" + i), out, c.mask_epsilon), x));
   }
-  return Conv(w / "mask_embed.conv3")(x);
+  return Conv(w / "mask_embed.conv3", c.mask_channels, c.width, {1, 1})(x);
 }
 
 /// One side of the two-way transformer.
@@ -46,15 +50,16 @@ struct Stream {
 };
 
 struct TwoWayLayer {
-  TwoWayLayer(const Weights& w, std::int64_t heads)
-      : self(w / "self_attn", heads),
-        to_image(w / "cross_attn_token_to_image", heads),
-        to_tokens(w / "cross_attn_image_to_token", heads),
-        norm1(w / "layer_norm1"),
-        norm2(w / "layer_norm2"),
-        norm3(w / "layer_norm3"),
-        norm4(w / "layer_norm4"),
-        mlp(w / "mlp") {}
+  // The reference makes the MLP as deep as the stack.
+  TwoWayLayer(const Weights& w, const InteractiveConfig& c)
+      : self(w / "self_attn", c),
+        to_image(w / "cross_attn_token_to_image", c.heads, c.width, c.cross_width),
+        to_tokens(w / "cross_attn_image_to_token", c.heads, c.width, c.cross_width),
+        norm1(usual_norm(w / "layer_norm1", c.width)),
+        norm2(usual_norm(w / "layer_norm2", c.width)),
+        norm3(usual_norm(w / "layer_norm3", c.width)),
+        norm4(usual_norm(w / "layer_norm4", c.width)),
+        mlp(w / "mlp", c.width, c.mlp_width, c.width, c.layers) {}
 
   void operator()(Stream& tokens, Stream& image, bool first) const {
     const AttentionOptions real{.key_lengths = tokens.counts};
@@ -70,36 +75,37 @@ struct TwoWayLayer {
   Perceptron mlp;
 };
 
-void two_way(const Weights& w, const Stack& c, Stream& tokens, Stream& image) {
+void two_way(const Weights& w, const InteractiveConfig& c, Stream& tokens, Stream& image) {
   for (std::int64_t i = 0; i < c.layers; ++i)
-    TwoWayLayer(w / "layers" / i, c.heads)(tokens, image, i == 0);
-  const MultiHead to_image(w / "final_attn_token_to_image", c.heads);
-  tokens.x = LayerNorm(w / "layer_norm_final_attn")(
-      tokens.x + to_image(tokens.placed(), image.placed(), image.x));
+    TwoWayLayer(w / "layers" / i, c)(tokens, image, i == 0);
+  const MultiHead to_image(w / "final_attn_token_to_image", c.heads, c.width, c.cross_width);
+  tokens.x = usual_norm(w / "layer_norm_final_attn",
+                        c.width)(tokens.x + to_image(tokens.placed(), image.placed(), image.x));
 }
 
 Tensor upscale(const Weights& w, Tensor x, const Pyramid& levels) {
-  const ConvOptions doubling{.stride = {2, 2}};
-  x = ConvTranspose(w / "upscale_conv1", doubling)(x) + repeat_rows(levels[1], x.size(0));
-  x = gelu(norm_channels(LayerNorm(w / "upscale_layer_norm", 1e-6), x));
-  return gelu(ConvTranspose(w / "upscale_conv2", doubling)(x) + repeat_rows(levels[0], x.size(0)));
+  const std::int64_t d = x.size(1);
+  x = doubling(w / "upscale_conv1", d, d / 4)(x) + repeat_rows(levels[1], x.size(0));
+  x = gelu(norm_channels(LayerNorm(w / "upscale_layer_norm", d / 4, 1e-6), x));
+  return gelu(doubling(w / "upscale_conv2", d / 4, d / 8)(x) + repeat_rows(levels[0], x.size(0)));
 }
 
 /// The tokens are: is there an object, the scores, and then one for each mask.
-Selection read_out(const Weights& w, std::int64_t masks, const Tensor& tokens,
+Selection read_out(const Weights& w, const InteractiveConfig& c, const Tensor& tokens,
                    const Tensor& pixels) {
-  const std::int64_t rows = tokens.size(0);
-  const auto head = [&](const Weights& scope, std::int64_t token) {
-    return Perceptron(scope)(pick(tokens, 1, token));
+  const std::int64_t rows = tokens.size(0), masks = c.candidates + 1, d = c.width;
+  const auto head = [&](const Weights& scope, std::int64_t token, std::int64_t out) {
+    return Perceptron(scope, d, d, out, 3)(pick(tokens, 1, token));
   };
+  const Perceptron score(w / "iou_prediction_head", d, c.score_width, masks, c.score_depth);
   std::vector<Tensor> filters(masks);
   for (std::int64_t i = 0; i < masks; ++i)
-    filters[i] = head(w / "output_hypernetworks_mlps" / i, 2 + i);
+    filters[i] = head(w / "output_hypernetworks_mlps" / i, 2 + i, d / 8);
   const Tensor logits =
       matmul(concat(filters, 1), swap_axes(grid_to_tokens(map_to_grid(pixels)), 1, 2));
   return {reshape(logits, {rows, masks, pixels.size(2), pixels.size(3)}),
-          reshape(sigmoid(head(w / "iou_prediction_head", 1)), {rows, masks}),
-          reshape(head(w / "pred_obj_score_head", 0), {rows, 1})};
+          reshape(sigmoid(score(pick(tokens, 1, 1))), {rows, masks}),
+          reshape(head(w / "pred_obj_score_head", 0, 1), {rows, 1})};
 }
 
 Selection candidates(const Selection& all) {
@@ -123,30 +129,33 @@ Selection sole_mask(const InteractiveConfig& c, const Selection& all) {
 Pyramid interactive_levels(const Scopes::Tracker& w, const InteractiveConfig& c,
                            const Tensor& grid) {
   const Pyramid levels = neck(w.neck, c.neck, grid);
-  return {Conv(w.body / "mask_decoder.conv_s0")(levels[0]),
-          Conv(w.body / "mask_decoder.conv_s1")(levels[1]),
-          levels[2] + reshape(w.body.tensor("no_memory_embedding"), {1, -1, 1, 1})};
+  return {
+      Conv(w.body / "mask_decoder.conv_s0", c.width, c.width / 8, {1, 1})(levels[0]),
+      Conv(w.body / "mask_decoder.conv_s1", c.width, c.width / 4, {1, 1})(levels[1]),
+      levels[2] + reshape(w.body.tensor("no_memory_embedding", {1, 1, c.width}), {1, -1, 1, 1})};
 }
 
 Selection select(const Scopes::Tracker& scopes, const InteractiveConfig& c, const Pyramid& levels,
                  const Clicks& clicks, bool multimask) {
   const Weights w = scopes.body / "mask_decoder";
   const std::int64_t rows = clicks.points.size(0), side = levels[2].size(2);
-  const Tensor learned = concat({w.tensor("obj_score_token.weight"), w.tensor("iou_token.weight"),
-                                 w.tensor("mask_tokens.weight")},
-                                0);
+  const Tensor learned = concat(
+      {w.tensor("obj_score_token.weight", {1, c.width}), w.tensor("iou_token.weight", {1, c.width}),
+       w.tensor("mask_tokens.weight", {c.candidates + 1, c.width})},
+      0);
   const Tensor start =
       concat({repeat_rows(unsqueeze(learned, 0), rows), embed_points(scopes, c, clicks)}, 1);
   Stream tokens{start, start, clicks.counts ? clicks.counts + learned.size(0) : Tensor()};
 
   const Tensor map =
       repeat_rows(levels[2], rows) + embed_mask(scopes.body / "prompt_encoder", c, clicks.mask);
-  Stream image{grid_to_tokens(map_to_grid(map)),
-               fourier_code(scopes.grid_code, places(side, side, 0.5) / static_cast<double>(side))};
+  Stream image{
+      grid_to_tokens(map_to_grid(map)),
+      fourier_code(scopes.grid_code, c.width, places(side, side, 0.5) / static_cast<double>(side))};
   two_way(w / "transformer", c, tokens, image);
 
   const Tensor pixels = upscale(w, grid_to_map(reshape(image.x, {rows, side, side, -1})), levels);
-  const Selection all = read_out(w, c.candidates + 1, tokens.x, pixels);
+  const Selection all = read_out(w, c, tokens.x, pixels);
   return multimask ? candidates(all) : sole_mask(c, all);
 }
 

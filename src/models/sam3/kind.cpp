@@ -124,7 +124,8 @@ registry::ModelKind kind() {
                  {"detector", "encoder", build_detector, example_prompts},
                  {"interactive", "encoder", build_interactive<true>, example_prompts},
                  {"interactive_single", "encoder", build_interactive<false>, example_prompts}},
-      .weight_shapes = [](const Config& config) { return ModelConfig(config).weight_shapes(); },
+      .weight_shapes =
+          [](const Config& config) { return Network::weight_shapes(ModelConfig(config)); },
       .workloads =
           [](const Model& model, const Device& device, Precision precision,
              const WorkloadSizes& sizes) {

@@ -41,8 +41,25 @@ Clicks click_inputs(std::int64_t batch, const InteractiveInputs& given, std::int
 
 }  // namespace
 
-Network::Network(ModelConfig config, const Weights& weights)
-    : config_(std::move(config)), scopes_(find_scopes(config_, weights)) {}
+Network::Network(const ModelConfig& config, const Weights& weights)
+    : Network(config, find_scopes(config, weights)) {}
+
+// These graphs take every weight, so one that is wrong is found now.
+Network::Network(ModelConfig config, Scopes scopes)
+    : config_(std::move(config)), scopes_(std::move(scopes)) {
+  const TrunkConfig& t = config_.trunk;
+  detector({1, t.channels, t.image_height, t.image_width}, 1, 1);
+  if (!scopes_.tracker) return;
+  const InteractiveConfig& c = *config_.interactive;
+  const Pyramid levels = interactive_levels(tracker(), c, full({1, 1, 1, t.width}, 0));
+  for (const bool masks : {false, true})
+    select(tracker(), c, levels, click_inputs(1, {.masks = masks}, levels[0].size(2)), true);
+}
+
+std::map<std::string, Shape> Network::weight_shapes(const ModelConfig& config) {
+  return declared_weights(
+      [&](const Weights& w) { const Network network(config, published_scopes(config, w)); });
+}
 
 const Scopes::Tracker& Network::tracker() const {
   if (scopes_.tracker) return *scopes_.tracker;
@@ -92,9 +109,8 @@ Graph Network::detector(const Shape& pixels, std::int64_t tokens, std::int64_t b
   Pyramid levels = neck(w / "vision_encoder.neck", config_.neck,
                         encode(input("pixel_values", DType::f32, pixels)));
   const ImageTokens image(levels.back());
-  Prompt prompt =
-      encode_text(scopes_, config_.text, input("input_ids", DType::i32, {batch, tokens}),
-                  not_equal(input("attention_mask", DType::i32, {batch, tokens}), 0));
+  Prompt prompt = encode_text(scopes_, config_, input("input_ids", DType::i32, {batch, tokens}),
+                              not_equal(input("attention_mask", DType::i32, {batch, tokens}), 0));
   if (boxes > 0) {
     prompt =
         joined(prompt, encode_examples(w / "geometry_encoder", config_, image,

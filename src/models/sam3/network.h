@@ -13,7 +13,11 @@ struct InteractiveInputs {
 /// SAM 3's named graphs, whose ports are the reference's. docs/sam3.md lists them.
 class Network {
  public:
-  Network(ModelConfig config, const Weights& weights);
+  /// Finds the weights under whatever prefix they have, and checks them against the config.
+  Network(const ModelConfig& config, const Weights& weights);
+
+  /// The weights that are used, under the names of the published checkpoint.
+  static std::map<std::string, Shape> weight_shapes(const ModelConfig& config);
 
   const ModelConfig& config() const { return config_; }
   const Scopes& scopes() const { return scopes_; }
@@ -30,6 +34,7 @@ class Network {
   Graph interactive(const Shape& pixels, const InteractiveInputs& inputs, bool multimask) const;
 
  private:
+  Network(ModelConfig config, Scopes scopes);
   Weights backbone() const { return scopes_.detector / "vision_encoder.backbone"; }
 
   ModelConfig config_;

@@ -73,9 +73,9 @@ Tokenizer tokenizer_of(const Checkpoint& checkpoint) {
 
 sam3::Network network_of(const Checkpoint& checkpoint) {
   // Refuses a wrong model before its weights are fetched.
-  sam3::ModelConfig config(sam3::is_metas_file(checkpoint) ? sam3::usual_config()
-                                                           : checkpoint.config());
-  return {std::move(config), checkpoint.weights()};
+  const sam3::ModelConfig config(sam3::is_metas_file(checkpoint) ? sam3::usual_config()
+                                                                 : checkpoint.config());
+  return {config, checkpoint.weights()};
 }
 
 }  // namespace

@@ -17,7 +17,10 @@ struct Scopes {
   std::optional<Tracker> tracker;
 };
 
-/// Finds the weights under whatever prefix they have, and checks them against the config.
+/// Under whatever prefix. Throws if there are more layers than `config` states.
 Scopes find_scopes(const ModelConfig& config, const Weights& given);
+
+/// As in the published checkpoint.
+Scopes published_scopes(const ModelConfig& config, const Weights& top);
 
 }  // namespace warploom::sam3

@@ -54,8 +54,7 @@ Graph Stages::detect(std::int64_t prompts, std::int64_t examples) const {
   const Weights& w = network_.scopes().detector;
   const ImageTokens image(repeat_rows(detector_level(c.neck.scales.size() - 1), prompts));
   const Tensor real = arange(text_tokens()) < input("lengths", DType::i32, {prompts, 1});
-  Prompt prompt =
-      encode_text(network_.scopes(), c.text, input("ids", DType::i32, real.shape()), real);
+  Prompt prompt = encode_text(network_.scopes(), c, input("ids", DType::i32, real.shape()), real);
   if (examples > 0) {
     const Tensor labels = input("labels", DType::i32, {prompts, examples});
     Prompt shown = encode_examples(w / "geometry_encoder", c, image,

@@ -37,10 +37,10 @@ Tensor from_windows(const Tensor& windows, std::int64_t side, const Shape& grid)
 
 struct TrunkBlock {
   TrunkBlock(const Weights& w, const TrunkConfig& c)
-      : norm1(w / "layer_norm1", c.epsilon),
-        norm2(w / "layer_norm2", c.epsilon),
-        a(w / "attention", c.heads),
-        mlp(w / "mlp", c.activation) {}
+      : norm1(w / "layer_norm1", c.width, c.epsilon),
+        norm2(w / "layer_norm2", c.width, c.epsilon),
+        a(w / "attention", c),
+        mlp(w / "mlp", c.width, c.mlp_width, c.activation) {}
 
   /// x is a grid. With a `window` of 0, every token sees all the others.
   Tensor operator()(Tensor x, const Rotary& rotate, std::int64_t window) const {
@@ -71,21 +71,24 @@ Tensor tiled(const Tensor& table, std::int64_t side, std::int64_t rows, std::int
                columns);
 }
 
-Tensor neck_level(const Weights& w, std::int64_t scale, Tensor x) {
-  const ConvOptions doubling{.stride = {2, 2}};
-  if (scale >= 2) x = ConvTranspose(w / "scale_layers.0", doubling)(x);
-  if (scale == 4) x = ConvTranspose(w / "scale_layers.2", doubling)(gelu(x));
-  return Conv(w / "proj2", {.padding = {1, 1}})(Conv(w / "proj1")(x));
+Tensor neck_level(const Weights& w, std::int64_t scale, std::int64_t width, Tensor x) {
+  const std::int64_t in = x.size(1);
+  if (scale >= 2) x = doubling(w / "scale_layers.0", in, in / 2)(x);
+  if (scale == 4) x = doubling(w / "scale_layers.2", in / 2, in / 4)(gelu(x));
+  x = Conv(w / "proj1", in / scale, width, {1, 1})(x);
+  return Conv(w / "proj2", width, width, {3, 3}, {.padding = {1, 1}})(x);
 }
 
 }  // namespace
 
 Tensor embed_patches(const Weights& w, const TrunkConfig& c, const Tensor& pixels) {
-  const Conv project(w / "embeddings.patch_embeddings.projection", {.stride = {c.patch, c.patch}});
+  const Conv project(w / "embeddings.patch_embeddings.projection", c.channels, c.width,
+                     {c.patch, c.patch}, {.stride = {c.patch, c.patch}}, false);
   const Tensor x = map_to_grid(project(pixels));
-  const Tensor positions =
-      tiled(w.tensor("embeddings.position_embeddings"), c.table_size, x.size(1), x.size(2));
-  return LayerNorm(w / "layer_norm", c.epsilon)(x + positions);
+  const Tensor table =
+      w.tensor("embeddings.position_embeddings", {1, c.table_size * c.table_size, c.width});
+  const Tensor positions = tiled(table, c.table_size, x.size(1), x.size(2));
+  return LayerNorm(w / "layer_norm", c.width, c.epsilon)(x + positions);
 }
 
 Tensor trunk_blocks(const Weights& w, const TrunkConfig& c, Tensor x) {
@@ -102,7 +105,8 @@ Tensor trunk_blocks(const Weights& w, const TrunkConfig& c, Tensor x) {
 Pyramid neck(const Weights& w, const NeckConfig& c, const Tensor& grid) {
   Pyramid levels;
   for (const std::int64_t scale : c.scales) {
-    levels.push_back(neck_level(w / "fpn_layers" / std::ssize(levels), scale, grid_to_map(grid)));
+    levels.push_back(
+        neck_level(w / "fpn_layers" / std::ssize(levels), scale, c.width, grid_to_map(grid)));
   }
   return levels;
 }

@@ -8,8 +8,6 @@
 namespace warploom {
 namespace {
 
-using Shapes = std::map<std::string, Shape>;
-
 WhisperConfig::Stack read_stack(const Config& config, const std::string& name, std::int64_t width,
                                 std::int64_t positions) {
   const std::int64_t heads = read_size(config, name + "_attention_heads", 6);
@@ -21,31 +19,6 @@ WhisperConfig::Stack read_stack(const Config& config, const std::string& name, s
           .heads = heads,
           .mlp_width = read_size(config, name + "_ffn_dim", 1536),
           .positions = positions};
-}
-
-void add_affine(Shapes& shapes, const std::string& scope, Shape weight) {
-  shapes[scope + ".bias"] = {weight.front()};
-  shapes[scope + ".weight"] = std::move(weight);
-}
-
-void add_stack(Shapes& shapes, const std::string& scope, const WhisperConfig::Stack& stack,
-               std::int64_t width, std::initializer_list<const char*> attentions) {
-  shapes[scope + ".embed_positions.weight"] = {stack.positions, width};
-  add_affine(shapes, scope + ".layer_norm", {width});
-  for (std::int64_t index = 0; index < stack.layers; ++index) {
-    const std::string layer = fmt::format("{}.layers.{}.", scope, index);
-    for (const char* name : attentions) {
-      const std::string attention = layer + name;
-      shapes[attention + ".k_proj.weight"] = {width, width};
-      add_affine(shapes, attention + ".q_proj", {width, width});
-      add_affine(shapes, attention + ".v_proj", {width, width});
-      add_affine(shapes, attention + ".out_proj", {width, width});
-      add_affine(shapes, attention + "_layer_norm", {width});
-    }
-    add_affine(shapes, layer + "fc1", {stack.mlp_width, width});
-    add_affine(shapes, layer + "fc2", {width, stack.mlp_width});
-    add_affine(shapes, layer + "final_layer_norm", {width});
-  }
 }
 
 }  // namespace
@@ -69,17 +42,6 @@ WhisperConfig::WhisperConfig(const Config& config) {
   activation = config.string("activation_function", "gelu");
   tied_embeddings = config.boolean("tie_word_embeddings", true);
   activation_named(activation);  // Refuses an unknown one before any weight is fetched.
-}
-
-Shapes WhisperConfig::weight_shapes() const {
-  Shapes shapes;
-  add_affine(shapes, "model.encoder.conv1", {width, mel_bins, 3});
-  add_affine(shapes, "model.encoder.conv2", {width, width, 3});
-  add_stack(shapes, "model.encoder", encoder, width, {"self_attn"});
-  add_stack(shapes, "model.decoder", decoder, width, {"self_attn", "encoder_attn"});
-  shapes["model.decoder.embed_tokens.weight"] = {vocabulary, width};
-  if (!tied_embeddings) shapes["proj_out.weight"] = {vocabulary, width};
-  return shapes;
 }
 
 }  // namespace warploom

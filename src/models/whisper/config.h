@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 
 #include "warploom/config.h"
@@ -22,9 +21,6 @@ struct WhisperConfig {
 
   /// The mel frames of a whole window; the encoder has one position for every two.
   std::int64_t mel_frames() const { return 2 * encoder.positions; }
-
-  /// Every weight of such a model, under the name that transformers gives it.
-  std::map<std::string, Shape> weight_shapes() const;
 
   std::int64_t width = 0;
   std::int64_t mel_bins = 0;

@@ -148,7 +148,8 @@ registry::ModelKind kind() {
                  {"cross_kv", "encoder", build_cross_kv, example_encoded},
                  {"prefill", "prefill", build_prefill, example_cached<4>},
                  {"step", "decode", build_step, example_cached<1>}},
-      .weight_shapes = [](const Config& config) { return WhisperConfig(config).weight_shapes(); },
+      .weight_shapes =
+          [](const Config& config) { return WhisperNetwork::weight_shapes(WhisperConfig(config)); },
       .workloads =
           [](const Model& model, const Device& device, Precision precision,
              const WorkloadSizes& sizes) {

@@ -4,15 +4,19 @@
 
 #include "base/fail.h"
 #include "models/common/loading.h"
-#include "models/whisper/scopes.h"
-#include "warploom/nn.h"
 
 namespace warploom {
 namespace {
 
+constexpr double epsilon = 1e-5;
+
 struct Attention {
-  Attention(const Weights& w, std::int64_t heads)
-      : heads(heads), q(w / "q_proj"), k(w / "k_proj"), v(w / "v_proj"), out(w / "out_proj") {}
+  Attention(const Weights& w, std::int64_t width, std::int64_t heads)
+      : heads(heads),
+        q(w / "q_proj", width, width),
+        k(w / "k_proj", width, width, false),
+        v(w / "v_proj", width, width),
+        out(w / "out_proj", width, width) {}
 
   KeysValues project(const Tensor& source, KvCache cache = {}) const {
     return cache.append(split_heads(k(source), heads), split_heads(v(source), heads));
@@ -30,10 +34,10 @@ struct Attention {
 
 struct EncoderLayer {
   EncoderLayer(const Weights& w, const WhisperConfig& c)
-      : self_norm(w / "self_attn_layer_norm"),
-        mlp_norm(w / "final_layer_norm"),
-        self(w / "self_attn", c.encoder.heads),
-        mlp(w, activation_named(c.activation)) {}
+      : self_norm(w / "self_attn_layer_norm", c.width, epsilon),
+        mlp_norm(w / "final_layer_norm", c.width, epsilon),
+        self(w / "self_attn", c.width, c.encoder.heads),
+        mlp(w, c.width, c.encoder.mlp_width, activation_named(c.activation)) {}
 
   Tensor operator()(Tensor x) const {
     const Tensor h = self_norm(x);
@@ -58,12 +62,12 @@ struct Memory {
 
 struct DecoderLayer {
   DecoderLayer(const Weights& w, const WhisperConfig& c)
-      : self_norm(w / "self_attn_layer_norm"),
-        cross_norm(w / "encoder_attn_layer_norm"),
-        mlp_norm(w / "final_layer_norm"),
-        self(w / "self_attn", c.decoder.heads),
-        cross(w / "encoder_attn", c.decoder.heads),
-        mlp(w, activation_named(c.activation)) {}
+      : self_norm(w / "self_attn_layer_norm", c.width, epsilon),
+        cross_norm(w / "encoder_attn_layer_norm", c.width, epsilon),
+        mlp_norm(w / "final_layer_norm", c.width, epsilon),
+        self(w / "self_attn", c.width, c.decoder.heads),
+        cross(w / "encoder_attn", c.width, c.decoder.heads),
+        mlp(w, c.width, c.decoder.mlp_width, activation_named(c.activation)) {}
 
   Tensor operator()(Tensor x, const Memory& m) const {
     const Tensor h = self_norm(x);
@@ -82,30 +86,31 @@ struct DecoderLayer {
 
 /// From mel features [batch, bins, frames] to [batch, frames / 2, width].
 void encode(Flow& flow, const WhisperConfig& c) {
-  const Embedding positions(flow.weights() / "embed_positions");
-  flow.block<Conv>("conv1", ConvOptions{.padding = {1}})
+  const Embedding positions(flow.weights() / "embed_positions", c.encoder.positions, c.width);
+  flow.block<Conv>("conv1", c.mel_bins, c.width, Shape{3}, ConvOptions{.padding = {1}})
       .then(gelu)
-      .block<Conv>("conv2", ConvOptions{.stride = {2}, .padding = {1}})
+      .block<Conv>("conv2", c.width, c.width, Shape{3}, ConvOptions{.stride = {2}, .padding = {1}})
       .then(gelu)
       .then([&](const Tensor& x) {
         return swap_axes(x, 1, 2) + slice(positions.table, 0, 0, x.size(2));
       })
       .repeat("layers", c.encoder.layers,
               [&](Flow& f, std::int64_t) { f.then(EncoderLayer(f.weights(), c)); })
-      .block<LayerNorm>("layer_norm");
+      .block<LayerNorm>("layer_norm", c.width, epsilon);
 }
 
 /// From embedded tokens to the last hidden states. The flow may name "logit_indices" to keep.
 void decode(Flow& flow, const WhisperConfig& c, const Tensor& positions,
             const std::function<Memory(std::int64_t)>& memory_of_layer) {
-  flow.from(flow.value() + Embedding(flow.weights() / "embed_positions")(positions))
+  const Embedding place(flow.weights() / "embed_positions", c.decoder.positions, c.width);
+  flow.from(flow.value() + place(positions))
       .repeat("layers", c.decoder.layers, [&](Flow& f, std::int64_t layer) {
         f.from(DecoderLayer(f.weights(), c)(f.value(), memory_of_layer(layer)));
       });
   if (const Tensor wanted = flow.find("logit_indices")) {
     flow.from(take_along(flow.value(), unsqueeze(wanted, -1), 1));
   }
-  flow.block<LayerNorm>("layer_norm");
+  flow.block<LayerNorm>("layer_norm", c.width, epsilon);
 }
 
 TensorType cache_type(const WhisperConfig& c, DType dtype, std::int64_t slots,
@@ -167,12 +172,26 @@ void check_count(std::string_view what, std::int64_t count, std::int64_t largest
 
 }  // namespace
 
-WhisperNetwork::WhisperNetwork(WhisperConfig config, const Weights& weights)
-    : config_(std::move(config)) {
-  const whisper::Scopes scopes = whisper::find_scopes(config_, weights);
-  body_ = scopes.body;
-  embedding_ = scopes.embedding;
-  projection_ = scopes.projection;
+WhisperNetwork::WhisperNetwork(const WhisperConfig& config, const Weights& weights)
+    : WhisperNetwork(config, whisper::find_scopes(config, weights)) {}
+
+WhisperNetwork::WhisperNetwork(const WhisperConfig& config, const whisper::Scopes& scopes)
+    : config_(config),
+      body_(scopes.body),
+      embedding_(scopes.embedding),
+      projection_(scopes.projection) {
+  // These take every weight, so one that is wrong is found now.
+  encoder(1, 1);
+  decoder(1, 1, 1);
+}
+
+std::map<std::string, Shape> WhisperNetwork::weight_shapes(const WhisperConfig& config) {
+  return declared_weights([&](const Weights& w) {
+    const Weights embedding = w / "model.decoder.embed_tokens";
+    const WhisperNetwork network(
+        config, whisper::Scopes{w / "model", embedding,
+                                config.tied_embeddings ? embedding : w / "proj_out"});
+  });
 }
 
 DType WhisperNetwork::matrix_type() const { return loaded_type(body_ / "decoder.layers.0.fc1"); }
@@ -193,9 +212,9 @@ Graph WhisperNetwork::decoder(std::int64_t batch, std::int64_t tokens, std::int6
   const Tensor encoded =
       flow.input("encoder_hidden_states", DType::f32, {batch, frames, config_.width});
   const auto memory = [&](std::int64_t) { return Memory{.encoded = encoded}; };
-  flow.then(Embedding(embedding_))
+  flow.then(embedding())
       .stage("decoder", [&](Flow& f) { decode(f, config_, arange(tokens), memory); })
-      .then(Linear(projection_))
+      .then(projection())
       .output("logits");
   return flow.graph();
 }
@@ -205,7 +224,7 @@ Graph WhisperNetwork::cross_kv(std::int64_t batch, const WhisperCaches& caches) 
   flow.from(flow.input("encoder_hidden_states", DType::f32, {batch, caches.frames, config_.width}));
   flow.input("cross_slots", DType::i32, {batch});
   flow.repeat("layers", config_.decoder.layers, [&](Flow& f, std::int64_t layer) {
-    const Attention cross(f.weights() / "encoder_attn", config_.decoder.heads);
+    const Attention cross(f.weights() / "encoder_attn", config_.width, config_.decoder.heads);
     cross.project(f.value(), cross_cache(f, config_, caches, layer));
   });
   return flow.graph();
@@ -217,9 +236,9 @@ Graph WhisperNetwork::prefill(std::int64_t batch, std::int64_t tokens, const Whi
   Flow flow(body_ / "decoder");
   flow.from(flow.input("input_ids", DType::i32, {batch, tokens}));
   declare_cached_inputs(flow, batch, config_, caches, inputs);
-  flow.then(Embedding(embedding_))
+  flow.then(embedding())
       .stage("decoder", [&](Flow& f) { decode_cached(f, config_, caches); })
-      .then(Linear(projection_))
+      .then(projection())
       .output("logits");
   return flow.graph();
 }
@@ -234,21 +253,21 @@ Flow WhisperNetwork::continue_text(const WhisperCaches& caches,
   Flow flow(body_ / "decoder");
   for (const auto& [name, value] : values) flow.set(name, value);
   flow.from(flow.get("input_ids"))
-      .then(Embedding(embedding_))
+      .then(embedding())
       .stage("decoder", [&](Flow& f) { decode_cached(f, config_, caches); })
-      .then(Linear(projection_));
+      .then(projection());
   return flow;
 }
 
 Tensor WhisperNetwork::text_logits(const WhisperCaches& caches, const Tensor& ids,
                                    const Tensor& cross_slots) const {
   Flow flow(body_ / "decoder");
-  flow.set("cross_slots", cross_slots).from(ids).then(Embedding(embedding_));
+  flow.set("cross_slots", cross_slots).from(ids).then(embedding());
   decode(flow, config_, arange(ids.size(1)), [&](std::int64_t layer) {
     return Memory{.audio = cross_cache(flow, config_, caches, layer),
                   .audio_options = {.slots = cross_slots}};
   });
-  return flow.then(Linear(projection_)).value();
+  return flow.then(projection()).value();
 }
 
 // The rows pass as tokens that each see only themselves, so the window's keys are read once.
@@ -257,22 +276,20 @@ Tensor WhisperNetwork::opening_logits(const WhisperCaches& caches, std::int32_t 
                                       const Tensor& cross_slots) const {
   const std::int64_t rows = bias.size(0);
   Flow flow(body_ / "decoder");
-  flow.set("cross_slots", cross_slots)
-      .from(full({1, rows}, start, DType::i32))
-      .then(Embedding(embedding_));
+  flow.set("cross_slots", cross_slots).from(full({1, rows}, start, DType::i32)).then(embedding());
   decode(flow, config_, full({rows}, 0, DType::i32), [&](std::int64_t layer) {
     return Memory{.audio = cross_cache(flow, config_, caches, layer),
                   .text_options = {.mask = Mask::sliding_window, .window = 1},
                   .audio_options = {.bias = bias, .slots = cross_slots}};
   });
-  return linear(reshape(flow.value(), {rows, -1}), Embedding(projection_)(choices));
+  return linear(reshape(flow.value(), {rows, -1}), gather(projection().weight, choices));
 }
 
 std::vector<Tensor> WhisperNetwork::audio_scores(const WhisperCaches& caches, const Tensor& ids,
                                                  const Tensor& cross_slots,
                                                  std::span<const whisper::Head> heads) const {
   Flow flow(body_ / "decoder");
-  flow.set("cross_slots", cross_slots).from(ids).then(Embedding(embedding_));
+  flow.set("cross_slots", cross_slots).from(ids).then(embedding());
   std::vector<Tensor> scores;
   decode(flow, config_, arange(ids.size(1)), [&](std::int64_t layer) {
     const KvCache audio = cross_cache(flow, config_, caches, layer);

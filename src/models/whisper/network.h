@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "models/whisper/config.h"
-#include "warploom/flow.h"
+#include "models/whisper/scopes.h"
+#include "warploom/nn.h"
 
 namespace warploom {
 
@@ -39,7 +39,10 @@ struct WhisperInputs {
 class WhisperNetwork {
  public:
   /// Finds the weights under whatever prefix they have, and checks them against the config.
-  WhisperNetwork(WhisperConfig config, const Weights& weights);
+  WhisperNetwork(const WhisperConfig& config, const Weights& weights);
+
+  /// Every weight of such a model, under the name that transformers gives it.
+  static std::map<std::string, Shape> weight_shapes(const WhisperConfig& config);
 
   const WhisperConfig& config() const { return config_; }
 
@@ -74,6 +77,10 @@ class WhisperNetwork {
                                    std::span<const whisper::Head> heads) const;
 
  private:
+  WhisperNetwork(const WhisperConfig& config, const whisper::Scopes& scopes);
+  Embedding embedding() const { return {embedding_, config_.vocabulary, config_.width}; }
+  Linear projection() const { return {projection_, config_.width, config_.vocabulary, false}; }
+
   WhisperConfig config_;
   Weights body_, embedding_, projection_;
 };

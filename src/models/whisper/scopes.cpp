@@ -13,15 +13,8 @@ Scopes find_scopes(const WhisperConfig& config, const Weights& weights) {
     fail(ErrorKind::bad_data,
          "these are not the weights of a Whisper model: no name ends in 'encoder.conv1.weight'");
   }
-  const TokenTables tables =
-      find_token_tables(weights, *body / "decoder.embed_tokens", "proj_out", config.tied_embeddings,
-                        {config.vocabulary, config.width});
-  constexpr std::string_view usual_prefix = "model.";
-  for (const auto& [name, shape] : config.weight_shapes()) {
-    if (name.starts_with(usual_prefix) && !name.ends_with("embed_tokens.weight")) {
-      check_weight(*body, name.substr(usual_prefix.size()), shape);
-    }
-  }
+  const TokenTables tables = find_token_tables(weights, *body / "decoder.embed_tokens", "proj_out",
+                                               config.tied_embeddings);
   check_depth(*body / "encoder", config.encoder.layers, "fc1.weight");
   check_depth(*body / "decoder", config.decoder.layers, "fc1.weight");
   return {*body, tables.embedding, tables.head};

@@ -12,7 +12,7 @@ struct Scopes {
   Weights projection;
 };
 
-/// Throws unless the weights are all there, with the shapes that `config` implies.
+/// Under whatever prefix. Throws if there are more layers than `config` states.
 Scopes find_scopes(const WhisperConfig& config, const Weights& weights);
 
 }  // namespace warploom::whisper
