@@ -405,10 +405,12 @@ class Transcript:
         The whole file, as txt, srt, vtt, tsv or json. Cues have 2 lines of 42 by default.
         """
 
-def whisper_model_id(arg: str, /) -> str: ...
+class Transcriber:
+    @staticmethod
+    def model_id(arg: str, /) -> str: ...
 
-class Whisper:
-    def __init__(self, arg0: Checkpoint, arg1: Device, arg2: str, arg3: int, /) -> None: ...
+    @staticmethod
+    def open(arg0: Checkpoint, arg1: Device, arg2: str, arg3: int, /) -> Transcriber: ...
 
     def languages(self) -> list[str]: ...
 
@@ -441,8 +443,9 @@ class Generation:
     @property
     def finish_reason(self) -> str: ...
 
-class Decoder:
-    def __init__(self, arg0: Checkpoint, arg1: Device, arg2: str, arg3: int, arg4: int, arg5: bool, arg6: Reporter, /) -> None: ...
+class TextGenerator:
+    @staticmethod
+    def open(arg0: Checkpoint, arg1: Device, arg2: str, arg3: int, arg4: int, arg5: bool, arg6: Reporter, /) -> TextGenerator: ...
 
     def complete(self, arg0: str, arg1: Sampling, /) -> Generation: ...
 
@@ -453,8 +456,9 @@ def read_image(path: str | os.PathLike) -> numpy.typing.NDArray[Any]:
 
 def write_image(arg0: str | os.PathLike, arg1: numpy.typing.NDArray[Any], /) -> None: ...
 
-class Flux2:
-    def __init__(self, arg0: Checkpoint, arg1: Device, arg2: str, arg3: Checkpoint | None, arg4: Checkpoint | None, arg5: Sequence[tuple[str | os.PathLike, float]], arg6: str, arg7: int, arg8: Reporter, /) -> None: ...
+class ImageGenerator:
+    @staticmethod
+    def open(arg0: Checkpoint, arg1: Device, arg2: str, arg3: Checkpoint | None, arg4: Checkpoint | None, arg5: Sequence[tuple[str | os.PathLike, float]], arg6: str, arg7: int, arg8: Reporter, /) -> ImageGenerator: ...
 
     def imagine(self, arg0: str, arg1: int, arg2: int, arg3: int | None, arg4: float | None, arg5: str, arg6: Sequence[numpy.typing.NDArray[Any]], arg7: int, arg8: Reporter, /) -> numpy.typing.NDArray[Any]: ...
 
@@ -492,8 +496,9 @@ class EncodedImage:
     @property
     def height(self) -> int: ...
 
-class Sam3:
-    def __init__(self, arg0: Checkpoint, arg1: Device, arg2: str, /) -> None: ...
+class Segmenter:
+    @staticmethod
+    def open(arg0: Checkpoint, arg1: Device, arg2: str, /) -> Segmenter: ...
 
     def encode(self, arg: numpy.typing.NDArray[Any], /) -> EncodedImage: ...
 
@@ -501,10 +506,10 @@ class Sam3:
 
     def select(self, arg0: EncodedImage, arg1: Sequence[tuple[float, float, bool]], arg2: Sequence[float] | None, arg3: numpy.typing.NDArray[Any] | None, arg4: bool, /) -> list[SegmentedObject]: ...
 
-default_whisper: str = 'openai/whisper-small'
+default_transcriber: str = 'openai/whisper-small'
 
-default_decoder: str = 'HuggingFaceTB/SmolLM2-135M-Instruct'
+default_text_generator: str = 'HuggingFaceTB/SmolLM2-135M-Instruct'
 
-default_flux2: str = 'black-forest-labs/FLUX.2-klein-4B'
+default_image_generator: str = 'black-forest-labs/FLUX.2-klein-4B'
 
-default_sam3: str = 'facebook/sam3'
+default_segmenter: str = 'facebook/sam3'
