@@ -130,7 +130,7 @@ Tensor Weights::tensor(std::string_view name, const Shape& shape) const {
     (*store_->declared)[full_name(name)] = shape;
     return input(full_name(name), DType::f32, shape);
   }
-  const Tensor weight = tensor(name);
+  Tensor weight = tensor(name);
   if (is_float(weight.dtype()) && weight.shape() == shape) return weight;
   if (is_float(weight.dtype()) && weight.shape() == without_leading_ones(shape))
     return reshape(weight, shape);

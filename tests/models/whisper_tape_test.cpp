@@ -44,8 +44,8 @@ std::vector<Window> windows_of(const std::vector<float>& samples, bool in_lanes)
 }
 
 TEST(WhisperTape, LongPausesAreCutOutAndEverySampleKeepsItsPlace) {
-  std::vector<std::int64_t> starts;
-  for (std::int64_t i = 0; i < 14; ++i) starts.push_back(3 + 8 * i + i * i / 8);
+  std::vector<std::int64_t> starts(14);
+  for (std::int64_t i = 0; i < std::ssize(starts); ++i) starts[i] = 3 + 8 * i + i * i / 8;
   const std::vector<float> samples = recording(starts, 140);
   const auto is_loud = [](float sample) { return sample != 0; };
   for (const bool in_lanes : {false, true}) {
