@@ -78,10 +78,21 @@ def images(batch: int) -> Arrays:
     return {"pixel_values": pixels.astype(np.float32)}
 
 
+def with_centred_logits(outputs: Arrays) -> Arrays:
+    """Rounding also shifts all of a token's logits, by one random amount that softmax ignores."""
+    return {
+        name: y - y.mean(-1, keepdims=True) if name == "logits" else y
+        for name, y in outputs.items()
+    }
+
+
 def check(program: Program, folder: Path, case: Case) -> list[Check]:
     """Leaves the inputs in `folder`."""
     read = program.run(folder, case.inputs)
-    return check_errors({name: read(name) for name in case.exact}, case.exact, case.rounded)
+    actual = {name: read(name) for name in case.exact}
+    if case.rounded is None:
+        return check_errors(actual, case.exact)
+    return check_errors(*map(with_centred_logits, (actual, case.exact, case.rounded)))
 
 
 def open_peer(model: Path, threads: int = 0) -> Any:

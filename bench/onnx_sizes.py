@@ -74,7 +74,7 @@ def sentence_lengths(_: Path) -> Series:
 def growing_cache(work: Path) -> Series:
     """Each call's cache is what ONNX Runtime made of the one before."""
     model = smollm(work, 1)
-    peer, ids = open_peer(model), token_ids(model, 64)
+    peer, ids = open_peer(model), token_ids(model, 1, 64)
     calls = [step_inputs(ids[:, :16])]
     names = [name.replace("past_key_values", "present") for name in list(calls[0])[2:]]
     for place in range(16, 64):
