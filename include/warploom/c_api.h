@@ -115,7 +115,7 @@ warploom_status warploom_onnx_open(const char* model, const warploom_device* dev
 /// Null past the last input.
 const char* warploom_onnx_input_name(const warploom_onnx* onnx, size_t index);
 
-/// Compiles first, if it has not seen these shapes lately. No keys.
+/// Compiles at the first call, and once more for all sizes when they change. No keys.
 warploom_status warploom_onnx_run(const warploom_onnx* onnx, const warploom_array* inputs,
                                   size_t count, const warploom_options* options,
                                   warploom_outputs** outputs);

@@ -16,6 +16,7 @@ class CudaBackend final : public runtime::Backend {
  public:
   CudaBackend(int index, const DeviceOptions& options)
       : gpu_(std::make_shared<Gpu>(index)),
+        lanes_(std::make_shared<Lanes>(gpu_)),
         kernels_(std::make_unique<KernelChoice>(gpu_, options)),
         staging_(std::make_unique<Staging>()) {}
 
@@ -96,11 +97,12 @@ class CudaBackend final : public runtime::Backend {
   std::unique_ptr<runtime::Module> load(const Program& program,
                                         std::span<runtime::Memory* const> weights) override {
     const Gpu::Scope scope(*gpu_);
-    return make_module(gpu_, program, weights, kernels_->make_thunks(program, weights));
+    return make_module(gpu_, lanes_, program, weights, kernels_->make_thunks(program, weights));
   }
 
  private:
   std::shared_ptr<const Gpu> gpu_;
+  std::shared_ptr<Lanes> lanes_;
   std::unique_ptr<KernelChoice> kernels_;
   std::unique_ptr<Staging> staging_;
 };

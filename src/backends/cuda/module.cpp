@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "backends/cuda/independence.h"
-#include "backends/cuda/stream.h"
 
 namespace warploom::cuda {
 namespace {
@@ -22,8 +21,8 @@ void throw_faults(Faults& reported) {
 
 class CudaFence final : public runtime::Fence {
  public:
-  CudaFence(std::shared_ptr<const Gpu> gpu, std::shared_ptr<Faults> faults, CUstream stream)
-      : gpu_(std::move(gpu)), faults_(std::move(faults)), event_(record_event(stream)) {}
+  CudaFence(std::shared_ptr<const Gpu> gpu, std::shared_ptr<Lane> lane, CUstream stream)
+      : gpu_(std::move(gpu)), lane_(std::move(lane)), event_(record_event(stream)) {}
 
   ~CudaFence() override {
     const Gpu::Scope scope(*gpu_);
@@ -38,12 +37,12 @@ class CudaFence final : public runtime::Fence {
   void wait() override {
     const Gpu::Scope scope(*gpu_);
     check(cuEventSynchronize(event_.get()), "running");
-    throw_faults(*faults_);
+    throw_faults(*lane_->faults);
   }
 
  private:
   std::shared_ptr<const Gpu> gpu_;
-  std::shared_ptr<Faults> faults_;
+  std::shared_ptr<Lane> lane_;
   StreamEvent event_;
 };
 
@@ -54,8 +53,9 @@ struct Recording {
 };
 
 struct CudaModule final : runtime::Module {
-  CudaModule(std::shared_ptr<const Gpu> gpu, const compile::Program& program)
-      : gpu(std::move(gpu)), program(program) {}
+  CudaModule(std::shared_ptr<const Gpu> gpu, std::shared_ptr<Lanes> lanes,
+             const compile::Program& program)
+      : gpu(std::move(gpu)), lanes(std::move(lanes)), program(program) {}
 
   std::size_t workspace_bytes() const override {
     std::size_t bytes = 0;
@@ -74,6 +74,7 @@ struct CudaModule final : runtime::Module {
   std::unique_ptr<runtime::Instance> instantiate_in(runtime::Memory& scratch) const override;
 
   std::shared_ptr<const Gpu> gpu;
+  std::shared_ptr<Lanes> lanes;
   const compile::Program& program;
   std::vector<CUdeviceptr> weights;            ///< By storage id.
   std::vector<std::unique_ptr<Thunk>> thunks;  ///< By step; null on the host.
@@ -91,18 +92,9 @@ class CudaInstance final : public runtime::Instance {
                          : std::make_unique<DeviceMemory>(
                                module.gpu, module.program.arena_bytes + module.workspace_bytes())),
         arena_(address_of(scratch != nullptr ? *scratch : *own_scratch_)),
-        counters_(module.gpu, counter_count * sizeof(std::int32_t)),
-        addresses_(module.weights) {
-    const Gpu::Scope scope(*module.gpu);
-    counters_.clear();
-    stream_.emplace();
-    // In host memory, so that a run without a fault costs no copy.
-    void* faults = nullptr;
-    check(cuMemHostAlloc(&faults, sizeof(Faults), CU_MEMHOSTALLOC_DEVICEMAP), "allocating");
-    faults_.reset(new (faults) Faults(), [gpu = module.gpu](Faults* block) {
-      const Gpu::Scope in_context(*gpu);
-      cuMemFreeHost(block);
-    });
+        addresses_(module.weights),
+        lane_(module.lanes->take()),
+        has_run_(module.program.segments.size()) {
     for (std::size_t id = 0; id < addresses_.size(); ++id) {
       const compile::Storage& storage = module.program.storages[id];
       if (storage.kind == compile::StorageKind::scratch) {
@@ -113,10 +105,8 @@ class CudaInstance final : public runtime::Instance {
 
   ~CudaInstance() override {
     const Gpu::Scope scope(*module_.gpu);
-    cuStreamSynchronize(stream_->get());
+    cuStreamSynchronize(lane_->stream.get());
     recordings_.clear();
-    stream_.reset();
-    faults_.reset();
   }
 
   void bind(std::span<runtime::Memory* const> ports) override {
@@ -132,18 +122,18 @@ class CudaInstance final : public runtime::Instance {
   // The driver has copied pageable memory by the time that the call returns.
   void stage(runtime::Memory& port, std::span<const std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    check(cuMemcpyHtoDAsync(address_of(port), bytes.data(), bytes.size(), stream_->get()),
+    check(cuMemcpyHtoDAsync(address_of(port), bytes.data(), bytes.size(), lane_->stream.get()),
           "copying");
   }
 
   void wait() override {
     const Gpu::Scope scope(*module_.gpu);
-    stream_->wait();
+    lane_->stream.wait();
   }
 
   void fetch(const runtime::Memory& port, std::span<std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    check(cuMemcpyDtoHAsync(bytes.data(), address_of(port), bytes.size(), stream_->get()),
+    check(cuMemcpyDtoHAsync(bytes.data(), address_of(port), bytes.size(), lane_->stream.get()),
           "copying");
     wait();
   }
@@ -151,37 +141,37 @@ class CudaInstance final : public runtime::Instance {
   void download(compile::StorageId storage, std::size_t offset,
                 std::span<std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    check(
-        cuMemcpyDtoHAsync(bytes.data(), addresses_[storage] + offset, bytes.size(), stream_->get()),
-        "copying");
+    check(cuMemcpyDtoHAsync(bytes.data(), addresses_[storage] + offset, bytes.size(),
+                            lane_->stream.get()),
+          "copying");
   }
 
   void upload(compile::StorageId storage, std::size_t offset,
               std::span<const std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    check(
-        cuMemcpyHtoDAsync(addresses_[storage] + offset, bytes.data(), bytes.size(), stream_->get()),
-        "copying");
+    check(cuMemcpyHtoDAsync(addresses_[storage] + offset, bytes.data(), bytes.size(),
+                            lane_->stream.get()),
+          "copying");
   }
 
   void run(int segment) override {
     const Gpu::Scope scope(*module_.gpu);
-    replay(graph_of(segment));
+    enqueue(segment);
+    finish();
   }
 
   std::shared_ptr<runtime::Fence> submit(int segment, std::optional<void*> callers) override {
     const Gpu::Scope scope(*module_.gpu);
-    CUstream own = stream_->get(), stream = callers ? static_cast<CUstream>(*callers) : own;
-    const GraphExec& graph = graph_of(segment);
-    if (callers) put_after(stream, own);
-    check(cuGraphLaunch(graph.get(), stream), "launching a graph");
+    CUstream own = lane_->stream.get(), stream = callers ? static_cast<CUstream>(*callers) : own;
     if (callers) put_after(own, stream);
-    return std::make_shared<CudaFence>(module_.gpu, faults_, stream);
+    enqueue(segment);
+    if (callers) put_after(stream, own);
+    return std::make_shared<CudaFence>(module_.gpu, lane_, own);
   }
 
   void follow(void* stream) override {
     const Gpu::Scope scope(*module_.gpu);
-    put_after(stream_->get(), static_cast<CUstream>(stream));
+    put_after(lane_->stream.get(), static_cast<CUstream>(stream));
   }
 
   void run_timed(int segment, std::span<double> milliseconds) override {
@@ -194,7 +184,8 @@ class CudaInstance final : public runtime::Instance {
       check(cuEventCreate(&event, CU_EVENT_DEFAULT), "creating an event");
       marks.emplace_back(event);
     }
-    replay(capture(steps, marks));
+    lane_->stream.replay(capture(steps, marks));
+    throw_faults(*lane_->faults);
     for (std::size_t step = 0; step < milliseconds.size(); ++step) {
       float elapsed = 0;
       check(cuEventElapsedTime(&elapsed, marks[step].get(), marks[step + 1].get()), "timing");
@@ -205,11 +196,11 @@ class CudaInstance final : public runtime::Instance {
  private:
   /// `marks`, if any, are recorded around the steps, which then do not overlap.
   void launch_steps(const compile::Segment& steps, std::span<const StreamEvent> marks) {
-    Frame frame{.stream = stream_->get(),
+    Frame frame{.stream = lane_->stream.get(),
                 .storages = addresses_,
                 .workspace = arena_ + module_.program.arena_bytes,
-                .counters = counters_.address()};
-    check(cuMemHostGetDevicePointer(&frame.faults, faults_.get(), 0), "mapping memory");
+                .counters = lane_->counters.address()};
+    check(cuMemHostGetDevicePointer(&frame.faults, lane_->faults.get(), 0), "mapping memory");
     const auto mark = [&](int place) {
       if (marks.empty()) return;
       check(cuEventRecordWithFlags(marks[place - steps.begin].get(), frame.stream,
@@ -227,27 +218,32 @@ class CudaInstance final : public runtime::Instance {
   }
 
   GraphExec capture(const compile::Segment& steps, std::span<const StreamEvent> marks) {
-    return stream_->capture([&] { launch_steps(steps, marks); });
+    return lane_->stream.capture([&] { launch_steps(steps, marks); });
   }
 
-  const GraphExec& graph_of(int segment) {
+  void enqueue(int segment) {
+    const compile::Segment& steps = module_.program.segments[segment];
+    // Capturing costs more than launching, and a size may never come again.
+    if (module_.program.sizes_vary && !has_run_[segment]) {
+      has_run_[segment] = true;
+      return launch_steps(steps, {});
+    }
     GraphExec& graph = recordings_.front().graphs[segment];
-    if (!graph) graph = capture(module_.program.segments[segment], {});
-    return graph;
+    if (!graph) graph = capture(steps, {});
+    check(cuGraphLaunch(graph.get(), lane_->stream.get()), "launching a graph");
   }
 
-  void replay(const GraphExec& graph) {
-    stream_->replay(graph);
-    throw_faults(*faults_);
+  void finish() {
+    lane_->stream.wait();
+    throw_faults(*lane_->faults);
   }
 
   const CudaModule& module_;
   std::unique_ptr<DeviceMemory> own_scratch_;
   CUdeviceptr arena_;
-  DeviceMemory counters_;
   std::vector<CUdeviceptr> addresses_;  ///< By storage id.
-  std::optional<Stream> stream_;
-  std::shared_ptr<Faults> faults_;
+  std::shared_ptr<Lane> lane_;
+  std::vector<bool> has_run_;        ///< By segment.
   std::list<Recording> recordings_;  ///< The current one first.
 };
 
@@ -262,10 +258,11 @@ std::unique_ptr<runtime::Instance> CudaModule::instantiate_in(runtime::Memory& s
 }  // namespace
 
 std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
+                                             std::shared_ptr<Lanes> lanes,
                                              const compile::Program& program,
                                              std::span<runtime::Memory* const> weights,
                                              std::vector<std::unique_ptr<Thunk>> thunks) {
-  auto module = std::make_unique<CudaModule>(std::move(gpu), program);
+  auto module = std::make_unique<CudaModule>(std::move(gpu), std::move(lanes), program);
   for (const runtime::Memory* weight : weights) {
     module->weights.push_back(weight != nullptr ? address_of(*weight) : 0);
   }

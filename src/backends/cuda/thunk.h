@@ -39,7 +39,7 @@ struct Frame {
 
 constexpr std::size_t counter_count = 1024;
 
-/// One step, with every choice made. It is launched only while a CUDA graph is captured.
+/// One step, with every choice made. Its launch must be one that a CUDA graph can capture.
 class Thunk {
  public:
   virtual ~Thunk() = default;
