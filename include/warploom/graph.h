@@ -35,7 +35,7 @@ class Tensor {
   // The same as numbers. These throw for a size that is named.
   const TensorType& type() const;
   const Shape& shape() const { return type().shape; }
-  std::int64_t size(int axis) const { return dim(axis); }
+  std::int64_t size(int axis) const;
 
   /// For the compiler; the node type is not public.
   const ir::Node& node() const;

@@ -38,7 +38,7 @@ std::optional<Expr> in_memory_order(const Expr& expr, const Layout& load, const 
 /// `matmul`, whose epilogue is plain, with `region` as its epilogue.
 std::optional<MatmulKernel> with_epilogue(MatmulKernel matmul, const Expr& region) {
   const View result = matmul.epilogue.stores[0].access.view;
-  const Dim rows = result.dim(0), all_cols = result.dim(1);
+  const Dim &rows = result.dim(0), &all_cols = result.dim(1);
   const Dim elements = region.rows * region.cols, cols = elements / rows;
   if (!ir::known_multiple(elements, rows) || !ir::known_multiple(all_cols, cols) ||
       !(all_cols / cols).is_number() || all_cols / cols > max_parts) {

@@ -264,7 +264,8 @@ class Scheduler {
       view.layout = view.layout.expanded(shape);
       return view;
     };
-    const Dim batch = x.dim(0), keys = input_of(x, Attention::keys).dim(2);
+    const Dim& batch = x.dim(0);
+    const Dim keys = input_of(x, Attention::keys).dim(2);
     // With the heads of a token side by side, merging them afterwards is a view.
     View result = add_scratch({x.dtype(), {batch, x.dim(2), x.dim(1), x.dim(3)}});
     result.layout = result.layout.transposed({0, 2, 1, 3});

@@ -101,6 +101,7 @@ class Splitter {
 
   void add_stages(const Barrier& barrier) {
     std::vector<Tensor> needed;
+    needed.reserve(barrier.sizes.size());
     for (const Atom& size : barrier.sizes) needed.push_back(size.source);
     for (const Tensor& x : barrier.controls) {
       needed.insert(needed.end(), x.node().inputs.begin(), x.node().inputs.end());

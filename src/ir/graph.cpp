@@ -14,6 +14,8 @@ const TensorSpec& Tensor::spec() const { return node().types[result_]; }
 
 const Dim& Tensor::dim(int axis) const { return dims()[ir::resolve_axis("size", *this, axis)]; }
 
+std::int64_t Tensor::size(int axis) const { return dim(axis); }
+
 const TensorType& Tensor::type() const {
   if (!dims().are_numbers()) {
     if (ir::ExampleSizes* examples = ir::ExampleSizes::current()) return examples->pin(spec());

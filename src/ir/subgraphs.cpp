@@ -1,5 +1,6 @@
 #include "ir/subgraphs.h"
 
+#include <ranges>
 #include <unordered_set>
 
 #include "ir/polynomial.h"
@@ -36,7 +37,7 @@ std::vector<Tensor> dependency_order(const std::vector<Tensor>& roots,
   std::vector<Visit> stack;
   std::unordered_set<const Node*> seen;
   const auto push_in_order = [&](const std::vector<Tensor>& values) {
-    for (auto x = values.rbegin(); x != values.rend(); ++x) stack.push_back({*x, false});
+    for (const Tensor& x : std::views::reverse(values)) stack.push_back({x, false});
   };
   for (push_in_order(roots); !stack.empty();) {
     const auto [value, is_finished] = stack.back();

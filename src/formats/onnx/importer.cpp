@@ -243,7 +243,7 @@ Trace trace(const Model& model, const NamedArrays& inputs, const TraceOptions& o
 
 Graph graph_at(const Model& model, const NamedArrays& inputs, const TraceOptions& options) {
   Importer importer(model, inputs, &options);
-  const Graph graph = importer.run().graph;
+  Graph graph = importer.run().graph;
   for (const Tensor& x : ir::topological_order(ir::roots_of(graph))) {
     if (ir::op_of<ir::ControlFlow>(x) != nullptr) return graph;
   }

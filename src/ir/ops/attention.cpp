@@ -72,7 +72,9 @@ Types Attention::infer(Inputs inputs) const {
 std::vector<Tensor> Attention::decompose(Inputs inputs) const {
   const Tensor q = widened(inputs[queries]);
   Tensor k = widened(inputs[keys]), v = widened(inputs[values]);
-  const Dim batch = q.dim(0), query_count = q.dim(2), key_count = k.dim(2), kv_heads = k.dim(1);
+  const Dim& batch = q.dim(0);
+  const Dim& query_count = q.dim(2);
+  const Dim key_count = k.dim(2), kv_heads = k.dim(1);
 
   // Looking the lengths up in a table of all that are possible reports those out of range.
   const Tensor lengths =

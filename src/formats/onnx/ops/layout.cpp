@@ -154,7 +154,7 @@ Tensor pad_axis(const Call& call, const Tensor& whole, int axis, const Dim& befo
   const Dim total = before + size + after;
   const Dim begin = lesser(greater(-before, 0), size),
             end = greater(lesser(size + after, size), begin);
-  const Tensor x = slice(whole, axis, begin, end);
+  Tensor x = slice(whole, axis, begin, end);
   const Dim front = lesser(greater(before, 0), total), back = total - front - x.dim(axis);
   if (ir::always_equal(front, 0) && ir::always_equal(back, 0)) return x;
 
