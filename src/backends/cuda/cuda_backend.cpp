@@ -16,7 +16,6 @@ class CudaBackend final : public runtime::Backend {
  public:
   CudaBackend(int index, const DeviceOptions& options)
       : gpu_(std::make_shared<Gpu>(index)),
-        lanes_(std::make_shared<Lanes>(gpu_)),
         kernels_(std::make_unique<KernelChoice>(gpu_, options)),
         staging_(std::make_unique<Staging>()) {}
 
@@ -102,7 +101,7 @@ class CudaBackend final : public runtime::Backend {
 
  private:
   std::shared_ptr<const Gpu> gpu_;
-  std::shared_ptr<Lanes> lanes_;
+  Lanes lanes_;
   std::unique_ptr<KernelChoice> kernels_;
   std::unique_ptr<Staging> staging_;
 };

@@ -53,8 +53,7 @@ struct Recording {
 };
 
 struct CudaModule final : runtime::Module {
-  CudaModule(std::shared_ptr<const Gpu> gpu, std::shared_ptr<Lanes> lanes,
-             const compile::Program& program)
+  CudaModule(std::shared_ptr<const Gpu> gpu, Lanes lanes, const compile::Program& program)
       : gpu(std::move(gpu)), lanes(std::move(lanes)), program(program) {}
 
   std::size_t workspace_bytes() const override {
@@ -74,7 +73,7 @@ struct CudaModule final : runtime::Module {
   std::unique_ptr<runtime::Instance> instantiate_in(runtime::Memory& scratch) const override;
 
   std::shared_ptr<const Gpu> gpu;
-  std::shared_ptr<Lanes> lanes;
+  Lanes lanes;
   const compile::Program& program;
   std::vector<CUdeviceptr> weights;            ///< By storage id.
   std::vector<std::unique_ptr<Thunk>> thunks;  ///< By step; null on the host.
@@ -93,8 +92,9 @@ class CudaInstance final : public runtime::Instance {
                                module.gpu, module.program.arena_bytes + module.workspace_bytes())),
         arena_(address_of(scratch != nullptr ? *scratch : *own_scratch_)),
         addresses_(module.weights),
-        lane_(module.lanes->take()),
+        lane_(module.lanes.take(module.gpu)),
         has_run_(module.program.segments.size()) {
+    lane_->reset();
     for (std::size_t id = 0; id < addresses_.size(); ++id) {
       const compile::Storage& storage = module.program.storages[id];
       if (storage.kind == compile::StorageKind::scratch) {
@@ -105,7 +105,7 @@ class CudaInstance final : public runtime::Instance {
 
   ~CudaInstance() override {
     const Gpu::Scope scope(*module_.gpu);
-    cuStreamSynchronize(lane_->stream.get());
+    cuStreamSynchronize(lane_->stream->get());
     recordings_.clear();
   }
 
@@ -122,18 +122,18 @@ class CudaInstance final : public runtime::Instance {
   // The driver has copied pageable memory by the time that the call returns.
   void stage(runtime::Memory& port, std::span<const std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    check(cuMemcpyHtoDAsync(address_of(port), bytes.data(), bytes.size(), lane_->stream.get()),
+    check(cuMemcpyHtoDAsync(address_of(port), bytes.data(), bytes.size(), lane_->stream->get()),
           "copying");
   }
 
   void wait() override {
     const Gpu::Scope scope(*module_.gpu);
-    lane_->stream.wait();
+    lane_->stream->wait();
   }
 
   void fetch(const runtime::Memory& port, std::span<std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
-    check(cuMemcpyDtoHAsync(bytes.data(), address_of(port), bytes.size(), lane_->stream.get()),
+    check(cuMemcpyDtoHAsync(bytes.data(), address_of(port), bytes.size(), lane_->stream->get()),
           "copying");
     wait();
   }
@@ -142,7 +142,7 @@ class CudaInstance final : public runtime::Instance {
                 std::span<std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
     check(cuMemcpyDtoHAsync(bytes.data(), addresses_[storage] + offset, bytes.size(),
-                            lane_->stream.get()),
+                            lane_->stream->get()),
           "copying");
   }
 
@@ -150,7 +150,7 @@ class CudaInstance final : public runtime::Instance {
               std::span<const std::byte> bytes) override {
     const Gpu::Scope scope(*module_.gpu);
     check(cuMemcpyHtoDAsync(addresses_[storage] + offset, bytes.data(), bytes.size(),
-                            lane_->stream.get()),
+                            lane_->stream->get()),
           "copying");
   }
 
@@ -162,7 +162,7 @@ class CudaInstance final : public runtime::Instance {
 
   std::shared_ptr<runtime::Fence> submit(int segment, std::optional<void*> callers) override {
     const Gpu::Scope scope(*module_.gpu);
-    CUstream own = lane_->stream.get(), stream = callers ? static_cast<CUstream>(*callers) : own;
+    CUstream own = lane_->stream->get(), stream = callers ? static_cast<CUstream>(*callers) : own;
     if (callers) put_after(own, stream);
     enqueue(segment);
     if (callers) put_after(stream, own);
@@ -171,7 +171,7 @@ class CudaInstance final : public runtime::Instance {
 
   void follow(void* stream) override {
     const Gpu::Scope scope(*module_.gpu);
-    put_after(lane_->stream.get(), static_cast<CUstream>(stream));
+    put_after(lane_->stream->get(), static_cast<CUstream>(stream));
   }
 
   void run_timed(int segment, std::span<double> milliseconds) override {
@@ -184,7 +184,7 @@ class CudaInstance final : public runtime::Instance {
       check(cuEventCreate(&event, CU_EVENT_DEFAULT), "creating an event");
       marks.emplace_back(event);
     }
-    lane_->stream.replay(capture(steps, marks));
+    lane_->stream->replay(capture(steps, marks));
     throw_faults(*lane_->faults);
     for (std::size_t step = 0; step < milliseconds.size(); ++step) {
       float elapsed = 0;
@@ -196,7 +196,7 @@ class CudaInstance final : public runtime::Instance {
  private:
   /// `marks`, if any, are recorded around the steps, which then do not overlap.
   void launch_steps(const compile::Segment& steps, std::span<const StreamEvent> marks) {
-    Frame frame{.stream = lane_->stream.get(),
+    Frame frame{.stream = lane_->stream->get(),
                 .storages = addresses_,
                 .workspace = arena_ + module_.program.arena_bytes,
                 .counters = lane_->counters.address()};
@@ -218,7 +218,7 @@ class CudaInstance final : public runtime::Instance {
   }
 
   GraphExec capture(const compile::Segment& steps, std::span<const StreamEvent> marks) {
-    return lane_->stream.capture([&] { launch_steps(steps, marks); });
+    return lane_->stream->capture([&] { launch_steps(steps, marks); });
   }
 
   void enqueue(int segment) {
@@ -230,11 +230,11 @@ class CudaInstance final : public runtime::Instance {
     }
     GraphExec& graph = recordings_.front().graphs[segment];
     if (!graph) graph = capture(steps, {});
-    check(cuGraphLaunch(graph.get(), lane_->stream.get()), "launching a graph");
+    check(cuGraphLaunch(graph.get(), lane_->stream->get()), "launching a graph");
   }
 
   void finish() {
-    lane_->stream.wait();
+    lane_->stream->wait();
     throw_faults(*lane_->faults);
   }
 
@@ -257,8 +257,7 @@ std::unique_ptr<runtime::Instance> CudaModule::instantiate_in(runtime::Memory& s
 
 }  // namespace
 
-std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
-                                             std::shared_ptr<Lanes> lanes,
+std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu, Lanes lanes,
                                              const compile::Program& program,
                                              std::span<runtime::Memory* const> weights,
                                              std::vector<std::unique_ptr<Thunk>> thunks) {

@@ -10,8 +10,7 @@ namespace warploom::cuda {
 
 /// A module whose instances replay `thunks`, one for each device step of `program`, as one CUDA
 /// graph for each segment. Where sizes vary, the first run launches them one by one.
-std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu,
-                                             std::shared_ptr<Lanes> lanes,
+std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu, Lanes lanes,
                                              const compile::Program& program,
                                              std::span<runtime::Memory* const> weights,
                                              std::vector<std::unique_ptr<Thunk>> thunks);

@@ -15,8 +15,6 @@ namespace {
 
 using compile::StorageId;
 
-constexpr std::size_t staging_bytes = 4 << 20;
-
 struct Dispatch {
   Shader shader;  ///< Without its source.
   VkPipeline pipeline = nullptr;
@@ -37,13 +35,14 @@ double operations_of(const compile::Kernel& step) {
 }
 
 struct VulkanModule final : runtime::Module {
-  VulkanModule(std::shared_ptr<Heap> heap, const compile::Program& program)
-      : heap(std::move(heap)), program(program) {}
+  VulkanModule(std::shared_ptr<Heap> heap, Lanes lanes, const compile::Program& program)
+      : heap(std::move(heap)), lanes(std::move(lanes)), program(program) {}
 
   std::size_t workspace_bytes() const override { return workspace; }
   std::unique_ptr<runtime::Instance> instantiate() const override;
 
   std::shared_ptr<Heap> heap;
+  Lanes lanes;
   const compile::Program& program;
   VkPipelineLayout layout = nullptr;
   std::vector<DeviceMemory*> weights;        ///< By storage id.
@@ -61,10 +60,11 @@ class VulkanInstance final : public runtime::Instance {
         arena_(module.heap, module.program.arena_bytes),
         workspace_(module.heap, module.workspace),
         table_(module.heap, module.table_entries * sizeof(VkDeviceAddress)),
-        faults_(gpu_, sizeof(Faults), Side::host),
         memories_(module.weights),
         recorded_(module.program.segments.size()),
-        stream_(gpu_, staging_bytes) {
+        lane_(module.lanes.take(module.heap)),
+        stream_(lane_->stream) {
+    stream_.discard();
     faults() = {};
     for (std::size_t id = 0; id < memories_.size(); ++id) {
       if (is_scratch(static_cast<StorageId>(id))) memories_[id] = &arena_;
@@ -136,8 +136,7 @@ class VulkanInstance final : public runtime::Instance {
   }
 
  private:
-  /// In host memory, so that a run without a fault costs no copy.
-  Faults& faults() { return *reinterpret_cast<Faults*>(faults_.range().mapped); }
+  Faults& faults() { return *reinterpret_cast<Faults*>(lane_->faults.range().mapped); }
 
   bool is_scratch(StorageId storage) const {
     return module_.program.storages[storage].kind == compile::StorageKind::scratch;
@@ -175,7 +174,7 @@ class VulkanInstance final : public runtime::Instance {
   void record(VkCommandBuffer buffer, const Dispatch& dispatch, int step,
               const GroupRange& groups) const {
     const Shader& shader = dispatch.shader;
-    Arguments arguments{.faults = faults_.range().address,
+    Arguments arguments{.faults = lane_->faults.range().address,
                         .step = static_cast<std::uint32_t>(step),
                         .first_group = static_cast<std::uint32_t>(groups.begin),
                         .end_group = static_cast<std::uint32_t>(groups.end),
@@ -246,12 +245,12 @@ class VulkanInstance final : public runtime::Instance {
   const VulkanModule& module_;
   Gpu& gpu_;
   DeviceMemory arena_, workspace_, table_;
-  Allocation faults_;
   std::vector<DeviceMemory*> memories_;          ///< By storage id.
   std::vector<std::vector<Commands>> recorded_;  ///< By segment.
   /// A port may be replaced while its bytes still wait in the stream.
   std::vector<std::shared_ptr<DeviceMemory>> staged_;
-  Stream stream_;
+  std::shared_ptr<Lane> lane_;
+  Stream& stream_;
 };
 
 std::unique_ptr<runtime::Instance> VulkanModule::instantiate() const {
@@ -275,11 +274,11 @@ Dispatch plan_dispatch(Shader shader, VkPipeline pipeline, VulkanModule& module)
 
 }  // namespace
 
-std::unique_ptr<runtime::Module> make_module(std::shared_ptr<Heap> heap, Pipelines& pipelines,
-                                             const compile::Program& program,
+std::unique_ptr<runtime::Module> make_module(std::shared_ptr<Heap> heap, Lanes lanes,
+                                             Pipelines& pipelines, const compile::Program& program,
                                              std::span<runtime::Memory* const> weights,
                                              std::vector<std::vector<Shader>> shaders) {
-  auto module = std::make_unique<VulkanModule>(std::move(heap), program);
+  auto module = std::make_unique<VulkanModule>(std::move(heap), std::move(lanes), program);
   module->layout = pipelines.layout();
   for (runtime::Memory* weight : weights) {
     module->weights.push_back(static_cast<DeviceMemory*>(weight));

@@ -121,6 +121,12 @@ void Stream::flush(std::span<const Commands> work) {
   downloads_.clear();
 }
 
+void Stream::discard() {
+  is_recording_ = false;
+  staged_bytes_ = 0;
+  downloads_.clear();
+}
+
 Range Stream::reserve(std::size_t bytes) {
   if (!staging_) staging_.emplace(gpu_, staging_bytes_, Side::host);
   if (staged_bytes_ > 0 && staged_bytes_ + bytes > staging_bytes_) flush();

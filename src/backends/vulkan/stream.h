@@ -42,6 +42,8 @@ class Stream {
 
   /// Runs what was gathered, then each of `work` as a job of its own, and waits.
   void flush(std::span<const Commands> work = {});
+  /// Forgets what was gathered.
+  void discard();
 
  private:
   struct Download {

@@ -118,7 +118,7 @@ class VulkanBackend final : public runtime::Backend {
       if (program.is_on_host(step)) continue;
       shaders[step] = choose(program.steps[step], limits()).generate({limits(), program});
     }
-    return make_module(heap_, pipelines_, program, weights, std::move(shaders));
+    return make_module(heap_, lanes_, pipelines_, program, weights, std::move(shaders));
   }
 
  private:
@@ -126,6 +126,7 @@ class VulkanBackend final : public runtime::Backend {
 
   std::shared_ptr<Heap> heap_;
   Pipelines pipelines_;
+  Lanes lanes_;
 };
 
 std::vector<DeviceInfo> list_gpus() {

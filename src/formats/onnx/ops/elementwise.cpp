@@ -127,7 +127,8 @@ Tensor where_node(const Call& call) {
       turns(input_of(turned, 1), add) && turns(input_of(turned, 2), sub) &&
       is_number(input_of(is_left, 1), 0) && is_number(input_of(input_of(turned)), 0)) {
     const Tensor& y = input_of(input_of(turned), 1);
-    return where(warploom::equal(y, 0), where(is_left, std::numbers::pi, full({}, 0, angle.dtype())),
+    return where(warploom::equal(y, 0),
+                 where(is_left, std::numbers::pi, full({}, 0, angle.dtype())),
                  where(is_left, turned, angle));
   }
   return where(call[0], call[1], call[2]);
