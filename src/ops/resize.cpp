@@ -114,7 +114,7 @@ Tensor nearest_in_f32(const Stretch& s, double scale, const ResizeOptions& optio
   if (coordinates == half_pixel || coordinates == pytorch_half_pixel) source = source - 0.5;
   if (coordinates == pytorch_half_pixel) source = source * min(s.output - 1, 1);
   constexpr double tie = 1e-6;
-  const Tensor below = floor(source);
+  Tensor below = floor(source);
   switch (options.rounding) {
     case Rounding::floor: return below;
     case Rounding::ceil: return ceil(source);
