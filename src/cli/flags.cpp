@@ -194,7 +194,8 @@ Flag Flags::add_list(const std::string& name, Words& target, const std::string& 
                      WordTest is_other) {
   const auto lists = std::make_shared<std::vector<Words>>();
   CLI::Option* positional = after_lists_.emplace_back(other.option_);
-  finish_with([lists, &target, positional, is_other] {
+  // First of all, since any of several lists may end in the positional.
+  steps_.insert(steps_.begin(), [lists, &target, positional, is_other] {
     const bool is_given = positional->count() > 0;
     for (const Words& words : *lists) {
       auto end = words.end();
@@ -202,6 +203,9 @@ Flag Flags::add_list(const std::string& name, Words& target, const std::string& 
       target.insert(target.end(), words.begin(), end);
       for (; end != words.end(); ++end) positional->add_result(*end);
     }
+    return std::string();
+  });
+  finish_with([positional] {
     if (positional->count() == 0) throw CLI::RequiredError(positional->get_name(true));
     positional->run_callback();
     return std::string();

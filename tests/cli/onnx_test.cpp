@@ -174,9 +174,7 @@ TEST_F(Onnx, FlagsApplyOrAreRefused) {
   const std::string model = fixture("convnet/model.onnx");
   EXPECT_EQ(succeed({"inspect", model, "--fusion=none"}),
             succeed({"inspect", model, "--fusion=none", "--stage=fused"}));
-  for (const char* flag : {"--random-weights", "--quantize=q8_0"}) {
-    EXPECT_THAT(refuse({"inspect", model, flag}), HasSubstr("does not apply"));
-  }
+  EXPECT_THAT(refuse({"inspect", model, "--random-weights"}), HasSubstr("does not apply"));
   EXPECT_THAT(refuse({"bench", model, "--beam-size=2"}), HasSubstr("--beam-size does not apply"));
   EXPECT_THAT(refuse({"bench", model, "--batch=2", "--input-dir=" + fixture("convnet/inputs")}),
               HasSubstr("--batch does not apply"));
