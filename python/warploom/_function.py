@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._arrays import as_array
 from ._graphs import Executable, Port, Profile, _kernels_of, _ports_of
-from ._loading import Device, OnProgress, PathName, Precision, open_device, reporter
+from ._loading import Device, OnProgress, PathName, Precision, as_device, open_device, reporter
 from ._native import Tensor
 from .errors import UnsupportedError
 
@@ -43,7 +43,7 @@ class Function:
         profile: Profile = "encoder",
         quantize: str | None = None,
     ) -> None:
-        self.device = device if isinstance(device, Device) else Device(device)
+        self.device = as_device(device)
         self._kernels = _kernels_of([*outputs.values(), *updates])
         self._graph = _native.Graph(list(outputs.items()), updates)
         self._options = _native.CompileOptions(profile, precision, quantize)
@@ -128,7 +128,7 @@ class OnnxModel:
         dump: Sequence[str] = (),
         on_progress: OnProgress | None = None,
     ) -> None:
-        self.device = device if isinstance(device, Device) else Device(device)
+        self.device = as_device(device)
         self._model = _native.OnnxModel(os.fsencode(model), reporter(on_progress)).with_outputs(
             dump
         )

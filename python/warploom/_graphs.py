@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import Buffer, DefaultStream, SupportsDLPack, as_array, as_typed_array
-from ._loading import Device, Precision, open_device
+from ._loading import Device, Precision, as_device, open_device
 from ._native import Dim, Tensor
 from .errors import InvalidArgumentError
 
@@ -86,7 +86,7 @@ class Executable:
         profile: Profile = "encoder",
         quantize: str | None = None,
     ) -> None:
-        device = device if isinstance(device, Device) else Device(device)
+        device = as_device(device)
         graph = _native.Graph(list(outputs.items()), updates)
         options = _native.CompileOptions(profile, precision, quantize)
         native = _native.Executable(graph, open_device(device), options)

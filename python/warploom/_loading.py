@@ -79,8 +79,12 @@ class Device:
         return f"Device({self.name!r})"
 
 
+def as_device(device: Device | str) -> Device:
+    return device if isinstance(device, Device) else Device(device)
+
+
 def open_device(device: Device | str) -> _native.Device:
-    return (device if isinstance(device, Device) else Device(device))._native
+    return as_device(device)._native
 
 
 def open_checkpoint(
