@@ -38,6 +38,7 @@ warploom_test(runtime)
 warploom_test(backends)
 
 warploom_test(formats PkgConfig::httplib)
+warploom_test(import)
 warploom_test(text)
 warploom_test(media PkgConfig::sndfile)
 

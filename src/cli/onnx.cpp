@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "base/parse.h"
-#include "formats/onnx/importer.h"
+#include "import/onnx/importer.h"
 #include "warploom/onnx_runner.h"
 
 namespace warploom::cli {

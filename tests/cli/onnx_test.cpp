@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/program.h"
-#include "formats/onnx/reader.h"
+#include "import/onnx/reader.h"
 #include "ir/element.h"
 
 namespace warploom {

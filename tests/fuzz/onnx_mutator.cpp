@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/parse.h"
-#include "formats/onnx/operators.h"
+#include "import/onnx/operators.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(  // NOLINT(readability-identifier-naming)
     std::uint8_t* data, std::size_t size, std::size_t max_size);

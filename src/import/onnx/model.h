@@ -1,0 +1,77 @@
+#pragma once
+
+// What an ONNX file holds, free of protobuf's types.
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "import/onnx/block_weights.h"
+#include "warploom/onnx.h"
+
+namespace warploom::onnx {
+
+struct Body;
+
+/// A single number or string is a list of one.
+struct Attribute {
+  std::vector<std::int64_t> integers;
+  std::vector<float> floats;
+  std::vector<std::string> strings;
+  std::optional<Array> array;
+  std::int64_t array_type = 0;  ///< ONNX's number, which tells int4 from the i8 that holds it.
+  std::shared_ptr<const Body> body;
+  std::string reference;  ///< In a function: the caller's attribute that gives the value.
+};
+
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+struct Node {
+  std::string name;
+  std::string op;  ///< With its domain in front, unless that is the standard one.
+  std::vector<std::string> inputs, outputs;  ///< One that is left out has no name.
+  Attributes attributes;
+};
+
+/// The model's graph, or a branch or a loop's body in it.
+struct Body {
+  std::vector<std::string> inputs;
+  std::map<std::string, Array> initialisers;
+  std::vector<Node> nodes;
+  std::vector<std::string> outputs;
+};
+
+struct Model {
+  std::string origin;
+  std::int64_t opset = 0;
+  std::vector<OnnxPort> inputs, outputs;
+  Body body;
+  std::set<std::string> unsupported_types;
+  std::shared_ptr<PackedWeights> packed_weights = std::make_shared<PackedWeights>();
+};
+
+/// The type that stands for one of ONNX's, by its number. A byte holds an integer of 2 or 4 bits.
+std::optional<DType> dtype_for(std::int64_t element_type);
+
+/// 2 or 4 for the integer types that are narrower than a byte, and otherwise 0.
+int narrow_bits(std::int64_t element_type);
+
+/// Such as "uint16".
+std::string element_type_name(std::int64_t element_type);
+
+/// The ops, attributes and types of a model that cannot be imported; empty if there are none.
+std::string list_unsupported(const Model& model);
+
+/// The model's graph, and every branch and loop body in it.
+std::vector<const Body*> bodies_of(const Model& model);
+
+/// Such as "i64[batch_size, 128]".
+std::string declared_type(const OnnxPort& port);
+
+/// Throws an error that has that list, unless it is empty.
+void require_supported(const Model& model);
+
+}  // namespace warploom::onnx
