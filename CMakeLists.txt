@@ -10,6 +10,7 @@ option(WARPLOOM_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/EmbedText.cmake)
 include(cmake/Onnx.cmake)
 
 if(WARPLOOM_FUZZ)

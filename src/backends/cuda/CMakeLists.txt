@@ -13,19 +13,9 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDNN_LIBRARY OR NOT cudnn_attention)
   return()
 endif()
 
-# kernels/NAME.cuh becomes the string kernel_text::NAME.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
-list(APPEND kernels ${PROJECT_SOURCE_DIR}/src/ir/block_formats.h)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels})
-set(definitions "")
-foreach(kernel ${kernels})
-  get_filename_component(name ${kernel} NAME_WE)
-  file(READ ${kernel} text)
-  string(REPLACE "#pragma once" "" text "${text}")
-  string(APPEND definitions "inline constexpr const char* ${name} = R\"cuh(${text})cuh\";\n")
-endforeach()
-file(CONFIGURE OUTPUT kernel_text.h @ONLY CONTENT
-     "#pragma once\nnamespace warploom::cuda::kernel_text {\n@definitions@}\n")
+warploom_embed_text(kernel_text.h warploom::cuda::kernel_text ${kernels}
+                    ${PROJECT_SOURCE_DIR}/src/ir/block_formats.h)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(warploom-cuda MODULE ${sources})

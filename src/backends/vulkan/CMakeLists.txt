@@ -39,17 +39,8 @@ elseif(EXISTS ${origin}/libshaderc_combined.a)
   list(APPEND shaderc -Wl,--end-group)
 endif()
 
-# shaders/NAME.glsl becomes the string shader_text::NAME.
 file(GLOB shaders CONFIGURE_DEPENDS shaders/*.glsl)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shaders})
-set(definitions "")
-foreach(shader ${shaders})
-  get_filename_component(name ${shader} NAME_WE)
-  file(READ ${shader} text)
-  string(APPEND definitions "inline constexpr const char* ${name} = R\"glsl(${text})glsl\";\n")
-endforeach()
-file(CONFIGURE OUTPUT shader_text.h @ONLY CONTENT
-     "#pragma once\nnamespace warploom::vulkan::shader_text {\n@definitions@}\n")
+warploom_embed_text(shader_text.h warploom::vulkan::shader_text ${shaders})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(warploom-vulkan MODULE ${sources})
