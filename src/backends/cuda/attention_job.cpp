@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/expr_writer.h"
+#include "backends/gpu_common/source_text.h"
 
 namespace warploom::cuda {
 namespace {
@@ -84,7 +84,7 @@ constexpr bool causal = {};
 #define scale {}
 {}{})",
       keys.size(1), queries.size(1) / keys.size(1), keys.size(3), values.size(3), attention.window,
-      attention.mask != Mask::none, float_literal(attention.scale), accessors.code(),
+      attention.mask != Mask::none, gpu::float_literal(attention.scale), accessors.code(),
       kernel_text::attention_job);
 }
 

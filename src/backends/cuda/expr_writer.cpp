@@ -1,7 +1,5 @@
 #include "backends/cuda/expr_writer.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -13,23 +11,13 @@ namespace warploom::cuda {
 namespace {
 
 using namespace compile;
+using gpu::value_type;
 
 // Values that a thread may keep in registers, to pass over a row several times with one load.
 constexpr std::int64_t max_preloaded_values = 96;
-constexpr std::int64_t max_unrolled_trips = 4;
 
-constexpr std::string_view each_lane = "#pragma unroll\nfor (int j = 0; j < lanes; ++j)";
-
-std::string_view compute_type(DType dtype) {
-  if (is_float(dtype) || dtype == DType::fp8) return "f32";
-  return is_integer(dtype) ? "i64" : "bool";
-}
-
-std::string literal_of(DType dtype, ir::Number value) {
-  if (is_float(dtype)) return float_literal(static_cast<float>(value));
-  return fmt::format("{}({}ULL)", compute_type(dtype),
-                     static_cast<std::uint64_t>(static_cast<std::int64_t>(value)));
-}
+// The loop over the lanes, whose variable is `j`.
+constexpr std::string_view for_lanes = "#pragma unroll\nfor (int j = 0; j < lanes; ++j)";
 
 /// Lanes that all come from one aligned vector, in any order, as RoPE's pairs and tables do.
 struct Shuffle {
@@ -67,10 +55,6 @@ std::vector<const Access*> accesses_of(const Expr& expr) {
 
 }  // namespace
 
-std::string float_literal(float value) {
-  return fmt::format("__uint_as_float({:#x}U)", std::bit_cast<std::uint32_t>(value));
-}
-
 std::string_view index_type(const Expr& expr) {
   // Half the range leaves room for the threads past the end of a grid.
   constexpr std::int64_t limit = std::numeric_limits<std::int32_t>::max() / 2;
@@ -96,215 +80,170 @@ int lanes_for(const Expr& expr) {
 }
 
 ExprWriter::ExprWriter(const Expr& expr, int lanes, GeneratedKernel& kernel)
-    : expr_(expr),
-      lanes_(lanes),
+    : gpu::ExprWriter(expr, lanes, {.in_range = "args.in_range", .subscript_type = "i64"}),
       kernel_(kernel),
-      in_scope_(expr.instrs.size()),
       preloaded_(expr.instrs.size()) {
   line("constexpr int lanes = {};", lanes);
 }
 
 std::string ExprWriter::columns() {
   write_stores();
-  return code_;
+  return take_code();
 }
 
 std::string ExprWriter::epilogue() {
   is_epilogue_ = true;
-  for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
-    if (expr_.instrs[i].kind == InstrKind::load && !depends_on_results(i)) define(i);
+  for (int i = 0; i < std::ssize(expr().instrs); ++i) {
+    if (expr().instrs[i].kind == InstrKind::load && !depends_on_results(i)) define(i);
   }
   line("return [=, &args](const auto& results) {{");
   // An inactive thread's results are arbitrary, and must not be taken for indices.
   const auto is_indexed = [](const Access* access) { return !access->subscripts.empty(); };
-  if (std::ranges::any_of(accesses_of(expr_), is_indexed)) line("if (!active) return;");
+  if (std::ranges::any_of(accesses_of(expr()), is_indexed)) line("if (!active) return;");
   return columns() + "};\n";
 }
 
 std::string ExprWriter::prefetches() {
-  for (const Instr& instr : expr_.instrs) {
+  for (const Instr& instr : expr().instrs) {
     const Access& access = instr.access;
     if (instr.kind != InstrKind::load || access.rows().is_broadcast() ||
         access.cols().stride() != 1 || !access.subscripts.empty() ||
         is_quantised(access.view.dtype)) {
       continue;
     }
-    line("prefetch_to_l2({} + ({}));", pointer(access.view), offset(access, "c"));
+    line("prefetch_to_l2({} + ({}));", pointer(access.view), offset(access, "c", "0"));
   }
-  return code_;
+  return take_code();
 }
 
-std::string ExprWriter::row(int threads) {
-  preload(threads);
-  for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
-    if (expr_.instrs[i].kind != InstrKind::reduce) continue;
-    define_uniforms(i);
-    write_reduction(i, threads);
-  }
-  define_uniforms(static_cast<int>(expr_.instrs.size()));
-  column_loop(expr_.cols, threads, [&] { write_stores(); });
-  return code_;
+std::string ExprWriter::row(std::int64_t team) {
+  preload(team);
+  write_reductions(team);
+  write_row_stores(team);
+  return take_code();
 }
 
-template <typename Body>
-void ExprWriter::column_loop(const Dim& extent, int threads, const Body& body) {
-  const Dim trips = (extent - 1) / (threads * lanes_) + 1;
-  const std::vector<bool> outer_scope = in_scope_;
-  line("#pragma unroll {}",
-       trips.varies() ? max_unrolled_trips : std::min<std::int64_t>(trips, max_unrolled_trips));
-  line("for (Index trip = 0; trip < {}; ++trip) {{", kernel_.size(trips));
-  line("const Index c = (trip * {} + member) * lanes;", threads);
-  line("if (c < {}) {{", kernel_.size(extent));
-  body();
-  line("}}}}");
-  in_scope_ = outer_scope;
-}
-
-void ExprWriter::preload(int threads) {
+void ExprWriter::preload(std::int64_t team) {
   std::int64_t budget = max_preloaded_values;
-  for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
-    const Instr& instr = expr_.instrs[i];
-    const std::int64_t trips = ceil_div(instr.width, threads * lanes_);
+  for (int i = 0; i < std::ssize(expr().instrs); ++i) {
+    const Instr& instr = expr().instrs[i];
+    const std::int64_t trips = ceil_div(instr.width, team * lanes());
     if (instr.kind != InstrKind::load || is_uniform(i) || !instr.access.subscripts.empty() ||
-        instr.width.varies() || trips > max_unrolled_trips || trips * lanes_ > budget) {
+        instr.width.varies() || trips > max_unrolled_trips || trips * lanes() > budget) {
       continue;
     }
-    budget -= trips * lanes_;
-    line("{} kept{}[{}][lanes];", compute_type(instr.dtype), i, trips);
-    column_loop(instr.width, threads, [&] {
+    budget -= trips * lanes();
+    line("{} kept{}[{}][lanes];", value_type(instr.dtype), i, trips);
+    column_loop(instr.width, team, [&] {
       define(i);
-      line("{} kept{}[trip][j] = {};", each_lane, i, value(i));
+      line("{} kept{}[trip][j] = {};", for_lanes, i, value(i, "j"));
     });
     preloaded_[i] = true;
-  }
-}
-
-void ExprWriter::write_reduction(int index, int threads) {
-  const Instr& instr = expr_.instrs[index];
-  const std::string_view type = compute_type(instr.dtype);
-  const std::string_view combine = ir::traits(ir::combiner(instr.reduce)).name;
-  line("{} v{} = {};", type, index, literal_of(instr.dtype, neutral_element(instr)));
-  column_loop(instr.extent, threads, [&] {
-    define(instr.args[0]);
-    line("{0} v{1} = op_{2}(v{1}, {3});", each_lane, index, combine, value(instr.args[0]));
-  });
-  line("__shared__ {} partials{}[32];", type, index);
-  line(
-      "v{0} = reduce_across<{1}>(v{0}, partials{0}, [](auto a, auto b) {{ return op_{2}(a, b); "
-      "}});",
-      index, threads, combine);
-  in_scope_[index] = true;
-}
-
-void ExprWriter::define_uniforms(int before) {
-  for (int i = 0; i < before; ++i) {
-    if (is_uniform(i)) define(i);
-  }
-}
-
-void ExprWriter::define(int index) {
-  if (in_scope_[index] || preloaded_[index]) return;
-  const Instr& instr = expr_.instrs[index];
-  for (const int arg : instr.args) define(arg);
-  for (const Subscript& subscript : instr.access.subscripts) define(subscript.value);
-  in_scope_[index] = true;
-  if (is_uniform(index)) {
-    return line("const {} v{} = {};", compute_type(instr.dtype), index, formula(instr));
-  }
-  line("{} v{}[lanes];", compute_type(instr.dtype), index);
-  if (instr.kind == InstrKind::load && define_vector_load(index)) return;
-  line("{} v{}[j] = {};", each_lane, index, formula(instr));
-}
-
-bool ExprWriter::define_vector_load(int index) {
-  const Access& access = expr_.instrs[index].access;
-  const std::optional<Shuffle> shuffle = shuffle_of(access.view, lanes_);
-  if (!shuffle || !subscripts_keep_vectors(access, shuffle->span)) return false;
-  line("Vector<{}, {}> stored{} = {{}};", to_string(expr_.instrs[index].dtype), shuffle->span,
-       index);
-  line(
-      "if ({}) stored{} = {};", bounds_check(access), index,
-      elements(access, std::to_string(shuffle->span), fmt::format("c + {}", shuffle->lowest_lane)));
-  for (int lane = 0; lane < lanes_; ++lane) {
-    line("v{0}[{1}] = widen(stored{0}.lane[{2}]);", index, lane, shuffle->places[lane]);
-  }
-  return true;
-}
-
-void ExprWriter::write_stores() {
-  for (const Store& store : expr_.stores) {
-    define(store.value);
-    for (const Subscript& subscript : store.access.subscripts) define(subscript.value);
-  }
-  for (const auto& [access, stored, is_guarded] : expr_.stores) {
-    const std::string_view type = to_string(access.view.dtype);
-    const std::string_view guard = is_guarded ? "args.guard(active, " : "(";
-    if (lanes_ > 1 && moves_in_vectors(access.view, lanes_) &&
-        subscripts_keep_vectors(access, lanes_)) {
-      line("{{\n{} wide[lanes];", compute_type(expr_.instrs[stored].dtype));
-      line("{} wide[j] = {};", each_lane, value(stored));
-      line("store_if<{}>(active && {}, {}, {}narrow_all<{}>(wide)));\n}}",
-           access.view.storage != no_storage, bounds_check(access), address(access, "c"), guard,
-           type);
-    } else {
-      // A row's one result is stored once, however many lanes the row has.
-      const bool is_single = access.cols().is_broadcast() && subscripts_keep_vectors(access, 1);
-      line("{} if (active && {} && {}) *({}) = {}narrow<{}>({}));", each_lane,
-           is_single ? "c + j == 0" : "true", bounds_check(access), address(access, "c + j"), guard,
-           type, value(stored));
-    }
+    mark_defined(i);
   }
 }
 
 bool ExprWriter::depends_on_results(int index) const {
-  const Instr& instr = expr_.instrs[index];
+  const Instr& instr = expr().instrs[index];
   const auto depends = [&](int operand) { return depends_on_results(operand); };
   return instr.kind == InstrKind::accumulator || std::ranges::any_of(instr.args, depends) ||
          std::ranges::any_of(instr.access.subscripts, depends, &Subscript::value);
 }
 
-bool ExprWriter::subscripts_keep_vectors(const Access& access, std::int64_t length) const {
-  return std::ranges::all_of(access.subscripts, [&](const Subscript& subscript) {
-    return is_uniform(subscript.value) && subscript.stride % length == 0;
-  });
+// ---- Statements ----
+
+void ExprWriter::each_lane(const std::function<std::string(Lane)>& statement) {
+  line("{} {}", for_lanes, statement("j"));
 }
 
-std::string ExprWriter::value(int index) const {
-  if (preloaded_[index]) return fmt::format("kept{}[trip][j]", index);
-  return fmt::format("v{}{}", index, is_uniform(index) ? "" : "[j]");
+std::string ExprWriter::begin_loop(const Dim& /*extent*/, const Dim& trips) {
+  return fmt::format(
+      "#pragma unroll {}\n",
+      trips.varies() ? max_unrolled_trips : std::min<std::int64_t>(trips, max_unrolled_trips));
 }
 
-std::string ExprWriter::formula(const Instr& instr) {
-  switch (instr.kind) {
-    case InstrKind::literal: return literal_of(instr.dtype, instr.literal);
-    case InstrKind::accumulator:
-      return fmt::format("results[{}][{}]", instr.part, expr_.cols == 1 ? "0" : "j");
-    case InstrKind::iota:
-      return fmt::format("{} + {}", kernel_.size(instr.access.view.layout.offset, "i64"),
-                         offset(instr.access, "c + j"));
-    case InstrKind::load:
-      return fmt::format("{} ? widen({}.lane[0]) : 0", bounds_check(instr.access),
-                         elements(instr.access, "1", "c + j"));
-    default: break;
+void ExprWriter::combine_across(int index, std::int64_t team) {
+  const Instr& instr = expr().instrs[index];
+  line("__shared__ {} partials{}[32];", value_type(instr.dtype), index);
+  line(
+      "v{0} = reduce_across<{1}>(v{0}, partials{0}, [](auto a, auto b) {{ return op_{2}(a, b); "
+      "}});",
+      index, team, combiner_of(instr));
+}
+
+void ExprWriter::define_lanes(int index) {
+  const Instr& instr = expr().instrs[index];
+  line("{} v{}[lanes];", value_type(instr.dtype), index);
+  if (instr.kind == InstrKind::load && define_vector_load(index)) return;
+  line("{} v{}[j] = {};", for_lanes, index, formula(instr, "j"));
+}
+
+bool ExprWriter::define_vector_load(int index) {
+  const Instr& instr = expr().instrs[index];
+  const std::optional<Shuffle> shuffle = shuffle_of(instr.access.view, lanes());
+  if (!shuffle || !subscripts_keep_vectors(instr.access, shuffle->span)) return false;
+  line("Vector<{}, {}> stored{} = {{}};", to_string(instr.dtype), shuffle->span, index);
+  line("if ({}) stored{} = {};", bounds_check(instr.access, "0"), index,
+       elements(instr.access, shuffle->span, fmt::format("c + {}", shuffle->lowest_lane)));
+  for (int lane = 0; lane < lanes(); ++lane) {
+    line("v{0}[{1}] = widen(stored{0}.lane[{2}]);", index, lane, shuffle->places[lane]);
   }
-  std::vector<std::string> args(instr.args.size());
-  std::ranges::transform(instr.args, args.begin(), [&](int arg) { return value(arg); });
+  return true;
+}
+
+void ExprWriter::write_store(const Store& store) {
+  const Access& access = store.access;
+  const std::string_view type = to_string(access.view.dtype);
+  const std::string_view guard = store.is_guarded ? "args.guard(active, " : "(";
+  if (lanes() > 1 && moves_in_vectors(access.view, lanes()) &&
+      subscripts_keep_vectors(access, lanes())) {
+    line("{{\n{} wide[lanes];", value_type(expr().instrs[store.value].dtype));
+    line("{} wide[j] = {};", for_lanes, value(store.value, "j"));
+    return line("store_if<{}>(active && {}, {}, {}narrow_all<{}>(wide)));\n}}",
+                access.view.storage != no_storage, bounds_check(access, "0"), address(access, "c"),
+                guard, type);
+  }
+  // A row's one result is stored once, however many lanes the row has.
+  const bool is_single = access.cols().is_broadcast() && subscripts_keep_vectors(access, 1);
+  line("{} if (active && {} && {}) *({}) = {}narrow<{}>({}));", for_lanes,
+       is_single ? "c + j == 0" : "true", bounds_check(access, "j"), address(access, "c + j"),
+       guard, type, value(store.value, "j"));
+}
+
+// ---- Expressions ----
+
+std::string ExprWriter::value(int index, Lane lane) const {
+  return preloaded_[index] ? fmt::format("kept{}[trip][{}]", index, lane)
+                           : gpu::ExprWriter::value(index, lane);
+}
+
+std::string ExprWriter::size(const Dim& dim, std::string_view type) {
+  return kernel_.size(dim, type);
+}
+
+std::string ExprWriter::load(const Instr& instr, Lane lane) {
+  return fmt::format("{} ? widen({}.lane[0]) : 0", bounds_check(instr.access, lane),
+                     elements(instr.access, 1, fmt::format("c + {}", lane)));
+}
+
+std::string ExprWriter::iota(const Access& access, Lane lane) {
+  return fmt::format("{} + {}", size(access.view.layout.offset, "i64"), offset(access, lane));
+}
+
+std::string ExprWriter::converted(int index, Lane lane, DType dtype) const {
   // Only a store follows a cast to FP8, and rounds then.
-  if (instr.dtype == DType::fp8) return args[0];
-  if (instr.op == ir::ScalarOp::cast) {
-    return fmt::format("widen(narrow<{}>({}))", to_string(instr.dtype), args[0]);
-  }
-  return fmt::format("op_{}({})", ir::traits(instr.op).name, fmt::join(args, ", "));
+  if (dtype == DType::fp8) return value(index, lane);
+  return fmt::format("widen(narrow<{}>({}))", to_string(dtype), value(index, lane));
 }
 
-std::string ExprWriter::elements(const Access& access, std::string_view count,
+std::string ExprWriter::elements(const Access& access, std::int64_t count,
                                  std::string_view column) {
   const View& view = access.view;
   if (!is_quantised(view.dtype)) {
     return fmt::format("vector_at<{}>({})", count, address(access, column));
   }
   return fmt::format("decode<{}, {}>({}, {} + {})", type_name(view.dtype), count, pointer(view),
-                     kernel_.size(view.layout.offset), offset(access, column));
+                     kernel_.size(view.layout.offset), offset(access, column, "j"));
 }
 
 std::string ExprWriter::pointer(const View& view) {
@@ -321,46 +260,13 @@ std::string ExprWriter::address(const Access& access, std::string_view column) {
   // Operands of quantised types are given by the start of their storage.
   const std::string first = view.dtype == DType::fp8
                                 ? fmt::format("reinterpret_cast<fp8*>({} + {})", pointer(view),
-                                              kernel_.size(view.layout.offset, "i64"))
+                                              size(view.layout.offset, "i64"))
                                 : pointer(view);
   if (!is_epilogue_ || !access.cols().is_simple())
-    return fmt::format("{} + ({})", first, offset(access, column));
+    return fmt::format("{} + ({})", first, offset(access, column, "j"));
   return fmt::format("{} + ({}) + i64(shift) * {}", first,
-                     offset(access, fmt::format("{} - shift", column)),
-                     kernel_.size(access.cols().step(), "i64"));
-}
-
-// The outermost size does not appear in it.
-std::string ExprWriter::axis_offset(const Axis& axis, std::string_view index) {
-  std::string text;
-  Dim inner = 1;
-  for (auto run = axis.runs().rbegin(); run != axis.runs().rend(); inner *= run++->size) {
-    if (run->stride == 0) continue;
-    std::string term = fmt::format(" + ({})", index);
-    if (inner > 1) term += " / " + kernel_.size(inner);
-    if (run + 1 != axis.runs().rend()) term += " % " + kernel_.size(run->size);
-    text.insert(0, term + " * " + kernel_.size(run->stride));
-  }
-  return text;
-}
-
-std::string ExprWriter::offset(const Access& access, std::string_view column) {
-  std::string text = "0" + axis_offset(access.rows(), "r");
-  text += axis_offset(access.cols(), column);
-  for (const Subscript& subscript : access.subscripts) {
-    text +=
-        fmt::format(" + {} * {}", value(subscript.value), kernel_.size(subscript.stride, "i64"));
-  }
-  return text;
-}
-
-std::string ExprWriter::bounds_check(const Access& access) {
-  std::string text = "true";
-  for (const Subscript& subscript : access.subscripts) {
-    text += fmt::format(" && args.in_range({}, {})", value(subscript.value),
-                        kernel_.size(subscript.limit, "i64"));
-  }
-  return text;
+                     offset(access, fmt::format("{} - shift", column), "j"),
+                     size(access.cols().step(), "i64"));
 }
 
 }  // namespace warploom::cuda

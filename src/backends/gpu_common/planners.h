@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "backends/gpu_common/routines.h"
+#include "backends/gpu_common/source_text.h"
 #include "base/arithmetic.h"
 #include "ir/array_routines.h"
 
@@ -20,10 +21,5 @@ LaunchPlan plan_suppression(const RoutineKernel& kernel);
 LaunchPlan plan_prefix_scan(const ir::PrefixScan& op, const RoutineKernel& kernel);
 LaunchPlan plan_fourier(const RoutineKernel& kernel);
 LaunchPlan plan_recurrence(const ir::Recurrence& op, const RoutineKernel& kernel);
-
-/// The type in which kernels hold an element.
-inline std::string_view value_type(DType dtype) {
-  return dtype == DType::boolean ? "bool" : is_float(dtype) ? "float" : "int64_t";
-}
 
 }  // namespace warploom::gpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/gpu_common/source_text.h"
 #include "backends/vulkan/generators.h"
 #include "backends/vulkan/memory.h"
 #include "base/arithmetic.h"
@@ -55,7 +56,7 @@ void write_job(ShaderWriter& out, const AttentionKernel& attention, std::int64_t
                  {"window", attention.window}});
   out.line("const bool causal = {}, has_bias = {};", attention.mask != Mask::none,
            attention.bias.has_value());
-  out.line("#define scale {}", float_literal(attention.scale));
+  out.line("#define scale {}", gpu::float_literal(attention.scale));
   for (const auto& [name, view] :
        {std::pair{"queries", &queries}, std::pair{"keys", &keys}, std::pair{"values", &values}}) {
     if (packed) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
+#include "backends/gpu_common/expr_writer.h"
 #include "backends/vulkan/shader_writer.h"
 
 namespace warploom::vulkan {
@@ -10,12 +10,11 @@ namespace warploom::vulkan {
 /// The consecutive columns that one thread takes at a time: 4 where vector accesses pay, else 1.
 int lanes_for(const compile::Expr& expr);
 
-/// Writes a fused expression as GLSL functions. A store with no storage goes to `staged`, an array
-/// of vec4, and needs four lanes.
-class ExprWriter {
+/// The dialect of GLSL, in which an expression becomes a function. A store with no storage goes to
+/// `staged`, an array of vec4, and needs four lanes.
+class ExprWriter final : private gpu::ExprWriter {
  public:
-  ExprWriter(const compile::Expr& expr, int lanes, ShaderWriter& out)
-      : expr_(expr), lanes_(lanes), out_(out), in_scope_(expr.instrs.size()) {}
+  ExprWriter(const compile::Expr& expr, int lanes, ShaderWriter& out);
 
   /// Defines NAME(r, c) for the columns from c on, of an expression with no reductions. With
   /// `parts`, it takes the matmul's results for each too.
@@ -26,29 +25,20 @@ class ExprWriter {
   void define_row(std::string_view name, std::int64_t team);
 
  private:
-  /// Defines an instruction's variable, after those that it needs, unless it is in scope.
-  void define(int index);
-  void define_uniforms(int before);
-  void write_reduction(int index, std::int64_t team);
-  void write_stores();
-  void write_store(const compile::Store& store);
-  /// A loop over this thread's share of `extent` columns.
-  template <typename Body>
-  void column_loop(const Dim& extent, std::int64_t team, const Body& body);
+  std::string size(const Dim& dim, std::string_view type) override;
+  std::string load(const compile::Instr& instr, Lane lane) override;
+  std::string iota(const compile::Access& access, Lane lane) override;
+  std::string converted(int index, Lane lane, DType dtype) const override;
+  void each_lane(const std::function<std::string(Lane)>& statement) override;
+  void define_lanes(int index) override;
+  void write_store(const compile::Store& store) override;
+  std::string begin_loop(const Dim& extent, const Dim& trips) override;
+  void combine_across(int index, std::int64_t team) override;
 
-  bool is_scalar(int index) const { return lanes_ == 1 || expr_.instrs[index].width == 1; }
-  std::string value(int index, int lane) const;
-  /// The value as `dtype` holds it.
-  std::string converted(int index, int lane, DType dtype) const;
-  std::string formula(const compile::Instr& instr, int lane);
-  std::string guarded_load(const compile::Instr& instr, int lane, int count);
-  std::string offset(const compile::Access& access, int lane) const;
-  std::string bounds_check(const compile::Access& access, int lane) const;
+  /// `count` is 1 or 4.
+  std::string load(const compile::Instr& instr, Lane lane, int count);
 
-  const compile::Expr& expr_;
-  int lanes_;
   ShaderWriter& out_;
-  std::vector<bool> in_scope_;
 };
 
 }  // namespace warploom::vulkan

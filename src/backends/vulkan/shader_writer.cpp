@@ -4,9 +4,9 @@
 #include <shader_text.h>
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
+#include "backends/gpu_common/source_text.h"
 #include "backends/vulkan/memory.h"
 #include "compile/expr.h"
 
@@ -37,10 +37,6 @@ std::string argument(std::size_t index) {
 
 }  // namespace
 
-std::string float_literal(float value) {
-  return fmt::format("uintBitsToFloat({:#x}u)", std::bit_cast<std::uint32_t>(value));
-}
-
 std::string index_literal(std::int64_t value) {
   if (value >= 0 && value <= std::numeric_limits<std::uint32_t>::max()) {
     return fmt::format("{}u", value);
@@ -62,17 +58,7 @@ std::string ShaderWriter::size(const Dim& dim, std::string_view type) {
 }
 
 std::string ShaderWriter::axis_offset(const Axis& axis, std::string_view index) {
-  std::string text;
-  Dim inner = 1;
-  for (auto run = axis.runs().rbegin(); run != axis.runs().rend(); inner *= run++->size) {
-    if (run->stride == 0) continue;
-    std::string term = fmt::format(" + Index({})", index);
-    if (inner > 1) term += " / " + size(inner);
-    if (run + 1 != axis.runs().rend()) term += " % " + size(run->size);
-    if (run->stride != 1) term += " * " + size(run->stride);
-    text.insert(0, term);
-  }
-  return text;
+  return gpu::axis_offset(axis, index, [&](const Dim& dim) { return size(dim); });
 }
 
 std::string ShaderWriter::along(const View& view, std::string_view ahead) {
@@ -164,10 +150,8 @@ void ShaderWriter::add_array(std::string_view name, const View& view) {
       {.storage = view.storage, .is_paged = in_pages, .offset = in_pages ? 0 : start});
   line(R"({0} {1}(Index i) {{ return load_{2}(operand{3}(i * {4}u + {5})); }}
 void set_{1}(Index i, {0} x) {{ store_{2}(operand{3}(i * {4}u + {5}), x); }})",
-       view.dtype == DType::boolean ? "bool"
-       : is_float(view.dtype)       ? "float"
-                                    : "int64_t",
-       name, to_string(view.dtype), operand, bytes, index_literal(in_pages ? start : 0));
+       gpu::value_type(view.dtype), name, to_string(view.dtype), operand, bytes,
+       index_literal(in_pages ? start : 0));
 }
 
 void ShaderWriter::add_size(std::string_view name, std::int64_t value) {

@@ -17,9 +17,6 @@ struct Surroundings {
   const compile::Program& program;
 };
 
-/// A float as an expression that keeps every bit.
-std::string float_literal(float value);
-
 /// A number that can be added to, or multiply, an `Index`. Negative ones wrap around.
 std::string index_literal(std::int64_t value);
 
@@ -40,8 +37,7 @@ class ShaderWriter {
 
   /// An expression of type `type` for a size: a literal, or a new argument if it varies.
   std::string size(const Dim& dim, std::string_view type = "Index");
-  /// Terms, each with its plus sign, for the offset of `index` along an axis. The outermost size
-  /// does not appear in them.
+  /// See gpu::axis_offset.
   std::string axis_offset(const compile::Axis& axis, std::string_view index);
 
   /// Makes `Index` wide enough for this number.

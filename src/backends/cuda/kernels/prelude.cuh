@@ -19,6 +19,11 @@ struct fp8 {
   u8 bits;
 };
 
+// GLSL's words, for the source that backends/gpu_common writes.
+using int64_t = i64;
+using uint64_t = u64;
+f32 uintBitsToFloat(u32 bits) { return __uint_as_float(bits); }
+
 template <typename A, typename B>
 constexpr bool is_same = false;
 template <typename A>

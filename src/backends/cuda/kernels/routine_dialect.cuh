@@ -2,8 +2,6 @@
 // struct that derives from Dialect, which is how their functions all see the arguments.
 
 using uint = u32;
-using int64_t = i64;
-using uint64_t = u64;
 
 #define INFINITY INFINITY_F32
 #define UNROLL _Pragma("unroll")
@@ -42,7 +40,6 @@ struct Dialect {
   static void barrier() { __syncthreads(); }
   static bool is_nan(float x) { return x != x; }
   static int floatBitsToInt(float x) { return __float_as_int(x); }
-  static float uintBitsToFloat(uint bits) { return __uint_as_float(bits); }
   static auto min(auto a, auto b) { return a < b ? a : b; }
   static auto max(auto a, auto b) { return a > b ? a : b; }
 
