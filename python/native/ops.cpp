@@ -91,6 +91,7 @@ void bind_elementwise(const Ops& ops) {
 
   ops.def("where", where, "condition"_a, "if_true"_a, "if_false"_a)
       .def("cast", warploom::cast, "x"_a, "dtype"_a)
+      .def("bitcast", bitcast, "x"_a, "dtype"_a)
       .def("quantise", quantise, "weight"_a, "dtype"_a)
       .def("clip", clip, "x"_a, "low"_a, "high"_a)
       .def("isclose", isclose, "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8)

@@ -29,6 +29,26 @@ class ArrayRoutines : public BackendTest {
 };
 WARPLOOM_BACKEND_SUITE(ArrayRoutines);
 
+TEST_P(ArrayRoutines, BitcastsReadTheSameBytes) {
+  const Tensor x = floats({3, 6}), bytes = integers({5, 8}, 0, 100, DType::u8);
+  check_all({bitcast(x, DType::i32) + 1, bitcast(swap_axes(x, 0, 1), DType::u8),
+             bitcast(x, DType::i64), bitcast(floats({2, 7}, DType::bf16), DType::i8),
+             bitcast(slice(flatten(bytes), 0, 1, 9), DType::i32), bitcast(bytes, DType::f16),
+             bitcast(bytes, DType::u16), bitcast(booleans({4}), DType::i32)});
+  EXPECT_THAT(error_of([&] { bitcast(floats({2, 3}), DType::i64); }),
+              HasSubstr("the last axis has 12 bytes, and each i64 takes 8"));
+  EXPECT_THAT(error_of([&] { bitcast(bytes, DType::boolean); }), HasSubstr("cannot read u8"));
+}
+
+TEST_P(ArrayRoutines, BitcastsKeepEveryBitOfANaN) {
+  const Tensor words = input("words", DType::i32, {2});
+  const Executable executable(Graph().output("halves", bitcast(words, DType::f16)), device());
+  const Array given({2}, std::vector{0x7C017D55, 0x3C00});
+  const Array halves = executable({{"words", given}}).at("halves");
+  EXPECT_EQ(halves.shape(), Shape{4});
+  EXPECT_TRUE(std::ranges::equal(halves.bytes(), given.bytes()));
+}
+
 TEST_P(ArrayRoutines, SortsRowsOfEveryLength) {
   std::vector<Tensor> outputs;
   for (const Shape& shape : {Shape{3, 1}, {700, 3}, {9, 100}, {2, 1024}, {3, 1025}, {1, 17000}}) {

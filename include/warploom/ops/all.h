@@ -6,6 +6,7 @@
 #include "warploom/ops.h"
 #include "warploom/ops/activations.h"
 #include "warploom/ops/attention.h"
+#include "warploom/ops/bitcast.h"
 #include "warploom/ops/detection.h"
 #include "warploom/ops/indexing.h"
 #include "warploom/ops/linalg.h"

@@ -9,6 +9,7 @@
 
 #include "backends/cpu/array_routines.h"
 #include "base/fail.h"
+#include "ir/bitcast.h"
 #include "ir/roi_align.h"
 
 namespace warploom::cpu {
@@ -72,6 +73,31 @@ std::unique_ptr<Thunk> plan_custom(const RoutineKernel& kernel, const Machine& /
   return std::make_unique<CustomThunk>(kernel);
 }
 
+class BitcastThunk final : public Thunk {
+ public:
+  explicit BitcastThunk(const RoutineKernel& kernel) : kernel_(kernel) {}
+
+  std::size_t thread_workspace_bytes() const override { return 0; }
+
+  bool run(const Frame& frame) const override {
+    const compile::View& result = kernel_.results[0];
+    const std::byte* from = frame.origin(*kernel_.inputs[0]);
+    std::byte* to = frame.origin(result);
+    const auto bytes = TensorType{result.dtype, result.layout.shape()}.bytes();
+    for_each_range(frame, static_cast<std::int64_t>(bytes), 1, [=](auto begin, auto end, auto) {
+      std::copy(from + begin, from + end, to + begin);
+    });
+    return true;
+  }
+
+ private:
+  const RoutineKernel& kernel_;
+};
+
+std::unique_ptr<Thunk> plan_bitcast(const RoutineKernel& kernel, const Machine& /*machine*/) {
+  return std::make_unique<BitcastThunk>(kernel);
+}
+
 struct Implementation {
   bool (*suits)(const RoutineKernel&);
   std::string_view name;
@@ -89,6 +115,7 @@ const Implementation& implementation_of(const RoutineKernel& kernel) {
       {is<ir::Philox>, "Philox", plan_philox},
       {is<ir::Suppression>, "suppression", plan_suppression},
       {is<ir::RoiAlign>, "RoI align", plan_roi_align},
+      {is<ir::Bitcast>, "byte copy", plan_bitcast},
       {is<ir::Custom>, "custom kernel", plan_custom},
   });
   for (const Implementation& each : all) {

@@ -4,6 +4,7 @@
 
 #include "backends/gpu_common/planners.h"
 #include "compile/program.h"
+#include "ir/bitcast.h"
 #include "ir/roi_align.h"
 
 namespace warploom::gpu {
@@ -51,6 +52,27 @@ LaunchPlan plan_roi_align(const ir::RoiAlign& op, const RoutineKernel& kernel) {
             .trips = (taps + 2) * (taps + 2)}}};
 }
 
+LaunchPlan plan_bitcast(const RoutineKernel& kernel) {
+  const View &x = *kernel.inputs[0], &y = kernel.results[0];
+  const auto width = [](DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); };
+  const auto in_words = [&](const View& view) {
+    return view.offset() * width(view.dtype) % 4 == 0;
+  };
+  const bool has_words = std::max(width(x.dtype), width(y.dtype)) >= 4;
+  const DType unit = has_words && in_words(x) && in_words(y) ? DType::i32 : DType::u8;
+  const std::int64_t count = element_count(y.layout.shape()) * width(y.dtype) / width(unit);
+  const auto in_units = [&](const View& view) {
+    const std::int64_t offset = view.offset() * width(view.dtype) / width(unit);
+    return View{view.storage, unit, {offset, {compile::Axis(count, 1)}}};
+  };
+  return {"byte copy",
+          {{.name = "copy",
+            .source = kernel_text::copy,
+            .arrays = {{"source", in_units(x)}, {"result", in_units(y)}},
+            .sizes = {{"count", count}},
+            .threads = count}}};
+}
+
 template <typename T>
 const T* as(const RoutineKernel& kernel) {
   return dynamic_cast<const T*>(kernel.op.get());
@@ -75,6 +97,7 @@ View LaunchPlan::scratch(DType dtype, std::int64_t count) {
 }
 
 std::optional<LaunchPlan> plan_routine(const RoutineKernel& kernel) {
+  if (as<ir::Bitcast>(kernel) != nullptr) return plan_bitcast(kernel);
   if (compile::uses_f64(kernel)) return std::nullopt;
   const auto fits = [&](int operand, int axis, std::int64_t most = ir::max_sorted_size) {
     return kernel.inputs[operand]->size(axis) <= most;
