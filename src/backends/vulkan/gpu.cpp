@@ -70,11 +70,17 @@ void Gpu::submit(std::span<const VkCommandBuffer> commands, VkFence fence) {
   check(vk().QueueSubmit(queue_, 1, &info, fence), "starting a run");
 }
 
-void Gpu::run(std::span<const VkCommandBuffer> commands, VkFence fence) {
-  check(vk().ResetFences(device_, 1, &fence), "starting a run");
-  submit(commands, fence);
-  check(vk().WaitForFences(device_, 1, &fence, VK_TRUE, std::numeric_limits<std::uint64_t>::max()),
-        "running");
+Owned<VkFence> Gpu::make_fence() const {
+  return create(vk().CreateFence, vk().DestroyFence, {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
+                "creating a fence");
+}
+
+VkResult Gpu::wait(VkFence fence) const {
+  return vk().WaitForFences(device_, 1, &fence, VK_TRUE, std::numeric_limits<std::uint64_t>::max());
+}
+
+bool Gpu::has_passed(VkFence fence) const {
+  return vk().WaitForFences(device_, 1, &fence, VK_TRUE, 0) != VK_TIMEOUT;
 }
 
 Allocation::Allocation(Gpu& gpu, std::size_t bytes, Side side) : gpu_(gpu) {

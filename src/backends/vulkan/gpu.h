@@ -35,8 +35,10 @@ class Gpu {
   /// Queues the commands as one job.
   void submit(std::span<const VkCommandBuffer> commands, VkFence fence = nullptr);
 
-  /// The same, and waits for them and for all earlier jobs with `fence`.
-  void run(std::span<const VkCommandBuffer> commands, VkFence fence);
+  /// A fence passes when its job and all earlier ones have ended.
+  Owned<VkFence> make_fence() const;
+  VkResult wait(VkFence fence) const;
+  bool has_passed(VkFence fence) const;
 
  private:
   friend class Allocation;

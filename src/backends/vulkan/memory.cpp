@@ -58,7 +58,8 @@ void Heap::free(const Range& range) {
 }
 
 DeviceMemory::DeviceMemory(std::shared_ptr<Heap> heap, std::size_t bytes)
-    : heap_(std::move(heap)), size_(bytes), page_bytes_(std::max<std::size_t>(bytes, 1)) {
+    : heap_(heap.get()), size_(bytes), page_bytes_(std::max<std::size_t>(bytes, 1)) {
+  leases_->heap = std::move(heap);
   const DeviceInfo& info = heap_->gpu().adapter().info;
   if (bytes > info.memory_bytes) {
     fail(ErrorKind::out_of_memory, "cannot allocate {} MiB on {}, which has {} MiB", bytes >> 20,
@@ -66,19 +67,19 @@ DeviceMemory::DeviceMemory(std::shared_ptr<Heap> heap, std::size_t bytes)
   }
   const Paging paging(heap_->gpu().limits());
   if (!paging.is_paged(bytes)) {
-    pages_.push_back(std::make_unique<Lease>(*heap_, bytes));
+    leases_->pages.push_back(std::make_unique<Lease>(*heap_, bytes));
     return;
   }
   page_bytes_ = paging.page_bytes;
   std::vector<VkDeviceAddress> addresses;
   for (std::size_t first = 0; first < bytes; first += page_bytes_) {
-    pages_.push_back(
+    leases_->pages.push_back(
         std::make_unique<Lease>(*heap_, std::min(bytes - first, page_bytes_ + Paging::overhang)));
-    addresses.push_back(pages_.back()->range.address);
+    addresses.push_back(leases_->pages.back()->range.address);
   }
   const std::span<const std::byte> table = std::as_bytes(std::span(addresses));
-  table_.emplace(*heap_, table.size());
-  heap_->transfer([&](Stream& stream) { stream.upload(table_->range, table); });
+  leases_->table.emplace(*heap_, table.size());
+  heap_->transfer([&](Stream& stream) { stream.upload(leases_->table->range, table); });
 }
 
 void DeviceMemory::write(std::span<const std::byte> bytes) {
@@ -91,7 +92,7 @@ void DeviceMemory::read(std::span<std::byte> bytes) const {
 
 void DeviceMemory::clear() {
   heap_->transfer([&](Stream& stream) {
-    for (const auto& page : pages_) stream.clear(page->range);
+    for (const auto& page : leases_->pages) stream.clear(page->range);
   });
 }
 
@@ -114,7 +115,7 @@ void DeviceMemory::download(Stream& stream, std::size_t offset, std::span<std::b
 
 Range DeviceMemory::page_from(std::size_t offset) const {
   const std::size_t within = offset % page_bytes_;
-  return pages_[offset / page_bytes_]->range.part(within, page_bytes_ - within);
+  return leases_->pages[offset / page_bytes_]->range.part(within, page_bytes_ - within);
 }
 
 }  // namespace warploom::vulkan

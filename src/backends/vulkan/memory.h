@@ -59,8 +59,7 @@ class Heap {
   Stream stream_;
 };
 
-class DeviceMemory final : public runtime::Memory,
-                           public std::enable_shared_from_this<DeviceMemory> {
+class DeviceMemory final : public runtime::Memory {
  public:
   /// Not initialised.
   DeviceMemory(std::shared_ptr<Heap> heap, std::size_t bytes);
@@ -76,7 +75,10 @@ class DeviceMemory final : public runtime::Memory,
   /// The bytes from `offset` to the end of their page, which is the end of all unless paged.
   Range page_from(std::size_t offset) const;
   /// Where the addresses of the pages are, if it is paged.
-  VkDeviceAddress page_table() const { return table_->range.address; }
+  VkDeviceAddress page_table() const { return leases_->table->range.address; }
+
+  /// Keeps the bytes allocated, for work that has been queued.
+  std::shared_ptr<const void> hold() const { return leases_; }
 
  private:
   struct Lease {
@@ -89,11 +91,16 @@ class DeviceMemory final : public runtime::Memory,
     Range range;
   };
 
-  std::shared_ptr<Heap> heap_;
+  struct Leases {
+    std::shared_ptr<Heap> heap;
+    std::vector<std::unique_ptr<Lease>> pages;
+    std::optional<Lease> table;
+  };
+
+  Heap* heap_;
   std::size_t size_;
   std::size_t page_bytes_;
-  std::vector<std::unique_ptr<Lease>> pages_;
-  std::optional<Lease> table_;
+  std::shared_ptr<Leases> leases_ = std::make_shared<Leases>();
 };
 
 }  // namespace warploom::vulkan

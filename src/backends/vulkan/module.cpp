@@ -34,6 +34,29 @@ double operations_of(const compile::Kernel& step) {
   return operations;
 }
 
+class VulkanFence final : public runtime::Fence {
+ public:
+  VulkanFence(std::shared_ptr<Lane> lane, SharedFence fence)
+      : lane_(std::move(lane)), fence_(std::move(fence)) {}
+
+  bool is_done() const override { return lane_->heap->gpu().has_passed(fence_->get()); }
+
+  void wait() override {
+    check(lane_->heap->gpu().wait(fence_->get()), "running");
+    lane_->throw_faults();
+  }
+
+ private:
+  std::shared_ptr<Lane> lane_;
+  SharedFence fence_;
+};
+
+/// A segment's commands, and the ports whose addresses are in them.
+struct Recording {
+  std::vector<Commands> jobs;
+  std::vector<std::shared_ptr<const void>> ports;
+};
+
 struct VulkanModule final : runtime::Module {
   VulkanModule(std::shared_ptr<Heap> heap, Lanes lanes, const compile::Program& program)
       : heap(std::move(heap)), lanes(std::move(lanes)), program(program) {}
@@ -64,24 +87,26 @@ class VulkanInstance final : public runtime::Instance {
         recorded_(module.program.segments.size()),
         lane_(module.lanes.take(module.heap)),
         stream_(lane_->stream) {
-    stream_.discard();
-    faults() = {};
+    lane_->reported() = {};
     for (std::size_t id = 0; id < memories_.size(); ++id) {
       if (is_scratch(static_cast<StorageId>(id))) memories_[id] = &arena_;
     }
   }
 
+  ~VulkanInstance() override { stream_.discard(); }
+
   void bind(std::span<runtime::Memory* const> ports) override {
     std::ranges::transform(ports, memories_.begin(),
                            [](auto* port) { return static_cast<DeviceMemory*>(port); });
-    for (std::vector<Commands>& jobs : recorded_) jobs.clear();
+    std::ranges::fill(recorded_, nullptr);
     fill_table();
   }
 
   void stage(runtime::Memory& port, std::span<const std::byte> bytes) override {
     auto& memory = static_cast<DeviceMemory&>(port);
     memory.upload(stream_, 0, bytes);
-    staged_.push_back(memory.shared_from_this());
+    // The port may be replaced while its bytes still wait in the stream.
+    stream_.hold(memory.hold());
   }
 
   void fetch(const runtime::Memory& port, std::span<std::byte> bytes) override {
@@ -89,7 +114,7 @@ class VulkanInstance final : public runtime::Instance {
     wait();
   }
 
-  void wait() override { submit({}); }
+  void wait() override { stream_.flush(); }
 
   std::byte* map(StorageId storage) override {
     const Range page = memories_[storage]->page_from(start_of(storage));
@@ -104,10 +129,11 @@ class VulkanInstance final : public runtime::Instance {
     memories_[storage]->upload(stream_, start_of(storage) + offset, bytes);
   }
 
-  void run(int segment) override {
-    if (recorded_[segment].empty())
-      recorded_[segment] = record(module_.program.segments[segment], nullptr);
-    submit(recorded_[segment]);
+  void run(int segment) override { finish(recording_of(segment)->jobs); }
+
+  std::shared_ptr<runtime::Fence> submit(int segment, std::optional<void*> /*stream*/) override {
+    stream_.hold(recording_of(segment));
+    return std::make_shared<VulkanFence>(lane_, stream_.queue(recorded_[segment]->jobs));
   }
 
   void run_timed(int segment, std::span<double> milliseconds) override {
@@ -123,7 +149,7 @@ class VulkanInstance final : public runtime::Instance {
                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                     .queryCount = count},
                                    "timing");
-    submit(record(steps, marks.get()));
+    finish(record(steps, marks.get()));
     check(vk().GetQueryPoolResults(gpu_.device(), marks.get(), 0, count, count * sizeof ticks[0],
                                    ticks.data(), sizeof ticks[0],
                                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
@@ -136,8 +162,6 @@ class VulkanInstance final : public runtime::Instance {
   }
 
  private:
-  Faults& faults() { return *reinterpret_cast<Faults*>(lane_->faults.range().mapped); }
-
   bool is_scratch(StorageId storage) const {
     return module_.program.storages[storage].kind == compile::StorageKind::scratch;
   }
@@ -234,21 +258,25 @@ class VulkanInstance final : public runtime::Instance {
     return jobs;
   }
 
-  void submit(std::span<const Commands> work) {
+  const std::shared_ptr<Recording>& recording_of(int segment) {
+    if (recorded_[segment]) return recorded_[segment];
+    Recording made{record(module_.program.segments[segment], nullptr)};
+    for (std::size_t id = 0; id < memories_.size(); ++id) {
+      if (module_.program.storages[id].is_port()) made.ports.push_back(memories_[id]->hold());
+    }
+    return recorded_[segment] = std::make_shared<Recording>(std::move(made));
+  }
+
+  void finish(std::span<const Commands> work) {
     stream_.flush(work);
-    staged_.clear();
-    const Faults found = std::exchange(faults(), {});
-    if (found.overflow != 0) throw runtime::RangeFault{};
-    if (found.bad_index != 0) throw runtime::IndexFault{static_cast<int>(found.bad_index - 1)};
+    lane_->throw_faults();
   }
 
   const VulkanModule& module_;
   Gpu& gpu_;
   DeviceMemory arena_, workspace_, table_;
-  std::vector<DeviceMemory*> memories_;          ///< By storage id.
-  std::vector<std::vector<Commands>> recorded_;  ///< By segment.
-  /// A port may be replaced while its bytes still wait in the stream.
-  std::vector<std::shared_ptr<DeviceMemory>> staged_;
+  std::vector<DeviceMemory*> memories_;               ///< By storage id.
+  std::vector<std::shared_ptr<Recording>> recorded_;  ///< By segment.
   std::shared_ptr<Lane> lane_;
   Stream& stream_;
 };
@@ -273,6 +301,12 @@ Dispatch plan_dispatch(Shader shader, VkPipeline pipeline, VulkanModule& module)
 }
 
 }  // namespace
+
+void Lane::throw_faults() const {
+  const Faults found = std::exchange(reported(), {});
+  if (found.overflow != 0) throw runtime::RangeFault{};
+  if (found.bad_index != 0) throw runtime::IndexFault{static_cast<int>(found.bad_index - 1)};
+}
 
 std::unique_ptr<runtime::Module> make_module(std::shared_ptr<Heap> heap, Lanes lanes,
                                              Pipelines& pipelines, const compile::Program& program,

@@ -16,6 +16,10 @@ struct Lane {
         faults(heap->gpu(), sizeof(Faults), Side::host),
         stream(heap->gpu(), staging_bytes) {}
 
+  Faults& reported() const { return *reinterpret_cast<Faults*>(faults.range().mapped); }
+  /// Throws, and forgets, what runs have reported.
+  void throw_faults() const;
+
   std::shared_ptr<Heap> heap;  ///< Keeps the device open.
   Allocation faults;           ///< In host memory, so that a run without a fault costs no copy.
   Stream stream;

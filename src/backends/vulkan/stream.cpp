@@ -36,7 +36,9 @@ Commands::Commands(const Gpu& gpu)
 
 VkCommandBuffer Commands::begin() {
   check(vk().ResetCommandPool(device_, pool_.get(), 0), "recording commands");
-  const VkCommandBufferBeginInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+  // A run may be queued again before it has ended.
+  const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                      .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
   check(vk().BeginCommandBuffer(buffer_, &info), "recording commands");
   order_everything();
   return buffer_;
@@ -62,11 +64,10 @@ Stream::Stream(Gpu& gpu, std::size_t staging_bytes)
     : gpu_(gpu),
       staging_bytes_(std::min<std::size_t>(staging_bytes, gpu.limits().allocation_bytes)),
       commands_(gpu),
-      fence_(gpu.create(vk().CreateFence, vk().DestroyFence, {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
-                        "creating a fence")) {}
+      fence_(gpu.make_fence()) {}
 
 void Stream::upload(const Range& to, std::span<const std::byte> bytes) {
-  if (to.mapped != nullptr) {
+  if (is_direct(to)) {
     std::ranges::copy(bytes, to.mapped);
     return;
   }
@@ -79,7 +80,7 @@ void Stream::upload(const Range& to, std::span<const std::byte> bytes) {
 }
 
 void Stream::download(const Range& from, std::span<std::byte> bytes) {
-  if (from.mapped != nullptr) {
+  if (is_direct(from)) {
     std::copy_n(from.mapped, bytes.size(), bytes.begin());
     return;
   }
@@ -92,7 +93,7 @@ void Stream::download(const Range& from, std::span<std::byte> bytes) {
 }
 
 void Stream::clear(const Range& range) {
-  if (range.mapped != nullptr) {
+  if (is_direct(range)) {
     std::memset(range.mapped, 0, range.size);
     return;
   }
@@ -100,31 +101,60 @@ void Stream::clear(const Range& range) {
 }
 
 void Stream::flush(std::span<const Commands> work) {
-  std::array<VkCommandBuffer, 2> batch{};
-  std::size_t count = 0;
+  VkFence fence = fence_.get();
   staged_bytes_ = 0;
   try {
-    if (std::exchange(is_recording_, false)) {
-      commands_.end();
-      batch[count++] = commands_.handle();
+    if (is_recording_ || !work.empty()) {
+      check(vk().ResetFences(gpu_.device(), 1, &fence), "starting a run");
+      submit(work, fence);
+      check(gpu_.wait(fence), "running");
     }
-    for (const Commands& job : work) {
-      batch[count++] = job.handle();
-      if (&job != &work.back()) gpu_.submit(std::span(batch).first(std::exchange(count, 0)));
-    }
-    if (count > 0) gpu_.run(std::span(batch).first(count), fence_.get());
+    if (!queued_.empty()) check(gpu_.wait(queued_.back().fence->get()), "running");
   } catch (...) {
     downloads_.clear();
     throw;
   }
   for (const auto& [staged, bytes] : downloads_) std::memcpy(bytes.data(), staged, bytes.size());
-  downloads_.clear();
+  discard();
+}
+
+SharedFence Stream::queue(std::span<const Commands> work) {
+  while (!queued_.empty() && gpu_.has_passed(queued_.front().fence->get())) retire_oldest();
+  if (spare_.empty()) spare_.emplace_back(gpu_);
+  auto fence = std::make_shared<const Owned<VkFence>>(gpu_.make_fence());
+  submit(work, fence->get());
+  queued_.push_back(
+      {fence, std::exchange(commands_, std::move(spare_.back())), std::exchange(held_, {})});
+  spare_.pop_back();
+  return fence;
 }
 
 void Stream::discard() {
+  if (!queued_.empty()) gpu_.wait(queued_.back().fence->get());
+  while (!queued_.empty()) retire_oldest();
   is_recording_ = false;
   staged_bytes_ = 0;
   downloads_.clear();
+  held_.clear();
+}
+
+void Stream::submit(std::span<const Commands> work, VkFence fence) {
+  std::array<VkCommandBuffer, 2> batch{};
+  std::size_t count = 0;
+  if (std::exchange(is_recording_, false)) {
+    commands_.end();
+    batch[count++] = commands_.handle();
+  }
+  for (const Commands& job : work) {
+    batch[count++] = job.handle();
+    if (&job != &work.back()) gpu_.submit(std::span(batch).first(std::exchange(count, 0)));
+  }
+  gpu_.submit(std::span(batch).first(count), fence);
+}
+
+void Stream::retire_oldest() {
+  spare_.push_back(std::move(queued_.front().copies));
+  queued_.pop_front();
 }
 
 Range Stream::reserve(std::size_t bytes) {
