@@ -59,12 +59,15 @@ const Buffer& ContextState::buffer(std::size_t index) {
 void ContextState::bind_instance() {
   const std::vector<Port>& ports = executable->ports;
   std::vector<Memory*> memory;
+  bool has_writes = false;
   for (std::size_t i = 0; i < ports.size(); ++i) {
     if (!buffers[i] && ports[i].kind == PortKind::input && ports[i].type.bytes() > 0) {
       reject("input '{}', a {}, has not been set", ports[i].name, to_string(ports[i].type));
     }
     Memory* block = &buffer(i).memory();
-    for (std::size_t twin = 0; twin < i; ++twin) {
+    // Outputs come last, so many inputs cost no more than a pass for each of those.
+    has_writes = has_writes || ports[i].kind != PortKind::input;
+    for (std::size_t twin = 0; has_writes && twin < i; ++twin) {
       const bool are_inputs =
           ports[i].kind == PortKind::input && ports[twin].kind == PortKind::input;
       if (are_inputs || !overlap(*block, *memory[twin])) continue;
@@ -128,9 +131,9 @@ void ContextState::execute(std::span<double> milliseconds) {
 
 Event ContextState::submit(std::optional<void*> stream) {
   if (!is_bound) bind_instance();
-  if (stream) instance->follow(*stream);
   // These need the host in the middle, or at the end.
   if (host || executable->program.is_guarded) {
+    if (stream) instance->follow(*stream);
     execute();
     return {};
   }

@@ -9,7 +9,8 @@
 namespace warploom::cuda {
 
 /// A module whose instances replay `thunks`, one for each device step of `program`, as one CUDA
-/// graph for each segment. Where sizes vary, the first run launches them one by one.
+/// graph for each segment. Where sizes vary or buffers change, a first run launches them one by
+/// one.
 std::unique_ptr<runtime::Module> make_module(std::shared_ptr<const Gpu> gpu, Lanes lanes,
                                              const compile::Program& program,
                                              std::span<runtime::Memory* const> weights,

@@ -10,8 +10,8 @@ StreamEvent record_event(CUstream stream) {
   return owner;
 }
 
-void put_after(CUstream later, CUstream earlier) {
-  check(cuStreamWaitEvent(later, record_event(earlier).get(), 0), "ordering streams");
+void put_after(CUstream later, CUevent earlier) {
+  check(cuStreamWaitEvent(later, earlier, 0), "ordering streams");
 }
 
 Stream::Stream() {

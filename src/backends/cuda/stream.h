@@ -12,8 +12,8 @@ using StreamEvent = Owned<CUevent, cuEventDestroy>;
 
 /// Marks the work that is on `stream` so far.
 StreamEvent record_event(CUstream stream);
-/// Further work on `later` waits for what is on `earlier` so far.
-void put_after(CUstream later, CUstream earlier);
+/// Further work on `later` waits for `earlier`.
+void put_after(CUstream later, CUevent earlier);
 
 /// A queue of work on the GPU whose context is current.
 class Stream {
