@@ -69,6 +69,10 @@ TEST_P(NamedSizesTest, ATransformerIsCompiledOnceForAllOrdinarySizes) {
   }
 }
 
+TEST_P(NamedSizesTest, FewRowsAreRightAtEveryCount) {
+  check_at(transformer_layer, {{2, 3}, {2, 8}, {3, 3}, {3, 6}, {2, 2}}, Precision::f16);
+}
+
 TEST_P(NamedSizesTest, SizesOfZeroAndOneAreRight) {
   check_at(transformer_layer, {{1, 1}, {2, 5}, {1, 5}, {2, 1}, {0, 5}, {2, 0}, {3, 2}});
 }
@@ -140,6 +144,7 @@ TEST_P(NamedSizesTest, NewSizesSoonGenerateNoCode) {
   for (const int tokens : {33, 34, 36, 40}) call(2, tokens);
   EXPECT_GT(std::exchange(compiled, 0), 0);
   for (int tokens = 17; tokens < 64; tokens += 3) call(2 + tokens % 3, tokens);
+  if (GetParam() == "cuda") call(2, 5);
   EXPECT_EQ(compiled, 0);
 }
 

@@ -11,7 +11,12 @@
 namespace warploom::cuda {
 
 /// With fewer queries, tensor cores idle, and streaming through the keys is faster.
-constexpr std::int64_t min_tiled_queries = 17;
+inline bool has_few_queries(const compile::AttentionKernel& attention) {
+  // A short sequence of any length is too little work to be worth a second kernel.
+  const bool is_sequence =
+      attention.queries.dim(2).varies() && attention.keys.size(2) == attention.queries.size(2);
+  return attention.queries.size(2) <= 16 && !is_sequence;
+}
 
 /// The most blocks that share out the keys of one job.
 constexpr std::int64_t max_key_splits = 16;

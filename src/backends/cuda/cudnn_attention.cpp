@@ -116,8 +116,8 @@ bool suits_cudnn(const AttentionKernel& attention) {
            every_axis_advances(*view);
   };
   return attention.mask == Mask::none && !attention.bias && !attention.key_lengths &&
-         !attention.slots && attention.queries.size(2) >= min_tiled_queries &&
-         attention.keys.size(2) > 1 && std::ranges::all_of(tensors_of(attention), fits);
+         !attention.slots && !has_few_queries(attention) && attention.keys.size(2) > 1 &&
+         std::ranges::all_of(tensors_of(attention), fits);
 }
 
 struct CudnnAttention::Plan {

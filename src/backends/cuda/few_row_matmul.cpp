@@ -12,7 +12,6 @@ namespace {
 
 using compile::MatmulKernel;
 
-constexpr int max_rows = 16;
 constexpr int warps = 8;
 constexpr int threads = 32 * warps;
 constexpr int tile_columns = 8;
@@ -39,7 +38,7 @@ Tiling tiling_of(const MatmulKernel& matmul, const Gpu& gpu) {
   const std::int64_t runs = ceil_div(matmul.k(), round_length * run);
   const std::int64_t tiles = std::max<std::int64_t>(
       std::min({ceil_div(all_tiles, gpu.multiprocessors()), max_loads / (runs * run * matmul.parts),
-                threads / (tile_columns * matmul.m()), std::int64_t{4} / matmul.parts}),
+                threads / (tile_columns * row_capacity(matmul)), std::int64_t{4} / matmul.parts}),
       1);
   // Quantised weights wait in shared memory, and are decoded a run at a time.
   const std::int64_t batches = decodes ? runs : ceil_div(runs, max_loads / (tiles * matmul.parts));
@@ -72,13 +71,17 @@ constexpr bool copies_rows = {};
 }  // namespace
 
 bool suits_few_row_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
+  return matmul.m() <= max_few_rows && suits_few_row_matmul_but_for_rows(matmul, gpu);
+}
+
+bool suits_few_row_matmul_but_for_rows(const MatmulKernel& matmul, const Gpu& gpu) {
   const DType dtype = matmul.lhs.dtype;
-  // Its sizes are in its source. Quantised weights have no other kernel, and few values of m.
+  // Its other sizes are in its source.
   if (matmul.rhs.dim(1).varies() || matmul.rhs.dim(2).varies() ||
-      (matmul.lhs.dim(1).varies() && !is_quantised(matmul.rhs.dtype))) {
+      (takes_rows_as_argument(matmul) && matmul.prologue)) {
     return false;
   }
-  if (matmul.batch() != 1 || matmul.m() > max_rows || !is_plain_half(matmul.lhs, dtype) ||
+  if (matmul.batch() != 1 || !is_plain_half(matmul.lhs, dtype) ||
       !(is_plain_quantised(matmul.rhs) || is_plain_half(matmul.rhs, dtype))) {
     return false;
   }
@@ -90,14 +93,16 @@ bool suits_few_row_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
 GeneratedKernel generate_few_row_matmul(const MatmulKernel& matmul,
                                         const Surroundings& surroundings) {
   const Tiling tiling = tiling_of(matmul, surroundings.gpu);
-  GeneratedKernel kernel{.name = "few_row_matmul", .blocks = tiling.blocks, .threads = threads};
+  GeneratedKernel kernel{
+      .name = "few_row_matmul", .rows = matmul.m(), .blocks = tiling.blocks, .threads = threads};
   kernel.source = write_few_rows(matmul, kernel);
   kernel.source +=
       fmt::format(R"(constexpr int tiles = {}, warps = {}, batch = {};
-constexpr bool weights_are_fixed = {};
+constexpr bool weights_are_fixed = {}, rows_vary = {};
 {}{})",
                   tiling.tiles, warps, tiling.batch, surroundings.is_fixed(matmul.rhs),
-                  write_weights(matmul, surroundings.gpu, kernel), kernel_text::few_row_matmul);
+                  takes_rows_as_argument(matmul), write_weights(matmul, surroundings.gpu, kernel),
+                  kernel_text::few_row_matmul);
   return kernel;
 }
 

@@ -56,7 +56,7 @@ __forceinline__ void prologue(const Args& args, Element* staged) {{
 __forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active, int shift = 0) {{
 {}}}
 {})",
-      to_string(matmul.lhs.dtype), matmul.m(), matmul.n(), matmul.k(), matmul.parts,
+      to_string(matmul.lhs.dtype), row_capacity(matmul), matmul.n(), matmul.k(), matmul.parts,
       lhs_stride(matmul), matmul.prologue.has_value(), prologue,
       ExprWriter(matmul.epilogue, 1, kernel).epilogue(), kernel_text::tensor_cores);
 }

@@ -9,6 +9,18 @@ namespace warploom::cuda {
 /// Every block repeats the prologue, and keeps its result in shared memory.
 constexpr std::int64_t max_staged_elements = 14 * 1024;
 
+constexpr std::int64_t max_few_rows = 16;
+
+/// Quantised weights have kernels for each number of rows, since few occur and each costs time.
+inline bool takes_rows_as_argument(const compile::MatmulKernel& matmul) {
+  return matmul.lhs.dim(1).varies() && !is_quantised(matmul.rhs.dtype);
+}
+
+/// The kernel's `m`.
+inline std::int64_t row_capacity(const compile::MatmulKernel& matmul) {
+  return takes_rows_as_argument(matmul) ? max_few_rows : matmul.m();
+}
+
 /// From one row of the left operand to the next, where the kernel reads it.
 std::int64_t lhs_stride(const compile::MatmulKernel& matmul);
 

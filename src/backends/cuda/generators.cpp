@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/cuda/few_rows.h"
 #include "backends/cuda/matrix_scan.h"
 
 namespace warploom::cuda {
@@ -10,6 +11,9 @@ namespace {
 using namespace compile;
 
 constexpr std::size_t small_weight_bytes = 32 << 10;
+
+// Calls with more rows than this are seldom followed by one with few.
+constexpr std::int64_t max_short_rows = 512;
 
 GeneratedKernel generate_matmul(const MatmulKernel& matmul, const Surroundings& surroundings) {
   switch (own_matmul_for(matmul, surroundings.gpu)) {
@@ -67,6 +71,23 @@ GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
   GeneratedKernel kernel = generate_work(step, surroundings);
   kernel.source += write_prefetches(kernel.operands, surroundings.program);
   if (surroundings.is_settling(step)) kernel.may_start_early = false;
+  return kernel;
+}
+
+std::optional<GeneratedKernel> generate_for_other_rows(const Kernel& step,
+                                                       const Surroundings& surroundings) {
+  const auto* matmul = std::get_if<MatmulKernel>(&step);
+  const Gpu& gpu = surroundings.gpu;
+  if (matmul == nullptr || !takes_rows_as_argument(*matmul) || matmul->m() > max_short_rows) {
+    return std::nullopt;
+  }
+  const bool has_few = matmul->m() <= max_few_rows;
+  if (!(has_few ? suits_hopper_matmul : suits_few_row_matmul_but_for_rows)(*matmul, gpu)) {
+    return std::nullopt;
+  }
+  GeneratedKernel kernel = has_few ? generate_hopper_matmul(*matmul, gpu)
+                                   : generate_few_row_matmul(*matmul, surroundings);
+  kernel.source += write_prefetches(kernel.operands, surroundings.program);
   return kernel;
 }
 

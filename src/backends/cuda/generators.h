@@ -10,6 +10,10 @@ namespace warploom::cuda {
 /// Our own kernel for a step.
 GeneratedKernel generate(const compile::Kernel& step, const Surroundings& surroundings);
 
+/// The kernel that a step of short rows will want when they cross `max_few_rows`, either way.
+std::optional<GeneratedKernel> generate_for_other_rows(const compile::Kernel& step,
+                                                       const Surroundings& surroundings);
+
 /// In order of preference.
 enum class OwnMatmul { integer, few_row, hopper, none };
 OwnMatmul own_matmul_for(const compile::MatmulKernel& matmul, const Gpu& gpu);
@@ -20,6 +24,7 @@ OwnAttention own_attention_for(const compile::AttentionKernel& attention, const 
 GeneratedKernel generate_region(const compile::Expr& expr, const Surroundings& surroundings);
 
 bool suits_few_row_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+bool suits_few_row_matmul_but_for_rows(const compile::MatmulKernel& matmul, const Gpu& gpu);
 GeneratedKernel generate_few_row_matmul(const compile::MatmulKernel& matmul,
                                         const Surroundings& surroundings);
 

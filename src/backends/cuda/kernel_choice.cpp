@@ -154,6 +154,12 @@ void KernelChoice::compile(const Program& program) {
     return plan.has_value();
   });
   std::ranges::move(generate_all(own, gpu_, program), std::back_inserter(launches));
+  // Compiled beside the others, these cost little, and spare a later call the wait.
+  const Surroundings surroundings(gpu_, program);
+  for (const Kernel* step : steps) {
+    if (auto other = generate_for_other_rows(*step, surroundings))
+      launches.push_back(*std::move(other));
+  }
   nvrtc_.compile(std::move(launches));
   libraries.get();
 }

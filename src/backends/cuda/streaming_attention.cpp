@@ -69,10 +69,9 @@ GeneratedKernel generate_streaming_attention(const AttentionKernel& attention,
       .name = "streaming_attention", .blocks = t.jobs * t.splits, .threads = threads};
   if (t.splits > 1 && !t.in_cluster)
     kernel.workspace_bytes = kernel.blocks * t.tile * attention.values.size(3) * 16;
-  const bool has_few_queries = attention.queries.size(2) < min_tiled_queries;
   const auto is_settled = [&](const std::optional<View>& view) {
-    return !view ||
-           (has_few_queries ? surroundings.is_settled(*view) : surroundings.is_fixed(*view));
+    return !view || (has_few_queries(attention) ? surroundings.is_settled(*view)
+                                                : surroundings.is_fixed(*view));
   };
   const bool places_are_settled = is_settled(attention.key_lengths) && is_settled(attention.slots);
   kernel.source = fmt::format(

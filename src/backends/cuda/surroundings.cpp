@@ -11,8 +11,7 @@ Surroundings::Surroundings(const Gpu& gpu, const Program& program)
     : gpu(gpu), program(program), uses_(uses_of(program)) {
   const auto streams = [&](int step) {
     const auto* attention = std::get_if<AttentionKernel>(&program.steps[step]);
-    return attention != nullptr && attention->queries.size(2) < min_tiled_queries &&
-           !program.is_on_host(step);
+    return attention != nullptr && has_few_queries(*attention) && !program.is_on_host(step);
   };
   while (settling_step_ < std::ssize(program.steps) && !streams(settling_step_)) ++settling_step_;
 }

@@ -17,8 +17,8 @@ bool suits_tiled_attention(const AttentionKernel& attention) {
     return view.dtype == attention.queries.dtype && size_of(view.dtype) == 2 &&
            view.size(3) % 16 == 0 && moves_in_vectors(view, 8);
   };
-  return attention.queries.size(2) >= min_tiled_queries && fits(attention.queries) &&
-         fits(attention.keys) && fits(attention.values) && fits(attention.result);
+  return !has_few_queries(attention) && fits(attention.queries) && fits(attention.keys) &&
+         fits(attention.values) && fits(attention.result);
 }
 
 GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const Gpu& gpu) {

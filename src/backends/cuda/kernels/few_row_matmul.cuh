@@ -5,8 +5,9 @@
 // k, so a thread loads 8 consecutive values of each, and nothing is shuffled.
 //
 // The generator defines Element, Index, m, n, k, parts, tiles, warps, batch, lhs_stride,
-// has_prologue, weights_are_fixed, prologue() and begin_epilogue(). Operand 0 is rhs, and
-// without a prologue 1 is lhs. `Weights` comes from dense_weights.cuh or quantised_weights.cuh.
+// has_prologue, weights_are_fixed, rows_vary, prologue() and begin_epilogue(). Where rows vary, m
+// is the most that there may be. Operand 0 is rhs, and without a prologue 1 is lhs. `Weights` comes
+// from dense_weights.cuh or quantised_weights.cuh.
 
 constexpr int products = parts * tiles;
 
@@ -14,7 +15,7 @@ extern "C" __global__ __launch_bounds__(32 * warps, Weights::resident_blocks) vo
     const __grid_constant__ Args args) {
   const StepOrder order(args);
   const int warp = threadIdx.x / 32, row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
-  const int first_column = blockIdx.x * tiles * 8;
+  const int first_column = blockIdx.x * tiles * 8, rows = rows_vary ? args.rows : m;
   // A thread takes `Weights::run` rounds of 8 values from one place before it moves on.
   const auto k_at = [&](int round) {
     return (((round / Weights::run * warps + warp) * 4 + quarter) * Weights::run +
@@ -44,7 +45,7 @@ extern "C" __global__ __launch_bounds__(32 * warps, Weights::resident_blocks) vo
 
   // Each result has a thread of its own, which loads the epilogue's operands before the product.
   const int result_row = threadIdx.x / (tiles * 8), result_column = threadIdx.x % (tiles * 8);
-  const bool has_result = result_row < m && first_column + result_column < n;
+  const bool has_result = result_row < rows && first_column + result_column < n;
   const auto end_epilogue = begin_epilogue(
       args, has_result ? result_row : 0, has_result ? first_column + result_column : 0, has_result);
 
@@ -55,7 +56,7 @@ extern "C" __global__ __launch_bounds__(32 * warps, Weights::resident_blocks) vo
   }
   const auto lhs_at = [&](int lhs_row, int at) {
     Element* lhs = has_prologue ? staged : args.operand<Element>(1);
-    if (lhs_row >= m || at >= k) return Eight{};
+    if (lhs_row >= rows || at >= k) return Eight{};
     return *reinterpret_cast<const Eight*>(lhs + lhs_row * lhs_stride + at);
   };
 
