@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -45,9 +46,21 @@ class Function {
   /// inputs' shapes; `sizes` is for any that no input has as a whole axis.
   NamedArrays operator()(const NamedArrays& inputs, const NamedSizes& sizes = {}) const;
 
+  /// Whether a size, branch or loop depends on data. If so, the next three throw.
+  bool depends_on_data() const;
+
   /// A program that is compiled for these sizes alone, to run in a Context with buffers of your
-  /// own. Throws if a size, branch or loop depends on data.
+  /// own.
   Executable at(const NamedSizes& sizes) const;
+
+  /// `ports()`, with numbers for the names of their sizes.
+  std::vector<Port> ports_at(const NamedSizes& sizes) const;
+
+  /// Queues a call on memory of the caller's, as Context::submit does on a CUDA `stream`. There is
+  /// an address for each of `ports()`, which Buffer::borrow must accept. If nobody waits for the
+  /// event, a later call throws what it would have.
+  Event submit(std::span<void* const> addresses, const NamedSizes& sizes,
+               void* stream = nullptr) const;
 
   /// Times each kernel of a call, as Context::profile does.
   std::vector<KernelProfile> profile(const NamedArrays& inputs, const NamedSizes& sizes = {},

@@ -1,6 +1,7 @@
 #include "runtime/context_pool.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "runtime/context_state.h"
@@ -53,24 +54,39 @@ NamedArrays run_on_copies(Context& context, const ExecutableState& program,
   return results;
 }
 
+std::vector<std::size_t> places_of(std::span<const Port> wanted,
+                                   std::span<const FunctionPort> all) {
+  std::vector<std::size_t> places;
+  for (const Port& port : wanted) {
+    const auto matches = [&](const FunctionPort& other) {
+      return other.kind == port.kind && other.name == port.name;
+    };
+    places.push_back(std::ranges::find_if(all, matches) - all.begin());
+  }
+  return places;
+}
+
 }  // namespace
 
-Context& ContextPool::Worker::context_for(const std::shared_ptr<const ExecutableState>& program) {
-  const auto known =
-      std::ranges::find(contexts, program.get(), [](auto& entry) { return entry.first; });
-  if (known != contexts.end()) {
-    contexts.splice(contexts.begin(), contexts, known);
-    return known->second;
+ContextPool::Entry& ContextPool::Worker::entry_for(
+    const std::shared_ptr<const ExecutableState>& program, bool borrows) {
+  const auto known = std::ranges::find_if(entries, [&](const Entry& entry) {
+    return entry.context.state_->executable == program && entry.borrows == borrows;
+  });
+  if (known != entries.end()) {
+    entries.splice(entries.begin(), entries, known);
+    return *known;
   }
   Backend& backend = *program->device.state().backend;
   const bool shares = backend.shares_scratch();
-  if (contexts.size() >= (shares ? max_shared_contexts : max_own_contexts)) contexts.pop_back();
-  if (!shares)
-    return contexts.emplace_front(program.get(), Context(std::make_unique<ContextState>(program)))
-        .second;
+  if (entries.size() >= (shares ? max_shared_contexts : max_own_contexts)) entries.pop_back();
+  if (!shares) {
+    return entries.emplace_front(Entry{Context(std::make_unique<ContextState>(program)), borrows});
+  }
 
   // A GPU's ports lie after the arena, so that their addresses last and launches can be replayed.
-  const std::span<const Port> ports = backend.is_host() ? std::span<const Port>() : program->ports;
+  const std::span<const Port> ports =
+      backend.is_host() || borrows ? std::span<const Port>() : program->ports;
   std::size_t offset = aligned(program->program.arena_bytes + program->module->workspace_bytes());
   std::size_t bytes = offset;
   for (const Port& port : ports) bytes += aligned(port.type.bytes());
@@ -78,7 +94,7 @@ Context& ContextPool::Worker::context_for(const std::shared_ptr<const Executable
     // With room to spare, sizes that creep upwards seldom have to start again.
     const std::size_t room =
         scratch ? std::max(bytes, scratch->size() + scratch->size() / 4) : bytes;
-    contexts.clear();
+    entries.clear();
     scratch.reset();
     scratch = backend.allocate_scratch(room);
   }
@@ -90,26 +106,63 @@ Context& ContextPool::Worker::context_for(const std::shared_ptr<const Executable
     context->buffers[i] = Buffer::borrow(program->device, type, address);
     offset += aligned(type.bytes());
   }
-  return contexts.emplace_front(program.get(), Context(std::move(context))).second;
+  return entries.emplace_front(Entry{Context(std::move(context)), borrows});
+}
+
+void ContextPool::Worker::retire(bool waits) {
+  for (; !queued.empty() && (waits || queued.front().is_done()); queued.pop_front()) {
+    queued.front().wait();
+  }
+}
+
+std::list<ContextPool::Worker> ContextPool::take_worker() {
+  const std::scoped_lock lock(mutex_);
+  if (idle_.empty()) idle_.emplace_back();
+  std::list<Worker> taken;
+  taken.splice(taken.begin(), idle_, idle_.begin());
+  return taken;
+}
+
+void ContextPool::give_back(std::list<Worker>& taken) {
+  const std::scoped_lock lock(mutex_);
+  idle_.splice(idle_.begin(), taken);
 }
 
 NamedArrays ContextPool::run(const std::shared_ptr<const ExecutableState>& program,
                              const NamedArrays& values, Profile* profile) {
-  std::list<Worker> taken;
-  {
-    const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) idle_.emplace_back();
-    taken.splice(taken.begin(), idle_, idle_.begin());
-  }
-  Context& context = taken.front().context_for(program);
+  std::list<Worker> taken = take_worker();
+  taken.front().retire(/*waits=*/true);
+  Context& context = taken.front().entry_for(program, /*borrows=*/false).context;
   NamedArrays results = program->device.state().backend->is_host()
                             ? run_in_place(*context.state_, values)
                             : run_on_copies(context, *program, values);
   if (profile != nullptr)
     std::ranges::move(context.profile(profile->runs), std::back_inserter(profile->kernels));
-  const std::scoped_lock lock(mutex_);
-  idle_.splice(idle_.begin(), taken);
+  give_back(taken);
   return results;
+}
+
+Event ContextPool::submit(const std::shared_ptr<const ExecutableState>& program,
+                          std::span<const FunctionPort> ports, std::span<void* const> addresses,
+                          void* stream) {
+  std::list<Worker> taken = take_worker();
+  Worker& worker = taken.front();
+  // Only a stream's own order keeps the runs that share the scratch memory apart.
+  worker.retire(/*waits=*/std::exchange(worker.stream, stream) != stream);
+  Entry& entry = worker.entry_for(program, /*borrows=*/true);
+  if (entry.places.empty()) entry.places = places_of(program->ports, ports);
+  ContextState& context = *entry.context.state_;
+  for (std::size_t i = 0; i < entry.places.size(); ++i) {
+    void* address = addresses[entry.places[i]];
+    const TensorType& type = program->ports[i].type;
+    Buffer& buffer = context.buffers[i];
+    if ((buffer && buffer.address() == address) || type.bytes() == 0) continue;
+    buffer = Buffer::borrow(program->device, type, address);
+    context.is_bound = false;
+  }
+  Event event = worker.queued.emplace_back(context.submit(stream));
+  give_back(taken);
+  return event;
 }
 
 }  // namespace warploom::runtime

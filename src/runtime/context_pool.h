@@ -1,10 +1,12 @@
 #pragma once
 
+#include <deque>
 #include <list>
 #include <memory>
 #include <mutex>
 
 #include "runtime/executable_state.h"
+#include "warploom/function.h"
 
 namespace warploom::runtime {
 
@@ -14,21 +16,39 @@ struct Profile {
   std::vector<KernelProfile> kernels;
 };
 
-/// Runs programs on arrays. The runs of one thread share one block of scratch memory, so that many
-/// sizes take no more of it than the largest. Thread-safe.
+/// Runs programs on arrays or addresses. The runs of one thread share one block of scratch memory,
+/// so that many sizes take no more of it than the largest. Thread-safe.
 class ContextPool {
  public:
   /// Takes the inputs and states that the program has from `values`; gives its outputs and states.
   NamedArrays run(const std::shared_ptr<const ExecutableState>& program, const NamedArrays& values,
                   Profile* profile);
 
+  /// See Function::submit. The program's ports are among `ports`, which are the same in every call.
+  Event submit(const std::shared_ptr<const ExecutableState>& program,
+               std::span<const FunctionPort> ports, std::span<void* const> addresses, void* stream);
+
  private:
+  struct Entry {
+    Context context;
+    bool borrows = false;             ///< Its ports are the caller's memory.
+    std::vector<std::size_t> places;  ///< If so, of each port's address.
+  };
+
   struct Worker {
-    Context& context_for(const std::shared_ptr<const ExecutableState>& program);
+    Entry& entry_for(const std::shared_ptr<const ExecutableState>& program, bool borrows);
+    /// Throws the faults of queued runs that have ended.
+    void retire(bool waits);
 
     std::shared_ptr<Memory> scratch;
-    std::list<std::pair<const ExecutableState*, Context>> contexts;  ///< The latest used first.
+    std::list<Entry> entries;  ///< The latest used first.
+    std::deque<Event> queued;  ///< All are on `stream`.
+    void* stream = nullptr;
   };
+
+  /// A list of one. If its run throws, it is not given back.
+  std::list<Worker> take_worker();
+  void give_back(std::list<Worker>& taken);
 
   std::mutex mutex_;
   std::list<Worker> idle_;

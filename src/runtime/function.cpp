@@ -22,6 +22,17 @@ std::vector<KernelProfile> Function::profile(const NamedArrays& inputs, const Na
   return std::move(profile.kernels);
 }
 
+bool Function::depends_on_data() const { return graph_->depends_on_data(); }
+
+std::vector<Port> Function::ports_at(const NamedSizes& sizes) const {
+  return graph_->ports_at(sizes);
+}
+
+Event Function::submit(std::span<void* const> addresses, const NamedSizes& sizes,
+                       void* stream) const {
+  return graph_->submit(addresses, sizes, stream);
+}
+
 Executable Function::at(const NamedSizes& sizes) const { return Executable(graph_->at(sizes)); }
 
 FunctionCounts Function::counts() const { return graph_->counts(); }

@@ -149,13 +149,36 @@ std::vector<Array> StagedGraph::call(const Steps& steps, const ir::Subgraph& sub
   return results;
 }
 
-std::shared_ptr<const ExecutableState> StagedGraph::at(const NamedSizes& sizes) const {
-  if (steps_.size() != 1) {
+ir::SizeEvaluator StagedGraph::evaluator_of(const NamedSizes& sizes) const {
+  if (depends_on_data()) {
     reject("the graph has a size, branch or loop that depends on data, so it is no single program");
   }
   require_sizes(sizes);
-  ir::SizeEvaluator evaluator(sizes);
+  return ir::SizeEvaluator(sizes);
+}
+
+std::shared_ptr<const ExecutableState> StagedGraph::at(const NamedSizes& sizes) const {
+  ir::SizeEvaluator evaluator = evaluator_of(sizes);
   return steps_[0].programs->specialised(evaluator);
+}
+
+std::vector<Port> StagedGraph::ports_at(const NamedSizes& sizes) const {
+  ir::SizeEvaluator evaluate = evaluator_of(sizes);
+  std::vector<Port> ports;
+  ports.reserve(ports_.size());
+  for (const auto& [name, kind, spec] : ports_) {
+    ports.push_back({name, kind, {spec.dtype, evaluate(spec.shape)}});
+  }
+  return ports;
+}
+
+Event StagedGraph::submit(std::span<void* const> addresses, const NamedSizes& sizes,
+                          void* stream) const {
+  if (addresses.size() != ports_.size()) {
+    reject("the function has {} ports, and is given {} addresses", ports_.size(), addresses.size());
+  }
+  ir::SizeEvaluator evaluator = evaluator_of(sizes);
+  return contexts_.submit(steps_[0].programs->at(evaluator), ports_, addresses, stream);
 }
 
 FunctionCounts StagedGraph::counts() const {

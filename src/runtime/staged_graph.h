@@ -22,7 +22,10 @@ class StagedGraph {
   std::optional<NamedArrays> operator()(NamedArrays inputs, NamedSizes sizes,
                                         Profile* profile = nullptr) const;
 
+  bool depends_on_data() const { return steps_.size() != 1; }
   std::shared_ptr<const ExecutableState> at(const NamedSizes& sizes) const;
+  std::vector<Port> ports_at(const NamedSizes& sizes) const;
+  Event submit(std::span<void* const> addresses, const NamedSizes& sizes, void* stream) const;
 
   const Device& device() const { return device_; }
   const std::vector<FunctionPort>& ports() const { return ports_; }
@@ -37,6 +40,8 @@ class StagedGraph {
     std::vector<Steps> subgraphs;             ///< A branch's two, or a loop's one.
   };
 
+  /// Throws if the graph is no single program.
+  ir::SizeEvaluator evaluator_of(const NamedSizes& sizes) const;
   Steps plan(const Graph& graph, const compile::Given& given, const Dims& wanted,
              const CompileOptions& options);
   std::optional<NamedArrays> run(const Steps& steps, NamedArrays values, NamedSizes sizes,
