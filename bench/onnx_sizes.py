@@ -5,6 +5,7 @@ relative error and the times, and exits with 1 if a result differs. It needs `ma
 """
 
 import argparse
+import importlib.metadata
 import json
 import resource
 import statistics
@@ -16,9 +17,10 @@ from typing import Any
 
 import numpy as np
 
+from bench import onnx_kokoro
 from bench.onnx_parity import minilm, open_peer, sentences
 from bench.onnx_quantised import smollm, step_inputs, token_ids
-from bench.program import WORK, Arrays
+from bench.program import ROOT, WORK, Arrays
 from bench.rows import need
 
 SENTENCES = [
@@ -66,6 +68,18 @@ def kokoro(_: Path) -> Series:
     return download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), calls, 1e-3
 
 
+def silero(_: Path) -> Series:
+    """32 ms of speech at a time, with the state that ONNX Runtime made of the call before."""
+    package = importlib.metadata.distribution("silero-vad")
+    model = Path(str(package.locate_file("silero_vad/data/silero_vad.onnx")))
+    speech = need("soundfile").read(ROOT / "samples/hello.flac", dtype="float32")[0]
+    peer, state, calls = open_peer(model, 1), np.zeros((2, 1, 128), np.float32), []
+    for frame in np.lib.stride_tricks.sliding_window_view(speech, 576)[::512]:
+        calls.append({"input": frame[None].copy(), "state": state, "sr": np.array(16000)})
+        state = peer.run(None, calls[-1])[1]
+    return model, calls, 1e-4
+
+
 def sentence_lengths(_: Path) -> Series:
     counts = np.random.RandomState(0).permutation(np.arange(5, 205))
     return minilm(), [sentences(1, count) for count in counts], 1e-4
@@ -85,6 +99,7 @@ def growing_cache(work: Path) -> Series:
 SERIES: dict[str, Callable[[Path], Series]] = {
     "minilm": sentence_lengths,
     "smollm": growing_cache,
+    "silero": silero,
     "piper": piper,
     "kokoro": kokoro,
 }
@@ -164,6 +179,12 @@ def main() -> int:
         summary = summarise(records)
         if name == "piper":
             summary["heard"] = heard(records)
+        if name == "kokoro":
+            summary["error of the samples"] = summary["largest error"]
+            device = need("warploom").Device(arguments.device, threads=arguments.threads)
+            summary |= onnx_kokoro.compare(series[0], series[1], device, arguments.work)
+            # Its durations must agree too.
+            agrees = agrees and summary["error of the samples"] < float("inf")
         agrees = agrees and summary["largest error"] <= series[2]
         print(name, json.dumps(summary, indent=2), flush=True)
     return 0 if agrees else 1

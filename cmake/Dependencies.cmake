@@ -4,6 +4,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
 
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(images REQUIRED IMPORTED_TARGET lcms2 libexif libgif libjpeg libpng libwebp

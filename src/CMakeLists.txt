@@ -8,6 +8,10 @@ add_library(warploom::warploom ALIAS warploom)
 target_include_directories(warploom PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 # libcurl, libheif and libtiff are loaded on first use, so the build needs only their headers.
 target_include_directories(warploom SYSTEM PRIVATE ${CURL_INCLUDE_DIRS} ${lazy_images_INCLUDE_DIRS})
+# Only one file sees Eigen.
+get_target_property(eigen_folder Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
+set_source_files_properties(ir/decomposition_methods.cpp PROPERTIES COMPILE_OPTIONS
+                                                                    "-isystem${eigen_folder}")
 target_compile_definitions(warploom PRIVATE WARPLOOM_VERSION="${PROJECT_VERSION}")
 # Or a program's unoptimised copies of shared templates would replace the library's.
 target_link_options(warploom PRIVATE LINKER:-Bsymbolic-functions)

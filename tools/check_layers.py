@@ -20,7 +20,7 @@ LAYERS = {
     "import": "onnx onnx_runner",
     "text": "chat tokenizer",
     "media": "audio image segmentation transcript",
-    "nn": "flow nn",
+    "nn": "flow layers nn",
     "models": "",  # And every public header that is not listed.
     "capi": "c_api",
     "server": "",

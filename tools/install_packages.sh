@@ -7,7 +7,7 @@ case "${1:-}" in
     packages=(ca-certificates ccache cmake g++ ninja-build pkg-config
       libcli11-dev libcurl4-openssl-dev libfmt-dev libhwy-dev libkissfft-dev libpcre2-dev
       libmpg123-dev libsndfile1-dev libsoxr-dev nlohmann-json3-dev zlib1g-dev libutf8proc-dev libxxhash-dev
-      libmd-dev libminizip-dev
+      libeigen3-dev libmd-dev libminizip-dev
       libexif-dev libgif-dev libheif-dev libjpeg-dev liblcms2-dev libpng-dev libtiff-dev libwebp-dev
       libshaderc-dev libvulkan-dev spirv-tools
       libonnx-dev libonnx-testdata libprotobuf-dev protobuf-compiler

@@ -104,7 +104,7 @@ Tensor ifft(const Tensor& complex, int axis = -2);
 /// The n / 2 + 1 bins that determine the rest.
 Tensor rfft(const Tensor& real, int axis = -1);
 /// `length` real values, from their length / 2 + 1 bins.
-Tensor irfft(const Tensor& complex, std::int64_t length, int axis = -2);
+Tensor irfft(const Tensor& complex, const Dim& length, int axis = -2);
 
 struct StftOptions {
   bool centred = false;   ///< Pads the signal by reflection, with half a window on each side.

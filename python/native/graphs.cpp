@@ -1,7 +1,7 @@
 // Tensors, their sizes, and custom ops. The other ops are in ops.cpp.
 
 #include <array>
-#include <span>
+#include <iterator>
 
 #include "op_table.h"
 #include "warploom/bitwise.h"
@@ -35,10 +35,13 @@ Tensor bitwise(const Operand& a, const Operand& b) {
 void bind_dim(nb::module_& module) {
   using Operation = Dim::Operation;
   nb::class_<NamedSize> size(module, "Dim",
-                             "A named size, or an expression over some. Division rounds down.");
+                             "A named size, or an expression over some. Division rounds down.",
+                             nb::dynamic_attr());
+  const auto inherits = nb::call_policy<InheritsKernels>();
   size.def(nb::init<std::string>(), "name"_a)
       .def("__repr__", [](const NamedSize& self) { return to_string(self.dim); })
-      .def("__neg__", [](const NamedSize& self) { return -self.dim; })
+      .def(
+          "__neg__", [](const NamedSize& self) { return -self.dim; }, inherits)
       .def("__hash__",
            [](const NamedSize& self) { return nb::hash(nb::cast(to_string(self.dim))); })
       .def(
@@ -48,8 +51,9 @@ void bind_dim(nb::module_& module) {
             return nb::try_cast(other, dim) && self.dim == dim;
           },
           nb::is_operator())
-      .def_static("min", [](const Dim& a, const Dim& b) { return min(a, b); })
-      .def_static("max", [](const Dim& a, const Dim& b) { return max(a, b); });
+      .def_static(
+          "min", [](const Dim& a, const Dim& b) { return min(a, b); }, inherits)
+      .def_static("max", [](const Dim& a, const Dim& b) { return max(a, b); }, inherits);
   for (const auto& [name, operation] :
        std::array<std::pair<std::string, Operation>, 5>{{{"add", Operation::add},
                                                          {"sub", Operation::subtract},
@@ -60,7 +64,8 @@ void bind_dim(nb::module_& module) {
       const auto apply = [is_reflected, op = operation](const NamedSize& a, const Dim& b) {
         return is_reflected ? Dim::apply(op, b, a.dim) : Dim::apply(op, a.dim, b);
       };
-      size.def(((is_reflected ? "__r" : "__") + name + "__").c_str(), apply, nb::is_operator());
+      size.def(((is_reflected ? "__r" : "__") + name + "__").c_str(), apply, nb::is_operator(),
+               inherits);
     }
   }
 }
@@ -114,7 +119,12 @@ void bind_tensor(nb::module_& module) {
                             nb::dynamic_attr());
   tensor.def_prop_ro("dtype", [](const Tensor& x) { return to_string(x.dtype()); })
       .def_prop_ro(
-          "shape", [](const Tensor& x) { return nb::tuple(nb::cast(x.dims())); },
+          "shape",
+          [](nb::pointer_and_handle<Tensor> x) {
+            const nb::tuple shape(nb::cast(x.p->dims()));
+            inherit_kernels(shape, {x.h});
+            return shape;
+          },
           nb::for_getter(nb::sig("def shape(self, /) -> tuple[int | Dim, ...]")))
       .def_prop_ro("ndim", &Tensor::rank)
       .def("__repr__", [](const Tensor& x) { return "Tensor(" + to_string(x.spec()) + ")"; })
@@ -171,10 +181,16 @@ std::vector<Tensor> python_op(std::string name, const std::vector<Tensor>& input
   });
 }
 
-/// `object` itself, or the items of a list or a tuple.
+/// `object` itself, or what is in its nested lists and tuples.
 std::vector<nb::handle> items_of(nb::handle object) {
   if (!nb::isinstance<nb::list>(object) && !nb::isinstance<nb::tuple>(object)) return {object};
-  return nb::cast<std::vector<nb::handle>>(object);
+  std::vector<nb::handle> items;
+  for (const nb::handle each : object) std::ranges::copy(items_of(each), std::back_inserter(items));
+  return items;
+}
+
+nb::object kernels_of(nb::handle object) {
+  return nb::getattr(object, "_kernels", nb::frozenset());
 }
 
 }  // namespace
@@ -190,18 +206,20 @@ double exact_double(const Scalar& value) {
   return rounded;
 }
 
-void InheritsKernels::postcall(PyObject** args, std::size_t count, nb::handle result) {
-  if (!result.is_valid()) return;
+void inherit_kernels(nb::handle heirs, const std::vector<nb::handle>& sources) {
   nb::object kernels = nb::frozenset();
-  for (const nb::handle argument : std::span(args, count)) {
-    for (const nb::handle item : items_of(argument)) {
-      if (nb::hasattr(item, "_kernels")) kernels = kernels | item.attr("_kernels");
-    }
+  for (const nb::handle source : sources) {
+    for (const nb::handle item : items_of(source)) kernels = kernels | kernels_of(item);
   }
   if (nb::len(kernels) == 0) return;
-  for (const nb::handle item : items_of(result)) {
-    if (nb::hasattr(item, "__dict__")) item.attr("_kernels") = kernels;
+  for (const nb::handle item : items_of(heirs)) {
+    if (nb::hasattr(item, "__dict__")) item.attr("_kernels") = kernels | kernels_of(item);
   }
+}
+
+void InheritsKernels::postcall(PyObject** args, std::size_t count, nb::handle result) {
+  if (!result.is_valid() || count == 0) return;
+  inherit_kernels(result.is_none() ? args[0] : result, {args, args + count});
 }
 
 void bind_graphs(nb::module_& module) {

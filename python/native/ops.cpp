@@ -1,6 +1,5 @@
 // The table of ops. A row here, and `make stubs`, are all that an op needs to be in Python.
 
-#include <algorithm>
 #include <numeric>
 
 #include "op_table.h"
@@ -12,29 +11,13 @@
 namespace warploom::python {
 namespace {
 
-using Ops = OpsOf<nb::module_>;
-using T = const Tensor&;
-using Optional = const std::optional<Tensor>&;
-using Word = std::string_view;
 using Axes = std::optional<std::variant<int, std::vector<int>>>;
-
-Tensor present(Optional tensor) { return tensor.value_or(Tensor()); }
 
 std::vector<int> axes_of(T x, const Axes& axes) {
   if (axes) return axes->index() == 0 ? std::vector{std::get<0>(*axes)} : std::get<1>(*axes);
   std::vector<int> all(x.rank());
   std::iota(all.begin(), all.end(), 0);
   return all;
-}
-
-/// The enumerator that has the place of `word` among `words`.
-template <typename Enum>
-Enum named(Word word, const std::vector<Word>& words) {
-  const auto found = std::ranges::find(words, word);
-  if (found != words.end()) return static_cast<Enum>(found - words.begin());
-  std::string message = "'" + std::string(word) + "' is not one of";
-  for (const Word each : words) message.append(each == words[0] ? " " : ", ").append(each);
-  throw Error(ErrorKind::invalid_argument, message);
 }
 
 ScatterOptions scattering(Word mode, bool from_end) {
@@ -70,6 +53,8 @@ void bind_elementwise(const Ops& ops) {
       {"asin", asin}, {"acos", acos}, {"atan", atan}, {"sinh", sinh}, {"cosh", cosh}, {"tanh", tanh},
       {"asinh", asinh}, {"acosh", acosh}, {"atanh", atanh}, {"degrees", degrees},
       {"radians", radians}, {"isnan", isnan}, {"isinf", isinf}, {"isfinite", isfinite},
+      {"isposinf", isposinf}, {"isneginf", isneginf}, {"relu_squared", relu_squared},
+      {"to_fp8", to_fp8}, {"from_fp8", from_fp8},
       {"logical_not", logical_not}, {"relu", relu}, {"relu6", relu6}, {"selu", selu},
       {"sigmoid", sigmoid}, {"log_sigmoid", log_sigmoid}, {"silu", silu}, {"gelu", gelu},
       {"gelu_tanh", gelu_tanh}, {"softplus", softplus}, {"softsign", softsign}, {"mish", mish},
@@ -86,7 +71,7 @@ void bind_elementwise(const Ops& ops) {
       {"logical_and", logical_and}, {"logical_or", logical_or}, {"logical_xor", logical_xor},
       {"logaddexp", logaddexp}, {"atan2", atan2}, {"integer_power", integer_power},
       {"swiglu", swiglu}, {"matmul", matmul}, {"inner", inner}, {"outer", outer}, {"kron", kron},
-      {"cross", cross}, {"solve", solve}};
+      {"cross", cross}, {"solve", solve}, {"hypot", hypot}, {"array_equal", array_equal}};
   for (const auto& [name, function] : of_tensors) ops.def(name, function, "a"_a, "b"_a);
 
   ops.def("where", where, "condition"_a, "if_true"_a, "if_false"_a)
@@ -95,8 +80,11 @@ void bind_elementwise(const Ops& ops) {
       .def("quantise", quantise, "weight"_a, "dtype"_a)
       .def("clip", clip, "x"_a, "low"_a, "high"_a)
       .def("isclose", isclose, "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8)
+      .def("allclose", allclose, "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8)
       .def("nan_to_num", nan_to_num, "x"_a, "nan"_a = 0.0, "posinf"_a = nb::none(), "neginf"_a = nb::none())
       .def("leaky_relu", leaky_relu, "x"_a, "slope"_a = 0.01)
+      .def("heaviside", heaviside, "x"_a, "threshold"_a = 0.0)
+      .def("quick_gelu", quick_gelu, "x"_a, "alpha"_a = 1.702)
       .def("elu", elu, "x"_a, "alpha"_a = 1.0)
       .def("celu", celu, "x"_a, "alpha"_a = 1.0)
       .def("hard_sigmoid", hard_sigmoid, "x"_a, "slope"_a = 1.0 / 6, "offset"_a = 0.5)
@@ -116,7 +104,7 @@ void reduction(const Ops& ops, const char* name, Tensor (*reduce)(T, const std::
 void bind_reductions(const Ops& ops) {
   const std::vector<Named<Tensor(T, const std::vector<int>&, bool)>> plain = {
       {"sum", sum}, {"mean", mean}, {"max", max}, {"min", min}, {"prod", prod}, {"all", all},
-      {"any", any}, {"logsumexp", logsumexp}, {"median", median}};
+      {"any", any}, {"logsumexp", logsumexp}, {"median", median}, {"count_nonzero", count_nonzero}};
   for (const auto& [name, function] : plain) reduction(ops, name, function);
   reduction(ops, "var", variance, "ddof"_a = 0);
   reduction(ops, "std", stddev, "ddof"_a = 0);
@@ -133,7 +121,23 @@ void bind_reductions(const Ops& ops) {
   ops.def("argmax", argmax, "x"_a, "axis"_a, "keepdims"_a = false)
       .def("argmin", argmin, "x"_a, "axis"_a, "keepdims"_a = false)
       .def("softmax", softmax, "x"_a, "axis"_a = -1)
+      .def("softmin", softmin, "x"_a, "axis"_a = -1)
       .def("log_softmax", log_softmax, "x"_a, "axis"_a = -1)
+      .def("diff", diff, "x"_a, "axis"_a = -1, "order"_a = 1);
+}
+
+void bind_norms(const Ops& ops) {
+  ops.def("batch_norm", [](T x, T centre, T spread, Optional gain, Optional bias, double epsilon) {
+             return batch_norm(x, centre, spread, present(gain), present(bias), epsilon);
+           }, "x"_a, "mean"_a, "variance"_a, "gain"_a = nb::none(), "bias"_a = nb::none(), "epsilon"_a = 1e-5)
+      .def("instance_norm", [](T x, Optional gain, Optional bias, double epsilon) { return instance_norm(x, present(gain), present(bias), epsilon); },
+           "x"_a, "gain"_a = nb::none(), "bias"_a = nb::none(), "epsilon"_a = 1e-5)
+      .def("local_response_norm", local_response_norm, "x"_a, "size"_a, "alpha"_a = 1e-4, "beta"_a = 0.75, "bias"_a = 1.0)
+      .def("normalise", [](T x, const Axes& axes, double p, double epsilon) { return normalise(x, axes_of(x, axes), p, epsilon); },
+           "x"_a, "axis"_a = -1, "p"_a = 2.0, "epsilon"_a = 1e-12)
+      .def("standardise", [](T x, const Axes& axes, double epsilon) { return standardise(x, axes_of(x, axes), epsilon); },
+           "x"_a, "axis"_a = nb::none(), "epsilon"_a = 1e-9)
+      .def("cosine_similarity", cosine_similarity, "a"_a, "b"_a, "axis"_a = -1, "epsilon"_a = 1e-8)
       .def("layer_norm", [](T x, Optional gain, Optional bias, double epsilon) { return layer_norm(x, present(gain), present(bias), epsilon); },
            "x"_a, "gain"_a = nb::none(), "bias"_a = nb::none(), "epsilon"_a = 1e-5)
       .def("rms_norm", [](T x, Optional gain, double epsilon) { return rms_norm(x, present(gain), epsilon); },
@@ -143,8 +147,10 @@ void bind_reductions(const Ops& ops) {
            }, "x"_a, "groups"_a, "gain"_a = nb::none(), "bias"_a = nb::none(), "epsilon"_a = 1e-5);
 }
 
-Tensor any_pad(T x, int axis, const Dim& before, const Dim& after, const Scalar& value, Word mode) {
-  if (mode == "constant") return pad(x, axis, before, after, exact_double(value));
+Tensor any_pad(T x, int axis, const Dim& before, const Dim& after, const Operand& value, Word mode) {
+  if (const std::optional<double> number = value.number(); mode == "constant") {
+    return number ? pad(x, axis, before, after, *number) : pad(x, axis, before, after, value.tensor());
+  }
   return pad(x, axis, before, after, named<PadMode>(mode, {"edge", "reflect", "symmetric", "wrap"}));
 }
 
@@ -172,6 +178,8 @@ void bind_shapes(const Ops& ops) {
       .def("repeat_each", repeat_each, "x"_a, "counts"_a, "total"_a, "axis"_a)
       .def("roll", roll, "x"_a, "shift"_a, "axis"_a)
       .def("pad", any_pad, "x"_a, "axis"_a, "before"_a, "after"_a, "value"_a = 0.0, nb::kw_only(), "mode"_a = "constant")
+      .def("dilate", dilate, "x"_a, "axis"_a, "factor"_a)
+      .def("as_strided", as_strided, "x"_a, "shape"_a, "strides"_a, "offset"_a = 0)
       .def("sliding_windows", sliding_windows, "x"_a, "axis"_a, "size"_a, "step"_a = 1, "dilation"_a = 1)
       .def("pixel_shuffle", pixel_shuffle, "x"_a, "factor"_a)
       .def("pixel_unshuffle", pixel_unshuffle, "x"_a, "factor"_a)
@@ -200,6 +208,7 @@ void bind_indexing(const Ops& ops) {
       .def("slice_update", slice_update, "x"_a, "block"_a, "starts"_a)
       .def("dynamic_slice", dynamic_slice, "x"_a, "axis"_a, "start"_a, "count"_a)
       .def("dynamic_slice_update", dynamic_slice_update, "x"_a, "block"_a, "axis"_a, "start"_a)
+      .def("reverse_prefixes", reverse_prefixes, "x"_a, "lengths"_a, "axis"_a)
       .def("one_hot", one_hot, "indices"_a, "depth"_a, "axis"_a = -1, "dtype"_a = "f32")
       .def("nonzero", [](T x) { const Counted y = nonzero(x); return std::tuple(y.values, y.count); },
            "x"_a, "The coordinates, padded with zeros, and their count.")
@@ -231,6 +240,7 @@ void bind_random(const Ops& ops) {
       .def("random_gumbel", random_gumbel, "key"_a, "shape"_a, dtype)
       .def("random_laplace", random_laplace, "key"_a, "shape"_a, dtype)
       .def("random_truncated_normal", random_truncated_normal, "key"_a, "shape"_a, "low"_a, "high"_a, dtype)
+      .def("random_multivariate_normal", random_multivariate_normal, "key"_a, "mean"_a, "covariance"_a, "shape"_a = Shape())
       .def("random_bernoulli", random_bernoulli, "key"_a, "probabilities"_a)
       .def("random_categorical", random_categorical, "key"_a, "logits"_a, "axis"_a = -1)
       .def("random_permutation", random_permutation, "key"_a, "count"_a);
@@ -248,15 +258,27 @@ void windowed(const Ops& ops, const char* name, const auto& function, const auto
 template <typename Target>
 void resizing(const Ops& ops, const char* name, Tensor (*function)(T, const Target&, const ResizeOptions&), nb::arg target) {
   ops.def(name, [function](T x, const Target& to, Word mode, Word coordinates, Word rounding, bool antialias,
-                           bool exclude_outside, double cubic_coefficient) {
+                           bool exclude_outside, double cubic_coefficient, double extrapolation) {
     return function(x, to, {
         interpolation(mode),
         named<Coordinates>(coordinates, {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                         "tf_half_pixel_for_nn", "asymmetric", "align_corners"}),
+                                         "tf_half_pixel_for_nn", "asymmetric", "align_corners", "tf_crop_and_resize"}),
         named<Rounding>(rounding, {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
-        antialias, exclude_outside, cubic_coefficient});
+        antialias, exclude_outside, cubic_coefficient, extrapolation});
   }, "x"_a, target, "mode"_a = "linear", nb::kw_only(), "coordinates"_a = "half_pixel", "rounding"_a = "round_prefer_ceil",
-     "antialias"_a = false, "exclude_outside"_a = false, "cubic_coefficient"_a = -0.75);
+     "antialias"_a = false, "exclude_outside"_a = false, "cubic_coefficient"_a = -0.75, "extrapolation"_a = 0.0);
+}
+
+/// Each is (axis, size), or (axis, size, start, end) for a crop.
+using ListedAxes = std::vector<std::variant<std::tuple<int, Dim>, std::tuple<int, Dim, double, double>>>;
+
+Tensor resize_listed(T x, const ListedAxes& listed, const ResizeOptions& options) {
+  std::vector<ResizedAxis> axes;
+  for (const auto& each : listed) {
+    const auto [axis, size, start, end] = each.index() == 0 ? std::tuple_cat(std::get<0>(each), std::tuple(0.0, 1.0)) : std::get<1>(each);
+    axes.push_back({axis, size, {}, start, end});
+  }
+  return resize_axes(x, axes, options);
 }
 
 void bind_images(const Ops& ops) {
@@ -271,6 +293,7 @@ void bind_images(const Ops& ops) {
   windowed<T, Dims, Shape>(ops, "col2im", &col2im, "columns"_a, "sizes"_a, "window"_a);
   resizing(ops, "resize", resize, "sizes"_a);
   resizing(ops, "rescale", rescale, "scales"_a);
+  resizing(ops, "resize_axes", resize_listed, "axes"_a);
   ops.def("max_unpool", max_unpool, "x"_a, "indices"_a, "sizes"_a)
       .def("adaptive_average_pool", adaptive_average_pool, "x"_a, "sizes"_a)
       .def("adaptive_max_pool", adaptive_max_pool, "x"_a, "sizes"_a)
@@ -279,10 +302,11 @@ void bind_images(const Ops& ops) {
       .def("grid_sample", [](T x, T grid, Word mode, Word padding, bool align_corners) {
              return grid_sample(x, grid, {interpolation(mode), named<GridPadding>(padding, {"zeros", "border", "reflection"}), align_corners});
            }, "x"_a, "grid"_a, "mode"_a = "linear", "padding"_a = "zeros", "align_corners"_a = false)
-      .def("roi_align", [](T x, T boxes, T images, std::int64_t height, std::int64_t width, double scale, int samples, bool aligned) {
-             return roi_align(x, boxes, images, height, width, {scale, samples, aligned});
+      .def("roi_align", [](T x, T boxes, T images, std::int64_t height, std::int64_t width, double scale, int samples, bool aligned,
+                           bool takes_largest) {
+             return roi_align(x, boxes, images, height, width, {scale, samples, aligned, takes_largest});
            }, "x"_a, "boxes"_a, "images"_a, "height"_a, "width"_a, nb::kw_only(), "spatial_scale"_a = 1.0, "samples"_a = 0,
-           "aligned"_a = true)
+           "aligned"_a = true, "takes_largest"_a = false)
       .def("non_max_suppression", [](T boxes, T scores, const Operand& iou, std::optional<double> least,
                                      std::optional<std::int64_t> most, bool centred) {
              const Counted y = non_max_suppression(boxes, scores, {iou, least, most.value_or(INT64_MAX), centred});
@@ -313,8 +337,10 @@ void bind_layers(const Ops& ops) {
              return conv_transpose(x, weight, present(b), {steps, pads, gaps, groups}, extra);
            }, "x"_a, "weight"_a, bias, nb::kw_only(), stride, padding, dilation, "groups"_a = 1, "output_padding"_a = Shape())
       .def("split_heads", split_heads, "x"_a, "heads"_a)
-      .def("rope", [](T x, T cos, T sin, bool adjacent) { return rope(x, cos, sin, adjacent ? RopePairs::adjacent : RopePairs::half_split); },
+      .def("rope", [](T x, T cos, T sin, bool adjacent) { return rope(x, cos, sin, rope_pairs(adjacent)); },
            "x"_a, "cos"_a, "sin"_a, nb::kw_only(), "adjacent"_a = false)
+      .def("sinusoidal_encoding", sinusoidal_encoding, "positions"_a, "features"_a, "base"_a = 10000.0)
+      .def("alibi_bias", alibi_bias, "heads"_a, "queries"_a, "keys"_a)
       .def("attention", attend, "queries"_a, "keys"_a, "values"_a, nb::kw_only(), "causal"_a = false, "window"_a = nb::none(),
            "scale"_a = nb::none(), "key_lengths"_a = nb::none(), "key_mask"_a = nb::none(), bias, "slots"_a = nb::none())
       .def("explicit_attention", [](T queries, T keys, T values, std::optional<double> scale, double softcap, Optional b, Optional sinks) {
@@ -323,6 +349,8 @@ void bind_layers(const Ops& ops) {
            }, "queries"_a, "keys"_a, "values"_a, nb::kw_only(), "scale"_a = nb::none(), "softcap"_a = 0.0, bias, "sinks"_a = nb::none(),
            "The output and the weights.")
       .def("written_at", written_at, "cache"_a, "values"_a, "starts"_a, "axis"_a, "wraps"_a = false)
+      .def("extend_cache", [](Optional cache, T values, T starts, const Dim& total) { return extend_cache(present(cache), values, starts, total); },
+           "cache"_a.none(), "values"_a, "starts"_a, "total"_a)
       .def("cache_write", [](T cache, T values, T starts, Optional slots) { return cache_write(cache, values, starts, present(slots)); },
            "cache"_a, "values"_a, "starts"_a, "slots"_a = nb::none());
 }
@@ -357,102 +385,17 @@ void bind_losses(const Ops& ops) {
   }
 }
 
-void bind_sequences(const Ops& ops) {
-  const auto lengths = "lengths"_a = nb::none();
-  using Layer = Named<RnnResult(T, const RnnWeights&, const RnnOptions&)>;
-  for (const Layer& op : {Layer{"rnn", rnn}, Layer{"lstm", lstm}, Layer{"gru", gru}}) {
-    ops.def(op.name, [op](T x, T w_ih, T w_hh, Optional b_ih, Optional b_hh, Word way, Optional h, Optional c, Optional valid) {
-      const RnnResult y = op.function(x, {w_ih, w_hh, present(b_ih), present(b_hh)},
-                                      {named<RnnDirection>(way, {"forward", "reverse", "both"}), present(h), present(c), present(valid)});
-      return y.cell ? std::vector{y.output, y.hidden, y.cell} : std::vector{y.output, y.hidden};
-    }, "x"_a, "input_weight"_a, "hidden_weight"_a, "input_bias"_a = nb::none(), "hidden_bias"_a = nb::none(), nb::kw_only(),
-       "direction"_a = "forward", "initial_hidden"_a = nb::none(), "initial_cell"_a = nb::none(), lengths,
-       "The output, the last hidden state, and an LSTM's last cell.");
-  }
-  const auto scan = [&](const char* name, ScanResult (*function)(T, T, T, T, T, const ScanOptions&), const auto&... names) {
-    ops.def(name, [function](T a, T b, T c, T d, T e, Optional start, Optional valid, Optional slots, Optional resume) {
-      const ScanResult y = function(a, b, c, d, e, {present(start), present(valid), present(slots), present(resume)});
-      return std::tuple(y.output, y.state);
-    }, names..., nb::kw_only(), "state"_a = nb::none(), lengths, "slots"_a = nb::none(), "resume"_a = nb::none(),
-       "The output and the last state.");
-  };
-  scan("mamba2_scan", mamba2_scan, "x"_a, "dt"_a, "a"_a, "b"_a, "c"_a);
-  scan("gated_delta_rule", gated_delta_rule, "queries"_a, "keys"_a, "values"_a, "log_decay"_a, "beta"_a);
-  ops.def("fft", fft, "x"_a, "axis"_a = -2)
-      .def("ifft", ifft, "x"_a, "axis"_a = -2)
-      .def("rfft", rfft, "x"_a, "axis"_a = -1)
-      .def("irfft", irfft, "x"_a, "length"_a, "axis"_a = -2)
-      .def("stft", [](T signal, T window, std::int64_t hop, bool centred, bool one_sided) { return stft(signal, window, hop, {centred, one_sided}); },
-           "signal"_a, "window"_a, "hop"_a, nb::kw_only(), "centred"_a = false, "one_sided"_a = true);
-}
-
 // clang-format on
 // NOLINTEND(performance-unnecessary-value-param)
-
-/// The class of a block, as yet without a constructor.
-template <typename Block>
-nb::class_<Block> block(nb::module_& module, const char* name) {
-  nb::class_<Block> type(module, name, nb::dynamic_attr());
-  OpsOf<nb::class_<Block>>{type}.def("__call__", &Block::operator(), "x"_a);
-  return type;
-}
-
-template <typename Block>
-void convolution_block(nb::module_& module, const char* name) {
-  const auto make = [](Block* self, const Weights& w, const Shape& stride, const Shape& padding,
-                       const Shape& dilation, std::int64_t groups) {
-    new (self) Block(w, {stride, padding, dilation, groups});
-  };
-  block<Block>(module, name)
-      .def("__init__", make, "weights"_a, nb::kw_only(), "stride"_a = Shape(),
-           "padding"_a = Shape(), "dilation"_a = Shape(), "groups"_a = 1);
-}
 
 }  // namespace
 
 void bind_ops(nb::module_& module) {
-  for (const auto bind :
-       {bind_sources, bind_elementwise, bind_reductions, bind_shapes, bind_indexing, bind_random,
-        bind_images, bind_layers, bind_quantised, bind_losses, bind_sequences}) {
+  for (const auto bind : {bind_sources, bind_elementwise, bind_reductions, bind_shapes,
+                          bind_indexing, bind_random, bind_images, bind_layers, bind_quantised,
+                          bind_losses, bind_norms, bind_matrix_ops, bind_sequence_ops}) {
     bind({module});
   }
-}
-
-void bind_blocks(nb::module_& module) {
-  using W = const Weights&;
-  const auto weights = "weights"_a;
-  block<Linear>(module, "Linear").def(nb::init<W>(), weights);
-  block<Embedding>(module, "Embedding").def(nb::init<W>(), weights);
-  convolution_block<Conv>(module, "Conv");
-  convolution_block<ConvTranspose>(module, "ConvTranspose");
-  block<LayerNorm>(module, "LayerNorm").def(nb::init<W, double>(), weights, "epsilon"_a = 1e-5);
-  block<RmsNorm>(module, "RmsNorm").def(nb::init<W, double>(), weights, "epsilon"_a = 1e-6);
-  block<GroupNorm>(module, "GroupNorm")
-      .def(nb::init<W, std::int64_t, double>(), weights, "groups"_a, "epsilon"_a = 1e-5);
-  block<Mlp>(module, "Mlp")
-      .def(
-          "__init__",
-          [](Mlp* self, W w, Word activation, Word up, Word down) {
-            new (self) Mlp(w, activation_named(activation), up, down);
-          },
-          weights, "activation"_a, "up"_a = "fc1", "down"_a = "fc2");
-  block<GatedMlp>(module, "GatedMlp")
-      .def(
-          "__init__",
-          [](GatedMlp* self, W w, Word activation, Word gate, Word up, Word down) {
-            new (self) GatedMlp(w, activation_named(activation), gate, up, down);
-          },
-          weights, "activation"_a, "gate"_a = "gate_proj", "up"_a = "up_proj",
-          "down"_a = "down_proj");
-  block<Rotary>(module, "Rotary")
-      .def_static(
-          "at",
-          [](T positions, std::int64_t features, double base, bool adjacent) {
-            return Rotary::at(positions, features, base,
-                              adjacent ? RopePairs::adjacent : RopePairs::half_split);
-          },
-          "positions"_a, "features"_a, "base"_a = 10000.0, nb::kw_only(), "adjacent"_a = false,
-          nb::call_policy<InheritsKernels>());
 }
 
 }  // namespace warploom::python

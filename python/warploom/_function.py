@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import as_array
-from ._graphs import Executable, Port, Profile, _kernels_of, _ports_of
+from ._graphs import Executable, Port, Profile, _graph_of, _kernels_of, _ports_of
 from ._loading import Device, OnProgress, PathName, Precision, as_device, open_device, reporter
 from ._native import Tensor
+from ._ops import Flow
 from .errors import UnsupportedError
 
 
@@ -35,7 +36,7 @@ class Function:
 
     def __init__(
         self,
-        outputs: Mapping[str, Tensor],
+        outputs: Mapping[str, Tensor] | Flow,
         device: Device | str = "auto",
         *,
         updates: Sequence[Tensor] = (),
@@ -44,8 +45,7 @@ class Function:
         quantize: str | None = None,
     ) -> None:
         self.device = as_device(device)
-        self._kernels = _kernels_of([*outputs.values(), *updates])
-        self._graph = _native.Graph(list(outputs.items()), updates)
+        self._graph, self._kernels = _graph_of(outputs, updates)
         self._options = _native.CompileOptions(profile, precision, quantize)
         self._native = _native.Function(self._graph, open_device(self.device), self._options)
         self.ports: Sequence[Port] = _ports_of(self._native.ports())

@@ -12,6 +12,7 @@ from . import _native
 from ._arrays import Buffer, DefaultStream, SupportsDLPack, as_array, as_typed_array
 from ._loading import Device, Precision, as_device, open_device
 from ._native import Dim, Tensor
+from ._ops import Flow
 from .errors import InvalidArgumentError
 
 Profile = Literal["encoder", "prefill", "decode", "diffusion"]
@@ -22,9 +23,20 @@ def constant(values: ArrayLike, name: str = "", *, dtype: Literal["f64"] | None 
     return _native.constant(as_typed_array(values, dtype), name)
 
 
-def _kernels_of(tensors: Iterable[Tensor]) -> frozenset[object]:
+def _kernels_of(tensors: Iterable[Tensor | Flow]) -> frozenset[object]:
     """Graphs refer only weakly to the kernels of their custom ops; their users keep them."""
     return frozenset().union(*(getattr(tensor, "_kernels", ()) for tensor in tensors))
+
+
+def _graph_of(
+    outputs: Mapping[str, Tensor] | Flow, updates: Sequence[Tensor]
+) -> tuple[_native.Graph, frozenset[object]]:
+    if not isinstance(outputs, Flow):
+        graph = _native.Graph(list(outputs.items()), updates)
+        return graph, _kernels_of([*outputs.values(), *updates])
+    if updates:
+        raise InvalidArgumentError("a flow has its own updates; give them to Flow.update")
+    return outputs._graph(), _kernels_of([outputs])
 
 
 def custom_op(
@@ -71,14 +83,14 @@ def _ports_of(rows: Iterable[tuple[str, str, str, Sequence[int | Dim] | None]]) 
 
 
 class Executable:
-    """Named outputs, compiled for one device. It may be used from several threads.
+    """Named outputs or a Flow, compiled for one device. It may be used from several threads.
 
     `updates` are results of `cache_write` to keep even if no output depends on them.
     """
 
     def __init__(
         self,
-        outputs: Mapping[str, Tensor],
+        outputs: Mapping[str, Tensor] | Flow,
         device: Device | str = "auto",
         *,
         updates: Sequence[Tensor] = (),
@@ -87,10 +99,10 @@ class Executable:
         quantize: str | None = None,
     ) -> None:
         device = as_device(device)
-        graph = _native.Graph(list(outputs.items()), updates)
+        graph, kernels = _graph_of(outputs, updates)
         options = _native.CompileOptions(profile, precision, quantize)
         native = _native.Executable(graph, open_device(device), options)
-        self._hold(native, device, _kernels_of([*outputs.values(), *updates]))
+        self._hold(native, device, kernels)
 
     @classmethod
     def _of(cls, native: _native.Executable, device: Device, kernels: frozenset[object]) -> Self:

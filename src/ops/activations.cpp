@@ -11,6 +11,9 @@ using ir::widened;
 using ops::rounded_like;
 
 Tensor relu6(const Tensor& x) { return clip(x, 0, 6); }
+Tensor relu_squared(const Tensor& x) { return square(relu(x)); }
+Tensor heaviside(const Tensor& x, double threshold) { return cast(x > threshold, x.dtype()); }
+Tensor quick_gelu(const Tensor& x, double alpha) { return x * sigmoid(x * alpha); }
 Tensor leaky_relu(const Tensor& x, const Operand& slope) { return where(x < 0, x * slope, x); }
 Tensor elu(const Tensor& x, double alpha) { return where(x < 0, alpha * expm1(x), x); }
 Tensor celu(const Tensor& x, double alpha) { return where(x < 0, alpha * expm1(x / alpha), x); }
@@ -45,5 +48,7 @@ Tensor log_softmax(const Tensor& x, int axis) {
   const Tensor shifted = widened(x) - max(x, {axis}, true);
   return rounded_like(shifted - logsumexp(shifted, {axis}, true), x);
 }
+
+Tensor softmin(const Tensor& x, int axis) { return softmax(-x, axis); }
 
 }  // namespace warploom

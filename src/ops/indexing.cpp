@@ -158,6 +158,13 @@ Tensor dynamic_slice_update(const Tensor& x, const Tensor& block, int axis, cons
   return scatter(x, range_from(op, start, block.dim(resolve_axis(op, x, axis))), block, axis);
 }
 
+Tensor reverse_prefixes(const Tensor& x, const Tensor& lengths, int axis) {
+  axis = resolve_axis("reverse_prefixes", x, axis);
+  const Tensor ends = wide_indices("reverse_prefixes", lengths);
+  const Tensor places = along(arange(x.dim(axis), DType::i64), axis, x.rank());
+  return take_along(x, where(places < ends, ends - 1 - places, places), axis);
+}
+
 Tensor one_hot(const Tensor& indices, const Dim& depth, int axis, DType dtype) {
   const Tensor index = unsqueeze(wide_indices("one_hot", indices), axis);
   return cast(equal(index, along(arange(depth, DType::i64), axis, index.rank())), dtype);

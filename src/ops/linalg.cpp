@@ -13,8 +13,6 @@ namespace {
 using namespace ir;
 using namespace ops;
 
-constexpr std::int64_t max_eliminated_rows = 512;
-
 /// The diagonal that each element lies on.
 Tensor diagonals(const Dim& rows, const Dim& columns) {
   return arange(columns, DType::i64) - unsqueeze(arange(rows, DType::i64), 1);
@@ -43,36 +41,6 @@ Factor factor_of(const Tensor& x, std::vector<int> axes) {
   return {reshape(y, {product(free), product(summed)}), free, summed};
 }
 
-struct Elimination {
-  Tensor determinant, solution;
-};
-
-/// Turns the first n columns of x [..., n, n + m] into the identity, and drops each once it is.
-Elimination eliminate(Tensor x) {
-  const std::int64_t n = x.size(-2);
-  const Tensor rows = unsqueeze(arange(n, DType::i64), 1);
-  Tensor determinant = full(sub_shape(x.dims(), 0, -2) + Dims{1, 1}, 1, x.dtype());
-  for (std::int64_t k = 0; k < n; ++k) {
-    const Tensor best = argmax(where(rows >= k, abs(slice(x, -1, 0, 1)), -1), -2, true);
-    x = take_along(x, where(equal(rows, k), best, where(equal(rows, best), k, rows)), -2);
-    const Tensor column = slice(x, -1, 0, 1), rest = slice(x, -1, 1, x.dim(-1));
-    const Tensor pivot = slice(column, -2, k, k + 1), scaled = slice(rest, -2, k, k + 1) / pivot;
-    determinant = determinant * where(equal(best, k), pivot, -pivot);
-    // A zero pivot must spoil the solution, but not the rows that the determinant has yet to read.
-    x = where(equal(rows, k), scaled, where(equal(column, 0), rest, rest - column * scaled));
-  }
-  return {reshape(determinant, sub_shape(x.dims(), 0, -2)), x};
-}
-
-Tensor square_matrix(std::string_view op, const Tensor& a) {
-  check(a.rank() >= 2 && can_equal(a.dim(-1), a.dim(-2)), op, {a}, "needs square matrices");
-  if (a.size(-1) > max_eliminated_rows) {
-    fail(ErrorKind::unsupported, "{}: a matrix may have {} rows, not {}", op, max_eliminated_rows,
-         a.size(-1));
-  }
-  return widened(a);
-}
-
 }  // namespace
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const std::vector<int>& a_axes,
@@ -85,6 +53,20 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const std::vector<int>& a_axe
 
 Tensor inner(const Tensor& a, const Tensor& b) {
   return a.rank() == 0 || b.rank() == 0 ? a * b : tensordot(a, b, {-1}, {-1});
+}
+
+Tensor vecdot(const Tensor& a, const Tensor& b, int axis) {
+  return rounded_like(sum(is_float(a.dtype()) ? widened(a) * b : a * b, {axis}), a * b);
+}
+
+Tensor bilinear(const Tensor& a, const Tensor& b, const Tensor& weight, const Tensor& bias) {
+  check(weight.rank() == 3 && a.rank() > 0 && b.rank() > 0 && can_equal(a.dim(-1), weight.dim(1)) &&
+            can_equal(b.dim(-1), weight.dim(2)),
+        "bilinear", {a, b, weight}, "needs [..., first], [..., second] and [out, first, second]");
+  const Tensor halfway =
+      unflatten(linear(b, flatten(weight, 0, 1)), -1, {weight.dim(0), weight.dim(1)});
+  const Tensor y = vecdot(halfway, unsqueeze(a, -2));
+  return bias ? y + bias : y;
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) { return unsqueeze(flatten(a), 1) * flatten(b); }
@@ -152,30 +134,6 @@ Tensor diag(const Tensor& x, std::int64_t k) {
   const Tensor columns = pad(x, -1, max(Dim(k), 0), max(-Dim(k), 0));
   return where(eye(columns.dim(-1), columns.dim(-1), k, DType::boolean), unsqueeze(columns, -2),
                full({}, 0, x.dtype()));
-}
-
-Tensor det(const Tensor& a) {
-  return rounded_like(eliminate(square_matrix("det", a)).determinant, a);
-}
-
-Tensor inverse(const Tensor& a) {
-  const Dim n = square_matrix("inverse", a).dim(-1);
-  return solve(a, eye(n, n, 0, a.dtype()));
-}
-
-Tensor solve(const Tensor& a, const Tensor& b) {
-  const Tensor matrix = square_matrix("solve", a);
-  std::optional<Dims> rows;
-  if (b.rank() >= 2 && can_equal(b.dim(-2), a.dim(-1))) {
-    rows = broadcast_shapes(sub_shape(a.dims(), 0, -1), sub_shape(b.dims(), 0, -1));
-  }
-  check(rows.has_value(), "solve", {a, b}, "needs a [..., n, n] and b [..., n, m]");
-  const auto columns = [&](const Tensor& x) {
-    return expand(x, rows.value_or(Dims()) + Dims{x.dim(-1)});
-  };
-  const Tensor x = eliminate(concat({columns(matrix), columns(widened(b))}, -1)).solution;
-  const DType dtype = promote(a.dtype(), b.dtype());
-  return is_float(dtype) ? cast(x, dtype) : x;
 }
 
 }  // namespace warploom

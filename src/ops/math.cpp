@@ -104,6 +104,12 @@ Tensor logaddexp(const Tensor& a, const Tensor& b) {
 
 // The two polynomials of Giles's "Approximating the erfinv function". Newton's method takes them
 // on to f64, in whose far tail it starts from the asymptote.
+Tensor hypot(const Tensor& a, const Tensor& b) {
+  const Tensor x = abs(widened(a)), y = abs(widened(b)), large = maximum(x, y);
+  const Tensor size = large * sqrt(1 + square(where(equal(x, y), 1, minimum(x, y) / large)));
+  return rounded_like(where(logical_or(isinf(x), isinf(y)), infinity, size), a + b);
+}
+
 Tensor erfinv(const Tensor& x) {
   static constexpr std::array centre{2.81022636e-08,  3.43273939e-07, -3.5233877e-06,
                                      -4.39150654e-06, 0.00021858087,  -0.00125372503,
@@ -197,6 +203,8 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
 
 Tensor isnan(const Tensor& x) { return not_equal(x, x); }
 Tensor isinf(const Tensor& x) { return equal(abs(widened(x)), infinity); }
+Tensor isposinf(const Tensor& x) { return equal(widened(x), infinity); }
+Tensor isneginf(const Tensor& x) { return equal(widened(x), -infinity); }
 Tensor isfinite(const Tensor& x) { return abs(widened(x)) < infinity; }
 
 Tensor isclose(const Tensor& a, const Tensor& b, double relative, double absolute) {

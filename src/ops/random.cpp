@@ -5,6 +5,8 @@
 
 #include "ir/array_routines.h"
 #include "ops/helpers.h"
+#include "warploom/ops/decompositions.h"
+#include "warploom/ops/linalg.h"
 #include "warploom/ops/math.h"
 #include "warploom/ops/shapes.h"
 #include "warploom/ops/sorting.h"
@@ -113,6 +115,21 @@ Tensor random_truncated_normal(const Tensor& key, const Dims& shape, double low,
   const double a = std::erf(low / sqrt2), b = std::erf(high / sqrt2);
   const Tensor u = open_fractions("random_truncated_normal", key, shape, dtype);
   return cast(clip(sqrt2 * erfinv(a + (b - a) * u), low, high), dtype);
+}
+
+Tensor random_multivariate_normal(const Tensor& key, const Tensor& mean, const Tensor& covariance,
+                                  const Dims& shape) {
+  std::optional<Dims> result;
+  if (mean.rank() >= 1 && covariance.rank() >= 2 && can_equal(mean.dim(-1), covariance.dim(-1))) {
+    result = broadcast_shapes(mean.dims(), sub_shape(covariance.dims(), 0, -1));
+  }
+  if (result) result = broadcast_shapes(*result, shape + Dims{1});
+  check(result.has_value(), "random_multivariate_normal", {mean, covariance},
+        "needs a mean [..., n] and a covariance [..., n, n] that broadcast with {}",
+        to_string(shape));
+  const auto [values, vectors] = eigh(widened(covariance));
+  const Tensor draws = random_normal(key, result.value_or(Dims()), values.dtype());
+  return rounded_like(mean + vecdot(vectors, unsqueeze(draws * sqrt(relu(values)), -2)), mean);
 }
 
 Tensor random_bernoulli(const Tensor& key, const Tensor& probabilities) {

@@ -71,6 +71,29 @@ Tensor any(const Tensor& x, const Axes& axes, bool keep_axes) {
   return max(cast(cast(x, DType::boolean), DType::f32), axes, keep_axes) > 0;
 }
 
+Tensor count_nonzero(const Tensor& x, const Axes& axes, bool keep_axes) {
+  return sum(cast(x, DType::boolean), axes, keep_axes);
+}
+
+Tensor allclose(const Tensor& a, const Tensor& b, double relative, double absolute) {
+  const Tensor close = isclose(a, b, relative, absolute);
+  return all(close, identity_order(close.rank()));
+}
+
+// Named sizes may differ at one call and not at the next, so the common part is compared.
+Tensor array_equal(const Tensor& a, const Tensor& b) {
+  if (a.rank() != b.rank()) return full({}, 0, DType::boolean);
+  Tensor left = a, right = b;
+  Dim mismatch = 0;
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    const Dim common = min(a.dim(axis), b.dim(axis));
+    mismatch += max(a.dim(axis), b.dim(axis)) - common;
+    left = slice(left, axis, 0, common);
+    right = slice(right, axis, 0, common);
+  }
+  return logical_and(equal(scalar(mismatch), 0), all(equal(left, right), identity_order(a.rank())));
+}
+
 // The largest term is 1, and is kept apart so that the others are not lost beside it.
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_axes) {
   const Tensor wide = widened(x), peak = max(wide, axes, true);
@@ -101,9 +124,10 @@ Tensor stddev(const Tensor& x, const Axes& axes, bool keep_axes, int correction)
 }
 
 Tensor vector_norm(const Tensor& x, const Axes& axes, bool keep_axes, double p) {
-  check(p > 0, "vector_norm", {x}, "p is {}, and must be positive", p);
   const Tensor sizes = abs(widened(x));
   if (p == infinity) return rounded_like(max(sizes, axes, keep_axes), x);
+  if (p == -infinity) return rounded_like(min(sizes, axes, keep_axes), x);
+  if (p == 0) return rounded_like(cast(count_nonzero(x, axes, keep_axes), sizes.dtype()), x);
   if (p == 1) return rounded_like(sum(sizes, axes, keep_axes), x);
   if (p == 2) return rounded_like(sqrt(sum(square(widened(x)), axes, keep_axes)), x);
   return rounded_like(pow(sum(pow(sizes, p), axes, keep_axes), 1 / p), x);
@@ -133,6 +157,18 @@ Tensor cummax(const Tensor& x, int axis, CumulativeOptions options) {
 
 Tensor logcumsumexp(const Tensor& x, int axis, CumulativeOptions options) {
   return rounded_like(scan("logcumsumexp", Kind::logsumexp, widened(x), axis, options), x);
+}
+
+Tensor diff(const Tensor& x, int axis, int order) {
+  check(order >= 0, "diff", {x}, "the order is {}", order);
+  axis = resolve_axis("diff", x, axis);
+  Tensor y = x;
+  for (int i = 0; i < order; ++i) {
+    const Dim size = y.dim(axis), count = max(size - 1, 0);
+    const Tensor later = slice(y, axis, size - count, size), earlier = slice(y, axis, 0, count);
+    y = x.dtype() == DType::boolean ? not_equal(later, earlier) : later - earlier;
+  }
+  return y;
 }
 
 }  // namespace warploom

@@ -165,6 +165,38 @@ Tensor pad(const Tensor& x, int axis, const Dim& before, const Dim& after, PadMo
   return concat(parts, axis);
 }
 
+Tensor pad(const Tensor& x, int axis, const Dim& before, const Dim& after, const Tensor& value) {
+  axis = resolve_axis("pad", x, axis);
+  check(can_fit(0, before) && can_fit(0, after) && can_equal(product(value.dims()), 1), "pad",
+        {x, value}, "needs one value, and {} and {} must not be negative", before, after);
+  const auto border = [&](const Dim& count) {
+    return expand(reshape(cast(value, x.dtype()), {}), with_size(x.dims(), axis, count));
+  };
+  std::vector<Tensor> parts{x};
+  if (!always_equal(before, 0)) parts.insert(parts.begin(), border(before));
+  if (!always_equal(after, 0)) parts.push_back(border(after));
+  return concat(parts, axis);
+}
+
+Tensor dilate(const Tensor& x, int axis, std::int64_t factor) {
+  axis = resolve_axis("dilate", x, axis);
+  check(factor > 0, "dilate", {x}, "the factor is {}", factor);
+  const Tensor spaced =
+      flatten(pad(unsqueeze(x, axis + 1), axis + 1, 0, factor - 1), axis, axis + 1);
+  return slice(spaced, axis, 0, max(spaced.dim(axis) - (factor - 1), 0));
+}
+
+Tensor as_strided(const Tensor& x, const Dims& shape, const Dims& strides, const Dim& offset) {
+  check(shape.size() == strides.size(), "as_strided", {x},
+        "{} needs a stride for each axis, not {}", to_string(shape), to_string(strides));
+  const auto rank = static_cast<int>(shape.size());
+  Tensor places = scalar(offset);
+  for (int axis = 0; axis < rank; ++axis) {
+    places = places + along(arange(shape[axis], DType::i64) * strides[axis], axis, rank);
+  }
+  return gather(flatten(x), places);
+}
+
 Tensor sliding_windows(const Tensor& x, int axis, std::int64_t size, std::int64_t step,
                        std::int64_t dilation) {
   return make<Unfold>({x}, resolve_axis("sliding_windows", x, axis), size, step, dilation);

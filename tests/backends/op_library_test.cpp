@@ -203,6 +203,76 @@ TEST_P(OpLibrary, LinearAlgebra) {
   });
 }
 
+TEST_P(OpLibrary, Decompositions) {
+  check_ops([](const Tensor& x) -> Outputs {
+    const Tensor gram = matmul(x, swap_axes(x, 2, 3)) + 4 * eye(x.dim(2), x.dim(2));
+    const Tensor square = slice(slice(x, 2, 0, 4), 3, 0, 4);
+    const Lu triangles = lu(x);
+    return {cholesky(gram),
+            qr(x).q,
+            qr(x, true).r,
+            triangles.rows,
+            triangles.lower,
+            triangles.upper,
+            eigvalsh(gram),
+            eigh(square).vectors,
+            as_real(eig(square).vectors),
+            svd(x).u,
+            svd(x, true).vt,
+            pinv(x),
+            solve(gram, x),
+            solve_triangular(gram, x, true),
+            slogdet(gram).log_abs,
+            det(square),
+            matrix_norm(x, MatrixNorm::nuclear),
+            random_multivariate_normal(random_key(1), sum(square, {3}), square, {3, 1, 1})};
+  });
+}
+
+TEST_P(OpLibrary, Signals) {
+  check_ops([](const Tensor& x) -> Outputs {
+    const Complex z(x, flip(x, 0));
+    const Tensor window = hamming_window(6), filter = constant(random_floats({4}, 2));
+    return {as_real(sqrt(exp(z) / z + log(z))),
+            as_real(fftn(z, {2, 3})),
+            irfftn(rfftn(x, {1, 3}) * 2, x.dim(3), {1, 3}),
+            fftshift(x, {2, 3}),
+            fftfreq(x.dim(2)),
+            blackman_window(x.dim(3)),
+            bartlett_window(x.dim(2), false),
+            istft(stft(flatten(x, 2, 3), window, 4), window, 4),
+            convolve(x, filter, ConvolveMode::same),
+            diff(x, 2, 2),
+            dilate(x, 3, 2),
+            as_strided(x, {3, x.dim(3)}, {x.dim(2), 2}, 1)};
+  });
+}
+
+TEST_P(OpLibrary, IndexedProductsAndNorms) {
+  check_ops([](const Tensor& x) -> Outputs {
+    const Tensor y = swap_axes(x, 2, 3), choices = argmax(flatten(x, 2, 3), 2) % 3;
+    const Tensor channels = mean(x, {0, 2, 3}), matrix = sum(x, {0, 1});
+    const Tensor experts = constant(random_floats({3, 5, 32}, 2).to(DType::q8_0));
+    const Tensor mask = slice(slice(x, 2, 0, x.dim(2), 3), 3, 0, x.dim(3), 3) > 0;
+    return {gather_matmul(x, y, choices, choices + 4),
+            gather_linear(tile(slice(x, 3, 0, 4), {8}), experts, choices),
+            block_masked_matmul(x, y, 3, {.a = mask}),
+            segmented_matmul(matrix, swap_axes(matrix, 0, 1), stack({choices, choices + 2}, -1)),
+            bilinear(channels, channels, constant(random_floats({3, 4, 4}, 3))),
+            batch_norm(x, channels, abs(channels), channels, {}),
+            local_response_norm(x, 2, 0.5),
+            standardise(x, {2}),
+            cosine_similarity(x, flip(x, 0)),
+            alibi_bias(3, x.dim(2), x.dim(3)),
+            sinusoidal_encoding(x, 6),
+            reverse_prefixes(x, unflatten(choices, 1, {4, 1, 1}) + 2, 3),
+            count_nonzero(x > 0, {2}),
+            array_equal(x, y),
+            to_fp8(x),
+            from_fp8(to_fp8(x * 128))};
+  });
+}
+
 TEST_P(OpLibrary, Pooling) {
   check_ops([](const Tensor& x) -> Outputs {
     const WindowOptions uneven{.stride = {2, 3}, .padding = {1, 1}, .ceil_mode = true};

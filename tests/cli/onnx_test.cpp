@@ -6,6 +6,7 @@
 #include "cli/program.h"
 #include "import/onnx/reader.h"
 #include "ir/element.h"
+#include "warploom/onnx_runner.h"
 
 namespace warploom {
 namespace {
@@ -85,7 +86,8 @@ class Onnx : public test::ProgramTest {
   int count_passes(const std::string& suite) const {
     int passed = 0, refused = 0;
     for (const auto& entry : fs::directory_iterator(installed / suite)) {
-      // These hold one draw from NumPy's generator, which no other can repeat.
+      // These hold one draw from NumPy's generator, which no other can repeat. They have their own
+      // test.
       if (entry.path().filename().string().starts_with("test_bernoulli")) continue;
       ++(passes(entry.path()) ? passed : refused);
     }
@@ -99,6 +101,49 @@ class Onnx : public test::ProgramTest {
 TEST_F(Onnx, NodeCasesPassOrAreRefusedByName) {
   if (!fs::exists(installed)) GTEST_SKIP() << "libonnx-testdata is not installed";
   EXPECT_GE(count_passes("node"), 878);
+}
+
+constexpr std::int64_t bernoulli_runs = 2000;
+
+/// How often each output of a Bernoulli case is 1. All others must be 0.
+std::vector<double> shares_of_ones(const OnnxRunner& runner, const Array& x, bool has_seed) {
+  std::vector<double> counts(x.size());
+  for (std::int64_t run = 0; run < bernoulli_runs; ++run) {
+    NamedArrays inputs{{"x", x}};
+    if (!has_seed) inputs[std::string(random_key_input)] = Array(Shape(), std::vector{run});
+    const Array y = runner(inputs).at("y"), wide = y.to(DType::f64);
+    EXPECT_EQ(y.type(), (TensorType{runner.model().outputs()[0].dtype, x.shape()}));
+    for (std::int64_t i = 0; i < x.size(); ++i) {
+      EXPECT_THAT(wide.values<double>()[i], testing::AnyOf(0, 1));
+      counts[i] += wide.values<double>()[i];
+    }
+  }
+  for (double& count : counts) count /= bernoulli_runs;
+  return counts;
+}
+
+// ONNX defines only the distribution. The expanded cases spell out `uniform > x`, so there a 1 has
+// the probability 1 - x. With a seed, every run makes the same draw.
+TEST_F(Onnx, BernoulliCasesHaveTheirDistribution) {
+  if (!fs::exists(installed)) GTEST_SKIP() << "libonnx-testdata is not installed";
+  for (const std::string name :
+       {"", "_double", "_seed", "_expanded", "_double_expanded", "_seed_expanded"}) {
+    const fs::path test_case = installed / "node" / ("test_bernoulli" + name);
+    SCOPED_TRACE(test_case.string());
+    const OnnxRunner runner(OnnxModel((test_case / "model.onnx").string()), Device("cpu"));
+    const Array x = onnx::read_tensor(test_case / "test_data_set_0/input_0.pb").to(DType::f64);
+    const bool has_seed = name.starts_with("_seed");
+    const std::vector<double> shares = shares_of_ones(runner, x, has_seed);
+    for (std::int64_t i = 0; i < x.size(); ++i) {
+      const double p =
+          name.ends_with("expanded") ? 1 - x.values<double>()[i] : x.values<double>()[i];
+      if (has_seed) {
+        EXPECT_THAT(shares[i], testing::AnyOf(0, 1));
+      } else {
+        EXPECT_NEAR(shares[i], p, 4 * std::sqrt(p * (1 - p) / bernoulli_runs));
+      }
+    }
+  }
 }
 
 TEST_F(Onnx, ExportsOfOldOpsetsPassOrAreRefusedByName) {

@@ -99,6 +99,9 @@ TEST_F(OnnxOps, RandomOpsChangeWithEachRunUnlessTheyHaveASeedOrAKey) {
   const std::string seed = part(5, part(1, "seed") + "\x15" + test::bytes_of(1.5F));
   const std::string seeded = node("RandomUniform", {}, "y", shape + seed);
   EXPECT_EQ(result_of(seeded), result_of(seeded));
+  const Floats ones =
+      result_of(floats("p", {4000}, Floats(4000, 0.3F)) + node("Bernoulli", {"p"}, "y", seed));
+  EXPECT_NEAR(std::reduce(ones.begin(), ones.end()) / 4000, 0.3, 0.03);
 }
 
 TEST_F(OnnxOps, ChoicesThatAreCertainAreMade) {

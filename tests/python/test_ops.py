@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from support import FIXTURES, assert_close
 
 import warploom as wl
@@ -36,7 +36,7 @@ def sigmoid(x: Any) -> Any:
 
 
 FUNCTIONS = """sign square reciprocal trunc expm1 log1p log2 log10 tan asin acos atan sinh
-cosh asinh acosh atanh degrees radians isnan isinf isfinite nan_to_num"""
+cosh asinh acosh atanh degrees radians isnan isinf isfinite isposinf isneginf nan_to_num"""
 
 
 @pytest.mark.parametrize("name", FUNCTIONS.split())
@@ -47,7 +47,9 @@ def test_functions_match_numpy_at_the_edges_too(name: str) -> None:
         np.testing.assert_allclose(actual, getattr(np, name)(x), rtol=5e-6)
 
 
-@pytest.mark.parametrize("name", ["remainder", "floor_divide", "atan2", "logaddexp", "isclose"])
+@pytest.mark.parametrize(
+    "name", ["remainder", "floor_divide", "atan2", "logaddexp", "isclose", "hypot"]
+)
 def test_functions_of_two_match_numpy_at_the_edges_too(name: str) -> None:
     x = np.array([0, -0.0, 1, -1, 0.1, 7, -2.5, np.inf, -np.inf, np.nan], "f")
     a = wl.input("x", "f32", x.shape)
@@ -78,6 +80,9 @@ SAME_CALLS: list[Callable[[Any, Any, Any], Any]] = [
     lambda m, a, b: m.outer(a, b[0]),
     lambda m, a, b: m.kron(a, b[0]),
     lambda m, a, b: m.cross(a[..., :3], b[0, :, 2:]),
+    lambda m, a, b: m.vecdot(a, b[0]) + m.count_nonzero(a > 0, axis=2),
+    lambda m, a, b: m.stack([m.allclose(a, a * 1.000001), m.allclose(a, b)]),
+    lambda m, a, b: m.stack([m.array_equal(a, y) for y in (a + 0, b, a[:1], a[0])]),
 ]
 
 PAIRS: list[tuple[Formula, Formula]] = [
@@ -170,6 +175,48 @@ PAIRS: list[tuple[Formula, Formula]] = [
     (
         lambda a, b: wl.hadamard_transform(a[..., 1:]),
         lambda a, b: a[..., 1:] @ np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2,
+    ),
+    (lambda a, b: wl.diff(a, 1, 2), lambda a, b: np.diff(a, 2, 1)),
+    (lambda a, b: wl.dilate(a, 1, 3), lambda a, b: np.kron(a, [[1], [0], [0]])[:, :-2]),
+    (
+        lambda a, b: wl.as_strided(a, [3, 2, 4], [7, 0, -1], 9),
+        lambda a, b: as_strided(a.ravel()[9:], [3, 2, 4], [28, 0, -4]),
+    ),
+    (
+        lambda a, b: wl.pad(a, 2, 1, 2, b[0, 0, 0]),
+        lambda a, b: np.pad(a, [(0, 0), (0, 0), (1, 2)], constant_values=b[0, 0, 0]),
+    ),
+    (lambda a, b: wl.reverse_prefixes(a, wl.constant(3), 2), lambda a, b: a[..., [2, 1, 0, 3, 4]]),
+    (
+        lambda a, b: wl.relu_squared(a) + wl.heaviside(a, 0.5) + wl.quick_gelu(b),
+        lambda a, b: a.clip(0) ** 2 + (a > 0.5) + b * sigmoid(1.702 * b),
+    ),
+    (lambda a, b: wl.softmin(a, 1), lambda a, b: np.exp(-a) / np.exp(-a).sum(1, keepdims=True)),
+    (
+        lambda a, b: wl.normalise(a, 1, 1) + wl.standardise(b),
+        lambda a, b: a / abs(a).sum(1, keepdims=True) + (b - b.mean()) / b.std(),
+    ),
+    (
+        lambda a, b: wl.cosine_similarity(a, b),
+        lambda a, b: np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b)),
+    ),
+    (
+        lambda a, b: wl.local_response_norm(a, 3, 0.6),
+        lambda a, b: a * (1 + 0.2 * (np.tri(4, 4, 1) - np.tri(4, 4, -2)) @ a**2) ** -0.75,
+    ),
+    (
+        lambda a, b: wl.alibi_bias(6, 2, 3) + a[0, 0, 0],
+        lambda a, b: (
+            a[0, 0, 0] - np.multiply.outer(0.5 ** np.r_[2, 4, 6, 8, 1, 3], [[1, 0, 1], [2, 1, 0]])
+        ),
+    ),
+    (
+        lambda a, b: wl.sinusoidal_encoding(a, 4, 100),
+        lambda a, b: np.stack([np.sin(a), np.sin(a / 10), np.cos(a), np.cos(a / 10)], -1),
+    ),
+    (
+        lambda a, b: wl.resize_axes(a, [(1, 2, 1 / 3, 1.0)], coordinates="tf_crop_and_resize"),
+        lambda a, b: a[:, 1::2],
     ),
     (lambda a, b: wl.rfft(a)[..., 1], lambda a, b: np.fft.rfft(a).imag),
     (lambda a, b: wl.max_pool(a, [2]), lambda a, b: a[..., :4].reshape(2, 4, 2, 2).max(-1)),

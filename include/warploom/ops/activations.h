@@ -7,6 +7,11 @@
 namespace warploom {
 
 Tensor relu6(const Tensor& x);
+Tensor relu_squared(const Tensor& x);
+/// 1 above `threshold`, and else 0.
+Tensor heaviside(const Tensor& x, double threshold = 0);
+/// x * sigmoid(alpha x), which by default is close to GELU.
+Tensor quick_gelu(const Tensor& x, double alpha = 1.702);
 /// With a tensor for `slope`, this is PReLU.
 Tensor leaky_relu(const Tensor& x, const Operand& slope = 0.01);
 Tensor elu(const Tensor& x, double alpha = 1);
@@ -24,5 +29,6 @@ Tensor soft_shrink(const Tensor& x, double limit = 0.5);
 /// The first half of an axis, times the sigmoid of the second.
 Tensor glu(const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
+Tensor softmin(const Tensor& x, int axis = -1);
 
 }  // namespace warploom

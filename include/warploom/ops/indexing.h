@@ -40,6 +40,9 @@ Tensor slice_update(const Tensor& x, const Tensor& block, const Dims& starts);
 Tensor dynamic_slice(const Tensor& x, int axis, const Tensor& start, const Dim& count);
 Tensor dynamic_slice_update(const Tensor& x, const Tensor& block, int axis, const Tensor& start);
 
+/// Reverses the first `lengths` elements along `axis`. The lengths broadcast against x.
+Tensor reverse_prefixes(const Tensor& x, const Tensor& lengths, int axis);
+
 /// Adds an axis of `depth` places. An index out of range gives only zeros.
 Tensor one_hot(const Tensor& indices, const Dim& depth, int axis = -1, DType dtype = DType::f32);
 

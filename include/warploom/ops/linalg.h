@@ -17,6 +17,10 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const std::vector<int>& a_axe
                  const std::vector<int>& b_axes);
 /// Over the last axes.
 Tensor inner(const Tensor& a, const Tensor& b);
+/// The sum of a * b along an axis.
+Tensor vecdot(const Tensor& a, const Tensor& b, int axis = -1);
+/// a [..., first] and b [..., second] by weight [out, first, second], plus bias [out].
+Tensor bilinear(const Tensor& a, const Tensor& b, const Tensor& weight, const Tensor& bias = {});
 /// Of the flattened operands.
 Tensor outer(const Tensor& a, const Tensor& b);
 Tensor kron(const Tensor& a, const Tensor& b);
@@ -36,8 +40,8 @@ Tensor trace(const Tensor& x, std::int64_t k = 0);
 /// The matrices with x [..., n] on diagonal k.
 Tensor diag(const Tensor& x, std::int64_t k = 0);
 
-// Gauss-Jordan elimination with pivoting, for small matrices: it adds steps to the graph for each
-// row. A singular matrix has the determinant 0, and no finite inverse.
+// Matrices of up to 16 rows stay on the device. For more, or a named size, these use `lu`, on the
+// CPU. A singular matrix has the determinant 0, and no finite inverse.
 Tensor det(const Tensor& a);
 Tensor inverse(const Tensor& a);
 /// x such that a x = b, for a [..., n, n] and b [..., n, m].

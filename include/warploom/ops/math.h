@@ -27,6 +27,8 @@ Tensor log2(const Tensor& x);
 Tensor log10(const Tensor& x);
 /// log(exp(a) + exp(b)), without overflow.
 Tensor logaddexp(const Tensor& a, const Tensor& b);
+/// sqrt(a^2 + b^2), likewise.
+Tensor hypot(const Tensor& a, const Tensor& b);
 Tensor erfinv(const Tensor& x);
 
 Tensor tan(const Tensor& x);
@@ -45,6 +47,8 @@ Tensor radians(const Tensor& degrees);
 Tensor logical_xor(const Tensor& a, const Tensor& b);
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
+Tensor isposinf(const Tensor& x);
+Tensor isneginf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
 /// |a - b| <= absolute + relative |b|, or the same infinity.
 Tensor isclose(const Tensor& a, const Tensor& b, double relative = 1e-5, double absolute = 1e-8);

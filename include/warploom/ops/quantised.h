@@ -24,6 +24,10 @@ Quantised quantise_dynamically(const Tensor& x);
 /// Each byte of the last axis as 8 / `bits` codes, of which the first is in the lowest bits.
 Tensor unpack_codes(const Tensor& bytes, int bits);
 
+/// To and from the u8 codes of FP8 (E4M3). Values round to nearest even, and saturate at 448.
+Tensor to_fp8(const Tensor& x);
+Tensor from_fp8(const Tensor& codes);
+
 /// As `linear`. With quantised weights, the CPU would round x to 8 bits for that. This keeps about
 /// as many as f32 has, for three times the arithmetic there.
 Tensor exact_linear(const Tensor& x, const Tensor& weight);

@@ -34,6 +34,11 @@ Tensor random_laplace(const Tensor& key, const Dims& shape, DType dtype = DType:
 Tensor random_truncated_normal(const Tensor& key, const Dims& shape, double low, double high,
                                DType dtype = DType::f32);
 
+/// Vectors [shape..., n] about `mean` [..., n], with a `covariance` [..., n, n] that may be
+/// singular. The leading axes of all three broadcast. It uses `eigh`, on the CPU.
+Tensor random_multivariate_normal(const Tensor& key, const Tensor& mean, const Tensor& covariance,
+                                  const Dims& shape = {});
+
 /// Booleans, each true with its own probability.
 Tensor random_bernoulli(const Tensor& key, const Tensor& probabilities);
 /// An i64 index along `axis`, with the probabilities softmax(logits).

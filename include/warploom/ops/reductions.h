@@ -13,9 +13,14 @@ Tensor prod(const Tensor& x, const std::vector<int>& axes, bool keep_axes = fals
 /// Whether all, or any, of the elements are not zero.
 Tensor all(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
 Tensor any(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
+Tensor count_nonzero(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
 Tensor logsumexp(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
 /// The middle element, or the mean of the two. NaN if any element is.
 Tensor median(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false);
+
+/// One boolean. Operands broadcast for `allclose`; for `array_equal`, other shapes are unequal.
+Tensor allclose(const Tensor& a, const Tensor& b, double relative = 1e-5, double absolute = 1e-8);
+Tensor array_equal(const Tensor& a, const Tensor& b);
 
 /// These divide by the number of elements less `correction`.
 Tensor variance(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false,
@@ -23,7 +28,7 @@ Tensor variance(const Tensor& x, const std::vector<int>& axes, bool keep_axes = 
 Tensor stddev(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false,
               int correction = 0);
 
-/// (sum |x|^p)^(1 / p), for a positive p, which may be infinite.
+/// (sum |x|^p)^(1 / p), where p may be infinite. For p = 0, how many elements are not zero.
 Tensor vector_norm(const Tensor& x, const std::vector<int>& axes, bool keep_axes = false,
                    double p = 2);
 
@@ -43,5 +48,8 @@ Tensor cumprod(const Tensor& x, int axis, CumulativeOptions options = {});
 Tensor cummin(const Tensor& x, int axis, CumulativeOptions options = {});
 Tensor cummax(const Tensor& x, int axis, CumulativeOptions options = {});
 Tensor logcumsumexp(const Tensor& x, int axis, CumulativeOptions options = {});
+
+/// Each element less the one before it, `order` times over.
+Tensor diff(const Tensor& x, int axis = -1, int order = 1);
 
 }  // namespace warploom

@@ -51,6 +51,14 @@ enum class PadMode {
 };
 
 Tensor pad(const Tensor& x, int axis, const Dim& before, const Dim& after, PadMode mode);
+/// With a value that has one element.
+Tensor pad(const Tensor& x, int axis, const Dim& before, const Dim& after, const Tensor& value);
+/// Puts `factor` - 1 zeros between neighbours.
+Tensor dilate(const Tensor& x, int axis, std::int64_t factor);
+
+/// Element (i, j, ...) is number offset + i strides[0] + j strides[1] + ... of x, in row-major
+/// order.
+Tensor as_strided(const Tensor& x, const Dims& shape, const Dims& strides, const Dim& offset = 0);
 
 /// A view in which `axis` becomes two: windows `step` apart, and their elements.
 Tensor sliding_windows(const Tensor& x, int axis, std::int64_t size, std::int64_t step = 1,

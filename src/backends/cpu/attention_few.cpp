@@ -256,7 +256,10 @@ class FewQueryAttentionThunk final : public Thunk {
 }  // namespace
 
 bool has_few_queries(const AttentionKernel& kernel, const Machine& machine) {
-  return kernel.queries.size(2) <= std::max<std::int64_t>(machine.loops.matmul.panel_cols / 3, 8);
+  // Over a few keys, what this kernel spends on each query outweighs the empty part of a panel.
+  const std::int64_t share = kernel.keys.size(2) <= 2 * block_keys ? 8 : 3;
+  return kernel.queries.size(2) <=
+         std::max<std::int64_t>(machine.loops.matmul.panel_cols / share, 8);
 }
 
 std::unique_ptr<Thunk> plan_few_query_attention(const AttentionKernel& kernel,

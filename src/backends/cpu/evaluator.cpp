@@ -103,7 +103,7 @@ bool Evaluator::run_step(int index, Tile tile) {
       return store(step, {tile.row, tile.rows, tile.col, step.varies ? tile.cols : 1});
     case StepKind::store_bytes: store_bytes(step, tile); return true;
     case StepKind::load:
-      if (const Place place = in_memory(step.access, tile); place.data != nullptr) {
+      if (const Place place = in_memory(step, tile); place.data != nullptr) {
         value = {place.data, place.row_stride, step.varies};
         return true;
       }
@@ -136,8 +136,15 @@ bool Evaluator::run_step(int index, Tile tile) {
 }
 
 /// The tile itself, if memory holds it in the form that loops take; otherwise null.
-Evaluator::Place Evaluator::in_memory(const compile::Access& access, const Tile& tile) const {
+Evaluator::Place Evaluator::in_memory(const Step& step, const Tile& tile) const {
+  const compile::Access& access = step.access;
   const DType dtype = access.view.dtype;
+  if (const std::optional<std::int64_t> stride = step.dense_row_stride) {
+    const std::int64_t bytes = dtype == DType::f32 ? 4 : 8;
+    return {frame_.storages[access.view.storage] +
+                (access.view.offset() + tile.row * *stride + tile.col) * bytes,
+            *stride};
+  }
   const bool is_direct = dtype == buffer_type(dtype) && access.subscripts.empty() &&
                          (tile.cols == 1 || access.cols().stride() == 1) &&
                          is_linear(access.cols(), tile.col, tile.cols) &&
@@ -149,7 +156,7 @@ Evaluator::Place Evaluator::in_memory(const compile::Access& access, const Tile&
 
 Evaluator::Place Evaluator::place_for(const Step& step, const Tile& tile) const {
   if (step.destination >= 0) {
-    const Place place = in_memory(plan_.steps[step.destination].access, tile);
+    const Place place = in_memory(plan_.steps[step.destination], tile);
     if (place.data != nullptr) return place;
   }
   return {workspace_ + step.buffer, step.varies ? tile.cols : 1};
@@ -273,7 +280,7 @@ bool Evaluator::transfer(const Step& step, const Tile& tile, Place buffer) const
 
 bool Evaluator::store(const Step& step, const Tile& tile) const {
   const TileValue& value = values_[step.inputs[0]];
-  const Place place = in_memory(step.access, tile);
+  const Place place = in_memory(step, tile);
   if (place.data == value.data && place.row_stride == value.row_stride) return true;
   return transfer(step, tile, {const_cast<void*>(value.data), value.row_stride});
 }

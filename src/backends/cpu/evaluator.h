@@ -33,7 +33,7 @@ class Evaluator {
   };
 
   bool run_step(int index, Tile tile);
-  Place in_memory(const compile::Access& access, const Tile& tile) const;
+  Place in_memory(const Step& step, const Tile& tile) const;
   Place place_for(const Step& step, const Tile& tile) const;
   void map(const Step& step, const Tile& tile, Place out) const;
   void reduce(const Step& step, const Tile& tile, Place out) const;

@@ -41,6 +41,14 @@ bool is_row_of_bytes(const compile::Access& access) {
          access.cols().is_contiguous();
 }
 
+std::optional<std::int64_t> dense_row_stride(const compile::Access& access) {
+  const DType dtype = access.view.dtype;
+  const bool is_dense = dtype == buffer_type(dtype) && access.subscripts.empty() &&
+                        access.cols().is_simple() && access.cols().stride() == 1 &&
+                        access.rows().is_simple();
+  return is_dense ? std::optional<std::int64_t>(access.rows().stride()) : std::nullopt;
+}
+
 class Planner {
  public:
   Planner(const Expr& expr, const RegionLoops& loops)
@@ -187,6 +195,9 @@ class Planner {
   // ---- Steps ----
 
   int add(Step step) {
+    if (step.kind == StepKind::load || step.kind == StepKind::store) {
+      step.dense_row_stride = dense_row_stride(step.access);
+    }
     plan_.steps.push_back(std::move(step));
     return static_cast<int>(plan_.steps.size()) - 1;
   }
@@ -233,23 +244,35 @@ class Planner {
     return expr_.instrs[instr].kind == InstrKind::apply && expr_.instrs[instr].op == op;
   }
 
-  /// A float sum, one of whose terms is a product that nothing else needs; or no_step.
-  int add_multiply_add(const Instr& sum) {
-    if (sum.op != ScalarOp::add || buffer_type(sum.dtype) != DType::f32) return no_step;
+  /// Whether `instr` is this op on whole rows, and only one other instruction needs it.
+  bool is_inner(int instr, ScalarOp op) const {
+    return is_op(instr, op) && users_[instr] == 1 && varies_[instr];
+  }
+
+  /// One step for `outer` and the ops that feed it, where a loop does them all; or no_step.
+  int add_fused(const Instr& outer) {
+    using enum ScalarOp;
+    if (buffer_type(outer.dtype) != DType::f32 || outer.args.size() != 2) return no_step;
     for (const int side : {0, 1}) {
-      const int product = sum.args[side];
-      if (!is_op(product, ScalarOp::mul) || users_[product] > 1 || !varies_[product]) continue;
-      const std::vector<int>& factors = expr_.instrs[product].args;
-      return add_map(loops_.multiply_add,
-                     {value_of(factors[0]), value_of(factors[1]), value_of(sum.args[1 - side])},
-                     sum.dtype);
+      const int inner = outer.args[side];
+      const auto fuse = [&](MapLoop loop, int first) {
+        const std::vector<int>& args = expr_.instrs[first].args;
+        return add_map(loop, {value_of(args[0]), value_of(args[1]), value_of(outer.args[1 - side])},
+                       outer.dtype);
+      };
+      if (outer.op == min && is_inner(inner, max)) return fuse(loops_.clamp, inner);
+      if (outer.op != ScalarOp::add) continue;
+      if (is_inner(inner, mul)) return fuse(loops_.multiply_add, inner);
+      if (is_inner(inner, round) && is_inner(expr_.instrs[inner].args[0], div)) {
+        return fuse(loops_.quantise, expr_.instrs[inner].args[0]);
+      }
     }
     return no_step;
   }
 
   int add_apply(const Instr& instr) {
     if (instr.op == ScalarOp::cast) return add_cast(value_of(instr.args[0]), instr.dtype);
-    if (const int fused = add_multiply_add(instr); fused != no_step) return fused;
+    if (const int fused = add_fused(instr); fused != no_step) return fused;
     std::vector<int> inputs;
     inputs.reserve(instr.args.size());
     for (const int arg : instr.args) inputs.push_back(value_of(arg));

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/simd/loops.h"
@@ -27,6 +28,9 @@ struct Step {
   MapLoop loop = nullptr;
   ir::ReduceOp reduce = ir::ReduceOp::sum;
   compile::Access access;
+  /// Set if each row of the access lies in memory as loops take it, so that any tile is used in
+  /// place.
+  std::optional<std::int64_t> dense_row_stride;
   int part = 0;
 
   /// For a load from a quantised weight that is packed: the width and depth of its panels.

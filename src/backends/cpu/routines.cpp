@@ -10,6 +10,7 @@
 #include "backends/cpu/array_routines.h"
 #include "base/fail.h"
 #include "ir/bitcast.h"
+#include "ir/decomposition.h"
 #include "ir/roi_align.h"
 
 namespace warploom::cpu {
@@ -108,7 +109,7 @@ const Implementation& implementation_of(const RoutineKernel& kernel) {
   static constexpr auto all = std::to_array<Implementation>({
       {is<ir::Recurrence>, "recurrence", plan_recurrence},
       {is<ir::MatrixScan>, "matrix scan", plan_matrix_scan},
-      {is<ir::Fourier>, "KissFFT", plan_fourier},
+      {is<ir::Fourier>, "FFT", plan_fourier},
       {is<ir::Scatter>, "scatter", plan_scatter},
       {is<ir::Argsort>, "sort", plan_argsort},
       {is<ir::PrefixScan>, "prefix scan", plan_prefix_scan},
@@ -116,6 +117,7 @@ const Implementation& implementation_of(const RoutineKernel& kernel) {
       {is<ir::Suppression>, "suppression", plan_suppression},
       {is<ir::RoiAlign>, "RoI align", plan_roi_align},
       {is<ir::Bitcast>, "byte copy", plan_bitcast},
+      {is<ir::Decomposition>, "decomposition", plan_decomposition},
       {is<ir::Custom>, "custom kernel", plan_custom},
   });
   for (const Implementation& each : all) {

@@ -18,6 +18,8 @@ std::unique_ptr<Thunk> plan_recurrence(const compile::RoutineKernel& kernel,
 std::unique_ptr<Thunk> plan_matrix_scan(const compile::RoutineKernel& kernel,
                                         const Machine& machine);
 std::unique_ptr<Thunk> plan_fourier(const compile::RoutineKernel& kernel, const Machine& machine);
+std::unique_ptr<Thunk> plan_decomposition(const compile::RoutineKernel& kernel,
+                                          const Machine& machine);
 
 /// Null for an operand that is absent.
 template <typename T>

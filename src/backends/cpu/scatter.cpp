@@ -10,7 +10,7 @@ using ir::Scatter;
 /// A task owns a band of columns, and takes its updates in order. So no two threads meet.
 template <typename T, T (*combine)(T, T)>
 class ScatterThunk final : public Thunk {
-  static constexpr std::int64_t band = 256;
+  static constexpr std::int64_t rows_ahead = 1;
 
  public:
   explicit ScatterThunk(const RoutineKernel& kernel)
@@ -29,11 +29,12 @@ class ScatterThunk final : public Thunk {
     for_each_range(frame, outer_ * n_ * inner_, 1, [&](auto begin, auto end, std::byte*) {
       std::copy(x + begin, x + end, y + begin);
     });
-    const std::int64_t count = places_[1], bands = ceil_div(inner_, band);
+    const std::int64_t count = places_[1], band = band_for(frame.pool->threads());
+    const std::int64_t bands = ceil_div(inner_, band);
     std::atomic<bool> good = true;
     const auto apply = [&](std::int64_t begin, std::int64_t end, std::byte* /*workspace*/) {
       for (std::int64_t task = begin; task < end; ++task) {
-        if (!apply_band(frame, task / bands, task % bands * band)) good = false;
+        if (!apply_band(frame, task / bands, task % bands * band, band)) good = false;
       }
     };
     for_each_range(frame, outer_ * bands, count * std::min(inner_, band), apply);
@@ -41,7 +42,13 @@ class ScatterThunk final : public Thunk {
   }
 
  private:
-  bool apply_band(const Frame& frame, std::int64_t o, std::int64_t first) const {
+  /// Bands are whole cache lines, and as narrow as it takes to give each thread one.
+  std::int64_t band_for(int threads) const {
+    const std::int64_t share = ceil_div(inner_, ceil_div(threads, outer_));
+    return std::min<std::int64_t>(round_up(share, cache_line / sizeof(T)), 256);
+  }
+
+  bool apply_band(const Frame& frame, std::int64_t o, std::int64_t first, std::int64_t band) const {
     const std::int64_t n = n_, inner = inner_, wrap = wrap_, count = places_[1];
     const std::int64_t width = std::min(band, inner - first), index_width = places_[2];
     const auto* indices = elements<std::int64_t>(frame, kernel_.inputs[Scatter::indices]) +
@@ -60,7 +67,11 @@ class ScatterThunk final : public Thunk {
         for (std::int64_t i = 0; i < width; ++i) row[i] = combine(row[i], updates[i]);
         continue;
       }
+      // The places are all over memory, so those of a later row are fetched meanwhile.
+      const std::int64_t* later =
+          j + rows_ahead < count ? indices + rows_ahead * index_width : indices;
       for (std::int64_t i = 0; i < width; ++i) {
+        __builtin_prefetch(y + std::min<std::uint64_t>(later[i], n - 1) * inner + i, 1);
         const std::uint64_t index = resolved(indices[i]);
         if (index >= static_cast<std::uint64_t>(n)) return false;
         y[index * inner + i] = combine(y[index * inner + i], updates[i]);

@@ -59,8 +59,9 @@ int complex_axis(std::string_view op, const Tensor& x, int axis) {
 Tensor transform(const Tensor& x, int axis, const Dims& parts) {
   const int last = x.rank() - 1 - static_cast<int>(parts.size());
   const Tensor rows = swap_axes(x, axis, last);
-  const Tensor bins = make<Fourier>({reshape(rows, Dims{-1, x.dim(axis)} + parts)});
-  return swap_axes(reshape(bins, sub_shape(rows.dims(), 0, last) + Dims{-1, 2}), axis, last);
+  const Dims batch = sub_shape(rows.dims(), 0, last);
+  const Tensor bins = make<Fourier>({reshape(rows, Dims{product(batch), x.dim(axis)} + parts)});
+  return swap_axes(reshape(bins, batch + Dims{bins.dim(1), 2}), axis, last);
 }
 
 Tensor conjugate(const Tensor& x) { return x * constant(Array({2}, std::vector{1.F, -1.F})); }
@@ -68,8 +69,9 @@ Tensor conjugate(const Tensor& x) { return x * constant(Array({2}, std::vector{1
 /// `bins`, then the mirror images of those that lack one among them.
 Tensor whole_spectrum(const Tensor& bins, const Dim& length, int axis) {
   const Dim missing = length - bins.dim(axis);
-  if (missing == 0) return bins;
-  return concat({bins, conjugate(flip(slice(bins, axis, 1, missing + 1), axis))}, axis);
+  if (always_equal(missing, 0)) return bins;
+  const Tensor mirrored = conjugate(flip(slice(bins, axis, 1, missing + 1), axis));
+  return concat({bins, mirrored}, axis);
 }
 
 }  // namespace
@@ -88,9 +90,9 @@ Tensor rfft(const Tensor& real, int axis) {
   return transform(as_floats("rfft", real), resolve_axis("rfft", real, axis), {});
 }
 
-Tensor irfft(const Tensor& complex, std::int64_t length, int axis) {
+Tensor irfft(const Tensor& complex, const Dim& length, int axis) {
   axis = complex_axis("irfft", complex, axis);
-  if (length < 1 || complex.dim(axis) != length / 2 + 1) {
+  if (!can_fit(1, length) || !can_equal(complex.dim(axis), length / 2 + 1)) {
     reject("irfft: {} bins do not give {} values", complex.dim(axis), length);
   }
   const Tensor values = ifft(whole_spectrum(as_floats("irfft", complex), length, axis), axis);

@@ -22,20 +22,28 @@ using Dots = std::int32_t[strip_rows][panel_cols];
 /// Whether the CPU has these products and Linux lets this process use them.
 bool is_granted();
 
-/// This thread's tile registers: 0 and 1 hold dots, 2 activations, and 3 and 4 weights.
-class Tiles {
+/// Of the eight tile registers, as `ldtilecfg` reads them.
+struct alignas(64) Shapes {
+  std::array<std::uint8_t, 16> palette{1};
+  std::array<std::uint16_t, 16> row_bytes{};
+  std::array<std::uint8_t, 16> rows{};
+};
+
+/// While it lives, this thread's tile registers have these shapes.
+class Configuration {
  public:
-  Tiles() {
-    static constexpr Shapes shapes;
-    asm volatile("ldtilecfg %0" : : "m"(shapes));
-  }
+  explicit Configuration(const Shapes& shapes) { asm volatile("ldtilecfg %0" : : "m"(shapes)); }
 
   /// Tiles that are in use make every context switch save 8 KiB more.
-  ~Tiles() { asm volatile("tilerelease"); }
+  ~Configuration() { asm volatile("tilerelease"); }
 
-  Tiles(const Tiles&) = delete;
-  Tiles& operator=(const Tiles&) = delete;
+  Configuration(const Configuration&) = delete;
+  Configuration& operator=(const Configuration&) = delete;
+};
 
+/// For blocks of quantised weights. Tiles 0 and 1 hold dots, 2 activations, and 3 and 4 weights.
+class Tiles {
+ public:
   void load(const Weights& weights) {
     asm volatile("tileloadd (%0,%1), %%tmm3; tileloadd 64(%0,%1), %%tmm4"
                  :
@@ -59,12 +67,10 @@ class Tiles {
   }
 
  private:
-  /// As `ldtilecfg` reads them.
-  struct alignas(64) Shapes {
-    std::array<std::uint8_t, 16> palette{1};
-    std::array<std::uint16_t, 16> row_bytes{64, 64, slice_depth, 64, 64};
-    std::array<std::uint8_t, 16> rows{strip_rows, strip_rows, strip_rows, slice_quads, slice_quads};
-  };
+  static constexpr Shapes shapes{
+      .row_bytes = {64, 64, slice_depth, 64, 64},
+      .rows = {strip_rows, strip_rows, strip_rows, slice_quads, slice_quads}};
+  Configuration configuration_{shapes};
 };
 #endif
 

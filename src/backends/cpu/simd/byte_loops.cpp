@@ -1,7 +1,6 @@
 #include "backends/cpu/simd/byte_loops.h"
 
-#include <array>
-
+#include "backends/cpu/simd/amx.h"
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -99,15 +98,11 @@ void multiply_without_vnni(const ByteProduct& product) {
 
 #if HWY_TARGET == HWY_AVX3
 /// Tiles 0 to 3 hold the sums of 32 rows by 32 columns, 4 and 5 the rows, and 6 and 7 the weights.
+template <bool HasLowerHalf>
 void multiply_in_tiles(const ByteProduct& product) {
-  if (product.rows == 1) return multiply<InQuads>(product);
-  struct alignas(64) Shapes {
-    std::array<std::uint8_t, 16> palette{1};
-    std::array<std::uint16_t, 16> row_bytes{64, 64, 64, 64, 64, 64, 64, 64};
-    std::array<std::uint8_t, 16> rows{16, 16, 16, 16, 16, 16, 16, 16};
-  };
-  static constexpr Shapes shapes;
-  asm volatile("ldtilecfg %0" : : "m"(shapes));
+  static constexpr amx::Shapes shapes{.row_bytes = {64, 64, 64, 64, 64, 64, 64, 64},
+                                      .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
+  const amx::Configuration configuration(shapes);
   const std::int64_t depth = product.depth, stride = product.out_stride;
   const std::int8_t *weights = product.panels, *upcoming = product.upcoming;
   for (std::int64_t panel = 0; panel < product.panel_count; ++panel) {
@@ -115,30 +110,43 @@ void multiply_in_tiles(const ByteProduct& product) {
     for (std::int64_t i = 0; i < depth; i += byte_depth_step, weights += byte_depth_step * cols) {
       upcoming = prefetch(upcoming, product.lines_per_step);
       asm volatile(
-          "tileloadd (%0,%2), %%tmm4; tileloaddt1 (%3,%4), %%tmm6; tdpbusd %%tmm6, %%tmm4, %%tmm0;"
-          "tileloaddt1 64(%3,%4), %%tmm7; tdpbusd %%tmm7, %%tmm4, %%tmm1;"
-          "tileloadd (%1,%2), %%tmm5; tdpbusd %%tmm6, %%tmm5, %%tmm2; tdpbusd %%tmm7, %%tmm5, "
-          "%%tmm3"
+          "tileloadd (%0,%1), %%tmm4; tileloaddt1 (%2,%3), %%tmm6; tdpbusd %%tmm6, %%tmm4, %%tmm0;"
+          "tileloaddt1 64(%2,%3), %%tmm7; tdpbusd %%tmm7, %%tmm4, %%tmm1"
           :
-          : "r"(product.lhs + i), "r"(product.lhs + 16 * depth + i), "r"(depth), "r"(weights),
-            "r"(4 * cols)
+          : "r"(product.lhs + i), "r"(depth), "r"(weights), "r"(4 * cols)
           : "memory");
+      if constexpr (HasLowerHalf) {
+        asm volatile(
+            "tileloadd (%0,%1), %%tmm5; tdpbusd %%tmm6, %%tmm5, %%tmm2; tdpbusd %%tmm7, %%tmm5, "
+            "%%tmm3"
+            :
+            : "r"(product.lhs + 16 * depth + i), "r"(depth)
+            : "memory");
+      }
     }
     float* out = product.out + panel * cols;
-    asm volatile(
-        "tilestored %%tmm0, (%0,%2); tilestored %%tmm1, 64(%0,%2);"
-        "tilestored %%tmm2, (%1,%2); tilestored %%tmm3, 64(%1,%2)"
-        :
-        : "r"(out), "r"(out + 16 * stride), "r"(4 * stride)
-        : "memory");
+    asm volatile("tilestored %%tmm0, (%0,%1); tilestored %%tmm1, 64(%0,%1)"
+                 :
+                 : "r"(out), "r"(4 * stride)
+                 : "memory");
+    if constexpr (HasLowerHalf) {
+      asm volatile("tilestored %%tmm2, (%0,%1); tilestored %%tmm3, 64(%0,%1)"
+                   :
+                   : "r"(out + 16 * stride), "r"(4 * stride)
+                   : "memory");
+    }
   }
-  asm volatile("tilerelease");
   for (std::int64_t row = 0; row < product.rows; ++row) {
     float* out = product.out + row * stride;
     for (const float* end = out + product.panel_count * cols; out != end; out += lanes) {
       store(floats, hn::ConvertTo(floats, hn::BitCast(ints, load(floats, out))), out);
     }
   }
+}
+
+void multiply_with_amx(const ByteProduct& product) {
+  if (product.rows == 1) return multiply<InQuads>(product);
+  product.rows <= 16 ? multiply_in_tiles<false>(product) : multiply_in_tiles<true>(product);
 }
 #endif
 
@@ -170,7 +178,7 @@ const ByteLoops* byte_loops(std::int64_t target, bool with_vnni) {
 
 #if defined(__x86_64__)
 const ByteLoops* byte_amx_loops() {
-  static constexpr ByteLoops table{N_AVX3::cols, N_AVX3::multiply_in_tiles};
+  static constexpr ByteLoops table{N_AVX3::cols, N_AVX3::multiply_with_amx};
   return &table;
 }
 #endif

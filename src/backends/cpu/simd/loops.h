@@ -89,6 +89,8 @@ struct RegionLoops {
   /// Null for the ops that have no vector form.
   MapLoop (*map)(ir::ScalarOp op);
   MapLoop multiply_add;
+  MapLoop clamp;     ///< min(max(a, b), c)
+  MapLoop quantise;  ///< round(a / b) + c
   float (*reduce)(ir::ReduceOp op, const float* values, std::int64_t count);
   ByFloatType<FloatCodec> codecs;
   /// The low bytes of floats that are truncated to integers. False, with nothing of use written, if
@@ -236,6 +238,7 @@ struct AttentionLoops {
 // ---- Targets ----
 
 struct ByteLoops;
+struct FourierLoops;
 
 struct SimdLoops {
   std::string_view name;
@@ -247,6 +250,7 @@ struct SimdLoops {
   WinogradLoops winograd;
   SequenceLoops sequence;
   const ByteLoops* bytes;
+  const FourierLoops* fourier;
 };
 
 /// The loops of each target that this build holds and this CPU runs, best first.

@@ -59,6 +59,10 @@ HWY_INLINE Vec select(Vec test, Vec a, Vec b) { return hn::IfThenElse(test == sp
 
 HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
 
+HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return math::min(math::max(x, low), high); }
+
+HWY_INLINE Vec quantise(Vec x, Vec scale, Vec zero) { return hn::Round(x / scale) + zero; }
+
 template <typename T>
 HWY_INLINE Vec round_to(Vec x) {
   T narrow[lanes];
@@ -253,6 +257,8 @@ bool narrow_to_bytes(const float* from, std::uint8_t* to, std::int64_t count) {
 RegionLoops loops() {
   return {.map = find_map,
           .multiply_add = map<3, multiply_add>,
+          .clamp = map<3, clamp>,
+          .quantise = map<3, quantise>,
           .reduce = reduce,
           .codecs = {codec<float>(), codec<F16>(), codec<BF16>()},
           .narrow_to_bytes = narrow_to_bytes};

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/simd/amx.h"
 #include "backends/cpu/simd/byte_loops.h"
+#include "backends/cpu/simd/fourier_loops.h"
 #include "backends/cpu/simd/loops.h"
 
 namespace warploom::cpu {
@@ -37,7 +38,8 @@ std::vector<SimdLoops> supported_loops() {
                           quantised_loops(target),
                           winograd_loops(target),
                           sequence_loops(target),
-                          byte_loops(target, false)};
+                          byte_loops(target, false),
+                          fourier_loops(target)};
     if (const std::string_view extended = name_with_vnni(target); !extended.empty()) {
       loops.push_back(plain);
       loops.back().name = extended;

@@ -251,13 +251,8 @@ Values group_query_attention(const Call& call) {
     for (Tensor* x : {&q, &k})
       *x = rotated(*x, call[7], call[8], positions, call.flag("rotary_interleaved"));
   }
-  const auto present = [&](const Tensor& past, const Tensor& x) {
-    if (!past) return written_at(full(with_size(x.dims(), 2, total), 0, x.dtype()), x, starts, 2);
-    const Tensor kept = where(unsqueeze(arange(past.dim(2)), 1) < per_row(starts), past, 0);
-    return written_at(pad(kept, 2, 0, max(total - past.dim(2), 0)), x, starts, 2);
-  };
-  k = present(past_of(call, 3), k);
-  v = present(past_of(call, 4), v);
+  k = extend_cache(past_of(call, 3), k, starts, total);
+  v = extend_cache(past_of(call, 4), v, starts, total);
 
   const std::int64_t window = reach(call, "local_window_size");
   require(window != 0, "local_window_size is 0");

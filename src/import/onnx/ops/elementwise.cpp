@@ -1,5 +1,4 @@
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "import/onnx/operators.h"
@@ -10,8 +9,6 @@
 
 namespace warploom::onnx {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 template <Tensor (*function)(const Tensor&)>
 Tensor unary(const Call& call) {
@@ -68,11 +65,9 @@ Tensor shrink(const Call& call) {
 }
 
 Tensor is_infinite(const Call& call) {
-  const auto test = [&](std::string_view name, double value) {
-    return logical_and(equal(call[0], value),
-                       full({}, call.flag(name, true) ? 1 : 0, DType::boolean));
-  };
-  return logical_or(test("detect_positive", infinity), test("detect_negative", -infinity));
+  const bool above = call.flag("detect_positive", true), below = call.flag("detect_negative", true);
+  if (above) return below ? isinf(call[0]) : isposinf(call[0]);
+  return below ? isneginf(call[0]) : full(call[0].dims(), 0, DType::boolean);
 }
 
 Tensor shift(const Call& call) {
@@ -95,7 +90,7 @@ Tensor cast_node(const Call& call) {
 
 Tensor swish(const Call& call) {
   const double alpha = call.number("alpha", 1);
-  return alpha == 1 ? silu(call[0]) : call[0] * sigmoid(call[0] * alpha);
+  return alpha == 1 ? silu(call[0]) : quick_gelu(call[0], alpha);
 }
 
 Tensor any_gelu(const Call& call) {

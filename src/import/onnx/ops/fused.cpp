@@ -1,6 +1,8 @@
 // The other parts of transformers that exporters and ONNX Runtime's optimiser fuse into one node.
 
 #include "import/onnx/operators.h"
+#include "warploom/ops/activations.h"
+#include "warploom/ops/indexed_matmul.h"
 
 namespace warploom::onnx {
 namespace {
@@ -46,7 +48,7 @@ Tensor grouped_matmul(const Call& call) {
   const Tensor &x = call[0], &choices = call[2];
   require(x.rank() == 2 && call[1].rank() == 3 && choices.rank() == 2, "needs ranks 2, 3 and 2");
   const Tensor weights = call.flag("transB") ? swap_axes(call[1], 1, 2) : call[1];
-  const Tensor y = reshape(matmul(unsqueeze(unsqueeze(x, 1), 1), gather(weights, choices)),
+  const Tensor y = reshape(gather_matmul(unsqueeze(unsqueeze(x, 1), 1), weights, {}, choices),
                            choices.dims() + Dims{weights.dim(2)});
   return call.has(3) ? y + gather(call[3], choices) : y;
 }
@@ -84,8 +86,8 @@ Operators fused_operators() {
       {"com.microsoft.Gelu", [](C c) { return gelu(c[0]); }},
       {"com.microsoft.BiasGelu", [](C c) { return gelu(c[0] + c[1]); }},
       {"com.microsoft.FastGelu", [](C c) { return gelu_tanh(with_bias(c, c[0], 1)); }},
-      {"com.microsoft.QuickGelu",
-       [](C c) { return c[0] * sigmoid(c[0] * c.number("alpha", 1.702)); }, "alpha"},
+      {"com.microsoft.QuickGelu", [](C c) { return quick_gelu(c[0], c.number("alpha", 1.702)); },
+       "alpha"},
       {"com.microsoft.FusedMatMul", fused_matmul, "alpha transA transB transBatchA transBatchB"},
   };
 }

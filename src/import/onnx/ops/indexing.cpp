@@ -73,9 +73,7 @@ Tensor reverse_sequence(const Call& call) {
   const Tensor& x = call[0];
   const std::vector<int> axes =
       resolve_axes({call.integer("batch_axis", 1), call.integer("time_axis", 0)}, x.rank());
-  const Tensor lengths = along(call[1], axes[0], x.rank());
-  const Tensor time = along(arange(x.dim(axes[1])), axes[1], x.rank());
-  return take_along(x, where(time < lengths, lengths - 1 - time, time), axes[1]);
+  return reverse_prefixes(x, along(call[1], axes[0], x.rank()), axes[1]);
 }
 
 /// The coordinates [count, rank] of the elements that are not zero.

@@ -164,15 +164,8 @@ Tensor pad_axis(const Call& call, const Tensor& whole, int axis, const Dim& befo
                call.named<PadMode>("mode", {"edge", "reflect", "symmetric", "wrap"}));
   }
   const bool is_given = call.has(2) && !ir::is_empty(call[2]);
-  const Tensor value =
-      is_given ? reshape(call[2], {}) : full({}, call.number("value", 0), x.dtype());
-  const auto border = [&](const Dim& count) {
-    return expand(value, with_size(x.dims(), axis, count));
-  };
-  std::vector<Tensor> parts{x};
-  if (!ir::always_equal(front, 0)) parts.insert(parts.begin(), border(front));
-  if (!ir::always_equal(back, 0)) parts.push_back(border(back));
-  return concat(parts, axis);
+  return pad(x, axis, front, back,
+             is_given ? call[2] : full({}, call.number("value", 0), x.dtype()));
 }
 
 Tensor pad_node(const Call& call) {

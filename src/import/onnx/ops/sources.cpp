@@ -1,9 +1,10 @@
 // Ops that make values from attributes and shapes, and those that pass a value on.
 
 #include <algorithm>
-#include <numbers>
 
 #include "import/onnx/operators.h"
+#include "warploom/ops/linalg.h"
+#include "warploom/ops/signal.h"
 
 namespace warploom::onnx {
 namespace {
@@ -60,23 +61,18 @@ Tensor range(const Call& call) {
 Tensor eye_like(const Call& call) {
   const Tensor& x = call[0];
   require(x.rank() == 2, "needs a matrix");
-  const Tensor diagonal = arange(x.dim(1), DType::i64) - unsqueeze(arange(x.dim(0)), 1);
-  return cast(equal(diagonal, table(Integers{call.integer("k", 0)})),
-              call.has("dtype") ? call.dtype("dtype") : x.dtype());
+  return eye(x.dim(0), x.dim(1), scalar(call.integer("k", 0)),
+             call.has("dtype") ? call.dtype("dtype") : x.dtype());
 }
 
-/// a - b cos(t) + c cos(2t), over one turn of t.
-Tensor cosine_window(const Call& call, double a, double b, double c) {
-  const std::int64_t size = call.known_integer(0);
-  const double period = static_cast<double>(size) - (call.flag("periodic", true) ? 0 : 1);
-  const DType dtype = call.has("output_datatype") ? call.dtype("output_datatype") : DType::f32;
-  const Tensor angle = arange(size, ir::working_type(dtype)) * (2 * std::numbers::pi / period);
-  return cast(a - b * cos(angle) + c * cos(2 * angle), dtype);
+Tensor window_node(const Call& call, const std::vector<double>& terms) {
+  return cosine_window(call.known_integer(0), terms, call.flag("periodic", true),
+                       call.has("output_datatype") ? call.dtype("output_datatype") : DType::f32);
 }
 
-Tensor hamming_window(const Call& call) {
+Tensor hamming_node(const Call& call) {
   const double alpha = call.opset < 29 ? 25.0 / 46 : 0.54;
-  return cosine_window(call, call.number("alpha", alpha), call.number("beta", 1 - alpha), 0);
+  return window_node(call, {call.number("alpha", alpha), call.number("beta", 1 - alpha)});
 }
 
 Values dropout(const Call& call) {
@@ -99,9 +95,9 @@ Operators source_operators() {
       {"Size", [](C c) { return scalar(element_count(c[0].dims())); }},
       {"Range", range, "stash_type"},
       {"EyeLike", eye_like, "dtype k"},
-      {"HannWindow", [](C c) { return cosine_window(c, 0.5, 0.5, 0); }, window},
-      {"HammingWindow", hamming_window, "periodic output_datatype alpha beta"},
-      {"BlackmanWindow", [](C c) { return cosine_window(c, 0.42, 0.5, 0.08); }, window},
+      {"HannWindow", [](C c) { return window_node(c, {0.5, 0.5}); }, window},
+      {"HammingWindow", hamming_node, "periodic output_datatype alpha beta"},
+      {"BlackmanWindow", [](C c) { return window_node(c, {0.42, 0.5, 0.08}); }, window},
       {"CastLike", [](C c) { return cast(c[0], c[1].dtype()); }, "saturate round_mode"},
       {"Dropout", dropout, "ratio seed is_test"},
   };
