@@ -35,8 +35,8 @@ class Flow {
   // ---- Ports ----
 
   /// These become named values too, and stay in the graph even if nothing reads them.
-  Tensor input(const std::string& name, DType dtype, Shape shape);
-  Tensor state(const std::string& name, DType dtype, Shape shape);
+  Tensor input(const std::string& name, DType dtype, const Dims& shape);
+  Tensor state(const std::string& name, DType dtype, const Dims& shape);
 
   Flow& output(std::string name) { return output(std::move(name), value()); }
   Flow& output(std::string name, Tensor value);

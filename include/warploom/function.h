@@ -21,7 +21,7 @@ struct FunctionPort {
 
 /// What a Function has done so far.
 struct FunctionCounts {
-  int compilations = 0;  ///< Runs of the compiler's passes.
+  int compilations = 0;  ///< Made by the compiler's passes, or read from the cache.
   int memory_plans = 0;  ///< Sizes that it had not seen, or no longer remembered.
 
   FunctionCounts& operator+=(const FunctionCounts& more) {
@@ -46,12 +46,15 @@ class Function {
   /// inputs' shapes; `sizes` is for any that no input has as a whole axis.
   NamedArrays operator()(const NamedArrays& inputs, const NamedSizes& sizes = {}) const;
 
-  /// Whether a size, branch or loop depends on data. If so, the next three throw.
+  /// Whether a size, branch or loop depends on data. If so, the next four throw.
   bool depends_on_data() const;
 
   /// A program that is compiled for these sizes alone, to run in a Context with buffers of your
-  /// own.
+  /// own. The latest 16 are remembered.
   Executable at(const NamedSizes& sizes) const;
+
+  /// Like `at`, but it is the program that a call would run, and so costs only a memory plan.
+  Executable plan(const NamedSizes& sizes) const;
 
   /// `ports()`, with numbers for the names of their sizes.
   std::vector<Port> ports_at(const NamedSizes& sizes) const;

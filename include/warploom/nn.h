@@ -189,7 +189,7 @@ class KvCache {
 
   /// Declares the states "NAME.key" and "NAME.value", of `type` [slots, heads, capacity, d].
   /// `starts` and `slots` say where each row is appended; see cache_write.
-  KvCache(Flow& flow, const std::string& name, const TensorType& type, Tensor starts,
+  KvCache(Flow& flow, const std::string& name, const TensorSpec& type, Tensor starts,
           Tensor slots = {});
 
   /// Writes [batch, heads, tokens, d] in place, and returns the whole cache.
@@ -201,6 +201,38 @@ class KvCache {
   Flow* flow_ = nullptr;
   KeysValues contents_;
   Tensor starts_, slots_;
+};
+
+/// "q_proj", "k_proj", "v_proj" and an output projection, on [batch, tokens, width].
+struct MultiHeadAttention {
+  struct Options {
+    std::int64_t inner = 0;  ///< The width of all heads together; 0 is the outer one.
+    std::string_view out_name = "o_proj";
+    bool needs_key_bias = true;
+  };
+
+  MultiHeadAttention(const Weights& w, std::int64_t heads, std::int64_t width,
+                     const Options& options);
+
+  /// The keys and values of `source`, after any that the cache holds.
+  KeysValues project(const Tensor& source, KvCache cache = {}) const {
+    return cache.append(split_heads(k(source), heads), split_heads(v(source), heads));
+  }
+
+  Tensor operator()(const Tensor& x, const KeysValues& memory,
+                    const AttentionOptions& options = {}) const {
+    const Tensor queries = split_heads(q(x), heads);
+    return out(merge_heads(attention(queries, memory.keys, memory.values, options)));
+  }
+
+  Tensor operator()(const Tensor& x, const Tensor& keys, const Tensor& values,
+                    const AttentionOptions& options = {}) const {
+    return (*this)(x, KeysValues{split_heads(k(keys), heads), split_heads(v(values), heads)},
+                   options);
+  }
+
+  std::int64_t heads;
+  Linear q, k, v, out;
 };
 
 }  // namespace warploom

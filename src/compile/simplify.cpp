@@ -5,6 +5,7 @@
 
 #include "compile/passes.h"
 #include "compile/precision.h"
+#include "ir/constant_facts.h"
 #include "ir/evaluate.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
@@ -14,18 +15,11 @@ namespace {
 
 using namespace ir;
 
-// Larger work on constants is hoisted instead: done by real kernels, and shared between graphs.
-constexpr std::int64_t max_folded_elements = 64;
-
 Tensor literal(const TensorSpec& type, Number value) { return make<Literal>({}, type, value); }
 
 bool is_literal(const Tensor& x, Number value) {
   const auto* leaf = op_of<Literal>(x);
   return leaf != nullptr && leaf->value == value;
-}
-
-bool is_small(const Tensor& x) {
-  return x.node().has_fixed_sizes() && element_count(x.dims()) <= max_folded_elements;
 }
 
 bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }

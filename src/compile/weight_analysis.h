@@ -6,12 +6,15 @@
 
 namespace warploom::compile {
 
+/// Whether a node is too much work to repeat inside each kernel that reads it.
+bool is_costly(const ir::Node& node);
+
 /// Which of a graph's values are known before it runs.
 class WeightAnalysis {
  public:
   explicit WeightAnalysis(const Graph& graph);
 
-  /// `x` depends on a constant and on no input.
+  /// `x` depends on no input or named size, and on a constant or on costly work.
   bool is_weight(const Tensor& x) const { return origins_.at(&x.node()) == Origin::weights; }
 
   /// `x` depends on no input and no named size. Unlike a weight, it may come from literals and

@@ -18,18 +18,22 @@ class Guards {
  public:
   enum class Kind { zero, not_zero, not_negative };
 
+  /// By their kinds and their dims' keys.
+  using Map = std::map<std::pair<Kind, std::string>, Dim>;
+
   void add(Kind kind, const Dim& dim);
 
   /// Those on sizes that are not known yet count as passed.
   bool pass(SizeEvaluator& sizes) const;
 
   Dims dims() const;
+  const Map& all() const { return guards_; }
 
   /// One line each, such as "tokens - 2 >= 0".
   std::vector<std::string> describe() const;
 
  private:
-  std::map<std::pair<Kind, std::string>, Dim> guards_;
+  Map guards_;
 };
 
 /// While one lives, comparing a Dim on this thread, or converting it to a number, uses these sizes.

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "ir/guards.h"
 #include "warploom/nn.h"
 
 namespace warploom {
@@ -67,21 +68,21 @@ Activation activation_named(std::string_view name) {
 }
 
 Tensor split_heads(const Tensor& x, std::int64_t heads) {
-  if (x.rank() != 3 || heads < 1 || x.size(2) % heads != 0) {
+  if (x.rank() != 3 || heads < 1 || !ir::can_equal(x.dim(2) % heads, 0)) {
     reject("split_heads: needs [batch, tokens, a multiple of {} heads], not {}", heads,
-           to_string(x.shape()));
+           to_string(x.dims()));
   }
-  return swap_axes(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), 1, 2);
+  return swap_axes(reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), 1, 2);
 }
 
 Tensor merge_heads(const Tensor& x) {
   if (x.rank() != 4) {
-    reject("merge_heads: needs [batch, heads, tokens, features], not {}", to_string(x.shape()));
+    reject("merge_heads: needs [batch, heads, tokens, features], not {}", to_string(x.dims()));
   }
-  return reshape(swap_axes(x, 1, 2), {x.size(0), x.size(2), x.size(1) * x.size(3)});
+  return reshape(swap_axes(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
-KvCache::KvCache(Flow& flow, const std::string& name, const TensorType& type, Tensor starts,
+KvCache::KvCache(Flow& flow, const std::string& name, const TensorSpec& type, Tensor starts,
                  Tensor slots)
     : flow_(&flow),
       contents_{flow.state(name + ".key", type.dtype, type.shape),
@@ -96,5 +97,13 @@ KeysValues KvCache::append(const Tensor& keys, const Tensor& values) {
   flow_->update(contents_.keys).update(contents_.values);
   return contents_;
 }
+
+MultiHeadAttention::MultiHeadAttention(const Weights& w, std::int64_t heads, std::int64_t width,
+                                       const Options& options)
+    : heads(heads),
+      q(w / "q_proj", width, options.inner != 0 ? options.inner : width),
+      k(w / "k_proj", width, q.weight.size(0), options.needs_key_bias),
+      v(w / "v_proj", width, q.weight.size(0)),
+      out(w / options.out_name, q.weight.size(0), width) {}
 
 }  // namespace warploom

@@ -28,15 +28,13 @@ class Override {
 
 }  // namespace
 
-// NOLINTBEGIN(performance-unnecessary-value-param): the library exports these signatures.
-Tensor Flow::input(const std::string& name, DType dtype, Shape shape) {
+Tensor Flow::input(const std::string& name, DType dtype, const Dims& shape) {
   return declare(name, warploom::input(name, dtype, shape));
 }
 
-Tensor Flow::state(const std::string& name, DType dtype, Shape shape) {
+Tensor Flow::state(const std::string& name, DType dtype, const Dims& shape) {
   return declare(name, warploom::state(name, dtype, shape));
 }
-// NOLINTEND(performance-unnecessary-value-param)
 
 Tensor Flow::declare(const std::string& name, Tensor port) {
   if (!named_.emplace(name, port).second) reject("the flow already has a value named '{}'", name);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "ir/guards.h"
 #include "warploom/nn.h"
 
 namespace warploom {
@@ -9,7 +10,7 @@ namespace {
 /// With an axis for the heads.
 Tensor for_all_heads(const Tensor& positions) {
   if (positions.rank() != 2 || !is_integer(positions.dtype())) {
-    reject("Rotary: needs integer positions [batch, tokens], not {}", to_string(positions.type()));
+    reject("Rotary: needs integer positions [batch, tokens], not {}", to_string(positions.spec()));
   }
   return unsqueeze(positions, 1);
 }
@@ -46,9 +47,9 @@ Rotary Rotary::at(const Tensor& positions, const Tensor& frequencies, RopePairs 
 
 Rotary Rotary::rows(const Tensor& positions, const Tensor& cos, const Tensor& sin,
                     RopePairs pairs) {
-  if (cos.rank() != 2 || cos.shape() != sin.shape()) {
-    reject("Rotary: needs two tables [positions, pairs], not {} and {}", to_string(cos.shape()),
-           to_string(sin.shape()));
+  if (cos.rank() != 2 || !ir::can_equal(cos.dims(), sin.dims())) {
+    reject("Rotary: needs two tables [positions, pairs], not {} and {}", to_string(cos.dims()),
+           to_string(sin.dims()));
   }
   const Tensor indices = for_all_heads(positions);
   return {gather(cos, indices), gather(sin, indices), pairs};

@@ -68,6 +68,10 @@ TopK top_k(const Tensor& x, const Dim& k, int axis, bool largest) {
   axis = resolve_axis("top_k", x, axis);
   check(can_fit(0, k) && can_fit(k, x.dim(axis)), "top_k", {x}, "k is {}, and the axis has size {}",
         k, x.dim(axis));
+  if (largest && always_equal(k, 1) && is_float(x.dtype())) {
+    // As reductions, it joins the work around it.
+    return {max(x, {axis}, true), argmax(x, axis, true)};
+  }
   const Tensor indices = k.is_number() ? order_of(x, axis, largest, static_cast<std::int64_t>(k))
                                        : slice(argsort(x, axis, largest), axis, 0, k);
   return {take_along(x, indices, axis), indices};

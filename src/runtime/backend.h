@@ -114,6 +114,9 @@ class Backend : public compile::Target {
  public:
   virtual const DeviceInfo& info() const = 0;
 
+  /// All that its answers to the compiler depend on, besides its own code.
+  virtual std::string fingerprint() const { return info().description; }
+
   /// Whether this is the CPU backend, which runs every step, in the host's own memory.
   virtual bool is_host() const { return false; }
 
@@ -154,7 +157,7 @@ class Backend : public compile::Target {
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 6;
+constexpr int plugin_abi_version = 7;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

@@ -15,6 +15,7 @@ constexpr std::int64_t alignment = 256;
 
 // A context in shared memory holds little more than a recorded list of launches.
 constexpr std::size_t max_shared_contexts = 16, max_own_contexts = 2;
+constexpr std::size_t max_kept_bytes = 64 << 20;
 
 std::size_t aligned(std::size_t bytes) {
   return round_up(static_cast<std::int64_t>(bytes), alignment);
@@ -28,6 +29,7 @@ NamedArrays run_in_place(ContextState& context, const NamedArrays& values) {
     const auto& [name, kind, type] = program.ports[i];
     void* address = nullptr;
     if (kind == PortKind::input) {
+      if (!values.contains(name)) continue;
       // Kernels never store to an input.
       address = const_cast<std::byte*>(values.at(name).bytes().data());
     } else {
@@ -44,7 +46,8 @@ NamedArrays run_in_place(ContextState& context, const NamedArrays& values) {
 NamedArrays run_on_copies(Context& context, const ExecutableState& program,
                           const NamedArrays& values) {
   for (const Port& port : program.ports) {
-    if (port.kind != PortKind::output) context.set(port.name, values.at(port.name));
+    if (port.kind != PortKind::output && values.contains(port.name))
+      context.set(port.name, values.at(port.name));
   }
   context.run();
   NamedArrays results;
@@ -68,21 +71,25 @@ std::vector<std::size_t> places_of(std::span<const Port> wanted,
 
 }  // namespace
 
-ContextPool::Entry& ContextPool::Worker::entry_for(
-    const std::shared_ptr<const ExecutableState>& program, bool borrows) {
+ContextPool::Entry& ContextPool::Worker::entry_for(const Work& work, bool borrows) {
   const auto known = std::ranges::find_if(entries, [&](const Entry& entry) {
-    return entry.context.state_->executable == program && entry.borrows == borrows;
+    return entry.context.state_->executable == work.program && entry.borrows == borrows;
   });
   if (known != entries.end()) {
     entries.splice(entries.begin(), entries, known);
     return *known;
   }
+  Entry entry{Context(new_context(work.program, borrows)), borrows};
+  if (work.once) keep_outputs(work.once(), entry);
+  return entries.emplace_front(std::move(entry));
+}
+
+std::unique_ptr<ContextState> ContextPool::Worker::new_context(
+    const std::shared_ptr<const ExecutableState>& program, bool borrows) {
   Backend& backend = *program->device.state().backend;
   const bool shares = backend.shares_scratch();
   if (entries.size() >= (shares ? max_shared_contexts : max_own_contexts)) entries.pop_back();
-  if (!shares) {
-    return entries.emplace_front(Entry{Context(std::make_unique<ContextState>(program)), borrows});
-  }
+  if (!shares) return std::make_unique<ContextState>(program);
 
   // A GPU's ports lie after the arena, so that their addresses last and launches can be replayed.
   const std::span<const Port> ports =
@@ -106,7 +113,22 @@ ContextPool::Entry& ContextPool::Worker::entry_for(
     context->buffers[i] = Buffer::borrow(program->device, type, address);
     offset += aligned(type.bytes());
   }
-  return entries.emplace_front(Entry{Context(std::move(context)), borrows});
+  return context;
+}
+
+/// The contexts of other sizes give way if they keep much.
+void ContextPool::Worker::keep_outputs(const std::shared_ptr<const ExecutableState>& once, Entry& entry) {
+  Context maker(std::make_unique<ContextState>(once));
+  maker.run();
+  for (const Port& port : once->ports) {
+    entry.context.bind(port.name, maker.buffer(port.name));
+    entry.kept_bytes += port.type.bytes();
+  }
+  std::size_t bytes = entry.kept_bytes;
+  entries.remove_if([&](const Entry& other) {
+    bytes += other.kept_bytes;
+    return other.kept_bytes > 0 && bytes > max_kept_bytes;
+  });
 }
 
 void ContextPool::Worker::retire(bool waits) {
@@ -128,11 +150,11 @@ void ContextPool::give_back(std::list<Worker>& taken) {
   idle_.splice(idle_.begin(), taken);
 }
 
-NamedArrays ContextPool::run(const std::shared_ptr<const ExecutableState>& program,
-                             const NamedArrays& values, Profile* profile) {
+NamedArrays ContextPool::run(const Work& work, const NamedArrays& values, Profile* profile) {
+  const auto& program = work.program;
   std::list<Worker> taken = take_worker();
   taken.front().retire(/*waits=*/true);
-  Context& context = taken.front().entry_for(program, /*borrows=*/false).context;
+  Context& context = taken.front().entry_for(work, /*borrows=*/false).context;
   NamedArrays results = program->device.state().backend->is_host()
                             ? run_in_place(*context.state_, values)
                             : run_on_copies(context, *program, values);
@@ -142,17 +164,19 @@ NamedArrays ContextPool::run(const std::shared_ptr<const ExecutableState>& progr
   return results;
 }
 
-Event ContextPool::submit(const std::shared_ptr<const ExecutableState>& program,
+Event ContextPool::submit(const Work& work,
                           std::span<const FunctionPort> ports, std::span<void* const> addresses,
                           void* stream) {
   std::list<Worker> taken = take_worker();
   Worker& worker = taken.front();
+  const auto& program = work.program;
   // Only a stream's own order keeps the runs that share the scratch memory apart.
   worker.retire(/*waits=*/std::exchange(worker.stream, stream) != stream);
-  Entry& entry = worker.entry_for(program, /*borrows=*/true);
+  Entry& entry = worker.entry_for(work, /*borrows=*/true);
   if (entry.places.empty()) entry.places = places_of(program->ports, ports);
   ContextState& context = *entry.context.state_;
   for (std::size_t i = 0; i < entry.places.size(); ++i) {
+    if (entry.places[i] == ports.size()) continue;  // An output of `once`.
     void* address = addresses[entry.places[i]];
     const TensorType& type = program->ports[i].type;
     Buffer& buffer = context.buffers[i];

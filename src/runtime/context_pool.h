@@ -16,16 +16,21 @@ struct Profile {
   std::vector<KernelProfile> kernels;
 };
 
+struct Work {
+  std::shared_ptr<const ExecutableState> program;
+  /// If present, its outputs are further inputs of `program`, which stay on the device.
+  ExecutableState::Maker once;
+};
+
 /// Runs programs on arrays or addresses. The runs of one thread share one block of scratch memory,
 /// so that many sizes take no more of it than the largest. Thread-safe.
 class ContextPool {
  public:
   /// Takes the inputs and states that the program has from `values`; gives its outputs and states.
-  NamedArrays run(const std::shared_ptr<const ExecutableState>& program, const NamedArrays& values,
-                  Profile* profile);
+  NamedArrays run(const Work& work, const NamedArrays& values, Profile* profile);
 
-  /// See Function::submit. The program's ports are among `ports`, which are the same in every call.
-  Event submit(const std::shared_ptr<const ExecutableState>& program,
+  /// See Function::submit. `ports` are the same in every call.
+  Event submit(const Work& work,
                std::span<const FunctionPort> ports, std::span<void* const> addresses, void* stream);
 
  private:
@@ -33,10 +38,13 @@ class ContextPool {
     Context context;
     bool borrows = false;             ///< Its ports are the caller's memory.
     std::vector<std::size_t> places;  ///< If so, of each port's address.
+    std::size_t kept_bytes = 0;  ///< Of the outputs of Work::once.
   };
 
   struct Worker {
-    Entry& entry_for(const std::shared_ptr<const ExecutableState>& program, bool borrows);
+    Entry& entry_for(const Work& work, bool borrows);
+    std::unique_ptr<ContextState> new_context(const std::shared_ptr<const ExecutableState>& program, bool borrows);
+    void keep_outputs(const std::shared_ptr<const ExecutableState>& once, Entry& entry);
     /// Throws the faults of queued runs that have ended.
     void retire(bool waits);
 

@@ -13,7 +13,9 @@ struct DeviceState {
   DeviceState(std::unique_ptr<Backend> opened, const DeviceOptions& options)
       : options(options),
         backend(std::move(opened)),
-        weights(*backend, [this]() -> Backend& { return *host().backend; }, options) {}
+        weights(
+            *backend, [this]() -> Backend& { return *host().backend; }, options),
+        programs(options.cache, Reporter()) {}
 
   /// The CPU that computes weights and that steps fall back to, opened on first use. For a CPU,
   /// itself.
@@ -22,6 +24,7 @@ struct DeviceState {
   DeviceOptions options;
   std::unique_ptr<Backend> backend;
   PreparedWeights weights;
+  DiskCache programs;  ///< Repeating the passes costs too little to warn of.
 
  private:
   std::once_flag host_opened_;

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 using runtime::CacheKind;
 
-constexpr std::array<std::string_view, 2> kind_names{"kernels", "weights"};
+constexpr std::array<std::string_view, 3> kind_names{"kernels", "weights", "programs"};
 
 // A temporary file this old was left by a process that died.
 constexpr std::chrono::hours abandoned_after{1};

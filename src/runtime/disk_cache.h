@@ -12,7 +12,7 @@
 
 namespace warploom::runtime {
 
-enum class CacheKind { kernels, weights };
+enum class CacheKind { kernels, weights, programs };
 
 /// The ahead-of-time cache: one file for each entry, named by the digest of its key. A key must
 /// spell out everything that the entry depends on; the library's own build is added to it.

@@ -6,13 +6,14 @@
 #include "base/fail.h"
 #include "compile/pipeline.h"
 #include "compile/report.h"
+#include "ir/polynomial.h"
 #include "ir/primitives.h"
 #include "ir/printer.h"
 #include "ir/rewrite.h"
 #include "ir/subgraphs.h"
 #include "ir/verifier.h"
 #include "runtime/device_state.h"
-#include "runtime/executable_state.h"
+#include "runtime/sized_programs.h"
 
 namespace warploom {
 namespace {
@@ -35,25 +36,6 @@ Listing listing_at(CompileStage stage, const Graph& graph, const CompileOptions&
   runtime::report_host_steps(program, device.state(), options);
   return stage == CompileStage::fused ? compile::list_steps(program, target)
                                       : compile::list_storages(program);
-}
-
-std::shared_ptr<const runtime::ExecutableState> build(const Graph& graph, const Device& device,
-                                                      const CompileOptions& options) {
-  const auto in_f32 = [graph, device, options] {
-    CompileOptions wide = options;
-    wide.precision = Precision::f32;
-    return build(graph, device, wide);
-  };
-  compile::Program program =
-      compile::compile_program(graph, options, runtime::placement_on(device.state(), options));
-  runtime::SharedMemories weights;
-  try {
-    weights = runtime::prepare_to_load(program, device.state(), options);
-  } catch (const runtime::RangeFault&) {
-    return in_f32();
-  }
-  return std::make_shared<runtime::ExecutableState>(std::move(program), std::move(weights), device,
-                                                    in_f32);
 }
 
 }  // namespace
@@ -113,7 +95,8 @@ std::shared_ptr<const runtime::ExecutableState> runtime::ExecutableState::in_f32
 
 Executable::Executable(const Graph& graph, const Device& device, const CompileOptions& options) {
   require_fixed_sizes(graph);
-  state_ = build(graph, device, options);
+  ir::SizeEvaluator no_sizes({});
+  state_ = std::make_shared<runtime::SizedPrograms>(graph, device, options)->at(no_sizes);
 }
 
 const Device& Executable::device() const { return state_->device; }

@@ -33,7 +33,15 @@ Event Function::submit(std::span<void* const> addresses, const NamedSizes& sizes
   return graph_->submit(addresses, sizes, stream);
 }
 
-Executable Function::at(const NamedSizes& sizes) const { return Executable(graph_->at(sizes)); }
+Executable Function::at(const NamedSizes& sizes) const {
+  ir::SizeEvaluator evaluator(sizes);
+  return Executable(graph_->sole_stage(sizes).specialised(evaluator));
+}
+
+Executable Function::plan(const NamedSizes& sizes) const {
+  ir::SizeEvaluator evaluator(sizes);
+  return Executable(graph_->sole_stage(sizes).at(evaluator));
+}
 
 FunctionCounts Function::counts() const { return graph_->counts(); }
 

@@ -1,20 +1,21 @@
 #include "runtime/memory_need.h"
 
-#include "compile/pipeline.h"
-#include "runtime/device_state.h"
-#include "runtime/host_fallback.h"
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+#include "runtime/compiler.h"
 
 namespace warploom::runtime {
 
-std::size_t memory_need(const Graph& graph, const Device& device, const CompileOptions& options) {
+std::size_t memory_need(const Graph& graph, const Device& device, const CompileOptions& options,
+                        const NamedSizes& sizes) {
+  ir::SizeEvaluator evaluator(sizes);
   const compile::Program program =
-      compile::compile_program(graph, options, placement_on(device.state(), options));
+      compile_for(ir::with_sizes(graph, evaluator), evaluator, device.state(), options).program;
   std::size_t bytes = program.arena_bytes;
   for (const compile::Storage& storage : program.storages) {
-    if (storage.kind != compile::StorageKind::weight || storage.on_host) continue;
-    bytes += storage.type.bytes();
+    if (storage.kind != compile::StorageKind::scratch && !storage.on_host)
+      bytes += storage.type.bytes();
   }
-  for (const Port& port : ports_of(graph)) bytes += port.type.bytes();
   return bytes;
 }
 

@@ -14,6 +14,9 @@ constexpr std::array<std::string_view, 2> plugin_names{"cuda", "vulkan"};
 /// The file that this library was loaded from.
 std::filesystem::path library_path();
 
+/// A digest of the plug-in that serves a device. Empty for the CPU, which is part of the library.
+std::string build_of(const DeviceInfo& device);
+
 /// Loads libwarploom-NAME.so from this library's folder; it stays loaded. Throws with the reason if
 /// it, or something that it needs, is missing.
 const Plugin& load_plugin(std::string_view name);

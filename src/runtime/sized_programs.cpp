@@ -4,8 +4,6 @@
 #include <set>
 
 #include "base/fail.h"
-#include "compile/bind_sizes.h"
-#include "compile/pipeline.h"
 #include "ir/rewrite.h"
 #include "ir/subgraphs.h"
 #include "runtime/arguments.h"
@@ -14,7 +12,6 @@
 namespace warploom::runtime {
 namespace {
 
-constexpr std::size_t max_compilations = 16;
 constexpr std::size_t max_recent = 16;
 constexpr std::int64_t uses_to_specialise = 100;
 
@@ -38,27 +35,44 @@ SizedPrograms::SizedPrograms(Graph graph, Device device, CompileOptions options)
 std::shared_ptr<const ExecutableState> SizedPrograms::at(ir::SizeEvaluator& sizes) {
   const Shape values = sizes(symbols_);
   const std::scoped_lock lock(mutex_);
-  const auto known = std::ranges::find(recent_, values, &Recent::values);
-  if (known != recent_.end()) {
-    recent_.splice(recent_.begin(), recent_, known);
-    const bool gains = known->program->program.sizes_vary && !device_.state().backend->is_host();
-    if (++known->uses == uses_to_specialise && gains) known->program = specialised(sizes);
-    return known->program;
+  Recent& size = recent(values);
+  if (!size.program) {
+    size.program = weights_fit_ ? reuse(values) : in_f32(values);
+    if (!size.program) size.program = compile(values);
+    ++counts_.memory_plans;
+  } else if (++size.uses == uses_to_specialise && size.program->program.sizes_vary &&
+             !device_.state().backend->is_host()) {
+    specialise(size);
   }
-  std::shared_ptr<const ExecutableState> program = weights_fit_ ? reuse(values) : in_f32(values);
-  if (!program) program = compile(values);
-  recent_.push_front({values, program});
-  if (recent_.size() > max_recent) recent_.pop_back();
-  ++counts_.memory_plans;
-  return program;
+  return size.program;
 }
 
 std::shared_ptr<const ExecutableState> SizedPrograms::specialised(ir::SizeEvaluator& sizes) {
-  const auto fixed =
-      std::make_shared<SizedPrograms>(with_numbers(graph_, sizes), device_, options_);
+  if (symbols_.empty()) return at(sizes);
+  const Shape values = sizes(symbols_);
   const std::scoped_lock lock(mutex_);
+  Recent& size = recent(values);
+  if (!size.is_specialised) specialise(size);
+  return size.program;
+}
+
+/// One that is new has no program yet.
+SizedPrograms::Recent& SizedPrograms::recent(const Shape& values) {
+  const auto known = std::ranges::find(recent_, values, &Recent::values);
+  if (known == recent_.end()) {
+    if (recent_.size() == max_recent) recent_.pop_back();
+    return recent_.emplace_front(Recent{values});
+  }
+  recent_.splice(recent_.begin(), recent_, known);
+  return *known;
+}
+
+void SizedPrograms::specialise(Recent& size) {
+  ir::SizeEvaluator sizes = evaluator_of(size.values);
+  size.program =
+      std::make_shared<SizedPrograms>(with_numbers(graph_, sizes), device_, options_)->at(sizes);
+  size.is_specialised = true;
   ++counts_.compilations;
-  return fixed->at(sizes);
 }
 
 FunctionCounts SizedPrograms::counts() {
@@ -68,39 +82,35 @@ FunctionCounts SizedPrograms::counts() {
 
 std::shared_ptr<const ExecutableState> SizedPrograms::reuse(const Shape& values) {
   ir::SizeEvaluator sizes = evaluator_of(values);
+  const compile::Placement target = placement_on(device_.state(), options_);
   for (auto each = compilations_.begin(); each != compilations_.end(); ++each) {
-    if (!each->guards.pass(sizes)) continue;
-    compile::Program program = compile::bind_sizes(each->program, sizes);
-    const std::vector<bool> suits = suits_target(program, placement_on(device_.state(), options_));
-    if (!std::ranges::equal(suits, each->suited, std::greater_equal<bool>())) continue;
+    std::optional<compile::Program> program = program_at(each->compilation, sizes, target);
+    if (!program) continue;
     compilations_.splice(compilations_.begin(), compilations_, each);
-    return load(std::move(program), each->weights, values);
+    return load(std::move(*program), each->weights, values);
   }
   return nullptr;
 }
 
 std::shared_ptr<const ExecutableState> SizedPrograms::compile(const Shape& values) {
-  const compile::Placement target = placement_on(device_.state(), options_);
   ir::SizeEvaluator sizes = evaluator_of(values);
-  Compilation made;
+  Compiled made;
   try {
-    const ir::ExampleSizes examples(sizes, &made.guards);
-    made.program = compile::compile_kernels(graph_, options_, target);
+    made = compile_for(graph_, sizes, device_.state(), options_);
   } catch (const Error& error) {
     fail(error.kind(), "{}{}", error.what(), describe_sizes(symbols_, sizes));
   }
   ++counts_.compilations;
-  compile::Program program = compile::bind_sizes(made.program, sizes);
-  made.suited = suits_target(program, target);
+  SharedMemories weights;
   try {
-    made.weights = prepare_to_load(program, device_.state(), options_);
+    weights = prepare_to_load(made.program, device_.state(), options_);
   } catch (const RangeFault&) {
     weights_fit_ = false;
     return in_f32(values);
   }
-  compilations_.push_front(std::move(made));
+  if (!symbols_.empty()) compilations_.push_front({std::move(made.compilation), weights});
   if (compilations_.size() > max_compilations) compilations_.pop_back();
-  return load(std::move(program), compilations_.front().weights, values);
+  return load(std::move(made.program), std::move(weights), values);
 }
 
 std::shared_ptr<const ExecutableState> SizedPrograms::load(compile::Program program,

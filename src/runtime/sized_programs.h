@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "runtime/compiler.h"
 #include "runtime/executable_state.h"
 #include "warploom/function.h"
 
@@ -18,16 +19,15 @@ class SizedPrograms : public std::enable_shared_from_this<SizedPrograms> {
   /// `sizes` may hold more than the graph has.
   std::shared_ptr<const ExecutableState> at(ir::SizeEvaluator& sizes);
 
-  /// Compiled for these sizes alone, which lets a GPU tune its kernels for them.
+  /// Compiled for these sizes alone, which lets a GPU tune its kernels for them. It is
+  /// remembered as any other size is.
   std::shared_ptr<const ExecutableState> specialised(ir::SizeEvaluator& sizes);
 
   FunctionCounts counts();
 
  private:
-  struct Compilation {
-    compile::Program program;  ///< With named sizes.
-    ir::Guards guards;
-    std::vector<bool> suited;  ///< What compile::suits_target said at the example sizes.
+  struct Loaded {
+    Compilation compilation;
     SharedMemories weights;
   };
 
@@ -35,8 +35,11 @@ class SizedPrograms : public std::enable_shared_from_this<SizedPrograms> {
     Shape values;
     std::shared_ptr<const ExecutableState> program;
     std::int64_t uses = 0;
+    bool is_specialised = false;
   };
 
+  Recent& recent(const Shape& values);
+  void specialise(Recent& size);
   std::shared_ptr<const ExecutableState> reuse(const Shape& values);
   std::shared_ptr<const ExecutableState> compile(const Shape& values);
   std::shared_ptr<const ExecutableState> load(compile::Program program, SharedMemories weights,
@@ -51,7 +54,7 @@ class SizedPrograms : public std::enable_shared_from_this<SizedPrograms> {
 
   std::recursive_mutex mutex_;
   // In both lists, the most recently used comes first.
-  std::list<Compilation> compilations_;
+  std::list<Loaded> compilations_;
   std::list<Recent> recent_;
   std::shared_ptr<SizedPrograms> in_f32_;
   bool weights_fit_ = true;

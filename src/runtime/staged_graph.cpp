@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "compile/size_work.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
@@ -48,13 +49,17 @@ StagedGraph::StagedGraph(const Graph& graph, Device device, const CompileOptions
 
 StagedGraph::Steps StagedGraph::plan(const Graph& graph, const compile::Given& given,
                                      const Dims& wanted, const CompileOptions& options) {
+  const auto programs_of = [&](const Graph& work) {
+    return programs_.emplace_back(std::make_shared<SizedPrograms>(work, device_, options));
+  };
   Steps steps;
   for (compile::Stage& stage : compile::split_into_stages(graph, given, wanted)) {
     Step& step = steps.emplace_back(Step{std::move(stage)});
     const Graph& work = step.stage.graph;
     if (!work.outputs().empty() || !work.updates().empty()) {
-      step.programs =
-          programs_.emplace_back(std::make_shared<SizedPrograms>(work, device_, options));
+      step.programs = programs_of(work);
+      if (const auto parts = compile::split_size_work(work))
+        step.split = Split{programs_of(parts->once), programs_of(parts->rest), parts->cost};
     }
     if (!step.stage.control) continue;
     const ir::Node& node = step.stage.control.node();
@@ -89,7 +94,7 @@ std::optional<NamedArrays> StagedGraph::run(const Steps& steps, NamedArrays valu
     if (!guards.pass(evaluator)) return std::nullopt;
     if (step.stage.control) run_control(step, values, sizes, profile);
     if (step.programs) {
-      for (auto& [name, array] : contexts_.run(step.programs->at(evaluator), values, profile)) {
+      for (auto& [name, array] : contexts_.run(work_of(step, evaluator), values, profile)) {
         (step.stage.handed_on.contains(name) ? values : results)[name] = std::move(array);
       }
     }
@@ -101,6 +106,13 @@ std::optional<NamedArrays> StagedGraph::run(const Steps& steps, NamedArrays valu
     }
   }
   return results;
+}
+
+Work StagedGraph::work_of(const Step& step, ir::SizeEvaluator& sizes) {
+  // Less takes a few microseconds, and a second program would slow a size that never comes again.
+  constexpr std::int64_t least_cost = 1 << 16;
+  if (!step.split || sizes(step.split->cost) < least_cost) return {step.programs->at(sizes)};
+  return {step.split->rest->at(sizes), [&] { return step.split->once->at(sizes); }};
 }
 
 void StagedGraph::run_control(const Step& step, NamedArrays& values, NamedSizes& sizes,
@@ -149,21 +161,21 @@ std::vector<Array> StagedGraph::call(const Steps& steps, const ir::Subgraph& sub
   return results;
 }
 
-ir::SizeEvaluator StagedGraph::evaluator_of(const NamedSizes& sizes) const {
+void StagedGraph::require_sole_stage(const NamedSizes& sizes) const {
   if (depends_on_data()) {
     reject("the graph has a size, branch or loop that depends on data, so it is no single program");
   }
   require_sizes(sizes);
-  return ir::SizeEvaluator(sizes);
 }
 
-std::shared_ptr<const ExecutableState> StagedGraph::at(const NamedSizes& sizes) const {
-  ir::SizeEvaluator evaluator = evaluator_of(sizes);
-  return steps_[0].programs->specialised(evaluator);
+SizedPrograms& StagedGraph::sole_stage(const NamedSizes& sizes) const {
+  require_sole_stage(sizes);
+  return *steps_[0].programs;
 }
 
 std::vector<Port> StagedGraph::ports_at(const NamedSizes& sizes) const {
-  ir::SizeEvaluator evaluate = evaluator_of(sizes);
+  require_sole_stage(sizes);
+  ir::SizeEvaluator evaluate(sizes);
   std::vector<Port> ports;
   ports.reserve(ports_.size());
   for (const auto& [name, kind, spec] : ports_) {
@@ -177,8 +189,9 @@ Event StagedGraph::submit(std::span<void* const> addresses, const NamedSizes& si
   if (addresses.size() != ports_.size()) {
     reject("the function has {} ports, and is given {} addresses", ports_.size(), addresses.size());
   }
-  ir::SizeEvaluator evaluator = evaluator_of(sizes);
-  return contexts_.submit(steps_[0].programs->at(evaluator), ports_, addresses, stream);
+  require_sole_stage(sizes);
+  ir::SizeEvaluator evaluator(sizes);
+  return contexts_.submit(work_of(steps_[0], evaluator), ports_, addresses, stream);
 }
 
 FunctionCounts StagedGraph::counts() const {

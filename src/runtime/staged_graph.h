@@ -23,9 +23,10 @@ class StagedGraph {
                                         Profile* profile = nullptr) const;
 
   bool depends_on_data() const { return steps_.size() != 1; }
-  std::shared_ptr<const ExecutableState> at(const NamedSizes& sizes) const;
   std::vector<Port> ports_at(const NamedSizes& sizes) const;
   Event submit(std::span<void* const> addresses, const NamedSizes& sizes, void* stream) const;
+  /// Throws if there are several, or if the sizes are not valid.
+  SizedPrograms& sole_stage(const NamedSizes& sizes) const;
 
   const Device& device() const { return device_; }
   const std::vector<FunctionPort>& ports() const { return ports_; }
@@ -34,14 +35,20 @@ class StagedGraph {
  private:
   struct Step;
   using Steps = std::vector<Step>;
+  /// The parts of a stage that has compile::SizeWork.
+  struct Split {
+    std::shared_ptr<SizedPrograms> once, rest;
+    Dim cost;
+  };
   struct Step {
     compile::Stage stage;
     std::shared_ptr<SizedPrograms> programs;  ///< For straight-line work.
-    std::vector<Steps> subgraphs;             ///< A branch's two, or a loop's one.
+    std::optional<Split> split;
+    std::vector<Steps> subgraphs;  ///< A branch's two, or a loop's one.
   };
 
-  /// Throws if the graph is no single program.
-  ir::SizeEvaluator evaluator_of(const NamedSizes& sizes) const;
+  void require_sole_stage(const NamedSizes& sizes) const;
+  static Work work_of(const Step& step, ir::SizeEvaluator& sizes);
   Steps plan(const Graph& graph, const compile::Given& given, const Dims& wanted,
              const CompileOptions& options);
   std::optional<NamedArrays> run(const Steps& steps, NamedArrays values, NamedSizes sizes,

@@ -1,8 +1,8 @@
 // Attention, and the rotary embedding before it.
 
 #include <algorithm>
-#include <cstring>
 
+#include "ir/constant_facts.h"
 #include "transforms/matcher.h"
 
 namespace warploom::transforms {
@@ -91,22 +91,11 @@ std::span<const Tensor> joined_pair(const Tensor& x) {
   return fits ? x.node().inputs : std::span<const Tensor>();
 }
 
-bool has_equal_halves(const Array& table) {
-  const std::size_t half = TensorType{table.dtype(), {table.shape().back()}}.bytes() / 2;
-  for (std::size_t row = 0; row < table.bytes().size(); row += 2 * half) {
-    const std::byte* first = table.bytes().data() + row;
-    if (std::memcmp(first, first + half, half) != 0) return false;
-  }
-  return true;
-}
-
 /// Whether the second half of each row of `x` repeats the first.
 bool has_equal_halves(const Tensor& x, int depth, Facts& facts) {
   if (const auto pair = joined_pair(x); !pair.empty()) return ir::same(pair[0], pair[1]);
   if (facts.number(x)) return true;
-  if (const auto* leaf = op_of<ir::Constant>(x)) {
-    return !is_quantised(x.dtype()) && has_equal_halves(leaf->value);
-  }
+  if (const auto* leaf = op_of<ir::Constant>(x)) return ir::has_equal_halves(leaf->value);
   if (depth == 0 || x.node().inputs.empty()) return false;
   const auto holds = [&](const Tensor& input) { return has_equal_halves(input, depth - 1, facts); };
   if (op_of<ir::Elementwise>(x) != nullptr) return std::ranges::all_of(x.node().inputs, holds);

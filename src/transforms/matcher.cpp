@@ -3,21 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/constant_facts.h"
 #include "ir/evaluate.h"
 
 namespace warploom::transforms {
 namespace {
 
-// Enough for a scale that an exporter works out from a shape.
-constexpr std::int64_t max_folded_elements = 64;
 constexpr int max_folded_depth = 32;
 
 bool is_float_cast(const Tensor& x) {
   return ir::is_cast(x) && is_float(x.dtype()) && is_float(input_of(x).dtype());
-}
-
-bool is_small(const Tensor& x) {
-  return x.dims().are_numbers() && element_count(x.shape()) <= max_folded_elements;
 }
 
 }  // namespace
@@ -73,7 +68,7 @@ bool Facts::is_fixed(const Tensor& x) {
 
 /// A constant, made step by step so that each result is rounded as it would be in a run.
 Tensor Facts::folded(const Tensor& x, int depth) {
-  if (!is_small(x) || is_quantised(x.dtype()) || !is_fixed(x)) return {};
+  if (!ir::is_small(x) || is_quantised(x.dtype()) || !is_fixed(x)) return {};
   if (op_of<ir::Constant>(x) != nullptr || op_of<ir::Literal>(x) != nullptr) return x;
   Entry& known = entry(x);
   const bool is_simple = op_of<ir::Elementwise>(x) != nullptr || op_of<ir::ViewOp>(x) != nullptr ||

@@ -77,6 +77,38 @@ TEST_P(NamedSizesTest, SizesOfZeroAndOneAreRight) {
   check_at(transformer_layer, {{1, 1}, {2, 5}, {1, 5}, {2, 1}, {0, 5}, {2, 0}, {3, 2}});
 }
 
+TEST_P(NamedSizesTest, WorkOnSizesAloneIsDoneOnceForEach) {
+  const auto build = [](const Dim& batch, const Dim& tokens) {
+    const Tensor places = arange(tokens, DType::f32);
+    const Tensor codes = sin(unsqueeze(places, 1) * (arange(256, DType::f32) / 256));
+    const Tensor table = linear(codes, matrix({256, 256}, 1));
+    const Tensor x = input("x", DType::f32, {batch, tokens, 256});
+    return Graph().output("y", x * table).output("total", sum(exp(-places), {0}));
+  };
+  const Function function = check_at(build, {{2, 40}, {2, 40}, {3, 9}, {2, 40}, {0, 5}, {2, 0}});
+  for (const KernelProfile& kernel : function.profile({{"x", random_floats({2, 40, 256}, 1)}})) {
+    EXPECT_THAT(kernel.description, testing::Not(testing::ContainsRegex("matmul|sin|exp")));
+  }
+  const Array x = random_floats({2, 40, 256}, 1);
+  for (const KernelProfile& kernel : Function(build(2, 40), device()).profile({{"x", x}})) {
+    EXPECT_THAT(kernel.description, testing::Not(testing::ContainsRegex("matmul|sin|exp")));
+  }
+}
+
+TEST_P(NamedSizesTest, AProgramForGivenSizesIsRemembered) {
+  const Function function(transformer_layer("batch", "tokens"), device());
+  const NamedArrays inputs{{"x", random_floats({2, 7, 64}, 1)},
+                           {"mask", random_floats({2, 1, 1, 7}, 2)}};
+  const Array planned = function.plan({{"batch", 2}, {"tokens", 7}})(inputs).at("z");
+  function.plan({{"batch", 3}, {"tokens", 11}});
+  EXPECT_EQ(function.counts().compilations, 1);
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_LE(relative_error(function.at({{"batch", 2}, {"tokens", 7}})(inputs).at("z"), planned),
+              tolerance_of(operand_type(device(), {})));
+  }
+  EXPECT_EQ(function.counts().compilations, 2);
+}
+
 TEST_P(NamedSizesTest, AGrowingCacheStartsEmpty) {
   const auto build = [](const Dim& past, const Dim& tokens) {
     const Tensor x = input("x", DType::f32, {1, 4, tokens, 16});

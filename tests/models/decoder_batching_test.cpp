@@ -211,7 +211,8 @@ TEST_P(DecoderBatching, AShortlistLeadsToTheSameTokenAsTheWholeRow) {
   logits[2 * vocabulary + 20000] = NAN;
   logits[3 * vocabulary + 30000] = -INFINITY;
   const Array all({rows, 1, vocabulary}, logits);
-  Shortlist shortlist(Executable(Shortlist::graph(all.shape()), device), Buffer(device, all));
+  Shortlist shortlist(Executable(Shortlist::graph(all.shape().front(), all.shape().back()), device),
+                      Buffer(device, all));
   shortlist.fetch();
   for (const int row : {0, 1}) {
     const decoder::Candidates candidates = shortlist.row(row);

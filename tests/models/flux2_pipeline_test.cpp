@@ -217,7 +217,7 @@ TEST_P(Flux2Pipeline, LittleMemoryMeansTurnsThenTilesThenAnError) {
   options.height = 192;
   options.steps = 1;
   const Image whole = make(open("klein"));
-  const std::size_t need = need_of(flux2::decoder_of(vae()).graph({12, 20}));
+  const std::size_t need = need_of(flux2::decoder_of(vae()).graph(12, 20));
 
   double tiles = 0;
   EXPECT_EQ(largest_difference(make_counting(need, "decoding", tiles), whole), 0);
@@ -242,7 +242,7 @@ TEST_P(Flux2Pipeline, ALargeReferenceIsEncodedInTiles) {
   options.references = {resize(references[0], 384, 256, ResizeFilter::lanczos)};
   options.steps = 1;
   const Image whole = make(open("klein"));
-  const std::size_t need = need_of(flux2::encoder_of(vae()).graph({16, 24}));
+  const std::size_t need = need_of(flux2::encoder_of(vae()).graph(16, 24));
   double tiles = 0;
   EXPECT_LE(largest_difference(make_counting(need - 1, "encoding a reference", tiles), whole), 1);
   EXPECT_GT(tiles, 1);
@@ -259,7 +259,7 @@ TEST_P(Flux2Pipeline, TheVaeInTilesGivesWhatItDoesInOnePiece) {
     const auto load = [&](const Graph& graph) -> Context& {
       return context.emplace(Executable(graph, device, compiling));
     };
-    const Executable whole(coder.graph(tokens), device, compiling);
+    const Executable whole(coder.graph(tokens.rows, tokens.columns), device, compiling);
     return test::relative_error(tiled.run(given, load, &Context::run, {}, {}),
                                 whole({{"input", given}}).at("output"));
   };

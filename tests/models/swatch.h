@@ -4,13 +4,14 @@
 
 #include "models/registry/graph_inputs.h"
 #include "models/registry/kind.h"
+#include "warploom/function.h"
 #include "warploom/image_generator.h"
 #include "warploom/nn.h"
 
 namespace warploom::swatch {
 
 /// Paints a prompt in the mean colour of its bytes.
-inline Graph colour(const Weights& weights, std::int64_t length) {
+inline Graph colour(const Weights& weights, const Dim& length) {
   const Embedding letters(weights / "letters", 256, 3);
   const Tensor ids = input("input_ids", DType::i32, {1, length});
   const Tensor levels = round(sigmoid(mean(letters(ids), {1}, true)) * 255);
@@ -19,21 +20,19 @@ inline Graph colour(const Weights& weights, std::int64_t length) {
 
 class Pipeline final : public ImageGenerator {
  public:
-  Pipeline(const Checkpoint& checkpoint, Device device, const ModelOptions& /*options*/)
-      : weights_(checkpoint.weights()), device_(std::move(device)) {}
+  Pipeline(const Checkpoint& checkpoint, const Device& device, const ModelOptions& /*options*/)
+      : paint_(colour(checkpoint.weights(), "length"), device) {}
 
   std::vector<Picture> imagine(std::string_view prompt,
                                const ImagineOptions& /*options*/) const override {
     std::vector<std::int32_t> bytes;
     for (const unsigned char byte : prompt) bytes.push_back(byte);
-    const Executable paint(colour(weights_, std::ssize(bytes)), device_);
-    const Array pixel = paint({{"input_ids", Array({1, std::ssize(bytes)}, bytes)}}).at("colour");
+    const Array pixel = paint_({{"input_ids", Array({1, std::ssize(bytes)}, bytes)}}).at("colour");
     return {{Image(pixel)}};
   }
 
  private:
-  Weights weights_;
-  Device device_;
+  Function paint_;
 };
 
 inline registry::ModelKind kind() {

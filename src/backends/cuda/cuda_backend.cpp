@@ -26,6 +26,9 @@ class CudaBackend final : public runtime::Backend {
   }
 
   const DeviceInfo& info() const override { return gpu_->info(); }
+  std::string fingerprint() const override {
+    return fmt::format("{} as sm_{}", info().description, gpu_->architecture());
+  }
   bool prefers_half() const override { return true; }
   bool mixes_operand_types() const override { return false; }
   bool multiplies_fp8() const override { return gpu_->architecture() == 90; }

@@ -268,6 +268,7 @@ Adapter examine(const InstanceHandle& instance, VkPhysicalDevice device) {
   find_matrices(adapter);
   adapter.info.emulated = adapter.limits.is_software;
   if (const char* settings = std::getenv("WARPLOOM_VULKAN_LIMITS")) {
+    adapter.driver += settings;
     lower_limits(adapter.limits, settings);
   }
   if (adapter.limits.f16_matrices) adapter.info.description += ", cooperative matrices";

@@ -59,7 +59,7 @@ struct Adapter {
   std::uint32_t timestamp_bits = 0;
   double nanoseconds_per_tick = 0;
   bool reports_budget = false;
-  std::string driver;  ///< Changes whenever compiled pipelines would.
+  std::string driver;  ///< Changes whenever compiled programs or pipelines would.
 };
 
 /// Those that can be used come first, and among them the likely fastest. Throws if there are none.

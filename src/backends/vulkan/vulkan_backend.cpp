@@ -75,6 +75,7 @@ class VulkanBackend final : public runtime::Backend {
 
   const DeviceInfo& info() const override { return heap_->gpu().adapter().info; }
   std::size_t free_bytes() const override { return heap_->gpu().free_bytes(); }
+  std::string fingerprint() const override { return heap_->gpu().adapter().driver; }
   bool prefers_half() const override { return true; }
   bool mixes_operand_types() const override { return true; }
   bool packs_weights() const override { return false; }

@@ -9,7 +9,7 @@ std::string copy_of(const std::string& state) { return state + ".copy"; }
 
 }  // namespace
 
-Graph Bookmarks::copying(const Executable& model) {
+Graph Bookmarks::copying(const Function& model) {
   Graph graph;
   const Tensor slot = input("slot", DType::i32, {1});
   for (const auto& [name, kind, type] : model.ports()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "warploom/executable.h"
+#include "warploom/function.h"
 
 namespace warploom::decoder {
 
@@ -8,8 +8,8 @@ namespace warploom::decoder {
 /// cut back to an earlier token, so this is the only way back short of the start.
 class Bookmarks {
  public:
-  /// Copies one slot of every recurrent state of a model's executable.
-  static Graph copying(const Executable& model);
+  /// Copies one slot of every recurrent state of a model.
+  static Graph copying(const Function& model);
 
   /// `copier` is that graph, compiled; `runner` is a context of the model, with its states bound.
   Bookmarks(const Executable& copier, Context& runner);

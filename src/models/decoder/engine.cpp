@@ -31,6 +31,12 @@ const DecoderConfig::Rope* unsteady_rope(const DecoderConfig& config, std::int64
   return nullptr;
 }
 
+CompileOptions options_for(const DecoderNetwork& network, Precision precision) {
+  CompileOptions options = CompileOptions::profile("decode", precision);
+  options.half_type = network.half_type();
+  return options;
+}
+
 }  // namespace
 
 std::int64_t longest_context(const DecoderConfig& config) {
@@ -56,6 +62,20 @@ void check_context(const DecoderConfig& config, std::int64_t context) {
          rope->scaling, rope->steady_length, context);
   }
 }
+
+Engine::Engine(const DecoderNetwork& network, const Device& device, Precision precision)
+    : network_(network),
+      device_(device),
+      model_(
+          [this, precision](bool is_prompt, bool has_counts) {
+            return network_.prefill(
+                "rows", is_prompt ? Dim("tokens") : Dim(1),
+                {network_.cache_type(device_, precision), "slots", "context"},
+                {.logit_indices = is_prompt ? 1 : 0, .token_counts = has_counts});
+          },
+          device, options_for(network, precision)),
+      copier_([this] { return Bookmarks::copying(model_(false, false)); }, device, {}),
+      reducer_([this] { return Shortlist::graph("rows", config().vocabulary); }, device, {}) {}
 
 std::int64_t Engine::chunk_size(std::int64_t remaining, std::int64_t room) const {
   const auto& [sizes, run_cost] = is_accelerated() ? on_accelerator : on_host;
@@ -89,30 +109,13 @@ CacheSize Engine::affordable(CacheSize wanted) {
 }
 
 Executable Engine::executable(int rows, std::int64_t tokens, CacheSize cache) {
-  const std::string key = fmt::format("{}x{} of {}x{}", rows, tokens, cache.slots, cache.context);
-  return executables_.get(key, [&] {
-    const DecoderCaches caches{network_.cache_type(device_, precision_), cache.slots,
-                               cache.context};
-    CompileOptions options =
-        CompileOptions::profile(tokens == 1 ? "decode" : "prefill", precision_);
-    options.half_type = network_.half_type();
-    const DecoderInputs padding{
-        .logit_indices = tokens > 1 ? 1 : 0,
-        .token_counts = rows * tokens > 1 && config().has_recurrent_layers()};
-    return Executable(network_.prefill(rows, tokens, caches, padding), device_, options);
-  });
+  return model_.at(
+      {{"rows", rows}, {"tokens", tokens}, {"slots", cache.slots}, {"context", cache.context}},
+      tokens > 1, rows * tokens > 1 && config().has_recurrent_layers());
 }
 
-Executable Engine::copier(CacheSize cache) {
-  const Executable model = executable(1, 1, cache);
-  return executables_.get(fmt::format("copier of {}", cache.slots),
-                          [&] { return Executable(Bookmarks::copying(model), device_); });
-}
+Executable Engine::copier(CacheSize cache) { return copier_.at({{"slots", cache.slots}}); }
 
-Executable Engine::reducer(int rows) {
-  return executables_.get(fmt::format("reducer of {}", rows), [&] {
-    return Executable(Shortlist::graph({rows, 1, config().vocabulary}), device_);
-  });
-}
+Executable Engine::reducer(int rows) { return reducer_.at({{"rows", rows}}); }
 
 }  // namespace warploom::decoder

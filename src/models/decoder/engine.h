@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/common/executables.h"
+#include "models/common/functions.h"
 #include "models/decoder/network.h"
 #include "warploom/decoder.h"
 
@@ -19,11 +19,10 @@ struct CacheSize {
   std::int64_t context = 0;  ///< The tokens in each.
 };
 
-/// A network on a device, with the executables made so far. Thread-safe.
+/// A network's functions on a device. Thread-safe.
 class Engine {
  public:
-  Engine(DecoderNetwork network, Device device, Precision precision)
-      : network_(std::move(network)), device_(std::move(device)), precision_(precision) {}
+  Engine(const DecoderNetwork& network, const Device& device, Precision precision);
 
   const DecoderConfig& config() const { return network_.config(); }
   bool is_accelerated() const { return device_.info().name != "cpu"; }
@@ -50,8 +49,8 @@ class Engine {
  private:
   DecoderNetwork network_;
   Device device_;
-  Precision precision_;
-  ExecutableCache executables_;
+  Functions<bool, bool> model_;  ///< Whether a row has several tokens, and whether any is padding.
+  Functions<> copier_, reducer_;
 };
 
 }  // namespace warploom::decoder

@@ -4,8 +4,9 @@
 #include <optional>
 
 #include "base/fail.h"
-#include "models/common/executables.h"
+#include "ir/guards.h"
 #include "models/common/loading.h"
+#include "models/common/states.h"
 #include "models/decoder/recurrent.h"
 #include "models/decoder/rope.h"
 
@@ -76,15 +77,15 @@ struct MlpBlock {
 
 /// What a graph is built for.
 struct Pass {
-  std::int64_t batch = 0;
-  std::int64_t tokens = 0;
+  Dim batch, tokens;
   DecoderInputs inputs;
   std::optional<DecoderCaches> caches;
 };
 
 void declare_inputs(Flow& flow, const Pass& pass) {
-  const std::int64_t keys = pass.caches ? pass.caches->capacity : pass.tokens;
-  if (pass.batch < 1 || pass.tokens < 1 || pass.tokens > keys) {
+  const Dim& keys = pass.caches ? pass.caches->capacity : pass.tokens;
+  if (!ir::can_fit(1, pass.batch) || !ir::can_fit(1, pass.tokens) ||
+      !ir::can_fit(pass.tokens, keys)) {
     reject("needs at least 1 row of 1 to {} tokens, not {} of {}", keys, pass.batch, pass.tokens);
   }
   flow.from(flow.input("input_ids", DType::i32, {pass.batch, pass.tokens}));
@@ -118,7 +119,7 @@ void add_rope_tables(Flow& flow, const DecoderConfig& c, const Pass& pass) {
 
 KvCache cache_of(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int64_t layer) {
   if (!pass.caches) return {};
-  const auto [dtype, slots, capacity] = *pass.caches;
+  const auto& [dtype, slots, capacity] = *pass.caches;
   return {flow,
           fmt::format("cache.{}", layer),
           {dtype, {slots, c.kv_heads, capacity, c.head_width}},
@@ -221,12 +222,12 @@ DType DecoderNetwork::cache_type(const Device& device, Precision precision) cons
                            decoder::matrix_type(scopes_.body));
 }
 
-Graph DecoderNetwork::logits(std::int64_t batch, std::int64_t tokens,
+Graph DecoderNetwork::logits(const Dim& batch, const Dim& tokens,
                              const DecoderInputs& inputs) const {
   return predict(config_, scopes_, {batch, tokens, inputs});
 }
 
-Graph DecoderNetwork::hidden_states(std::int64_t batch, std::int64_t tokens,
+Graph DecoderNetwork::hidden_states(const Dim& batch, const Dim& tokens,
                                     const std::vector<std::int64_t>& depths,
                                     const DecoderInputs& inputs) const {
   const std::int64_t layers = std::ssize(config_.layers);
@@ -241,12 +242,12 @@ Graph DecoderNetwork::hidden_states(std::int64_t batch, std::int64_t tokens,
   return flow.graph();
 }
 
-Graph DecoderNetwork::prefill(std::int64_t batch, std::int64_t tokens, const DecoderCaches& caches,
+Graph DecoderNetwork::prefill(const Dim& batch, const Dim& tokens, const DecoderCaches& caches,
                               const DecoderInputs& inputs) const {
   return predict(config_, scopes_, {batch, tokens, inputs, caches});
 }
 
-Graph DecoderNetwork::step(std::int64_t batch, const DecoderCaches& caches,
+Graph DecoderNetwork::step(const Dim& batch, const DecoderCaches& caches,
                            const DecoderInputs& inputs) const {
   return prefill(batch, 1, caches, inputs);
 }

@@ -17,8 +17,8 @@ namespace warploom {
 /// "cache.N.conv" and "cache.N.state" instead, which have slots too.
 struct DecoderCaches {
   DType dtype = DType::f32;  ///< See DecoderNetwork::cache_type.
-  std::int64_t slots = 1;
-  std::int64_t capacity = 4096;
+  Dim slots = 1;
+  Dim capacity = 4096;
 };
 
 /// Which of the optional inputs a graph has.
@@ -54,18 +54,16 @@ class DecoderNetwork {
   DType cache_type(const Device& device, Precision precision) const;
 
   /// Whole sequences from position 0, without a cache.
-  Graph logits(std::int64_t batch, std::int64_t tokens, const DecoderInputs& inputs = {}) const;
+  Graph logits(const Dim& batch, const Dim& tokens, const DecoderInputs& inputs = {}) const;
 
   /// For use as a text encoder: the output "hidden_states.K" is the residual stream after K layers,
   /// for each K in `depths`. Later layers, the last norm and the head are not loaded.
-  Graph hidden_states(std::int64_t batch, std::int64_t tokens,
-                      const std::vector<std::int64_t>& depths,
+  Graph hidden_states(const Dim& batch, const Dim& tokens, const std::vector<std::int64_t>& depths,
                       const DecoderInputs& inputs = {}) const;
 
-  Graph prefill(std::int64_t batch, std::int64_t tokens, const DecoderCaches& caches,
+  Graph prefill(const Dim& batch, const Dim& tokens, const DecoderCaches& caches,
                 const DecoderInputs& inputs = {}) const;
-  Graph step(std::int64_t batch, const DecoderCaches& caches,
-             const DecoderInputs& inputs = {}) const;
+  Graph step(const Dim& batch, const DecoderCaches& caches, const DecoderInputs& inputs = {}) const;
 
  private:
   DecoderConfig config_;

@@ -23,10 +23,10 @@ Tensor softplus(const Tensor& x) {
 
 /// [batch, tokens, heads * width] to [batch, tokens, heads, width].
 Tensor in_heads(const Tensor& x, std::int64_t heads) {
-  return reshape(x, {x.size(0), x.size(1), heads, -1});
+  return reshape(x, {x.dim(0), x.dim(1), heads, -1});
 }
 
-Tensor without_heads(const Tensor& x) { return reshape(x, {x.size(0), x.size(1), -1}); }
+Tensor without_heads(const Tensor& x) { return reshape(x, {x.dim(0), x.dim(1), -1}); }
 
 Tensor masked(const Tensor& x, const Tensor& mask) {
   return mask ? where(unsqueeze(mask, -1), x, 0) : x;
@@ -50,7 +50,7 @@ class LayerStates {
   /// that are not padding are kept for the next run.
   Tensor with_history(const Tensor& x) {
     if (!recent_) return pad(x, 1, kept_, 0);
-    const std::int64_t batch = x.size(0), tokens = x.size(1);
+    const Dim batch = x.dim(0), tokens = x.dim(1);
     const Tensor before = reshape(gather(recent_, rows_.slots), {batch, kept_, -1});
     Tensor all = concat({where(reshape(rows_.resume, {batch, 1, 1}), before, 0), x}, 1);
     const Tensor last =
@@ -96,7 +96,7 @@ struct CausalConv {
   /// Channels [first, first + count) of the result, for what LayerStates::with_history gave.
   Tensor operator()(const Tensor& x, std::int64_t first, std::int64_t count) const {
     const auto part = [&](const Tensor& all) { return slice(all, -1, first, first + count); };
-    const std::int64_t tokens = x.size(1) - taps.size(0) + 1;
+    const Dim tokens = x.dim(1) - taps.size(0) + 1;
     Tensor total = bias ? part(bias) : Tensor();
     for (std::int64_t tap = 0; tap < taps.size(0); ++tap) {
       const Tensor term = part(slice(x, 1, tap, tap + tokens)) * part(slice(taps, 0, tap, tap + 1));

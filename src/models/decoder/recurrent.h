@@ -12,7 +12,7 @@ namespace warploom::decoder {
 
 /// How the rows of a batch go on from earlier runs. Without `slots`, nothing is kept.
 struct RecurrentRows {
-  std::int64_t slot_count = 0;
+  Dim slot_count;
   Tensor slots;
   Tensor resume;  ///< Booleans [batch]: false starts a new sequence.
   Tensor counts;  ///< Optional [batch]: the tokens that are not padding.

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "models/common/states.h"
 #include "models/decoder/bookmark.h"
 #include "models/decoder/engine.h"
 #include "models/decoder/sampler.h"

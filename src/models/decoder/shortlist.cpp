@@ -3,24 +3,12 @@
 #include <limits>
 
 #include "base/arithmetic.h"
-#include "warploom/ops.h"
+#include "warploom/ops/sorting.h"
 
 namespace warploom::decoder {
 namespace {
 
 constexpr double largest = std::numeric_limits<float>::max();
-
-/// The places of the `count` largest of values [rows, n], in order; of equals, the earlier first.
-/// Comparing every pair is more arithmetic than a sort, but all of it runs side by side.
-Tensor places_of_largest(const Tensor& values, std::int64_t count) {
-  const Tensor places = arange(values.size(1), DType::f32);
-  const Tensor own = unsqueeze(values, 2), other = unsqueeze(values, 1);
-  const Tensor is_ahead =
-      logical_or(other > own, logical_and(equal(other, own), places < unsqueeze(places, 1)));
-  const Tensor ranks = sum(cast(is_ahead, DType::f32), {2});
-  const Tensor wanted = unsqueeze(arange(count, DType::f32), 1);
-  return sum(where(equal(unsqueeze(ranks, 1), wanted), places, 0), {2});
-}
 
 }  // namespace
 
@@ -30,18 +18,15 @@ TokenId Candidates::token_at(std::int32_t index) const {
          index % Shortlist::block_size;
 }
 
-Graph Shortlist::graph(const Shape& shape) {
-  const std::int64_t rows = shape.front(), vocabulary = shape.back();
-  Tensor logits = input("logits", DType::f32, shape);
+Graph Shortlist::graph(const Dim& rows, std::int64_t vocabulary) {
+  Tensor logits = input("logits", DType::f32, {rows, 1, vocabulary});
   if (const std::int64_t missing = round_up(vocabulary, block_size) - vocabulary; missing > 0) {
     logits = pad(logits, -1, 0, missing, -largest);
   }
   logits = reshape(logits, {rows, -1, block_size});
   const Tensor peaks = max(where(abs(logits) <= largest, logits, largest), {2});
-  const Tensor best = places_of_largest(peaks, blocks);
   // In the vocabulary's order, ties fall as they do in the whole row.
-  const Tensor order = cast(places_of_largest(-best, blocks), DType::i32);
-  const Tensor chosen = cast(take_along(best, order, 1), DType::i32);
+  const Tensor chosen = sort(cast(top_k(peaks, blocks).indices, DType::i32));
   return Graph()
       .output("blocks", chosen)
       .output("shortlist", take_along(logits, unsqueeze(chosen, 2), 1));

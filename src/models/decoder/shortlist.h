@@ -25,9 +25,9 @@ class Shortlist {
 
   static bool pays_for(std::int64_t vocabulary) { return vocabulary >= 4 * blocks * block_size; }
 
-  /// For f32 logits of `shape` [rows, 1, vocabulary]. If a row has any that is not finite, so has
+  /// For f32 logits [rows, 1, vocabulary]. If a row has any that is not finite, so has
   /// its shortlist.
-  static Graph graph(const Shape& shape);
+  static Graph graph(const Dim& rows, std::int64_t vocabulary);
 
   /// `reducer` is that graph, compiled.
   Shortlist(const Executable& reducer, const Buffer& logits);

@@ -174,10 +174,10 @@ class Pass {
       for (const Stream& s : streams) heads.push_back(half(s).before_attention(s));
       const Tensor attended = attend_(
           {join(heads, &Heads::queries), join(heads, &Heads::keys), join(heads, &Heads::values)});
-      std::int64_t end = 0;
+      Dim end = 0;
       for (Stream& s : streams) {
-        end += s.x.size(1);
-        s.x = half(s).after_attention(s, slice(attended, 1, end - s.x.size(1), end));
+        end += s.x.dim(1);
+        s.x = half(s).after_attention(s, slice(attended, 1, end - s.x.dim(1), end));
       }
     }
     return streams;
@@ -274,7 +274,7 @@ Tensor Denoiser::velocity(const Tokens& image, const Tokens& text, const Tensor&
   });
   const Tensor x =
       pass.single_blocks(pass.dual_blocks({pass.embed_text(text), pass.embed_image(image)}));
-  return pass.project(slice(x, 1, text.values.size(1), x.size(1)));
+  return pass.project(slice(x, 1, text.values.dim(1), x.dim(1)));
 }
 
 Tensor Denoiser::dual_section(const Tokens& image, const Tokens& text, const Tensor& time) const {

@@ -14,9 +14,6 @@ namespace {
 constexpr auto role_names =
     std::to_array<std::string_view>({"text encoder", "VAE's encoder", "denoiser", "VAE's decoder"});
 
-/// How many executables a role keeps, for callers that alternate between sizes.
-constexpr std::size_t kept_executables = 8;
-
 std::size_t budget_of(const Device& device, const EngineOptions& options) {
   // The rest is for what a plan does not count, such as a backend's workspace.
   return options.memory_limit != 0 ? options.memory_limit : device.free_memory() / 10 * 9;
@@ -81,15 +78,32 @@ Engine::Engine(Networks networks, Device device, const EngineOptions& options)
       device_(std::move(device)),
       options_(CompileOptions::profile("diffusion", options.precision)),
       budget_(budget_of(device_, options)),
-      keep_loaded_(options.keep_loaded) {}
+      keep_loaded_(options.keep_loaded),
+      text_(
+          [this](Form form) { return networks_.text.value().graph(form.prompts(), prompt_tokens); },
+          device_, options_),
+      encoder_([this](Form) { return coder_of(vae_encoder).graph("rows", "columns"); }, device_,
+               options_),
+      step_(
+          [this](Form form) {
+            return step_graph(networks_.denoiser, form, operand_type(device_, options_));
+          },
+          device_, options_),
+      cache_(
+          [this](Form form) {
+            return cache_graph(networks_.denoiser, form, operand_type(device_, options_));
+          },
+          device_, options_),
+      decoder_([this](Form) { return coder_of(vae_decoder).graph("rows", "columns"); }, device_,
+               options_) {}
 
 std::vector<Array> Engine::run(const Job& job, const Reporter& reporter) {
   try {
     std::vector<Array> images = run_stages(job, reporter);
-    if (!keep_loaded_) loaded_.clear();
+    if (!keep_loaded_) unload_all_but();
     return images;
   } catch (...) {
-    if (!keep_loaded_) loaded_.clear();
+    if (!keep_loaded_) unload_all_but();
     throw;
   }
 }
@@ -127,37 +141,30 @@ std::vector<Array> Engine::run_stages(const Job& job, const Reporter& reporter) 
 
 // ---- Graphs ----
 
-Engine::Task Engine::text_task(const Layout& layout) const {
-  const std::int64_t batch = layout.prompts();
-  return {text_encoder, std::to_string(batch),
-          [=, this] { return networks_.text.value().graph(batch, prompt_tokens); }};
+Engine::Task Engine::text_task(const Layout& layout) {
+  return {text_encoder, &text_, {.contrasts = layout.contrasts}};
 }
 
-Engine::Task Engine::step_task(const Layout& layout) const {
-  return {denoiser, "step " + key_of(layout), [=, this] {
-            return step_graph(networks_.denoiser, layout, operand_type(device_, options_));
-          }};
+Engine::Task Engine::step_task(const Layout& layout) {
+  return {denoiser, &step_, layout.form(), sizes_of(layout)};
 }
 
-Engine::Task Engine::cache_task(const Layout& layout) const {
-  return {denoiser, "cache " + key_of(layout), [=, this] {
-            return cache_graph(networks_.denoiser, layout, operand_type(device_, options_));
-          }};
+Engine::Task Engine::cache_task(const Layout& layout) {
+  return {denoiser, &cache_, layout.form(), sizes_of(layout)};
 }
 
 Coder Engine::coder_of(Role role) const {
   return (role == vae_encoder ? encoder_of : decoder_of)(networks_.vae.value());
 }
 
-Engine::Task Engine::vae_task(Role role, Grid tokens) const {
-  return {role, fmt::format("{}x{}", tokens.columns, tokens.rows),
-          [=, this] { return coder_of(role).graph(tokens); }};
+Engine::Task Engine::vae_task(Role role, Grid tokens) {
+  return {role, role == vae_encoder ? &encoder_ : &decoder_, {}, sizes_of(tokens)};
 }
 
 // ---- Memory ----
 
 std::size_t Engine::need_of(const Task& task) const {
-  return runtime::memory_need(task.build(), device_, options_);
+  return runtime::memory_need(task.graph->graph(task.form), device_, options_, task.sizes);
 }
 
 std::size_t Engine::checked_need(const Task& task) const {
@@ -176,7 +183,7 @@ void Engine::check_need(Role role, std::size_t need) const {
 }
 
 /// Returns the largest need without tiles.
-std::size_t Engine::plan_vae(Role role, const std::vector<Grid>& grids, Plan& plan) const {
+std::size_t Engine::plan_vae(Role role, const std::vector<Grid>& grids, Plan& plan) {
   std::size_t largest = 0;
   for (const Grid& grid : grids) {
     const Task task = vae_task(role, grid);
@@ -187,7 +194,7 @@ std::size_t Engine::plan_vae(Role role, const std::vector<Grid>& grids, Plan& pl
       return runtime::memory_need(graph, device_, options_);
     });
     check_need(role, tiled.need());
-    plan.tiled.emplace(std::pair(role, task.key), std::move(tiled));
+    plan.tiled.emplace(std::pair(role, task.sizes), std::move(tiled));
   }
   return largest;
 }
@@ -204,29 +211,39 @@ void Engine::plan(const Layout& layout) {
   }
   plan.in_turn = !keep_loaded_ || total > budget_;
   // The contexts of another layout are not part of this plan.
-  for (auto& [role, loaded] : loaded_) loaded.context.reset();
-  if (layout.references.empty()) loaded_.erase(vae_encoder);
+  running_.clear();
+  if (layout.references.empty()) unload(vae_encoder);
   plan_ = std::move(plan);
 }
 
 Context& Engine::load(const Task& task) {
-  if (plan_.value().in_turn) {
-    std::erase_if(loaded_, [&](const auto& entry) { return entry.first != task.role; });
-  }
-  Loaded& loaded = loaded_[task.role];
-  if (loaded.context && loaded.key == task.key) return *loaded.context;
-  loaded.context.reset();
-  if (!loaded.executables.contains(task.key)) {
-    // Compiled before any is dropped, so that the weights stay on the device.
-    Executable executable(task.build(), device_, options_);
-    if (loaded.executables.size() == kept_executables) loaded.executables.clear();
-    loaded.executables.emplace(task.key, std::move(executable));
-  }
-  loaded.key = task.key;
-  return loaded.context.emplace(loaded.executables.at(task.key));
+  if (plan_.value().in_turn) unload_all_but(task.role);
+  const auto known = running_.find(task.role);
+  if (known != running_.end() && known->second.task == task) return known->second.context;
+  running_.erase(task.role);
+  return open(task, task.graph->at(task.sizes, task.form));
 }
 
-Context& Engine::running(Role role) { return loaded_.at(role).context.value(); }
+Context& Engine::open(const Task& task, const Executable& executable) {
+  return running_.emplace(task.role, Running{task, executable.ports(), Context(executable)})
+      .first->second.context;
+}
+
+void Engine::unload(Role role) {
+  running_.erase(role);
+  switch (role) {
+    case text_encoder: return text_.unload();
+    case vae_encoder: return encoder_.unload();
+    case vae_decoder: return decoder_.unload();
+    case denoiser: step_.unload(); return cache_.unload();
+  }
+}
+
+void Engine::unload_all_but(std::optional<Role> kept) {
+  for (const Role role : {text_encoder, vae_encoder, denoiser, vae_decoder}) {
+    if (role != kept) unload(role);
+  }
+}
 
 // ---- Stages ----
 
@@ -253,12 +270,11 @@ void Engine::condition(const Buffer& text, const Array& references, float guidan
   const Array strength({1}, std::vector{guidance});
   std::map<std::string, Buffer> buffers = {{"prompt_embeds", text}};
   if (layout.caches) {
-    const Task task = cache_task(layout);
-    Context& context = load(task);
+    Context& context = load(cache_task(layout));
     context.set("references", references);
     context.set("guidance", strength);
     context.run();
-    for (const Port& port : loaded_.at(denoiser).executables.at(task.key).ports()) {
+    for (const Port& port : running_.at(denoiser).ports) {
       if (port.kind == PortKind::output) buffers[port.name] = context.buffer(port.name);
     }
   }
@@ -292,10 +308,10 @@ Array Engine::run_vae(Role role, const Array& input, Grid tokens, const Reporter
   const Progress progress{.task = role == vae_encoder ? "encoding a reference" : "decoding",
                           .unit = "tiles"};
   const Plan& plan = plan_.value();
-  if (const auto tiled = plan.tiled.find({role, task.key}); tiled != plan.tiled.end()) {
+  if (const auto tiled = plan.tiled.find({role, task.sizes}); tiled != plan.tiled.end()) {
     const auto load_alone = [&](const Graph& graph) -> Context& {
-      loaded_.clear();
-      return load({role, "tile", [&] { return graph; }});
+      unload_all_but();
+      return open({role}, Executable(graph, device_, options_));
     };
     return tiled->second.run(
         input, load_alone, [&](Context& context) { run_checked(context, role); }, progress,

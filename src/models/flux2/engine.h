@@ -5,13 +5,12 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <string>
 #include <vector>
 
+#include "models/common/functions.h"
 #include "models/flux2/graphs.h"
 #include "models/flux2/text_encoder.h"
 #include "models/flux2/tiled_vae.h"
-#include "warploom/executable.h"
 
 namespace warploom::flux2 {
 
@@ -78,41 +77,47 @@ class Engine {
   std::vector<KernelProfile> profile(Role role, int runs);
 
  private:
-  /// One of the graphs of a role.
+  /// One of the graphs of a role, at some sizes.
   struct Task {
+    bool operator==(const Task&) const = default;
+
     Role role;
-    std::string key;
-    std::function<Graph()> build;
+    Functions<Form>* graph = nullptr;
+    Form form;
+    NamedSizes sizes;
   };
 
-  /// What a role has on the device: some executables, which share weights, and one context.
-  struct Loaded {
-    std::map<std::string, Executable> executables;
-    std::string key;
-    std::optional<Context> context;
+  /// A role has one context at a time.
+  struct Running {
+    Task task;
+    std::vector<Port> ports;
+    Context context;
   };
 
   struct Plan {
     Layout layout;
-    bool in_turn = false;                                    ///< Only one role is loaded at a time.
-    std::map<std::pair<Role, std::string>, TiledVae> tiled;  ///< For the tasks that do not fit.
+    bool in_turn = false;                                   ///< Only one role is loaded at a time.
+    std::map<std::pair<Role, NamedSizes>, TiledVae> tiled;  ///< For the tasks that do not fit.
   };
 
   std::vector<Array> run_stages(const Job& job, const Reporter& reporter);
 
-  Task text_task(const Layout& layout) const;
-  Task step_task(const Layout& layout) const;
-  Task cache_task(const Layout& layout) const;
+  Task text_task(const Layout& layout);
+  Task step_task(const Layout& layout);
+  Task cache_task(const Layout& layout);
   Coder coder_of(Role role) const;
-  Task vae_task(Role role, Grid tokens) const;
+  Task vae_task(Role role, Grid tokens);
 
   std::size_t need_of(const Task& task) const;
   std::size_t checked_need(const Task& task) const;
   void check_need(Role role, std::size_t need) const;
-  std::size_t plan_vae(Role role, const std::vector<Grid>& grids, Plan& plan) const;
+  std::size_t plan_vae(Role role, const std::vector<Grid>& grids, Plan& plan);
 
   Context& load(const Task& task);
-  Context& running(Role role);
+  Context& open(const Task& task, const Executable& executable);
+  void unload(Role role);
+  void unload_all_but(std::optional<Role> kept = {});
+  Context& running(Role role) { return running_.at(role).context; }
   Array run_vae(Role role, const Array& input, Grid tokens, const Reporter& reporter);
 
   Networks networks_;
@@ -121,7 +126,8 @@ class Engine {
   std::size_t budget_;
   bool keep_loaded_;
   std::optional<Plan> plan_;
-  std::map<Role, Loaded> loaded_;
+  Functions<Form> text_, encoder_, step_, cache_, decoder_;
+  std::map<Role, Running> running_;
 };
 
 }  // namespace warploom::flux2

@@ -7,51 +7,46 @@
 namespace warploom::flux2 {
 namespace {
 
-/// Positions (time, row, column, place in the text). As constants, they let the compiler work out
-/// the RoPE tables once, when the graph is loaded.
-class Positions {
- public:
-  Positions& text(std::int64_t tokens) {
-    for (std::int64_t i = 0; i < tokens; ++i) add({0, 0, 0, i});
-    return *this;
+Dim reference_size(std::string_view side, std::size_t index) {
+  return fmt::format("{}.{}", side, index);
+}
+
+// An id is a position (time, row, column, place in the text). The compiler works out the RoPE
+// tables from them once, when the graph is loaded.
+
+Tensor text_ids() { return pad(unsqueeze(arange(prompt_tokens, DType::f32), 1), 1, 3, 0); }
+
+Tensor image_ids(const Dim& rows, const Dim& columns, double time = 0) {
+  const Dims grid{rows, columns, 1};
+  const Tensor row = expand(reshape(arange(rows, DType::f32), {rows, 1, 1}), grid);
+  const Tensor column = expand(reshape(arange(columns, DType::f32), {1, columns, 1}), grid);
+  return reshape(concat({full(grid, time), row, column, full(grid, 0)}, 2), {rows * columns, 4});
+}
+
+Tensor reference_ids(const Form& form) {
+  constexpr double spacing = 10;
+  std::vector<Tensor> ids(form.references);
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    ids[i] = image_ids(reference_size("rows", i), reference_size("columns", i),
+                       spacing * static_cast<double>(i + 1));
   }
+  return concat(ids, 0);
+}
 
-  Positions& image(Grid grid, std::int64_t time = 0) {
-    for (std::int64_t i = 0; i < grid.area(); ++i) {
-      add({time, i / grid.columns, i % grid.columns, 0});
-    }
-    return *this;
-  }
-
-  Positions& references(const std::vector<Grid>& grids) {
-    constexpr std::int64_t spacing = 10;
-    for (std::int64_t i = 0; i < std::ssize(grids); ++i) image(grids[i], spacing * (i + 1));
-    return *this;
-  }
-
-  Tensor ids() const { return constant(Array({std::ssize(values_) / 4, 4}, values_), "ids"); }
-
- private:
-  void add(std::initializer_list<std::int64_t> position) {
-    for (const std::int64_t value : position) values_.push_back(static_cast<float>(value));
-  }
-
-  std::vector<float> values_;
-};
-
-Tensor references_input(const DenoiserConfig& c, const Layout& layout) {
-  return input("references", DType::f32, {1, layout.reference_tokens(), c.in_channels});
+Tokens references_input(const DenoiserConfig& c, const Form& form) {
+  const Tensor ids = reference_ids(form);
+  return {input("references", DType::f32, {1, ids.dim(0), c.in_channels}), ids};
 }
 
 std::string cache_name(std::size_t block, std::string_view half) {
   return fmt::format("cache.{}.{}", block, half);
 }
 
-std::vector<KeysValues> cache_inputs(const DenoiserConfig& c, const Layout& layout, DType dtype) {
+std::vector<KeysValues> cache_inputs(const DenoiserConfig& c, const Dim& tokens, DType dtype) {
   std::vector<KeysValues> caches(c.dual_blocks + c.single_blocks);
   for (std::size_t i = 0; i < caches.size(); ++i) {
     const auto port = [&](std::string_view half) {
-      const Shape shape = {1, c.heads, layout.reference_tokens(), c.head_width};
+      const Dims shape = {1, c.heads, tokens, c.head_width};
       return cast(input(cache_name(i, half), dtype, shape), DType::f32);
     };
     caches[i] = {port("key"), port("value")};
@@ -67,16 +62,21 @@ std::int64_t Layout::reference_tokens() const {
   return tokens;
 }
 
-std::string key_of(const Layout& layout) {
-  std::string text = fmt::format("{}x{} {} {}", layout.image.columns, layout.image.rows,
-                                 layout.contrasts, layout.caches);
-  for (const Grid& grid : layout.references) text += fmt::format(" {}x{}", grid.columns, grid.rows);
-  return text;
+NamedSizes sizes_of(Grid tokens) { return {{"rows", tokens.rows}, {"columns", tokens.columns}}; }
+
+NamedSizes sizes_of(const Layout& layout) {
+  NamedSizes sizes = sizes_of(layout.image);
+  for (std::size_t i = 0; i < layout.references.size(); ++i) {
+    for (const auto& [side, size] : sizes_of(layout.references[i]))
+      sizes[to_string(reference_size(side, i))] = size;
+  }
+  return sizes;
 }
 
-Graph step_graph(const Denoiser& denoiser, const Layout& layout, DType cache_type) {
+Graph step_graph(const Denoiser& denoiser, const Form& form, DType cache_type) {
   const DenoiserConfig& c = denoiser.config();
-  const std::int64_t tokens = layout.image.area(), prompts = layout.prompts();
+  Tensor ids = image_ids("rows", "columns");
+  const Dim tokens = ids.dim(0), prompts = form.prompts();
   const Tensor latents = state("latents", DType::f32, {1, 1, tokens, c.in_channels});
   const Tensor sigma = input("sigma", DType::f32, {1});
   const Tensor next_sigma = input("next_sigma", DType::f32, {1});
@@ -84,20 +84,19 @@ Graph step_graph(const Denoiser& denoiser, const Layout& layout, DType cache_typ
   const Tensor text = input("prompt_embeds", DType::f32, {prompts, prompt_tokens, c.text_width});
 
   Tensor x = reshape(latents, {1, tokens, c.in_channels});
-  Positions positions = Positions().image(layout.image);
   std::vector<KeysValues> caches;
-  if (layout.caches) {
-    caches = cache_inputs(c, layout, cache_type);
-  } else if (!layout.references.empty()) {
-    x = concat({x, references_input(c, layout)}, 1);
-    positions.references(layout.references);
+  if (form.caches) {
+    caches = cache_inputs(c, reference_ids(form).dim(0), cache_type);
+  } else if (form.references > 0) {
+    const Tokens references = references_input(c, form);
+    x = concat({x, references.values}, 1);
+    ids = concat({ids, references.ids}, 0);
   }
 
-  Tensor v = denoiser.velocity({expand(x, {prompts, x.size(1), x.size(2)}), positions.ids()},
-                               {text, Positions().text(prompt_tokens).ids()},
+  Tensor v = denoiser.velocity({expand(x, {prompts, x.dim(1), x.dim(2)}), ids}, {text, text_ids()},
                                denoiser.embed_time({sigma, guidance}), caches);
   v = slice(v, 1, 0, tokens);
-  if (layout.contrasts) {
+  if (form.contrasts) {
     const Tensor wanted = slice(v, 0, 0, 1), unwanted = slice(v, 0, 1, 2);
     v = unwanted + guidance * (wanted - unwanted);
   }
@@ -108,10 +107,9 @@ Graph step_graph(const Denoiser& denoiser, const Layout& layout, DType cache_typ
       .output("probe", sum(next, {-1}));
 }
 
-Graph cache_graph(const Denoiser& denoiser, const Layout& layout, DType cache_type) {
+Graph cache_graph(const Denoiser& denoiser, const Form& form, DType cache_type) {
   const Tensor guidance = input("guidance", DType::f32, {1});
-  const Tokens references{references_input(denoiser.config(), layout),
-                          Positions().references(layout.references).ids()};
+  const Tokens references = references_input(denoiser.config(), form);
   const std::vector<KeysValues> caches =
       denoiser.keys_of(references, denoiser.embed_time({full({1}, 0), guidance}));
   Graph graph;
@@ -123,28 +121,28 @@ Graph cache_graph(const Denoiser& denoiser, const Layout& layout, DType cache_ty
 }
 
 Coder encoder_of(const Vae& vae) {
-  const auto input_for = [vae](Grid tokens) {
-    const Grid size = tokens * vae.config().token_pixels();
-    return input("input", DType::u8, {size.rows, size.columns, 3});
+  const auto input_for = [vae](const Dim& rows, const Dim& columns) {
+    const std::int64_t side = vae.config().token_pixels();
+    return input("input", DType::u8, {rows * side, columns * side, 3});
   };
   const auto enter = [](const Tensor& pixels) {
     return unsqueeze(transpose(cast(pixels, DType::f32) / 127.5 - 1, {2, 0, 1}), 0);
   };
   const auto leave = [vae](const Tensor& latents) {
     const Tensor batch = vae.to_tokens(latents);
-    const Tensor tokens = reshape(batch, {batch.size(1), batch.size(2), -1});
+    const Tensor tokens = reshape(batch, {batch.dim(1), batch.dim(2), batch.dim(3)});
     return Graph().output("output", tokens).output("probe", sum(tokens, {-1}));
   };
   return {input_for, enter, vae.encoder(), leave};
 }
 
 Coder decoder_of(const Vae& vae) {
-  const auto input_for = [vae](Grid tokens) {
-    return input("input", DType::f32, {tokens.rows, tokens.columns, vae.config().token_channels()});
+  const auto input_for = [vae](const Dim& rows, const Dim& columns) {
+    return input("input", DType::f32, {rows, columns, vae.config().token_channels()});
   };
   const auto enter = [vae](const Tensor& tokens) { return vae.from_tokens(unsqueeze(tokens, 0)); };
   const auto leave = [](const Tensor& image) {
-    const Tensor colours = reshape(transpose(image, {0, 2, 3, 1}), {image.size(2), -1, 3});
+    const Tensor colours = reshape(transpose(image, {0, 2, 3, 1}), {image.dim(2), image.dim(3), 3});
     const Tensor levels = round(minimum(maximum(colours / 2 + 0.5, 0), 1) * 255);
     return Graph().output("output", cast(levels, DType::u8)).output("probe", sum(colours, {1, 2}));
   };

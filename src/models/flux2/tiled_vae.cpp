@@ -68,7 +68,7 @@ TiledVae::TiledVae(Coder coder, Grid tokens, std::size_t budget, const Need& nee
     if (std::ranges::count(norms.back(), name) == 0) norms.back().push_back(name);
     return norm(x);
   }};
-  Tensor x = coder_.enter(coder_.input_for({1, 1}));
+  Tensor x = coder_.enter(coder_.input_for(1, 1));
   for (const VaeBlock& block : coder_.blocks) {
     maps_.push_back({x.size(2), x.size(1)});
     norms.emplace_back();
@@ -135,7 +135,8 @@ Graph TiledVae::graph_of(const Pass& pass) const {
   }};
   if (coder_.blocks[pass.first].is_global) context.whole = map_input("whole", tokens_);
 
-  Tensor x = pass.first == 0 ? coder_.enter(coder_.input_for(window)) : map_input("input", window);
+  Tensor x = pass.first == 0 ? coder_.enter(coder_.input_for(window.rows, window.columns))
+                             : map_input("input", window);
   for (std::size_t i = pass.first; i < pass.end; ++i) x = coder_.blocks[i].apply(x, context);
   if (moments) return with_probe(moments);
   if (pass.end == coder_.blocks.size()) return coder_.leave(x);

@@ -65,7 +65,8 @@ VaeBlock self_attention(const Weights& w, const VaeConfig& c, std::int64_t width
     };
     const Tensor h = places(x), all = context.whole ? places(context.whole) : h;
     const Tensor attended = out(attention(q(h), k(all), v(all)));
-    return x + transpose(reshape(attended, {x.size(0), x.size(2), x.size(3), -1}), {0, 3, 1, 2});
+    return x +
+           transpose(reshape(attended, {x.size(0), x.dim(2), x.dim(3), x.size(1)}), {0, 3, 1, 2});
   };
   return {.apply = apply, .is_global = true};
 }
@@ -158,19 +159,19 @@ Blocks Vae::decoder() const {
 }
 
 Tensor Vae::to_tokens(const Tensor& latents) const {
-  const std::int64_t rows = latents.size(2) / 2, columns = latents.size(3) / 2;
-  const Tensor patches = reshape(latents, {latents.size(0), -1, rows, 2, columns, 2});
-  const Tensor tokens =
-      reshape(transpose(patches, {0, 2, 4, 1, 3, 5}), {latents.size(0), rows, columns, -1});
+  const Dim rows = latents.dim(2) / 2, columns = latents.dim(3) / 2;
+  const Tensor patches = reshape(latents, {latents.size(0), latents.size(1), rows, 2, columns, 2});
+  const Tensor tokens = reshape(transpose(patches, {0, 2, 4, 1, 3, 5}),
+                                {latents.size(0), rows, columns, 4 * latents.size(1)});
   return (tokens - mean_) / deviation_;
 }
 
 Tensor Vae::from_tokens(const Tensor& tokens) const {
-  const std::int64_t rows = tokens.size(1), columns = tokens.size(2);
+  const Dim rows = tokens.dim(1), columns = tokens.dim(2), channels = tokens.dim(3) / 4;
   const Tensor patches =
-      reshape(tokens * deviation_ + mean_, {tokens.size(0), rows, columns, -1, 2, 2});
+      reshape(tokens * deviation_ + mean_, {tokens.size(0), rows, columns, channels, 2, 2});
   return reshape(transpose(patches, {0, 3, 1, 4, 2, 5}),
-                 {tokens.size(0), -1, 2 * rows, 2 * columns});
+                 {tokens.size(0), channels, 2 * rows, 2 * columns});
 }
 
 }  // namespace warploom::flux2

@@ -6,9 +6,9 @@
 
 namespace warploom::sam3 {
 
-Tensor repeat_rows(const Tensor& x, std::int64_t rows) {
-  Shape spread = x.shape(), result = x.shape();
-  spread.insert(spread.begin() + 1, rows / x.size(0));
+Tensor repeat_rows(const Tensor& x, const Dim& rows) {
+  Dims spread = x.dims(), result = x.dims();
+  spread.insert(spread.begin() + 1, rows / x.dim(0));
   result[0] = rows;
   return reshape(expand(unsqueeze(x, 1), spread), result);
 }
@@ -32,7 +32,7 @@ Tensor sine_code(const Tensor& coordinates, std::int64_t features) {
     rates.push_back(static_cast<float>(2 * std::numbers::pi / std::pow(10000.0, exponent)));
     phases.push_back(i % 2 == 0 ? 0 : std::numbers::pi_v<float> / 2);
   }
-  Shape shape = coordinates.shape();
+  Dims shape = coordinates.dims();
   shape.back() *= features;
   const Tensor angles = unsqueeze(coordinates, -1) * constant(Array({features}, rates));
   return reshape(sin(angles + constant(Array({features}, phases))), shape);

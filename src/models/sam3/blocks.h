@@ -12,7 +12,7 @@ namespace warploom::sam3 {
 inline Tensor map_to_grid(const Tensor& map) { return transpose(map, {0, 2, 3, 1}); }
 inline Tensor grid_to_map(const Tensor& grid) { return transpose(grid, {0, 3, 1, 2}); }
 inline Tensor grid_to_tokens(const Tensor& grid) {
-  return reshape(grid, {grid.size(0), -1, grid.size(3)});
+  return reshape(grid, {grid.dim(0), -1, grid.dim(3)});
 }
 
 /// Element `index` along an axis, which stays.
@@ -25,7 +25,7 @@ inline Tensor clamp(const Tensor& x, double low, double high) {
 }
 
 /// Repeats each row of x in place, until there are `rows`.
-Tensor repeat_rows(const Tensor& x, std::int64_t rows);
+Tensor repeat_rows(const Tensor& x, const Dim& rows);
 
 /// first, first + 1... as a constant, so that what depends on it alone is computed at load.
 Tensor counting(std::int64_t count, double first = 0);
@@ -47,27 +47,9 @@ inline ConvTranspose doubling(const Weights& w, std::int64_t in, std::int64_t ou
   return {w, in, out, {2, 2}, {.stride = {2, 2}}};
 }
 
-struct MultiHead {
-  /// `inner` is the width of all heads together.
-  MultiHead(const Weights& w, std::int64_t heads, std::int64_t width, std::int64_t inner,
-            std::string_view out_name = "o_proj")
-      : heads(heads),
-        q(w / "q_proj", width, inner),
-        k(w / "k_proj", width, inner),
-        v(w / "v_proj", width, inner),
-        out(w / out_name, inner, width) {}
-  MultiHead(const Weights& w, const Stack& c, std::string_view out_name = "o_proj")
-      : MultiHead(w, c.heads, c.width, c.width, out_name) {}
-
-  Tensor operator()(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                    const AttentionOptions& options = {}) const {
-    return out(merge_heads(attention(split_heads(q(queries), heads), split_heads(k(keys), heads),
-                                     split_heads(v(values), heads), options)));
-  }
-
-  std::int64_t heads;
-  Linear q, k, v, out;
-};
+inline MultiHeadAttention attention_in(const Weights& w, const Stack& c) {
+  return {w, c.heads, c.width, {}};
+}
 
 /// Linears with ReLU between them.
 struct Perceptron {

@@ -16,22 +16,22 @@ Tensor row_and_column(const ImageTokens& image) {
 /// Attention whose score for a cell is raised by a term for its row and one for its column. `bias`
 /// is [batch, heads, tokens, rows + columns]. As further features of the queries, against flags in
 /// the keys, the terms add up inside the dot product, and no bias for every pair is ever stored.
-Tensor attend_to_image(const MultiHead& a, const Tensor& x, const ImageTokens& image,
+Tensor attend_to_image(const MultiHeadAttention& a, const Tensor& x, const ImageTokens& image,
                        const Tensor& bias) {
   const Tensor q = split_heads(a.q(x), a.heads);
   const Tensor k = split_heads(a.k(image.tokens + image.positions), a.heads);
   const double scale = 1 / std::sqrt(static_cast<double>(q.size(3)));
   const Tensor flags =
-      expand(row_and_column(image), {k.size(0), k.size(1), k.size(2), bias.size(3)});
+      expand(row_and_column(image), {k.dim(0), k.size(1), k.size(2), bias.size(3)});
   return a.out(merge_heads(attention(concat({q, bias / scale}, -1), concat({k, flags}, -1),
                                      split_heads(a.v(image.tokens), a.heads), {.scale = scale})));
 }
 
 struct DecoderLayer {
   DecoderLayer(const Weights& w, const Stack& c)
-      : self(w / "self_attn", c),
-        to_prompt(w / "text_cross_attn", c),
-        to_image(w / "vision_cross_attn", c),
+      : self(attention_in(w / "self_attn", c)),
+        to_prompt(attention_in(w / "text_cross_attn", c)),
+        to_image(attention_in(w / "vision_cross_attn", c)),
         self_norm(usual_norm(w / "self_attn_layer_norm", c.width)),
         prompt_norm(usual_norm(w / "text_cross_attn_layer_norm", c.width)),
         image_norm(usual_norm(w / "vision_cross_attn_layer_norm", c.width)),
@@ -48,7 +48,7 @@ struct DecoderLayer {
     return mlp_norm(x + mlp(x));
   }
 
-  MultiHead self, to_prompt, to_image;
+  MultiHeadAttention self, to_prompt, to_image;
   LayerNorm self_norm, prompt_norm, image_norm, mlp_norm;
   Mlp mlp;
 };
@@ -89,7 +89,7 @@ Decoded decode(const Weights& w, const Stack& c, std::int64_t count, const Image
                const Prompt& prompt) {
   const std::int64_t d = c.width;
   const auto for_each_row = [&](const Tensor& x) {
-    return repeat_rows(unsqueeze(x, 0), prompt.tokens.size(0));
+    return repeat_rows(unsqueeze(x, 0), prompt.tokens.dim(0));
   };
   Tensor x = for_each_row(concat(
       {w.tensor("presence_token.weight", {1, d}), w.tensor("query_embed.weight", {count, d})}, 0));
@@ -132,11 +132,11 @@ Tensor mask_filters(const Weights& w, const Tensor& queries) {
 Tensor mask_memory(const Weights& w, std::int64_t heads, const ImageTokens& image,
                    const Prompt& prompt) {
   const std::int64_t d = image.tokens.size(-1);
-  const MultiHead attend(w / "prompt_cross_attn", heads, d, d);
+  const MultiHeadAttention attend(w / "prompt_cross_attn", heads, d, {});
   const Tensor h = usual_norm(w / "prompt_cross_attn_norm", d)(image.tokens);
   const Tensor x =
       image.tokens + attend(h, prompt.tokens, prompt.tokens, {.key_mask = prompt.mask});
-  return grid_to_map(reshape(x, {x.size(0), image.rows, image.columns, -1}));
+  return grid_to_map(reshape(x, {x.dim(0), image.rows, image.columns, -1}));
 }
 
 }  // namespace
@@ -171,7 +171,7 @@ Tensor mask_logits(const Tensor& filters, const Tensor& pixels) {
   const Tensor dots =
       matmul(slice(filters, -1, 0, channels), swap_axes(grid_to_tokens(map_to_grid(pixels)), 1, 2));
   return reshape(dots + pick(filters, -1, channels),
-                 {pixels.size(0), -1, pixels.size(2), pixels.size(3)});
+                 {pixels.dim(0), filters.dim(1), pixels.size(2), pixels.size(3)});
 }
 
 }  // namespace warploom::sam3

@@ -9,7 +9,7 @@ struct TextLayer {
   TextLayer(const Weights& w, const Stack& c)
       : norm1(w / "layer_norm1", c.width, c.epsilon),
         norm2(w / "layer_norm2", c.width, c.epsilon),
-        attend(w / "self_attn", c, "out_proj"),
+        attend(w / "self_attn", c.heads, c.width, {.out_name = "out_proj"}),
         mlp(w / "mlp", c.width, c.mlp_width, c.activation) {}
 
   Tensor operator()(Tensor x, const Tensor& mask) const {
@@ -19,7 +19,7 @@ struct TextLayer {
   }
 
   LayerNorm norm1, norm2;
-  MultiHead attend;
+  MultiHeadAttention attend;
   Mlp mlp;
 };
 
@@ -29,8 +29,8 @@ struct FusionLayer {
       : norm1(usual_norm(w / "layer_norm1", c.width)),
         norm2(usual_norm(w / "layer_norm2", c.width)),
         norm3(usual_norm(w / "layer_norm3", c.width)),
-        self(w / "self_attn", c),
-        cross(w / "cross_attn", c),
+        self(attention_in(w / "self_attn", c)),
+        cross(attention_in(w / "cross_attn", c)),
         mlp(w / "mlp", c.width, c.mlp_width, c.activation) {}
 
   Tensor operator()(const Prompt& prompt, const ImageTokens& image) const {
@@ -48,7 +48,7 @@ struct FusionLayer {
   }
 
   LayerNorm norm1, norm2, norm3;
-  MultiHead self, cross;
+  MultiHeadAttention self, cross;
   Mlp mlp;
 };
 
@@ -57,13 +57,13 @@ Tensor embed_boxes(const Weights& w, const ModelConfig& c, const ImageTokens& im
                    const Tensor& boxes) {
   const std::int64_t d = c.geometry.width;
   const Tensor grid = reshape(usual_norm(w / "vision_layer_norm", d)(image.tokens),
-                              {boxes.size(0), image.rows, image.columns, -1});
+                              {boxes.dim(0), image.rows, image.columns, -1});
   const Tensor contents = Conv(w / "boxes_pool_project", d, d, {c.roi_size, c.roi_size})(
       roi_align(grid, corners_of(boxes), c.roi_size));
   const Tensor y_x = flip(slice(boxes, -1, 0, 2), -1),
                height_width = flip(slice(boxes, -1, 2, 4), -1);
   const Tensor code = concat({sine_code(y_x, d / 2), height_width}, -1);
-  return reshape(contents, {boxes.size(0), boxes.size(1), -1}) +
+  return reshape(contents, {boxes.dim(0), boxes.dim(1), -1}) +
          Linear(w / "boxes_direct_project", 4, d)(boxes) +
          Linear(w / "boxes_pos_enc_project", d + 2, d)(code);
 }
@@ -95,7 +95,8 @@ Prompt encode_text(const Scopes& scopes, const ModelConfig& model, const Tensor&
 
 Prompt encode_examples(const Weights& w, const ModelConfig& c, const ImageTokens& image,
                        const Tensor& boxes, const Tensor& labels) {
-  const std::int64_t batch = boxes.size(0), d = c.geometry.width;
+  const Dim& batch = boxes.dim(0);
+  const std::int64_t d = c.geometry.width;
   const Tensor given = not_equal(labels, padding_label);
   const Tensor kinds = Embedding(w / "label_embed", 2, d)(where(given, labels, 0));
   const Prompt summary{repeat_rows(unsqueeze(w.tensor("cls_embed.weight", {1, d}), 0), batch),

@@ -52,9 +52,9 @@ struct Stream {
 struct TwoWayLayer {
   // The reference makes the MLP as deep as the stack.
   TwoWayLayer(const Weights& w, const InteractiveConfig& c)
-      : self(w / "self_attn", c),
-        to_image(w / "cross_attn_token_to_image", c.heads, c.width, c.cross_width),
-        to_tokens(w / "cross_attn_image_to_token", c.heads, c.width, c.cross_width),
+      : self(attention_in(w / "self_attn", c)),
+        to_image(w / "cross_attn_token_to_image", c.heads, c.width, {.inner = c.cross_width}),
+        to_tokens(w / "cross_attn_image_to_token", c.heads, c.width, {.inner = c.cross_width}),
         norm1(usual_norm(w / "layer_norm1", c.width)),
         norm2(usual_norm(w / "layer_norm2", c.width)),
         norm3(usual_norm(w / "layer_norm3", c.width)),
@@ -70,7 +70,7 @@ struct TwoWayLayer {
     image.x = norm4(image.x + to_tokens(image.placed(), tokens.placed(), x, real));
   }
 
-  MultiHead self, to_image, to_tokens;
+  MultiHeadAttention self, to_image, to_tokens;
   LayerNorm norm1, norm2, norm3, norm4;
   Perceptron mlp;
 };
@@ -78,7 +78,8 @@ struct TwoWayLayer {
 void two_way(const Weights& w, const InteractiveConfig& c, Stream& tokens, Stream& image) {
   for (std::int64_t i = 0; i < c.layers; ++i)
     TwoWayLayer(w / "layers" / i, c)(tokens, image, i == 0);
-  const MultiHead to_image(w / "final_attn_token_to_image", c.heads, c.width, c.cross_width);
+  const MultiHeadAttention to_image(w / "final_attn_token_to_image", c.heads, c.width,
+                                    {.inner = c.cross_width});
   tokens.x = usual_norm(w / "layer_norm_final_attn",
                         c.width)(tokens.x + to_image(tokens.placed(), image.placed(), image.x));
 }

@@ -44,8 +44,8 @@ struct Between {
 
 // The samples of a bin form a lattice, so their mean separates into one product for each axis.
 Tensor roi_align(const Tensor& grid, const Tensor& corners, std::int64_t bins) {
-  const std::int64_t batch = grid.size(0), rows = grid.size(1), columns = grid.size(2);
-  const std::int64_t boxes = batch * corners.size(1);
+  const std::int64_t rows = grid.size(1), columns = grid.size(2);
+  const Dim batch = grid.dim(0), boxes = batch * corners.dim(1);
   const Tensor down = reshape(bin_weights(corners, 1, rows, bins), {batch, -1, rows});
   const Tensor across = reshape(bin_weights(corners, 0, columns, bins), {boxes, 1, bins, columns});
   const Tensor bands = matmul(down, reshape(grid, {batch, rows, -1}));
@@ -53,16 +53,17 @@ Tensor roi_align(const Tensor& grid, const Tensor& corners, std::int64_t bins) {
 }
 
 Tensor threshold_on_canvas(const Tensor& values, double threshold, const Tensor& size,
-                           std::int64_t canvas_width, std::int64_t canvas_height) {
+                           const Dim& columns, const Dim& column_bytes) {
   // The rows that share a bit's place lie together, so that the large pass reads whole vectors.
-  const Tensor rows = swap_axes(reshape(counting(canvas_height), {-1, 8}), 0, 1);
+  const Tensor rows =
+      swap_axes(reshape(arange(8 * column_bytes, DType::f32), {column_bytes, 8}), 0, 1);
   const Between down(rows, pick(size, 0, 1), values.size(1));
-  const Between across(counting(canvas_width), pick(size, 0, 0), values.size(2));
+  const Between across(arange(columns, DType::f32), pick(size, 0, 0), values.size(2));
   const Tensor tall = down(swap_axes(values, 1, 2), 2);  // [n, columns, 8, height / 8]
 
   Tensor bytes;
   for (int bit = 0; bit < 8; ++bit) {
-    const Tensor plane = reshape(pick(tall, 2, bit), {values.size(0), values.size(2), -1});
+    const Tensor plane = reshape(pick(tall, 2, bit), {values.dim(0), values.size(2), column_bytes});
     const Tensor set = cast(across(plane, 1) > threshold, DType::i32) * (1 << bit);
     bytes = bytes ? bytes + set : set;
   }

@@ -33,6 +33,8 @@ std::int64_t padded(std::size_t count, std::size_t least) {
   return static_cast<std::int64_t>(std::bit_ceil(std::max(count, least)));
 }
 
+bool has_canvas(const NamedSizes& sizes) { return sizes.contains("columns"); }
+
 void check_finite(const Array& results) {
   if (all_finite(results.values<float>())) return;
   fail(
@@ -140,17 +142,40 @@ struct PointList {
 
 }  // namespace
 
-Engine::Engine(Network network, Device device, Precision precision)
-    : device(std::move(device)),
+Engine::Engine(Network network, const Device& device, Precision precision)
+    : device(device),
       options(options_for(precision)),
-      stages(std::move(network), operand_type(this->device, options)) {}
+      stages(std::move(network), operand_type(device, options)),
+      trunk(std::bind_front(&Stages::trunk, &stages), device, options),
+      neck(std::bind_front(&Stages::detector_neck, &stages), device, options),
+      pixels(std::bind_front(&Stages::pixels, &stages), device, options),
+      masks(std::bind_front(&Stages::masks, &stages), device, options),
+      tracker_neck(std::bind_front(&Stages::tracker_neck, &stages), device, options),
+      detect(std::bind_front(&Stages::detect, &stages), device, options),
+      selected_masks(std::bind_front(&Stages::selected_masks, &stages), device, options),
+      select(std::bind_front(&Stages::select, &stages), device, options) {}
+
+template <typename... Form>
+Context& Session::context(const std::string& stage, Functions<Form...>& graph,
+                          const NamedSizes& sizes, Features& features, Form... form) {
+  const Key key{stage, sizes, {form...}};
+  auto slot = slots_.find(key);
+  if (slot == slots_.end()) {
+    // Images come in any size, and none should wait for kernels of its own.
+    const Executable executable =
+        has_canvas(sizes) ? graph(form...).plan(sizes) : graph.at(sizes, form...);
+    slot = slots_.emplace(key, Slot{executable, Context(executable)}).first;
+  }
+  bind_ports(slot->second, features);
+  return *(latest_[stage] = &slot->second.context);
+}
 
 void Session::encode(const Image& image, Features& features) {
   const int side = static_cast<int>(stages_.image_side());
   features.width = image.width();
   features.height = image.height();
   features.necks_done.clear();
-  Context& trunk = context("trunk", {}, features, [&] { return stages_.trunk(); });
+  Context& trunk = context("trunk", engine_.trunk, {}, features);
   trunk.set("pixels", resize(to_rgb(image), side, side, ResizeFilter::bilinear).array());
   trunk.run();
 }
@@ -177,13 +202,13 @@ std::vector<SegmentedObject> Session::detect(Features& features, std::span<const
 
 std::vector<SegmentedObject> Session::select(Features& features, const ObjectPrompt& prompt,
                                              const SelectOptions& options) {
-  run_neck("tracker_neck", features, [&] { return stages_.tracker_neck(); });
+  run_neck("tracker_neck", engine_.tracker_neck, features);
   const auto side = static_cast<double>(stages_.config().interactive->image_size);
   const PointList points(prompt, side / features.width, side / features.height);
   const std::int64_t capacity = std::ssize(points.labels);
   const bool has_mask = prompt.mask.has_value(), multimask = options.multimask;
-  Context& head = context("select", {capacity, has_mask, multimask}, features,
-                          [&] { return stages_.select(capacity, has_mask, multimask); });
+  Context& head =
+      context("select", engine_.select, {{"points", capacity}}, features, has_mask, multimask);
   head.set<float>("points", points.places);
   head.set<std::int32_t>("labels", points.labels);
   head.set<std::int32_t>("count", std::array{points.count});
@@ -195,11 +220,10 @@ std::vector<SegmentedObject> Session::select(Features& features, const ObjectPro
   const Array scores = head.read("scores");
   check_finite(scores);
 
-  const Canvas canvas = canvas_for(features);
   std::vector<BinaryMask> masks;
-  collect_masks(context("selected_masks", {multimask, canvas.width, canvas.height}, features,
-                        [&] { return stages_.selected_masks(multimask, canvas); }),
-                features, scores.size(), masks);
+  collect_masks(
+      context("selected_masks", engine_.selected_masks, canvas_for(features), features, multimask),
+      features, scores.size(), masks);
   std::vector<SegmentedObject> objects;
   objects.reserve(masks.size());
   for (const BinaryMask& mask : masks) {
@@ -209,39 +233,27 @@ std::vector<SegmentedObject> Session::select(Features& features, const ObjectPro
   return objects;
 }
 
-Context& Session::context(const std::string& stage, const Shape& sizes, Features& features,
-                          const std::function<Graph()>& graph) {
-  const std::string key = stage + to_string(sizes);
-  auto slot = slots_.find(key);
-  if (slot == slots_.end()) {
-    const Executable executable = engine_.executables.get(
-        key, [&] { return Executable(graph(), engine_.device, engine_.options); });
-    slot = slots_.emplace(key, Slot{executable, Context(executable)}).first;
-  }
-  latest_[stage] = key;
-
+void Session::bind_ports(Slot& slot, Features& features) {
   const std::scoped_lock lock(features.mutex);
-  for (const Port& port : slot->second.executable.ports()) {
+  for (const Port& port : slot.executable.ports()) {
     const bool of_image = port.name.starts_with("image.");
     if (!of_image && !port.name.starts_with("shared.")) continue;
     Buffer& buffer =
         of_image ? features.buffers[port.name] : shared_[port.name + to_string(port.type)];
     if (!buffer) buffer = Buffer(engine_.device, port.type);
-    slot->second.context.bind(port.name, buffer);
+    slot.context.bind(port.name, buffer);
   }
-  return slot->second.context;
 }
 
-void Session::run_neck(const std::string& stage, Features& features,
-                       const std::function<Graph()>& graph) {
+void Session::run_neck(const std::string& stage, Functions<>& neck, Features& features) {
   const std::scoped_lock lock(features.mutex);
-  if (features.necks_done.contains(stage)) return;
-  context(stage, {}, features, graph).run();
-  features.necks_done.insert(stage);
+  if (features.necks_done.contains(&neck)) return;
+  context(stage, neck, {}, features).run();
+  features.necks_done.insert(&neck);
 }
 
 Array Session::find(Features& features, std::span<const Concept> prompts) {
-  run_neck("neck", features, [&] { return stages_.detector_neck(); });
+  run_neck("neck", engine_.neck, features);
   Ints ids, lengths;
   std::size_t most_examples = 0;
   for (const Concept& prompt : prompts) {
@@ -252,8 +264,8 @@ Array Session::find(Features& features, std::span<const Concept> prompts) {
   }
   const std::int64_t rows = std::ssize(prompts),
                      examples = most_examples > 0 ? padded(most_examples, 4) : 0;
-  Context& detector =
-      context("detect", {rows, examples}, features, [&] { return stages_.detect(rows, examples); });
+  Context& detector = context("detect", engine_.detect, {{"prompts", rows}, {"examples", examples}},
+                              features, examples > 0);
   detector.set<std::int32_t>("ids", ids);
   detector.set<std::int32_t>("lengths", lengths);
   if (examples > 0) set_examples(detector, features, prompts, examples);
@@ -267,11 +279,11 @@ std::vector<BinaryMask> Session::masks_of(Features& features, std::int64_t promp
                                           std::int32_t row, std::span<const std::int32_t> queries) {
   std::vector<BinaryMask> masks;
   if (queries.empty()) return masks;
-  Context& pixels = context("pixels", {prompts}, features, [&] { return stages_.pixels(prompts); });
+  Context& pixels = context("pixels", engine_.pixels, {{"prompts", prompts}}, features);
   pixels.set<std::int32_t>("row", std::array{row});
   pixels.run();
 
-  const Canvas canvas = canvas_for(features);
+  NamedSizes sizes = canvas_for(features);
   while (masks.size() < queries.size()) {
     const auto chunk =
         queries.subspan(masks.size(), std::min(queries.size() - masks.size(), max_masks));
@@ -279,9 +291,8 @@ std::vector<BinaryMask> Session::masks_of(Features& features, std::int64_t promp
     kept.resize(chunk.size() <= few_masks    ? few_masks
                 : chunk.size() <= some_masks ? some_masks
                                              : max_masks);
-    const std::int64_t count = std::ssize(kept);
-    Context& stage = context("masks", {count, canvas.width, canvas.height}, features,
-                             [&] { return stages_.masks(count, canvas); });
+    sizes["masks"] = std::ssize(kept);
+    Context& stage = context("masks", engine_.masks, sizes, features);
     stage.set<std::int32_t>("kept", kept);
     collect_masks(stage, features, chunk.size(), masks);
   }
@@ -305,20 +316,14 @@ void Session::collect_masks(Context& context, const Features& image, std::size_t
   }
 }
 
-/// Memory and kernels for masks are kept for only a few canvases, however many sizes of image come.
-Canvas Session::canvas_for(const Features& features) {
-  const Canvas canvas{round_up(features.width, canvas_step),
-                      round_up(features.height, canvas_step)};
-  canvases_.insert(Shape{canvas.width, canvas.height});
+/// Memory for masks is kept for only a few canvases, however many sizes of image come.
+NamedSizes Session::canvas_for(const Features& features) {
+  NamedSizes canvas{{"columns", round_up(features.width, canvas_step)},
+                    {"column_bytes", round_up(features.height, canvas_step) / 8}};
+  canvases_.insert(canvas);
   if (canvases_.size() > max_canvases) {
-    const auto makes_masks = [](const auto& slot) {
-      return slot.first.find("masks") != std::string::npos;
-    };
-    for (const auto& slot : slots_) {
-      if (makes_masks(slot)) engine_.executables.forget(slot.first);
-    }
-    std::erase_if(slots_, makes_masks);
-    canvases_ = {Shape{canvas.width, canvas.height}};
+    std::erase_if(slots_, [](const auto& slot) { return has_canvas(std::get<1>(slot.first)); });
+    canvases_ = {canvas};
   }
   return canvas;
 }

@@ -14,10 +14,10 @@ std::string level_name(std::string_view neck, std::size_t index) {
   return fmt::format("image.{}.{}", neck, index);
 }
 
-Graph bits_of(const Tensor& values, double threshold, const Canvas& canvas) {
+Graph bits_of(const Tensor& values, double threshold) {
   const Tensor size = input("size", DType::f32, {2});
   return Graph().output("bits",
-                        threshold_on_canvas(values, threshold, size, canvas.width, canvas.height));
+                        threshold_on_canvas(values, threshold, size, "columns", "column_bytes"));
 }
 
 }  // namespace
@@ -49,13 +49,14 @@ Graph Stages::detector_neck() const {
   return graph;
 }
 
-Graph Stages::detect(std::int64_t prompts, std::int64_t examples) const {
+Graph Stages::detect(bool has_examples) const {
+  const Dim prompts = "prompts", examples = "examples";
   const ModelConfig& c = config();
   const Weights& w = network_.scopes().detector;
   const ImageTokens image(repeat_rows(detector_level(c.neck.scales.size() - 1), prompts));
   const Tensor real = arange(text_tokens()) < input("lengths", DType::i32, {prompts, 1});
-  Prompt prompt = encode_text(network_.scopes(), c, input("ids", DType::i32, real.shape()), real);
-  if (examples > 0) {
+  Prompt prompt = encode_text(network_.scopes(), c, input("ids", DType::i32, real.dims()), real);
+  if (has_examples) {
     const Tensor labels = input("labels", DType::i32, {prompts, examples});
     Prompt shown = encode_examples(w / "geometry_encoder", c, image,
                                    input("boxes", DType::f32, {prompts, examples, 4}), labels);
@@ -71,7 +72,8 @@ Graph Stages::detect(std::int64_t prompts, std::int64_t examples) const {
   return graph.output("shared.all_filters", found.filters);
 }
 
-Graph Stages::pixels(std::int64_t prompts) const {
+Graph Stages::pixels() const {
+  const Dim prompts = "prompts";
   const NeckConfig& c = config().neck;
   const Tensor row = input("row", DType::i32, {1});
   Pyramid levels;
@@ -85,12 +87,13 @@ Graph Stages::pixels(std::int64_t prompts) const {
   return graph.output("shared.filters", gather(filters, row));
 }
 
-Graph Stages::masks(std::int64_t count, const Canvas& canvas) const {
+Graph Stages::masks() const {
+  const Dim count = "masks";
   const NeckConfig& c = config().neck;
   const Tensor filters = input("shared.filters", DType::f32, {1, config().queries, c.width + 1});
   const Tensor logits = mask_logits(gather(filters, input("kept", DType::i32, {count}), 1),
                                     map_input("shared.pixels", 1, c.scales.front(), c.width));
-  return bits_of(sigmoid(reshape(logits, {count, logits.size(2), logits.size(3)})), 0.5, canvas);
+  return bits_of(sigmoid(reshape(logits, {count, logits.size(2), logits.size(3)})), 0.5);
 }
 
 Graph Stages::tracker_neck() const {
@@ -102,7 +105,8 @@ Graph Stages::tracker_neck() const {
   return graph;
 }
 
-Graph Stages::select(std::int64_t points, bool has_mask, bool multimask) const {
+Graph Stages::select(bool has_mask, bool multimask) const {
+  const Dim points = "points";
   const InteractiveConfig& c = *config().interactive;
   const std::int64_t side = selection_side();
   const Pyramid levels = {map_input(level_name("tracker", 0), 1, 4, c.width / 8),
@@ -121,10 +125,10 @@ Graph Stages::select(std::int64_t points, bool has_mask, bool multimask) const {
       .output("shared.selected", reshape(found.masks, {-1, side, side}));
 }
 
-Graph Stages::selected_masks(bool multimask, const Canvas& canvas) const {
+Graph Stages::selected_masks(bool multimask) const {
   const std::int64_t count = multimask ? config().interactive->candidates : 1;
   return bits_of(input("shared.selected", DType::f32, {count, selection_side(), selection_side()}),
-                 0, canvas);
+                 0);
 }
 
 Tensor Stages::grid_input() const {
@@ -132,7 +136,7 @@ Tensor Stages::grid_input() const {
   return input("image.grid", DType::f32, {1, c.rows(), c.columns(), c.width});
 }
 
-Tensor Stages::map_input(const std::string& name, std::int64_t rows, std::int64_t scale,
+Tensor Stages::map_input(const std::string& name, const Dim& rows, std::int64_t scale,
                          std::int64_t channels) const {
   const std::int64_t side = config().trunk.rows() * scale;
   return grid_to_map(cast(input(name, map_type(side), {rows, side, side, channels}), DType::f32));

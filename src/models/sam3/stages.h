@@ -2,16 +2,12 @@
 
 // The graphs into which the pipeline cuts the network, so that an image is encoded once and masks
 // are made only for the objects that are kept. Ports named "image.*" hold one image's features, and
-// those named "shared.*" go from one stage to the next; neither leaves the device.
+// those named "shared.*" go from one stage to the next; neither leaves the device. Their
+// sizes are "prompts", "examples", "points", "masks", and a canvas's "columns" and "column_bytes".
 
 #include "models/sam3/network.h"
 
 namespace warploom::sam3 {
-
-/// An image's size, rounded up.
-struct Canvas {
-  std::int64_t width = 0, height = 0;
-};
 
 class Stages {
  public:
@@ -34,25 +30,25 @@ class Stages {
 
   /// "ids", "lengths" and, with any examples, "boxes" and "labels" to "found" [prompts, queries,
   /// 5]: the corners and the score of each query.
-  Graph detect(std::int64_t prompts, std::int64_t examples) const;
+  Graph detect(bool has_examples) const;
 
   /// Prepares for the masks of the prompt in "row".
-  Graph pixels(std::int64_t prompts) const;
+  Graph pixels() const;
 
-  /// The queries in "kept" [count] and the image's "size" to "bits"; see threshold_on_canvas.
-  Graph masks(std::int64_t count, const Canvas& canvas) const;
+  /// The queries in "kept" [masks] and the image's "size" to "bits"; see threshold_on_canvas.
+  Graph masks() const;
 
   Graph tracker_neck() const;
 
   /// "points", "labels", "count" and maybe "mask", as bytes, to "scores".
-  Graph select(std::int64_t points, bool has_mask, bool multimask) const;
+  Graph select(bool has_mask, bool multimask) const;
 
   /// The masks of the last `select`, and the image's "size", to "bits".
-  Graph selected_masks(bool multimask, const Canvas& canvas) const;
+  Graph selected_masks(bool multimask) const;
 
  private:
   Tensor grid_input() const;
-  Tensor map_input(const std::string& name, std::int64_t rows, std::int64_t scale,
+  Tensor map_input(const std::string& name, const Dim& rows, std::int64_t scale,
                    std::int64_t channels) const;
   Tensor detector_level(std::size_t index) const;
   void output_map(Graph& graph, const std::string& name, const Tensor& map) const;

@@ -39,7 +39,7 @@ struct TrunkBlock {
   TrunkBlock(const Weights& w, const TrunkConfig& c)
       : norm1(w / "layer_norm1", c.width, c.epsilon),
         norm2(w / "layer_norm2", c.width, c.epsilon),
-        a(w / "attention", c),
+        a(attention_in(w / "attention", c)),
         mlp(w / "mlp", c.width, c.mlp_width, c.activation) {}
 
   /// x is a grid. With a `window` of 0, every token sees all the others.
@@ -57,7 +57,7 @@ struct TrunkBlock {
   }
 
   LayerNorm norm1, norm2;
-  MultiHead a;
+  MultiHeadAttention a;
   Mlp mlp;
 };
 

@@ -55,7 +55,7 @@ AlignmentHeads read_alignment_heads(const WhisperConfig& config, const Config& g
 
 Tensor mean_attention(const std::vector<Tensor>& scores, const Tensor& tokens,
                       const Tensor& frames) {
-  const Tensor is_token = unsqueeze(arange(scores.front().size(1)) < tokens, 1);
+  const Tensor is_token = unsqueeze(arange(scores.front().dim(1)) < tokens, 1);
   const Tensor is_frame = arange(scores.front().size(2)) < frames;
   const auto mean_over_tokens = [&](const Tensor& x) {
     return sum(where(is_token, x, 0), {1}, true) / cast(tokens, DType::f32);
@@ -72,7 +72,7 @@ Tensor mean_attention(const std::vector<Tensor>& scores, const Tensor& tokens,
       total = total ? total + one : one;
     }
   }
-  return reshape(total, {total.size(1), -1}) / heads;
+  return reshape(total, {total.dim(1), total.dim(2)}) / heads;
 }
 
 std::vector<std::int64_t> warp(const Array& attention, std::int64_t first, std::int64_t count,

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "models/whisper/rules.h"
-#include "warploom/ops.h"
+#include "warploom/ops/sorting.h"
 
 namespace warploom::whisper {
 namespace {
@@ -78,30 +78,14 @@ Tensor allowed_logits(const Tensor& logits, const Vocabulary& v, const ChoiceInp
     const Tensor biases = where(allowed, constant(Array({std::ssize(bias)}, bias)), forbidden);
     all = concat({all, blocks_of(logits, first, end) + biases}, 1);
   }
-  return reshape(all, {logits.size(0), -1, block});
-}
-
-struct Top {
-  Tensor indices, values;
-};
-
-/// The `count` largest of each row of x [rows, n], in order.
-Top top(Tensor x, std::int64_t count) {
-  const Tensor places = arange(x.size(1), DType::f32);  // As floats, they share the vectors of x.
-  std::vector<Tensor> indices, values;
-  for (std::int64_t i = 0; i < count; ++i) {
-    values.push_back(max(x, {1}, true));
-    // The last place if the row holds a NaN, so that the index is always in range.
-    indices.push_back(min(where(equal(x, values.back()), places, x.size(1) - 1), {1}, true));
-    x = where(equal(places, indices.back()), forbidden, x);
-  }
-  return {cast(concat(indices, 1), DType::i32), concat(values, 1)};
+  return reshape(all, {logits.dim(0), -1, block});
 }
 
 }  // namespace
 
 Tensor log_sum_exp(const Tensor& x) {
-  const std::int64_t rows = x.size(0), whole = (x.size(1) - 1) / block * block;
+  const Dim& rows = x.dim(0);
+  const std::int64_t whole = (x.size(1) - 1) / block * block;
   if (whole == 0) return soft_peak(x);
   const Tensor totals = soft_peak(reshape(slice(x, 1, 0, whole), {rows, -1, block}));
   return soft_peak(concat({reshape(totals, {rows, -1}), slice(x, 1, whole, x.size(1))}, 1));
@@ -113,7 +97,8 @@ std::int64_t noise_count(const Vocabulary& vocabulary) { return all_blocks(vocab
 // and then a token of it; each draw is the largest value after adding Gumbel noise.
 ChoiceOutputs choose(const Tensor& logits, const Vocabulary& v, const ChoiceInputs& in,
                      std::int64_t count) {
-  const std::int64_t rows = logits.size(0), blocks = all_blocks(v);
+  const Dim& rows = logits.dim(0);
+  const std::int64_t blocks = all_blocks(v);
   const auto flat = [&](const Tensor& x) { return reshape(x, {rows, -1}); };
   const Tensor allowed = allowed_logits(logits, v, in);
   const Tensor peaks = max(allowed, {2}, true);
@@ -129,7 +114,7 @@ ChoiceOutputs choose(const Tensor& logits, const Vocabulary& v, const ChoiceInpu
   const Tensor merit = temperature ? flat(soft_peak(allowed, peaks, column(temperature))) +
                                          temperature * slice(in.noise, 1, 0, blocks)
                                    : flat(peaks);
-  const Top best_blocks = top(merit + closed, std::min(count, blocks));
+  const TopK best_blocks = top_k(merit + closed, std::min(count, blocks));
   const Tensor contenders = where(column(best_blocks.values) > forbidden,
                                   take_along(allowed, column(best_blocks.indices), 1), forbidden);
   Tensor noisy = contenders;
@@ -138,15 +123,15 @@ ChoiceOutputs choose(const Tensor& logits, const Vocabulary& v, const ChoiceInpu
     const Tensor undrawn = logical_and(temperature > 0, arange(contenders.size(1)) > 0);
     noisy = where(column(undrawn), forbidden, contenders + noise);
   }
-  const Top best = top(flat(noisy), count);
+  const TopK best = top_k(flat(noisy), count);
 
+  const Tensor chosen = cast(best.indices, DType::i32);
   const Tensor places =
-      take_along(best_blocks.indices, best.indices / block, 1) * block + best.indices % block;
+      take_along(cast(best_blocks.indices, DType::i32), chosen / block, 1) * block + chosen % block;
   const std::int64_t text_places = text_blocks(v) * block;
   return {
       .tokens = where(places < text_places, places, places + (v.first_timestamp() - text_places)),
-      .logits =
-          where(best.values > forbidden, take_along(flat(contenders), best.indices, 1), forbidden),
+      .logits = where(best.values > forbidden, take_along(flat(contenders), chosen, 1), forbidden),
       .log_total = soft_peak(totals + closed)};
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "ir/guards.h"
 #include "models/common/loading.h"
 
 namespace warploom {
@@ -10,33 +11,15 @@ namespace {
 
 constexpr double epsilon = 1e-5;
 
-struct Attention {
-  Attention(const Weights& w, std::int64_t width, std::int64_t heads)
-      : heads(heads),
-        q(w / "q_proj", width, width),
-        k(w / "k_proj", width, width, false),
-        v(w / "v_proj", width, width),
-        out(w / "out_proj", width, width) {}
-
-  KeysValues project(const Tensor& source, KvCache cache = {}) const {
-    return cache.append(split_heads(k(source), heads), split_heads(v(source), heads));
-  }
-
-  Tensor operator()(const Tensor& x, const KeysValues& memory,
-                    const AttentionOptions& options = {}) const {
-    const Tensor queries = split_heads(q(x), heads);
-    return out(merge_heads(attention(queries, memory.keys, memory.values, options)));
-  }
-
-  std::int64_t heads;
-  Linear q, k, v, out;
-};
+MultiHeadAttention attention_in(const Weights& w, std::int64_t width, std::int64_t heads) {
+  return {w, heads, width, {.out_name = "out_proj", .needs_key_bias = false}};
+}
 
 struct EncoderLayer {
   EncoderLayer(const Weights& w, const WhisperConfig& c)
       : self_norm(w / "self_attn_layer_norm", c.width, epsilon),
         mlp_norm(w / "final_layer_norm", c.width, epsilon),
-        self(w / "self_attn", c.width, c.encoder.heads),
+        self(attention_in(w / "self_attn", c.width, c.encoder.heads)),
         mlp(w, c.width, c.encoder.mlp_width, activation_named(c.activation)) {}
 
   Tensor operator()(Tensor x) const {
@@ -46,7 +29,7 @@ struct EncoderLayer {
   }
 
   LayerNorm self_norm, mlp_norm;
-  Attention self;
+  MultiHeadAttention self;
   Mlp mlp;
 };
 
@@ -65,8 +48,8 @@ struct DecoderLayer {
       : self_norm(w / "self_attn_layer_norm", c.width, epsilon),
         cross_norm(w / "encoder_attn_layer_norm", c.width, epsilon),
         mlp_norm(w / "final_layer_norm", c.width, epsilon),
-        self(w / "self_attn", c.width, c.decoder.heads),
-        cross(w / "encoder_attn", c.width, c.decoder.heads),
+        self(attention_in(w / "self_attn", c.width, c.decoder.heads)),
+        cross(attention_in(w / "encoder_attn", c.width, c.decoder.heads)),
         mlp(w, c.width, c.decoder.mlp_width, activation_named(c.activation)) {}
 
   Tensor operator()(Tensor x, const Memory& m) const {
@@ -80,7 +63,7 @@ struct DecoderLayer {
   }
 
   LayerNorm self_norm, cross_norm, mlp_norm;
-  Attention self, cross;
+  MultiHeadAttention self, cross;
   Mlp mlp;
 };
 
@@ -92,7 +75,7 @@ void encode(Flow& flow, const WhisperConfig& c) {
       .block<Conv>("conv2", c.width, c.width, Shape{3}, ConvOptions{.stride = {2}, .padding = {1}})
       .then(gelu)
       .then([&](const Tensor& x) {
-        return swap_axes(x, 1, 2) + slice(positions.table, 0, 0, x.size(2));
+        return swap_axes(x, 1, 2) + slice(positions.table, 0, 0, x.dim(2));
       })
       .repeat("layers", c.encoder.layers,
               [&](Flow& f, std::int64_t) { f.then(EncoderLayer(f.weights(), c)); })
@@ -113,8 +96,7 @@ void decode(Flow& flow, const WhisperConfig& c, const Tensor& positions,
   flow.block<LayerNorm>("layer_norm", c.width, epsilon);
 }
 
-TensorType cache_type(const WhisperConfig& c, DType dtype, std::int64_t slots,
-                      std::int64_t length) {
+TensorSpec cache_type(const WhisperConfig& c, DType dtype, const Dim& slots, std::int64_t length) {
   return {dtype, {slots, c.decoder.heads, length, c.width / c.decoder.heads}};
 }
 
@@ -130,12 +112,12 @@ KvCache cross_cache(Flow& flow, const WhisperConfig& c, const WhisperCaches& cac
   const Tensor slots = flow.get("cross_slots");
   return {flow, fmt::format("cross.{}", layer),
           cache_type(c, caches.dtype, caches.cross_slots, caches.frames),
-          full(slots.shape(), 0, DType::i32), slots};
+          full(slots.dims(), 0, DType::i32), slots};
 }
 
 /// As `decode`, after the tokens in the caches. The flow names the inputs of `prefill`.
 void decode_cached(Flow& flow, const WhisperConfig& c, const WhisperCaches& caches) {
-  const std::int64_t tokens = flow.value().size(1);
+  const Dim tokens = flow.value().dim(1);
   const AttentionOptions text{.mask = Mask::causal,
                               .key_lengths = flow.get("cache_lengths") + tokens,
                               .key_mask = flow.find("key_mask"),
@@ -149,7 +131,7 @@ void decode_cached(Flow& flow, const WhisperConfig& c, const WhisperCaches& cach
   });
 }
 
-void declare_cached_inputs(Flow& flow, std::int64_t batch, const WhisperConfig& c,
+void declare_cached_inputs(Flow& flow, const Dim& batch, const WhisperConfig& c,
                            const WhisperCaches& caches, const WhisperInputs& optional) {
   for (const char* name : {"positions", "cache_lengths", "slots", "cross_slots"}) {
     flow.input(name, DType::i32, {batch});
@@ -164,8 +146,8 @@ void declare_cached_inputs(Flow& flow, std::int64_t batch, const WhisperConfig& 
   }
 }
 
-void check_count(std::string_view what, std::int64_t count, std::int64_t largest) {
-  if (count < 1 || count > largest) {
+void check_count(std::string_view what, const Dim& count, std::int64_t largest) {
+  if (!ir::can_fit(1, count) || !ir::can_fit(count, largest)) {
     reject("this Whisper model takes 1 to {} {}, not {}", largest, what, count);
   }
 }
@@ -196,7 +178,7 @@ std::map<std::string, Shape> WhisperNetwork::weight_shapes(const WhisperConfig& 
 
 DType WhisperNetwork::matrix_type() const { return loaded_type(body_ / "decoder.layers.0.fc1"); }
 
-Graph WhisperNetwork::encoder(std::int64_t batch, std::int64_t mel_frames) const {
+Graph WhisperNetwork::encoder(const Dim& batch, std::int64_t mel_frames) const {
   check_count("mel frames", mel_frames, config_.mel_frames());
   Flow flow(body_ / "encoder");
   flow.from(flow.input("input_features", DType::f32, {batch, config_.mel_bins, mel_frames}))
@@ -205,7 +187,7 @@ Graph WhisperNetwork::encoder(std::int64_t batch, std::int64_t mel_frames) const
   return flow.graph();
 }
 
-Graph WhisperNetwork::decoder(std::int64_t batch, std::int64_t tokens, std::int64_t frames) const {
+Graph WhisperNetwork::decoder(const Dim& batch, const Dim& tokens, std::int64_t frames) const {
   check_count("tokens", tokens, config_.decoder.positions);
   Flow flow(body_ / "decoder");
   flow.from(flow.input("input_ids", DType::i32, {batch, tokens}));
@@ -219,18 +201,19 @@ Graph WhisperNetwork::decoder(std::int64_t batch, std::int64_t tokens, std::int6
   return flow.graph();
 }
 
-Graph WhisperNetwork::cross_kv(std::int64_t batch, const WhisperCaches& caches) const {
+Graph WhisperNetwork::cross_kv(const Dim& batch, const WhisperCaches& caches) const {
   Flow flow(body_ / "decoder");
   flow.from(flow.input("encoder_hidden_states", DType::f32, {batch, caches.frames, config_.width}));
   flow.input("cross_slots", DType::i32, {batch});
   flow.repeat("layers", config_.decoder.layers, [&](Flow& f, std::int64_t layer) {
-    const Attention cross(f.weights() / "encoder_attn", config_.width, config_.decoder.heads);
+    const auto cross =
+        attention_in(f.weights() / "encoder_attn", config_.width, config_.decoder.heads);
     cross.project(f.value(), cross_cache(f, config_, caches, layer));
   });
   return flow.graph();
 }
 
-Graph WhisperNetwork::prefill(std::int64_t batch, std::int64_t tokens, const WhisperCaches& caches,
+Graph WhisperNetwork::prefill(const Dim& batch, const Dim& tokens, const WhisperCaches& caches,
                               const WhisperInputs& inputs) const {
   check_count("tokens", tokens, config_.decoder.positions);
   Flow flow(body_ / "decoder");
@@ -243,7 +226,7 @@ Graph WhisperNetwork::prefill(std::int64_t batch, std::int64_t tokens, const Whi
   return flow.graph();
 }
 
-Graph WhisperNetwork::step(std::int64_t batch, const WhisperCaches& caches,
+Graph WhisperNetwork::step(const Dim& batch, const WhisperCaches& caches,
                            const WhisperInputs& inputs) const {
   return prefill(batch, 1, caches, inputs);
 }
@@ -263,7 +246,7 @@ Tensor WhisperNetwork::text_logits(const WhisperCaches& caches, const Tensor& id
                                    const Tensor& cross_slots) const {
   Flow flow(body_ / "decoder");
   flow.set("cross_slots", cross_slots).from(ids).then(embedding());
-  decode(flow, config_, arange(ids.size(1)), [&](std::int64_t layer) {
+  decode(flow, config_, arange(ids.dim(1)), [&](std::int64_t layer) {
     return Memory{.audio = cross_cache(flow, config_, caches, layer),
                   .audio_options = {.slots = cross_slots}};
   });
@@ -291,7 +274,7 @@ std::vector<Tensor> WhisperNetwork::audio_scores(const WhisperCaches& caches, co
   Flow flow(body_ / "decoder");
   flow.set("cross_slots", cross_slots).from(ids).then(embedding());
   std::vector<Tensor> scores;
-  decode(flow, config_, arange(ids.size(1)), [&](std::int64_t layer) {
+  decode(flow, config_, arange(ids.dim(1)), [&](std::int64_t layer) {
     const KvCache audio = cross_cache(flow, config_, caches, layer);
     const auto score = [&, layer, cache = audio.contents().keys](const Tensor& queries) {
       std::vector<Tensor> asked, keys;
@@ -303,7 +286,7 @@ std::vector<Tensor> WhisperNetwork::audio_scores(const WhisperCaches& caches, co
       if (asked.empty()) return;
       const Tensor products =
           matmul(concat(asked, 1), swap_axes(cast(concat(keys, 1), DType::f32), 2, 3));
-      scores.push_back(reshape(products, {-1, ids.size(1), caches.frames}) /
+      scores.push_back(reshape(products, {products.dim(1), ids.dim(1), caches.frames}) /
                        std::sqrt(queries.size(3)));
     };
     return Memory{

@@ -21,9 +21,9 @@ struct Head {
 /// The sizes of the states. Graphs that are given the same sizes can share their buffers.
 struct WhisperCaches {
   DType dtype = DType::f32;  ///< See choose_cache_type.
-  std::int64_t slots = 1;    ///< "self.N.key" and "self.N.value" are [slots, heads, capacity, d].
+  Dim slots = 1;             ///< "self.N.key" and "self.N.value" are [slots, heads, capacity, d].
   std::int64_t capacity = 448;
-  std::int64_t cross_slots = 1;  ///< "cross.N.key" and so on are [cross_slots, heads, frames, d].
+  Dim cross_slots = 1;  ///< "cross.N.key" and so on are [cross_slots, heads, frames, d].
   std::int64_t frames = 1500;
 };
 
@@ -49,13 +49,12 @@ class WhisperNetwork {
   /// See loaded_type. One matrix of the decoder stands for all.
   DType matrix_type() const;
 
-  Graph encoder(std::int64_t batch, std::int64_t mel_frames) const;
-  Graph decoder(std::int64_t batch, std::int64_t tokens, std::int64_t frames) const;
-  Graph cross_kv(std::int64_t batch, const WhisperCaches& caches) const;
-  Graph prefill(std::int64_t batch, std::int64_t tokens, const WhisperCaches& caches,
+  Graph encoder(const Dim& batch, std::int64_t mel_frames) const;
+  Graph decoder(const Dim& batch, const Dim& tokens, std::int64_t frames) const;
+  Graph cross_kv(const Dim& batch, const WhisperCaches& caches) const;
+  Graph prefill(const Dim& batch, const Dim& tokens, const WhisperCaches& caches,
                 const WhisperInputs& inputs = {}) const;
-  Graph step(std::int64_t batch, const WhisperCaches& caches,
-             const WhisperInputs& inputs = {}) const;
+  Graph step(const Dim& batch, const WhisperCaches& caches, const WhisperInputs& inputs = {}) const;
 
   /// `prefill` as part of a larger graph, with `values` in place of its inputs. The flow's value is
   /// the logits.

@@ -2,9 +2,9 @@
 
 #include <array>
 #include <map>
-#include <string>
 #include <vector>
 
+#include "models/common/states.h"
 #include "models/whisper/engine.h"
 
 namespace warploom::whisper {
@@ -35,12 +35,12 @@ class Session final : public Listener {
   std::vector<KernelProfile> profile(int runs) { return last_->profile(runs); }
 
  private:
-  using Sizes = std::array<std::int64_t, 2>;
+  /// The graph, with its sizes and its form.
+  using Key = std::pair<const void*, std::array<std::int64_t, 4>>;
 
-  template <typename Build>
-  Context& context(std::string_view name, const Sizes& sizes, std::string_view profile,
-                   const Build& build);
-  Context& feature_context(std::int64_t batch);
+  template <typename... Form>
+  Context& context(Functions<Form...>& graph, std::int64_t batch, std::int64_t tokens,
+                   Form... form);
   void describe_rows(std::span<const Row> rows, std::int64_t padded);
   void draw_noise(std::span<const Row> rows, std::int64_t padded);
   std::span<const TokenId> padded_ids(std::span<const TokenId> tokens);
@@ -48,9 +48,9 @@ class Session final : public Listener {
 
   Engine& engine_;
   Capacity capacity_;
-  WhisperCaches caches_;
+  std::int64_t positions_;
   SharedStates states_;
-  std::map<std::pair<std::string_view, Sizes>, Context> contexts_;
+  std::map<Key, Context> contexts_;
   Context* last_ = nullptr;
   Buffer encoded_;
 

@@ -1,0 +1,81 @@
+#include "runtime/compiler.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "compile/bind_sizes.h"
+#include "compile/pipeline.h"
+#include "ir/rewrite.h"
+#include "runtime/graph_key.h"
+#include "runtime/host_fallback.h"
+#include "runtime/plugins.h"
+
+namespace warploom::runtime {
+namespace {
+
+/// A smaller graph compiles in about the time that it takes to write a file.
+constexpr std::size_t least_cached_ops = 100;
+
+/// `strict` only decides what is done with the program.
+std::string key_of(const CompileOptions& options) {
+  const auto& [precision, half_type, fusion, verifies, strict, on_host, quantize] = options;
+  const auto& [regions, joins, epilogues, prologues, attention] = fusion;
+  return fmt::format("{} {} {} {} {} {}", static_cast<int>(precision), to_string(half_type),
+                     std::array{regions, joins, epilogues, prologues, attention}, verifies, on_host,
+                     quantize ? to_string(*quantize) : "");
+}
+
+Compiled run_passes(const Graph& graph, ir::SizeEvaluator& sizes, const compile::Target& target,
+                    const CompileOptions& options) {
+  Compiled made;
+  Compilation& compilation = made.compilation;
+  {
+    const ir::ExampleSizes examples(sizes, &compilation.guards);
+    compilation.program = compile::compile_kernels(graph, options, target);
+  }
+  made.program = compile::bind_sizes(compilation.program, sizes);
+  compilation.suited = compile::suits_target(made.program, target);
+  return made;
+}
+
+}  // namespace
+
+std::optional<compile::Program> program_at(const Compilation& compilation, ir::SizeEvaluator& sizes,
+                                           const compile::Target& target) {
+  if (!compilation.guards.pass(sizes)) return std::nullopt;
+  compile::Program program = compile::bind_sizes(compilation.program, sizes);
+  const std::vector<bool> suits = compile::suits_target(program, target);
+  if (!std::ranges::equal(suits, compilation.suited, std::greater_equal<bool>()))
+    return std::nullopt;
+  return program;
+}
+
+Compiled compile_for(const Graph& graph, ir::SizeEvaluator& sizes, DeviceState& device,
+                     const CompileOptions& options) {
+  const compile::Placement target = placement_on(device, options);
+  if (ir::topological_order(ir::roots_of(graph)).size() < least_cached_ops)
+    return run_passes(graph, sizes, target, options);
+
+  const GraphKey key(graph);
+  const Backend& backend = *device.backend;
+  const std::string common = fmt::format("{} {} {} {}", key.digest, key_of(options),
+                                         backend.fingerprint(), build_of(backend.info()));
+  // A graph's entries are numbered. The first free number, or else the last, takes a new one.
+  std::string entry;
+  for (std::size_t number = 0; number < max_compilations; ++number) {
+    entry = fmt::format("{} {}", common, number);
+    const std::optional<Array> bytes = device.programs.find(CacheKind::programs, entry);
+    if (!bytes) break;
+    Compilation stored = decode(bytes->bytes(), key.ops);
+    if (auto program = program_at(stored, sizes, target))
+      return {std::move(stored), std::move(*program)};
+  }
+  Compiled made = run_passes(graph, sizes, target, options);
+  if (const std::optional<std::string> bytes = encode(made.compilation, key.ops)) {
+    device.programs.store(CacheKind::programs, entry, std::as_bytes(std::span(*bytes)));
+  }
+  return made;
+}
+
+}  // namespace warploom::runtime
