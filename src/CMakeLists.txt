@@ -3,6 +3,10 @@ set(layers base ir ops transforms compile runtime backends/cpu formats import te
 list(TRANSFORM layers APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 
+# These only build graphs, and optimising them further would only lengthen the build.
+file(GLOB_RECURSE tables CONFIGURE_DEPENDS import/torch/*.cpp)
+set_source_files_properties(${tables} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
 add_library(warploom SHARED ${sources})
 add_library(warploom::warploom ALIAS warploom)
 target_include_directories(warploom PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)

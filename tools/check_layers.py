@@ -17,7 +17,7 @@ LAYERS = {
     "runtime": "cache debug device executable function",
     "backends": "",
     "formats": "checkpoint config npy weights",
-    "import": "onnx onnx_runner",
+    "import": "graph_model onnx onnx_runner torch_graph",
     "text": "chat tokenizer",
     "media": "audio image segmentation transcript",
     "nn": "flow layers nn",

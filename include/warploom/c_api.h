@@ -88,7 +88,7 @@ const char* warploom_device_name(const warploom_device* device);
 // Below, `model` is a hub id, a folder or a file. A pipeline takes null for its default model, and
 // the keys precision (auto, f32, f16 or bf16) and quantize (such as q8_0).
 
-// ---- ONNX models ----
+// ---- Your own models: .onnx and .pt2 files ----
 
 /// Dense and row-major, in host memory.
 typedef struct warploom_array {
@@ -106,16 +106,28 @@ typedef struct warploom_outputs {
   const warploom_array* arrays;  ///< In the order of the file.
 } warploom_outputs;
 
-typedef struct warploom_onnx warploom_onnx;
+typedef struct warploom_onnx warploom_model;
 
 /// Keys: precision.
-warploom_status warploom_onnx_open(const char* model, const warploom_device* device,
-                                   const warploom_options* options, warploom_onnx** onnx);
+warploom_status warploom_model_open(const char* model, const warploom_device* device,
+                                    const warploom_options* options, warploom_model** opened);
 
 /// Null past the last input.
-const char* warploom_onnx_input_name(const warploom_onnx* onnx, size_t index);
+const char* warploom_model_input_name(const warploom_model* model, size_t index);
 
 /// Compiles at the first call, and once more for all sizes when they change. No keys.
+warploom_status warploom_model_run(const warploom_model* model, const warploom_array* inputs,
+                                   size_t count, const warploom_options* options,
+                                   warploom_outputs** outputs);
+
+/// A model keeps the buffers that its runs update. This gives them the file's values again.
+void warploom_model_reset(const warploom_model* model);
+
+// The same under their first names.
+typedef struct warploom_onnx warploom_onnx;
+warploom_status warploom_onnx_open(const char* model, const warploom_device* device,
+                                   const warploom_options* options, warploom_onnx** onnx);
+const char* warploom_onnx_input_name(const warploom_onnx* onnx, size_t index);
 warploom_status warploom_onnx_run(const warploom_onnx* onnx, const warploom_array* inputs,
                                   size_t count, const warploom_options* options,
                                   warploom_outputs** outputs);

@@ -1,4 +1,4 @@
-// Graphs at any size, and ONNX models.
+// Graphs at any size, and those of other frameworks.
 
 #include "warploom/function.h"
 
@@ -8,7 +8,8 @@
 #include "bindings.h"
 #include "warploom/control_flow.h"
 #include "warploom/debug.h"
-#include "warploom/onnx_runner.h"
+#include "warploom/graph_model.h"
+#include "warploom/torch_graph.h"
 
 namespace warploom::python {
 namespace {
@@ -36,14 +37,14 @@ std::vector<PortRow> ports_of_executable(const Executable& executable) {
   return rows;
 }
 
-std::vector<PortRow> ports_of_model(const OnnxRunner& runner) {
+std::vector<PortRow> ports_of_model(const GraphRunner& runner) {
   std::vector<PortRow> rows;
   for (const PortKind kind : {PortKind::input, PortKind::output}) {
-    const OnnxModel& model = runner.model();
-    for (const OnnxPort& port : kind == PortKind::input ? model.inputs() : model.outputs()) {
+    const GraphModel& model = runner.model();
+    for (const ModelPort& port : kind == PortKind::input ? model.inputs() : model.outputs()) {
       std::optional<Dims> dims;
       if (port.axes) dims.emplace();
-      for (const auto& [size, name] : port.axes.value_or(std::vector<OnnxAxis>())) {
+      for (const auto& [size, name] : port.axes.value_or(std::vector<ModelAxis>())) {
         const std::string own = port.name + "[" + std::to_string(dims->size()) + "]";
         dims->push_back(size ? Dim(*size) : Dim(name.empty() ? own : name));
       }
@@ -83,32 +84,63 @@ std::tuple<int, int> as_tuple(const FunctionCounts& counts) {
 }
 
 void bind_models(nb::module_& module) {
-  nb::class_<OnnxModel>(module, "OnnxModel")
+  nb::class_<GraphModel>(module, "GraphModel")
       .def("__init__",
-           [](OnnxModel* self, const nb::bytes& model, const Reporter& reporter) {
+           [](GraphModel* self, const nb::bytes& model, const Reporter& reporter) {
              const std::string name(model.c_str(), model.size());
              const nb::gil_scoped_release released;
-             new (self) OnnxModel(name, reporter);
+             new (self) GraphModel(name, reporter);
            })
-      .def("with_outputs", &OnnxModel::with_outputs)
-      .def("summary", &OnnxModel::summary)
+      .def("with_outputs", &GraphModel::with_outputs)
+      .def("summary", &GraphModel::summary)
       .def(
           "specialise",
-          [](const OnnxModel& self, const NamedArrays& inputs) {
+          [](const GraphModel& self, const NamedArrays& inputs) {
             return self.specialise(inputs).graph;
           },
           WithoutGil());
 
-  nb::class_<OnnxRunner>(module, "OnnxRunner")
-      .def(nb::init<OnnxModel, Device, CompileOptions>())
+  nb::class_<GraphRunner>(module, "GraphRunner")
+      .def(nb::init<GraphModel, Device, CompileOptions>())
       .def("ports", ports_of_model)
-      .def("counts", [](const OnnxRunner& self) { return as_tuple(self.counts()); })
+      .def("buffers", &GraphRunner::buffers, WithoutGil())
+      .def("reset", &GraphRunner::reset, WithoutGil())
+      .def("counts", [](const GraphRunner& self) { return as_tuple(self.counts()); })
       .def(
           "run",
-          [](const OnnxRunner& self, const Arguments& inputs) {
+          [](const GraphRunner& self, const Arguments& inputs) {
             return self(views_of(inputs, {}));
           },
           WithoutGil());
+}
+
+using TorchArgument = std::optional<std::variant<Tensor, NamedSize, std::int64_t, double>>;
+
+std::tuple<std::vector<std::optional<Tensor>>, std::map<std::size_t, Tensor>> translate(
+    const TorchGraph& graph, const std::vector<TorchArgument>& given,
+    const std::optional<Tensor>& key) {
+  std::vector<TorchGraph::Argument> arguments(given.size());
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const auto* each = given[i] ? &*given[i] : nullptr;
+    if (const auto* x = std::get_if<Tensor>(each)) arguments[i] = *x;
+    if (const auto* size = std::get_if<NamedSize>(each)) arguments[i] = size->dim;
+    if (const auto* whole = std::get_if<std::int64_t>(each)) arguments[i] = Dim(*whole);
+    if (const auto* number = std::get_if<double>(each)) arguments[i].emplace<double>(*number);
+  }
+  TorchGraph::Results results = graph(arguments, key.value_or(Tensor()));
+  std::vector<std::optional<Tensor>> outputs;
+  outputs.reserve(results.outputs.size());
+  for (const Tensor& x : results.outputs) outputs.push_back(x ? std::optional(x) : std::nullopt);
+  return {std::move(outputs), std::move(results.updates)};
+}
+
+void bind_torch_graphs(nb::module_& module) {
+  nb::class_<TorchGraph>(module, "TorchGraph")
+      .def(nb::init<std::string_view>())
+      .def("lacking", &TorchGraph::lacking)
+      .def("translate", translate, "arguments"_a, "key"_a = nb::none());
+  module.def("imports_torch_op", imports_torch_op);
+  module.def("torch_ops", torch_ops);
 }
 
 }  // namespace
@@ -146,6 +178,7 @@ void bind_functions(nb::module_& module) {
       },
       WithoutGil());
   bind_models(module);
+  bind_torch_graphs(module);
 }
 
 }  // namespace warploom::python

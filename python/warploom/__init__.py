@@ -2,7 +2,7 @@
 
 from . import _native, _ops, errors
 from ._arrays import Buffer
-from ._function import Function, OnnxModel, cond, load, while_loop
+from ._function import Function, GraphModel, OnnxModel, cond, load, while_loop
 from ._graphs import Context, Executable, Port, constant, custom_op
 from ._loading import Device, load_weights
 from ._native import (
@@ -38,7 +38,8 @@ __version__: str = _native.version
 # fmt: off
 __all__ = [
     "Buffer", "Context", "Decoder", "Device", "DeviceInfo", "Dim", "EncodedImage", "Error",
-    "Executable", "Flux2", "Function", "Generation", "ImageGenerator", "OnnxModel", "Port", "Sam3",
+    "Executable", "Flux2", "Function", "Generation", "GraphModel",
+    "ImageGenerator", "OnnxModel", "Port", "Sam3",
     "Segment", "SegmentedObject", "Segmenter", "Tensor", "TextGenerator", "Transcriber",
     "Transcript", "Weights", "Whisper", "Word", "cond", "constant", "custom_op", "errors",
     "list_devices", "load", "load_weights", "read_image", "while_loop", "write_image",

@@ -111,8 +111,8 @@ def while_loop(
     return _keeping_kernels(results, traced)
 
 
-class OnnxModel:
-    """An ONNX file: a path, or "owner/repo/path.onnx" on the hub.
+class GraphModel:
+    """An .onnx or .pt2 file: a path, or "owner/repo/path.onnx" on the hub.
 
     It runs at any size, and may be used from several threads. `dump` names inner values to return
     beside the outputs.
@@ -129,11 +129,11 @@ class OnnxModel:
         on_progress: OnProgress | None = None,
     ) -> None:
         self.device = as_device(device)
-        self._model = _native.OnnxModel(os.fsencode(model), reporter(on_progress)).with_outputs(
+        self._model = _native.GraphModel(os.fsencode(model), reporter(on_progress)).with_outputs(
             dump
         )
         self._options = _native.CompileOptions("encoder", precision, quantize)
-        self._native = _native.OnnxRunner(self._model, open_device(self.device), self._options)
+        self._native = _native.GraphRunner(self._model, open_device(self.device), self._options)
         self.ports: Sequence[Port] = _ports_of(self._native.ports())
         self.inputs: Sequence[str] = [port.name for port in self.ports if port.kind == "input"]
         self.outputs: Sequence[str] = [port.name for port in self.ports if port.kind == "output"]
@@ -146,6 +146,15 @@ class OnnxModel:
         results = self._native.run(_as_arrays(inputs, self.ports))
         return {name: results[name] for name in self.outputs}
 
+    @property
+    def buffers(self) -> dict[str, NDArray[Any]]:
+        """The present values of the buffers that each call updates."""
+        return self._native.buffers()
+
+    def reset(self) -> None:
+        """Gives those buffers the values that the file has."""
+        self._native.reset()
+
     def specialise(self, /, **inputs: ArrayLike) -> Executable:
         """A program for inputs shaped like these, to run in a Context with buffers of your own."""
         graph = self._model.specialise(_as_arrays(inputs, self.ports))
@@ -157,9 +166,12 @@ class OnnxModel:
         return Counts(*self._native.counts())
 
 
-def load(model: PathName, device: Device | str = "auto", **options: Any) -> OnnxModel:
-    """A model of your own, from a file or the hub. The options are those of OnnxModel."""
+OnnxModel = GraphModel
+
+
+def load(model: PathName, device: Device | str = "auto", **options: Any) -> GraphModel:
+    """A model of your own, from a file or the hub. The options are those of GraphModel."""
     name = os.fsdecode(model)
-    if not (name.endswith(".onnx") or ".onnx@" in name):
-        raise UnsupportedError(f"load() takes an .onnx file, and {name} is not one")
-    return OnnxModel(model, device, **options)
+    if not any(name.endswith(ending) or f"{ending}@" in name for ending in (".onnx", ".pt2")):
+        raise UnsupportedError(f"load() takes an .onnx or .pt2 file, and {name} is not one")
+    return GraphModel(model, device, **options)

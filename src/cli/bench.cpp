@@ -7,9 +7,9 @@
 #include "base/files.h"
 #include "cli/bench.h"
 #include "cli/bench_report.h"
+#include "cli/graph_file.h"
 #include "cli/image_size.h"
 #include "cli/models.h"
-#include "cli/onnx.h"
 #include "cli/outputs.h"
 
 namespace warploom::cli {
@@ -81,19 +81,19 @@ struct Subject {
 Subject load_subject(const CommonArguments& common, const BenchArguments& arguments,
                      const Device& device, Console& console) {
   const Clock::time_point start = Clock::now();
-  if (names_onnx(common.model)) {
-    if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
-    refuse_other_flags(arguments, {"--batch"}, "an ONNX file");
-    const OnnxRequest request = request_onnx(common,
+  if (names_graph_file(common.model)) {
+    if (arguments.random_weights) reject("--random-weights does not apply to an ONNX or .pt2 file");
+    refuse_other_flags(arguments, {"--batch"}, "an ONNX or .pt2 file");
+    const FileRequest request = request_file(common,
                                              {.inputs = arguments.inputs,
                                               .input_dirs = arguments.input_dirs,
                                               .shapes = arguments.shapes},
                                              arguments.batch, console);
-    return {request.options, {onnx_workload(request, device)}, milliseconds_since(start)};
+    return {request.options, {file_workload(request, device)}, milliseconds_since(start)};
   }
-  if (!arguments.inputs.empty()) reject("--input is only for an ONNX file");
-  if (!arguments.input_dirs.empty()) reject("--input-dir is only for an ONNX file");
-  if (!arguments.shapes.empty()) reject("--shape is only for an ONNX file");
+  if (!arguments.inputs.empty()) reject("--input is only for an ONNX or .pt2 file");
+  if (!arguments.input_dirs.empty()) reject("--input-dir is only for an ONNX or .pt2 file");
+  if (!arguments.shapes.empty()) reject("--shape is only for an ONNX or .pt2 file");
   const Precision precision = parse_precision(common.precision);
   const Model model = load_model(common, {.random_weights = arguments.random_weights}, console);
   const double load = milliseconds_since(start);

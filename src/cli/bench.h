@@ -19,7 +19,7 @@ struct BenchArguments {
   std::string format = "text";
   std::string trace;
   std::string until;
-  std::vector<std::string> inputs, input_dirs, shapes;  ///< Only for an ONNX file.
+  std::vector<std::string> inputs, input_dirs, shapes;  ///< Only for an ONNX or .pt2 file.
 };
 
 }  // namespace warploom::cli

@@ -63,7 +63,7 @@ void add_model_flag(Flags& flags, CommonArguments& common, std::string_view usua
 
 /// MODEL, or --model, for a command that takes any kind.
 Flag add_model_argument(Flags& flags, CommonArguments& common,
-                        std::string_view files = ".safetensors, .gguf or .onnx");
+                        std::string_view files = ".safetensors, .gguf, .onnx or .pt2");
 
 /// The names of the quantised types, up to `last`.
 std::vector<std::string> quantised_types(DType last);

@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
-#include "cli/onnx.h"
+#include "cli/graph_file.h"
 #include "warploom/npy.h"
 
 namespace warploom::cli {
@@ -55,8 +55,8 @@ std::string input_problem(const std::vector<std::string>& inputs) {
 
 std::string usage_problem(const Flags& flags, const CommonArguments& common,
                           const GraphArguments& arguments) {
-  // An ONNX file has one graph, which needs no name.
-  if (!arguments.name.empty() || names_onnx(common.model)) return "";
+  // An ONNX or .pt2 file has one graph, which needs no name.
+  if (!arguments.name.empty() || names_graph_file(common.model)) return "";
   for (const char* flag : {"--input", "--input-dir", "--profile", "--fusion", "--on-host"}) {
     if (flags.given(flag)) return fmt::format("{} needs --graph", flag);
   }

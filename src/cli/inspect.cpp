@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "cli/graph_file.h"
 #include "cli/graph_request.h"
-#include "cli/onnx.h"
 #include "formats/weight_store.h"
 
 namespace warploom::cli {
@@ -67,23 +67,23 @@ std::string describe_stage(const Graph& graph, const Device& device, const Compi
 }
 
 /// With no graph to name, any flag that concerns a graph asks for it.
-std::string inspect_onnx(const CommonArguments& common, const InspectArguments& arguments,
+std::string inspect_file(const CommonArguments& common, const InspectArguments& arguments,
                          Console& console) {
-  if (arguments.random_weights) reject("--random-weights does not apply to an ONNX file");
+  if (arguments.random_weights) reject("--random-weights does not apply to an ONNX or .pt2 file");
   const GraphArguments& graph = arguments.graph;
   if (arguments.stage.empty() && arguments.format == "text" && graph.name.empty() &&
       graph.inputs.empty() && graph.input_dirs.empty() && graph.profile.empty() &&
       graph.fusion.empty() && graph.on_host.empty() && common.quantize.empty()) {
-    return OnnxModel(common.model, console.reporter()).summary();
+    return GraphModel(common.model, console.reporter()).summary();
   }
-  const OnnxRequest request = request_onnx(common, graph, 1, console);
+  const FileRequest request = request_file(common, graph, 1, console);
   const Device device = open_device(common, console);
   return describe_stage(request.graph(device), device, request.options, arguments);
 }
 
 int inspect(const CommonArguments& common, const InspectArguments& arguments, Console& console) {
-  if (names_onnx(common.model)) {
-    console.result(inspect_onnx(common, arguments, console));
+  if (names_graph_file(common.model)) {
+    console.result(inspect_file(common, arguments, console));
     return exit_done;
   }
   const bool whole_model = arguments.graph.name.empty();
@@ -109,7 +109,7 @@ void declare(Flags& flags, CommonArguments& common, InspectArguments& arguments)
   flags.add_switch("--random-weights", arguments.random_weights, true,
                    "Needs only the model's config");
   flags.finish_with([&]() -> std::string {
-    if (!arguments.graph.name.empty() || names_onnx(common.model)) return "";
+    if (!arguments.graph.name.empty() || names_graph_file(common.model)) return "";
     if (!arguments.stage.empty()) return "--stage needs --graph";
     return arguments.format == "svg" ? "--format svg needs --graph" : "";
   });

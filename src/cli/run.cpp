@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "cli/graph_file.h"
 #include "cli/graph_request.h"
-#include "cli/onnx.h"
 #include "cli/outputs.h"
 #include "models/common/logit_math.h"
 #include "warploom/debug.h"
+#include "warploom/graph_model.h"
 #include "warploom/npy.h"
-#include "warploom/onnx_runner.h"
 
 namespace warploom::cli {
 namespace {
@@ -100,9 +100,9 @@ NamedArrays execute(const GraphRequest& request, const std::vector<std::string>&
   return results;
 }
 
-NamedArrays run_onnx(const CommonArguments& common, const RunArguments& arguments,
+NamedArrays run_file(const CommonArguments& common, const RunArguments& arguments,
                      const Device& device, Console& console) {
-  OnnxRequest request = request_onnx(common, arguments.graph, std::nullopt, console);
+  FileRequest request = request_file(common, arguments.graph, std::nullopt, console);
   // Numbers are those of the imported graph, and names those of the file.
   std::vector<std::string> numbers, names;
   for (const std::string& name : arguments.dump)
@@ -114,9 +114,9 @@ NamedArrays run_onnx(const CommonArguments& common, const RunArguments& argument
                    arguments, console);
   }
   std::vector<std::string> outputs;
-  for (const OnnxPort& port : request.model.outputs()) outputs.push_back(port.name);
+  for (const ModelPort& port : request.model.outputs()) outputs.push_back(port.name);
   prepare_files(outputs, arguments);
-  NamedArrays results = OnnxRunner(request.model, device, request.options)(request.inputs);
+  NamedArrays results = GraphRunner(request.model, device, request.options)(request.inputs);
   warn_of_overflow(results, device, request.options, console);
   return results;
 }
@@ -141,8 +141,8 @@ NamedArrays run_named_graph(const CommonArguments& common, const RunArguments& a
 
 int run(const CommonArguments& common, const RunArguments& arguments, Console& console) {
   const Device device = open_device(common, console);
-  const NamedArrays results =
-      (names_onnx(common.model) ? run_onnx : run_named_graph)(common, arguments, device, console);
+  const NamedArrays results = (names_graph_file(common.model) ? run_file : run_named_graph)(
+      common, arguments, device, console);
   for (const auto& [name, array] : results) write_npy(file_of(arguments, name), array);
   console.note(results.size() == 1
                    ? "wrote " + file_of(arguments, results.begin()->first).string()
@@ -156,7 +156,7 @@ void declare(Flags& flags, CommonArguments& common, RunArguments& arguments) {
       .takes("DIR")
       .shows_default();
   const auto is_model = [](const std::string& word, bool has_model) {
-    return !has_model && names_onnx(word);
+    return !has_model && names_graph_file(word);
   };
   flags.add_list("--dump", arguments.dump, "Also writes these inner values", model, is_model)
       .takes("NAME");

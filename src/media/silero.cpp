@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "warploom/onnx.h"
+#include "warploom/graph_model.h"
 
 namespace warploom::media {
 namespace {
@@ -67,9 +67,9 @@ class SileroJudge final : public FrameJudge {
 };
 
 Graph silero_graph(const std::string& name, const Reporter& reporter) {
-  const OnnxModel model(name, reporter);
-  const auto has = [](const std::vector<OnnxPort>& ports, std::string_view port) {
-    return std::ranges::count(ports, port, &OnnxPort::name) > 0;
+  const GraphModel model(name, reporter);
+  const auto has = [](const std::vector<ModelPort>& ports, std::string_view port) {
+    return std::ranges::count(ports, port, &ModelPort::name) > 0;
   };
   if (!has(model.inputs(), "input") || !has(model.inputs(), "state") ||
       !has(model.outputs(), "output") || !has(model.outputs(), "stateN")) {

@@ -1,17 +1,17 @@
 #include "harness.h"
 #include "ir/rewrite.h"
-#include "warploom/onnx.h"
+#include "warploom/graph_model.h"
 
 namespace warploom {
 
 void fuzz::consume(std::string_view bytes) {
   put_file("in.data", std::string(1 << 13, '\1'));
-  const OnnxModel model(put_file("model.onnx", bytes));
+  const GraphModel model(put_file("model.onnx", bytes));
   model.summary();
   NamedArrays inputs;
-  for (const OnnxPort& port : model.inputs()) {
+  for (const ModelPort& port : model.inputs()) {
     Shape shape;
-    for (const OnnxAxis& axis : port.axes.value_or(std::vector<OnnxAxis>())) {
+    for (const ModelAxis& axis : port.axes.value_or(std::vector<ModelAxis>())) {
       shape.push_back(axis.size.value_or(2));
     }
     if (element_count(shape) > 1 << 16) return;

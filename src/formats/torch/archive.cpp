@@ -1,6 +1,7 @@
 #include "formats/torch/archive.h"
 
 #include <minizip/unzip.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -88,7 +89,7 @@ std::map<std::string, Record, std::less<>> read_archive(
     if (info.compression_method == 0) {
       const std::optional<std::string_view> data = stored_bytes(file->text(), unzGetOffset64(zip));
       if (!data) damaged(path, whole);
-      records[name] = {std::as_bytes(std::span(*data)), file};
+      records[name] = {std::as_bytes(std::span(*data)), file, static_cast<std::uint32_t>(info.crc)};
       continue;
     }
     if (unzOpenCurrentFile(zip) != UNZ_OK) damaged(path, whole);
@@ -108,6 +109,13 @@ std::map<std::string, Record, std::less<>> read_archive(
     records[name] = {copy->bytes().subspan(place.first, place.second), copy};
   }
   return records;
+}
+
+void check_record(const Record& record, const std::string& name,
+                  const std::filesystem::path& path) {
+  const auto* bytes = reinterpret_cast<const Bytef*>(record.bytes.data());
+  if (record.checksum != 0 && crc32_z(0, bytes, record.bytes.size()) != record.checksum)
+    damaged(path, name);
 }
 
 }  // namespace warploom::formats

@@ -1,5 +1,7 @@
 #include "formats/torch/reader.h"
 
+#include <algorithm>
+#include <cctype>
 #include <tuple>
 
 #include "base/fail.h"
@@ -50,7 +52,8 @@ Records read_legacy_storages(const Unpickler& unpickler, const Pickled& keys, st
 }
 
 /// The elements from the first to the last. Throws if they leave a storage that holds `size`.
-std::int64_t extent_of(const TorchTensor& tensor, std::int64_t size) {
+template <typename View>
+std::int64_t extent_of(const View& tensor, std::int64_t size) {
   check_shape(tensor.shape);
   const std::int64_t count = element_count(tensor.shape);
   if (count == 0) return 0;
@@ -101,6 +104,17 @@ WeightStore collect(const Pickled& root, const Records& records, const std::stri
 }
 
 }  // namespace
+
+StoredWeight weight_in(const Record& storage, const std::string& name, const TensorView& view) {
+  const std::size_t width = size_of(view.dtype);
+  const std::int64_t extent =
+      extent_of(view, static_cast<std::int64_t>(storage.bytes.size() / width));
+  std::string type(to_string(view.dtype));
+  std::ranges::transform(type, type.begin(), [](unsigned char c) { return std::toupper(c); });
+  return to_weight({name, type, view.shape, view.strides,
+                    storage.bytes.subspan(extent > 0 ? view.offset * width : 0, extent * width),
+                    storage.owner});
+}
 
 WeightStore map_torch(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);

@@ -125,7 +125,7 @@ Tensor table(const std::vector<T>& values) {
 /// A tensor of rank 1, reshaped to lie along one axis of a tensor of rank `rank`.
 Tensor along(const Tensor& x, int axis, int rank);
 
-/// For what OnnxModel::specialise cannot import.
+/// For what GraphModel::specialise cannot import.
 [[noreturn]] void refuse_data(std::string_view what);
 
 template <typename... Args>

@@ -11,7 +11,7 @@
 #include "ir/rewrite.h"
 #include "ir/routine.h"
 #include "ir/subgraphs.h"
-#include "warploom/onnx.h"
+#include "warploom/graph_model.h"
 #include "warploom/ops/random.h"
 
 namespace warploom::onnx {

@@ -1,55 +1,21 @@
-#include "import/onnx/importer.h"
-
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <unordered_map>
 
 #include "formats/limits.h"
-#include "import/onnx/examples.h"
+#include "import/examples.h"
 #include "import/onnx/operators.h"
 #include "ir/rewrite.h"
-#include "ir/subgraphs.h"
 #include "transforms/patterns.h"
 
 namespace warploom::onnx {
 namespace {
 
-bool fits(const OnnxPort& port, const Array& array) {
-  if (is_float(array.dtype()) != is_float(port.dtype)) return false;
-  return !port.axes ||
-         std::ranges::equal(*port.axes, array.shape(), [](const OnnxAxis& axis, std::int64_t size) {
-           return axis.size.value_or(size) == size;
-         });
-}
-
-void require_input(const Model& model, const std::string& name) {
-  if (model.body.initialisers.contains(name)) {
-    fail(ErrorKind::unsupported, "'{}' is a weight of {}, and cannot be given as an input", name,
-         model.origin);
-  }
-  if (std::ranges::count(model.inputs, name, &OnnxPort::name) > 0 || name == random_key_input)
-    return;
-  std::vector<std::string> names(model.inputs.size());
-  std::ranges::transform(model.inputs, names.begin(), &OnnxPort::name);
-  reject("{} has no input '{}'; its inputs are: {}", model.origin, name, fmt::join(names, ", "));
-}
+using namespace imports;
 
 void check_limits(const Dims& dims) {
   Shape numbers;
   for (const Dim& dim : dims) numbers.push_back(dim.is_number() ? dim : Dim(1));
   formats::check_shape(numbers);
-}
-
-/// Whether it is one program, whose sizes the inputs' shapes decide.
-bool is_straight(const Graph& graph) {
-  bool reads_back = false;
-  for (const Tensor& x : ir::topological_order(ir::roots_of(graph))) {
-    reads_back = reads_back || ir::op_of<ir::ControlFlow>(x) != nullptr;
-    ir::for_each_symbol(x.node(),
-                        [&](const ir::Atom& size) { reads_back = reads_back || size.source; });
-  }
-  return !reads_back;
 }
 
 /// Translates nodes in order. With no options, every size is a number and no data is read.
@@ -66,12 +32,12 @@ class Importer {
   Trace run() {
     const ir::ExampleSizes examples(examples_.sizes(), &result_.guards);
     Scope scope;
-    for (const OnnxPort& port : model_.inputs) scope.values[port.name] = declare(port);
+    for (const ModelPort& port : model_.inputs) scope.values[port.name] = declare(port);
     const Values outputs = translate(model_.body, scope);
     result_.fixed_inputs = numbers_.used_inputs();
 
     Graph& graph = result_.graph;
-    for (const OnnxPort& port : model_.inputs) {
+    for (const ModelPort& port : model_.inputs) {
       if (!result_.fixed_inputs.contains(port.name)) graph.declare(ports_.at(port.name));
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -87,8 +53,6 @@ class Importer {
     return std::move(result_);
   }
 
-  ir::SizeEvaluator& example_sizes() { return examples_.sizes(); }
-
  private:
   struct Scope {
     const Scope* outer = nullptr;
@@ -101,7 +65,7 @@ class Importer {
     }
   };
 
-  Value declare(const OnnxPort& port) {
+  Value declare(const ModelPort& port) {
     const Array& array = inputs_.at(port.name);
     Dims& dims = result_.axes[port.name] = array.shape();
     for (std::size_t axis = 0; axis < dims.size(); ++axis) {
@@ -207,50 +171,8 @@ class Importer {
 
 }  // namespace
 
-NamedArrays checked_inputs(const Model& model, const NamedArrays& inputs) {
-  for (const auto& [name, array] : inputs) require_input(model, name);
-  NamedArrays converted = inputs;
-  for (const OnnxPort& port : model.inputs) {
-    const auto given = converted.find(port.name);
-    if (given == converted.end()) {
-      reject("{} needs the input '{}', {}", model.origin, port.name, declared_type(port));
-    }
-    Array& array = given->second;
-    if (!fits(port, array)) {
-      reject("the input '{}' must be {}, and is {}", port.name, declared_type(port),
-             to_string(array.type()));
-    }
-    formats::check_shape(array.shape());
-    try {
-      array = array.to(port.dtype);
-    } catch (const Error& error) {
-      reject("the input '{}': {}", port.name, error.what());
-    }
-  }
-  return converted;
-}
-
-OnnxGraph specialise(const Model& model, const NamedArrays& inputs) {
-  require_supported(model);
-  const NamedArrays checked = checked_inputs(model, inputs);
-  Trace made = Importer(model, checked, nullptr).run();
-  return {std::move(made.graph), std::move(made.fixed_inputs)};
-}
-
-Trace trace(const Model& model, const NamedArrays& inputs, const TraceOptions& options) {
-  return Importer(model, inputs, &options).run();
-}
-
-Graph graph_at(const Model& model, const NamedArrays& inputs, const TraceOptions& options) {
-  Importer importer(model, inputs, &options);
-  Graph graph = importer.run().graph;
-  for (const Tensor& x : ir::topological_order(ir::roots_of(graph))) {
-    if (ir::op_of<ir::ControlFlow>(x) != nullptr) return graph;
-  }
-  const ir::ExampleSizes examples(importer.example_sizes(), nullptr);
-  return is_straight(graph)
-             ? graph
-             : transforms::recover_patterns(ir::with_sizes(graph, importer.example_sizes()));
+Trace Model::trace(const NamedArrays& given, const TraceOptions* options) const {
+  return Importer(*this, given, options).run();
 }
 
 }  // namespace warploom::onnx

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "import/model_file.h"
 #include "import/onnx/block_weights.h"
-#include "warploom/onnx.h"
 
 namespace warploom::onnx {
 
@@ -44,10 +44,18 @@ struct Body {
   std::vector<std::string> outputs;
 };
 
-struct Model {
-  std::string origin;
+struct Model final : imports::ModelFile {
+  imports::Inventory inventory() const override;
+  std::string lacking() const override;
+  bool has_weight(const std::string& name) const override {
+    return body.initialisers.contains(name);
+  }
+  std::shared_ptr<const ModelFile> with_outputs(
+      const std::vector<std::string>& names) const override;
+  imports::Trace trace(const NamedArrays& given,
+                       const imports::TraceOptions* options) const override;
+
   std::int64_t opset = 0;
-  std::vector<OnnxPort> inputs, outputs;
   Body body;
   std::set<std::string> unsupported_types;
   std::shared_ptr<PackedWeights> packed_weights = std::make_shared<PackedWeights>();
@@ -62,16 +70,7 @@ int narrow_bits(std::int64_t element_type);
 /// Such as "uint16".
 std::string element_type_name(std::int64_t element_type);
 
-/// The ops, attributes and types of a model that cannot be imported; empty if there are none.
-std::string list_unsupported(const Model& model);
-
 /// The model's graph, and every branch and loop body in it.
 std::vector<const Body*> bodies_of(const Model& model);
-
-/// Such as "i64[batch_size, 128]".
-std::string declared_type(const OnnxPort& port);
-
-/// Throws an error that has that list, unless it is empty.
-void require_supported(const Model& model);
 
 }  // namespace warploom::onnx

@@ -62,20 +62,10 @@ std::vector<const Body*> bodies_of(const Model& model) {
   return bodies;
 }
 
-std::string declared_type(const OnnxPort& port) {
-  if (!port.axes) return fmt::format("{}[...]", to_string(port.dtype));
-  std::vector<std::string> sizes;
-  sizes.reserve(port.axes->size());
-  for (const auto& [size, name] : *port.axes) {
-    sizes.push_back(size ? std::to_string(*size) : name.empty() ? "?" : name);
-  }
-  return fmt::format("{}[{}]", to_string(port.dtype), fmt::join(sizes, ", "));
-}
-
-std::string list_unsupported(const Model& model) {
+std::string Model::lacking() const {
   std::set<std::string> ops, attributes;
-  for (const Body* body : bodies_of(model)) {
-    for (const Node& node : body->nodes) {
+  for (const Body* each : bodies_of(*this)) {
+    for (const Node& node : each->nodes) {
       const Entry* entry = find_operator(node.op);
       if (entry == nullptr) ops.insert(node.op);
       if (entry == nullptr) continue;
@@ -93,17 +83,11 @@ std::string list_unsupported(const Model& model) {
   };
   add("op", ops);
   add("attribute", attributes);
-  add("type", model.unsupported_types);
-  if (model.opset > latest_opset) {
-    parts.push_back(fmt::format("opset {} (the latest is {})", model.opset, latest_opset));
+  add("type", unsupported_types);
+  if (opset > latest_opset) {
+    parts.push_back(fmt::format("opset {} (the latest is {})", opset, latest_opset));
   }
   return fmt::format("{}", fmt::join(parts, "; "));
-}
-
-void require_supported(const Model& model) {
-  if (const std::string lacking = list_unsupported(model); !lacking.empty()) {
-    fail(ErrorKind::unsupported, "{} needs what is not supported: {}", model.origin, lacking);
-  }
 }
 
 }  // namespace warploom::onnx

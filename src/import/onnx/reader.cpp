@@ -155,8 +155,8 @@ class Reader {
     return dtype;
   }
 
-  OnnxPort port(const ::onnx::ValueInfoProto& proto) {
-    OnnxPort port{proto.name()};
+  ModelPort port(const ::onnx::ValueInfoProto& proto) {
+    ModelPort port{proto.name()};
     if (!proto.type().has_tensor_type()) {
       if (proto.type().has_sequence_type()) model_.unsupported_types.insert("sequence");
       if (proto.type().has_optional_type()) model_.unsupported_types.insert("optional");

@@ -1,22 +1,22 @@
 #pragma once
 
-// `run`, `inspect` and `bench` on an ONNX file, which has one graph and no config.
+// `run`, `inspect` and `bench` on an ONNX or .pt2 file, which has one graph and no config.
 
 #include "cli/graph_request.h"
+#include "import/model_file.h"
 #include "models/common/workload.h"
-#include "warploom/onnx.h"
+#include "warploom/graph_model.h"
 
 namespace warploom::cli {
 
-/// Whether MODEL ends in .onnx, before any "@revision".
-bool names_onnx(std::string_view model);
+using imports::names_graph_file;
 
 /// Of the .npy file for a port. Names in ONNX files often have slashes.
 std::string file_stem(std::string name);
 
 /// A model and its inputs.
-struct OnnxRequest {
-  OnnxModel model;
+struct FileRequest {
+  GraphModel model;
   CompileOptions options;
   NamedArrays inputs;  ///< In their ports' types, and with a key for random ops.
 
@@ -26,10 +26,10 @@ struct OnnxRequest {
 
 /// With `made_up_batch`, inputs that have no file are made up, with that many rows or the shape
 /// that --shape gives.
-OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& arguments,
+FileRequest request_file(const CommonArguments& common, const GraphArguments& arguments,
                          std::optional<std::int64_t> made_up_batch, Console& console);
 
 /// Sets the inputs, runs, and reads the outputs.
-Workload onnx_workload(const OnnxRequest& request, const Device& device);
+Workload file_workload(const FileRequest& request, const Device& device);
 
 }  // namespace warploom::cli

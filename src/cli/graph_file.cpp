@@ -1,4 +1,4 @@
-#include "cli/onnx.h"
+#include "cli/graph_file.h"
 
 #include <fmt/ranges.h>
 
@@ -7,19 +7,19 @@
 
 #include "base/fail.h"
 #include "base/parse.h"
-#include "import/onnx/importer.h"
-#include "warploom/onnx_runner.h"
+#include "import/model_file.h"
+#include "warploom/graph_model.h"
 
 namespace warploom::cli {
 namespace {
 
 constexpr std::int64_t made_up_size = 128;
 
-bool is_batch(const std::vector<OnnxAxis>& axes, std::size_t index) {
+bool is_batch(const std::vector<ModelAxis>& axes, std::size_t index) {
   return !axes[index].size && (index == 0 || axes[index].name.starts_with("batch"));
 }
 
-bool has_batch(const std::vector<OnnxAxis>& axes) {
+bool has_batch(const std::vector<ModelAxis>& axes) {
   for (std::size_t index = 0; index < axes.size(); ++index) {
     if (is_batch(axes, index)) return true;
   }
@@ -42,18 +42,21 @@ std::map<std::string, Shape> parse_shapes(const std::vector<std::string>& assign
   return shapes;
 }
 
-Shape usual_shape(const OnnxPort& port, std::int64_t batch) {
+Shape usual_shape(const GraphModel& model, const ModelPort& port, std::int64_t batch) {
   if (!port.axes)
     reject("'{0}' has no declared shape; give it with --shape or --input {0}=FILE.npy", port.name);
-  Shape shape;
-  for (const OnnxAxis& axis : *port.axes) {
-    shape.push_back(axis.size.value_or(is_batch(*port.axes, shape.size()) ? batch : made_up_size));
+  const auto traced = model.contents().traced_shapes.find(port.name);
+  const bool is_traced = traced != model.contents().traced_shapes.end();
+  Shape shape = is_traced ? traced->second : Shape(port.axes->size(), made_up_size);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (is_batch(*port.axes, axis) && (!is_traced || batch > 1)) shape[axis] = batch;
+    shape[axis] = (*port.axes)[axis].size.value_or(shape[axis]);
   }
   return shape;
 }
 
 /// Floats are random, and the rest are ones, which suit token ids and masks alike.
-Array make_up(const OnnxPort& port, const Shape& shape, std::uint64_t seed) {
+Array make_up(const ModelPort& port, const Shape& shape, std::uint64_t seed) {
   Array array(DType::f32, shape);
   std::mt19937_64 generator(seed);
   std::normal_distribution<float> normal;
@@ -63,11 +66,11 @@ Array make_up(const OnnxPort& port, const Shape& shape, std::uint64_t seed) {
   return array.to(port.dtype);
 }
 
-void check_names(const OnnxModel& model, const GraphArguments& arguments) {
-  if (!arguments.name.empty()) reject("an ONNX file has one graph; leave out --graph");
+void check_names(const GraphModel& model, const GraphArguments& arguments) {
+  if (!arguments.name.empty()) reject("an ONNX or .pt2 file has one graph; leave out --graph");
   std::vector<std::string> names;
-  names.reserve(model.inputs().size());
-  for (const OnnxPort& port : model.inputs()) names.push_back(port.name);
+  for (const ModelPort& port : model.inputs()) names.push_back(port.name);
+  for (const auto& [name, array] : model.buffers()) names.push_back(name);
   std::vector<std::string> assignments = arguments.inputs;
   assignments.insert(assignments.end(), arguments.shapes.begin(), arguments.shapes.end());
   for (const std::string& assignment : assignments) {
@@ -78,7 +81,7 @@ void check_names(const OnnxModel& model, const GraphArguments& arguments) {
   }
 }
 
-NamedArrays gather_inputs(const OnnxModel& model, const CommonArguments& common,
+NamedArrays gather_inputs(const GraphModel& model, const CommonArguments& common,
                           const GraphArguments& arguments,
                           std::optional<std::int64_t> made_up_batch, Console& console) {
   const std::map<std::string, Shape> shapes = parse_shapes(arguments.shapes);
@@ -86,18 +89,22 @@ NamedArrays gather_inputs(const OnnxModel& model, const CommonArguments& common,
   const NamedArrays files = read_inputs(arguments);
   NamedArrays inputs;
   bool follows_batch = false;
-  for (const OnnxPort& port : model.inputs()) {
+  for (const ModelPort& port : model.inputs()) {
     const auto file = files.find(files.contains(port.name) ? port.name : file_stem(port.name));
     if (file != files.end()) {
       if (shapes.contains(port.name)) reject("'{}' has both a file and --shape", port.name);
       inputs.emplace(port.name, file->second);
     } else if (made_up_batch) {
       const bool is_sized = shapes.contains(port.name);
-      const Shape shape = is_sized ? shapes.at(port.name) : usual_shape(port, *made_up_batch);
+      const Shape shape =
+          is_sized ? shapes.at(port.name) : usual_shape(model, port, *made_up_batch);
       const Array& array = inputs[port.name] = make_up(port, shape, common.seed);
       console.note(fmt::format("made up '{}' as {}", port.name, to_string(array.type())));
       follows_batch = follows_batch || (!is_sized && has_batch(*port.axes));
     }
+  }
+  for (const auto& [name, array] : files) {
+    if (model.buffers().contains(name)) inputs.emplace(name, array);
   }
   if (made_up_batch.value_or(1) > 1 && !follows_batch) {
     reject("--batch does not apply: every input is given as a file or has a fixed batch");
@@ -107,34 +114,31 @@ NamedArrays gather_inputs(const OnnxModel& model, const CommonArguments& common,
 
 }  // namespace
 
-bool names_onnx(std::string_view model) {
-  return model.ends_with(".onnx") || model.find(".onnx@") != model.npos;
-}
-
 std::string file_stem(std::string name) {
   std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
   return name;
 }
 
-OnnxRequest request_onnx(const CommonArguments& common, const GraphArguments& arguments,
+FileRequest request_file(const CommonArguments& common, const GraphArguments& arguments,
                          std::optional<std::int64_t> made_up_batch, Console& console) {
-  const OnnxModel model(common.model, console.reporter());
-  onnx::require_supported(model.contents());
+  const GraphModel model(common.model, console.reporter());
+  imports::require_supported(model.contents());
   NamedArrays given = gather_inputs(model, common, arguments, made_up_batch, console);
   given.emplace(random_key_input,
                 Array(Shape{}, std::vector{static_cast<std::int64_t>(common.seed)}));
   CompileOptions options = CompileOptions::profile(
       arguments.profile.empty() ? "encoder" : arguments.profile, parse_precision(common.precision));
   if (!common.quantize.empty()) options.quantize = parse_dtype(common.quantize);
-  return {model, with_overrides(options, arguments), onnx::checked_inputs(model.contents(), given)};
+  return {model, with_overrides(options, arguments),
+          imports::checked_inputs(model.contents(), given)};
 }
 
-Graph OnnxRequest::graph(const Device& device) const {
-  return onnx::graph_at(model.contents(), inputs, {.device = device, .compile = options});
+Graph FileRequest::graph(const Device& device) const {
+  return imports::graph_at(model.contents(), inputs, {.device = device, .compile = options});
 }
 
-Workload onnx_workload(const OnnxRequest& request, const Device& device) {
-  const OnnxRunner runner(request.model, device, request.options);
+Workload file_workload(const FileRequest& request, const Device& device) {
+  const GraphRunner runner(request.model, device, request.options);
   return {.name = "run",
           .run = [=] { runner(request.inputs); },
           .profile = [=](int runs) { return runner.profile(request.inputs, runs); }};

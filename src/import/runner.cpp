@@ -4,10 +4,9 @@
 #include <random>
 
 #include "base/fail.h"
-#include "import/onnx/importer.h"
+#include "import/model_file.h"
 #include "runtime/arguments.h"
 #include "runtime/staged_graph.h"
-#include "warploom/onnx_runner.h"
 
 namespace warploom {
 namespace {
@@ -26,9 +25,10 @@ bool has_same_values(const Array& a, const Array& b) {
 /// The model as it was imported for some inputs, which serves all that pass its guards.
 class Import {
  public:
-  Import(onnx::Trace trace, const Device& device, const CompileOptions& options)
+  Import(imports::Trace trace, const Device& device, const CompileOptions& options)
       : axes_(std::move(trace.axes)),
         fixed_inputs_(std::move(trace.fixed_inputs)),
+        assertions_(std::move(trace.assertions)),
         graph_(trace.graph, device, options, std::move(trace.guards)) {}
 
   /// Absent if it does not serve these inputs.
@@ -54,11 +54,16 @@ class Import {
     for (const FunctionPort& port : graph_.ports()) {
       if (port.kind == PortKind::input) used.emplace(port.name, inputs.at(port.name));
     }
-    return graph_(std::move(used), std::move(sizes), profile);
+    std::optional<NamedArrays> outputs = graph_(std::move(used), std::move(sizes), profile);
+    if (!outputs) return outputs;
+    for (const auto& [name, message] : assertions_) {
+      if (!outputs->extract(name).mapped().values<bool>()[0]) reject("{}", message);
+    }
+    return outputs;
   }
 
   /// Notes how `inputs` differ from those that it serves.
-  void find_changes(const NamedArrays& inputs, onnx::Variation& variation) const {
+  void find_changes(const NamedArrays& inputs, imports::Variation& variation) const {
     for (const auto& [name, dims] : axes_) {
       const Shape& shape = inputs.at(name).shape();
       for (std::size_t axis = 0; axis < std::min(dims.size(), shape.size()); ++axis) {
@@ -75,6 +80,7 @@ class Import {
  private:
   std::map<std::string, Dims> axes_;
   NamedArrays fixed_inputs_;
+  std::map<std::string, std::string> assertions_;
   runtime::StagedGraph graph_;
 };
 
@@ -84,13 +90,27 @@ using Imports = std::list<std::shared_ptr<const Import>>;
 
 // The first import is for the first call's shapes alone, which is the fastest for those who have no
 // others. An axis, or a setting, that is then seen to change is a named size from there on.
-struct OnnxRunner::State {
-  State(OnnxModel model, Device device, CompileOptions options)
-      : model(std::move(model)), device(std::move(device)), options(std::move(options)) {}
+struct GraphRunner::State {
+  State(std::shared_ptr<const GraphModel> model, Device device, CompileOptions options)
+      : model(std::move(model)),
+        device(std::move(device)),
+        options(std::move(options)),
+        buffers(this->model->buffers()) {}
+
+  NamedArrays run_and_update(NamedArrays inputs) {
+    const std::scoped_lock lock(buffer_mutex);
+    inputs.insert(buffers.begin(), buffers.end());
+    NamedArrays outputs = run(inputs, nullptr);
+    for (auto& [name, array] : buffers) {
+      array = outputs.at(name);
+      if (std::ranges::count(model->outputs(), name, &ModelPort::name) == 0) outputs.erase(name);
+    }
+    return outputs;
+  }
 
   NamedArrays run(const NamedArrays& given, runtime::Profile* profile) {
-    if (latest_first().empty()) onnx::require_supported(model.contents());
-    NamedArrays inputs = onnx::checked_inputs(model.contents(), given);
+    if (latest_first().empty()) imports::require_supported(model->contents());
+    NamedArrays inputs = imports::checked_inputs(model->contents(), given);
     if (!inputs.contains(random_key_input)) inputs.emplace(random_key_input, new_key());
     for (const auto& known : latest_first()) {
       if (std::optional<NamedArrays> outputs = known->run(inputs, profile)) {
@@ -98,8 +118,8 @@ struct OnnxRunner::State {
         return std::move(*outputs);
       }
     }
-    onnx::Trace trace =
-        onnx::trace(model.contents(), inputs, {variation_after(inputs), device, options});
+    const imports::TraceOptions settings{variation_after(inputs), device, options};
+    imports::Trace trace = model->contents().trace(inputs, &settings);
     const auto made = std::make_shared<Import>(std::move(trace), device, options);
     std::optional<NamedArrays> outputs = made->run(inputs, profile);
     if (!outputs) {
@@ -113,40 +133,57 @@ struct OnnxRunner::State {
 
   Imports latest_first() {
     const std::scoped_lock lock(mutex);
-    return imports;
+    return served;
   }
 
   void put_first(const std::shared_ptr<const Import>& used) {
     const std::scoped_lock lock(mutex);
-    imports.remove(used);
-    imports.push_front(used);
-    if (imports.size() > max_imports) imports.pop_back();
+    served.remove(used);
+    served.push_front(used);
+    if (served.size() > max_imports) served.pop_back();
   }
 
-  onnx::Variation variation_after(const NamedArrays& inputs) {
+  imports::Variation variation_after(const NamedArrays& inputs) {
     const std::scoped_lock lock(mutex);
-    for (const auto& known : imports) known->find_changes(inputs, variation);
+    for (const auto& known : served) known->find_changes(inputs, variation);
     return variation;
   }
 
-  const OnnxModel model;
+  const std::shared_ptr<const GraphModel> model;
   const Device device;
   const CompileOptions options;
   std::mutex mutex;
-  Imports imports;
-  onnx::Variation variation;
+  Imports served;
+  imports::Variation variation;
+  std::mutex buffer_mutex;
+  NamedArrays buffers;
 };
 
-OnnxRunner::OnnxRunner(OnnxModel model, Device device, CompileOptions options)
+GraphRunner::GraphRunner(GraphModel model, Device device, CompileOptions options)
+    : GraphRunner(std::make_shared<const GraphModel>(std::move(model)), std::move(device),
+                  std::move(options)) {}
+
+GraphRunner::GraphRunner(std::shared_ptr<const GraphModel> model, Device device,
+                         CompileOptions options)
     : state_(std::make_shared<State>(std::move(model), std::move(device), std::move(options))) {}
 
-const OnnxModel& OnnxRunner::model() const { return state_->model; }
+const GraphModel& GraphRunner::model() const { return *state_->model; }
 
-NamedArrays OnnxRunner::operator()(const NamedArrays& inputs) const {
-  return state_->run(inputs, nullptr);
+NamedArrays GraphRunner::operator()(const NamedArrays& inputs) const {
+  return model().buffers().empty() ? state_->run(inputs, nullptr) : state_->run_and_update(inputs);
 }
 
-std::vector<KernelProfile> OnnxRunner::profile(const NamedArrays& inputs, int runs) const {
+NamedArrays GraphRunner::buffers() const {
+  const std::scoped_lock lock(state_->buffer_mutex);
+  return state_->buffers;
+}
+
+void GraphRunner::reset() const {
+  const std::scoped_lock lock(state_->buffer_mutex);
+  state_->buffers = model().buffers();
+}
+
+std::vector<KernelProfile> GraphRunner::profile(const NamedArrays& inputs, int runs) const {
   // A first run finds the import that serves, so that no other's steps are counted.
   state_->run(inputs, nullptr);
   runtime::Profile profile{.runs = runs};
@@ -154,7 +191,7 @@ std::vector<KernelProfile> OnnxRunner::profile(const NamedArrays& inputs, int ru
   return std::move(profile.kernels);
 }
 
-FunctionCounts OnnxRunner::counts() const {
+FunctionCounts GraphRunner::counts() const {
   FunctionCounts total;
   for (const auto& known : state_->latest_first()) total += known->counts();
   return total;

@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "import/onnx/importer.h"
+#include "import/model_file.h"
 #include "ir/polynomial.h"
 
-namespace warploom::onnx {
+namespace warploom::imports {
 
 /// The example sizes of an import. One that depends on data is found when it is first asked for, by
 /// running what has been imported so far.
@@ -32,4 +32,4 @@ class Examples {
   ir::SizeEvaluator sizes_;
 };
 
-}  // namespace warploom::onnx
+}  // namespace warploom::imports

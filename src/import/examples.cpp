@@ -1,11 +1,11 @@
-#include "import/onnx/examples.h"
+#include "import/examples.h"
 
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/subgraphs.h"
 #include "warploom/function.h"
 
-namespace warploom::onnx {
+namespace warploom::imports {
 
 Examples::Examples(const NamedArrays& inputs, const TraceOptions* options)
     : inputs_(inputs),
@@ -47,4 +47,4 @@ std::optional<std::int64_t> Examples::compute(const ir::Atom& size) {
   return value.to(DType::i64).values<std::int64_t>()[0];
 }
 
-}  // namespace warploom::onnx
+}  // namespace warploom::imports

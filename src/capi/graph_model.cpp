@@ -1,11 +1,11 @@
+#include "warploom/graph_model.h"
 #include "capi/call.h"
-#include "warploom/onnx_runner.h"
 
 using namespace warploom;
 using namespace warploom::capi;
 
 struct warploom_onnx {
-  OnnxRunner runner;
+  GraphRunner runner;
 };
 
 namespace {
@@ -26,10 +26,10 @@ Array import_array(const warploom_array& given) {
   return array;
 }
 
-warploom_outputs* export_outputs(const OnnxModel& model, const NamedArrays& results) {
+warploom_outputs* export_outputs(const GraphModel& model, const NamedArrays& results) {
   Arena arena;
   auto& arrays = arena.keep(std::vector<warploom_array>());
-  for (const OnnxPort& port : model.outputs()) {
+  for (const ModelPort& port : model.outputs()) {
     const Array& array = arena.keep(results.at(port.name));
     arrays.push_back(
         {arena.keep(port.name).c_str(), arena.keep(std::string(to_string(array.dtype()))).c_str(),
@@ -40,29 +40,29 @@ warploom_outputs* export_outputs(const OnnxModel& model, const NamedArrays& resu
 
 }  // namespace
 
-warploom_status warploom_onnx_open(const char* model, const warploom_device* device,
-                                   const warploom_options* options, warploom_onnx** onnx) {
-  return produce(onnx, [&] {
+warploom_status warploom_model_open(const char* model, const warploom_device* device,
+                                    const warploom_options* options, warploom_model** opened) {
+  return produce(opened, [&] {
     const Call call(options, {"precision"});
     const Device& target = required(device, "device").device;
     const CompileOptions settings = CompileOptions::profile("encoder", call.precision());
-    const OnnxModel file(required_text(model, "model"), call.reporter());
-    return Arena().release<warploom_onnx>(OnnxRunner(file, target, settings));
+    const GraphModel file(required_text(model, "model"), call.reporter());
+    return Arena().release<warploom_model>(GraphRunner(file, target, settings));
   });
 }
 
-const char* warploom_onnx_input_name(const warploom_onnx* onnx, size_t index) {
-  if (onnx == nullptr) return nullptr;
-  const std::vector<OnnxPort>& inputs = onnx->runner.model().inputs();
+const char* warploom_model_input_name(const warploom_model* model, size_t index) {
+  if (model == nullptr) return nullptr;
+  const std::vector<ModelPort>& inputs = model->runner.model().inputs();
   return index < inputs.size() ? inputs[index].name.c_str() : nullptr;
 }
 
-warploom_status warploom_onnx_run(const warploom_onnx* onnx, const warploom_array* inputs,
-                                  size_t count, const warploom_options* options,
-                                  warploom_outputs** outputs) {
+warploom_status warploom_model_run(const warploom_model* model, const warploom_array* inputs,
+                                   size_t count, const warploom_options* options,
+                                   warploom_outputs** outputs) {
   return produce(outputs, [&] {
     const Call call(options, {});
-    const OnnxRunner& runner = required(onnx, "onnx").runner;
+    const GraphRunner& runner = required(model, "model").runner;
     NamedArrays arrays;
     for (const warploom_array& input : required_list(inputs, count, "inputs")) {
       const std::string name = required_text(input.name, "name");
@@ -70,4 +70,23 @@ warploom_status warploom_onnx_run(const warploom_onnx* onnx, const warploom_arra
     }
     return export_outputs(runner.model(), runner(arrays));
   });
+}
+
+void warploom_model_reset(const warploom_model* model) {
+  if (model != nullptr) model->runner.reset();
+}
+
+warploom_status warploom_onnx_open(const char* model, const warploom_device* device,
+                                   const warploom_options* options, warploom_onnx** onnx) {
+  return warploom_model_open(model, device, options, onnx);
+}
+
+const char* warploom_onnx_input_name(const warploom_onnx* onnx, size_t index) {
+  return warploom_model_input_name(onnx, index);
+}
+
+warploom_status warploom_onnx_run(const warploom_onnx* onnx, const warploom_array* inputs,
+                                  size_t count, const warploom_options* options,
+                                  warploom_outputs** outputs) {
+  return warploom_model_run(onnx, inputs, count, options, outputs);
 }
