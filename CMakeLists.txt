@@ -22,7 +22,8 @@ add_subdirectory(src)
 add_subdirectory(examples)
 include(cmake/Install.cmake)
 if(WARPLOOM_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+               OPTIONAL_COMPONENTS Development.SABIModule)
   add_subdirectory(python)
 endif()
 

@@ -61,6 +61,7 @@ nb::class_<T> picklable(nb::class_<T> type, Members T::*... members) {
 void bind_arrays(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_functions(nb::module_& module);
+void bind_calls(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_pipelines(nb::module_& module);
 

@@ -159,6 +159,7 @@ void bind_functions(nb::module_& module) {
       .def(nb::init<const Graph&, const Device&, const CompileOptions&>(), WithoutGil())
       .def("ports", ports_of_function)
       .def("counts", [](const Function& self) { return as_tuple(self.counts()); })
+      .def("depends_on_data", &Function::depends_on_data)
       .def("at", &Function::at, WithoutGil())
       .def(
           "run",

@@ -78,6 +78,7 @@ NB_MODULE(_native, module) {
   bind_graphs(module);
   bind_arrays(module);
   bind_functions(module);
+  bind_calls(module);
   bind_runtime(module);
   bind_pipelines(module);
 }

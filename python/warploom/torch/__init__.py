@@ -1,0 +1,11 @@
+"""A backend for torch.compile. See docs/torch-compile.md. No other module imports PyTorch."""
+
+import torch._dynamo
+
+from ._backend import FallbackWarning, backend
+
+__all__ = ["FallbackWarning", "backend"]
+
+# An installed package is found through its entry point, and a build tree is not.
+if "warploom" not in torch._dynamo.list_backends():
+    torch._dynamo.register_backend(backend, "warploom")

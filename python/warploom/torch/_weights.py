@@ -1,0 +1,129 @@
+"""Weights that are prepared once, and how a later change to them is seen.
+
+A write through `.data` leaves a tensor's version alone. So its storage is marked as copy-on-write,
+with no copy: PyTorch takes the mark away as soon as anything asks for a pointer that can write.
+"""
+
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from .. import _native
+from ._schema import DTYPES
+
+storage_address: Callable[[torch.Tensor], int] = torch._C._data_address
+_is_marked: Callable[[torch.Tensor], bool] = torch._C._is_cow_tensor
+
+_lock = threading.Lock()
+_weights: "WeakIdKeyDictionary[torch.Tensor, Weight]" = WeakIdKeyDictionary()
+
+
+def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """Takes those items, with no loop in Python."""
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return lambda items: [items[place] for place in places]
+
+
+def address_of(tensor: torch.Tensor) -> int:
+    """Unlike data_ptr(), it leaves the mark."""
+    return int(storage_address(tensor) + tensor.storage_offset() * tensor.element_size())
+
+
+def _version_of(tensor: torch.Tensor) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+class _Mark:
+    """One for all the weights in a storage. A new mark must not hide a write from any of them."""
+
+    live: "weakref.WeakValueDictionary[int, _Mark]" = weakref.WeakValueDictionary()
+    replaced = 0
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "_Mark | None":
+        """None for memory that PyTorch did not allocate, such as a mapped file's."""
+        address = storage_address(tensor)
+        if _is_marked(tensor) and (mark := cls.live.get(address)):
+            return mark
+        try:
+            tensor.detach()._lazy_clone()
+        except RuntimeError:
+            return None
+        cls.replaced += address in cls.live
+        mark = cls.live[address] = cls()
+        return mark
+
+
+class Weight:
+    """A copy of a tensor's values, as a constant."""
+
+    def __init__(self, tensor: torch.Tensor, name: str) -> None:
+        self.type = tensor.dtype, tensor.shape
+        self.constant, data = _native.empty_constant(DTYPES[tensor.dtype][0], tensor.shape, name)
+        self._bytes = torch.from_numpy(data)
+        self._bytes.view(tensor.dtype).view(tensor.shape).copy_(tensor.detach())
+        self.mark = _Mark.of(tensor)
+        self._place = address_of(tensor), tensor.stride()
+
+    def confirm(self, tensor: torch.Tensor) -> bool:
+        """Whether the tensor still has these values."""
+        mark, place = _Mark.of(tensor), (address_of(tensor), tensor.stride())
+        if self.type != (tensor.dtype, tensor.shape):
+            return False
+        if mark is None or mark is not self.mark or place != self._place:
+            copy = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
+            copy.view(tensor.shape).copy_(tensor.detach())
+            if not torch.equal(self._bytes, copy.view(torch.uint8)):
+                return False
+        self.mark, self._place = mark, place
+        return True
+
+
+def can_watch(tensor: torch.Tensor) -> bool:
+    if tensor.numel() == 0 or tensor.is_complex():
+        return False
+    with _lock:
+        return _Mark.of(tensor) is not None or (tensor.is_cpu and tensor.is_contiguous())
+
+
+def weight_of(tensor: torch.Tensor, name: str) -> Weight:
+    """The same one for as long as the values are, so that graphs share what is prepared of it."""
+    with _lock:
+        weight: Weight | None = _weights.get(tensor)
+        if weight is None or not weight.confirm(tensor):
+            weight = _weights[tensor] = Weight(tensor, name)
+        return weight
+
+
+class Watch:
+    """Tells quickly that the weights among a call's arguments are as they were."""
+
+    def __init__(self, weights: dict[int, Weight], arguments: Sequence[Any]) -> None:
+        unmarked = [place for place, weight in weights.items() if weight.mark is None]
+        self._all, self._unmarked = picker(list(weights)), picker(unmarked)
+        self._marked = picker([place for place, weight in weights.items() if weight.mark])
+        self._replaced = _Mark.replaced
+        self._addresses = list(map(storage_address, self._all(arguments)))
+        self._ranges = [(address_of(x), x.nbytes) for x in self._unmarked(arguments)]
+        self._signs = self._signs_of(arguments)
+
+    def _signs_of(self, arguments: Sequence[Any]) -> object:
+        """Without a mark, there are only the versions and a sample of the values."""
+        return self._ranges and (
+            list(map(_version_of, self._unmarked(arguments))),
+            _native.sample_memory(self._ranges),
+        )
+
+    def is_quiet(self, arguments: Sequence[Any]) -> bool:
+        return (
+            self._replaced == _Mark.replaced
+            and list(map(storage_address, self._all(arguments))) == self._addresses
+            and all(map(_is_marked, self._marked(arguments)))
+            and self._signs_of(arguments) == self._signs
+        )
