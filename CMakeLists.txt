@@ -14,6 +14,7 @@ include(cmake/EmbedText.cmake)
 include(cmake/Onnx.cmake)
 
 if(WARPLOOM_FUZZ)
+  add_subdirectory(src EXCLUDE_FROM_ALL)
   add_subdirectory(tests/fuzz)
   return()
 endif()

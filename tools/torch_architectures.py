@@ -1,5 +1,6 @@
 """Small models with random weights, each with inputs whose sizes grow with a step."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,7 +12,9 @@ Case = tuple[Any, Inputs]
 
 
 def images(name: str = "x", size: int = 64, growth: int = 32) -> Inputs:
-    return lambda step: {name: torch.randn(2 + step, 3, size + growth * step, size + growth * (step + 1))}
+    return lambda step: {
+        name: torch.randn(2 + step, 3, size + growth * step, size + growth * (step + 1))
+    }
 
 
 def tokens(step: int, name: str = "input_ids", length: int = 9) -> dict[str, Any]:
@@ -44,13 +47,16 @@ def timm_model(name: str, size: int = 64, growth: int = 32, **options: Any) -> C
 def vision_model(name: str, size: int = 64, growth: int = 32, **options: Any) -> Case:
     from torchvision import models
 
-    return models.get_model(name, num_classes=10, **options), images("x", size, growth)
+    model = models.get_model(name, num_classes=10, **options)
+    argument = next(iter(inspect.signature(model.forward).parameters))
+    return model, images(argument, size, growth)
 
 
 def detection_heads(name: str, size: int, growth: int) -> Case:
     """Their own post-processing branches on data, which torch.export does not take."""
-    model, inputs = vision_model(name, size, growth, weights_backbone=None)
-    return Calling(model, lambda m, x: m.head(list(m.backbone(x).values()))), inputs
+    model, _ = vision_model(name, weights_backbone=None)
+    heads = Calling(model, lambda m, x: m.head(list(m.backbone(x).values())))
+    return heads, images("x", size, growth)
 
 
 def region_detector() -> Case:
@@ -72,8 +78,8 @@ def region_detector() -> Case:
         pooled = ops.roi_align(features["0"], [boxes], 7, 1 / 32, 2)
         return boxes, model.roi_heads.box_predictor(model.roi_heads.box_head(pooled))
 
-    model, inputs = vision_model("fasterrcnn_mobilenet_v3_large_fpn", 96, weights_backbone=None)
-    return Calling(model, detect), inputs
+    model, _ = vision_model("fasterrcnn_mobilenet_v3_large_fpn", weights_backbone=None)
+    return Calling(model, detect), images("x", 96)
 
 
 # ---- transformers ----
@@ -111,7 +117,14 @@ def seq2seq(kind: str, config: dict[str, Any] = SEQ2SEQ, **more: Any) -> Case:
     return hub_model(kind, "ForSeq2SeqLM", inputs, config, **more)
 
 
-def vision(kind: str, head: str = "", size: int = 32, growth: int = 0, config: dict[str, Any] = VISION, **more: Any) -> Case:
+def vision(
+    kind: str,
+    head: str = "",
+    size: int = 32,
+    growth: int = 0,
+    config: dict[str, Any] = VISION,
+    **more: Any,
+) -> Case:
     return hub_model(kind, head, images("pixel_values", size, growth), config, **more)
 
 
@@ -140,7 +153,9 @@ def detector(kind: str, **more: Any) -> Case:
     import transformers
 
     stages = ["stage4"] if kind == "detr" else ["stage2", "stage3", "stage4"]
-    backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16, 32, 32], depths=[1] * 4, out_features=stages)
+    backbone = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 16, 32, 32], depths=[1] * 4, out_features=stages
+    )
     config = {key: SEQ2SEQ[key] for key in list(SEQ2SEQ)[1:8]} | {"num_queries": 5}
     return vision(kind, "ForObjectDetection", 96, 32, config, backbone_config=backbone, **more)
 
@@ -182,7 +197,10 @@ def labelled(step: int) -> dict[str, Any]:
 
 
 UNET = {"block_out_channels": (16, 32), "layers_per_block": 1, "norm_num_groups": 4}
-VAE = UNET | {"down_block_types": ["DownEncoderBlock2D"] * 2, "up_block_types": ["UpDecoderBlock2D"] * 2}
+VAE = UNET | {
+    "down_block_types": ["DownEncoderBlock2D"] * 2,
+    "up_block_types": ["UpDecoderBlock2D"] * 2,
+}
 DIT = {"num_layers": 1, "num_attention_heads": 2, "attention_head_dim": 16, "in_channels": 4}
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 ONE_EACH = {"depths": (1, 1, 1, 1)}
@@ -201,8 +219,8 @@ ARCHITECTURES: dict[str, Callable[[], Case]] = {
     "timm/beit": partial(timm_model, "beit_base_patch16_224", 64, 0, depth=1, img_size=64, embed_dim=96),
     "timm/swin": partial(timm_model, "swin_tiny_patch4_window7_224", 112, 0, img_size=112, depths=(2, 1, 1, 1), embed_dim=24),
     "timm/xcit": partial(timm_model, "xcit_nano_12_p16_224", depth=2),
-    "timm/mixer": partial(timm_model, "mixer_s16_224", 64, 0, img_size=64, num_blocks=2),
-    "timm/poolformer": partial(timm_model, "poolformer_s12", **ONE_EACH),
+    "timm/mixer": partial(timm_model, "mixer_s32_224", 64, 0, img_size=64),
+    "timm/poolformer": partial(timm_model, "poolformer_s12"),
     "timm/pvt": partial(timm_model, "pvt_v2_b0", **ONE_EACH),
     "timm/mobilevit": partial(timm_model, "mobilevit_xxs", 128, 0),
     "timm/levit": partial(timm_model, "levit_128s", 224, 0, depth=(1, 1, 1)),
@@ -252,7 +270,7 @@ ARCHITECTURES: dict[str, Callable[[], Case]] = {
     "transformers/segformer": partial(vision, "segformer", "ForSemanticSegmentation", 64, 32, {}, depths=[1] * 4),
     "transformers/yolos": partial(vision, "yolos", "ForObjectDetection", 48, 16, image_size=[32, 32]),
     "transformers/detr": partial(detector, "detr"),
-    "transformers/deformable_detr": partial(detector, "deformable_detr"),
+    "transformers/deformable_detr": partial(detector, "deformable_detr", decoder_layers=2),
     "diffusers/unet": partial(
         diffusion, "UNet2DModel", latents(), in_channels=4, **UNET,
         down_block_types=("DownBlock2D", "AttnDownBlock2D"), up_block_types=("AttnUpBlock2D", "UpBlock2D")),

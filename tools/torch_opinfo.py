@@ -134,9 +134,10 @@ class Checker(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if target_of(op) in ROWS or _native.imports_torch_op(str(op)):
             self.check(op, args, kwargs)
-        if op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+        composite = torch._C.DispatchKey.CompositeImplicitAutograd
+        if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), composite):
             with self:
-                return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+                return op._op_dk(composite, *args, **kwargs)
         return op(*args, **kwargs)
 
     def check(self, op: Any, args: Any, kwargs: Any) -> None:
@@ -196,7 +197,11 @@ def require_same_picks(named: Any, ours: Any, theirs: Any, index: int, target: s
     x, axis = torch.atleast_1d(named["self"]), named.get("dim", -1)
 
     def picked(places: Any) -> Any:
-        places = torch.atleast_1d(places) if places.ndim == named["self"].ndim else places.unsqueeze(axis)
+        places = (
+            torch.atleast_1d(places)
+            if places.ndim == named["self"].ndim
+            else places.unsqueeze(axis)
+        )
         return as_numpy(x.gather(axis, places))
 
     assert ours.shape == theirs.shape
@@ -216,8 +221,13 @@ def reference(op: Any, named: dict[str, Any]) -> tuple[list[Any], list[Any], lis
         if op is torch.ops.aten.topk.default:
             operands["sorted"] = True
         positional = [a.name for a in op._schema.arguments if not a.kwarg_only and a.name in named]
-        results = op(*[operands[n] for n in positional], **{n: x for n, x in operands.items() if n not in positional})
-        return tree_leaves(results), [x for x in tree_leaves(operands) if isinstance(x, torch.Tensor)]
+        results = op(
+            *[operands[n] for n in positional],
+            **{n: x for n, x in operands.items() if n not in positional},
+        )
+        return tree_leaves(results), [
+            x for x in tree_leaves(operands) if isinstance(x, torch.Tensor)
+        ]
 
     results, written = run(False)
     is_half = any(x.dtype in (torch.float16, torch.bfloat16) for x in written)
@@ -269,8 +279,8 @@ def main() -> int:
                     if isinstance(error, wl.errors.Error):
                         raise
 
-    # The partial views address memory that is outside their operand.
-    infos = [i for i in op_db if i.variant_test_name != "partial_views"]
+    # The partial views address memory that is outside their operand. Jiterator needs CUDA.
+    infos = [i for i in op_db if i.variant_test_name != "partial_views" and "jit" not in i.name]
     for info in [i for i in infos if not options.names or i.name in options.names][shard::shards]:
         with torch.inference_mode():
             run(opinfo_calls(info, dtypes))

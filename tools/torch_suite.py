@@ -73,7 +73,8 @@ def relative_error(ours: list[Any], theirs: list[Any]) -> float:
     if [x.shape for x in ours] != [x.shape for x in theirs]:
         return np.inf
     errors = [
-        np.linalg.norm(np.where(a == b, 0, a.astype(float) - b)) / np.linalg.norm(b[np.isfinite(b)].astype(float)).clip(1e-30)
+        np.linalg.norm(np.where(a == b, 0, a.astype(float) - b))
+        / np.linalg.norm(b[np.isfinite(b)].astype(float)).clip(1e-30)
         for a, b in zip(ours, theirs, strict=True)
     ]
     return float(np.max(errors))
@@ -93,7 +94,9 @@ def check(name: str, make: Callable[[], Case], options: argparse.Namespace, fold
                 if not path.exists():
                     export(model, samples, path, decomposes=route == "core")
                 run = file_runner(path, options.device)
-            error = np.max([relative_error(run(x), y) for x, y in zip(samples, wanted, strict=True)])
+            error = np.max(
+                [relative_error(run(x), y) for x, y in zip(samples, wanted, strict=True)]
+            )
             verdict = f"{'ok' if error <= TOLERANCE else 'WRONG'} {error:.1e}"
         except NotExportedError as problem:
             verdict = f"NOT EXPORTED {' '.join(str(problem).split())[:200]}"

@@ -106,24 +106,40 @@ typedef struct warploom_outputs {
   const warploom_array* arrays;  ///< In the order of the file.
 } warploom_outputs;
 
-typedef struct warploom_onnx warploom_model;
+/// Grows.
+typedef struct warploom_port {
+  const char* name;
+  const char* dtype;
+  int rank;              ///< -1 if the file does not say.
+  const int64_t* shape;  ///< -1 where the inputs decide.
+  /// For each axis, its name in the file, such as "batch_size", or "".
+  const char* const* size_names;
+} warploom_port;
 
-/// Keys: precision.
-warploom_status warploom_model_open(const char* model, const warploom_device* device,
-                                    const warploom_options* options, warploom_model** opened);
+/// A graph that is optimised once, and called at any sizes.
+typedef struct warploom_onnx warploom_function;
 
-/// Null past the last input.
-const char* warploom_model_input_name(const warploom_model* model, size_t index);
+/// Keys: precision, quantize.
+warploom_status warploom_function_open(const char* model, const warploom_device* device,
+                                       const warploom_options* options,
+                                       warploom_function** function);
+
+/// Null past the last. A port lasts as long as its function.
+const warploom_port* warploom_function_input(const warploom_function* function, size_t index);
+const warploom_port* warploom_function_output(const warploom_function* function, size_t index);
 
 /// Compiles at the first call, and once more for all sizes when they change. No keys.
-warploom_status warploom_model_run(const warploom_model* model, const warploom_array* inputs,
-                                   size_t count, const warploom_options* options,
-                                   warploom_outputs** outputs);
+warploom_status warploom_function_call(const warploom_function* function,
+                                       const warploom_array* inputs, size_t count,
+                                       const warploom_options* options, warploom_outputs** outputs);
 
-/// A model keeps the buffers that its runs update. This gives them the file's values again.
-void warploom_model_reset(const warploom_model* model);
+/// A function keeps the buffers that its calls update. This gives them the file's values again.
+warploom_status warploom_function_reset(const warploom_function* function);
 
-// The same under their first names.
+/// How often it has compiled a program or read one from the cache.
+size_t warploom_function_compilations(const warploom_function* function);
+
+// The same, by the name of that format.
 typedef struct warploom_onnx warploom_onnx;
 warploom_status warploom_onnx_open(const char* model, const warploom_device* device,
                                    const warploom_options* options, warploom_onnx** onnx);

@@ -30,7 +30,7 @@ bool Placement::accepts_attention(std::int64_t d, std::int64_t e) const {
 
 bool Placement::accepts(const MatmulKernel& kernel, const Program& program) const {
   // A GPU would lose the whole matmul to the host for the sake of its epilogue.
-  if (uses_f64(kernel)) return false;
+  if (has_cpu_only_type(kernel)) return false;
   const Target& runner = runs(kernel, program) ? device_ : host_();
   return at_example_sizes([&] { return runner.accepts(kernel, program); });
 }

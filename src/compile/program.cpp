@@ -60,8 +60,7 @@ void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit) {
   visit_views(kernel, [&](View& view, bool /*is_written*/) { visit(view); });
 }
 
-bool uses_f64(const Kernel& kernel) {
-  // The integer types that follow f64 are rare, and also left to the CPU.
+bool has_cpu_only_type(const Kernel& kernel) {
   static constexpr auto is_for_cpu = [](DType dtype) { return dtype >= DType::f64; };
   bool found = false;
   visit_views(kernel, [&](const View& view, bool /*is_written*/) {

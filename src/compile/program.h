@@ -78,8 +78,8 @@ void for_each_write(const Kernel& kernel, const std::function<void(const View&)>
 /// Lets `visit` change every view that has a storage.
 void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit);
 
-/// Only the CPU computes in f64.
-bool uses_f64(const Kernel& kernel);
+/// Only the CPU computes in f64, and in the rare integer types.
+bool has_cpu_only_type(const Kernel& kernel);
 
 /// The steps that touch a storage, each once and in order.
 struct Uses {

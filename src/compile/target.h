@@ -43,7 +43,7 @@ class Target {
   /// Whether the backend has a kernel for a step. Any other runs on the host, and must then be one
   /// that the CPU accepts. `program` is unfinished here too.
   virtual bool runs(const Kernel& step, const Program& /*program*/) const {
-    return !std::holds_alternative<RoutineKernel>(step) && !uses_f64(step);
+    return !std::holds_alternative<RoutineKernel>(step) && !has_cpu_only_type(step);
   }
 
   /// Whether the kernel for a matmul heeds Store::is_guarded, as a GPU's regions must.

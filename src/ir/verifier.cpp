@@ -17,6 +17,11 @@ void verify_node(const Node& node, Level level) {
   const Node checked(node.op, node.inputs);
   const auto are_equal = [](const TensorSpec& a, const TensorSpec& b) { return can_equal(a, b); };
   if (!std::ranges::equal(checked.types, node.types, are_equal)) {
+    const Dims &actual = checked.types[0].shape, &built = node.types[0].shape;
+    if (!std::ranges::all_of(built, &Dim::is_number) && !can_equal(actual, built)) {
+      reject("{}: sizes with different names are taken to be equal, so one of 1 does not broadcast",
+             node.op->name());
+    }
     fail(ErrorKind::internal, "the type of a {} node differs from its rule", node.op->name());
   }
   const bool allowed = level == Level::hir

@@ -117,7 +117,8 @@ std::unique_ptr<ContextState> ContextPool::Worker::new_context(
 }
 
 /// The contexts of other sizes give way if they keep much.
-void ContextPool::Worker::keep_outputs(const std::shared_ptr<const ExecutableState>& once, Entry& entry) {
+void ContextPool::Worker::keep_outputs(const std::shared_ptr<const ExecutableState>& once,
+                                       Entry& entry) {
   Context maker(std::make_unique<ContextState>(once));
   maker.run();
   for (const Port& port : once->ports) {
@@ -164,9 +165,8 @@ NamedArrays ContextPool::run(const Work& work, const NamedArrays& values, Profil
   return results;
 }
 
-Event ContextPool::submit(const Work& work,
-                          std::span<const FunctionPort> ports, std::span<void* const> addresses,
-                          void* stream) {
+Event ContextPool::submit(const Work& work, std::span<const FunctionPort> ports,
+                          std::span<void* const> addresses, void* stream) {
   std::list<Worker> taken = take_worker();
   Worker& worker = taken.front();
   const auto& program = work.program;

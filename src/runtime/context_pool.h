@@ -30,20 +30,21 @@ class ContextPool {
   NamedArrays run(const Work& work, const NamedArrays& values, Profile* profile);
 
   /// See Function::submit. `ports` are the same in every call.
-  Event submit(const Work& work,
-               std::span<const FunctionPort> ports, std::span<void* const> addresses, void* stream);
+  Event submit(const Work& work, std::span<const FunctionPort> ports,
+               std::span<void* const> addresses, void* stream);
 
  private:
   struct Entry {
     Context context;
     bool borrows = false;             ///< Its ports are the caller's memory.
     std::vector<std::size_t> places;  ///< If so, of each port's address.
-    std::size_t kept_bytes = 0;  ///< Of the outputs of Work::once.
+    std::size_t kept_bytes = 0;       ///< Of the outputs of Work::once.
   };
 
   struct Worker {
     Entry& entry_for(const Work& work, bool borrows);
-    std::unique_ptr<ContextState> new_context(const std::shared_ptr<const ExecutableState>& program, bool borrows);
+    std::unique_ptr<ContextState> new_context(const std::shared_ptr<const ExecutableState>& program,
+                                              bool borrows);
     void keep_outputs(const std::shared_ptr<const ExecutableState>& once, Entry& entry);
     /// Throws the faults of queued runs that have ended.
     void retire(bool waits);

@@ -130,6 +130,44 @@ TEST_F(CApi, OnnxFollowsTheInputsThatDecideShapesAndBranches) {
   EXPECT_THAT(warploom_last_error(), HasSubstr("16 bytes, not 12"));
 }
 
+TEST_F(CApi, AFunctionHasPortsAndRunsAtAnySize) {
+  const auto* function = open<warploom_function>(warploom_function_open, "pt2/encoder.pt2");
+  const warploom_port* logits = warploom_function_output(function, 0);
+  EXPECT_STREQ(logits->name, "logits");
+  EXPECT_THAT(std::vector(logits->shape, logits->shape + logits->rank), ElementsAre(-1, -1, 20));
+  EXPECT_STREQ(logits->size_names[1], warploom_function_input(function, 0)->size_names[1]);
+  EXPECT_STREQ(warploom_function_input(function, 1)->dtype, "bool");
+  EXPECT_EQ(warploom_function_input(function, 2), nullptr);
+
+  for (std::int64_t tokens = 2; tokens < 30; ++tokens) {
+    const std::array<std::int64_t, 2> shape{1, tokens};
+    const std::vector<std::uint8_t> ones(tokens, 1);
+    const std::array inputs{
+        warploom_array{"ids", "u8", 2, shape.data(), ones.data(), ones.size()},
+        warploom_array{"mask", "bool", 2, shape.data(), ones.data(), ones.size()}};
+    const auto* outputs = get<warploom_outputs>(warploom_function_call, function, inputs.data(),
+                                                inputs.size(), nullptr);
+    EXPECT_EQ(outputs->arrays[0].shape[1], tokens);
+  }
+  EXPECT_LE(warploom_function_compilations(function), 3);
+}
+
+TEST_F(CApi, AFunctionKeepsItsBuffersUntilItIsReset) {
+  const auto* function = open<warploom_function>(warploom_function_open, "pt2/average.pt2");
+  const auto average = [&](float value) {
+    const std::array x{value, value, value};
+    const std::int64_t size = x.size();
+    const warploom_array input{"x", "f32", 1, &size, x.data(), sizeof x};
+    const auto* outputs =
+        get<warploom_outputs>(warploom_function_call, function, &input, 1, nullptr);
+    return *static_cast<const float*>(outputs->arrays[0].data);
+  };
+  EXPECT_EQ(average(3), 2);
+  EXPECT_EQ(average(8), 4);
+  EXPECT_EQ(warploom_function_reset(function), WARPLOOM_OK);
+  EXPECT_EQ(average(3), 2);
+}
+
 TEST_F(CApi, WhisperTranscribesTheSample) {
   if (const auto why = test::real_whisper_unavailable()) GTEST_SKIP() << *why;
   const auto* model =

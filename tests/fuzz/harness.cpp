@@ -11,6 +11,7 @@
 #include "base/utf8.h"
 #include "formats/weight_store.h"
 #include "ir/element.h"
+#include "ir/rewrite.h"
 
 namespace warploom::fuzz {
 namespace {
@@ -57,6 +58,20 @@ void use(const Weights& weights) {
     ir::read_element(array.dtype(), array.bytes().data(), array.size() - 1);
     weights.tensor(name);
   }
+}
+
+void use(const GraphModel& model) {
+  model.summary();
+  NamedArrays inputs;
+  for (const ModelPort& port : model.inputs()) {
+    Shape shape;
+    for (const ModelAxis& axis : port.axes.value_or(std::vector<ModelAxis>())) {
+      shape.push_back(axis.size.value_or(2));
+    }
+    if (element_count(shape) > 1 << 16) return;
+    inputs[port.name] = Array(port.dtype, shape);
+  }
+  ir::lower(model.specialise(inputs).graph);
 }
 
 void use(const Tokenizer& tokenizer) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "warploom/graph_model.h"
 #include "warploom/tokenizer.h"
 #include "warploom/weights.h"
 
@@ -22,6 +23,9 @@ std::filesystem::path put_file(const std::filesystem::path& name, std::string_vi
 
 /// Makes every weight, and reads both of its ends.
 void use(const Weights& weights);
+
+/// Imports it at small sizes, and lowers it.
+void use(const GraphModel& model);
 
 /// Encodes a text with many kinds of character, and decodes it and some other tokens.
 void use(const Tokenizer& tokenizer);

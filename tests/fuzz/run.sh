@@ -6,7 +6,7 @@ cd "$(dirname "$0")/../.."
 
 seconds=${1:-300}
 names=("${@:2}")
-((${#names[@]} > 0)) || names=(safetensors gguf npy onnx tokenizer chat_template exif cache)
+((${#names[@]} > 0)) || names=(safetensors gguf npy onnx pt2 tokenizer chat_template exif cache)
 export HF_HUB_OFFLINE=1
 
 for name in "${names[@]}"; do
@@ -16,6 +16,7 @@ for name in "${names[@]}"; do
     gguf) seeds=(-name '*.gguf' -size -150k) ;;
     npy) seeds=(-name '*.npy' -size -2) ;;
     onnx) seeds=(-name '*.onnx') ;;
+    pt2) seeds=(-name '*.pt2') ;;
     tokenizer) seeds=(-name tokenizer.json -o -name characters.json) ;;
     chat_template)
       seeds=(-name '*.jinja')

@@ -94,7 +94,7 @@ TEST(OnnxRunners, SizesBranchesAndLoopsMayDependOnData) {
     }
   }
   EXPECT_THAT(error_of([] { model_of("flow").specialise({{"x", Array(DType::i64, {100})}}); }),
-              HasSubstr("an OnnxRunner runs such a model"));
+              HasSubstr("a GraphRunner runs such a model"));
 }
 
 TEST(OnnxRunners, GiveInnerValues) {

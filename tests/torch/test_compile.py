@@ -237,7 +237,7 @@ def test_weights_that_keep_changing_are_no_longer_prepared(programs: list[Any]) 
     model, x = mlp(), torch.randn(4, 16)
     fast = compiled(model)
     for _ in range(12):
-        model[0].weight.data.add_(0.1)
+        model[0].weight.data.normal_(std=0.2)
         check(fast, model, x)
     assert len(programs) == 4
 
@@ -295,7 +295,7 @@ def test_strict_makes_that_an_error() -> None:
 
 def test_random_numbers_are_eagers() -> None:
     def noisy(x: Any) -> Any:
-        return torch.randn_like(x.sin()) * 2 + torch.rand(4)
+        return torch.randn_like(x.sin()) * 2 + torch.rand(4, device=x.device)
 
     x = torch.randn(4)
     torch.manual_seed(1)

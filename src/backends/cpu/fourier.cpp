@@ -31,14 +31,20 @@ std::int64_t smooth_length(std::int64_t n) {
 template <typename Real>
 FourierPlan<Real> smooth_plan(std::int64_t n) {
   FourierPlan<Real> plan{.length = n, .points = n, .padded = n};
-  for (const int radix : {4, 2, 3, 5}) {
-    for (; n % radix == 0; n /= radix) {
-      plan.passes.push_back({radix, {}});
-      for (std::int64_t i = 0; i < n / radix; ++i) {
-        for (int j = 1; j < radix; ++j) plan.passes.back().twiddles.emplace_back(turn(i * j, n));
-      }
+  const auto add_pass = [&](int radix) {
+    plan.passes.push_back({radix, {}});
+    for (std::int64_t i = 0; i < n / radix; ++i) {
+      for (int j = 1; j < radix; ++j) plan.passes.back().twiddles.emplace_back(turn(i * j, n));
     }
+    n /= radix;
+  };
+  // With an even pass last, the middle bin meets no twiddle, and so is exactly real for real rows.
+  const int twos = std::countr_zero(static_cast<std::uint64_t>(n));
+  const int last = twos == 0 ? 1 : twos % 2 == 0 ? 4 : 2;
+  for (const int radix : {4, 3, 5}) {
+    while (n / last % radix == 0) add_pass(radix);
   }
+  if (last > 1) add_pass(last);
   return plan;
 }
 

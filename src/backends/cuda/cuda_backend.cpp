@@ -45,7 +45,7 @@ class CudaBackend final : public runtime::Backend {
   bool runs(const Kernel& step, const Program& /*program*/) const override {
     const auto* routine = std::get_if<RoutineKernel>(&step);
     return routine != nullptr ? suits_matrix_scan(*routine) || launch_plan_of(step)
-                              : !uses_f64(step);
+                              : !has_cpu_only_type(step);
   }
 
   bool guards_stores(const MatmulKernel& matmul) const override {

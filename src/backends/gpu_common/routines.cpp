@@ -98,7 +98,7 @@ View LaunchPlan::scratch(DType dtype, std::int64_t count) {
 
 std::optional<LaunchPlan> plan_routine(const RoutineKernel& kernel) {
   if (as<ir::Bitcast>(kernel) != nullptr) return plan_bitcast(kernel);
-  if (compile::uses_f64(kernel)) return std::nullopt;
+  if (compile::has_cpu_only_type(kernel)) return std::nullopt;
   const auto fits = [&](int operand, int axis, std::int64_t most = ir::max_sorted_size) {
     return kernel.inputs[operand]->size(axis) <= most;
   };

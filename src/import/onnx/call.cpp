@@ -122,7 +122,7 @@ std::vector<int> resolve_axes(const Integers& axes, int rank) {
 }
 
 void refuse_data(std::string_view what) {
-  fail(ErrorKind::unsupported, "{} has no graph of fixed sizes; an GraphRunner runs such a model",
+  fail(ErrorKind::unsupported, "{} has no graph of fixed sizes; a GraphRunner runs such a model",
        what);
 }
 

@@ -148,7 +148,8 @@ class Translator final : public Context {
   Tensor conformed(const Tensor& x, const TensorMeta& meta) const {
     Dims dims = x.dims();
     const std::size_t rank = meta.sizes.size() + (meta.is_complex ? 1 : 0);
-    if (dims.size() != rank && always_equal(product(dims), 1)) dims.assign(rank, 1);
+    if (dims.size() != rank && always_equal(product(dims), meta.is_complex ? 2 : 1))
+      dims = Dims(meta.sizes.size(), 1) + Dims(meta.is_complex ? 1 : 0, 2);
     require(dims.size() == rank, "a tensor is {}, and is declared with {} axes",
             to_string(x.spec()), rank);
     for (std::size_t axis = 0; axis < meta.sizes.size(); ++axis) {

@@ -92,14 +92,16 @@ HWY_INLINE void butterfly(Z<D> (&x)[Radix]) {
     x[2] = even - odd;
     x[3] = middle - side;
   } else {
-    // Of one and two fifths of a turn.
-    constexpr double cos1 = 0.30901699437494745, cos2 = -0.8090169943749475;
+    // Of one and two fifths of a turn. Their cosines lie either side of -1/4.
+    constexpr double cosine_gap = 0.5590169943749475;
     constexpr double sin1 = 0.9510565162951535, sin2 = 0.5877852522924731;
     const Z<D> outer = x[1] + x[4], inner = x[2] + x[3];
     const Z<D> wide = (x[1] - x[4]).times_minus_i(), narrow = (x[2] - x[3]).times_minus_i();
-    const Z<D> middle1 = first + outer * cos1 + inner * cos2, side1 = wide * sin1 + narrow * sin2;
-    const Z<D> middle2 = first + outer * cos2 + inner * cos1, side2 = wide * sin2 - narrow * sin1;
-    x[0] = first + outer + inner;
+    const Z<D> rest = outer + inner, centre = first - rest * 0.25,
+               gap = (outer - inner) * cosine_gap;
+    const Z<D> middle1 = centre + gap, side1 = wide * sin1 + narrow * sin2;
+    const Z<D> middle2 = centre - gap, side2 = wide * sin2 - narrow * sin1;
+    x[0] = first + rest;
     x[1] = middle1 + side1;
     x[2] = middle2 + side2;
     x[3] = middle2 - side2;

@@ -164,7 +164,8 @@ Tensor overwritten(const Call& c, const Alias::View& view) {
 
 Operators layout_operators() {
   return {
-      {"clone _to_copy lift_fresh_copy", [](const Call& c) { return c.self(); }},
+      {"clone _to_copy prims.convert_element_type lift_fresh_copy",
+       [](const Call& c) { return c.self(); }},
       {"copy", copied},
       {"resize_", resized},
       {"cat concat concatenate", joined},
