@@ -73,8 +73,8 @@ def region_detector() -> Case:
         offsets = deltas[0].permute(0, 2, 3, 1).reshape(-1, 4)
         boxes = model.rpn.box_coder.decode_single(offsets, anchors[: scores.shape[0]])
         best = scores.topk(20)
-        boxes = ops.clip_boxes_to_image(boxes[best.indices], x.shape[-2:])
-        boxes = boxes[ops.nms(boxes, best.values, 0.7)]
+        boxes = boxes[best.indices]
+        boxes = ops.clip_boxes_to_image(boxes[ops.nms(boxes, best.values, 0.7)], x.shape[-2:])
         pooled = ops.roi_align(features["0"], [boxes], 7, 1 / 32, 2)
         return boxes, model.roi_heads.box_predictor(model.roi_heads.box_head(pooled))
 
@@ -149,7 +149,7 @@ def clip() -> Case:
     return hub_model("clip", "", inputs, {"text_config": TEXT, "vision_config": VISION})
 
 
-def detector(kind: str, **more: Any) -> Case:
+def detector(kind: str, growth: int = 32, **more: Any) -> Case:
     import transformers
 
     stages = ["stage4"] if kind == "detr" else ["stage2", "stage3", "stage4"]
@@ -157,7 +157,7 @@ def detector(kind: str, **more: Any) -> Case:
         embedding_size=8, hidden_sizes=[8, 16, 32, 32], depths=[1] * 4, out_features=stages
     )
     config = {key: SEQ2SEQ[key] for key in list(SEQ2SEQ)[1:8]} | {"num_queries": 5}
-    return vision(kind, "ForObjectDetection", 96, 32, config, backbone_config=backbone, **more)
+    return vision(kind, "ForObjectDetection", 96, growth, config, backbone_config=backbone, **more)
 
 
 # ---- diffusers ----
@@ -270,7 +270,7 @@ ARCHITECTURES: dict[str, Callable[[], Case]] = {
     "transformers/segformer": partial(vision, "segformer", "ForSemanticSegmentation", 64, 32, {}, depths=[1] * 4),
     "transformers/yolos": partial(vision, "yolos", "ForObjectDetection", 48, 16, image_size=[32, 32]),
     "transformers/detr": partial(detector, "detr"),
-    "transformers/deformable_detr": partial(detector, "deformable_detr", decoder_layers=2),
+    "transformers/deformable_detr": partial(detector, "deformable_detr", 0, decoder_layers=2),
     "diffusers/unet": partial(
         diffusion, "UNet2DModel", latents(), in_channels=4, **UNET,
         down_block_types=("DownBlock2D", "AttnDownBlock2D"), up_block_types=("AttnUpBlock2D", "UpBlock2D")),

@@ -19,7 +19,7 @@ from torch._export.serde.serialize import _TORCH_TO_SERIALIZE_DTYPE as SCALAR_TY
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
-from torch_samples import further_calls
+from torch_samples import TESTED_IN_MODELS, further_calls
 
 import warploom as wl
 from warploom import _native
@@ -108,8 +108,8 @@ def compared_results(target: str, named: dict[str, Any], results: list[Any]) -> 
 
 
 def require_close(ours: Any, theirs: Any, exact: Any, dtype: torch.dtype | None) -> None:
-    """As torch.testing.assert_close, beside the largest value. In 16 bits, PyTorch's own
-    distance from its result in f32 is allowed too."""
+    """As torch.testing.assert_close, beside the largest value. Twice PyTorch's own
+    distance from a wider result is allowed too."""
     wanted = as_numpy(theirs)
     assert ours.shape == wanted.shape, f"shape {ours.shape}, not {wanted.shape}"
     if wanted.dtype.kind != "f":
@@ -180,6 +180,7 @@ class Checker(TorchDispatchMode):  # type: ignore[misc]
         sizes = {f"n{size}": size for array in graph.arrays.values() for size in array.shape}
         values = function(sizes, **{n: x for n, x in graph.arrays.items() if n in used})
         is_dropout = "dropout" in target and named.get("train", True) is not False
+        is_dropout = is_dropout or named.get("dropout_p", 0) > 0
         for i, (_, theirs, exact) in enumerate(pairs):
             ours = values[str(i)]
             if target.startswith(UNDEFINED) or is_dropout:
@@ -209,12 +210,12 @@ def require_same_picks(named: Any, ours: Any, theirs: Any, index: int, target: s
 
 
 def reference(op: Any, named: dict[str, Any]) -> tuple[list[Any], list[Any], list[Any]]:
-    """PyTorch's results, the same with 16-bit operands widened, and the operands afterwards."""
+    """PyTorch's results, the same with wider operands, and the operands afterwards."""
 
     def run(widens: bool) -> tuple[list[Any], list[Any]]:
         def copied(x: torch.Tensor) -> torch.Tensor:
-            if widens and x.dtype in (torch.float16, torch.bfloat16):
-                return x.float()
+            if widens and x.is_floating_point():
+                return x.float() if x.element_size() == 2 or is_half else x.double()
             return x if "as_strided" in str(op) and not op._schema.is_mutable else x.clone()
 
         operands = tree_map_only(torch.Tensor, copied, named)
@@ -231,7 +232,8 @@ def reference(op: Any, named: dict[str, Any]) -> tuple[list[Any], list[Any], lis
 
     results, written = run(False)
     is_half = any(x.dtype in (torch.float16, torch.bfloat16) for x in written)
-    return results, run(True)[0] if is_half else results, written
+    # Gradients of norms are differences of large terms.
+    return results, run(True)[0] if is_half or "norm_backward" in str(op) else results, written
 
 
 def opinfo_calls(info: Any, dtypes: list[torch.dtype]) -> Iterator[Any]:
@@ -240,6 +242,8 @@ def opinfo_calls(info: Any, dtypes: list[torch.dtype]) -> Iterator[Any]:
             continue
         for sample in info.sample_inputs("cpu", dtype):
             yield lambda s=sample: info.op(s.input, *s.args, **s.kwargs)
+            for alias in info.aliases if dtype == torch.float32 else ():
+                yield lambda s=sample, op=alias.op: op(s.input, *s.args, **s.kwargs)
             if info.inplace_variant and dtype == torch.float32 and not sample.broadcasts_input:
                 yield lambda s=sample: info.inplace_variant(s.input.clone(), *s.args, **s.kwargs)
 
@@ -288,7 +292,8 @@ def main() -> int:
             run_backward(info, checker)
     if shard == 0 and (not options.names or "further" in options.names):
         with torch.inference_mode():
-            run(further_calls())
+            with checker:
+                further_calls()
 
     for target, failures in sorted(checker.failed.items()):
         print(f"FAIL {target}: {len(failures)} of {len(failures) + checker.passed[target]}")
@@ -298,7 +303,8 @@ def main() -> int:
     print(f"{checker.passed.total()} calls of {len(checker.passed)} ops passed; {failed} failed")
     reached = {*checker.passed, *checker.failed}
     reached |= {name.replace("_.", ".").removesuffix("_") for name in reached}
-    missed = sorted(row for row in ROWS - reached if hasattr(torch.ops.aten, row.split(".")[0]))
+    unreached = ROWS - reached - TESTED_IN_MODELS
+    missed = sorted(row for row in unreached if hasattr(torch.ops.aten, row.split(".")[0]))
     if not options.names and shards == 1 and missed:
         print("no sample for:", *missed)
         return 1

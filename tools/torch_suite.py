@@ -6,6 +6,7 @@ published ones with their own weights.
 
 import argparse
 import fnmatch
+import logging
 import sys
 import tempfile
 import time
@@ -142,6 +143,7 @@ def main() -> int:
     parser.add_argument("--shard", default="0/1", help="such as 3/16")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     shard, shards = map(int, options.shard.split("/"))
     models = real_models() if options.real else ARCHITECTURES
     names = [name for name in models if any(fnmatch.fnmatch(name, p) for p in options.patterns)]

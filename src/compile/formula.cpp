@@ -83,6 +83,21 @@ std::optional<Formula> Formula::viewed(const LayoutChange& change) const {
   return result;
 }
 
+Formula Formula::without_repeats() const {
+  Formula result = *this;
+  for (std::size_t axis = 0; axis < shape_.size() && !has_reductions(); ++axis) {
+    const auto varies = [&](const Term& term) {
+      return has_access(term.instr) && !term.instr.access.view.layout.axes[axis].is_broadcast();
+    };
+    if (std::ranges::any_of(terms_, varies)) continue;
+    result.shape_[axis] = 1;
+    for (Term& term : result.terms_) {
+      if (has_access(term.instr)) term.instr.access.view.layout.axes[axis] = Axis();
+    }
+  }
+  return result;
+}
+
 std::optional<Formula> Formula::reduced(ir::ReduceOp op) const {
   const Dim& extent = shape_.back();
   if (has_reductions() && !ir::known_equal(reduction_count() * extent, element_count(shape_)))
@@ -129,6 +144,15 @@ std::optional<View> Formula::as_view() const {
 bool Formula::has_reductions() const {
   const auto reduces = [](const Term& term) { return term.instr.kind == InstrKind::reduce; };
   return std::ranges::any_of(terms_, reduces);
+}
+
+std::int64_t Formula::longest_reduction() const {
+  std::int64_t longest = 0;
+  for (const Term& term : terms_) {
+    if (term.instr.kind == InstrKind::reduce)
+      longest = std::max(longest, ir::example_of(term.instr.extent));
+  }
+  return longest;
 }
 
 Dim Formula::reduction_count() const {

@@ -50,9 +50,15 @@ class Formula {
   /// Present if the formula is nothing but a load.
   std::optional<View> as_view() const;
 
+  /// The same with one place along each axis that no element depends on.
+  Formula without_repeats() const;
+
   bool has_reductions() const;
   /// How often each reduction would be computed; 0 if there is none.
   Dim reduction_count() const;
+
+  /// The most terms that one of them has, at the example sizes.
+  std::int64_t longest_reduction() const;
 
   /// Whether computing an element twice costs more than loading it.
   bool is_costly() const;

@@ -8,6 +8,9 @@ namespace {
 
 constexpr std::size_t max_stores = 4;
 
+// Each reduction of a row is a pass that repeats the loads, such as a wide filter's.
+constexpr std::int64_t max_repeated_loads = 32;
+
 // A region that moves up keeps its results alive for longer.
 constexpr int max_steps_passed = 3;
 
@@ -65,6 +68,10 @@ Expr spread(Expr expr, const Dim& cols) {
 
 std::optional<Expr> merge(const Expr& first, const Expr& second) {
   if (first.stores.size() + second.stores.size() > max_stores) return std::nullopt;
+  if (second.has_reductions() && !first.has_reductions() &&
+      std::ranges::count(first.instrs, InstrKind::load, &Instr::kind) > max_repeated_loads) {
+    return std::nullopt;
+  }
   // Reductions fix a domain; failing those, the one with more rows has the simpler columns.
   const bool follow_first =
       first.has_reductions() ||

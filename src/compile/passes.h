@@ -9,6 +9,9 @@ namespace warploom::compile {
 
 // ---- On graphs ----
 
+/// Computes what is the same op on the same inputs once.
+Graph merge_duplicates(const Graph& graph);
+
 /// Gives the weights of linears a quantised type; see CompileOptions::quantize.
 Graph quantise_weights(const Graph& graph, DType dtype);
 
@@ -17,6 +20,9 @@ Graph join_linears(const Graph& graph, DType operand_type);
 
 /// Gives a gated activation its own linear, where it takes only some of a wide one's columns.
 Graph split_linears(const Graph& graph, DType operand_type);
+
+/// Reduces a few very long rows in two rounds, so that the whole device has work.
+Graph split_reductions(const Graph& graph);
 
 /// Folds constants, merges common subexpressions, drops identities, moves casts so that values
 /// stay narrow while they are only rearranged, and moves transposes past elementwise work.

@@ -66,11 +66,13 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
     if (options.verify_passes) ir::verify(current, level);
   };
   advance(expand_exact_linears(current, target), ir::Level::hir);
+  advance(merge_duplicates(current), ir::Level::hir);
   advance(transforms::recover_patterns(current), ir::Level::hir);
   if (options.quantize) advance(quantise_weights(current, *options.quantize), ir::Level::hir);
   if (options.fusion.join_matmuls) advance(join_linears(current, operands), ir::Level::hir);
   if (options.fusion.epilogues) advance(split_linears(current, operands), ir::Level::hir);
   advance(ir::lower(current, has_kernel), ir::Level::mir);
+  advance(split_reductions(current), ir::Level::mir);
   advance(simplify(current), ir::Level::mir);
   // The CPU has no kernels for FP8 activations.
   advance(apply_precision(current, operands, options.on_host.empty(), target), ir::Level::mir);

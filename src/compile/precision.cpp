@@ -13,12 +13,6 @@ namespace {
 
 using namespace ir;
 
-/// The value that `x` is a view of.
-Tensor base_of(Tensor x) {
-  while (op_of<ViewOp>(x) != nullptr) x = Tensor(input_of(x));
-  return x;
-}
-
 // With fewer rows a matmul waits for its weights, and gains nothing from coarser activations.
 constexpr std::int64_t min_fp8_rows = 64;
 
@@ -101,6 +95,11 @@ class PrecisionRule {
 };
 
 }  // namespace
+
+Tensor base_of(Tensor x) {
+  while (op_of<ViewOp>(x) != nullptr) x = Tensor(input_of(x));
+  return x;
+}
 
 Tensor as_stored(const Tensor& x) {
   return is_widening(x) && is_float(input_of(x).dtype()) ? input_of(x) : x;

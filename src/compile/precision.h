@@ -4,6 +4,9 @@
 
 namespace warploom::compile {
 
+/// The value that `x` is a view of.
+Tensor base_of(Tensor x);
+
 /// `x` in the narrowest float type that holds it exactly.
 Tensor as_stored(const Tensor& x);
 

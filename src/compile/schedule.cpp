@@ -161,10 +161,21 @@ class Scheduler {
         example_of(element_count(x.dims())) > example_of(element_count(input.dims()));
     // What follows from a reduction is computed once for each row, however wide the row becomes.
     if (repeats && formula(input).is_costly() && !formula(input).has_reductions()) view_of(input);
+    if (repeats && outgrows_its_reductions(x)) view_of(input);
     if (repeats && has_scattered_windows(x)) copy_of(input);
     const auto change = [&](const Layout& layout) { return apply_view(x, layout); };
     if (std::optional<Formula> fused = formula(input).viewed(change)) return *fused;
     return *Formula::load(copy_of(input)).viewed(change);
+  }
+
+  /// The threads that reduce a row would have to do all the work on a much longer one.
+  bool outgrows_its_reductions(const Tensor& x) {
+    constexpr std::int64_t long_row = 1 << 14, most_growth = 16;
+    const Formula& values = formula(input_of(x));
+    if (!values.has_reductions()) return false;
+    const std::int64_t row =
+        example_of(element_count(x.dims())) / example_of(values.reduction_count());
+    return row >= long_row && row > most_growth * values.longest_reduction();
   }
 
   /// Windows over an image whose channels lie apart. It is better transposed once than gathered
@@ -260,7 +271,14 @@ class Scheduler {
     const auto optional = [&](int operand, const Dims& shape) -> std::optional<View> {
       const Tensor& input = input_of(x, operand);
       if (!input) return std::nullopt;
-      View view = view_of(input).layout.is_simple() ? view_of(input) : copy_of(input);
+      if (const std::optional<View> view = formula(input).as_view();
+          !view || !view->layout.is_simple()) {
+        // A mask that heads or rows share is stored once.
+        View compact = store(formula(input).without_repeats());
+        compact.layout = compact.layout.expanded(input.dims());
+        formula(input) = Formula::load(compact);
+      }
+      View view = view_of(input);
       view.layout = view.layout.expanded(shape);
       return view;
     };

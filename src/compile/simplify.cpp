@@ -5,6 +5,7 @@
 
 #include "compile/passes.h"
 #include "compile/precision.h"
+#include "ir/composites.h"
 #include "ir/constant_facts.h"
 #include "ir/evaluate.h"
 #include "ir/primitives.h"
@@ -46,6 +47,25 @@ const Transpose* transpose_of(const Tensor& x) {
   return op != nullptr && !is_unordered(input_of(stored)) ? op : nullptr;
 }
 
+class Interner {
+ public:
+  /// The first value seen that is the same op on the same inputs.
+  Tensor operator()(const Tensor& x) {
+    const Node& node = x.node();
+    std::string key = node.op->identity();
+    key.append(1, '\0').append(node.op->name()).append(1, '\0');
+    for (const Tensor& input : node.inputs) {
+      const std::array<std::intptr_t, 2> value{
+          input ? reinterpret_cast<std::intptr_t>(&input.node()) : 0, input ? input.result() : 0};
+      key.append(reinterpret_cast<const char*>(&value), sizeof value);
+    }
+    return Node::sibling(known_.try_emplace(std::move(key), x).first->second, x.result());
+  }
+
+ private:
+  std::unordered_map<std::string, Tensor> known_;
+};
+
 /// Each rule returns a simpler value, or an absent tensor if it does not apply.
 class Simplifier {
  public:
@@ -53,11 +73,13 @@ class Simplifier {
   Tensor operator()(const Tensor& x) {
     for (const auto rule :
          {&Simplifier::fold_literals, &Simplifier::fold_constants, &Simplifier::drop_identity,
-          &Simplifier::merge_views, &Simplifier::widen_late, &Simplifier::narrow_early,
-          &Simplifier::transpose_late}) {
+          &Simplifier::drop_open_mask, &Simplifier::merge_views, &Simplifier::widen_late,
+          &Simplifier::narrow_early, &Simplifier::transpose_late}) {
       if (const Tensor simpler = (this->*rule)(x)) return (*this)(simpler);
     }
-    return intern(x);
+    Tensor first = intern_(x);
+    note_reductions(first);
+    return first;
   }
 
  private:
@@ -116,6 +138,22 @@ class Simplifier {
         return is_exact_cast(operands[0]) ? cast(input_of(operands[0]), x.dtype()) : Tensor();
       default: return {};
     }
+  }
+
+  /// Where transformers has no mask to apply, it builds one from `arange(n) >= 0`.
+  Tensor drop_open_mask(const Tensor& x) {
+    if (op_of<Attention>(x) != nullptr) {
+      const Tensor& bias = input_of(x, Attention::bias);
+      if (!bias || !is_literal(bias, 0)) return {};
+      std::vector<Tensor> inputs = x.node().inputs;
+      inputs[Attention::bias] = Tensor();
+      return with_inputs(x, std::move(inputs));
+    }
+    const auto* test = op_of<Elementwise>(x);
+    if (test == nullptr || test->op != ScalarOp::less_equal || !is_literal(input_of(x), 0))
+      return {};
+    const auto* places = op_of<Iota>(base_of(input_of(x, 1)));
+    return places != nullptr && always_equal(places->first, 0) ? literal(x.spec(), 1) : Tensor();
   }
 
   Tensor merge_views(const Tensor& x) {
@@ -213,26 +251,18 @@ class Simplifier {
     }
   }
 
-  /// The first value seen that is the same op on the same inputs.
-  Tensor intern(const Tensor& x) {
-    const Node& node = x.node();
-    std::string key = node.op->identity();
-    key.append(1, '\0').append(node.op->name()).append(1, '\0');
-    for (const Tensor& input : node.inputs) {
-      const std::array<std::intptr_t, 2> value{
-          input ? reinterpret_cast<std::intptr_t>(&input.node()) : 0, input ? input.result() : 0};
-      key.append(reinterpret_cast<const char*>(&value), sizeof value);
-    }
-    const Tensor& first = known_.try_emplace(std::move(key), x).first->second;
-    note_reductions(first);
-    return Node::sibling(first, x.result());
-  }
-
-  std::unordered_map<std::string, Tensor> known_;
+  Interner intern_;
   std::unordered_set<const Node*> follow_reductions_;
 };
 
 }  // namespace
+
+Graph merge_duplicates(const Graph& graph) {
+  Interner intern;
+  return rewrite(graph, [&](const Tensor& /*original*/, const Tensor& x) {
+    return op_of<Composite>(x) == nullptr ? intern(x) : x;
+  });
+}
 
 Graph simplify(const Graph& graph) {
   Simplifier simplifier;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "ops/complex_stft.h"
 #include "ops/helpers.h"
 #include "warploom/ops/indexing.h"
 #include "warploom/ops/shapes.h"
@@ -89,6 +90,24 @@ Tensor istft(const Tensor& bins, const Tensor& window, std::int64_t hop,
   const Tensor energy = overlap_add(expand(weights * weights, {frames.dim(-2), n}), hop);
   const Tensor signal = where(energy > 1e-11, overlap_add(frames * weights, hop) / energy, 0);
   return options.centred ? slice(signal, -1, n / 2, signal.dim(-1) - n / 2) : signal;
+}
+
+Complex ops::complex_stft(const Complex& signal, const Complex& window, std::int64_t hop) {
+  const auto frames = [&](const Tensor& x) {
+    return sliding_windows(x, -1, window.real.dim(0), hop);
+  };
+  return fftn(Complex(frames(signal.real), frames(signal.imag)) * window, {-1});
+}
+
+Complex ops::complex_istft(const Complex& bins, const Complex& window, std::int64_t hop) {
+  const Complex frames = ifftn(bins, {-1}) * window;
+  const auto joined = [&](const Complex& z) {
+    const auto part = [&](const Tensor& x) {
+      return overlap_add(expand(x, frames.real.dims()), hop);
+    };
+    return Complex(part(z.real), part(z.imag));
+  };
+  return joined(frames) / joined(window * window);
 }
 
 Tensor cosine_window(const Dim& size, const std::vector<double>& terms, bool periodic,

@@ -168,15 +168,24 @@ TEST_P(NamedSizesTest, NewSizesSoonGenerateNoCode) {
   DeviceOptions options{.cache = {.folder = empty_cache.path()}};
   options.reporter = {
       {}, [&](const Progress& progress) { compiled += progress.task == "compiling" ? 1 : 0; }};
-  const Function function(transformer_layer("batch", "tokens"), Device(GetParam(), options));
+  const Graph graph = transformer_layer("batch", "tokens");
+  const Device fresh(GetParam(), options);
+  Function function(graph, fresh);
   const auto call = [&](int batch, int tokens) {
     function({{"x", random_floats({batch, tokens, 64}, 1)},
               {"mask", random_floats({batch, 1, 1, tokens}, 2)}});
   };
-  for (const int tokens : {33, 34, 36, 40}) call(2, tokens);
+  for (const int tokens : {33, 34, 36, 40}) call(tokens / 10, tokens);
   EXPECT_GT(std::exchange(compiled, 0), 0);
   for (int tokens = 17; tokens < 64; tokens += 3) call(2 + tokens % 3, tokens);
-  if (GetParam() == "cuda") call(2, 5);
+  EXPECT_EQ(compiled, 0);
+  if (GetParam() != "cuda") return;
+
+  // Only the sum over the tokens has another kernel for so few.
+  function = Function(Graph().output("z", graph.outputs().front().tensor), fresh);
+  call(2, 33);
+  compiled = 0;
+  call(2, 5);
   EXPECT_EQ(compiled, 0);
 }
 

@@ -22,7 +22,7 @@ def run(formula: Callable[..., Any], *operands: Any) -> list[Any]:
     """With a name for each size, where sizes that are equal share one."""
     types = {"f": "f32", "d": "f64", "l": "i64", "?": "bool", "B": "u8"}
     inputs = [
-        wl.input(f"x{i}", types[x.dtype.char], [f"n{size}" if size > 1 else 1 for size in x.shape])
+        wl.input(f"x{i}", types[x.dtype.char], [1 if size == 1 else f"n{size}" for size in x.shape])
         for i, x in enumerate(operands)
     ]
     results = formula(*inputs)

@@ -98,6 +98,30 @@ def test_one_program_serves_every_size(programs: list[Any]) -> None:
     check(fast, attend, torch.randn(2, 8, 64)[..., :32], 4)
 
 
+@pytest.mark.parametrize("autocasts", [False, True])
+def test_attention_takes_any_mask_and_shared_heads(device: str, autocasts: bool) -> None:
+    def attend(q: Any, k: Any, mask: Any) -> Any:
+        y = functional.scaled_dot_product_attention(q, k, value=k, attn_mask=mask, enable_gqa=True)
+        return y.transpose(1, 2).flatten(2)
+
+    q, k = torch.randn(2, 4, 20, 16), torch.randn(2, 2, 24, 16)
+    for mask in (torch.rand(20, 24) > 0.3, torch.randn(2, 1, 20, 1).expand(2, 1, 20, 24)):
+        exact = attend(q, k, mask)
+        with torch.autocast(device, torch.bfloat16, enabled=autocasts):
+            actual, eager = compiled(attend)(q, k, mask), attend(q, k, mask)
+        assert actual.dtype == eager.dtype
+        assert (actual - exact).norm() <= 2 * (eager - exact).norm() + 1e-5 * exact.norm()
+
+
+def test_a_size_that_an_op_needs_as_a_number_may_change() -> None:
+    def pool(x: Any, window: int) -> Any:
+        return x.unfold(1, window, 1).sum(-1)
+
+    fast = compiled(pool, dynamic=True)
+    for length, window in [(9, 3), (12, 4), (7, 3)]:
+        check(fast, pool, torch.randn(2, length), window)
+
+
 def test_a_later_call_leaves_outputs_alone() -> None:
     model, inputs = mlp(), torch.randn(40, 4, 16)
     fast = compiled(model)

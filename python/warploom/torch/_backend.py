@@ -1,6 +1,7 @@
 """From Dynamo's graph to a callable. AOTAutograd makes it functional, and applies autocast."""
 
 import collections
+import copy
 import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,7 @@ from torch._guards import TracingContext
 from .. import _native
 from ..errors import UnsupportedError
 from . import _gradients
+from ._attention import keep_attention_whole
 from ._options import Options
 from ._partition import partition
 from ._support import is_random
@@ -84,7 +86,10 @@ def backend(
     if needs_gradients and _gradients.is_training(module):
         _report_once(_TRAINING, parsed)
         return module.forward
-    eager, final_mode = _gradients.remove_grad_modes(module)
+    eager: _gradients.Compiled = fx.GraphModule(module, copy.deepcopy(module.graph)).forward
+    final_mode = _gradients.remove_grad_modes(module.graph)
+    keep_attention_whole(module.graph)
+    module.recompile()
     try:
         with torch.no_grad():
             fast = _compile(module, inputs, parsed, needs_gradients)

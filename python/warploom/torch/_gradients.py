@@ -1,7 +1,6 @@
 """Calls that may be followed by backward: whether they are training, and their gradients if not."""
 
 import contextlib
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -51,16 +50,13 @@ def is_training(module: fx.GraphModule) -> bool:
     return bool(deciding[1])
 
 
-def remove_grad_modes(module: fx.GraphModule) -> tuple[Compiled, bool]:
-    """Keeps a graph from turning gradients on. Gives it as it was, and the mode that that leaves."""
-    switches = module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
-    if not switches:
-        return module.forward, torch.is_grad_enabled()
-    original, mode = fx.GraphModule(module, copy.deepcopy(module.graph)), switches[-1].args[0]
-    for node in switches:
-        module.graph.erase_node(node)
-    module.recompile()
-    return original.forward, mode
+def remove_grad_modes(graph: fx.Graph) -> bool:
+    """Keeps a graph from turning gradients on. Gives the mode that it would have left."""
+    mode: bool = torch.is_grad_enabled()
+    for node in graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled):
+        mode = node.args[0]
+        graph.erase_node(node)
+    return mode
 
 
 def with_gradients(fast: Compiled, eager: Compiled, differentiable: list[bool]) -> Compiled:

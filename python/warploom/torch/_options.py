@@ -11,6 +11,7 @@ from torch import fx
 from .. import _native
 from .._loading import Precision
 from ..errors import InvalidArgumentError
+from ._attention import ATTENTION
 from ._sizes import traced_value
 
 _aten = torch.ops.aten
@@ -51,6 +52,8 @@ def _allows_tf32(graph: fx.Graph) -> bool:
     for node in graph.nodes:
         if node.target is _aten.convolution.default:
             convolutions += _count(node.meta["val"].shape + node.args[1].meta["val"].shape[1:])
+        elif node.target is ATTENTION:
+            matmuls += 2 * _count(node.meta["val"].shape + node.args[1].meta["val"].shape[-2:-1])
         elif node.target in _MATMULS:
             matmuls += _count(node.meta["val"].shape + node.args[-1].meta["val"].shape[-2:-1])
         else:

@@ -12,6 +12,7 @@ from torch import fx
 
 from .. import _native
 from ..errors import UnsupportedError
+from ._attention import ATTENTION
 
 Json = dict[str, Any]
 
@@ -44,6 +45,8 @@ _SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
 
 def target_name(node: fx.Node) -> str:
     target = node.target
+    if target is ATTENTION:
+        return "aten.scaled_dot_product_attention.default"
     if isinstance(target, torch._ops.OpOverload):
         return str(target)
     if isinstance(target, torch._ops.HigherOrderOperator):

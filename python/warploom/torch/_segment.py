@@ -1,6 +1,7 @@
 """A part of a graph that runs in Warploom, with a program for each set of weights."""
 
 import functools
+import re
 import threading
 import weakref
 from collections.abc import Collection, Sequence
@@ -14,18 +15,21 @@ from torch import fx
 from .. import _native, _ops
 from .._loading import Device
 from .._native import Dim, Tensor
-from ..errors import UnsupportedError
+from ..errors import Error, UnsupportedError
 from . import _layouts, _weights
 from ._options import Options
 from ._program import Input, Output, Program
 from ._schema import DTYPES, import_graph
-from ._sizes import Size, evaluate, expression_of
+from ._sizes import Size, evaluate, expression_of, traced_value
 
 # A program that is dropped within so many calls has not paid for itself. After so many of those,
 # weights that change are read where they lie.
 _CALLS_TO_PAY, _MAX_WASTED = 10, 3
 # Layers that differ only in their weights may share one graph.
 _MAX_VARIANTS = 256
+
+# Sizes that a program is built for, each with its value, or with None for any negative one.
+Numbers = tuple[tuple[str, int | None], ...]
 
 
 @functools.cache
@@ -70,7 +74,9 @@ class Segment:
         self._variants: dict[object, _Variant] = {}
         self._wasted = 0
         self._lock = threading.RLock()
-        self._translate({}, ())
+        self._fixed: list[str] = []
+        """The sizes that an op needs as numbers. Each of their values has a program."""
+        self._find_fixed_sizes(graph)
 
     def __call__(self, *arguments: Any) -> list[torch.Tensor]:
         sizes = tuple(
@@ -79,20 +85,25 @@ class Segment:
                 for place, axis in self._readers.values()
             ]
         )
-        negative: tuple[str, ...] = ()
-        if sizes and min(sizes) < 0:
-            negative = tuple(n for n, size in zip(self._readers, sizes, strict=True) if size < 0)
+        numbers: Numbers = ()
+        if sizes and (self._fixed or min(sizes) < 0):
+            # A named size is never negative, though an integer argument may be.
+            numbers = tuple(
+                (name, size if name in self._fixed else None)
+                for name, size in zip(self._readers, sizes, strict=True)
+                if name in self._fixed or size < 0
+            )
             sizes = tuple(map(abs, sizes))
         # Read once, since another thread may be changing it.
         weights = self._weights
-        key = (id(arguments[weights[0]]) if weights else 0, negative)
+        key = (id(arguments[weights[0]]) if weights else 0, numbers)
         if variant := self._variants.get(key):
             # The weights are checked while a GPU works.
             outputs = variant.program(arguments, sizes)
             variant.calls += 1
             if variant.watch.is_quiet(arguments) or not self._has_changed(key, variant, arguments):
                 return outputs
-        return self._build(arguments, negative).program(arguments, sizes)
+        return self._build(arguments, numbers).program(arguments, sizes)
 
     def _parameter(self, place: int, node: fx.Node) -> "_Parameter":
         value = node.meta["val"]
@@ -110,11 +121,29 @@ class Segment:
         port = Input(node.name, place, layout or _layouts.contiguous(value.ndim))
         return _Parameter(formulas + [sympy.Integer(2)] * value.is_complex(), port, value.dtype)
 
+    def _find_fixed_sizes(self, graph: fx.Graph) -> None:
+        values = [node.meta["val"] for node in graph.find_nodes(op="placeholder")]
+        traced = {
+            name: traced_value(values[place] if axis is None else values[place].shape[axis])
+            for name, (place, axis) in self._readers.items()
+        }
+        while True:
+            try:
+                self._translate({}, tuple((name, traced[name]) for name in self._fixed))
+                return
+            except Error as error:
+                needed = re.search(r": ([^:]*) is not known until", str(error))
+                words = re.findall(r"[\w.]+", needed[1]) if needed else []
+                more = {n for n in words if traced.get(n) is not None and n not in self._fixed}
+                if not more:
+                    raise
+                self._fixed += more
+
     def _translate(
-        self, weights: dict[int, _weights.Weight], negative: Collection[str]
+        self, weights: dict[int, _weights.Weight], numbers: Numbers
     ) -> dict[Output, Tensor]:
-        # A named size is never negative, though an integer argument may be.
-        symbols = {name: -Dim(name) if name in negative else Dim(name) for name in self._readers}
+        symbols: dict[str, Size] = {name: Dim(name) for name in self._readers}
+        symbols |= {name: -Dim(name) if size is None else size for name, size in numbers}
         arguments = [
             weights[place].constant if place in weights else parameter.argument(symbols)
             for place, parameter in enumerate(self._parameters)
@@ -128,21 +157,23 @@ class Segment:
             for output, result in zip(self._outputs, results, strict=True)
         }
 
-    def _build(self, arguments: Sequence[Any], negative: tuple[str, ...]) -> _Variant:
+    def _build(self, arguments: Sequence[Any], numbers: Numbers) -> _Variant:
         with self._lock:
-            if self._wasted > _MAX_WASTED or len(self._variants) >= _MAX_VARIANTS:
+            if len(self._variants) >= _MAX_VARIANTS:
+                self._drop(next(iter(self._variants)))
+            if self._wasted > _MAX_WASTED:
                 self._weights = []
             places = self._weights = [p for p in self._weights if _weights.can_watch(arguments[p])]
             inputs = {p: each.port for p, each in enumerate(self._parameters) if each.port}
             weights = {p: _weights.weight_of(arguments[p], inputs[p].name) for p in places}
             program = Program(
-                self._translate(weights, negative),
+                self._translate(weights, numbers),
                 list(inputs.values()),
                 list(self._readers),
                 self._device,
                 (_open(str(self._device), torch.get_num_threads()), self._options),
             )
-            key = (id(arguments[places[0]]) if places else 0, negative)
+            key = (id(arguments[places[0]]) if places else 0, numbers)
             if places:
                 # Dynamo keeps a graph after its model has gone.
                 weakref.finalize(arguments[places[0]], _forget, weakref.ref(self), key)
@@ -182,7 +213,7 @@ class _Parameter:
     port: Input | None = None
     dtype: torch.dtype = torch.int64
 
-    def argument(self, symbols: dict[str, Dim]) -> Tensor | Size | None:
+    def argument(self, symbols: dict[str, Size]) -> Tensor | Size | None:
         dims: list[Any] = [evaluate(size, symbols) for size in self.sizes]
         if self.port is None:
             return dims[0]

@@ -26,11 +26,12 @@ std::string problem_of(const MatmulKernel& matmul) {
   return text;
 }
 
-/// Our own kernel is as fast wherever it fills the GPU, and it can start early. cuDNN also takes a
-/// second to plan each new size.
+/// Our own kernels are as fast wherever they fill the GPU or the keys are few, and they can start
+/// early. cuDNN also takes a second to plan each new size.
 bool prefers_cudnn(const AttentionKernel& attention, const Gpu& gpu) {
-  return !sizes_vary(attention) && suits_cudnn(attention) &&
-         !suits_hopper_attention(attention, gpu);
+  constexpr std::int64_t max_short_keys = 512;
+  return attention.keys.size(2) > max_short_keys && !sizes_vary(attention) &&
+         suits_cudnn(attention) && !suits_hopper_attention(attention, gpu);
 }
 
 std::vector<GeneratedKernel> generate_all(const std::vector<const Kernel*>& steps, const Gpu& gpu,

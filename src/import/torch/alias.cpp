@@ -72,6 +72,8 @@ const Tensor& Alias::read() {
 
 void Alias::write(const Tensor& value) {
   if (base_) {
+    if (meta_.dtype != base_->meta_.dtype)
+      fail(ErrorKind::unsupported, "a write through a view of another type is not supported");
     base_->write(merged(base_->read(), view_, value));
     writes_ = memory_->writes_;
   } else {

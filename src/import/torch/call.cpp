@@ -44,6 +44,10 @@ Tensors Call::tensors(Key key) const {
 
 Tensor Call::converted(Key key) const { return has(key) ? (*this)[key].as(dtype()) : Tensor(); }
 
+Tensor Call::as_float(Key key) const {
+  return has(key) && !is_float(dtype()) ? (*this)[key].as(DType::f64) : converted(key);
+}
+
 Tensor Call::operand(Key key) const {
   if (!has(key)) needs(key, "given");
   return (*this)[key].as(working_type(dtype()));

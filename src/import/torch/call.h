@@ -76,7 +76,9 @@ class Call {
   /// A tensor or a number in the type of the result, which is how types promote and how autocast
   /// acts. Absent if it is None.
   Tensor converted(Key key) const;
-  /// The same in the working type, which is f32 for the 16-bit floats.
+  /// The same, but integers become f64, for an op that takes only floats.
+  Tensor as_float(Key key) const;
+  /// As `converted`, in the working type, which is f32 for the 16-bit floats.
   Tensor operand(Key key) const;
   Tensor operand(Key key, double otherwise) const;
 

@@ -30,7 +30,8 @@ TorchGraph::Results TorchGraph::operator()(const std::vector<Argument>& argument
 }
 
 bool imports_torch_op(std::string_view target) {
-  return torch::find_operator(torch::canonical_target(target)).op != nullptr;
+  const std::string name = torch::canonical_target(target);
+  return torch::find_operator(name).op != nullptr || torch::find_operator(name, true).op != nullptr;
 }
 
 std::vector<std::string> torch_ops() { return torch::operator_targets(); }

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ir/ops/channels.h"
 
 namespace warploom {
@@ -24,7 +26,7 @@ struct GroupNorm final : Composite {
     const Tensor& x = inputs[0];
     require(is_float(x.dtype()) && x.rank() >= 2, "needs floats [batch, channels, spatial...]");
     require(groups > 0 && x.dim(1) % groups == 0, "the channels do not fit {} group(s)", groups);
-    require(epsilon >= 0, "epsilon is {}, and must not be negative", epsilon);
+    require(std::isfinite(epsilon), "epsilon is {}", epsilon);
     for (const Tensor& parameter : inputs.subspan(1)) {
       require(!parameter || parameter.dims() == Dims{x.dim(1)}, "the gain and bias must be [{}]",
               x.dim(1));

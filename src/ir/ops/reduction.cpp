@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <algorithm>
 
 #include "ir/primitives.h"
@@ -76,7 +78,7 @@ struct Norm final : Composite {
   Types infer(Inputs inputs) const override {
     const Tensor& x = inputs[0];
     require(is_float(x.dtype()) && x.rank() > 0, "needs floats with at least one axis");
-    require(epsilon >= 0, "epsilon is {}, and must not be negative", epsilon);
+    require(std::isfinite(epsilon), "epsilon is {}", epsilon);
     for (const Tensor& parameter : inputs.subspan(1)) {
       require(!parameter || can_equal(parameter.dims(), Dims{x.dim(-1)}),
               "the gain and bias must be [{}]", x.dim(-1));

@@ -17,8 +17,19 @@ Tensor bias_of(const Tensor& mask) {
   return mask.dtype() == DType::boolean ? where(mask, 0.0, -infinity) : mask;
 }
 
+/// To drop some weights they are made explicit, by attending to the identity.
+Tensor attended(const Call& c, const Tensor& q, const Tensor& k, const Tensor& v,
+                const AttentionOptions& options) {
+  const double kept = 1 - c.real("dropout_p", 0);
+  if (kept == 1) return attention(q, k, v, options);
+  const Tensor identity =
+      expand(eye(k.dim(2), k.dim(2), 0, v.dtype()), with_size(v.dims(), 3, k.dim(2)));
+  const Tensor weights = attention(q, k, identity, options);
+  const Tensor mask = random_bernoulli(c.context().random_key(), full(weights.dims(), kept));
+  return matmul(where(mask, weights / kept, 0), repeat(v, q.dim(1) / v.dim(1), 1));
+}
+
 Tensor scaled_dot_product(const Call& c) {
-  if (c.real("dropout_p", 0) != 0) refuse("dropout in attention");
   const auto operand = [&](Key key) {
     const Tensor x = cast(c.tensor(key), c.dtype());
     require(x.rank() >= 2, "needs [..., tokens, features]");
@@ -45,8 +56,8 @@ Tensor scaled_dot_product(const Call& c) {
     const Tensor causal = bias_of(tri(q.dim(-2), k.dim(-2), 0, DType::boolean));
     options.bias = mask ? options.bias + causal : causal;
   }
-  const Tensor y = attention(with_one_batch(q, *batch, false), with_one_batch(k, *batch, false),
-                             with_one_batch(v, *batch, false), options);
+  const Tensor y = attended(c, with_one_batch(q, *batch, false), with_one_batch(k, *batch, false),
+                            with_one_batch(v, *batch, false), options);
   const Dims dims = *batch + sub_shape(y.dims(), 1, 4);
   return reshape(y, c.result().sizes.size() == 2 ? Dims{y.dim(2), y.dim(3)} : dims);
 }

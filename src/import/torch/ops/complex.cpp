@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "import/torch/operators.h"
+#include "ops/complex_stft.h"
 
 namespace warploom::torch {
 namespace {
@@ -23,7 +24,7 @@ Tensor part_of(const Tensor& pairs, std::int64_t part) {
 Value part_of(const Value& x, std::int64_t part) {
   if (x.is_complex) return x.tensor ? Value(part_of(x.tensor, part)) : x.items[part];
   if (x.kind == Value::Kind::real && part == 1) return Value::of_real(0);
-  if (x.tensor && is_float(x.dtype()) && part == 1) return full(x.tensor.dims(), 0, x.dtype());
+  if (x.tensor && part == 1) return full(x.tensor.dims(), 0, x.dtype());
   Value same = x;
   for (Value& item : same.items) item = part_of(item, part);
   return same;
@@ -96,41 +97,55 @@ Tensor transformed(const Call& c, bool is_inverse, bool is_halved) {
   return halves == 0 ? y : y * pow(scalar(product(lengths), y.dtype()), halves / 2.0);
 }
 
+template <typename Change>
+Complex each_part(const Complex& z, const Change& change) {
+  return Complex(change(z.real), change(z.imag));
+}
+
 /// The window of an STFT, centred in n_fft samples.
-Tensor window_of(const Call& c) {
-  const Dim size = c.size("n_fft"), length = c.size("win_length", size),
-            before = (size - length) / 2;
-  return pad(c.has("window") ? c.tensor("window") : full({length}, 1), 0, before,
-             size - length - before);
+Complex window_of(const Call& c) {
+  const Dim size = c.size("n_fft"), length = c.size("win_length", size);
+  const Dim before = (size - length) / 2;
+  return each_part(c.has("window") ? complex_of(c, "window") : Complex(full({length}, 1)),
+                   [&](const Tensor& x) { return pad(x, 0, before, size - length - before); });
 }
 
 double root_of_size(const Call& c) { return c.flag("normalized") ? std::sqrt(c.real("n_fft")) : 1; }
 
+Tensor centred(const Call& c, const Tensor& x) {
+  if (!c.flag("center", c.node().target == "stft.center")) return x;
+  const Dim half = c.size("n_fft") / 2;
+  const std::string mode = c.text("pad_mode", "reflect");
+  if (mode == "constant") return pad(x, -1, half, half);
+  return pad(x, -1, half, half,
+             mode == "reflect"    ? PadMode::reflect
+             : mode == "circular" ? PadMode::wrap
+                                  : PadMode::edge);
+}
+
 Tensor short_time(const Call& c) {
-  if (c[0].is_complex || c["window"].is_complex || c.flag("align_to_window"))
-    refuse("a complex signal, or align_to_window,");
-  Tensor x = c.self();
-  if (c.flag("center", c.node().target == "stft.center")) {
-    const Dim half = c.size("n_fft") / 2;
-    const std::string mode = c.text("pad_mode", "reflect");
-    x = mode == "constant" ? pad(x, -1, half, half)
-                           : pad(x, -1, half, half,
-                                 mode == "reflect"    ? PadMode::reflect
-                                 : mode == "circular" ? PadMode::wrap
-                                                      : PadMode::edge);
-  }
-  const Tensor bins = stft(x, window_of(c), c.integer("hop_length", c.integer("n_fft") / 4),
-                           {.one_sided = c.flag("onesided", true)});
+  if (c.flag("align_to_window")) refuse("align_to_window");
+  const Complex x =
+      each_part(complex_of(c, 0), [&](const Tensor& part) { return centred(c, part); });
+  const std::int64_t hop = c.integer("hop_length", c.integer("n_fft") / 4);
+  const Tensor bins =
+      c[0].is_complex || c["window"].is_complex
+          ? as_real(ops::complex_stft(x, window_of(c), hop))
+          : stft(x.real, window_of(c).real, hop, {.one_sided = c.flag("onesided", true)});
   return swap_axes(bins, -2, -3) / root_of_size(c);
 }
 
 Tensor inverse_short_time(const Call& c) {
-  if (c.flag("return_complex") || c["window"].is_complex) refuse("a complex signal");
   const std::int64_t size = c.integer("n_fft"), trim = c.flag("center", true) ? size / 2 : 0;
-  const Tensor bins = slice(swap_axes(c.self(), -2, -3), -2, 0, size / 2 + 1) * root_of_size(c);
-  const Tensor x = istft(bins, window_of(c), c.integer("hop_length", size / 4));
-  return fitted(slice(x, -1, trim, x.dim(-1)), x.rank() - 1,
-                c.size("length", x.dim(-1) - 2 * trim));
+  const std::int64_t hop = c.integer("hop_length", size / 4);
+  const Tensor bins = swap_axes(c.self(), -2, -3) * root_of_size(c);
+  const auto cropped = [&](const Tensor& x) {
+    return fitted(slice(x, -1, trim, x.dim(-1)), x.rank() - 1,
+                  c.size("length", x.dim(-1) - 2 * trim));
+  };
+  if (c.flag("return_complex"))
+    return as_real(each_part(ops::complex_istft(as_complex(bins), window_of(c), hop), cropped));
+  return cropped(istft(slice(bins, -2, 0, size / 2 + 1), window_of(c).real, hop));
 }
 
 }  // namespace
@@ -177,14 +192,22 @@ std::string_view targets_by_parts() {
 Values run_by_parts(const Operator& op, const Call& call) {
   const auto run = [&](std::int64_t part) {
     Call half = call;
-    for (Value& argument : half.arguments) argument = part_of(argument, part);
+    const bool has_indices = call.node().target.starts_with("index");
+    for (Value& argument : half.arguments) {
+      argument = part_of(argument, part);
+      if (has_indices) break;
+    }
     return op.run(half);
   };
   Values results = run(0);
   const Values imaginary = run(1);
   for (std::size_t i = 0; i < std::min(results.size(), call.result_count()); ++i) {
-    if (results[i].tensor && call.result(i).is_complex)
+    if (!results[i].tensor) continue;
+    if (call.result(i).is_complex) {
       results[i] = stack({results[i].tensor, imaginary[i].tensor}, -1);
+    } else if (call.result(i).dtype == DType::boolean) {
+      results[i] = logical_or(results[i].as(DType::boolean), imaginary[i].as(DType::boolean));
+    }
   }
   return results;
 }

@@ -6,14 +6,11 @@ namespace warploom::torch {
 namespace {
 
 Tensor convolved(const Call& c, bool is_transposed) {
-  const auto operand = [&](Key key) {
-    return c.has(key) && !is_float(c.dtype()) ? c[key].as(DType::f64) : c.converted(key);
-  };
-  const Tensor weight = operand(1), bias = operand("bias");
+  const Tensor weight = c.as_float(1), bias = c.as_float("bias");
   require(weight && weight.rank() >= 3, "needs a weight [out, in, kernel...]");
   const int spatial = weight.rank() - 2;
   const bool has_batch = c.self().rank() == weight.rank();
-  Tensor x = has_batch ? operand(0) : unsqueeze(operand(0), 0);
+  Tensor x = has_batch ? c.as_float(0) : unsqueeze(c.as_float(0), 0);
   ConvOptions options = conv_options(c, spatial);
   for (int i = 0; i < spatial && c.text("padding") == "same"; ++i) {
     const std::int64_t total = options.dilation[i] * (weight.dim(2 + i) - 1);

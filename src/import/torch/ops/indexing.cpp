@@ -153,7 +153,7 @@ Tensor scattered(const Call& c, std::string_view reduction) {
 /// Of whole slices along an axis.
 Tensor scattered_slices(const Call& c, std::string_view reduction) {
   Tensor updates = c.converted(3);
-  if (c.has("alpha")) updates = updates * c.converted("alpha");
+  if (c.has("alpha")) updates = cast(c.operand(3) * c.operand("alpha"), c.dtype());
   return reduced_into(
       c, updates, reduction, [&](const Tensor& x, const Tensor& values, ScatterMode mode) {
         return scatter(x, c.vector(2), values, c.axis(1), {mode, /*from_end=*/true});
@@ -184,13 +184,17 @@ Tensor one_hot_rows(const Call& c) {
 Tensor pooled_bags(const Call& c) {
   const Tensor offsets = c.tensor(2);
   const std::int64_t mode = c.integer("mode", 0), padding = c.integer("padding_idx", -1);
+  // In the ops that this one calls, -1 stands for none.
+  const bool counts_back =
+      c.node().target == "embedding_bag.padding_idx" && c.has("padding_idx") && padding < 0;
   const bool has_end = c.flag("include_last_offset");
   const Tensor starts = slice(offsets, 0, 0, offsets.dim(0) - (has_end ? 1 : 0));
-  return ops::embedding_bag(c.self(), c.tensor(1), starts,
-                            {mode == 0   ? ops::BagPooling::sum
-                             : mode == 1 ? ops::BagPooling::mean
-                                         : ops::BagPooling::max,
-                             c["per_sample_weights"].tensor, padding});
+  return ops::embedding_bag(
+      c.self(), c.tensor(1), starts,
+      {mode == 0   ? ops::BagPooling::sum
+       : mode == 1 ? ops::BagPooling::mean
+                   : ops::BagPooling::max,
+       c["per_sample_weights"].tensor, counts_back ? padding + c.self().size(0) : padding});
 }
 
 Tensor counted_integers(const Call& c) {

@@ -84,13 +84,18 @@ Tensor padded(const Call& c, std::string_view mode) {
   Tensor x = c.converted(0);
   require(amounts.size() % 2 == 0 && std::ssize(amounts) <= 2 * x.rank(),
           "needs two amounts for each padded axis");
-  const std::map<std::string_view, PadMode> modes{
-      {"reflect", PadMode::reflect}, {"replicate", PadMode::edge}, {"circular", PadMode::wrap}};
+  const std::map<std::string_view, PadMode> modes{{"reflect", PadMode::reflect},
+                                                  {"replicate", PadMode::edge}};
   for (int i = 0; i < std::ssize(amounts); i += 2) {
     const int axis = x.rank() - 1 - i / 2;
     const Dim &before = amounts[i], &after = amounts[i + 1], size = x.dim(axis);
     const Dim left = max(before, 0), right = max(after, 0);
     if (always_equal(before, 0) && always_equal(after, 0)) continue;
+    if (mode == "circular") {
+      x = pad(slice(x, axis, left - before, size + after - right), axis, left, right,
+              PadMode::wrap);
+      continue;
+    }
     if (modes.contains(mode)) {
       x = pad(x, axis, left, right, modes.at(mode));
     } else if (c.has("value") && c["value"].known() != 0) {

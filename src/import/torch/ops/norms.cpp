@@ -81,6 +81,7 @@ Tensor by_running_statistics(const Call& c) {
 }
 
 Tensors normalised_batch(const Call& c) {
+  if (c.result_count() == 1 && always_equal(product(c.self().dims()), 0)) return {c.self()};
   if (!c.flag("training")) return {by_running_statistics(c)};
   const Tensor x = c.converted(0), rows = flatten(swap_axes(widened(x), 0, 1), 1);
   const Tensors own = statistics(rows, c.real("eps"), {rows.dim(0)}),
@@ -123,7 +124,7 @@ Operators norm_operators() {
       {"group_norm native_group_norm", normalised_groups},
       {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats "
        "_native_batch_norm_legit_no_training _native_batch_norm_legit_functional "
-       "_batch_norm_no_update",
+       "_batch_norm_no_update cudnn_batch_norm",
        normalised_batch},
       {"instance_norm", normalised_instances},
       {"_weight_norm _weight_norm_interface", normalised_weight},

@@ -73,7 +73,7 @@ Operators number_operators() {
       {"equal", are_equal},
       {"_assert_scalar _assert_async _assert_async.msg", assertion},
       // These only told PyTorch's tracer something.
-      {"_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size",
+      {"_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size promote_types",
        [](const Call&) { return Values(); }},
   };
   for (const std::string_view target : arithmetic_targets()) table.emplace_back(target, arithmetic);

@@ -49,7 +49,14 @@ Tensor contracted(const Call& c) {
 
 Tensor contracted_along(const Call& c) {
   const Shape a = c.sizes(2).numbers(), b = c.sizes(3).numbers();
-  return tensordot(c.converted(0), c.converted(1), {a.begin(), a.end()}, {b.begin(), b.end()});
+  require(a.size() == b.size(), "needs as many axes of each operand");
+  Tensor x = c.converted(0), y = c.converted(1);
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const int first = static_cast<int>(a[i]), second = static_cast<int>(b[i]);
+    if (always_equal(x.dim(first), 1)) x = expand(x, with_size(x.dims(), first, y.dim(second)));
+    if (always_equal(y.dim(second), 1)) y = expand(y, with_size(y.dims(), second, x.dim(first)));
+  }
+  return tensordot(x, y, {a.begin(), a.end()}, {b.begin(), b.end()});
 }
 
 Tensor crossed(const Call& c) {
@@ -106,7 +113,7 @@ Operators product_operators() {
       {"addr", [](const Call& c) { return accumulated(c, outer(c.operand(1), c.operand(2))); }},
       {"bilinear",
        [](const Call& c) {
-         return bilinear(c.converted(0), c.converted(1), c.converted(2), c.converted("bias"));
+         return bilinear(c.as_float(0), c.as_float(1), c.as_float(2), c.as_float("bias"));
        }},
       {"_grouped_mm transformers.grouped_mm_fallback", grouped_product},
       {"einsum", contracted},
@@ -134,12 +141,20 @@ Operators product_operators() {
        }},
       {"cosine_similarity",
        [](const Call& c) {
-         const Tensors both = broadcast({c.operand(0), c.operand(1)});
+         const Tensors both = broadcast({widened(c.vector(0)), widened(c.vector(1))});
          return cosine_similarity(both[0], both[1], c.axis("dim", 1, both[0].rank()),
                                   c.real("eps", 1e-8));
        }},
       {"inverse linalg_inv", inverse},
       {"det linalg_det", det},
+      {"linalg_slogdet",
+       [](const Call& c) {
+         const auto [sign, size] = slogdet(c.operand(0));
+         return Tensors{sign, size};
+       }},
+      {"linalg_svdvals", svdvals},
+      {"linalg_eigvalsh",
+       [](const Call& c) { return eigvalsh(c.operand(0), c.text("UPLO") == "U"); }},
       {"linalg_solve", solved},
       {"linalg_solve_triangular", solved_triangular},
       {"linalg_cholesky", [](const Call& c) { return cholesky(c.operand(0), c.flag("upper")); }},

@@ -1,5 +1,7 @@
 // The draws have PyTorch's distributions, and not its numbers.
 
+#include <cmath>
+
 #include "import/torch/operators.h"
 
 namespace warploom::torch {
@@ -57,10 +59,15 @@ Tensors dropped(const Call& c, int shared) {
   return {where(mask, widened(x) / kept, 0), mask};
 }
 
-Tensor only_in_inference(const Call& c) {
-  if (c.flag("train")) refuse("training");
-  return c.self();
+/// What is dropped takes SELU's least value, and the mean and the variance are then restored.
+Tensor alpha_dropped(const Call& c, int shared) {
+  const double p = c.real("p"), least = -1.7580993408473766;
+  if (!c.flag("train") || p == 0) return c.self();
+  const double gain = p == 1 ? 0 : 1 / std::sqrt((least * least * p + 1) * (1 - p));
+  return (where(dropped(c, shared)[1], widened(c.self()), least) - least * p) * gain;
 }
+
+int spatial_axes(const Call& c) { return std::max(c.self().rank() - 2, 0); }
 
 }  // namespace
 
@@ -82,10 +89,11 @@ Operators random_operators() {
       {"multinomial", multinomial},
       {"native_dropout", [](const Call& c) { return dropped(c, 0); }},
       {"dropout", [](const Call& c) { return dropped(c, 0); }, same_if_possible},
-      {"feature_dropout",
-       [](const Call& c) { return dropped(c, std::max(c.self().rank() - 2, 0)); },
+      {"feature_dropout", [](const Call& c) { return dropped(c, spatial_axes(c)); },
        same_if_possible},
-      {"alpha_dropout feature_alpha_dropout", only_in_inference, same_if_possible},
+      {"alpha_dropout", [](const Call& c) { return alpha_dropped(c, 0); }, same_if_possible},
+      {"feature_alpha_dropout", [](const Call& c) { return alpha_dropped(c, spatial_axes(c)); },
+       same_if_possible},
   };
 }
 

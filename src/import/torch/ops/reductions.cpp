@@ -70,14 +70,29 @@ Tensor norm_of_vectors(const Call& c) {
   return vector_norm(widened(terms_of(c)), c.axes("dim"), c.flag("keepdim"), p);
 }
 
-/// With an order and two axes, it is a norm of matrices.
+Tensor norm_of_matrices(const Call& c) {
+  using enum MatrixNorm;
+  const std::vector<int> axes =
+      c.has("dim") ? c.axes("dim") : std::vector{c.vector().rank() - 2, c.vector().rank() - 1};
+  require(axes.size() == 2, "needs two axes");
+  const std::map<double, MatrixNorm> orders{{1, max_column},     {-1, min_column},
+                                            {2, max_singular},   {-2, min_singular},
+                                            {infinity, max_row}, {-infinity, min_row}};
+  const std::optional<double> order = c["ord"].known();
+  require(!order || orders.contains(*order), "there is no norm of matrices with that order");
+  if (always_equal(product(c.vector().dims()), 0)) return sum(terms_of(c), axes, c.flag("keepdim"));
+  const Tensor rows = move_axis(widened(terms_of(c)), axes[0], -1);
+  const Tensor y = matrix_norm(move_axis(rows, axes[1] - (axes[1] > axes[0] ? 1 : 0), -1),
+                               order                    ? orders.at(*order)
+                               : c.text("ord") == "nuc" ? nuclear
+                                                        : frobenius);
+  return c.flag("keepdim")
+             ? reshape(y, with_size(with_size(c.self().dims(), axes[0], 1), axes[1], 1))
+             : y;
+}
+
 Tensor norm_of_either(const Call& c) {
-  const std::vector<int> axes = c.axes("dim");
-  if (c["ord"].kind == Value::Kind::text ? c.text("ord") != "fro"
-                                         : c.has("ord") && axes.size() == 2) {
-    refuse("a norm of matrices other than Frobenius's");
-  }
-  return vector_norm(widened(terms_of(c)), axes, c.flag("keepdim"), c["ord"].known().value_or(2));
+  return c.has("ord") && c.axes("dim").size() == 2 ? norm_of_matrices(c) : norm_of_vectors(c);
 }
 
 template <Tensor (*scan)(const Tensor&, int, CumulativeOptions)>
@@ -139,6 +154,7 @@ Operators reduction_operators() {
       {"std std.dim std.correction std_mean std_mean.dim std_mean.correction", deviation_and_mean},
       {"linalg_vector_norm norm.Scalar norm.ScalarOpt_dim frobenius_norm.dim", norm_of_vectors},
       {"linalg_norm linalg_norm.ord_str", norm_of_either},
+      {"linalg_matrix_norm linalg_matrix_norm.str_ord", norm_of_matrices},
       {"cumsum", running<cumsum>},
       {"cumprod", running<cumprod>},
       {"logcumsumexp", running<logcumsumexp>},

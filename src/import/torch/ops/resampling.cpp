@@ -65,21 +65,28 @@ Tensor nearest(const Call& c, double shift) {
 
 Tensor interpolated(const Call& c, Interpolation interpolation) {
   const bool antialias = c.node().target.find("_aa") != std::string::npos;
-  if (antialias && c.flag("align_corners")) refuse("antialiasing with align_corners");
   std::vector<ResizedAxis> axes = resized_axes(c);
+  // With antialiasing, align_corners changes only the scale.
+  const bool aligns = c.flag("align_corners") && !antialias;
+  for (ResizedAxis& axis : axes) {
+    if (aligns || !c.flag("align_corners")) break;
+    const auto gaps = [](const Dim& size) { return static_cast<double>(size - 1); };
+    const double from = gaps(c.self().dim(axis.axis)), to = gaps(axis.size.value_or(0));
+    axis.scale = from > 0 && to > 0 ? to / from : 1 << 20;
+  }
   // An axis that keeps its size is copied, whatever its scale.
   if (interpolation == Interpolation::linear || antialias) {
     std::erase_if(axes, [&](const ResizedAxis& axis) {
       return always_equal(axis.size.value_or(0), c.self().dim(axis.axis));
     });
   }
-  const Tensor y = resize_axes(widened(c.self()), axes,
-                               {.interpolation = interpolation,
-                                .coordinates = c.flag("align_corners") ? Coordinates::align_corners
-                                                                       : Coordinates::half_pixel,
-                                .antialias = antialias,
-                                .exclude_outside = antialias,
-                                .cubic_coefficient = antialias ? -0.5 : -0.75});
+  const Tensor y =
+      resize_axes(widened(c.self()), axes,
+                  {.interpolation = interpolation,
+                   .coordinates = aligns ? Coordinates::align_corners : Coordinates::half_pixel,
+                   .antialias = antialias,
+                   .exclude_outside = antialias,
+                   .cubic_coefficient = antialias ? -0.5 : -0.75});
   return c.dtype() == DType::u8 ? clip(round(y), 0, 255) : y;
 }
 

@@ -135,8 +135,10 @@ Tensor unfolded(const Call& c) {
 }
 
 Tensor same_bits(const Call& c) {
-  if (!c[0].alias || c.dtype() != c[0].alias->meta().dtype) refuse("a view of one type as another");
-  return c.self();
+  require(c[0].alias != nullptr, "needs a tensor");
+  return c.dtype() == c[0].alias->meta().dtype ? c.self()
+         : c.dtype() == DType::boolean         ? cast(c.self(), DType::boolean)
+                                               : bitcast(c.self(), c.dtype());
 }
 
 /// The axes from the one with the largest stride to the one with the least.
