@@ -10,6 +10,7 @@ SILERO_ENV := .venv-silero
 export WARPLOOM_TEST_SILERO ?= $(abspath $(SILERO_ENV)/files/silero_vad/data/silero_vad.onnx)
 PYTHON_ENV := .venv-python
 RAY_ENV := .venv-ray
+TORCH_ENV := .venv-torch
 
 CXX_FILES := $(shell find bench examples include python src tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh')
 CLANG_FORMAT ?= clang-format-19
@@ -18,7 +19,7 @@ RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 
-.PHONY: all build-packages demo examples python stubs test server-test old-cpus-test test-full fuzz lint format parity gguf-parity bench clean
+.PHONY: all build-packages demo examples python stubs test server-test torch-test torch-parity old-cpus-test test-full fuzz lint format parity gguf-parity bench clean
 
 all: build/build.ninja
 	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins warploom_public
@@ -45,9 +46,9 @@ python: all build/python/ready
 	cmake --build --preset release -j $(JOBS) --target warploom_python
 
 stubs: python
-	PYTHONPATH=build/python $(PYTHON_ENV)/bin/python -m nanobind.stubgen -m warploom._native \
+	PYTHONPATH=build/python $(PYTHON_ENV)/bin/python -m nanobind.stubgen -P -m warploom._native \
 	  -o python/warploom/_native.pyi
-	PYTHONPATH=build/python $(PYTHON_ENV)/bin/python -m nanobind.stubgen -m warploom._ops \
+	PYTHONPATH=build/python $(PYTHON_ENV)/bin/python -m nanobind.stubgen -P -m warploom._ops \
 	  -o python/warploom/_ops.pyi
 
 test: build/python/ready $(SILERO_ENV)/ready
@@ -59,12 +60,16 @@ test: server-test
 server-test: all $(CLIENT_ENV)/ready
 	$(CLIENT_ENV)/bin/python -W ignore::DeprecationWarning -m unittest discover -s tests/server
 
+test: torch-test
+torch-test: python $(TORCH_ENV)/ready
+	PYTHONPATH=build/python $(TORCH_ENV)/bin/python -m pytest -q -rs -p no:cacheprovider -p no:logging tests/torch
+
 old-cpus-test: all
 	@tools/install_packages.sh emulator
 	cmake --build --preset release -j $(JOBS) --target test_cli
 	tests/cli/old_cpus_test.sh build
 
-test-full: test old-cpus-test parity $(RAY_ENV)/ready
+test-full: test old-cpus-test parity torch-parity $(RAY_ENV)/ready
 	$(CLIENT_ENV)/bin/python tests/server/soak.py
 	cmake --preset sanitize
 	cmake --build --preset sanitize -j $(JOBS)
@@ -102,6 +107,11 @@ parity: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/onnx_parity.py
 	$(REFERENCE_ENV)/bin/python -m bench.onnx_parity
 
+torch-parity: python $(REFERENCE_ENV)/ready
+	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python tools/torch_opinfo.py
+	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python tools/torch_suite.py --routes pt2,core,compile
+	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python tools/torch_suite.py --real
+
 # LLAMA is the folder of llama.cpp's programs.
 gguf-parity: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/gguf_parity.py $(LLAMA) $(ARGS)
@@ -115,10 +125,11 @@ $(REFERENCE_ENV)/ready: tools/requirements.txt
 $(CLIENT_ENV)/ready: tools/requirements-client.txt
 $(PYTHON_ENV)/ready: tools/requirements-python.txt
 $(RAY_ENV)/ready: tools/requirements-ray.txt
-$(LINT_ENV)/ready $(REFERENCE_ENV)/ready $(CLIENT_ENV)/ready $(PYTHON_ENV)/ready $(RAY_ENV)/ready:
+$(TORCH_ENV)/ready: tools/requirements-torch.txt
+$(addsuffix /ready,$(LINT_ENV) $(REFERENCE_ENV) $(CLIENT_ENV) $(PYTHON_ENV) $(RAY_ENV) $(TORCH_ENV)):
 	@tools/install_packages.sh python
 	test -x $(@D)/bin/python || python3 -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --requirement $^
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $^
 	touch $@
 
 # Only the model in the package is used. Without a network, its tests skip.

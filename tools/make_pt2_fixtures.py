@@ -87,7 +87,7 @@ def main() -> None:
     program = torch.export.export(encoder, sentences(2, 5), dynamic_shapes=(sizes, sizes))
     save("encoder_core", program.run_decompositions())
     save("encoder", program)
-    expected = {}
+    expected: dict[str, Any] = {}
     for step, (ids, mask) in enumerate([sentences(3, 7), sentences(4, 9), sentences(1, 11)]):
         values = {"ids": ids, "mask": mask} | encoder(ids, mask)
         expected |= {f"{step}.{name}": x.detach().contiguous() for name, x in values.items()}

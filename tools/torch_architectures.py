@@ -202,10 +202,9 @@ VAE = UNET | {
     "up_block_types": ["UpDecoderBlock2D"] * 2,
 }
 DIT = {"num_layers": 1, "num_attention_heads": 2, "attention_head_dim": 16, "in_channels": 4}
-EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
-ONE_EACH = {"depths": (1, 1, 1, 1)}
+EXPERTS: dict[str, Any] = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+ONE_EACH: dict[str, Any] = {"depths": (1, 1, 1, 1)}
 
-# fmt: off
 ARCHITECTURES: dict[str, Callable[[], Case]] = {
     "timm/resnet": partial(timm_model, "resnet10t"),
     "timm/resnest": partial(timm_model, "resnest14d"),
@@ -216,8 +215,18 @@ ARCHITECTURES: dict[str, Callable[[], Case]] = {
     "timm/ghostnet": partial(timm_model, "ghostnet_050"),
     "timm/vit": partial(timm_model, "vit_tiny_patch16_224", depth=2, dynamic_img_size=True),
     "timm/eva02": partial(timm_model, "eva02_tiny_patch14_224", 56, 0, depth=2, img_size=56),
-    "timm/beit": partial(timm_model, "beit_base_patch16_224", 64, 0, depth=1, img_size=64, embed_dim=96),
-    "timm/swin": partial(timm_model, "swin_tiny_patch4_window7_224", 112, 0, img_size=112, depths=(2, 1, 1, 1), embed_dim=24),
+    "timm/beit": partial(
+        timm_model, "beit_base_patch16_224", 64, 0, depth=1, img_size=64, embed_dim=96
+    ),
+    "timm/swin": partial(
+        timm_model,
+        "swin_tiny_patch4_window7_224",
+        112,
+        0,
+        img_size=112,
+        depths=(2, 1, 1, 1),
+        embed_dim=24,
+    ),
     "timm/xcit": partial(timm_model, "xcit_nano_12_p16_224", depth=2),
     "timm/mixer": partial(timm_model, "mixer_s32_224", 64, 0, img_size=64),
     "timm/poolformer": partial(timm_model, "poolformer_s12"),
@@ -228,21 +237,33 @@ ARCHITECTURES: dict[str, Callable[[], Case]] = {
     "torchvision/alexnet": partial(vision_model, "alexnet", 224, 0),
     "torchvision/squeezenet": partial(vision_model, "squeezenet1_1"),
     "torchvision/shufflenet": partial(vision_model, "shufflenet_v2_x0_5"),
-    "torchvision/googlenet": partial(vision_model, "googlenet", aux_logits=False, init_weights=False),
+    "torchvision/googlenet": partial(
+        vision_model, "googlenet", aux_logits=False, init_weights=False
+    ),
     "torchvision/regnet": partial(vision_model, "regnet_y_400mf"),
     "torchvision/vit": partial(vision_model, "vit_b_32", 64, 0, image_size=64),
     "torchvision/lraspp": partial(vision_model, "lraspp_mobilenet_v3_large", weights_backbone=None),
-    "torchvision/deeplabv3": partial(vision_model, "deeplabv3_mobilenet_v3_large", weights_backbone=None),
+    "torchvision/deeplabv3": partial(
+        vision_model, "deeplabv3_mobilenet_v3_large", weights_backbone=None
+    ),
     "torchvision/ssdlite": partial(detection_heads, "ssdlite320_mobilenet_v3_large", 160, 0),
     "torchvision/retinanet": partial(detection_heads, "retinanet_resnet50_fpn", 160, 32),
     "torchvision/faster_rcnn": region_detector,
     "transformers/bert": partial(encoder, "bert"),
     "transformers/roberta": partial(encoder, "roberta"),
-    "transformers/deberta": partial(encoder, "deberta-v2", relative_attention=True, pos_att_type=["p2c", "c2p"], position_buckets=8),
+    "transformers/deberta": partial(
+        encoder,
+        "deberta-v2",
+        relative_attention=True,
+        pos_att_type=["p2c", "c2p"],
+        position_buckets=8,
+    ),
     "transformers/mpnet": partial(encoder, "mpnet"),
     "transformers/modernbert": partial(encoder, "modernbert", local_attention=4),
     "transformers/convbert": partial(encoder, "convbert", embedding_size=32),
-    "transformers/fnet": partial(hub_model, "fnet", "", lambda step: {"input_ids": tokens(step)["input_ids"]}, TEXT),
+    "transformers/fnet": partial(
+        hub_model, "fnet", "", lambda step: {"input_ids": tokens(step)["input_ids"]}, TEXT
+    ),
     "transformers/gpt2": partial(decoder, "gpt2", TEXT, use_cache=False),
     "transformers/llama": partial(decoder, "llama"),
     "transformers/qwen3": partial(decoder, "qwen3"),
@@ -250,15 +271,42 @@ ARCHITECTURES: dict[str, Callable[[], Case]] = {
     "transformers/phi3": partial(decoder, "phi3"),
     "transformers/gpt_neox": partial(decoder, "gpt_neox", TEXT, use_cache=False),
     "transformers/bloom": partial(decoder, "bloom", TEXT, use_cache=False),
-    "transformers/opt": partial(decoder, "opt", TEXT, use_cache=False, ffn_dim=48, word_embed_proj_dim=32),
+    "transformers/opt": partial(
+        decoder, "opt", TEXT, use_cache=False, ffn_dim=48, word_embed_proj_dim=32
+    ),
     "transformers/lfm2": partial(decoder, "lfm2", layer_types=["conv", "full_attention"]),
     "transformers/mixtral": partial(decoder, "mixtral", num_local_experts=4),
     "transformers/qwen3_moe": partial(decoder, "qwen3_moe", **EXPERTS),
-    "transformers/gpt_oss": partial(decoder, "gpt_oss", num_local_experts=4, num_experts_per_tok=2, sliding_window=4),
+    "transformers/gpt_oss": partial(
+        decoder, "gpt_oss", num_local_experts=4, num_experts_per_tok=2, sliding_window=4
+    ),
     "transformers/deepseek_v3": partial(
-        decoder, "deepseek_v3", TEXT, use_cache=False, num_key_value_heads=4, n_routed_experts=4, n_group=2, topk_group=1,
-        num_experts_per_tok=2, moe_intermediate_size=16, first_k_dense_replace=1, kv_lora_rank=16, q_lora_rank=16),
-    "transformers/t5": partial(seq2seq, "t5", {"vocab_size": 99, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 1, "use_cache": False}),
+        decoder,
+        "deepseek_v3",
+        TEXT,
+        use_cache=False,
+        num_key_value_heads=4,
+        n_routed_experts=4,
+        n_group=2,
+        topk_group=1,
+        num_experts_per_tok=2,
+        moe_intermediate_size=16,
+        first_k_dense_replace=1,
+        kv_lora_rank=16,
+        q_lora_rank=16,
+    ),
+    "transformers/t5": partial(
+        seq2seq,
+        "t5",
+        {
+            "vocab_size": 99,
+            "d_model": 32,
+            "d_kv": 8,
+            "d_ff": 48,
+            "num_layers": 1,
+            "use_cache": False,
+        },
+    ),
     "transformers/bart": partial(seq2seq, "bart"),
     "transformers/whisper": whisper,
     "transformers/wav2vec2": partial(speech, "wav2vec2"),
@@ -267,24 +315,53 @@ ARCHITECTURES: dict[str, Callable[[], Case]] = {
     "transformers/clip": clip,
     "transformers/dinov2": partial(vision, "dinov2", "", 48, 16),
     "transformers/siglip": partial(vision, "siglip_vision_model"),
-    "transformers/segformer": partial(vision, "segformer", "ForSemanticSegmentation", 64, 32, {}, depths=[1] * 4),
-    "transformers/yolos": partial(vision, "yolos", "ForObjectDetection", 48, 16, image_size=[32, 32]),
+    "transformers/segformer": partial(
+        vision, "segformer", "ForSemanticSegmentation", 64, 32, {}, depths=[1] * 4
+    ),
+    "transformers/yolos": partial(
+        vision, "yolos", "ForObjectDetection", 48, 16, image_size=[32, 32]
+    ),
     "transformers/detr": partial(detector, "detr"),
     "transformers/deformable_detr": partial(detector, "deformable_detr", 0, decoder_layers=2),
     "diffusers/unet": partial(
-        diffusion, "UNet2DModel", latents(), in_channels=4, **UNET,
-        down_block_types=("DownBlock2D", "AttnDownBlock2D"), up_block_types=("AttnUpBlock2D", "UpBlock2D")),
+        diffusion,
+        "UNet2DModel",
+        latents(),
+        in_channels=4,
+        **UNET,
+        down_block_types=("DownBlock2D", "AttnDownBlock2D"),
+        up_block_types=("AttnUpBlock2D", "UpBlock2D"),
+    ),
     "diffusers/unet_with_text": partial(
-        diffusion, "UNet2DConditionModel", latents(text=16), cross_attention_dim=16, **UNET,
-        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"), up_block_types=("UpBlock2D", "CrossAttnUpBlock2D")),
+        diffusion,
+        "UNet2DConditionModel",
+        latents(text=16),
+        cross_attention_dim=16,
+        **UNET,
+        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
+    ),
     "diffusers/vae": partial(diffusion, "AutoencoderKL", images("sample", 16, 8), **VAE),
     "diffusers/vq": partial(diffusion, "VQModel", images("sample", 16, 8), **VAE),
     "diffusers/dit": partial(diffusion, "DiTTransformer2DModel", labelled, sample_size=16, **DIT),
     "diffusers/sd3": partial(
-        diffusion, "SD3Transformer2DModel", latents("hidden_states", 16, pooled_projections=16), **DIT,
-        joint_attention_dim=16, caption_projection_dim=32, pooled_projection_dim=16, out_channels=4),
+        diffusion,
+        "SD3Transformer2DModel",
+        latents("hidden_states", 16, pooled_projections=16),
+        **DIT,
+        joint_attention_dim=16,
+        caption_projection_dim=32,
+        pooled_projection_dim=16,
+        out_channels=4,
+    ),
     "diffusers/flux": partial(
-        diffusion, "FluxTransformer2DModel", flux_inputs, **DIT, num_single_layers=1,
-        joint_attention_dim=16, pooled_projection_dim=16, axes_dims_rope=(4, 4, 8)),
+        diffusion,
+        "FluxTransformer2DModel",
+        flux_inputs,
+        **DIT,
+        num_single_layers=1,
+        joint_attention_dim=16,
+        pooled_projection_dim=16,
+        axes_dims_rope=(4, 4, 8),
+    ),
 }
-# fmt: on

@@ -291,9 +291,8 @@ def main() -> int:
         if info.supports_autograd and any(part in info.name for part in DIFFERENTIATED):
             run_backward(info, checker)
     if shard == 0 and (not options.names or "further" in options.names):
-        with torch.inference_mode():
-            with checker:
-                further_calls()
+        with torch.inference_mode(), checker:
+            further_calls()
 
     for target, failures in sorted(checker.failed.items()):
         print(f"FAIL {target}: {len(failures)} of {len(failures) + checker.passed[target]}")

@@ -8,8 +8,13 @@ aten = torch.ops.aten
 
 # These have no CPU kernel, or give only what a trace knows.
 TESTED_IN_MODELS = {
-    *"_scaled_dot_product_cudnn_attention _scaled_dot_product_efficient_attention".split(),
-    *"_scaled_dot_product_flash_attention cudnn_batch_norm sym_is_contiguous promote_types".split(),
+    *["_scaled_dot_product_cudnn_attention", "_scaled_dot_product_efficient_attention"],
+    *[
+        "_scaled_dot_product_flash_attention",
+        "cudnn_batch_norm",
+        "sym_is_contiguous",
+        "promote_types",
+    ],
 }
 
 

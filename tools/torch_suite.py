@@ -133,6 +133,27 @@ def real_models() -> dict[str, Callable[[], Case]]:
     return {row[0]: published(*row) for row in rows}
 
 
+def generates_eagers_tokens(device: str) -> bool:
+    import transformers
+
+    import warploom.torch
+
+    name, options = "openai-community/gpt2", {"max_new_tokens": 40, "do_sample": False}
+    hub: Any = transformers
+    model = hub.AutoModelForCausalLM.from_pretrained(name).to(device)
+    tokenizer = hub.AutoTokenizer.from_pretrained(name)
+    prompt = tokenizer("A loom is a device that", return_tensors="pt").to(device)
+    wanted = model.generate(**prompt, **options)
+    torch.compiler.reset()
+    model.forward = torch.compile(
+        model.forward, backend=warploom.torch.backend, options={"strict": True}
+    )
+    tokens = model.generate(**prompt, **options)
+    agrees = bool(torch.equal(tokens, wanted))
+    print(f"{name:32} generate {'ok' if agrees else 'WRONG'}: {tokenizer.decode(tokens[0])!r}")
+    return agrees
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'timm/*'")
@@ -150,6 +171,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         folder = options.keep or Path(scratch)
         passed = [check(name, models[name], options, folder) for name in names[shard::shards]]
+        if options.real:
+            passed.append(generates_eagers_tokens(options.device))
     print(f"{sum(passed)} of {len(passed)} architectures passed")
     return int(not all(passed))
 

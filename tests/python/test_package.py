@@ -70,6 +70,6 @@ def test_the_command_and_the_wheel_have_the_version_of_the_library() -> None:
 
 @pytest.mark.parametrize("module", ["_native", "_ops"])
 def test_the_stub_is_that_of_the_module(module: str, tmp_path: Path) -> None:
-    python("-m", "nanobind.stubgen", "-q", "-m", f"warploom.{module}", "-o", tmp_path / "made.pyi")
+    python("-m", "nanobind.stubgen", "-qP", "-m", f"warploom.{module}", "-o", tmp_path / "made.pyi")
     committed = ROOT / "python" / "warploom" / f"{module}.pyi"
     assert (tmp_path / "made.pyi").read_text() == committed.read_text(), "run `make stubs`"

@@ -83,10 +83,10 @@ def backend(
     parsed = Options.parse(options or {})
     differentiable = _gradients.differentiable_outputs(module)
     needs_gradients = any(differentiable)
+    eager: _gradients.Compiled = fx.GraphModule(module, copy.deepcopy(module.graph)).forward
     if needs_gradients and _gradients.is_training(module):
         _report_once(_TRAINING, parsed)
-        return module.forward
-    eager: _gradients.Compiled = fx.GraphModule(module, copy.deepcopy(module.graph)).forward
+        return eager
     final_mode = _gradients.remove_grad_modes(module.graph)
     keep_attention_whole(module.graph)
     module.recompile()

@@ -244,7 +244,7 @@ class _Splitter:
             return False
         if all(user.target is torch.ops.aten.embedding.default for user in node.users):
             return False
-        is_converted = self._options.precision or self._options.quantize
+        is_converted = bool(self._options.precision or self._options.quantize)
         is_converted = is_converted or any(
             user.target is torch.ops.aten._to_copy.default for user in node.users
         )

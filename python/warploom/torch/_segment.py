@@ -149,13 +149,12 @@ class Segment:
             for place, parameter in enumerate(self._parameters)
         ]
         results, _ = self._graph.translate(arguments)
+        typed = {}
         for output, result in zip(self._outputs, results, strict=True):
             if result is None:
                 raise UnsupportedError(f"'{output.name.removeprefix('output ')}': has no value")
-        return {
-            output: _ops.cast(result, DTYPES[output.dtype][0])
-            for output, result in zip(self._outputs, results, strict=True)
-        }
+            typed[output] = _ops.cast(result, DTYPES[output.dtype][0])
+        return typed
 
     def _build(self, arguments: Sequence[Any], numbers: Numbers) -> _Variant:
         with self._lock:
@@ -214,9 +213,9 @@ class _Parameter:
     dtype: torch.dtype = torch.int64
 
     def argument(self, symbols: dict[str, Size]) -> Tensor | Size | None:
-        dims: list[Any] = [evaluate(size, symbols) for size in self.sizes]
         if self.port is None:
-            return dims[0]
+            return evaluate(self.sizes[0], symbols)
+        dims: list[Any] = [evaluate(size, symbols) for size in self.sizes]
         return self.port.layout.input(self.port.name, DTYPES[self.dtype][0], dims)
 
 
