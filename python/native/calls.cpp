@@ -62,17 +62,6 @@ std::tuple<Tensor, Bytes> empty_constant(DType dtype, Shape shape, std::string n
   return {tensor, Bytes(bytes.data(), {bytes.size()}, nb::cast(tensor, nb::rv_policy::copy))};
 }
 
-/// A few bytes from all over each range, which is an address and a size.
-nb::bytes sample_memory(const std::vector<std::tuple<Address, std::size_t>>& ranges) {
-  constexpr std::size_t samples = 32, sample_bytes = 8;
-  std::string found;
-  for (const auto& [address, size] : ranges) {
-    const std::string_view all(static_cast<const char*>(as_pointer(address)), size);
-    for (std::size_t i = 0; i < samples; ++i) found += all.substr(i * size / samples, sample_bytes);
-  }
-  return nb::bytes(found.data(), found.size());
-}
-
 }  // namespace
 
 void bind_calls(nb::module_& module) {
@@ -80,7 +69,6 @@ void bind_calls(nb::module_& module) {
       .def(nb::init<Function, const std::vector<std::string>&, std::vector<std::string>>())
       .def("shapes", &Caller::shapes)
       .def("submit", &Caller::submit, WithoutGil());
-  module.def("sample_memory", sample_memory);
   module.def("empty_constant", empty_constant);
 }
 

@@ -6,6 +6,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -242,10 +243,38 @@ def test_a_change_is_seen_in_memory_that_pytorch_does_not_own(device: str) -> No
     model[0].weight.data = torch.from_dlpack(model[0].weight.detach().clone())
     fast = compiled(model)
     check(fast, model, x)
-    model[0].weight.data.mul_(2)
+    model[0].weight.data[3, 5] = 7
     check(fast, model, x)
-    model[0].weight[3, 5] = 7
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_change_through_numpy_is_seen(device: str, is_early: bool) -> None:
+    if device != "cpu":
+        pytest.skip("NumPy has only the CPU's memory")
+    model, x = mlp(), torch.randn(4, 16)
+    fast = compiled(model)
+    if not is_early:
+        check(fast, model, x)
+    array = model[0].weight.numpy()
+    for value in (3, -4):
+        check(fast, model, x)
+        array[3, 5] = value
     check(fast, model, x)
+
+
+def test_weights_in_a_mapped_file_need_not_be_aligned(device: str, tmp_path: Path) -> None:
+    if device != "cpu":
+        pytest.skip("files are mapped into the CPU's memory")
+    model, x, path = mlp(), torch.randn(4, 16), tmp_path / "weights"
+    path.write_bytes(b"\0" + model[0].weight.numpy().tobytes())
+    mapped = torch.UntypedStorage.from_file(str(path), shared=False, nbytes=path.stat().st_size)
+    model[0].weight.data = torch.empty(0).set_(mapped[1:]).view(32, 16)
+    fast = compiled(model)
+    check(fast, model, x)
+    assert torch._C._is_cow_tensor(model[0].weight), "it is prepared, and watched"
+    model[0].weight.data[3, 5] = 7
+    check(fast, model, x)
+    check(fast, model, torch.frombuffer(bytearray(257), dtype=torch.float32, offset=1).view(4, 16))
 
 
 def test_every_graph_sees_a_change() -> None:

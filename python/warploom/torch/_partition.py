@@ -203,7 +203,8 @@ class _Splitter:
                 traced, argument, is_as_traced = self._argument(node)
                 copies[node] = parameter(node.name, traced, argument)
                 copies[node].meta["is_as_traced"] = is_as_traced
-                if is_as_traced and (node in self._weights or node.op == "get_attr"):
+                is_weight = is_as_traced and (node in self._weights or node.op == "get_attr")
+                if is_weight and all(isinstance(size, int) for size in node.meta["val"].shape):
                     weights.append((node, len(arguments) - 1))
             return copies[node]
 
@@ -212,7 +213,7 @@ class _Splitter:
         for node in nodes:
             copies[node] = graph.node_copy(node, copy)
         graph.output([copies[node] for node in outputs])
-        prepared = [place for node, place in weights if self._is_worth_preparing(node)]
+        prepared = {place: self._is_worth_preparing(node) for node, place in weights}
         try:
             segment = Segment(graph, self._module, prepared, self._device, self._options)
         except Error as error:
@@ -240,8 +241,6 @@ class _Splitter:
 
     def _is_worth_preparing(self, node: fx.Node) -> bool:
         weight = node.meta["val"]
-        if not all(isinstance(size, int) for size in weight.shape):
-            return False
         if all(user.target is torch.ops.aten.embedding.default for user in node.users):
             return False
         is_converted = bool(self._options.precision or self._options.quantize)

@@ -12,7 +12,7 @@ from .._native import Tensor
 from ._layouts import Layout, Permuted
 from ._weights import address_of, picker
 
-_CUDA_ALIGNMENT = 256
+_ALIGNMENTS = {"cuda": 256, "cpu": 8}
 
 # Older versions have no pointer that is only for reading.
 _read_address = getattr(torch.Tensor, "const_data_ptr", address_of)
@@ -35,8 +35,13 @@ class Output:
     layout: Permuted
 
 
+def is_aligned(x: torch.Tensor) -> bool:
+    unit = _ALIGNMENTS["cuda"] if x.is_cuda else min(x.element_size(), _ALIGNMENTS["cpu"])
+    return bool(_read_address(x) % unit == 0)
+
+
 def _aligned(x: torch.Tensor, layout: Layout) -> torch.Tensor:
-    if _read_address(x) % _CUDA_ALIGNMENT == 0:
+    if is_aligned(x):
         return x
     return layout.memory_of(x).clone(memory_format=torch.contiguous_format)
 
@@ -57,6 +62,7 @@ class Program:
         self._outputs = list(results)
         self._pick = picker([each.place for each in self._inputs])
         self._sizes, self._device = sizes, device
+        self._alignment = _ALIGNMENTS[device.type]
         self._is_staged = self._function.depends_on_data()
         ports = [each.name for each in self._inputs] + [each.name for each in self._outputs]
         self._caller = _native.Caller(self._function, ports, sizes)
@@ -71,9 +77,9 @@ class Program:
         addresses, stream = list(map(_read_address, tensors)), 0
         if device.index is not None:
             stream = torch._C._cuda_getCurrentRawStream(device.index)
-            if any(map(_CUDA_ALIGNMENT.__rmod__, addresses)):
-                tensors = list(map(_aligned, tensors, (each.layout for each in self._inputs)))
-                addresses = list(map(_read_address, tensors))
+        if any(map(self._alignment.__rmod__, addresses)):
+            tensors = list(map(_aligned, tensors, (each.layout for each in self._inputs)))
+            addresses = list(map(_read_address, tensors))
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device=device)
             for shape, strides, dtype in self._allocations(sizes)

@@ -4,7 +4,7 @@ import functools
 import re
 import threading
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from .._native import Dim, Tensor
 from ..errors import Error, UnsupportedError
 from . import _layouts, _weights
 from ._options import Options
-from ._program import Input, Output, Program
+from ._program import Input, Output, Program, is_aligned
 from ._schema import DTYPES, import_graph
 from ._sizes import Size, evaluate, expression_of, traced_value
 
@@ -48,22 +48,22 @@ class _Variant:
 class Segment:
     """Takes a value for each placeholder of `graph`, and gives its outputs as tensors on `device`.
 
-    Tensors must be on `device` and have their traced strides. `weights` are the places of those
-    that seldom change. Throws if the importer refuses the graph.
+    Tensors must be on `device` and have their traced strides. `weights` has the places of those
+    that seldom change, and whether each is worth preparing. Throws if the importer refuses the graph.
     """
 
     def __init__(
         self,
         graph: fx.Graph,
         root: torch.nn.Module,
-        weights: Collection[int],
+        weights: Mapping[int, bool],
         device: torch.device,
         options: Options,
     ) -> None:
         self._graph = import_graph(graph, root)
         self._device = device
         self._options = options.for_graph(graph, device)
-        self._weights = sorted(weights)
+        self._weights, self._is_worth_preparing = sorted(weights), weights
         self._readers: dict[str, tuple[int, int | None]] = {}
         """Each named size is an argument, or one of its axes."""
         self._parameters = [
@@ -156,13 +156,21 @@ class Segment:
             typed[output] = _ops.cast(result, DTYPES[output.dtype][0])
         return typed
 
+    def _worth_copying(self, arguments: Sequence[Any]) -> list[int]:
+        """A weight that is not aligned would otherwise be copied for each call."""
+        return [
+            p for p in self._weights if self._is_worth_preparing[p] or not is_aligned(arguments[p])
+        ]
+
     def _build(self, arguments: Sequence[Any], numbers: Numbers) -> _Variant:
         with self._lock:
             if len(self._variants) >= _MAX_VARIANTS:
                 self._drop(next(iter(self._variants)))
             if self._wasted > _MAX_WASTED:
                 self._weights = []
-            places = self._weights = [p for p in self._weights if _weights.can_watch(arguments[p])]
+            _weights.leave_files([arguments[p] for p in self._worth_copying(arguments)])
+            places = [p for p in self._worth_copying(arguments) if _weights.can_watch(arguments[p])]
+            self._weights = places
             inputs = {p: each.port for p, each in enumerate(self._parameters) if each.port}
             weights = {p: _weights.weight_of(arguments[p], inputs[p].name) for p in places}
             program = Program(
@@ -185,7 +193,7 @@ class Segment:
         with self._lock:
             now = {p: _weights.weight_of(arguments[p], "") for p in variant.weights}
             changed = {p for p, weight in now.items() if weight is not variant.weights[p]}
-            if not changed:
+            if not changed and all(_weights.can_watch(arguments[p]) for p in now):
                 variant.watch = _weights.Watch(now, arguments)
                 return False
             self._drop(key)

@@ -8,6 +8,7 @@ import operator
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -35,8 +36,28 @@ def address_of(tensor: torch.Tensor) -> int:
     return int(storage_address(tensor) + tensor.storage_offset() * tensor.element_size())
 
 
-def _version_of(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
+def _has_views(tensor: torch.Tensor) -> bool:
+    storage = tensor.untyped_storage()
+    return bool(torch._C._storage_Use_Count(storage._cdata) > 2)  # The tensor, and `storage`.
+
+
+def _private_files() -> list[range]:
+    """The addresses at which this process has its own copy of a file."""
+    rows = [line.split() for line in Path("/proc/self/maps").read_bytes().splitlines()]
+    ends = [row[0].split(b"-") for row in rows if row[1].endswith(b"p") and row[4] != b"0"]
+    return [range(int(first, 16), int(last, 16)) for first, last in ends]
+
+
+def leave_files(tensors: Sequence[torch.Tensor]) -> None:
+    """Moves those that lie in a mapped checkpoint to PyTorch's own memory, if no view would notice.
+
+    transformers loads weights so. They can take no mark, and may not even be aligned.
+    """
+    files = _private_files()
+    for x in tensors:
+        if x.is_cpu and any(storage_address(x) in each for each in files) and not _has_views(x):
+            with torch.inference_mode(x.is_inference()):
+                x.data = x.detach().clone()
 
 
 class _Mark:
@@ -47,7 +68,7 @@ class _Mark:
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "_Mark | None":
-        """None for memory that PyTorch did not allocate, such as a mapped file's."""
+        """None for memory that PyTorch did not allocate, such as a NumPy array's."""
         address = storage_address(tensor)
         if _is_marked(tensor) and (mark := cls.live.get(address)):
             return mark
@@ -88,8 +109,11 @@ class Weight:
 def can_watch(tensor: torch.Tensor) -> bool:
     if tensor.numel() == 0 or tensor.is_complex():
         return False
+    # numpy() fixes a storage's size, and its array writes without asking PyTorch.
+    if not tensor.untyped_storage().resizable() and _has_views(tensor):
+        return False
     with _lock:
-        return _Mark.of(tensor) is not None or (tensor.is_cpu and tensor.is_contiguous())
+        return _Mark.of(tensor) is not None
 
 
 def weight_of(tensor: torch.Tensor, name: str) -> Weight:
@@ -105,25 +129,14 @@ class Watch:
     """Tells quickly that the weights among a call's arguments are as they were."""
 
     def __init__(self, weights: dict[int, Weight], arguments: Sequence[Any]) -> None:
-        unmarked = [place for place, weight in weights.items() if weight.mark is None]
-        self._all, self._unmarked = picker(list(weights)), picker(unmarked)
-        self._marked = picker([place for place, weight in weights.items() if weight.mark])
+        self._pick = picker(list(weights))
         self._replaced = _Mark.replaced
-        self._addresses = list(map(storage_address, self._all(arguments)))
-        self._ranges = [(address_of(x), x.nbytes) for x in self._unmarked(arguments)]
-        self._signs = self._signs_of(arguments)
-
-    def _signs_of(self, arguments: Sequence[Any]) -> object:
-        """Without a mark, there are only the versions and a sample of the values."""
-        return self._ranges and (
-            list(map(_version_of, self._unmarked(arguments))),
-            _native.sample_memory(self._ranges),
-        )
+        self._addresses = list(map(storage_address, self._pick(arguments)))
 
     def is_quiet(self, arguments: Sequence[Any]) -> bool:
+        tensors = self._pick(arguments)
         return (
             self._replaced == _Mark.replaced
-            and list(map(storage_address, self._all(arguments))) == self._addresses
-            and all(map(_is_marked, self._marked(arguments)))
-            and self._signs_of(arguments) == self._signs
+            and list(map(storage_address, tensors)) == self._addresses
+            and all(map(_is_marked, tensors))
         )
