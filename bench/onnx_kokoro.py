@@ -16,6 +16,7 @@ from bench.rows import need
 # The values between the parts, with their ranks.
 CUTS = {
     "pitch": ("/decoder/decoder/Unsqueeze_output_0", 3),
+    "phase": ("/decoder/decoder/generator/m_source/l_sin_gen/Transpose_3_output_0", 3),
     "sines": ("/decoder/decoder/generator/Reshape_3_output_0", 2),
     "spectrum": ("/decoder/decoder/generator/Concat_3_output_0", 3),
 }

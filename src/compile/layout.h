@@ -3,6 +3,7 @@
 // While a graph with named sizes is compiled, its layouts hold those. A backend is given numbers,
 // and reads them through the accessors that return integers.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -22,6 +23,37 @@ struct Run {
   }
 };
 
+/// Most axes have one run, which is held in place: each new size copies a whole program's.
+class Runs {
+ public:
+  std::size_t size() const { return count_; }
+  bool empty() const { return count_ == 0; }
+  const Run* begin() const { return several_.empty() ? &first_ : several_.data(); }
+  const Run* end() const { return begin() + size(); }
+  const Run& operator[](std::size_t i) const { return begin()[i]; }
+  const Run& back() const { return end()[-1]; }
+  Run& back() { return several_.empty() ? first_ : several_.back(); }
+
+  void push_back(const Run& run) {
+    if (count_ == 1) several_.push_back(first_);
+    if (count_++ == 0) {
+      first_ = run;
+    } else {
+      several_.push_back(run);
+    }
+  }
+
+  operator std::vector<Run>() const { return {begin(), end()}; }
+  bool operator==(const Runs& other) const {
+    return std::equal(begin(), end(), other.begin(), other.end());
+  }
+
+ private:
+  Run first_;
+  std::vector<Run> several_;
+  std::size_t count_ = 0;
+};
+
 /// Maps an index along one axis to an offset. The index is split into digits, one for each run, so
 /// an axis can stand for several merged ones (heads and features, or windows and their pixels).
 class Axis {
@@ -32,7 +64,7 @@ class Axis {
   /// Outermost run first. Drops runs of size 1 and merges those that continue each other.
   explicit Axis(const std::vector<Run>& runs);
 
-  const std::vector<Run>& runs() const { return runs_; }
+  const Runs& runs() const { return runs_; }
   const Dim& dim() const { return size_; }
   std::int64_t size() const { return size_; }
 
@@ -59,7 +91,7 @@ class Axis {
       offset += index % Size(runs_[i].size) * Size(runs_[i].stride);
       index /= Size(runs_[i].size);
     }
-    return offset + index * Size(runs_.front().stride);
+    return offset + index * Size(runs_[0].stride);
   }
 
   bool operator==(const Axis& other) const { return runs_ == other.runs_; }
@@ -69,7 +101,7 @@ class Axis {
 
   void append(const Run& run);
 
-  std::vector<Run> runs_;
+  Runs runs_;
   Dim size_ = 1;
 };
 

@@ -157,7 +157,7 @@ class Backend : public compile::Target {
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 7;
+constexpr int plugin_abi_version = 8;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

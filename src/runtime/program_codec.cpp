@@ -69,7 +69,7 @@ class Writer {
     std::visit([&](const auto& kind) { put(kind); }, kernel);
   }
 
-  void put(const compile::Axis& axis) { put(axis.runs()); }
+  void put(const compile::Axis& axis) { put(std::vector<compile::Run>(axis.runs())); }
 
   void put(const Guards& guards) {
     put_count(guards.all().size());

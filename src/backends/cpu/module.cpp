@@ -13,6 +13,7 @@
 #include "backends/cpu/region.h"
 #include "backends/cpu/routines.h"
 #include "backends/cpu/winograd.h"
+#include "base/arithmetic.h"
 #include "base/free_memory.h"
 
 namespace warploom::cpu {
@@ -34,6 +35,11 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
                                  std::span<runtime::Memory* const> weights,
                                  const Machine& machine) {
   if (const auto* region = std::get_if<compile::RegionKernel>(&step)) {
+    const auto looks_up = [](const compile::Instr& instr) {
+      return !instr.access.subscripts.empty();
+    };
+    if (std::ranges::none_of(region->expr.instrs, looks_up))
+      return plan_region(*region, program, machine);
     return plan_region(with_packed_lookups(*region, program, weights), program, machine);
   }
   if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
@@ -55,19 +61,42 @@ std::unique_ptr<Thunk> plan_step(const compile::Kernel& step, const Program& pro
   return plan_tiled_attention(attention, attends_in_words(attention, program, machine), machine);
 }
 
+/// On all threads, since a function does this for each new size.
+std::vector<std::unique_ptr<Thunk>> plan_steps(const Program& program,
+                                               std::span<runtime::Memory* const> weights,
+                                               const Machine& machine, ThreadPool& pool) {
+  constexpr std::int64_t steps_per_task = 32;
+  const std::int64_t count = std::ssize(program.steps);
+  std::vector<std::unique_ptr<Thunk>> thunks(count);
+  std::vector<std::exception_ptr> errors(ceil_div(count, steps_per_task));
+  pool.run(std::ssize(errors), [&](std::int64_t task, int /*thread*/) {
+    try {
+      for (std::int64_t step = task * steps_per_task;
+           step < std::min(count, (task + 1) * steps_per_task); ++step) {
+        if (!program.is_on_host(static_cast<int>(step)))
+          thunks[step] = plan_step(program.steps[step], program, weights, machine);
+      }
+    } catch (...) {
+      errors[task] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  return thunks;
+}
+
 class CpuModule final : public runtime::Module {
  public:
   CpuModule(const Program& program, std::span<runtime::Memory* const> weights,
             const Machine& machine, ThreadPool& pool)
       : program_(program), pool_(pool), weights_(program.storages.size()) {
     std::ranges::transform(weights, weights_.begin(), data_of);
-    thunks_.resize(program.steps.size());
-    for (int step = 0; step < std::ssize(thunks_); ++step) {
-      if (program.is_on_host(step)) continue;
-      thunks_[step] = plan_step(program.steps[step], program, weights, machine);
-      const Thunk& thunk = *thunks_[step];
-      thread_bytes_ = std::max(thread_bytes_, thunk.thread_workspace_bytes());
-      shared_bytes_ = std::max(shared_bytes_, thunk.shared_workspace_bytes());
+    thunks_ = plan_steps(program, weights, machine, pool);
+    for (const std::unique_ptr<Thunk>& thunk : thunks_) {
+      if (!thunk) continue;
+      thread_bytes_ = std::max(thread_bytes_, thunk->thread_workspace_bytes());
+      shared_bytes_ = std::max(shared_bytes_, thunk->shared_workspace_bytes());
     }
   }
 

@@ -45,8 +45,8 @@ struct Image {
 };
 
 std::optional<Image> image_of(const MatmulKernel& kernel) {
-  const std::vector<compile::Run>& places = kernel.lhs.layout.axes[1].runs();
-  const std::vector<compile::Run>& window = kernel.lhs.layout.axes[2].runs();
+  const compile::Runs& places = kernel.lhs.layout.axes[1].runs();
+  const compile::Runs& window = kernel.lhs.layout.axes[2].runs();
   if (places.size() < 2 || window.size() != 2) return std::nullopt;
   const compile::Run &pixel = places.back(), &line = places[places.size() - 2];
   if (window[0] != compile::Run{winograd_taps, line.stride} ||

@@ -24,11 +24,12 @@ std::string axis_offset(const compile::Axis& axis, std::string_view index,
                         const std::function<std::string(const Dim&)>& size) {
   std::string text;
   Dim inner = 1;
-  for (auto run = axis.runs().rbegin(); run != axis.runs().rend(); inner *= run++->size) {
+  const std::vector<compile::Run> runs = axis.runs();
+  for (auto run = runs.rbegin(); run != runs.rend(); inner *= run++->size) {
     if (run->stride == 0) continue;
     std::string term = fmt::format(" + Index({})", index);
     if (inner > 1) term += " / " + size(inner);
-    if (run + 1 != axis.runs().rend()) term += " % " + size(run->size);
+    if (run + 1 != runs.rend()) term += " % " + size(run->size);
     text.insert(0, term + " * " + size(run->stride));
   }
   return text;
