@@ -98,9 +98,8 @@ bool svd(const Matrix& a, Vectors vectors, Results results) {
   return true;
 }
 
-bool solve_lower(const Matrix& lower, Matrix b, Results results) {
-  lower.triangularView<Eigen::Lower>().solveInPlace(b);
-  store(results[0], b);
+bool solve_lower(const Matrix& lower, const Matrix& b, Results results) {
+  store(results[0], Matrix(lower.triangularView<Eigen::Lower>().solve(b)));
   return true;
 }
 

@@ -81,7 +81,7 @@ Tensor extend_cache(const Tensor& cache, const Tensor& values, const Tensor& sta
   const auto latest = [&](const Tensor& token) {
     return take_along(padded, clip(token + 1, 0, tokens + 1), 2);
   };
-  const Tensor tail = latest(token_at(held, added));
+  Tensor tail = latest(token_at(held, added));
   if (!cache) return tail;
   const Tensor token = token_at(0, held);
   return concat({where(token < 0, cache, latest(token)), tail}, 2);

@@ -69,7 +69,7 @@ Tensor adaptive_max_pool_indices(const Tensor& x, const Dims& sizes) {
   Tensor values = x,
          positions = expand(reshape(arange(product(spatial), DType::i64), spatial), x.dims());
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
-    const Dim size = x.dim(axis), &count = sizes[axis - 2];
+    const Dim &size = x.dim(axis), &count = sizes[axis - 2];
     const Tensor i = unsqueeze(arange(count, DType::i64), 1);
     const Tensor last = ((i + 1) * size - 1) / count;
     const Tensor places = minimum(i * size / count + arange(size / count + 2, DType::i64), last);

@@ -163,10 +163,9 @@ class ByteMatmulThunk final : public Thunk {
             (band.batch * kernel_.parts + part) * panels_.across + col / panels_.cols;
         product.panels = part_at<std::int8_t>(weights, panel * panels_.bytes_each());
         // Each strip fetches its share of the next block. A lone one fetches just ahead of itself.
-        static const long AH = getenv("AH") ? atol(getenv("AH")) : 4096;
-        product.upcoming =
-            product.panels + (strips == 1 && AH ? AH : block_bytes + block_bytes * strip / strips);
-        if (AH < 0) product.lines_per_step = 0;
+        constexpr std::int64_t just_ahead = 4096;
+        product.upcoming = product.panels +
+                           (strips == 1 ? just_ahead : block_bytes + block_bytes * strip / strips);
         product.out = sums + part * block_cols_;
         loops_.bytes->multiply(product);
       }

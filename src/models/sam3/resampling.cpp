@@ -45,7 +45,7 @@ struct Between {
 // The samples of a bin form a lattice, so their mean separates into one product for each axis.
 Tensor roi_align(const Tensor& grid, const Tensor& corners, std::int64_t bins) {
   const std::int64_t rows = grid.size(1), columns = grid.size(2);
-  const Dim batch = grid.dim(0), boxes = batch * corners.dim(1);
+  const Dim &batch = grid.dim(0), boxes = batch * corners.dim(1);
   const Tensor down = reshape(bin_weights(corners, 1, rows, bins), {batch, -1, rows});
   const Tensor across = reshape(bin_weights(corners, 0, columns, bins), {boxes, 1, bins, columns});
   const Tensor bands = matmul(down, reshape(grid, {batch, rows, -1}));

@@ -22,7 +22,7 @@ Tensor divide(const Call& c) {
 }
 
 Tensor power(const Call& c) {
-  const Tensor x = c.operand(0);
+  Tensor x = c.operand(0);
   const std::optional<double> exponent = c[1].known();
   if (exponent == 1) return x;
   if (exponent == 2) return x * x;

@@ -51,7 +51,7 @@ Tensor smoothed_cross_entropy(const Call& c) {
                            full({}, smoothing, logs.dtype()) / logs.dim(1);
     return reduced(c, -sum(terms * targets, {1}));
   }
-  const Tensor loss = of_classes(c, logs, reduction_of(c));
+  Tensor loss = of_classes(c, logs, reduction_of(c));
   if (smoothing == 0) return loss;
   const Reduction summing = reduction_of(c) == Reduction::none ? Reduction::none : Reduction::sum;
   Tensor spread = of_classes(c, expand(mean(terms, {1}, true), logs.dims()), summing, false);
