@@ -47,6 +47,7 @@ def elementwise() -> None:
     aten.isin.Scalar_Tensor(3, counts)
     aten.isin.Tensor_Scalar(counts, 3)
     aten.bucketize.Scalar(0.9, y.sort().values)
+    aten.fake_quantize_per_tensor_affine(x, 0.03, 2, -20, 20)
     aten.fill.Tensor(x, y[0])
     aten.to.other(x, counts)
 
@@ -84,8 +85,19 @@ def layers() -> None:
     aten._upsample_bicubic2d_aa.vec(x, [3, 4], False, None)
     aten._upsample_bicubic2d_aa.vec(x, [1, 9], True, None)
     aten.affine_grid_generator(torch.randn(2, 2, 3), [2, 1, 4, 5], False)
+    aten._int_mm(*torch.randint(-128, 128, (2, 24, 24), dtype=torch.int8))
+    aten.upsample_nearest2d.vec(torch.randn(1, 2, 9, 4), None, [1.1, 2.1])
     ends = torch.tensor([3, 3, 8], dtype=torch.int32)
     aten._grouped_mm(torch.randn(8, 16), torch.randn(3, 16, 8), ends)
+
+
+def encoder_layers() -> None:
+    x, padding = torch.randn(2, 5, 16), torch.arange(5) > torch.tensor([[2], [4]])
+    causal = torch.ones(5, 5, dtype=torch.bool).triu(1)
+    for options in ({}, {"norm_first": True, "activation": "gelu"}):
+        layer = torch.nn.TransformerEncoderLayer(16, 4, 24, batch_first=True, **options).eval()
+        for masks in ((None, None), (causal, None), (None, padding), (causal, padding)):
+            layer(x, *masks)
 
 
 def recurrent_layers() -> None:
@@ -115,5 +127,12 @@ def draws_and_assertions() -> None:
 
 
 def further_calls() -> None:
-    for group in (elementwise, layouts, layers, recurrent_layers, draws_and_assertions):
+    for group in (
+        elementwise,
+        layouts,
+        layers,
+        encoder_layers,
+        recurrent_layers,
+        draws_and_assertions,
+    ):
         group()

@@ -165,6 +165,7 @@ def main() -> int:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
+    torch.backends.cudnn.allow_tf32 = False
     shard, shards = map(int, options.shard.split("/"))
     models = real_models() if options.real else ARCHITECTURES
     names = [name for name in models if any(fnmatch.fnmatch(name, p) for p in options.patterns)]

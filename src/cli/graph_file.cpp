@@ -98,7 +98,10 @@ NamedArrays gather_inputs(const GraphModel& model, const CommonArguments& common
       const bool is_sized = shapes.contains(port.name);
       const Shape shape =
           is_sized ? shapes.at(port.name) : usual_shape(model, port, *made_up_batch);
-      const Array& array = inputs[port.name] = make_up(port, shape, common.seed);
+      const auto& integers = model.contents().traced_integers;
+      const Array& array = inputs[port.name] =
+          integers.contains(port.name) ? Array(Shape{}, std::vector{integers.at(port.name)})
+                                       : make_up(port, shape, common.seed);
       console.note(fmt::format("made up '{}' as {}", port.name, to_string(array.type())));
       follows_batch = follows_batch || (!is_sized && has_batch(*port.axes));
     }

@@ -59,7 +59,8 @@ struct ModelFile {
   std::string origin;
   std::vector<ModelPort> inputs, outputs;
   NamedArrays buffers;
-  std::map<std::string, Shape> traced_shapes;  ///< Of the inputs, where the file says.
+  std::map<std::string, Shape> traced_shapes;           ///< Of the inputs, where the file says.
+  std::map<std::string, std::int64_t> traced_integers;  ///< Of those that are numbers.
 };
 
 /// Whether a name ends in .onnx or .pt2, before any "@revision".

@@ -147,7 +147,7 @@ Tensor roll(const Tensor& x, const Dim& shift, int axis) {
   axis = resolve_axis("roll", x, axis);
   const Dim& size = x.dim(axis);
   if (always_equal(size, 0)) return x;
-  const Dim cut = -shift % size;
+  const Dim cut = -shift % max(size, 1);
   return reshape(concat({slice(x, axis, cut, size), slice(x, axis, 0, cut)}, axis), x.dims());
 }
 

@@ -25,7 +25,7 @@ def device(request: pytest.FixtureRequest) -> Iterator[str]:
     torch.compiler.reset()
     _backend._report_once.cache_clear()
     torch.manual_seed(0)
-    torch.backends.cudnn.conv.fp32_precision = "ieee"
+    torch.backends.cudnn.allow_tf32 = False
     with torch.device(request.param), torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("error", FallbackWarning)
         yield request.param
@@ -214,6 +214,34 @@ def test_an_index_out_of_range_is_an_error(device: str) -> None:
         fast(ids - 1)
 
 
+def test_the_models_assertions_hold() -> None:
+    def checked(x: Any) -> Any:
+        torch._assert_async(x.sum() > 0, "is not positive")
+        return x * 2
+
+    fast = compiled(checked, options={"strict": True}, fullgraph=True)
+    check(fast, checked, torch.ones(3, device="cpu"))
+    with pytest.raises(RuntimeError, match="is not positive"):
+        fast(-torch.ones(3, device="cpu"))
+
+
+def test_a_view_may_reach_outside_its_input() -> None:
+    def around(x: Any) -> Any:
+        return x.as_strided([4], [1]) + 1
+
+    check(compiled(around), around, torch.arange(10.0)[2:4])
+
+
+def test_pytorchs_own_layers_take_any_sizes() -> None:
+    def layers(x: Any, gain: Any) -> Any:
+        return functional.group_norm(encoder(x).transpose(1, 2), 2, gain)
+
+    encoder = nn.TransformerEncoderLayer(16, 4, 24, batch_first=True).eval()
+    fast = compiled(layers, dynamic=True)
+    for tokens in (5, 9):
+        check(fast, layers, torch.randn(3, tokens, 16), torch.randn(16))
+
+
 # ---- Weights ----
 
 CHANGES: dict[str, Callable[[Any], object]] = {
@@ -221,6 +249,12 @@ CHANGES: dict[str, Callable[[Any], object]] = {
     "one element through data": lambda model: model[3].weight.data[5, 2].fill_(9),
     "new data": lambda model: setattr(model[3].bias, "data", torch.randn(8)),
     "new parameter": lambda model: setattr(model[3], "bias", nn.Parameter(torch.randn(8))),
+    "another place in its storage": lambda model: setattr(
+        model[3].bias, "data", model[3].bias.data.as_strided([8], [1], 8)
+    ),
+    "swapped": lambda model: torch.utils.swap_tensors(
+        model[0].weight, nn.Parameter(torch.randn(8, 3, 3, 3))
+    ),
     "buffer": lambda model: model[1].running_var.mul_(3),
     "state dict": lambda model: model.load_state_dict(convnet().state_dict()),
 }
@@ -229,6 +263,7 @@ CHANGES: dict[str, Callable[[Any], object]] = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_to_a_weight_is_seen(change: str, programs: list[Any]) -> None:
     model, x = convnet(), torch.randn(2, 3, 6, 6)
+    model[3].bias.data = torch.randn(16)[:8]
     fast = compiled(model)
     before = check(fast, model, x)
     model[0].weight.data_ptr()  # As any code that might write does.
@@ -342,6 +377,8 @@ def test_an_op_that_we_lack_runs_in_pytorch(programs: list[Any]) -> None:
 def test_strict_makes_that_an_error() -> None:
     with pytest.raises(Exception, match="strict is set.*warploom_test.reverse"):
         compiled(around_a_custom_op, options={"strict": True})(torch.randn(3, 5))
+    with pytest.raises(Exception, match="int8"):
+        compiled(torch.cos, options={"quantize": "int8"})(torch.randn(3))
     with pytest.raises(Exception, match="there is no option 'fast'"):
         compiled(torch.sin, options={"fast": True})(torch.randn(3))
 
@@ -377,6 +414,26 @@ def test_eval_mode_is_compiled_and_has_gradients(programs: list[Any]) -> None:
     actual = gradients_of(compiled(run), model, x)
     assert_close(actual, gradients_of(run, model, x), rtol=1e-4, atol=1e-4)
     assert len(programs) == 1
+
+
+@pytest.mark.parametrize("is_enabled", [False, True])
+def test_a_graph_may_take_gradients_itself(is_enabled: bool) -> None:
+    slope = torch.func.grad(lambda x: (x * x).sum())
+    with torch.set_grad_enabled(is_enabled):
+        check(compiled(slope), slope, torch.arange(4.0))
+
+
+def test_hooks_are_left_to_pytorch() -> None:
+    model, x = mlp(), torch.randn(4, 16, requires_grad=True)
+
+    def hooked(x: Any) -> Any:
+        y = model(x)
+        y.register_hook(lambda gradient: gradient * 3)
+        return y + 1
+
+    with pytest.warns(FallbackWarning, match="uses autograd"):
+        actual = gradients_of(compiled(hooked), model, x)
+    assert_close(actual, gradients_of(hooked, model, x))
 
 
 def test_training_is_left_to_pytorch_with_one_notice(programs: list[Any]) -> None:

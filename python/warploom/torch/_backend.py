@@ -22,6 +22,10 @@ from ._partition import partition
 from ._support import is_random
 
 _TRAINING = "a model that is being trained. For inference, call eval() or use torch.no_grad()"
+_NOT_REPEATABLE = (
+    "a graph that needs gradients, and writes to its inputs, draws random numbers or uses autograd "
+    "itself. For inference, use torch.no_grad()"
+)
 
 
 class FallbackWarning(RuntimeWarning):
@@ -66,6 +70,9 @@ def _compile(
             _report(", ".join(f"{count} x {what}" for what, count in counts.items()), options)
         return make_boxed_func(split.forward)
 
+    if not _gradients.uses_autograd(module.graph):
+        keep_attention_whole(module.graph)
+    module.recompile()
     compiled: _gradients.Compiled = aot_module_simplified(
         module, inputs, fw_compiler=compile_functional, decompositions=_decompositions()
     )
@@ -82,26 +89,23 @@ def backend(
     """The options are `strict`, `precision` and `quantize`. A `mode` changes nothing."""
     parsed = Options.parse(options or {})
     differentiable = _gradients.differentiable_outputs(module)
-    needs_gradients = any(differentiable)
+    if not any(differentiable):
+        return _compile(module, inputs, parsed, is_repeated=False)
+
     eager: _gradients.Compiled = fx.GraphModule(module, copy.deepcopy(module.graph)).forward
-    if needs_gradients and _gradients.is_training(module):
+    if _gradients.is_training(module):
         _report_once(_TRAINING, parsed)
         return eager
-    final_mode = _gradients.remove_grad_modes(module.graph)
-    keep_attention_whole(module.graph)
-    module.recompile()
     try:
+        if _gradients.uses_autograd(module.graph):
+            raise _NotRepeatable
+        final_mode = _gradients.remove_grad_modes(module.graph)
         with torch.no_grad():
-            fast = _compile(module, inputs, parsed, needs_gradients)
+            fast = _compile(module, inputs, parsed, is_repeated=True)
     except _NotRepeatable:
-        _report_once(
-            "a graph that needs gradients, and writes to its inputs or draws random numbers. "
-            "For inference, use torch.no_grad()",
-            parsed,
-        )
+        _report_once(_NOT_REPEATABLE, parsed)
         return eager
-    if needs_gradients:
-        fast = _gradients.with_gradients(fast, eager, differentiable)
+    fast = _gradients.with_gradients(fast, eager, differentiable)
     if final_mode == torch.is_grad_enabled():
         return fast
 

@@ -1,6 +1,7 @@
 """Calls that may be followed by backward: whether they are training, and their gradients if not."""
 
 import contextlib
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch.utils._pytree import tree_leaves
 
 Compiled = Callable[..., Sequence[Any]]
+
+_AUTOGRAD = re.compile(r"_increment_nesting|hook|_dual|^(grad|backward|re(tain|quires)_grad_?)$")
 
 
 def differentiable_outputs(module: fx.GraphModule) -> list[bool]:
@@ -48,6 +51,12 @@ def is_training(module: fx.GraphModule) -> bool:
         return False
     install_guard(AttrSource(deciding[0], "training").make_guard(GuardBuilder.CONSTANT_MATCH))
     return bool(deciding[1])
+
+
+def uses_autograd(graph: fx.Graph) -> bool:
+    """Whether it transforms functions, takes gradients or hooks them, as it runs."""
+    calls = (node.target for node in graph.nodes if node.op.startswith("call_"))
+    return any(_AUTOGRAD.search(getattr(call, "__name__", str(call))) for call in calls)
 
 
 def remove_grad_modes(graph: fx.Graph) -> bool:

@@ -33,7 +33,13 @@ class Options:
             raise InvalidArgumentError(
                 f"there is no option {unknown[0]!r}, only {', '.join(known)}"
             )
-        return cls(**given)
+        parsed = cls(**given)
+        if not isinstance(parsed.precision, str | None) or not isinstance(
+            parsed.quantize, str | None
+        ):
+            raise InvalidArgumentError("precision and quantize are names, such as 'f16' and 'q8_0'")
+        _native.CompileOptions("encoder", parsed.precision or "auto", parsed.quantize)
+        return parsed
 
     def for_graph(self, graph: fx.Graph, device: torch.device) -> _native.CompileOptions:
         # At f32 precision each product keeps its operands' types. The automatic one has as many

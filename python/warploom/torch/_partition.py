@@ -20,7 +20,7 @@ from ._options import Options
 from ._schema import target_name
 from ._segment import Segment
 from ._sizes import evaluate, expression_of
-from ._support import device_of, is_random, obstacle, tensors_of
+from ._support import device_of, is_assertion, is_random, obstacle, tensors_of
 
 # Preparing a matrix this large gains little on a GPU, and would take its memory twice.
 _LARGE_WEIGHT_BYTES = 16 << 20
@@ -33,10 +33,14 @@ def partition(
     device = device_of(module.graph)
     work = [n for n in module.graph.nodes if n.op == "call_function" and not _is_item(n)]
     left = {node: why for node in work if (why := obstacle(node, module, device))}
+    # Raising is PyTorch's job, and only it can address the memory around an input.
+    chores = {node for node in work if is_assertion(node) or _addresses_an_input(node)}
+    left |= dict.fromkeys(chores, "")
     while True:
         try:
             splitter = _Splitter(module, left, weights, device, options)
-            return splitter.split(), [left[node] for node in left if splitter.costs_time(node)]
+            reported = [node for node in left if node not in chores and splitter.costs_time(node)]
+            return splitter.split(), [left[node] for node in reported]
         except _Refusal as refusal:
             left |= refusal.nodes
 
@@ -60,6 +64,10 @@ def _is_view(node: fx.Node) -> bool:
 
 def _base_of(node: fx.Node) -> fx.Node:
     return _base_of(node.args[0]) if _is_view(node) else node
+
+
+def _addresses_an_input(node: fx.Node) -> bool:
+    return node.target is torch.ops.aten.as_strided.default and _base_of(node).op == "placeholder"
 
 
 def _evaluator(formula: sympy.Expr, names: list[str]) -> Callable[..., Any]:

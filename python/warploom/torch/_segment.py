@@ -1,7 +1,7 @@
 """A part of a graph that runs in Warploom, with a program for each set of weights."""
 
+import contextlib
 import functools
-import re
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
@@ -127,17 +127,18 @@ class Segment:
             name: traced_value(values[place] if axis is None else values[place].shape[axis])
             for name, (place, axis) in self._readers.items()
         }
-        while True:
-            try:
-                self._translate({}, tuple((name, traced[name]) for name in self._fixed))
-                return
-            except Error as error:
-                needed = re.search(r": ([^:]*) is not known until", str(error))
-                words = re.findall(r"[\w.]+", needed[1]) if needed else []
-                more = {n for n in words if traced.get(n) is not None and n not in self._fixed}
-                if not more:
-                    raise
-                self._fixed += more
+
+        def translate(fixed: list[str]) -> None:
+            self._translate({}, tuple((name, traced[name]) for name in fixed))
+            self._fixed = fixed
+
+        with contextlib.suppress(Error):
+            translate([])
+            return
+        translate([name for name in traced if traced[name] is not None])
+        for name in traced:
+            with contextlib.suppress(Error):
+                translate([other for other in self._fixed if other != name])
 
     def _translate(
         self, weights: dict[int, _weights.Weight], numbers: Numbers
@@ -183,7 +184,8 @@ class Segment:
             key = (id(arguments[places[0]]) if places else 0, numbers)
             if places:
                 # Dynamo keeps a graph after its model has gone.
-                weakref.finalize(arguments[places[0]], _forget, weakref.ref(self), key)
+                storage = arguments[places[0]].untyped_storage()
+                weakref.finalize(storage, _forget, weakref.ref(self), key)
             variant = _Variant(program, weights, _weights.Watch(weights, arguments))
             self._variants[key] = variant
             return variant

@@ -33,6 +33,12 @@ def is_random(node: fx.Node) -> bool:
     return "dropout_p" not in names or bool(arguments.get("dropout_p"))
 
 
+def is_assertion(node: fx.Node) -> bool:
+    return target_name(node).startswith(
+        ("aten._assert_async", "aten._assert_scalar", "aten._linalg_check_errors")
+    )
+
+
 def _alone(node: fx.Node) -> fx.Graph:
     graph = fx.Graph()
 

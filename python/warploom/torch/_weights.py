@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _native
 from ._schema import DTYPES
@@ -21,7 +20,8 @@ storage_address: Callable[[torch.Tensor], int] = torch._C._data_address
 _is_marked: Callable[[torch.Tensor], bool] = torch._C._is_cow_tensor
 
 _lock = threading.Lock()
-_weights: "WeakIdKeyDictionary[torch.Tensor, Weight]" = WeakIdKeyDictionary()
+# By where they lie. A weak reference to a tensor would stop torch.utils.swap_tensors.
+_weights: "weakref.WeakValueDictionary[object, Weight]" = weakref.WeakValueDictionary()
 
 
 def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
@@ -85,24 +85,20 @@ class Weight:
     """A copy of a tensor's values, as a constant."""
 
     def __init__(self, tensor: torch.Tensor, name: str) -> None:
-        self.type = tensor.dtype, tensor.shape
         self.constant, data = _native.empty_constant(DTYPES[tensor.dtype][0], tensor.shape, name)
         self._bytes = torch.from_numpy(data)
         self._bytes.view(tensor.dtype).view(tensor.shape).copy_(tensor.detach())
         self.mark = _Mark.of(tensor)
-        self._place = address_of(tensor), tensor.stride()
 
     def confirm(self, tensor: torch.Tensor) -> bool:
-        """Whether the tensor still has these values."""
-        mark, place = _Mark.of(tensor), (address_of(tensor), tensor.stride())
-        if self.type != (tensor.dtype, tensor.shape):
-            return False
-        if mark is None or mark is not self.mark or place != self._place:
+        """Whether the tensor in its place still has these values."""
+        mark = _Mark.of(tensor)
+        if mark is None or mark is not self.mark:
             copy = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
             copy.view(tensor.shape).copy_(tensor.detach())
             if not torch.equal(self._bytes, copy.view(torch.uint8)):
                 return False
-        self.mark, self._place = mark, place
+        self.mark = mark
         return True
 
 
@@ -118,10 +114,11 @@ def can_watch(tensor: torch.Tensor) -> bool:
 
 def weight_of(tensor: torch.Tensor, name: str) -> Weight:
     """The same one for as long as the values are, so that graphs share what is prepared of it."""
+    place = tensor.device, address_of(tensor), tensor.dtype, tensor.shape, tensor.stride()
     with _lock:
-        weight: Weight | None = _weights.get(tensor)
+        weight = _weights.get(place)
         if weight is None or not weight.confirm(tensor):
-            weight = _weights[tensor] = Weight(tensor, name)
+            weight = _weights[place] = Weight(tensor, name)
         return weight
 
 
@@ -132,11 +129,13 @@ class Watch:
         self._pick = picker(list(weights))
         self._replaced = _Mark.replaced
         self._addresses = list(map(storage_address, self._pick(arguments)))
+        self._offsets = list(map(torch.Tensor.storage_offset, self._pick(arguments)))
 
     def is_quiet(self, arguments: Sequence[Any]) -> bool:
         tensors = self._pick(arguments)
         return (
             self._replaced == _Mark.replaced
             and list(map(storage_address, tensors)) == self._addresses
+            and list(map(torch.Tensor.storage_offset, tensors)) == self._offsets
             and all(map(_is_marked, tensors))
         )

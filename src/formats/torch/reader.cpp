@@ -125,6 +125,10 @@ WeightStore map_torch(const std::filesystem::path& path) {
 
   if (rest.starts_with("PK")) {
     const Records records = read_archive(path, file);
+    if (records.contains("archive_format") && !records.contains("data.pkl")) {
+      fail(ErrorKind::bad_data, "{} is from torch.export.save; give it a name that ends in .pt2",
+           origin);
+    }
     if (!records.contains("data.pkl")) {
       fail(ErrorKind::bad_data, "{} is a zip, but not one that torch.save wrote", origin);
     }

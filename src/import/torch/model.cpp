@@ -187,6 +187,8 @@ class Model final : public imports::ModelFile {
       inputs.push_back(port_of(name, value, body()));
       arguments_.emplace_back(name, i);
       traced_shapes[name] = traced_shape(body().meta_of(value.text));
+      if (body().integers.contains(value.text))
+        traced_integers[name] = body().integers.at(value.text).traced;
     }
   }
 
@@ -216,11 +218,33 @@ class Model final : public imports::ModelFile {
     return written;
   }
 
+  /// Another weight that the graph reads from the same memory, if there is one.
+  std::string sharer_of(const std::string& weight) const {
+    std::set<std::string> used;
+    const auto use = [&](const std::string& name) { used.insert(name); };
+    for (const Node& node : body().nodes) {
+      for (const Argument& argument : node.arguments) for_each_reference(argument.value, use);
+    }
+    for (const Value& output : body().outputs) for_each_reference(output, use);
+    for (std::size_t i = 0; i < body().inputs.size(); ++i) {
+      const Source& other = package_->sources[i];
+      if (other.kind == Source::Kind::weight && other.name != weight &&
+          used.contains(body().inputs[i].text) &&
+          package_->records.at(other.name) == package_->records.at(weight)) {
+        return other.name;
+      }
+    }
+    return {};
+  }
+
   void declare_outputs(const std::set<std::size_t>& written) {
     for (const std::size_t index : written) {
       const Source& source = package_->sources[index];
-      if (source.kind == Source::Kind::weight)
-        buffers[updated_[index] = source.name] = package_->weights.at(source.name)->values();
+      if (source.kind != Source::Kind::weight) continue;
+      buffers[updated_[index] = source.name] = package_->weights.at(source.name)->values();
+      if (const std::string other = sharer_of(source.name); !other.empty())
+        lacking_ =
+            fmt::format("a write to '{}', which shares its memory with '{}'", source.name, other);
     }
     const auto add_output = [&](std::string name, const Value& value) {
       while (buffers.contains(name = unique(name, outputs))) name += '_';

@@ -199,6 +199,7 @@ void read_weights(const Json& config, const std::string& folder, const Records& 
       reject("the weight '{}': {}", name, error.what());
     }
     package.weights[name] = weight;
+    package.records[name] = path;
   }
 }
 

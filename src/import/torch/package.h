@@ -34,7 +34,8 @@ struct Package {
   std::vector<Source> sources;
   std::vector<Destination> destinations;
   std::map<std::string, std::shared_ptr<const formats::StoredWeight>>
-      weights;                      ///< Tied ones are shared.
+      weights;                                 ///< Tied ones are shared.
+  std::map<std::string, std::string> records;  ///< The one that each weight is a view of.
   std::vector<std::string> guards;  ///< Python expressions that the sizes of the inputs must pass.
   std::string torch_version;
 };

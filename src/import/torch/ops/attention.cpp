@@ -62,6 +62,38 @@ Tensor scaled_dot_product(const Call& c) {
   return reshape(y, c.result().sizes.size() == 2 ? Dims{y.dim(2), y.dim(3)} : dims);
 }
 
+/// What nn.TransformerEncoderLayer calls in eval mode. Its mask is true where a key is hidden.
+Tensor encoder_layer(const Call& c) {
+  const auto dense = [&](const Tensor& x, Key weight, Key bias) {
+    return linear(x, c.converted(weight), c.converted(bias));
+  };
+  AttentionOptions options;
+  if (c.has("mask")) {
+    const Tensor hidden = c["mask"].as(DType::boolean);
+    const bool is_padding = c.integer("mask_type", 0) == 1;
+    options.bias = bias_of(logical_not(is_padding ? unsqueeze(unsqueeze(hidden, 1), 1) : hidden));
+  }
+  const auto attend = [&](const Tensor& x) {
+    const Tensor all =
+        unflatten(dense(x, "qkv_weight", "qkv_bias"), -1, {3, c.size("num_heads"), -1});
+    const Tensors qkv = unstack(transpose(all, {2, 0, 3, 1, 4}));
+    const Tensor y = attention(qkv[0], qkv[1], qkv[2], options);
+    return dense(flatten(swap_axes(y, 1, 2), 2), "proj_weight", "proj_bias");
+  };
+  const auto feed_forward = [&](const Tensor& x) {
+    const Tensor h = dense(x, "ffn_weight_1", "ffn_bias_1");
+    return dense(c.flag("use_gelu") ? gelu(h) : relu(h), "ffn_weight_2", "ffn_bias_2");
+  };
+  const auto residual = [&](const Tensor& x, const auto& branch, Key gain, Key bias) {
+    const auto norm = [&](const Tensor& y) {
+      return layer_norm(y, c.operand(gain), c.operand(bias), c.real("eps"));
+    };
+    return c.flag("norm_first") ? x + branch(norm(x)) : norm(x + branch(x));
+  };
+  const Tensor x = residual(c.converted(0), attend, "norm_weight_1", "norm_bias_1");
+  return residual(x, feed_forward, "norm_weight_2", "norm_bias_2");
+}
+
 }  // namespace
 
 Operators attention_operators() {
@@ -70,6 +102,7 @@ Operators attention_operators() {
        "_scaled_dot_product_flash_attention "
        "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention",
        scaled_dot_product},
+      {"_transformer_encoder_layer_fwd", encoder_layer},
   };
 }
 

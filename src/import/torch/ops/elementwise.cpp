@@ -108,6 +108,12 @@ Tensor lerp(const Call& c) {
   return where(abs(weight) < 0.5, a + weight * (b - a), b - (b - a) * (1 - weight));
 }
 
+Tensor fake_quantised(const Call& c) {
+  const Tensor scale = c.operand("scale"), zero = c.operand("zero_point");
+  const Tensor codes = round(c.operand(0) * (1 / scale)) + zero;
+  return (clip(codes, c.real("quant_min"), c.real("quant_max")) - zero) * scale;
+}
+
 Tensor sign_bit(const Tensor& x) {
   return logical_or(x < 0, logical_and(equal(x, 0), 1.0 / x < 0));
 }
@@ -165,6 +171,7 @@ Operators elementwise_operators() {
       {"floor", rounding<floor>},
       {"ceil", rounding<ceil>},
       {"round", rounding<round>},
+      {"fake_quantize_per_tensor_affine", fake_quantised},
       {"round.decimals", round_to_decimals},
       {"trunc fix", rounding<trunc>},
       {"frac", [](const Tensor& x) { return x - trunc(x); }},

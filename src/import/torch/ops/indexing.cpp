@@ -177,8 +177,9 @@ Tensor selected_by_mask(const Call& c) {
 Tensor one_hot_rows(const Call& c) {
   const Tensor x = c.self();
   const Dim depth = c.size("num_classes", -1);
-  return one_hot(x, always_equal(depth, -1) ? size_from(max(flatten(x), {0}) + 1) : depth, -1,
-                 c.dtype());
+  const Dim classes = always_equal(depth, -1) ? size_from(max(flatten(x), {0}) + 1) : depth;
+  // Looking a class up makes the run throw if there is none.
+  return one_hot(gather(arange(classes, DType::i64), x), classes, -1, c.dtype());
 }
 
 Tensor pooled_bags(const Call& c) {

@@ -135,18 +135,32 @@ Tensor repeated(const Call& c) {
       x, counts, c.has("output_size") ? c.size("output_size") : size_from(sum(counts, {0})), axis);
 }
 
-Tensors grids(const Call& c) {
-  Tensors vectors = c.tensors(0);
-  for (Tensor& x : vectors) x = reshape(x, {product(x.dims())});
-  if (c.text("indexing") != "xy" || vectors.size() < 2) return meshgrid(vectors);
-  std::swap(vectors[0], vectors[1]);
-  Tensors all = meshgrid(vectors);
-  std::swap(all[0], all[1]);
+Values grids(const Call& c) {
+  Dims sizes;
+  for (const Tensor& x : c.tensors(0)) sizes.push_back(product(x.dims()));
+  const bool swaps = c.text("indexing") == "xy" && sizes.size() >= 2;
+  if (swaps) std::swap(sizes[0], sizes[1]);
+  Values all;
+  for (const Value& item : c[0].items) {
+    const auto axis = static_cast<int>(swaps && all.size() < 2 ? 1 - all.size() : all.size());
+    all.push_back(view_of_item(c, all.size(), item, [=](const Tensor& x) {
+      return expand(reshape(x, with_size(Dims(sizes.size(), 1), axis, sizes[axis])), sizes);
+    }));
+  }
+  return all;
+}
+
+Values broadcast_together(const Call& c) {
+  Values all;
+  for (const Tensor& wide : broadcast(c.tensors(0))) {
+    all.push_back(view_of_item(c, all.size(), c[0].items[all.size()],
+                               [dims = wide.dims()](const Tensor& x) { return expand(x, dims); }));
+  }
   return all;
 }
 
 Tensor cartesian_product(const Call& c) {
-  const Tensors all = grids(c);
+  const Tensors all = meshgrid(c.tensors(0));
   return all.size() == 1 ? all[0] : flatten(stack(all, -1), 0, -2);
 }
 
@@ -187,7 +201,7 @@ Operators layout_operators() {
       {"repeat tile", [](const Call& c) { return tile(c.self(), c.sizes(1)); }},
       {"repeat_interleave.self_int repeat_interleave.self_Tensor repeat_interleave.Tensor",
        repeated},
-      {"broadcast_tensors", [](const Call& c) { return broadcast(c.tensors(0)); }},
+      {"broadcast_tensors", broadcast_together},
       {"meshgrid meshgrid.indexing", grids},
       {"cartesian_prod", cartesian_product},
       {"pad constant_pad_nd", [](const Call& c) { return padded(c, c.text("mode")); }},

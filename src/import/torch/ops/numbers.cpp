@@ -72,8 +72,15 @@ Operators number_operators() {
       {"is_nonzero", [](const Call& c) { return Values{number_in(c[0].as(DType::boolean))}; }},
       {"equal", are_equal},
       {"_assert_scalar _assert_async _assert_async.msg", assertion},
+      {"_linalg_check_errors",
+       [](const Call& c) {
+         c.context().assert_that(all(flatten(equal(c.vector(), 0)), {0}),
+                                 c.text(1) + ": a matrix has no result");
+         return Values();
+       }},
       // These only told PyTorch's tracer something.
-      {"_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size promote_types",
+      {"_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size promote_types "
+       "torchvision._cuda_version",
        [](const Call&) { return Values(); }},
   };
   for (const std::string_view target : arithmetic_targets()) table.emplace_back(target, arithmetic);

@@ -1,6 +1,9 @@
 // Matrix products, distances and linear algebra.
 
+#include <algorithm>
+
 #include "import/torch/operators.h"
+#include "import/torch/ops/views.h"
 #include "ops/distances.h"
 
 namespace warploom::torch {
@@ -41,11 +44,29 @@ Tensor product_and_sum(const Call& c) {
   return is_linear ? linear(a, swap_axes(b, 0, 1), bias) : accumulated(c, multiplied(a, b));
 }
 
-Tensor contracted(const Call& c) {
-  Tensors operands = c.tensors(1);
-  for (Tensor& x : operands) x = cast(x, c.dtype());
-  return einsum(c.text(0), operands);
+/// Whether an equation of one operand keeps every letter, and so only rearranges it.
+bool sums_nothing(std::string_view equation) {
+  const std::size_t arrow = equation.find("->");
+  const std::string_view given = equation.substr(0, arrow);
+  return std::ranges::all_of(given, [&](char letter) {
+    if (letter == ' ') return true;
+    if (arrow != equation.npos) return equation.find(letter, arrow) != equation.npos;
+    return letter == '.' || std::ranges::count(given, letter) == 1;
+  });
 }
+
+Values contracted(const Call& c) {
+  Tensors operands = c.tensors(1);
+  const std::string equation = c.text(0);
+  if (operands.size() == 1 && operands[0].dtype() == c.dtype() && sums_nothing(equation))
+    return {
+        view_of_item(c, 0, c[1].items[0], [=](const Tensor& x) { return einsum(equation, {x}); })};
+  for (Tensor& x : operands) x = cast(x, c.dtype());
+  return {einsum(equation, operands)};
+}
+
+/// With PyTorch's `info`, which is not zero for a matrix that has no result.
+Tensors with_info(const Tensor& y) { return {y, logical_not(all(isfinite(y), {-2, -1}))}; }
 
 Tensor contracted_along(const Call& c) {
   const Shape a = c.sizes(2).numbers(), b = c.sizes(3).numbers();
@@ -146,6 +167,10 @@ Operators product_operators() {
                                   c.real("eps", 1e-8));
        }},
       {"inverse linalg_inv", inverse},
+      {"linalg_inv_ex", [](const Call& c) { return with_info(inverse(c.operand(0))); }},
+      {"linalg_cholesky_ex",
+       [](const Call& c) { return with_info(cholesky(c.operand(0), c.flag("upper"))); }},
+      {"_int_mm", [](const Call& c) { return integer_matmul(c.tensor(0), c.tensor(1)); }},
       {"det linalg_det", det},
       {"linalg_slogdet",
        [](const Call& c) {

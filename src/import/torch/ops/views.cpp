@@ -166,6 +166,13 @@ Dim resolved(const Call& c, const Size& size) {
 
 }  // namespace
 
+Value view_of_item(const Call& c, std::size_t index, const Value& item, const Alias::View& view) {
+  require(item.alias != nullptr, "needs a list of tensors");
+  Value result = view(item.tensor);
+  result.alias = std::make_shared<Alias>(result.tensor, c.result(index), item.alias, view);
+  return result;
+}
+
 Tensor selected(const Tensor& x, int axis, const Dim& index) {
   const Dim place = from_front(index, x.dim(axis));
   return squeeze(slice(x, axis, place, place + 1), axis);
@@ -234,6 +241,13 @@ Operators view_operators() {
       {"atleast_1d", [](const Call& c) { return c.vector(); }, view},
       {"atleast_2d",
        [](const Call& c) { return c.self().rank() < 2 ? unsqueeze(c.vector(), 0) : c.self(); },
+       view},
+      {"atleast_3d",
+       [](const Call& c) {
+         return c.self().rank() < 3
+                    ? unsqueeze(c.self().rank() < 2 ? unsqueeze(c.vector(), 0) : c.self(), 2)
+                    : c.self();
+       },
        view},
       {"expand broadcast_to", expanded, view},
       {"expand_as", [](const Call& c) { return expand(c.self(), c.tensor(1).dims()); }, view},
