@@ -121,6 +121,7 @@ def work(case: Case, seconds: float, barrier: Any, turn: Any, rows: Any) -> None
         except Exception:
             print(f"{case} failed: {traceback.format_exc()}", flush=True)
             wait()
+    barrier.wait()  # A process that ends would disturb one that is being timed.
 
 
 def print_table(rows: dict[Case, dict[str, Any]]) -> None:

@@ -49,7 +49,7 @@ class Segment:
     """Takes a value for each placeholder of `graph`, and gives its outputs as tensors on `device`.
 
     Tensors must be on `device` and have their traced strides. `weights` has the places of those
-    that seldom change, and whether each is worth preparing. Throws if the importer refuses the graph.
+    that seldom change, and whether each is worth preparing. Throws if the importer refuses it.
     """
 
     def __init__(

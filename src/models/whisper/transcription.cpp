@@ -123,7 +123,7 @@ Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
       client_(scheduler) {
   transcript_.language = language_;
   if (!batched_) lanes_.emplace_back();
-  if (!options_.condition_on_previous_text && !language_.empty()) opening_.emplace();
+  if (!options_.condition_on_previous_text && !language_.empty()) opening_ = Precedent();
   // Refuses a task that the model lacks, even if the audio turns out to be silent.
   frontend.vocabulary.task_prompt(language_, *options_.task, options_.timestamps);
   frontend.vocabulary.check_task(language_, *options_.task);
