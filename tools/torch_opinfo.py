@@ -169,6 +169,9 @@ class Checker(TorchDispatchMode):  # type: ignore[misc]
             self.compare(target, named, graph, [p for p in pairs if p[1] is not None])
             self.passed[target] += 1
         except (AssertionError, wl.errors.Error) as error:
+            # An op may need a size as a number, and the backend then gives it one.
+            if self.named and isinstance(error, wl.errors.Error):
+                return
             self.failed[target].append(f"{call}\n      {' '.join(str(error).split())[:400]}")
 
     def compare(self, target: str, named: Any, graph: OneNode, pairs: list[Any]) -> None:

@@ -60,6 +60,7 @@ def layouts() -> None:
     call_each("split.sizes unsafe_split_with_sizes", x, [1, 2])
     for dtype in (torch.float32, torch.int32, torch.uint8, torch.int64):
         aten.view.dtype(x, dtype)
+    aten.moveaxis.int(x, 0, 1)
     aten._reshape_alias(x, [4, 3], [3, 1])
     aten._unsafe_index.Tensor(x, [None, index])
     aten._unsafe_index_put(x, [index], x[:2] * 2)

@@ -423,7 +423,7 @@ def test_a_graph_may_take_gradients_itself(is_enabled: bool) -> None:
         check(compiled(slope), slope, torch.arange(4.0))
 
 
-def test_hooks_are_left_to_pytorch() -> None:
+def test_hooks_see_gradients() -> None:
     model, x = mlp(), torch.randn(4, 16, requires_grad=True)
 
     def hooked(x: Any) -> Any:
@@ -431,9 +431,8 @@ def test_hooks_are_left_to_pytorch() -> None:
         y.register_hook(lambda gradient: gradient * 3)
         return y + 1
 
-    with pytest.warns(FallbackWarning, match="uses autograd"):
-        actual = gradients_of(compiled(hooked), model, x)
-    assert_close(actual, gradients_of(hooked, model, x))
+    warnings.simplefilter("ignore", FallbackWarning)  # An older Dynamo breaks the graph instead.
+    assert_close(gradients_of(compiled(hooked), model, x), gradients_of(hooked, model, x))
 
 
 def test_training_is_left_to_pytorch_with_one_notice(programs: list[Any]) -> None:

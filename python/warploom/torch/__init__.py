@@ -2,6 +2,11 @@
 
 import torch._dynamo
 
+if torch.__version__ < "2.11":
+    raise ImportError(
+        f"warploom.torch needs PyTorch 2.11 or later, and this is {torch.__version__}"
+    )
+
 from ._backend import FallbackWarning, backend
 
 __all__ = ["FallbackWarning", "backend"]

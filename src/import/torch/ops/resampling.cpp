@@ -39,10 +39,11 @@ std::vector<ResizedAxis> resized_axes(const Call& c) {
 Tensor nearest_places(const Dim& input, const ResizedAxis& axis, double shift) {
   const Dim output = axis.size.value_or(0);
   Tensor step = scalar(input, DType::f32) / scalar(output, DType::f32);
-  // The plain form ignores the scale of an axis that keeps its size or doubles.
-  const bool is_whole = shift == 0 && axis.scale && (output == input || output == 2 * input);
-  if (axis.scale && !is_whole) {
-    step = full({}, 1 / *axis.scale);
+  if (axis.scale) {
+    // The plain form ignores the scale of an axis that keeps its size or doubles.
+    const Tensor is_whole =
+        logical_or(equal(scalar(output), input), equal(scalar(output), 2 * input));
+    step = shift == 0 ? where(is_whole, step, 1 / *axis.scale) : full({}, 1 / *axis.scale);
   } else if (input.is_number() && output.is_number()) {
     step = full({}, static_cast<float>(input) / static_cast<float>(output));
   }
