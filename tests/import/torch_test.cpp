@@ -28,6 +28,7 @@ Array vector_of(const std::vector<float>& values) { return {{std::ssize(values)}
 TEST(ExportedPrograms, GiveEagersResultsAtOtherSizes) {
   const Weights expected = Checkpoint(fixture("encoder.safetensors")).weights();
   for (const DeviceInfo& device : test_devices()) {
+    if (!device.available) continue;
     for (const std::string name : {"encoder", "encoder_core"}) {
       const GraphRunner runner = runner_of(name, device.name);
       for (int step = 0; step < 3; ++step) {
@@ -69,6 +70,7 @@ TEST(ExportedPrograms, KeepTheBuffersThatTheyUpdate) {
 
 TEST(ExportedPrograms, HaveSizesBranchesAndLoopsThatDependOnData) {
   for (const DeviceInfo& device : test_devices()) {
+    if (!device.available) continue;
     const GraphRunner runner = runner_of("flow", device.name);
     NamedArrays results = runner({{"x", vector_of({1, -2, 4})}});
     EXPECT_THAT(results["output_0"].values<float>(), ElementsAre(2, 8));
