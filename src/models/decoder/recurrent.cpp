@@ -50,7 +50,7 @@ class LayerStates {
   /// that are not padding are kept for the next run.
   Tensor with_history(const Tensor& x) {
     if (!recent_) return pad(x, 1, kept_, 0);
-    const Dim &batch = x.dim(0), tokens = x.dim(1);
+    const Dim &batch = x.dim(0), &tokens = x.dim(1);
     const Tensor before = reshape(gather(recent_, rows_.slots), {batch, kept_, -1});
     Tensor all = concat({where(reshape(rows_.resume, {batch, 1, 1}), before, 0), x}, 1);
     const Tensor last =

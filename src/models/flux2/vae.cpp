@@ -167,7 +167,7 @@ Tensor Vae::to_tokens(const Tensor& latents) const {
 }
 
 Tensor Vae::from_tokens(const Tensor& tokens) const {
-  const Dim &rows = tokens.dim(1), columns = tokens.dim(2), channels = tokens.dim(3) / 4;
+  const Dim &rows = tokens.dim(1), &columns = tokens.dim(2), channels = tokens.dim(3) / 4;
   const Tensor patches =
       reshape(tokens * deviation_ + mean_, {tokens.size(0), rows, columns, channels, 2, 2});
   return reshape(transpose(patches, {0, 3, 1, 4, 2, 5}),
