@@ -12,6 +12,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/EmbedText.cmake)
 include(cmake/Onnx.cmake)
+include(cmake/XGrammar.cmake)
 
 if(WARPLOOM_FUZZ)
   add_subdirectory(src EXCLUDE_FROM_ALL)

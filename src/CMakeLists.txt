@@ -1,5 +1,6 @@
 # Each folder uses only those before it in this list.
-set(layers base ir ops transforms compile runtime backends/cpu formats import text media nn models capi)
+set(layers base ir ops transforms compile runtime backends/cpu formats import text media nn generate
+           models capi)
 list(TRANSFORM layers APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 
@@ -37,6 +38,7 @@ target_link_libraries(
           PkgConfig::xxhash
           PkgConfig::zlib
           Threads::Threads
+          xgrammar
           ${CMAKE_DL_LIBS})
 
 # For plug-ins and tests, which see the headers under src/ too.

@@ -43,6 +43,7 @@ warploom_test(text)
 warploom_test(media PkgConfig::sndfile)
 
 warploom_test(nn)
+warploom_test(generate)
 warploom_test(models)
 warploom_test(cli PkgConfig::httplib)
 add_dependencies(test_cli warploom_cli warploom_plugins classify_image)

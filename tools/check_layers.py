@@ -21,6 +21,7 @@ LAYERS = {
     "text": "chat tokenizer",
     "media": "audio image segmentation transcript",
     "nn": "flow layers nn",
+    "generate": "",
     "models": "",  # And every public header that is not listed.
     "capi": "c_api",
     "server": "",

@@ -4,7 +4,7 @@ set -euo pipefail
 
 case "${1:-}" in
   build)
-    packages=(ca-certificates ccache cmake g++ ninja-build pkg-config
+    packages=(ca-certificates ccache cmake g++ ninja-build pkg-config python3-pip
       libcli11-dev libcurl4-openssl-dev libfmt-dev libhwy-dev libkissfft-dev libpcre2-dev
       libmpg123-dev libsndfile1-dev libsoxr-dev nlohmann-json3-dev zlib1g-dev libutf8proc-dev libxxhash-dev
       libeigen3-dev libmd-dev libminizip-dev

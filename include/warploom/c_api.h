@@ -215,12 +215,14 @@ typedef struct warploom_generation {
 
 typedef struct warploom_decoder warploom_decoder;
 
-/// Further keys: context, batch, reproducible.
+/// Further keys: context, batch, reproducible, draft (a model, "ngram" or "none"), cache_memory (in
+/// bytes), quantize_cache.
 warploom_status warploom_decoder_open(const char* model, const warploom_device* device,
                                       const warploom_options* options, warploom_decoder** decoder);
 
-/// Keys: max_tokens, min_tokens, temperature, top_k, top_p, min_p, repetition_penalty, seed (a
-/// fresh one if it is absent or -1), stop..., stop_token_ids...
+/// Keys: max_tokens, min_tokens, temperature, top_k, top_p, min_p, repetition_penalty,
+/// presence_penalty, frequency_penalty, seed (a fresh one if it is absent or -1), stop...,
+/// stop_token_ids..., and one of json_schema, regex and grammar.
 warploom_status warploom_decoder_complete(const warploom_decoder* decoder, const char* text,
                                           const warploom_options* options,
                                           warploom_generation** generation);

@@ -15,22 +15,23 @@ namespace warploom {
 struct DecoderOptions {
   Precision precision = Precision::automatic;
 
-  /// How many tokens the cache holds. 0 gives 4096, and more to a call that needs it, as far as the
-  /// model's own limit.
+  /// The most tokens that a prompt and its reply may have. 0 is the model's own limit.
   std::int64_t context = 0;
   Reporter reporter;
 
-  /// The most calls that run at once; others wait. Their caches are allocated together: at the
-  /// first call or, with 0, which stands for 32, when two calls first overlap.
+  /// The most calls that run at once; others wait. 0 is 32 on the CPU, and 256 on a GPU.
   int batch = 0;
 
   /// Makes a result independent, to the bit, of other calls: none share a step or reuse a cache.
   bool reproducible = false;
+
+  TokenLoopOptions token_loop;
 };
 
-/// Text generation. Graphs are compiled on first use and kept. So is the cache of the last call,
-/// and the next runs only on the tokens that differ: a chat passes all its messages in every turn.
-/// Copies are cheap, and may be used from several threads, whose calls then share batched steps.
+/// Text generation. Graphs are compiled on first use and kept. So are the caches of recent
+/// calls, and the next runs only on the tokens that differ: a chat passes all its messages in every
+/// turn. Copies are cheap, and may be used from several threads, whose calls then share batched
+/// steps.
 class Decoder {
  public:
   static constexpr std::string_view default_model = "HuggingFaceTB/SmolLM2-135M-Instruct";

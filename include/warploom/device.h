@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -86,10 +87,23 @@ class Buffer {
   void write(const Array& contents);
   Array read() const;
 
+  /// These copy only as many leading elements as the span has. They do not wait for queued runs.
+  template <typename T>
+  void write_first(std::span<const T> values) {
+    write_bytes(dtype_of<T>(), std::as_bytes(values));
+  }
+  template <typename T>
+  void read_first(std::span<T> values) const {
+    read_bytes(dtype_of<T>(), std::as_writable_bytes(values));
+  }
+
  private:
   friend class Context;
   friend struct runtime::ContextState;
 
+  void write_bytes(DType dtype, std::span<const std::byte> bytes);
+  void read_bytes(DType dtype, std::span<std::byte> bytes) const;
+  void require_room(DType dtype, std::size_t bytes) const;
   runtime::Memory& memory() const;
 
   TensorType type_;

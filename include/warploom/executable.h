@@ -93,6 +93,7 @@ class Event {
   void wait() const;
 
  private:
+  friend class Context;
   friend struct runtime::ContextState;
 
   std::shared_ptr<const runtime::ExecutableState> executable_;
@@ -130,6 +131,9 @@ class Context {
   Event submit();
   /// The same on a CUDA stream of the caller's, in order with the other work there.
   Event submit(void* stream);
+  /// The same, once a run of another context on this device has ended. It may use that one's
+  /// results.
+  Event submit(const Event& after);
 
   Array read(std::string_view name);
   template <typename T>

@@ -186,6 +186,18 @@ struct AttentionOptions {
   /// Integers [batch] or [batch, keys]: where along the first axis of the keys and values each row,
   /// or each of its keys, is found. Rows can so share a cache, and beams reorder without copies.
   Tensor slots;
+
+  /// In place of `slots`, for a paged cache, whose keys and values are [pages, kv_heads, page size,
+  /// features]. Integers [batch, n]: the pages that hold each row's keys, in order. An entry is
+  /// ignored if none of the row's queries sees a key of it.
+  Tensor pages;
+
+  /// For a ragged batch, whose queries are [1, heads, tokens, d]. Integers [batch + 1], rising from
+  /// 0 to `tokens`: where each row's queries start. It needs `pages`.
+  Tensor query_starts;
+
+  /// For keys and values of type i8: what each token's are multiplied by. Their last axis is 1.
+  Tensor key_scales, value_scales;
 };
 
 /// queries [batch, heads, q, d], keys [slots, kv_heads, k, d] and values [slots, kv_heads, k, e]

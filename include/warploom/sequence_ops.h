@@ -74,6 +74,10 @@ struct ScanOptions {
   /// These two are only for a state. Integers [batch]: each row's slot, no two the same; without
   /// them, row i has slot i. Booleans [batch]: false starts a row at zero, whatever its slot held.
   Tensor slots, resume;
+
+  /// For a ragged batch on a state, whose operands have one row that holds the tokens of all.
+  /// Integers [batch]: where each row's `lengths` tokens start. Every token must belong to one row.
+  Tensor starts;
 };
 
 struct ScanResult {

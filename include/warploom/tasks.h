@@ -37,6 +37,16 @@ struct Lora {
   double weight = 1;
 };
 
+/// How a language model keeps its keys and values, and guesses ahead. See docs/generation.md.
+struct TokenLoopOptions {
+  /// The most bytes that the cache may grow to; 0 leaves it to the free memory.
+  std::size_t cache_memory = 0;
+  bool quantize_cache = false;  ///< Stores keys and values in 8 bits.
+
+  bool speculate = true;  ///< Checks guessed tokens in one step, where that is likely to save time.
+  std::optional<Checkpoint> draft;  ///< A small model that makes the guesses; else n-grams do.
+};
+
 /// How to open a model. Each kind follows those that apply to it, as its own header describes.
 struct ModelOptions {
   Precision precision = Precision::automatic;
@@ -54,6 +64,8 @@ struct ModelOptions {
   std::size_t memory_limit = 0;
   bool keep_loaded = true;
   bool variant_per_call = false;
+
+  TokenLoopOptions token_loop;
 };
 
 }  // namespace warploom

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -36,13 +37,35 @@ struct GenerateOptions {
   /// thread; an exception from one, or time spent in one, affects that call alone.
   std::function<void(std::string_view)> on_text;
 
-  /// Asked before each run of the model, and while waiting; true ends the call with what it has.
+  /// Asked before each token, and while waiting; true ends the call with what it has.
   std::function<bool()> cancelled;
 
   std::optional<double>
       min_p;  ///< Keeps the tokens that are at least this times as likely as the first.
   std::optional<std::int64_t> min_tokens;  ///< Before an end token may come.
   std::vector<TokenId> stop_token_ids;     ///< End tokens, besides the model's.
+
+  /// Taken from a token's logit once if the reply has it, and for each time that it has it.
+  double presence_penalty = 0, frequency_penalty = 0;
+  std::map<TokenId, double> logit_bias;  ///< Added to those tokens' logits.
+
+  /// Asks for Generation::logprobs, with this many alternatives to each token: 0 to 20.
+  std::optional<int> logprobs;
+
+  /// At most one of these, which the whole reply then matches, unless it is cut short. A grammar is
+  /// in GBNF, and starts at its rule "root".
+  std::optional<std::string> json_schema, regex, grammar;
+};
+
+struct Logprob {
+  TokenId token = 0;
+  float logprob = 0;
+};
+
+/// The model's own log-probabilities at one place, before any rule or setting of sampling.
+struct TokenLogprobs {
+  float logprob = 0;         ///< Of the token that was chosen.
+  std::vector<Logprob> top;  ///< The likeliest first.
 };
 
 enum class FinishReason { end_token, stop_string, max_tokens, context_full, cancelled };
@@ -56,6 +79,8 @@ struct Generation {
   std::size_t reused_tokens = 0;  ///< Of the prompt; they were in the cache already.
   FinishReason finish = FinishReason::max_tokens;
   std::uint64_t seed = 0;  ///< The one that was used; given as the option, it repeats the draws.
+  std::vector<TokenLogprobs> logprobs;  ///< For each of `tokens`, if they were asked for.
+  std::size_t drafted_tokens = 0, accepted_tokens = 0;  ///< The guesses, and those that were right.
 };
 
 /// May be used from several threads.

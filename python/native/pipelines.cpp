@@ -1,5 +1,6 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/tuple.h>
 
@@ -124,19 +125,6 @@ void bind_speech(nb::module_& module) {
 
 // ---- Text ----
 
-GenerateOptions sampling(std::optional<std::int64_t> max_tokens, std::optional<double> temperature,
-                         std::optional<std::int64_t> top_k, std::optional<double> top_p,
-                         std::optional<double> repetition_penalty, std::uint64_t seed,
-                         std::vector<std::string> stop,
-                         std::function<void(std::string_view)> on_text,
-                         std::function<bool()> cancelled, std::optional<double> min_p,
-                         std::optional<std::int64_t> min_tokens,
-                         std::vector<TokenId> stop_token_ids) {
-  return {max_tokens,           temperature, top_k,           top_p,
-          repetition_penalty,   seed,        std::move(stop), std::move(on_text),
-          std::move(cancelled), min_p,       min_tokens,      std::move(stop_token_ids)};
-}
-
 Generation chat(const TextGenerator& model,
                 const std::vector<std::tuple<std::string, std::string>>& turns,
                 std::optional<bool> thinking, const GenerateOptions& options) {
@@ -149,13 +137,45 @@ Generation chat(const TextGenerator& model,
 }
 
 void bind_text(nb::module_& module) {
-  nb::class_<GenerateOptions>(module, "Sampling")
-      .def_static("of", sampling, "max_tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a,
-                  "repetition_penalty"_a, "seed"_a, "stop"_a, "on_text"_a, "cancelled"_a, "min_p"_a,
-                  "min_tokens"_a, "stop_token_ids"_a);
+  using Options = GenerateOptions;
+  nb::class_<Options>(module, "Sampling")
+      .def(nb::init<>())
+      .def_rw("max_tokens", &Options::max_tokens)
+      .def_rw("min_tokens", &Options::min_tokens)
+      .def_rw("temperature", &Options::temperature)
+      .def_rw("top_k", &Options::top_k)
+      .def_rw("top_p", &Options::top_p)
+      .def_rw("min_p", &Options::min_p)
+      .def_rw("repetition_penalty", &Options::repetition_penalty)
+      .def_rw("presence_penalty", &Options::presence_penalty)
+      .def_rw("frequency_penalty", &Options::frequency_penalty)
+      .def_rw("logit_bias", &Options::logit_bias)
+      .def_rw("logprobs", &Options::logprobs)
+      .def_rw("seed", &Options::seed)
+      .def_rw("stop", &Options::stop)
+      .def_rw("stop_token_ids", &Options::stop_token_ids)
+      .def_rw("json_schema", &Options::json_schema)
+      .def_rw("regex", &Options::regex)
+      .def_rw("grammar", &Options::grammar)
+      .def_rw("on_text", &Options::on_text)
+      .def_rw("cancelled", &Options::cancelled);
+  picklable(nb::class_<Logprob>(module, "Logprob"), &Logprob::token, &Logprob::logprob)
+      .def("__repr__", repr_of({"token", "logprob"}))
+      .def_ro("token", &Logprob::token)
+      .def_ro("logprob", &Logprob::logprob);
+  picklable(nb::class_<TokenLogprobs>(module, "TokenLogprobs"), &TokenLogprobs::logprob,
+            &TokenLogprobs::top)
+      .def("__repr__", repr_of({"logprob", "top"}))
+      .def_ro("logprob", &TokenLogprobs::logprob)
+      .def_ro("top", &TokenLogprobs::top, "The likeliest first.");
   picklable(nb::class_<Generation>(module, "Generation"), &Generation::text,
             &Generation::prompt_tokens, &Generation::tokens, &Generation::reused_tokens,
-            &Generation::finish, &Generation::seed)
+            &Generation::finish, &Generation::seed, &Generation::logprobs,
+            &Generation::drafted_tokens, &Generation::accepted_tokens)
+      .def_ro("reused_tokens", &Generation::reused_tokens, "Of the prompt; the cache had them.")
+      .def_ro("logprobs", &Generation::logprobs, "For each token, if they were asked for.")
+      .def_ro("drafted_tokens", &Generation::drafted_tokens)
+      .def_ro("accepted_tokens", &Generation::accepted_tokens)
       .def("__repr__", repr_of({"text", "finish_reason"}))
       .def_ro("text", &Generation::text)
       .def_ro("prompt_tokens", &Generation::prompt_tokens)
@@ -166,10 +186,13 @@ void bind_text(nb::module_& module) {
       .def_static(
           "open",
           [](const Checkpoint& files, const Device& device, std::string_view precision,
-             std::int64_t context, int batch, bool reproducible, const Reporter& reporter) {
-            return open_text_generator(
-                files, device,
-                {parse_precision(precision), reporter, batch, context, reproducible});
+             std::int64_t context, int batch, bool reproducible, std::size_t cache_memory,
+             bool quantize_cache, bool speculate, std::optional<Checkpoint> draft,
+             const Reporter& reporter) {
+            ModelOptions options{parse_precision(precision), reporter, batch, context,
+                                 reproducible};
+            options.token_loop = {cache_memory, quantize_cache, speculate, std::move(draft)};
+            return open_text_generator(files, device, options);
           },
           WithoutGil())
       .def("complete", &TextGenerator::complete, WithoutGil())

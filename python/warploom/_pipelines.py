@@ -6,6 +6,7 @@ A model's `on_progress` hears of its downloads. Settings left as None are the mo
 
 import math
 import os
+import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
@@ -177,44 +178,40 @@ class Sampling(TypedDict, total=False):
     stop: str | Sequence[str] | None
     stop_token_ids: Sequence[int] | None
     on_text: Callable[[str], object] | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    logit_bias: Mapping[int, float] | None
+    logprobs: int | None
+    json_schema: str | Mapping[str, Any] | None
+    regex: str | None
+    grammar: str | None
 
 
-def _sampling(
-    *,
-    max_tokens: int | None = None,
-    temperature: float | None = None,
-    top_k: int | None = None,
-    top_p: float | None = None,
-    min_p: float | None = None,
-    min_tokens: int | None = None,
-    repetition_penalty: float | None = None,
-    seed: int | None = None,
-    stop: str | Sequence[str] | None = None,
-    stop_token_ids: Sequence[int] | None = None,
-    on_text: Callable[[str], object] | None = None,
-) -> _native.Sampling:
-    def deliver(text: str) -> None:
-        if on_text is not None:
-            on_text(text)
-
+def _sampling(given: Sampling) -> _native.Sampling:
     def let_ctrl_c_in() -> bool:
         return False
 
-    stop = [stop] if isinstance(stop, str) else stop or []
-    return _native.Sampling.of(
-        max_tokens,
-        temperature,
-        top_k,
-        top_p,
-        repetition_penalty,
-        _seed(seed),
-        stop,
-        deliver,
-        let_ctrl_c_in,
-        min_p,
-        min_tokens,
-        stop_token_ids or [],
-    )
+    options = _native.Sampling()
+    options.seed = _seed(None)
+    options.cancelled = let_ctrl_c_in
+    for name, value in given.items():
+        if name not in Sampling.__annotations__:
+            raise TypeError(f"got an unexpected keyword argument '{name}'")
+        match name, value:
+            case _, None:
+                pass
+            case "seed", -1:
+                pass
+            case "stop", str(stop):
+                options.stop = [stop]
+            case "json_schema", Mapping() as schema:
+                options.json_schema = json.dumps(schema)
+            case _:
+                try:
+                    setattr(options, name, value)
+                except TypeError:
+                    raise TypeError(f"{value!r} cannot be the value of '{name}'") from None
+    return options
 
 
 def _text_of(part: object) -> str:
@@ -240,9 +237,10 @@ def _turn(message: Mapping[str, Any]) -> tuple[str, str]:
 
 
 class TextGenerator:
-    """A language model. It keeps the last call's cache, so a chat passes all its turns.
+    """A language model. It keeps the caches of recent calls, so a chat passes all its turns.
 
-    The calls of several threads share batched steps, unless it is `reproducible`.
+    The calls of several threads share batched steps, unless it is `reproducible`. `draft` is what
+    guesses the next tokens: a small model, "ngram" or "none". `cache_memory` is in bytes.
     """
 
     def __init__(
@@ -255,12 +253,26 @@ class TextGenerator:
         context: int = 0,
         batch: int = 0,
         reproducible: bool = False,
+        draft: PathName = "ngram",
+        cache_memory: int = 0,
+        quantize_cache: bool = False,
         on_progress: OnProgress | None = None,
     ) -> None:
         self._progress = KeptProgress(on_progress)
         files = open_checkpoint(model, quantize, self._progress.weakly())
+        has_draft = draft not in ("ngram", "none")
         self._native = _native.TextGenerator.open(
-            files, open_device(device), precision, context, batch, reproducible, reporter()
+            files,
+            open_device(device),
+            precision,
+            context,
+            batch,
+            reproducible,
+            cache_memory,
+            quantize_cache,
+            draft != "none",
+            open_checkpoint(draft, quantize, self._progress.weakly()) if has_draft else None,
+            reporter(),
         )
 
     def chat(
@@ -274,11 +286,11 @@ class TextGenerator:
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
         turns = [_turn(message) for message in messages]
-        return self._native.chat(turns, thinking, _sampling(**sampling))
+        return self._native.chat(turns, thinking, _sampling(sampling))
 
     def complete(self, text: str, **sampling: Unpack[Sampling]) -> Generation:
         """Continues a text, without the chat template."""
-        return self._native.complete(text, _sampling(**sampling))
+        return self._native.complete(text, _sampling(sampling))
 
 
 class ImageGenerator:

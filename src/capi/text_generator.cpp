@@ -12,8 +12,21 @@ struct warploom_decoder {
 namespace {
 
 std::vector<std::string_view> sampling_keys() {
-  return {"max_tokens",         "temperature", "top_k", "top_p",          "min_p",
-          "repetition_penalty", "seed",        "stop",  "stop_token_ids", "min_tokens"};
+  return {"max_tokens",
+          "temperature",
+          "top_k",
+          "top_p",
+          "min_p",
+          "repetition_penalty",
+          "seed",
+          "stop",
+          "stop_token_ids",
+          "min_tokens",
+          "presence_penalty",
+          "frequency_penalty",
+          "json_schema",
+          "regex",
+          "grammar"};
 }
 
 GenerateOptions read_options(const Call& call) {
@@ -32,6 +45,11 @@ GenerateOptions read_options(const Call& call) {
   call.read_seed(options.seed);
   call.read("stop_token_ids", options.stop_token_ids);
   call.read("stop", options.stop);
+  call.read("presence_penalty", options.presence_penalty);
+  call.read("frequency_penalty", options.frequency_penalty);
+  call.read("json_schema", options.json_schema);
+  call.read("regex", options.regex);
+  call.read("grammar", options.grammar);
   return options;
 }
 
@@ -49,11 +67,18 @@ warploom_generation* export_generation(Generation made) {
 warploom_status warploom_decoder_open(const char* model, const warploom_device* device,
                                       const warploom_options* options, warploom_decoder** decoder) {
   return produce(decoder, [&] {
-    const Call call(options, {"precision", "quantize", "context", "batch", "reproducible"});
+    const Call call(options, {"precision", "quantize", "context", "batch", "reproducible", "draft",
+                              "cache_memory", "quantize_cache"});
     ModelOptions settings{.precision = call.precision(), .reporter = call.reporter()};
     call.read("context", settings.context);
     call.read("batch", settings.batch);
     call.read("reproducible", settings.reproducible);
+    call.read("cache_memory", settings.token_loop.cache_memory);
+    call.read("quantize_cache", settings.token_loop.quantize_cache);
+    const auto draft = call.get<std::string>("draft", "ngram");
+    settings.token_loop.speculate = draft != "none";
+    if (draft != "none" && draft != "ngram")
+      settings.token_loop.draft = call.checkpoint(draft.c_str(), {});
     return Arena().release<warploom_decoder>(
         open_text_generator(call.checkpoint(model, default_model(Task::generate)),
                             required(device, "device").device, settings));

@@ -28,6 +28,12 @@ double time_call(const Workload& workload) {
   return milliseconds_since(start);
 }
 
+std::optional<Percentiles> percentiles_of(std::vector<double> times) {
+  if (times.empty()) return std::nullopt;
+  std::ranges::sort(times);
+  return Percentiles{times[times.size() / 2], times[times.size() * 99 / 100]};
+}
+
 StageTimes time_stage(const Workload& workload, const BenchArguments& arguments) {
   StageTimes stage{.name = workload.name, .first = time_call(workload)};
   std::vector<double> times(static_cast<std::size_t>(arguments.runs) * workload.calls_per_round);
@@ -39,6 +45,11 @@ StageTimes time_stage(const Workload& workload, const BenchArguments& arguments)
   stage.tokens = workload.tokens;
   stage.audio_seconds = workload.audio_seconds;
   if (workload.weight_bytes) stage.weight_bytes = workload.weight_bytes();
+  if (workload.latencies) {
+    const Latencies waits = workload.latencies();
+    stage.to_first_token = percentiles_of(waits.to_first_token);
+    stage.between_tokens = percentiles_of(waits.between_tokens);
+  }
 
   if (arguments.kernels && workload.profile) {
     // The kernels are timed halfway through a round, where their cost is typical.
@@ -70,6 +81,8 @@ void refuse_other_flags(const BenchArguments& given, const std::vector<std::stri
   check("--prompt-tokens", &BenchArguments::prompt_tokens);
   check("--new-tokens", &BenchArguments::new_tokens);
   check("--cached-tokens", &BenchArguments::cached_tokens);
+  check("--reuse", &BenchArguments::reuse);
+  check("--quantize-cache", &BenchArguments::quantize_cache);
 }
 
 struct Subject {
@@ -105,7 +118,7 @@ Subject load_subject(const CommonArguments& common, const BenchArguments& argume
   const registry::WorkloadSizes sizes{
       arguments.batch,      arguments.beam_size,     arguments.prompt_tokens,
       arguments.new_tokens, arguments.cached_tokens, image.width,
-      image.height};
+      image.height,         arguments.reuse,         arguments.quantize_cache};
   return {registry::options_for(model, "decode", precision),
           kind.workloads(model, device, precision, sizes), load};
 }
@@ -162,6 +175,9 @@ void declare(Flags& flags, CommonArguments& common, BenchArguments& arguments) {
   flags.add("--cached-tokens", arguments.cached_tokens, "Tokens that come before those")
       .range(0, most_tokens)
       .shows_default();
+  flags.add_switch("--reuse", arguments.reuse, true, "Also times a cached prompt, and speculation");
+  flags.add_switch("--quantize-cache", arguments.quantize_cache, true,
+                   "Keeps keys and values in 8 bits");
 }
 
 }  // namespace

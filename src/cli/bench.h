@@ -12,6 +12,7 @@ struct BenchArguments {
   std::int64_t prompt_tokens = 128;
   std::int64_t new_tokens = 32;
   std::int64_t cached_tokens = 0;
+  bool reuse = false, quantize_cache = false;
   std::string size = "1024x1024";
   int runs = 5;
   bool kernels = true;

@@ -81,6 +81,11 @@ std::string format_rates(const StageTimes& stage) {
     text += fmt::format(", {:.1f} MB of weights at {:.1f} GB/s", stage.weight_bytes / 1e6,
                         weight_gbps(stage));
   }
+  if (stage.to_first_token && stage.between_tokens) {
+    text += fmt::format("; ms to the first {:.1f} (p99 {:.1f}), between {:.2f} (p99 {:.2f})",
+                        stage.to_first_token->median, stage.to_first_token->p99,
+                        stage.between_tokens->median, stage.between_tokens->p99);
+  }
   return text + "\n";
 }
 
@@ -147,6 +152,10 @@ std::string format_json(const BenchReport& report) {
     if (stage.audio_seconds > 0) {
       stages[stage.name].update(Json{{"audio_seconds", stage.audio_seconds},
                                      {"times_real_time", times_real_time(stage)}});
+    }
+    for (const auto& [name, waits] : {std::pair("first_token_ms", stage.to_first_token),
+                                      {"between_tokens_ms", stage.between_tokens}}) {
+      if (waits) stages[stage.name][name] = {{"median", waits->median}, {"p99", waits->p99}};
     }
     if (stage.weight_bytes > 0) {
       stages[stage.name].update(

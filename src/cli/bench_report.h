@@ -1,11 +1,16 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "warploom/executable.h"
 
 namespace warploom::cli {
+
+struct Percentiles {
+  double median = 0, p99 = 0;
+};
 
 /// All times are milliseconds.
 struct StageTimes {
@@ -17,6 +22,7 @@ struct StageTimes {
   std::int64_t tokens = 0;  ///< Of one call, as are the bytes; 0 if the stage has no such rate.
   double weight_bytes = 0;
   double audio_seconds = 0;
+  std::optional<Percentiles> to_first_token, between_tokens;
   std::vector<KernelProfile> kernels;  ///< In the order of execution.
 };
 

@@ -5,12 +5,14 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/files.h"
 #include "base/parse.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/json_text.h"
 #include "cli/line_editor.h"
 #include "cli/piped_text.h"
+#include "cli/token_loop_flags.h"
 #include "warploom/text_generator.h"
 
 namespace warploom::cli {
@@ -22,6 +24,8 @@ struct GenerateArguments {
   bool raw = false;
   bool thinking = true;
   std::int64_t context = 0;
+  TokenLoopArguments token_loop;
+  std::string json_schema_file, grammar_file;
   std::string format = "text";
   std::string seed = "-1";
   std::vector<std::string> stop_token_ids;
@@ -56,6 +60,9 @@ class Speaker {
     for (const std::string& id : arguments.stop_token_ids) {
       options_.stop_token_ids.push_back(*parse_whole<TokenId>(id));
     }
+    if (!arguments.json_schema_file.empty())
+      options_.json_schema = read_text_file(arguments.json_schema_file);
+    if (!arguments.grammar_file.empty()) options_.grammar = read_text_file(arguments.grammar_file);
     options_.cancelled = [] { return Interrupt::pressed().load(); };
     if (arguments.format == "text") {
       options_.on_text = [&console](std::string_view text) { console.result(text); };
@@ -88,17 +95,25 @@ class Speaker {
 
  private:
   void finish(const Generation& result) {
-    const Json reply{{"text", result.text},
-                     {"prompt_tokens", result.prompt_tokens},
-                     {"tokens", result.tokens},
-                     {"reused_tokens", result.reused_tokens},
-                     {"finish_reason", to_string(result.finish)},
-                     {"seed", result.seed}};
+    Json reply{{"text", result.text},
+               {"prompt_tokens", result.prompt_tokens},
+               {"tokens", result.tokens},
+               {"reused_tokens", result.reused_tokens},
+               {"finish_reason", to_string(result.finish)},
+               {"seed", result.seed},
+               {"drafted_tokens", result.drafted_tokens},
+               {"accepted_tokens", result.accepted_tokens}};
+    for (const auto& [logprob, likeliest] : result.logprobs) {
+      Json top = Json::array();
+      for (const Logprob& each : likeliest)
+        top.push_back({{"token", each.token}, {"logprob", each.logprob}});
+      reply["logprobs"].push_back({{"logprob", logprob}, {"top", top}});
+    }
     console_.result(options_.on_text ? "\n" : json_text(reply));
     if (result.finish == FinishReason::context_full) {
       console_.warn(
-          fmt::format("the reply was cut short, since the context is full at {} tokens; --context "
-                      "sets its size",
+          fmt::format("the reply was cut short, since the context is full at {} tokens; the model, "
+                      "--context and the cache's memory limit it",
                       result.prompt_tokens.size() + result.tokens.size()));
     } else if (result.finish == FinishReason::max_tokens && !options_.max_tokens) {
       console_.warn(fmt::format(
@@ -153,10 +168,12 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
   if (!prompt && isatty(STDIN_FILENO) != 0) editor.emplace();
   const Device device = open_device(common, console);
   const std::string& model = common.model;
-  const auto generator = open_text_generator(open_checkpoint(model, common, console), device,
-                                             {.precision = parse_precision(common.precision),
-                                              .reporter = console.reporter(),
-                                              .context = arguments.context});
+  const auto generator = open_text_generator(
+      open_checkpoint(model, common, console), device,
+      {.precision = parse_precision(common.precision),
+       .reporter = console.reporter(),
+       .context = arguments.context,
+       .token_loop = token_loop_options(arguments.token_loop, common, console)});
   const bool raw = arguments.raw || !generator->has_chat_template();
   if (raw && !arguments.raw) {
     if (!prompt || arguments.system) {
@@ -202,9 +219,26 @@ void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments
   flags.add("--stop-token-id", arguments.stop_token_ids, "Ends a reply at this token; repeatable")
       .takes("ID")
       .check(problem_of_token);
-  flags.add("--context", arguments.context, "Tokens in the cache; by default, 4096 or more")
+  flags
+      .add("--context", arguments.context,
+           "The most tokens in a chat; by default, the model's limit")
       .range(2, most_tokens);
   flags.add("--format", arguments.format, "The form of a reply").one_of({"text", "json"});
+  flags.add("--logprobs", options.logprobs, "Adds each token's to the JSON, with N alternatives")
+      .range(0, 20);
+
+  flags.group("Constrained output");
+  const Flag schema =
+      flags.add("--json-schema", arguments.json_schema_file, "The reply is JSON that fits it")
+          .takes("FILE");
+  const Flag regex =
+      flags.add("--regex", options.regex, "The whole reply matches it").excludes(schema);
+  flags.add("--grammar", arguments.grammar_file, "The same, for a grammar in GBNF")
+      .takes("FILE")
+      .excludes(schema)
+      .excludes(regex);
+
+  add_token_loop_flags(flags, arguments.token_loop);
 
   flags.group("Sampling (by default, as the model's files say)");
   flags.add("--temperature", options.temperature, "0 is greedy search").range(0.0, 100.0);
@@ -215,6 +249,14 @@ void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments
   flags.add("--min-p", options.min_p, "Keeps the tokens at least P times as likely as the first")
       .range(0.0, 1.0);
   flags.add("--repetition-penalty", options.repetition_penalty, "1 is none").range(0.01, 100.0);
+  flags
+      .add("--presence-penalty", options.presence_penalty,
+           "Taken from the logit of a token that the reply has")
+      .range(-2.0, 2.0);
+  flags
+      .add("--frequency-penalty", options.frequency_penalty,
+           "The same, for each time that it has it")
+      .range(-2.0, 2.0);
   flags.remove("--seed");
   flags.add("--seed", arguments.seed, "Repeats a reply; by default, or with -1, a fresh one")
       .takes("INT")

@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/finite.h"
 #include "cli/graph_file.h"
 #include "cli/graph_request.h"
 #include "cli/outputs.h"
-#include "models/common/logit_math.h"
 #include "warploom/debug.h"
 #include "warploom/graph_model.h"
 #include "warploom/npy.h"

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "cli/token_loop_flags.h"
 #include "cli/transcribe.h"
 #include "runtime/plugins.h"
 #include "server/server.h"
@@ -19,6 +20,7 @@ struct ServeArguments {
   int batch = 0;
   std::int64_t context = 0;
   bool reproducible = false;
+  TokenLoopArguments token_loop;
   std::string vad = "auto";
   std::string text_encoder, vae;
 };
@@ -50,17 +52,16 @@ std::vector<NamedModel> name_models(const std::vector<std::string>& texts) {
   return models;
 }
 
-ModelOptions options_for(Task task, const Device& device, const CommonArguments& common,
-                         const ServeArguments& arguments, Console& console) {
+ModelOptions options_for(Task task, const CommonArguments& common, const ServeArguments& arguments,
+                         Console& console) {
   ModelOptions options{.precision = parse_precision(common.precision),
                        .reporter = console.reporter(),
                        .batch = arguments.batch,
                        .context = arguments.context,
                        .reproducible = arguments.reproducible,
                        .variant_per_call = true};
-  // On a CPU, more rows would gain little and each takes the memory of a whole context.
-  if (task == Task::generate && options.batch == 0)
-    options.batch = device.info().name == "cpu" ? 8 : 32;
+  if (task == Task::generate)
+    options.token_loop = token_loop_options(arguments.token_loop, common, console);
   if (task != Task::imagine) return options;
   if (!arguments.text_encoder.empty())
     options.text_encoder = open_checkpoint(arguments.text_encoder, common, console);
@@ -76,7 +77,7 @@ server::Model open_model(const NamedModel& named, const Device& device,
   if (tasks.empty()) reject("{} has no task that could be served", named.source);
   server::Model model{named.name};
   for (const Task task : tasks) {
-    const ModelOptions options = options_for(task, device, common, arguments, console);
+    const ModelOptions options = options_for(task, common, arguments, console);
     switch (task) {
       case Task::transcribe:
         model.transcriber = open_transcriber(checkpoint, device, options);
@@ -137,7 +138,9 @@ void declare(Flags& flags, CommonArguments& /*common*/, ServeArguments& argument
       .shows_default();
   flags.add("--batch", arguments.batch, "Chats, or windows of audio, that run at once")
       .range(1, 1024);
-  flags.add("--context", arguments.context, "Tokens for each chat; by default, 4096 or more")
+  flags
+      .add("--context", arguments.context,
+           "The most tokens in a chat; by default, the model's limit")
       .range(2, most_tokens);
   flags.add_switch("--reproducible", arguments.reproducible, true,
                    "No chat shares a step or a cache");
@@ -145,6 +148,7 @@ void declare(Flags& flags, CommonArguments& /*common*/, ServeArguments& argument
       .takes("MODEL");
   flags.add("--vae", arguments.vae, "For images: that part, or a pipeline").takes("MODEL");
   add_detector_flag(flags, arguments.vad);
+  add_token_loop_flags(flags, arguments.token_loop);
 }
 
 }  // namespace

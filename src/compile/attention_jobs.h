@@ -14,13 +14,17 @@ inline std::int64_t pair_count(const AttentionKernel& attention) {
   return attention.queries.size(1) / attention.keys.size(1) * attention.queries.size(2);
 }
 
+/// In a ragged batch, some are idle: row r has the tiles from its first pair / tile + r on.
 inline std::int64_t job_count(const AttentionKernel& attention, std::int64_t tile) {
+  if (attention.query_starts) {
+    return attention.keys.size(1) * (pair_count(attention) / tile + attention.pages->size(0));
+  }
   return attention.queries.size(0) * attention.keys.size(1) * ceil_div(pair_count(attention), tile);
 }
 
 inline bool sizes_vary(const AttentionKernel& attention) {
-  return attention.queries.dim(0).varies() || attention.queries.dim(2).varies() ||
-         attention.keys.dim(2).varies();
+  return attention.row_count().varies() || attention.queries.dim(2).varies() ||
+         attention.key_count().varies();
 }
 
 /// A count that is written into a kernel: at least 1, and a power of four where sizes vary, so that

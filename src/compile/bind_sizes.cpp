@@ -47,7 +47,8 @@ class Binder {
 
   void operator()(AttentionKernel& attention) const {
     each(attention.queries, attention.keys, attention.values, attention.result, attention.bias,
-         attention.key_lengths, attention.slots);
+         attention.key_lengths, attention.slots, attention.pages, attention.query_starts,
+         attention.key_scales, attention.value_scales);
   }
 
   void operator()(RoutineKernel& routine) const {

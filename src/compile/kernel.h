@@ -127,7 +127,8 @@ struct MatmulKernel {
 };
 
 /// warploom::attention. Every axis is simple, and the features of the queries, keys, values and
-/// result are contiguous. Each of those four has a float type of its own.
+/// result are contiguous. Each of those four has a float type of its own; keys and values with
+/// scales are i8.
 struct AttentionKernel {
   View queries;  ///< [batch, heads, q, d]
   View keys;     ///< [slots, kv_heads, k, d]
@@ -141,9 +142,27 @@ struct AttentionKernel {
   /// ignored; for any other outside [0, slots), the run must fail.
   std::optional<View> slots;
 
+  /// i32 [batch, n]. Key j of a row is then key j % k of the slot that entry j / k names. Entries
+  /// with no key that the row sees are ignored, and any other is checked as those of `slots` are.
+  std::optional<View> pages;
+
+  /// i32 [batch + 1]. The queries and the result then have one row, which these divide. Unless they
+  /// rise from 0 to q, the run must fail.
+  std::optional<View> query_starts;
+
+  std::optional<View> key_scales, value_scales;  ///< f32 [slots, kv_heads, k, 1]
+
   float scale = 1;
-  Mask mask = Mask::none;  ///< Query i is at position length - q + i.
+  Mask mask = Mask::none;  ///< Of a row's q queries, query i is at position length - q + i.
   std::int64_t window = 0;
+
+  const Dim& row_count() const { return pages ? pages->dim(0) : queries.dim(0); }
+  /// The most that a row may have.
+  Dim key_count() const { return pages ? pages->dim(1) * keys.dim(2) : keys.dim(2); }
+  /// For estimates of work: no more than the whole cache holds.
+  std::int64_t likely_key_limit() const {
+    return std::min<std::int64_t>(key_count(), keys.size(0) * keys.size(2));
+  }
 };
 
 /// A primitive with a loop of its own (see ir/routine.h): a recurrence, an FFT or a custom op.

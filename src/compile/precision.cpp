@@ -69,7 +69,8 @@ class PrecisionRule {
       for (Tensor& input : std::span(inputs).first(3)) {
         // Converting a whole cache at every step would cost more than the attention itself.
         const Tensor stored = as_stored(input);
-        input = is_state_version(base_of(stored)) ? stored : operand(input);
+        const bool stays = is_state_version(base_of(stored)) || stored.dtype() == DType::i8;
+        input = stays ? stored : operand(input);
       }
       // The result has the type of the queries, so at f32 precision they must not be narrower.
       if (operand_type_ == DType::f32) inputs[0] = input_of(x);

@@ -30,7 +30,8 @@ void visit_views(SomeKernel& kernel, const Visit& visit) {
   } else {
     auto& attention = std::get<AttentionKernel>(kernel);
     for (auto* view : {&attention.queries, &attention.keys, &attention.values}) one(*view, false);
-    for (auto* view : {&attention.bias, &attention.key_lengths, &attention.slots}) {
+    for (auto* view : {&attention.bias, &attention.key_lengths, &attention.slots, &attention.pages,
+                       &attention.query_starts, &attention.key_scales, &attention.value_scales}) {
       if (*view) one(**view, false);
     }
     one(attention.result, true);

@@ -91,6 +91,10 @@ Lines details_of(const Kernel& kernel, const Program& program) {
     operand("bias", attention.bias);
     operand("key lengths", attention.key_lengths);
     operand("slots", attention.slots);
+    operand("pages", attention.pages);
+    operand("query starts", attention.query_starts);
+    operand("key scales", attention.key_scales);
+    operand("value scales", attention.value_scales);
     operand("result", attention.result);
   }
   return lines;
@@ -127,7 +131,7 @@ std::string summarise(const Kernel& kernel) {
   const auto& attention = std::get<AttentionKernel>(kernel);
   constexpr std::array<std::string_view, 3> masks{"", ", causal", ", sliding window"};
   return fmt::format("attention {} over {} keys{}",
-                     fmt::join(attention.queries.layout.shape(), "x"), attention.keys.size(2),
+                     fmt::join(attention.queries.layout.shape(), "x"), attention.key_count(),
                      masks.at(static_cast<std::size_t>(attention.mask)));
 }
 
@@ -141,7 +145,13 @@ Cost cost_of(const Kernel& kernel) {
   } else if (const auto* attention = std::get_if<AttentionKernel>(&kernel)) {
     const View& queries = attention->queries;
     cost.flops = 2.0 * queries.size(0) * queries.size(1) * queries.size(2) *
-                 attention->keys.size(2) * (queries.size(3) + attention->values.size(3));
+                 attention->likely_key_limit() * (queries.size(3) + attention->values.size(3));
+    // Only a run knows how many pages its rows have, so these bytes are for one each.
+    if (attention->pages) {
+      cost.bytes = 2 * distinct_bytes(queries) +
+                   (distinct_bytes(attention->keys) + distinct_bytes(attention->values)) /
+                       attention->keys.size(0) * queries.size(0);
+    }
   }
   return cost;
 }

@@ -283,7 +283,11 @@ class Scheduler {
       return view;
     };
     const Dim& batch = x.dim(0);
-    const Dim keys = input_of(x, Attention::keys).dim(2);
+    const auto as_given = [&](int operand) {
+      return optional(operand, input_of(x, operand) ? input_of(x, operand).dims() : Dims());
+    };
+    const Tensor& pages = input_of(x, Attention::pages);
+    const Dim keys = input_of(x, Attention::keys).dim(2) * (pages ? pages.dim(1) : Dim(1));
     // With the heads of a token side by side, merging them afterwards is a view.
     View result = add_scratch({x.dtype(), {batch, x.dim(2), x.dim(1), x.dim(3)}});
     result.layout = result.layout.transposed({0, 2, 1, 3});
@@ -293,8 +297,12 @@ class Scheduler {
         .values = features(Attention::values),
         .result = result,
         .bias = optional(Attention::bias, with_size(x.dims(), 3, keys)),
-        .key_lengths = optional(Attention::key_lengths, {batch}),
+        .key_lengths = as_given(Attention::key_lengths),
         .slots = optional(Attention::slots, {batch, keys}),
+        .pages = as_given(Attention::pages),
+        .query_starts = as_given(Attention::query_starts),
+        .key_scales = as_given(Attention::key_scales),
+        .value_scales = as_given(Attention::value_scales),
         .scale = static_cast<float>(op.scale),
         .mask = op.mask,
         .window = keys.is_number() ? std::min<std::int64_t>(op.window, keys) : op.window};

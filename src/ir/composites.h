@@ -33,9 +33,21 @@ struct Swiglu final : Composite {
 
 /// The result has the type of the queries.
 struct Attention final : Composite {
-  /// The last three are optional: f32 or f64 bias of rank 4, whose axes may have size 1; i32
-  /// lengths [batch]; and i32 slots [batch, 1] or [batch, keys].
-  enum Operand { queries, keys, values, bias, key_lengths, slots };
+  /// All but the first three are optional: f32 or f64 bias of rank 4, whose axes may have size 1;
+  /// i32 lengths [batch]; i32 slots [batch, 1] or [batch, keys]; and the rest as in
+  /// AttentionOptions.
+  enum Operand {
+    queries,
+    keys,
+    values,
+    bias,
+    key_lengths,
+    slots,
+    pages,
+    query_starts,
+    key_scales,
+    value_scales
+  };
 
   Attention(Mask mask, std::int64_t window, double scale)
       : mask(mask), window(window), scale(scale) {}

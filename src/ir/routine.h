@@ -80,6 +80,7 @@ struct MatrixScan final : Routine {
     lengths,    ///< Optional [batch].
     slots,      ///< Optional [batch].
     resume,     ///< Optional [batch]; 0 starts from zeros.
+    starts,  ///< Optional [batch]. The others then have one row, which these and `lengths` divide.
   };
 
   MatrixScan(bool is_delta_rule, bool in_place)

@@ -71,6 +71,8 @@ class Instance {
   }
   /// Puts what follows after the work that is queued on a stream of the caller's.
   virtual void follow(void* /*stream*/) {}
+  /// The same for a run of another instance on this device.
+  virtual void follow(Fence& fence) { fence.wait(); }
 
   /// Like run, and sets the times of the segment's steps. `milliseconds` has one for every step of
   /// the program.
@@ -157,7 +159,7 @@ class Backend : public compile::Target {
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 8;
+constexpr int plugin_abi_version = 9;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

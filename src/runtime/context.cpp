@@ -92,6 +92,18 @@ Event Context::submit() { return state_->submit(std::nullopt); }
 
 Event Context::submit(void* stream) { return state_->submit(stream); }
 
+Event Context::submit(const Event& after) {
+  // A run that the host takes part in starts at once.
+  const bool is_queued = !state_->host && !state_->executable->program.is_guarded;
+  if (after.fence_ && is_queued &&
+      after.executable_->device.info().name == state_->executable->device.info().name) {
+    state_->instance->follow(*after.fence_);
+  } else {
+    after.wait();
+  }
+  return submit();
+}
+
 bool Event::is_done() const { return !fence_ || fence_->is_done(); }
 
 void Event::wait() const {

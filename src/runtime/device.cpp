@@ -151,6 +151,22 @@ Array Buffer::read() const {
   return contents;
 }
 
+void Buffer::write_bytes(DType dtype, std::span<const std::byte> bytes) {
+  require_room(dtype, bytes.size());
+  memory().write(bytes);
+}
+
+void Buffer::read_bytes(DType dtype, std::span<std::byte> bytes) const {
+  require_room(dtype, bytes.size());
+  memory().read(bytes);
+}
+
+void Buffer::require_room(DType dtype, std::size_t bytes) const {
+  if (dtype == type_.dtype && bytes <= type_.bytes()) return;
+  reject("a {} buffer does not hold {} values of {}", to_string(type_), bytes / size_of(dtype),
+         to_string(dtype));
+}
+
 Memory& Buffer::memory() const {
   if (!memory_) reject("the buffer is empty: it was default-constructed or moved from");
   return *memory_;

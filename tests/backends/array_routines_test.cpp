@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "backends/backend_test.h"
+#include "ir/rules.h"
+#include "ir/threshold.h"
 #include "warploom/ops/all.h"
 
 namespace warploom::test {
@@ -28,6 +30,17 @@ class ArrayRoutines : public BackendTest {
   }
 };
 WARPLOOM_BACKEND_SUITE(ArrayRoutines);
+
+TEST_P(ArrayRoutines, ThresholdsByCountAndByWeight) {
+  const auto threshold = [](const Tensor& keys, const Tensor& weights, const Tensor& targets) {
+    return ir::make<ir::Threshold>({keys, weights, targets});
+  };
+  const Tensor keys = floats({6, 9001}), tied = cast(integers({6, 70}, -3, 3), DType::f32);
+  const Tensor weights = cast(integers({6, 9001}, 0, 50), DType::f32);
+  const Tensor counts = list({1, 40, 0, 70, 9001, 9002});
+  check_all({threshold(keys, {}, counts), threshold(tied, {}, counts),
+             threshold(keys, weights, list({1, 5000, 2e5, 1e9, NAN, -4}))});
+}
 
 TEST_P(ArrayRoutines, BitcastsReadTheSameBytes) {
   const Tensor x = floats({3, 6}), bytes = integers({5, 8}, 0, 100, DType::u8);

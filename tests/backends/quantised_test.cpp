@@ -91,6 +91,23 @@ TEST_P(Quantised, LinearOfEveryFormat) {
   }
 }
 
+// k is whole blocks of 256 or not, and enough for a GPU to split it.
+TEST_P(Quantised, ManyRowsAreDecodedInsideTheMatmul) {
+  if (GetParam() != "cuda") GTEST_SKIP() << "these shapes are for CUDA's kernel";
+  for (const Precision precision : {Precision::f16, Precision::bf16}) {
+    const Tensor x = floats({precision == Precision::f16 ? 300 : 19, 1280}),
+                 narrow = floats({70, 448});
+    const auto gated = [&](DType dtype) {
+      return swiglu(linear(x, packed({44, 1280}, dtype)), linear(x, packed({44, 1280}, dtype)));
+    };
+    check_packed(concat({gated(DType::q4_k), gated(DType::q6_k)}, 1), precision);
+    check_packed(narrow + linear(narrow, packed({448, 448}, DType::q5_0)), precision);
+    check_packed(linear(narrow, packed({301, 448}, DType::q8_0)), precision);
+  }
+  const Tensor x = floats({24, 2048});
+  check_half(x + linear(x, weight({2048, 2048})));
+}
+
 TEST_P(Quantised, OneNormBeforeWeightsOfTwoTypes) {
   const Tensor x = rms_norm(floats({3, 1024}), weight({1024}), 1e-6);
   check_packed(concat(

@@ -176,6 +176,15 @@ TEST_P(Sequences, ScansUpdateSlotsInPlace) {
   }
 }
 
+TEST_P(Sequences, ScansTakeARaggedBatch) {
+  for (const bool rule : {false, true}) {
+    const ScanOptions options{cache({5, 2, 6, 19}), ints({1, 0, 20, 2}), ints({4, 0, 1, 0}),
+                              ints({1, 0, 1, 0}) > 0, ints({0, 1, 1, 21})};
+    const ScanResult y = scan(rule, {1, 23, 2, 19}, 1, 6, options);
+    check(Graph().output("y", y.output).update(y.state), {.precision = Precision::f32});
+  }
+}
+
 TEST_P(Sequences, LengthsAndSlotsOutOfRangeAreErrors) {
   const Tensor wraps = given(Array({1}, std::vector{(std::int64_t{1} << 32) + 1}));
   for (const ScanOptions& options :

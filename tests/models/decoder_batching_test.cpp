@@ -1,22 +1,18 @@
 // Calls from several threads that share one Decoder.
 
-#include <atomic>
-#include <cmath>
 #include <future>
 #include <latch>
-#include <random>
 
 #include "models/decoder/config.h"
-#include "models/decoder/seating.h"
 #include "support/decoder.h"
+#include "support/devices.h"
 #include "support/speech.h"
+#include "warploom/decoder.h"
 #include "warploom/error.h"
 
 namespace warploom {
 namespace {
 
-using decoder::Sampler;
-using decoder::Shortlist;
 using test::error_of;
 using testing::HasSubstr;
 
@@ -65,34 +61,6 @@ class DecoderBatching : public testing::TestWithParam<std::string> {
 INSTANTIATE_TEST_SUITE_P(On, DecoderBatching, testing::ValuesIn(test::usable_devices()),
                          test::device_label);
 
-TEST_P(DecoderBatching, AStepGivesEachRowItsOwnTokenAndLeavesOtherSlotsAlone) {
-  for (const auto& folder : families()) {
-    SCOPED_TRACE(folder);
-    const Checkpoint checkpoint(folder);
-    const DecoderConfig config(checkpoint.config());
-    decoder::Engine engine({config, checkpoint.weights()}, device, Precision::f32);
-    decoder::Session shared(engine, {4, 64}), alone(engine, {1, 64});
-    Sampler greedy({}, config.vocabulary, 0);
-    const auto feed = [](decoder::Session& session, int slot, std::span<const TokenId> tokens) {
-      while (!tokens.empty()) tokens = tokens.subspan(session.feed_some(slot, tokens));
-    };
-    for (int slot = 0; slot < 4; ++slot) feed(shared, slot, text_of(3 + 5 * slot, 9 * slot));
-    // Three rows are padded to four, so the fourth slot in turn has an idle row.
-    for (int idle = 0; idle < 8; ++idle) {
-      std::vector<decoder::Session::Row> rows;
-      for (int i = 1; i < 4; ++i) rows.push_back({(idle + i) % 4, 17 * idle + i});
-      shared.step(rows);
-      shared.fetch_logits(true);
-      for (std::size_t row = 0; row < rows.size(); ++row) {
-        alone.truncate(0, 0);
-        feed(alone, 0, shared.tokens(rows[row].slot));
-        alone.fetch_logits(false);
-        EXPECT_EQ(shared.choose(row, greedy), alone.choose(0, greedy)) << idle << " " << row;
-      }
-    }
-  }
-}
-
 TEST_P(DecoderBatching, CallsThatComeAndGoGetWhatTheyWouldAlone) {
   for (const auto& folder : families()) {
     SCOPED_TRACE(folder);
@@ -136,55 +104,62 @@ TEST_P(DecoderBatching, ACallThatStallsOrThrowsAffectsNoOther) {
   EXPECT_EQ(stalled.get().tokens, wanted);
 }
 
-TEST_P(DecoderBatching, ACallCanBeCancelledWhileItWaitsForASlot) {
+TEST_P(DecoderBatching, ACallCanBeCancelledAndLeavesItsPlaceToTheNext) {
   const Decoder decoder = open({.batch = 1});
-  Hold hold;
-  auto first = start([&] { return decoder.generate({1, 2}, hold.options()); });
-  hold.reached.wait();
-  const Generation second = decoder.generate({3}, {.cancelled = [] { return true; }});
-  EXPECT_EQ(second.finish, FinishReason::cancelled);
-  hold.released.count_down();
-  EXPECT_EQ(first.get().tokens.size(), 20);
+  const Generation cut = decoder.generate(
+      {3}, {.cancelled = [asked = 0]() mutable { return ++asked > 2; }, .min_tokens = 200});
+  EXPECT_EQ(cut.finish, FinishReason::cancelled);
+  EXPECT_LE(cut.tokens.size(), 2);
+  EXPECT_EQ(decoder.generate({1, 2}, {.max_tokens = 20, .min_tokens = 20}).tokens.size(), 20);
   EXPECT_THAT(error_of([&] { open({.batch = -1}); }), HasSubstr("batch"));
 }
 
-TEST_P(DecoderBatching, AShortCallRunsBetweenThePiecesOfALongPrompt) {
-  const Decoder decoder = open({.batch = 2});
-  int pieces = 0;
-  const auto between_pieces = [&] {
-    ++pieces;
-    EXPECT_EQ(decoder.generate({7}, {.max_tokens = 3}).tokens.size(), 3);
-    return false;
-  };
-  const Tokens prompt = text_of(250, 0);
-  EXPECT_EQ(decoder.generate(prompt, {.max_tokens = 1, .cancelled = between_pieces}).tokens,
-            open().generate(prompt, {.max_tokens = 1}).tokens);
-  EXPECT_GE(pieces, 2);
-}
-
-TEST_P(DecoderBatching, EachChatFindsItsOwnCache) {
-  const Decoder decoder = open({.batch = 3});
-  std::vector<Tokens> chats(3, text_of(4, 100));
-  for (const std::size_t reused : {0, 24, 44}) {
+TEST_P(DecoderBatching, EachChatFindsItsOwnCacheAndSharesACommonOpening) {
+  const Decoder decoder = open({.batch = 3}), fresh = open({.reproducible = true});
+  std::vector<Tokens> chats(3, text_of(80, 100));
+  for (const std::size_t reused : {80, 100, 120}) {
     for (int i = 0; i < 3; ++i) {
       const Tokens more = text_of(20, i);
       chats[i].insert(chats[i].end(), more.begin(), more.end());
-      EXPECT_EQ(decoder.generate(chats[i], {.max_tokens = 1}).reused_tokens, reused);
+      const Generation reply = decoder.generate(chats[i], {.max_tokens = 1, .logprobs = 0});
+      EXPECT_EQ(reply.reused_tokens, reused == 80 && i == 0 ? 0 : reused);
+      EXPECT_NEAR(reply.logprobs[0].logprob,
+                  fresh.generate(chats[i], {.max_tokens = 1, .logprobs = 0}).logprobs[0].logprob,
+                  1e-4);
     }
   }
 }
 
-TEST_P(DecoderBatching, ALargeCacheThatFailedIsNotGivenToTheNextCall) {
-  const Checkpoint checkpoint(families()[0]);
-  decoder::Engine engine({DecoderConfig(checkpoint.config()), checkpoint.weights()}, device,
-                         Precision::f32);
-  decoder::Seating seating(engine, 0, false, {});
-  const Tokens prompt = {1, 2};
-  for (const bool failed : {false, true}) {
-    seating.release(seating.take(prompt, 256).value(), failed);
-    const decoder::Seat next = seating.take(prompt, 16).value();
-    EXPECT_EQ(next.session->size().context, failed ? 16 : 256);
-    seating.release(next, false);
+TEST_P(DecoderBatching, CallsThatDoNotFitTheCacheTogetherGetWhatTheyWouldAlone) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver is too slow";
+  const DecoderConfig c{Checkpoint(families().front()).config()};
+  const std::size_t page_bytes =
+      c.layers.size() * 2 * c.kv_heads * c.head_width * 64 * sizeof(float);
+  const Decoder roomy = open(), tight = open({.token_loop = {.cache_memory = 5 * page_bytes}});
+  const auto ask = [](const Decoder& decoder, int seed) {
+    return decoder
+        .generate(text_of(10, seed),
+                  {.max_tokens = 200, .temperature = 1, .seed = 7, .min_tokens = 200})
+        .tokens;
+  };
+  std::vector<std::future<Tokens>> calls(4);
+  for (int i = 0; i < 4; ++i) calls[i] = start([&, i] { return ask(tight, i); });
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(calls[i].get(), ask(roomy, i)) << i;
+
+  const Decoder tiny = open({.token_loop = {.cache_memory = 2 * page_bytes}});
+  EXPECT_THAT(error_of([&] { tiny.generate(text_of(65, 0)); }),
+              HasSubstr("no room for a prompt of 65"));
+  EXPECT_EQ(tiny.generate(text_of(60, 0), {.min_tokens = 100}).finish, FinishReason::context_full);
+}
+
+TEST_P(DecoderBatching, AnEightBitCacheBarelyChangesTheLogits) {
+  const GenerateOptions options{.max_tokens = 3, .logit_bias = {{9, 100}}, .logprobs = 0};
+  const Generation exact = open().generate(text_of(100, 0), options);
+  const Generation rounded =
+      open({.token_loop = {.quantize_cache = true}}).generate(text_of(100, 0), options);
+  for (std::size_t i = 0; i < 3; ++i) {
+    EXPECT_NEAR(rounded.logprobs[i].logprob, exact.logprobs[i].logprob, 0.05);
+    EXPECT_NE(rounded.logprobs[i].logprob, exact.logprobs[i].logprob);
   }
 }
 
@@ -199,39 +174,6 @@ TEST_P(DecoderBatching, ReproducibleResultsAreTheSameAloneTogetherAndRepeated) {
   for (auto& call : calls) call = start(ask);
   for (auto& call : calls) EXPECT_EQ(call.get().tokens, alone);
   EXPECT_EQ(ask().reused_tokens, 0);
-}
-
-TEST_P(DecoderBatching, AShortlistLeadsToTheSameTokenAsTheWholeRow) {
-  constexpr std::int64_t rows = 4, vocabulary = 33001;
-  std::mt19937 random(1);
-  std::vector<float> logits(rows * vocabulary);
-  // So few values that the likeliest tie.
-  for (float& logit : logits) logit = static_cast<float>(random() % 900) / 64;
-  logits[2 * vocabulary - 1] = 15;
-  logits[2 * vocabulary + 20000] = NAN;
-  logits[3 * vocabulary + 30000] = -INFINITY;
-  const Array all({rows, 1, vocabulary}, logits);
-  Shortlist shortlist(Executable(Shortlist::graph(all.shape().front(), all.shape().back()), device),
-                      Buffer(device, all));
-  shortlist.fetch();
-  for (const int row : {0, 1}) {
-    const decoder::Candidates candidates = shortlist.row(row);
-    for (const decoder::Sampling& sampling :
-         {decoder::Sampling{}, {.temperature = 2, .top_k = Shortlist::blocks, .top_p = 0.99}}) {
-      Sampler whole(sampling, vocabulary, 3), part(sampling, vocabulary, 3);
-      ASSERT_TRUE(part.looks_only_at(Shortlist::blocks));
-      for (int draw = 0; draw < 300; ++draw) {
-        ASSERT_EQ(candidates.token_at(part.choose(candidates.logits)),
-                  whole.choose(std::span(logits).subspan(row * vocabulary, vocabulary)));
-      }
-    }
-  }
-  for (const int row : {2, 3}) {
-    EXPECT_FALSE(
-        std::ranges::all_of(shortlist.row(row).logits, [](float x) { return std::isfinite(x); }));
-  }
-  EXPECT_FALSE(Sampler({.temperature = 1}, vocabulary, 0).looks_only_at(64));
-  EXPECT_FALSE(Sampler({.repetition_penalty = 2}, vocabulary, 0).looks_only_at(64));
 }
 
 }  // namespace

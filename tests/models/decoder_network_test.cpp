@@ -247,11 +247,14 @@ TEST(DecoderCheckpoints, TheWeightsDecideTheAutomaticTypes) {
   };
   EXPECT_EQ(stored_as(DType::f16).half_type(), DType::f16);
   EXPECT_EQ(stored_as(DType::f32).half_type(), DType::bf16);
-  EXPECT_EQ(stored_as(DType::bf16).cache_type(cpu, Precision::automatic), DType::f32);
-  EXPECT_EQ(stored_as(DType::q8_0).cache_type(cpu, Precision::automatic), DType::f16);
-  EXPECT_EQ(stored_as(DType::q8_0).cache_type(cpu, Precision::f32), DType::f32);
+  EXPECT_EQ(stored_as(DType::bf16).for_token_loop(cpu, Precision::automatic, 64, false).cache_type,
+            DType::f32);
+  EXPECT_EQ(stored_as(DType::q8_0).for_token_loop(cpu, Precision::automatic, 64, false).cache_type,
+            DType::f16);
+  EXPECT_EQ(stored_as(DType::q8_0).for_token_loop(cpu, Precision::f32, 64, false).cache_type,
+            DType::f32);
   const DecoderNetwork at_load(config_of("chat"), weights_of("chat").quantised(DType::q8_0));
-  EXPECT_EQ(at_load.cache_type(cpu, Precision::automatic), DType::f16);
+  EXPECT_EQ(at_load.for_token_loop(cpu, Precision::automatic, 64, false).cache_type, DType::f16);
 }
 
 }  // namespace

@@ -2,15 +2,13 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <numeric>
 #include <thread>
 
 #include "base/files.h"
 #include "base/utf8.h"
-#include "models/allocations.h"
-#include "models/decoder/sampler.h"
 #include "models/decoder/stop_filter.h"
 #include "support/decoder.h"
+#include "support/devices.h"
 #include "support/speech.h"
 #include "warploom/decoder.h"
 
@@ -18,8 +16,6 @@ namespace warploom {
 namespace {
 
 namespace fs = std::filesystem;
-using decoder::Sampler;
-using decoder::Sampling;
 using decoder::StopFilter;
 using nlohmann::json;
 using test::error_of;
@@ -27,65 +23,6 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 using Tokens = std::vector<TokenId>;
-
-/// Four likely tokens, far apart among many that are not.
-void expect_frequencies(const Sampling& sampling, std::array<double, 4> weights) {
-  constexpr std::array<TokenId, 4> likely = {700, 3, 1002, 256};
-  constexpr int draws = 6000;
-  std::vector<float> logits(1003, -40);
-  for (int i = 0; i < 4; ++i) logits[likely[i]] = std::log(static_cast<float>(4 - i)) + 5;
-  Sampler sampler(sampling, std::ssize(logits), 1);
-  std::map<TokenId, int> counts;
-  for (int draw = 0; draw < draws; ++draw) ++counts[sampler.choose(logits)];
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-  for (int i = 0; i < 4; ++i) {
-    const double p = weights[i] / total;
-    EXPECT_NEAR(counts[likely[i]], p * draws, 4 * std::sqrt(draws * p * (1 - p))) << "token " << i;
-  }
-  EXPECT_EQ(counts.size(), 4);
-}
-
-TEST(DecoderSampling, DrawsFromTheStatedDistribution) {
-  expect_frequencies({.temperature = 0}, {1, 0, 0, 0});
-  expect_frequencies({.temperature = 1e-9}, {1, 0, 0, 0});
-  expect_frequencies({.temperature = 1}, {4, 3, 2, 1});
-  expect_frequencies({.temperature = 0.5}, {16, 9, 4, 1});
-  expect_frequencies({.temperature = 1, .top_k = 3}, {4, 3, 2, 0});
-  expect_frequencies({.temperature = 1, .top_k = 5000}, {4, 3, 2, 1});
-  expect_frequencies({.temperature = 1, .top_p = 0.75}, {4, 3, 2, 0});
-  expect_frequencies({.temperature = 1, .top_p = 0.65}, {4, 3, 0, 0});
-  expect_frequencies({.temperature = 1, .top_p = 0}, {1, 0, 0, 0});
-  // Top-p counts within what top-k keeps, and after the temperature.
-  expect_frequencies({.temperature = 1, .top_k = 3, .top_p = 0.75}, {4, 3, 0, 0});
-  expect_frequencies({.temperature = 0.5, .top_p = 0.75}, {16, 9, 0, 0});
-  expect_frequencies({.temperature = 1, .top_k = -1}, {4, 3, 2, 1});
-  expect_frequencies({.temperature = 1, .min_p = 0.3}, {4, 3, 2, 0});
-  expect_frequencies({.temperature = 1, .min_p = 1}, {1, 0, 0, 0});
-  // Min-p comes after the temperature, and after top-p, which so counts the tokens that it drops.
-  expect_frequencies({.temperature = 0.5, .min_p = 0.3}, {16, 9, 0, 0});
-  expect_frequencies({.temperature = 1, .top_p = 0.75, .min_p = 0.3}, {4, 3, 2, 0});
-  // The cutoffs come last. Here a token of the typical surprise has a probability of 0.28.
-  expect_frequencies({.temperature = 1, .cutoffs = {.typical_p = 0.45}}, {0, 3, 2, 0});
-  expect_frequencies({.temperature = 1, .cutoffs = {.eta = 0.35}}, {4, 3, 2, 0});
-  expect_frequencies({.temperature = 1, .cutoffs = {.epsilon = 0.21}}, {4, 3, 0, 0});
-  expect_frequencies({.temperature = 1, .top_p = 0.75, .cutoffs = {.epsilon = 0.21}}, {4, 3, 2, 0});
-}
-
-TEST(DecoderSampling, RefusesSettingsOutOfRange) {
-  EXPECT_THAT(error_of([] { Sampler({.temperature = -1}, 9, 0); }), HasSubstr("temperature"));
-  EXPECT_THAT(error_of([] { Sampler({.top_p = std::nan("")}, 9, 0); }), HasSubstr("top-p"));
-  EXPECT_THAT(error_of([] { Sampler({.top_k = -2}, 9, 0); }), HasSubstr("top-k"));
-  EXPECT_THAT(error_of([] { Sampler({.min_p = 2}, 9, 0); }), HasSubstr("min-p"));
-}
-
-TEST(DecoderSampling, APenaltyCountsOnlyItsWindow) {
-  for (const auto& [window, wanted] : {std::pair(-1, 2), {2, 2}, {1, 0}, {0, 0}}) {
-    Sampler sampler({.repetition_penalty = 2, .penalty_window = window}, 3, 0);
-    for (const TokenId token : {0, 1}) sampler.remember(token);
-    std::array<float, 3> logits = {5, 4, 3};
-    EXPECT_EQ(sampler.choose(logits), wanted) << window;
-  }
-}
 
 TEST(DecoderStops, TextIsHeldBackOnlyWhileItMayMatch) {
   StopFilter filter({"aab", "終わり"});
@@ -311,11 +248,15 @@ TEST_P(DecoderPipeline, SaysWhenTheContextIsFull) {
   expect_result(decoder.complete("Hello", options), "raw");
 }
 
-TEST_P(DecoderPipeline, TheAutomaticContextGrowsForALongPrompt) {
+TEST_P(DecoderPipeline, AChatMayUseTheModelsWholeContext) {
   set("config.json", {{"max_position_embeddings", 5000}});
   const Decoder decoder = open();
   expect_result(decoder.complete("Hello", options), "raw");
-  EXPECT_EQ(decoder.generate(Tokens(4100, 1), {.max_tokens = 1}).tokens.size(), 1);
+  if (!test::is_software(GetParam())) {
+    const Generation whole = decoder.generate(Tokens(4090, 1), {.min_tokens = 5000});
+    EXPECT_EQ(whole.tokens.size(), 910);
+    EXPECT_EQ(whole.finish, FinishReason::context_full);
+  }
   EXPECT_THAT(error_of([&] { decoder.generate(Tokens(5000, 1)); }), HasSubstr("made for no more"));
 }
 
@@ -345,24 +286,6 @@ TEST_P(DecoderPipeline, ThreadsShareADecoder) {
   const Decoder decoder = open();
   const std::jthread other([&] { expect_result(decoder.chat(greeting, options), "chat"); });
   expect_result(decoder.complete("Hello", options), "raw");
-}
-
-TEST_P(DecoderPipeline, ATokenAllocatesNothing) {
-  std::vector<std::size_t> counts;
-  counts.reserve(100);
-  options = {.max_tokens = 60,
-             .temperature = 0.2,
-             .top_k = 9,
-             .top_p = 0.9,
-             .repetition_penalty = 1.1,
-             .seed = 0,
-             .stop = {"never"},
-             .cancelled = [&] {
-               counts.push_back(test::allocation_count());
-               return false;
-             }};
-  ASSERT_EQ(open().complete("Hello", options).tokens.size(), 60);
-  EXPECT_EQ(counts.back(), counts[5]);
 }
 
 }  // namespace

@@ -170,10 +170,9 @@ TEST_P(RecurrentPipelines, APromptThatDepartsFromTheLastGoesBackToABookmark) {
   std::ranges::generate(prompt, [i = 0]() mutable { return ++i * 37 % 251; });
   for (const char* fixture : with_tokenizers) {
     SCOPED_TRACE(fixture);
-    const Decoder decoder = open(fixture), other = open(fixture);
+    const Decoder decoder = open(fixture);
     const auto reused = [&](const Tokens& text) {
-      other.generate({255}, {.max_tokens = 1});
-      const Generation afresh = other.generate(text, options);
+      const Generation afresh = open(fixture).generate(text, options);
       const Generation result = decoder.generate(text, options);
       EXPECT_EQ(afresh.reused_tokens, 0);
       EXPECT_EQ(result.tokens, afresh.tokens);

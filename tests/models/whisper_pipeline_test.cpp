@@ -3,14 +3,15 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <deque>
 #include <future>
-#include <numeric>
 
 #include "models/allocations.h"
 #include "models/transcripts.h"
 #include "models/whisper/segments.h"
 #include "models/whisper/session.h"
 #include "models/whisper/transcription.h"
+#include "models/whisper/window_model.h"
 #include "support/devices.h"
 #include "support/rows.h"
 #include "support/speech.h"
@@ -31,39 +32,15 @@ class WhisperFixture : public testing::TestWithParam<std::string> {
     session.fill_cross_caches(std::array{Sound{.window = window}});
   }
 
-  /// One step for every decoder that is not done. Returns whether there was any.
-  bool step(Session& session, std::span<WindowDecoder> decoders, int beams) {
-    rows.clear();
-    std::array<std::size_t, 8> ends{};
-    for (std::size_t i = 0; i < decoders.size(); ++i) {
-      if (!decoders[i].done()) decoders[i].add_rows(rows);
-      ends.at(i + 1) = rows.size();
-    }
-    if (rows.empty()) return false;
-    const std::span<const Choices> choices = session.step(rows, beams);
-    for (std::size_t i = 0; i < decoders.size(); ++i) {
-      if (!decoders[i].done())
-        decoders[i].advance(session, choices.subspan(ends[i], ends[i + 1] - ends[i]));
-    }
-    return true;
-  }
-
-  static Seat seat(std::int32_t window, int beams) {
-    Seat result{window, std::vector<std::int32_t>(beams)};
-    std::iota(result.slots.begin(), result.slots.end(), window * beams);
-    return result;
-  }
-
-  std::vector<Row> rows;
   const Checkpoint checkpoint{test::whisper_fixture()};
   const Frontend frontend{checkpoint};
   const Device device{GetParam()};
-  Engine engine{{frontend.config, checkpoint.weights()},
-                frontend.vocabulary,
-                frontend.alignment.heads,
-                device,
-                Precision::f32,
-                6};
+  Session session{{frontend.config, checkpoint.weights()},
+                  frontend.vocabulary,
+                  frontend.alignment.heads,
+                  device,
+                  Precision::f32,
+                  6};
 };
 INSTANTIATE_TEST_SUITE_P(On, WhisperFixture, testing::ValuesIn(test::usable_devices()),
                          test::device_label);
@@ -79,20 +56,24 @@ TEST_P(WhisperFixture, SearchesThatJoinOneBatchChooseTheTokensOfTransformers) {
                 .voice = std::nullopt});
   const Window window;
   options[1].beam_size = beams;
-  Session session(engine, engine.capacity(beams));
-  std::vector<WindowDecoder> decoders;
+  WindowModel model(session);
+  generate::Scheduler scheduler(model);
+  std::deque<WindowDecoder> decoders;
   for (int i = 0; i < 6; ++i) {
     hear(session, i / 2, i);
     decoders.emplace_back(frontend, options[i % 2], WindowRequest{window, "de"})
-        .begin(session, seat(i, beams));
-    step(session, decoders, i == 0 ? 1 : beams);
+        .begin(session, {i});
+    scheduler.add(decoders.back());
+    for (int steps = 0; steps < 3; ++steps) scheduler.advance();
   }
-  while (step(session, decoders, beams)) {
+  while (scheduler.advance()) {
   }
   for (int i = 0; i < 6; ++i) {
     const std::string key = fmt::format("{}_{}", i % 2 == 0 ? "greedy" : "beam", i / 2);
     EXPECT_THAT(decoders[i].reading().tokens, ElementsAreArray(recorded.integers(key))) << key;
+    scheduler.remove(decoders[i]);
   }
+  EXPECT_EQ(scheduler.cache().pool(0).used_count(), 0);
 }
 
 TEST_P(WhisperFixture, PaddedPromptsGiveTheDecodersLogits) {
@@ -108,23 +89,23 @@ TEST_P(WhisperFixture, PaddedPromptsGiveTheDecodersLogits) {
     for (const double logit : logits(position)) sum += std::exp(logit);
     return std::log(sum);
   };
-  Session session(engine, engine.capacity(2));
   hear(session, 0, 2);
   const Rules rules(v, false);
+  generate::Cache cache(session.runner().layout(), session.runner());
   for (const int length : {5, 2}) {
-    const float no_speech = session.prefill(2, 3, ids.first(length), 1);
     EXPECT_NEAR(session.score(2, ids.first(length + 1)).back(),
                 logits(length - 1)[ids[length]] - log_total(length - 1), 1e-4);
-    EXPECT_NEAR(std::log(no_speech), logits(1)[v.no_speech.value_or(0)] - log_total(1), 1e-4);
-    const Row row{.token = ids[length],
-                  .length = length,
-                  .window = 2,
-                  .slot = 1,
-                  .shared = length,
-                  .shared_slot = 3,
-                  .rules = &rules};
-    const Choices choices = session.step({&row, 1}, 2).front();
+    generate::Sequence sequence{.tokens = {ids.begin(), ids.begin() + length + 1}, .source = 2};
+    ASSERT_TRUE(cache.start(sequence, 0));
+    const generate::Step step{.rows = {{.sequence = &sequence, .count = length + 1, .choices = 1}},
+                              .tokens = length + 1,
+                              .choices = 1};
+    session.runner().run(step);
+    session.ask(std::array{Question{.row = step.rows.data(), .rules = &rules, .beams = 2}});
+    session.runner().wait();
+    const Choices choices = session.answers().front();
     EXPECT_NEAR(choices.log_total_of_all, log_total(length), 1e-4);
+    EXPECT_NEAR(choices.no_speech_logit, logits(length)[v.no_speech.value_or(0)], 1e-4);
     for (int i = 0; i < 3; ++i)
       EXPECT_NEAR(choices.logits[i], logits(length)[choices.tokens[i]], 1e-4);
   }
@@ -132,7 +113,6 @@ TEST_P(WhisperFixture, PaddedPromptsGiveTheDecodersLogits) {
 
 TEST_P(WhisperFixture, LanguagesHaveTheOddsThatTheDecoderGivesThem) {
   const Vocabulary& v = frontend.vocabulary;
-  Session session(engine, engine.capacity(1));
   hear(session, 0, 1);
   const auto logprob = [&](int language) {
     return session.score(1, std::array{v.start, v.languages[language].token}).back();
@@ -152,7 +132,6 @@ TEST_P(WhisperFixture, AttentionForWordsIsThatOfTransformers) {
   const Array ids = test::whisper_expected("input_ids").to(DType::i32);
   const Array expected = test::whisper_expected("alignment");
   const std::int64_t tokens = expected.shape()[0], frames = expected.shape()[1];
-  Session session(engine, engine.capacity(1));
   hear(session, 0, 1);
   const Array attention = session.align(1, ids.values<TokenId>().first(tokens), frames);
   // transformers mirrors the last frames for its filter, where Warploom has zeros.
@@ -168,13 +147,14 @@ TEST_P(WhisperFixture, AttentionForWordsIsThatOfTransformers) {
 }
 
 TEST_P(WhisperFixture, DecodingAllocatesNothingPerToken) {
-  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
+  if (GetParam() != "cpu") GTEST_SKIP() << "a run that is queued on a GPU allocates its event";
   Vocabulary endless = frontend.vocabulary;
   endless.suppressed.push_back(endless.end);
-  Engine talkative(engine.network(), endless, {}, device, Precision::f32, 1);
-  Session session(talkative, talkative.capacity(3));
-  hear(session, 0, 0);
-  rows.reserve(3);
+  Session talkative({frontend.config, checkpoint.weights()}, endless, {}, device, Precision::f32,
+                    1);
+  WindowModel model(talkative);
+  generate::Scheduler scheduler(model);
+  hear(talkative, 0, 0);
   for (TranscribeOptions options :
        {TranscribeOptions{}, {.beam_size = 3}, {.temperatures = {0.7}}}) {
     options.timestamps = false;
@@ -182,12 +162,14 @@ TEST_P(WhisperFixture, DecodingAllocatesNothingPerToken) {
     const Window window;
     const std::size_t at_start = test::allocation_count();
     WindowDecoder decoder(frontend, options, {window, "de"});
-    decoder.begin(session, seat(0, 3));
-    step(session, {&decoder, 1}, decoder.beams());
-    const std::size_t after_first_step = test::allocation_count();
-    for (int i = 0; i < 20; ++i) ASSERT_TRUE(step(session, {&decoder, 1}, decoder.beams()));
-    EXPECT_EQ(test::allocation_count(), after_first_step);
-    EXPECT_GT(after_first_step, at_start) << "the counter sees the library's allocations";
+    decoder.begin(talkative, {});
+    scheduler.add(decoder);
+    for (int i = 0; i < 12; ++i) scheduler.advance();
+    const std::size_t after_first_steps = test::allocation_count();
+    for (int i = 0; i < 30; ++i) ASSERT_TRUE(scheduler.advance());
+    EXPECT_EQ(test::allocation_count(), after_first_steps);
+    EXPECT_GT(after_first_steps, at_start) << "the counter sees the library's allocations";
+    scheduler.remove(decoder);
   }
 }
 
@@ -248,13 +230,14 @@ TEST_P(WhisperFixture, DamagedWeightsAreAnErrorAndNotText) {
     arrays[name] = checkpoint.weights().array(name).to(DType::f32);
   }
   arrays.at("model.decoder.layer_norm.bias").mutable_values<float>()[0] = std::nanf("");
-  Engine damaged({frontend.config, Weights(arrays)}, frontend.vocabulary, {}, device,
-                 Precision::f32, 1);
-  Scheduler scheduler(damaged);
+  Session damaged({frontend.config, Weights(arrays)}, frontend.vocabulary, {}, device,
+                  Precision::f32, 1);
+  WindowModel model(damaged);
+  generate::Engine engine(model);
   AudioReader audio(noise(8000), 16000, 16000);
-  EXPECT_THAT(test::error_of(
-                  [&] { transcribe(frontend, scheduler, audio, {.voice = std::nullopt}, false); }),
-              testing::HasSubstr("not finite"));
+  EXPECT_THAT(
+      test::error_of([&] { transcribe(frontend, engine, audio, {.voice = std::nullopt}, false); }),
+      testing::HasSubstr("not finite"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The window loop and the scheduler, with a script in place of the model.
+// The window loop and the engine, with a script in place of the model.
 
 #include <fmt/core.h>
 
@@ -8,6 +8,7 @@
 #include <future>
 
 #include "models/whisper/transcription.h"
+#include "models/whisper/window_model.h"
 #include "support/speech.h"
 #include "warploom/error.h"
 
@@ -22,8 +23,8 @@ using testing::IsEmpty;
 
 using Tokens = std::vector<TokenId>;
 
-/// Recites one line for each prefill.
-class Script final : public Model {
+/// Recites one line for each prompt.
+class Script final : public Listener, generate::Runner {
  public:
   struct Line {
     Tokens tokens;
@@ -32,11 +33,6 @@ class Script final : public Model {
   };
 
   explicit Script(const Vocabulary& vocabulary) : v_(vocabulary) {}
-
-  Capacity capacity(int beams) const override { return {3, 3 * beams, beams}; }
-  std::unique_ptr<Listener> open(const Capacity& /*capacity*/) override {
-    return std::make_unique<Reciter>(*this);
-  }
 
   std::deque<Line> lines;
   std::optional<Line> refrain;                          ///< For when the lines have run out.
@@ -47,81 +43,93 @@ class Script final : public Model {
   std::atomic<int> windows = 0;
   std::function<void(std::size_t rows)> on_step;
 
+  Capacity capacity() const override { return {3}; }
+  generate::Runner& runner() override { return *this; }
+  void reset() override {}
+
+  void hear(std::span<const Sound> sounds) override {
+    for (const Sound& sound : sounds) heard.push_back(sound.samples.size());
+    windows += static_cast<int>(sounds.size());
+  }
+
+  std::span<const float> identify(std::int32_t /*window*/, std::span<const Span> phrases) override {
+    chances_.clear();
+    for (std::size_t row = 0; row <= phrases.size(); ++row) {
+      for (const Language& language : v_.languages) {
+        const float chance = languages.front().second;
+        chances_.push_back(language.code == languages.front().first ? chance : (1 - chance) / 2);
+      }
+    }
+    languages.pop_front();
+    return chances_;
+  }
+
+  std::vector<float> score(std::int32_t window, std::span<const TokenId> tokens) override {
+    std::vector<float> logprobs(tokens.size(),
+                                recitals_.contains(window) ? -0.5F : -surprise_backwards);
+    return logprobs;
+  }
+
+  void ask(std::span<const Question> questions) override {
+    static constexpr float logit = 0;
+    choices_.assign(limits().choices, {});
+    for (const Question& question : questions) {
+      const generate::Sequence& sequence = *question.row->sequence;
+      Recital& recital = recitals_[sequence.source];
+      Choices& choices = choices_[question.row->first_choice];
+      if (question.opens) {
+        EXPECT_EQ(sequence.tokens.back(), v_.start);
+        recital = next_recital();
+        choices.no_speech_logit = recital.line.at_start == v_.no_speech ? 0 : -INFINITY;
+        continue;
+      }
+      if (recital.said == 0) prompts.push_back(sequence.tokens);
+      choices = {{&recital.line.tokens.at(recital.said++), 1}, {&logit, 1}, recital.line.surprise};
+    }
+  }
+
+  std::span<const Choices> answers() override { return choices_; }
+
+  /// From the token before the text on, each looks at the next five frames.
+  Array align(std::int32_t /*window*/, std::span<const TokenId> tokens,
+              std::int64_t frames) override {
+    Array attention(DType::f32, {std::ssize(tokens), frames});
+    const std::int64_t first = std::ranges::find(tokens, v_.no_timestamps) - tokens.begin();
+    for (std::int64_t i = 0; i < attention.size(); ++i) {
+      attention.mutable_values<float>()[i] = i % frames / 5 == i / frames - first ? 1 : -1;
+    }
+    return attention;
+  }
+
  private:
-  class Reciter final : public Listener {
-   public:
-    explicit Reciter(Script& script) : script_(script), v_(script.v_) {}
-
-    void hear(std::span<const Sound> sounds) override {
-      for (const Sound& sound : sounds) script_.heard.push_back(sound.samples.size());
-      script_.windows += static_cast<int>(sounds.size());
-    }
-
-    std::span<const float> identify(std::int32_t /*window*/,
-                                    std::span<const Span> phrases) override {
-      chances_.clear();
-      for (std::size_t row = 0; row <= phrases.size(); ++row) {
-        for (const Language& language : v_.languages) {
-          const float chance = script_.languages.front().second;
-          chances_.push_back(language.code == script_.languages.front().first ? chance
-                                                                              : (1 - chance) / 2);
-        }
-      }
-      script_.languages.pop_front();
-      return chances_;
-    }
-
-    std::vector<float> score(std::int32_t window, std::span<const TokenId> tokens) override {
-      std::vector<float> logprobs(tokens.size(),
-                                  lines_.contains(window) ? -0.5F : -script_.surprise_backwards);
-      return logprobs;
-    }
-
-    float prefill(std::int32_t window, std::int32_t /*slot*/, std::span<const TokenId> prompt,
-                  std::size_t start) override {
-      EXPECT_EQ(prompt[start], v_.start);
-      script_.prompts.emplace_back(prompt.begin(), prompt.end());
-      if (script_.lines.empty() && script_.refrain) script_.lines.push_back(*script_.refrain);
-      Line& line = lines_[window] = script_.lines.at(0);
-      script_.lines.pop_front();
-      line.tokens.push_back(v_.end);
-      positions_[window] = 0;
-      return line.at_start == v_.no_speech ? 1 : 0;
-    }
-
-    std::span<const Choices> step(std::span<const Row> rows, int /*beams*/) override {
-      static constexpr float logit = 0;
-      if (script_.on_step) script_.on_step(rows.size());
-      choices_.clear();
-      for (const Row& row : rows) {
-        const Line& line = lines_[row.window];
-        choices_.push_back(
-            {{&line.tokens.at(positions_[row.window]++), 1}, {&logit, 1}, line.surprise});
-      }
-      return choices_;
-    }
-
-    /// From the token before the text on, each looks at the next five frames.
-    Array align(std::int32_t /*window*/, std::span<const TokenId> tokens,
-                std::int64_t frames) override {
-      Array attention(DType::f32, {std::ssize(tokens), frames});
-      const std::int64_t first = std::ranges::find(tokens, v_.no_timestamps) - tokens.begin();
-      for (std::int64_t i = 0; i < attention.size(); ++i) {
-        attention.mutable_values<float>()[i] = i % frames / 5 == i / frames - first ? 1 : -1;
-      }
-      return attention;
-    }
-
-   private:
-    Script& script_;
-    const Vocabulary& v_;
-    std::map<std::int32_t, Line> lines_;
-    std::map<std::int32_t, std::size_t> positions_;
-    std::vector<float> chances_;
-    std::vector<Choices> choices_;
+  struct Recital {
+    Line line;
+    std::size_t said = 0;
   };
 
+  Recital next_recital() {
+    if (lines.empty() && refrain) lines.push_back(*refrain);
+    Recital recital{lines.at(0)};
+    lines.pop_front();
+    recital.line.tokens.push_back(v_.end);
+    return recital;
+  }
+
+  const generate::CacheLayout& layout() const override { return layout_; }
+  generate::StepLimits limits() const override { return {128, 16, 16}; }
+  std::int64_t best_part(std::int64_t tokens, bool /*is_last*/) const override { return tokens; }
+  std::int64_t grow(int /*pool*/, std::int64_t pages, bool /*is_needed*/) override { return pages; }
+  void run(const generate::Step& step) override {
+    if (on_step) on_step(step.rows.size());
+  }
+  bool is_idle() const override { return true; }
+  void wait() override {}
+
   const Vocabulary& v_;
+  generate::CacheLayout layout_{.context = 64, .page_size = 1, .windows = {0}};
+  std::map<std::int32_t, Recital> recitals_;  ///< By window.
+  std::vector<float> chances_;
+  std::vector<Choices> choices_;
 };
 
 /// The fixture's tokenizer. Its windows last one second, or 50 timestamps.
@@ -137,7 +145,7 @@ class WhisperWindows : public testing::Test {
 
   Transcript run(std::vector<float> samples, const TranscribeOptions& given) {
     AudioReader audio(std::move(samples), 16000, 16000);
-    return transcribe(frontend, scheduler, audio, given, false);
+    return transcribe(frontend, engine, audio, given, false);
   }
 
   Transcript run(double seconds, float value = 0.1F) {
@@ -172,7 +180,8 @@ class WhisperWindows : public testing::Test {
   const Vocabulary& v = frontend.vocabulary;
   const TokenId a = id("a"), b = id("b"), c = id("c");
   Script script{v};
-  Scheduler scheduler{script};
+  WindowModel model{script};
+  generate::Engine engine{model};
   TranscribeOptions options{.language = "de", .beam_size = 1, .voice = std::nullopt};
   const Tokens task = {v.start, id("<|de|>"), id("<|transcribe|>")};
 };
@@ -285,7 +294,7 @@ TEST_F(WhisperWindows, PunctuationAloneIsNotSpeech) {
 TEST_F(WhisperWindows, AGuessIsJudgedAsTheFinalTextIs) {
   const auto guess = [&](const Script::Line& line) {
     script.lines.assign(1, line);
-    Transcription transcription(frontend, scheduler, options, {});
+    Transcription transcription(frontend, engine, options, {});
     transcription.push(level(0.5));
     return transcription.guess().value_or(Segment()).text;
   };
@@ -345,7 +354,7 @@ TEST_F(WhisperWindows, BadOptionsAreNamed) {
   options = {.initial_prompt = "\xC3"};
   EXPECT_THAT(error_of([&] { run(0); }), HasSubstr("UTF-8"));
   AudioReader fast({}, 44100, 44100);
-  EXPECT_THAT(error_of([&] { transcribe(frontend, scheduler, fast, {}, false); }),
+  EXPECT_THAT(error_of([&] { transcribe(frontend, engine, fast, {}, false); }),
               HasSubstr("16000 Hz"));
 }
 
@@ -453,7 +462,7 @@ TEST_F(WhisperWindows, ABatchedRecordingIsReadOnlySoFarAheadOfTheModel) {
   options.max_compression_ratio = std::numeric_limits<double>::infinity();
   script.refrain = {{at(0), a, at(50)}};
   script.on_step = [](std::size_t) { std::this_thread::sleep_for(std::chrono::microseconds(200)); };
-  Transcription transcription(frontend, scheduler, options, {.batched = true});
+  Transcription transcription(frontend, engine, options, {.batched = true});
   int lead = 0;
   for (int second = 0; second < 200; ++second) {
     transcription.push(level(1));

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels for ir/array_routines.h and ir/roi_align.h.
+// The kernels for ir/array_routines.h, ir/roi_align.h and ir/threshold.h.
 
 #include <algorithm>
 #include <bit>
@@ -19,6 +19,7 @@ std::unique_ptr<Thunk> plan_philox(const compile::RoutineKernel& kernel, const M
 std::unique_ptr<Thunk> plan_suppression(const compile::RoutineKernel& kernel,
                                         const Machine& machine);
 std::unique_ptr<Thunk> plan_roi_align(const compile::RoutineKernel& kernel, const Machine& machine);
+std::unique_ptr<Thunk> plan_threshold(const compile::RoutineKernel& kernel, const Machine& machine);
 
 template <typename T>
 T* result_of(const Frame& frame, const compile::RoutineKernel& kernel) {

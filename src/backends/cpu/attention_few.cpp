@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "backends/cpu/attention.h"
 #include "backends/cpu/attention_operands.h"
@@ -39,12 +38,15 @@ struct FewQueryPlan {
       : kernel(kernel),
         loops(machine.loops),
         sizes(kernel),
-        row_queries(sizes.group * sizes.queries),
         key_stride(round_up(sizes.key_features, 16)),
         value_stride(round_up(sizes.value_features, 16)),
         longest_row_bytes(std::max(sizes.key_features * element_bytes(kernel.keys.dtype),
                                    sizes.value_features * element_bytes(kernel.values.dtype))) {
-    const bool rows_may_share = kernel.slots || kernel.keys.layout.axes[0].is_broadcast();
+    if (kernel.query_starts) sizes.queries = std::min(sizes.queries, most_short_queries);
+    row_queries = sizes.group * sizes.queries;
+    const bool rows_may_share =
+        kernel.slots ||
+        (kernel.pages ? kernel.pages->size(1) == 1 : kernel.keys.layout.axes[0].is_broadcast());
     const std::int64_t all = sizes.batch * row_queries;
     const std::int64_t splits = ceil_div(machine.threads, sizes.kv_heads);
     task_queries = even_piece(rows_may_share ? all : row_queries,
@@ -57,7 +59,7 @@ struct FewQueryPlan {
   const AttentionKernel& kernel;
   const SimdLoops& loops;
   AttentionSizes sizes;
-  std::int64_t row_queries;
+  std::int64_t row_queries = 0;
   std::int64_t key_stride;
   std::int64_t value_stride;
   std::int64_t longest_row_bytes;
@@ -80,18 +82,25 @@ class FewQueryTask {
         key_map_(key_map),
         keys_(frame, kernel_.keys),
         values_(frame, kernel_.values),
+        key_scales_(frame, kernel_.key_scales),
+        value_scales_(frame, kernel_.value_scales),
         kv_head_(kv_head) {}
 
   void run(std::int64_t first, std::int64_t count, std::byte* workspace) {
-    const std::span queries(part_at<Query>(workspace, plan_.queries), count);
-    KeyRange all{plan_.sizes.keys, 0};
-    for (std::int64_t i = 0; i < count; ++i) {
-      queries[i] =
-          start(first + i, part_at<float>(workspace, plan_.features) + i * plan_.key_stride,
-                part_at<float>(workspace, plan_.sums) + i * plan_.value_stride);
-      all = {std::min(all.begin, queries[i].visible.begin),
-             std::max(all.end, queries[i].visible.end)};
+    const AttentionSizes& sizes = plan_.sizes;
+    auto* started = part_at<Query>(workspace, plan_.queries);
+    std::size_t used = 0;
+    KeyRange all{sizes.keys, 0};
+    for (std::int64_t index = first; index < first + count; ++index) {
+      const std::int64_t row = index / plan_.row_queries, own = key_map_.query_count(row);
+      if (own > sizes.queries || index % sizes.queries >= own) continue;
+      const Query& query = started[used] =
+          start(index, part_at<float>(workspace, plan_.features) + used * plan_.key_stride,
+                part_at<float>(workspace, plan_.sums) + used * plan_.value_stride);
+      all = {std::min(all.begin, query.visible.begin), std::max(all.end, query.visible.end)};
+      ++used;
     }
+    const std::span queries(started, used);
     for (std::int64_t key = all.begin; key < all.end; key += block_keys) {
       for (std::span rest = queries; !rest.empty();) {
         const auto others = std::ranges::find_if_not(
@@ -108,39 +117,43 @@ class FewQueryTask {
     const AttentionSizes& sizes = plan_.sizes;
     const std::int64_t row = index / plan_.row_queries;
     const std::int64_t head = kv_head_ * sizes.group + index / sizes.queries % sizes.group;
-    const std::int64_t position = index % sizes.queries;
+    const std::int64_t query = index % sizes.queries, position = key_map_.first_query(row) + query;
     plan_.loops.region.codecs[kernel_.queries.dtype].widen(
         {BoundView(frame_, kernel_.queries).at(row, head, position), 0, features, 0, 1,
          sizes.key_features});
     for (float& x : std::span(features, sizes.key_features)) x *= kernel_.scale;
     std::fill_n(sums, sizes.value_features, 0.0F);
-    return {row, head, position, key_map_.visible(row, position), no_peak, 0, features, sums};
+    return {row, head, position, key_map_.visible(row, query), no_peak, 0, features, sums};
   }
 
   bool share_keys(std::int64_t row, std::int64_t other) const {
-    return row == other ||
-           (!key_map_.has_slot_per_key() && key_map_.slot(row, 0) == key_map_.slot(other, 0) &&
-            key_map_.length(row) == key_map_.length(other));
+    return row == other || (key_map_.has_one_slot_per_row() &&
+                            key_map_.place(row, 0).slot == key_map_.place(other, 0).slot &&
+                            key_map_.length(row) == key_map_.length(other) &&
+                            key_map_.query_count(row) == key_map_.query_count(other));
   }
 
   /// Where the keys and values of a block are.
   struct Block {
     std::array<const std::byte*, block_keys> keys;
     std::array<const std::byte*, block_keys> values;
+    std::array<float, block_keys> key_scales, value_scales;
     std::int64_t size = 0;
   };
 
+  /// Keys before the row's window may have no page. The first that has one stands in for them.
   Block locate(std::int64_t row, std::int64_t first_key) const {
     Block block;
     block.size = std::clamp<std::int64_t>(key_map_.length(row) - first_key, 0, block_keys);
-    const std::int64_t run = key_map_.has_slot_per_key() ? 1 : block.size;
+    const std::int64_t lowest = key_map_.visible(row, 0).begin - first_key;
     for (std::int64_t i = 0; i < block.size;) {
-      const std::int64_t slot = key_map_.slot(row, first_key + i);
-      const std::byte* key = keys_.at(slot, kv_head_, first_key + i);
-      const std::byte* value = values_.at(slot, kv_head_, first_key + i);
-      for (const std::int64_t end = i + run; i < end; ++i) {
-        block.keys[i] = std::exchange(key, key + keys_.position_bytes());
-        block.values[i] = std::exchange(value, value + values_.position_bytes());
+      const auto [slot, position, count] = key_map_.place(row, first_key + std::max(i, lowest));
+      const std::int64_t run = i < lowest ? 1 : std::min(count, block.size - i);
+      for (std::int64_t at = position; at < position + run; ++at, ++i) {
+        block.keys[i] = keys_.at(slot, kv_head_, at);
+        block.values[i] = values_.at(slot, kv_head_, at);
+        if (key_scales_) block.key_scales[i] = key_scales_.at(slot, kv_head_, at);
+        if (value_scales_) block.value_scales[i] = value_scales_.at(slot, kv_head_, at);
       }
     }
     return block;
@@ -175,15 +188,19 @@ class FewQueryTask {
       const AttentionSizes& sizes = plan_.sizes;
       const RowList key_rows{&block.keys[skipped], keys.size(), sizes.key_features, take_share()};
       attend(query, keys.begin, key_rows,
-             {&block.values[skipped], keys.size(), sizes.value_features, take_share()});
+             {&block.values[skipped], keys.size(), sizes.value_features, take_share()},
+             &block.key_scales[skipped], &block.value_scales[skipped]);
     }
   }
 
   /// One step of the online softmax.
-  void attend(Query& query, std::int64_t first_key, const RowList& keys, const RowList& values) {
+  void attend(Query& query, std::int64_t first_key, const RowList& keys, const RowList& values,
+              const float* key_scales, const float* value_scales) {
     const AttentionLoops& loops = plan_.loops.attention;
     float* scores = scores_.data();
-    loops.score[kernel_.keys.dtype](keys, query.features, scores);
+    (key_scales_ ? loops.score_bytes : loops.score[kernel_.keys.dtype])(keys, query.features,
+                                                                        scores);
+    for (std::int64_t i = 0; key_scales_ && i < keys.count; ++i) scores[i] *= key_scales[i];
     if (kernel_.bias) {
       const auto* bias = reinterpret_cast<const float*>(
           BoundView(frame_, *kernel_.bias).at(query.row, query.head, query.position));
@@ -197,7 +214,9 @@ class FewQueryTask {
       query.peak = peak;
     }
     query.total = query.total * keep + loops.exponentiate(scores, keys.count, query.peak);
-    loops.blend[kernel_.values.dtype](values, scores, keep, query.sums);
+    for (std::int64_t i = 0; value_scales_ && i < keys.count; ++i) scores[i] *= value_scales[i];
+    (value_scales_ ? loops.blend_bytes : loops.blend[kernel_.values.dtype])(values, scores, keep,
+                                                                            query.sums);
   }
 
   void finish(const Query& query) const {
@@ -215,6 +234,7 @@ class FewQueryTask {
   const KeyMap& key_map_;
   BoundView keys_;
   BoundView values_;
+  TokenScales key_scales_, value_scales_;
   std::int64_t kv_head_;
   std::array<float, block_keys> scores_;
 };
@@ -230,17 +250,21 @@ class FewQueryAttentionThunk final : public Thunk {
     const KeyMap key_map(plan_.kernel, frame);
     if (!key_map.is_valid()) return false;
     const AttentionSizes& sizes = plan_.sizes;
-    const std::int64_t queries = sizes.batch * plan_.row_queries;
+    std::int64_t rows = 0, keys = 0;
+    for (std::int64_t row = 0; row < sizes.batch; ++row) {
+      const std::int64_t own = key_map.query_count(row);
+      if (own == 0 || own > sizes.queries) continue;
+      rows = row + 1;
+      keys += own * key_map.length(row);
+    }
+    const std::int64_t queries = rows * plan_.row_queries;
     const std::int64_t pieces = ceil_div(queries, plan_.task_queries);
     const auto run_task = [&](std::int64_t task, int thread) {
       const std::int64_t first = task % pieces * plan_.task_queries;
       FewQueryTask(plan_, frame, key_map, task / pieces)
           .run(first, std::min(plan_.task_queries, queries - first), frame.workspace(thread));
     };
-    std::int64_t keys = 0;
-    for (std::int64_t row = 0; row < sizes.batch; ++row) keys += key_map.length(row);
-    const std::int64_t work =
-        keys * sizes.heads * sizes.queries * (sizes.key_features + sizes.value_features);
+    const std::int64_t work = keys * sizes.heads * (sizes.key_features + sizes.value_features);
     if (work >= 2 * least_task_work) {
       frame.pool->run(sizes.kv_heads * pieces, run_task);
     } else {
@@ -256,8 +280,9 @@ class FewQueryAttentionThunk final : public Thunk {
 }  // namespace
 
 bool has_few_queries(const AttentionKernel& kernel, const Machine& machine) {
+  if (kernel.query_starts) return kernel.queries.size(2) <= most_short_queries;
   // Over a few keys, what this kernel spends on each query outweighs the empty part of a panel.
-  const std::int64_t share = kernel.keys.size(2) <= 2 * block_keys ? 8 : 3;
+  const std::int64_t share = kernel.key_count() <= 2 * block_keys ? 8 : 3;
   return kernel.queries.size(2) <=
          std::max<std::int64_t>(machine.loops.matmul.panel_cols / share, 8);
 }

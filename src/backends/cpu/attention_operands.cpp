@@ -2,27 +2,30 @@
 
 namespace warploom::cpu {
 
-KeyMap::KeyMap(const compile::AttentionKernel& kernel, const Frame& frame) : kernel_(kernel) {
-  if (kernel.key_lengths) {
-    lengths_ = reinterpret_cast<const std::int32_t*>(frame.origin(*kernel.key_lengths));
-    length_stride_ = kernel.key_lengths->layout.axes[0].stride();
-  }
-  if (kernel.slots) {
-    slots_ = reinterpret_cast<const std::int32_t*>(frame.origin(*kernel.slots));
-    slot_row_stride_ = kernel.slots->layout.axes[0].stride();
-    slot_key_stride_ = kernel.slots->layout.axes[1].stride();
-  }
+KeyMap::Integers::Integers(const Frame& frame, const std::optional<compile::View>& view) {
+  if (!view) return;
+  data_ = reinterpret_cast<const std::int32_t*>(frame.origin(*view));
+  std::ranges::transform(view->layout.axes, strides_.begin(), &compile::Axis::stride);
+}
+
+KeyMap::KeyMap(const compile::AttentionKernel& kernel, const Frame& frame)
+    : kernel_(kernel),
+      lengths_(frame, kernel.key_lengths),
+      slots_(frame, kernel.pages ? kernel.pages : kernel.slots),
+      starts_(frame, kernel.query_starts),
+      key_count_(kernel.key_count()),
+      run_(kernel.slots && !kernel.slots->layout.axes[1].is_broadcast() ? 1 : kernel.keys.size(2)) {
 }
 
 bool KeyMap::is_valid() const {
-  const std::int64_t slot_count = kernel_.keys.size(0);
-  for (std::int64_t row = 0; row < kernel_.queries.size(0); ++row) {
+  const std::int64_t rows = kernel_.row_count(), slot_count = kernel_.keys.size(0);
+  if (starts_ && (starts_.at(0) != 0 || starts_.at(rows) != kernel_.queries.size(2))) return false;
+  for (std::int64_t row = 0; row < rows; ++row) {
     const std::int64_t keys = length(row);
-    if (keys < 0 || keys > kernel_.keys.size(2)) return false;
-    if (slots_ == nullptr) continue;
-    const std::int64_t distinct = has_slot_per_key() ? keys : std::min<std::int64_t>(keys, 1);
-    for (std::int64_t key = 0; key < distinct; ++key) {
-      if (slot(row, key) < 0 || slot(row, key) >= slot_count) return false;
+    if (keys < 0 || keys > key_count_ || query_count(row) < 0) return false;
+    if (!slots_ || query_count(row) == 0) continue;
+    for (std::int64_t entry = visible(row, 0).begin / run_; entry * run_ < keys; ++entry) {
+      if (slots_.at(row, entry) < 0 || slots_.at(row, entry) >= slot_count) return false;
     }
   }
   return true;
@@ -31,7 +34,7 @@ bool KeyMap::is_valid() const {
 KeyRange KeyMap::visible(std::int64_t row, std::int64_t query) const {
   const std::int64_t keys = length(row);
   if (kernel_.mask == Mask::none) return {0, keys};
-  const std::int64_t end = std::max<std::int64_t>(keys - kernel_.queries.size(2) + query + 1, 0);
+  const std::int64_t end = std::max<std::int64_t>(keys - query_count(row) + query + 1, 0);
   if (kernel_.mask == Mask::causal) return {0, end};
   return {std::max<std::int64_t>(end - kernel_.window, 0), end};
 }

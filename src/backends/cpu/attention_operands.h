@@ -14,12 +14,12 @@ constexpr float no_peak = std::numeric_limits<float>::lowest();
 
 struct AttentionSizes {
   explicit AttentionSizes(const compile::AttentionKernel& kernel)
-      : batch(kernel.queries.size(0)),
+      : batch(kernel.row_count()),
         heads(kernel.queries.size(1)),
         kv_heads(kernel.keys.size(1)),
         group(heads / kv_heads),
         queries(kernel.queries.size(2)),
-        keys(kernel.keys.size(2)),
+        keys(kernel.key_count()),
         key_features(kernel.keys.size(3)),
         value_features(kernel.values.size(3)) {}
 
@@ -66,33 +66,73 @@ class BoundView {
   std::array<std::int64_t, 3> byte_strides_{};
 };
 
-/// The lengths and slots of one run.
+/// The queries, lengths and slots of one run's rows.
 class KeyMap {
  public:
   KeyMap(const compile::AttentionKernel& kernel, const Frame& frame);
 
-  /// Whether every length, and every slot that will be used, is in range.
+  /// Whether every start and length, and every slot that will be used, is in range.
   bool is_valid() const;
 
-  std::int64_t length(std::int64_t row) const {
-    return lengths_ != nullptr ? lengths_[row * length_stride_] : kernel_.keys.size(2);
+  std::int64_t first_query(std::int64_t row) const { return starts_ ? starts_.at(row) : 0; }
+  std::int64_t query_count(std::int64_t row) const {
+    return starts_ ? starts_.at(row + 1) - starts_.at(row) : kernel_.queries.size(2);
   }
 
-  std::int64_t slot(std::int64_t row, std::int64_t key) const {
-    return slots_ != nullptr ? slots_[row * slot_row_stride_ + key * slot_key_stride_] : row;
-  }
-  bool has_slot_per_key() const { return slot_key_stride_ != 0; }
+  std::int64_t length(std::int64_t row) const { return lengths_ ? lengths_.at(row) : key_count_; }
 
-  /// Both ends rise with `query`.
+  /// `count` keys that follow each other in memory.
+  struct Place {
+    std::int64_t slot, position, count;
+  };
+
+  Place place(std::int64_t row, std::int64_t key) const {
+    const std::int64_t entry = key / run_, offset = key % run_;
+    return {slots_ ? slots_.at(row, entry) : row, kernel_.pages ? offset : key, run_ - offset};
+  }
+  bool has_one_slot_per_row() const { return run_ >= key_count_; }
+
+  /// Both ends rise with `query`, which counts from the row's first.
   KeyRange visible(std::int64_t row, std::int64_t query) const;
 
  private:
+  class Integers {
+   public:
+    Integers(const Frame& frame, const std::optional<compile::View>& view);
+
+    explicit operator bool() const { return data_ != nullptr; }
+    std::int64_t at(std::int64_t i, std::int64_t j = 0) const {
+      return data_[i * strides_[0] + j * strides_[1]];
+    }
+
+   private:
+    const std::int32_t* data_ = nullptr;
+    std::array<std::int64_t, 2> strides_{};
+  };
+
   const compile::AttentionKernel& kernel_;
-  const std::int32_t* lengths_ = nullptr;
-  std::int64_t length_stride_ = 0;
-  const std::int32_t* slots_ = nullptr;
-  std::int64_t slot_row_stride_ = 0;
-  std::int64_t slot_key_stride_ = 0;
+  Integers lengths_, slots_, starts_;
+  std::int64_t key_count_;
+  std::int64_t run_;  ///< The keys that one entry of `slots_` stands for.
+};
+
+/// A ragged batch is shared: rows of up to this many queries are the few-query kernel's.
+constexpr std::int64_t most_short_queries = 16;
+
+/// The factor of each token's keys or values, if they are i8.
+class TokenScales {
+ public:
+  TokenScales(const Frame& frame, const std::optional<compile::View>& view) {
+    if (view) view_.emplace(frame, *view);
+  }
+
+  explicit operator bool() const { return view_.has_value(); }
+  float at(std::int64_t slot, std::int64_t head, std::int64_t position) const {
+    return view_ ? *part_at<float>(view_->at(slot, head, position), 0) : 1;
+  }
+
+ private:
+  std::optional<BoundView> view_;
 };
 
 }  // namespace warploom::cpu

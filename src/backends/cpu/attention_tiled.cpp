@@ -31,7 +31,7 @@ struct TiledPlan {
     // A task copies each key and value once, so it takes as many queries as the L2 cache allows.
     const std::int64_t query_bytes = (sizes.key_features + sizes.value_features) * 4;
     const std::int64_t splits =
-        ceil_div(machine.threads * tasks_per_thread, sizes.batch * sizes.heads);
+        ceil_div(machine.threads * tasks_per_thread, kernel.queries.size(0) * sizes.heads);
     task_queries = even_piece(
         sizes.queries,
         std::min(machine.l2_bytes / 4 / query_bytes, ceil_div(sizes.queries, splits)), width);
@@ -91,7 +91,8 @@ class TiledTask {
         queue_(part_at<PrefetchQueue::Line>(workspace, plan.queue)) {}
 
   void run(std::int64_t first_query) {
-    const std::int64_t count = std::min(plan_.task_queries, plan_.sizes.queries - first_query);
+    const std::int64_t count =
+        std::min(plan_.task_queries, key_map_.query_count(row_) - first_query);
     const auto for_each_panel = [&](const auto& visit) {
       for (std::int64_t done = 0; done < count; done += plan_.width) {
         visit(panel_at(done, first_query + done, std::min(plan_.width, count - done)));
@@ -101,8 +102,8 @@ class TiledTask {
     const KeyRange all = seen_by_any(first_query, count);
     for (std::int64_t key = all.begin; key < all.end; key += plan_.block_keys) {
       const KeyRange block = all.within({key, key + plan_.block_keys});
-      copy_block(kernel_.keys, block, buffer(plan_.keys));
-      copy_block(kernel_.values, block, buffer(plan_.values));
+      copy_block(kernel_.keys, kernel_.key_scales, block, buffer(plan_.keys));
+      copy_block(kernel_.values, kernel_.value_scales, block, buffer(plan_.values));
       queue_.clear();
       const KeyRange next = all.within({block.end, block.end + plan_.block_keys});
       queue_block(kernel_.keys, next);
@@ -142,8 +143,8 @@ class TiledTask {
 
   /// This head's part of a view, with a column for each query.
   Matrix transposed(const compile::View& view) const {
-    return {BoundView(frame_, view).at(row_, head_), view.dtype, view.layout.axes[3],
-            view.layout.axes[2]};
+    return {BoundView(frame_, view).at(row_, head_, key_map_.first_query(row_)), view.dtype,
+            view.layout.axes[3], view.layout.axes[2]};
   }
 
   KeyRange seen_by_any(std::int64_t first, std::int64_t count) const {
@@ -174,15 +175,26 @@ class TiledTask {
 
   /// The copy is dense f32. In place, rows that lie a large power of two apart would evict each
   /// other.
-  void copy_block(const compile::View& view, KeyRange block, float* out) const {
+  void copy_block(const compile::View& view, const std::optional<compile::View>& factors,
+                  KeyRange block, float* out) const {
     const BoundView source(frame_, view);
+    const TokenScales scales(frame_, factors);
     const std::int64_t features = view.size(3);
     const std::int64_t kv_head = head_ / plan_.sizes.group;
-    const std::int64_t at_once = key_map_.has_slot_per_key() ? 1 : block.size();
-    for (std::int64_t key = block.begin; key < block.end; key += at_once) {
-      plan_.loops.region.codecs[view.dtype].widen(
-          {source.at(key_map_.slot(row_, key), kv_head, key), view.layout.axes[2].stride(),
-           out + (key - block.begin) * features, features, at_once, features});
+    for (std::int64_t key = block.begin; key < block.end;) {
+      const auto [slot, position, count] = key_map_.place(row_, key);
+      const std::int64_t run = scales ? 1 : std::min(count, block.end - key);
+      std::byte* first = source.at(slot, kv_head, position);
+      if (scales) {
+        const float scale = scales.at(slot, kv_head, position);
+        const auto* codes = part_at<std::int8_t>(first, 0);
+        for (std::int64_t i = 0; i < features; ++i) out[i] = scale * static_cast<float>(codes[i]);
+      } else {
+        plan_.loops.region.codecs[view.dtype].widen(
+            {first, view.layout.axes[2].stride(), out, features, run, features});
+      }
+      key += run;
+      out += run * features;
     }
   }
 
@@ -191,7 +203,8 @@ class TiledTask {
     const std::int64_t kv_head = head_ / plan_.sizes.group;
     const std::int64_t bytes = view.size(3) * element_bytes(view.dtype);
     for (std::int64_t key = block.begin; key < block.end; ++key) {
-      queue_.add(source.at(key_map_.slot(row_, key), kv_head, key), bytes);
+      const KeyMap::Place place = key_map_.place(row_, key);
+      queue_.add(source.at(place.slot, kv_head, place.position), bytes);
     }
   }
 
@@ -295,21 +308,32 @@ class TiledTask {
 class TiledAttentionThunk final : public Thunk {
  public:
   TiledAttentionThunk(const AttentionKernel& kernel, bool in_words, const Machine& machine)
-      : plan_(kernel, in_words, machine) {}
+      : plan_(kernel, in_words, machine),
+        short_rows_(kernel.query_starts ? plan_few_query_attention(kernel, machine) : nullptr) {}
 
-  std::size_t thread_workspace_bytes() const override { return plan_.workspace.bytes(); }
+  std::size_t thread_workspace_bytes() const override {
+    return std::max(plan_.workspace.bytes(),
+                    short_rows_ ? short_rows_->thread_workspace_bytes() : 0);
+  }
 
   bool run(const Frame& frame) const override {
     const KeyMap key_map(plan_.kernel, frame);
-    if (!key_map.is_valid()) return false;
+    if (short_rows_ ? !short_rows_->run(frame) : !key_map.is_valid()) return false;
     const AttentionSizes& sizes = plan_.sizes;
-    const std::int64_t pieces = ceil_div(sizes.queries, plan_.task_queries);
-    frame.pool->run(sizes.batch * sizes.heads * pieces, [&](std::int64_t task, int thread) {
+    const auto pieces_of = [&](std::int64_t row) {
+      const std::int64_t queries = key_map.query_count(row);
+      return short_rows_ && queries <= most_short_queries ? 0
+                                                          : ceil_div(queries, plan_.task_queries);
+    };
+    std::int64_t tasks = 0;
+    for (std::int64_t row = 0; row < sizes.batch; ++row) tasks += sizes.heads * pieces_of(row);
+    frame.pool->run(tasks, [&](std::int64_t task, int thread) {
+      std::int64_t row = short_rows_ ? 0 : task / (tasks / sizes.batch);
+      task -= row * (tasks / sizes.batch);
+      for (; task >= sizes.heads * pieces_of(row); ++row) task -= sizes.heads * pieces_of(row);
       // Under a causal mask the last queries take longest, so they start first.
-      const std::int64_t piece = pieces - 1 - task % pieces;
-      const std::int64_t head = task / pieces;
-      TiledTask(plan_, frame, key_map, frame.workspace(thread), head / sizes.heads,
-                head % sizes.heads)
+      const std::int64_t pieces = pieces_of(row), piece = pieces - 1 - task % pieces;
+      TiledTask(plan_, frame, key_map, frame.workspace(thread), row, task / pieces)
           .run(piece * plan_.task_queries);
     });
     return true;
@@ -317,6 +341,7 @@ class TiledAttentionThunk final : public Thunk {
 
  private:
   TiledPlan plan_;
+  std::unique_ptr<Thunk> short_rows_;  ///< Of a ragged batch.
 };
 
 /// Whether `storage` is made, through regions alone, from activations that were rounded to bytes.

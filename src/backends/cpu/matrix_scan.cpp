@@ -15,7 +15,7 @@ class MatrixScanThunk final : public Thunk {
       : kernel_(kernel),
         op_(static_cast<const Scan&>(*kernel.op)),
         loops_(machine.loops.sequence),
-        batch_(kernel.results[1].size(0)),
+        batch_(kernel.inputs[Scan::starts].value_or(kernel.results[1]).size(0)),
         tokens_(kernel.results[1].size(1)),
         groups_(kernel.inputs[Scan::keys]->size(2)),
         heads_(kernel.results[0].size(1)),
@@ -34,11 +34,15 @@ class MatrixScanThunk final : public Thunk {
         !all_within(frame, kernel_.inputs[Scan::slots], kernel_.results[0].size(0) - 1)) {
       return false;
     }
+    const auto* lengths = elements<std::int32_t>(frame, kernel_.inputs[Scan::lengths]);
+    const auto* starts = elements<std::int32_t>(frame, kernel_.inputs[Scan::starts]);
+    for (std::int64_t row = 0; starts != nullptr && row < batch_; ++row) {
+      if (starts[row] < 0 || starts[row] > tokens_ - lengths[row]) return false;
+    }
     const std::int64_t pieces = ceil_div(e_, task_cols_);
     frame.pool->run(batch_ * heads_ * pieces, [&](std::int64_t task, int thread) {
       const std::int64_t first = task % pieces * task_cols_, end = std::min(first + task_cols_, e_);
       const std::int64_t row = task / pieces / heads_;
-      const auto* lengths = elements<std::int32_t>(frame, kernel_.inputs[Scan::lengths]);
       const std::int64_t length = lengths != nullptr ? lengths[row] : tokens_;
       const std::int64_t cols = length == 1 ? task_cols_ : loops_.scan_cols;
       for (std::int64_t col = first; col < end; col += cols) {
@@ -59,8 +63,9 @@ class MatrixScanThunk final : public Thunk {
       return entries != nullptr ? entries[row] : otherwise;
     };
     const std::int64_t matrix = (entry(Scan::slots, row) * heads_ + head) * d_ * e_ + col;
-    const std::int64_t key = (row * tokens_ * groups_ + head / (heads_ / groups_)) * d_;
-    const std::int64_t factor = row * tokens_ * heads_ + head;
+    const std::int64_t first = entry(Scan::starts, row * tokens_);
+    const std::int64_t key = (first * groups_ + head / (heads_ / groups_)) * d_;
+    const std::int64_t factor = first * heads_ + head;
     const bool resumes = kernel_.inputs[Scan::state] && entry(Scan::resume, 1) != 0;
     const ColumnScan columns{.start = resumes ? floats(Scan::state) + matrix : nullptr,
                              .end = floats_of(frame, kernel_.results[0]) + matrix,
@@ -80,7 +85,7 @@ class MatrixScanThunk final : public Thunk {
     if (columns.tokens > 0 || !op_.in_place) {
       (op_.is_delta_rule ? loops_.delta_rule : loops_.mamba2_scan)(columns);
     }
-    for (std::int64_t t = columns.tokens; t < tokens_; ++t) {
+    for (std::int64_t t = columns.tokens; t < tokens_ && !kernel_.inputs[Scan::starts]; ++t) {
       std::fill_n(columns.output + t * heads_ * e_, columns.cols, 0.F);
     }
   }

@@ -12,6 +12,7 @@
 #include "ir/bitcast.h"
 #include "ir/decomposition.h"
 #include "ir/roi_align.h"
+#include "ir/threshold.h"
 
 namespace warploom::cpu {
 namespace {
@@ -116,6 +117,7 @@ const Implementation& implementation_of(const RoutineKernel& kernel) {
       {is<ir::Philox>, "Philox", plan_philox},
       {is<ir::Suppression>, "suppression", plan_suppression},
       {is<ir::RoiAlign>, "RoI align", plan_roi_align},
+      {is<ir::Threshold>, "threshold", plan_threshold},
       {is<ir::Bitcast>, "byte copy", plan_bitcast},
       {is<ir::Decomposition>, "decomposition", plan_decomposition},
       {is<ir::Custom>, "custom kernel", plan_custom},

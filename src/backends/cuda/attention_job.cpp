@@ -22,17 +22,17 @@ class Accessors {
                          kernel_.size(size, "int"));
   }
 
-  /// Gives the first feature of a token.
-  void features(std::string_view name, const View& view) {
-    code_ += fmt::format("{}* {}_at(const Args& args, i64 i0, i64 i1, i64 i2) {{ return {}; }}\n",
-                         to_string(view.dtype), name, address(view, 3));
+  /// Gives the first feature of a token. `prelude` may change the indices.
+  void features(std::string_view name, const View& view, std::string_view prelude = "") {
+    code_ += fmt::format("{}* {}_at(const Args& args, i64 i0, i64 i1, i64 i2) {{ {}return {}; }}\n",
+                         to_string(view.dtype), name, prelude, address(view, 3));
   }
 
   /// Gives an element, or `otherwise` if the operand is absent.
   void element(std::string_view signature, const std::optional<View>& view,
-               const std::string& otherwise) {
+               const std::string& otherwise, std::string_view prelude = "") {
     code_ += fmt::format(
-        "{} {{ return {}; }}\n", signature,
+        "{} {{ {}return {}; }}\n", signature, prelude,
         view ? fmt::format("*({})", address(*view, view->layout.axes.size())) : otherwise);
   }
 
@@ -61,31 +61,46 @@ bool every_axis_advances(const compile::View& view) {
   });
 }
 
-std::string write_attention_job(const AttentionKernel& attention, GeneratedKernel& kernel) {
+std::string write_attention_job(const AttentionKernel& attention, GeneratedKernel& kernel,
+                                RowShare share) {
   const View &queries = attention.queries, &keys = attention.keys, &values = attention.values;
+  // With these, the kernels give a key's place in its row, whether or not there are pages.
+  const std::string page_size = attention.pages ? kernel.size(keys.dim(2), "u32") : "";
+  const std::string in_page = attention.pages ? fmt::format("i2 = u32(i2) % {}; ", page_size) : "";
+  const std::string to_page = attention.pages ? fmt::format("i1 = u32(i1) / {}; ", page_size) : "";
   Accessors accessors(kernel);
-  accessors.count("row", queries.dim(0));
+  accessors.count("row", attention.row_count());
   accessors.count("query", queries.dim(2));
-  accessors.count("key", keys.dim(2));
+  accessors.count("key", attention.key_count());
   accessors.count("slot", keys.dim(0));
   accessors.features("queries", queries);
-  accessors.features("keys", keys);
-  accessors.features("values", values);
+  accessors.features("keys", keys, in_page);
+  accessors.features("values", values, in_page);
   accessors.features("result", attention.result);
-  accessors.element("f32 bias_at(const Args& args, i64 i0, i64 i1, i64 i2, i64 i3)", attention.bias,
-                    "0");
+  const auto of_four = [](std::string_view name) {
+    return fmt::format("f32 {}_at(const Args& args, i64 i0, i64 i1, i64 i2, i64 i3)", name);
+  };
+  accessors.element(of_four("bias"), attention.bias, "0");
+  accessors.element(of_four("key_scale"), attention.key_scales, "1", in_page);
+  accessors.element(of_four("value_scale"), attention.value_scales, "1", in_page);
   accessors.element("i32 length_at(const Args& args, i64 i0)", attention.key_lengths,
                     "key_count(args)");
-  accessors.element("i64 slot_at(const Args& args, i64 i0, i64 i1)", attention.slots, "i0");
+  accessors.element("i32 start_at(const Args& args, i64 i0)", attention.query_starts, "0");
+  accessors.element("i64 slot_at(const Args& args, i64 i0, i64 i1)",
+                    attention.pages ? attention.pages : attention.slots, "i0", to_page);
   return fmt::format(
       R"(constexpr int kv_heads = {}, group = {};
 constexpr int d = {}, e = {}, window = {};
-constexpr bool causal = {};
+constexpr int least_queries = {}, most_queries = {}, most_rows = {};
+constexpr bool causal = {}, is_ragged = {};
 #define scale {}
 {}{})",
       keys.size(1), queries.size(1) / keys.size(1), keys.size(3), values.size(3), attention.window,
-      attention.mask != Mask::none, gpu::float_literal(attention.scale), accessors.code(),
-      kernel_text::attention_job);
+      share == RowShare::long_rows ? max_few_queries + 1 : 0,
+      share == RowShare::short_rows ? max_few_queries : INT32_MAX,
+      attention.pages && attention.row_count() > 512 ? max_listed_rows : 512,
+      attention.mask != Mask::none, attention.query_starts.has_value(),
+      gpu::float_literal(attention.scale), accessors.code(), kernel_text::attention_job);
 }
 
 }  // namespace warploom::cuda

@@ -116,7 +116,8 @@ bool suits_cudnn(const AttentionKernel& attention) {
            every_axis_advances(*view);
   };
   return attention.mask == Mask::none && !attention.bias && !attention.key_lengths &&
-         !attention.slots && !has_few_queries(attention) && attention.keys.size(2) > 1 &&
+         !attention.slots && !attention.key_scales && !attention.value_scales &&
+         !has_few_queries(attention) && attention.keys.size(2) > 1 &&
          std::ranges::all_of(tensors_of(attention), fits);
 }
 

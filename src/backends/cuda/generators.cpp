@@ -19,27 +19,34 @@ GeneratedKernel generate_matmul(const MatmulKernel& matmul, const Surroundings& 
   switch (own_matmul_for(matmul, surroundings.gpu)) {
     case OwnMatmul::integer: return generate_integer_matmul(matmul, surroundings);
     case OwnMatmul::few_row: return generate_few_row_matmul(matmul, surroundings);
+    case OwnMatmul::streamed: return generate_streamed_matmul(matmul, surroundings);
     default: return generate_hopper_matmul(matmul, surroundings.gpu);
   }
 }
 
-GeneratedKernel generate_attention(const AttentionKernel& attention,
-                                   const Surroundings& surroundings) {
+std::vector<GeneratedKernel> generate_attention(const AttentionKernel& attention,
+                                                const Surroundings& surroundings) {
   const Gpu& gpu = surroundings.gpu;
-  switch (own_attention_for(attention, gpu)) {
-    case OwnAttention::hopper: return generate_hopper_attention(attention, gpu);
-    case OwnAttention::tiled: return generate_tiled_attention(attention, gpu);
-    default: return generate_streaming_attention(attention, surroundings);
+  const OwnAttention own = own_attention_for(attention, gpu);
+  if (own == OwnAttention::streaming)
+    return {generate_streaming_attention(attention, surroundings)};
+  if (own == OwnAttention::paged) return {generate_paged_attention(attention, surroundings)};
+  const auto generate_many =
+      own == OwnAttention::hopper ? generate_hopper_attention : generate_tiled_attention;
+  if (!attention.query_starts || !suits_paged_attention(attention)) {
+    return {generate_many(attention, gpu, RowShare::all)};
   }
+  return {generate_paged_attention(attention, surroundings),
+          generate_many(attention, gpu, RowShare::long_rows)};
 }
 
-GeneratedKernel generate_work(const Kernel& step, const Surroundings& surroundings) {
+std::vector<GeneratedKernel> generate_work(const Kernel& step, const Surroundings& surroundings) {
   if (const auto* matmul = std::get_if<MatmulKernel>(&step))
-    return generate_matmul(*matmul, surroundings);
+    return {generate_matmul(*matmul, surroundings)};
   if (const auto* attention = std::get_if<AttentionKernel>(&step))
     return generate_attention(*attention, surroundings);
-  if (const auto* scan = std::get_if<RoutineKernel>(&step)) return generate_matrix_scan(*scan);
-  return generate_region(std::get<RegionKernel>(step).expr, surroundings);
+  if (const auto* scan = std::get_if<RoutineKernel>(&step)) return {generate_matrix_scan(*scan)};
+  return {generate_region(std::get<RegionKernel>(step).expr, surroundings)};
 }
 
 std::string write_prefetches(std::span<const View> operands, const Program& program) {
@@ -58,20 +65,25 @@ std::string write_prefetches(std::span<const View> operands, const Program& prog
 
 OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
   if (suits_integer_matmul(matmul, gpu)) return OwnMatmul::integer;
+  if (suits_streamed_matmul(matmul, gpu)) return OwnMatmul::streamed;
   if (suits_few_row_matmul(matmul, gpu)) return OwnMatmul::few_row;
   return suits_hopper_matmul(matmul, gpu) ? OwnMatmul::hopper : OwnMatmul::none;
 }
 
 OwnAttention own_attention_for(const AttentionKernel& attention, const Gpu& gpu) {
   if (suits_hopper_attention(attention, gpu)) return OwnAttention::hopper;
-  return suits_tiled_attention(attention) ? OwnAttention::tiled : OwnAttention::streaming;
+  if (suits_tiled_attention(attention)) return OwnAttention::tiled;
+  const bool is_paged = has_few_queries(attention) && suits_paged_attention(attention);
+  return is_paged ? OwnAttention::paged : OwnAttention::streaming;
 }
 
-GeneratedKernel generate(const Kernel& step, const Surroundings& surroundings) {
-  GeneratedKernel kernel = generate_work(step, surroundings);
-  kernel.source += write_prefetches(kernel.operands, surroundings.program);
-  if (surroundings.is_settling(step)) kernel.may_start_early = false;
-  return kernel;
+std::vector<GeneratedKernel> generate(const Kernel& step, const Surroundings& surroundings) {
+  std::vector<GeneratedKernel> kernels = generate_work(step, surroundings);
+  for (GeneratedKernel& kernel : kernels) {
+    kernel.source += write_prefetches(kernel.operands, surroundings.program);
+    if (surroundings.is_settling(step)) kernel.may_start_early = false;
+  }
+  return kernels;
 }
 
 std::optional<GeneratedKernel> generate_for_other_rows(const Kernel& step,

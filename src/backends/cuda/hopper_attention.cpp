@@ -17,6 +17,13 @@ using compile::View;
 constexpr std::int64_t team_rows = 64, panel_features = 64, max_features = 128;
 constexpr std::int64_t max_stages = 6;
 
+// A round over pages is copied in pieces of this many keys, which so must lie in one page.
+constexpr std::int64_t page_piece = 64;
+
+bool spans_pages(const AttentionKernel& attention) {
+  return attention.pages && attention.pages->size(1) > 1;
+}
+
 struct Tiling {
   std::int64_t teams, round_keys, jobs;
 };
@@ -29,44 +36,52 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   const bool is_narrow =
       std::max(attention.keys.size(3), attention.values.size(3)) <= panel_features;
   const std::int64_t teams =
-      is_narrow && 0.85 * static_cast<double>(busiest(3)) <= static_cast<double>(busiest(2)) ? 3
-                                                                                             : 2;
+      is_narrow && !spans_pages(attention) &&
+              0.85 * static_cast<double>(busiest(3)) <= static_cast<double>(busiest(2))
+          ? 3
+          : 2;
   const std::int64_t round_keys = !is_narrow ? 128 : teams == 3 ? 96 : 192;
   return {teams, round_keys, job_count(attention, teams * team_rows)};
 }
 
-TensorMap map_of(const View& view, std::int64_t round_keys) {
+TensorMap map_of(const View& view, std::int64_t piece_keys) {
   const auto run = [&](int axis) {
     return compile::Run{view.size(axis), view.layout.axes[axis].stride()};
   };
   return {view,
           {run(3), run(2), run(1), run(0), {}},
-          {panel_features, static_cast<int>(round_keys), 1, 1, 1}};
+          {panel_features, static_cast<int>(piece_keys), 1, 1, 1}};
 }
 
 }  // namespace
 
 bool suits_hopper_attention(const AttentionKernel& attention, const Gpu& gpu) {
   const auto is_copyable = [](const View& view) {
-    return view.size(3) <= max_features && every_axis_advances(view);
+    return view.dtype != DType::i8 && view.size(3) <= max_features && every_axis_advances(view);
   };
   // With fewer jobs, a kernel that splits the keys does better.
   return gpu.architecture() == 90 && suits_tiled_attention(attention) && !attention.bias &&
          attention.scale > 0 &&
          (!attention.slots || attention.slots->layout.axes[1].is_broadcast()) &&
+         (!spans_pages(attention) || attention.keys.size(2) % page_piece == 0) &&
+         (!attention.query_starts || attention.row_count() <= max_listed_rows) &&
          is_copyable(attention.keys) && is_copyable(attention.values) &&
          4 * tiling_of(attention, gpu).jobs >= gpu.multiprocessors();
 }
 
-GeneratedKernel generate_hopper_attention(const AttentionKernel& attention, const Gpu& gpu) {
+GeneratedKernel generate_hopper_attention(const AttentionKernel& attention, const Gpu& gpu,
+                                          RowShare share) {
   const auto [teams, round_keys, jobs] = tiling_of(attention, gpu);
   const std::int64_t d = attention.keys.size(3), e = attention.values.size(3);
   const std::int64_t stage_bytes =
       2 * round_keys * (round_up(d, panel_features) + round_up(e, panel_features)) + barrier_bytes;
-  const std::int64_t stages = std::min(gpu.shared_memory_bytes() / stage_bytes, max_stages);
+  const std::int64_t list_bytes = attention.query_starts ? 4 * max_listed_rows + 1024 : 0;
+  const std::int64_t stages =
+      std::min((gpu.shared_memory_bytes() - list_bytes) / stage_bytes, max_stages);
+  const std::int64_t piece_keys = spans_pages(attention) ? page_piece : round_keys;
   GeneratedKernel kernel{
       .name = "hopper_attention",
-      .tensor_maps = {map_of(attention.keys, round_keys), map_of(attention.values, round_keys)},
+      .tensor_maps = {map_of(attention.keys, piece_keys), map_of(attention.values, piece_keys)},
       .blocks = std::min<std::int64_t>(jobs, gpu.multiprocessors()),
       .threads = static_cast<int>(128 * (teams + 1)),
       .shared_bytes = static_cast<std::size_t>(stages * stage_bytes)};
@@ -74,9 +89,11 @@ GeneratedKernel generate_hopper_attention(const AttentionKernel& attention, cons
   kernel.source = fmt::format(
       R"(using Element = {};
 constexpr int teams = {}, tile = {}, round_keys = {}, stages = {};
+constexpr int piece_keys = {}, page_size = {};
 {}{}{}{}{})",
-      to_string(dtype), teams, teams * team_rows, round_keys, stages,
-      write_attention_job(attention, kernel),
+      to_string(dtype), teams, teams * team_rows, round_keys, stages, piece_keys,
+      spans_pages(attention) ? attention.keys.size(2) : 0,
+      write_attention_job(attention, kernel, share),
       write_wgmma("multiply_keys", dtype, round_keys, WgmmaForm::lhs_in_registers),
       write_wgmma("multiply_values", dtype, e, WgmmaForm::rhs_transposed), kernel_text::hopper,
       kernel_text::hopper_attention);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <future>
+#include <utility>
 
 #include "backends/cuda/routines.h"
+#include "backends/cuda/sequence.h"
 #include "base/fail.h"
 #include "base/parallel.h"
 #include "compile/attention_jobs.h"
@@ -34,14 +36,25 @@ bool prefers_cudnn(const AttentionKernel& attention, const Gpu& gpu) {
          suits_cudnn(attention) && !suits_hopper_attention(attention, gpu);
 }
 
-std::vector<GeneratedKernel> generate_all(const std::vector<const Kernel*>& steps, const Gpu& gpu,
-                                          const Program& program) {
+/// The kernels of some steps, in order, and how many each has.
+struct Generated {
+  std::vector<GeneratedKernel> kernels;
+  std::vector<std::size_t> counts;
+};
+
+Generated generate_all(const std::vector<const Kernel*>& steps, const Gpu& gpu,
+                       const Program& program) {
   constexpr std::size_t steps_per_thread = 64, most_threads = 8;
   const Surroundings surroundings(gpu, program);
-  std::vector<GeneratedKernel> sources(steps.size());
+  std::vector<std::vector<GeneratedKernel>> sources(steps.size());
   for_each_in_parallel(steps.size(), std::min(steps.size() / steps_per_thread + 1, most_threads),
                        [&](std::size_t i) { sources[i] = generate(*steps[i], surroundings); });
-  return sources;
+  Generated all;
+  for (std::vector<GeneratedKernel>& each : sources) {
+    all.counts.push_back(each.size());
+    std::ranges::move(each, std::back_inserter(all.kernels));
+  }
+  return all;
 }
 
 }  // namespace
@@ -73,6 +86,7 @@ std::string KernelChoice::describe(const Kernel& step, const Program& program) {
     const OwnMatmul own = own_matmul_for(*matmul, gpu_);
     if (own == OwnMatmul::integer) return "cuda integer matmul";
     if (own == OwnMatmul::few_row) return "cuda few-row matmul";
+    if (own == OwnMatmul::streamed) return describe_streamed_matmul(*matmul, gpu_);
     const std::optional<int> candidate = candidate_for(*matmul, program);
     if (candidate >= first_of_library) return "cuBLASLt";
     return describe_hopper_matmul(*matmul, gpu_) + (candidate ? "" : ", or cuBLASLt if faster");
@@ -81,6 +95,7 @@ std::string KernelChoice::describe(const Kernel& step, const Program& program) {
     if (prefers_cudnn(*attention, gpu_) && cudnn_.make_thunk(*attention)) return "cuDNN";
     const OwnAttention own = own_attention_for(*attention, gpu_);
     if (own == OwnAttention::hopper) return "cuda wgmma attention";
+    if (own == OwnAttention::paged) return "cuda paged attention";
     return own == OwnAttention::tiled ? "cuda tiled attention" : "cuda streaming attention";
   }
   if (const auto plan = launch_plan_of(step)) return fmt::format("cuda {}", plan->name);
@@ -154,7 +169,7 @@ void KernelChoice::compile(const Program& program) {
     if (plan) std::ranges::move(generate_launches(*plan), std::back_inserter(launches));
     return plan.has_value();
   });
-  std::ranges::move(generate_all(own, gpu_, program), std::back_inserter(launches));
+  std::ranges::move(generate_all(own, gpu_, program).kernels, std::back_inserter(launches));
   // Compiled beside the others, these cost little, and spare a later call the wait.
   const Surroundings surroundings(gpu_, program);
   for (const Kernel* step : steps) {
@@ -179,9 +194,12 @@ std::vector<std::unique_ptr<Thunk>> KernelChoice::make_thunks(
     own.push_back(&step);
     places.push_back(thunks.size() - 1);
   }
-  std::vector<std::unique_ptr<Thunk>> compiled = nvrtc_.compile(generate_all(own, gpu_, program));
-  for (std::size_t i = 0; i < compiled.size(); ++i) {
-    thunks[places[i]] = std::move(compiled[i]);
+  auto [kernels, counts] = generate_all(own, gpu_, program);
+  std::vector<std::unique_ptr<Thunk>> compiled = nvrtc_.compile(std::move(kernels));
+  auto next = std::make_move_iterator(compiled.begin());
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(counts[i]));
+    thunks[places[i]] = counts[i] == 1 ? *first : in_sequence({first, next}, gpu_);
     tune(thunks[places[i]], *own[i], program, weights);
   }
   return thunks;

@@ -26,18 +26,19 @@ bool suits_matrix_scan(const compile::RoutineKernel& routine) {
 GeneratedKernel generate_matrix_scan(const compile::RoutineKernel& routine) {
   const auto& op = static_cast<const MatrixScan&>(*routine.op);
   const compile::View &matrices = routine.results[0], &output = routine.results[1];
-  GeneratedKernel kernel{
-      .name = "matrix_scan",
-      .rows = output.size(1),
-      .blocks = output.size(0) * output.size(2) * ceil_div(output.size(3), threads / team),
-      .threads = threads,
-      .may_start_early = output.size(1) == 1};
+  GeneratedKernel kernel{.name = "matrix_scan",
+                         .rows = output.size(1),
+                         .blocks = routine.inputs[MatrixScan::starts].value_or(output).size(0) *
+                                   output.size(2) * ceil_div(output.size(3), threads / team),
+                         .threads = threads,
+                         .may_start_early = output.size(1) == 1};
   kernel.source = fmt::format(
-      R"(constexpr int threads = {}, team = {}, heads = {}, groups = {}, d = {}, e = {}, slot_count = {};
+      R"(constexpr int threads = {}, team = {}, heads = {}, groups = {}, d = {}, e = {};
 constexpr bool is_delta_rule = {}, in_place = {};
+i64 slot_count(const Args& args) {{ return {}; }}
 )",
       threads, team, matrices.size(1), routine.inputs[MatrixScan::keys]->size(2), matrices.size(2),
-      matrices.size(3), matrices.size(0), op.is_delta_rule, op.in_place);
+      matrices.size(3), op.is_delta_rule, op.in_place, kernel.size(matrices.dim(0), "i64"));
 
   const auto add = [&](std::string_view name, std::string_view type,
                        const std::optional<compile::View>& view) {
@@ -47,7 +48,7 @@ constexpr bool is_delta_rule = {}, in_place = {};
     if (view) kernel.operands.push_back(*view);
   };
   constexpr std::array names{"state", "queries", "keys",  "values", "log_decay",
-                             "rate",  "lengths", "slots", "resume"};
+                             "rate",  "lengths", "slots", "resume", "starts"};
   for (std::size_t i = 0; i < names.size(); ++i) {
     add(names.at(i), i < MatrixScan::lengths ? "f32" : "i32", routine.inputs[i]);
   }

@@ -182,6 +182,11 @@ class CudaInstance final : public runtime::Instance {
     put_after(own_stream(), record_event(static_cast<CUstream>(stream)).get());
   }
 
+  void follow(runtime::Fence& fence) override {
+    const Gpu::Scope scope(*lane_->gpu);
+    put_after(own_stream(), static_cast<CudaFence&>(fence).event());
+  }
+
   void run_timed(int segment, std::span<double> milliseconds) override {
     const Gpu::Scope scope(*lane_->gpu);
     const compile::Segment& steps = module_.program.segments[segment];

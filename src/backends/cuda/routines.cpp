@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "backends/cuda/sequence.h"
+
 namespace warploom::cuda {
 namespace {
 
@@ -41,27 +43,6 @@ extern "C" __global__ void __launch_bounds__(threads) {5}(const __grid_constant_
   return kernel;
 }
 
-class Sequence final : public Thunk {
- public:
-  Sequence(std::vector<std::unique_ptr<Thunk>> launches, std::size_t workspace_bytes, bool overlaps)
-      : launches_(std::move(launches)), workspace_bytes_(workspace_bytes), overlaps_(overlaps) {}
-
-  std::size_t workspace_bytes() const override { return workspace_bytes_; }
-
-  void launch(const Frame& frame) const override {
-    Frame next = frame;
-    for (const auto& each : launches_) {
-      each->launch(next);
-      next.overlaps = overlaps_;
-    }
-  }
-
- private:
-  std::vector<std::unique_ptr<Thunk>> launches_;
-  std::size_t workspace_bytes_;
-  bool overlaps_;
-};
-
 }  // namespace
 
 std::optional<gpu::LaunchPlan> launch_plan_of(const compile::Kernel& step) {
@@ -77,8 +58,7 @@ std::vector<GeneratedKernel> generate_launches(const gpu::LaunchPlan& plan) {
 
 std::unique_ptr<Thunk> make_thunk(const gpu::LaunchPlan& plan, KernelCompiler& compiler,
                                   const Gpu& gpu) {
-  return std::make_unique<Sequence>(compiler.compile(generate_launches(plan)), plan.workspace_bytes,
-                                    gpu.architecture() >= 90);
+  return in_sequence(compiler.compile(generate_launches(plan)), gpu, plan.workspace_bytes);
 }
 
 }  // namespace warploom::cuda

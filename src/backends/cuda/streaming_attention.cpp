@@ -30,7 +30,8 @@ struct Tiling {
 
 Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   Tiling t{};
-  t.width = 16 / std::max(size_of(attention.keys.dtype), size_of(attention.values.dtype));
+  t.width = 16 / std::max({size_of(attention.keys.dtype), size_of(attention.values.dtype),
+                           std::size_t{2}});
   for (const View* view : {&attention.queries, &attention.keys, &attention.values}) {
     while (!moves_in_vectors(*view, t.width)) t.width /= 2;
   }
@@ -38,7 +39,7 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   t.team = std::min<std::int64_t>(std::bit_ceil<std::uint64_t>(vectors), 32);
 
   const std::int64_t vectors_each = ceil_div(vectors, t.team);
-  const std::int64_t keys = attention.window > 0 ? attention.window : attention.keys.size(2);
+  const std::int64_t keys = attention.window > 0 ? Dim(attention.window) : attention.key_count();
   const bool has_clusters = gpu.architecture() >= 90 && keys <= max_cluster_keys;
   t.tile = std::clamp<std::int64_t>(
       max_tile / vectors_each, 1,
@@ -73,7 +74,9 @@ GeneratedKernel generate_streaming_attention(const AttentionKernel& attention,
     return !view || (has_few_queries(attention) ? surroundings.is_settled(*view)
                                                 : surroundings.is_fixed(*view));
   };
-  const bool places_are_settled = is_settled(attention.key_lengths) && is_settled(attention.slots);
+  const bool places_are_settled = is_settled(attention.key_lengths) &&
+                                  is_settled(attention.slots) && is_settled(attention.pages) &&
+                                  is_settled(attention.query_starts);
   kernel.source = fmt::format(
       R"(using Query = {}; using Key = {}; using Value = {}; using Result = {};
 constexpr int threads = {}, width = {}, team = {}, tile = {}, unroll = {}, splits = {};
@@ -83,8 +86,10 @@ constexpr bool places_are_settled = {}, keys_are_settled = {};
       to_string(attention.queries.dtype), to_string(attention.keys.dtype),
       to_string(attention.values.dtype), to_string(attention.result.dtype), threads, t.width,
       t.team, t.tile, t.unroll, t.splits, places_are_settled,
-      places_are_settled && is_settled(attention.keys) && is_settled(attention.values),
-      int{t.in_cluster}, write_attention_job(attention, kernel), kernel_text::streaming_attention);
+      places_are_settled && is_settled(attention.keys) && is_settled(attention.values) &&
+          is_settled(attention.key_scales) && is_settled(attention.value_scales),
+      int{t.in_cluster}, write_attention_job(attention, kernel, RowShare::all),
+      kernel_text::streaming_attention);
   return kernel;
 }
 

@@ -14,23 +14,26 @@ using compile::View;
 
 bool suits_tiled_attention(const AttentionKernel& attention) {
   const auto fits = [&](const View& view) {
-    return view.dtype == attention.queries.dtype && size_of(view.dtype) == 2 &&
-           view.size(3) % 16 == 0 && moves_in_vectors(view, 8);
+    return (view.dtype == attention.queries.dtype || view.dtype == DType::i8) &&
+           size_of(attention.queries.dtype) == 2 && view.size(3) % 16 == 0 &&
+           moves_in_vectors(view, 8);
   };
   return !has_few_queries(attention) && fits(attention.queries) && fits(attention.keys) &&
          fits(attention.values) && fits(attention.result);
 }
 
-GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const Gpu& gpu) {
+GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const Gpu& gpu,
+                                         RowShare share) {
   constexpr int warps = 4, tile = 16 * warps, min_share = 256, resident_blocks = 4;
   const std::int64_t jobs = job_count(attention, tile);
-  const std::int64_t splits =
-      common_count(attention, std::min({resident_blocks * gpu.multiprocessors() / jobs,
-                                        attention.keys.size(2) / min_share, max_key_splits}));
+  const std::int64_t splits = common_count(
+      attention,
+      std::min({resident_blocks * gpu.multiprocessors() / jobs,
+                static_cast<std::int64_t>(attention.key_count()) / min_share, max_key_splits}));
   GeneratedKernel kernel{.name = "tiled_attention",
                          .blocks = jobs * splits,
                          .threads = 32 * warps,
-                         .may_start_early = attention.keys.size(2) <= min_share};
+                         .may_start_early = attention.key_count() <= min_share};
   if (splits > 1)
     kernel.workspace_bytes =
         kernel.blocks * kernel.threads * (attention.values.size(3) / 8 + 1) * 16;
@@ -38,7 +41,7 @@ GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const
       "using Element = {};\nconstexpr int threads = {}, tile = {}, splits = {}, min_share = "
       "{};\n{}{}{}",
       to_string(attention.queries.dtype), kernel.threads, tile, splits, min_share,
-      write_attention_job(attention, kernel), kernel_text::tensor_cores,
+      write_attention_job(attention, kernel, share), kernel_text::tensor_cores,
       kernel_text::tiled_attention);
   return kernel;
 }

@@ -19,6 +19,7 @@ LaunchPlan plan_argsort(const ir::Argsort& op, const RoutineKernel& kernel);
 LaunchPlan plan_scatter(const ir::Scatter& op, const RoutineKernel& kernel);
 LaunchPlan plan_suppression(const RoutineKernel& kernel);
 LaunchPlan plan_prefix_scan(const ir::PrefixScan& op, const RoutineKernel& kernel);
+LaunchPlan plan_threshold(const RoutineKernel& kernel);
 LaunchPlan plan_fourier(const RoutineKernel& kernel);
 LaunchPlan plan_recurrence(const ir::Recurrence& op, const RoutineKernel& kernel);
 

@@ -6,6 +6,7 @@
 #include "compile/program.h"
 #include "ir/bitcast.h"
 #include "ir/roi_align.h"
+#include "ir/threshold.h"
 
 namespace warploom::gpu {
 namespace {
@@ -114,6 +115,7 @@ std::optional<LaunchPlan> plan_routine(const RoutineKernel& kernel) {
   if (const auto* op = as<ir::PrefixScan>(kernel)) return plan_prefix_scan(*op, kernel);
   if (const auto* op = as<ir::RoiAlign>(kernel)) return plan_roi_align(*op, kernel);
   if (as<ir::Suppression>(kernel) != nullptr) return plan_suppression(kernel);
+  if (as<ir::Threshold>(kernel) != nullptr) return plan_threshold(kernel);
   if (as<ir::Philox>(kernel) != nullptr) return plan_philox(kernel);
   if (as<ir::Fourier>(kernel) != nullptr) return plan_fourier(kernel);
   return std::nullopt;

@@ -7,7 +7,7 @@
 //   thread, group, threads      this thread in its group, the group, and the size of a group
 //   NAME                        each of Launch::sizes, as an Index
 //   NAME(i), set_NAME(i, x)     each of Launch::arrays, whose elements are float, int64_t or bool
-//   SHARED(Type, name, count)   an array that a group shares, and barrier()
+//   SHARED(Type, name, count)   an array that a group shares, with barrier() and atomicAdd()
 //   REDUCTION(name, Type, op)   defines name(x, team), as in Vulkan's prelude
 //   HOT_LOOP, in_range, is_nan, widen, op_add and the other scalar ops, vec2, turn(fraction)
 

@@ -49,18 +49,22 @@ void write_job(ShaderWriter& out, const AttentionKernel& attention, std::int64_t
                  {"kv_heads", keys.size(1)},
                  {"sharing_heads", queries.size(1) / keys.size(1)},
                  {"query_count", queries.dim(2)},
-                 {"key_count", keys.dim(2)},
+                 {"row_count", attention.query_starts ? attention.row_count() : Dim(0)},
+                 {"key_count", attention.key_count()},
+                 {"page_size", attention.pages ? keys.dim(2) : Dim(1)},
                  {"slot_count", keys.dim(0)},
                  {"d", keys.size(3)},
                  {"e", values.size(3)},
                  {"window", attention.window}});
-  out.line("const bool causal = {}, has_bias = {};", attention.mask != Mask::none,
-           attention.bias.has_value());
+  out.line("const bool causal = {}, has_bias = {}, is_paged = {}, is_ragged = {};",
+           attention.mask != Mask::none, attention.bias.has_value(), attention.pages.has_value(),
+           attention.query_starts.has_value());
+  out.line("const bool has_scales = {};", attention.key_scales || attention.value_scales);
   out.line("#define scale {}", gpu::float_literal(attention.scale));
   for (const auto& [name, view] :
        {std::pair{"queries", &queries}, std::pair{"keys", &keys}, std::pair{"values", &values}}) {
     if (packed) {
-      out.add_packed_reader(name, *view, quads, view->dtype);
+      out.add_packed_reader(name, *view, quads, queries.dtype);
     } else {
       out.add_reader(name, *view, quads);
     }
@@ -68,7 +72,13 @@ void write_job(ShaderWriter& out, const AttentionKernel& attention, std::int64_t
   out.add_writer("result", attention.result);
   add_element(out, "float bias_at(uint i0, uint i1, uint i2, int i3)", attention.bias, "0");
   add_element(out, "int64_t length_at(uint i0)", attention.key_lengths, "int64_t(key_count)");
-  add_element(out, "int64_t slot_at(uint i0, int i1)", attention.slots, "int64_t(i0)");
+  add_element(out, "int64_t slot_at(uint i0, int i1)",
+              attention.pages ? attention.pages : attention.slots, "int64_t(i0)");
+  add_element(out, "int64_t start_at(uint i0)", attention.query_starts, "0l");
+  add_element(out, "float key_scale_at(uint i0, uint i1, uint i2, uint i3)", attention.key_scales,
+              "1");
+  add_element(out, "float value_scale_at(uint i0, uint i1, uint i2, uint i3)",
+              attention.value_scales, "1");
   out.add(shader_text::attention_job);
 }
 
@@ -87,7 +97,7 @@ Streaming streaming_of(const AttentionKernel& attention, const Limits& limits) {
   s.jobs = job_count(attention, s.tile);
   s.bytes_of_split = s.jobs * s.tile * (ceil_div(attention.values.size(3), 4) + 1) * 16;
 
-  const std::int64_t keys = attention.window > 0 ? attention.window : attention.keys.size(2);
+  const std::int64_t keys = attention.window > 0 ? Dim(attention.window) : attention.key_count();
   const std::int64_t most = std::min(
       {ceil_div(keys, s.unroll * s.threads / s.team), max_splits, plenty_of_groups / s.jobs,
        static_cast<std::int64_t>(Paging(limits).largest_whole) / s.bytes_of_split});
@@ -141,9 +151,11 @@ std::vector<Shader> generate_streaming_attention(const AttentionKernel& attentio
 
 bool suits_matrix_attention(const AttentionKernel& attention, const Limits& limits) {
   const DType dtype = attention.queries.dtype;
-  return limits.matrices(dtype) != nullptr && attention.keys.dtype == dtype &&
-         attention.values.dtype == dtype && most_features(attention) <= max_matrix_features &&
-         matrix_tiling(attention, limits);
+  const auto fits = [&](const View& view) {
+    return view.dtype == dtype || view.dtype == DType::i8;
+  };
+  return limits.matrices(dtype) != nullptr && fits(attention.keys) && fits(attention.values) &&
+         most_features(attention) <= max_matrix_features && matrix_tiling(attention, limits);
 }
 
 Shader generate_matrix_attention(const AttentionKernel& attention,

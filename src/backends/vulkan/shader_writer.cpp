@@ -227,6 +227,14 @@ std::string ShaderWriter::read_quads(const View& view, int quads) {
   const std::string wanted = moves_in_vectors(view, 4 * quads)
                                  ? "present"
                                  : fmt::format("present && at + j < {}", length_of(view));
+  if (in_fours && view.dtype == DType::i8) {
+    return fmt::format(
+        R"(UNROLL for (uint j = 0; j < {}; j += 4) {{
+  const int word = {} ? int(load_i32({})) : 0;
+  values[j / 4] = vec4(ivec4(word) << ivec4(24, 16, 8, 0) >> 24);
+}})",
+        4 * quads, wanted, address(view, along(view, "j")));
+  }
   if (in_fours) {
     return fmt::format("UNROLL for (uint j = 0; j < {}; j += 4) values[j / 4] = {} ? {} : vec4(0);",
                        4 * quads, wanted, load(view, along(view, "j"), 4));
@@ -236,7 +244,7 @@ std::string ShaderWriter::read_quads(const View& view, int quads) {
       R"(UNROLL for (uint q = 0; q < {0}; ++q) values[q] = vec4(0);
 HOT_LOOP for (uint j = 0; j < 4 * {0}; ++j) {{
   UNROLL for (uint q = 1; q < {0}; ++q) values[q - 1] = vec4(values[q - 1].yzw, values[q].x);
-  values[{0} - 1] = vec4(values[{0} - 1].yzw, {1} ? {2} : 0);
+  values[{0} - 1] = vec4(values[{0} - 1].yzw, {1} ? float({2}) : 0);
 }})",
       quads, wanted, load(view, along(view, "j")));
 }

@@ -19,7 +19,7 @@ std::int64_t most_trips(const Kernel& step) {
   if (const auto* matmul = std::get_if<MatmulKernel>(&step)) return 2 * matmul->k();
   if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
     const std::int64_t features = std::max(attention->keys.size(3), attention->values.size(3));
-    return attention->keys.size(2) * (features + 64) /
+    return attention->likely_key_limit() * (features + 64) /
            (suits_streaming_attention(*attention) ? 100 : 24);
   }
   const Expr& expr = std::get<RegionKernel>(step).expr;

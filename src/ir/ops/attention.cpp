@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "ir/composites.h"
 #include "ir/routine.h"
@@ -38,6 +39,39 @@ Tensor masked_softmax(const Tensor& scores) {
   return weights * where(equal(total, 0), 0, 1 / total);
 }
 
+/// Gives `index`, but makes the run throw unless it is in [0, most].
+Tensor at_most(const Tensor& index, const Dim& most) { return gather(arange(most + 1), index); }
+
+/// The operands of an attention with one row for each token of a ragged batch.
+std::vector<Tensor> token_by_token(const Attention& op, std::vector<Tensor> inputs) {
+  const Tensor starts = std::exchange(inputs[Attention::query_starts], {});
+  const Dim tokens = inputs[Attention::queries].dim(2), rows = starts.dim(0) - 1;
+  const Tensor begins = slice(starts, 0, 0, rows), ends = slice(starts, 0, 1, rows + 1);
+  const Tensor faults = sum(ends < begins, {0}) + abs(slice(starts, 0, 0, 1)) +
+                        abs(slice(starts, 0, rows, rows + 1) - scalar(tokens, DType::i32));
+  const Tensor token = arange(tokens) + at_most(faults, 0);
+  const Tensor row = sum(unsqueeze(token, 1) >= ends, {1});
+  const Dim capacity = inputs[Attention::pages].dim(1) * inputs[Attention::keys].dim(2);
+  Tensor lengths = gather(at_most(inputs[Attention::key_lengths], capacity), row);
+  if (op.mask != Mask::none) lengths = maximum(lengths - (gather(ends, row) - 1 - token), 0);
+  inputs[Attention::key_lengths] = cast(lengths, DType::i32);
+  inputs[Attention::pages] = gather(inputs[Attention::pages], row);
+  inputs[Attention::queries] = swap_axes(inputs[Attention::queries], 0, 2);
+  return inputs;
+}
+
+/// Each row's keys or values from their pages, as [batch, kv_heads, keys, features].
+Tensor from_pages(const Tensor& cache, const Tensor& pages) {
+  return reshape(swap_axes(gather(cache, pages), 1, 2),
+                 {pages.dim(0), cache.dim(1), pages.dim(1) * cache.dim(2), cache.dim(3)});
+}
+
+void check_scales(const Tensor& x, const Tensor& scales) {
+  require(scales ? x.dtype() == DType::i8 : is_float(x.dtype()),
+          "needs floats, or keys and values of type i8 with their scales");
+  require_optional(scales, "scales", {DType::f32, with_size(x.dims(), 3, 1)});
+}
+
 }  // namespace
 
 std::string Attention::attributes() const {
@@ -48,7 +82,9 @@ std::string Attention::attributes() const {
 
 Types Attention::infer(Inputs inputs) const {
   const Tensor &q = inputs[queries], &k = inputs[keys], &v = inputs[values];
-  require(is_float(q.dtype()) && is_float(k.dtype()) && is_float(v.dtype()), "needs floats");
+  require(is_float(q.dtype()), "needs floats");
+  check_scales(k, inputs[key_scales]);
+  check_scales(v, inputs[value_scales]);
   require(can_equal(q.dim(3), k.dim(3)), "the queries and keys differ in their number of features");
   require(can_equal(sub_shape(k.dims(), 0, 3), sub_shape(v.dims(), 0, 3)),
           "the keys and values may differ only in their number of features");
@@ -56,10 +92,18 @@ Types Attention::infer(Inputs inputs) const {
           k.dim(1));
   require((mask == Mask::sliding_window) == (window > 0) && window >= 0,
           "a positive window goes with Mask::sliding_window and no other mask; it is {}", window);
-  const Dim& batch = q.dim(0);
+  const Tensor& starts = inputs[query_starts];
+  require(!starts || (starts.rank() == 1 && q.dim(0) == 1 && inputs[pages]),
+          "query_starts [batch + 1] go with pages, and with queries [1, heads, tokens, d]");
+  const Dim batch = starts ? starts.dim(0) - 1 : q.dim(0);
   require(!inputs[key_lengths] || can_equal(inputs[key_lengths].dims(), Dims{batch}),
           "key_lengths must be [{}]", batch);
-  if (const Tensor& table = inputs[slots]) {
+  if (inputs[pages]) {
+    require(inputs[pages].rank() == 2 && can_equal(inputs[pages].dim(0), batch),
+            "pages must be [{}, n]", batch);
+    require(inputs[key_lengths] && !inputs[slots] && !inputs[bias],
+            "pages need key_lengths, and cannot go with slots, a bias or a key_mask");
+  } else if (const Tensor& table = inputs[slots]) {
     require(table.rank() == 2 && can_equal(table.dim(0), batch) &&
                 (table.dim(1) == 1 || can_equal(table.dim(1), k.dim(2))),
             "slots must be [{0}] or [{0}, {1}]", batch, k.dim(2));
@@ -70,20 +114,34 @@ Types Attention::infer(Inputs inputs) const {
 }
 
 std::vector<Tensor> Attention::decompose(Inputs inputs) const {
+  if (inputs[query_starts]) {
+    const std::vector<Tensor> rows = token_by_token(*this, {inputs.begin(), inputs.end()});
+    return {swap_axes(decompose(rows)[0], 0, 2)};
+  }
+  const auto decoded = [&](Operand x, Operand scales) {
+    return inputs[scales] ? cast(inputs[x], DType::f32) * inputs[scales] : widened(inputs[x]);
+  };
   const Tensor q = widened(inputs[queries]);
-  Tensor k = widened(inputs[keys]), v = widened(inputs[values]);
+  Tensor k = decoded(keys, key_scales), v = decoded(values, value_scales);
   const Dim& batch = q.dim(0);
   const Dim& query_count = q.dim(2);
-  const Dim key_count = k.dim(2), kv_heads = k.dim(1);
+  const Dim key_count = k.dim(2) * (inputs[pages] ? inputs[pages].dim(1) : Dim(1)),
+            kv_heads = k.dim(1);
 
-  // Looking the lengths up in a table of all that are possible reports those out of range.
   const Tensor lengths =
-      reshape(inputs[key_lengths] ? gather(arange(key_count + 1), inputs[key_lengths])
+      reshape(inputs[key_lengths] ? at_most(inputs[key_lengths], key_count)
                                   : expand(scalar(key_count, DType::i32), {batch}),
               {batch, 1, 1, 1});
   const Tensor key = arange(key_count);
-  const Tensor filled = unsqueeze(key, -1) < lengths;
-  if (inputs[slots]) {
+  Tensor filled = unsqueeze(key, -1) < lengths;
+  if (inputs[pages]) {
+    if (window > 0) {
+      filled = logical_and(filled, unsqueeze(key, -1) > lengths - query_count - window);
+    }
+    const Tensor seen = max(cast(reshape(filled, {batch, -1, k.dim(2)}), DType::i32), {2}) > 0;
+    k = from_pages(k, where(seen, inputs[pages], 0));
+    v = from_pages(v, where(seen, inputs[pages], 0));
+  } else if (inputs[slots]) {
     const Tensor slot = where(filled, reshape(inputs[slots], {batch, 1, -1, 1}), 0);
     k = take_along(k, slot, 0);
     v = take_along(v, slot, 0);
@@ -113,13 +171,17 @@ Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values
   }
   const Dim& batch = queries.dim(0);
   const auto used_slots = [&](const Tensor& cache) {
-    return options.slots || !can_fit(batch, cache.dim(0)) ? cache : slice(cache, 0, 0, batch);
+    const bool is_whole = !cache || options.slots || options.pages || !can_fit(batch, cache.dim(0));
+    return is_whole ? cache : slice(cache, 0, 0, batch);
   };
   Tensor slots = as_indices("attention's slots", options.slots);
   if (slots && slots.rank() == 1) slots = unsqueeze(slots, 1);
   return make<Attention>({queries, used_slots(keys), used_slots(values),
                           combined_bias(options, with_size(queries.dims(), 3, keys.dim(2))),
-                          as_indices("attention's key_lengths", options.key_lengths), slots},
+                          as_indices("attention's key_lengths", options.key_lengths), slots,
+                          as_indices("attention's pages", options.pages),
+                          as_indices("attention's query_starts", options.query_starts),
+                          used_slots(options.key_scales), used_slots(options.value_scales)},
                          options.mask, options.window,
                          options.scale ? *options.scale : 1 / std::sqrt(queries.size(3)));
 }

@@ -20,8 +20,12 @@ Types MatrixScan::infer(Inputs inputs) const {
   for (const Operand each : {log_decay, rate}) {
     require_optional(inputs[each], "factors of each head", {DType::f32, sub_shape(v.dims(), 0, 3)});
   }
-  for (const Operand each : {lengths, slots, resume}) {
-    require_optional(inputs[each], "entries of each row", {DType::i32, {v.dim(0)}});
+  require(!inputs[starts] ||
+              (inputs[starts].rank() == 1 && v.dim(0) == 1 && inputs[slots] && inputs[lengths]),
+          "starts [batch] go with slots and lengths, and with operands of one row");
+  const Dim& rows = inputs[starts] ? inputs[starts].dim(0) : v.dim(0);
+  for (const Operand each : {lengths, slots, resume, starts}) {
+    require_optional(inputs[each], "entries of each row", {DType::i32, {rows}});
   }
   require(in_place ? is_state_version(start) : !inputs[slots] && !inputs[resume],
           "only a state has slots, and can be resumed");
@@ -60,13 +64,14 @@ std::vector<Numbers> MatrixScan::define(Inputs inputs, const std::vector<Numbers
       }
     }
   };
-  for (std::int64_t row = 0; row < inputs[values].dim(0); ++row) {
+  for (std::int64_t row = 0; row < inputs[inputs[starts] ? starts : values].dim(0); ++row) {
     const std::int64_t length = bounded_entry(numbers[lengths], row, tokens, tokens);
+    const std::int64_t first = bounded_entry(numbers[starts], row, tokens - length, row * tokens);
     const std::int64_t slot = bounded_entry(numbers[slots], row, shape[0] - 1, row);
     for (std::int64_t head = 0; head < heads && length > 0; ++head) {
       Number* s = &matrices[(slot * heads + head) * d * e];
       if (bounded_entry(numbers[resume], row, 1, 1) == 0) std::fill_n(s, d * e, 0);
-      for (std::int64_t t = 0; t < length; ++t) advance(s, row * tokens + t, head);
+      for (std::int64_t t = 0; t < length; ++t) advance(s, first + t, head);
     }
   }
   return {matrices, output};
@@ -98,7 +103,8 @@ ScanResult scan(bool is_delta_rule, const std::vector<Tensor>& operands,
   }
   const Tensor lengths = as_indices(op->name(), options.lengths);
   inputs.insert(inputs.end(), {lengths, unshared(as_indices(op->name(), options.slots), lengths),
-                               options.resume ? cast(options.resume, DType::i32) : Tensor()});
+                               options.resume ? cast(options.resume, DType::i32) : Tensor(),
+                               as_indices(op->name(), options.starts)});
   const std::vector<Tensor> results = make_results(op, std::move(inputs));
   return {.output = results[1], .state = results[0]};
 }

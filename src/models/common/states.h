@@ -22,12 +22,16 @@ class SharedStates {
   Context context_for(const Executable& executable) {
     Context context(executable);
     for (const Port& port : executable.ports()) {
-      if (port.kind != PortKind::state) continue;
-      Buffer& buffer = buffers_[port.name];
-      if (!buffer) buffer = Buffer(executable.device(), port.type);
-      context.bind(port.name, buffer);
+      if (port.kind == PortKind::state)
+        context.bind(port.name, buffer_for(port, executable.device()));
     }
     return context;
+  }
+
+  const Buffer& buffer_for(const Port& port, const Device& device) {
+    Buffer& buffer = buffers_[port.name];
+    if (!buffer) buffer = Buffer(device, port.type);
+    return buffer;
   }
 
  private:

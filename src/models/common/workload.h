@@ -9,6 +9,11 @@
 
 namespace warploom {
 
+/// What each call waited, in milliseconds.
+struct Latencies {
+  std::vector<double> to_first_token, between_tokens;
+};
+
 /// One stage of a model's pipeline on made-up input, ready to be timed. A model lists its workloads
 /// in order, and each needs those before it to have run.
 struct Workload {
@@ -32,6 +37,8 @@ struct Workload {
   std::function<double()> weight_bytes;
 
   double audio_seconds = 0;  ///< That one call handles.
+
+  std::function<Latencies()> latencies;  ///< Of the last `run`. May be empty.
 };
 
 }  // namespace warploom

@@ -7,9 +7,11 @@
 
 #include "base/fail.h"
 #include "base/parse.h"
+#include "generate/grammar_rule.h"
 #include "models/common/long_text.h"
 #include "models/decoder/generation.h"
 #include "models/decoder/gguf.h"
+#include "models/decoder/token_loop.h"
 
 namespace warploom {
 namespace {
@@ -25,6 +27,20 @@ void check_tokens(std::span<const TokenId> tokens, std::string_view what, const 
   }
 }
 
+std::optional<DecoderNetwork> open_draft(const std::optional<Checkpoint>& draft,
+                                         const Tokenizer& wanted) {
+  if (!draft) return std::nullopt;
+  decoder::check_decoder_kind(*draft);
+  // A family's models may differ in their last few, special tokens. A wrong guess does no harm.
+  const Tokenizer own(*draft);
+  const std::string sample = "A loom weaves 12,345 threads.\n\tdef f(x): return x  # ¿Qué? 織機";
+  if (own.encode(sample) != wanted.encode(sample)) {
+    reject("{} cannot be the draft model, since its tokenizer is not that of the main model",
+           draft->name());
+  }
+  return open_network(*draft, DecoderConfig(decoder::read_decoder_config(*draft)));
+}
+
 }  // namespace
 
 struct Decoder::State {
@@ -35,9 +51,13 @@ struct Decoder::State {
         file(decoder::read_decoder_config(checkpoint)),
         config(file),
         defaults(checkpoint, file, tokenizer),
-        engine(open_network(checkpoint, config), device, options.precision),
-        batcher(engine, options.batch, options.reproducible, options.reporter),
-        context(options.context) {}
+        model([&] {
+          const std::optional<DecoderNetwork> draft =
+              open_draft(options.token_loop.draft, tokenizer);
+          return decoder::open_language_model(open_network(checkpoint, config), device, options,
+                                              draft ? &*draft : nullptr);
+        }()),
+        engine(*model, options.reproducible) {}
 
   /// Parsed on first use, so that a template that is refused does not stand in the way of raw text.
   const std::optional<ChatTemplate>& chat_template() {
@@ -47,7 +67,7 @@ struct Decoder::State {
     return found_template;
   }
 
-  std::int64_t limit() const { return context != 0 ? context : decoder::longest_context(config); }
+  std::int64_t limit() const { return model->runner().layout().context; }
 
   [[noreturn]] void refuse_prompt(const std::string& size) const {
     reject("the context is full: it holds {} tokens, and the prompt alone has {}; {}", limit(),
@@ -63,12 +83,26 @@ struct Decoder::State {
     refuse_prompt(fmt::format("far more, in {} bytes", text.size()));
   }
 
-  std::int64_t context_for(std::int64_t prompt, const GenerateOptions& options) const {
-    constexpr std::int64_t long_reply = 1024;
-    if (prompt >= limit()) refuse_prompt(std::to_string(prompt));
-    if (context != 0) return context;
-    const std::int64_t reply = defaults.max_tokens_for(options).value_or(long_reply);
-    return decoder::usual_context(config, prompt + std::min(reply, limit()));
+  /// Null if the reply is free.
+  std::shared_ptr<generate::LogitRule> constraint_of(const GenerateOptions& options) {
+    using enum text::GrammarKind;
+    std::shared_ptr<generate::LogitRule> rule;
+    for (const auto& [kind, source] : {std::pair(json_schema, &options.json_schema),
+                                       {regex, &options.regex},
+                                       {gbnf, &options.grammar}}) {
+      if (!*source) continue;
+      if (rule)
+        reject("a reply can follow only one of a JSON schema, a regular expression and a grammar");
+      rule =
+          std::make_shared<generate::GrammarRule>(grammar_compiler().matcher_for(kind, **source));
+    }
+    return rule;
+  }
+
+  text::GrammarCompiler& grammar_compiler() {
+    const std::scoped_lock lock(mutex);
+    if (!grammars) grammars.emplace(tokenizer, config.vocabulary, defaults.end_tokens_for({}));
+    return *grammars;
   }
 
   Checkpoint checkpoint;
@@ -76,12 +110,12 @@ struct Decoder::State {
   Config file;
   DecoderConfig config;
   decoder::Defaults defaults;
-  decoder::Engine engine;
-  decoder::Batcher batcher;
-  std::int64_t context;
+  std::unique_ptr<generate::LanguageModel> model;
+  generate::Engine engine;
   std::mutex mutex;
   bool has_looked = false;
   std::optional<ChatTemplate> found_template;  ///< Written once, and then read without the mutex.
+  std::optional<text::GrammarCompiler> grammars;  ///< Likewise.
 };
 
 std::string_view to_string(FinishReason reason) {
@@ -94,7 +128,6 @@ Decoder::Decoder(const Checkpoint& checkpoint, const Device& device,
                  const DecoderOptions& options) {
   decoder::check_decoder_kind(checkpoint);
   state_ = std::make_shared<State>(checkpoint, device, options);
-  if (options.context != 0) decoder::check_context(state_->config, options.context);
   if (options.context > state_->config.positions) {
     options.reporter.warn(
         fmt::format("the context of {} tokens is longer than the {} that the model was made for",
@@ -132,9 +165,11 @@ Generation Decoder::generate(std::vector<TokenId> prompt, const GenerateOptions&
   if (prompt.empty()) reject("the prompt is empty, and the model needs a token to continue from");
   check_tokens(prompt, "the prompt", state_->config);
   check_tokens(options.stop_token_ids, "stop_token_ids", state_->config);
-  const std::int64_t context = state_->context_for(std::ssize(prompt), options);
-  return decoder::generate(state_->batcher, context, tokenizer(), state_->defaults,
-                           std::move(prompt), options);
+  for (const auto& [token, bias] : options.logit_bias)
+    check_tokens({&token, 1}, "logit_bias", state_->config);
+  if (std::ssize(prompt) >= state_->limit()) state_->refuse_prompt(std::to_string(prompt.size()));
+  return decoder::generate_reply(state_->engine, state_->limit(), tokenizer(), state_->defaults,
+                                 std::move(prompt), options, state_->constraint_of(options));
 }
 
 std::vector<TokenId> Decoder::encode(std::string_view text, const EncodeOptions& options) const {

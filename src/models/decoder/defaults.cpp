@@ -57,8 +57,8 @@ void Defaults::read_file(const Config& file) {
   sampling_ = {.temperature = file.number("temperature", 1),
                .top_k = file.integer("top_k", 0),
                .top_p = file.number("top_p", 1),
-               .min_p = file.number("min_p", 0),
-               .repetition_penalty = file.number("repetition_penalty", 1)};
+               .min_p = file.number("min_p", 0)};
+  penalties_.repetition = file.number("repetition_penalty", 1);
   sampling_.cutoffs = {.typical_p = file.number("typical_p", 1),
                        .epsilon = file.number("epsilon_cutoff", 0),
                        .eta = file.number("eta_cutoff", 0)};
@@ -112,14 +112,14 @@ void Defaults::read_gguf(const Config& metadata) {
   read("temp", sampling_.temperature);
   read("top_p", sampling_.top_p);
   read("min_p", sampling_.min_p);
-  read("penalty_repeat", sampling_.repetition_penalty);
+  read("penalty_repeat", penalties_.repetition);
   sampling_.top_k = metadata.integer(key("top_k"), sampling_.top_k);
-  sampling_.penalty_window = metadata.integer(key("penalty_last_n"), -1);
+  penalties_.window = metadata.integer(key("penalty_last_n"), -1);
   const Finder methods{metadata, unknown_method_};
   for (const char* name : {"mirostat", "xtc_probability"}) methods.other_than(key(name), 0);
 }
 
-Sampling Defaults::sampling_for(const GenerateOptions& options) const {
+generate::Sampling Defaults::sampling_for(const GenerateOptions& options) const {
   if (!unknown_rule_.empty()) {
     fail(ErrorKind::unsupported, "{}, which is not supported; remove it there", unknown_rule_);
   }
@@ -132,25 +132,37 @@ Sampling Defaults::sampling_for(const GenerateOptions& options) const {
   // and a min-p of 0 to say that they want none.
   const bool samples = samples_ || options.top_k.value_or(-1) != -1 || options.top_p ||
                        options.min_p.value_or(0) != 0;
-  return {.temperature = options.temperature.value_or(samples ? sampling_.temperature : 0),
-          .top_k = options.top_k.value_or(sampling_.top_k),
-          .top_p = options.top_p.value_or(sampling_.top_p),
-          .min_p = options.min_p.value_or(sampling_.min_p),
-          .repetition_penalty = options.repetition_penalty.value_or(sampling_.repetition_penalty),
-          .penalty_window = options.repetition_penalty ? -1 : sampling_.penalty_window,
-          .cutoffs = sampling_.cutoffs};
+  const generate::Sampling sampling{
+      .temperature = options.temperature.value_or(samples ? sampling_.temperature : 0),
+      .top_k = options.top_k.value_or(sampling_.top_k),
+      .top_p = options.top_p.value_or(sampling_.top_p),
+      .min_p = options.min_p.value_or(sampling_.min_p),
+      .cutoffs = sampling_.cutoffs,
+      .logprobs = options.logprobs};
+  sampling.check();
+  return sampling;
 }
 
-TokenBans Defaults::bans_for(const GenerateOptions& options, std::int64_t prompt_tokens) const {
+generate::LogitRules Defaults::rules_for(const GenerateOptions& options,
+                                         std::int64_t prompt_tokens) const {
+  generate::Penalties penalties = penalties_;
+  if (options.repetition_penalty)
+    penalties.repetition = *options.repetition_penalty, penalties.window = -1;
+  penalties.presence = options.presence_penalty;
+  penalties.frequency = options.frequency_penalty;
+  penalties.bias = options.logit_bias;
+  penalties.check();
+
   if (options.min_tokens.value_or(0) < 0) {
     reject("the least number of new tokens must be 0 or more, not {}", *options.min_tokens);
   }
-  TokenBans bans = bans_;
+  generate::TokenBans bans = bans_;
   if (prompt_tokens != 1) bans.first.reset();  // It is the second token of the whole sequence.
   bans.end_tokens = end_tokens_for(options);
   bans.min_tokens = options.min_tokens.value_or(
       min_tokens_.value_or(std::max(min_length_, prompt_tokens) - prompt_tokens));
-  return bans;
+  return {std::make_shared<generate::Penalties>(std::move(penalties)),
+          std::make_shared<generate::TokenBans>(std::move(bans))};
 }
 
 std::vector<TokenId> Defaults::end_tokens_for(const GenerateOptions& options) const {

@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "models/decoder/sampler.h"
+#include "generate/penalties.h"
+#include "generate/sampler.h"
+#include "generate/token_bans.h"
 #include "warploom/decoder.h"
 
 namespace warploom::decoder {
@@ -18,8 +20,8 @@ class Defaults {
   // Each gives these defaults, but for the options that are given.
 
   /// Throws if that would leave out a setting of the checkpoint's that is not implemented.
-  Sampling sampling_for(const GenerateOptions& options) const;
-  TokenBans bans_for(const GenerateOptions& options, std::int64_t prompt_tokens) const;
+  generate::Sampling sampling_for(const GenerateOptions& options) const;
+  generate::LogitRules rules_for(const GenerateOptions& options, std::int64_t prompt_tokens) const;
   std::vector<TokenId> end_tokens_for(const GenerateOptions& options) const;
   const std::vector<std::string>& stops_for(const GenerateOptions& options) const;
 
@@ -31,8 +33,9 @@ class Defaults {
   void read_gguf(const Config& metadata);
 
   bool samples_ = false;
-  Sampling sampling_;
-  TokenBans bans_;
+  generate::Sampling sampling_;
+  generate::Penalties penalties_;
+  generate::TokenBans bans_;
   std::optional<std::int64_t> max_tokens_, min_tokens_;
   std::int64_t min_length_ = 0;
   std::vector<TokenId> end_tokens_;

@@ -1,14 +1,16 @@
 #pragma once
 
-#include "models/decoder/batcher.h"
+#include "generate/engine.h"
+#include "generate/sampler.h"
 #include "models/decoder/defaults.h"
 
 namespace warploom::decoder {
 
-/// Runs what the cache lacks of the prompt, which must be shorter than `context`, and then one
-/// token at a time.
-Generation generate(Batcher& batcher, std::int64_t context, const Tokenizer& tokenizer,
-                    const Defaults& defaults, std::vector<TokenId> prompt,
-                    const GenerateOptions& options);
+/// One call, on the caller's thread: hands the prompt, which must be shorter than `context`, to the
+/// engine, and makes text of its tokens as they come. `constraint` may be null.
+Generation generate_reply(generate::Engine& engine, std::int64_t context,
+                          const Tokenizer& tokenizer, const Defaults& defaults,
+                          std::vector<TokenId> prompt, const GenerateOptions& options,
+                          std::shared_ptr<generate::LogitRule> constraint);
 
 }  // namespace warploom::decoder

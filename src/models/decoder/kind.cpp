@@ -67,9 +67,9 @@ NamedArrays example(const Config& /*config*/) {
 
 std::vector<Workload> workloads(const Model& model, const Device& device, Precision precision,
                                 const WorkloadSizes& sizes) {
-  return decoder_workloads(
-      network_of(model), device, precision,
-      {sizes.prompt_tokens, sizes.new_tokens, sizes.cached_tokens, sizes.batch});
+  return decoder_workloads(network_of(model), device, precision,
+                           {sizes.prompt_tokens, sizes.new_tokens, sizes.cached_tokens, sizes.batch,
+                            sizes.reuse, sizes.quantize_cache});
 }
 
 Model read_llama_cpp_file(const Checkpoint& checkpoint, bool /*with_weights*/) {
@@ -92,7 +92,7 @@ class Pipeline final : public TextGenerator {
   Pipeline(const Checkpoint& checkpoint, const Device& device, const ModelOptions& options)
       : decoder_(checkpoint, device,
                  {options.precision, options.context, options.reporter, options.batch,
-                  options.reproducible}) {}
+                  options.reproducible, options.token_loop}) {}
 
   Generation chat(std::span<const ChatMessage> messages, const GenerateOptions& options,
                   const ChatOptions& layout) const override {
@@ -130,7 +130,8 @@ registry::ModelKind kind() {
       .weight_shapes =
           [](const Config& config) { return DecoderNetwork::weight_shapes(DecoderConfig(config)); },
       .workloads = workloads,
-      .bench_flags = {"--batch", "--prompt-tokens", "--new-tokens", "--cached-tokens"},
+      .bench_flags = {"--batch", "--prompt-tokens", "--new-tokens", "--cached-tokens", "--reuse",
+                      "--quantize-cache"},
       .half_type = [](const Model& model) { return network_of(model).half_type(); },
       .describe_for_gguf = describe_for_gguf,
   };

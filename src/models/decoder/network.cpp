@@ -26,6 +26,10 @@ struct Norm {
   double epsilon;
 };
 
+/// Adds new keys and values to a layer's cache, if it has one, and gives all that attention reads.
+/// It sets the options that say where those are.
+using Remember = std::function<KeysValues(const KeysValues&, AttentionOptions&)>;
+
 /// The first half of a layer. Prefill, decode and a pass without a cache are this one function.
 struct AttentionBlock {
   AttentionBlock(const Weights& w, const DecoderConfig& c)
@@ -42,13 +46,13 @@ struct AttentionBlock {
         v(w / "self_attn.v_proj", c.width, kv_heads * head_width, c.qkv_bias),
         out(w / "self_attn.o_proj", heads * head_width, c.width, c.output_bias) {}
 
-  Tensor operator()(const Tensor& x, const Rotary& rotate, KvCache cache,
-                    const AttentionOptions& options) const {
+  Tensor operator()(const Tensor& x, const Rotary& rotate, const Remember& remember,
+                    AttentionOptions options) const {
     const Tensor h = before(x);
     const Tensor projected = split_heads(q(h), heads);
     const Tensor queries = rotate(q_norm(slice(projected, -1, 0, head_width)));
-    const auto [keys, values] =
-        cache.append(rotate(k_norm(split_heads(k(h), kv_heads))), split_heads(v(h), kv_heads));
+    const auto [keys, values] = remember(
+        {rotate(k_norm(split_heads(k(h), kv_heads))), split_heads(v(h), kv_heads)}, options);
     Tensor mixed = merge_heads(attention(queries, keys, values, options));
     if (projected.size(-1) > head_width) {
       mixed = mixed * sigmoid(merge_heads(slice(projected, -1, head_width, 2 * head_width)));
@@ -80,9 +84,17 @@ struct Pass {
   Dim batch, tokens;
   DecoderInputs inputs;
   std::optional<DecoderCaches> caches;
+
+  /// A step of the token loop, which has all the inputs and the caches. The last MLP is then left
+  /// out.
+  const generate::Batch* step = nullptr;
 };
 
 void declare_inputs(Flow& flow, const Pass& pass) {
+  if (pass.step != nullptr) {
+    flow.from(pass.step->ids());
+    return;
+  }
   const Dim& keys = pass.caches ? pass.caches->capacity : pass.tokens;
   if (!ir::can_fit(1, pass.batch) || !ir::can_fit(1, pass.tokens) ||
       !ir::can_fit(pass.tokens, keys)) {
@@ -102,7 +114,8 @@ void declare_inputs(Flow& flow, const Pass& pass) {
 }
 
 void add_rope_tables(Flow& flow, const DecoderConfig& c, const Pass& pass) {
-  Tensor positions = unsqueeze(arange(pass.tokens), 0);
+  Tensor positions =
+      pass.step != nullptr ? pass.step->positions() : unsqueeze(arange(pass.tokens), 0);
   if (pass.caches) positions = positions + unsqueeze(flow.get("positions"), 1);
   for (const auto& [slot, rope] : c.ropes) {
     const std::string suffix = slot.empty() ? "" : "_" + slot;
@@ -117,19 +130,22 @@ void add_rope_tables(Flow& flow, const DecoderConfig& c, const Pass& pass) {
   }
 }
 
-KvCache cache_of(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int64_t layer) {
-  if (!pass.caches) return {};
-  const auto& [dtype, slots, capacity] = *pass.caches;
-  return {flow,
-          fmt::format("cache.{}", layer),
-          {dtype, {slots, c.kv_heads, capacity, c.head_width}},
-          flow.get("cache_lengths"),
-          flow.get("slots")};
+Remember cache_of(Flow& flow, const Pass& pass, const std::string& name) {
+  return [&flow, &pass, name](const KeysValues& fresh, AttentionOptions& options) {
+    if (pass.step != nullptr) return pass.step->append(flow, name, fresh, options);
+    if (!pass.caches) return fresh;
+    const auto& [dtype, slots, capacity] = *pass.caches;
+    const Tensor lengths = flow.get("cache_lengths");
+    options.key_lengths = lengths + pass.tokens;
+    options.slots = flow.get("slots");
+    const TensorSpec type{dtype, {slots, fresh.keys.dim(1), capacity, fresh.keys.dim(3)}};
+    return KvCache(flow, name, type, lengths, options.slots).append(fresh.keys, fresh.values);
+  };
 }
 
 decoder::RecurrentRows recurrent_rows(const Flow& flow, const Pass& pass) {
-  decoder::RecurrentRows rows{.counts = flow.find("token_counts"),
-                              .mask = flow.find("attention_mask")};
+  if (pass.step != nullptr) return {pass.step->states()};
+  decoder::RecurrentRows rows{{.counts = flow.find("token_counts")}, flow.find("attention_mask")};
   if (!pass.caches) return rows;
   const Tensor lengths = flow.get("cache_lengths");
   rows.slot_count = pass.caches->slots;
@@ -144,23 +160,21 @@ std::string depth_name(std::int64_t depth) { return fmt::format("hidden_states.{
 /// From embedded tokens through the first `depth` layers, naming the stream after each.
 void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, std::int64_t depth) {
   AttentionOptions options{.scale = c.attention_scale, .key_mask = flow.find("attention_mask")};
-  if (pass.caches) {
-    options.key_lengths = flow.get("cache_lengths") + pass.tokens;
-    options.slots = flow.get("slots");
-  }
   const decoder::RecurrentRows rows = recurrent_rows(flow, pass);
   flow.set(depth_name(0), flow.value()).repeat("layers", depth, [&](Flow& f, std::int64_t index) {
     const DecoderConfig::Layer& layer = c.layers[index];
     options.mask = layer.window > 0 ? Mask::sliding_window : Mask::causal;
     options.window = layer.window;
+    const std::string cache = fmt::format("cache.{}", index);
     if (layer.is_recurrent) {
       const Tensor x = f.value(), h = Norm(f.weights() / c.names.layer_norm, c, c.width)(x);
-      f.from(x + decoder::mix_recurrently(f, c, fmt::format("cache.{}", index), rows, h));
+      f.from(x + decoder::mix_recurrently(f, c, cache, rows, h));
     } else {
       f.from(AttentionBlock(f.weights(), c)(f.value(), Rotary::in(f, layer.rope_slot, c.rope_pairs),
-                                            cache_of(f, c, pass, index), options));
+                                            cache_of(f, pass, cache), options));
     }
     // After the last attention, no token needs any other.
+    if (pass.step != nullptr && index + 1 == depth) return;
     if (const Tensor wanted = f.find("logit_indices"); wanted && index + 1 == depth) {
       f.from(take_along(f.value(), unsqueeze(wanted, -1), 1));
     }
@@ -180,12 +194,15 @@ Flow trunk(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pa
   return flow;
 }
 
+Tensor logits_of(const DecoderConfig& c, const decoder::Scopes& scopes, const Tensor& stream) {
+  const Tensor x = Linear(scopes.head, c.width, c.vocabulary,
+                          false)(Norm(scopes.body / c.names.last_norm, c, c.width)(stream));
+  return c.logit_cap == 0 ? x : tanh(x / c.logit_cap) * c.logit_cap;
+}
+
 Graph predict(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pass) {
-  const double cap = c.logit_cap;
   return trunk(c, scopes, pass, std::ssize(c.layers))
-      .block<Norm>(c.names.last_norm, c, c.width)
-      .then(Linear(scopes.head, c.width, c.vocabulary, false))
-      .then([&](const Tensor& x) { return cap == 0 ? x : tanh(x / cap) * cap; })
+      .then([&](const Tensor& x) { return logits_of(c, scopes, x); })
       .output("logits")
       .graph();
 }
@@ -217,11 +234,6 @@ DType DecoderNetwork::half_type() const {
   return decoder::matrix_type(scopes_.body) == DType::f16 ? DType::f16 : DType::bf16;
 }
 
-DType DecoderNetwork::cache_type(const Device& device, Precision precision) const {
-  return choose_cache_type(device, {.precision = precision, .half_type = half_type()},
-                           decoder::matrix_type(scopes_.body));
-}
-
 Graph DecoderNetwork::logits(const Dim& batch, const Dim& tokens,
                              const DecoderInputs& inputs) const {
   return predict(config_, scopes_, {batch, tokens, inputs});
@@ -250,6 +262,32 @@ Graph DecoderNetwork::prefill(const Dim& batch, const Dim& tokens, const Decoder
 Graph DecoderNetwork::step(const Dim& batch, const DecoderCaches& caches,
                            const DecoderInputs& inputs) const {
   return prefill(batch, 1, caches, inputs);
+}
+
+generate::Network DecoderNetwork::for_token_loop(const Device& device, Precision precision,
+                                                 std::int64_t context, bool quantises_cache) const {
+  generate::Network network{
+      .layout = {.context = context, .has_states = config_.has_recurrent_layers()},
+      .options = CompileOptions::profile("decode", precision),
+      .width = config_.width,
+      .vocabulary = config_.vocabulary};
+  network.options.half_type = half_type();
+  network.cache_type = quantises_cache ? DType::i8
+                                       : choose_cache_type(device, network.options,
+                                                           decoder::matrix_type(scopes_.body));
+  for (const DecoderConfig::Layer& layer : config_.layers) {
+    std::vector<std::int64_t>& windows = network.layout.windows;
+    if (!layer.is_recurrent && std::ranges::count(windows, layer.window) == 0)
+      windows.push_back(layer.window);
+  }
+  network.body = [c = config_, scopes = scopes_](const generate::Batch& step) {
+    return trunk(c, scopes, {.step = &step}, std::ssize(c.layers));
+  };
+  network.head = [c = config_, scopes = scopes_](const Tensor& x) {
+    const Weights last = scopes.body / fmt::format("layers.{}", c.layers.size() - 1);
+    return logits_of(c, scopes, c.mlp_width > 0 ? MlpBlock(last, c)(x) : x);
+  };
+  return network;
 }
 
 }  // namespace warploom

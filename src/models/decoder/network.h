@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "generate/device_runner.h"
 #include "models/decoder/config.h"
 #include "models/decoder/scopes.h"
 #include "warploom/device.h"
@@ -50,9 +51,6 @@ class DecoderNetwork {
   /// For CompileOptions: bf16, whose range these models need, unless the weights are f16.
   DType half_type() const;
 
-  /// See choose_cache_type.
-  DType cache_type(const Device& device, Precision precision) const;
-
   /// Whole sequences from position 0, without a cache.
   Graph logits(const Dim& batch, const Dim& tokens, const DecoderInputs& inputs = {}) const;
 
@@ -64,6 +62,10 @@ class DecoderNetwork {
   Graph prefill(const Dim& batch, const Dim& tokens, const DecoderCaches& caches,
                 const DecoderInputs& inputs = {}) const;
   Graph step(const Dim& batch, const DecoderCaches& caches, const DecoderInputs& inputs = {}) const;
+
+  /// With a paged cache, for sequences of up to `context` tokens.
+  generate::Network for_token_loop(const Device& device, Precision precision, std::int64_t context,
+                                   bool quantises_cache) const;
 
  private:
   DecoderConfig config_;

@@ -46,23 +46,28 @@ class LayerStates {
                            {rows.slot_count, r.heads, r.key_width, r.value_width});
   }
 
-  /// x [batch, tokens, channels] after the tokens that the convolution reaches back to. The last
-  /// that are not padding are kept for the next run.
-  Tensor with_history(const Tensor& x) {
-    if (!recent_) return pad(x, 1, kept_, 0);
+  /// For each tap of the convolution, what it reads for x [batch, tokens, channels]; the last tap
+  /// reads x itself. The latest tokens that are not padding are kept for the next run.
+  std::vector<Tensor> with_history(const Tensor& x) {
+    if (recent_ && rows_.starts) return with_ragged_history(x);
     const Dim &batch = x.dim(0), &tokens = x.dim(1);
-    const Tensor before = reshape(gather(recent_, rows_.slots), {batch, kept_, -1});
-    Tensor all = concat({where(reshape(rows_.resume, {batch, 1, 1}), before, 0), x}, 1);
-    const Tensor last =
-        rows_.counts
-            ? take_along(all, reshape(rows_.counts, {batch, 1, 1}) + unsqueeze(arange(kept_), 1), 1)
-            : slice(all, 1, tokens, tokens + kept_);
-    flow_.update(
-        cache_write(recent_, unsqueeze(last, 1), full({batch}, 0, DType::i32), rows_.slots));
-    return all;
+    const Tensor all = recent_ ? concat({earlier(), x}, 1) : pad(x, 1, kept_, 0);
+    if (recent_) {
+      keep_tokens(
+          rows_.counts
+              ? take_along(all, reshape(rows_.counts, {batch, 1, 1}) + unsqueeze(arange(kept_), 1),
+                           1)
+              : slice(all, 1, tokens, tokens + kept_));
+    }
+    std::vector<Tensor> taps;
+    for (std::int64_t tap = 0; tap <= kept_; ++tap)
+      taps.push_back(slice(all, 1, tap, tap + tokens));
+    return taps;
   }
 
-  ScanOptions scan_options() const { return {matrices_, rows_.counts, rows_.slots, rows_.resume}; }
+  ScanOptions scan_options() const {
+    return {matrices_, rows_.counts, rows_.slots, rows_.resume, rows_.starts};
+  }
 
   Tensor keep(const ScanResult& result) {
     if (matrices_) flow_.update(result.state);
@@ -70,6 +75,36 @@ class LayerStates {
   }
 
  private:
+  /// [rows, kept, channels]
+  Tensor earlier() const {
+    const Dim& rows = rows_.slots.dim(0);
+    return where(reshape(rows_.resume, {rows, 1, 1}),
+                 reshape(gather(recent_, rows_.slots), {rows, kept_, -1}), 0);
+  }
+
+  void keep_tokens(const Tensor& last) {
+    flow_.update(
+        cache_write(recent_, unsqueeze(last, 1), full({last.dim(0)}, 0, DType::i32), rows_.slots));
+  }
+
+  std::vector<Tensor> with_ragged_history(const Tensor& x) {
+    const Dim &rows = rows_.slots.dim(0), &tokens = x.dim(1);
+    const Tensor all = concat({reshape(earlier(), {-1, x.dim(2)}), reshape(x, {tokens, -1})}, 0);
+    // `place` counts through a row's earlier tokens, and then through its new ones.
+    const auto token_at = [&](const Tensor& row, const Tensor& start, const Tensor& place) {
+      return gather(all, place + where(place < kept_, row * kept_, start + (rows - 1) * kept_));
+    };
+    keep_tokens(token_at(unsqueeze(arange(rows), 1), unsqueeze(rows_.starts, 1),
+                         unsqueeze(rows_.counts, 1) + arange(kept_)));
+    const Tensor starts = gather(rows_.starts, rows_.rows);
+    std::vector<Tensor> taps;
+    for (std::int64_t tap = 0; tap < kept_; ++tap) {
+      taps.push_back(unsqueeze(token_at(rows_.rows, starts, arange(tokens) - starts + tap), 0));
+    }
+    taps.push_back(x);
+    return taps;
+  }
+
   Flow& flow_;
   const RecurrentRows& rows_;
   std::int64_t kept_;
@@ -94,12 +129,11 @@ struct CausalConv {
   }
 
   /// Channels [first, first + count) of the result, for what LayerStates::with_history gave.
-  Tensor operator()(const Tensor& x, std::int64_t first, std::int64_t count) const {
+  Tensor operator()(const std::vector<Tensor>& x, std::int64_t first, std::int64_t count) const {
     const auto part = [&](const Tensor& all) { return slice(all, -1, first, first + count); };
-    const Dim tokens = x.dim(1) - taps.size(0) + 1;
     Tensor total = bias ? part(bias) : Tensor();
     for (std::int64_t tap = 0; tap < taps.size(0); ++tap) {
-      const Tensor term = part(slice(x, 1, tap, tap + tokens)) * part(slice(taps, 0, tap, tap + 1));
+      const Tensor term = part(x[tap]) * part(slice(taps, 0, tap, tap + 1));
       total = total ? total + term : term;
     }
     return activation(total);
@@ -115,7 +149,7 @@ Tensor mamba2(const Weights& w, const DecoderConfig& c, LayerStates& states, con
   const std::int64_t values = all_values(r), keys = all_keys(r),
                      steps_at = values + conv_channels(r);
   const Tensor projected = Linear(w / "in_proj", c.width, steps_at + r.heads, r.bias)(input);
-  const Tensor recent = states.with_history(slice(projected, -1, values, steps_at));
+  const std::vector<Tensor> recent = states.with_history(slice(projected, -1, values, steps_at));
   const CausalConv conv(w / "conv1d", c);
   const Tensor x = in_heads(masked(conv(recent, 0, values), mask), r.heads);
   const Tensor b = in_heads(masked(conv(recent, values, keys), mask), r.groups);
@@ -141,7 +175,7 @@ Tensor gated_delta(const Weights& w, const DecoderConfig& c, LayerStates& states
   const auto project = [&](std::string_view name, std::int64_t out) {
     return Linear(w / name, c.width, out, false)(x);
   };
-  const Tensor recent = states.with_history(project("in_proj_qkv", conv_channels(r)));
+  const std::vector<Tensor> recent = states.with_history(project("in_proj_qkv", conv_channels(r)));
   const CausalConv conv(w / "conv1d", c);
   const auto unit = [&](std::int64_t first) {
     const Tensor heads = in_heads(conv(recent, first, keys), r.groups);
@@ -173,10 +207,6 @@ Tensor mix_recurrently(Flow& flow, const DecoderConfig& config, const std::strin
 
 std::string_view mixer_scope(const DecoderConfig& config) {
   return config.recurrent.kind == Recurrent::Kind::mamba2 ? "mixer" : "linear_attn";
-}
-
-bool is_recurrent_state(std::string_view port) {
-  return port.ends_with(".conv") || port.ends_with(".state");
 }
 
 }  // namespace warploom::decoder

@@ -11,12 +11,8 @@
 namespace warploom::decoder {
 
 /// How the rows of a batch go on from earlier runs. Without `slots`, nothing is kept.
-struct RecurrentRows {
-  Dim slot_count;
-  Tensor slots;
-  Tensor resume;  ///< Booleans [batch]: false starts a new sequence.
-  Tensor counts;  ///< Optional [batch]: the tokens that are not padding.
-  Tensor mask;    ///< Optional booleans [batch, tokens]: false zeroes a token.
+struct RecurrentRows : generate::StateRows {
+  Tensor mask;  ///< Optional booleans [batch, tokens]: false zeroes a token.
 };
 
 /// What the layer adds to the residual stream, given that stream's norm `x`. It declares and
@@ -26,8 +22,5 @@ Tensor mix_recurrently(Flow& flow, const DecoderConfig& config, const std::strin
 
 /// Where in its layer such a block keeps its weights.
 std::string_view mixer_scope(const DecoderConfig& config);
-
-/// Whether a port is one of those two states, which no length can take back to an earlier token.
-bool is_recurrent_state(std::string_view port);
 
 }  // namespace warploom::decoder

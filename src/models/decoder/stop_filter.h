@@ -14,8 +14,6 @@ class StopFilter {
   /// Throws for a string that is empty or not UTF-8.
   explicit StopFilter(std::vector<std::string> stops);
 
-  void reserve(std::size_t bytes) { text_.reserve(bytes); }
-
   /// Returns what has become safe to show.
   std::string_view add(std::string_view piece);
 

@@ -5,7 +5,7 @@
 #include <future>
 
 #include "base/fail.h"
-#include "models/common/logit_math.h"
+#include "base/finite.h"
 #include "runtime/memory_need.h"
 
 namespace warploom::flux2 {

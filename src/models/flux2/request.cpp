@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/check_range.h"
-#include "models/common/logit_math.h"
+#include "base/finite.h"
 
 namespace warploom::flux2 {
 namespace {

@@ -45,6 +45,7 @@ struct WorkloadSizes {
   int beam_size = 1;
   std::int64_t prompt_tokens = 0, new_tokens = 0, cached_tokens = 0;
   std::int64_t image_width = 0, image_height = 0;
+  bool reuse = false, quantize_cache = false;
 };
 
 template <typename Interface>

@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "models/common/logit_math.h"
+#include "base/finite.h"
 #include "models/sam3/encoders.h"
 #include "models/sam3/interactive.h"
 

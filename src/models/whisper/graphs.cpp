@@ -13,17 +13,6 @@ namespace {
 
 Tensor element(const Tensor& list, std::int64_t index) { return slice(list, 0, index, index + 1); }
 
-/// A row writes each new token to its own slot, where it stays. Reordering beams so copies only the
-/// table that says which slot holds each of a row's tokens.
-Tensor follow_parents(const Tensor& lineages, const Tensor& rows) {
-  const auto of = [&](int index) { return reshape(element(rows, index), {-1, 1}); };
-  const Tensor positions = arange(lineages.size(3));
-  const Tensor inherited =
-      reshape(gather(lineages, of(field::parent_slot)), {rows.dim(1), lineages.size(3)});
-  return where(positions < of(field::shared), of(field::shared_slot),
-               where(positions < of(field::length), inherited, of(field::slot)));
-}
-
 }  // namespace
 
 Graphs::Graphs(WhisperNetwork whole, Vocabulary tokens, std::vector<Head> heads, DType cache_type)
@@ -31,8 +20,6 @@ Graphs::Graphs(WhisperNetwork whole, Vocabulary tokens, std::vector<Head> heads,
       vocabulary(std::move(tokens)),
       alignment_heads(std::move(heads)),
       caches{.dtype = cache_type,
-             .slots = "slots",
-             .capacity = network.config().decoder.positions,
              .cross_slots = "cross_slots",
              .frames = network.config().encoder.positions} {}
 
@@ -45,25 +32,6 @@ Graph Graphs::log_mel() const {
 Graph Graphs::encoder() const { return network.encoder("batch", network.config().mel_frames()); }
 
 Graph Graphs::cross_kv() const { return network.cross_kv("batch", caches); }
-
-Graph Graphs::prefill() const {
-  const Dim tokens = "tokens";
-  const Tensor places = input("places", DType::i32, {3});
-  const Tensor zero = full({1}, 0, DType::i32);
-  Flow flow =
-      network.continue_text(caches, {{"input_ids", input("input_ids", DType::i32, {1, tokens})},
-                                     {"positions", zero},
-                                     {"cache_lengths", zero},
-                                     {"cross_slots", element(places, 0)},
-                                     {"slots", element(places, 1)},
-                                     {"logit_indices", unsqueeze(element(places, 2), 0)}});
-  const Vocabulary& v = vocabulary;
-  const TokenId no_speech = v.no_speech.value_or(v.start);
-  const Tensor logits = reshape(flow.value(), {1, -1});
-  return flow
-      .output("no_speech", exp(slice(logits, 1, no_speech, no_speech + 1) - log_sum_exp(logits)))
-      .graph();
-}
 
 Graph Graphs::language() const {
   // Hiding the other frames would also hide those on which idle heads rest, and give noise.
@@ -93,36 +61,24 @@ Graph Graphs::score() const {
                         pad(take_along(logits, next, 1) - log_sum_exp(logits), 0, 1, 0));
 }
 
-Graph Graphs::step(std::int64_t count, bool samples) const {
+Graph Graphs::choice(std::int64_t count, bool samples, bool totals) const {
   const Dim batch = "batch";
-  const Tensor rows = input("rows", DType::i32, {field::count, batch});
-  const auto of = [&](int index) { return reshape(element(rows, index), {batch}); };
-  const Tensor lineages = state("lineages", DType::i32, {caches.slots, 1, 1, caches.capacity});
-  const Tensor key_slots = count > 1 ? follow_parents(lineages, rows) : Tensor();
-  std::vector<NamedTensor> values = {{"input_ids", unsqueeze(of(field::token), 1)},
-                                     {"positions", of(field::length)},
-                                     {"cache_lengths", of(field::length)},
-                                     {"slots", of(field::slot)},
-                                     {"cross_slots", of(field::window)}};
-  if (key_slots) values.push_back({"key_slots", key_slots});
-  Flow flow = network.continue_text(caches, values);
-
-  ChoiceInputs inputs{of(field::allowed_text), of(field::first_timestamp),
-                      of(field::end_timestamp)};
+  const Tensor logits =
+      reshape(input("logits", DType::f32, {batch, 1, network.config().vocabulary, 1}), {batch, -1});
+  const Tensor rules = input("rules", DType::i32, {3, batch});
+  const auto rule = [&](int index) { return reshape(element(rules, index), {batch}); };
+  ChoiceInputs inputs{rule(0), rule(1), rule(2)};
   if (samples) {
     inputs.temperature = input("temperatures", DType::f32, {batch});
     inputs.noise = input("noise", DType::f32, {batch, noise_count(vocabulary)});
   }
-  const Tensor logits = reshape(flow.value(), {batch, -1});
   const ChoiceOutputs chosen = choose(logits, vocabulary, inputs, count);
-  const Tensor total_of_all = key_slots ? log_sum_exp(logits) : chosen.log_total;
-  if (key_slots) {
-    flow.update(cache_write(lineages, reshape(key_slots, {batch, 1, 1, -1}),
-                            full({batch}, 0, DType::i32), of(field::slot)));
-  }
-  return flow.output("tokens", chosen.tokens)
-      .output("scores", concat({chosen.logits, chosen.log_total, total_of_all}, 1))
-      .graph();
+  const TokenId no_speech = vocabulary.no_speech.value_or(vocabulary.start);
+  return Graph().output("choices",
+                        concat({cast(chosen.tokens, DType::f32), chosen.logits, chosen.log_total,
+                                totals ? log_sum_exp(logits) : chosen.log_total,
+                                slice(logits, 1, no_speech, no_speech + 1)},
+                               1));
 }
 
 Graph Graphs::align() const {

@@ -35,7 +35,8 @@ struct EncoderLayer {
 
 /// What one decoder layer attends to. Without caches, that is only what this run is given.
 struct Memory {
-  KvCache text;
+  /// Adds to the text's cache; see generate::Batch::append.
+  std::function<KeysValues(const KeysValues&, AttentionOptions&)> remember;
   KvCache audio;
   Tensor encoded;  ///< Absent if `audio` has been filled already.
   AttentionOptions text_options{.mask = Mask::causal};
@@ -54,7 +55,9 @@ struct DecoderLayer {
 
   Tensor operator()(Tensor x, const Memory& m) const {
     const Tensor h = self_norm(x);
-    x = x + self(h, self.project(h, m.text), m.text_options);
+    AttentionOptions options = m.text_options;
+    const KeysValues text = m.remember ? m.remember(self.project(h), options) : self.project(h);
+    x = x + self(h, text, options);
     const KeysValues audio = m.encoded ? cross.project(m.encoded, m.audio) : m.audio.contents();
     const Tensor asking = cross_norm(x);
     if (m.on_audio_queries) m.on_audio_queries(split_heads(cross.q(asking), cross.heads));
@@ -82,14 +85,21 @@ void encode(Flow& flow, const WhisperConfig& c) {
       .block<LayerNorm>("layer_norm", c.width, epsilon);
 }
 
-/// From embedded tokens to the last hidden states. The flow may name "logit_indices" to keep.
-void decode(Flow& flow, const WhisperConfig& c, const Tensor& positions,
-            const std::function<Memory(std::int64_t)>& memory_of_layer) {
+using MemoryOfLayer = std::function<Memory(std::int64_t)>;
+
+void run_decoder_layers(Flow& flow, const WhisperConfig& c, const Tensor& positions,
+                        const MemoryOfLayer& memory_of_layer) {
   const Embedding place(flow.weights() / "embed_positions", c.decoder.positions, c.width);
   flow.from(flow.value() + place(positions))
       .repeat("layers", c.decoder.layers, [&](Flow& f, std::int64_t layer) {
         f.from(DecoderLayer(f.weights(), c)(f.value(), memory_of_layer(layer)));
       });
+}
+
+/// From embedded tokens to the last hidden states. The flow may name "logit_indices" to keep.
+void decode(Flow& flow, const WhisperConfig& c, const Tensor& positions,
+            const MemoryOfLayer& memory_of_layer) {
+  run_decoder_layers(flow, c, positions, memory_of_layer);
   if (const Tensor wanted = flow.find("logit_indices")) {
     flow.from(take_along(flow.value(), unsqueeze(wanted, -1), 1));
   }
@@ -109,10 +119,11 @@ KvCache self_cache(Flow& flow, const WhisperConfig& c, const WhisperCaches& cach
 
 KvCache cross_cache(Flow& flow, const WhisperConfig& c, const WhisperCaches& caches,
                     std::int64_t layer) {
-  const Tensor slots = flow.get("cross_slots");
+  // A graph that only reads them need not name "cross_slots".
+  const Tensor slots = flow.find("cross_slots");
   return {flow, fmt::format("cross.{}", layer),
           cache_type(c, caches.dtype, caches.cross_slots, caches.frames),
-          full(slots.dims(), 0, DType::i32), slots};
+          slots ? full(slots.dims(), 0, DType::i32) : Tensor(), slots};
 }
 
 /// As `decode`, after the tokens in the caches. The flow names the inputs of `prefill`.
@@ -123,7 +134,10 @@ void decode_cached(Flow& flow, const WhisperConfig& c, const WhisperCaches& cach
                               .key_mask = flow.find("key_mask"),
                               .slots = flow.get(flow.find("key_slots") ? "key_slots" : "slots")};
   decode(flow, c, unsqueeze(flow.get("positions"), 1) + arange(tokens), [&](std::int64_t layer) {
-    return Memory{.text = self_cache(flow, c, caches, layer),
+    const auto remember = [&, layer](const KeysValues& fresh, AttentionOptions& /*options*/) {
+      return self_cache(flow, c, caches, layer).append(fresh.keys, fresh.values);
+    };
+    return Memory{.remember = remember,
                   .audio = cross_cache(flow, c, caches, layer),
                   .encoded = flow.find("encoder_hidden_states"),
                   .text_options = text,
@@ -231,21 +245,37 @@ Graph WhisperNetwork::step(const Dim& batch, const WhisperCaches& caches,
   return prefill(batch, 1, caches, inputs);
 }
 
-Flow WhisperNetwork::continue_text(const WhisperCaches& caches,
-                                   const std::vector<NamedTensor>& values) const {
-  Flow flow(body_ / "decoder");
-  for (const auto& [name, value] : values) flow.set(name, value);
-  flow.from(flow.get("input_ids"))
-      .then(embedding())
-      .stage("decoder", [&](Flow& f) { decode_cached(f, config_, caches); })
-      .then(projection());
-  return flow;
+generate::Network WhisperNetwork::for_token_loop(const WhisperCaches& caches) const {
+  const auto body = [self = *this, caches](const generate::Batch& step) {
+    Flow flow(self.body_ / "decoder");
+    const AttentionOptions to_audio = step.to_sources(caches.frames);
+    flow.from(step.ids()).then(self.embedding());
+    run_decoder_layers(flow, self.config_, step.positions(), [&](std::int64_t layer) {
+      const auto remember = [&, layer](const KeysValues& fresh, AttentionOptions& options) {
+        return step.append(flow, fmt::format("self.{}", layer), fresh, options);
+      };
+      return Memory{.remember = remember,
+                    .audio = cross_cache(flow, self.config_, caches, layer),
+                    .audio_options = to_audio};
+    });
+    return flow;
+  };
+  const auto head = [self = *this](const Tensor& x) {
+    return self.projection()(
+        LayerNorm(self.body_ / "decoder.layer_norm", self.config_.width, epsilon)(x));
+  };
+  return {.layout = {.context = config_.decoder.positions, .page_size = 1, .windows = {0}},
+          .cache_type = caches.dtype,
+          .width = config_.width,
+          .vocabulary = config_.vocabulary,
+          .body = body,
+          .head = head};
 }
 
 Tensor WhisperNetwork::text_logits(const WhisperCaches& caches, const Tensor& ids,
                                    const Tensor& cross_slots) const {
   Flow flow(body_ / "decoder");
-  flow.set("cross_slots", cross_slots).from(ids).then(embedding());
+  flow.from(ids).then(embedding());
   decode(flow, config_, arange(ids.dim(1)), [&](std::int64_t layer) {
     return Memory{.audio = cross_cache(flow, config_, caches, layer),
                   .audio_options = {.slots = cross_slots}};
@@ -259,7 +289,7 @@ Tensor WhisperNetwork::opening_logits(const WhisperCaches& caches, std::int32_t 
                                       const Tensor& cross_slots) const {
   const std::int64_t rows = bias.size(0);
   Flow flow(body_ / "decoder");
-  flow.set("cross_slots", cross_slots).from(full({1, rows}, start, DType::i32)).then(embedding());
+  flow.from(full({1, rows}, start, DType::i32)).then(embedding());
   decode(flow, config_, full({rows}, 0, DType::i32), [&](std::int64_t layer) {
     return Memory{.audio = cross_cache(flow, config_, caches, layer),
                   .text_options = {.mask = Mask::sliding_window, .window = 1},
@@ -272,7 +302,7 @@ std::vector<Tensor> WhisperNetwork::audio_scores(const WhisperCaches& caches, co
                                                  const Tensor& cross_slots,
                                                  std::span<const whisper::Head> heads) const {
   Flow flow(body_ / "decoder");
-  flow.set("cross_slots", cross_slots).from(ids).then(embedding());
+  flow.from(ids).then(embedding());
   std::vector<Tensor> scores;
   decode(flow, config_, arange(ids.dim(1)), [&](std::int64_t layer) {
     const KvCache audio = cross_cache(flow, config_, caches, layer);

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "generate/device_runner.h"
 #include "models/whisper/scopes.h"
 #include "warploom/nn.h"
 
@@ -56,9 +57,9 @@ class WhisperNetwork {
                 const WhisperInputs& inputs = {}) const;
   Graph step(const Dim& batch, const WhisperCaches& caches, const WhisperInputs& inputs = {}) const;
 
-  /// `prefill` as part of a larger graph, with `values` in place of its inputs. The flow's value is
-  /// the logits.
-  Flow continue_text(const WhisperCaches& caches, const std::vector<NamedTensor>& values) const;
+  /// The decoder over the cross caches of `caches`. Its pages hold one token each, so beams share
+  /// all that they have in common, and none is ever copied.
+  generate::Network for_token_loop(const WhisperCaches& caches) const;
 
   /// The logits of `ids` [1, tokens] for the window in the cross caches, with no cache of text.
   Tensor text_logits(const WhisperCaches& caches, const Tensor& ids,

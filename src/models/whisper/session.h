@@ -4,24 +4,37 @@
 #include <map>
 #include <vector>
 
+#include "generate/device_runner.h"
+#include "models/common/functions.h"
 #include "models/common/states.h"
-#include "models/whisper/engine.h"
+#include "models/whisper/graphs.h"
+#include "models/whisper/listener.h"
 
 namespace warploom::whisper {
 
-/// The caches, and the contexts that work on them. A step allocates nothing once its size has run.
+void check_beams(int beams);
+
+/// A network on a device: its functions, the windows that it has heard, and the cache of their
+/// text.
 class Session final : public Listener {
  public:
-  Session(Engine& engine, const Capacity& capacity);
+  /// `batch` is as in WhisperOptions.
+  Session(const WhisperNetwork& network, Vocabulary vocabulary, std::vector<Head> alignment_heads,
+          const Device& device, Precision precision, int batch);
 
+  /// Whether the device does many windows in little more time than one.
+  bool is_wide() const { return runner_.sizes().is_accelerated(); }
+
+  Capacity capacity() const override { return capacity_; }
+  generate::DeviceRunner& runner() override { return runner_; }
   void hear(std::span<const Sound> sounds) override;
   std::span<const float> identify(std::int32_t window,
                                   std::span<const media::Span> phrases) override;
-  float prefill(std::int32_t window, std::int32_t slot, std::span<const TokenId> prompt,
-                std::size_t start) override;
   std::vector<float> score(std::int32_t window, std::span<const TokenId> tokens) override;
-  std::span<const Choices> step(std::span<const Row> rows, int beams) override;
+  void ask(std::span<const Question> questions) override;
+  std::span<const Choices> answers() override;
   Array align(std::int32_t window, std::span<const TokenId> tokens, std::int64_t frames) override;
+  void reset() override;
 
   /// The three parts of `hear`, for one batch.
   void extract_features(std::span<const Sound> sounds);
@@ -31,27 +44,29 @@ class Session final : public Listener {
   /// In place of `extract_features`.
   void set_features(const Array& features);
 
-  /// Times the kernels of whatever ran last.
+  /// Times the kernels of whichever of those three ran last.
   std::vector<KernelProfile> profile(int runs) { return last_->profile(runs); }
 
  private:
   /// The graph, with its sizes and its form.
-  using Key = std::pair<const void*, std::array<std::int64_t, 4>>;
+  using Key = std::pair<const void*, std::array<std::int64_t, 5>>;
 
   template <typename... Form>
   Context& context(Functions<Form...>& graph, std::int64_t batch, std::int64_t tokens,
                    Form... form);
-  void describe_rows(std::span<const Row> rows, std::int64_t padded);
-  void draw_noise(std::span<const Row> rows, std::int64_t padded);
+  void draw_noise(std::span<const Question> questions, std::int64_t rows);
   std::span<const TokenId> padded_ids(std::span<const TokenId> tokens);
   void run(Context& context);
+  const WhisperConfig& config() const { return graphs_.network.config(); }
 
-  Engine& engine_;
+  Graphs graphs_;
   Capacity capacity_;
-  std::int64_t positions_;
+  Functions<> log_mel_, encoder_, cross_kv_, language_, score_, align_;
+  Functions<std::int64_t, bool, bool> choice_;
   SharedStates states_;
+  generate::DeviceRunner runner_;
   std::map<Key, Context> contexts_;
-  Context* last_ = nullptr;
+  Context *last_ = nullptr, *asked_ = nullptr;
   Buffer encoded_;
 
   std::vector<std::int32_t> integers_, tokens_;

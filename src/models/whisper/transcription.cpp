@@ -9,9 +9,9 @@
 #include "base/parse.h"
 #include "base/utf8.h"
 #include "models/common/long_text.h"
-#include "models/whisper/engine.h"
 #include "models/whisper/languages.h"
 #include "models/whisper/pauses.h"
+#include "models/whisper/session.h"
 #include "models/whisper/timing.h"
 
 namespace warploom::whisper {
@@ -108,7 +108,7 @@ TapeOptions tape_options(const Frontend& frontend, const Pace& pace, bool has_ti
 
 }  // namespace
 
-Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
+Transcription::Transcription(const Frontend& frontend, generate::Engine& engine,
                              TranscribeOptions options, const Pace& pace, double duration)
     : frontend_(frontend),
       options_(checked(std::move(options), frontend.vocabulary)),
@@ -120,7 +120,7 @@ Transcription::Transcription(const Frontend& frontend, Scheduler& scheduler,
       tape_(options_.voice, range_.begin, tape_options(frontend, pace, options_.timestamps)),
       hotwords_(encode_prompt(frontend, options_.hotwords, "hotwords")),
       initial_prompt_(encode_prompt(frontend, options_.initial_prompt, "initial prompt")),
-      client_(scheduler) {
+      client_(engine) {
   transcript_.language = language_;
   if (!batched_) lanes_.emplace_back();
   if (!options_.condition_on_previous_text && !language_.empty()) opening_ = Precedent();
@@ -180,7 +180,7 @@ std::optional<Segment> Transcription::guess() {
   if (!lanes_.empty()) guess_.precedent = lanes_.back().precedent;
   submit(guess_, guess_options_, /*may_change_language=*/false);
   wait_until(false, [&] { return client_.is_finished(*guess_.job); });
-  const Reading& reading = guess_.job->decoder.reading();
+  const Reading& reading = guess_.job->reading();
   std::vector<Segment> segments;
   if (reading.trusted() && !reading.silent) {
     segments =
@@ -204,12 +204,12 @@ void Transcription::submit(Lane& lane, const TranscribeOptions& options, bool ma
                         .seed = options.seed * 0x9E3779B97F4A7C15 + window.start,
                         .follows_doubt = !precedent.was_sure};
   if (may_change_language) request.phrases = split_into_phrases(window.samples, most_phrases);
-  client_.submit(lane.job.emplace(WindowDecoder(frontend_, options, std::move(request))));
+  client_.submit(lane.job.emplace(frontend_, options, std::move(request)));
 }
 
 void Transcription::submit_next_window(Lane& lane) {
   Tape& tape = lane.tape ? *lane.tape : tape_;
-  if (lane.job) tape.consume(read(lane, lane.job->decoder.reading()));
+  if (lane.job) tape.consume(read(lane, lane.job->reading()));
   lane.job.reset();
   while ((lane.window = tape.next())) {
     if (!cannot_hold_speech(lane.window->samples)) return submit(lane, options_, language_.empty());
@@ -323,13 +323,13 @@ void Transcription::report_progress() const {
       {"transcribing", to_seconds(std::min(done, position_)), duration_, "seconds"});
 }
 
-Transcript transcribe(const Frontend& frontend, Scheduler& scheduler, AudioReader& audio,
+Transcript transcribe(const Frontend& frontend, generate::Engine& engine, AudioReader& audio,
                       const TranscribeOptions& options, bool wide) {
   if (audio.rate() != rate) {
     reject("Whisper needs audio that is read at {} Hz, not {}", rate, audio.rate());
   }
   const Pace pace{.batched = options.batched.value_or(wide)};
-  Transcription transcription(frontend, scheduler, options, pace, audio.duration().value_or(0));
+  Transcription transcription(frontend, engine, options, pace, audio.duration().value_or(0));
   std::vector<float> block(rate);
   for (std::size_t count = block.size(); count == block.size() && !transcription.has_enough();) {
     count = audio.read(block);

@@ -4,8 +4,9 @@
 #include <map>
 #include <optional>
 
-#include "models/whisper/scheduler.h"
+#include "generate/engine.h"
 #include "models/whisper/tape.h"
+#include "models/whisper/window_decoder.h"
 
 namespace warploom::whisper {
 
@@ -22,11 +23,11 @@ struct Pace {
 };
 
 /// One recording, from samples to segments, on the caller's thread. It hands windows to the
-/// scheduler, and puts what comes back in order.
+/// engine, and puts what comes back in order.
 class Transcription {
  public:
   /// The references must outlive it. `duration` is for progress.
-  Transcription(const Frontend& frontend, Scheduler& scheduler, TranscribeOptions options,
+  Transcription(const Frontend& frontend, generate::Engine& engine, TranscribeOptions options,
                 const Pace& pace, double duration = 0);
 
   /// Takes the next samples of the recording, those outside the options' range included. Unless it
@@ -56,7 +57,7 @@ class Transcription {
     std::optional<Tape> tape;  ///< Empty for the recording's own.
     Precedent precedent;
     std::optional<Window> window;  ///< What `job` is for.
-    std::optional<Scheduler::Job> job;
+    std::optional<WindowDecoder> job;
     std::int64_t passed_over = 0;   ///< The model has already declined the audio up to here.
     std::vector<Segment> segments;  ///< Not delivered yet.
   };
@@ -88,11 +89,11 @@ class Transcription {
   Transcript transcript_;
   std::list<Lane> lanes_;
   Lane guess_;
-  Scheduler::Client client_;  ///< Last, so that it cancels the jobs before they go.
+  generate::Engine::Client client_;  ///< Last, so that it cancels the jobs before they go.
 };
 
 /// `wide` says whether the device is one that batches by default.
-Transcript transcribe(const Frontend& frontend, Scheduler& scheduler, AudioReader& audio,
+Transcript transcribe(const Frontend& frontend, generate::Engine& engine, AudioReader& audio,
                       const TranscribeOptions& options, bool wide);
 
 }  // namespace warploom::whisper

@@ -3,20 +3,22 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "models/whisper/engine.h"
+#include "models/whisper/session.h"
 #include "models/whisper/transcription.h"
+#include "models/whisper/window_model.h"
 
 namespace warploom {
 
 struct Whisper::State {
   State(const Checkpoint& checkpoint, const Device& device, const WhisperOptions& options)
       : frontend(checkpoint),
-        engine(WhisperNetwork(frontend.config, checkpoint.weights()), frontend.vocabulary,
-               frontend.alignment.heads, device, options.precision, options.batch) {}
+        session(WhisperNetwork(frontend.config, checkpoint.weights()), frontend.vocabulary,
+                frontend.alignment.heads, device, options.precision, options.batch) {}
 
   whisper::Frontend frontend;
-  whisper::Engine engine;
-  whisper::Scheduler scheduler{engine};
+  whisper::Session session;
+  whisper::WindowModel model{session};
+  generate::Engine engine{model};
 };
 
 Whisper::Whisper(const Checkpoint& checkpoint, const Device& device, const WhisperOptions& options)
@@ -25,8 +27,8 @@ Whisper::Whisper(const Checkpoint& checkpoint, const Device& device, const Whisp
 Transcript Whisper::transcribe(AudioReader& audio, const TranscribeOptions& options) const {
   Transcript transcript;
   do {
-    transcript = whisper::transcribe(state_->frontend, state_->scheduler, audio, options,
-                                     state_->engine.is_wide());
+    transcript = whisper::transcribe(state_->frontend, state_->engine, audio, options,
+                                     state_->session.is_wide());
   } while (transcript.segments.empty() && audio.next_track());
   return transcript;
 }
@@ -42,7 +44,7 @@ struct LiveTranscriber::State {
   State(const Whisper& model, TranscribeOptions options, LiveOptions live)
       : model(model),
         live(std::move(live)),
-        transcription(model.state_->frontend, model.state_->scheduler, std::move(options),
+        transcription(model.state_->frontend, model.state_->engine, std::move(options),
                       {.pause = this->live.pause}) {}
 
   /// Runs `action`, unless an earlier one has thrown or was the last.

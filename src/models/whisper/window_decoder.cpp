@@ -141,8 +141,16 @@ int WindowDecoder::most_beams() const {
 
 void WindowDecoder::begin(Listener& listener, const Seat& seat) {
   seat_ = seat;
+  sequences_.resize(most_beams(),
+                    {.limit = frontend_.config.decoder.positions, .source = seat.window});
+  answers_.resize(sequences_.size());
+  choices_.resize(sequences_.size());
+  for (std::size_t i = 0; i < sequences_.size(); ++i) {
+    sequences_[i].tokens.reserve(sequences_[i].limit);
+    answers_[i].text.reserve(sequences_[i].limit);
+  }
   if (request_.language.empty()) detect_language(listener);
-  begin_attempt(listener);
+  begin_attempt();
 }
 
 void WindowDecoder::detect_language(Listener& listener) {
@@ -180,16 +188,16 @@ std::vector<TokenId> WindowDecoder::make_prompt() const {
   return prompt;
 }
 
-// The first step runs the prompt's last token again, so that every token is chosen in one way.
-void WindowDecoder::begin_attempt(Listener& listener) {
+// The prompt runs as far as the start token first, for the chance that there is no speech.
+void WindowDecoder::begin_attempt() {
   const std::vector<TokenId> prompt = make_prompt();
-  const std::size_t start = std::ranges::find(prompt, vocabulary_.start) - prompt.begin();
-  const float no_speech = listener.prefill(seat_.window, seat_.slots[0], prompt, start);
-  require_finite(no_speech);
-  no_speech_prob_ = vocabulary_.no_speech ? no_speech : 0;
-  prompt_length_ = static_cast<std::int32_t>(prompt.size());
-  length_ = prompt_length_ - 1;
-  const std::int64_t room = frontend_.config.decoder.positions - prompt_length_;
+  const auto task = std::ranges::find(prompt, vocabulary_.start) + 1;
+  for (generate::Sequence& sequence : sequences_)
+    sequence.restarts = true, sequence.is_waiting = false;
+  sequences_.front().tokens.assign(prompt.begin(), task);
+  sequences_.front().is_waiting = is_opening_ = true;
+  task_.assign(task, prompt.end());
+  const std::int64_t room = frontend_.config.decoder.positions - std::ssize(prompt);
   settings_ = {.max_tokens = static_cast<int>(std::min(room, frontend_.max_tokens)),
                .timestamps = options_.timestamps,
                .beams = temperature() == 0 ? beams_ : 1,
@@ -198,28 +206,55 @@ void WindowDecoder::begin_attempt(Listener& listener) {
   search_ = make_search(vocabulary_, settings_);
 }
 
-void WindowDecoder::add_rows(std::vector<Row>& rows) {
+Question WindowDecoder::question_for(const generate::Row& row) {
+  const bool chooses = task_.empty();
+  return {.row = &row,
+          .rules = &search_->beams()[row.sequence - sequences_.data()].rules,
+          .beams = chooses ? settings_.beams : 1,
+          .opens = is_opening_,
+          .temperature = chooses ? static_cast<float>(temperature()) : 0,
+          .random = &random_};
+}
+
+void WindowDecoder::take(Listener& listener, generate::Sequence& sequence, const Choices& choices) {
+  if (std::exchange(is_opening_, false)) {
+    require_finite(choices.log_total_of_all);
+    no_speech_prob_ =
+        vocabulary_.no_speech ? std::exp(choices.no_speech_logit - choices.log_total_of_all) : 0;
+  }
+  if (!task_.empty()) {
+    sequence.tokens.insert(sequence.tokens.end(), task_.begin(), task_.end());
+    return task_.clear();
+  }
+  const std::size_t beam = &sequence - sequences_.data();
+  Answer& answer = answers_[beam];
+  answer.tokens.assign(choices.tokens.begin(), choices.tokens.end());
+  answer.logits.assign(choices.logits.begin(), choices.logits.end());
+  choices_[beam] = {answer.tokens, answer.logits, choices.log_total, choices.log_total_of_all};
+  sequence.is_waiting = false;
+  if (std::ranges::any_of(sequences_, &generate::Sequence::is_waiting)) return;
+
+  search_->advance(std::span(choices_).first(search_->beams().size()));
+  if (!search_->beams().empty()) return follow_beams();
+  if (settle(assess(search_->best()))) return finish(listener);
+  begin_attempt();
+}
+
+void WindowDecoder::follow_beams() {
   const std::span<const Beam> beams = search_->beams();
+  for (std::size_t i = 0; i < beams.size(); ++i)
+    answers_[i].text = sequences_[beams[i].parent].tokens;
   for (std::size_t i = 0; i < beams.size(); ++i) {
-    rows.push_back({.token = beams[i].token,
-                    .length = length_,
-                    .window = seat_.window,
-                    .slot = seat_.slots[i],
-                    .shared = settings_.beams > 1 ? prompt_length_ : length_,
-                    .shared_slot = seat_.slots[0],
-                    .parent_slot = seat_.slots[beams[i].parent],
-                    .rules = &beams[i].rules,
-                    .temperature = static_cast<float>(temperature()),
-                    .random = &random_});
+    generate::Sequence& sequence = sequences_[i];
+    std::swap(sequence.tokens, answers_[i].text);
+    sequence.tokens.push_back(beams[i].token);
+    sequence.parent = beams[i].parent;
+    sequence.is_waiting = true;
   }
 }
 
-void WindowDecoder::advance(Listener& listener, std::span<const Choices> choices) {
-  search_->advance(choices);
-  ++length_;
-  if (!search_->beams().empty()) return;
-  if (settle(assess(search_->best()))) return finish(listener);
-  begin_attempt(listener);
+void WindowDecoder::run_out_of_room() {
+  fail(ErrorKind::out_of_memory, "there is no memory left for the text of a window");
 }
 
 Reading WindowDecoder::assess(const Hypothesis& hypothesis) const {
@@ -277,7 +312,7 @@ bool WindowDecoder::settle(Reading reading) {
 }
 
 void WindowDecoder::finish(Listener& listener) {
-  search_.reset();
+  is_done_ = true;
   if (best_.repetitive && !best_.ended) {
     best_.tokens.resize(length_before_loop(best_.tokens, vocabulary_));
   }

@@ -53,7 +53,7 @@ struct WindowRequest {
 
 /// Decodes one window, a step at a time, so that many can share the steps. It raises the
 /// temperature until a reading is trusted, silent or confirmed, and else gives the best.
-class WindowDecoder {
+class WindowDecoder final : public generate::Job {
  public:
   /// The references, and the window, must outlive it. `options` must have a task.
   WindowDecoder(const Frontend& frontend, const TranscribeOptions& options, WindowRequest request);
@@ -62,21 +62,29 @@ class WindowDecoder {
     return std::span(request_.window.samples).first(heard_);
   }
 
-  /// The widest search that it may make, and the one that it is making.
-  int most_beams() const;
-  int beams() const { return settings_.beams; }
-
   /// The listener must have heard the window.
   void begin(Listener& listener, const Seat& seat);
 
-  /// Appends the rows for the next step, whose choices go to `advance`.
-  void add_rows(std::vector<Row>& rows);
-  void advance(Listener& listener, std::span<const Choices> choices);
+  /// For a row of one of its sequences, whose choices then go to `take`. Its beams need not all be
+  /// in one step.
+  Question question_for(const generate::Row& row);
+  void take(Listener& listener, generate::Sequence& sequence, const Choices& choices);
 
-  bool done() const { return !search_; }
+  std::span<generate::Sequence> sequences() override { return sequences_; }
+  bool is_done() const override { return is_done_; }
+  void run_out_of_room() override;
+
   const Reading& reading() const { return best_; }
 
  private:
+  /// A beam's choices, kept until the others have theirs.
+  struct Answer {
+    std::vector<TokenId> tokens;
+    std::vector<float> logits;
+    std::vector<TokenId> text;  ///< Room for the tokens of its next sequence.
+  };
+
+  int most_beams() const;
   double temperature() const { return options_.temperatures[attempt_]; }
   bool may_widen() const { return options_.beam_size == 0 && options_.temperatures.size() > 1; }
   bool deserves_beams(const Reading& greedy) const;
@@ -84,7 +92,8 @@ class WindowDecoder {
   void detect_language(Listener& listener);
   std::vector<TokenId> task_prompt(bool with_timestamps) const;
   std::vector<TokenId> make_prompt() const;
-  void begin_attempt(Listener& listener);
+  void begin_attempt();
+  void follow_beams();
   Reading assess(const Hypothesis& hypothesis) const;
   bool settle(Reading reading);
   void finish(Listener& listener);
@@ -101,8 +110,12 @@ class WindowDecoder {
   std::size_t attempt_ = 0;
   SearchOptions settings_;
   std::unique_ptr<Search> search_;
-  std::int32_t prompt_length_ = 0;
-  std::int32_t length_ = 0;
+  std::vector<generate::Sequence> sequences_;  ///< One for each beam.
+  std::vector<Answer> answers_;
+  std::vector<Choices> choices_;
+  std::vector<TokenId>
+      task_;  ///< The rest of the prompt, until what follows the start token is known.
+  bool is_opening_ = false, is_done_ = false;
   double no_speech_prob_ = 0;
   std::optional<Reading> greedy_;    ///< While beams try to better it.
   std::optional<Reading> prompted_;  ///< While a reading without the earlier text checks it.

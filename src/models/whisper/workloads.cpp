@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
+#include <list>
 #include <random>
 
 #include "base/fail.h"
 #include "models/whisper/segments.h"
 #include "models/whisper/session.h"
 #include "models/whisper/transcription.h"
+#include "models/whisper/window_model.h"
 
 namespace warploom {
 namespace whisper {
@@ -75,10 +76,10 @@ class Rehearsal {
       : frontend_(network.config(), endless_vocabulary(network.config()),
                   std::min<std::int64_t>(typical_tokens,
                                          network.config().decoder.positions - task_tokens)),
-        engine_(network, frontend_.vocabulary, {}, device, precision, batch),
-        session_(engine_, engine_.capacity(beams)),
+        session_(network, frontend_.vocabulary, {}, device, precision, batch),
         samples_(babble(window_size(network.config()), window_count(batch))),
         options_(undemanding_options(beams)) {
+    check_beams(beams);
     const std::size_t size = samples_.size() / window_count(batch);
     window_.samples.resize(size);
     for (int window = 0; window < batch; ++window) {
@@ -94,46 +95,56 @@ class Rehearsal {
   void encode() { session_.encode(std::ssize(sounds_)); }
   void fill_cross_caches() { session_.fill_cross_caches(sounds_); }
 
+  /// As far as the first token.
   void prefill() {
+    if (!scheduler_) scheduler_.emplace(model_);
+    for (WindowDecoder& decoder : decoders_) scheduler_->remove(decoder);
     decoders_.clear();
     for (const Sound& sound : sounds_) {
-      Seat seat{sound.window, std::vector<std::int32_t>(options_.beam_size)};
-      std::iota(seat.slots.begin(), seat.slots.end(), sound.window * options_.beam_size);
-      decoders_.emplace_back(frontend_, options_, WindowRequest{window_, "en"})
-          .begin(session_, seat);
+      WindowDecoder& decoder =
+          decoders_.emplace_back(frontend_, options_, WindowRequest{window_, "en"});
+      decoder.begin(session_, {sound.window});
+      scheduler_->add(decoder);
     }
+    while (length() <= task_tokens) next_token();
   }
 
   void restart_if_done() {
-    if (decoders_.front().done()) prefill();
+    if (decoders_.back().is_done()) prefill();
   }
 
-  /// Every window has as many rows as another.
   void next_token() {
-    rows_.clear();
-    for (WindowDecoder& decoder : decoders_) decoder.add_rows(rows_);
-    const std::span<const Choices> choices = session_.step(rows_, options_.beam_size);
-    const std::size_t share = choices.size() / decoders_.size();
-    for (std::size_t i = 0; i < decoders_.size(); ++i) {
-      decoders_[i].advance(session_, choices.subspan(i * share, share));
-    }
+    const WindowDecoder& last = decoders_.back();
+    for (const std::int64_t before = length(); length() == before && !last.is_over();)
+      scheduler_->advance();
+    if (last.error) std::rethrow_exception(last.error);
   }
 
-  void rewind() { audio_ = AudioReader(samples_, Whisper::sample_rate, Whisper::sample_rate); }
-  void transcribe() { whisper::transcribe(frontend_, scheduler_, audio_, options_, true); }
+  void rewind() {
+    audio_ = AudioReader(samples_, Whisper::sample_rate, Whisper::sample_rate);
+    if (engine_) return;
+    scheduler_.reset();
+    session_.runner().reset();
+    engine_.emplace(model_);
+  }
+  void transcribe() { whisper::transcribe(frontend_, *engine_, audio_, options_, true); }
 
  private:
+  std::int64_t length() { return decoders_.back().sequences().front().size(); }
+
   Frontend frontend_;
-  Engine engine_;
   Session session_;
-  Scheduler scheduler_{engine_};
+  WindowModel model_{session_};
   std::vector<float> samples_;
   AudioReader audio_{{}, Whisper::sample_rate, Whisper::sample_rate};
   TranscribeOptions options_;
   Window window_;  ///< A decoder only asks for its size.
   std::vector<Sound> sounds_;
-  std::vector<WindowDecoder> decoders_;
-  std::vector<Row> rows_;
+  std::list<WindowDecoder> decoders_;
+
+  // One of these two at a time.
+  std::optional<generate::Scheduler> scheduler_;
+  std::optional<generate::Engine> engine_;
 };
 
 }  // namespace
@@ -145,13 +156,14 @@ std::vector<Workload> whisper_workloads(const WhisperNetwork& network, const Dev
   const auto stages =
       std::make_shared<whisper::Rehearsal>(network, device, precision, batch, beam_size);
   const auto profile = [stages](int runs) { return stages->session().profile(runs); };
+  const auto profile_step = [stages](int runs) { return stages->session().runner().profile(runs); };
   return {
       {"log_mel", [stages] { stages->log_mel(); }, profile},
       {"encoder", [stages] { stages->encode(); }, profile},
       {"cross_kv", [stages] { stages->fill_cross_caches(); }, profile},
-      {"prefill", [stages] { stages->prefill(); }, profile},
-      {"token", [stages] { stages->next_token(); }, profile,
-       [stages] { stages->restart_if_done(); }, stages->steps()},
+      {"prefill", [stages] { stages->prefill(); }, profile_step},
+      {"token", [stages] { stages->next_token(); }, profile_step,
+       [stages] { stages->restart_if_done(); }, stages->steps() - 1},
       {.name = "transcribe",
        .run = [stages] { stages->transcribe(); },
        .prepare = [stages] { stages->rewind(); },

@@ -195,7 +195,9 @@ AttentionLoops loops() {
   return {.panel_softmax = panel_softmax,
           .exponentiate = exponentiate,
           .score = {score<float>, score<F16>, score<BF16>},
-          .blend = {blend<float>, blend<F16>, blend<BF16>}};
+          .blend = {blend<float>, blend<F16>, blend<BF16>},
+          .score_bytes = score<std::int8_t>,
+          .blend_bytes = blend<std::int8_t>};
 }
 
 }  // namespace

@@ -233,6 +233,9 @@ struct AttentionLoops {
   ByFloatType<void (*)(const RowList& keys, const float* query, float* scores)> score;
   /// sums = sums * keep + the sum over j of weights[j] * values[j]
   ByFloatType<void (*)(const RowList& values, const float* weights, float keep, float* sums)> blend;
+  /// The same two, for rows of i8.
+  void (*score_bytes)(const RowList& keys, const float* query, float* scores);
+  void (*blend_bytes)(const RowList& values, const float* weights, float keep, float* sums);
 };
 
 // ---- Targets ----

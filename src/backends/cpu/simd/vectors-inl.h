@@ -46,6 +46,12 @@ HWY_INLINE hn::Vec<D> load(D d, const BF16* from) {
 }
 
 template <typename D>
+HWY_INLINE hn::Vec<D> load(D d, const std::int8_t* from) {
+  const auto bytes = hn::LoadU(hn::Rebind<std::int8_t, D>(), from);
+  return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), bytes));
+}
+
+template <typename D>
 HWY_INLINE hn::Vec<D> load(D d, const F16* from) {
 #if HWY_TARGET == HWY_SSSE3
   // Highway's stand-in for the missing instruction turns infinities and NaNs into numbers.

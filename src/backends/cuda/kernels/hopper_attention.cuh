@@ -17,45 +17,84 @@ using Scores = f32[round_keys / 2];
 using Weights = u32[round_keys / 16][4];
 using Sums = f32[e / 2];
 
-// The rounds end at the last key that a query sees, so nothing past it is read. The first may
-// begin before key 0, where the copy engine gives zeros.
+constexpr bool is_paged = page_size > 0;
+constexpr int pieces = round_keys / piece_keys;
+
+// Nothing past the last key that a query sees is read, since it may not be finite. Before a cache's
+// or a page's first key, the copy engine gives zeros. So the rounds end at that last key; or, where
+// they must follow the pages, a piece that would pass it is moved back.
 struct Rounds {
-  explicit Rounds(const Job& job) {
-    const int end = max(job.highest(tile - 1), 0);
-    count = max((end - job.lowest(0) + round_keys - 1) / round_keys, 1);
-    first_key = end - count * round_keys;
+  explicit Rounds(const Job& job) : end(max(job.highest(tile - 1), 0)) {
+    const int begin = is_paged ? job.lowest(0) / piece_keys * piece_keys : job.lowest(0);
+    count = max((end - begin + round_keys - 1) / round_keys, 1);
+    first_key = is_paged ? begin : end - count * round_keys;
   }
 
-  int first_key, count;
+  int shift(int key) const {
+    return is_paged ? min(max(key + piece_keys - end, 0), piece_keys) : 0;
+  }
+
+  int end, first_key, count;
 };
 
+// The first tile of each row of a ragged batch.
+__forceinline__ int* first_tiles() {
+  if constexpr (is_ragged) {
+    __shared__ int firsts[most_rows + 1];
+    return firsts;
+  }
+  return nullptr;
+}
+
 __forceinline__ int job_count(const Args& args) {
-  return row_count(args) * kv_heads * tile_count(args);
+  return kv_heads *
+         (is_ragged ? first_tiles()[row_count(args)] : row_count(args) * tile_count(args));
 }
 
 // Later queries see more keys, so they start first.
-Job job_at(const Args& args, int index) {
+__forceinline__ Job job_at(const Args& args, int index) {
+  if constexpr (is_ragged) {
+    const int at = first_tiles()[row_count(args)] - 1 - index / kv_heads;
+    const int row = find_row(args, at, [](int other) { return first_tiles()[other]; });
+    return {args, row, index % kv_heads, at - first_tiles()[row]};
+  }
   const int tiles = tile_count(args), heads = row_count(args) * kv_heads;
-  return {args, causal ? index % heads * tiles + tiles - 1 - index / heads : index};
+  return job_in_grid(args, causal ? index % heads * tiles + tiles - 1 - index / heads : index);
 }
 
 void produce(const Args& args, const TensorMap& key_map, const TensorMap& value_map, KeyRing ring) {
   for (int index = blockIdx.x; index < job_count(args); index += gridDim.x) {
     const Job job = job_at(args, index);
     const Rounds rounds(job);
-    const i64 wanted = slot_at(args, job.row, 0);
-    const int slot = job.length > 0 && args.in_range(wanted, slot_count(args)) ? wanted : 0;
+    const auto slot_of = [&](int key) {
+      if (key >= rounds.end) return 0;
+      const i64 wanted = slot_at(args, job.row, key);
+      return args.in_range(wanted, slot_count(args)) ? int(wanted) : 0;
+    };
+    int slots[pieces] = {is_paged ? 0 : slot_of(0)};
 #pragma unroll 1
     for (int round = 0; round < rounds.count; ++round, ring.advance()) {
+      const int first = rounds.first_key + round * round_keys;
+#pragma unroll
+      for (int i = 0; is_paged && i < pieces; ++i) slots[i] = slot_of(first + i * piece_keys);
       ring.emptied().wait(ring.parity ^ 1);
       ring.filled().arrive_expecting(stage_bytes);
 #pragma unroll
-      for (int panel = 0; panel < key_panels + value_panels; ++panel) {
-        const bool is_key = panel < key_panels;
-        start_box_copy<false>(ring.data() + panel * panel_bytes, is_key ? key_map : value_map,
-                              {64 * (is_key ? panel : panel - key_panels),
-                               rounds.first_key + round * round_keys, job.kv_head, slot, 0},
-                              ring.filled());
+      for (int i = 0; i < pieces; ++i) {
+        int position = first + i * piece_keys;
+        if constexpr (is_paged) {
+          position =
+              position < rounds.end ? position % page_size - rounds.shift(position) : -piece_keys;
+        }
+#pragma unroll
+        for (int panel = 0; panel < key_panels + value_panels; ++panel) {
+          const bool is_key = panel < key_panels;
+          start_box_copy<false>(
+              ring.data() + panel * panel_bytes + i * piece_keys * 128,
+              is_key ? key_map : value_map,
+              {64 * (is_key ? panel : panel - key_panels), position, job.kv_head, slots[i], 0},
+              ring.filled());
+        }
       }
     }
   }
@@ -132,20 +171,22 @@ struct Team {
     end_products();
   }
 
-  __forceinline__ void weigh_scores(int first_key) {
+  __forceinline__ void weigh_scores(const Rounds& rounds, int round) {
+    const int first_key = rounds.first_key + round * round_keys;
     pin(scores);
     if (first_key < job.lowest(first_row + 63) ||
-        (causal && first_key + round_keys > job.highest(first_row))) {
+        ((causal || is_paged) && first_key + round_keys > job.highest(first_row))) {
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int own = first_key + threadIdx.x % 4 * 2;
-        const int lowest = job.lowest(row + 8 * half) - own,
+      for (int part = 0; part < 2 * pieces; ++part) {
+        const int half = part % 2, first = first_key + part / 2 * piece_keys;
+        const int own = first - rounds.shift(first) + threadIdx.x % 4 * 2;
+        const int lowest = max(job.lowest(row + 8 * half), first) - own,
                   highest = job.highest(row + 8 * half) - own;
 #pragma unroll
-        for (int i = 0; i < round_keys / 2; ++i) {
+        for (int i = 0; i < piece_keys / 2; ++i) {
           const int key = i / 4 * 8 + i % 2;
           if (Softmax::half_of(i) == half && (key < lowest || (causal && key >= highest)))
-            scores[i] = -INFINITY_F32;
+            scores[part / 2 * piece_keys / 2 + i] = -INFINITY_F32;
         }
       }
     }
@@ -207,7 +248,7 @@ __forceinline__ void consume(const Args& args, int number, KeyRing ring) {
     team.start_scores(ring.data());
     pass_turn();
     wait_for_products<0>();
-    team.weigh_scores(rounds.first_key);
+    team.weigh_scores(rounds, 0);
     team.take_weights();
 #pragma unroll 1
     for (int round = 1; round < rounds.count; ++round) {
@@ -219,7 +260,7 @@ __forceinline__ void consume(const Args& args, int number, KeyRing ring) {
       team.start_sums(last.data());
       pass_turn();
       wait_for_products<1>();
-      team.weigh_scores(rounds.first_key + round * round_keys);
+      team.weigh_scores(rounds, round);
       wait_for_products<0>();
       if (threadIdx.x % 32 == 0) last.emptied().arrive();
       team.take_weights();
@@ -244,6 +285,8 @@ extern "C" __global__ __launch_bounds__(128 * (teams + 1), 1) void hopper_attent
   }
   __syncthreads();
   order.wait_for_earlier_steps();
+  if constexpr (is_ragged)
+    sum_over_rows(args, first_tiles(), [](const Row& row) { return row.tiles(); });
 
   if (const int group = warpgroup(); group == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(teams == 2 ? 24 : 32));

@@ -89,13 +89,16 @@ extern "C" __global__ void __launch_bounds__(threads)
   const StepOrder order(args);
   order.wait_for_earlier_steps();
 
-  const i64 tokens = args.rows, row = blockIdx.x / col_blocks / heads;
+  const i64 row = blockIdx.x / col_blocks / heads;
   const int head = blockIdx.x / col_blocks % heads, first_col = blockIdx.x % col_blocks * cols;
   const int member = threadIdx.x % 32 / (32 / team);
   const int col = threadIdx.x / 32 * (32 / team) + threadIdx.x % (32 / team);
-  const i64 length = lengths_of(args) ? lengths_of(args)[row] : tokens;
+  const i64 length = lengths_of(args) ? lengths_of(args)[row] : args.rows;
+  const i64 start = starts_of(args) ? starts_of(args)[row] : row * args.rows;
+  const i64 tokens = starts_of(args) ? length : args.rows;
   const i64 slot = slots_of(args) ? slots_of(args)[row] : row;
-  if (!args.in_range(length, tokens + 1) || !args.in_range(slot, slot_count)) return;
+  if (!args.in_range(length, args.rows + 1) || !args.in_range(slot, slot_count(args))) return;
+  if (starts_of(args) && (!args.in_range(start, args.rows - length + 1) || length == 0)) return;
 
   const bool resumes = state_of(args) && (!resume_of(args) || resume_of(args)[row] != 0);
   const i64 matrix = (slot * heads + head) * d * e + first_col + col;
@@ -109,7 +112,7 @@ extern "C" __global__ void __launch_bounds__(threads)
   const auto count_from = [&](i64 first) {
     return static_cast<int>(op_max(op_min(length - first, i64{chunk}), i64{0}));
   };
-  stage(args, staged[0], row * tokens, count_from(0), head, first_col);
+  stage(args, staged[0], start, count_from(0), head, first_col);
   f32 s[quads][4] = {};
   if (resumes) for_each_element([&](int i, int j, i64 at) { s[i][j] = state_of(args)[at]; });
 
@@ -118,7 +121,7 @@ extern "C" __global__ void __launch_bounds__(threads)
     const int count = count_from(first);
     asm volatile("cp.async.wait_all;" ::: "memory");
     __syncthreads();
-    stage(args, staged[turn ^ 1], row * tokens + first + chunk, count_from(first + chunk), head,
+    stage(args, staged[turn ^ 1], start + first + chunk, count_from(first + chunk), head,
           first_col);
 #pragma unroll 4
     for (int t = 0; t < count; ++t)
@@ -130,7 +133,7 @@ extern "C" __global__ void __launch_bounds__(threads)
       f32 total = 0;
 #pragma unroll
       for (int part = 0; part < team; ++part) total += t < count ? outputs[t][part][c] : 0;
-      output_of(args)[((row * tokens + first + t) * heads + head) * e + first_col + c] = total;
+      output_of(args)[((start + first + t) * heads + head) * e + first_col + c] = total;
     }
   }
   if (length > 0 || !in_place) {

@@ -38,6 +38,7 @@ struct Dialect {
 
   bool in_range(i64 index, u64 limit) const { return args.in_range(index, limit); }
   static void barrier() { __syncthreads(); }
+  static void atomicAdd(uint& sum, uint x) { ::atomicAdd(&sum, x); }
   static bool is_nan(float x) { return x != x; }
   static int floatBitsToInt(float x) { return __float_as_int(x); }
   static auto min(auto a, auto b) { return a < b ? a : b; }

@@ -98,7 +98,8 @@ extern "C" __global__ __launch_bounds__(threads, 2) CLUSTER
   if (!places_are_settled) order.wait_for_earlier_steps();
 
   const int split = blockIdx.x % splits;
-  const Job job(args, blockIdx.x / splits);
+  const Job job = job_in_grid(args, blockIdx.x / splits);
+  if (is_ragged && !job.has(0)) return;
   const int member = threadIdx.x % team;
   const auto feature_of = [&](int vector) { return (vector * team + member) * width; };
   const int share = (max(job.highest(tile - 1) - job.lowest(0), 0) + splits - 1) / splits;
@@ -106,6 +107,7 @@ extern "C" __global__ __launch_bounds__(threads, 2) CLUSTER
 
   Vector<Key, width> key[unroll][key_vectors];
   Vector<Value, width> value[unroll][value_vectors];
+  f32 key_scale[unroll], value_scale[unroll];
   const auto key_of = [&](int first, int u) { return first + u * teams + threadIdx.x / team; };
   const auto load_keys = [&](int first) {
     i64 slots[unroll];
@@ -118,6 +120,8 @@ extern "C" __global__ __launch_bounds__(threads, 2) CLUSTER
     for (int u = 0; u < unroll; ++u) {
       const int j = key_of(first, u);
       const bool present = j < end && args.in_range(slots[u], slot_count(args));
+      key_scale[u] = present ? key_scale_at(args, slots[u], job.kv_head, j, 0) : 1;
+      value_scale[u] = present ? value_scale_at(args, slots[u], job.kv_head, j, 0) : 1;
 #pragma unroll
       for (int v = 0; v < key_vectors; ++v) {
         key[u][v] = {};
@@ -175,8 +179,9 @@ extern "C" __global__ __launch_bounds__(threads, 2) CLUSTER
         dot = reduce_across<team, f32>(dot, nullptr, [](f32 a, f32 b) { return a + b; });
         const int j = key_of(first, u);
         const bool visible = j >= lowest && j < highest;
-        score[u] =
-            visible ? dot + bias_at(args, job.row, job.head(i), job.query(i), j) : -INFINITY_F32;
+        score[u] = visible
+                       ? dot * key_scale[u] + bias_at(args, job.row, job.head(i), job.query(i), j)
+                       : -INFINITY_F32;
         new_peak = op_max(new_peak, score[u]);
       }
       const f32 decay = weight_of(peak[i], new_peak);
@@ -190,7 +195,8 @@ extern "C" __global__ __launch_bounds__(threads, 2) CLUSTER
         total[i] += weight;
 #pragma unroll
         for (int x = 0; x < value_vectors * width; ++x) {
-          sum[i][x / width][x % width] += weight * widen(value[u][x / width].lane[x % width]);
+          sum[i][x / width][x % width] +=
+              weight * value_scale[u] * widen(value[u][x / width].lane[x % width]);
         }
       }
     }

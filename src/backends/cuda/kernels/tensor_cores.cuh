@@ -30,3 +30,19 @@ void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
   __syncthreads();
 }
+
+// Four 8 by 8 matrices; each group of 8 threads gives the rows of one.
+template <bool Transposed>
+void load_matrices(u32 (&x)[4], const void* row) {
+  const u32 address = __cvta_generic_to_shared(row);
+#define LOAD(modifier)                                                                        \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])                               \
+               : "r"(address)                                                                 \
+               : "memory")
+  if constexpr (Transposed) {
+    LOAD(".trans");
+  } else {
+    LOAD("");
+  }
+}

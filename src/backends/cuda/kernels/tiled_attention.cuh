@@ -6,36 +6,29 @@
 
 constexpr int key_tile = d + e > 256 ? 32 : 64;
 
-// Four 8 by 8 matrices; each group of 8 threads gives the rows of one.
-template <bool Transposed>
-void load_matrices(u32 (&x)[4], const Element* row) {
-  const u32 address = __cvta_generic_to_shared(row);
-#define LOAD(modifier)                                                                        \
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])                               \
-               : "r"(address)                                                                 \
-               : "memory")
-  if constexpr (Transposed) {
-    LOAD(".trans");
-  } else {
-    LOAD("");
-  }
-}
-
 // The padding puts the rows that load_matrices reads together in different banks.
 template <int Features>
 using Tile = Element[key_tile][Features + 8];
 
 template <int Features>
 void start_tile(const Args& args, const Job& job, Tile<Features>& to, int first, int end,
-                auto token_at) {
+                auto token_at, auto scale_at) {
 #pragma unroll
   for (int i = threadIdx.x; i < key_tile * Features / 8; i += threads) {
     const int j = first + i / (Features / 8), feature = i % (Features / 8) * 8;
     const i64 slot = j < end ? slot_at(args, job.row, j) : 0;
     const bool present = j < end && args.in_range(slot, slot_count(args));
-    start_copy(&to[j - first][feature], token_at(present ? slot : 0, present ? j : 0) + feature,
-               present);
+    auto* from = token_at(present ? slot : 0, present ? j : 0) + feature;
+    if constexpr (sizeof *from == 1) {
+      const f32 factor = present ? scale_at(slot, j) : 0;
+      const Vector<i8, 8> codes = vector_at<8>(from);
+      f32 values[8];
+#pragma unroll
+      for (int x = 0; x < 8; ++x) values[x] = factor * codes.lane[x];
+      vector_at<8>(&to[j - first][feature]) = narrow_all<Element>(values);
+    } else {
+      start_copy(&to[j - first][feature], from, present);
+    }
   }
 }
 
@@ -85,7 +78,8 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
   order.wait_for_earlier_steps();
   // Under a causal mask the last tiles have the most keys, so they start first.
   const int job_index = (gridDim.x - 1 - blockIdx.x) / splits, split = blockIdx.x % splits;
-  const Job job(args, job_index);
+  const Job job = job_in_grid(args, job_index);
+  if (is_ragged && !job.has(0)) return;
   const int lane = threadIdx.x % 32, quarter = lane % 4;
   const int entries[2] = {int(threadIdx.x / 32 * 16 + lane / 4),
                           int(threadIdx.x / 32 * 16 + lane / 4 + 8)};
@@ -100,7 +94,13 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
   __shared__ __align__(16) Tile<e> value;
   const auto key_at = [&](i64 slot, int j) { return keys_at(args, slot, job.kv_head, j); };
   const auto value_at = [&](i64 slot, int j) { return values_at(args, slot, job.kv_head, j); };
-  if (begin < end) start_tile<d>(args, job, key, begin, end, key_at);
+  const auto key_scale = [&](i64 slot, int j) {
+    return key_scale_at(args, slot, job.kv_head, j, 0);
+  };
+  const auto value_scale = [&](i64 slot, int j) {
+    return value_scale_at(args, slot, job.kv_head, j, 0);
+  };
+  if (begin < end) start_tile<d>(args, job, key, begin, end, key_at, key_scale);
 
   u32 query[d / 16][4];
 #pragma unroll
@@ -120,7 +120,7 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
           bias_at(args, job.row, job.head(i), job.query(i), min(j, key_count(args) - 1));
     }
     finish_copies();
-    start_tile<e>(args, job, value, first, end, value_at);
+    start_tile<e>(args, job, value, first, end, value_at, value_scale);
     f32 score[key_tile / 8][4] = {};
 #pragma unroll
     for (int x = 0; x < d / 16; ++x) {
@@ -133,7 +133,8 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
       }
     }
     finish_copies();
-    if (first + key_tile < end) start_tile<d>(args, job, key, first + key_tile, end, key_at);
+    if (first + key_tile < end)
+      start_tile<d>(args, job, key, first + key_tile, end, key_at, key_scale);
 
 #pragma unroll
     for (int half = 0; half < 2; ++half) {

@@ -2,19 +2,51 @@
 //
 // A job is a tile of (query, head) pairs with one row of the batch and one kv head. The generator
 // defines the constants used here, the readers queries, keys and values, the writer result, and
-// bias_at(), length_at() and slot_at().
+// the `*_at` functions.
 
-uint pairs = sharing_heads * query_count, tiles = (pairs + tile - 1) / tile;
-
-uint first_pair, kv_head, batch_row;
+uint first_pair, kv_head, batch_row, first_query, row_queries, pairs;
 int key_length;
 
-void start_job(uint index) {
-  first_pair = index % tiles * tile;
-  kv_head = index / tiles % kv_heads;
-  batch_row = index / tiles / kv_heads;
+// In a ragged batch, row r has the tiles from this one on, the last of which may be idle.
+uint first_tile(uint row) { return uint(start_at(row)) * sharing_heads / tile + row; }
+
+// Returns the index of the tile within its row.
+uint find_ragged_row(uint index) {
+  batch_row = 0;
+  ROLLED for (uint end = row_count; end - batch_row > 1;) {
+    const uint middle = (batch_row + end) / 2;
+    if (first_tile(middle) <= index) batch_row = middle; else end = middle;
+  }
+  ROLLED for (uint row = index == 0 ? thread : row_count; row < row_count; row += threads) {
+    in_range(start_at(row + 1) - start_at(row), query_count + 1);
+  }
+  const int64_t begin = start_at(batch_row), count = start_at(batch_row + 1) - begin;
+  const bool is_valid = in_range(start_at(0), 1) && in_range(start_at(row_count) - query_count, 1) &&
+                        in_range(begin, query_count + 1) && in_range(count, query_count - uint(begin) + 1);
+  first_query = uint(begin);
+  row_queries = is_valid ? uint(count) : 0;
+  return index - first_tile(batch_row);
+}
+
+// False if the job is idle.
+bool start_job(uint index) {
+  uint own_tile;
+  if (is_ragged) {
+    kv_head = index % kv_heads;
+    own_tile = find_ragged_row(index / kv_heads);
+  } else {
+    const uint tiles = (sharing_heads * query_count + tile - 1) / tile;
+    own_tile = index % tiles;
+    kv_head = index / tiles % kv_heads;
+    batch_row = index / tiles / kv_heads;
+    first_query = 0;
+    row_queries = query_count;
+  }
+  first_pair = own_tile * tile;
+  pairs = sharing_heads * row_queries;
   const int64_t given = length_at(batch_row);
   key_length = in_range(given, key_count + 1) ? int(given) : 0;
+  return !is_ragged || first_pair < pairs;
 }
 
 // Entries past the last pair repeat it.
@@ -23,23 +55,36 @@ uint pair_of(uint i) { return min(first_pair + i, pairs - 1); }
 uint query_of(uint i) { return pair_of(i) / sharing_heads; }
 uint head_of(uint i) { return kv_head * sharing_heads + pair_of(i) % sharing_heads; }
 
-Index query_row(uint i) { return queries_row(batch_row, head_of(i), query_of(i)); }
+Index query_row(uint i) { return queries_row(batch_row, head_of(i), first_query + query_of(i)); }
 
 void write_result(uint i, uint at, vec4 sums, float total) {
   if (has_entry(i) && at < e) {
-    result_write(result_row(batch_row, head_of(i), query_of(i)), at, total == 0 ? vec4(0) : sums / total);
+    result_write(result_row(batch_row, head_of(i), first_query + query_of(i)), at, total == 0 ? vec4(0) : sums / total);
   }
 }
 
 // Entry i sees the keys from lowest(i) up to highest(i). Both grow with i.
-int highest(uint i) { return causal ? key_length - int(query_count - query_of(i)) + 1 : key_length; }
+int highest(uint i) { return causal ? key_length - int(row_queries - query_of(i)) + 1 : key_length; }
 int lowest(uint i) { return window > 0 ? max(highest(i) - int(window), 0) : 0; }
 
-// Whether a key is to be read, and from which slot.
-bool find_slot(int key, int end, out uint slot) {
-  const int64_t given = key < end ? slot_at(batch_row, key) : 0l;
-  slot = uint(given);
-  return key < end && in_range(given, slot_count);
+// Where a key and its value are, if they are to be read.
+struct Place {
+  bool present;
+  uint slot, position;
+};
+
+Place place_of(int key, int end) {
+  const int64_t given = key < end ? slot_at(batch_row, key / int(page_size)) : 0l;
+  return Place(key < end && in_range(given, slot_count), uint(given), is_paged ? uint(key) % page_size : uint(key));
+}
+
+Index key_row(Place place) { return keys_row(place.slot, kv_head, place.position); }
+Index value_row(Place place) { return values_row(place.slot, kv_head, place.position); }
+float key_scale(Place place) {
+  return has_scales && place.present ? key_scale_at(place.slot, kv_head, place.position, 0) : 1;
+}
+float value_scale(Place place) {
+  return has_scales && place.present ? value_scale_at(place.slot, kv_head, place.position, 0) : 1;
 }
 
 float score_of(uint i, int key, int end, float product) {

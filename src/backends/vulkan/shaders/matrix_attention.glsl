@@ -43,20 +43,35 @@ void load_queries() {
   }
 }
 
+uvec4 scaled(vec4 codes[2], float factor) {
+  return uvec4(pack_element(codes[0] * factor), pack_element(codes[1] * factor));
+}
+
 void fetch(int first, int end) {
   end = min(end, first + int(keys_at_once));
-  uint slot;
   UNROLL for (uint i = 0; i < key_chunks; ++i) {
     const uint chunk = i * threads + thread, at = chunk % key_words * 8;
     const int key = first + int(chunk / key_words);
-    const bool present = find_slot(key, end, slot);
-    keys_packed(keys_row(slot, kv_head, key), at, present && at < d, next_keys[i]);
+    const Place place = place_of(key, end);
+    if (has_scales) {
+      vec4 codes[2];
+      keys_read(key_row(place), at, place.present && at < d, codes);
+      next_keys[i][0] = scaled(codes, key_scale(place));
+    } else {
+      keys_packed(key_row(place), at, place.present && at < d, next_keys[i]);
+    }
   }
   UNROLL for (uint i = 0; i < value_chunks; ++i) {
     const uint chunk = i * threads + thread, at = chunk % value_words * 8;
     const int key = first + int(chunk / value_words);
-    const bool present = find_slot(key, end, slot);
-    values_packed(values_row(slot, kv_head, key), at, present && at < e, next_values[i]);
+    const Place place = place_of(key, end);
+    if (has_scales) {
+      vec4 codes[2];
+      values_read(value_row(place), at, place.present && at < e, codes);
+      next_values[i][0] = scaled(codes, value_scale(place));
+    } else {
+      values_packed(value_row(place), at, place.present && at < e, next_values[i]);
+    }
   }
 }
 
@@ -157,7 +172,7 @@ void write_results() {
 }
 
 void run() {
-  start_job(group);
+  if (!start_job(group)) return;
   const int end = highest(tile - 1);
   fetch(lowest(0), end);
   load_queries();

@@ -8,7 +8,7 @@ vec4 recorded(uint split, uint i, uint quad) {
 }
 
 void run() {
-  start_job(group);
+  if (!start_job(group)) return;
   ROLLED for (uint index = thread; index < tile * value_quads; index += threads) {
     const uint i = index / value_quads, quad = index % value_quads;
     float peak = -INFINITY, total = 0;

@@ -16,10 +16,13 @@ void take_keys(int first, int end) {
   vec4 key[unroll][2], value[unroll][2];
   UNROLL for (uint u = 0; u < unroll; ++u) {
     const int j = first + int(u * teams + thread / team);
-    uint slot;
-    const bool present = find_slot(j, end, slot);
-    keys_read(keys_row(slot, kv_head, j), at, present && at < d, key[u]);
-    values_read(values_row(slot, kv_head, j), at, present && at < e, value[u]);
+    const Place place = place_of(j, end);
+    keys_read(key_row(place), at, place.present && at < d, key[u]);
+    values_read(value_row(place), at, place.present && at < e, value[u]);
+    UNROLL for (uint q = 0; has_scales && q < 2; ++q) {
+      key[u][q] *= key_scale(place);
+      value[u][q] *= value_scale(place);
+    }
   }
   UNROLL for (uint i = 0; i < tile; ++i) {
     float scores[unroll], new_peak = peak[i];
@@ -61,7 +64,7 @@ void merge_teams(uint i) {
 }
 
 void run() {
-  start_job(group / SPLITS);
+  if (!start_job(group / SPLITS)) return;
   const int share = (max(highest(tile - 1) - lowest(0), 0) + SPLITS - 1) / SPLITS;
   const int begin = lowest(0) + int(group % SPLITS) * share, end = min(begin + share, highest(tile - 1));
   UNROLL for (uint i = 0; i < tile; ++i) {

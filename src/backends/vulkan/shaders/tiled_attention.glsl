@@ -21,10 +21,9 @@ void stage_products(int first, int end, uint at) {
   }
   HOT_LOOP for (uint row = thread / team; row < keys_at_once; row += threads / team) {
     const int key = first + int(row % team * 4 + row / team);
-    uint slot;
-    const bool present = find_slot(key, end, slot);
-    keys_read(keys_row(slot, kv_head, key), at, present && at < d, values);
-    key_slab[row * stride + member] = values[0];
+    const Place place = place_of(key, end);
+    keys_read(key_row(place), at, place.present && at < d, values);
+    key_slab[row * stride + member] = values[0] * key_scale(place);
   }
 }
 
@@ -67,11 +66,10 @@ void weigh(mat4 products, int first, int end) {
 void add_values(int first, int end, uint slab, uint at) {
   barrier();
   HOT_LOOP for (uint row = thread / team; row < keys_at_once; row += threads / team) {
-    uint slot;
     vec4 values[1];
-    const bool present = find_slot(first + int(row), end, slot);
-    values_read(values_row(slot, kv_head, first + int(row)), at, present && at < e, values);
-    key_slab[row * stride + member] = values[0];
+    const Place place = place_of(first + int(row), end);
+    values_read(value_row(place), at, place.present && at < e, values);
+    key_slab[row * stride + member] = values[0] * value_scale(place);
   }
   barrier();
   HOT_LOOP for (uint q = 0; q < keys_at_once / 4; ++q) {
@@ -84,7 +82,7 @@ void add_values(int first, int end, uint slab, uint at) {
 }
 
 void run() {
-  start_job(group / shares);
+  if (!start_job(group / shares)) return;
   const uint first_feature = group % shares * slabs * 32 + member * 4;
   const int end = highest(tile - 1);
   UNROLL for (uint i = 0; i < 4 * slabs; ++i) sums[i % 4][i / 4] = vec4(0);

@@ -1,0 +1,121 @@
+#include "backends/cuda/streamed_tiling.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "backends/cuda/knob.h"
+#include "backends/cuda/wgmma.h"
+#include "base/arithmetic.h"
+
+namespace warploom::cuda {
+namespace {
+
+using compile::MatmulKernel;
+
+constexpr std::int64_t max_splits = 8, max_resident_blocks = 4, multiprocessor_registers = 1 << 16;
+
+// What the system keeps of shared memory for each block.
+constexpr std::int64_t reserved_bytes = 1024;
+
+std::int64_t bytes_of(DType dtype, std::int64_t values) {
+  return static_cast<std::int64_t>(TensorType{dtype, {values}}.bytes());
+}
+
+/// Gives the rings as many stages as the block's share of a multiprocessor holds.
+bool fit(StreamedTiling& t, const WeightChunk& chunk, const Gpu& gpu) {
+  const std::int64_t registers = t.rows / 2 + 64;
+  if (registers > 255 || registers * 32 * t.warps * t.resident_blocks > multiprocessor_registers)
+    return false;
+  const bool is_hopper = gpu.architecture() == 90;
+  const std::int64_t room =
+      (gpu.shared_memory_bytes() + reserved_bytes) / t.resident_blocks - reserved_bytes;
+  const auto fits_with = [&](std::int64_t stages, std::int64_t weight_stages) {
+    const std::int64_t offset = stages * (t.rows * 128 + barrier_bytes);
+    const std::int64_t bytes =
+        std::max(offset + weight_stages * 16 * t.warps * chunk.copied_stride(),
+                 4 * t.rows * (16 * t.warps + 4));
+    if (bytes > room) return false;
+    t.stages = stages, t.weight_stages = weight_stages, t.weights_offset = offset,
+    t.shared_bytes = bytes;
+    return true;
+  };
+  if (!is_hopper) return fits_with(3, 3) || fits_with(3, 2);
+  if (!fits_with(4, 2)) return false;
+  while ((t.stages < 2 * t.weight_stages + 1 && t.stages < 8 &&
+          fits_with(t.stages + 1, t.weight_stages)) ||
+         (t.weight_stages < knob("K_WS", 4) && fits_with(t.stages, t.weight_stages + 1))) {
+  }
+  return true;
+}
+
+/// In cycles of one multiprocessor.
+double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t m,
+               const WeightChunk& chunk, const Gpu& gpu) {
+  constexpr double l2_bytes_per_cycle = 40, start = 3000, merge = 1200;
+  const auto teams = static_cast<double>(t.warps) / 4, rows = static_cast<double>(t.rows);
+  const double decoding = is_quantised(matmul.rhs.dtype) ? 140 : 25;
+  const double products = (gpu.architecture() == 90 ? 2 : 8) * rows;
+  const double bytes = 128 * rows + 64 * teams * static_cast<double>(chunk.bytes / chunk.steps);
+  const double busy = std::max({teams * products, teams * decoding, bytes / l2_bytes_per_cycle});
+  const double alone = 2 * decoding + products + 100;
+  const auto steps =
+      static_cast<double>(ceil_div(ceil_div(matmul.k() / 64, chunk.steps), t.splits) * chunk.steps);
+  // A cluster lies within one group of multiprocessors, and most of those have 16.
+  const std::int64_t in_group = 16 * t.resident_blocks;
+  const std::int64_t places = t.splits <= 2
+                                  ? gpu.multiprocessors() * t.resident_blocks
+                                  : gpu.multiprocessors() / 16 * (in_group - in_group % t.splits);
+  const std::int64_t blocks = t.blocks(matmul, m);
+  const auto wave = [&](std::int64_t count) {
+    const auto together = static_cast<double>(ceil_div(count * t.resident_blocks, places));
+    return steps * std::max(together * busy, alone) + start + 8 * rows * teams +
+           (t.splits > 1 ? merge : 0);
+  };
+  return static_cast<double>(blocks / places) * wave(places) +
+         (blocks % places > 0 ? wave(blocks % places) : 0);
+}
+
+}  // namespace
+
+WeightChunk::WeightChunk(const compile::View& weights)
+    : steps(is_quantised(weights.dtype) ? 4 : 2),
+      bytes(bytes_of(weights.dtype, 64 * steps)),
+      row_bytes(bytes_of(weights.dtype, weights.layout.axes[1].stride())),
+      pieces(ceil_div(bytes + (bytes % 16 == 0 && row_bytes % 16 == 0 ? 0 : 14), 16)) {}
+
+std::int64_t StreamedTiling::blocks(const MatmulKernel& matmul, std::int64_t m) const {
+  return ceil_div(m, rows) * ceil_div(matmul.n(), 16 * warps / matmul.parts) * splits;
+}
+
+std::optional<StreamedTiling> choose_streamed_tiling(const MatmulKernel& matmul, const Gpu& gpu) {
+  // Rows that vary share a few kernels.
+  const std::int64_t m =
+      matmul.lhs.dim(1).varies()
+          ? std::clamp<std::int64_t>(std::bit_ceil<std::uint64_t>(matmul.m()), 32, 1024)
+          : matmul.m();
+  const WeightChunk chunk(matmul.rhs);
+  const std::int64_t most_splits =
+      gpu.architecture() == 90 ? std::min(max_splits, ceil_div(matmul.k() / 64, chunk.steps)) : 1;
+  std::optional<StreamedTiling> best;
+  double least = std::numeric_limits<double>::infinity();
+  for (const std::int64_t most_rows : {256, 208, 192, 176, 128, 64}) {
+    const std::int64_t rows = round_up(ceil_div(m, ceil_div(m, most_rows)), 8);
+    if (knob("K_ROWS", most_rows) != most_rows) continue;
+    for (const std::int64_t warps : {16, 12, 8, 4}) {
+      if (knob("K_WARPS", warps) != warps) continue;
+      for (std::int64_t resident = 1; resident <= max_resident_blocks; ++resident) {
+        if (knob("K_RESIDENT", resident) != resident) continue;
+        StreamedTiling t{.warps = warps, .rows = rows, .resident_blocks = resident};
+        for (; t.splits <= most_splits && fit(t, chunk, gpu); ++t.splits) {
+          if (knob("K_SPLITS", t.splits) != t.splits) continue;
+          if (const double cost = cost_of(t, matmul, m, chunk, gpu); cost < least)
+            least = cost, best = t;
+        }
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace warploom::cuda

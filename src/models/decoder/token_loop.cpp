@@ -1,0 +1,100 @@
+#include "models/decoder/token_loop.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "generate/speculation.h"
+
+namespace warploom::decoder {
+namespace {
+
+constexpr int batch_on_host = 32, batch_on_accelerator = 256, largest_batch = 1024;
+
+/// Past this length, a scaling would make a token's keys depend on how the text was cut into runs.
+const DecoderConfig::Rope* unsteady_rope(const DecoderConfig& config, std::int64_t length) {
+  for (const auto& [slot, rope] : config.ropes) {
+    if (rope.steady_length != 0 && length > rope.steady_length) return &rope;
+  }
+  return nullptr;
+}
+
+void check_context(const DecoderConfig& config, std::int64_t context) {
+  if (context < 1 || context > 1 << 24) {
+    reject("the context must be from 1 to {} tokens, not {}", 1 << 24, context);
+  }
+  if (const auto* rope = unsteady_rope(config, context)) {
+    fail(ErrorKind::unsupported,
+         "the RoPE scaling '{}' changes its frequencies past {} tokens, which a cache cannot "
+         "follow exactly; use a context of at most that, not {}",
+         rope->scaling, rope->steady_length, context);
+  }
+}
+
+/// What a step costs, in bytes of weights. On a GPU each layer's launches cost as much as some.
+double step_cost(const DecoderNetwork& network, bool is_accelerated) {
+  constexpr double launches_of_layer = 60e6;
+  const DecoderConfig& c = network.config();
+  const StorageBlock block = block_of(matrix_type(network.scopes().body));
+  const std::int64_t of_layer =
+      c.width * (3 * c.mlp_width + 2 * (c.heads + c.kv_heads) * c.head_width);
+  const auto weights =
+      static_cast<double>(std::ssize(c.layers) * of_layer + c.width * c.vocabulary);
+  return weights * static_cast<double>(block.bytes) / static_cast<double>(block.elements) +
+         (is_accelerated ? launches_of_layer * static_cast<double>(c.layers.size()) : 0);
+}
+
+}  // namespace
+
+std::int64_t longest_context(const DecoderConfig& config) {
+  std::int64_t context = std::min<std::int64_t>(config.positions, 1 << 24);
+  while (const auto* rope = unsteady_rope(config, context)) context = rope->steady_length;
+  return context;
+}
+
+std::unique_ptr<generate::LanguageModel> open_language_model(const DecoderNetwork& network,
+                                                             const Device& device,
+                                                             const DecoderOptions& options,
+                                                             const DecoderNetwork* draft) {
+  if (options.batch < 0 || options.batch > largest_batch) {
+    reject("the batch must be from 0 to {} calls, not {}", largest_batch, options.batch);
+  }
+  const TokenLoopOptions& loop = options.token_loop;
+  const bool is_accelerated = device.info().name != "cpu";
+  const int batch = options.batch > 0 ? options.batch
+                    : is_accelerated  ? batch_on_accelerator
+                                      : batch_on_host;
+  const std::int64_t context =
+      options.context != 0 ? options.context : longest_context(network.config());
+  check_context(network.config(), context);
+  const auto open = [&](const DecoderNetwork& each, std::int64_t tokens) {
+    return std::make_unique<generate::LanguageModel>(
+        each.for_token_loop(device, options.precision, tokens, loop.quantize_cache), device, batch,
+        loop.cache_memory);
+  };
+  std::unique_ptr<generate::LanguageModel> model = open(network, context);
+
+  // Recurrent states cannot be taken back to before a wrong guess.
+  const bool is_recurrent = network.config().has_recurrent_layers() ||
+                            (draft != nullptr && draft->config().has_recurrent_layers());
+  if (draft != nullptr && is_recurrent) {
+    fail(ErrorKind::unsupported,
+         "a model with recurrent layers can neither be a draft model nor have one");
+  }
+  if (draft != nullptr && (options.reproducible || !loop.speculate)) {
+    reject("a draft model is only for speculation, which is off{}",
+           options.reproducible ? " when results must be reproducible" : "");
+  }
+  if (is_recurrent || options.reproducible || !loop.speculate) return model;
+  const generate::GuessCosts costs(model->runner().sizes(),
+                                   is_quantised(matrix_type(network.scopes().body)));
+  model->speculate_with(
+      draft == nullptr
+          ? generate::ngram_speculator(costs)
+          : generate::draft_speculator(
+                open(*draft, std::min(context, longest_context(draft->config()))),
+                network.config().vocabulary, costs,
+                step_cost(*draft, is_accelerated) / step_cost(network, is_accelerated)));
+  return model;
+}
+
+}  // namespace warploom::decoder

@@ -1,0 +1,142 @@
+// Guessing ahead, and constrained replies, through a Decoder.
+
+#include <cmath>
+#include <future>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <regex>
+
+#include "support/decoder.h"
+#include "support/devices.h"
+#include "support/speech.h"
+#include "warploom/decoder.h"
+
+namespace warploom {
+namespace {
+
+using test::error_of;
+using testing::HasSubstr;
+
+using Tokens = std::vector<TokenId>;
+
+class DecoderSpeculation : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
+  }
+
+  Decoder open(TokenLoopOptions loop) const {
+    return {checkpoint,
+            test::shared_device(GetParam()),
+            {.precision = Precision::f32, .token_loop = std::move(loop)}};
+  }
+
+  /// It is often right, and not always.
+  Checkpoint rough_copy() const { return checkpoint.quantised(DType::q4_0); }
+
+  /// Among so few tokens, a reply soon repeats itself.
+  static GenerateOptions narrow(std::int64_t tokens, double temperature) {
+    return {.max_tokens = tokens,
+            .temperature = temperature,
+            .seed = 1,
+            .logit_bias = {{40, 30}, {41, 30}, {42, 30}}};
+  }
+
+  const Checkpoint checkpoint{test::decoder_fixture("chat")};
+};
+
+INSTANTIATE_TEST_SUITE_P(On, DecoderSpeculation, testing::ValuesIn(test::usable_devices()),
+                         test::device_label);
+
+TEST_P(DecoderSpeculation, NgramsChangeNoToken) {
+  const Decoder plain = open({.speculate = false}), guessing = open({});
+  for (const double temperature : {0.0, 0.1}) {
+    const Generation wanted = plain.complete("Hello", narrow(200, temperature));
+    const Generation actual = guessing.complete("Hello", narrow(200, temperature));
+    EXPECT_EQ(actual.tokens, wanted.tokens);
+    EXPECT_EQ(wanted.drafted_tokens, 0);
+    EXPECT_GT(actual.accepted_tokens, 0);
+  }
+}
+
+TEST_P(DecoderSpeculation, GuessingStopsWhereItMisses) {
+  const Generation noise = open({}).complete("Hello", narrow(240, 100));
+  EXPECT_LT(noise.drafted_tokens, 40);
+}
+
+TEST_P(DecoderSpeculation, ADraftModelChangesNoTokenAloneOrInABatch) {
+  const Decoder plain = open({.speculate = false}), guessing = open({.draft = rough_copy()});
+  const auto ask = [](const Decoder& decoder, int seed) {
+    return decoder.complete("Hello", {.max_tokens = 70 + seed,
+                                      .temperature = seed % 2,
+                                      .repetition_penalty = 1.2,
+                                      .seed = static_cast<std::uint64_t>(seed),
+                                      .min_tokens = 70});
+  };
+  const Generation first = ask(guessing, 1);
+  EXPECT_EQ(first.tokens, ask(plain, 1).tokens);
+  EXPECT_GT(first.accepted_tokens, 0);
+  std::vector<std::future<Generation>> calls;
+  for (int seed = 0; seed < 3; ++seed)
+    calls.push_back(std::async(std::launch::async, ask, guessing, seed));
+  for (int seed = 0; seed < 3; ++seed) EXPECT_EQ(calls[seed].get().tokens, ask(plain, seed).tokens);
+}
+
+// The two have different seeds, so that only their distributions can agree.
+TEST_P(DecoderSpeculation, SampledSpeculationKeepsTheDistribution) {
+  constexpr int draws = 1500;
+  std::map<Tokens, std::array<double, 2>> counts;
+  std::size_t drafted = 0, accepted = 0;
+  for (const int side : {0, 1}) {
+    const Decoder decoder = side == 0 ? open({.speculate = false}) : open({.draft = rough_copy()});
+    GenerateOptions options = narrow(6, 2);
+    for (int draw = 0; draw < draws; ++draw) {
+      options.seed = side * draws + draw;
+      const Generation reply = decoder.complete("Hello", options);
+      ++counts[{reply.tokens.begin() + 2, reply.tokens.begin() + 5}].at(side);
+      drafted += reply.drafted_tokens, accepted += reply.accepted_tokens;
+    }
+  }
+  EXPECT_GT(accepted, draws);
+  EXPECT_LT(accepted, drafted);
+  double chi_squared = 0;
+  for (const auto& [tokens, pair] : counts)
+    chi_squared += std::pow(pair[0] - pair[1], 2) / (pair[0] + pair[1]);
+  const auto freedom = static_cast<double>(counts.size() - 1);
+  EXPECT_GT(freedom, 10);
+  EXPECT_LT(chi_squared, freedom + 4 * std::sqrt(2 * freedom));
+}
+
+TEST_P(DecoderSpeculation, RefusesADraftThatCannotServe) {
+  EXPECT_THAT(error_of([&] { open({.speculate = false, .draft = checkpoint}); }),
+              HasSubstr("speculation"));
+  const Checkpoint recurrent(test::source_path("tests/fixtures/recurrent/mamba2"));
+  EXPECT_THAT(error_of([&] { open({.draft = recurrent}); }),
+              testing::AnyOf(HasSubstr("recurrent"), HasSubstr("tokenizer")));
+}
+
+TEST_P(DecoderSpeculation, ConstrainedRepliesMatchWithAndWithoutGuesses) {
+  const Decoder plain = open({.speculate = false}), guessing = open({.draft = rough_copy()});
+  const auto ask = [&](GenerateOptions options) {
+    options.temperature = 1, options.seed = 5;
+    const Generation reply = plain.complete("Hello", options);
+    EXPECT_EQ(reply.finish, FinishReason::end_token);
+    EXPECT_EQ(guessing.complete("Hello", options).text, reply.text);
+    return reply.text;
+  };
+  EXPECT_TRUE(
+      std::regex_match(ask({.regex = R"([a-c]{20}-\d{3})"}), std::regex(R"([a-c]{20}-\d{3})")));
+  EXPECT_THAT(ask({.grammar = "root ::= \"(\" (\"é\" | \"織\") \")\""}),
+              testing::AnyOf("(é)", "(織)"));
+  const auto json =
+      nlohmann::json::parse(ask({.json_schema = R"({"type": "object", "required": ["n", "ok"],
+      "properties": {"n": {"type": "integer", "minimum": 3, "maximum": 40}, "ok": {"type": "boolean"}}})"}));
+  EXPECT_TRUE(json.at("ok").is_boolean());
+  EXPECT_TRUE(json.at("n") >= 3 && json.at("n") <= 40);
+  EXPECT_THAT(
+      error_of([&] { plain.complete("Hello", {.regex = "a", .grammar = "root ::= \"a\""}); }),
+      HasSubstr("only one"));
+}
+
+}  // namespace
+}  // namespace warploom

@@ -1,0 +1,91 @@
+#include "text/grammar.h"
+
+#include "support/decoder.h"
+#include "warploom/checkpoint.h"
+
+namespace warploom::text {
+namespace {
+
+using test::error_of;
+using testing::AllOf;
+using testing::HasSubstr;
+
+class Grammars : public testing::Test {
+ protected:
+  /// Every token must be allowed in its turn, and the end token after the last.
+  bool matches(GrammarKind kind, const std::string& source, const std::string& text) {
+    GrammarMatcher matcher = compiler.matcher_for(kind, source);
+    const auto allows = [&](TokenId token) {
+      return (matcher.allowed()[token / 32] >> token % 32 & 1) != 0;
+    };
+    for (const TokenId token : tokenizer.encode(text)) {
+      const bool is_allowed = allows(token);
+      EXPECT_EQ(matcher.take(token), is_allowed);
+      if (!is_allowed) return false;
+    }
+    return allows(tokenizer.end_tokens().front());
+  }
+
+  bool fits(const std::string& schema, const std::string& text) {
+    return matches(GrammarKind::json_schema, schema, text);
+  }
+  std::string error_for(GrammarKind kind, const std::string& source) {
+    return error_of([&] { compiler.matcher_for(kind, source); });
+  }
+
+  const Tokenizer tokenizer{Checkpoint(test::decoder_fixture("chat"))};
+  GrammarCompiler compiler{tokenizer, tokenizer.size() + 40, tokenizer.end_tokens()};
+};
+
+TEST_F(Grammars, ARegularExpressionMatchesTheWholeText) {
+  EXPECT_TRUE(matches(GrammarKind::regex, R"(\d+ (km|織))", "12 織"));
+  EXPECT_FALSE(matches(GrammarKind::regex, R"(\d+ km)", "12 k"));
+  EXPECT_FALSE(matches(GrammarKind::regex, R"(\d+ km)", "12 kms"));
+}
+
+TEST_F(Grammars, SpecialAndPaddingTokensAreNeverText) {
+  GrammarMatcher matcher = compiler.matcher_for(GrammarKind::regex, ".{3,}");
+  const std::span<const std::uint32_t> bits = matcher.allowed();
+  for (TokenId token = 0; token < tokenizer.size() + 40; ++token) {
+    if (token < tokenizer.size() && !tokenizer.is_special(token)) continue;
+    EXPECT_EQ(bits[token / 32] >> token % 32 & 1, 0) << token;
+  }
+}
+
+TEST_F(Grammars, ASchemaWithoutPropertiesOrItemsAllowsAny) {
+  EXPECT_TRUE(fits(R"({"type": "object"})", R"({"a": [1, {"b": null}]})"));
+  EXPECT_TRUE(fits(R"({"type": "array"})", R"([1, "a"])"));
+  EXPECT_FALSE(fits(R"({"type": "object"})", "[]"));
+}
+
+TEST_F(Grammars, KeywordsThatAGrammarWouldPassOverAreEnforcedOrRefused) {
+  EXPECT_FALSE(fits(R"({"type": "object", "required": ["a"]})", "{}"));
+  EXPECT_TRUE(fits(R"({"type": "object", "required": ["a"]})", R"({"a": 1})"));
+  const std::string either = R"({"type": "integer", "anyOf": [{"maximum": 3}, {"minimum": 90}]})";
+  EXPECT_TRUE(fits(either, "95"));
+  EXPECT_FALSE(fits(either, "50"));
+  EXPECT_FALSE(fits(either, "true"));
+  EXPECT_TRUE(fits(R"({"properties": {"not": {"const": 1}}})", R"({"not": 1})"));
+
+  const auto error = [&](const std::string& schema) {
+    return error_for(GrammarKind::json_schema, schema);
+  };
+  EXPECT_THAT(error(R"({"properties": {"a": {"not": {}}}})"),
+              AllOf(HasSubstr("'not'"), HasSubstr("#/properties/a")));
+  EXPECT_THAT(error(R"({"type": "array", "uniqueItems": true})"), HasSubstr("uniqueItems"));
+  for (int again = 0; again < 2; ++again) {
+    EXPECT_THAT(error(R"({"type": "number", "multipleOf": 0.5})"), HasSubstr("multipleOf"));
+  }
+}
+
+TEST_F(Grammars, MalformedSourcesAreNamed) {
+  EXPECT_THAT(error_for(GrammarKind::json_schema, "{\n\"type\": }"),
+              AllOf(HasSubstr("JSON schema"), HasSubstr("line 2")));
+  EXPECT_THAT(error_for(GrammarKind::json_schema, R"({"type": "text"})"), HasSubstr("text"));
+  EXPECT_THAT(error_for(GrammarKind::json_schema, std::string(100000, '[')), HasSubstr("deep"));
+  EXPECT_THAT(error_for(GrammarKind::regex, "(a"), HasSubstr("regular expression"));
+  EXPECT_THAT(error_for(GrammarKind::gbnf, "root ::= missing"), HasSubstr("missing"));
+}
+
+}  // namespace
+}  // namespace warploom::text
