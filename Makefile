@@ -101,8 +101,9 @@ format: $(LINT_ENV)/ready
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
 	$(LINT_ENV)/bin/ruff format
 
-parity: all $(REFERENCE_ENV)/ready
+parity: python $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/parity.py $(ARGS)
+	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python tools/generation_parity.py
 	$(REFERENCE_ENV)/bin/python tools/recurrent_parity.py
 	$(REFERENCE_ENV)/bin/python tools/onnx_parity.py
 	$(REFERENCE_ENV)/bin/python -m bench.onnx_parity

@@ -34,7 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--warploom", type=Path, default=BUILT)
     add("--whisper-cpp", type=Path, metavar="DIR", help="has whisper-cli and whisper-quantize")
     add("--whisper-cpp-model", type=Path, metavar="FILE", help="its ggml-base.bin")
-    add("--llama-cpp", type=Path, metavar="DIR", help="has llama-bench")
+    add("--llama-cpp", type=Path, metavar="DIR", help="has llama-bench and llama-batched-bench")
     add("--work", type=Path, default=WORK, help="keeps models and speech")
     return parser
 

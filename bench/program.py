@@ -74,6 +74,8 @@ class Program:
         figures = {"peak": finished.peak_mib}
         for name, stage in json.loads(finished.output)["stages"].items():
             more = {compile_key: stage["compile_ms"], "rate": stage.get("tokens_per_second", 0)}
+            for wait in stage.keys() & {"first_token_ms", "between_tokens_ms"}:
+                more |= {f"{wait}.{which}": ms for which, ms in stage[wait].items()}
             figures[name] = stage["median_ms"]
             figures |= {f"{name}.{key}": value for key, value in (more | work_of(stage)).items()}
         return figures

@@ -47,6 +47,7 @@ endforeach()
 
 install(TARGETS warploom_public EXPORT warploom)
 install(TARGETS warploom_cli)
+install(FILES ${xgrammar_notices} DESTINATION ${CMAKE_INSTALL_DOCDIR}/xgrammar)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/warploom TYPE INCLUDE)
 foreach(plugin ${plugins})
   install(TARGETS ${plugin} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -24,6 +24,9 @@ if(NOT EXISTS ${source})
   file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${folder})
 endif()
 
+# picojson's is at the head of its header.
+set(xgrammar_notices ${source}/LICENSE ${source}/NOTICE ${source}/3rdparty/picojson/picojson.h)
+
 file(GLOB sources ${source}/cpp/*.cc ${source}/cpp/support/*.cc ${source}/cpp/converter_ext/*.cc)
 add_library(xgrammar STATIC ${sources})
 target_include_directories(xgrammar SYSTEM PUBLIC ${source}/include ${source}/3rdparty/dlpack/include

@@ -1,16 +1,29 @@
 """A suite is the rows that share one model and one kind of device."""
 
-from bench.suites import decoder, flux2, onnx, own_transformer, sam3, transcription, whisper
+from bench.suites import (
+    decoder,
+    flux2,
+    onnx,
+    own_transformer,
+    sam3,
+    serving,
+    token_loop,
+    transcription,
+    whisper,
+)
 
 SUITES = [
     whisper.gpu_rows,
     sam3.gpu_rows,
     own_transformer.gpu_rows,
     decoder.gpu_rows,
+    token_loop.gpu_rows,
+    serving.gpu_rows,
     flux2.gpu_rows,
     whisper.cpu_rows,
     transcription.cpu_rows,
     decoder.cpu_rows,
+    token_loop.cpu_rows,
     onnx.cpu_rows,
     sam3.cpu_rows,
     flux2.cpu_rows,

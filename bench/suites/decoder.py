@@ -96,8 +96,6 @@ def gpu_rows(setting: Setting) -> list[Row]:
     model = LargeModel(setting)
     ours = Entrant("Warploom, bf16", partial(model.ours, "--runs=3"))
     q4_k = Entrant("Warploom, q4_k", model.quantised)
-    many = ["--runs=1", "--batch=32", f"--new-tokens={4 if setting.toy else 256}"]
-    chats = Entrant("Warploom, one chat", partial(model.ours, *many))
     static = Entrant(GENERATE_COMPILED, partial(model.tokens, static=True))
     eager = Entrant(EAGER, partial(model.tokens, static=False))
     return [
@@ -106,7 +104,7 @@ def gpu_rows(setting: Setting) -> list[Row]:
             "Qwen3-4B token, bf16",
             ours.figure("token"),
             [static.figure("token"), eager.figure("token")],
-            Target("share", 0.65),
+            Target("share", 0.78),
             ("memory", ["token"]),
         ),
         Row(
@@ -114,21 +112,10 @@ def gpu_rows(setting: Setting) -> list[Row]:
             "Qwen3-4B token, q4_k",
             q4_k.figure("token"),
             [ours.figure("token")],
-            Target("ratio", 1.6),
+            Target("share", 0.48),
             ("memory", ["token"]),
         ),
         *compile_rows("cuda/qwen3", "Qwen3-4B", ours, static, "prompt", "token"),
-        *(
-            Row(
-                f"cuda/chats-{name}",
-                f"Qwen3-4B, 32 chats at once, {name}",
-                chats.figure(f"{stage}.rate"),
-                [chats.figure("one_chat.rate")],
-                Target("ratio", 8),
-                unit="tokens/s",
-            )
-            for name, stage in (("greedy", "chats"), ("sampled", "sampled_chats"))
-        ),
     ]
 
 

@@ -98,7 +98,9 @@ Context DeviceRunner::make_context(const Key& key) {
       context.bind(port.name, logits_for(rows));
     } else if (port.name == "hidden" || port.name == "chosen") {
       context.bind(port.name, port.name == "hidden" ? hidden_ : chosen_);
-    } else if (port.name != "plan") {
+    } else if (port.name == "plan") {
+      context.bind(port.name, plans_[0]);
+    } else {
       context.bind(port.name, network_.other_state(port));
     }
   }
@@ -132,12 +134,12 @@ void DeviceRunner::run(const Step& step) {
     last_programs_.emplace_back(Part::head, logit_rows_, logit_rows_);
 
   format_.write(step, shape, plan_);
-  Buffer& plan = plans_[queued_ % 2];
+  Buffer& plan = plans_[sizes_.is_accelerated() ? queued_ % 2 : 0];
   plan.write_first<std::int32_t>(plan_);
   for (const PageCopy& copy : step.copies) latest_ = memory().copy(copy, latest_);
   for (std::size_t i = 0; i < last_programs_.size(); ++i) {
     Context& context = context_for(last_programs_[i]);
-    context.bind("plan", plan);
+    if (sizes_.is_accelerated()) context.bind("plan", plan);
     queue(context);
     events_[queued_ % 2].at(i) = latest_;
   }

@@ -88,7 +88,7 @@ class DeviceRunner final : public Runner {
   std::int64_t logit_rows_ = 0;
   Buffer chosen_, hidden_;
 
-  /// One is written while a step reads the other.
+  /// On a GPU, one is written while a step reads the other.
   std::array<Buffer, 2> plans_;
   std::vector<std::int32_t> plan_;
 

@@ -84,7 +84,7 @@ std::vector<TokenId> ChatTemplate::encode(const Tokenizer& tokenizer,
                                           std::span<const ChatMessage> messages,
                                           const ChatOptions& options) const {
   std::vector<TokenId> ids;
-  tokenizer.parts_->encode(parts_->render(messages, options), ids);
+  tokenizer.parts_->encode(parts_->render(messages, options), ids, /*will_recur=*/true);
   return ids;
 }
 

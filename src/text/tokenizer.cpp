@@ -19,13 +19,19 @@ Tokenizer::Parts::Parts(text::Definition definition)
       roles(std::move(definition.roles)),
       other_ends(std::move(definition.other_ends)) {}
 
-void Tokenizer::Parts::encode(const text::MarkedText& text, std::vector<TokenId>& ids) const {
+void Tokenizer::Parts::encode(const text::MarkedText& text, std::vector<TokenId>& ids,
+                              bool will_recur) const {
   if (!is_utf8(text.bytes())) reject("the text to tokenize is not valid UTF-8");
   for (const auto& piece : added.split(text)) {
+    const auto encode_words = [&] {
+      pre_tokenizer(piece.text, piece.opens, [&](std::string_view word) { bpe.encode(word, ids); });
+    };
     if (piece.token != nullptr) {
       ids.push_back(piece.token->id);
+    } else if (will_recur && !piece.opens) {
+      recurring.append(piece.text, ids, encode_words);
     } else {
-      pre_tokenizer(piece.text, piece.opens, [&](std::string_view word) { bpe.encode(word, ids); });
+      encode_words();
     }
   }
 }

@@ -22,7 +22,7 @@ constexpr int round_length = 32 * warps;
 constexpr int max_loads = 20;
 
 // Every block repeats the prologue.
-constexpr int max_prologue_waves = 4;
+constexpr int max_prologue_waves = 12;
 
 // Static shared memory never passes this, and the rest is there for quantised rows.
 constexpr int static_shared_limit = 48 << 10;

@@ -56,13 +56,17 @@ GeneratedKernel generate_paged_attention(const AttentionKernel& attention,
 constexpr int warps = {}, tile = {}, resident_blocks = {};
 constexpr int lookahead = {}, early_lookahead = {}, most_whole_keys = {};
 constexpr bool places_are_fixed = {}, steps_fit_pages = {};
+#define HINT "{}"
 {}{}{})",
       to_string(attention.queries.dtype), to_string(attention.keys.dtype),
-      to_string(attention.values.dtype), warps, tile, knob("K_BOUND", resident), knob("K_LOOK", 1),
+      to_string(attention.values.dtype), warps, tile, knob("K_BOUND", resident), knob("K_LOOK", 0),
       knob("K_EARLY", 2), knob("K_WHOLE", 384),
       is_fixed(attention.key_lengths) && is_fixed(attention.pages) &&
           is_fixed(attention.query_starts),
       attention.keys.size(2) % 16 == 0 || attention.pages->size(1) == 1,
+      knob("K_HINT", 0) == 1   ? ".L2::128B"
+      : knob("K_HINT", 0) == 2 ? ".L2::256B"
+                               : "",
       write_attention_job(attention, kernel, RowShare::short_rows), kernel_text::tensor_cores,
       kernel_text::paged_attention);
   return kernel;

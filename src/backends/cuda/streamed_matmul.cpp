@@ -24,7 +24,8 @@ std::string write_constants(const MatmulKernel& matmul, const StreamedTiling& t,
       R"(using Element = {}; using Stored = {}; using Index = {};
 constexpr int n = {}, k = {}, parts = {}, epilogue_lanes = {};
 constexpr int warps = {}, tile_rows = {}, splits = {}, resident_blocks = {};
-constexpr int stages = {}, weight_stages = {}, weights_offset = {}, overlap = {};
+constexpr int stages = {}, weight_stages = {}, weights_offset = {};
+constexpr int registers = {};
 constexpr int chunk_steps = {}, chunk_bytes = {}, row_bytes = {}, used_bytes = {};
 constexpr int pieces = {}, copied_stride = {};
 constexpr i64 lhs_stride = {};
@@ -33,7 +34,7 @@ constexpr i64 lhs_stride = {};
 )",
       to_string(matmul.lhs.dtype), type_name(matmul.rhs.dtype), index_type(matmul.epilogue),
       matmul.n(), matmul.k(), matmul.parts, lanes, t.warps, t.rows, t.splits, t.resident_blocks,
-      t.stages, t.weight_stages, t.weights_offset, knob("K_OVERLAP", 0), chunk.steps, chunk.bytes,
+      t.stages, t.weight_stages, t.weights_offset, t.registers, chunk.steps, chunk.bytes,
       chunk.row_bytes, TensorType{matmul.rhs.dtype, {matmul.k()}}.bytes(), chunk.pieces,
       chunk.copied_stride(), lhs_stride(matmul), is_quantised(matmul.rhs.dtype),
       t.splits > 1 ? fmt::format("__cluster_dims__({}, 1, 1)", t.splits) : "");
@@ -53,8 +54,8 @@ bool suits_streamed_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
           ? is_plain_quantised(rhs) && matmul.m() >= knob("K_QMIN", 5) &&
                 matmul.m() <= knob("K_QMAX", 1 << 20)
           : gpu.architecture() == 90 && is_plain_half(rhs, lhs.dtype) && rhs.layout.is_dense() &&
-                !lhs.dim(1).varies() && matmul.m() > knob("K_DMIN", max_few_rows) &&
-                matmul.m() <= knob("K_DMAX", 128) && rhs.size(1) * matmul.k() >= min_plain_weights;
+                !lhs.dim(1).varies() && matmul.m() > knob("K_DMIN", 8) &&
+                matmul.m() <= knob("K_DMAX", 48) && rhs.size(1) * matmul.k() >= min_plain_weights;
   return is_worth_it && choose_streamed_tiling(matmul, gpu);
 }
 
@@ -72,9 +73,8 @@ GeneratedKernel generate_streamed_matmul(const MatmulKernel& matmul,
                          .operands = {matmul.rhs, matmul.lhs},
                          .rows = matmul.m(),
                          .blocks = t.blocks(matmul, matmul.m()),
-                         .threads = static_cast<int>(32 * t.warps),
-                         .shared_bytes = static_cast<std::size_t>(t.shared_bytes),
-                         .may_start_early = knob("K_PDL", 1) != 0};
+                         .threads = static_cast<int>(32 * t.warps + (is_hopper ? 128 : 0)),
+                         .shared_bytes = static_cast<std::size_t>(t.shared_bytes)};
   if (is_hopper) {
     kernel.tensor_maps = {
         {matmul.lhs,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include "backends/cuda/knob.h"
@@ -13,7 +14,9 @@ namespace {
 
 using compile::MatmulKernel;
 
-constexpr std::int64_t max_splits = 8, max_resident_blocks = 4, multiprocessor_registers = 1 << 16;
+constexpr std::int64_t max_splits = 8;
+constexpr std::int64_t multiprocessor_registers = 1 << 16, most_registers = 232,
+                       producer_registers = 24;
 
 // What the system keeps of shared memory for each block.
 constexpr std::int64_t reserved_bytes = 1024;
@@ -24,10 +27,14 @@ std::int64_t bytes_of(DType dtype, std::int64_t values) {
 
 /// Gives the rings as many stages as the block's share of a multiprocessor holds.
 bool fit(StreamedTiling& t, const WeightChunk& chunk, const Gpu& gpu) {
-  const std::int64_t registers = t.rows / 2 + 64;
-  if (registers > 255 || registers * 32 * t.warps * t.resident_blocks > multiprocessor_registers)
-    return false;
   const bool is_hopper = gpu.architecture() == 90;
+  const std::int64_t teams = t.warps / 4, producers = is_hopper ? 1 : 0;
+  const std::int64_t at_launch =
+      multiprocessor_registers / (128 * (teams + producers) * t.resident_blocks) / 8 * 8;
+  t.registers = std::min(at_launch + producers * (at_launch - producer_registers) / teams / 8 * 8,
+                         most_registers);
+  // The assembler wants room for a product's operands before the producer gives up its registers.
+  if (t.rows / 2 + 40 > at_launch || t.rows / 2 + 64 > t.registers) return false;
   const std::int64_t room =
       (gpu.shared_memory_bytes() + reserved_bytes) / t.resident_blocks - reserved_bytes;
   const auto fits_with = [&](std::int64_t stages, std::int64_t weight_stages) {
@@ -41,36 +48,34 @@ bool fit(StreamedTiling& t, const WeightChunk& chunk, const Gpu& gpu) {
     return true;
   };
   if (!is_hopper) return fits_with(3, 3) || fits_with(3, 2);
-  if (!fits_with(4, 2)) return false;
-  while ((t.stages < 2 * t.weight_stages + 1 && t.stages < 8 &&
-          fits_with(t.stages + 1, t.weight_stages)) ||
-         (t.weight_stages < knob("K_WS", 4) && fits_with(t.stages, t.weight_stages + 1))) {
+  if (!fits_with(3, 2)) return false;
+  while ((t.stages < 2 * t.weight_stages && fits_with(t.stages + 1, t.weight_stages)) ||
+         (t.weight_stages < 4 && fits_with(t.stages, t.weight_stages + 1))) {
   }
   return true;
 }
 
-/// In cycles of one multiprocessor.
+/// In cycles of one multiprocessor. The constants are fitted to an H200.
 double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t m,
                const WeightChunk& chunk, const Gpu& gpu) {
-  constexpr double l2_bytes_per_cycle = 40, start = 3000, merge = 1200;
+  constexpr double bytes_per_cycle = 32, least_step = 380, start = 3500, merge = 700;
   const auto teams = static_cast<double>(t.warps) / 4, rows = static_cast<double>(t.rows);
-  const double decoding = is_quantised(matmul.rhs.dtype) ? 140 : 25;
-  const double products = (gpu.architecture() == 90 ? 2 : 8) * rows;
-  const double bytes = 128 * rows + 64 * teams * static_cast<double>(chunk.bytes / chunk.steps);
-  const double busy = std::max({teams * products, teams * decoding, bytes / l2_bytes_per_cycle});
-  const double alone = 2 * decoding + products + 100;
+  const double decoding = is_quantised(matmul.rhs.dtype) ? 200 : 25;
+  const double products = (gpu.architecture() == 90 ? 2.2 : 8) * rows;
+  const double reading = 64 * static_cast<double>(chunk.bytes / chunk.steps) / bytes_per_cycle;
+  const double busy = teams * std::max({products, decoding, reading});
   const auto steps =
       static_cast<double>(ceil_div(ceil_div(matmul.k() / 64, chunk.steps), t.splits) * chunk.steps);
-  // A cluster lies within one group of multiprocessors, and most of those have 16.
+  // A cluster lies within one group of multiprocessors. Those have up to 18, and some under 16.
   const std::int64_t in_group = 16 * t.resident_blocks;
-  const std::int64_t places = t.splits <= 2
-                                  ? gpu.multiprocessors() * t.resident_blocks
-                                  : gpu.multiprocessors() / 16 * (in_group - in_group % t.splits);
+  const std::int64_t places =
+      t.splits <= 2 ? gpu.multiprocessors() * t.resident_blocks
+                    : std::max(gpu.multiprocessors() / 18, 1) * (in_group - in_group % t.splits);
   const std::int64_t blocks = t.blocks(matmul, m);
   const auto wave = [&](std::int64_t count) {
     const auto together = static_cast<double>(ceil_div(count * t.resident_blocks, places));
-    return steps * std::max(together * busy, alone) + start + 8 * rows * teams +
-           (t.splits > 1 ? merge : 0);
+    return steps * std::max(together * busy, least_step) + start + 14 * rows * teams * together +
+           merge * std::log2(static_cast<double>(t.splits));
   };
   return static_cast<double>(blocks / places) * wave(places) +
          (blocks % places > 0 ? wave(blocks % places) : 0);
@@ -102,16 +107,15 @@ std::optional<StreamedTiling> choose_streamed_tiling(const MatmulKernel& matmul,
   for (const std::int64_t most_rows : {256, 208, 192, 176, 128, 64}) {
     const std::int64_t rows = round_up(ceil_div(m, ceil_div(m, most_rows)), 8);
     if (knob("K_ROWS", most_rows) != most_rows) continue;
-    for (const std::int64_t warps : {16, 12, 8, 4}) {
+    // More blocks on a multiprocessor lose: those that start early crowd onto the few that are
+    // free.
+    for (const std::int64_t warps : {12, 8, 4}) {
       if (knob("K_WARPS", warps) != warps) continue;
-      for (std::int64_t resident = 1; resident <= max_resident_blocks; ++resident) {
-        if (knob("K_RESIDENT", resident) != resident) continue;
-        StreamedTiling t{.warps = warps, .rows = rows, .resident_blocks = resident};
-        for (; t.splits <= most_splits && fit(t, chunk, gpu); ++t.splits) {
-          if (knob("K_SPLITS", t.splits) != t.splits) continue;
-          if (const double cost = cost_of(t, matmul, m, chunk, gpu); cost < least)
-            least = cost, best = t;
-        }
+      StreamedTiling t{.warps = warps, .rows = rows, .resident_blocks = warps == 4 ? 2 : 1};
+      for (; t.splits <= most_splits && fit(t, chunk, gpu); ++t.splits) {
+        if (knob("K_SPLITS", t.splits) != t.splits) continue;
+        if (const double cost = cost_of(t, matmul, m, chunk, gpu); cost < least)
+          least = cost, best = t;
       }
     }
   }

@@ -23,6 +23,7 @@ struct WeightChunk {
 struct StreamedTiling {
   std::int64_t warps = 0, rows = 0, splits = 1;
   std::int64_t resident_blocks = 1;  ///< On each multiprocessor.
+  std::int64_t registers = 0;        ///< Of a thread that multiplies.
   std::int64_t stages = 0, weight_stages = 0;
   std::int64_t weights_offset = 0, shared_bytes = 0;
 

@@ -143,7 +143,8 @@ Generation Decoder::chat(std::span<const ChatMessage> messages, const GenerateOp
   }
   std::size_t bytes = 0;
   for (const ChatMessage& message : messages) bytes += message.content.size();
-  if (std::cmp_greater(bytes, state_->limit())) {
+  // Few chats that fit have more bytes for each token, and those that do only take longer.
+  if (std::cmp_greater(bytes, 8 * state_->limit())) {
     // A template may drop the reasoning of earlier replies, so those count only as it renders them.
     std::string asked;
     for (const auto& [role, content] : messages) {

@@ -96,6 +96,8 @@ class Rehearsal {
       chats_.emplace_back(made_up_text(sizes_.prompt_tokens, ++texts_), sizes_.new_tokens)
           .job.sampling = sampling;
       chats_.back().job.sampling.seed = i;
+      // Remembered pages would make the pool grow for many rounds, and each growth plans anew.
+      chats_.back().job.sequence.shares_prefix = false;
     }
     std::vector<std::future<void>> threads;
     for (TimedChat& chat : chats_)
@@ -235,12 +237,11 @@ std::vector<Workload> decoder_workloads(const DecoderNetwork& network, const Dev
   }
   if (sizes.batch == 1) return workloads;
   const auto add_chats = [&](const char* name, int count, const generate::Sampling& sampling) {
-    workloads.push_back(
-        {.name = name,
-         .run = [=] { stages->chats(count, sampling); },
-         .profile = count > 1 && sampling.temperature == 0 ? std::function(profile) : nullptr,
-         .tokens = count * sizes.new_tokens,
-         .latencies = [stages] { return stages->latencies(); }});
+    workloads.push_back({.name = name,
+                         .run = [=] { stages->chats(count, sampling); },
+
+                         .tokens = count * sizes.new_tokens,
+                         .latencies = [stages] { return stages->latencies(); }});
   };
   add_chats("one_chat", 1, {});
   add_chats("chats", sizes.batch, {});

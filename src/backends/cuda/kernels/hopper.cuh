@@ -129,3 +129,10 @@ void pin(f32 (&sums)[N]) {
 #pragma unroll
   for (int i = 0; i < N; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
+
+// An operand in registers must be whole before begin_products().
+template <int N>
+void pin(u32 (&operand)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "+r"(operand[i])::"memory");
+}

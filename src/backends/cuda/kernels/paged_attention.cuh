@@ -26,7 +26,7 @@ struct Features {
   void load(const T* from) {
     u32* w = words;
     if constexpr (count == 4) {
-      asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
+      asm volatile("ld.global.cg" HINT ".v4.u32 {%0, %1, %2, %3}, [%4];"
                    : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                    : "l"(from));
     } else if constexpr (count == 2) {
@@ -345,7 +345,7 @@ extern "C" __global__ __launch_bounds__(threads, resident_blocks) void paged_att
   });
   const int units = firsts[row_count(args)], share = (units + gridDim.x - 1) / gridDim.x;
   const int first_own = blockIdx.x * share, end_own = min(first_own + share, units);
-  if (places_are_fixed && units == 0) order.wait_for_earlier_steps();
+  if (places_are_fixed && units == 0 && blockIdx.x == 0) order.wait_for_earlier_steps();
 
 #pragma unroll 1
   for (int at = first_own; at < end_own;) {

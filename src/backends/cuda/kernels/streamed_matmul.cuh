@@ -74,65 +74,48 @@ struct Weights {
 
 #if IS_HOPPER
 
-// The copy engine fills a ring, at the word of thread 0. Warpgroups drift apart, so that one
-// decodes while another multiplies; a stage is filled again only when all should long have left it.
+// The copy engine fills a ring, at the word of a warpgroup that does nothing else. The others drift
+// apart, so that one decodes while another multiplies.
 struct Activations {
   using StepRing = Ring<stages, step_bytes>;
-  static constexpr int slack = 2;
 
-  __forceinline__ Activations(const Args&, const TensorMap& map, int first_row, int first_step,
-                              int end_step)
-      : map(map), first_row(first_row), next_step(first_step), end_step(end_step) {
-    if (threadIdx.x == 0) {
-      prefetch(map);
-      StepRing().initialise(warps);
+  __forceinline__ static void produce(const StepOrder& order, const TensorMap& map, int first_row,
+                                      int first_step, int end_step) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+    if (threadIdx.x != threads) return;
+    order.wait_for_earlier_steps();
+    StepRing ring;
+#pragma unroll 1
+    for (int step = first_step; step < end_step; ++step, ring.advance()) {
+      ring.emptied().wait(ring.parity ^ 1);
+      ring.filled().arrive_expecting(step_bytes);
+      start_box_copy<false>(ring.data(), map, {64 * step, first_row, 0, 0, 0}, ring.filled());
     }
-    __syncthreads();
   }
 
-  __forceinline__ void fetch() {
-    if (threadIdx.x == 0 && next_step < end_step) {
-      filling.emptied().wait(filling.parity ^ 1);
-      filling.filled().arrive_expecting(step_bytes);
-      start_box_copy<false>(filling.data(), map, {64 * next_step, first_row, 0, 0, 0},
-                            filling.filled());
-    }
-    __syncwarp();
-    ++next_step;
-    filling.advance();
-  }
-
-  __forceinline__ void begin() {
-    for (int i = 0; i < stages - slack; ++i) fetch();
-  }
   __forceinline__ void begin_step(bool is_new_chunk) {
-    if (is_new_chunk) wait_for_copies<weight_stages - 2>();
-    fetch();
+    if (!is_new_chunk) return;
+    wait_for_copies<weight_stages - 2>();
+    __syncwarp();
   }
 
-  __forceinline__ void multiply_step(Sums& sums, const Fragments& a) {
-    reading.filled().wait(reading.parity);
-    const u64 rows = matrix_at(reading.data());
-    pin(sums);
+  // The products run on while the next step is decoded.
+  __forceinline__ void multiply_step(Sums& sums, Fragments& a, bool is_first) {
+    ring.filled().wait(ring.parity);
+    const u64 rows = matrix_at(ring.data());
+#pragma unroll
+    for (auto& fragment : a) pin(fragment);
     begin_products();
 #pragma unroll
     for (int x = 0; x < 4; ++x) multiply(sums, a[x], rows + 2 * x, true);
     end_products();
-    wait_for_products<overlap>();
-    if (threadIdx.x % 32 == 0 && (overlap == 0 || last.address != 0))
-      (overlap == 0 ? reading.emptied() : last).arrive();
-    last = reading.emptied();
-    reading.advance();
+    wait_for_products<1>();
+    if (threadIdx.x % 32 == 0 && !is_first) last.arrive();
+    last = ring.emptied();
+    ring.advance();
   }
 
-  __forceinline__ void end(Sums& sums) {
-    wait_for_products<0>();
-    pin(sums);
-  }
-
-  const TensorMap& map;
-  int first_row, next_step, end_step;
-  StepRing filling, reading;
+  StepRing ring;
   Barrier last{};
 };
 
@@ -140,12 +123,14 @@ struct Activations {
 
 // All threads copy, and so keep in step. Rows are swizzled as the copy engine would.
 struct Activations {
-  __forceinline__ Activations(const Args& args, int, int first_row, int first_step, int end_step)
+  __forceinline__ Activations(const Args& args, int first_row, int first_step, int end_step)
       : args(args),
         first_row(first_row),
         step(first_step),
         next_step(first_step),
-        end_step(end_step) {}
+        end_step(end_step) {
+    for (int i = 0; i < stages - 1; ++i) fetch(), commit_copies();
+  }
 
   static u8* place(int step, int row, int piece) {
     return shared_memory() + step % stages * step_bytes + row * 128 + (piece ^ row % 8) * 16;
@@ -161,16 +146,13 @@ struct Activations {
     ++next_step;
   }
 
-  __forceinline__ void begin() {
-    for (int i = 0; i < stages - 1; ++i) fetch(), commit_copies();
-  }
   __forceinline__ void begin_step(bool) {
     wait_for_copies<stages - 2>();
     __syncthreads();
     fetch();
   }
 
-  __forceinline__ void multiply_step(Sums& sums, const Fragments& a) {
+  __forceinline__ void multiply_step(Sums& sums, const Fragments& a, bool) {
 #pragma unroll
     for (int x = 0; x < tile_rows / 4; ++x) {
       const int rows = x % (tile_rows / 8), half = x / (tile_rows / 8);
@@ -183,8 +165,6 @@ struct Activations {
     }
     ++step;
   }
-
-  void end(Sums&) {}
 
   const Args& args;
   int first_row, step, next_step, end_step;
@@ -232,14 +212,17 @@ struct Finisher {
   int first_row, first_column;
 };
 
+// Without the warpgroup that only starts copies.
+void meet_in_block() { asm volatile("bar.sync 1, %0;" ::"n"(threads) : "memory"); }
+
 void meet() {
 #if IS_HOPPER
   if constexpr (splits > 1) return meet_cluster();
 #endif
-  __syncthreads();
+  meet_in_block();
 }
 
-extern "C" __global__ __launch_bounds__(threads, resident_blocks)
+extern "C" __global__ __launch_bounds__(threads + 128 * IS_HOPPER, resident_blocks)
 CLUSTER
 void streamed_matmul(const __grid_constant__ Args args
 #if IS_HOPPER
@@ -247,14 +230,23 @@ void streamed_matmul(const __grid_constant__ Args args
                      const __grid_constant__ TensorMap lhs
 #endif
 ) {
-#if !IS_HOPPER
-  constexpr int lhs = 0;
-#endif
   const StepOrder order(args);
   const int row_tiles = (int(args.rows) + tile_rows - 1) / tile_rows, split = blockIdx.x % splits;
   const int first_row = blockIdx.x / splits % row_tiles * tile_rows;
   const int first_column = blockIdx.x / splits / row_tiles * part_columns;
   const int first_chunk = split * chunks / splits, end_chunk = (split + 1) * chunks / splits;
+  const int first_step = first_chunk * chunk_steps, end_step = min(end_chunk * chunk_steps, steps);
+
+#if IS_HOPPER
+  if (threadIdx.x == threads) {
+    prefetch(lhs);
+    Activations::StepRing().initialise(warps);
+  }
+  __syncthreads();
+  if (warpgroup() == warps / 4)
+    return Activations::produce(order, lhs, first_row, first_step, end_step);
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
+#endif
 
   const Weights weights(args, first_column);
   if (!weights_are_fixed) order.wait_for_earlier_steps();
@@ -263,12 +255,17 @@ void streamed_matmul(const __grid_constant__ Args args
     if (first_chunk + slot < end_chunk) weights.start(first_chunk + slot, slot);
     if (IS_HOPPER) commit_copies();
   }
-  Activations activations(args, lhs, first_row, first_chunk * chunk_steps,
-                          min(end_chunk * chunk_steps, steps));
   if (weights_are_fixed) order.wait_for_earlier_steps();
-  activations.begin();
+#if IS_HOPPER
+  Activations activations;
+#else
+  Activations activations(args, first_row, first_step, end_step);
+#endif
 
   Sums sums = {};
+#if IS_HOPPER
+  pin(sums);
+#endif
   Fragments fragments[2];
 #pragma unroll 1
   for (int chunk = first_chunk, slot = 0; chunk < end_chunk;
@@ -282,12 +279,15 @@ void streamed_matmul(const __grid_constant__ Args args
       }
       if (step == 0 || !IS_HOPPER) commit_copies();
       weights.load(chunk, slot, step, fragments[step % 2]);
-      activations.multiply_step(sums, fragments[step % 2]);
+      activations.multiply_step(sums, fragments[step % 2], step == 0 && chunk == first_chunk);
     }
   }
-  activations.end(sums);
+#if IS_HOPPER
+  wait_for_products<0>();
+  pin(sums);
+#endif
 
-  __syncthreads();
+  meet_in_block();
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const int own = threadIdx.x % 32 / 4 + 8 * half - (weights.wanted - weights.column);

@@ -39,8 +39,12 @@ struct Decoder {
       constexpr u32 one = is_f16 ? 0x3C003C00 : 0x3F803F80,
                     lowered = ((is_f16 ? 0xE400 : 0xC300) + middle) * 0x10001U;
       const u32 raised = __byte_perm(codes, is_f16 ? 0x64 : 0x43, 0x4140 + first * 0x101);
-      return fma_pairs(fma_pairs(raised, one, lowered), __byte_perm(factors, 0, 0x1010),
-                       __byte_perm(factors, 0, 0x3232));
+      // Written so, the halves are repeated by the multiply-add itself.
+      u32 scales, offsets;
+      asm("{.reg .b16 s, o; mov.b32 {s, o}, %2; mov.b32 %0, {s, s}; mov.b32 %1, {o, o};}"
+          : "=r"(scales), "=r"(offsets)
+          : "r"(factors));
+      return fma_pairs(fma_pairs(raised, one, lowered), scales, offsets);
     } else {
       const f32 scale = __uint_as_float(factors), offset = -(0x1p15f + F::zero) * scale;
       const auto value = [&](u32 byte) {
