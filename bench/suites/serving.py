@@ -17,7 +17,7 @@ from bench.suites.decoder import TOY
 CLIENTS, TOKENS = 512, 1000
 
 
-def complete(address: str, new_tokens: int, prompt: list[int]) -> int:
+def complete(address: str, prompt: list[int], new_tokens: int) -> int:
     body = {"prompt": prompt, "min_tokens": new_tokens, "max_tokens": new_tokens, "temperature": 0}
     request = urllib.request.Request(
         f"{address}/v1/completions", json.dumps(body).encode(), {"Content-Type": "application/json"}
@@ -26,11 +26,11 @@ def complete(address: str, new_tokens: int, prompt: list[int]) -> int:
         return int(json.load(response)["usage"]["completion_tokens"])
 
 
-def rate_of(address: str, clients: int, tokens: int, new_tokens: int) -> float:
-    prompts = np.random.default_rng().integers(1000, size=(clients, tokens)).tolist()
+def rate_of(address: str, prompt_tokens: int, replies: list[int]) -> float:
+    prompts = np.random.default_rng().integers(1000, size=(len(replies), prompt_tokens)).tolist()
     began = time.perf_counter()
-    with ThreadPoolExecutor(clients) as pool:
-        made = sum(pool.map(partial(complete, address, new_tokens), prompts))
+    with ThreadPoolExecutor(len(replies)) as pool:
+        made = sum(pool.map(partial(complete, address), prompts, replies))
     return made / (time.perf_counter() - began)
 
 
@@ -47,8 +47,9 @@ def saturated(setting: Setting) -> Ready:
                 address = next(iter(server.stdout or ()), "").strip()
                 if not address:
                     raise RuntimeError(f"the server ended with {server.wait()}")
-                rate_of(address, clients, tokens, 8)  # It compiles the sizes of steps.
-                return {"rate": rate_of(address, clients, tokens, tokens)}
+                # Replies that end one by one have each size of step compiled.
+                rate_of(address, 16, [16 + index for index in range(clients)])
+                return {"rate": rate_of(address, tokens, [tokens] * clients)}
             finally:
                 server.terminate()
 

@@ -4,9 +4,9 @@
 A model's `on_progress` hears of its downloads. Settings left as None are the model's own.
 """
 
+import json
 import math
 import os
-import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack

@@ -62,6 +62,7 @@ PoolMemory& DeviceRunner::memory() {
   const Function& single = function_for({Part::whole, 1, 1});
   PoolMemory memory(device_, format_.layout, single.ports(), cache_limit_);
   single.plan(memory.sizes());  // It loads the weights, so that they do not count as free memory.
+  if (chosen_) return memory_.emplace(std::move(memory));
   chosen_ = Buffer(device_, TensorType{DType::i32, {1, 1, format_.limits.choices, 1}});
   hidden_ = Buffer(device_, TensorType{DType::f32, {1, 1, format_.limits.tokens, network_.width}});
   for (Buffer& plan : plans_) plan = Buffer(device_, TensorType{DType::i32, {format_.capacity()}});

@@ -73,7 +73,7 @@ bool Scheduler::advance() {
   if (is_queued) deliver();
   if (next_.rows.empty()) return is_queued;
   for (Row& row : next_.rows) {
-    if (row.job->is_over()) row.job = nullptr;
+    if (row.job->is_over() || row.sequence->restarts) row.job = nullptr;
     if (row.job != nullptr && row.choices > 0) row.sequence->pending = row.first_choice;
   }
   std::swap(queued_, next_);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 namespace warploom::generate {
 namespace {
@@ -25,8 +24,7 @@ StepSizes::StepSizes(bool is_accelerated, int rows) : is_accelerated_(is_acceler
   limits_.rows = static_cast<int>(rows_for(rows));
   limits_.choices = static_cast<int>(rows_for(limits_.rows + most_guesses));
   // Longer steps would gain prompts little, and hold up the tokens of other calls for longer.
-  const char* v = std::getenv("K_TOKENS");
-  const std::int64_t usual = v ? std::atoi(v) : is_accelerated ? 2048 : 128;
+  const std::int64_t usual = is_accelerated ? 2048 : 128;
   limits_.tokens = tokens_for(std::max<std::int64_t>(usual, limits_.choices + usual / 4));
 }
 

@@ -91,7 +91,7 @@ ScanResult linear_attention(const Tensor& queries, const Tensor& keys, const Ten
                             const Tensor& log_decay, const Tensor& state) {
   std::vector<Tensor> inputs{state, queries, keys, values, log_decay, full(log_decay.dims(), 1)};
   for (Tensor& input : inputs) input = as_f32("linear_attention", input);
-  inputs.resize(MatrixScan::resume + 1);
+  inputs.resize(MatrixScan::starts + 1);
   const auto results = make_results(std::make_shared<MatrixScan>(false, false), std::move(inputs));
   return {results[1], results[0]};
 }

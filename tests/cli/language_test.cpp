@@ -57,6 +57,29 @@ TEST_F(LanguageCli, GeneratesTextAndJson) {
               HasSubstr("'whisper'"));
 }
 
+TEST_F(LanguageCli, FollowsASchemaOrAGrammarAsAnEditorSavesIt) {
+  const std::string file = folder / "rules";
+  write_file(file, "\xEF\xBB\xBF{\"enum\":\r\n [\"warp\"]}\r\n");
+  EXPECT_EQ(succeed(generate({"Hi", "--json-schema", file})), "\"warp\"\n");
+  write_file(file, "\xEF\xBB\xBFroot ::= thread \"!\"\r\nthread ::= \"weft\"\r\n");
+  EXPECT_EQ(succeed(generate({"Hi", "--grammar", file})), "weft!\n");
+  write_file(file, R"({"not": {}})");
+  EXPECT_THAT(refuse(generate({"Hi", "--json-schema", file})), HasSubstr("'not'"));
+  EXPECT_THAT(refuse(generate({"Hi", "--json-schema", file, "--regex=a"}), 2),
+              HasSubstr("--regex"));
+}
+
+TEST_F(LanguageCli, ReportsLogprobs) {
+  const json reply =
+      json::parse(succeed(generate({"Hi", "--raw", "--repetition-penalty=1", "--temperature=0",
+                                    "--max-tokens=3", "--logprobs=2", "--format=json"})));
+  ASSERT_EQ(reply["logprobs"].size(), 3);
+  const json& top = reply["logprobs"][2]["top"];
+  EXPECT_EQ(top[0]["token"], reply["tokens"][2]);
+  EXPECT_EQ(top[0]["logprob"], reply["logprobs"][2]["logprob"]);
+  EXPECT_LT(top[1]["logprob"], top[0]["logprob"]);
+}
+
 TEST_F(LanguageCli, ReportsAFreshSeedThatRepeatsTheReply) {
   const auto sample = [&](Arguments more) {
     more.insert(more.end(), {"Hi", "--temperature=2", "--min-p=0.001", "--top-k=-1",

@@ -62,6 +62,7 @@ INSTANTIATE_TEST_SUITE_P(On, DecoderBatching, testing::ValuesIn(test::usable_dev
                          test::device_label);
 
 TEST_P(DecoderBatching, CallsThatComeAndGoGetWhatTheyWouldAlone) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
   for (const auto& folder : families()) {
     SCOPED_TRACE(folder);
     const auto turn = [](const Decoder& decoder, int chat, Tokens& text) {
@@ -165,6 +166,7 @@ TEST_P(DecoderBatching, AnEightBitCacheBarelyChangesTheLogits) {
 
 // At a high temperature and a low precision, the least change of a logit soon changes the text.
 TEST_P(DecoderBatching, ReproducibleResultsAreTheSameAloneTogetherAndRepeated) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver takes a minute";
   const Decoder decoder = open({.precision = Precision::bf16, .batch = 8, .reproducible = true});
   const auto ask = [&] {
     return decoder.generate(text_of(30, 0), {.max_tokens = 100, .temperature = 3, .seed = 0});

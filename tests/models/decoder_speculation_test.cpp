@@ -8,6 +8,7 @@
 
 #include "support/decoder.h"
 #include "support/devices.h"
+#include "support/safetensors.h"
 #include "support/speech.h"
 #include "warploom/decoder.h"
 
@@ -31,8 +32,29 @@ class DecoderSpeculation : public testing::TestWithParam<std::string> {
             {.precision = Precision::f32, .token_loop = std::move(loop)}};
   }
 
-  /// It is often right, and not always.
-  Checkpoint rough_copy() const { return checkpoint.quantised(DType::q4_0); }
+  /// The same model with further layers that add nothing, so that a draft is worth its cost. That
+  /// is a rough copy, which is often right, and not always.
+  Decoder open_with_draft() const {
+    constexpr int layers = 10;
+    const Weights weights = checkpoint.weights(), first = weights / "model.layers.0";
+    std::map<std::string, Array> arrays;
+    for (const std::string& name : weights.names()) arrays[name] = weights.array(name);
+    for (int layer = 0; layer < layers; ++layer) {
+      for (const std::string& name : first.names()) {
+        arrays.try_emplace("model.layers." + std::to_string(layer) + "." + name,
+                           first.type(name).dtype, first.type(name).shape);
+      }
+    }
+    std::filesystem::copy(test::decoder_fixture("chat"), folder.path());
+    test::write_safetensors(folder / "model.safetensors", arrays);
+    auto config = nlohmann::json::parse(read_text_file(folder / "config.json"));
+    config["num_hidden_layers"] = layers;
+    write_file(folder / "config.json", config.dump());
+    return {
+        Checkpoint(folder.path()),
+        test::shared_device(GetParam()),
+        {.precision = Precision::f32, .token_loop = {.draft = checkpoint.quantised(DType::q4_0)}}};
+  }
 
   /// Among so few tokens, a reply soon repeats itself.
   static GenerateOptions narrow(std::int64_t tokens, double temperature) {
@@ -43,6 +65,7 @@ class DecoderSpeculation : public testing::TestWithParam<std::string> {
   }
 
   const Checkpoint checkpoint{test::decoder_fixture("chat")};
+  const test::TemporaryFolder folder;
 };
 
 INSTANTIATE_TEST_SUITE_P(On, DecoderSpeculation, testing::ValuesIn(test::usable_devices()),
@@ -65,7 +88,7 @@ TEST_P(DecoderSpeculation, GuessingStopsWhereItMisses) {
 }
 
 TEST_P(DecoderSpeculation, ADraftModelChangesNoTokenAloneOrInABatch) {
-  const Decoder plain = open({.speculate = false}), guessing = open({.draft = rough_copy()});
+  const Decoder plain = open({.speculate = false}), guessing = open_with_draft();
   const auto ask = [](const Decoder& decoder, int seed) {
     return decoder.complete("Hello", {.max_tokens = 70 + seed,
                                       .temperature = seed % 2,
@@ -88,7 +111,7 @@ TEST_P(DecoderSpeculation, SampledSpeculationKeepsTheDistribution) {
   std::map<Tokens, std::array<double, 2>> counts;
   std::size_t drafted = 0, accepted = 0;
   for (const int side : {0, 1}) {
-    const Decoder decoder = side == 0 ? open({.speculate = false}) : open({.draft = rough_copy()});
+    const Decoder decoder = side == 0 ? open({.speculate = false}) : open_with_draft();
     GenerateOptions options = narrow(6, 2);
     for (int draw = 0; draw < draws; ++draw) {
       options.seed = side * draws + draw;
@@ -116,7 +139,7 @@ TEST_P(DecoderSpeculation, RefusesADraftThatCannotServe) {
 }
 
 TEST_P(DecoderSpeculation, ConstrainedRepliesMatchWithAndWithoutGuesses) {
-  const Decoder plain = open({.speculate = false}), guessing = open({.draft = rough_copy()});
+  const Decoder plain = open({.speculate = false}), guessing = open_with_draft();
   const auto ask = [&](GenerateOptions options) {
     options.temperature = 1, options.seed = 5;
     const Generation reply = plain.complete("Hello", options);

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "models/whisper/network.h"
 #include "support/rows.h"
+#include "support/safetensors.h"
 #include "support/speech.h"
 #include "warploom/executable.h"
 #include "warploom/whisper.h"
@@ -47,23 +48,6 @@ Arrays arrays_of(const std::string& fixture) {
 
 WhisperConfig config_of(const std::string& fixture) {
   return WhisperConfig(Checkpoint(whisper_fixture(fixture)).config());
-}
-
-void write_safetensors(const std::filesystem::path& path, const Arrays& arrays) {
-  const std::map<DType, std::string> names = {
-      {DType::f32, "F32"}, {DType::f16, "F16"}, {DType::bf16, "BF16"}};
-  nlohmann::json header;
-  std::string data;
-  for (const auto& [name, array] : arrays) {
-    header[name] = {{"dtype", names.at(array.dtype())},
-                    {"shape", array.shape()},
-                    {"data_offsets", {data.size(), data.size() + array.bytes().size()}}};
-    data.append(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
-  }
-  std::string text = header.dump();
-  text.append(8 - text.size() % 8, ' ');
-  const std::uint64_t size = text.size();
-  write_file(path, {{reinterpret_cast<const char*>(&size), sizeof size}, text, data});
 }
 
 class WhisperGraphs : public testing::TestWithParam<std::string> {
@@ -283,7 +267,7 @@ TEST_P(WhisperGraphs, ShardsOfMixedTypesGiveTheSameResults) {
     shards[file][name] = array.to(types[shard]);
     index["weight_map"][name] = file;
   }
-  for (const auto& [file, arrays] : shards) write_safetensors(folder / file, arrays);
+  for (const auto& [file, arrays] : shards) test::write_safetensors(folder / file, arrays);
   write_file(folder / "model.safetensors.index.json", index.dump());
   expect_parity({network.config(), Checkpoint(folder.path()).weights()});
 }

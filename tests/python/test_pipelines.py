@@ -93,6 +93,14 @@ def test_decoder_matches_transformers() -> None:
         decoder.chat([{"role": "assistant", "content": "", "tool_calls": "[]"}])
 
 
+def test_decoder_takes_a_schema_and_a_bias() -> None:
+    decoder = wl.Decoder(FIXTURES / "decoder" / "chat", CPU, draft="none", quantize_cache=True)
+    assert decoder.chat("Hi", json_schema={"const": [1, True]}).text.replace(" ", "") == "[1,true]"
+    biased = decoder.complete("Hi", max_tokens=2, logit_bias={65: 100}, logprobs=1)
+    assert biased.tokens == [65, 65]
+    assert biased.logprobs[0].logprob < biased.logprobs[0].top[0].logprob
+
+
 def test_decoder_takes_settings_as_clients_mean_them() -> None:
     decoder = wl.Decoder(FIXTURES / "decoder" / "chat", CPU, reproducible=True)
     stopped = decoder.complete("Hello", max_tokens=-1, top_k=-1, min_p=1, stop_token_ids=[76])

@@ -15,6 +15,10 @@ constexpr std::size_t small_weight_bytes = 32 << 10;
 // Calls with more rows than this are seldom followed by one with few.
 constexpr std::int64_t max_short_rows = 512;
 
+// With so few keys, and one head to use them, a plain block for each job ends sooner than tensor
+// cores.
+constexpr std::int64_t max_light_keys = 512;
+
 GeneratedKernel generate_matmul(const MatmulKernel& matmul, const Surroundings& surroundings) {
   switch (own_matmul_for(matmul, surroundings.gpu)) {
     case OwnMatmul::integer: return generate_integer_matmul(matmul, surroundings);
@@ -31,13 +35,14 @@ std::vector<GeneratedKernel> generate_attention(const AttentionKernel& attention
   if (own == OwnAttention::streaming)
     return {generate_streaming_attention(attention, surroundings)};
   if (own == OwnAttention::paged) return {generate_paged_attention(attention, surroundings)};
-  const auto generate_many =
-      own == OwnAttention::hopper ? generate_hopper_attention : generate_tiled_attention;
+  const auto generate_many = [&](RowShare share) {
+    return own == OwnAttention::hopper ? generate_hopper_attention(attention, surroundings, share)
+                                       : generate_tiled_attention(attention, gpu, share);
+  };
   if (!attention.query_starts || !suits_paged_attention(attention)) {
-    return {generate_many(attention, gpu, RowShare::all)};
+    return {generate_many(RowShare::all)};
   }
-  return {generate_paged_attention(attention, surroundings),
-          generate_many(attention, gpu, RowShare::long_rows)};
+  return {generate_paged_attention(attention, surroundings), generate_many(RowShare::long_rows)};
 }
 
 std::vector<GeneratedKernel> generate_work(const Kernel& step, const Surroundings& surroundings) {
@@ -73,7 +78,9 @@ OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
 OwnAttention own_attention_for(const AttentionKernel& attention, const Gpu& gpu) {
   if (suits_hopper_attention(attention, gpu)) return OwnAttention::hopper;
   if (suits_tiled_attention(attention)) return OwnAttention::tiled;
-  const bool is_paged = has_few_queries(attention) && suits_paged_attention(attention);
+  const bool is_light = attention.queries.size(1) == attention.keys.size(1) &&
+                        attention.key_count() <= max_light_keys;
+  const bool is_paged = has_few_queries(attention) && suits_paged_attention(attention) && !is_light;
   return is_paged ? OwnAttention::paged : OwnAttention::streaming;
 }
 

@@ -47,8 +47,8 @@ GeneratedKernel generate_tiled_attention(const compile::AttentionKernel& attenti
                                          RowShare share);
 
 bool suits_hopper_attention(const compile::AttentionKernel& attention, const Gpu& gpu);
-GeneratedKernel generate_hopper_attention(const compile::AttentionKernel& attention, const Gpu& gpu,
-                                          RowShare share);
+GeneratedKernel generate_hopper_attention(const compile::AttentionKernel& attention,
+                                          const Surroundings& surroundings, RowShare share);
 
 /// It takes only the rows with few queries.
 bool suits_paged_attention(const compile::AttentionKernel& attention);

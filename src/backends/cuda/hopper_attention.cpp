@@ -69,8 +69,9 @@ bool suits_hopper_attention(const AttentionKernel& attention, const Gpu& gpu) {
          4 * tiling_of(attention, gpu).jobs >= gpu.multiprocessors();
 }
 
-GeneratedKernel generate_hopper_attention(const AttentionKernel& attention, const Gpu& gpu,
-                                          RowShare share) {
+GeneratedKernel generate_hopper_attention(const AttentionKernel& attention,
+                                          const Surroundings& surroundings, RowShare share) {
+  const Gpu& gpu = surroundings.gpu;
   const auto [teams, round_keys, jobs] = tiling_of(attention, gpu);
   const std::int64_t d = attention.keys.size(3), e = attention.values.size(3);
   const std::int64_t stage_bytes =
@@ -90,9 +91,10 @@ GeneratedKernel generate_hopper_attention(const AttentionKernel& attention, cons
       R"(using Element = {};
 constexpr int teams = {}, tile = {}, round_keys = {}, stages = {};
 constexpr int piece_keys = {}, page_size = {};
+constexpr bool places_are_fixed = {};
 {}{}{}{}{})",
       to_string(dtype), teams, teams * team_rows, round_keys, stages, piece_keys,
-      spans_pages(attention) ? attention.keys.size(2) : 0,
+      spans_pages(attention) ? attention.keys.size(2) : 0, surroundings.has_fixed_places(attention),
       write_attention_job(attention, kernel, share),
       write_wgmma("multiply_keys", dtype, round_keys, WgmmaForm::lhs_in_registers),
       write_wgmma("multiply_values", dtype, e, WgmmaForm::rhs_transposed), kernel_text::hopper,

@@ -5,7 +5,6 @@
 
 #include "backends/cuda/few_rows.h"
 #include "backends/cuda/generators.h"
-#include "backends/cuda/knob.h"
 #include "base/arithmetic.h"
 #include "ir/block_formats.h"
 
@@ -22,7 +21,7 @@ constexpr int warps = 16;
 constexpr std::int64_t batch_bytes_wanted = 6 << 10;
 
 // How much of the next matmul's weights this one brings into L2.
-[[maybe_unused]] constexpr std::size_t max_lookahead_bytes = 6 << 20;
+constexpr std::size_t max_lookahead_bytes = 6 << 20;
 
 // For the partial results of a prologue's reductions.
 constexpr int static_shared_bytes = 2 << 10;
@@ -68,9 +67,8 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
 }  // namespace
 
 bool suits_integer_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
-  return matmul.batch() == 1 && matmul.m() <= knob("K_IMAX", max_rows) &&
-         is_plain_quantised(matmul.rhs) && matmul.rhs.dtype != DType::fp8 &&
-         is_plain_half(matmul.lhs, matmul.lhs.dtype) &&
+  return matmul.batch() == 1 && matmul.m() <= max_rows && is_plain_quantised(matmul.rhs) &&
+         matmul.rhs.dtype != DType::fp8 && is_plain_half(matmul.lhs, matmul.lhs.dtype) &&
          (!matmul.prologue || matmul.m() * lhs_stride(matmul) <= max_staged_elements) &&
          plan_of(matmul, gpu).blocks > 0;
 }
@@ -90,9 +88,9 @@ GeneratedKernel generate_integer_matmul(const MatmulKernel& matmul,
   const compile::View* next = surroundings.next_weights(matmul);
   kernel.operands.push_back(next != nullptr ? *next : matmul.rhs);
   const std::size_t lookahead =
-      next != nullptr ? std::min(TensorType{next->dtype, next->layout.shape()}.bytes(),
-                                 std::size_t(knob("K_AHEAD", 6)) << 20)
-                      : 0;
+      next != nullptr
+          ? std::min(TensorType{next->dtype, next->layout.shape()}.bytes(), max_lookahead_bytes)
+          : 0;
   kernel.source += fmt::format(
       R"(using Stored = {};
 constexpr int lookahead_bytes = {}, threads = {}, busy_warps = {}, stages = {}, row_lanes = {};

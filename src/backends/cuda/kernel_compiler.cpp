@@ -67,7 +67,6 @@ std::string compile_to_binary(const GeneratedKernel& kernel, const Gpu& gpu) {
                       "--minimal"};
   if (CUDA_VERSION >= 12090) options.push_back("--no-cache");  // We keep our own.
   std::size_t size = 0;
-  if (getenv("K_DUMP")) options.push_back("--ptxas-options=-v");  // KNOB
   if (nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data()) !=
       NVRTC_SUCCESS) {
     check_nvrtc(nvrtcGetProgramLogSize(program, &size));
@@ -76,18 +75,6 @@ std::string compile_to_binary(const GeneratedKernel& kernel, const Gpu& gpu) {
     log.pop_back();
     fail(ErrorKind::device, "NVRTC cannot compile a {} kernel:\n{}", kernel.name, log);
   }
-  if (const char* d = getenv("K_DUMP"); d && kernel.name.find(d) != std::string::npos) {
-    nvrtcGetProgramLogSize(program, &size);
-    std::string log(size, 0);
-    nvrtcGetProgramLog(program, log.data());
-    auto f =
-        fmt::format("/tmp/k/{}_{:x}.cu", kernel.name, std::hash<std::string>()(source) % 65536);
-    if (FILE* o = fopen(f.c_str(), "w")) {
-      fputs(source.c_str(), o);
-      fclose(o);
-    }
-    fprintf(stderr, "%s\n%s\n", f.c_str(), log.c_str());
-  }  // KNOB
   check_nvrtc((needs_ptx(gpu) ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(program, &size));
   std::string binary(size, '\0');
   check_nvrtc((needs_ptx(gpu) ? nvrtcGetPTX : nvrtcGetCUBIN)(program, binary.data()));

@@ -5,7 +5,6 @@
 
 #include "backends/cuda/attention_job.h"
 #include "backends/cuda/generators.h"
-#include "backends/cuda/knob.h"
 #include "compile/expr.h"
 
 namespace warploom::cuda {
@@ -13,8 +12,10 @@ namespace warploom::cuda {
 using compile::AttentionKernel;
 using compile::View;
 
+// On each multiprocessor. More would leave too few registers for the loads in flight.
+constexpr std::int64_t resident_warps = 8;
+
 bool suits_paged_attention(const AttentionKernel& attention) {
-  if (knob("K_NOPAGED", 0)) return false;
   const DType dtype = attention.queries.dtype;
   const auto fits = [&](const View& view) {
     return (view.dtype == dtype || view.dtype == DType::i8) && view.size(3) % 32 == 0 &&
@@ -35,12 +36,11 @@ GeneratedKernel generate_paged_attention(const AttentionKernel& attention,
                                  ? attention.queries.size(1) / attention.keys.size(1)
                                  : pair_count(attention);
   const std::int64_t tile = pairs > 8 && !is_wide ? 16 : 8;
-  const std::int64_t resident_warps = tile > 8 || is_wide ? 8 : knob("K_RES", 12);
   // Few jobs are shared by many blocks, and larger blocks leave fewer parts to merge.
   const bool has_few_jobs =
       2 * attention.row_count() * attention.keys.size(1) <= gpu.multiprocessors();
-  const std::int64_t warps = has_few_jobs ? knob("K_FEW", 8) : knob("K_MANY", 4),
-                     resident = std::max<std::int64_t>(resident_warps / warps, 1);
+  const std::int64_t warps = has_few_jobs ? resident_warps : resident_warps / 2;
+  const std::int64_t resident = resident_warps / warps;
   const std::int64_t partial_bytes = 4 * (e + 4);
   GeneratedKernel kernel{
       .name = "paged_attention",
@@ -48,25 +48,15 @@ GeneratedKernel generate_paged_attention(const AttentionKernel& attention,
       .threads = static_cast<int>(32 * warps),
       .shared_bytes = static_cast<std::size_t>(warps * tile * partial_bytes)};
   kernel.workspace_bytes = 2 * kernel.blocks * tile * partial_bytes;
-  const auto is_fixed = [&](const std::optional<View>& view) {
-    return !view || surroundings.is_fixed(*view);
-  };
   kernel.source = fmt::format(
       R"(using Element = {}; using Key = {}; using Value = {};
 constexpr int warps = {}, tile = {}, resident_blocks = {};
-constexpr int lookahead = {}, early_lookahead = {}, most_whole_keys = {};
 constexpr bool places_are_fixed = {}, steps_fit_pages = {};
-#define HINT "{}"
 {}{}{})",
       to_string(attention.queries.dtype), to_string(attention.keys.dtype),
-      to_string(attention.values.dtype), warps, tile, knob("K_BOUND", resident), knob("K_LOOK", 0),
-      knob("K_EARLY", 2), knob("K_WHOLE", 384),
-      is_fixed(attention.key_lengths) && is_fixed(attention.pages) &&
-          is_fixed(attention.query_starts),
+      to_string(attention.values.dtype), warps, tile, resident,
+      surroundings.has_fixed_places(attention),
       attention.keys.size(2) % 16 == 0 || attention.pages->size(1) == 1,
-      knob("K_HINT", 0) == 1   ? ".L2::128B"
-      : knob("K_HINT", 0) == 2 ? ".L2::256B"
-                               : "",
       write_attention_job(attention, kernel, RowShare::short_rows), kernel_text::tensor_cores,
       kernel_text::paged_attention);
   return kernel;

@@ -6,7 +6,6 @@
 #include "backends/cuda/expr_writer.h"
 #include "backends/cuda/few_rows.h"
 #include "backends/cuda/generators.h"
-#include "backends/cuda/knob.h"
 #include "backends/cuda/streamed_tiling.h"
 #include "backends/cuda/wgmma.h"
 
@@ -15,8 +14,11 @@ namespace {
 
 using compile::MatmulKernel;
 
+// With fewer, the kernels that take a norm as their prologue are faster.
+constexpr std::int64_t min_quantised_rows = 5, min_plain_rows = 9;
+
 // Plain weights gain only where reading them is most of the cost.
-constexpr std::int64_t min_plain_weights = 4 << 20;
+constexpr std::int64_t max_plain_rows = 32, min_plain_weights = 4 << 20;
 
 std::string write_constants(const MatmulKernel& matmul, const StreamedTiling& t, int lanes) {
   const WeightChunk chunk(matmul.rhs);
@@ -49,20 +51,19 @@ bool suits_streamed_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
       !every_axis_advances(lhs)) {
     return false;
   }
-  const bool is_worth_it =
-      is_quantised(rhs.dtype)
-          ? is_plain_quantised(rhs) && matmul.m() >= knob("K_QMIN", 5) &&
-                matmul.m() <= knob("K_QMAX", 1 << 20)
-          : gpu.architecture() == 90 && is_plain_half(rhs, lhs.dtype) && rhs.layout.is_dense() &&
-                !lhs.dim(1).varies() && matmul.m() > knob("K_DMIN", 8) &&
-                matmul.m() <= knob("K_DMAX", 48) && rhs.size(1) * matmul.k() >= min_plain_weights;
+  const bool is_worth_it = is_quantised(rhs.dtype)
+                               ? is_plain_quantised(rhs) && matmul.m() >= min_quantised_rows
+                               : gpu.architecture() == 90 && is_plain_half(rhs, lhs.dtype) &&
+                                     rhs.layout.is_dense() && !lhs.dim(1).varies() &&
+                                     matmul.m() >= min_plain_rows && matmul.m() <= max_plain_rows &&
+                                     rhs.size(1) * matmul.k() >= min_plain_weights;
   return is_worth_it && choose_streamed_tiling(matmul, gpu);
 }
 
 std::string describe_streamed_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
   const StreamedTiling t = choose_streamed_tiling(matmul, gpu).value();
-  return fmt::format("cuda streamed matmul {}x{}{} r{}", t.rows, 16 * t.warps,
-                     t.splits > 1 ? fmt::format(", k in {}", t.splits) : "", t.resident_blocks);
+  return fmt::format("cuda streamed matmul {}x{}{}", t.rows, 16 * t.warps,
+                     t.splits > 1 ? fmt::format(", k in {}", t.splits) : "");
 }
 
 GeneratedKernel generate_streamed_matmul(const MatmulKernel& matmul,

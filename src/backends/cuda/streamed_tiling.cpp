@@ -5,7 +5,6 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cuda/knob.h"
 #include "backends/cuda/wgmma.h"
 #include "base/arithmetic.h"
 
@@ -63,7 +62,8 @@ double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t
   const double decoding = is_quantised(matmul.rhs.dtype) ? 200 : 25;
   const double products = (gpu.architecture() == 90 ? 2.2 : 8) * rows;
   const double reading = 64 * static_cast<double>(chunk.bytes / chunk.steps) / bytes_per_cycle;
-  const double busy = teams * std::max({products, decoding, reading});
+  // Each block fetches the activations from L2 for itself.
+  const double busy = std::max(teams * std::max({products, decoding, reading}), 3 * rows);
   const auto steps =
       static_cast<double>(ceil_div(ceil_div(matmul.k() / 64, chunk.steps), t.splits) * chunk.steps);
   // A cluster lies within one group of multiprocessors. Those have up to 18, and some under 16.
@@ -75,7 +75,8 @@ double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t
   const auto wave = [&](std::int64_t count) {
     const auto together = static_cast<double>(ceil_div(count * t.resident_blocks, places));
     return steps * std::max(together * busy, least_step) + start + 14 * rows * teams * together +
-           merge * std::log2(static_cast<double>(t.splits));
+           (merge + 4 * rows * teams) * std::log2(static_cast<double>(t.splits)) +
+           (t.splits > 5 ? 3 * merge : 0);
   };
   return static_cast<double>(blocks / places) * wave(places) +
          (blocks % places > 0 ? wave(blocks % places) : 0);
@@ -106,14 +107,11 @@ std::optional<StreamedTiling> choose_streamed_tiling(const MatmulKernel& matmul,
   double least = std::numeric_limits<double>::infinity();
   for (const std::int64_t most_rows : {256, 208, 192, 176, 128, 64}) {
     const std::int64_t rows = round_up(ceil_div(m, ceil_div(m, most_rows)), 8);
-    if (knob("K_ROWS", most_rows) != most_rows) continue;
     // More blocks on a multiprocessor lose: those that start early crowd onto the few that are
     // free.
     for (const std::int64_t warps : {12, 8, 4}) {
-      if (knob("K_WARPS", warps) != warps) continue;
       StreamedTiling t{.warps = warps, .rows = rows, .resident_blocks = warps == 4 ? 2 : 1};
       for (; t.splits <= most_splits && fit(t, chunk, gpu); ++t.splits) {
-        if (knob("K_SPLITS", t.splits) != t.splits) continue;
         if (const double cost = cost_of(t, matmul, m, chunk, gpu); cost < least)
           least = cost, best = t;
       }

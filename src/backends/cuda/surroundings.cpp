@@ -28,6 +28,12 @@ const View* Surroundings::next_weights(const MatmulKernel& matmul) const {
   return nullptr;
 }
 
+bool Surroundings::has_fixed_places(const AttentionKernel& attention) const {
+  const auto is_ready = [&](const std::optional<View>& view) { return !view || is_fixed(*view); };
+  return is_ready(attention.key_lengths) && is_ready(attention.pages) &&
+         is_ready(attention.query_starts);
+}
+
 bool Surroundings::is_settled(const View& view) const {
   return is_fixed(view) || uses_[view.storage].writers.back() < settling_step_;
 }

@@ -16,6 +16,8 @@ class Surroundings {
 
   /// No step writes it, so it can be read while earlier steps still run.
   bool is_fixed(const compile::View& view) const { return uses_[view.storage].writers.empty(); }
+  /// The same for the lengths, pages and starts of an attention's rows.
+  bool has_fixed_places(const compile::AttentionKernel& attention) const;
 
   /// The first attention of few queries is the settling step, which never starts early. So all of
   /// those can read what is written only before it, such as the lengths of their keys, as if it

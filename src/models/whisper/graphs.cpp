@@ -61,7 +61,7 @@ Graph Graphs::score() const {
                         pad(take_along(logits, next, 1) - log_sum_exp(logits), 0, 1, 0));
 }
 
-Graph Graphs::choice(std::int64_t count, bool samples, bool totals) const {
+Graph Graphs::choice(std::int64_t count, bool samples, bool totals, std::int64_t most_rows) const {
   const Dim batch = "batch";
   const Tensor logits =
       reshape(input("logits", DType::f32, {batch, 1, network.config().vocabulary, 1}), {batch, -1});
@@ -74,11 +74,16 @@ Graph Graphs::choice(std::int64_t count, bool samples, bool totals) const {
   }
   const ChoiceOutputs chosen = choose(logits, vocabulary, inputs, count);
   const TokenId no_speech = vocabulary.no_speech.value_or(vocabulary.start);
-  return Graph().output("choices",
-                        concat({cast(chosen.tokens, DType::f32), chosen.logits, chosen.log_total,
-                                totals ? log_sum_exp(logits) : chosen.log_total,
-                                slice(logits, 1, no_speech, no_speech + 1)},
-                               1));
+  // Logits that are not finite may give any place, and the next step must still find a token.
+  const Tensor first = minimum(slice(chosen.tokens, 1, 0, 1), network.config().vocabulary - 1);
+  const Tensor best = reshape(cast(first, DType::i32), {1, 1, -1, 1});
+  return Graph()
+      .update(cache_write(state("chosen", DType::i32, {1, 1, most_rows, 1}), best,
+                          full({1}, 0, DType::i32)))
+      .output("choices", concat({cast(chosen.tokens, DType::f32), chosen.logits, chosen.log_total,
+                                 totals ? log_sum_exp(logits) : chosen.log_total,
+                                 slice(logits, 1, no_speech, no_speech + 1)},
+                                1));
 }
 
 Graph Graphs::align() const {

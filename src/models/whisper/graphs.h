@@ -25,7 +25,8 @@ struct Graphs {
   /// From a step's "logits", and the text and range of timestamps that "rules" [3, batch] allow, to
   /// "choices". Those are in the order of Choices, with `count` tokens; the log total of all logits
   /// is there if it `totals`.
-  Graph choice(std::int64_t count, bool samples, bool totals) const;
+  /// Each row's first token is also left in the state "chosen"; see DeviceRunner.
+  Graph choice(std::int64_t count, bool samples, bool totals, std::int64_t most_rows) const;
 
   /// "places" holds the window, and the tokens and frames that are not padding. Gives "attention".
   Graph align() const;

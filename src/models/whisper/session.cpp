@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/fail.h"
 #include "models/whisper/choice.h"
@@ -67,9 +68,11 @@ Session::Session(const WhisperNetwork& network, Vocabulary vocabulary,
       language_([this] { return graphs_.language(); }, device, options("prefill", precision)),
       score_([this] { return graphs_.score(); }, device, options("prefill", precision)),
       align_([this] { return graphs_.align(); }, device, options("prefill", precision)),
-      choice_([this](std::int64_t count, bool samples,
-                     bool totals) { return graphs_.choice(count, samples, totals); },
-              device, {.precision = Precision::f32}),
+      choice_(
+          [this](std::int64_t count, bool samples, bool totals) {
+            return graphs_.choice(count, samples, totals, runner_.limits().choices);
+          },
+          device, {.precision = Precision::f32}),
       runner_(
           [&] {
             WhisperCaches caches = graphs_.caches;
@@ -85,6 +88,7 @@ Session::Session(const WhisperNetwork& network, Vocabulary vocabulary,
 
 void Session::reset() {
   contexts_.clear();
+  asked_ = nullptr;
   runner_.reset();
   states_ = {};
 }
@@ -210,7 +214,11 @@ void Session::ask(std::span<const Question> questions) {
   const std::int64_t count = beams > 1 ? beams + 1 : 1;
   const bool samples = std::ranges::max(questions, {}, &Question::temperature).temperature > 0;
   const bool totals = beams > 1 || std::ranges::any_of(questions, &Question::opens);
-  asked_ = &context(choice_, rows, 1, count, samples, totals);
+  Context* const before = std::exchange(asked_, &context(choice_, rows, 1, count, samples, totals));
+  if (asked_ != before) {
+    asked_->bind("logits", runner_.logits());
+    asked_->bind("chosen", runner_.chosen());
+  }
   integers_.assign(3 * rows, 0);
   for (const Question& question : questions) {
     const int row = question.row->first_choice;
@@ -218,7 +226,6 @@ void Session::ask(std::span<const Question> questions) {
     integers_[rows + row] = question.rules->allowed_timestamps().begin;
     integers_[2 * rows + row] = question.rules->allowed_timestamps().end;
   }
-  asked_->bind("logits", runner_.logits());
   asked_->set<std::int32_t>("rules", integers_);
   if (samples) {
     draw_noise(questions, rows);

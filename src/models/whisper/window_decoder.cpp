@@ -193,7 +193,7 @@ void WindowDecoder::begin_attempt() {
   const std::vector<TokenId> prompt = make_prompt();
   const auto task = std::ranges::find(prompt, vocabulary_.start) + 1;
   for (generate::Sequence& sequence : sequences_)
-    sequence.restarts = true, sequence.is_waiting = false;
+    sequence.restarts = true, sequence.is_waiting = sequence.runs_ahead = false;
   sequences_.front().tokens.assign(prompt.begin(), task);
   sequences_.front().is_waiting = is_opening_ = true;
   task_.assign(task, prompt.end());
@@ -250,6 +250,7 @@ void WindowDecoder::follow_beams() {
     sequence.tokens.push_back(beams[i].token);
     sequence.parent = beams[i].parent;
     sequence.is_waiting = true;
+    sequence.runs_ahead = settings_.beams == 1;
   }
 }
 

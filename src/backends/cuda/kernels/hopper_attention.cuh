@@ -284,9 +284,10 @@ extern "C" __global__ __launch_bounds__(128 * (teams + 1), 1) void hopper_attent
     KeyRing().initialise(4 * teams);
   }
   __syncthreads();
-  order.wait_for_earlier_steps();
+  if (!places_are_fixed) order.wait_for_earlier_steps();
   if constexpr (is_ragged)
     sum_over_rows(args, first_tiles(), [](const Row& row) { return row.tiles(); });
+  if (places_are_fixed) order.wait_for_earlier_steps();
 
   if (const int group = warpgroup(); group == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(teams == 2 ? 24 : 32));

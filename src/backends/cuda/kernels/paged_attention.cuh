@@ -26,7 +26,7 @@ struct Features {
   void load(const T* from) {
     u32* w = words;
     if constexpr (count == 4) {
-      asm volatile("ld.global.cg" HINT ".v4.u32 {%0, %1, %2, %3}, [%4];"
+      asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
                    : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                    : "l"(from));
     } else if constexpr (count == 2) {
@@ -100,34 +100,32 @@ struct Merged {
 // r + 8 for the pairs 2q and 2q + 1 of each slice.
 struct Walk {
   __forceinline__ Walk(const Args& args, const Job& job, int lowest, int begin, int end)
-      : args(args), job(job), lowest(lowest), first(begin + threadIdx.x / 32 * 16), end(end) {}
+      : args(args), job(job), lowest(lowest), first(begin + threadIdx.x / 32 * 16), end(end) {
+    find_pages(first);
+  }
 
   // A key outside the range stands for the nearest inside it, which is known to be finite.
   int key_of(int step, int offset) const { return min(max(step + offset, lowest), end - 1); }
-  i64 page_of(int step, int key) const {
-    const i64 page = slot_at(args, job.row, steps_fit_pages ? step : key);
-    return args.in_range(page, slot_count(args)) ? page : 0;
-  }
+  // This thread loads two keys of a step, and then four values.
+  int offset_of(int i) const { return i < 2 ? r + 8 * i : 2 * q + i % 2 + (i - 2) / 2 * 8; }
 
-  __forceinline__ void prefetch(int step) const {
+  // A step ahead of their use, so that no load waits for another.
+  __forceinline__ void find_pages(int step) {
     if (step >= end) return;
-    const int key = key_of(step, threadIdx.x % 16);
-    const i64 page = page_of(step, key);
-    const auto fetch = [&](const auto* features, int count) {
-      constexpr int line = 128 / sizeof *features;
 #pragma unroll
-      for (int at = threadIdx.x / 16 % 2 * line; at < count; at += 2 * line)
-        prefetch_to_l2(features + at);
-    };
-    fetch(keys_at(args, page, job.kv_head, key), d);
-    fetch(values_at(args, page, job.kv_head, key), e);
+    for (int i = 0; i < (steps_fit_pages ? 1 : 6); ++i)
+      pages[i] = slot_at(args, job.row, steps_fit_pages ? step : key_of(step, offset_of(i)));
+  }
+  i64 page_of(int i) const {
+    const i64 page = pages[steps_fit_pages ? 0 : i];
+    return args.in_range(page, slot_count(args)) ? page : 0;
   }
 
   __forceinline__ void load_keys(int step) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int key = key_of(step, r + 8 * half);
-      const i64 page = page_of(step, key);
+      const int key = key_of(step, offset_of(half));
+      const i64 page = page_of(half);
       const Key* features = keys_at(args, page, job.kv_head, key) + q * key_width;
 #pragma unroll
       for (int x = 0; x < key_loads; ++x) keys[half][x].load(features + x * 4 * key_width);
@@ -139,12 +137,12 @@ struct Walk {
   __forceinline__ void load_values(int step) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const int key = key_of(step, 2 * q + i % 2 + i / 2 * 8);
-      const Value* features =
-          values_at(args, page_of(step, key), job.kv_head, key) + r * value_width;
+      const int key = key_of(step, offset_of(2 + i));
+      const Value* features = values_at(args, page_of(2 + i), job.kv_head, key) + r * value_width;
 #pragma unroll
       for (int x = 0; x < value_loads; ++x) values[i][x].load(features + x * 8 * value_width);
     }
+    find_pages(step + unit_keys);
   }
 
   __forceinline__ void load_queries() {
@@ -232,7 +230,6 @@ struct Walk {
 #pragma unroll 1
     for (int step = first; step < end; step += unit_keys) {
       const bool has_next = step + unit_keys < end;
-      if (lookahead > 0) prefetch(step + (1 + lookahead) * unit_keys);
       f32 scores[slices][4] = {};
       score(scores);
       const f32 factors[2] = {value_scales[0] * value_boost, value_scales[1] * value_boost};
@@ -269,6 +266,7 @@ struct Walk {
   const int lowest, first, end;
   const int r = threadIdx.x % 32 / 4, q = threadIdx.x % 4;
 
+  i64 pages[steps_fit_pages ? 1 : 6];
   Features<Element, 8> queries[slices][d / 32];
   Features<Key, key_width> keys[2][key_loads];
   Features<Value, value_width> values[4][value_loads];
@@ -334,8 +332,10 @@ extern "C" __global__ __launch_bounds__(threads, resident_blocks) void paged_att
   const StepOrder order(args);
   if (!places_are_fixed) order.wait_for_earlier_steps();
 
-  // Merging blocks takes longer than a few units do.
-  bool is_short = row_count(args) * kv_heads <= gridDim.x;
+  // Merging blocks takes longer than a few units do, and gains little if most have a job anyway.
+  const int jobs = row_count(args) * kv_heads,
+            most_whole_keys = 4 * jobs > 3 * gridDim.x ? 1024 : 384;
+  bool is_short = jobs <= gridDim.x;
   for (int row = threadIdx.x; is_short && row < row_count(args); row += threads) {
     is_short = min(length_at(args, row), window > 0 ? window : 1 << 30) <= most_whole_keys;
   }
@@ -356,10 +356,7 @@ extern "C" __global__ __launch_bounds__(threads, resident_blocks) void paged_att
     const Job job(args, row, index % kv_heads, index / kv_heads);
     Walk walk(args, job, reach.lowest, reach.begin + done * unit_keys,
               until == reach.units ? job.length : reach.begin + until * unit_keys);
-    const bool waits = places_are_fixed && at == first_own;
-    for (int i = waits ? 0 : 1; i <= (waits ? early_lookahead : lookahead); ++i)
-      walk.prefetch(walk.first + i * unit_keys);
-    if (waits) order.wait_for_earlier_steps();
+    if (places_are_fixed && at == first_own) order.wait_for_earlier_steps();
     walk.run();
     walk.store(partials[threadIdx.x / 32]);
     __syncthreads();

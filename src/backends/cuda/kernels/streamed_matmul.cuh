@@ -82,8 +82,8 @@ struct Activations {
   __forceinline__ static void produce(const StepOrder& order, const TensorMap& map, int first_row,
                                       int first_step, int end_step) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (threadIdx.x != threads) return;
     order.wait_for_earlier_steps();
+    if (threadIdx.x != threads) return;
     StepRing ring;
 #pragma unroll 1
     for (int step = first_step; step < end_step; ++step, ring.advance()) {
@@ -285,6 +285,11 @@ void streamed_matmul(const __grid_constant__ Args args
 #if IS_HOPPER
   wait_for_products<0>();
   pin(sums);
+  meet_in_block();
+  for (Activations::StepRing ring; threadIdx.x == 0 && ring.stage < stages; ++ring.stage) {
+    ring.filled().retire();
+    ring.emptied().retire();
+  }
 #endif
 
   meet_in_block();
