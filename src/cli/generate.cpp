@@ -162,6 +162,8 @@ std::optional<std::string> whole_prompt(const GenerateArguments& arguments) {
 }
 
 int generate(const CommonArguments& common, const GenerateArguments& arguments, Console& console) {
+  if (arguments.options.logprobs && arguments.format != "json")
+    reject("--logprobs needs --format json");
   const std::optional<std::string> prompt = whole_prompt(arguments);
   // Before the model opens, so that it has whatever is pasted meanwhile.
   std::optional<LineEditor> editor;

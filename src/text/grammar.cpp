@@ -71,6 +71,7 @@ xgrammar::Grammar parse(GrammarKind kind, const std::string& source) {
 struct GrammarMatcher::State {
   xgrammar::GrammarMatcher matcher;
   std::vector<std::uint32_t> bits;
+  std::shared_ptr<const std::vector<TokenId>> banned;
 };
 
 GrammarMatcher::GrammarMatcher(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -95,12 +96,17 @@ std::span<const std::uint32_t> GrammarMatcher::allowed() {
                 .dtype = xgrammar::GetBitmaskDLType(),
                 .shape = &words};
   state_->matcher.FillNextTokenBitmask(&mask);
+  if (state_->banned) {
+    for (const TokenId token : *state_->banned) state_->bits[token / 32] &= ~(1U << token % 32);
+  }
   return state_->bits;
 }
 
 struct GrammarCompiler::State {
   xgrammar::GrammarCompiler compiler;
   int vocabulary;
+  /// JSON on one line has no control characters, but XGrammar lets them into some strings.
+  std::shared_ptr<const std::vector<TokenId>> with_controls;
 };
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, std::int64_t vocabulary,
@@ -109,14 +115,20 @@ GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, std::int64_t vocabu
   std::erase_if(ends, [&](TokenId token) { return token < 0 || token >= vocabulary; });
   if (ends.empty()) reject("this model has no end token, so a constrained reply could never end");
   const auto size = static_cast<int>(vocabulary);
-  const xgrammar::TokenizerInfo tokens(bytes_of_tokens(tokenizer, vocabulary),
-                                       xgrammar::VocabType::RAW, size, ends);
+  const std::vector<std::string> bytes = bytes_of_tokens(tokenizer, vocabulary);
+  const auto with_controls = std::make_shared<std::vector<TokenId>>();
+  for (TokenId id = 0; id < std::ssize(bytes); ++id) {
+    const bool has_control =
+        std::ranges::any_of(bytes[id], [](unsigned char c) { return c < ' '; });
+    if (has_control && std::ranges::count(ends, id) == 0) with_controls->push_back(id);
+  }
+  const xgrammar::TokenizerInfo tokens(bytes, xgrammar::VocabType::RAW, size, ends);
   // A reply visits few of a grammar's states, so their masks are made as it gets there.
   state_ = std::make_unique<State>(
       State{xgrammar::GrammarCompiler(tokens, /*max_threads=*/1, /*cache_enabled=*/true,
                                       most_remembered_bytes,
                                       /*enable_dynamic_compilation=*/true),
-            size});
+            size, with_controls});
 }
 
 GrammarCompiler::~GrammarCompiler() = default;
@@ -133,11 +145,12 @@ GrammarMatcher GrammarCompiler::matcher_for(GrammarKind kind, const std::string&
     const xgrammar::CompiledGrammar grammar = state_->compiler.CompileGrammar(parse(kind, source));
     if (!ignored.empty()) {
       state_->compiler.ClearCache();  // From there it would come again, without a word.
-      reject("a part of it would not be enforced: {}", ignored);
+      reject("a part of it would not be enforced: {}", ignored.substr(0, ignored.find(';')));
     }
     return GrammarMatcher(std::make_unique<GrammarMatcher::State>(GrammarMatcher::State{
         xgrammar::GrammarMatcher(grammar),
-        std::vector<std::uint32_t>(xgrammar::GetBitmaskSize(state_->vocabulary))}));
+        std::vector<std::uint32_t>(xgrammar::GetBitmaskSize(state_->vocabulary)),
+        kind == GrammarKind::json_schema ? state_->with_controls : nullptr}));
   } catch (const std::runtime_error& error) {
     reject("the {} cannot be used: {}", name, error.what());
   }

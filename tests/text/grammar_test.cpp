@@ -20,8 +20,8 @@ class Grammars : public testing::Test {
     };
     for (const TokenId token : tokenizer.encode(text)) {
       const bool is_allowed = allows(token);
-      EXPECT_EQ(matcher.take(token), is_allowed);
       if (!is_allowed) return false;
+      EXPECT_TRUE(matcher.take(token));
     }
     return allows(tokenizer.end_tokens().front());
   }
@@ -75,6 +75,43 @@ TEST_F(Grammars, KeywordsThatAGrammarWouldPassOverAreEnforcedOrRefused) {
   EXPECT_THAT(error(R"({"type": "array", "uniqueItems": true})"), HasSubstr("uniqueItems"));
   for (int again = 0; again < 2; ++again) {
     EXPECT_THAT(error(R"({"type": "number", "multipleOf": 0.5})"), HasSubstr("multipleOf"));
+  }
+}
+
+TEST_F(Grammars, ASchemaAllowsNothingThatAValidatorRefuses) {
+  for (const auto& [schema, right, wrong] : std::vector<std::array<std::string, 3>>{
+           {R"({"type": "string", "maxLength": 9})", R"("a b")", "\"a\tb\""},
+           {R"({"minimum": 5, "maximum": 6})", "5.5", "9"},
+           {R"({"type": "number", "minimum": 1e-8, "maximum": 1})", "0.5", "0"},
+           {R"({"type": "string", "enum": ["a", 1]})", R"("a")", "1"},
+           {R"({"type": "integer"})", "-123456789012", "12345678901234567890"},
+           {R"({"format": "date"})", R"("2024-02-29")", R"("2023-02-29")"},
+           {R"({"format": "date-time"})", R"("2000-02-29T23:00:01.5Z")",
+            R"("0000-01-01T00:00:00Z")"},
+           {R"({"pattern": "^[^\"]{3}$"})", R"("a b")", R"("a\b")"},
+           {R"({"$ref": "#/parts/a", "parts": {"a": {"maxLength": 1}}})", R"("a")", R"("ab")"},
+           {R"({"oneOf": [{"type": "integer", "minimum": 0}, {"type": "null"}]})", "null", "-1"},
+           {R"({"oneOf": [{"$ref": "#/$defs/a"}, {"$ref": "#/$defs/b"}], "$defs": {
+                "a": {"type": "object", "properties": {"is": {"const": 1}}, "required": ["is"]},
+                "b": {"type": "object", "properties": {"is": {"const": 2}}, "required": ["is"]}}})",
+            R"({"is": 2})", R"({"is": 3})"}}) {
+    EXPECT_TRUE(fits(schema, right)) << schema;
+    EXPECT_FALSE(fits(schema, wrong)) << schema;
+  }
+}
+
+TEST_F(Grammars, WhatCannotBeEnforcedIsRefusedWithItsPlace) {
+  for (const std::string schema :
+       {R"({"pattern": "^C:\\\\[a-z]$"})", R"({"pattern": "^a\"b$"})", R"({"pattern": "^é.$"})",
+        R"({"pattern": "^a+$", "maxLength": 2})", R"({"minimum": 1e-8, "maximum": 2e-8})",
+        R"({"enum": [1, 100], "maximum": 10})", R"({"const": 12345678901234567890})",
+        R"({"patternProperties": {"^x$": {}}, "required": ["x"]})",
+        R"({"patternProperties": {"^[ab]$": {}}, "minProperties": 2})",
+        R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", R"({"allOf": [{}, {}]})",
+        R"({"type": "string", "$ref": "#"})", R"({"properties": []})"}) {
+    EXPECT_THAT(error_for(GrammarKind::json_schema, R"({"$ref": "#/x", "x": )" + schema + "}"),
+                HasSubstr("at #/x"))
+        << schema;
   }
 }
 

@@ -1,6 +1,7 @@
 #include "models/decoder/token_loop.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "generate/speculation.h"
@@ -28,6 +29,12 @@ void check_context(const DecoderConfig& config, std::int64_t context) {
          "follow exactly; use a context of at most that, not {}",
          rope->scaling, rope->steady_length, context);
   }
+}
+
+double cached_features(const DecoderNetwork& network) {
+  const DecoderConfig& c = network.config();
+  return static_cast<double>(
+      std::max<std::int64_t>(std::ssize(c.layers) * c.kv_heads * c.head_width, 1));
 }
 
 /// What a step costs, in bytes of weights. On a GPU each layer's launches cost as much as some.
@@ -66,10 +73,15 @@ std::unique_ptr<generate::LanguageModel> open_language_model(const DecoderNetwor
   const std::int64_t context =
       options.context != 0 ? options.context : longest_context(network.config());
   check_context(network.config(), context);
+  // The two models share the memory so that it holds equally many tokens of each.
+  const double features =
+      cached_features(network) + (draft != nullptr ? cached_features(*draft) : 0);
   const auto open = [&](const DecoderNetwork& each, std::int64_t tokens) {
+    const double memory =
+        std::ceil(static_cast<double>(loop.cache_memory) * cached_features(each) / features);
     return std::make_unique<generate::LanguageModel>(
         each.for_token_loop(device, options.precision, tokens, loop.quantize_cache), device, batch,
-        loop.cache_memory);
+        static_cast<std::size_t>(std::min(memory, 0x1p62)));
   };
   std::unique_ptr<generate::LanguageModel> model = open(network, context);
 
