@@ -104,6 +104,7 @@ format: $(LINT_ENV)/ready
 parity: python $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/parity.py $(ARGS)
 	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python tools/generation_parity.py
+	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python tools/embedding_parity.py
 	$(REFERENCE_ENV)/bin/python tools/recurrent_parity.py
 	$(REFERENCE_ENV)/bin/python tools/onnx_parity.py
 	$(REFERENCE_ENV)/bin/python -m bench.onnx_parity

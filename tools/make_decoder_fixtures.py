@@ -94,6 +94,30 @@ VISION: Settings = {
     "patch_size": 2,
 }
 QWEN_WINDOW: Settings = {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1}
+PHI3: Settings = {key: value for key, value in SMALL.items() if key != "head_dim"} | {
+    "model_type": "phi3",
+    "hidden_size": 72,
+    "partial_rotary_factor": 0.7,
+    "pad_token_id": 0,
+    "sliding_window": 9,
+    "original_max_position_embeddings": 16,
+    "rope_scaling": LONGROPE,
+}
+MINISTRAL3: Settings = SMALL | {
+    "model_type": "ministral3",
+    "rope_parameters": {"rope_type": "yarn", "rope_theta": 50.0, "factor": 16.0}
+    | {"original_max_position_embeddings": 4, "llama_4_scaling_beta": 0.3}
+    | {"mscale": 1.0, "mscale_all_dim": 1.0},
+}
+GEMMA4: Settings = SMALL | {
+    "model_type": "gemma4_text",
+    "num_hidden_layers": 6,
+    "layer_types": ["sliding_attention", "full_attention"] * 3,
+    "sliding_window": 5,
+    "global_head_dim": 16,
+    "final_logit_softcapping": 3.0,
+    "num_kv_shared_layers": 0,
+}
 
 # The config of each model, and how its variants differ from it.
 MODELS: dict[str, tuple[Settings, dict[str, Settings]]] = {
@@ -125,6 +149,42 @@ MODELS: dict[str, tuple[Settings, dict[str, Settings]]] = {
         | {"mm_tokens_per_image": 4},
         {},
     ),
+    "gemma4": (
+        GEMMA4
+        | {"num_kv_shared_layers": 2, "use_double_wide_mlp": True}
+        | {"hidden_size_per_layer_input": 5, "vocab_size_per_layer_input": 37},
+        {"sizes_once": {}},
+    ),
+    "gemma4_unified": (
+        GEMMA4
+        | {"model_type": "gemma4_unified_text", "num_hidden_layers": 2}
+        | {"layer_types": ["sliding_attention", "full_attention"]}
+        | {"attention_k_eq_v": True, "num_global_key_value_heads": 1},
+        {"sizes_once": {}},
+    ),
+    "phi3": (
+        PHI3,
+        {
+            "long": {"original_max_position_embeddings": 8},
+            "su": {"rope_scaling": LONGROPE | {"type": "yarn"}},
+        },
+    ),
+    "smollm3": (
+        SMALL | {"model_type": "smollm3", "num_hidden_layers": 5, "pad_token_id": 0},
+        {"window": {"use_sliding_window": True, "sliding_window": 5, "no_rope_layer_interval": 2}},
+    ),
+    "ministral": (
+        SMALL
+        | {"model_type": "ministral", "sliding_window": 5}
+        | {"layer_types": ["full_attention", "sliding_attention"]},
+        {},
+    ),
+    "ministral3": (MINISTRAL3, {}),
+    "gpt2": (
+        {"model_type": "gpt2", "vocab_size": 37, "n_embd": 21, "n_head": 3, "n_layer": 2}
+        | {"n_positions": 64, "n_ctx": 64, "bos_token_id": 0, "eos_token_id": 0},
+        {"scaled": {"scale_attn_weights": False, "scale_attn_by_inverse_layer_idx": True}},
+    ),
 }
 
 
@@ -138,7 +198,8 @@ def build(settings: Settings) -> Any:
 
 def randomise(model: Any) -> None:
     """Gains start as ones and biases as zeros, which hides mistakes. All values fit bf16."""
-    for parameter in model.parameters():
+    scalars = [buffer for name, buffer in model.named_buffers() if name.endswith("layer_scalar")]
+    for parameter in [*model.parameters(), *scalars]:
         noise = torch.randn_like(parameter)
         if parameter.dim() == 1:
             parameter.add_(0.3 * noise)

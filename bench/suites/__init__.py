@@ -2,6 +2,7 @@
 
 from bench.suites import (
     decoder,
+    embedding,
     flux2,
     onnx,
     own_transformer,
@@ -19,11 +20,13 @@ SUITES = [
     decoder.gpu_rows,
     token_loop.gpu_rows,
     serving.gpu_rows,
+    embedding.gpu_rows,
     flux2.gpu_rows,
     whisper.cpu_rows,
     transcription.cpu_rows,
     decoder.cpu_rows,
     token_loop.cpu_rows,
+    embedding.cpu_rows,
     onnx.cpu_rows,
     sam3.cpu_rows,
     flux2.cpu_rows,

@@ -233,6 +233,44 @@ warploom_status warploom_decoder_chat(const warploom_decoder* decoder,
                                       const warploom_options* options,
                                       warploom_generation** generation);
 
+// ---- Embeddings and reranking ----
+
+/// Grows.
+typedef struct warploom_embeddings {
+  size_t count, dimensions;
+  const float* vectors;  ///< One after another.
+  int64_t tokens;        ///< That the model read, in all.
+} warploom_embeddings;
+
+/// Grows. Both lists have the best document first.
+typedef struct warploom_ranking {
+  size_t count;
+  const size_t* indices;
+  const double* scores;
+} warploom_ranking;
+
+typedef struct warploom_embedder warploom_embedder;
+typedef struct warploom_reranker warploom_reranker;
+
+/// Further keys, of both: context, batch.
+warploom_status warploom_embedder_open(const char* model, const warploom_device* device,
+                                       const warploom_options* options,
+                                       warploom_embedder** embedder);
+warploom_status warploom_reranker_open(const char* model, const warploom_device* device,
+                                       const warploom_options* options,
+                                       warploom_reranker** reranker);
+
+/// Keys: prompt_name, prompt, dimensions, normalize, truncate.
+warploom_status warploom_embedder_embed(const warploom_embedder* embedder, const char* const* texts,
+                                        size_t count, const warploom_options* options,
+                                        warploom_embeddings** embeddings);
+
+/// Keys: truncate.
+warploom_status warploom_reranker_rerank(const warploom_reranker* reranker, const char* query,
+                                         const char* const* documents, size_t count,
+                                         const warploom_options* options,
+                                         warploom_ranking** ranking);
+
 // ---- Images ----
 
 /// Rows of 8-bit pixels, without padding: grey, grey and alpha, RGB or RGBA.

@@ -21,6 +21,8 @@ enum class Task : std::uint8_t {
   generate,    ///< warploom/text_generator.h
   imagine,     ///< warploom/image_generator.h
   segment,     ///< warploom/segmenter.h
+  embed,       ///< warploom/embedder.h
+  rerank,      ///< Likewise.
 };
 
 /// Throws if Warploom has no such model.

@@ -28,12 +28,17 @@ struct DecodeOptions {
   bool skip_special = false;
 };
 
-/// Converts between text and token ids by byte-pair encoding, over bytes as in GPT-2 or over
-/// characters as in SentencePiece. A file that asks for a stage that Warploom lacks is refused by
-/// name. Copies are cheap, and may be used from several threads.
+struct TypedTokens {
+  std::vector<TokenId> ids;
+  std::vector<std::int32_t> types;  ///< What transformers calls token_type_ids.
+};
+
+/// Converts between text and token ids, by byte-pair encoding, WordPiece or a unigram model. A file
+/// that asks for a stage that Warploom lacks is refused by name. Copies are cheap, and may be used
+/// from several threads.
 class Tokenizer {
  public:
-  /// From GGUF metadata, from tokenizer.json, or from vocab.json, merges.txt and added_tokens.json.
+  /// From GGUF metadata, from tokenizer.json, from vocab.json and merges.txt, or from vocab.txt.
   explicit Tokenizer(const Checkpoint& checkpoint);
 
   /// From a tokenizer.json file.
@@ -44,6 +49,10 @@ class Tokenizer {
 
   /// The text must be UTF-8.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
+
+  /// Adds the tokens that the model expects around a text, or around a pair of them.
+  std::vector<TokenId> frame(std::span<const TokenId> text) const;
+  TypedTokens frame(std::span<const TokenId> first, std::span<const TokenId> second) const;
 
   /// Strict UTF-8: bytes that form no character become U+FFFD. An unknown id throws.
   std::string decode(std::span<const TokenId> ids, const DecodeOptions& options = {}) const;

@@ -81,4 +81,5 @@ NB_MODULE(_native, module) {
   bind_calls(module);
   bind_runtime(module);
   bind_pipelines(module);
+  bind_embeddings(module);
 }

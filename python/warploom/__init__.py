@@ -2,6 +2,7 @@
 
 from . import _native, _ops, errors
 from ._arrays import Buffer
+from ._embeddings import Embedder, Reranker
 from ._function import Function, GraphModel, OnnxModel, cond, load, while_loop
 from ._graphs import Context, Executable, Port, constant, custom_op
 from ._loading import Device, load_weights
@@ -11,6 +12,7 @@ from ._native import (
     EncodedImage,
     Generation,
     Logprob,
+    RankedDocument,
     Segment,
     SegmentedObject,
     Tensor,
@@ -39,9 +41,9 @@ __version__: str = _native.version
 
 # fmt: off
 __all__ = [
-    "Buffer", "Context", "Decoder", "Device", "DeviceInfo", "Dim", "EncodedImage", "Error",
-    "Executable", "Flux2", "Function", "Generation", "GraphModel",
-    "ImageGenerator", "Logprob", "OnnxModel", "Port", "Sam3", "TokenLogprobs",
+    "Buffer", "Context", "Decoder", "Device", "DeviceInfo", "Dim", "Embedder", "EncodedImage",
+    "Error", "Executable", "Flux2", "Function", "Generation", "GraphModel", "ImageGenerator",
+    "Logprob", "OnnxModel", "Port", "RankedDocument", "Reranker", "Sam3", "TokenLogprobs",
     "Segment", "SegmentedObject", "Segmenter", "Tensor", "TextGenerator", "Transcriber",
     "Transcript", "Weights", "Whisper", "Word", "cond", "constant", "custom_op", "errors",
     "list_devices", "load", "load_weights", "read_image", "while_loop", "write_image",

@@ -17,6 +17,8 @@ namespace warploom::cli {
 
 Action transcribe_command(Flags& flags);
 Action generate_command(Flags& flags);
+Action embed_command(Flags& flags);
+Action rerank_command(Flags& flags);
 Action segment_command(Flags& flags);
 Action imagine_command(Flags& flags);
 Action serve_command(Flags& flags);

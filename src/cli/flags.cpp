@@ -3,6 +3,8 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cctype>
+#include <charconv>
+#include <cmath>
 #include <memory>
 #include <span>
 #include <utility>
@@ -27,6 +29,17 @@ std::string without_leading_zeros(std::string text) {
 std::string without_sign(std::string text) {
   if (text.starts_with('-')) throw CLI::ValidationError("must not be negative");
   return text;
+}
+
+/// CLI11 takes only a whole number of a unit.
+std::string without_fraction(std::string text) {
+  double count = 0;
+  const auto [unit, error] =
+      std::from_chars(text.data(), text.data() + text.size(), count, std::chars_format::fixed);
+  if (text.find('.') == text.npos || error != std::errc()) return text;
+  std::string one = std::string("1") + unit;
+  if (!CLI::AsSizeValue(true)(one).empty() || std::stod(one) * count >= 0x1p63) return text;
+  return std::to_string(std::llround(std::stod(one) * count));
 }
 
 /// CLI11 would take no text for 0, or for no value.
@@ -164,7 +177,7 @@ Flag Flag::check(std::string (*problem_of)(const std::string&)) const {
 Flag Flag::in_bytes() const {
   // The last transform to be added runs first.
   option_->transform(CLI::AsSizeValue(true).description(""));
-  option_->transform(without_leading_zeros)->transform(without_sign);
+  option_->transform(without_fraction)->transform(without_leading_zeros)->transform(without_sign);
   return takes("SIZE");
 }
 

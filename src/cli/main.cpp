@@ -13,6 +13,8 @@ std::vector<Command> commands() {
   return {
       {"transcribe", "Turn speech into text", transcribe_command},
       {"generate", "Answer or chat with a language model", generate_command},
+      {"embed", "Turn texts into vectors", embed_command},
+      {"rerank", "Order documents by how well they answer a query", rerank_command},
       {"segment", "Find objects and their masks", segment_command},
       {"imagine", "Make or edit an image", imagine_command},
       {"serve", "Serve models to OpenAI's clients", serve_command},

@@ -16,13 +16,13 @@
 namespace warploom::cli {
 namespace {
 
-constexpr std::size_t most_mebibytes = 64;
-
 using Block = std::array<char, 64 << 10>;
 
-void append(std::string& text, const Block& block, std::size_t size) {
+void append(std::string& text, const Block& block, std::size_t size, std::size_t most_mebibytes) {
   if (text.size() + size > most_mebibytes << 20) {
-    reject("the input has more than {} MiB of text, which cannot fit the context", most_mebibytes);
+    reject(
+        "the input has more than {} MiB of text, which {}", most_mebibytes,
+        most_mebibytes == prompt_mebibytes ? "cannot fit the context" : "is the limit; split it");
   }
   text.append(block.data(), size);
 }
@@ -51,11 +51,11 @@ std::string as_utf8(std::string text) {
 
 }  // namespace
 
-std::string read_piped_text() {
+std::string read_piped_text(std::size_t most_mebibytes) {
   std::string text;
   for (Block block; std::cin.good();) {
     std::cin.read(block.data(), block.size());
-    append(text, block, std::cin.gcount());
+    append(text, block, std::cin.gcount(), most_mebibytes);
   }
   throw_if_unreadable();
   return clean_prompt(as_utf8(std::move(text)));
@@ -65,7 +65,7 @@ std::optional<std::string> read_piped_line() {
   std::string line;
   for (Block block;; std::cin.clear()) {
     const bool has_break = std::cin.getline(block.data(), block.size()).good();
-    append(line, block, std::cin.gcount() - (has_break ? 1 : 0));
+    append(line, block, std::cin.gcount() - (has_break ? 1 : 0), prompt_mebibytes);
     if (has_break) return clean_prompt(line);
     if (std::cin.eof() || std::cin.bad()) break;
   }

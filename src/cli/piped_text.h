@@ -8,7 +8,9 @@
 
 namespace warploom::cli {
 
-std::string read_piped_text();
+constexpr std::size_t prompt_mebibytes = 64;
+
+std::string read_piped_text(std::size_t most_mebibytes = prompt_mebibytes);
 
 /// Without its line break. Nothing at the end of the input.
 std::optional<std::string> read_piped_line();

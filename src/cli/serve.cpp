@@ -90,6 +90,10 @@ server::Model open_model(const NamedModel& named, const Device& device,
         model.image_generator = open_image_generator(checkpoint, device, options);
         break;
       case Task::segment: model.segmenter = open_segmenter(checkpoint, device, options); break;
+      case Task::embed:
+      case Task::rerank:
+        fail(ErrorKind::unsupported,
+             "{} is for embedding or reranking, for which the server has no route", named.source);
     }
   }
   model.tasks = tasks;

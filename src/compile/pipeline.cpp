@@ -57,7 +57,8 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
   const auto has_kernel = [&](const Tensor& x) {
     return options.fusion.attention && ir::op_of<ir::Attention>(x) != nullptr &&
            std::ranges::none_of(x.node().inputs, is_f64) &&
-           target.accepts_attention(ir::input_of(x).size(3), x.size(3));
+           target.accepts_attention(ir::input_of(x).size(3), x.size(3),
+                                    static_cast<bool>(x.node().inputs[ir::Attention::pages]));
   };
 
   Graph current = with_fixed_signature(graph);

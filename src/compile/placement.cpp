@@ -24,8 +24,8 @@ Placement::Placement(const Target& device, std::function<const Target&()> host,
                      std::vector<std::string> forced)
     : device_(device), host_(std::move(host)), forced_(std::move(forced)) {}
 
-bool Placement::accepts_attention(std::int64_t d, std::int64_t e) const {
-  return (is_forced("attention") ? host_() : device_).accepts_attention(d, e);
+bool Placement::accepts_attention(std::int64_t d, std::int64_t e, bool is_paged) const {
+  return (is_forced("attention") ? host_() : device_).accepts_attention(d, e, is_paged);
 }
 
 bool Placement::accepts(const MatmulKernel& kernel, const Program& program) const {

@@ -35,7 +35,7 @@ class Target {
   virtual bool packs_weights() const = 0;
 
   /// Whether attention with `d` query and `e` value features is a kernel, not its decomposition.
-  virtual bool accepts_attention(std::int64_t d, std::int64_t e) const = 0;
+  virtual bool accepts_attention(std::int64_t d, std::int64_t e, bool is_paged) const = 0;
 
   /// `program` is unfinished: it holds the storages that `kernel` refers to.
   virtual bool accepts(const MatmulKernel& kernel, const Program& program) const = 0;

@@ -222,7 +222,8 @@ std::vector<double> Config::numbers(std::string_view key) const {
 }
 
 std::vector<std::string> Config::strings(std::string_view key) const {
-  return Value(*node_, key).list(&Value::string);
+  const Value value(*node_, key);
+  return value.is_list() ? value.list(&Value::string) : std::vector{value.string()};
 }
 
 std::vector<std::string> Config::strings(std::string_view key,

@@ -45,8 +45,12 @@ class JsonReader::Events {
 
   bool null() { return scalar(nullptr); }
   bool boolean(bool value) { return scalar(value); }
-  bool number_integer(std::int64_t value) { return scalar(value); }
-  bool number_float(double value, const std::string& /*spelling*/) { return scalar(value); }
+  bool number_integer(std::int64_t value) {
+    return is_taken(static_cast<double>(value)) || scalar(value);
+  }
+  bool number_float(double value, const std::string& /*spelling*/) {
+    return is_taken(value) || scalar(value);
+  }
   bool binary(json::binary_t& /*value*/) { return false; }
 
   bool number_unsigned(std::uint64_t value) {
@@ -95,6 +99,8 @@ class JsonReader::Events {
     return parent.is_array() ? parent.emplace_back(std::move(value))
                              : parent[key_] = std::move(value);
   }
+
+  bool is_taken(double value) { return diverted_depth_ > 0 && reader_.take_number(value); }
 
   bool scalar(json value) {
     if (diverted_depth_ > 0) {

@@ -27,10 +27,11 @@ class JsonReader {
   /// Whether to divert the container at `path`, such as "model.vocab"; the root's path is empty.
   virtual bool diverts(std::string_view /*path*/) { return false; }
 
-  /// The strings and whole numbers in a diverted container; any other scalar there is an error.
-  /// The direct members of the container have depth 1.
+  /// The strings, counts and other numbers in a diverted container; any other scalar there is an
+  /// error, and so is a number that is not taken. The direct members of the container have depth 1.
   virtual void take_string(std::string& /*text*/, int /*depth*/) {}
   virtual void take_count(std::string& /*key*/, std::uint64_t /*value*/) {}
+  virtual bool take_number(double /*value*/) { return false; }
 
  private:
   class Events;

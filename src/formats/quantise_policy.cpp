@@ -13,8 +13,9 @@ bool mentions(std::string_view name, std::initializer_list<std::string_view> wor
 
 /// Errors in these reach the logits directly. A tied pair is one tensor under either name.
 bool faces_vocabulary(std::string_view name) {
-  return name == "output.weight" || mentions(name, {"embed_tokens.", "backbone.embeddings.",
-                                                    "token_embd.", "lm_head.", "proj_out."});
+  return name == "output.weight" ||
+         mentions(name, {"embed_tokens.", "backbone.embeddings.", "token_embd.", "lm_head.",
+                         "proj_out.", "wte.", "word_embeddings."});
 }
 
 /// A detector's queries and their like: a few rows that are activations, and are never multiplied.
@@ -50,8 +51,8 @@ DType with_short_blocks(DType dtype) {
 
 bool is_quantisable(std::string_view name, const Shape& shape) {
   return shape.size() == 2 && shape[0] > 1 && shape[1] > 1 && name.ends_with("weight") &&
-         !mentions(name, {"norm.", "position", "pos_emb"}) && !holds_learned_tokens(name) &&
-         !surrounds_blocks(name, shape);
+         !mentions(name, {"norm.", "position", "pos_emb", "wpe.", "token_type"}) &&
+         !holds_learned_tokens(name) && !surrounds_blocks(name, shape);
 }
 
 float scaled_range(DType dtype) {

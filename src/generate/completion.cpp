@@ -19,7 +19,7 @@ void Completion::run_out_of_room() {
   sequence.is_waiting = false;
   is_out_of_room = true;
   if (sequence.settled() > sequence.prompt_size) return;
-  fail(ErrorKind::out_of_memory,
+  fail(ErrorKind::invalid_argument,
        "the cache has no room for a prompt of {} tokens; shorten it, give the cache more memory, "
        "or quantise the cache",
        sequence.prompt_size);

@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "text/marked_text.h"
-#include "text/stages.h"
+#include "text/normalizer.h"
+#include "warploom/tokenizer.h"
 
 namespace warploom::text {
 

@@ -22,8 +22,6 @@ struct Symbol {
   int next;
 };
 
-std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }
-
 /// `ends` says where in `text` each one stops.
 std::vector<Symbol> link_symbols(std::string_view text, const std::vector<std::size_t>& ends) {
   std::vector<Symbol> symbols;
@@ -71,9 +69,8 @@ void merge_all(std::vector<Symbol>& symbols, RankOf rank_of) {
 
 }  // namespace
 
-Bpe::Bpe(BpeDefinition definition, std::string origin)
-    : definition_(std::move(definition)), origin_(std::move(origin)) {
-  if (size() == 0) fail(ErrorKind::bad_data, "{} has no vocabulary", origin_);
+Bpe::Bpe(BpeDefinition definition, const Vocabulary& vocabulary, std::string origin)
+    : definition_(std::move(definition)), vocabulary_(vocabulary), origin_(std::move(origin)) {
   if (definition_.merges.lacks_a_part()) {
     fail(ErrorKind::bad_data, "{}: a merge is not two tokens", origin_);
   }
@@ -83,30 +80,17 @@ Bpe::Bpe(BpeDefinition definition, std::string origin)
   }
 }
 
-std::optional<TokenId> Bpe::find(std::string_view name) const {
-  const auto& names = definition_.names;
-  std::call_once(names_indexed_, [&] {
-    name_index_ = HashIndex(names.size());
-    for (TokenId id = 0; id < size(); ++id) {
-      if (!names[id]) continue;
-      name_index_.insert(hash_of(*names[id]), id,
-                         [&](TokenId other) { return names[other] == names[id]; });
-    }
-  });
-  return name_index_.find(hash_of(name), [&](TokenId id) { return names[id] == name; });
-}
-
 void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
   if (word.empty()) return;
   if (definition_.whole_words_first) {
-    if (const std::optional<TokenId> id = find(word)) return ids.push_back(*id);
+    if (const std::optional<TokenId> id = vocabulary_.find(word)) return ids.push_back(*id);
   }
   const Start start = starting_tokens(word);
   if (start.ends.empty()) return;
   std::vector<Symbol> symbols = link_symbols(start.names, start.ends);
   merge_all(symbols, std::bind_front(&Bpe::rank_of, this));
   for (int at = 0; at != none; at = symbols[at].next) {
-    const std::optional<TokenId> id = find(symbols[at].text);
+    const std::optional<TokenId> id = vocabulary_.find(symbols[at].text);
     if (!id) {
       fail(ErrorKind::bad_data, "the vocabulary of {} lacks \"{}\", which this text needs", origin_,
            repair_utf8(symbols[at].text));
@@ -120,14 +104,14 @@ Bpe::Start Bpe::starting_tokens(std::string_view word) const {
   const auto add = [&](std::string_view name) {
     start.ends.push_back(start.names.append(name).size());
   };
-  const auto has_token = [&](char byte) { return find(byte_name(byte)).has_value(); };
+  const auto has_token = [&](char byte) { return vocabulary_.find(byte_name(byte)).has_value(); };
   bool after_unknown = false;
   while (!word.empty()) {
     std::string character(word.substr(0, first_character(word).length));
     word.remove_prefix(character.size());
     if (word.empty()) character += definition_.word_end;
     const bool fuses = std::exchange(after_unknown, false) && definition_.fuses_unknowns;
-    if (find(character)) {
+    if (vocabulary_.find(character)) {
       add(character);
     } else if (definition_.byte_fallback && std::ranges::all_of(character, has_token)) {
       for (const char byte : character) add(byte_name(byte));
@@ -142,7 +126,7 @@ Bpe::Start Bpe::starting_tokens(std::string_view word) const {
 
 std::optional<int> Bpe::rank_of(std::string_view joined, std::size_t left_length) const {
   if (const std::vector<int>& ranks = definition_.token_ranks; !ranks.empty()) {
-    const std::optional<TokenId> id = find(joined);
+    const std::optional<TokenId> id = vocabulary_.find(joined);
     return id && ranks[*id] != BpeDefinition::never ? std::optional(ranks[*id]) : std::nullopt;
   }
   const MergeList& merges = definition_.merges;

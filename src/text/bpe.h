@@ -6,15 +6,13 @@
 #include <string_view>
 #include <vector>
 
-#include "text/hash_index.h"
-#include "text/tables.h"
+#include "text/vocabulary.h"
 
 namespace warploom::text {
 
 struct BpeDefinition {
   static constexpr int never = -1;
 
-  NameList names;
   MergeList merges;
 
   /// In place of the merges, as in SentencePiece: any two neighbours may merge into a token that
@@ -29,17 +27,11 @@ struct BpeDefinition {
 };
 
 /// Byte-pair encoding: a word starts as single characters, and neighbours merge in a learned order.
-/// Decoding needs no index, so each is built when it is first used.
-class Bpe {
+class Bpe final : public SubwordModel {
  public:
-  Bpe(BpeDefinition definition, std::string origin);
+  Bpe(BpeDefinition definition, const Vocabulary& vocabulary, std::string origin);
 
-  TokenId size() const { return definition_.names.size(); }
-
-  std::optional<std::string_view> name(TokenId id) const { return definition_.names[id]; }
-  std::optional<TokenId> find(std::string_view name) const;
-
-  void encode(std::string_view word, std::vector<TokenId>& ids) const;
+  void encode(std::string_view word, std::vector<TokenId>& ids) const override;
 
  private:
   /// A word before any merge: the names of its tokens, joined, and where each ends.
@@ -52,10 +44,9 @@ class Bpe {
   std::optional<int> rank_of(std::string_view joined, std::size_t left_length) const;
 
   BpeDefinition definition_;
+  const Vocabulary& vocabulary_;
   std::string origin_;
 
-  mutable std::once_flag names_indexed_;
-  mutable HashIndex name_index_;
   mutable std::once_flag merges_indexed_;
   mutable HashIndex merge_index_;
 };

@@ -9,6 +9,7 @@
 #include "text/jinja/evaluator.h"
 #include "text/jinja/parser.h"
 #include "text/tokenizer_parts.h"
+#include "text/vocabulary_files.h"
 
 namespace warploom {
 

@@ -1,5 +1,7 @@
 #include "text/decoder.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/fail.h"
@@ -45,10 +47,27 @@ void unname_byte(Token& token) {
   if (const std::optional<char> byte = named_byte(token.text)) token.text.assign(1, *byte);
 }
 
+/// Puts a space before each token that starts a word, but for those that English joins to the last.
+std::function<void(Token&)> word_piece_step(const Config& stage) {
+  return [prefix = stage.string("prefix", "##"),
+          joins = stage.boolean("cleanup", true)](Token& token) {
+    if (token.first) return;
+    const auto starts = [&](std::string_view start) { return token.text.starts_with(start); };
+    constexpr auto joined =
+        std::to_array<std::string_view>({".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"});
+    if (starts(prefix)) {
+      token.text.erase(0, prefix.size());
+    } else if (!joins || std::ranges::none_of(joined, starts)) {
+      token.text.insert(0, " ");
+    }
+  };
+}
+
 std::function<void(Token&)> read_step(const Config& stage) {
   const std::string type = stage.string("type");
   if (type == "ByteLevel") return unspell;
   if (type == "ByteFallback") return unname_byte;
+  if (type == "WordPiece") return word_piece_step(stage);
   if (type == "Replace") {
     return [pattern = Pattern::read(stage), content = stage.string("content")](Token& token) {
       // After ByteFallback a token may be part of a character, which no pattern can read.

@@ -42,7 +42,7 @@ void copy_keys(const Config& source, GgufMetadata& out) {
   }
 }
 
-struct Vocabulary {
+struct TokenList {
   std::vector<std::string> names;
   std::vector<TokenType> types;
 
@@ -55,18 +55,18 @@ struct Vocabulary {
 
 /// llama.cpp wants one token for each row of the embedding, which is often padded.
 TokenId vocabulary_size(const Checkpoint& source, const Definition& definition) {
-  TokenId size = definition.bpe.names.size();
+  TokenId size = definition.names.size();
   for (const AddedToken& token : definition.added) size = std::max(size, token.id + 1);
   Config config = source.optional_config("config.json").value_or(Config());
   if (config.contains("text_config")) config = config.object("text_config");
   return checked_id(config.integer("vocab_size", size), "vocab_size", config.origin());
 }
 
-Vocabulary list_tokens(const Definition& definition, TokenId size) {
+TokenList list_tokens(const Definition& definition, TokenId size) {
   const BpeDefinition& bpe = definition.bpe;
-  Vocabulary tokens;
+  TokenList tokens;
   for (TokenId id = 0; id < size; ++id) {
-    const std::optional<std::string_view> name = bpe.names[id];
+    const std::optional<std::string_view> name = definition.names[id];
     tokens.names.push_back(name ? std::string(*name) : fmt::format("[PAD{}]", id));
     const bool is_byte = name && bpe.byte_fallback && named_byte(*name);
     tokens.types.push_back(is_byte ? TokenType::byte
@@ -79,7 +79,7 @@ Vocabulary list_tokens(const Definition& definition, TokenId size) {
     if (token.special) {
       tokens.types[token.id] =
           token.content == bpe.unknown ? TokenType::unknown : TokenType::control;
-    } else if (!bpe.names[token.id] || token.content.find(space_mark) == std::string::npos) {
+    } else if (!definition.names[token.id] || token.content.find(space_mark) == std::string::npos) {
       // Gemma's runs of spaces stay normal tokens, as llama.cpp prints these ones unchanged.
       tokens.types[token.id] = TokenType::user_defined;
     }
@@ -100,7 +100,7 @@ std::vector<std::string> merge_lines(const MergeList& merges) {
 }
 
 /// A token scores by the earliest merge that makes it.
-std::vector<float> scores_of(const Vocabulary& tokens, const MergeList& merges) {
+std::vector<float> scores_of(const TokenList& tokens, const MergeList& merges) {
   std::unordered_map<std::string_view, int> earliest;
   for (int rank = 0; rank < merges.size(); ++rank) earliest.emplace(merges.joined(rank), rank);
   std::vector<float> scores;
@@ -112,7 +112,7 @@ std::vector<float> scores_of(const Vocabulary& tokens, const MergeList& merges) 
   return scores;
 }
 
-void add_model(const Definition& definition, const Vocabulary& tokens, GgufMetadata& out) {
+void add_model(const Definition& definition, const TokenList& tokens, GgufMetadata& out) {
   constexpr std::string_view sample = "Aa, 12 b";
   const std::string normal = definition.normalizer(sample);
   const auto name = gguf_name_of(definition.pre_tokenizer, definition.bpe.whole_words_first);
@@ -146,7 +146,7 @@ std::vector<std::int64_t> configured_ends(const Checkpoint& source) {
   return {};
 }
 
-void add_roles(const Checkpoint& source, const Definition& definition, const Vocabulary& tokens,
+void add_roles(const Checkpoint& source, const Definition& definition, const TokenList& tokens,
                GgufMetadata& out) {
   std::map<std::string, std::uint32_t> ids;
   for (const auto& [role, name] : definition.roles) {
@@ -178,7 +178,7 @@ void add_tokenizer_metadata(const Checkpoint& source, GgufMetadata& out) {
     return copy_keys(*metadata, out);
   }
   const Definition definition = read_definition(source);
-  Vocabulary tokens = list_tokens(definition, vocabulary_size(source, definition));
+  TokenList tokens = list_tokens(definition, vocabulary_size(source, definition));
   add_model(definition, tokens, out);
   add_roles(source, definition, tokens, out);
   std::vector<std::int32_t> types;

@@ -3,9 +3,12 @@
 #include <bit>
 #include <cstddef>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 namespace warploom::text {
+
+inline std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }
 
 /// Finds the rows of a table, which is kept elsewhere, by the hashes of their keys. A vocabulary is
 /// indexed at every start, and this flat array fills several times faster than a node-based map.

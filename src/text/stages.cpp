@@ -4,8 +4,6 @@
 #include "text/byte_level.h"
 #include "text/limits.h"
 #include "text/pattern.h"
-#include "text/tables.h"
-#include "text/unicode.h"
 
 namespace warploom::text {
 namespace {
@@ -15,34 +13,8 @@ using Emit = PreTokenizer::Emit;
 /// Pre-tokenizers call one another, so their number must not be the file's to choose.
 constexpr std::size_t max_stages = 64;
 
-constexpr std::size_t max_frame_tokens = 1024;
-
-Normalizer::Step read_normalizer(const Config& stage) {
-  const std::string type = stage.string("type");
-  if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
-    return [composed = type.ends_with('C'), compatible = type[2] == 'K'](std::string_view text) {
-      return normal_form(text, composed, compatible);
-    };
-  }
-  if (type == "Lowercase") return lower_case;
-  if (type == "Prepend") {
-    return [prefix = stage.string("prepend")](std::string_view text) {
-      return text.empty() ? std::string() : prefix + std::string(text);
-    };
-  }
-  if (type == "Replace") {
-    return [pattern = Pattern::read(stage), content = stage.string("content")](
-               std::string_view text) { return pattern.replace(text, content); };
-  }
-  if (type == "Strip") {
-    return [left = stage.boolean("strip_left"),
-            right = stage.boolean("strip_right")](std::string_view text) {
-      if (left) text = trim_start(text);
-      return std::string(right ? trim_end(text) : text);
-    };
-  }
-  refuse_stage(stage, "normalizer");
-}
+/// Unicode's, and the symbols of ASCII.
+constexpr std::string_view punctuation = R"(\p{P}$+<=>^`|~)";
 
 /// What becomes of the matches where a text is split.
 enum class Behaviour { removed, isolated, merged_with_previous, merged_with_next, contiguous };
@@ -83,6 +55,11 @@ PreTokenizer::Step split_step(const Pattern& pattern, Behaviour behaviour, bool 
   };
 }
 
+/// Keeps the matches, and drops what lies between them.
+PreTokenizer::Step words_step(std::string_view word) {
+  return split_step(Pattern::regex(word), Behaviour::removed, true);
+}
+
 /// Cuts text into words as GPT-2 does, and spells their bytes.
 PreTokenizer::Step byte_level_step(const Config& stage) {
   const Pattern words =
@@ -118,44 +95,19 @@ PreTokenizer::Step read_pre_tokenizer(const Config& stage) {
   if (type == "Split") {
     return split_step(Pattern::read(stage), read_behaviour(stage), stage.boolean("invert", false));
   }
+  if (type == "WhitespaceSplit") return words_step(R"(\S+)");
+  if (type == "Whitespace") return words_step(R"([\w\p{M}\p{Pc}]+|[^\w\p{M}\p{Pc}\s]+)");
+  if (type == "BertPreTokenizer") return words_step(fmt::format(R"([{0}]|[^\s{0}]+)", punctuation));
+  if (type == "Punctuation") {
+    return split_step(Pattern::regex(fmt::format("[{}]", punctuation)),
+                      stage.contains("behavior") ? read_behaviour(stage) : Behaviour::isolated);
+  }
   if (type == "Digits") {
     const bool apart = stage.boolean("individual_digits", false);
     return split_step(Pattern::regex(R"(\p{N})"),
                       apart ? Behaviour::isolated : Behaviour::contiguous);
   }
   refuse_stage(stage, "pre-tokenizer");
-}
-
-Frame read_template(const Config& stage) {
-  Frame frame;
-  int texts = 0;
-  for (const Config& item : stage.objects("single")) {
-    if (item.contains("Sequence")) {
-      ++texts;
-      continue;
-    }
-    const std::string name = item.object("SpecialToken").string("id");
-    for (const std::int64_t id : stage.object("special_tokens").object(name).integers("ids")) {
-      (texts == 0 ? frame.before : frame.after).push_back(checked_id(id, name, stage.origin()));
-    }
-    if (frame.before.size() + frame.after.size() > max_frame_tokens) {
-      fail(ErrorKind::unsupported, "{}: the post-processor adds more than {} tokens",
-           stage.origin(), max_frame_tokens);
-    }
-  }
-  if (texts != 1) {
-    fail(ErrorKind::unsupported, "{}: the post-processor must place the text once, not {} times",
-         stage.origin(), texts);
-  }
-  return frame;
-}
-
-/// read_outline has left only the id of each.
-Frame read_cls_and_sep(const Config& stage) {
-  const auto id = [&](const char* key) {
-    return checked_id(stage.integer(key), key, stage.origin());
-  };
-  return {{id("cls")}, {id("sep")}};
 }
 
 }  // namespace
@@ -189,21 +141,6 @@ bool prepends_space(const Config& metaspace) {
   return scheme != "never" && metaspace.boolean("add_prefix_space", true);
 }
 
-Normalizer::Normalizer(const Config& tokenizer) {
-  for (const Config& stage : listed_stages(tokenizer, "normalizer", "normalizers")) {
-    steps_.push_back(read_normalizer(stage));
-  }
-}
-
-std::string Normalizer::operator()(std::string_view text) const {
-  std::string result(text);
-  for (const Step& step : steps_) {
-    result = step(result);
-    check_growth(text.size(), result.size());
-  }
-  return result;
-}
-
 PreTokenizer::PreTokenizer(const Config& tokenizer) {
   for (const Config& stage : listed_stages(tokenizer, "pre_tokenizer", "pretokenizers")) {
     steps_.push_back(read_pre_tokenizer(stage));
@@ -226,20 +163,6 @@ void PreTokenizer::run_from(std::size_t step, std::string_view piece, bool opens
     run_from(step + 1, word, first, emit, bytes_seen);
     first = first && word.empty();
   });
-}
-
-Frame read_post_processor(const Config& tokenizer) {
-  Frame frame;
-  for (const Config& stage : listed_stages(tokenizer, "post_processor", "processors")) {
-    const std::string type = stage.string("type");
-    if (type == "ByteLevel") continue;  // It adjusts offsets, and leaves the ids alone.
-    const bool is_template = type == "TemplateProcessing";
-    if (!is_template && type != "RobertaProcessing") refuse_stage(stage, "post-processor");
-    const Frame outer = is_template ? read_template(stage) : read_cls_and_sep(stage);
-    frame.before.insert(frame.before.begin(), outer.before.begin(), outer.before.end());
-    frame.after.insert(frame.after.end(), outer.after.begin(), outer.after.end());
-  }
-  return frame;
 }
 
 }  // namespace warploom::text

@@ -1,7 +1,7 @@
 #pragma once
 
-// The steps that a tokenizer.json lists around BPE. A new kind of normalizer or pre-tokenizer is
-// one function and one case in stages.cpp; decoders are in decoder.h.
+// The stages of a tokenizer.json: how it lists them, and those that cut text into words. The others
+// are in normalizer.h, frame.h and decoder.h.
 
 #include <functional>
 #include <string>
@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "warploom/config.h"
-#include "warploom/tokenizer.h"
 
 namespace warploom::text {
 
@@ -23,21 +22,7 @@ std::vector<Config> listed_stages(const Config& parent, std::string_view key,
 /// Whether a Metaspace stage ever puts a space in front of the text.
 bool prepends_space(const Config& metaspace);
 
-/// Rewrites text before it is cut into words.
-class Normalizer {
- public:
-  using Step = std::function<std::string(std::string_view)>;
-
-  Normalizer() = default;
-  explicit Normalizer(const Config& tokenizer);
-
-  std::string operator()(std::string_view text) const;
-
- private:
-  std::vector<Step> steps_;
-};
-
-/// Cuts text into the words that BPE merges.
+/// Cuts text into the words that become subwords.
 class PreTokenizer {
  public:
   using Emit = std::function<void(std::string_view word)>;
@@ -61,13 +46,5 @@ class PreTokenizer {
   std::vector<Step> steps_;
   bool spells_bytes_ = false;
 };
-
-/// The tokens that a model expects around a text.
-struct Frame {
-  std::vector<TokenId> before;
-  std::vector<TokenId> after;
-};
-
-Frame read_post_processor(const Config& tokenizer);
 
 }  // namespace warploom::text

@@ -37,6 +37,13 @@ void NameList::set(TokenId id, std::string_view name) {
   places_[id] = {start, append(text_, name) - start};
 }
 
+std::optional<TokenId> NameList::search(std::string_view name) const {
+  for (TokenId id = 0; id < size(); ++id) {
+    if ((*this)[id] == name) return id;
+  }
+  return std::nullopt;
+}
+
 void MergeList::add_part(std::string_view part) { bounds_.push_back(append(text_, part)); }
 
 void MergeList::add_line(std::string_view line, std::string_view origin) {

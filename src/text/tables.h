@@ -27,6 +27,9 @@ class NameList {
     return std::string_view(text_.data() + places_[id].start, places_[id].length);
   }
 
+  /// By a pass over all of them.
+  std::optional<TokenId> search(std::string_view name) const;
+
  private:
   struct Place {
     std::int32_t start = 0;

@@ -13,18 +13,29 @@ Tokenizer::Parts::Parts(text::Definition definition)
     : origin(std::move(definition.origin)),
       added(std::move(definition.added), std::move(definition.normalizer)),
       pre_tokenizer(std::move(definition.pre_tokenizer)),
-      bpe(std::move(definition.bpe), origin),
+      vocabulary(std::move(definition.names), origin),
       frame(std::move(definition.frame)),
       decoder(std::move(definition.decoder)),
       roles(std::move(definition.roles)),
-      other_ends(std::move(definition.other_ends)) {}
+      other_ends(std::move(definition.other_ends)) {
+  using enum text::Definition::Model;
+  if (definition.model == word_piece) {
+    model = std::make_unique<text::WordPiece>(std::move(definition.word_piece), vocabulary, origin);
+  } else if (definition.model == unigram) {
+    model =
+        std::make_unique<text::Unigram>(std::move(definition.unigram), vocabulary, added, origin);
+  } else {
+    model = std::make_unique<text::Bpe>(std::move(definition.bpe), vocabulary, origin);
+  }
+}
 
 void Tokenizer::Parts::encode(const text::MarkedText& text, std::vector<TokenId>& ids,
                               bool will_recur) const {
   if (!is_utf8(text.bytes())) reject("the text to tokenize is not valid UTF-8");
   for (const auto& piece : added.split(text)) {
     const auto encode_words = [&] {
-      pre_tokenizer(piece.text, piece.opens, [&](std::string_view word) { bpe.encode(word, ids); });
+      pre_tokenizer(piece.text, piece.opens,
+                    [&](std::string_view word) { model->encode(word, ids); });
     };
     if (piece.token != nullptr) {
       ids.push_back(piece.token->id);
@@ -46,9 +57,9 @@ std::string Tokenizer::Parts::decode(TokenId id, const DecodeOptions& options,
 
 std::string_view Tokenizer::Parts::name(TokenId id) const {
   if (const text::AddedToken* token = added.find(id)) return token->content;
-  if (const std::optional<std::string_view> known = bpe.name(id)) return *known;
+  if (const std::optional<std::string_view> known = vocabulary.name(id)) return *known;
   reject("{} has no token with id {}; its largest id is {}", origin, id,
-         std::max(bpe.size(), added.size()) - 1);
+         std::max(vocabulary.size(), added.size()) - 1);
 }
 
 Tokenizer::Tokenizer(const Checkpoint& checkpoint)
@@ -58,14 +69,38 @@ Tokenizer Tokenizer::read(const std::filesystem::path& path) {
   return Tokenizer(std::make_shared<Parts>(text::read_tokenizer_json(path)));
 }
 
-TokenId Tokenizer::size() const { return std::max(parts_->bpe.size(), parts_->added.size()); }
+TokenId Tokenizer::size() const {
+  return std::max(parts_->vocabulary.size(), parts_->added.size());
+}
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
-  const text::Frame frame = options.add_special ? parts_->frame : text::Frame{};
-  std::vector<TokenId> ids = frame.before;
+  std::vector<TokenId> ids;
   parts_->encode(text::MarkedText(text, !options.match_special), ids);
-  ids.insert(ids.end(), frame.after.begin(), frame.after.end());
+  return options.add_special ? frame(ids) : ids;
+}
+
+std::vector<TokenId> Tokenizer::frame(std::span<const TokenId> text) const {
+  std::vector<TokenId> ids = parts_->frame.before;
+  ids.insert(ids.end(), text.begin(), text.end());
+  ids.insert(ids.end(), parts_->frame.after.begin(), parts_->frame.after.end());
   return ids;
+}
+
+TypedTokens Tokenizer::frame(std::span<const TokenId> first,
+                             std::span<const TokenId> second) const {
+  using Item = text::Frame::Item;
+  if (parts_->frame.pair.empty()) {
+    fail(ErrorKind::unsupported, "{} does not say how to join two texts", parts_->origin);
+  }
+  TypedTokens pair;
+  for (const Item& item : parts_->frame.pair) {
+    const std::span<const TokenId> ids = item.id == Item::first_text    ? first
+                                         : item.id == Item::second_text ? second
+                                                                        : std::span(&item.id, 1);
+    pair.ids.insert(pair.ids.end(), ids.begin(), ids.end());
+    pair.types.resize(pair.ids.size(), item.type);
+  }
+  return pair;
 }
 
 std::string Tokenizer::decode(std::span<const TokenId> ids, const DecodeOptions& options) const {
@@ -82,7 +117,7 @@ std::string Tokenizer::decode_bytes(std::span<const TokenId> ids,
 
 std::optional<TokenId> Tokenizer::find(std::string_view token) const {
   const text::AddedToken* added = parts_->added.find(token);
-  return added != nullptr ? added->id : parts_->bpe.find(token);
+  return added != nullptr ? added->id : parts_->vocabulary.find(token);
 }
 
 TokenId Tokenizer::id(std::string_view token) const {

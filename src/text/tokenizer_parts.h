@@ -27,7 +27,8 @@ struct Tokenizer::Parts {
   std::string origin;
   text::AddedTokens added;
   text::PreTokenizer pre_tokenizer;
-  text::Bpe bpe;
+  text::Vocabulary vocabulary;
+  std::unique_ptr<const text::SubwordModel> model;
   text::Frame frame;
   text::Decoder decoder;
   text::TokenRoles roles;

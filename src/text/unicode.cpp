@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 #include <vector>
 
 namespace warploom::text {
@@ -53,6 +54,19 @@ Character last_character(std::string_view text) {
   const std::string_view tail = text.substr(last_start(text));
   const Character last = first_character(tail);
   return last.length == tail.size() ? last : Character{0xFFFD, 1};
+}
+
+std::size_t grapheme_length(std::string_view text) {
+  Character last = first_character(text);
+  std::size_t length = last.length;
+  for (Code state = 0; length < text.size(); length += last.length) {
+    const char32_t before = std::exchange(last, first_character(text.substr(length))).code;
+    if (utf8proc_grapheme_break_stateful(static_cast<Code>(before), static_cast<Code>(last.code),
+                                         &state)) {
+      break;
+    }
+  }
+  return length;
 }
 
 void append_character(char32_t code, std::string& text) {

@@ -15,6 +15,9 @@ struct Character {
 Character first_character(std::string_view text);
 Character last_character(std::string_view text);
 
+/// The bytes of the first extended grapheme cluster of a text that is not empty.
+std::size_t grapheme_length(std::string_view text);
+
 void append_character(char32_t code, std::string& text);
 
 /// How many bytes at the end start a character without finishing it.

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/files.h"
+#include "support/embedding.h"
 #include "support/flux2.h"
 #include "support/speech.h"
 #include "warploom/audio.h"
@@ -381,6 +382,23 @@ TEST_F(CApi, Sam3MatchesTransformers) {
   expect_best(get<warploom_objects>(warploom_sam3_select, model, encoded, &box, points.data(), 2,
                                     with({{"multimask", "true"}})),
               "points and box");
+}
+
+TEST_F(CApi, EmbedsAndReranks) {
+  const std::array texts{"", "a"};
+  const auto* embedded = get<warploom_embeddings>(
+      warploom_embedder_embed, open<warploom_embedder>(warploom_embedder_open, "embedding/bert"),
+      texts.data(), texts.size(), with({{"prompt_name", "query"}}));
+  ASSERT_EQ(embedded->count * embedded->dimensions, 2 * 21);
+  EXPECT_NEAR(embedded->vectors[21], test::embedding_expected("bert")["queries"][4][0], 1e-5);
+
+  const nlohmann::json known = test::embedding_expected("bert_reranker");
+  const auto* ranking = get<warploom_ranking>(
+      warploom_reranker_rerank,
+      open<warploom_reranker>(warploom_reranker_open, "embedding/bert_reranker"),
+      "What are they weaving?", texts.data(), texts.size(), nullptr);
+  ASSERT_EQ(ranking->count, 2);
+  EXPECT_NEAR(ranking->scores[ranking->indices[0] == 1 ? 0 : 1], known["scores"][0][3], 1e-5);
 }
 
 }  // namespace

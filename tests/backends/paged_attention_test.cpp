@@ -142,6 +142,11 @@ TEST_P(PagedAttention, LongContextsAtRealWidths) {
   check_case({std::vector(80, 1), lengths, 4, 2, 64, 64, Mask::causal, 0, false}, DType::bf16);
 }
 
+TEST_P(PagedAttention, HeadsOf512Features) {
+  check_case({{1, 1}, {600, 3}, 4, 1, 512, 64, Mask::causal, 0, false}, DType::bf16);
+  check_case({{1, 20}, {70, 20}, 2, 1, 512, 64}, DType::f16, true);
+}
+
 TEST_P(PagedAttention, LongPromptsAtRealWidths) {
   if (!is_gpu()) GTEST_SKIP() << "these shapes are for a GPU's kernels";
   // The idle rows make so many jobs that the kernel for the largest problems takes these.

@@ -47,6 +47,8 @@ TEST_F(Cli, WordsAndNumbersAreTakenAsTheyAreWritten) {
   EXPECT_THAT(refuse({"serve", "[a,b]", "--model", "[a,b]"}), HasSubstr("named '[a,b]'"));
   EXPECT_THAT(succeed({"cache", "--cache-dir", out, "--cache-limit=010MiB"}),
               HasSubstr("at most 10 MiB"));
+  EXPECT_THAT(succeed({"cache", "--cache-dir", out, "--cache-limit=0.25GiB"}),
+              HasSubstr("at most 256 MiB"));
   EXPECT_EQ(json::parse(succeed({"bench", model, "--device=cpu", "--runs=010", "--until=log_mel",
                                  "--format=json"}))["stages"]["log_mel"]["calls"],
             10);

@@ -11,7 +11,9 @@ struct TestTarget final : compile::Target {
   bool mixes_operand_types() const override { return !is_library; }
   bool multiplies_fp8() const override { return true; }
   bool packs_weights() const override { return false; }
-  bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/) const override { return true; }
+  bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/, bool /*is_paged*/) const override {
+    return true;
+  }
 
   bool accepts(const compile::MatmulKernel& matmul,
                const compile::Program& /*program*/) const override {

@@ -3,13 +3,20 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <list>
 
+#include "generate/completion.h"
+#include "generate/scheduler.h"
+#include "models/decoder/gguf.h"
 #include "models/decoder/network.h"
+#include "models/decoder/rope.h"
+#include "models/decoder/token_loop.h"
 #include "support/decoder.h"
 #include "support/rows.h"
 #include "support/speech.h"
 #include "warploom/decoder.h"
 #include "warploom/executable.h"
+#include "warploom/gguf.h"
 
 namespace warploom {
 namespace {
@@ -30,7 +37,8 @@ constexpr double tolerance = 1e-4;
 constexpr std::int64_t batch = 3;
 constexpr std::int32_t tokens = 13;
 constexpr auto fixtures = std::to_array<const char*>(
-    {"chat", "llama", "mistral", "qwen2", "qwen3", "gemma3", "gemma3_multimodal"});
+    {"chat", "llama", "mistral", "qwen2", "qwen3", "gemma3", "gemma3_multimodal", "gemma4",
+     "gemma4_unified", "phi3", "smollm3", "ministral", "ministral3", "gpt2"});
 
 DecoderConfig config_of(const std::string& fixture) {
   return DecoderConfig(Checkpoint(decoder_fixture(fixture)).config());
@@ -94,7 +102,7 @@ TEST_P(DecoderGraphs, EveryScalingWindowAndOlderSpellingMatchesTransformers) {
       ++variants;
     }
   }
-  EXPECT_EQ(variants, 12);
+  EXPECT_EQ(variants, 18);
 }
 
 // The windows are 5 tokens long. Rows differ in length and slot, and the padding is overwritten.
@@ -119,6 +127,38 @@ TEST_P(DecoderGraphs, CachedDecodingEqualsAFullPass) {
     feed(prefill, {0, 0, 0}, 4);
     feed(prefill, {4, 1, 3}, 4);
     for (std::int32_t at = 8; at < tokens; ++at) feed(step, {at, at - 5, at - 1}, 1);
+  }
+}
+
+// The three prompts differ in length and run together. A full pass then checks each choice.
+TEST_P(DecoderGraphs, TheTokenLoopChoosesAsAFullPassWould) {
+  for (const char* fixture :
+       {"gemma4", "gemma4_unified", "phi3", "smollm3", "ministral3", "gpt2"}) {
+    const DecoderNetwork network = network_of(fixture);
+    const auto model = decoder::open_language_model(network, device, {.precision = Precision::f32});
+    generate::Scheduler scheduler(*model);
+    Array ids = ids_of(fixture);
+    const std::span<TokenId> all = ids.mutable_values<TokenId>();
+    std::list<generate::Completion> jobs;
+    const auto prompt_size = [](std::int64_t row) { return 10 - row; };
+    for (std::int64_t row = 0; row < batch; ++row) {
+      scheduler.add(jobs.emplace_back(all.subspan(row * tokens, prompt_size(row)), 3));
+    }
+    while (!std::ranges::all_of(jobs, &generate::Completion::is_over)) scheduler.advance();
+    for (std::int64_t row = 0; generate::Completion & job : jobs) {
+      job.publish();
+      ASSERT_EQ(job.published.size(), 3) << fixture;
+      std::ranges::transform(job.published, &all[row * tokens + prompt_size(row)],
+                             &generate::Completion::Token::id);
+      ++row;
+    }
+    const Array logits = run(network.logits(batch, tokens), {{"input_ids", ids}}).at("logits");
+    const std::int64_t choices = network.config().vocabulary;
+    for (std::int64_t i = 0; i < 3 * batch; ++i) {
+      const std::int64_t at = i / 3 * tokens + prompt_size(i / 3) + i % 3;
+      const std::span before = logits.values<float>().subspan((at - 1) * choices, choices);
+      EXPECT_EQ(all[at], std::ranges::max_element(before) - before.begin()) << fixture << " " << at;
+    }
   }
 }
 
@@ -197,6 +237,50 @@ TEST_P(DecoderGraphs, TakeFrequencyDivisorsFromAWeight) {
   EXPECT_LT(error({config, Weights(arrays)}, "llama", "linear"), tolerance);
 }
 
+double error_on_cpu(const DecoderNetwork& network, const std::string& fixture,
+                    const std::string& expected = "logits") {
+  const Executable executable(network.logits(batch, tokens), Device("cpu"));
+  return relative_error(executable({{"input_ids", ids_of(fixture)}}).at("logits"),
+                        decoder_expected(fixture, expected));
+}
+
+TEST(DecoderCheckpoints, GgufFilesOfLlamaCppsAndOfOursMatchTransformers) {
+  const test::TemporaryFolder folder;
+  for (const std::string fixture :
+       {"gemma4", "gemma4_unified", "gpt2", "ministral3", "phi3", "smollm3"}) {
+    save_gguf(Checkpoint(decoder_fixture(fixture)), folder / "ours.gguf", {.type = DType::f32});
+    for (const auto& path :
+         {folder / "ours.gguf",
+          test::source_path("tests/fixtures/gguf/converted") / (fixture + ".gguf")}) {
+      const auto [config, weights] = decoder::open_decoder_source(Checkpoint(path));
+      EXPECT_LT(error_on_cpu({DecoderConfig(config), weights}, fixture), tolerance)
+          << fixture << " " << path;
+    }
+  }
+}
+
+TEST(DecoderCheckpoints, ALongContextHasLongRopesLaterFrequenciesThroughout) {
+  const DecoderConfig config(Config::read(decoder_fixture("phi3") / "expected/long.json"));
+  EXPECT_EQ(decoder::longest_context(config), 8);
+  const DecoderConfig longer = decoder::for_context(config, 9);
+  EXPECT_EQ(decoder::longest_context(longer), 64);
+  EXPECT_LT(error_on_cpu({longer, weights_of("phi3")}, "phi3", "long"), tolerance);
+}
+
+TEST(DecoderCheckpoints, LearnedPositionsBoundTheContext) {
+  EXPECT_THAT(error_of([] {
+                decoder::open_language_model(network_of("gpt2"), Device("cpu"), {.context = 65});
+              }),
+              HasSubstr("learned 64 positions"));
+}
+
+TEST(DecoderCheckpoints, AModelThatSeesAheadGivesNoLogits) {
+  DecoderConfig config = config_of("gemma3");
+  config.is_causal = false;
+  EXPECT_THAT(error_of([&] { DecoderNetwork(config, weights_of("gemma3")).logits(1, 1); }),
+              HasSubstr("use_bidirectional_attention"));
+}
+
 TEST(DecoderCheckpoints, WeightsMustFitTheConfig) {
   const auto refusal = [](const std::function<void(DecoderConfig&, Arrays&)>& change) {
     DecoderConfig config = config_of("llama");
@@ -216,7 +300,11 @@ TEST(DecoderCheckpoints, WeightsMustFitTheConfig) {
 
 TEST(DecoderCheckpoints, SettingsThatCannotBeHonouredAreRefusedByName) {
   const auto cases = std::to_array<std::array<const char*, 3>>({
-      {"gpt2", R"("n_layer": 2)", "'gpt2'"},
+      {"bloom", R"("n_layer": 2)", "'bloom'"},
+      {"gpt2", R"("n_head": 7)", "must divide"},
+      {"gemma4_text", R"("enable_moe_block": true)", "enable_moe_block"},
+      {"gemma4_text", R"("num_kv_shared_layers": 27)", "with no keys"},
+      {"smollm3", R"("no_rope_layers": [1])", "1 entries for 36 layers"},
       {"llama", R"("rope_scaling": {"rope_type": "mrope"})", "'mrope'"},
       {"llama", R"("rope_scaling": {"type": "linear", "factor": 0})", "'factor'"},
       {"llama", R"("rope_scaling": {"type": "longrope", "long_factor": [1]})", "'long_factor'"},
@@ -227,7 +315,6 @@ TEST(DecoderCheckpoints, SettingsThatCannotBeHonouredAreRefusedByName) {
       {"mistral", R"("num_hidden_layers": 1, "layer_types": ["chunked"])", "'chunked'"},
       {"gemma3_text", R"("layer_types": ["full_attention"])", "1 entries for 26 layers"},
       {"gemma3_text", R"("attn_logit_softcapping": 50)", "attn_logit_softcapping"},
-      {"gemma3_text", R"("use_bidirectional_attention": true)", "use_bidirectional_attention"},
   });
   for (const auto& [type, setting, named] : cases) {
     const Config config =

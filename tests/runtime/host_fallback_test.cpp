@@ -72,7 +72,9 @@ struct RemoteBackend final : Backend {
   bool prefers_half() const override { return false; }
   bool mixes_operand_types() const override { return true; }
   bool packs_weights() const override { return false; }
-  bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/) const override { return true; }
+  bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/, bool /*is_paged*/) const override {
+    return true;
+  }
   bool accepts(const compile::MatmulKernel& kernel, const Program& program) const override {
     return !is_quantised(kernel.rhs.dtype) && cpu->accepts(kernel, program);
   }

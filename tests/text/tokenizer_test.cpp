@@ -140,13 +140,13 @@ TEST_F(TokenizerTest, LooksTokensUp) {
 TEST_F(TokenizerTest, RefusesUnknownStagesByName) {
   EXPECT_THAT(error_with("/normalizer", R"({"type": "Nmt"})"), HasSubstr("normalizer \"Nmt\""));
   EXPECT_THAT(error_with("/pre_tokenizer",
-                         R"({"type": "Sequence", "pretokenizers": [{"type": "Punctuation"}]})"),
-              HasSubstr("pre-tokenizer \"Punctuation\""));
-  EXPECT_THAT(error_with("/post_processor", R"({"type": "BertProcessing"})"),
-              HasSubstr("post-processor \"BertProcessing\""));
+                         R"({"type": "Sequence", "pretokenizers": [{"type": "UnicodeScripts"}]})"),
+              HasSubstr("pre-tokenizer \"UnicodeScripts\""));
+  EXPECT_THAT(error_with("/post_processor", R"({"type": "Padding"})"),
+              HasSubstr("post-processor \"Padding\""));
   EXPECT_THAT(error_with("/decoder/type", R"("CTC")"), HasSubstr("decoder \"CTC\""));
   EXPECT_THAT(error_with("/decoder", "null"), HasSubstr("has no decoder"));
-  EXPECT_THAT(error_with("/model/type", R"("WordPiece")"), HasSubstr("model \"WordPiece\""));
+  EXPECT_THAT(error_with("/model/type", R"("WordLevel")"), HasSubstr("model \"WordLevel\""));
   EXPECT_THAT(error_with("/model/vocab", R"([["a", -1.5]])"), HasSubstr("Unigram"));
   EXPECT_THAT(error_with("/model/dropout", "0.1"), HasSubstr("dropout"));
   EXPECT_THAT(error_with("/pre_tokenizer", R"({"type": "Split", "pattern": {"Regex": "\\C"},
@@ -385,7 +385,7 @@ TEST_F(ShapeTest, RefusesUnknownOrDamagedGguf) {
     return error_of([&] { from_gguf(changed); });
   };
   EXPECT_THAT(error_if("tokenizer.ggml.pre", "other"), HasSubstr("\"other\""));
-  EXPECT_THAT(error_if("tokenizer.ggml.model", "bert"), HasSubstr("\"bert\""));
+  EXPECT_THAT(error_if("tokenizer.ggml.model", "rwkv"), HasSubstr("\"rwkv\""));
   EXPECT_THAT(error_if("tokenizer.ggml.token_type", {1, 1}), HasSubstr("has 2 entries"));
   EXPECT_THAT(error_if("tokenizer.ggml.eos_token_id", 9999), HasSubstr("is 9999"));
 }

@@ -40,7 +40,9 @@ class CpuBackend final : public runtime::Backend {
   bool multiplies_bytes() const override { return true; }
   bool rounds_activations() const override { return true; }
   bool packs_weights() const override { return true; }
-  bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/) const override { return true; }
+  bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/, bool /*is_paged*/) const override {
+    return true;
+  }
 
   /// A prologue would be computed again for each block of columns; a region computes it once.
   bool accepts(const compile::MatmulKernel& kernel,

@@ -34,8 +34,9 @@ class CudaBackend final : public runtime::Backend {
   bool multiplies_fp8() const override { return gpu_->architecture() == 90; }
   bool packs_weights() const override { return false; }
 
-  bool accepts_attention(std::int64_t d, std::int64_t e) const override {
-    return d <= max_attention_features && e <= max_attention_features;
+  bool accepts_attention(std::int64_t d, std::int64_t e, bool is_paged) const override {
+    // Matmuls are faster for wide heads, but would first copy every page of the whole context.
+    return std::max(d, e) <= (is_paged ? max_streamed_features : max_attention_features);
   }
 
   bool accepts(const MatmulKernel& matmul, const Program& program) const override {

@@ -55,8 +55,9 @@ bool suits_paged_attention(const compile::AttentionKernel& attention);
 GeneratedKernel generate_paged_attention(const compile::AttentionKernel& attention,
                                          const Surroundings& surroundings);
 
-/// Limited by the registers that hold queries and their running sums. Wider heads are two matmuls.
-constexpr std::int64_t max_attention_features = 256;
+/// Limited by the registers that hold queries and their running sums: for tensor cores, and for the
+/// streaming kernel.
+constexpr std::int64_t max_attention_features = 256, max_streamed_features = 512;
 GeneratedKernel generate_streaming_attention(const compile::AttentionKernel& attention,
                                              const Surroundings& surroundings);
 

@@ -80,7 +80,7 @@ class VulkanBackend final : public runtime::Backend {
   bool mixes_operand_types() const override { return true; }
   bool packs_weights() const override { return false; }
 
-  bool accepts_attention(std::int64_t d, std::int64_t e) const override {
+  bool accepts_attention(std::int64_t d, std::int64_t e, bool /*is_paged*/) const override {
     return d <= max_attention_features && e <= max_attention_features;
   }
 

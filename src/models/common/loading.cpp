@@ -15,6 +15,12 @@ std::int64_t read_size(const Config& config, std::string_view key, std::int64_t 
   return size;
 }
 
+void refuse_if(bool is_set, const Config& config, std::string_view key) {
+  if (is_set) {
+    fail(ErrorKind::unsupported, "{} sets '{}', which is not supported", config.origin(), key);
+  }
+}
+
 Config object_or_empty(const Config& config, std::string_view key) {
   return config.contains(key) ? config.object(key) : Config();
 }

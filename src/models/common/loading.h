@@ -16,6 +16,11 @@ namespace warploom {
 std::int64_t read_size(const Config& config, std::string_view key, std::int64_t fallback,
                        std::int64_t largest = 1 << 24);
 
+constexpr std::int64_t max_layers = 1024;
+
+/// Throws that `key` is not supported.
+void refuse_if(bool is_set, const Config& config, std::string_view key);
+
 Config object_or_empty(const Config& config, std::string_view key);
 
 /// The shortest scope that holds `name`. Trainers wrap models, so any prefix may come before it.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,11 @@
 
 namespace warploom {
 
+namespace decoder {
+class Family;
+}
+
+/// What the families of language models have in common.
 struct DecoderConfig {
   /// How fast each pair of features turns, with the model's scaling applied.
   struct Rope {
@@ -28,23 +34,8 @@ struct DecoderConfig {
   struct Layer {
     std::int64_t window = 0;  ///< How many of the latest tokens it sees; 0 for all.
     std::string rope_slot;
-    bool is_recurrent = false;  ///< It has a scan in place of attention.
-  };
-
-  /// The sizes of recurrent layers. Each head's state is a matrix [key_width, value_width].
-  struct Recurrent {
-    enum class Kind { mamba2, gated_delta };
-
-    Kind kind = Kind::mamba2;
-    std::int64_t heads = 0;
-    std::int64_t groups = 0;  ///< Consecutive heads share their queries and keys.
-    std::int64_t key_width = 0;
-    std::int64_t value_width = 0;
-    std::int64_t conv_taps = 0;
-    bool conv_bias = false;
-    bool bias = false;  ///< Of the projections.
-    double least_step = 0;
-    std::optional<double> largest_step;
+    bool is_recurrent = false;              ///< It has a scan in place of attention.
+    std::optional<std::int64_t> keys_from;  ///< The earlier layer whose keys and values it has.
   };
 
   /// What transformers calls the parts whose names differ between families.
@@ -52,7 +43,8 @@ struct DecoderConfig {
     std::string body = "model";
     std::string embedding = "embed_tokens";
     std::string layer_norm = "input_layernorm";
-    std::string last_norm = "norm";
+    std::string mark = "layers.0.input_layernorm.weight";  ///< A weight that only the body has.
+    std::string matrix = "self_attn.q_proj";               ///< One of the first layer.
   };
 
   /// From a transformers config.json; of a multimodal model, the text part. Throws for another kind
@@ -63,6 +55,9 @@ struct DecoderConfig {
   static std::vector<std::string_view> model_types();
 
   bool has_recurrent_layers() const;
+
+  std::string model_type;  ///< Of the text part.
+  std::shared_ptr<const decoder::Family> family;
 
   std::int64_t vocabulary = 0;
   std::int64_t width = 0;
@@ -79,29 +74,16 @@ struct DecoderConfig {
   std::string activation;
   double epsilon = 0;
   double gain_offset = 0;  ///< Added to the gain of every norm.
-  double embedding_scale = 1;
   double attention_scale = 1;
   double logit_cap = 0;  ///< If not 0, logits become cap * tanh(logit / cap).
 
   bool tied_embeddings = false;
-  bool head_norms = false;    ///< Of each head's queries and keys.
-  bool output_norms = false;  ///< Of what attention and the MLP add to the residual stream.
-  bool qkv_bias = false;
-  bool output_bias = false;
-  bool mlp_bias = false;
-  bool gated_attention = false;  ///< The projection of each head's queries gives a gate too.
+  bool has_position_table = false;  ///< Then there is no position past `positions`.
 
-  Recurrent recurrent;
+  /// If not, a token sees later ones too, and half of a window lies on each side of it.
+  bool is_causal = true;
+
   Names names;
 };
-
-namespace decoder {
-
-/// Whether "layer_types" gives each of the layers of `c` the type `special`; empty without that
-/// key. Throws for a type that is neither that nor full attention.
-std::vector<bool> read_layer_types(const Config& config, const DecoderConfig& c,
-                                   std::string_view special);
-
-}  // namespace decoder
 
 }  // namespace warploom

@@ -11,6 +11,7 @@
 #include "models/common/long_text.h"
 #include "models/decoder/generation.h"
 #include "models/decoder/gguf.h"
+#include "models/decoder/rope.h"
 #include "models/decoder/token_loop.h"
 
 namespace warploom {
@@ -49,7 +50,7 @@ struct Decoder::State {
       : checkpoint(checkpoint),
         tokenizer(checkpoint),
         file(decoder::read_decoder_config(checkpoint)),
-        config(file),
+        config(decoder::for_context(DecoderConfig(file), options.context)),
         defaults(checkpoint, file, tokenizer),
         model([&] {
           const std::optional<DecoderNetwork> draft =
@@ -70,11 +71,12 @@ struct Decoder::State {
   std::int64_t limit() const { return model->runner().layout().context; }
 
   [[noreturn]] void refuse_prompt(const std::string& size) const {
+    const std::int64_t longest =
+        decoder::longest_context(decoder::for_context(config, config.positions));
     reject("the context is full: it holds {} tokens, and the prompt alone has {}; {}", limit(),
            size,
-           limit() < decoder::longest_context(config)
-               ? fmt::format("shorten it, or raise the context to as much as {}",
-                             decoder::longest_context(config))
+           limit() < longest
+               ? fmt::format("shorten it, or raise the context to as much as {}", longest)
                : "shorten it, since the model was made for no more");
   }
 

@@ -32,14 +32,6 @@ struct Finder {
   }
 };
 
-std::vector<std::string> read_stops(const Config& file) {
-  try {
-    return {file.string("stop_strings")};
-  } catch (const Error&) {
-    return file.strings("stop_strings", {});  // transformers takes one string, or a list.
-  }
-}
-
 }  // namespace
 
 Defaults::Defaults(const Checkpoint& checkpoint, const Config& config, const Tokenizer& tokenizer)
@@ -65,7 +57,7 @@ void Defaults::read_file(const Config& file) {
   if (file.contains("max_new_tokens")) max_tokens_ = file.integer("max_new_tokens");
   if (file.contains("min_new_tokens")) min_tokens_ = file.integer("min_new_tokens");
   min_length_ = file.integer("min_length", 0);
-  stops_ = read_stops(file);
+  stops_ = file.strings("stop_strings", {});
   std::erase(stops_, "");
 
   bans_.repeated_ngram = std::max<std::int64_t>(file.integer("no_repeat_ngram_size", 0), 0);

@@ -32,6 +32,14 @@ bool are_equal(const Array& a, const Array& b) {
   return equal;
 }
 
+/// Empty for a family that is not written as llama.cpp writes it.
+std::string architecture_for(const DecoderConfig& c) {
+  const std::string& type = c.model_type;
+  if (type == "llama" || type == "mistral" || type == "ministral") return "llama";
+  if (type == "gemma3_text" && c.is_causal) return "gemma3";
+  return type == "qwen2" || type == "qwen3" ? type : "";
+}
+
 class Exporter {
  public:
   Exporter(const Checkpoint& source, const Reporter& reporter)
@@ -39,10 +47,7 @@ class Exporter {
         reporter_(reporter),
         c_(source.config()),
         text_(object_or(source.config(), "text_config", source.config())) {
-    const std::string type = text_.string("model_type", source.config().string("model_type"));
-    architecture_ = type.starts_with("gemma3") ? "gemma3"
-                    : type.starts_with("qwen") ? type
-                                               : "llama";
+    architecture_ = architecture_for(c_);
   }
 
   formats::GgufContents run() && {
@@ -237,7 +242,9 @@ class Exporter {
 
 }  // namespace
 
-formats::GgufContents describe_for_llama_cpp(const Checkpoint& source, const Reporter& reporter) {
+std::optional<formats::GgufContents> describe_for_llama_cpp(const Checkpoint& source,
+                                                            const Reporter& reporter) {
+  if (architecture_for(DecoderConfig(source.config())).empty()) return std::nullopt;
   return Exporter(source, reporter).run();
 }
 

@@ -7,6 +7,8 @@ namespace warploom::decoder {
 
 /// A decoder in safetensors as llama.cpp expects it, with every tensor in f32. Throws for a setting
 /// that GGUF cannot express, and warns of one that llama.cpp will ignore.
-formats::GgufContents describe_for_llama_cpp(const Checkpoint& source, const Reporter& reporter);
+/// Nothing for a family that Warploom does not write so.
+std::optional<formats::GgufContents> describe_for_llama_cpp(const Checkpoint& source,
+                                                            const Reporter& reporter);
 
 }  // namespace warploom::decoder

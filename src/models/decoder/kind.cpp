@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "models/decoder/family.h"
 #include "models/decoder/gguf.h"
 #include "models/decoder/gguf_export.h"
+#include "models/decoder/token_loop.h"
 #include "models/decoder/workloads.h"
+#include "models/embedding/pipelines.h"
 #include "models/registry/graph_inputs.h"
 #include "warploom/decoder.h"
 
@@ -81,10 +84,28 @@ std::optional<formats::GgufContents> describe_for_gguf(const Checkpoint& source,
                                                        const Reporter& reporter) {
   // Refuses the architectures whose matrices the quantisation policy does not know.
   if (is_llama_cpp_file(source)) open_decoder_source(source);
-  if (source.gguf() || DecoderConfig(source.config()).has_recurrent_layers()) return std::nullopt;
-  formats::GgufContents contents = describe_for_llama_cpp(source, reporter);
-  carry_file(source, "generation_config.json", contents);
+  if (source.gguf() || embedding::has_pooling(source)) return std::nullopt;
+  std::optional<formats::GgufContents> contents = describe_for_llama_cpp(source, reporter);
+  if (!contents)
+    return describe_as_named(source,
+                             DecoderConfig(source.config()).family->adapt(source.weights()));
+  carry_file(source, "generation_config.json", *contents);
   return contents;
+}
+
+std::shared_ptr<Embedder> open_for_embedding(const Checkpoint& checkpoint, const Device& device,
+                                             const ModelOptions& options) {
+  DecoderConfig config(read_decoder_config(checkpoint));
+  config.tied_embeddings = true;  // No head is needed.
+  const DecoderNetwork network(config, open_decoder_source(checkpoint).weights);
+  return embedding::make_embedder(checkpoint,
+                                  {longest_context(config), network.half_type(),
+                                   std::bind_front(&DecoderNetwork::encode, &network)},
+                                  embedding::Pooling::last, device, options);
+}
+
+Task task_of(const Checkpoint& checkpoint) {
+  return embedding::has_pooling(checkpoint) ? Task::embed : Task::generate;
 }
 
 class Pipeline final : public TextGenerator {
@@ -122,8 +143,9 @@ registry::ModelKind kind() {
       .recognises = is_llama_cpp_file,
       .read = read_llama_cpp_file,
       .lists_as_stored = true,
-      .tasks = {.generate = open_as<TextGenerator, Pipeline>},
-      .default_model = Decoder::default_model,
+      .tasks = {.generate = open_as<TextGenerator, Pipeline>, .embed = open_for_embedding},
+      .task_of = task_of,
+      .default_models = {{Task::generate, Decoder::default_model}},
       .graphs = {{"logits", "prefill", build_logits, example<128>},
                  {"prefill", "prefill", build_prefill, example<128>},
                  {"step", "decode", build_step, example<1>}},

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "generate/device_runner.h"
+#include "models/common/packed_texts.h"
 #include "models/decoder/config.h"
 #include "models/decoder/scopes.h"
 #include "warploom/device.h"
@@ -48,6 +49,9 @@ class DecoderNetwork {
 
   const decoder::Scopes& scopes() const { return scopes_; }
 
+  /// The type that the matrices are stored in, or are quantised to at load. One stands for all.
+  DType matrix_type() const;
+
   /// For CompileOptions: bf16, whose range these models need, unless the weights are f16.
   DType half_type() const;
 
@@ -58,6 +62,9 @@ class DecoderNetwork {
   /// for each K in `depths`. Later layers, the last norm and the head are not loaded.
   Graph hidden_states(const Dim& batch, const Dim& tokens, const std::vector<std::int64_t>& depths,
                       const DecoderInputs& inputs = {}) const;
+
+  /// For embeddings: the features [1, tokens, width] after the last norm.
+  Tensor encode(const PackedTexts& texts) const;
 
   Graph prefill(const Dim& batch, const Dim& tokens, const DecoderCaches& caches,
                 const DecoderInputs& inputs = {}) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "base/fail.h"
 #include "models/common/loading.h"
@@ -37,6 +38,16 @@ void scale_llama3(Rope& rope, const Config& settings, double trained) {
     const double turns = trained * frequency / full_turn;
     if (turns >= many) continue;
     frequency = slowed(frequency, factor, turns <= few ? 1 : (many - turns) / (many - few));
+  }
+}
+
+/// Only the fastest pairs turn.
+void scale_proportionally(Rope& rope, const Config& settings) {
+  const double factor = positive(settings, "factor", 1);
+  const double turning = std::floor(positive(settings, "partial_rotary_factor", 1) *
+                                    static_cast<double>(rope.frequencies.size()));
+  for (double pair = 0; float& frequency : rope.frequencies) {
+    frequency = pair++ < turning ? slowed(frequency, factor, 1) : 0;
   }
 }
 
@@ -114,16 +125,20 @@ Tensor frequencies_at(const Rope& rope, const Tensor& positions) {
 
 }  // namespace
 
-Rope read_rope(const Config& settings, double base, std::int64_t features, std::int64_t positions) {
+Rope read_rope(const Config& settings, double base, std::int64_t features, std::int64_t positions,
+               const RopeOverrides& overrides) {
   base = positive(settings, "rope_theta", base);
-  Rope rope{.scaling = settings.string("rope_type", settings.string("type", "default")),
+  Rope rope{.scaling = overrides.scaling.value_or(
+                settings.string("rope_type", settings.string("type", "default"))),
             .frequencies = rope_frequencies(features, base)};
-  const auto trained =
-      static_cast<double>(read_size(settings, "original_max_position_embeddings", positions));
+  const auto trained = static_cast<double>(overrides.trained.value_or(
+      read_size(settings, "original_max_position_embeddings", positions)));
   const double growth = static_cast<double>(positions) / trained;
   if (rope.scaling == "linear") {
     const double factor = positive(settings, "factor");
     for (float& frequency : rope.frequencies) frequency = slowed(frequency, factor, 1);
+  } else if (rope.scaling == "proportional") {
+    scale_proportionally(rope, settings);
   } else if (rope.scaling == "llama3") {
     scale_llama3(rope, settings, trained);
   } else if (rope.scaling == "yarn") {
@@ -134,12 +149,21 @@ Rope read_rope(const Config& settings, double base, std::int64_t features, std::
     rope.steady_length = positions;
     rope.dynamic_factor = positive(settings, "factor");
   } else if (rope.scaling != "default") {
-    fail(
-        ErrorKind::unsupported,
-        "{}: the RoPE scaling '{}' is not one of: default, linear, llama3, yarn, dynamic, longrope",
-        settings.origin(), rope.scaling);
+    fail(ErrorKind::unsupported,
+         "{}: the RoPE scaling '{}' is not one of: default, linear, proportional, llama3, "
+         "yarn, dynamic, longrope",
+         settings.origin(), rope.scaling);
   }
   return rope;
+}
+
+DecoderConfig for_context(DecoderConfig config, std::int64_t context) {
+  for (auto& [slot, rope] : config.ropes) {
+    if (rope.long_frequencies.empty() || context <= rope.steady_length) continue;
+    rope.frequencies = std::exchange(rope.long_frequencies, {});
+    rope.steady_length = 0;
+  }
+  return config;
 }
 
 Rotary tables_at(const Rope& rope, const Tensor& positions) {

@@ -13,9 +13,6 @@ struct Scopes {
 };
 
 /// Under whatever prefix. Throws if there are more layers than `config` states.
-Scopes find_scopes(const DecoderConfig& config, const Weights& weights);
-
-/// The type that the matrices are stored in, or are quantised to at load. One stands for all.
-DType matrix_type(const Weights& body);
+Scopes find_scopes(const DecoderConfig& config, const Weights& stored);
 
 }  // namespace warploom::decoder

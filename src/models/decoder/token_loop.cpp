@@ -23,6 +23,10 @@ void check_context(const DecoderConfig& config, std::int64_t context) {
   if (context < 1 || context > 1 << 24) {
     reject("the context must be from 1 to {} tokens, not {}", 1 << 24, context);
   }
+  if (config.has_position_table && context > config.positions) {
+    reject("the model has learned {} positions, so its context cannot be {}", config.positions,
+           context);
+  }
   if (const auto* rope = unsteady_rope(config, context)) {
     fail(ErrorKind::unsupported,
          "the RoPE scaling '{}' changes its frequencies past {} tokens, which a cache cannot "
@@ -41,7 +45,7 @@ double cached_features(const DecoderNetwork& network) {
 double step_cost(const DecoderNetwork& network, bool is_accelerated) {
   constexpr double launches_of_layer = 60e6;
   const DecoderConfig& c = network.config();
-  const StorageBlock block = block_of(matrix_type(network.scopes().body));
+  const StorageBlock block = block_of(network.matrix_type());
   const std::int64_t of_layer =
       c.width * (3 * c.mlp_width + 2 * (c.heads + c.kv_heads) * c.head_width);
   const auto weights =
@@ -97,8 +101,7 @@ std::unique_ptr<generate::LanguageModel> open_language_model(const DecoderNetwor
            options.reproducible ? " when results must be reproducible" : "");
   }
   if (is_recurrent || options.reproducible || !loop.speculate) return model;
-  const generate::GuessCosts costs(model->runner().sizes(),
-                                   is_quantised(matrix_type(network.scopes().body)));
+  const generate::GuessCosts costs(model->runner().sizes(), is_quantised(network.matrix_type()));
   model->speculate_with(
       draft == nullptr
           ? generate::ngram_speculator(costs)

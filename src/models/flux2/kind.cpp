@@ -196,7 +196,7 @@ registry::ModelKind kind() {
       .recognises = is_flux2,
       .read = read_parts,
       .tasks = {.imagine = open_as<ImageGenerator, Pipeline>},
-      .default_model = Flux2::default_model,
+      .default_models = {{Task::imagine, Flux2::default_model}},
       .graphs = {{"denoiser", "diffusion", build_denoiser, example_tokens},
                  {"dual_section", "diffusion", build_dual_section, example_tokens},
                  {"text_encoder", "diffusion", build_text_encoder, example_prompt},

@@ -7,8 +7,8 @@
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "models/common/long_text.h"
-#include "text/definition.h"
 #include "text/pattern.h"
+#include "text/vocabulary_files.h"
 
 namespace warploom::flux2 {
 namespace {

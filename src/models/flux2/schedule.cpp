@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/fail.h"
+#include "models/common/loading.h"
 
 namespace warploom::flux2 {
 namespace {
@@ -34,20 +35,17 @@ void draw_run(std::mt19937& bits, std::span<float> run) {
 }  // namespace
 
 Schedule::Schedule(const Config& config) {
-  const auto refuse_if = [&](bool is_set, std::string_view key) {
-    if (!is_set) return;
-    fail(ErrorKind::unsupported, "{} sets '{}' to a value that is not supported", config.origin(),
-         key);
-  };
   for (const char* key : {"invert_sigmas", "stochastic_sampling", "use_beta_sigmas",
                           "use_exponential_sigmas", "use_karras_sigmas"}) {
-    refuse_if(config.boolean(key, false), key);
+    refuse_if(config.boolean(key, false), config, key);
   }
-  refuse_if(config.string("_class_name") != "FlowMatchEulerDiscreteScheduler", "_class_name");
-  refuse_if(config.string("time_shift_type", "exponential") != "exponential", "time_shift_type");
-  refuse_if(config.number("shift_terminal", 0) != 0, "shift_terminal");
-  refuse_if(config.integer("num_train_timesteps", 1000) != 1000, "num_train_timesteps");
-  refuse_if(config.number("shift", 1) <= 0, "shift");
+  refuse_if(config.string("_class_name") != "FlowMatchEulerDiscreteScheduler", config,
+            "_class_name");
+  refuse_if(config.string("time_shift_type", "exponential") != "exponential", config,
+            "time_shift_type");
+  refuse_if(config.number("shift_terminal", 0) != 0, config, "shift_terminal");
+  refuse_if(config.integer("num_train_timesteps", 1000) != 1000, config, "num_train_timesteps");
+  refuse_if(config.number("shift", 1) <= 0, config, "shift");
   if (!config.boolean("use_dynamic_shifting", false)) fixed_shift_ = config.number("shift", 1);
 }
 

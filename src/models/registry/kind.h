@@ -19,6 +19,8 @@ class Transcriber;
 class TextGenerator;
 class ImageGenerator;
 class Segmenter;
+class Embedder;
+class Reranker;
 }  // namespace warploom
 
 namespace warploom::registry {
@@ -65,6 +67,8 @@ struct Tasks {
   Opener<TextGenerator> generate = nullptr;
   Opener<ImageGenerator> imagine = nullptr;
   Opener<Segmenter> segment = nullptr;
+  Opener<Embedder> embed = nullptr;
+  Opener<Reranker> rerank = nullptr;
 };
 
 /// Only `model_types` is required.
@@ -79,7 +83,10 @@ struct ModelKind {
   bool lists_as_stored = false;
 
   Tasks tasks;
-  std::string_view default_model;  ///< That of its tasks, if no earlier row has one for them.
+  /// For a kind of which each model has only one of those.
+  Task (*task_of)(const Checkpoint& checkpoint) = nullptr;
+  std::map<Task, std::string_view>
+      default_models;  ///< The first row that has one for a task counts.
   std::string (*expand_name)(std::string_view name) = nullptr;  ///< From a short name to a hub id.
 
   std::vector<NamedGraph> graphs;
@@ -98,6 +105,12 @@ struct ModelKind {
   std::optional<formats::GgufContents> (*describe_for_gguf)(const Checkpoint& source,
                                                             const Reporter& reporter) = nullptr;
 };
+
+/// The layout without `describe_for_gguf`, for these weights of the source.
+formats::GgufContents describe_as_named(const Checkpoint& source, const Weights& weights);
+
+void carry_weights(const Weights& weights, const std::string& prefix,
+                   formats::GgufContents& contents);
 
 /// Puts a text file of the source into the metadata. Returns whether it has that file.
 bool carry_file(const Checkpoint& source, std::string_view file, formats::GgufContents& contents);

@@ -6,6 +6,7 @@
 #include "formats/gguf_reader.h"
 #include "formats/gguf_types.h"
 #include "formats/quantise_policy.h"
+#include "models/embedding/modules.h"
 #include "models/registry/registry.h"
 #include "warploom/gguf.h"
 
@@ -14,49 +15,15 @@ namespace {
 
 using formats::GgufContents;
 using formats::GgufTensor;
-using registry::carry_file;
-
-void add_tensors_as_named(const Weights& weights, GgufContents& contents) {
-  for (const std::string& name : weights.names()) {
-    const formats::StoredWeight& weight = weights.store().at(name);
-    DType type = weight.type().dtype;
-    if (is_quantised(type) || type == DType::f64) type = DType::f32;
-    // GGUF has no unsigned types and no booleans, and its i16 is not read here.
-    if (is_unsigned(type) || type == DType::boolean || type == DType::i16) {
-      type = size_of(type) < 4 ? DType::i32 : DType::i64;
-    }
-    contents.tensors.push_back({name, weight, type});
-  }
-}
-
-GgufContents describe_any_model(const Checkpoint& source, const std::string& model_type) {
-  GgufContents contents;
-  contents.metadata.set("general.architecture", model_type);
-  for (const char* file :
-       {"config.json", "generation_config.json", "preprocessor_config.json",
-        "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}) {
-    carry_file(source, file, contents);
-  }
-  if (!carry_file(source, "tokenizer.json", contents)) {
-    for (const char* file : {"vocab.json", "merges.txt", "added_tokens.json"}) {
-      carry_file(source, file, contents);
-    }
-  }
-  const std::string& packing = source.weights().store().foreign_packing;
-  if (!packing.empty()) throw Error(ErrorKind::unsupported, packing);
-  add_tensors_as_named(source.weights(), contents);
-  return contents;
-}
 
 GgufContents describe(const Checkpoint& source, const Reporter& reporter) {
   const registry::ModelKind* kind = registry::find_kind(source);
   if (kind != nullptr && kind->describe_for_gguf != nullptr) {
     if (auto contents = kind->describe_for_gguf(source, reporter)) return std::move(*contents);
   }
-  if (!source.gguf())
-    return describe_any_model(source, source.config().string("model_type", "unknown"));
+  if (!source.gguf()) return registry::describe_as_named(source, source.weights());
   GgufContents contents{formats::copy_gguf_metadata(source.weights().store().origin)};
-  add_tensors_as_named(source.weights(), contents);
+  registry::carry_weights(source.weights(), "", contents);
   return contents;
 }
 
@@ -73,6 +40,40 @@ void choose_types(std::vector<GgufTensor>& tensors, const GgufOptions& options) 
 }
 
 }  // namespace
+
+void registry::carry_weights(const Weights& weights, const std::string& prefix,
+                             GgufContents& contents) {
+  for (const std::string& name : weights.names()) {
+    const formats::StoredWeight& weight = weights.store().at(name);
+    DType type = weight.type().dtype;
+    if (is_quantised(type) || type == DType::f64) type = DType::f32;
+    // GGUF has no unsigned types and no booleans, and its i16 is not read here.
+    if (is_unsigned(type) || type == DType::boolean || type == DType::i16) {
+      type = size_of(type) < 4 ? DType::i32 : DType::i64;
+    }
+    contents.tensors.push_back({prefix + name, weight, type});
+  }
+}
+
+GgufContents registry::describe_as_named(const Checkpoint& source, const Weights& weights) {
+  GgufContents contents;
+  contents.metadata.set("general.architecture", source.config().string("model_type", "unknown"));
+  for (const char* file :
+       {"config.json", "generation_config.json", "preprocessor_config.json",
+        "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}) {
+    carry_file(source, file, contents);
+  }
+  if (!carry_file(source, "tokenizer.json", contents)) {
+    for (const char* file : {"vocab.json", "merges.txt", "vocab.txt", "added_tokens.json"}) {
+      carry_file(source, file, contents);
+    }
+  }
+  const std::string& packing = weights.store().foreign_packing;
+  if (!packing.empty()) throw Error(ErrorKind::unsupported, packing);
+  carry_weights(weights, "", contents);
+  embedding::carry_modules(source, contents);
+  return contents;
+}
 
 bool registry::carry_file(const Checkpoint& source, std::string_view file, GgufContents& contents) {
   const std::optional<std::filesystem::path> path = source.optional_file(file);

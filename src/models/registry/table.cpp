@@ -1,3 +1,4 @@
+#include "models/bert/kind.h"
 #include "models/decoder/kind.h"
 #include "models/flux2/kind.h"
 #include "models/registry/registry.h"
@@ -6,13 +7,10 @@
 
 namespace warploom::registry {
 
-// The first row that recognises a file gets it. FLUX.2's GGUF files look like llama.cpp's.
+// The first row that recognises a file gets it. The decoders take any other file of llama.cpp's.
 std::vector<ModelKind>& model_kinds() {
   static std::vector<ModelKind> kinds = {
-      whisper::kind(),
-      flux2::kind(),
-      decoder::kind(),
-      sam3::kind(),
+      whisper::kind(), flux2::kind(), bert::kind(), decoder::kind(), sam3::kind(),
   };
   return kinds;
 }

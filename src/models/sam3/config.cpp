@@ -14,7 +14,7 @@
 namespace warploom::sam3 {
 namespace {
 
-constexpr std::int64_t max_layers = 1024, max_side = 1 << 14, max_width = 1 << 16;
+constexpr std::int64_t max_side = 1 << 14, max_width = 1 << 16;
 
 /// In patches, of which SAM 3 has 72. No weight's shape depends on it, and memory goes as its
 /// square.

@@ -118,7 +118,7 @@ registry::ModelKind kind() {
       .read = [](const Checkpoint& checkpoint,
                  bool /*with_weights*/) { return Model{usual_config(), checkpoint.weights()}; },
       .tasks = {.segment = open_as<Segmenter, Pipeline>},
-      .default_model = Sam3::default_model,
+      .default_models = {{Task::segment, Sam3::default_model}},
       .graphs = {{"trunk", "encoder", build_trunk, example_prompts},
                  {"blocks", "encoder", build_blocks, example_tokens},
                  {"detector", "encoder", build_detector, example_prompts},

@@ -141,7 +141,7 @@ registry::ModelKind kind() {
   return {
       .model_types = {"whisper"},
       .tasks = {.transcribe = open_as<Transcriber, Pipeline>},
-      .default_model = Whisper::default_model,
+      .default_models = {{Task::transcribe, Whisper::default_model}},
       .expand_name = whisper_model_id,
       .graphs = {{"encoder", "encoder", build_encoder, example_features},
                  {"decoder", "prefill", build_decoder, example_encoded},

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "models/registry/kind.h"
+
+namespace warploom::bert {
+
+registry::ModelKind kind();
+
+}  // namespace warploom::bert

@@ -1,0 +1,88 @@
+#include <cmath>
+
+#include "models/decoder/families/families.h"
+#include "models/decoder/recurrent.h"
+#include "models/decoder/rope.h"
+
+namespace warploom::decoder {
+namespace {
+
+/// Gated delta layers, with gated attention in every fourth.
+class Qwen35 final : public Family {
+ public:
+  Qwen35(const Config& config, DecoderConfig& c)
+      : sizes_{.heads = read_size(config, "linear_num_value_heads", 32),
+               .groups = read_size(config, "linear_num_key_heads", 16),
+               .key_width = read_size(config, "linear_key_head_dim", 128, ScanSizes::most_features),
+               .value_width =
+                   read_size(config, "linear_value_head_dim", 128, ScanSizes::most_features),
+               .conv_taps = read_size(config, "linear_conv_kernel_dim", 4, ScanSizes::most_taps)} {
+    sizes_.check(config);
+    read_sizes(config, {248320, 4096, 12288, 32, 16, 4, 256, 32768}, c);
+    c.gain_offset = 1;
+    qkv_bias_ = output_bias_ = config.boolean("attention_bias", false);
+    // Its sections for time, height and width all have one position in a text, and so are plain
+    // RoPE.
+    c.ropes[""] = read_rope(rope_settings(config), rope_base(config, 1e4),
+                            turned_features(config, c, 0.25), c.positions);
+
+    const std::int64_t period = read_size(config, "full_attention_interval", 4);
+    const std::vector<bool> is_linear = read_layer_types(
+        config, c, "linear_attention", [&](std::int64_t i) { return (i + 1) % period != 0; });
+    for (std::size_t i = 0; i < is_linear.size(); ++i) {
+      c.layers[i].is_recurrent = is_linear[i];
+      // The layer for drafting tokens has none of these.
+      if (is_linear[i]) c.names.mark = "layers." + std::to_string(i) + ".linear_attn.A_log";
+    }
+    if (is_linear[0]) c.names.matrix = "linear_attn.in_proj_qkv";
+  }
+
+ private:
+  Tensor self_attention(const Layer& layer, const Tensor& h) const override {
+    if (layer.settings().is_recurrent) return gated_delta(layer, h);
+    const DecoderConfig& c = layer.c;
+    const Blocks own = layer / "self_attn";
+    const Tensor both =
+        split_heads(own.linear("q_proj", h, 2 * c.heads * c.head_width, qkv_bias_), c.heads);
+    const Tensor mixed = layer.attend(
+        layer.rotate(own.norm("q_norm", slice(both, -1, 0, c.head_width))),
+        {layer.rotate(own.norm("k_norm", own.heads("k_proj", h, c.kv_heads, qkv_bias_))),
+         own.heads("v_proj", h, c.kv_heads, qkv_bias_)});
+    const Tensor gate = sigmoid(merge_heads(slice(both, -1, c.head_width, 2 * c.head_width)));
+    return own.linear("o_proj", mixed * gate, c.width, output_bias_);
+  }
+
+  Tensor gated_delta(const Layer& layer, const Tensor& h) const {
+    const Blocks own = layer / "linear_attn";
+    const Weights& w = own.weights;
+    const ScanSizes& s = sizes_;
+    LayerStates states(layer, s);
+    const Tensor x = states.masked(h);
+    const std::vector<Tensor> recent =
+        states.with_history(own.linear("in_proj_qkv", x, s.conv_channels()));
+    const CausalConv conv(own / "conv1d", s, false);
+    const auto unit = [&](std::int64_t first) {
+      const Tensor heads = in_heads(conv(recent, first, s.all_keys()), s.groups);
+      return heads * rsqrt(sum(heads * heads, {-1}, true) + 1e-6);
+    };
+    const Tensor step =
+        time_step(own.linear("in_proj_a", x, s.heads) + w.tensor("dt_bias", {s.heads}));
+    const Tensor y = states.keep(
+        gated_delta_rule(unit(0) * (1 / std::sqrt(s.key_width)), unit(s.all_keys()),
+                         in_heads(conv(recent, 2 * s.all_keys(), s.all_values()), s.heads),
+                         -exp(w.tensor("A_log", {s.heads})) * step,
+                         sigmoid(own.linear("in_proj_b", x, s.heads)), states.scan_options()));
+
+    const Tensor gate = silu(in_heads(own.linear("in_proj_z", x, s.all_values()), s.heads));
+    const Tensor gated = RmsNorm(w / "norm", s.value_width, layer.c.epsilon)(y) * gate;
+    return own.linear("out_proj", without_heads(gated), layer.c.width);
+  }
+
+  ScanSizes sizes_;
+};
+
+}  // namespace
+
+const FamilyType qwen3_5{"qwen3_5_text", read_as<Qwen35>, "qwen3_5"};
+
+}  // namespace warploom::decoder

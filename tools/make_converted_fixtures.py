@@ -1,0 +1,55 @@
+"""Has llama.cpp's converter write some of the tiny models as GGUF, in tests/fixtures/gguf/converted.
+
+It knows only published tokenizers, so the language models' files have none.
+"""
+
+import argparse
+import importlib
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
+DECODERS = ["gemma4", "gemma4_unified", "gpt2", "ministral3", "phi3", "smollm3"]
+EMBEDDERS = ["bert", "gemma", "qwen3", "xlm_roberta_reranker"]
+PUBLISHED_AS = {"Gemma4UnifiedForCausalLM": "Gemma4ForCausalLM", "Qwen3Model": "Qwen3ForCausalLM"}
+
+
+def convert(folder: Path, name: str) -> None:
+    conversion: Any = importlib.import_module("conversion")
+    gguf: Any = importlib.import_module("gguf")
+    settings = conversion.ModelBase.load_hparams(folder, False)
+    architecture = settings["architectures"][0]
+    kind = conversion.get_model_class(PUBLISHED_AS.get(architecture, architecture))
+    output = FIXTURES / "gguf/converted" / f"{name}.gguf"
+    output.parent.mkdir(exist_ok=True)
+    dense = {"sentence_transformers_dense_modules": True}
+    model = kind(folder, gguf.LlamaFileType.MOSTLY_BF16, output, **dense)
+    model.get_vocab_base_pre = lambda _: "gpt-2"
+    if folder.parent.name == "decoder":
+        model.set_vocab = getattr(model, "impl", model).set_vocab = model._set_vocab_none
+        counted = {"model": {"vocab": [0] * settings["vocab_size"]}, "added_tokens": []}
+        (folder / "tokenizer.json").write_text(json.dumps(counted))
+    elif name in ("gemma", "qwen3"):
+        model.set_vocab = model._set_vocab_gpt2
+    model.write()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="llama.cpp's source folder")
+    source = parser.parse_args().source
+    sys.path[:0] = [str(source), str(source / "gguf-py")]
+    for group, names in (("decoder", DECODERS), ("embedding", EMBEDDERS)):
+        for name in names:
+            with tempfile.TemporaryDirectory() as scratch:
+                convert(
+                    shutil.copytree(FIXTURES / group / name, Path(scratch) / group / name), name
+                )
+
+
+if __name__ == "__main__":
+    main()
