@@ -7,7 +7,7 @@
 namespace warploom::generate {
 namespace {
 
-constexpr std::int64_t shortest_match = 2, longest_match = 16;
+constexpr std::int64_t longest_match = 16;
 
 /// Where the end of a text came before.
 struct Match {
@@ -39,7 +39,7 @@ class Record {
       match_ = {}, seen_ = std::ssize(tokens) - 1;
     while (seen_ < std::ssize(tokens)) {
       const bool is_right = match_.length > 0 && tokens[match_.next] == tokens[seen_];
-      if (match_.length >= shortest_match) {
+      if (match_.length > 0) {
         double& rate = rates_.at(class_of(match_.length));
         rate += ((is_right ? 1 : 0) - rate) * 0.125;
       }
@@ -49,12 +49,17 @@ class Record {
     }
   }
 
+  /// Of the guesses that can be made next. A row that runs ahead has queued one more token by then.
   Chances chances() const {
     Chances chances{};
-    for (std::int64_t i = 0; match_.length >= shortest_match && i < std::ssize(chances); ++i) {
-      // A run of right guesses says little of when it will end.
-      chances.at(i) = std::min(rates_.at(class_of(match_.length + i)), 0.93);
-    }
+    if (match_.length == 0) return chances;
+    // A run of right guesses says little of when it will end.
+    const auto rate_after = [&](std::int64_t more) {
+      return std::min(rates_.at(class_of(match_.length + more)), 0.93);
+    };
+    const int lag = count > 0 ? 0 : 1;
+    for (std::int64_t i = 0; i < std::ssize(chances); ++i) chances.at(i) = rate_after(lag + i);
+    if (lag > 0 && match_.length == 1) chances.front() *= rate_after(0);
     return chances;
   }
 
@@ -66,12 +71,13 @@ class Record {
 
  private:
   static std::size_t class_of(std::int64_t length) {
-    return std::bit_width<std::uint64_t>(std::min(length, longest_match)) - 2;
+    return length < 4 ? length - 1 : std::bit_width<std::uint64_t>(std::min(length, longest_match));
   }
 
   std::int64_t seen_ = 0;
   Match match_;
-  std::array<double, 4> rates_{0.3, 0.5, 0.7, 0.85};  ///< For 2, 4, 8 and 16 tokens or more.
+  /// For 1, 2 and 3 tokens, and for 4, 8 and 16 or more.
+  std::array<double, 6> rates_{0.1, 0.25, 0.35, 0.5, 0.7, 0.85};
 };
 
 class NgramSpeculator final : public Speculator {
@@ -95,8 +101,8 @@ class NgramSpeculator final : public Speculator {
       const auto found = records_.find(row.job);
       if (found == records_.end() || row.choices == 0) continue;
       Record& record = found->second;
-      record.was_ready = record.count > 0;
       Chances chances = record.chances();
+      record.was_ready = record.count > 0;
       chances.front() = std::min(chances.front(), mean.front());
       record.count = costs_.best_count(chances, rows);
       row.sequence->runs_ahead = record.count == 0;

@@ -16,7 +16,7 @@ constexpr double lost_overlap = 0.05;
 double GuessCosts::of_step(std::int64_t tokens) const {
   if (!sizes_.is_accelerated())
     return (is_quantised_ ? 4 : 10) + static_cast<double>(sizes_.tokens_for(tokens));
-  const double first = tokens == 1 ? 1 : is_quantised_ ? 1.7 : 1.25;
+  const double first = tokens == 1 ? 1 : is_quantised_ ? 1.7 : 1.4;
   return first + static_cast<double>(sizes_.tokens_for(tokens)) / sizes_.run_cost();
 }
 

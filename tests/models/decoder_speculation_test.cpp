@@ -4,8 +4,14 @@
 #include <future>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <random>
 #include <regex>
 
+#include "generate/completion.h"
+#include "generate/scheduler.h"
+#include "generate/speculation.h"
+#include "models/decoder/token_loop.h"
 #include "support/decoder.h"
 #include "support/devices.h"
 #include "support/safetensors.h"
@@ -85,6 +91,49 @@ TEST_P(DecoderSpeculation, NgramsChangeNoToken) {
 TEST_P(DecoderSpeculation, GuessingStopsWhereItMisses) {
   const Generation noise = open({}).complete("Hello", narrow(240, 100));
   EXPECT_LT(noise.drafted_tokens, 40);
+}
+
+struct Dictation final : generate::LogitRule {
+  void apply(const generate::History& history, generate::LogitEdits& edits) override {
+    edits.shift(reply[history.reply().size()], 1e9);
+  }
+  Tokens reply;
+};
+
+/// For a reply that copies its prompt and `jumps` before some tokens, with the guesses that would
+/// be made on a GPU. A step with guesses takes half as long again there.
+double gain_on_a_gpu(const std::function<bool(int)>& jumps) {
+  const Checkpoint files(test::decoder_fixture("chat"));
+  const auto model = decoder::open_language_model({DecoderConfig(files.config()), files.weights()},
+                                                  Device("cpu"), {.context = 512});
+  const generate::StepSizes sizes(true, 1);
+  model->speculate_with(generate::ngram_speculator({sizes, false}));
+  Tokens prompt(251);
+  std::iota(prompt.begin(), prompt.end(), 0);
+  const auto dictation = std::make_shared<Dictation>();
+  for (int i = 0, place = 0; i < 128; place += jumps(++i) ? 38 : 1)
+    dictation->reply.push_back(place % 251);
+  generate::Completion job(prompt, 128);
+  job.rules = {dictation};
+  generate::Scheduler scheduler(*model);
+  scheduler.add(job);
+  double extra = 0;
+  for (std::size_t drafted = 0; !job.is_over(); drafted = job.drafted) {
+    scheduler.advance();
+    if (job.drafted > drafted) extra += 0.5;
+  }
+  return 128 / (static_cast<double>(128 - job.accepted) + extra);
+}
+
+// In short runs, a match is right until the very token at which a guess can first be made.
+TEST(NgramGuesses, LoseNextToNothingOnShortRunsAndGainOnLongOnes) {
+  for (int run = 1; run <= 8; ++run)
+    EXPECT_GT(gain_on_a_gpu([&](int i) { return i % run == 0; }), 0.98) << run;
+  std::mt19937 random(1);
+  for (unsigned tenths = 3; tenths < 10; ++tenths) {
+    EXPECT_GT(gain_on_a_gpu([&](int) { return random() % 10 < tenths; }), 0.97) << tenths;
+  }
+  EXPECT_GT(gain_on_a_gpu([](int i) { return i % 24 == 0; }), 3);
 }
 
 TEST_P(DecoderSpeculation, ADraftModelChangesNoTokenAloneOrInABatch) {

@@ -15,10 +15,6 @@ constexpr std::size_t small_weight_bytes = 32 << 10;
 // Calls with more rows than this are seldom followed by one with few.
 constexpr std::int64_t max_short_rows = 512;
 
-// With so few keys, and one head to use them, a plain block for each job ends sooner than tensor
-// cores.
-constexpr std::int64_t max_light_keys = 512;
-
 GeneratedKernel generate_matmul(const MatmulKernel& matmul, const Surroundings& surroundings) {
   switch (own_matmul_for(matmul, surroundings.gpu)) {
     case OwnMatmul::integer: return generate_integer_matmul(matmul, surroundings);
@@ -80,9 +76,7 @@ OwnAttention own_attention_for(const AttentionKernel& attention, const Gpu& gpu)
     return OwnAttention::streaming;
   if (suits_hopper_attention(attention, gpu)) return OwnAttention::hopper;
   if (suits_tiled_attention(attention)) return OwnAttention::tiled;
-  const bool is_light = attention.queries.size(1) == attention.keys.size(1) &&
-                        attention.key_count() <= max_light_keys;
-  const bool is_paged = has_few_queries(attention) && suits_paged_attention(attention) && !is_light;
+  const bool is_paged = has_few_queries(attention) && suits_paged_attention(attention);
   return is_paged ? OwnAttention::paged : OwnAttention::streaming;
 }
 

@@ -105,13 +105,13 @@ class Rehearsal {
     for (std::future<void>& thread : threads) thread.get();
   }
 
-  /// A reply that takes runs of `run` tokens from its prompt, whose cache it finds.
-  void recite(bool speculates, std::int64_t run) {
+  /// A reply that copies its prompt, whose cache it finds, and jumps elsewhere at some tokens.
+  void recite(bool speculates, bool (*jumps)(std::int64_t token)) {
     use_engine(speculates);
     const Tokens prompt = made_up_text(sizes_.prompt_tokens, 0);
     Tokens reply(sizes_.new_tokens);
-    for (std::int64_t i = 0; i < sizes_.new_tokens; ++i)
-      reply[i] = prompt[(i + i / run * 37) % sizes_.prompt_tokens];
+    for (std::int64_t i = 0, place = 0; i < sizes_.new_tokens; place += jumps(++i) ? 38 : 1)
+      reply[i] = prompt[place % sizes_.prompt_tokens];
     TimedChat chat(prompt, sizes_.new_tokens);
     chat.job.rules = {std::make_shared<Dictation>(std::move(reply))};
     chat.run(*engine_);
@@ -226,20 +226,24 @@ std::vector<Workload> decoder_workloads(const DecoderNetwork& network, const Dev
                                    .weight_bytes = [stages] { return stages->weight_bytes(); }}};
   if (sizes.reuse) {
     workloads.push_back({.name = "repeated_prompt", .run = [stages] { stages->prompt(true); }});
-    const auto add_recital = [&](const char* name, bool speculates, std::int64_t run) {
+    const auto add_recital = [&](const char* name, bool speculates, bool (*jumps)(std::int64_t)) {
       workloads.push_back({.name = name,
-                           .run = [=] { stages->recite(speculates, run); },
+                           .run = [=] { stages->recite(speculates, jumps); },
                            .tokens = sizes.new_tokens});
     };
-    add_recital("copy_unaided", false, 24);
-    add_recital("copy", true, 24);
-    add_recital("misleading_copy", true, 3);
+    const auto seldom = [](std::int64_t token) { return token % 24 == 0; };
+    // Two guesses in five are right, with no pattern to learn.
+    const auto often = [](std::int64_t token) {
+      return token * token % 1009 * token % 1009 % 5 < 3;
+    };
+    add_recital("copy_unaided", false, seldom);
+    add_recital("copy", true, seldom);
+    add_recital("misleading_copy", true, often);
   }
   if (sizes.batch == 1) return workloads;
   const auto add_chats = [&](const char* name, int count, const generate::Sampling& sampling) {
     workloads.push_back({.name = name,
                          .run = [=] { stages->chats(count, sampling); },
-
                          .tokens = count * sizes.new_tokens,
                          .latencies = [stages] { return stages->latencies(); }});
   };
