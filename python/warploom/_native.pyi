@@ -694,3 +694,36 @@ default_text_generator: str = 'HuggingFaceTB/SmolLM2-135M-Instruct'
 default_image_generator: str = 'black-forest-labs/FLUX.2-klein-4B'
 
 default_segmenter: str = 'facebook/sam3'
+
+class Embedder:
+    @staticmethod
+    def open(arg0: Checkpoint, arg1: Device, arg2: str, arg3: int, arg4: int, /) -> Embedder: ...
+
+    def embed(self, arg0: Sequence[str], arg1: str, arg2: str | None, arg3: int, arg4: bool | None, arg5: bool, arg6: Reporter, /) -> numpy.typing.NDArray[Any]: ...
+
+    def dimensions(self) -> int: ...
+
+    def max_tokens(self) -> int: ...
+
+class RankedDocument:
+    def __getstate__(self) -> tuple: ...
+
+    def __setstate__(self, arg: tuple, /) -> None: ...
+
+    def __repr__(self) -> str: ...
+
+    @property
+    def index(self) -> int: ...
+
+    @property
+    def score(self) -> float: ...
+
+class Reranker:
+    @staticmethod
+    def open(arg0: Checkpoint, arg1: Device, arg2: str, arg3: int, arg4: int, /) -> Reranker: ...
+
+    def rerank(self, arg0: str, arg1: Sequence[str], arg2: bool, arg3: Reporter, /) -> list[RankedDocument]: ...
+
+default_embedder: str = 'sentence-transformers/all-MiniLM-L6-v2'
+
+default_reranker: str = 'cross-encoder/ms-marco-MiniLM-L6-v2'

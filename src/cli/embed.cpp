@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <charconv>
 #include <filesystem>
 
 #include "cli/commands.h"
@@ -20,13 +21,23 @@ struct EmbedArguments {
   bool overwrite = false;
 };
 
+/// fmt would be compiled into this unoptimised program, and there may be millions.
+std::string joined(std::span<const float> numbers, char separator) {
+  constexpr std::size_t longest = 16;
+  std::string text(numbers.size() * longest, separator);
+  char* end = text.data();
+  for (const float number : numbers) end = std::to_chars(end, end + longest, number).ptr + 1;
+  text.resize(end - 1 - text.data());
+  return text;
+}
+
 void print(const Array& vectors, bool as_json, Console& console) {
   const std::int64_t rows = vectors.shape()[0], width = vectors.shape()[1];
   if (as_json) console.result("{\"embeddings\":[");
   for (std::int64_t i = 0; i < rows; ++i) {
     const std::span row = vectors.values<float>().subspan(i * width, width);
-    console.result(as_json ? fmt::format("{}[{}]", i > 0 ? "," : "", fmt::join(row, ","))
-                           : fmt::format("{}\n", fmt::join(row, " ")));
+    console.result(as_json ? fmt::format("{}[{}]", i > 0 ? "," : "", joined(row, ','))
+                           : joined(row, ' ') + "\n");
   }
   if (as_json) console.result("]}\n");
 }

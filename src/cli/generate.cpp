@@ -50,6 +50,24 @@ std::string problem_of_token(const std::string& text) {
   return parse_whole<TokenId>(text) ? "" : "must be a token's id";
 }
 
+std::string as_json(const Generation& result) {
+  Json reply{{"text", result.text},
+             {"prompt_tokens", result.prompt_tokens},
+             {"tokens", result.tokens},
+             {"reused_tokens", result.reused_tokens},
+             {"finish_reason", to_string(result.finish)},
+             {"seed", result.seed},
+             {"drafted_tokens", result.drafted_tokens},
+             {"accepted_tokens", result.accepted_tokens}};
+  for (const auto& [logprob, likeliest] : result.logprobs) {
+    Json top = Json::array();
+    for (const Logprob& each : likeliest)
+      top.push_back({{"token", each.token}, {"logprob", each.logprob}});
+    reply["logprobs"].push_back({{"logprob", logprob}, {"top", top}});
+  }
+  return json_text(reply);
+}
+
 /// A model, and how its replies are made and shown.
 class Speaker {
  public:
@@ -95,21 +113,7 @@ class Speaker {
 
  private:
   void finish(const Generation& result) {
-    Json reply{{"text", result.text},
-               {"prompt_tokens", result.prompt_tokens},
-               {"tokens", result.tokens},
-               {"reused_tokens", result.reused_tokens},
-               {"finish_reason", to_string(result.finish)},
-               {"seed", result.seed},
-               {"drafted_tokens", result.drafted_tokens},
-               {"accepted_tokens", result.accepted_tokens}};
-    for (const auto& [logprob, likeliest] : result.logprobs) {
-      Json top = Json::array();
-      for (const Logprob& each : likeliest)
-        top.push_back({{"token", each.token}, {"logprob", each.logprob}});
-      reply["logprobs"].push_back({{"logprob", logprob}, {"top", top}});
-    }
-    console_.result(options_.on_text ? "\n" : json_text(reply));
+    console_.result(options_.on_text ? "\n" : as_json(result));
     if (result.finish == FinishReason::context_full) {
       console_.warn(
           fmt::format("the reply was cut short, since the context is full at {} tokens; the model, "
