@@ -1,4 +1,4 @@
-"""Has llama.cpp's converter write some of the tiny models as GGUF, in tests/fixtures/gguf/converted.
+"""Has llama.cpp's converter write some tiny models as GGUF, in tests/fixtures/gguf/converted.
 
 It knows only published tokenizers, so the language models' files have none.
 """
