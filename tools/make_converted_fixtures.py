@@ -14,6 +14,9 @@ from typing import Any
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
 DECODERS = ["gemma4", "gemma4_unified", "gpt2", "ministral3", "phi3", "smollm3"]
+DECODERS += ["deepseek_v3", "deepseek_v3_lite", "gemma4_moe", "gpt_oss", "gpt_oss_mxfp4"]
+DECODERS += ["mixtral", "qwen3_moe"]
+RECURRENT = ["qwen3_5", "qwen3_5_moe"]
 EMBEDDERS = ["bert", "gemma", "qwen3", "xlm_roberta_reranker"]
 PUBLISHED_AS = {"Gemma4UnifiedForCausalLM": "Gemma4ForCausalLM", "Qwen3Model": "Qwen3ForCausalLM"}
 
@@ -27,9 +30,10 @@ def convert(folder: Path, name: str) -> None:
     output = FIXTURES / "gguf/converted" / f"{name}.gguf"
     output.parent.mkdir(exist_ok=True)
     dense = {"sentence_transformers_dense_modules": True}
+    kind.no_mtp = True  # These models have no layer for drafting tokens.
     model = kind(folder, gguf.LlamaFileType.MOSTLY_BF16, output, **dense)
     model.get_vocab_base_pre = lambda _: "gpt-2"
-    if folder.parent.name == "decoder":
+    if folder.parent.name != "embedding":
         model.set_vocab = getattr(model, "impl", model).set_vocab = model._set_vocab_none
         counted = {"model": {"vocab": [0] * settings["vocab_size"]}, "added_tokens": []}
         (folder / "tokenizer.json").write_text(json.dumps(counted))
@@ -43,7 +47,7 @@ def main() -> None:
     parser.add_argument("source", type=Path, help="llama.cpp's source folder")
     source = parser.parse_args().source
     sys.path[:0] = [str(source), str(source / "gguf-py")]
-    for group, names in (("decoder", DECODERS), ("embedding", EMBEDDERS)):
+    for group, names in (("decoder", DECODERS), ("recurrent", RECURRENT), ("embedding", EMBEDDERS)):
         for name in names:
             with tempfile.TemporaryDirectory() as scratch:
                 convert(

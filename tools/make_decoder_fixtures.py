@@ -5,6 +5,7 @@ and logits.npy, and for each variant NAME.json, another config for the same weig
 spelling, with the logits in NAME.npy.
 """
 
+import importlib
 import json
 import shutil
 import tempfile
@@ -15,6 +16,7 @@ import numpy as np
 import tokenizers
 import torch
 import transformers
+from safetensors.torch import save_file
 
 FOLDER = Path(__file__).resolve().parent.parent / "tests/fixtures/decoder"
 BATCH, TOKENS = 3, 13
@@ -118,6 +120,23 @@ GEMMA4: Settings = SMALL | {
     "final_logit_softcapping": 3.0,
     "num_kv_shared_layers": 0,
 }
+EXPERTS: Settings = {"num_experts_per_tok": 2, "moe_intermediate_size": 11}
+GPT_OSS: Settings = SMALL | {
+    "model_type": "gpt_oss",
+    "num_local_experts": 5,
+    "num_experts_per_tok": 3,
+    "sliding_window": 5,
+    "rope_scaling": YARN | {"truncate": False},
+}
+DEEPSEEK: Settings = (
+    {key: value for key, value in SMALL.items() if key != "head_dim"}
+    | EXPERTS
+    | {"model_type": "deepseek_v3", "num_key_value_heads": 6, "first_k_dense_replace": 1}
+    | {"q_lora_rank": 13, "kv_lora_rank": 10, "qk_nope_head_dim": 7, "qk_rope_head_dim": 6}
+    | {"v_head_dim": 5, "n_routed_experts": 12, "n_group": 4, "topk_group": 2}
+    | {"n_shared_experts": 2, "scoring_func": "sigmoid", "num_nextn_predict_layers": 0}
+    | {"rope_scaling": YARN | {"mscale": 1.0, "mscale_all_dim": 1.0}}
+)
 
 # The config of each model, and how its variants differ from it.
 MODELS: dict[str, tuple[Settings, dict[str, Settings]]] = {
@@ -185,6 +204,32 @@ MODELS: dict[str, tuple[Settings, dict[str, Settings]]] = {
         | {"n_positions": 64, "n_ctx": 64, "bos_token_id": 0, "eos_token_id": 0},
         {"scaled": {"scale_attn_weights": False, "scale_attn_by_inverse_layer_idx": True}},
     ),
+    "mixtral": (SMALL | {"model_type": "mixtral", "num_local_experts": 5}, {}),
+    "qwen3_moe": (
+        SMALL | EXPERTS | {"model_type": "qwen3_moe", "num_experts": 7, "norm_topk_prob": True},
+        {"not_normalised": {"norm_topk_prob": False}},
+    ),
+    "qwen3_moe_mixed": (
+        SMALL
+        | EXPERTS
+        | {"model_type": "qwen3_moe", "num_experts": 3, "num_hidden_layers": 4}
+        | {"decoder_sparse_step": 2, "mlp_only_layers": [1]},
+        {},
+    ),
+    "gemma4_moe": (
+        GEMMA4
+        | {"num_hidden_layers": 2, "layer_types": ["sliding_attention", "full_attention"]}
+        | {"enable_moe_block": True, "num_experts": 5, "top_k_experts": 2}
+        | {"moe_intermediate_size": 11, "hidden_size_per_layer_input": 0},
+        {},
+    ),
+    "gpt_oss": (GPT_OSS, {"clamped": {"swiglu_limit": 0.5}}),
+    "gpt_oss_mxfp4": (GPT_OSS | {"hidden_size": 32, "intermediate_size": 64}, {}),
+    "deepseek_v3": (
+        DEEPSEEK,
+        {"plain": {"rope_interleave": False, "norm_topk_prob": False, "rope_scaling": None}},
+    ),
+    "deepseek_v3_lite": (DEEPSEEK | {"q_lora_rank": None, "n_group": 1, "topk_group": 1}, {}),
 }
 
 
@@ -193,19 +238,37 @@ def build(settings: Settings) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "config.json").write_text(json.dumps(settings))
         config = LIBRARY.AutoConfig.from_pretrained(folder)
-    return LIBRARY.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    plainly = {"attn_implementation": "eager", "experts_implementation": "eager"}
+    return LIBRARY.AutoModelForCausalLM.from_config(config, **plainly).eval()
 
 
 def randomise(model: Any) -> None:
     """Gains start as ones and biases as zeros, which hides mistakes. All values fit bf16."""
-    scalars = [buffer for name, buffer in model.named_buffers() if name.endswith("layer_scalar")]
-    for parameter in [*model.parameters(), *scalars]:
+    learned = ("layer_scalar", "e_score_correction_bias")
+    buffers = [buffer for name, buffer in model.named_buffers() if name.endswith(learned)]
+    for parameter in [*model.parameters(), *buffers]:
         noise = torch.randn_like(parameter)
         if parameter.dim() == 1:
             parameter.add_(0.3 * noise)
         else:
             parameter.copy_(noise / parameter.shape[-1] ** 0.5)
         parameter.copy_(parameter.bfloat16())
+
+
+def round_to_mxfp4(model: Any) -> dict[str, torch.Tensor]:
+    """Gives the experts random MXFP4 values, and returns the checkpoint in that form."""
+    decode = importlib.import_module("transformers.integrations.mxfp4").convert_moe_packed_tensors
+    stored = {}
+    for name, weight in model.state_dict().items():
+        if not name.endswith(("experts.gate_up_proj", "experts.down_proj")):
+            stored[name] = weight.bfloat16()
+            continue
+        count, inputs, outputs = weight.shape
+        blocks = torch.randint(256, (count, outputs, inputs // 32, 16), dtype=torch.uint8)
+        scales = torch.randint(121, 125, blocks.shape[:-1], dtype=torch.uint8)
+        weight.copy_(decode(blocks, scales))
+        stored |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+    return stored
 
 
 def save_text_encoder_case(model: Any, ids: torch.Tensor, expected: Path) -> None:
@@ -254,6 +317,7 @@ def save_model(name: str, settings: Settings, variants: dict[str, Settings]) -> 
     expected.mkdir(parents=True)
     model = build(settings)
     randomise(model)
+    packed = round_to_mxfp4(model) if name.endswith("mxfp4") else None
     ids = torch.randint(model.config.get_text_config().vocab_size, (BATCH, TOKENS))
     np.save(expected / "input_ids.npy", ids.numpy())
     np.save(expected / "logits.npy", model(ids).logits.numpy())
@@ -267,6 +331,11 @@ def save_model(name: str, settings: Settings, variants: dict[str, Settings]) -> 
     if name == "chat":
         save_chat_case(model, folder)
     model.bfloat16().save_pretrained(folder)
+    if packed:
+        save_file(packed, folder / "model.safetensors")
+        config = settings | {"architectures": [type(model).__name__]}
+        config["quantization_config"] = {"quant_method": "mxfp4"}
+        (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     if name != "chat":
         (folder / "generation_config.json").unlink(missing_ok=True)
 

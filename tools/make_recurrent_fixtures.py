@@ -71,6 +71,9 @@ MODELS: dict[str, Settings] = {
         | {"layer_types": ["linear_attention", "linear_attention", "full_attention"]}
         | {"rope_parameters": ROPE | {"partial_rotary_factor": 0.5}},
     },
+    "qwen3_5_moe": QWEN
+    | {"model_type": "qwen3_5_moe_text", "num_experts": 7, "num_experts_per_tok": 3}
+    | {"moe_intermediate_size": 11, "shared_expert_intermediate_size": 9},
 }
 
 

@@ -3,6 +3,7 @@
 from bench.suites import (
     decoder,
     embedding,
+    experts,
     flux2,
     onnx,
     own_transformer,
@@ -19,6 +20,7 @@ SUITES = [
     own_transformer.gpu_rows,
     decoder.gpu_rows,
     token_loop.gpu_rows,
+    experts.gpu_rows,
     serving.gpu_rows,
     embedding.gpu_rows,
     flux2.gpu_rows,
@@ -26,6 +28,7 @@ SUITES = [
     transcription.cpu_rows,
     decoder.cpu_rows,
     token_loop.cpu_rows,
+    experts.cpu_rows,
     embedding.cpu_rows,
     onnx.cpu_rows,
     sam3.cpu_rows,

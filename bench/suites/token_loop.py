@@ -23,9 +23,10 @@ class Model:
     setting: Setting
     weights: str
     device: str = "cuda"
+    name: str = "qwen3-4b"
 
     def file(self, **sizes: int) -> Path:
-        config = self.setting.config("qwen3-4b", TOY) | sizes
+        config = self.setting.config(self.name, TOY) | sizes
         return random_gguf(config, self.weights, self.setting.work)
 
     def tokens(self, count: int) -> int:

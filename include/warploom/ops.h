@@ -198,6 +198,8 @@ struct AttentionOptions {
 
   /// For keys and values of type i8: what each token's are multiplied by. Their last axis is 1.
   Tensor key_scales, value_scales;
+
+  Tensor sinks;  ///< [heads]: the score of one more key, whose value is zero.
 };
 
 /// queries [batch, heads, q, d], keys [slots, kv_heads, k, d] and values [slots, kv_heads, k, e]

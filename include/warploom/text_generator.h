@@ -55,6 +55,9 @@ struct GenerateOptions {
   /// At most one of these, which the whole reply then matches, unless it is cut short. A grammar is
   /// in GBNF, and starts at its rule "root".
   std::optional<std::string> json_schema, regex, grammar;
+
+  /// As `on_text`, for Generation::reasoning.
+  std::function<void(std::string_view)> on_reasoning;
 };
 
 struct Logprob {
@@ -81,6 +84,9 @@ struct Generation {
   std::uint64_t seed = 0;  ///< The one that was used; given as the option, it repeats the draws.
   std::vector<TokenLogprobs> logprobs;  ///< For each of `tokens`, if they were asked for.
   std::size_t drafted_tokens = 0, accepted_tokens = 0;  ///< The guesses, and those that were right.
+
+  /// What came before the answer, from a model that writes it in a channel of its own.
+  std::string reasoning;
 };
 
 /// May be used from several threads.

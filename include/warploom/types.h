@@ -9,11 +9,11 @@
 namespace warploom {
 
 /// The quantised types, q4_0 to fp8, are for weights. They store the last axis in blocks; the
-/// names and layouts up to iq4_xs are GGUF's, and fp8 is E4M3.
+/// names and layouts up to mxfp4 are GGUF's, and fp8 is E4M3.
 // clang-format off
 enum class DType : std::uint8_t {
   f32, f16, bf16, i64, i32, i8, u8, boolean,
-  q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, nvfp4, fp8,
+  q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, mxfp4, nvfp4, fp8,
   f64, i16, u16, u32, u64,
 };
 // clang-format on

@@ -318,12 +318,13 @@ void bind_images(const Ops& ops) {
 
 Tensor attend(T queries, T keys, T values, bool causal, std::optional<std::int64_t> window, std::optional<double> scale,
               Optional key_lengths, Optional key_mask, Optional bias, Optional slots, Optional pages, Optional query_starts,
-              Optional key_scales, Optional value_scales) {
+              Optional key_scales, Optional value_scales, Optional sinks) {
   if (window && !causal) throw Error(ErrorKind::invalid_argument, "a window needs causal=True");
   const Mask mask = !causal ? Mask::none : window ? Mask::sliding_window : Mask::causal;
   return attention(queries, keys, values,
                    {mask, window.value_or(0), scale, present(key_lengths), present(key_mask), present(bias), present(slots),
-                    present(pages), present(query_starts), present(key_scales), present(value_scales)});
+                    present(pages), present(query_starts), present(key_scales), present(value_scales),
+                    present(sinks)});
 }
 
 void bind_layers(const Ops& ops) {
@@ -345,7 +346,8 @@ void bind_layers(const Ops& ops) {
       .def("alibi_bias", alibi_bias, "heads"_a, "queries"_a, "keys"_a)
       .def("attention", attend, "queries"_a, "keys"_a, "values"_a, nb::kw_only(), "causal"_a = false, "window"_a = nb::none(),
            "scale"_a = nb::none(), "key_lengths"_a = nb::none(), "key_mask"_a = nb::none(), bias, "slots"_a = nb::none(),
-           "pages"_a = nb::none(), "query_starts"_a = nb::none(), "key_scales"_a = nb::none(), "value_scales"_a = nb::none())
+           "pages"_a = nb::none(), "query_starts"_a = nb::none(), "key_scales"_a = nb::none(), "value_scales"_a = nb::none(),
+           "sinks"_a = nb::none())
       .def("explicit_attention", [](T queries, T keys, T values, std::optional<double> scale, double softcap, Optional b, Optional sinks) {
              const AttentionSteps y = explicit_attention(queries, keys, values, {scale, softcap, present(b), present(sinks)});
              return std::tuple(y.output, y.weights);

@@ -171,7 +171,8 @@ void bind_text(nb::module_& module) {
   picklable(nb::class_<Generation>(module, "Generation"), &Generation::text,
             &Generation::prompt_tokens, &Generation::tokens, &Generation::reused_tokens,
             &Generation::finish, &Generation::seed, &Generation::logprobs,
-            &Generation::drafted_tokens, &Generation::accepted_tokens)
+            &Generation::drafted_tokens, &Generation::accepted_tokens, &Generation::reasoning)
+      .def_ro("reasoning", &Generation::reasoning, "Of a model that has a channel for it.")
       .def_ro("reused_tokens", &Generation::reused_tokens, "Of the prompt; the cache had them.")
       .def_ro("logprobs", &Generation::logprobs, "For each token, if they were asked for.")
       .def_ro("drafted_tokens", &Generation::drafted_tokens)

@@ -52,6 +52,7 @@ std::string problem_of_token(const std::string& text) {
 
 std::string as_json(const Generation& result) {
   Json reply{{"text", result.text},
+             {"reasoning", result.reasoning},
              {"prompt_tokens", result.prompt_tokens},
              {"tokens", result.tokens},
              {"reused_tokens", result.reused_tokens},
@@ -85,6 +86,9 @@ class Speaker {
     if (arguments.format == "text") {
       options_.on_text = [&console](std::string_view text) { console.result(text); };
     }
+    options_.on_reasoning = [&console](std::string_view /*text*/) {
+      if (console.shows_status()) console.status("Reasoning");
+    };
     if (!arguments.thinking) layout_.flags["enable_thinking"] = false;
     if (arguments.system) messages_.push_back({"system", *arguments.system});
     opening_ = messages_.size();

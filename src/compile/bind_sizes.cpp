@@ -42,13 +42,13 @@ class Binder {
   void operator()(RegionKernel& region) const { (*this)(region.expr); }
 
   void operator()(MatmulKernel& matmul) const {
-    each(matmul.lhs, matmul.rhs, matmul.prologue, matmul.epilogue);
+    each(matmul.lhs, matmul.rhs, matmul.prologue, matmul.epilogue, matmul.choices);
   }
 
   void operator()(AttentionKernel& attention) const {
     each(attention.queries, attention.keys, attention.values, attention.result, attention.bias,
          attention.key_lengths, attention.slots, attention.pages, attention.query_starts,
-         attention.key_scales, attention.value_scales);
+         attention.key_scales, attention.value_scales, attention.sinks);
   }
 
   void operator()(RoutineKernel& routine) const {

@@ -25,7 +25,9 @@ class Hoister {
     }
     if (op_of<Dot>(original) != nullptr && analysis_.is_weight(input_of(original, 1))) {
       // Matmuls want their weights dense and in their final type.
-      return with_inputs(rebuilt, {input_of(rebuilt), hoisted(input_of(original, 1))});
+      std::vector<Tensor> inputs = rebuilt.node().inputs;
+      inputs[1] = hoisted(input_of(original, 1));
+      return with_inputs(rebuilt, std::move(inputs));
     }
     if (op_of<Routine>(original) == nullptr) return rebuilt;
     // So do routines. All results of a node must come from one new node.

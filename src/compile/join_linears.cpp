@@ -24,22 +24,13 @@ struct Group {
 Tensor join(const std::vector<Tensor>& members, const Tensor& x, DType operand_type) {
   const bool biased = std::ranges::any_of(
       members, [](const Tensor& member) { return static_cast<bool>(ir::input_of(member, 2)); });
-  std::vector<Tensor> weights, scales, biases;
-  bool scaled = false;
+  std::vector<Tensor> weights, biases;
   for (const Tensor& member : members) {
     const Tensor& bias = ir::input_of(member, 2);
-    const ir::FactoredWeight weight = ir::factor_weight(ir::input_of(member, 1));
-    weights.push_back(weight.values);
-    scales.push_back(weight.row_scales ? weight.row_scales : full({member.size(-1)}, 1));
-    scaled = scaled || weight.row_scales;
+    weights.push_back(ir::input_of(member, 1));
     biases.push_back(bias ? bias : full({member.size(-1)}, 0, member.dtype()));
   }
-  Tensor stacked = concat(weights, 0);
-  if (scaled) {
-    // The cast stays outermost, where factor_weight looks for it.
-    for (Tensor& weight : weights) weight = Tensor(ir::input_of(weight));
-    stacked = cast(concat(weights, 0), DType::f32) * unsqueeze(concat(scales, 0), 1);
-  }
+  const Tensor stacked = ir::stack_weights(weights, {-1});
   return through_memory(linear(x, stacked, biased ? concat(biases, 0) : Tensor()), operand_type);
 }
 

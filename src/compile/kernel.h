@@ -120,6 +120,9 @@ struct MatmulKernel {
   /// cannot hold partial sums, as they may lie on top of its loads.
   Expr epilogue;
 
+  /// i32 [batch], in range. `rhs` then has any number of matrices, and these name each batch's.
+  std::optional<View> choices;
+
   std::int64_t batch() const { return lhs.size(0); }
   std::int64_t m() const { return lhs.size(1); }
   std::int64_t n() const { return rhs.size(1) / parts; }
@@ -151,6 +154,7 @@ struct AttentionKernel {
   std::optional<View> query_starts;
 
   std::optional<View> key_scales, value_scales;  ///< f32 [slots, kv_heads, k, 1]
+  std::optional<View> sinks;                     ///< f32 [heads]
 
   float scale = 1;
   Mask mask = Mask::none;  ///< Of a row's q queries, query i is at position length - q + i.

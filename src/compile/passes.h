@@ -21,6 +21,10 @@ Graph join_linears(const Graph& graph, DType operand_type);
 /// Gives a gated activation its own linear, where it takes only some of a wide one's columns.
 Graph split_linears(const Graph& graph, DType operand_type);
 
+/// For a target that does not group the rows of a gather_linear by their choice, does so in the
+/// graph; and for one that has no kernel for it, gathers the weights.
+Graph group_choices(const Graph& graph, const Target& target);
+
 /// Reduces a few very long rows in two rounds, so that the whole device has work.
 Graph split_reductions(const Graph& graph);
 

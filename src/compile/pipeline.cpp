@@ -72,6 +72,7 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
   if (options.quantize) advance(quantise_weights(current, *options.quantize), ir::Level::hir);
   if (options.fusion.join_matmuls) advance(join_linears(current, operands), ir::Level::hir);
   if (options.fusion.epilogues) advance(split_linears(current, operands), ir::Level::hir);
+  advance(group_choices(current, target), ir::Level::hir);
   advance(ir::lower(current, has_kernel), ir::Level::mir);
   advance(split_reductions(current), ir::Level::mir);
   advance(simplify(current), ir::Level::mir);

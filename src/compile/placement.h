@@ -21,6 +21,7 @@ class Placement final : public Target {
   bool multiplies_bytes() const override { return device_.multiplies_bytes(); }
   bool rounds_activations() const override { return device_.rounds_activations(); }
   bool multiplies_fp8() const override { return device_.multiplies_fp8(); }
+  Choosing choosing() const override { return device_.choosing(); }
   bool packs_weights() const override { return device_.packs_weights(); }
   bool accepts_attention(std::int64_t d, std::int64_t e, bool is_paged) const override;
   bool accepts(const MatmulKernel& kernel, const Program& program) const override;

@@ -53,17 +53,19 @@ class PrecisionRule {
     std::vector<Tensor> inputs = x.node().inputs;
     if (op_of<Dot>(x) != nullptr && is_widening(inputs[1]) &&
         is_whole_blocks(input_of(inputs[1]))) {
-      inputs = {operand(inputs[0]), input_of(inputs[1])};
-      if (uses_fp8_ && is_quantised_to_fp8(inputs[1]) && x.dim(1) >= min_fp8_rows &&
-          !analysis_.is_fixed(original)) {
+      inputs[0] = operand(inputs[0]);
+      inputs[1] = input_of(input_of(x, 1));
+      if (uses_fp8_ && inputs.size() == 2 && is_quantised_to_fp8(inputs[1]) &&
+          x.dim(1) >= min_fp8_rows && !analysis_.is_fixed(original)) {
         return fp8_product(inputs[0], inputs[1]);
       }
     } else if (op_of<Dot>(x) != nullptr && is_integer(inputs[0].dtype())) {
       for (Tensor& input : inputs) input = uses_bytes_ ? input : cast(input, DType::f32);
     } else if (op_of<Dot>(x) != nullptr) {
-      for (Tensor& input : inputs) input = operand(input);
+      const std::span operands = std::span(inputs).first(2);
+      for (Tensor& input : operands) input = operand(input);
       if (!mixes_ && inputs[0].dtype() != inputs[1].dtype()) {
-        for (Tensor& input : inputs) input = cast(input, DType::f32);
+        for (Tensor& input : operands) input = cast(input, DType::f32);
       }
     } else if (op_of<Attention>(x) != nullptr) {
       for (Tensor& input : std::span(inputs).first(3)) {

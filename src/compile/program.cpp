@@ -21,6 +21,7 @@ void visit_views(SomeKernel& kernel, const Visit& visit) {
     if (matmul->prologue) all_of(*matmul->prologue);
     one(matmul->lhs, false);
     one(matmul->rhs, false);
+    if (matmul->choices) one(*matmul->choices, false);
     all_of(matmul->epilogue);
   } else if (auto* routine = std::get_if<RoutineKernel>(&kernel)) {
     for (auto& view : routine->inputs) {
@@ -31,7 +32,8 @@ void visit_views(SomeKernel& kernel, const Visit& visit) {
     auto& attention = std::get<AttentionKernel>(kernel);
     for (auto* view : {&attention.queries, &attention.keys, &attention.values}) one(*view, false);
     for (auto* view : {&attention.bias, &attention.key_lengths, &attention.slots, &attention.pages,
-                       &attention.query_starts, &attention.key_scales, &attention.value_scales}) {
+                       &attention.query_starts, &attention.key_scales, &attention.value_scales,
+                       &attention.sinks}) {
       if (*view) one(**view, false);
     }
     one(attention.result, true);

@@ -79,6 +79,7 @@ Lines details_of(const Kernel& kernel, const Program& program) {
     if (matmul->prologue) add_lines(lines, *matmul->prologue, program);
     operand("lhs", matmul->lhs);
     operand("rhs", matmul->rhs);
+    operand("choices", matmul->choices);
     add_lines(lines, matmul->epilogue, program);
   } else if (const auto* routine = std::get_if<RoutineKernel>(&kernel)) {
     for (const auto& view : routine->inputs) operand("input", view);
@@ -95,6 +96,7 @@ Lines details_of(const Kernel& kernel, const Program& program) {
     operand("query starts", attention.query_starts);
     operand("key scales", attention.key_scales);
     operand("value scales", attention.value_scales);
+    operand("sinks", attention.sinks);
     operand("result", attention.result);
   }
   return lines;
@@ -118,7 +120,7 @@ std::string summarise(const Kernel& kernel) {
   }
   if (const auto* matmul = std::get_if<MatmulKernel>(&kernel)) {
     const std::string after = ops_of(matmul->epilogue);
-    return fmt::format("matmul {}{}x{}x{}{}{}",
+    return fmt::format("{}matmul {}{}x{}x{}{}{}", matmul->choices ? "indexed " : "",
                        matmul->batch() > 1 ? fmt::format("{} of ", matmul->batch()) : "",
                        matmul->m(), matmul->rhs.size(1), matmul->k(),
                        matmul->prologue ? ", after " + ops_of(*matmul->prologue) : "",
@@ -142,6 +144,11 @@ Cost cost_of(const Kernel& kernel) {
   for_each_write(kernel, count);
   if (const auto* matmul = std::get_if<MatmulKernel>(&kernel)) {
     cost.flops = 2.0 * matmul->batch() * matmul->m() * matmul->rhs.size(1) * matmul->k();
+    // At most one matrix is read for each batch.
+    if (const std::int64_t count = matmul->rhs.size(0);
+        matmul->choices && matmul->batch() < count) {
+      cost.bytes -= distinct_bytes(matmul->rhs) / count * (count - matmul->batch());
+    }
   } else if (const auto* attention = std::get_if<AttentionKernel>(&kernel)) {
     const View& queries = attention->queries;
     cost.flops = 2.0 * queries.size(0) * queries.size(1) * queries.size(2) *

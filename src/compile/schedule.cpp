@@ -226,6 +226,7 @@ class Scheduler {
 
   Formula dot(const Tensor& x) {
     MatmulKernel kernel{.lhs = view_of(input_of(x, 0)), .rhs = view_of(input_of(x, 1))};
+    if (x.node().inputs.size() == 3) kernel.choices = view_of(input_of(x, 2));
     const View result = add_scratch(x.spec());
     kernel.epilogue = plain_epilogue(
         {result.storage, result.dtype, Layout::dense({x.dim(0) * x.dim(1), x.dim(2)})});
@@ -246,7 +247,7 @@ class Scheduler {
   /// Unpacks quantised weights into scratch for a dense matmul, a band of rows at a time.
   void multiply_unpacked(const MatmulKernel& whole) {
     const std::int64_t bands =
-        ceil_div(whole.batch() * whole.n() * whole.k(), max_unpacked_elements);
+        ceil_div(whole.rhs.size(0) * whole.n() * whole.k(), max_unpacked_elements);
     const std::int64_t band = round_up(ceil_div(whole.n(), bands), 256);
     for (std::int64_t first = 0; first < whole.n(); first += band) {
       const auto band_of = [&](View view) {
@@ -303,6 +304,7 @@ class Scheduler {
         .query_starts = as_given(Attention::query_starts),
         .key_scales = as_given(Attention::key_scales),
         .value_scales = as_given(Attention::value_scales),
+        .sinks = as_given(Attention::sinks),
         .scale = static_cast<float>(op.scale),
         .mask = op.mask,
         .window = keys.is_number() ? std::min<std::int64_t>(op.window, keys) : op.window};

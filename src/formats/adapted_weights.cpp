@@ -5,6 +5,7 @@
 #include "base/parse.h"
 #include "formats/quantise_policy.h"
 #include "formats/weight_store.h"
+#include "warploom/ops.h"
 
 namespace warploom::formats {
 namespace {
@@ -22,34 +23,41 @@ std::optional<std::string> applied(const Renaming& renaming, std::string_view na
   }
   if (!name.starts_with(from)) return std::nullopt;
   name.remove_prefix(from.size());
-  if (!name.empty() && name != ".weight" && name != ".bias") return std::nullopt;
+  const bool is_scope = !renaming.to.ends_with(".weight") && !renaming.to.ends_with(".bias");
+  if (!name.empty() && (!is_scope || (name != ".weight" && name != ".bias"))) return std::nullopt;
   return result.append(name);
 }
 
-Array transposed(const Array& matrix) {
+Array transposed(const Array& matrices, const TensorType& type) {
   constexpr std::int64_t tile = 64;
-  const Array wide = matrix.to(DType::f32);
-  const std::int64_t rows = matrix.shape()[0], columns = matrix.shape()[1];
-  Array result(DType::f32, {columns, rows});
-  const std::span from = wide.values<float>();
-  const std::span to = result.mutable_values<float>();
-  for (std::int64_t first = 0; first < rows; first += tile) {
-    for (std::int64_t column = 0; column < columns; ++column) {
-      for (std::int64_t row = first; row < std::min(first + tile, rows); ++row) {
-        to[column * rows + row] = from[row * columns + column];
+  const Array wide = matrices.to(DType::f32);
+  const std::int64_t rows = type.shape.back(), columns = matrices.shape().back();
+  Array result(DType::f32, type.shape);
+  for (std::int64_t start = 0; start < result.size(); start += rows * columns) {
+    const std::span from = wide.values<float>().subspan(start);
+    const std::span to = result.mutable_values<float>().subspan(start);
+    for (std::int64_t first = 0; first < rows; first += tile) {
+      for (std::int64_t column = 0; column < columns; ++column) {
+        for (std::int64_t row = first; row < std::min(first + tile, rows); ++row) {
+          to[column * rows + row] = from[row * columns + column];
+        }
       }
     }
   }
-  matrix.evict();
-  return is_float(matrix.dtype()) ? result.to(matrix.dtype()) : result;
+  matrices.evict();
+  return result.to(type.dtype);
 }
 
 StoredWeight transposed(const StoredWeight& weight, std::string_view name) {
-  const auto& [dtype, shape] = weight.type();
-  const TensorType type{is_float(dtype) ? dtype : DType::f32, {shape[1], shape[0]}};
+  TensorType type = weight.type();
+  if (!is_float(type.dtype)) type.dtype = DType::f32;
+  std::swap(type.shape.back(), type.shape[type.shape.size() - 2]);
   StoredWeight result = weight;
   result.deferred =
-      std::make_shared<DeferredArray>(type, [weight] { return transposed(weight.values()); });
+      std::make_shared<DeferredArray>(type, [=] { return transposed(weight.values(), type); });
+  result.formula = [=](const std::string& label) {
+    return swap_axes(weight.tensor(label), -1, -2);
+  };
   if (weight.quantise_to)
     result.quantise_to = QuantisePolicy(*weight.quantise_to).choose(name, type);
   return result;
@@ -72,7 +80,7 @@ Weights renamed(const Weights& scope, std::span<const Renaming> renamings) {
     if (renaming == renamings.end()) continue;
     const std::string ours = *applied(*renaming, name);
     const StoredWeight weight = store->weights.extract((scope / name).scope()).mapped();
-    const bool turns = renaming->transposes && weight.type().shape.size() == 2;
+    const bool turns = renaming->transposes && weight.type().shape.size() >= 2;
     store->weights[ours] = turns ? transposed(weight, ours) : weight;
   }
   return Weights(store);

@@ -14,7 +14,7 @@ namespace warploom::formats {
 /// Of a weight, or of a scope whose weights keep their last names. A # stands for a number.
 struct Renaming {
   std::string_view from, to;
-  bool transposes = false;  ///< Any matrix among them.
+  bool transposes = false;  ///< Any matrix among them, or stack of matrices.
 };
 
 /// By the first of `renamings` that applies, if one does.

@@ -149,7 +149,6 @@ std::string name_of_unsupported(std::uint32_t type) {
                                                                  {29, "IQ1_M"},
                                                                  {34, "TQ1_0"},
                                                                  {35, "TQ2_0"},
-                                                                 {39, "MXFP4"},
                                                                  {40, "GGUF's NVFP4"},
                                                                  {41, "Q1_0"}});
   for (const auto& [number, name] : names) {

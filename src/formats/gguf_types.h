@@ -27,7 +27,7 @@ constexpr auto gguf_types = std::to_array<GgufType>({
     {DType::q4_1, 3, 3},   {DType::q5_0, 6, 8},     {DType::q5_1, 7, 9},     {DType::q8_0, 8, 7},
     {DType::q2_k, 10, 10}, {DType::q3_k, 11, 11},   {DType::q4_k, 12, 14},   {DType::q5_k, 13, 16},
     {DType::q6_k, 14, 18}, {DType::iq4_nl, 20, 25}, {DType::iq4_xs, 23, 30}, {DType::i8, 24, 0},
-    {DType::i32, 26, 0},   {DType::i64, 27, 0},     {DType::f64, 28, 0},
+    {DType::i32, 26, 0},   {DType::i64, 27, 0},     {DType::f64, 28, 0},     {DType::mxfp4, 39, 38},
 });
 
 constexpr std::int64_t gguf_default_alignment = 32;

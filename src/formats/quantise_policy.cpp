@@ -24,6 +24,12 @@ bool holds_learned_tokens(std::string_view name) {
       name, {"query_embed.", "reference_points.", "label_embed.", "point_embed.", "mask_tokens."});
 }
 
+/// A router's errors change which experts run. Latent attention takes its other matrix apart.
+bool routes_or_is_split(std::string_view name) {
+  return mentions(
+      name, {"mlp.gate.", "moe.gate.", "router.", "ffn_gate_inp", "kv_b_proj.", "attn_kv_b."});
+}
+
 /// In a diffusion model, the few matrices around the blocks, whose errors reach every token at
 /// every step; and the attention of a VAE.
 bool surrounds_blocks(std::string_view name, const Shape& shape) {
@@ -49,10 +55,15 @@ DType with_short_blocks(DType dtype) {
 
 }  // namespace
 
+bool holds_experts(std::string_view name, const Shape& shape) {
+  return shape.size() == 3 && mentions(name, {".experts.", "_exps."});
+}
+
 bool is_quantisable(std::string_view name, const Shape& shape) {
+  if (holds_experts(name, shape)) return true;
   return shape.size() == 2 && shape[0] > 1 && shape[1] > 1 && name.ends_with("weight") &&
          !mentions(name, {"norm.", "position", "pos_emb", "wpe.", "token_type"}) &&
-         !holds_learned_tokens(name) && !surrounds_blocks(name, shape);
+         !holds_learned_tokens(name) && !routes_or_is_split(name) && !surrounds_blocks(name, shape);
 }
 
 float scaled_range(DType dtype) {
@@ -73,7 +84,9 @@ std::optional<DType> QuantisePolicy::choose(std::string_view name, const TensorT
     Tally& tally = departures_[departure];
     if (tally.count++ == 0) tally.example = fmt::format("{} {}", name, to_string(stored));
   };
-  const auto fits = [&](DType dtype) { return stored.shape[1] % block_of(dtype).elements == 0; };
+  const auto fits = [&](DType dtype) {
+    return stored.shape.back() % block_of(dtype).elements == 0;
+  };
 
   DType dtype = wanted_;
   if (faces_vocabulary(name)) {

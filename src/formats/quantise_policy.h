@@ -11,6 +11,9 @@
 
 namespace warploom::formats {
 
+/// Whether a weight is a stack of matrices, one for each expert.
+bool holds_experts(std::string_view name, const Shape& shape);
+
 /// Whether a weight is the matrix of a linear layer or a token embedding, which tolerate rounding.
 bool is_quantisable(std::string_view name, const Shape& shape);
 

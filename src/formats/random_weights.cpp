@@ -24,7 +24,9 @@ struct Distribution {
 Distribution distribution_of(std::string_view name, const Shape& shape) {
   const bool is_factor = name.ends_with("weight") || name.ends_with("running_var");
   if (shape.size() < 2) return is_factor ? Distribution{1, 0.05F} : Distribution{0, 0.02F};
-  const std::int64_t fan_in = element_count({shape.begin() + 1, shape.end()});
+  const std::int64_t fan_in = formats::holds_experts(name, shape)
+                                  ? shape.back()
+                                  : element_count({shape.begin() + 1, shape.end()});
   return {0, 1 / std::sqrt(static_cast<float>(fan_in))};
 }
 

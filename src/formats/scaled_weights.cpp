@@ -2,7 +2,7 @@
 
 // The layouts are ComfyUI's. FP8 is X.weight with the factor X.weight_scale. NVFP4 is X.weight,
 // two E2M1 values to a byte, with an E4M3 X.weight_scale for every 16 and the factor
-// X.weight_scale_2.
+// X.weight_scale_2. MXFP4 is as gpt-oss has it: X_blocks with the E8M0 X_scales.
 
 #include <algorithm>
 #include <cmath>
@@ -11,6 +11,9 @@
 #include "base/fail.h"
 #include "ir/array_part.h"
 #include "ir/block_formats.h"
+#include "ir/primitives.h"
+#include "ir/quantise.h"
+#include "warploom/ops.h"
 
 namespace warploom::formats {
 namespace {
@@ -118,9 +121,44 @@ StoredWeight nvfp4_weight(WeightStore& store, const std::string& name, const Arr
           .scale = factor};
 }
 
+StoredWeight mxfp4_weight(const Array& codes, const Array& scales) {
+  const auto formula = [=](const std::string& label) {
+    const std::vector parts{constant(codes, label), constant(scales, label + "_scales")};
+    return cast(ir::make<ir::Quantise>(parts, DType::mxfp4), DType::f32);
+  };
+  return {
+      .deferred = std::make_shared<DeferredArray>(TensorType{DType::mxfp4, formula("").shape()},
+                                                  [=] { return ir::join_mxfp4(codes, scales); }),
+      .formula = formula};
+}
+
+void attach_mxfp4_scales(WeightStore& store) {
+  constexpr std::string_view suffix = "_blocks";
+  std::vector<std::string> stems;
+  for (const auto& [name, weight] : store.weights) {
+    if (name.ends_with(suffix) && weight.type().dtype == DType::u8) {
+      stems.push_back(name.substr(0, name.size() - suffix.size()));
+    }
+  }
+  for (const std::string& stem : stems) {
+    if (!store.weights.contains(stem + "_scales")) continue;
+    const Array codes = take(store, stem + "_blocks").value().array;
+    const Array scales = take(store, stem + "_scales").value().array;
+    Shape wanted = scales.shape();
+    wanted.push_back(ir::blocks::MXFP4::values / 2);
+    if (scales.dtype() != DType::u8 || wanted.size() < 2 || codes.shape() != wanted) {
+      fail(ErrorKind::bad_data,
+           "{} is damaged: the MXFP4 weight \"{}\" has blocks {} and scales {}", store.origin, stem,
+           to_string(codes.type()), to_string(scales.type()));
+    }
+    store.weights[stem + ".weight"] = mxfp4_weight(codes, scales);
+  }
+}
+
 }  // namespace
 
 void attach_scales(WeightStore& store) {
+  attach_mxfp4_scales(store);
   // A weight sorts before its scales, which are gone by the time the loop would reach them.
   for (auto& [name, weight] : store.weights) {
     // Its bytes would not bound the number of its rows.

@@ -10,7 +10,7 @@ namespace warploom::formats {
 /// as a u8 array.
 constexpr std::string_view e4m3_type_name = "F8_E4M3";
 
-/// Makes one weight of each FP8 or NVFP4 tensor and the scales that are stored beside it.
+/// Makes one weight of each FP8, MXFP4 or NVFP4 tensor and the scales that are stored beside it.
 void attach_scales(WeightStore& store);
 
 }  // namespace warploom::formats

@@ -78,6 +78,7 @@ std::string packing_in(const Config& config) {
         settings.boolean("load_in_4bit", false) || settings.boolean("load_in_8bit", false);
     return is_bitsandbytes ? "bitsandbytes" : settings.contains("bits") ? "MLX" : "";
   }
+  if (method == "mxfp4") return {};
   if (method == "fp8") return settings.contains("weight_block_size") ? "FP8 with block scales" : "";
   if (method == "modelopt") {
     return settings.string("quant_algo", "FP8") == "FP8" ? "" : "ModelOpt";

@@ -44,6 +44,7 @@ std::vector<StoredWeight> split_rows(const StoredWeight& weight, std::int64_t pa
   std::vector<StoredWeight> result(parts, weight);
   for (std::int64_t i = 0; i < parts; ++i) {
     StoredWeight& part = result[i];
+    part.formula = nullptr;
     if (weight.deferred) {
       part.deferred = std::make_shared<DeferredArray>(
           part_type(type, parts), [=] { return part_of(weight.values(), i, parts); });

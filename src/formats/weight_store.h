@@ -8,6 +8,7 @@
 #include <string>
 
 #include "warploom/array.h"
+#include "warploom/graph.h"
 
 namespace warploom::formats {
 
@@ -43,8 +44,14 @@ struct StoredWeight {
   std::optional<Array> scale;               ///< An f32 factor: a scalar, or [rows, 1].
   std::optional<DType> quantise_to;
 
+  /// If set, it gives `deferred` as a graph, which is made at load and so need not stay in memory.
+  std::function<Tensor(const std::string& label)> formula;
+
   const TensorType& type() const { return deferred ? deferred->type() : array.type(); }
   Array values() const { return deferred ? deferred->get() : array; }
+  Tensor tensor(const std::string& label) const {
+    return formula ? formula(label) : constant(values(), label);
+  }
 };
 
 /// What every view of one set of Weights shares.

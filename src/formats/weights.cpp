@@ -53,7 +53,7 @@ Shape without_leading_ones(Shape shape) {
 Tensor quantise_with_scale(const Tensor& weight, DType dtype) {
   const float range = formats::scaled_range(dtype);
   if (range == 0) return quantise(weight, dtype);
-  const Tensor scale = maximum(max(abs(weight), {1}, true), 1e-20) / range;
+  const Tensor scale = maximum(max(abs(weight), {-1}, true), 1e-20) / range;
   return quantise(weight / scale, dtype) * scale;
 }
 
@@ -112,7 +112,7 @@ TensorType Weights::type(std::string_view name) const { return store_->at(full_n
 Tensor Weights::tensor(std::string_view name) const {
   const std::string label = full_name(name);
   const formats::StoredWeight& weight = store_->at(label);
-  Tensor value = constant(array(name), label);
+  Tensor value = weight.tensor(label);
   if (is_float(value.dtype())) value = cast(value, DType::f32);
   const bool is_as_asked = weight.quantise_to == weight.type().dtype;
   // This changes no value. It tells the compiler that FP8 was asked for, so activations may be too.

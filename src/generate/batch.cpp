@@ -193,7 +193,7 @@ KeysValues Batch::append(Flow& flow, const std::string& name, const KeysValues& 
   options.key_lengths = of_rows(row_field::length);
   options.query_starts = query_starts();
   return {store(".key", fresh.keys, options.key_scales),
-          store(".value", fresh.values, options.value_scales)};
+          fresh.values ? store(".value", fresh.values, options.value_scales) : Tensor()};
 }
 
 AttentionOptions Batch::to_sources(std::int64_t keys) const {

@@ -58,7 +58,7 @@ class Batch {
 
   /// Adds a layer's keys and values to the states "NAME.key" and "NAME.value", and returns the
   /// whole of those. Sets `options`, whose window names the pool, so that attention finds each
-  /// row's.
+  /// row's. The values may be absent.
   KeysValues append(Flow& flow, const std::string& name, const KeysValues& fresh,
                     AttentionOptions& options) const;
 

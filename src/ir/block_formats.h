@@ -12,6 +12,7 @@
 // share. Codes have `bits` bits. In a format with a table, they stand for the levels of that table.
 
 #ifndef __CUDACC_RTC__
+#include <bit>
 #include <cstring>
 
 #include "base/half.h"
@@ -28,6 +29,9 @@ template <int Alignment>
 Word word_at(const Byte* address) {
 #ifdef __CUDACC_RTC__
   if constexpr (Alignment == 4) return *reinterpret_cast<const Word*>(address);
+  if constexpr (Alignment == 1) {
+    return address[0] | address[1] << 8 | address[2] << 16 | Word{address[3]} << 24;
+  }
   const auto* halves = reinterpret_cast<const unsigned short*>(address);
   return halves[0] | Word{halves[1]} << 16;
 #else
@@ -53,6 +57,15 @@ inline float e4m3_to_float(Word byte) {
   return widen(f16{bits}) * 256;
 #else
   return f16_to_float(bits) * 256;
+#endif
+}
+
+/// E8M0 is the exponent of an f32. Its least value, 2^-127, is taken as zero.
+inline float e8m0_to_float(Word byte) {
+#ifdef __CUDACC_RTC__
+  return __uint_as_float(byte << 23);
+#else
+  return std::bit_cast<float>(byte << 23);
 #endif
 }
 
@@ -225,10 +238,19 @@ struct IQ4_XS : Format<256, 136, 32, 4, 128, false>, NonLinearLevels, TwoLevel<I
   }
 };
 
+/// Twice the values of E2M1.
+using DoubledLevels = Table<0x83828180, 0x8C888684, 0x7D7E7F80, 0x74787A7C>;
+
+struct MXFP4 : Format<32, 17, 32, 4, 128, false>, DoubledLevels {
+  static constexpr bool has_table = true;
+  static Word codes(const Byte* b, int i) { return nibbles<1>(b + 1, i); }
+  static Byte scale_byte(const Byte* b, int /*i*/) { return b[0]; }
+  static Affine affine(const Byte* b, int /*i*/) { return {e8m0_to_float(b[0]) / 2, 0}; }
+};
+
 /// Our own block for NVFP4, whose files keep values and scales apart: two E4M3 scales, then 32 E2M1
-/// values. The table holds twice their magnitudes. The global scale is a factor in the graph.
-struct NVFP4 : Format<32, 18, 16, 4, 128, false>,
-               Table<0x83828180, 0x8C888684, 0x7D7E7F80, 0x74787A7C> {
+/// values. The global scale is a factor in the graph.
+struct NVFP4 : Format<32, 18, 16, 4, 128, false>, DoubledLevels {
   static constexpr bool has_table = true;
   static Word codes(const Byte* b, int i) { return nibbles<2>(b + 2, i); }
   static Byte scale_byte(const Byte* b, int i) { return b[i / 16]; }
@@ -283,6 +305,7 @@ decltype(auto) with_format(DType dtype, Visit&& visit) {
     case DType::q6_k: return visit(Q6_K{});
     case DType::iq4_nl: return visit(IQ4_NL{});
     case DType::iq4_xs: return visit(IQ4_XS{});
+    case DType::mxfp4: return visit(MXFP4{});
     case DType::nvfp4: return visit(NVFP4{});
     default: return visit(FP8{});
   }

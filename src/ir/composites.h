@@ -7,7 +7,7 @@
 
 namespace warploom::ir {
 
-/// A linear's weight [out, in] as `values`, each row times an optional `row_scales` [out].
+/// Weights [..., out, in] as `values`, each row times an optional `row_scales` [..., out].
 struct FactoredWeight {
   Tensor values;
   Tensor row_scales;
@@ -17,9 +17,19 @@ struct FactoredWeight {
 /// FP8 and NVFP4 weights come with a scale. Applied to the product instead, it leaves them packed.
 FactoredWeight factor_weight(const Tensor& weight);
 
+/// The rows of all, in the shape `rows` + [in]. What factor_weight finds in each, it finds in that.
+Tensor stack_weights(const std::vector<Tensor>& weights, const Dims& rows);
+
 /// Inputs: x, weight, and an optional bias.
 struct Linear final : Composite {
   std::string_view name() const override { return "linear"; }
+  Types infer(Inputs inputs) const override;
+  std::vector<Tensor> decompose(Inputs inputs) const override;
+};
+
+/// Inputs: x [batch, m, in], weights [count, out, in], and i32 choices [batch] that are in range.
+struct GatherLinear final : Composite {
+  std::string_view name() const override { return "gather_linear"; }
   Types infer(Inputs inputs) const override;
   std::vector<Tensor> decompose(Inputs inputs) const override;
 };
@@ -46,7 +56,8 @@ struct Attention final : Composite {
     pages,
     query_starts,
     key_scales,
-    value_scales
+    value_scales,
+    sinks
   };
 
   Attention(Mask mask, std::int64_t window, double scale)

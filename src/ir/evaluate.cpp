@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "ir/primitives.h"
+#include "ir/quantise.h"
 #include "ir/rewrite.h"
 #include "ir/routine.h"
 
@@ -105,14 +106,17 @@ Values reduce(ReduceOp op, const TensorType& type, const Values& x) {
   });
 }
 
-Values dot(const Shape& shape, const Values& a, const Values& b) {
+Values dot(const Shape& shape, const Operands& operands) {
+  const Values &a = *operands[0], &b = *operands[1];
   // x87 arithmetic on infinities and NaNs is very slow, so the products are taken as doubles.
   const std::vector<double> lhs(a.elements.begin(), a.elements.end());
   const std::vector<double> rhs(b.elements.begin(), b.elements.end());
   const std::int64_t k = a.shape[2];
   return tabulate(shape, [&](const Index& i) {
     const auto row = lhs.begin() + (i[0] * shape[1] + i[1]) * k;
-    return std::inner_product(row, row + k, rhs.begin() + (i[0] * shape[2] + i[2]) * k, 0.0);
+    const auto matrix =
+        operands.size() == 3 ? static_cast<std::int64_t>(operands[2]->elements[i[0]]) : i[0];
+    return std::inner_product(row, row + k, rhs.begin() + (matrix * shape[2] + i[2]) * k, 0.0);
   });
 }
 
@@ -163,9 +167,12 @@ Values evaluate_node(const Node& node, const Operands& x, const ArraysByName& in
   if (const auto* op = node.as<Elementwise>()) {
     return elementwise(op->op, type, node.inputs[0].dtype(), x);
   }
+  if (node.as<Quantise>() != nullptr && x.size() == 2) {
+    return from_array(join_mxfp4(to_array(*x[0], DType::u8), to_array(*x[1], DType::u8)));
+  }
   if (node.as<Quantise>() != nullptr) return from_array(to_array(*x[0], DType::f32).to(type.dtype));
   if (const auto* op = node.as<Reduce>()) return reduce(op->op, type, *x[0]);
-  if (node.as<Dot>() != nullptr) return dot(type.shape, *x[0], *x[1]);
+  if (node.as<Dot>() != nullptr) return dot(type.shape, x);
   if (node.as<Reshape>() != nullptr) return {type.shape, x[0]->elements};
   if (node.as<ViewOp>() != nullptr) {
     return tabulate(type.shape, [&](const Index& i) { return (*x[0])[source_index(node, i)]; });

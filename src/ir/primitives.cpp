@@ -96,6 +96,13 @@ Types Elementwise::infer(Inputs inputs) const {
 }
 
 Types Quantise::infer(Inputs inputs) const {
+  if (inputs.size() == 2) {
+    const Dims& blocks = inputs[1].dims();
+    require(dtype == DType::mxfp4 && !blocks.empty() && inputs[1].dtype() == DType::u8 &&
+                inputs[0].spec() == TensorSpec{DType::u8, blocks + Dims{16}},
+            "needs u8 codes [..., blocks, 16] and scales [..., blocks]");
+    return {{dtype, with_size(blocks, -1, blocks.back() * block_of(dtype).elements)}};
+  }
   const TensorSpec type{dtype, inputs[0].dims()};
   require((is_float(inputs[0].dtype()) || inputs[0].dtype() == dtype) && is_quantised(dtype) &&
               type.bytes() > 0,
@@ -117,7 +124,13 @@ Types Dot::infer(Inputs inputs) const {
   require(both_fp8 || are_bytes ||
               (is_float(a.dtype()) && (is_float(b.dtype()) || is_quantised(b.dtype()))),
           "needs floats");
-  require(a.rank() == 3 && equal_but_for(1, a, b), "needs [batch, m, k] and [batch, n, k]");
+  if (inputs.size() == 3) {
+    require(a.rank() == 3 && b.rank() == 3 && can_equal(a.dim(2), b.dim(2)) &&
+                can_equal(inputs[2].spec(), TensorSpec{DType::i32, {a.dim(0)}}),
+            "needs [batch, m, k], [count, n, k] and i32 [batch]");
+  } else {
+    require(a.rank() == 3 && equal_but_for(1, a, b), "needs [batch, m, k] and [batch, n, k]");
+  }
   return {{DType::f32, {a.dim(0), a.dim(1), b.dim(1)}}};
 }
 

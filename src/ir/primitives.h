@@ -86,7 +86,8 @@ struct Elementwise final : Op {
   DType cast_to;
 };
 
-/// Only for weights, so it is always hoisted.
+/// Only for weights, so it is always hoisted. Its input is floats, or for MXFP4 may be the two that
+/// join_mxfp4 takes.
 struct Quantise final : Op {
   explicit Quantise(DType dtype) : dtype(dtype) {}
   std::string_view name() const override { return "quantise"; }
@@ -108,6 +109,8 @@ struct Reduce final : Op {
 
 /// Floats [batch, m, k] and floats or quantised values [batch, n, k] give f32 [batch, m, n].
 /// The compiler may make both FP8. They may also be u8 and i8, if k is at most 2^16.
+/// With a third input, i32 [batch], the second is [count, n, k], and each batch has the matrix that
+/// its entry names. Whoever makes the node has checked the range of those.
 struct Dot final : Op {
   std::string_view name() const override { return "dot"; }
   Types infer(Inputs inputs) const override;

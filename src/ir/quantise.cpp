@@ -94,6 +94,20 @@ void choose_fields(const float* values, const Levels<F>& levels, Fields& fields)
   }
 }
 
+void choose_fields(const float* values, const Levels<MXFP4>& levels, Fields& fields) {
+  const Group<MXFP4> group(values, levels);
+  // With this scale, the peak lies from 4 up to 8, of which 6 is the largest level.
+  const int tight = std::ilogb(std::max(std::abs(group.peak()), 0x1p-100F)) - 2 + 127;
+  Fit best;
+  for (const int byte : {tight, tight + 1}) {
+    const Fit fit = group.measure({e8m0_to_float(byte) / 2, 0});
+    if (fit.error >= best.error) continue;
+    best = fit;
+    fields.scale = byte;
+  }
+  group.write_codes(best.grid, fields.codes.data());
+}
+
 void choose_fields(const float* values, const Levels<NVFP4>& levels, Fields& fields) {
   constexpr int largest_byte = 0x7E;
   for (int g = 0; g < 2; ++g) {
@@ -166,6 +180,25 @@ void quantise(DType dtype, std::span<const float> values, std::byte* blocks) {
     if (!(std::abs(value) < limit)) fail(ErrorKind::bad_data, "it holds the value {:g}", value);
   }
   with_format(dtype, [&](auto format) { encode(format, values, reinterpret_cast<Byte*>(blocks)); });
+}
+
+Array join_mxfp4(const Array& codes, const Array& scales) {
+  Shape shape = scales.shape();
+  shape.back() *= MXFP4::values;
+  Array result(DType::mxfp4, shape);
+  auto* out = reinterpret_cast<Byte*>(result.mutable_bytes().data());
+  const Byte* in = codes.values<Byte>().data();
+  for (const Byte scale : scales.values<Byte>()) {
+    out[0] = scale;
+    for (int i = 0; i < 8; ++i) {
+      out[1 + 2 * i] = (in[i] & 15) | in[i + 8] << 4;
+      out[2 + 2 * i] = in[i] >> 4 | (in[i + 8] & 0xF0);
+    }
+    in += MXFP4::values / 2;
+    out += MXFP4::bytes;
+  }
+  codes.evict();
+  return result;
 }
 
 Array quantise(const Array& source, DType dtype, int threads) {

@@ -15,4 +15,8 @@ void quantise(DType dtype, std::span<const float> values, std::byte* blocks);
 /// finite cannot be quantised, and throws.
 Array quantise(const Array& source, DType dtype, int threads);
 
+/// MXFP4 from u8 codes [..., blocks, 16], two neighbours to a byte with the first in its low half,
+/// and u8 scales [..., blocks].
+Array join_mxfp4(const Array& codes, const Array& scales);
+
 }  // namespace warploom::ir

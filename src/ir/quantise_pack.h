@@ -108,6 +108,12 @@ inline void pack(IQ4_XS /*format*/, const Fields& f, Byte* b) {
   put_fields<256, 4, 16>(b + 8, f.codes.data());
 }
 
+/// Here the scale is an E8M0 byte.
+inline void pack(MXFP4 /*format*/, const Fields& f, Byte* b) {
+  b[0] = static_cast<Byte>(f.scale);
+  put_fields<32, 4, 16>(b + 1, f.codes.data());
+}
+
 /// Here `scales` are E4M3 bytes.
 inline void pack(NVFP4 /*format*/, const Fields& f, Byte* b) {
   put_fields<2, 8, 2>(b, f.scales.data());

@@ -13,10 +13,10 @@ namespace warploom {
 namespace {
 
 // In the order of DType.
-constexpr std::array<std::string_view, 27> names{
-    "f32",    "f16",    "bf16",  "i64",  "i32",  "i8",   "u8",   "bool", "q4_0",
-    "q4_1",   "q5_0",   "q5_1",  "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k",
-    "iq4_nl", "iq4_xs", "nvfp4", "fp8",  "f64",  "i16",  "u16",  "u32",  "u64"};
+constexpr std::array<std::string_view, 28> names{
+    "f32",   "f16",   "bf16", "i64",  "i32",  "i8",   "u8",   "bool", "q4_0",   "q4_1",
+    "q5_0",  "q5_1",  "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs",
+    "mxfp4", "nvfp4", "fp8",  "f64",  "i16",  "u16",  "u32",  "u64"};
 
 // Leaves room to count the bytes of the widest type, and to add such counts.
 constexpr std::int64_t max_elements = std::int64_t{1} << 56;

@@ -1,5 +1,6 @@
 #include "warploom/ops/indexed_matmul.h"
 
+#include "ir/composites.h"
 #include "ops/helpers.h"
 #include "warploom/ops/shapes.h"
 
@@ -36,7 +37,20 @@ Tensor gather_matmul(const Tensor& a, const Tensor& b, const Tensor& a_indices,
 Tensor gather_linear(const Tensor& x, const Tensor& weights, const Tensor& indices) {
   check(weights.rank() == 3 && x.rank() >= 2 && can_equal(x.dim(-1), weights.dim(2)),
         "gather_linear", {x, weights}, "needs x [..., m, in] and weights [count, out, in]");
-  return matmul(x, swap_axes(gather(weights, indices), -1, -2));
+  const std::optional<Dims> batch = broadcast_shapes(sub_shape(x.dims(), 0, -2), indices.dims());
+  check(batch.has_value(), "gather_linear", {x, indices}, "the leading axes do not broadcast");
+  if (!is_float(x.dtype()) || !is_float(weights.dtype())) {
+    return matmul(x, swap_axes(gather(weights, indices), -1, -2));
+  }
+  const Dims all = batch.value_or(Dims()), matrix{x.dim(-2), x.dim(-1)};
+  // The lookup checks the range, which the kernels then need not.
+  const Tensor choices =
+      reshape(expand(gather(arange(weights.dim(0), DType::i32), indices), all), {product(all)});
+  const FactoredWeight factors = factor_weight(weights);
+  const Tensor rows = reshape(expand(x, all + matrix), Dims{product(all)} + matrix);
+  Tensor y = make<GatherLinear>({rows, factors.values, choices});
+  if (factors.row_scales) y = y * unsqueeze(gather(factors.row_scales, choices), 1);
+  return reshape(y, all + Dims{x.dim(-2), weights.dim(1)});
 }
 
 Tensor block_masked_matmul(const Tensor& a, const Tensor& b, std::int64_t block,

@@ -34,9 +34,9 @@ WARPLOOM_FIELDS(compile::Instr, kind, dtype, width, args, op, reduce, extent, ac
 WARPLOOM_FIELDS(compile::Store, access, value, is_guarded)
 WARPLOOM_FIELDS(compile::Expr, rows, cols, instrs, stores)
 WARPLOOM_FIELDS(compile::RegionKernel, expr)
-WARPLOOM_FIELDS(compile::MatmulKernel, lhs, rhs, parts, prologue, epilogue)
+WARPLOOM_FIELDS(compile::MatmulKernel, lhs, rhs, parts, prologue, epilogue, choices)
 WARPLOOM_FIELDS(compile::AttentionKernel, queries, keys, values, result, bias, key_lengths, slots,
-                pages, query_starts, key_scales, value_scales, scale, mask, window)
+                pages, query_starts, key_scales, value_scales, sinks, scale, mask, window)
 WARPLOOM_FIELDS(compile::RoutineKernel, op, inputs, results)
 WARPLOOM_FIELDS(compile::WeightForm, packed, parts)
 WARPLOOM_FIELDS(compile::Storage, kind, type, name, source, form, on_host, is_guarded, backup_of,

@@ -18,7 +18,7 @@ namespace {
 /// Files often name only one end token, and leave the others to be known by their spellings.
 constexpr auto end_spellings = std::to_array<std::string_view>(
     {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>", "<end_of_turn>",
-     "<turn|>", "<|EOT|>", "<｜end▁of▁sentence｜>"});
+     "<turn|>", "<|EOT|>", "<|return|>", "<|call|>", "<｜end▁of▁sentence｜>"});
 
 std::string sentencepiece_outline(bool prefixes) {
   return fmt::format(

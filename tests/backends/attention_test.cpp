@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <limits>
 
+#include <cmath>
+
 #include "backends/backend_test.h"
 
 namespace warploom::test {
@@ -80,6 +82,19 @@ TEST_P(Attention, QueriesThatSeeNoKeyGiveZeros) {
   for (const Sizes& s : sizes()) {
     const Tensor second_row_only = expand(unsqueeze(ints({0, 1}) > 0, 1), {2, s.keys});
     check({attend(s, {.key_lengths = ints({0, 3})}), attend(s, {.key_mask = second_row_only})});
+  }
+}
+
+TEST_P(Attention, SinksTakeTheirShare) {
+  for (const Sizes& s : sizes()) {
+    check(attend(s, {.mask = Mask::sliding_window,
+                     .window = 9,
+                     .key_lengths = ints({0, static_cast<int>(s.keys)}),
+                     .sinks = floats({s.heads}, DType::f32, 2)}));
+  }
+  const Tensor extremes = given(Array({4}, std::vector<float>{300, -300, -INFINITY, 3}));
+  for (const std::int64_t queries : {1, 20}) {
+    check_half(attend({1, 4, 2, queries, 600, 32}, {.mask = Mask::causal, .sinks = extremes}));
   }
 }
 

@@ -147,6 +147,19 @@ TEST_P(PagedAttention, HeadsOf512Features) {
   check_case({{1, 20}, {70, 20}, 2, 1, 512, 64}, DType::f16, true);
 }
 
+TEST_P(PagedAttention, ValuesThatAreAPartOfTheKeys) {
+  const Case c{{1, 20}, {70, 20}, 2, 1, 576, 64};
+  std::int64_t pages = 0;
+  const AttentionOptions options{.mask = c.mask,
+                                 .key_lengths = ints(c.lengths),
+                                 .pages = page_table(c, pages),
+                                 .query_starts = ints({0, 1, 21})};
+  const Tensor keys = with_junk(c, c.features, DType::bf16);
+  check(Graph().output("y", attention(floats({1, c.heads, 21, c.features}), keys,
+                                      slice(keys, -1, 0, 512), options)),
+        {.precision = Precision::bf16, .strict = true});
+}
+
 TEST_P(PagedAttention, LongPromptsAtRealWidths) {
   if (!is_gpu()) GTEST_SKIP() << "these shapes are for a GPU's kernels";
   // The idle rows make so many jobs that the kernel for the largest problems takes these.

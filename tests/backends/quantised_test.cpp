@@ -11,9 +11,9 @@ namespace {
 /// Activations are rounded to 8 bits for integer dots.
 constexpr double packed_tolerance = 1e-2;
 
-constexpr std::array formats{DType::q4_0,   DType::q4_1,   DType::q5_0,  DType::q5_1, DType::q8_0,
-                             DType::q2_k,   DType::q3_k,   DType::q4_k,  DType::q5_k, DType::q6_k,
-                             DType::iq4_nl, DType::iq4_xs, DType::nvfp4, DType::fp8};
+constexpr std::array formats{DType::q4_0,   DType::q4_1,   DType::q5_0,  DType::q5_1,  DType::q8_0,
+                             DType::q2_k,   DType::q3_k,   DType::q4_k,  DType::q5_k,  DType::q6_k,
+                             DType::iq4_nl, DType::iq4_xs, DType::mxfp4, DType::nvfp4, DType::fp8};
 
 /// FP8 and NVFP4 come with a scale, and their smallest blocks are not small.
 float largest_of(DType dtype) {

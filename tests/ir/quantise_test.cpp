@@ -96,6 +96,17 @@ TEST(Fp8, KeepsEveryValueOfItsOwnAndRoundsTiesToEven) {
   EXPECT_THAT(error_of([&] { rounded(480); }), HasSubstr("448"));
 }
 
+TEST(Mxfp4, KeepsValuesOfItsOwnAndZeros) {
+  std::vector<float> values;
+  for (const float scale : {0x1p-20F, 0.0F, 0x1p9F}) {
+    for (const float level : {0.0F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F, 6.0F}) {
+      values.insert(values.end(), {level * scale, -level * scale, level * scale, 0});
+    }
+  }
+  const Array restored = Array({96}, values).to(DType::mxfp4).to(DType::f32);
+  EXPECT_THAT(restored.values<float>(), testing::ElementsAreArray(values));
+}
+
 TEST(Nvfp4, KeepsValuesOfItsOwn) {
   std::vector<float> values;
   for (const float scale : {0.25F, 22.0F}) {

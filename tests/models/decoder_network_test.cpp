@@ -36,9 +36,27 @@ using Ints = std::vector<std::int32_t>;
 constexpr double tolerance = 1e-4;
 constexpr std::int64_t batch = 3;
 constexpr std::int32_t tokens = 13;
-constexpr auto fixtures = std::to_array<const char*>(
-    {"chat", "llama", "mistral", "qwen2", "qwen3", "gemma3", "gemma3_multimodal", "gemma4",
-     "gemma4_unified", "phi3", "smollm3", "ministral", "ministral3", "gpt2"});
+constexpr auto fixtures = std::to_array<const char*>({"chat",
+                                                      "llama",
+                                                      "mistral",
+                                                      "qwen2",
+                                                      "qwen3",
+                                                      "gemma3",
+                                                      "gemma3_multimodal",
+                                                      "gemma4",
+                                                      "gemma4_unified",
+                                                      "phi3",
+                                                      "smollm3",
+                                                      "ministral",
+                                                      "ministral3",
+                                                      "gpt2",
+                                                      "mixtral",
+                                                      "qwen3_moe",
+                                                      "qwen3_moe_mixed",
+                                                      "gemma4_moe",
+                                                      "gpt_oss",
+                                                      "deepseek_v3",
+                                                      "deepseek_v3_lite"});
 
 DecoderConfig config_of(const std::string& fixture) {
   return DecoderConfig(Checkpoint(decoder_fixture(fixture)).config());
@@ -102,7 +120,7 @@ TEST_P(DecoderGraphs, EveryScalingWindowAndOlderSpellingMatchesTransformers) {
       ++variants;
     }
   }
-  EXPECT_EQ(variants, 18);
+  EXPECT_EQ(variants, 21);
 }
 
 // The windows are 5 tokens long. Rows differ in length and slot, and the padding is overwritten.
@@ -132,8 +150,8 @@ TEST_P(DecoderGraphs, CachedDecodingEqualsAFullPass) {
 
 // The three prompts differ in length and run together. A full pass then checks each choice.
 TEST_P(DecoderGraphs, TheTokenLoopChoosesAsAFullPassWould) {
-  for (const char* fixture :
-       {"gemma4", "gemma4_unified", "phi3", "smollm3", "ministral3", "gpt2"}) {
+  for (const char* fixture : {"gemma4", "gemma4_unified", "phi3", "smollm3", "ministral3", "gpt2",
+                              "qwen3_moe", "gpt_oss", "deepseek_v3"}) {
     const DecoderNetwork network = network_of(fixture);
     const auto model = decoder::open_language_model(network, device, {.precision = Precision::f32});
     generate::Scheduler scheduler(*model);
@@ -247,7 +265,8 @@ double error_on_cpu(const DecoderNetwork& network, const std::string& fixture,
 TEST(DecoderCheckpoints, GgufFilesOfLlamaCppsAndOfOursMatchTransformers) {
   const test::TemporaryFolder folder;
   for (const std::string fixture :
-       {"gemma4", "gemma4_unified", "gpt2", "ministral3", "phi3", "smollm3"}) {
+       {"gemma4", "gemma4_unified", "gpt2", "ministral3", "phi3", "smollm3", "mixtral", "qwen3_moe",
+        "gemma4_moe", "gpt_oss", "deepseek_v3", "deepseek_v3_lite"}) {
     save_gguf(Checkpoint(decoder_fixture(fixture)), folder / "ours.gguf", {.type = DType::f32});
     for (const auto& path :
          {folder / "ours.gguf",
@@ -302,7 +321,9 @@ TEST(DecoderCheckpoints, SettingsThatCannotBeHonouredAreRefusedByName) {
   const auto cases = std::to_array<std::array<const char*, 3>>({
       {"bloom", R"("n_layer": 2)", "'bloom'"},
       {"gpt2", R"("n_head": 7)", "must divide"},
-      {"gemma4_text", R"("enable_moe_block": true)", "enable_moe_block"},
+      {"gemma4_text", R"("enable_moe_block": true, "num_experts": 4)", "top_k_experts"},
+      {"deepseek_v3", R"("scoring_func": "softmax")", "scoring_func"},
+      {"deepseek_v3", R"("n_group": 7)", "7 equal groups"},
       {"gemma4_text", R"("num_kv_shared_layers": 27)", "with no keys"},
       {"smollm3", R"("no_rope_layers": [1])", "1 entries for 36 layers"},
       {"llama", R"("rope_scaling": {"rope_type": "mrope"})", "'mrope'"},

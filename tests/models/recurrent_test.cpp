@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
+#include "models/decoder/gguf.h"
 #include "models/decoder/network.h"
 #include "support/devices.h"
 #include "support/rows.h"
@@ -33,7 +34,8 @@ using Tokens = std::vector<TokenId>;
 constexpr double tolerance = 1e-4;
 constexpr std::int64_t batch = 3;
 constexpr std::int32_t tokens = 13;
-constexpr std::array fixtures{"mamba2", "qwen3_5", "mamba2_unusual", "qwen3_5_multimodal"};
+constexpr std::array fixtures{"mamba2", "qwen3_5", "mamba2_unusual", "qwen3_5_multimodal",
+                              "qwen3_5_moe"};
 constexpr std::array with_tokenizers{"mamba2", "qwen3_5"};
 
 std::filesystem::path folder_of(const std::string& fixture) {
@@ -98,6 +100,17 @@ TEST_P(RecurrentModels, MatchTransformers) {
   }
 }
 
+TEST_P(RecurrentPipelines, LlamaCppsFilesMatchTransformers) {
+  for (const char* fixture : {"qwen3_5", "qwen3_5_moe"}) {
+    const auto [config, weights] = decoder::open_decoder_source(Checkpoint(
+        test::source_path(fmt::format("tests/fixtures/gguf/converted/{}.gguf", fixture))));
+    EXPECT_LT(relative_error(logits({DecoderConfig(config), weights}, fixture),
+                             expected(fixture, "logits")),
+              tolerance)
+        << fixture;
+  }
+}
+
 TEST_P(RecurrentPipelines, MatchTransformersWhenPaddedOnTheLeft) {
   for (const char* fixture : fixtures) {
     const Graph graph = network_of(fixture).logits(batch, tokens, {.attention_mask = true});
@@ -114,7 +127,7 @@ TEST_P(RecurrentPipelines, MatchTransformersWhenPaddedOnTheLeft) {
 // Rows differ in slot and in padding, one sits a run out, and each slot starts with rubbish in it.
 TEST_P(RecurrentModels, CachedDecodingEqualsAFullPass) {
   const DecoderCaches caches{.slots = 4, .capacity = 17};
-  for (const char* fixture : std::span(fixtures).first(test::is_software(GetParam()) ? 2 : 4)) {
+  for (const char* fixture : std::span(fixtures).first(test::is_software(GetParam()) ? 2 : 5)) {
     SCOPED_TRACE(fixture);
     const DecoderNetwork network = network_of(fixture);
     const Executable prefill = compile(network.prefill(batch, 4, caches, {.token_counts = true}));
@@ -240,7 +253,7 @@ TEST(RecurrentCheckpoints, BadSettingsAreRefusedByName) {
       {"qwen3_5_text", R"("linear_num_key_heads": 5)", "must divide"},
       {"qwen3_5_text", R"("partial_rotary_factor": 0.001)", "partial_rotary_factor"},
       {"qwen3_5_text", R"("num_hidden_layers": 1, "layer_types": ["conv"])", "'conv'"},
-      {"qwen3_5_moe", R"("num_experts": 4)", "'qwen3_5_moe'"},
+      {"qwen3_5_moe_text", R"("num_experts": 4)", "'num_experts_per_tok' is 8"},
   });
   for (const auto& [type, setting, named] : cases) {
     const Config config =

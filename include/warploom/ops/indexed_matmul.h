@@ -14,7 +14,7 @@ Tensor gather_matmul(const Tensor& a, const Tensor& b, const Tensor& a_indices,
                      const Tensor& b_indices);
 
 /// x [..., m, in] by those of the weights [count, out, in] that `indices` [...] choose, as for a
-/// mixture of experts. Quantised weights stay packed, and only the chosen ones are decoded.
+/// mixture of experts. Quantised weights stay packed, and rows that choose alike share a pass.
 Tensor gather_linear(const Tensor& x, const Tensor& weights, const Tensor& indices);
 
 /// Each is absent, or has a boolean or a factor for each square block of its matrices.

@@ -123,7 +123,8 @@ class FewQueryTask {
          sizes.key_features});
     for (float& x : std::span(features, sizes.key_features)) x *= kernel_.scale;
     std::fill_n(sums, sizes.value_features, 0.0F);
-    return {row, head, position, key_map_.visible(row, query), no_peak, 0, features, sums};
+    const auto [peak, total] = SoftmaxStart(kernel_, frame_, head);
+    return {row, head, position, key_map_.visible(row, query), peak, total, features, sums};
   }
 
   bool share_keys(std::int64_t row, std::int64_t other) const {

@@ -116,6 +116,20 @@ class KeyMap {
   std::int64_t run_;  ///< The keys that one entry of `slots_` stands for.
 };
 
+/// The softmax of a head before its first key.
+struct SoftmaxStart {
+  SoftmaxStart(const compile::AttentionKernel& kernel, const Frame& frame, std::int64_t head) {
+    if (!kernel.sinks) return;
+    const float sink = part_at<float>(frame.origin(*kernel.sinks),
+                                      0)[kernel.sinks->layout.axes[0].offset_of(head)];
+    if (sink < no_peak) return;
+    peak = sink;
+    total = 1;
+  }
+
+  float peak = no_peak, total = 0;
+};
+
 /// A ragged batch is shared: rows of up to this many queries are the few-query kernel's.
 constexpr std::int64_t most_short_queries = 16;
 

@@ -169,8 +169,9 @@ class TiledTask {
           {panel.queries, features, plan_.width, panel.scales});
     }
     std::fill_n(panel.sums, plan_.sizes.value_features * plan_.width, 0.0F);
-    std::fill_n(panel.peaks, plan_.width, no_peak);
-    std::fill_n(panel.totals, plan_.width, 0.0F);
+    const auto [peak, total] = SoftmaxStart(kernel_, frame_, head_);
+    std::fill_n(panel.peaks, plan_.width, peak);
+    std::fill_n(panel.totals, plan_.width, total);
   }
 
   /// The copy is dense f32. In place, rows that lie a large power of two apart would evict each
@@ -368,7 +369,7 @@ bool attends_in_words(const AttentionKernel& kernel, const compile::Program& pro
   const std::int64_t lanes = machine.loops.word_attention.lanes;
   // Values share their scales, through which a hidden one would change the rounding of the rest.
   const bool hides_keys = kernel.mask != Mask::none || kernel.bias;
-  return lanes > 0 && !hides_keys && sizes.queries >= least_word_queries &&
+  return lanes > 0 && !hides_keys && !kernel.sinks && sizes.queries >= least_word_queries &&
          sizes.key_features > 0 && sizes.key_features % lanes == 0 &&
          sizes.value_features % lanes == 0 && comes_from_bytes(kernel.queries.storage, program);
 }

@@ -119,7 +119,7 @@ class ByteMatmulThunk final : public Thunk {
     return bands_.run(
         frame,
         [&](const Band& band, std::int64_t first, std::int64_t rows, std::byte* /*workspace*/) {
-          const Matrix lhs = batch_of(frame, kernel_.lhs, band.batch);
+          const Matrix lhs = batch_of(frame, kernel_.lhs, band.matrix);
           for (std::int64_t row = first; row < first + rows; ++row) {
             copy_row(lhs, band.row + row, band.prepared + row * panels_.depth);
           }
@@ -160,7 +160,7 @@ class ByteMatmulThunk final : public Thunk {
       product.rows = std::min(byte_strip_rows, band.rows - row);
       for (int part = 0; part < kernel_.parts; ++part) {
         const std::int64_t panel =
-            (band.batch * kernel_.parts + part) * panels_.across + col / panels_.cols;
+            (band.matrix * kernel_.parts + part) * panels_.across + col / panels_.cols;
         product.panels = part_at<std::int8_t>(weights, panel * panels_.bytes_each());
         // Each strip fetches its share of the next block. A lone one fetches just ahead of itself.
         constexpr std::int64_t just_ahead = 4096;
@@ -169,7 +169,7 @@ class ByteMatmulThunk final : public Thunk {
         product.out = sums + part * block_cols_;
         loops_.bytes->multiply(product);
       }
-      const Tile results{band.batch * kernel_.m() + band.row + row, product.rows, col, cols};
+      const Tile results{band.matrix * kernel_.m() + band.row + row, product.rows, col, cols};
       if (!epilogue.run(results, {sums, product.out_stride, block_cols_})) return false;
     }
     return true;

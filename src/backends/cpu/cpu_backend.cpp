@@ -38,6 +38,7 @@ class CpuBackend final : public runtime::Backend {
   bool prefers_half() const override { return false; }
   bool mixes_operand_types() const override { return true; }
   bool multiplies_bytes() const override { return true; }
+  compile::Choosing choosing() const override { return compile::Choosing::groups; }
   bool rounds_activations() const override { return true; }
   bool packs_weights() const override { return true; }
   bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/, bool /*is_paged*/) const override {

@@ -52,30 +52,34 @@ bool needs_staging(const MatmulKernel& kernel) {
 }
 
 std::int64_t wanted_tasks(const MatmulKernel& kernel, const Machine& machine) {
+  const RowGroups groups(kernel);
   // Below a strip of rows, the time goes into reading rhs.
   const std::int64_t work =
-      kernel.batch() * std::max(kernel.m(), strip_rows) * kernel.rhs.size(1) * kernel.k();
+      groups.count * std::max(groups.rows, strip_rows) * kernel.rhs.size(1) * kernel.k();
   const std::int64_t most = machine.threads == 1 ? 1 : machine.threads * tasks_per_thread;
   return std::clamp<std::int64_t>(work / least_task_work, 1, most);
 }
 
 Blocking streamed_blocking(const MatmulKernel& kernel, const Machine& machine) {
-  const std::int64_t across = ceil_div(wanted_tasks(kernel, machine), kernel.batch());
+  const RowGroups groups(kernel);
+  const std::int64_t across = ceil_div(wanted_tasks(kernel, machine), groups.count);
   const std::int64_t cols = round_up(std::min(ceil_div(kernel.n(), across), most_streamed_cols),
                                      machine.loops.matmul.panel_cols);
-  return {kernel.m(), cols, kernel.k(), cols};
+  return {groups.rows, cols, kernel.k(), cols};
 }
 
 /// With a moderate number of rows, waiting for weights would still take a good share of the time.
 /// A task therefore walks through several small blocks, each of which prefetches the next.
 Blocking walking_blocking(const MatmulKernel& kernel, const Machine& machine) {
-  const std::int64_t across = ceil_div(wanted_tasks(kernel, machine), kernel.batch());
-  return {kernel.m(), walking_cols, even_piece(kernel.k(), most_block_depth),
+  const RowGroups groups(kernel);
+  const std::int64_t across = ceil_div(wanted_tasks(kernel, machine), groups.count);
+  return {groups.rows, walking_cols, even_piece(kernel.k(), most_block_depth),
           round_up(ceil_div(kernel.n(), across), walking_cols)};
 }
 
 /// The f32 panels of a block stay in the L2 cache while its rows pass over them.
 Blocking cached_blocking(const MatmulKernel& kernel, bool makes_panels, const Machine& machine) {
+  const RowGroups groups(kernel);
   const std::int64_t panel_cols = machine.loops.matmul.panel_cols;
   const std::int64_t budget = machine.l2_bytes * 3 / 8 / std::int64_t{sizeof(float)};
   Blocking block;
@@ -88,19 +92,19 @@ Blocking cached_blocking(const MatmulKernel& kernel, bool makes_panels, const Ma
   if (needs_staging(kernel)) {
     most_rows = std::min(most_rows, most_prepared_bytes / (kernel.k() * 4));
   }
-  block.rows = even_piece(kernel.m(), most_rows, strip_rows);
+  block.rows = even_piece(groups.rows, most_rows, strip_rows);
 
   // Panels that are made are made again for each block of rows, so then the columns are split
   // first. Otherwise the longer side is, which leaves each core the least to read.
   const std::int64_t wanted = wanted_tasks(kernel, machine);
-  while (kernel.batch() * ceil_div(kernel.m(), block.rows) * ceil_div(kernel.n(), block.cols) <
+  while (groups.count * ceil_div(groups.rows, block.rows) * ceil_div(kernel.n(), block.cols) <
          wanted) {
     const bool can_split_rows = block.rows > 2 * epilogue_rows;
     const bool prefers_rows = can_split_rows && !makes_panels && block.rows > block.cols;
     if (block.cols > panel_cols && !prefers_rows) {
       block.cols = even_piece(kernel.n(), block.cols - panel_cols, panel_cols);
     } else if (can_split_rows) {
-      block.rows = even_piece(kernel.m(), block.rows - strip_rows, strip_rows);
+      block.rows = even_piece(groups.rows, block.rows - strip_rows, strip_rows);
     } else {
       break;
     }
@@ -114,7 +118,7 @@ Blocking choose_blocking(const MatmulKernel& kernel, const PanelLayout* packed,
   if (packed == nullptr) return cached_blocking(kernel, true, machine);
   if (has_few_rows(kernel)) return streamed_blocking(kernel, machine);
   // Only columns are shared out then, so there must be enough for every task.
-  const bool walks = kernel.m() <= most_walking_rows &&
+  const bool walks = RowGroups(kernel).rows <= most_walking_rows &&
                      kernel.n() >= machine.threads * tasks_per_thread * walking_cols;
   return walks ? walking_blocking(kernel, machine)
                : cached_blocking(kernel, packed->dtype != DType::f32, machine);
@@ -135,7 +139,8 @@ class MatmulThunk final : public Thunk {
         bands_(kernel, {block_.rows, block_.task_cols,
                         stages_ ? block_.rows * staged_stride_ * 4 : 0, piece_rows}),
         epilogue_(plan_expr(kernel.epilogue, std::min(block_.cols, kernel.n()), loops_.region)) {
-    if (!streams_ && kernel.parts == 1 && kernel.n() % (loops_.matmul.panel_cols / 2) == 0) {
+    if (!streams_ && !kernel.choices && kernel.parts == 1 &&
+        kernel.n() % (loops_.matmul.panel_cols / 2) == 0) {
       finish_ = FinishPlan::of(kernel.epilogue);
     }
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
@@ -151,8 +156,7 @@ class MatmulThunk final : public Thunk {
     return bands_.run(
         frame,
         [&](const Band& band, std::int64_t row, std::int64_t rows, std::byte* /*workspace*/) {
-          read_tile(loops_.region, batch_of(frame, kernel_.lhs, band.batch),
-                    {band.row + row, rows, 0, kernel_.k()},
+          read_rows(frame, kernel_, loops_.region, band, row, rows,
                     part_at<float>(band.prepared, 0) + row * staged_stride_, staged_stride_);
         },
         [&](auto... block) { return run_task(frame, block...); });
@@ -189,9 +193,8 @@ class MatmulThunk final : public Thunk {
       rows.origin = part_at<float>(band.prepared, 0);
       for (std::int64_t i = 0; i < rows.count; ++i) rows.offsets[i] = (first + i) * staged_stride_;
     } else {
-      const Matrix lhs = batch_of(frame, kernel_.lhs, band.batch);
-      rows.origin = part_at<float>(lhs.origin, 0);
-      list_offsets(lhs.rows, band.row + first, rows.count, rows.offsets.data());
+      rows.origin = part_at<float>(frame.origin(kernel_.lhs), 0);
+      list_rows(kernel_, band, first, rows.count, rows.offsets.data());
     }
     return rows;
   }
@@ -293,7 +296,7 @@ class MatmulThunk final : public Thunk {
                           const Tile& next) const {
     if (packed_ == nullptr || next.cols < tile.cols) return {};
     Lookahead ahead =
-        look_ahead(packed_panels(frame, band.batch, next).data,
+        look_ahead(packed_panels(frame, band.matrix, next).data,
                    next.rows * packed_->panel_bytes() / packed_->k, band.rows, tile.rows);
     ahead.panel_stride = packed_->panel_bytes();
     return ahead;
@@ -303,12 +306,13 @@ class MatmulThunk final : public Thunk {
                  std::byte* workspace) const {
     Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
     const bool completes = tile.row + tile.rows == kernel_.k();
-    const Panels panels = uses_panels_in_place() ? packed_panels(frame, band.batch, tile)
-                                                 : make_panels(frame, band.batch, tile,
+    const Panels panels = uses_panels_in_place() ? packed_panels(frame, band.matrix, tile)
+                                                 : make_panels(frame, band.matrix, tile,
                                                                part_at<float>(workspace, panels_));
+    bool is_good = true;
     for (std::int64_t row = 0; row < band.rows; row += epilogue_rows) {
       const Rows rows = rows_at(frame, band, row);
-      const Tile results{band.batch * kernel_.m() + band.row + row, rows.count, tile.col,
+      const Tile results{band.matrix * kernel_.m() + band.row + row, rows.count, tile.col,
                          tile.cols};
       float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
       PrefetchQueue queue(part_at<PrefetchQueue::Line>(workspace, queue_));
@@ -319,11 +323,15 @@ class MatmulThunk final : public Thunk {
         multiply(rows, panels, tile, sums, {queue, share, &finish});
         continue;
       }
-      if (completes && !streams_) epilogue.queue_accesses(results, queue);
+      if (completes && !streams_ && !kernel_.choices) epilogue.queue_accesses(results, queue);
       multiply(rows, panels, tile, sums, {queue, share});
-      if (completes && !epilogue.run(results, {sums, sums_stride_, block_.cols})) return false;
+      if (!completes) continue;
+      band.for_each_run(row, rows.count, kernel_.m(), [&](auto at, auto first, auto count) {
+        is_good &= epilogue.run({first, count, tile.col, tile.cols},
+                                {sums + (at - row) * sums_stride_, sums_stride_, block_.cols});
+      });
     }
-    return true;
+    return is_good;
   }
 
   bool run_task(const Frame& frame, const Band& band, std::int64_t col,
@@ -357,7 +365,9 @@ class MatmulThunk final : public Thunk {
 
 }  // namespace
 
-bool has_few_rows(const MatmulKernel& kernel) { return kernel.m() <= most_streamed_rows; }
+bool has_few_rows(const MatmulKernel& kernel) {
+  return RowGroups(kernel).rows <= most_streamed_rows;
+}
 
 std::unique_ptr<Thunk> plan_matmul(const MatmulKernel& kernel, const PanelLayout* packed,
                                    const Machine& machine) {

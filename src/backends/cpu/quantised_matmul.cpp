@@ -1,6 +1,7 @@
 #include "backends/cpu/quantised_matmul.h"
 
 #include <algorithm>
+#include <array>
 
 #include "backends/cpu/bands.h"
 #include "backends/cpu/evaluator.h"
@@ -23,12 +24,17 @@ constexpr std::int64_t most_streamed_rows = 8;
 constexpr std::int64_t most_streams = 4;
 static_assert(most_streamed_rows * most_streams <= most_band_rows);
 
+std::int64_t band_rows(std::int64_t rows) {
+  return std::min(rows, even_piece(rows, most_band_rows, piece_rows));
+}
+
 /// The result columns of one task, which has all the rows of a band.
 std::int64_t task_cols(const MatmulKernel& kernel, std::int64_t band_rows, const Machine& machine) {
   const std::int64_t work = kernel.batch() * kernel.m() * kernel.rhs.size(1) * kernel.k();
   const std::int64_t most_tasks = machine.threads == 1 ? 1 : machine.threads * tasks_per_thread;
   const std::int64_t tasks = std::clamp<std::int64_t>(work / least_task_work, 1, most_tasks);
-  const std::int64_t across = ceil_div(tasks, kernel.batch() * ceil_div(kernel.m(), band_rows));
+  const RowGroups groups(kernel);
+  const std::int64_t across = ceil_div(tasks, groups.count * ceil_div(groups.rows, band_rows));
   const std::int64_t panel_cols = machine.loops.quantised.panel_cols;
   const std::int64_t most_cols = std::min(round_up(ceil_div(kernel.n(), across), panel_cols),
                                           most_task_results / (band_rows * kernel.parts));
@@ -44,7 +50,7 @@ class QuantisedMatmulThunk final : public Thunk {
         region_loops_(machine.loops.region),
         loops_(machine.loops.quantised.for_format(kernel.rhs.dtype)),
         panels_(kernel.rhs.dtype, kernel.rhs.layout.shape(), kernel.parts, machine),
-        band_rows_(std::min(kernel.m(), even_piece(kernel.m(), most_band_rows, piece_rows))),
+        band_rows_(band_rows(RowGroups(kernel).rows)),
         task_cols_(task_cols(kernel, band_rows_, machine)),
         bands_(kernel, {band_rows_, task_cols_,
                         round_up(band_rows_ * kernel.k() / loops_.slice_depth * loops_.slice_bytes,
@@ -74,14 +80,18 @@ class QuantisedMatmulThunk final : public Thunk {
   void encode(const Frame& frame, const Band& band, std::int64_t first, std::int64_t rows,
               std::byte* workspace) const {
     const std::int64_t k = kernel_.k();
-    const Matrix lhs = batch_of(frame, kernel_.lhs, band.batch);
     auto* staged = part_at<float>(workspace, staged_);
-    if (!has_float_rows()) read_tile(region_loops_, lhs, {band.row + first, rows, 0, k}, staged, k);
-    for (std::int64_t row = first; row < first + rows; ++row) {
-      const float* values = has_float_rows() ? reinterpret_cast<float*>(lhs.origin) +
-                                                   lhs.rows.offset_of(band.row + row)
-                                             : staged + (row - first) * k;
-      loops_.encode({values, k, band.prepared, row, band.rows});
+    std::array<std::int64_t, piece_rows> offsets{};
+    if (has_float_rows()) {
+      list_rows(kernel_, band, first, rows, offsets.data());
+    } else {
+      read_rows(frame, kernel_, region_loops_, band, first, rows, staged, k);
+    }
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const float* values = has_float_rows()
+                                ? part_at<float>(frame.origin(kernel_.lhs), 0) + offsets[i]
+                                : staged + i * k;
+      loops_.encode({values, k, band.prepared, first + i, band.rows});
     }
   }
 
@@ -90,7 +100,7 @@ class QuantisedMatmulThunk final : public Thunk {
     const std::int64_t cols = std::min(task_cols_, kernel_.n() - col);
     const std::int64_t stride = kernel_.parts * task_cols_;
     const std::int64_t first_panel =
-        (band.batch * panels_.across + col / panels_.cols) * kernel_.parts;
+        (band.matrix * panels_.across + col / panels_.cols) * kernel_.parts;
     const std::byte* panel =
         frame.storages[kernel_.rhs.storage] + first_panel * panels_.panel_bytes;
     auto* sums = part_at<float>(workspace, sums_);
@@ -107,9 +117,12 @@ class QuantisedMatmulThunk final : public Thunk {
                          ceil_div(cols - done, stream_cols), stream_bytes, stream_cols});
       }
     }
-    const Tile results{band.batch * kernel_.m() + band.row, band.rows, col, cols};
-    return Evaluator(epilogue_, region_loops_, frame, workspace)
-        .run(results, {sums, stride, task_cols_});
+    Evaluator epilogue(epilogue_, region_loops_, frame, workspace);
+    bool is_good = true;
+    band.for_each_run(0, band.rows, kernel_.m(), [&](auto at, auto row, auto rows) {
+      is_good &= epilogue.run({row, rows, col, cols}, {sums + at * stride, stride, task_cols_});
+    });
+    return is_good;
   }
 
   const MatmulKernel& kernel_;

@@ -321,8 +321,8 @@ class WinogradThunk final : public Thunk {
 
 bool suits_winograd(const MatmulKernel& kernel) {
   const std::optional<Image> image = image_of(kernel);
-  return image && kernel.batch() == 1 && kernel.parts == 1 && kernel.lhs.dtype == DType::f32 &&
-         image->channels % channel_unit == 0 &&
+  return image && kernel.batch() == 1 && !kernel.choices && kernel.parts == 1 &&
+         kernel.lhs.dtype == DType::f32 && image->channels % channel_unit == 0 &&
          points * (image->patches() + weights_cost) < winograd_taps * winograd_taps * kernel.m();
 }
 

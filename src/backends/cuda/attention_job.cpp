@@ -85,6 +85,7 @@ std::string write_attention_job(const AttentionKernel& attention, GeneratedKerne
   accessors.element(of_four("value_scale"), attention.value_scales, "1", in_page);
   accessors.element("i32 length_at(const Args& args, i64 i0)", attention.key_lengths,
                     "key_count(args)");
+  accessors.element("f32 sink_at(const Args& args, i64 i0)", attention.sinks, "-INFINITY_F32");
   accessors.element("i32 start_at(const Args& args, i64 i0)", attention.query_starts, "0");
   accessors.element("i64 slot_at(const Args& args, i64 i0, i64 i1)",
                     attention.pages ? attention.pages : attention.slots, "i0", to_page);

@@ -116,7 +116,7 @@ bool suits_cudnn(const AttentionKernel& attention) {
            every_axis_advances(*view);
   };
   return attention.mask == Mask::none && !attention.bias && !attention.key_lengths &&
-         !attention.slots && !attention.key_scales && !attention.value_scales &&
+         !attention.slots && !attention.sinks && !attention.key_scales && !attention.value_scales &&
          !has_few_queries(attention) && attention.keys.size(2) > 1 &&
          std::ranges::all_of(tensors_of(attention), fits);
 }

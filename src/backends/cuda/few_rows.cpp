@@ -38,7 +38,9 @@ bool is_plain_half(const compile::View& operand, DType dtype) {
 }
 
 bool is_plain_quantised(const compile::View& operand) {
-  return is_quantised(operand.dtype) && operand.layout.is_dense() && operand.layout.offset == 0;
+  // The kernels load whole halves of words, which MXFP4's blocks of 17 bytes are not.
+  return is_quantised(operand.dtype) && operand.dtype != DType::mxfp4 &&
+         operand.layout.is_dense() && operand.layout.offset == 0;
 }
 
 std::string write_few_rows(const MatmulKernel& matmul, GeneratedKernel& kernel) {

@@ -72,7 +72,8 @@ OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
 }
 
 OwnAttention own_attention_for(const AttentionKernel& attention, const Gpu& gpu) {
-  if (std::max(attention.keys.size(3), attention.values.size(3)) > max_attention_features)
+  if (attention.sinks ||
+      std::max(attention.keys.size(3), attention.values.size(3)) > max_attention_features)
     return OwnAttention::streaming;
   if (suits_hopper_attention(attention, gpu)) return OwnAttention::hopper;
   if (suits_tiled_attention(attention)) return OwnAttention::tiled;

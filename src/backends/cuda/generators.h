@@ -57,7 +57,7 @@ GeneratedKernel generate_paged_attention(const compile::AttentionKernel& attenti
 
 /// Limited by the registers that hold queries and their running sums: for tensor cores, and for the
 /// streaming kernel.
-constexpr std::int64_t max_attention_features = 256, max_streamed_features = 512;
+constexpr std::int64_t max_attention_features = 256, max_streamed_features = 576;
 GeneratedKernel generate_streaming_attention(const compile::AttentionKernel& attention,
                                              const Surroundings& surroundings);
 

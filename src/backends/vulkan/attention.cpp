@@ -29,17 +29,6 @@ std::int64_t most_features(const AttentionKernel& attention) {
   return std::max(attention.keys.size(3), attention.values.size(3));
 }
 
-/// Defines a function that gives an element, or `otherwise` if the operand is absent.
-void add_element(ShaderWriter& out, std::string_view signature, const std::optional<View>& view,
-                 std::string_view otherwise) {
-  if (!view) return out.line("{} {{ return {}; }}", signature, otherwise);
-  std::string offset = "Index(0)";
-  for (std::size_t axis = 0; axis < view->layout.axes.size(); ++axis) {
-    offset += out.axis_offset(view->layout.axes[axis], fmt::format("i{}", axis));
-  }
-  out.line("{} {{ return {}; }}", signature, out.load(*view, offset));
-}
-
 /// Adds shaders/attention_job.glsl and all that it needs. With `packed`, the readers can give the
 /// operands in their own type.
 void write_job(ShaderWriter& out, const AttentionKernel& attention, std::int64_t tile, int quads,
@@ -70,15 +59,16 @@ void write_job(ShaderWriter& out, const AttentionKernel& attention, std::int64_t
     }
   }
   out.add_writer("result", attention.result);
-  add_element(out, "float bias_at(uint i0, uint i1, uint i2, int i3)", attention.bias, "0");
-  add_element(out, "int64_t length_at(uint i0)", attention.key_lengths, "int64_t(key_count)");
-  add_element(out, "int64_t slot_at(uint i0, int i1)",
-              attention.pages ? attention.pages : attention.slots, "int64_t(i0)");
-  add_element(out, "int64_t start_at(uint i0)", attention.query_starts, "0l");
-  add_element(out, "float key_scale_at(uint i0, uint i1, uint i2, uint i3)", attention.key_scales,
-              "1");
-  add_element(out, "float value_scale_at(uint i0, uint i1, uint i2, uint i3)",
-              attention.value_scales, "1");
+  out.add_element("float bias_at(uint i0, uint i1, uint i2, int i3)", attention.bias, "0");
+  out.add_element("int64_t length_at(uint i0)", attention.key_lengths, "int64_t(key_count)");
+  out.add_element("int64_t slot_at(uint i0, int i1)",
+                  attention.pages ? attention.pages : attention.slots, "int64_t(i0)");
+  out.add_element("int64_t start_at(uint i0)", attention.query_starts, "0l");
+  out.add_element("float key_scale_at(uint i0, uint i1, uint i2, uint i3)", attention.key_scales,
+                  "1");
+  out.add_element("float value_scale_at(uint i0, uint i1, uint i2, uint i3)",
+                  attention.value_scales, "1");
+  out.add_element("float sink_at(uint i0)", attention.sinks, "-INFINITY");
   out.add(shader_text::attention_job);
 }
 

@@ -107,6 +107,7 @@ Shader generate_few_row_matmul(const MatmulKernel& matmul, const Surroundings& s
   } else {
     out.add_reader("rhs", matmul.rhs, quads);
   }
+  out.add_element("uint matrix_of(uint i0)", matmul.choices, "i0");
   ExprWriter(matmul.epilogue, 1, out).define_columns("epilogue", matmul.parts);
   out.add(shader_text::few_row_matmul);
   return out.finish(t.groups);

@@ -184,6 +184,17 @@ std::string ShaderWriter::load(const View& view, std::string_view offset, int co
                      address(view, offset));
 }
 
+void ShaderWriter::add_element(std::string_view signature, const std::optional<View>& view,
+                               std::string_view otherwise) {
+  if (!view) return line("{} {{ return {}; }}", signature, otherwise);
+  std::string offset = "Index(0)";
+  for (std::size_t axis = 0; axis < view->layout.axes.size(); ++axis) {
+    offset += axis_offset(view->layout.axes[axis], fmt::format("i{}", axis));
+  }
+  line("{} {{ return {}({}); }}", signature, signature.substr(0, signature.find(' ')),
+       load(*view, offset));
+}
+
 std::string ShaderWriter::store(const View& view, std::string_view offset, std::string_view value,
                                 int count) {
   return fmt::format("store{}_{}({}, {})", count == 4 ? "4" : "", to_string(view.dtype),

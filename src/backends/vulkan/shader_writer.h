@@ -62,6 +62,9 @@ class ShaderWriter {
   /// Defines NAME_row, and NAME_write(row, at, four), which stops at the end of the row.
   void add_writer(std::string_view name, const compile::View& view);
 
+  /// Defines a function of i0, i1 and so on that gives an element, or `otherwise` if there is none.
+  void add_element(std::string_view signature, const std::optional<compile::View>& view,
+                   std::string_view otherwise);
   /// Defines NAME(i) and set_NAME(i, value) for a dense view, which may be in the workspace.
   void add_array(std::string_view name, const compile::View& view);
   /// Defines an Index whose value is an argument.

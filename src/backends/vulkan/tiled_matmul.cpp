@@ -39,6 +39,7 @@ Shader finish(ShaderWriter& out, const MatmulKernel& matmul, const Tile& tile, i
                  {"quads", quads}});
   out.line("#define LANES {}", lanes);
   out.reach(matmul.epilogue.rows);
+  out.add_element("uint matrix_of(uint i0)", matmul.choices, "i0");
   ExprWriter(matmul.epilogue, lanes, out).define_columns("epilogue", matmul.parts);
   out.add(shader_text::matmul_tile);
   out.add(shader);

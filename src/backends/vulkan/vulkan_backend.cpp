@@ -78,6 +78,7 @@ class VulkanBackend final : public runtime::Backend {
   std::string fingerprint() const override { return heap_->gpu().adapter().driver; }
   bool prefers_half() const override { return true; }
   bool mixes_operand_types() const override { return true; }
+  Choosing choosing() const override { return Choosing::batches; }
   bool packs_weights() const override { return false; }
 
   bool accepts_attention(std::int64_t d, std::int64_t e, bool /*is_paged*/) const override {

@@ -31,11 +31,12 @@ Tensor combined_bias(const AttentionOptions& options, const Dims& scores) {
   return bias ? reshape(bias, Dims(4 - bias.rank(), 1) + bias.dims()) : bias;
 }
 
-/// Like softmax, but a row of nothing but -inf gives zeros.
-Tensor masked_softmax(const Tensor& scores) {
+/// Like softmax, but a row of nothing but -inf gives zeros. Any `sinks` take their share.
+Tensor masked_softmax(const Tensor& scores, const Tensor& sinks) {
   const Tensor peak = maximum(max(scores, {-1}, true), std::numeric_limits<float>::lowest());
   const Tensor weights = exp(scores - peak);
-  const Tensor total = sum(weights, {-1}, true);
+  Tensor total = sum(weights, {-1}, true);
+  if (sinks) total = total + exp(reshape(sinks, {-1, 1, 1}) - peak);
   return weights * where(equal(total, 0), 0, 1 / total);
 }
 
@@ -92,6 +93,8 @@ Types Attention::infer(Inputs inputs) const {
           k.dim(1));
   require((mask == Mask::sliding_window) == (window > 0) && window >= 0,
           "a positive window goes with Mask::sliding_window and no other mask; it is {}", window);
+  require(!inputs[sinks] || can_equal(inputs[sinks].dims(), Dims{q.dim(1)}), "sinks must be [{}]",
+          q.dim(1));
   const Tensor& starts = inputs[query_starts];
   require(!starts || (starts.rank() == 1 && q.dim(0) == 1 && inputs[pages]),
           "query_starts [batch + 1] go with pages, and with queries [1, heads, tokens, d]");
@@ -159,7 +162,8 @@ std::vector<Tensor> Attention::decompose(Inputs inputs) const {
     scores = where(key > position - window, scores, minus_infinity);
   }
 
-  const Tensor mixed = matmul(reshape(masked_softmax(scores), {batch, kv_heads, -1, key_count}), v);
+  const Tensor mixed =
+      matmul(reshape(masked_softmax(scores, inputs[sinks]), {batch, kv_heads, -1, key_count}), v);
   return {cast(reshape(mixed, with_size(q.dims(), 3, v.dim(3))), inputs[queries].dtype())};
 }
 
@@ -176,14 +180,15 @@ Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values
   };
   Tensor slots = as_indices("attention's slots", options.slots);
   if (slots && slots.rank() == 1) slots = unsqueeze(slots, 1);
-  return make<Attention>({queries, used_slots(keys), used_slots(values),
-                          combined_bias(options, with_size(queries.dims(), 3, keys.dim(2))),
-                          as_indices("attention's key_lengths", options.key_lengths), slots,
-                          as_indices("attention's pages", options.pages),
-                          as_indices("attention's query_starts", options.query_starts),
-                          used_slots(options.key_scales), used_slots(options.value_scales)},
-                         options.mask, options.window,
-                         options.scale ? *options.scale : 1 / std::sqrt(queries.size(3)));
+  return make<Attention>(
+      {queries, used_slots(keys), used_slots(values),
+       combined_bias(options, with_size(queries.dims(), 3, keys.dim(2))),
+       as_indices("attention's key_lengths", options.key_lengths), slots,
+       as_indices("attention's pages", options.pages),
+       as_indices("attention's query_starts", options.query_starts), used_slots(options.key_scales),
+       used_slots(options.value_scales), options.sinks ? widened(options.sinks) : Tensor()},
+      options.mask, options.window,
+      options.scale ? *options.scale : 1 / std::sqrt(queries.size(3)));
 }
 
 }  // namespace warploom

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ir/composites.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
@@ -58,9 +60,30 @@ FactoredWeight ir::factor_weight(const Tensor& weight) {
   }
   const Tensor &values = input_of(weight, 0), &factor = input_of(weight, 1);
   const bool per_row = op_of<Literal>(factor) != nullptr ||
-                       (op_of<Expand>(factor) != nullptr && input_of(factor).dim(1) == 1);
+                       (op_of<Expand>(factor) != nullptr && input_of(factor).dim(-1) == 1);
   if (!per_row) return {weight};
-  return {values, reshape(slice(factor, 1, 0, 1), {-1}), input_of(values).dtype()};
+  return {values, reshape(slice(factor, -1, 0, 1), sub_shape(factor.dims(), 0, -1)),
+          input_of(values).dtype()};
+}
+
+Tensor ir::stack_weights(const std::vector<Tensor>& weights, const Dims& rows) {
+  const Dims shape = rows + Dims{weights[0].dim(1)};
+  std::vector<FactoredWeight> parts(weights.size());
+  std::ranges::transform(weights, parts.begin(), factor_weight);
+  const auto is_alike = [&](const FactoredWeight& part) {
+    return is_widening(part.values) &&
+           input_of(part.values).dtype() == input_of(parts[0].values).dtype();
+  };
+  if (!std::ranges::all_of(parts, is_alike)) return reshape(concat(weights, 0), shape);
+  const bool is_scaled = std::ranges::any_of(
+      parts, [](const FactoredWeight& part) { return static_cast<bool>(part.row_scales); });
+  std::vector<Tensor> stored, scales;
+  for (const auto& [values, row_scales, packed_as] : parts) {
+    stored.push_back(input_of(values));
+    if (is_scaled) scales.push_back(row_scales ? row_scales : full({values.dim(0)}, 1));
+  }
+  const Tensor values = cast(reshape(concat(stored, 0), shape), DType::f32);
+  return is_scaled ? values * reshape(concat(scales, 0), rows + Dims{1}) : values;
 }
 
 Types ir::Linear::infer(Inputs inputs) const {
@@ -81,6 +104,19 @@ std::vector<Tensor> ir::Linear::decompose(Inputs inputs) const {
   if (weight.row_scales) y = y * weight.row_scales;
   if (bias) y = y + bias;
   return {reshape(cast(y, type.dtype), type.shape)};
+}
+
+Types ir::GatherLinear::infer(Inputs inputs) const {
+  const Tensor &x = inputs[0], &weights = inputs[1];
+  require(is_float(x.dtype()) && is_float(weights.dtype()), "needs floats");
+  return {{promote(x.dtype(), weights.dtype()), with_size(x.dims(), -1, weights.dim(1))}};
+}
+
+std::vector<Tensor> ir::GatherLinear::decompose(Inputs inputs) const {
+  const Tensor &x = inputs[0], &weights = inputs[1], &choices = inputs[2];
+  const DType dtype = infer(inputs)[0].dtype;
+  return {dtype == DType::f64 ? dot(x, gather(weights, choices))
+                              : cast(make<Dot>({x, weights, choices}), dtype)};
 }
 
 Tensor quantise(const Tensor& weight, DType dtype) {

@@ -67,6 +67,10 @@ struct DecoderConfig {
   std::int64_t head_width = 0;
   std::int64_t positions = 0;  ///< The longest sequence that the model was made for.
   std::vector<Layer> layers;
+  std::int64_t draft_layers = 0;  ///< A checkpoint may have so many more, which are not run.
+
+  /// If not 0, the values of attention are this many leading features of its keys.
+  std::int64_t latent_width = 0;
 
   std::map<std::string, Rope> ropes;  ///< By slot; see RopeTables.
   RopePairs rope_pairs = RopePairs::half_split;

@@ -11,6 +11,7 @@
 #include "models/common/long_text.h"
 #include "models/decoder/generation.h"
 #include "models/decoder/gguf.h"
+#include "models/decoder/harmony.h"
 #include "models/decoder/rope.h"
 #include "models/decoder/token_loop.h"
 
@@ -170,9 +171,14 @@ Generation Decoder::generate(std::vector<TokenId> prompt, const GenerateOptions&
   check_tokens(options.stop_token_ids, "stop_token_ids", state_->config);
   for (const auto& [token, bias] : options.logit_bias)
     check_tokens({&token, 1}, "logit_bias", state_->config);
+  std::shared_ptr<generate::LogitRule> constraint = state_->constraint_of(options);
+  // A grammar is for the answer alone.
+  if (const auto harmony = decoder::Harmony::after(tokenizer(), prompt); harmony && constraint) {
+    std::ranges::copy(harmony->to_answer(), std::back_inserter(prompt));
+  }
   if (std::ssize(prompt) >= state_->limit()) state_->refuse_prompt(std::to_string(prompt.size()));
   return decoder::generate_reply(state_->engine, state_->limit(), tokenizer(), state_->defaults,
-                                 std::move(prompt), options, state_->constraint_of(options));
+                                 std::move(prompt), options, std::move(constraint));
 }
 
 std::vector<TokenId> Decoder::encode(std::string_view text, const EncodeOptions& options) const {

@@ -26,17 +26,21 @@ std::pair<Tensor, KeysValues> Blocks::joined_heads(std::string_view name, const 
   return {part(0, c.heads), {part(c.heads, c.kv_heads), part(c.heads + c.kv_heads, c.kv_heads)}};
 }
 
-Tensor Blocks::gated_mlp(const Tensor& x, std::int64_t hidden, bool needs_bias) const {
-  return GatedMlp(weights / "mlp", c.width, hidden, activation_named(c.activation), needs_bias)(x);
+Tensor Blocks::gated_mlp(const Tensor& x, std::int64_t hidden, bool needs_bias,
+                         std::string_view name) const {
+  return GatedMlp(weights / name, c.width, hidden, activation_named(c.activation), needs_bias)(x);
 }
 
 Tensor Family::mix(const Layer& layer, const Tensor& x) const {
   return x + self_attention(layer, layer.norm("input_layernorm", x));
 }
 
-Tensor Family::feed_forward(const Blocks& layer, const Tensor& x) const {
-  return x +
-         layer.gated_mlp(layer.norm("post_attention_layernorm", x), layer.c.mlp_width, mlp_bias_);
+Tensor Family::feed_forward(const Blocks& layer, std::int64_t index, const Tensor& x) const {
+  return x + mlp(layer, index, layer.norm("post_attention_layernorm", x));
+}
+
+Tensor Family::mlp(const Blocks& layer, std::int64_t /*index*/, const Tensor& h) const {
+  return layer.gated_mlp(h, layer.c.mlp_width, mlp_bias_);
 }
 
 Tensor Family::self_attention(const Layer& layer, const Tensor& h) const {
@@ -45,7 +49,8 @@ Tensor Family::self_attention(const Layer& layer, const Tensor& h) const {
   Tensor keys = layer.heads("self_attn.k_proj", h, c.kv_heads, qkv_bias_);
   const Tensor values = layer.heads("self_attn.v_proj", h, c.kv_heads, qkv_bias_);
   place(layer, queries, keys);
-  return layer.linear("self_attn.o_proj", layer.attend(queries, {keys, values}), c.width,
+  const Tensor sinks = has_sinks_ ? layer.weights.tensor("self_attn.sinks", {c.heads}) : Tensor();
+  return layer.linear("self_attn.o_proj", layer.attend(queries, {keys, values}, sinks), c.width,
                       output_bias_);
 }
 

@@ -26,7 +26,8 @@ struct Blocks {
   /// One linear for the queries, the keys and the values.
   std::pair<Tensor, KeysValues> joined_heads(std::string_view name, const Tensor& x,
                                              bool needs_bias = false) const;
-  Tensor gated_mlp(const Tensor& x, std::int64_t hidden, bool needs_bias = false) const;
+  Tensor gated_mlp(const Tensor& x, std::int64_t hidden, bool needs_bias = false,
+                   std::string_view name = "mlp") const;
 
   const DecoderConfig& c;
   Weights weights;
@@ -52,8 +53,12 @@ struct Layer : Blocks {
   const RecurrentRows& rows;
 
   /// Remembers the new keys and values, and gives the heads' results side by side. A layer that has
-  /// the keys of another passes none.
-  std::function<Tensor(const Tensor& queries, const KeysValues& fresh)> attend;
+  /// the keys of another passes none, and one with latent attention passes no values.
+  Tensor attend(const Tensor& queries, const KeysValues& fresh, const Tensor& sinks = {}) const {
+    return attention(queries, fresh, sinks);
+  }
+
+  std::function<Tensor(const Tensor&, const KeysValues&, const Tensor&)> attention;
 };
 
 /// As it stands, it is Llama. A subclass reads its settings in its constructor, and overrides the
@@ -72,7 +77,7 @@ class Family {
   /// The two halves of a layer, each from the residual stream to the residual stream. The second
   /// needs no other token, so the last layer's runs only where logits are wanted.
   virtual Tensor mix(const Layer& layer, const Tensor& x) const;
-  virtual Tensor feed_forward(const Blocks& layer, const Tensor& x) const;
+  virtual Tensor feed_forward(const Blocks& layer, std::int64_t index, const Tensor& x) const;
 
   virtual Tensor last_norm(const Blocks& body, const Tensor& x) const {
     return body.norm("norm", x);
@@ -82,10 +87,13 @@ class Family {
   /// What attention adds to the stream, given that stream's norm.
   virtual Tensor self_attention(const Layer& layer, const Tensor& h) const;
 
+  /// Likewise for the layer's other half.
+  virtual Tensor mlp(const Blocks& layer, std::int64_t index, const Tensor& h) const;
+
   /// Gives projected queries and keys their positions.
   virtual void place(const Layer& layer, Tensor& queries, Tensor& keys) const;
 
-  bool qkv_bias_ = false, output_bias_ = false, mlp_bias_ = false;
+  bool qkv_bias_ = false, output_bias_ = false, mlp_bias_ = false, has_sinks_ = false;
 };
 
 }  // namespace warploom::decoder

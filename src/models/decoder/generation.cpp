@@ -60,7 +60,8 @@ Generation generate_reply(generate::Engine& engine, std::int64_t context,
 
   // The engine looks for stop strings too, or it would run on until this thread had seen one.
   const std::vector<std::string>& stops = defaults.stops_for(options);
-  Reply reply(tokenizer, prompt, stops, options.on_text), lookout(tokenizer, prompt, stops);
+  Reply reply(tokenizer, prompt, stops, options.on_text, options.on_reasoning);
+  Reply lookout(tokenizer, prompt, stops);
   job.ends_at = [&](TokenId token) {
     if (!stops.empty() && !is_end(token)) lookout.add(token);
     return is_end(token) || lookout.stopped();
@@ -77,6 +78,7 @@ Generation generate_reply(generate::Engine& engine, std::int64_t context,
     if (!is_end(token.id)) reply.add(token.id);
   });
   result.text = reply.finish();
+  result.reasoning = reply.reasoning();
   result.reused_tokens = job.sequence.reused.value_or(0);
   result.drafted_tokens = job.drafted;
   result.accepted_tokens = job.accepted;

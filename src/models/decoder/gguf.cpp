@@ -10,13 +10,23 @@
 namespace warploom::decoder {
 namespace {
 
-Weights renamed(const Weights& weights, const std::string& architecture) {
+Weights renamed(const Weights& weights, const Config& metadata) {
+  const std::string architecture = gguf_architecture(metadata);
+  const std::int64_t layers = gguf_layer_count(metadata);
+  const std::int64_t blocks = metadata.integer(architecture + ".block_count");
+  const auto is_for_drafts = [&](const std::string& name) {
+    for (std::int64_t i = layers; i < blocks; ++i) {
+      if (name.starts_with(fmt::format("blk.{}.", i))) return true;
+    }
+    return false;
+  };
   const formats::WeightStore& stored = weights.store();
   const auto store = std::make_shared<formats::WeightStore>();
   store->origin = stored.origin;
   for (const auto& entry : stored.weights) {
     const std::string& name = entry.first;
     if (name.starts_with("v.") || name.starts_with("mm.")) continue;  // An image encoder.
+    if (is_for_drafts(name)) continue;
     const std::optional<std::string> ours = name_from_gguf(architecture, name);
     if (!ours) {
       fail(ErrorKind::unsupported, "{} has the tensor \"{}\", which Warploom's {} has no place for",
@@ -38,8 +48,7 @@ std::optional<Config> llama_cpp_metadata(const Checkpoint& checkpoint) {
 DecoderSource open_decoder_source(const Checkpoint& checkpoint) {
   const std::optional<Config> metadata = llama_cpp_metadata(checkpoint);
   if (!metadata) return {checkpoint.config(), checkpoint.weights()};
-  const std::string architecture = gguf_architecture(*metadata);
-  const Weights weights = renamed(checkpoint.weights(), architecture);
+  const Weights weights = renamed(checkpoint.weights(), *metadata);
   return {config_from_gguf(*metadata, weights), weights};
 }
 

@@ -77,6 +77,8 @@ json rope_scaling(const Hyperparameters& h) {
   if (const double weight = h.number("rope.scaling.yarn_log_multiplier", 0);
       h.architecture == "mistral3") {
     scaling.update({{"mscale", 1}, {"mscale_all_dim", weight}});
+  } else if (h.architecture == "deepseek2") {
+    scaling.update({{"mscale", 10 * weight}, {"mscale_all_dim", 10 * weight}});
   } else {
     h.require("rope.scaling.yarn_log_multiplier", 0);
   }
@@ -84,7 +86,8 @@ json rope_scaling(const Hyperparameters& h) {
       h.integer("rope.scaling.original_context_length", h.size("context_length"));
   scaling["beta_fast"] = h.number("rope.scaling.yarn_beta_fast", 32);
   scaling["beta_slow"] = h.number("rope.scaling.yarn_beta_slow", 1);
-  scaling["truncate"] = h.all.boolean(h.key("rope.scaling.yarn_truncate"), true);
+  scaling["truncate"] =
+      h.all.boolean(h.key("rope.scaling.yarn_truncate"), h.architecture != "gpt-oss");
   if (h.has("rope.scaling.yarn_attn_factor")) {
     scaling["attention_factor"] = h.number("rope.scaling.yarn_attn_factor", 1);
   }
@@ -94,8 +97,11 @@ json rope_scaling(const Hyperparameters& h) {
 /// The pattern is a flag for each layer, or the period of the layers without a window.
 void add_windows(json& config, const Hyperparameters& h, std::int64_t layers) {
   const std::int64_t window = h.integer("attention.sliding_window", 0);
-  const std::vector<std::int64_t> pattern = h.all.integers(
-      h.key("attention.sliding_window_pattern"), {h.architecture.starts_with("gemma") ? 6 : 0});
+  const std::int64_t period = h.architecture.starts_with("gemma") ? 6
+                              : h.architecture == "gpt-oss"       ? 2
+                                                                  : 0;
+  const std::vector<std::int64_t> pattern =
+      h.all.integers(h.key("attention.sliding_window_pattern"), {period});
   if (pattern.size() != 1 && std::ssize(pattern) != layers) {
     fail(ErrorKind::bad_data, "{} has a sliding window pattern of {} entries for {} layers",
          h.all.origin(), pattern.size(), layers);
@@ -109,7 +115,20 @@ void add_windows(json& config, const Hyperparameters& h, std::int64_t layers) {
   if (window > 0) config["sliding_window"] = window;
 }
 
-void add_llama(json& config, const Hyperparameters& /*h*/, const Weights& /*weights*/) {
+void add_experts(json& config, const Hyperparameters& h, const Weights& /*weights*/) {
+  config["num_local_experts"] = h.size("expert_count");
+  config["num_experts_per_tok"] = h.size("expert_used_count");
+  config["norm_topk_prob"] = true;
+  if (h.has("expert_feed_forward_length")) {
+    config["moe_intermediate_size"] = h.size("expert_feed_forward_length");
+  }
+}
+
+void add_llama(json& config, const Hyperparameters& h, const Weights& weights) {
+  if (h.integer("expert_count", 0) != 0) {
+    config["model_type"] = "mixtral";
+    return add_experts(config, h, weights);
+  }
   // Mistral is Llama with a window and without biases.
   const bool has_biases = config["attention_bias"] == true || config["mlp_bias"] == true;
   if (config["use_sliding_window"] == true && !has_biases) config["model_type"] = "mistral";
@@ -141,6 +160,10 @@ void add_gemma3(json& config, const Hyperparameters& h, const Weights& /*weights
 /// The weight "rope_freqs" stops the pairs that do not turn.
 void add_gemma4(json& config, const Hyperparameters& h, const Weights& weights) {
   add_gemma(config, h);
+  if (h.integer("expert_count", 0) != 0) {
+    add_experts(config, h, weights);
+    config.update({{"enable_moe_block", true}, {"top_k_experts", config["num_experts_per_tok"]}});
+  }
   config["global_head_dim"] = config["head_dim"];
   config["head_dim"] = h.size("attention.key_length_swa");
   config["rope_parameters"]["full_attention"]["rope_theta"] = config["rope_theta"];
@@ -167,12 +190,60 @@ void add_gpt2(json& config, const Hyperparameters& h, const Weights& /*weights*/
                  {"layer_norm_epsilon", h.number("attention.layer_norm_epsilon", 1e-5)}});
 }
 
-void add_phi3(json& config, const Hyperparameters& h, const Weights& weights) {
+void add_partial_rope(json& config, const Hyperparameters& h) {
   // The half keeps the product from rounding down.
   config["partial_rotary_factor"] =
       std::min((static_cast<double>(h.size("rope.dimension_count")) + 0.5) /
                    config["head_dim"].get<double>(),
                1.0);
+}
+
+void add_qwen35(json& config, const Hyperparameters& h, const Weights& weights) {
+  add_partial_rope(config, h);
+  const std::int64_t heads = h.size("ssm.time_step_rank");
+  config.update({{"converted_for_llama_cpp", true},
+                 {"linear_conv_kernel_dim", h.size("ssm.conv_kernel")},
+                 {"linear_key_head_dim", h.size("ssm.state_size")},
+                 {"linear_num_key_heads", h.size("ssm.group_count")},
+                 {"linear_num_value_heads", heads},
+                 {"linear_value_head_dim", h.size("ssm.inner_size") / heads}});
+  for (std::int64_t i = 0; json & type : config["layer_types"]) {
+    if ((weights / "model.layers" / i++).contains("linear_attn.A")) type = "linear_attention";
+  }
+  if (h.architecture != "qwen35moe") return;
+  add_experts(config, h, weights);
+  config["shared_expert_intermediate_size"] = h.size("expert_shared_feed_forward_length");
+}
+
+/// DeepSeek-V2 has this architecture too, but routes by a softmax.
+void add_deepseek2(json& config, const Hyperparameters& h, const Weights& weights) {
+  constexpr std::int64_t sigmoid = 2;
+  if (h.integer("expert_gating_func", 0) != sigmoid) {
+    fail(ErrorKind::unsupported,
+         "{} does not route by a sigmoid; Warploom runs DeepSeek-V3's architecture, not V2's",
+         h.all.origin());
+  }
+  h.require("attention.temperature_scale", 0);
+  add_experts(config, h, weights);
+  const std::string latent = h.has("attention.key_length_mla") ? "_mla" : "";
+  const std::int64_t turned = h.size("rope.dimension_count");
+  config.erase("head_dim");
+  config.update({{"qk_rope_head_dim", turned},
+                 {"qk_nope_head_dim", h.size("attention.key_length" + latent) - turned},
+                 {"v_head_dim", h.size("attention.value_length" + latent)},
+                 {"kv_lora_rank", h.size("attention.kv_lora_rank")},
+                 {"q_lora_rank", nullptr},
+                 {"first_k_dense_replace", h.integer("leading_dense_block_count", 0)},
+                 {"n_shared_experts", h.size("expert_shared_count")},
+                 {"n_group", h.integer("expert_group_count", 1)},
+                 {"topk_group", h.integer("expert_group_used_count", 1)},
+                 {"norm_topk_prob", h.all.boolean(h.key("expert_weights_norm"), false)},
+                 {"routed_scaling_factor", h.number("expert_weights_scale", 1)}});
+  if (const std::int64_t rank = h.integer("attention.q_lora_rank", 0)) config["q_lora_rank"] = rank;
+}
+
+void add_phi3(json& config, const Hyperparameters& h, const Weights& weights) {
+  add_partial_rope(config, h);
   config["original_max_position_embeddings"] =
       h.integer("rope.scaling.original_context_length", h.size("context_length"));
   if (!weights.contains("model.rope_factors_long.weight")) return;
@@ -196,11 +267,16 @@ constexpr auto architectures = std::to_array<Architecture>({
     {"smollm3", "smollm3", nullptr, true},
     {"qwen2", "qwen2"},
     {"qwen3", "qwen3"},
+    {"qwen3moe", "qwen3_moe", add_experts},
+    {"qwen35", "qwen3_5_text", add_qwen35},
+    {"qwen35moe", "qwen3_5_moe_text", add_qwen35},
     {"gemma3", "gemma3_text", add_gemma3},
     {"gemma-embedding", "gemma3_text", add_gemma3},
     {"gemma4", "gemma4_text", add_gemma4},
     {"phi3", "phi3", add_phi3},
     {"gpt2", "gpt2", add_gpt2},
+    {"gpt-oss", "gpt_oss", add_experts},
+    {"deepseek2", "deepseek_v3", add_deepseek2},
 });
 
 const Architecture& architecture_of(const Hyperparameters& h) {
@@ -211,7 +287,11 @@ const Architecture& architecture_of(const Hyperparameters& h) {
          h.all.origin(), h.architecture,
          fmt::join(std::views::transform(architectures, &Architecture::name), ", "));
   }
-  h.require("expert_count", 0);
+  if (h.all.contains("prism.hadamard.version")) {
+    fail(ErrorKind::unsupported,
+         "{} has weights with a Hadamard transform folded in, which Warploom does not undo",
+         h.all.origin());
+  }
   return *found;
 }
 
@@ -231,20 +311,25 @@ std::string gguf_architecture(const Config& metadata) {
   return std::string(architecture_of(Hyperparameters(metadata)).name);
 }
 
+std::int64_t gguf_layer_count(const Config& metadata) {
+  const Hyperparameters h(metadata);
+  const std::int64_t blocks = h.size("block_count", 4096);
+  return blocks - std::clamp<std::int64_t>(h.integer("nextn_predict_layers", 0), 0, blocks - 1);
+}
+
 Config config_from_gguf(const Config& metadata, const Weights& weights) {
   const Hyperparameters h(metadata);
   const Architecture& architecture = architecture_of(h);
   const std::int64_t width = h.size("embedding_length"), heads = h.size("attention.head_count");
-  const std::int64_t layers = h.size("block_count", 4096);
+  const std::int64_t layers = gguf_layer_count(metadata);
   const std::int64_t head_size = h.integer("attention.key_length", width / heads);
-  h.require("attention.value_length", static_cast<double>(head_size));
-  if (h.architecture != "phi3") h.require("rope.dimension_count", static_cast<double>(head_size));
 
   json config{
       {"model_type", architecture.model_type},
       {"vocab_size", rows_of(weights, "model.embed_tokens.weight")},
       {"hidden_size", width},
-      {"intermediate_size", h.size("feed_forward_length")},
+      {"intermediate_size",
+       h.size(h.has("feed_forward_length") ? "feed_forward_length" : "expert_feed_forward_length")},
       {"num_hidden_layers", layers},
       {"num_attention_heads", heads},
       {"num_key_value_heads",
@@ -262,6 +347,12 @@ Config config_from_gguf(const Config& metadata, const Weights& weights) {
   if (h.architecture != "gpt2")
     config["rms_norm_eps"] = h.all.number(h.key("attention.layer_norm_rms_epsilon"));
   if (architecture.add != nullptr) architecture.add(config, h, weights);
+  if (config.contains("head_dim")) {
+    h.require("attention.value_length", static_cast<double>(head_size));
+    if (!config.contains("partial_rotary_factor"))
+      h.require("rope.dimension_count", static_cast<double>(head_size));
+  }
+  if (!config.contains("num_local_experts")) h.require("expert_count", 0);
   add_token_ids(config, h.all);
   return formats::to_config(std::move(config), h.all.origin());
 }

@@ -98,6 +98,12 @@ Memory remember(const decoder::Layer& layer, const Pass& pass, const KeysValues&
   options.key_lengths = lengths + pass.tokens;
   options.slots = flow.get("slots");
   const TensorSpec type{dtype, {slots, fresh.keys.dim(1), capacity, fresh.keys.dim(3)}};
+  if (!fresh.values) {
+    const Tensor keys = cache_write(flow.state(layer.cache_name() + ".key", dtype, type.shape),
+                                    fresh.keys, lengths, options.slots);
+    flow.update(keys);
+    return {{keys}, options};
+  }
   return {KvCache(flow, layer.cache_name(), type, lengths, options.slots)
               .append(fresh.keys, fresh.values),
           options};
@@ -124,9 +130,14 @@ void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, const Tens
   std::vector<Memory> memories(depth);
   flow.set(depth_name(0), flow.value()).repeat("layers", depth, [&](Flow& f, std::int64_t index) {
     decoder::Layer layer{{c, f.weights()}, f, index, positions, rows};
-    layer.attend = [&](const Tensor& queries, const KeysValues& fresh) {
+    layer.attention = [&](const Tensor& queries, const KeysValues& fresh, const Tensor& sinks) {
       if (fresh.keys) memories[index] = remember(layer, pass, fresh);
-      const auto& [all, options] = memories[layer.settings().keys_from.value_or(index)];
+      auto [all, options] = memories[layer.settings().keys_from.value_or(index)];
+      options.sinks = sinks;
+      if (c.latent_width > 0) {
+        all.values = slice(all.keys, -1, 0, c.latent_width);
+        options.value_scales = options.key_scales;
+      }
       return pass.texts != nullptr ? pass.texts->attend(queries, all, options)
                                    : merge_heads(attention(queries, all.keys, all.values, options));
     };
@@ -136,7 +147,7 @@ void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, const Tens
     if (const Tensor wanted = f.find("logit_indices"); wanted && index + 1 == depth) {
       f.from(take_along(f.value(), unsqueeze(wanted, -1), 1));
     }
-    f.from(c.family->feed_forward(layer, f.value())).set(depth_name(index + 1), f.value());
+    f.from(c.family->feed_forward(layer, index, f.value())).set(depth_name(index + 1), f.value());
   });
 }
 
@@ -262,8 +273,9 @@ generate::Network DecoderNetwork::for_token_loop(const Device& device, Precision
     return trunk(c, scopes, {.step = &step}, std::ssize(c.layers));
   };
   network.head = [c = config_, scopes = scopes_](const Tensor& x) {
-    const Weights last = scopes.body / fmt::format("layers.{}", c.layers.size() - 1);
-    return logits_of(c, scopes, c.family->feed_forward({c, last}, x));
+    const std::int64_t last = std::ssize(c.layers) - 1;
+    return logits_of(c, scopes,
+                     c.family->feed_forward({c, scopes.body / "layers" / last}, last, x));
   };
   return network;
 }

@@ -94,13 +94,16 @@ std::vector<Tensor> LayerStates::with_ragged_history(const Tensor& x) {
 CausalConv::CausalConv(const Blocks& blocks, const ScanSizes& sizes, bool needs_bias)
     : activation(activation_named(blocks.c.activation)) {
   const std::int64_t channels = sizes.conv_channels();
-  const Conv conv(blocks.weights, channels, channels, {sizes.conv_taps}, {.groups = channels},
-                  needs_bias);
-  bias = conv.bias;
+  const Weights& w = blocks.weights;
+  // GGUF files leave out the axis of size 1.
+  const bool is_matrix = w.contains("weight") && w.type("weight").shape.size() == 2;
+  const Tensor weight = w.tensor(
+      "weight", is_matrix ? Shape{channels, sizes.conv_taps} : Shape{channels, 1, sizes.conv_taps});
+  if (needs_bias || w.contains("bias")) bias = w.tensor("bias", {channels});
   // Stacked, the taps are laid out at load with their channels side by side.
   std::vector<Tensor> rows(sizes.conv_taps);
   for (std::int64_t tap = 0; tap < sizes.conv_taps; ++tap) {
-    rows[tap] = reshape(slice(conv.weight, 2, tap, tap + 1), {1, -1});
+    rows[tap] = reshape(slice(weight, -1, tap, tap + 1), {1, -1});
   }
   taps = concat(rows, 0);
 }

@@ -18,11 +18,14 @@ std::span<const TokenId> context_of(const Tokenizer& tokenizer, std::span<const 
 }  // namespace
 
 Reply::Reply(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
-             const std::vector<std::string>& stops, std::function<void(std::string_view)> on_text)
+             const std::vector<std::string>& stops, Callback on_text, Callback on_reasoning)
     : known_tokens_(tokenizer.size()),
+      harmony_(Harmony::after(tokenizer, prompt)),
       stream_(tokenizer, {.skip_special = true}, context_of(tokenizer, prompt)),
+      reasoning_stream_(tokenizer, {.skip_special = true}),
       filter_(stops),
-      on_text_(std::move(on_text)) {
+      on_text_(std::move(on_text)),
+      on_reasoning_(std::move(on_reasoning)) {
   for (const std::string& stop : stops) {
     for (const TokenId token : tokenizer.encode(stop, {.match_special = true})) {
       if (tokenizer.is_special(token)) spellings_[token] = tokenizer.token(token);
@@ -32,16 +35,25 @@ Reply::Reply(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
 
 // Models pad their vocabularies, and the tokens that pad them have no text.
 void Reply::add(TokenId token) {
-  if (token < known_tokens_) show(filter_.add(stream_.push(token)));
+  if (token >= known_tokens_) return;
+  const Harmony::Part part = harmony_ ? harmony_->add(token) : Harmony::Part::text;
+  if (part == Harmony::Part::reasoning) add_reasoning(reasoning_stream_.push(token));
+  if (part == Harmony::Part::text) show(filter_.add(stream_.push(token)));
   if (const auto found = spellings_.find(token); found != spellings_.end()) {
     show(filter_.add_hidden(found->second));
   }
 }
 
 std::string Reply::finish() {
+  add_reasoning(reasoning_stream_.finish());
   show(filter_.add(stream_.finish()));
   show(filter_.finish());
   return filter_.text();
+}
+
+void Reply::add_reasoning(std::string_view text) {
+  reasoning_ += text;
+  if (on_reasoning_ && !text.empty()) on_reasoning_(text);
 }
 
 void Reply::show(std::string_view text) const {

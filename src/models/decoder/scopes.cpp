@@ -16,7 +16,8 @@ Scopes find_scopes(const DecoderConfig& config, const Weights& stored) {
   }
   const TokenTables tables =
       find_token_tables(weights, *body / config.names.embedding, "lm_head", config.tied_embeddings);
-  check_depth(*body, std::ssize(config.layers), config.names.layer_norm + ".weight");
+  check_depth(*body, std::ssize(config.layers) + config.draft_layers,
+              config.names.layer_norm + ".weight");
   return {*body, tables.embedding, tables.head};
 }
 

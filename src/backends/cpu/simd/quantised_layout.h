@@ -6,7 +6,7 @@
 // Within a block every field is stored for all the columns side by side, so that a vector lane
 // stands for a column and no sum has to cross lanes. A block has, in this order:
 //
-//   units  f16 scales, then any f16 minima; for NVFP4, its two E4M3 scales
+//   units  f16 scales, then any f16 minima; for MXFP4 and NVFP4, their scales of a byte each
 //   steps  in a two-level format, the planes of each group's scale, then those of any minima
 //   codes  the planes of each slice of 32 elements
 //
@@ -65,7 +65,7 @@ struct PanelBlock {
   using CodePlanes = Planes<F::bits, slice_quads>;
 
   static constexpr int minima_at = 2;
-  static constexpr int steps_at = F::has_minimum ? 4 : 2;
+  static constexpr int steps_at = HasByteScales<F> ? groups : F::has_minimum ? 4 : 2;
   static constexpr int codes_at = steps_at + 4 * StepPlanes::words;
   static constexpr int slice_bytes = 4 * CodePlanes::words;
   static constexpr int bytes = codes_at + slices * slice_bytes;

@@ -61,6 +61,12 @@ HWY_INLINE Vec load_e4m3(const std::byte* from) {
   return load(floats, typed);
 }
 
+HWY_INLINE Vec load_e8m0(const std::byte* from) {
+  const auto bytes =
+      hn::LoadU(hn::Rebind<std::uint8_t, Floats>(), reinterpret_cast<const std::uint8_t*>(from));
+  return hn::BitCast(floats, hn::ShiftLeft<23>(hn::PromoteTo(ints, bytes)));
+}
+
 template <typename F>
 HWY_INLINE Vec unpack_step(const std::byte* block, int v, int index) {
   using Block = PanelBlock<F>;
@@ -72,6 +78,8 @@ HWY_INLINE Vec unpack_step(const std::byte* block, int v, int index) {
 
 template <typename F>
 HWY_INLINE Vec unpack_scale(const std::byte* block, int v, int group) {
+  if (std::is_same_v<F, ir::blocks::MXFP4>)
+    return hn::Mul(load_e8m0(block + v * lanes), splat(0.5));
   if (HasByteScales<F>) return hn::Mul(load_e4m3(block + group * cols + v * lanes), splat(128));
   const Vec unit = load(floats, reinterpret_cast<const F16*>(block) + v * lanes);
   if constexpr (HasSteps<F>) return hn::Mul(unit, unpack_step<F>(block, v, group));

@@ -234,8 +234,9 @@ extern "C" __global__ __launch_bounds__(threads, 2) CLUSTER
   const auto finish = [&](int index, Partial merged) {
     const int i = index / e;
     if (!job.has(i)) return;
+    const f32 sink = weight_of(sink_at(args, job.head(i)), merged.peak);
     result_at(args, job.row, job.head(i), job.query(i))[index % e] =
-        narrow<Result>(merged.total == 0 ? 0.0f : merged.sum / merged.total);
+        narrow<Result>(merged.total == 0 ? 0.0f : merged.sum / (merged.total + sink));
   };
   const auto merge_warps = [&](int index) {
     return merge<warps>([&](int warp) {

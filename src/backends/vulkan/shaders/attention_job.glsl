@@ -57,7 +57,11 @@ uint head_of(uint i) { return kv_head * sharing_heads + pair_of(i) % sharing_hea
 
 Index query_row(uint i) { return queries_row(batch_row, head_of(i), first_query + query_of(i)); }
 
-void write_result(uint i, uint at, vec4 sums, float total) {
+// exp(score - peak), where both may be -inf.
+float weight_of(float score, float peak) { return score == -INFINITY ? 0 : op_exp(score - peak); }
+
+void write_result(uint i, uint at, vec4 sums, float peak, float total) {
+  if (total != 0) total += weight_of(sink_at(head_of(i)), peak);
   if (has_entry(i) && at < e) {
     result_write(result_row(batch_row, head_of(i), first_query + query_of(i)), at, total == 0 ? vec4(0) : sums / total);
   }
@@ -91,9 +95,6 @@ float score_of(uint i, int key, int end, float product) {
   const bool visible = key >= lowest(i) && key < min(highest(i), end);
   return visible ? product * scale + bias_at(batch_row, head_of(i), query_of(i), key) : -INFINITY;
 }
-
-// exp(score - peak), where both may be -inf.
-float weight_of(float score, float peak) { return score == -INFINITY ? 0 : op_exp(score - peak); }
 
 REDUCTION(sum_across, float, op_add)
 REDUCTION(max_across, float, max)

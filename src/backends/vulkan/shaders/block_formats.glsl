@@ -7,11 +7,15 @@ uint byte_at(Address a) { return uint(Byte(a).value); }
 uint short_at(Address a) { return uint(Short(a).value); }
 vec2 two_f16_at(Address a) { return unpackHalf2x16(Word(a).value); }
 
-// Sixteen bytes at a multiple of `alignment`, which is 2, 4 or 16.
+// Sixteen bytes at a multiple of `alignment`, which is 1, 2, 4 or 16.
 uvec4 bytes_at(Address a, const uint alignment) {
   if (alignment == 16) return FourWords(a).value;
   const uvec4 words = LooseWords(a & ~3ul).value;
   if (alignment == 4) return words;
+  if (alignment == 1) {
+    const uint shift = (uint(a) & 3) * 8, last = Word(a + 15 & ~3ul).value;
+    return shift == 0 ? words : words >> shift | uvec4(words.yzw, last) << 32 - shift;
+  }
   const uvec4 shifted = words >> 16 | uvec4(words.yzw, short_at(a + 14)) << 16;
   return (uint(a) & 2) == 0 ? words : shifted;
 }
@@ -145,8 +149,13 @@ mat4 decode_iq4_xs(Address b, uint i) {
   return affine(look_up(nibbles(b + 8 + g * 16, i, 4), non_linear_levels), 128, scale, 0);
 }
 
+const uvec4 doubled = uvec4(0x83828180u, 0x8C888684u, 0x7D7E7F80u, 0x74787A7Cu);
+
+mat4 decode_mxfp4(Address b, uint i) {
+  return affine(look_up(nibbles(b + 1, i, 1), doubled), 128, uintBitsToFloat(byte_at(b) << 23) / 2, 0);
+}
+
 mat4 decode_nvfp4(Address b, uint i) {
-  const uvec4 doubled = uvec4(0x83828180u, 0x8C888684u, 0x7D7E7F80u, 0x74787A7Cu);
   const float scale = e4m3_to_float(byte_at(b + i / 16)) / 2;
   return affine(look_up(nibbles(b + 2, i, 2), doubled), 128, scale, 0);
 }

@@ -4,7 +4,8 @@
 // blocks of columns, so that a prologue, which every workgroup repeats, serves more of them.
 //
 // The generator defines m, n, k, parts, team, columns, unroll, rounds, quads, the readers lhs and
-// rhs, and epilogue(). With a prologue, prologue() fills `staged` and there is no reader of lhs.
+// rhs, matrix_of() and epilogue(). With a prologue, prologue() fills `staged` and there is no
+// reader of lhs.
 
 const uint teams = threads / team, block = teams * columns, products = parts * columns;
 const uint width = 4 * quads, span = unroll * team * width;
@@ -35,7 +36,7 @@ void multiply(uint batch, uint first_column, bool is_first, out float sums[m][pr
   Index rows[products];
   UNROLL for (uint p = 0; p < products; ++p) {
     const uint column = min(first_column + thread / team * columns + p % columns, n - 1);
-    rows[p] = rhs_row(batch, p / columns * n + column);
+    rows[p] = rhs_row(matrix_of(batch), p / columns * n + column);
     UNROLL for (uint r = 0; r < m; ++r) sums[r][p] = 0;
   }
   ROLLED for (uint first = 0; first < k; first += span) {

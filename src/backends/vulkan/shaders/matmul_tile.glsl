@@ -1,7 +1,7 @@
 // What the two tiled matmuls share: which tile a workgroup has, and how its operands are fetched.
 //
 // The generator defines n, k, parts, tile_rows, tile_cols (of all parts together), depth, quads,
-// LANES, the readers lhs and rhs, and epilogue(). m is args.rows.
+// LANES, the readers lhs and rhs, matrix_of() and epilogue(). m is args.rows.
 
 const uint part_cols = tile_cols / parts;
 uint tiles_across = (n + part_cols - 1) / part_cols;
@@ -35,7 +35,7 @@ bool is_slot(uint i, const uint count) { return count % rows_at_once == 0 || slo
 // Rows past the last repeat it, and their results are dropped.
 Index lhs_of_tile(uint row) { return lhs_row(batch, min(first_row + row, Index(args.rows) - 1)); }
 Index rhs_of_tile(uint part, uint column) {
-  return rhs_row(batch, part * n + min(first_column + column, n - 1));
+  return rhs_row(matrix_of(batch), part * n + min(first_column + column, n - 1));
 }
 
 // Takes the results for four columns of the tile.

@@ -166,7 +166,7 @@ void write_results() {
     coopMatStore(sums[s], scratch, own_scratch, stride, BY_ROWS);
     sync_subgroup();
     ROLLED for (uint quad = sharer; quad < matrix_n / 4; quad += sharers) {
-      write_result(own_entry, s * matrix_n + quad * 4, uintBitsToFloat(scratch[own_row + quad]), total);
+      write_result(own_entry, s * matrix_n + quad * 4, uintBitsToFloat(scratch[own_row + quad]), peak, total);
     }
   }
 }

@@ -21,6 +21,6 @@ void run() {
       total = total * decay + other.y * weight;
       sums = sums * decay + recorded(split, i, quad) * weight;
     }
-    write_result(i, quad * 4, sums, total);
+    write_result(i, quad * 4, sums, peak, total);
   }
 }

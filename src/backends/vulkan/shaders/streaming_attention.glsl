@@ -58,7 +58,7 @@ void merge_teams(uint i) {
     store4_f32(workspace((record + quad) * 16), merged);
     if (quad == 0) store4_f32(workspace((record + value_quads) * 16), vec4(merged_peak, merged_total, 0, 0));
 #else
-    write_result(i, quad * 4, merged, merged_total);
+    write_result(i, quad * 4, merged, merged_peak, merged_total);
 #endif
   }
 }

@@ -93,8 +93,9 @@ void run() {
   ROLLED for (uint entry = 0; entry < 4; ++entry) {
     const float total = sum_across(totals.x, team);
     UNROLL for (uint slab = 0; slab < slabs; ++slab) {
-      write_result(first_entry + entry, first_feature + slab * 32, sums[0][slab], total);
+      write_result(first_entry + entry, first_feature + slab * 32, sums[0][slab], peaks.x, total);
     }
+    peaks = peaks.yzwx;
     totals = totals.yzwx;
     UNROLL for (uint i = 1; i < 4; ++i) sums[i - 1] = sums[i];
   }

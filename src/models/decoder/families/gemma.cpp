@@ -33,7 +33,7 @@ Tensor Gemma::mix(const Layer& layer, const Tensor& x) const {
                         self_attention(layer, layer.norm("input_layernorm", x)));
 }
 
-Tensor Gemma::feed_forward(const Blocks& layer, const Tensor& x) const {
+Tensor Gemma::feed_forward(const Blocks& layer, std::int64_t /*index*/, const Tensor& x) const {
   return add_mlp(layer, x, layer.c.mlp_width);
 }
 

@@ -11,7 +11,7 @@ class Gemma : public Family {
   void enter(Flow& flow, const Blocks& body, const Tensor& ids,
              const Tensor& positions) const override;
   Tensor mix(const Layer& layer, const Tensor& x) const override;
-  Tensor feed_forward(const Blocks& layer, const Tensor& x) const override;
+  Tensor feed_forward(const Blocks& layer, std::int64_t /*index*/, const Tensor& x) const override;
 
  protected:
   Gemma(const Config& config, const UsualSizes& usual, std::int64_t usual_window, DecoderConfig& c);

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "base/fail.h"
+#include "models/decoder/experts.h"
 #include "models/decoder/families/gemma.h"
 #include "models/decoder/rope.h"
 
@@ -19,7 +20,9 @@ class Gemma4 final : public Gemma {
         input_vocabulary_(read_size(config, "vocab_size_per_layer_input", 262144)),
         values_are_keys_(config.boolean("attention_k_eq_v", false)),
         doubles_mlp_(config.boolean("use_double_wide_mlp", false)) {
-    refuse_if(config.boolean("enable_moe_block", false), config, "enable_moe_block");
+    if (config.boolean("enable_moe_block", false)) {
+      experts_ = Experts{}.read(config, {.chosen = "top_k_experts"});
+    }
     refuse_if(config.string("use_bidirectional_attention", "") == "all", config,
               "use_bidirectional_attention");
     if (input_width_ != 0)
@@ -52,7 +55,9 @@ class Gemma4 final : public Gemma {
   Tensor mix(const Layer& layer, const Tensor& stream) const override {
     const DecoderConfig& c = layer.c;
     const bool is_wide = doubles_mlp_ && layer.settings().keys_from;
-    Tensor x = add_mlp(layer, Gemma::mix(layer, stream), c.mlp_width * (is_wide ? 2 : 1));
+    const std::int64_t hidden = c.mlp_width * (is_wide ? 2 : 1);
+    Tensor x = Gemma::mix(layer, stream);
+    x = experts_ ? add_mlp_and_experts(layer, x, hidden, *experts_) : add_mlp(layer, x, hidden);
     if (input_width_ > 0) {
       const std::int64_t first = layer.index * input_width_;
       const Tensor gated =
@@ -64,9 +69,29 @@ class Gemma4 final : public Gemma {
     return x * layer.weights.tensor("layer_scalar", {1});
   }
 
-  Tensor feed_forward(const Blocks& /*layer*/, const Tensor& x) const override { return x; }
+  Tensor feed_forward(const Blocks& /*layer*/, std::int64_t /*index*/,
+                      const Tensor& x) const override {
+    return x;
+  }
 
  private:
+  static Tensor add_mlp_and_experts(const Blocks& layer, const Tensor& x, std::int64_t hidden,
+                                    const Experts& experts) {
+    const Blocks router = layer / "router";
+    const Tensor gain = router.weights.tensor("scale", {layer.c.width}) / std::sqrt(layer.c.width);
+    Routing routing =
+        experts.likeliest(router.linear("proj", rms_norm(x, gain, layer.c.epsilon), experts.count));
+    routing.shares =
+        routing.shares *
+        gather(router.weights.tensor("per_expert_scale", {experts.count}), routing.experts);
+    const Tensor shared = layer.gated_mlp(layer.norm("pre_feedforward_layernorm", x), hidden);
+    const Tensor routed =
+        experts(layer / "experts", layer.norm("pre_feedforward_layernorm_2", x), routing);
+    return x + layer.norm("post_feedforward_layernorm",
+                          layer.norm("post_feedforward_layernorm_1", shared) +
+                              layer.norm("post_feedforward_layernorm_2", routed));
+  }
+
   Tensor self_attention(const Layer& layer, const Tensor& h) const override {
     const DecoderConfig& c = layer.c;
     const bool is_global = layer.settings().window == 0;
@@ -126,6 +151,7 @@ class Gemma4 final : public Gemma {
 
   std::int64_t input_width_, input_vocabulary_, global_width_ = 0, global_kv_heads_ = 0;
   bool values_are_keys_, doubles_mlp_;
+  std::optional<Experts> experts_;
 };
 
 template <std::int64_t usual_window, std::int64_t usual_input>

@@ -69,7 +69,7 @@ class Gpt2 final : public Family {
     return x + layer.linear("self_attn.o_proj", layer.attend(queries, fresh), layer.c.width, true);
   }
 
-  Tensor feed_forward(const Blocks& layer, const Tensor& x) const override {
+  Tensor feed_forward(const Blocks& layer, std::int64_t /*index*/, const Tensor& x) const override {
     const DecoderConfig& c = layer.c;
     const Mlp mlp(layer.weights / "mlp", c.width, c.mlp_width, activation_named(c.activation),
                   "up_proj", "down_proj");

@@ -61,7 +61,10 @@ class Mamba2 final : public Family {
                                  layer.c.width, bias_);
   }
 
-  Tensor feed_forward(const Blocks& /*layer*/, const Tensor& x) const override { return x; }
+  Tensor feed_forward(const Blocks& /*layer*/, std::int64_t /*index*/,
+                      const Tensor& x) const override {
+    return x;
+  }
 
   Tensor last_norm(const Blocks& body, const Tensor& x) const override {
     return body.norm("norm_f", x);

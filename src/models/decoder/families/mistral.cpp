@@ -1,4 +1,5 @@
 #include "base/fail.h"
+#include "models/decoder/experts.h"
 #include "models/decoder/families/families.h"
 
 namespace warploom::decoder {
@@ -13,6 +14,25 @@ class Mistral final : public Family {
     read_one_rope(config, c);
     assign_windows(config, c, read_window(config, 4096), always);
   }
+};
+
+class Mixtral final : public Family {
+ public:
+  Mixtral(const Config& config, DecoderConfig& c)
+      : experts_(Experts{8, 2, 14336}.read(config, {.hidden = "intermediate_size"})) {
+    read_sizes(config, {32000, 4096, 14336, 32, 32, 8, 0, 131072, 1e-5}, c);
+    read_one_rope(config, c, 1e6);
+    assign_windows(config, c, read_window(config, 0), always);
+  }
+
+ private:
+  Tensor mlp(const Blocks& layer, std::int64_t /*index*/, const Tensor& h) const override {
+    const bool is_as_published = layer.weights.contains("block_sparse_moe.gate.weight");
+    const Blocks own = layer / (is_as_published ? "block_sparse_moe" : "mlp");
+    return experts_(own / "experts", h, experts_.likeliest(own.linear("gate", h, experts_.count)));
+  }
+
+  Experts experts_;
 };
 
 /// Its queries grow with the position, in steps of the length that it was first trained on.
@@ -44,6 +64,7 @@ class Ministral3 final : public Family {
 }  // namespace
 
 const FamilyType mistral{"mistral", read_as<Mistral>, "mistral3"};
+const FamilyType mixtral{"mixtral", read_as<Mixtral>};
 const FamilyType ministral{"ministral", read_as<Mistral>};
 const FamilyType ministral3{"ministral3", read_as<Ministral3>};
 

@@ -18,16 +18,14 @@ class Phi3 final : public Family {
     assign_windows(config, c, read_window(config, 0), [](std::int64_t) { return true; });
   }
 
-  Tensor feed_forward(const Blocks& layer, const Tensor& x) const override {
+ private:
+  Tensor mlp(const Blocks& layer, std::int64_t /*index*/, const Tensor& h) const override {
     const std::int64_t hidden = layer.c.mlp_width;
-    const Tensor both =
-        layer.linear("mlp.gate_up_proj", layer.norm("post_attention_layernorm", x), 2 * hidden);
+    const Tensor both = layer.linear("mlp.gate_up_proj", h, 2 * hidden);
     const Tensor gate = activation_named(layer.c.activation)(slice(both, -1, 0, hidden));
-    return x +
-           layer.linear("mlp.down_proj", gate * slice(both, -1, hidden, 2 * hidden), layer.c.width);
+    return layer.linear("mlp.down_proj", gate * slice(both, -1, hidden, 2 * hidden), layer.c.width);
   }
 
- private:
   Tensor self_attention(const Layer& layer, const Tensor& h) const override {
     auto [queries, fresh] = layer.joined_heads("self_attn.qkv_proj", h);
     place(layer, queries, fresh.keys);

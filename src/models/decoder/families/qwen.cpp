@@ -1,28 +1,39 @@
+#include <algorithm>
+
+#include "models/decoder/experts.h"
 #include "models/decoder/families/families.h"
 
 namespace warploom::decoder {
 namespace {
 
-void read_qwen(const Config& config, std::int64_t head_width, DecoderConfig& c) {
-  read_sizes(config, {151936, 4096, 22016, 32, 32, 32, head_width, 32768}, c);
+void read_qwen(const Config& config, const UsualSizes& usual, std::int64_t first_window,
+               DecoderConfig& c) {
+  read_sizes(config, usual, c);
   read_one_rope(config, c);
   if (!config.boolean("use_sliding_window", false)) return;
-  const std::int64_t first = config.integer("max_window_layers", 28);
-  assign_windows(config, c, read_window(config, 4096), [&](std::int64_t i) { return i >= first; });
+  assign_windows(config, c, read_window(config, 4096),
+                 [&](std::int64_t i) { return i >= first_window; });
+}
+
+void read_dense(const Config& config, std::int64_t head_width, DecoderConfig& c) {
+  read_qwen(config, {151936, 4096, 22016, 32, 32, 32, head_width, 32768},
+            config.integer("max_window_layers", 28), c);
 }
 
 class Qwen2 final : public Family {
  public:
   Qwen2(const Config& config, DecoderConfig& c) {
-    read_qwen(config, 0, c);
+    read_dense(config, 0, c);
     qkv_bias_ = true;
   }
 };
 
-class Qwen3 final : public Family {
+class Qwen3 : public Family {
  public:
-  Qwen3(const Config& config, DecoderConfig& c) {
-    read_qwen(config, 128, c);
+  Qwen3(const Config& config, DecoderConfig& c) : Qwen3(config) { read_dense(config, 128, c); }
+
+ protected:
+  explicit Qwen3(const Config& config) {
     qkv_bias_ = output_bias_ = config.boolean("attention_bias", false);
   }
 
@@ -33,9 +44,36 @@ class Qwen3 final : public Family {
   }
 };
 
+class Qwen3Moe final : public Qwen3 {
+ public:
+  Qwen3Moe(const Config& config, DecoderConfig& c)
+      : Qwen3(config),
+        experts_(Experts{128, 8, 768}.read(config, {})),
+        normalises_(config.boolean("norm_topk_prob", false)),
+        period_(read_size(config, "decoder_sparse_step", 1)),
+        dense_layers_(config.integers("mlp_only_layers", {})) {
+    read_qwen(config, {151936, 2048, 6144, 24, 32, 4, 0, 32768}, 0, c);
+  }
+
+ private:
+  Tensor mlp(const Blocks& layer, std::int64_t index, const Tensor& h) const override {
+    if ((index + 1) % period_ != 0 || std::ranges::count(dense_layers_, index) != 0) {
+      return Qwen3::mlp(layer, index, h);
+    }
+    const Tensor logits = layer.linear("mlp.gate", h, experts_.count);
+    return experts_(layer / "mlp.experts", h, experts_.likeliest(logits, normalises_));
+  }
+
+  Experts experts_;
+  bool normalises_;
+  std::int64_t period_;
+  std::vector<std::int64_t> dense_layers_;
+};
+
 }  // namespace
 
 const FamilyType qwen2{"qwen2", read_as<Qwen2>};
 const FamilyType qwen3{"qwen3", read_as<Qwen3>};
+const FamilyType qwen3_moe{"qwen3_moe", read_as<Qwen3Moe>};
 
 }  // namespace warploom::decoder
