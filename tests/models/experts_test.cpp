@@ -7,7 +7,7 @@
 #include "models/decoder/network.h"
 #include "models/decoder/reply.h"
 #include "support/decoder.h"
-#include "support/devices.h"
+#include "support/speech.h"
 #include "warploom/executable.h"
 #include "warploom/gguf.h"
 
