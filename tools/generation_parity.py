@@ -1,4 +1,4 @@
-"""Checks the token loop with real SmolLM2 and GPT-2. Exits with 1 if any check fails.
+"""Checks the token loop with real SmolLM2, GPT-2 and Granite. Exits with 1 if any check fails.
 
 Greedy tokens must be transformers' own in f32, however the loop comes to compute them. Replies to
 100 schemas must pass an independent validator.
@@ -20,7 +20,7 @@ from parity import report
 import warploom
 
 SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
-GPT2 = "openai-community/gpt2"
+OTHERS = ["openai-community/gpt2", "ibm-granite/granite-3.1-1b-a400m-instruct"]
 TOPICS = ["looms", "tides", "bread", "chess", "glaciers", "violins", "bees", "maps"]
 QUESTIONS = [f"Write a long essay about {topic}." for topic in TOPICS]
 STORY = " ".join(f"Weaver {i} makes {7 * i % 11} metres of cloth a day." for i in range(1, 16))
@@ -137,16 +137,16 @@ def check_schemas(device: str) -> bool:
     return report("JSON schemas", valid == 100, detail)
 
 
-def check_gpt2(device: str) -> bool:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(GPT2)
-    theirs = transformers.AutoModelForCausalLM.from_pretrained(GPT2)
-    ours = warploom.Decoder(GPT2, device=device, precision="f32")
+def check_other(model_id: str, device: str) -> bool:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model_id)
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(model_id, dtype=torch.float32)
+    ours = warploom.Decoder(model_id, device=device, precision="f32")
     equal = 0
     for text in (STORY, *QUESTIONS[:3]):
         ids = tokenizer(text, return_tensors="pt").input_ids
         made = theirs.generate(ids, max_new_tokens=NEW_TOKENS, do_sample=False)[0, ids.shape[1] :]
         equal += ours.complete(text, max_tokens=NEW_TOKENS).tokens == made.tolist()
-    return report("GPT-2", equal == 4, f"{equal} of 4 greedy continuations are equal")
+    return report(model_id, equal == 4, f"{equal} of 4 greedy continuations are equal")
 
 
 def main() -> None:
@@ -154,7 +154,8 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     device = parser.parse_args().device
     torch.set_grad_enabled(False)
-    results = [check_greedy(device), check_gpt2(device), check_schemas(device)]
+    results = [check_greedy(device), check_schemas(device)]
+    results += [check_other(model_id, device) for model_id in OTHERS]
     sys.exit(0 if all(results) else 1)
 
 

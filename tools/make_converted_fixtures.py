@@ -15,7 +15,7 @@ from typing import Any
 FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
 DECODERS = ["gemma4", "gemma4_unified", "gpt2", "ministral3", "phi3", "smollm3"]
 DECODERS += ["deepseek_v3", "deepseek_v3_lite", "gemma4_moe", "gpt_oss", "gpt_oss_mxfp4"]
-DECODERS += ["mixtral", "qwen3_moe"]
+DECODERS += ["granitemoe", "mixtral", "qwen3_moe"]
 RECURRENT = ["qwen3_5", "qwen3_5_moe"]
 EMBEDDERS = ["bert", "gemma", "qwen3", "xlm_roberta_reranker"]
 PUBLISHED_AS = {"Gemma4UnifiedForCausalLM": "Gemma4ForCausalLM", "Qwen3Model": "Qwen3ForCausalLM"}

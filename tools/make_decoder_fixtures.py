@@ -230,6 +230,12 @@ MODELS: dict[str, tuple[Settings, dict[str, Settings]]] = {
         {"plain": {"rope_interleave": False, "norm_topk_prob": False, "rope_scaling": None}},
     ),
     "deepseek_v3_lite": (DEEPSEEK | {"q_lora_rank": None, "n_group": 1, "topk_group": 1}, {}),
+    "granitemoe": (
+        {key: value for key, value in SMALL.items() if key != "head_dim"}
+        | {"model_type": "granitemoe", "num_local_experts": 5, "attention_multiplier": 0.3}
+        | {"embedding_multiplier": 3.0, "residual_multiplier": 0.6, "logits_scaling": 2.0},
+        {},
+    ),
 }
 
 

@@ -40,11 +40,11 @@ def rows_on(setting: Setting, device: str) -> list[Row]:
                 ours.figure(key),
                 [llama.figure(key)],
                 Target("ratio", 1.3),
-                unit=unit,
+                unit="ms" if stage == "token" else "tokens/s",
             )
-            for stage, work, key, unit in (
-                ("prompt", f"a prompt of {PROMPT}", "prompt.rate", "tokens/s"),
-                ("token", "a token", "token", "ms"),
+            for stage, work, key in (
+                ("prompt", f"a prompt of {PROMPT}", "prompt.rate"),
+                ("token", "a token", "token"),
             )
         ]
     return rows

@@ -34,7 +34,7 @@ struct DecoderOptions {
 /// steps.
 class Decoder {
  public:
-  static constexpr std::string_view default_model = "HuggingFaceTB/SmolLM2-135M-Instruct";
+  static constexpr std::string_view default_model = "Qwen/Qwen3-4B-Instruct-2507";
 
   Decoder(const Checkpoint& checkpoint, const Device& device, const DecoderOptions& options = {});
 

@@ -593,6 +593,10 @@ class Generation:
     def __setstate__(self, arg: tuple, /) -> None: ...
 
     @property
+    def reasoning(self) -> str:
+        """Of a model that has a channel for it."""
+
+    @property
     def reused_tokens(self) -> int:
         """Of the prompt; the cache had them."""
 
@@ -689,7 +693,7 @@ class Segmenter:
 
 default_transcriber: str = 'openai/whisper-small'
 
-default_text_generator: str = 'HuggingFaceTB/SmolLM2-135M-Instruct'
+default_text_generator: str = 'Qwen/Qwen3-4B-Instruct-2507'
 
 default_image_generator: str = 'black-forest-labs/FLUX.2-klein-4B'
 

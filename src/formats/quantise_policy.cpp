@@ -56,7 +56,7 @@ DType with_short_blocks(DType dtype) {
 }  // namespace
 
 bool holds_experts(std::string_view name, const Shape& shape) {
-  return shape.size() == 3 && mentions(name, {".experts.", "_exps."});
+  return shape.size() == 3 && mentions(name, {".experts.", "_exps.", "_moe."});
 }
 
 bool is_quantisable(std::string_view name, const Shape& shape) {

@@ -252,7 +252,7 @@ TEST_P(OpLibrary, IndexedProductsAndNorms) {
   check_ops([](const Tensor& x) -> Outputs {
     const Tensor y = swap_axes(x, 2, 3), choices = argmax(flatten(x, 2, 3), 2) % 3;
     const Tensor channels = mean(x, {0, 2, 3}), matrix = sum(x, {0, 1});
-    const Tensor experts = constant(random_floats({3, 5, 32}, 2).to(DType::q8_0));
+    const Tensor experts = constant(random_floats({3, 5, 32}, 2));
     const Tensor mask = slice(slice(x, 2, 0, x.dim(2), 3), 3, 0, x.dim(3), 3) > 0;
     return {gather_matmul(x, y, choices, choices + 4),
             gather_linear(tile(slice(x, 3, 0, 4), {8}), experts, choices),

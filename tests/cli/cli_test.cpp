@@ -97,10 +97,10 @@ TEST_F(Cli, FailuresNameTheirCause) {
   EXPECT_THAT(refuse({"transcribe", sample, "--model", test::whisper_fixture("untied")}),
               HasSubstr("tokenizer"));
 
-  write_file(folder / "config.json", R"({"model_type": "bert"})");
+  write_file(folder / "config.json", R"({"model_type": "bloom"})");
   EXPECT_THAT(refuse({"transcribe", sample, "--model", folder.path()}),
-              AllOf(HasSubstr("Whisper"), HasSubstr("bert")));
-  EXPECT_THAT(refuse({"bench", folder.path()}), AllOf(HasSubstr("whisper"), HasSubstr("bert")));
+              AllOf(HasSubstr("Whisper"), HasSubstr("bloom")));
+  EXPECT_THAT(refuse({"bench", folder.path()}), AllOf(HasSubstr("whisper"), HasSubstr("bloom")));
 }
 
 TEST_F(Cli, ImagineKeepsAnEarlierPictureOfTheSameSeed) {

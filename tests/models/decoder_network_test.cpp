@@ -56,7 +56,8 @@ constexpr auto fixtures = std::to_array<const char*>({"chat",
                                                       "gemma4_moe",
                                                       "gpt_oss",
                                                       "deepseek_v3",
-                                                      "deepseek_v3_lite"});
+                                                      "deepseek_v3_lite",
+                                                      "granitemoe"});
 
 DecoderConfig config_of(const std::string& fixture) {
   return DecoderConfig(Checkpoint(decoder_fixture(fixture)).config());
@@ -266,7 +267,7 @@ TEST(DecoderCheckpoints, GgufFilesOfLlamaCppsAndOfOursMatchTransformers) {
   const test::TemporaryFolder folder;
   for (const std::string fixture :
        {"gemma4", "gemma4_unified", "gpt2", "ministral3", "phi3", "smollm3", "mixtral", "qwen3_moe",
-        "gemma4_moe", "gpt_oss", "deepseek_v3", "deepseek_v3_lite"}) {
+        "gemma4_moe", "gpt_oss", "deepseek_v3", "deepseek_v3_lite", "granitemoe"}) {
     save_gguf(Checkpoint(decoder_fixture(fixture)), folder / "ours.gguf", {.type = DType::f32});
     for (const auto& path :
          {folder / "ours.gguf",

@@ -13,10 +13,10 @@ namespace {
 
 using namespace decoder;
 
-constexpr std::array families{&llama,  &mistral, &ministral,      &ministral3, &mixtral,
-                              &qwen2,  &qwen3,   &qwen3_moe,      &qwen3_5,    &qwen3_5_moe,
-                              &gemma3, &gemma4,  &gemma4_unified, &phi3,       &smollm3,
-                              &gpt2,   &gpt_oss, &deepseek_v3,    &mamba2};
+constexpr std::array families{&llama,  &mistral, &ministral,      &ministral3,  &mixtral,
+                              &qwen2,  &qwen3,   &qwen3_moe,      &qwen3_5,     &qwen3_5_moe,
+                              &gemma3, &gemma4,  &gemma4_unified, &phi3,        &smollm3,
+                              &gpt2,   &gpt_oss, &granite_moe,    &deepseek_v3, &mamba2};
 
 const FamilyType& family_named(std::string_view type, const Config& config) {
   const auto* family = std::ranges::find(families, type, &FamilyType::model_type);

@@ -134,6 +134,15 @@ void add_llama(json& config, const Hyperparameters& h, const Weights& weights) {
   if (config["use_sliding_window"] == true && !has_biases) config["model_type"] = "mistral";
 }
 
+void add_granite(json& config, const Hyperparameters& h, const Weights& weights) {
+  h.require("expert_shared_feed_forward_length", 0);
+  add_experts(config, h, weights);
+  config.update({{"attention_multiplier", h.number("attention.scale", 1)},
+                 {"embedding_multiplier", h.number("embedding_scale", 1)},
+                 {"residual_multiplier", h.number("residual_scale", 1)},
+                 {"logits_scaling", h.number("logit_scale", 1)}});
+}
+
 void add_mistral3(json& config, const Hyperparameters& h, const Weights& /*weights*/) {
   config["rope_scaling"]["llama_4_scaling_beta"] = h.number("attention.temperature_scale", 0);
 }
@@ -276,6 +285,7 @@ constexpr auto architectures = std::to_array<Architecture>({
     {"phi3", "phi3", add_phi3},
     {"gpt2", "gpt2", add_gpt2},
     {"gpt-oss", "gpt_oss", add_experts},
+    {"granitemoe", "granitemoe", add_granite, true},
     {"deepseek2", "deepseek_v3", add_deepseek2},
 });
 
