@@ -145,7 +145,7 @@ def check_other(model_id: str, device: str) -> bool:
     for text in (STORY, *QUESTIONS[:3]):
         ids = tokenizer(text, return_tensors="pt").input_ids
         made = theirs.generate(ids, max_new_tokens=NEW_TOKENS, do_sample=False)[0, ids.shape[1] :]
-        equal += ours.complete(text, max_tokens=NEW_TOKENS).tokens == made.tolist()
+        equal += ours.complete(text, max_tokens=NEW_TOKENS, temperature=0).tokens == made.tolist()
     return report(model_id, equal == 4, f"{equal} of 4 greedy continuations are equal")
 
 
