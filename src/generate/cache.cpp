@@ -134,8 +134,8 @@ bool Cache::reserve(Sequence& sequence, std::int64_t end) {
     std::vector<PageId>& pages = holding.pages[pool];
     if (const std::int64_t window = layout_.windows[pool]; window > 0) {
       // One more than a window, as a sequence that guessed may go back to its last settled token.
-      std::int64_t index = std::max<std::int64_t>(first_query - window, 0) / layout_.page_size;
-      while (index-- > 0 && pages[index] != no_page) {
+      const std::int64_t kept = std::max<std::int64_t>(first_query - window, 0) / layout_.page_size;
+      for (std::int64_t index = kept - 1; index >= 0 && pages[index] != no_page; --index) {
         pools_[pool].release(std::exchange(pages[index], no_page));
       }
     }

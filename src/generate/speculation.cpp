@@ -1,6 +1,7 @@
 #include "generate/speculation.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace warploom::generate {
 namespace {
@@ -14,10 +15,13 @@ constexpr double lost_overlap = 0.05;
 }  // namespace
 
 double GuessCosts::of_step(std::int64_t tokens) const {
-  if (!sizes_.is_accelerated())
-    return (is_quantised_ ? 4 : 10) + static_cast<double>(sizes_.tokens_for(tokens));
+  const auto padded = static_cast<double>(sizes_.tokens_for(tokens));
+  const double experts =
+      (1 - std::pow(1 - routed_.chance, tokens == 1 ? 1 : padded)) / routed_.chance;
+  const double reading = std::lerp(1.0, experts, routed_.share);
+  if (!sizes_.is_accelerated()) return (is_quantised_ ? 4 : 10) * reading + padded;
   const double first = tokens == 1 ? 1 : is_quantised_ ? 1.7 : 1.4;
-  return first + static_cast<double>(sizes_.tokens_for(tokens)) / sizes_.run_cost();
+  return first * reading + padded / sizes_.run_cost();
 }
 
 int GuessCosts::best_count(const Chances& chances, std::int64_t rows, double price) const {

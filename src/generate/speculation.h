@@ -15,10 +15,16 @@ constexpr int most_guesses_in_a_row = 15;
 /// The chance that each of a row's guesses is right, if those before it are.
 using Chances = std::array<double, most_guesses_in_a_row>;
 
+/// With experts, each further token of a step reads further weights.
+struct RoutedWeights {
+  double share = 0;   ///< Of the weights that one token reads.
+  double chance = 1;  ///< That a token goes to a given expert.
+};
+
 class GuessCosts {
  public:
-  GuessCosts(const StepSizes& sizes, bool has_quantised_weights)
-      : sizes_(sizes), is_quantised_(has_quantised_weights) {}
+  GuessCosts(const StepSizes& sizes, bool has_quantised_weights, RoutedWeights routed = {})
+      : sizes_(sizes), is_quantised_(has_quantised_weights), routed_(routed) {}
 
   /// How many tokens each of `rows` sequences should guess, which may be none. Making a guess costs
   /// `price` of a step.
@@ -29,6 +35,7 @@ class GuessCosts {
 
   const StepSizes& sizes_;
   bool is_quantised_;
+  RoutedWeights routed_;
 };
 
 /// Whether it may have guesses added.

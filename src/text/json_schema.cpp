@@ -222,8 +222,8 @@ class Rewriter {
 
   void run() {
     // One at a time, since a rewrite may move what lies inside it.
-    for (std::size_t i = 0; i < references_.size(); ++i) {
-      const std::string place = references_[i];
+    for (std::size_t done = 0; done < references_.size();) {
+      const std::string place = references_[done++];
       rewrite(target_of(place), place);
     }
   }

@@ -28,7 +28,8 @@ class PieceCache {
     const std::size_t bytes = entry_bytes + text.size() + sizeof(TokenId) * (ids.size() - first);
     if (bytes > most_bytes) return;
     const std::scoped_lock lock(mutex_);
-    if ((bytes_ += bytes) > most_bytes) pieces_.clear(), bytes_ = bytes;
+    if (bytes_ + bytes > most_bytes) pieces_.clear(), bytes_ = 0;
+    bytes_ += bytes;
     pieces_.try_emplace(text, ids.begin() + first, ids.end());
   }
 

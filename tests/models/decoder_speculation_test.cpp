@@ -148,9 +148,9 @@ TEST_P(DecoderSpeculation, ADraftModelChangesNoTokenAloneOrInABatch) {
   const Generation first = ask(guessing, 1);
   EXPECT_EQ(first.tokens, ask(plain, 1).tokens);
   EXPECT_GT(first.accepted_tokens, 0);
-  std::vector<std::future<Generation>> calls;
+  std::vector<std::future<Generation>> calls(3);
   for (int seed = 0; seed < 3; ++seed)
-    calls.push_back(std::async(std::launch::async, ask, guessing, seed));
+    calls[seed] = std::async(std::launch::async, ask, guessing, seed);
   for (int seed = 0; seed < 3; ++seed) EXPECT_EQ(calls[seed].get().tokens, ask(plain, seed).tokens);
 }
 

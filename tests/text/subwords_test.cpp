@@ -22,7 +22,7 @@ void expect_recorded_ids(const Tokenizer& tokenizer, const std::string& name) {
         << name << ": " << text;
   }
   EXPECT_EQ(tokenizer.decode(expected["ids"][0].get<Ids>(), {.skip_special = true}),
-            expected["decoded"]);
+            expected["decoded"].get<std::string>());
 }
 
 json file_of(const std::string& name) {

@@ -61,7 +61,8 @@ double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t
   const auto teams = static_cast<double>(t.warps) / 4, rows = static_cast<double>(t.rows);
   const double decoding = is_quantised(matmul.rhs.dtype) ? 200 : 25;
   const double products = (gpu.architecture() == 90 ? 2.2 : 8) * rows;
-  const double reading = 64 * static_cast<double>(chunk.bytes / chunk.steps) / bytes_per_cycle;
+  const std::int64_t step_bytes = chunk.bytes / chunk.steps;
+  const double reading = 64 * static_cast<double>(step_bytes) / bytes_per_cycle;
   // Each block fetches the activations from L2 for itself.
   const double busy = std::max(teams * std::max({products, decoding, reading}), 3 * rows);
   const auto steps =
@@ -78,7 +79,8 @@ double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t
            (merge + 4 * rows * teams) * std::log2(static_cast<double>(t.splits)) +
            (t.splits > 5 ? 3 * merge : 0);
   };
-  return static_cast<double>(blocks / places) * wave(places) +
+  const std::int64_t full_waves = blocks / places;
+  return static_cast<double>(full_waves) * wave(places) +
          (blocks % places > 0 ? wave(blocks % places) : 0);
 }
 

@@ -38,6 +38,11 @@ struct DecoderConfig {
     std::optional<std::int64_t> keys_from;  ///< The earlier layer whose keys and values it has.
   };
 
+  /// Each token goes through `chosen` of `count` gated MLPs.
+  struct ExpertSizes {
+    std::int64_t count = 0, chosen = 0, hidden = 0;
+  };
+
   /// What transformers calls the parts whose names differ between families.
   struct Names {
     std::string body = "model";
@@ -62,6 +67,7 @@ struct DecoderConfig {
   std::int64_t vocabulary = 0;
   std::int64_t width = 0;
   std::int64_t mlp_width = 0;  ///< 0 if the layers have no MLP.
+  ExpertSizes experts;         ///< Zeros if there are none.
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
   std::int64_t head_width = 0;

@@ -34,13 +34,14 @@ Tensor stack_of(const Weights& w, const Projection& projection, const Shape& sha
 
 }  // namespace
 
-Experts Experts::read(const Config& config, const Keys& keys) const {
+Experts Experts::read(const Config& config, const Keys& keys, DecoderConfig& c) const {
   constexpr std::int64_t most = 1 << 16;
   Experts sizes = *this;
   sizes.count = read_size(config, config.contains(keys.count) ? keys.count : "num_local_experts",
                           count, most);
   sizes.chosen = read_size(config, keys.chosen, chosen, sizes.count);
   sizes.hidden = read_size(config, keys.hidden, hidden);
+  c.experts = {sizes.count, sizes.chosen, sizes.hidden};
   return sizes;
 }
 
@@ -53,7 +54,7 @@ Routing Experts::likeliest(const Tensor& logits, bool among_chosen) const {
 Tensor Experts::operator()(const Blocks& own, const Tensor& x, const Routing& routing) const {
   const Weights& w = own.weights;
   const auto project = [&](const Projection& projection, const Tensor& rows, std::int64_t out) {
-    const Tensor y =
+    Tensor y =
         gather_linear(rows, stack_of(w, projection, {count, out, rows.size(-1)}), routing.experts);
     if (!has_biases) return y;
     const Tensor bias = (w / projection.name).tensor("bias", {count, out});

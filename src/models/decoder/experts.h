@@ -19,8 +19,8 @@ struct Experts {
     std::string_view chosen = "num_experts_per_tok";
   };
 
-  /// Takes these sizes where the config has none.
-  Experts read(const Config& config, const Keys& keys) const;
+  /// Takes these sizes where the config has none, and notes the result in `c`.
+  Experts read(const Config& config, const Keys& keys, DecoderConfig& c) const;
 
   /// The likeliest under a softmax of the router's logits, either over those alone or over all.
   Routing likeliest(const Tensor& logits, bool among_chosen = true) const;

@@ -83,11 +83,10 @@ std::vector<Tensor> LayerStates::with_ragged_history(const Tensor& x) {
   keep_tokens(token_at(unsqueeze(arange(rows), 1), unsqueeze(rows_.starts, 1),
                        unsqueeze(rows_.counts, 1) + arange(kept_)));
   const Tensor starts = gather(rows_.starts, rows_.rows);
-  std::vector<Tensor> taps;
+  std::vector<Tensor> taps(kept_ + 1, x);
   for (std::int64_t tap = 0; tap < kept_; ++tap) {
-    taps.push_back(unsqueeze(token_at(rows_.rows, starts, arange(tokens) - starts + tap), 0));
+    taps[tap] = unsqueeze(token_at(rows_.rows, starts, arange(tokens) - starts + tap), 0);
   }
-  taps.push_back(x);
   return taps;
 }
 

@@ -37,8 +37,25 @@ void check_context(const DecoderConfig& config, std::int64_t context) {
 
 double cached_features(const DecoderNetwork& network) {
   const DecoderConfig& c = network.config();
-  return static_cast<double>(
-      std::max<std::int64_t>(std::ssize(c.layers) * c.kv_heads * c.head_width, 1));
+  return static_cast<double>(std::max<std::int64_t>(
+      std::ssize(c.layers) * c.kv_heads * (c.head_width + c.latent_width / 2), 1));
+}
+
+std::int64_t routed_weights(const DecoderConfig& c) {
+  return std::ssize(c.layers) * c.width * 3 * c.experts.chosen * c.experts.hidden;
+}
+
+/// Roughly, all that one token is multiplied by.
+std::int64_t active_weights(const DecoderConfig& c) {
+  const std::int64_t mlp = c.experts.count > 0 ? 0 : 3 * c.mlp_width;
+  const std::int64_t of_layer = c.width * (mlp + 2 * (c.heads + c.kv_heads) * c.head_width);
+  return std::ssize(c.layers) * of_layer + routed_weights(c) + c.width * c.vocabulary;
+}
+
+generate::RoutedWeights routing_of(const DecoderConfig& c) {
+  if (c.experts.count == 0) return {};
+  return {static_cast<double>(routed_weights(c)) / static_cast<double>(active_weights(c)),
+          static_cast<double>(c.experts.chosen) / static_cast<double>(c.experts.count)};
 }
 
 /// What a step costs, in bytes of weights. On a GPU each layer's launches cost as much as some.
@@ -46,10 +63,7 @@ double step_cost(const DecoderNetwork& network, bool is_accelerated) {
   constexpr double launches_of_layer = 60e6;
   const DecoderConfig& c = network.config();
   const StorageBlock block = block_of(network.matrix_type());
-  const std::int64_t of_layer =
-      c.width * (3 * c.mlp_width + 2 * (c.heads + c.kv_heads) * c.head_width);
-  const auto weights =
-      static_cast<double>(std::ssize(c.layers) * of_layer + c.width * c.vocabulary);
+  const auto weights = static_cast<double>(active_weights(c));
   return weights * static_cast<double>(block.bytes) / static_cast<double>(block.elements) +
          (is_accelerated ? launches_of_layer * static_cast<double>(c.layers.size()) : 0);
 }
@@ -101,7 +115,8 @@ std::unique_ptr<generate::LanguageModel> open_language_model(const DecoderNetwor
            options.reproducible ? " when results must be reproducible" : "");
   }
   if (is_recurrent || options.reproducible || !loop.speculate) return model;
-  const generate::GuessCosts costs(model->runner().sizes(), is_quantised(network.matrix_type()));
+  const generate::GuessCosts costs(model->runner().sizes(), is_quantised(network.matrix_type()),
+                                   routing_of(network.config()));
   model->speculate_with(
       draft == nullptr
           ? generate::ngram_speculator(costs)

@@ -17,7 +17,7 @@ class DeepSeekV3 final : public Family {
       : query_rank_(config.is_null("q_lora_rank") ? 0 : read_size(config, "q_lora_rank", 1536)),
         plain_width_(read_size(config, "qk_nope_head_dim", 128)),
         value_width_(read_size(config, "v_head_dim", 128)),
-        experts_(Experts{256, 8, 2048}.read(config, {.count = "n_routed_experts"})),
+        experts_(Experts{256, 8, 2048}.read(config, {.count = "n_routed_experts"}, c)),
         groups_(read_size(config, "n_group", 8, experts_.count)),
         chosen_groups_(read_size(config, "topk_group", 4, groups_)),
         shared_experts_(read_size(config, "n_shared_experts", 1)),

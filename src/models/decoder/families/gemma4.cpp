@@ -21,7 +21,7 @@ class Gemma4 final : public Gemma {
         values_are_keys_(config.boolean("attention_k_eq_v", false)),
         doubles_mlp_(config.boolean("use_double_wide_mlp", false)) {
     if (config.boolean("enable_moe_block", false)) {
-      experts_ = Experts{}.read(config, {.chosen = "top_k_experts"});
+      experts_ = Experts{}.read(config, {.chosen = "top_k_experts"}, c);
     }
     refuse_if(config.string("use_bidirectional_attention", "") == "all", config,
               "use_bidirectional_attention");

@@ -23,7 +23,7 @@ constexpr auto renamings = std::to_array<formats::Renaming>({
 class GptOss final : public Family {
  public:
   GptOss(const Config& config, DecoderConfig& c)
-      : experts_(Experts{128, 4, 2880, true}.read(config, {.hidden = "intermediate_size"})) {
+      : experts_(Experts{128, 4, 2880, true}.read(config, {.hidden = "intermediate_size"}, c)) {
     read_sizes(config, {201088, 2880, 2880, 36, 64, 8, 64, 131072, 1e-5}, c);
     const Config usual = Config::parse(R"({"rope_type": "yarn", "factor": 32, "truncate": false,
                                           "original_max_position_embeddings": 4096})");

@@ -17,7 +17,7 @@ constexpr auto renamings = std::to_array<formats::Renaming>({
 class GraniteMoe final : public Family {
  public:
   GraniteMoe(const Config& config, DecoderConfig& c)
-      : experts_(Experts{8, 2, 11008}.read(config, {.hidden = "intermediate_size"})),
+      : experts_(Experts{8, 2, 11008}.read(config, {.hidden = "intermediate_size"}, c)),
         embedding_factor_(config.number("embedding_multiplier", 1)),
         residual_factor_(config.number("residual_multiplier", 1)),
         logit_divisor_(config.number("logits_scaling", 1)) {

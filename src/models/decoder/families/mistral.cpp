@@ -19,7 +19,7 @@ class Mistral final : public Family {
 class Mixtral final : public Family {
  public:
   Mixtral(const Config& config, DecoderConfig& c)
-      : experts_(Experts{8, 2, 14336}.read(config, {.hidden = "intermediate_size"})) {
+      : experts_(Experts{8, 2, 14336}.read(config, {.hidden = "intermediate_size"}, c)) {
     read_sizes(config, {32000, 4096, 14336, 32, 32, 8, 0, 131072, 1e-5}, c);
     read_one_rope(config, c, 1e6);
     assign_windows(config, c, read_window(config, 0), always);

@@ -48,7 +48,7 @@ class Qwen3Moe final : public Qwen3 {
  public:
   Qwen3Moe(const Config& config, DecoderConfig& c)
       : Qwen3(config),
-        experts_(Experts{128, 8, 768}.read(config, {})),
+        experts_(Experts{128, 8, 768}.read(config, {}, c)),
         normalises_(config.boolean("norm_topk_prob", false)),
         period_(read_size(config, "decoder_sparse_step", 1)),
         dense_layers_(config.integers("mlp_only_layers", {})) {

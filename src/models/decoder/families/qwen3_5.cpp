@@ -112,7 +112,7 @@ class Qwen35Moe final : public Qwen35 {
  public:
   Qwen35Moe(const Config& config, DecoderConfig& c)
       : Qwen35(config, c, {248320, 2048, 512, 40, 16, 2, 256, 32768}),
-        experts_(Experts{256, 8, 512}.read(config, {})),
+        experts_(Experts{256, 8, 512}.read(config, {}, c)),
         shared_width_(read_size(config, "shared_expert_intermediate_size", 512)) {}
 
  private:
