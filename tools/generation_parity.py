@@ -1,4 +1,4 @@
-"""Checks the token loop with real SmolLM2, GPT-2 and Granite. Exits with 1 if any check fails.
+"""Checks the token loop with several real models. Exits with 1 if any check fails.
 
 Greedy tokens must be transformers' own in f32, however the loop comes to compute them. Replies to
 100 schemas must pass an independent validator.
@@ -16,11 +16,13 @@ import jsonschema
 import torch
 import transformers
 from parity import report
+from PIL import Image, ImageDraw
 
 import warploom
 
 SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
 OTHERS = ["openai-community/gpt2", "ibm-granite/granite-3.1-1b-a400m-instruct"]
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TOPICS = ["looms", "tides", "bread", "chess", "glaciers", "violins", "bees", "maps"]
 QUESTIONS = [f"Write a long essay about {topic}." for topic in TOPICS]
 STORY = " ".join(f"Weaver {i} makes {7 * i % 11} metres of cloth a day." for i in range(1, 16))
@@ -149,12 +151,39 @@ def check_other(model_id: str, device: str) -> bool:
     return report(model_id, equal == 4, f"{equal} of 4 greedy continuations are equal")
 
 
+def drawing(width: int, height: int) -> Image.Image:
+    image = Image.new("RGB", (width, height), "skyblue")
+    pen = ImageDraw.Draw(image)
+    pen.rectangle((0, 0.7 * height, width, height), "green")
+    pen.circle((0.3 * width, 0.4 * height), min(width, height) / 5, "red")
+    pen.text((0.55 * width, 0.3 * height), "LOOM", "black", font_size=width / 8)
+    return image
+
+
+def check_images(device: str) -> bool:
+    library: Any = transformers
+    processor = library.AutoProcessor.from_pretrained(SMOLVLM, backend="pil")
+    theirs = library.AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=torch.float32)
+    ours = warploom.Decoder(SMOLVLM, device=device, precision="f32")
+    sizes, equal = [(640, 427), (301, 1203), (2500, 600), (97, 97)], 0
+    for size in sizes:
+        image = {"type": "image", "image": drawing(*size)}
+        chat = [{"role": "user", "content": [image, {"type": "text", "text": "Describe it."}]}]
+        inputs = processor.apply_chat_template(
+            chat, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+        )
+        made = theirs.generate(**inputs, max_new_tokens=NEW_TOKENS)[0].tolist()
+        reply = ours.chat(chat, max_tokens=NEW_TOKENS)
+        equal += reply.prompt_tokens + reply.tokens == made
+    return report(SMOLVLM, equal == len(sizes), f"{equal} of {len(sizes)} replies are equal")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     device = parser.parse_args().device
     torch.set_grad_enabled(False)
-    results = [check_greedy(device), check_schemas(device)]
+    results = [check_greedy(device), check_images(device), check_schemas(device)]
     results += [check_other(model_id, device) for model_id in OTHERS]
     sys.exit(0 if all(results) else 1)
 

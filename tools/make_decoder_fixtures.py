@@ -284,15 +284,20 @@ def save_text_encoder_case(model: Any, ids: torch.Tensor, expected: Path) -> Non
     np.save(expected / "masked_hidden_states.npy", states[1].numpy())
 
 
-def save_chat_case(model: Any, folder: Path) -> None:
-    """A tokenizer of single bytes, and what greedy search makes of a few prompts."""
+def byte_tokenizer() -> Any:
     library: Any = tokenizers
     alphabet = sorted(library.pre_tokenizers.ByteLevel.alphabet())
     bpe = library.Tokenizer(library.models.BPE({byte: i for i, byte in enumerate(alphabet)}, []))
     bpe.pre_tokenizer = library.pre_tokenizers.ByteLevel(add_prefix_space=False)
     bpe.decoder = library.decoders.ByteLevel()
     bpe.add_special_tokens(["<s>", "</s>", "<turn>"])
-    bpe.post_processor = library.processors.TemplateProcessing(
+    return bpe
+
+
+def save_chat_case(model: Any, folder: Path) -> None:
+    """A tokenizer of single bytes, and what greedy search makes of a few prompts."""
+    bpe = byte_tokenizer()
+    bpe.post_processor = tokenizers.processors.TemplateProcessing(
         "<s> $A", special_tokens=[("<s>", 256)]
     )
     tokenizer = LIBRARY.PreTrainedTokenizerFast(

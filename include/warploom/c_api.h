@@ -197,6 +197,12 @@ warploom_status warploom_whisper_transcribe(const warploom_whisper* whisper, con
 
 // ---- Text generation ----
 
+/// Rows of 8-bit pixels, without padding: grey, grey and alpha, RGB or RGBA.
+typedef struct warploom_image {
+  int width, height, channels;
+  const uint8_t* pixels;
+} warploom_image;
+
 typedef struct warploom_message {
   const char* role;     ///< "system", "user" or "assistant".
   const char* content;  ///< The assistant's may be null.
@@ -232,6 +238,14 @@ warploom_status warploom_decoder_chat(const warploom_decoder* decoder,
                                       const warploom_message* messages, size_t count,
                                       const warploom_options* options,
                                       warploom_generation** generation);
+
+/// The same, with images. Each goes before the text of the message whose index `owners` gives it.
+warploom_status warploom_decoder_chat_with_images(const warploom_decoder* decoder,
+                                                  const warploom_message* messages, size_t count,
+                                                  const warploom_image* images,
+                                                  const size_t* owners, size_t image_count,
+                                                  const warploom_options* options,
+                                                  warploom_generation** generation);
 
 // ---- Embeddings and reranking ----
 
@@ -272,12 +286,6 @@ warploom_status warploom_reranker_rerank(const warploom_reranker* reranker, cons
                                          warploom_ranking** ranking);
 
 // ---- Images ----
-
-/// Rows of 8-bit pixels, without padding: grey, grey and alpha, RGB or RGBA.
-typedef struct warploom_image {
-  int width, height, channels;
-  const uint8_t* pixels;
-} warploom_image;
 
 /// A JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP file, as upright sRGB.
 /// Keys: keep_alpha, max_pixels.

@@ -8,13 +8,20 @@
 #include <string_view>
 #include <vector>
 
+#include "warploom/image.h"
 #include "warploom/tokenizer.h"
 
 namespace warploom {
 
+struct ChatImage {
+  Image image;
+  std::size_t at = 0;  ///< The bytes of the message's content that come before it.
+};
+
 struct ChatMessage {
   std::string role;  ///< "system", "user" or "assistant".
   std::string content;
+  std::vector<ChatImage> images{};  ///< In order.
 };
 
 struct ChatOptions {
@@ -23,6 +30,9 @@ struct ChatOptions {
 
   /// Further variables that a template may read, such as Qwen3's "enable_thinking".
   std::map<std::string, bool> flags;
+
+  /// Gives the template every content as a list of parts, and not only those with images.
+  bool content_in_parts = false;
 };
 
 /// Lays a conversation out as a model saw them in training, by the Jinja template that comes with

@@ -125,12 +125,17 @@ void bind_speech(nb::module_& module) {
 
 // ---- Text ----
 
+using PlacedImages = std::vector<std::tuple<Array, std::size_t>>;
+
 Generation chat(const TextGenerator& model,
-                const std::vector<std::tuple<std::string, std::string>>& turns,
+                const std::vector<std::tuple<std::string, std::string, PlacedImages>>& turns,
                 std::optional<bool> thinking, const GenerateOptions& options) {
   std::vector<ChatMessage> messages;
   messages.reserve(turns.size());
-  for (const auto& [role, content] : turns) messages.push_back({role, content});
+  for (const auto& [role, content, images] : turns) {
+    messages.push_back({role, content});
+    for (const auto& [pixels, at] : images) messages.back().images.push_back({Image(pixels), at});
+  }
   ChatOptions layout;
   if (thinking) layout.flags["enable_thinking"] = *thinking;
   return model.chat(messages, options, layout);

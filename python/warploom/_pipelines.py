@@ -214,25 +214,40 @@ def _sampling(given: Sampling) -> _native.Sampling:
     return options
 
 
-def _text_of(part: object) -> str:
-    match part:
-        case {"type": "text", "text": str(text)}:
-            return text
-    raise InvalidArgumentError("a message's content may have only parts of the type 'text'")
+_PlacedImages = list[tuple[NDArray[Any], int]]
 
 
-def _turn(message: Mapping[str, Any]) -> tuple[str, str]:
+def _content(parts: Sequence[object]) -> tuple[str, _PlacedImages]:
+    """Each image comes with the bytes of text before it. Neighbouring texts get a line each."""
+    content, separator = "", ""
+    images: _PlacedImages = []
+    for part in parts:
+        match part:
+            case {"type": "text", "text": str(text)}:
+                content, separator = content + separator + text, "\n"
+            case {"type": "image", "image": image}:
+                images.append((_pixels(image), len(content.encode())))
+                separator = ""
+            case _:
+                raise InvalidArgumentError(
+                    "a message's content may have only parts of the type 'text' or 'image', "
+                    "each with a key of that name"
+                )
+    return content, images
+
+
+def _turn(message: Mapping[str, Any]) -> tuple[str, str, _PlacedImages]:
     # OpenAI's client lists the fields that a message does not use, as None or empty.
     unknown = sorted(key for key in message if message[key] and key not in ("role", "content"))
     if unknown:
         raise InvalidArgumentError(f"a message has a 'role' and a 'content' alone, not {unknown}")
     match message.get("role"), message.get("content"):
         case str(role), str(text):
-            return role, text
+            return role, text, []
         case str(role), [*parts]:
-            return role, "\n".join(map(_text_of, parts))
+            return role, *_content(parts)
         case "assistant", None:
-            return "assistant", ""
+            return "assistant", "", []
     raise InvalidArgumentError("a message needs a 'role', and text or parts as its 'content'")
 
 

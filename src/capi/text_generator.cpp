@@ -1,6 +1,7 @@
 #include "warploom/text_generator.h"
 
 #include "capi/call.h"
+#include "capi/image.h"
 
 using namespace warploom;
 using namespace warploom::capi;
@@ -99,6 +100,16 @@ warploom_status warploom_decoder_chat(const warploom_decoder* decoder,
                                       const warploom_message* messages, size_t count,
                                       const warploom_options* options,
                                       warploom_generation** generation) {
+  return warploom_decoder_chat_with_images(decoder, messages, count, nullptr, nullptr, 0, options,
+                                           generation);
+}
+
+warploom_status warploom_decoder_chat_with_images(const warploom_decoder* decoder,
+                                                  const warploom_message* messages, size_t count,
+                                                  const warploom_image* images,
+                                                  const size_t* owners, size_t image_count,
+                                                  const warploom_options* options,
+                                                  warploom_generation** generation) {
   return produce(generation, [&] {
     std::vector<std::string_view> keys = sampling_keys();
     keys.emplace_back("thinking");
@@ -109,6 +120,12 @@ warploom_status warploom_decoder_chat(const warploom_decoder* decoder,
       const std::string role = required_text(each.role, "role");
       const bool is_silent = role == "assistant" && each.content == nullptr;
       chat.push_back({role, is_silent ? "" : required_text(each.content, "content")});
+    }
+    const auto given = required_list(images, image_count, "images");
+    for (std::size_t i = 0;
+         const std::size_t owner : required_list(owners, image_count, "owners")) {
+      if (owner >= count) reject("image {} is for message {}, and there are {}", i, owner, count);
+      chat[owner].images.push_back({import_image(given[i++])});
     }
     ChatOptions layout;
     if (call.has("thinking")) call.read("thinking", layout.flags["enable_thinking"]);

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/parse.h"
 #include "cli/commands.h"
+#include "cli/image_files.h"
 #include "cli/interrupt.h"
 #include "cli/json_text.h"
 #include "cli/line_editor.h"
@@ -21,6 +22,7 @@ namespace {
 struct GenerateArguments {
   std::optional<std::string> prompt;
   std::optional<std::string> system;
+  std::vector<std::string> images;
   bool raw = false;
   bool thinking = true;
   std::int64_t context = 0;
@@ -72,8 +74,12 @@ std::string as_json(const Generation& result) {
 /// A model, and how its replies are made and shown.
 class Speaker {
  public:
-  Speaker(const TextGenerator& generator, const GenerateArguments& arguments, Console& console)
-      : generator_(generator), options_(arguments.options), console_(console) {
+  Speaker(const TextGenerator& generator, const GenerateArguments& arguments,
+          std::vector<ChatImage> images, Console& console)
+      : generator_(generator),
+        options_(arguments.options),
+        console_(console),
+        images_(std::move(images)) {
     // The turns of a chat count up from one seed, so the first reply's repeats them all.
     options_.seed = parse_whole<std::uint64_t>(arguments.seed).value_or(std::random_device()());
     for (const std::string& id : arguments.stop_token_ids) {
@@ -106,6 +112,7 @@ class Speaker {
   void answer(std::string text) {
     std::vector<ChatMessage> messages = messages_;
     messages.push_back({"user", std::move(text)});
+    if (messages_.size() == opening_) messages.back().images = images_;
     const Generation reply = generator_.chat(messages, options_, layout_);
     finish(reply);
     messages.push_back({"assistant", reply.text});
@@ -134,6 +141,7 @@ class Speaker {
   GenerateOptions options_;
   ChatOptions layout_;
   Console& console_;
+  std::vector<ChatImage> images_;  ///< For the first turn.
   std::vector<ChatMessage> messages_;
   std::size_t opening_ = 0;
 };
@@ -173,6 +181,9 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
   if (arguments.options.logprobs && arguments.format != "json")
     reject("--logprobs needs --format json");
   const std::optional<std::string> prompt = whole_prompt(arguments);
+  std::vector<ChatImage> images;
+  images.reserve(arguments.images.size());
+  for (const std::string& file : arguments.images) images.push_back({read_image(file)});
   // Before the model opens, so that it has whatever is pasted meanwhile.
   std::optional<LineEditor> editor;
   if (!prompt && isatty(STDIN_FILENO) != 0) editor.emplace();
@@ -186,7 +197,7 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
        .token_loop = token_loop_options(arguments.token_loop, common, console)});
   const bool raw = arguments.raw || !generator->has_chat_template();
   if (raw && !arguments.raw) {
-    if (!prompt || arguments.system) {
+    if (!prompt || arguments.system || !images.empty()) {
       reject(
           "{} has no chat template; use an instruct model, or give a text to continue with --raw",
           model);
@@ -194,7 +205,7 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
     console.warn(model + " has no chat template, so it continues the prompt");
   }
 
-  Speaker speaker(*generator, arguments, console);
+  Speaker speaker(*generator, arguments, std::move(images), console);
   if (!prompt) {
     chat(speaker, editor, console);
   } else if (arguments.raw) {
@@ -209,14 +220,17 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
 
 void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments) {
   GenerateOptions& options = arguments.options;
-  flags
-      .add("PROMPT", arguments.prompt,
-           "Piped text follows it; without it, each line is a turn of a chat")
-      .prompt();
+  const Flag prompt = flags
+                          .add("PROMPT", arguments.prompt,
+                               "Piped text follows it; without it, each line is a turn of a chat")
+                          .prompt();
   add_model_flag(flags, common, default_model(Task::generate));
   const Flag raw = flags.add_switch("--raw", arguments.raw, true,
                                     "Continues PROMPT, or the input, without a template");
   flags.add("--system", arguments.system, "The system message").prompt().excludes(raw);
+  flags.add_list("--image", arguments.images, "Images for the first message", prompt, is_prompt)
+      .takes("FILE")
+      .excludes(raw);
   flags
       .add_switch("--no-thinking", arguments.thinking, false,
                   "Asks a model that reasons first, such as Qwen3, to answer at once")

@@ -18,4 +18,9 @@ inline bool names_file(const std::string& word) {
   return std::filesystem::exists(word, error);
 }
 
+/// For a word after a list of images.
+inline bool is_prompt(const std::string& word, bool has_prompt) {
+  return !has_prompt && !names_image(word) && !names_file(word);
+}
+
 }  // namespace warploom::cli

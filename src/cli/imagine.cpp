@@ -160,10 +160,6 @@ void declare_parts(Flags& flags, ImagineArguments& arguments) {
   flags.add("--memory-limit", arguments.memory_limit, "Of the device, such as 6GiB").in_bytes();
 }
 
-bool is_prompt(const std::string& word, bool has_prompt) {
-  return !has_prompt && !names_image(word) && !names_file(word);
-}
-
 void declare(Flags& flags, CommonArguments& common, ImagineArguments& arguments) {
   ImagineOptions& options = arguments.options;
   const Flag prompt =

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace warploom::generate {
@@ -12,6 +13,9 @@ namespace token_field {
 /// An id below 0 stands for a choice of the step before. A field for each pool follows.
 enum : std::uint8_t { id, position, offset, row, first_page };
 }  // namespace token_field
+
+/// In place of the id of a token that has an insert.
+constexpr TokenId inserted_id = std::numeric_limits<TokenId>::max();
 
 namespace row_field {
 enum : std::uint8_t { start, count, length, source, state, size };
@@ -57,6 +61,10 @@ class PlanWriter {
       add_token(id, position, position,
                 [&](int pool) { return pages[pool][position / layout_.page_size]; });
     }
+    const std::int64_t end = row.start + row.count;
+    sequence.for_each_inserted(row.start, end, [&](const Insert& /*insert*/, std::int64_t at) {
+      set(at_.of_tokens(token_field::id) + token_ - (end - at), inserted_id);
+    });
     const std::int64_t stride = at_.of_entries(1) - at_.of_entries(0);
     for (int pool = 0; pool < layout_.key_pools(); ++pool) {
       std::int64_t place = at_.of_entries(0) + pool * at_.shape.rows + row_;
@@ -161,6 +169,14 @@ Tensor Batch::ids() const {
   const Tensor chosen =
       reshape(input("chosen", DType::i32, {1, 1, format_.limits.choices, 1}), {-1});
   return as_given(where(given < 0, gather(chosen, maximum(-1 - given, 0)), given));
+}
+
+Tensor Batch::embed(const std::function<Tensor(const Tensor& ids)>& look_up) const {
+  const Tensor given = ids(), is_inserted = equal(given, inserted_id);
+  const Tensor own = look_up(where(is_inserted, 0, given));
+  const Tensor inserts = input("inserts", DType::f32, {format_.limits.tokens, own.dim(-1)});
+  return where(unsqueeze(is_inserted, -1), reshape(slice(inserts, 0, 0, shape_.tokens), own.dims()),
+               own);
 }
 
 Tensor Batch::positions() const { return as_given(of_tokens(token_field::position)); }

@@ -3,6 +3,7 @@
 // A step as a network sees it. Everything about the step reaches the device in one array of
 // integers, the input "plan".
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -55,6 +56,9 @@ class Batch {
   /// These two are [rows, 1], or [1, tokens] if it is ragged.
   Tensor ids() const;
   Tensor positions() const;
+
+  /// For a network that takes inserts, in place of `ids`: they are its input "inserts".
+  Tensor embed(const std::function<Tensor(const Tensor& ids)>& look_up) const;
 
   /// Adds a layer's keys and values to the states "NAME.key" and "NAME.value", and returns the
   /// whole of those. Sets `options`, whose window names the pool, so that attention finds each

@@ -1,6 +1,7 @@
 #include "generate/cache.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace warploom::generate {
@@ -14,6 +15,17 @@ constexpr std::int64_t unsettled_tokens = 8;
 constexpr std::int64_t least_branch = 64;
 
 constexpr std::int64_t most_reserved_entries = 4096;
+
+/// What the tree knows tokens by. All images have the same tokens, so there it has their hashes.
+void append_keys(const Sequence& sequence, std::int64_t first, std::int64_t end,
+                 std::vector<TokenId>& keys) {
+  const std::int64_t shift = std::ssize(keys) - first;
+  keys.insert(keys.end(), sequence.tokens.begin() + first, sequence.tokens.begin() + end);
+  sequence.for_each_inserted(first, end, [&](const Insert& insert, std::int64_t at) {
+    const auto bits = std::rotl(insert.key, static_cast<int>((at - insert.start) % 2 * 32));
+    keys[at + shift] = -1 - static_cast<TokenId>(bits >> 33);
+  });
+}
 
 }  // namespace
 
@@ -83,9 +95,14 @@ void Cache::share_prefix(Sequence& sequence, const PrefixTree::Match& match) {
 
 bool Cache::start(Sequence& sequence, std::int64_t margin) {
   // The last token runs in any case, since its logits were not kept.
+  std::span<const TokenId> sought = std::span(sequence.tokens).first(sequence.size() - 1);
+  std::vector<TokenId> marked;
+  if (!sequence.inserts.empty()) {
+    append_keys(sequence, 0, std::ssize(sought), marked);
+    sought = marked;
+  }
   const PrefixTree::Match match =
-      sequence.shares_prefix ? tree_.find(std::span(sequence.tokens).first(sequence.size() - 1))
-                             : PrefixTree::Match{tree_.root()};
+      sequence.shares_prefix ? tree_.find(sought) : PrefixTree::Match{tree_.root()};
   Holding& holding = sequence.holding;
   share_prefix(sequence, match);
   const std::int64_t shared = match.length / layout_.page_size;
@@ -159,8 +176,7 @@ void Cache::publish_tokens(Sequence& sequence) {
     }
     PrefixNode& node = *holding.node;
     const std::int64_t until = std::min(end, node.start + layout_.page_size);
-    node.tokens.insert(node.tokens.end(), sequence.tokens.begin() + holding.published,
-                       sequence.tokens.begin() + until);
+    append_keys(sequence, holding.published, until, node.tokens);
     holding.published = until;
     if (until == node.start + layout_.page_size) drop_shorter_twins(node);
   }

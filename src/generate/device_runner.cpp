@@ -66,6 +66,9 @@ PoolMemory& DeviceRunner::memory() {
   chosen_ = Buffer(device_, TensorType{DType::i32, {1, 1, format_.limits.choices, 1}});
   hidden_ = Buffer(device_, TensorType{DType::f32, {1, 1, format_.limits.tokens, network_.width}});
   for (Buffer& plan : plans_) plan = Buffer(device_, TensorType{DType::i32, {format_.capacity()}});
+  for (Buffer& inserts : std::span(inserts_).first(network_.takes_inserts ? 2 : 0)) {
+    inserts = Buffer(device_, TensorType{DType::f32, {format_.limits.tokens, network_.width}});
+  }
   return memory_.emplace(std::move(memory));
 }
 
@@ -99,8 +102,8 @@ Context DeviceRunner::make_context(const Key& key) {
       context.bind(port.name, logits_for(rows));
     } else if (port.name == "hidden" || port.name == "chosen") {
       context.bind(port.name, port.name == "hidden" ? hidden_ : chosen_);
-    } else if (port.name == "plan") {
-      context.bind(port.name, plans_[0]);
+    } else if (port.name == "plan" || port.name == "inserts") {
+      context.bind(port.name, port.name == "plan" ? plans_[0] : inserts_[0]);
     } else {
       context.bind(port.name, network_.other_state(port));
     }
@@ -119,6 +122,22 @@ Context& DeviceRunner::context_for(const Key& key) {
   }
 }
 
+void DeviceRunner::write_inserts(const Step& step, Buffer& buffer) const {
+  const std::int64_t width = network_.width;
+  std::vector<float> values;
+  for (std::int64_t token = 0; const Row& row : step.rows) {
+    row.sequence->for_each_inserted(
+        row.start, row.start + row.count, [&](const Insert& insert, std::int64_t at) {
+          const auto own =
+              insert.features.values<float>().subspan((at - insert.start) * width, width);
+          values.resize(step.tokens * width);
+          std::ranges::copy(own, values.begin() + (token + at - row.start) * width);
+        });
+    token += row.count;
+  }
+  if (!values.empty()) buffer.write_first<float>(values);
+}
+
 void DeviceRunner::run(const Step& step) {
   StepShape<std::int64_t> shape{.is_ragged = !step.has_one_token_a_row()};
   if (shape.is_ragged) {
@@ -135,12 +154,15 @@ void DeviceRunner::run(const Step& step) {
     last_programs_.emplace_back(Part::head, logit_rows_, logit_rows_);
 
   format_.write(step, shape, plan_);
-  Buffer& plan = plans_[sizes_.is_accelerated() ? queued_ % 2 : 0];
-  plan.write_first<std::int32_t>(plan_);
+  const std::size_t turn = sizes_.is_accelerated() ? queued_ % 2 : 0;
+  plans_[turn].write_first<std::int32_t>(plan_);
+  if (network_.takes_inserts) write_inserts(step, inserts_[turn]);
   for (const PageCopy& copy : step.copies) latest_ = memory().copy(copy, latest_);
   for (std::size_t i = 0; i < last_programs_.size(); ++i) {
     Context& context = context_for(last_programs_[i]);
-    if (sizes_.is_accelerated()) context.bind("plan", plan);
+    if (sizes_.is_accelerated()) context.bind("plan", plans_[turn]);
+    if (sizes_.is_accelerated() && network_.takes_inserts && i == 0)
+      context.bind("inserts", inserts_[turn]);
     queue(context);
     events_[queued_ % 2].at(i) = latest_;
   }

@@ -19,6 +19,7 @@ struct Network {
   DType cache_type = DType::f32;
   CompileOptions options;
   std::int64_t width = 0, vocabulary = 0;
+  bool takes_inserts = false;  ///< Its body then calls Batch::embed.
 
   /// As far as tokens need each other. The flow's value has `width` features for each of the
   /// batch's.
@@ -74,6 +75,7 @@ class DeviceRunner final : public Runner {
   Context& context_for(const Key& key);
   Context make_context(const Key& key);
   PoolMemory& memory();
+  void write_inserts(const Step& step, Buffer& buffer) const;
   const Buffer& logits_for(std::int64_t rows);
 
   Network network_;
@@ -89,7 +91,7 @@ class DeviceRunner final : public Runner {
   Buffer chosen_, hidden_;
 
   /// On a GPU, one is written while a step reads the other.
-  std::array<Buffer, 2> plans_;
+  std::array<Buffer, 2> plans_, inserts_;
   std::vector<std::int32_t> plan_;
 
   ContextCache<Key> contexts_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <exception>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "generate/cache_layout.h"
+#include "warploom/array.h"
 #include "warploom/tokenizer.h"
 
 namespace warploom::generate {
@@ -26,14 +28,33 @@ struct Holding {
   std::vector<std::int64_t> bookmarks;  ///< After so many tokens, its states are to be copied.
 };
 
+/// Embeddings that take the place of those of some tokens, as an image's do.
+struct Insert {
+  std::int64_t end() const { return start + features.shape()[0]; }
+
+  std::int64_t start = 0;
+  Array features;         ///< f32 [tokens, width]
+  std::uint64_t key = 0;  ///< A hash of what they were made from.
+};
+
 /// A line of tokens, for which a job wants the next.
 struct Sequence {
   std::int64_t size() const { return std::ssize(tokens); }
   std::int64_t settled() const { return size() - guesses; }
 
+  /// Calls `visit(insert, position)` for each token from `first` up to `end` that has an insert.
+  template <typename Visit>
+  void for_each_inserted(std::int64_t first, std::int64_t end, const Visit& visit) const {
+    for (const Insert& insert : inserts) {
+      const std::int64_t last = std::min(end, insert.end());
+      for (std::int64_t at = std::max(first, insert.start); at < last; ++at) visit(insert, at);
+    }
+  }
+
   // The job sets these.
 
   std::vector<TokenId> tokens;
+  std::vector<Insert> inserts;  ///< Within the prompt.
   std::int64_t prompt_size = 0;
   std::int64_t limit = 0;    ///< The most tokens that it will have.
   std::int64_t guesses = 0;  ///< The last so many tokens may be taken back. Each gets a choice too.

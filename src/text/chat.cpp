@@ -23,6 +23,30 @@ text::MarkedText marked_role(std::string_view role) {
   return text::MarkedText(role, !std::ranges::all_of(role, is_letter));
 }
 
+jinja::List parts_of(const ChatMessage& message) {
+  using jinja::Value;
+  jinja::List parts;
+  std::size_t done = 0;
+  const auto add_text_until = [&](std::size_t end) {
+    const std::string_view content = message.content;
+    if (end < done || end > content.size() || !is_utf8(content.substr(done, end - done))) {
+      reject("an image is at byte {} of its message, which is out of order or no place in the text",
+             end);
+    }
+    if (end == done && !(parts.empty() && message.images.empty())) return;
+    parts.emplace_back(jinja::Members{
+        {Value::text("type"), Value::text("text")},
+        {Value::text("text"), text::MarkedText(content.substr(done, end - done), true)}});
+    done = end;
+  };
+  for (const ChatImage& image : message.images) {
+    add_text_until(image.at);
+    parts.emplace_back(jinja::Members{{Value::text("type"), Value::text("image")}});
+  }
+  add_text_until(message.content.size());
+  return parts;
+}
+
 }  // namespace
 
 struct ChatTemplate::Parts {
@@ -31,13 +55,16 @@ struct ChatTemplate::Parts {
 
   text::MarkedText render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
     jinja::List list;
-    for (const auto& [role, content] : messages) {
+    for (const ChatMessage& message : messages) {
+      const auto& [role, content, images] = message;
       if (!is_utf8(role) || !is_utf8(content)) {
         reject("message {} of the chat is not valid UTF-8", list.size() + 1);
       }
-      list.emplace_back(
-          jinja::Members{{jinja::Value::text("role"), marked_role(role)},
-                         {jinja::Value::text("content"), text::MarkedText(content, true)}});
+      list.emplace_back(jinja::Members{
+          {jinja::Value::text("role"), marked_role(role)},
+          {jinja::Value::text("content"), options.content_in_parts || !images.empty()
+                                              ? jinja::Value(parts_of(message))
+                                              : jinja::Value(text::MarkedText(content, true))}});
     }
     jinja::Variables variables{{"tools", jinja::None{}}, {"documents", jinja::None{}}};
     for (const auto& [role, name] : roles) variables[role] = jinja::Value::text(name);

@@ -8,6 +8,7 @@
 #include "support/embedding.h"
 #include "support/flux2.h"
 #include "support/speech.h"
+#include "support/vision.h"
 #include "warploom/audio.h"
 
 namespace warploom {
@@ -261,6 +262,18 @@ TEST_F(CApi, ImagesKeepTheirAlphaIfAsked) {
       get<warploom_image>(warploom_image_read, path.c_str(), with({{"keep_alpha", "true"}}));
   ASSERT_EQ(kept->channels, 4);
   EXPECT_TRUE(std::ranges::equal(std::span(kept->pixels, 8), pixels));
+}
+
+TEST_F(CApi, ChatsAboutAnImage) {
+  const auto* model = open<warploom_decoder>(warploom_decoder_open, "vision/smolvlm");
+  const auto* image =
+      get<warploom_image>(warploom_image_read, test::vision_image("wide.png").c_str(), nullptr);
+  const warploom_message message{"user", "What is it?"};
+  const std::size_t owner = 0;
+  const auto* reply = get<warploom_generation>(warploom_decoder_chat_with_images, model, &message,
+                                               1, image, &owner, 1, with({{"max_tokens", "6"}}));
+  EXPECT_EQ(nlohmann::json(std::vector(reply->tokens, reply->tokens + reply->token_count)),
+            test::vision_cases()[0]["tokens"]);
 }
 
 TEST_F(CApi, DecoderMatchesTransformers) {

@@ -12,6 +12,7 @@
 #include "support/decoder.h"
 #include "support/rows.h"
 #include "support/speech.h"
+#include "support/vision.h"
 #include "warploom/npy.h"
 
 namespace warploom {
@@ -34,6 +35,18 @@ class LanguageCli : public test::ProgramTest {
   std::string chat = test::decoder_fixture("chat");
   const json results = json::parse(read_text_file(chat + "/expected/results.json"));
 };
+
+TEST_F(LanguageCli, TakesImagesBeforeOrAfterThePrompt) {
+  chat = test::vision_fixture();
+  const std::string image = test::vision_image("wide.png");
+  for (Arguments words :
+       {Arguments{"--image", image, "What is it?"}, Arguments{"What is it?", "--image", image}}) {
+    words.insert(words.end(), {"--max-tokens=6", "--format=json"});
+    EXPECT_EQ(json::parse(succeed(generate(words))).at("tokens"),
+              test::vision_cases()[0]["tokens"]);
+  }
+  EXPECT_THAT(refuse(generate({"Hi", "--image", "absent.png"})), HasSubstr("absent.png"));
+}
 
 TEST_F(LanguageCli, GeneratesTextAndJson) {
   const json reply = json::parse(

@@ -18,6 +18,9 @@ constexpr std::array families{&llama,  &mistral, &ministral,      &ministral3,  
                               &gemma3, &gemma4,  &gemma4_unified, &phi3,        &smollm3,
                               &gpt2,   &gpt_oss, &granite_moe,    &deepseek_v3, &mamba2};
 
+/// Their text part is a family above, and their image encoder is in vision/.
+constexpr auto vision_types = std::to_array<std::string_view>({"idefics3", "smolvlm"});
+
 const FamilyType& family_named(std::string_view type, const Config& config) {
   const auto* family = std::ranges::find(families, type, &FamilyType::model_type);
   if (family == families.end()) {
@@ -37,6 +40,11 @@ DecoderConfig::DecoderConfig(const Config& config) {
     text = config.object("text_config");
     model_type = text.string("model_type", (*wrapped)->model_type);
   }
+  if (std::ranges::count(vision_types, model_type) != 0) {
+    sees_images = true;
+    text = config.object("text_config");
+    model_type = text.string("model_type", "llama");
+  }
   family = family_named(model_type, config).read(text, *this);
   tied_embeddings = config.boolean("tie_word_embeddings", tied_embeddings);
   activation_named(activation);  // Refuses an unknown one before any weight is fetched.
@@ -48,6 +56,7 @@ std::vector<std::string_view> DecoderConfig::model_types() {
     types.push_back(family->model_type);
     if (!family->wrapper.empty()) types.push_back(family->wrapper);
   }
+  types.insert(types.end(), vision_types.begin(), vision_types.end());
   return types;
 }
 

@@ -87,6 +87,7 @@ struct DecoderConfig {
   double attention_scale = 1;
   double logit_cap = 0;  ///< If not 0, logits become cap * tanh(logit / cap).
 
+  bool sees_images = false;  ///< It has an image encoder that Warploom runs.
   bool tied_embeddings = false;
   bool has_position_table = false;  ///< Then there is no position past `positions`.
 

@@ -14,6 +14,7 @@
 #include "models/decoder/harmony.h"
 #include "models/decoder/rope.h"
 #include "models/decoder/token_loop.h"
+#include "models/decoder/vision/chat_images.h"
 
 namespace warploom {
 namespace {
@@ -59,7 +60,12 @@ struct Decoder::State {
           return decoder::open_language_model(open_network(checkpoint, config), device, options,
                                               draft ? &*draft : nullptr);
         }()),
-        engine(*model, options.reproducible) {}
+        engine(*model, options.reproducible) {
+    if (!config.sees_images) return;
+    CompileOptions compiling = CompileOptions::profile("prefill", options.precision);
+    compiling.half_type = DType::bf16;
+    images.emplace(decoder::open_smolvlm(checkpoint, config.width, device, compiling), tokenizer);
+  }
 
   /// Parsed on first use, so that a template that is refused does not stand in the way of raw text.
   const std::optional<ChatTemplate>& chat_template() {
@@ -102,6 +108,27 @@ struct Decoder::State {
     return rule;
   }
 
+  /// `pictures` are those that ChatImages::expand has made room for.
+  Generation reply_to(std::vector<TokenId> prompt, std::span<const Image> pictures,
+                      const GenerateOptions& options) {
+    if (prompt.empty()) reject("the prompt is empty, and the model needs a token to continue from");
+    check_tokens(prompt, "the prompt", config);
+    check_tokens(options.stop_token_ids, "stop_token_ids", config);
+    for (const auto& [token, bias] : options.logit_bias)
+      check_tokens({&token, 1}, "logit_bias", config);
+    std::shared_ptr<generate::LogitRule> constraint = constraint_of(options);
+    // A grammar is for the answer alone.
+    if (const auto harmony = decoder::Harmony::after(tokenizer, prompt); harmony && constraint) {
+      std::ranges::copy(harmony->to_answer(), std::back_inserter(prompt));
+    }
+    if (std::ssize(prompt) >= limit()) refuse_prompt(std::to_string(prompt.size()));
+    auto inserts = images ? images->inserts_for(prompt, pictures, options.cancelled)
+                          : std::vector<generate::Insert>();
+    if (!inserts) return {.prompt_tokens = std::move(prompt), .finish = FinishReason::cancelled};
+    return decoder::generate_reply(engine, limit(), tokenizer, defaults, std::move(prompt),
+                                   std::move(*inserts), options, std::move(constraint));
+  }
+
   text::GrammarCompiler& grammar_compiler() {
     const std::scoped_lock lock(mutex);
     if (!grammars) grammars.emplace(tokenizer, config.vocabulary, defaults.end_tokens_for({}));
@@ -115,6 +142,7 @@ struct Decoder::State {
   decoder::Defaults defaults;
   std::unique_ptr<generate::LanguageModel> model;
   generate::Engine engine;
+  std::optional<decoder::ChatImages> images;
   std::mutex mutex;
   bool has_looked = false;
   std::optional<ChatTemplate> found_template;  ///< Written once, and then read without the mutex.
@@ -144,19 +172,32 @@ Generation Decoder::chat(std::span<const ChatMessage> messages, const GenerateOp
   if (!chat_template) {
     reject("{} has no chat template, so it can only continue a text", state_->checkpoint.name());
   }
+  std::vector<Image> pictures;
+  for (const ChatMessage& message : messages) {
+    std::ranges::transform(message.images, std::back_inserter(pictures), &ChatImage::image);
+  }
+  if (!pictures.empty() && !state_->images) {
+    fail(ErrorKind::unsupported,
+         "{} takes no images here; use a SmolVLM, such as HuggingFaceTB/SmolVLM-256M-Instruct",
+         state_->checkpoint.name());
+  }
+  ChatOptions form = layout;
+  form.content_in_parts |= state_->images.has_value();
   std::size_t bytes = 0;
   for (const ChatMessage& message : messages) bytes += message.content.size();
   // Few chats that fit have more bytes for each token, and those that do only take longer.
   if (std::cmp_greater(bytes, 8 * state_->limit())) {
     // A template may drop the reasoning of earlier replies, so those count only as it renders them.
     std::string asked;
-    for (const auto& [role, content] : messages) {
+    for (const auto& [role, content, images] : messages) {
       if (role != "assistant") asked += trim(content);
     }
     state_->refuse_if_far_too_long(asked);
-    state_->refuse_if_far_too_long(chat_template->render(messages, layout));
+    state_->refuse_if_far_too_long(chat_template->render(messages, form));
   }
-  return generate(chat_template->encode(tokenizer(), messages, layout), options);
+  std::vector<TokenId> prompt = chat_template->encode(tokenizer(), messages, form);
+  if (state_->images) prompt = state_->images->expand(prompt, pictures);
+  return state_->reply_to(std::move(prompt), pictures, options);
 }
 
 Generation Decoder::complete(std::string_view text, const GenerateOptions& options) const {
@@ -166,19 +207,7 @@ Generation Decoder::complete(std::string_view text, const GenerateOptions& optio
 }
 
 Generation Decoder::generate(std::vector<TokenId> prompt, const GenerateOptions& options) const {
-  if (prompt.empty()) reject("the prompt is empty, and the model needs a token to continue from");
-  check_tokens(prompt, "the prompt", state_->config);
-  check_tokens(options.stop_token_ids, "stop_token_ids", state_->config);
-  for (const auto& [token, bias] : options.logit_bias)
-    check_tokens({&token, 1}, "logit_bias", state_->config);
-  std::shared_ptr<generate::LogitRule> constraint = state_->constraint_of(options);
-  // A grammar is for the answer alone.
-  if (const auto harmony = decoder::Harmony::after(tokenizer(), prompt); harmony && constraint) {
-    std::ranges::copy(harmony->to_answer(), std::back_inserter(prompt));
-  }
-  if (std::ssize(prompt) >= state_->limit()) state_->refuse_prompt(std::to_string(prompt.size()));
-  return decoder::generate_reply(state_->engine, state_->limit(), tokenizer(), state_->defaults,
-                                 std::move(prompt), options, std::move(constraint));
+  return state_->reply_to(std::move(prompt), {}, options);
 }
 
 std::vector<TokenId> Decoder::encode(std::string_view text, const EncodeOptions& options) const {

@@ -45,13 +45,15 @@ bool follow(generate::Engine& engine, Completion& job, const std::function<bool(
 
 Generation generate_reply(generate::Engine& engine, std::int64_t context,
                           const Tokenizer& tokenizer, const Defaults& defaults,
-                          std::vector<TokenId> prompt, const GenerateOptions& options,
+                          std::vector<TokenId> prompt, std::vector<generate::Insert> inserts,
+                          const GenerateOptions& options,
                           std::shared_ptr<generate::LogitRule> constraint) {
   const std::int64_t max_tokens =
       defaults.max_tokens_for(options).value_or(std::numeric_limits<std::int64_t>::max());
   const std::vector<TokenId> end_tokens = defaults.end_tokens_for(options);
   const auto is_end = [&](TokenId token) { return std::ranges::count(end_tokens, token) != 0; };
   Completion job(prompt, std::clamp<std::int64_t>(max_tokens, 1, context - std::ssize(prompt)));
+  job.sequence.inserts = std::move(inserts);
   job.sampling = defaults.sampling_for(options);
   // 32 bits pass through any JSON reader unchanged.
   job.sampling.seed = options.seed == fresh_seed ? std::random_device()() : options.seed;

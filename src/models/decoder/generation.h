@@ -10,7 +10,8 @@ namespace warploom::decoder {
 /// engine, and makes text of its tokens as they come. `constraint` may be null.
 Generation generate_reply(generate::Engine& engine, std::int64_t context,
                           const Tokenizer& tokenizer, const Defaults& defaults,
-                          std::vector<TokenId> prompt, const GenerateOptions& options,
+                          std::vector<TokenId> prompt, std::vector<generate::Insert> inserts,
+                          const GenerateOptions& options,
                           std::shared_ptr<generate::LogitRule> constraint);
 
 }  // namespace warploom::decoder

@@ -35,6 +35,7 @@ bool are_equal(const Array& a, const Array& b) {
 /// Empty for a family that is not written as llama.cpp writes it.
 std::string architecture_for(const DecoderConfig& c) {
   const std::string& type = c.model_type;
+  if (c.sees_images) return "";
   if (type == "llama" || type == "mistral" || type == "ministral") return "llama";
   if (type == "gemma3_text" && c.is_causal) return "gemma3";
   return type == "qwen2" || type == "qwen3" ? type : "";

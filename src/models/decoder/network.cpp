@@ -161,7 +161,10 @@ Flow trunk(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pa
   flow.stage("inputs", [&](Flow& f) { declare_inputs(f, pass); });
   const Tensor ids = flow.value(), positions = positions_of(flow, pass);
   flow.stage("rope", [&](Flow& f) { add_rope_tables(f, c, pass, positions); })
-      .then(Embedding(scopes.embedding, c.vocabulary, c.width))
+      .then([&](const Tensor& x) {
+        const Embedding look_up(scopes.embedding, c.vocabulary, c.width);
+        return c.sees_images && pass.step != nullptr ? pass.step->embed(look_up) : look_up(x);
+      })
       .then([&](Flow& f) { c.family->enter(f, {c, scopes.body}, ids, positions); })
       .stage("layers", [&](Flow& f) { run_layers(f, c, pass, positions, depth); });
   return flow;
@@ -260,7 +263,8 @@ generate::Network DecoderNetwork::for_token_loop(const Device& device, Precision
       .layout = {.context = context, .has_states = config_.has_recurrent_layers()},
       .options = CompileOptions::profile("decode", precision),
       .width = config_.width,
-      .vocabulary = config_.vocabulary};
+      .vocabulary = config_.vocabulary,
+      .takes_inserts = config_.sees_images};
   network.options.half_type = half_type();
   network.cache_type =
       quantises_cache ? DType::i8 : choose_cache_type(device, network.options, matrix_type());

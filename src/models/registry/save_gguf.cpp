@@ -58,9 +58,9 @@ void registry::carry_weights(const Weights& weights, const std::string& prefix,
 GgufContents registry::describe_as_named(const Checkpoint& source, const Weights& weights) {
   GgufContents contents;
   contents.metadata.set("general.architecture", source.config().string("model_type", "unknown"));
-  for (const char* file :
-       {"config.json", "generation_config.json", "preprocessor_config.json",
-        "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}) {
+  for (const char* file : {"config.json", "generation_config.json", "preprocessor_config.json",
+                           "tokenizer_config.json", "special_tokens_map.json",
+                           "chat_template.jinja", "chat_template.json", "processor_config.json"}) {
     carry_file(source, file, contents);
   }
   if (!carry_file(source, "tokenizer.json", contents)) {
