@@ -218,9 +218,12 @@ Flag Flags::add_list(const std::string& name, Words& target, const std::string& 
     }
     return std::string();
   });
-  finish_with([positional] {
-    if (positional->count() == 0) throw CLI::RequiredError(positional->get_name(true));
-    positional->run_callback();
+  finish_with([positional, is_required = positional->get_required()] {
+    if (positional->count() > 0) {
+      positional->run_callback();
+    } else if (is_required) {
+      throw CLI::RequiredError(positional->get_name(true));
+    }
     return std::string();
   });
   const auto keep = [lists](const Words& words) { lists->push_back(words); };

@@ -45,6 +45,10 @@ TEST_F(LanguageCli, TakesImagesBeforeOrAfterThePrompt) {
     EXPECT_EQ(json::parse(succeed(generate(words))).at("tokens"),
               test::vision_cases()[0]["tokens"]);
   }
+  write_file(folder / "stdin", "What is it?\n");
+  EXPECT_EQ(json::parse(succeed(generate({"--image", image, "--max-tokens=6", "--format=json"})))
+                .at("tokens"),
+            test::vision_cases()[0]["tokens"]);
   EXPECT_THAT(refuse(generate({"Hi", "--image", "absent.png"})), HasSubstr("absent.png"));
 }
 
