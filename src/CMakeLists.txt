@@ -1,5 +1,5 @@
 # Each folder uses only those before it in this list.
-set(layers base ir ops transforms compile runtime backends/cpu formats import text media nn generate
+set(layers base ir ops transforms compile runtime backends/cpu formats import media text nn generate
            models capi)
 list(TRANSFORM layers APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})

@@ -18,8 +18,8 @@ LAYERS = {
     "backends": "",
     "formats": "checkpoint config npy weights",
     "import": "graph_model onnx onnx_runner torch_graph",
-    "text": "chat tokenizer",
     "media": "audio image segmentation transcript",
+    "text": "chat tokenizer",
     "nn": "flow layers nn",
     "generate": "",
     "models": "",  # And every public header that is not listed.
