@@ -10,13 +10,17 @@ constexpr std::size_t queue_depth = 8;
 
 }  // namespace
 
+// The thread starts now: by the first job, a server's workers may have taken all that are allowed.
+Engine::Engine(Model& model, bool takes_turns)
+    : model_(model), scheduler_(model, takes_turns), thread_(&Engine::serve, this) {}
+
 Engine::~Engine() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
   }
   work_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  thread_.join();
 }
 
 void Engine::serve() {
@@ -86,7 +90,6 @@ Engine::Client::~Client() {
 
 void Engine::Client::submit(Job& job) {
   const std::scoped_lock lock(engine_.mutex_);
-  if (!engine_.thread_.joinable()) engine_.thread_ = std::thread(&Engine::serve, &engine_);
   unfinished_.push_back(&job);
   engine_.waiting_.push_back({&job, this});
   engine_.work_.notify_one();

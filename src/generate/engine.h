@@ -17,8 +17,7 @@ class Engine {
   class Client;
 
   /// See Scheduler. `model` must outlive the engine, and the engine its clients.
-  explicit Engine(Model& model, bool takes_turns = false)
-      : model_(model), scheduler_(model, takes_turns) {}
+  explicit Engine(Model& model, bool takes_turns = false);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
