@@ -118,7 +118,8 @@ struct Decoder::State {
       check_tokens({&token, 1}, "logit_bias", config);
     std::shared_ptr<generate::LogitRule> constraint = constraint_of(options);
     // A grammar is for the answer alone.
-    if (const auto harmony = decoder::Harmony::after(tokenizer, prompt); harmony && constraint) {
+    if (const auto harmony =
+            constraint ? decoder::Harmony::after(tokenizer, prompt) : std::nullopt) {
       std::ranges::copy(harmony->to_answer(), std::back_inserter(prompt));
     }
     if (std::ssize(prompt) >= limit()) refuse_prompt(std::to_string(prompt.size()));

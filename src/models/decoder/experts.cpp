@@ -41,7 +41,7 @@ Experts Experts::read(const Config& config, const Keys& keys, DecoderConfig& c) 
                           count, most);
   sizes.chosen = read_size(config, keys.chosen, chosen, sizes.count);
   sizes.hidden = read_size(config, keys.hidden, hidden);
-  c.experts = {sizes.count, sizes.chosen, sizes.hidden};
+  c.experts = static_cast<const ExpertSizes&>(sizes);
   return sizes;
 }
 

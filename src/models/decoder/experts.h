@@ -11,7 +11,7 @@ struct Routing {
   Tensor experts, shares;
 };
 
-struct Experts {
+struct Experts : DecoderConfig::ExpertSizes {
   /// Where a config has the sizes. It may have the count as "num_local_experts" instead.
   struct Keys {
     std::string_view hidden = "moe_intermediate_size";
@@ -28,7 +28,6 @@ struct Experts {
   /// `own` is the scope of the experts' weights, in any of the layouts that checkpoints have.
   Tensor operator()(const Blocks& own, const Tensor& x, const Routing& routing) const;
 
-  std::int64_t count, chosen, hidden;
   bool has_biases = false;
   /// Joins the results of the two first matrices. Without one, it is activation(gate) * up.
   std::function<Tensor(const Tensor& gate, const Tensor& up)> combine;

@@ -9,6 +9,7 @@
 #include "models/decoder/config.h"
 #include "models/decoder/gguf_names.h"
 #include "models/decoder/network.h"
+#include "models/decoder/rope.h"
 #include "text/gguf_export.h"
 #include "warploom/nn.h"
 
@@ -132,8 +133,8 @@ class Exporter {
     set_size("rope.scaling.original_context_length", trained);
     const double fast = scaling.number("beta_fast", 32), slow = scaling.number("beta_slow", 1);
     const bool truncate = scaling.boolean("truncate", true);
-    const double usual_magnitude = 1 + 0.1 * std::log(std::max(factor, 1.0));
-    if (fast == 32 && slow == 1 && truncate && std::abs(magnitude - usual_magnitude) < 1e-9) return;
+    if (fast == 32 && slow == 1 && truncate && std::abs(magnitude - yarn_growth(factor)) < 1e-9)
+      return;
     set_number("rope.scaling.yarn_beta_fast", fast);
     set_number("rope.scaling.yarn_beta_slow", slow);
     set("rope.scaling.yarn_truncate", truncate);

@@ -52,13 +52,11 @@ void scale_proportionally(Rope& rope, const Config& settings) {
 }
 
 double yarn_magnitude(const Config& settings, double factor) {
-  const auto magnitude = [&](double weight) {
-    return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
-  };
   const double above = settings.number("mscale", 0), below = settings.number("mscale_all_dim", 0);
-  return settings.number("attention_factor", above != 0 && below != 0
-                                                 ? magnitude(above) / magnitude(below)
-                                                 : magnitude(1));
+  return settings.number("attention_factor",
+                         above != 0 && below != 0
+                             ? yarn_growth(factor, above) / yarn_growth(factor, below)
+                             : yarn_growth(factor));
 }
 
 /// As Llama 3's, but the ramp is linear in the pair's index.
@@ -124,6 +122,10 @@ Tensor frequencies_at(const Rope& rope, const Tensor& positions) {
 }
 
 }  // namespace
+
+double yarn_growth(double factor, double weight) {
+  return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
+}
 
 Rope read_rope(const Config& settings, double base, std::int64_t features, std::int64_t positions,
                const RopeOverrides& overrides) {

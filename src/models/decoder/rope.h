@@ -16,6 +16,9 @@ struct RopeOverrides {
 DecoderConfig::Rope read_rope(const Config& settings, double base, std::int64_t features,
                               std::int64_t positions, const RopeOverrides& overrides = {});
 
+/// How much YaRN enlarges a score's factor when it stretches the positions by `factor`.
+double yarn_growth(double factor, double weight = 1);
+
 /// For sequences of up to `context` tokens. If that is past the length at which "longrope" changes
 /// its frequencies, it has the later ones throughout, so that a cache stays valid.
 DecoderConfig for_context(DecoderConfig config, std::int64_t context);

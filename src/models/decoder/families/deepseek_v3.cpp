@@ -41,8 +41,7 @@ class DeepSeekV3 final : public Family {
     read_one_rope(config, c);
     if (config.boolean("rope_interleave", true)) c.rope_pairs = RopePairs::adjacent;
     const Config rope = rope_settings(config);
-    const double growth = 1 + 0.1 * rope.number("mscale_all_dim", 0) *
-                                  std::log(std::max(rope.number("factor", 1), 1.0));
+    const double growth = yarn_growth(rope.number("factor", 1), rope.number("mscale_all_dim", 0));
     c.attention_scale = growth * growth / std::sqrt(plain_width_ + turned);
   }
 

@@ -4,6 +4,7 @@
 #include "models/decoder/experts.h"
 #include "models/decoder/families/families.h"
 #include "models/decoder/rope.h"
+#include "warploom/ops/math.h"
 
 namespace warploom::decoder {
 namespace {
@@ -37,7 +38,7 @@ class GptOss final : public Family {
                         limit = config.number("swiglu_limit", 7)](const Tensor& gate,
                                                                   const Tensor& up) {
       const Tensor held = minimum(gate, limit);
-      return held * sigmoid(held * slope) * (minimum(maximum(up, -limit), limit) + 1);
+      return held * sigmoid(held * slope) * (clip(up, -limit, limit) + 1);
     };
   }
 
