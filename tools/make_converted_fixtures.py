@@ -1,6 +1,6 @@
 """Has llama.cpp's converter write some tiny models as GGUF, in tests/fixtures/gguf/converted.
 
-It knows only published tokenizers, so the language models' files have none.
+It knows only published tokenizers, so the files of the models for text alone have none.
 """
 
 import argparse
@@ -42,6 +42,30 @@ def convert(folder: Path, name: str) -> None:
     model.write()
 
 
+def convert_with_mmproj(folder: Path, name: str) -> None:
+    conversion: Any = importlib.import_module("conversion")
+    gguf: Any = importlib.import_module("gguf")
+    architecture = json.loads((folder / "config.json").read_text())["architectures"][0]
+    output = FIXTURES / "gguf/converted/vision"
+    output.mkdir(exist_ok=True)
+    half = gguf.LlamaFileType.MOSTLY_BF16
+    kind = conversion.get_model_class("LlamaForCausalLM" if name == "smolvlm" else architecture)
+    kind.no_mtp = True
+    model = kind(folder, half, output / f"{name}-BF16.gguf")
+    model.get_vocab_base_pre = lambda _: "gpt-2"
+    model.set_vocab = model._set_vocab_gpt2
+    model.write()
+    kind = conversion.get_model_class(architecture, mmproj=True)
+    kind(folder, half, output / f"mmproj-{name}-BF16.gguf").write()
+    if name == "smolvlm":
+        # Older converters exchanged these names, and the published files are theirs.
+        older = kind(folder, half, output / "older/mmproj-model-bf16.gguf")
+        usual, other = older.map_tensor_name, {"ffn_up": "ffn_down", "ffn_down": "ffn_up"}
+        older.map_tensor_name = lambda key: ".".join(other.get(p, p) for p in usual(key).split("."))
+        (output / "older").mkdir(exist_ok=True)
+        older.write()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="llama.cpp's source folder")
@@ -53,6 +77,8 @@ def main() -> None:
                 convert(
                     shutil.copytree(FIXTURES / group / name, Path(scratch) / group / name), name
                 )
+    for config in sorted(FIXTURES.glob("vision/*/config.json")):
+        convert_with_mmproj(config.parent, config.parent.name)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import tifffile
 import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2.functional import resize
 
 FOLDER = Path(__file__).resolve().parent.parent / "tests/fixtures/images"
@@ -264,8 +265,9 @@ def write_resized() -> None:
     for width, height in SIZES:
         lanczos = image.resize((width, height), Image.Resampling.LANCZOS)
         lanczos.save(FOLDER / f"expected/lanczos_{width}x{height}.png")
-        bilinear = resize(planes, [height, width], antialias=True).permute(1, 2, 0)
-        Image.fromarray(bilinear.numpy()).save(FOLDER / f"expected/bilinear_{width}x{height}.png")
+        for mode in (InterpolationMode.BILINEAR, InterpolationMode.BICUBIC):
+            result = resize(planes, [height, width], mode, antialias=True).permute(1, 2, 0).numpy()
+            Image.fromarray(result).save(FOLDER / f"expected/{mode.value}_{width}x{height}.png")
 
 
 def main() -> None:

@@ -222,7 +222,7 @@ typedef struct warploom_generation {
 typedef struct warploom_decoder warploom_decoder;
 
 /// Further keys: context, batch, reproducible, draft (a model, "ngram" or "none"), cache_memory (in
-/// bytes), quantize_cache.
+/// bytes), quantize_cache, mmproj (the image encoder of a GGUF model).
 warploom_status warploom_decoder_open(const char* model, const warploom_device* device,
                                       const warploom_options* options, warploom_decoder** decoder);
 

@@ -33,6 +33,11 @@ struct ChatOptions {
 
   /// Gives the template every content as a list of parts, and not only those with images.
   bool content_in_parts = false;
+
+  /// If `image_mark` is not empty, the template must write it once for each of `image_texts`, which
+  /// then take its place. They may spell special tokens.
+  std::string image_mark{};
+  std::vector<std::string> image_texts{};
 };
 
 /// Lays a conversation out as a model saw them in training, by the Jinja template that comes with

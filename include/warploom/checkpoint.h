@@ -41,6 +41,9 @@ class Checkpoint {
   /// A folder inside the model's, such as the "vae" of a diffusers pipeline, as a model of its own.
   Checkpoint part(std::string_view folder) const;
 
+  /// The file with the image encoder of a GGUF model, if one beside it has a name that fits.
+  std::optional<Checkpoint> mmproj() const;
+
   /// The same model, with `weights().quantised(type)` for its weights.
   Checkpoint quantised(DType type) const;
 

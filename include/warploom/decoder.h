@@ -1,6 +1,6 @@
 #pragma once
 
-// Language models: Llama, Mistral, Qwen2, Qwen3, Qwen3.5, Gemma 3 and Mamba2. See docs/decoder.md.
+// Language models. docs/decoder.md lists the families.
 
 #include <cstdint>
 #include <memory>
@@ -26,6 +26,10 @@ struct DecoderOptions {
   bool reproducible = false;
 
   TokenLoopOptions token_loop;
+
+  /// The image encoder: an mmproj file, or a checkpoint of the whole model. Without it, the model
+  /// has its own, or the one that Checkpoint::mmproj finds when the first image comes.
+  std::optional<Checkpoint> mmproj{};
 };
 
 /// Text generation. Graphs are compiled on first use and kept. So are the caches of recent

@@ -82,6 +82,7 @@ void write_image(const std::filesystem::path& path, const Image& image,
 enum class ResizeFilter {
   bilinear,  ///< torchvision's, antialiased, on uint8.
   lanczos,   ///< That of Pillow 13.
+  bicubic,   ///< torchvision's, like `bilinear`.
 };
 
 /// Filters each channel by itself, alpha too.

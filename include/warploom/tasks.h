@@ -68,6 +68,7 @@ struct ModelOptions {
   bool variant_per_call = false;
 
   TokenLoopOptions token_loop;
+  std::optional<Checkpoint> mmproj{};  ///< See DecoderOptions.
 };
 
 }  // namespace warploom

@@ -194,10 +194,11 @@ void bind_text(nb::module_& module) {
           [](const Checkpoint& files, const Device& device, std::string_view precision,
              std::int64_t context, int batch, bool reproducible, std::size_t cache_memory,
              bool quantize_cache, bool speculate, std::optional<Checkpoint> draft,
-             const Reporter& reporter) {
+             std::optional<Checkpoint> mmproj, const Reporter& reporter) {
             ModelOptions options{parse_precision(precision), reporter, batch, context,
                                  reproducible};
             options.token_loop = {cache_memory, quantize_cache, speculate, std::move(draft)};
+            options.mmproj = std::move(mmproj);
             return open_text_generator(files, device, options);
           },
           WithoutGil())

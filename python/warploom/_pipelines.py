@@ -255,7 +255,8 @@ class TextGenerator:
     """A language model. It keeps the caches of recent calls, so a chat passes all its turns.
 
     The calls of several threads share batched steps, unless it is `reproducible`. `draft` is what
-    guesses the next tokens: a small model, "ngram" or "none". `cache_memory` is in bytes.
+    guesses the next tokens: a small model, "ngram" or "none". `cache_memory` is in bytes. `mmproj`
+    is the image encoder of a GGUF model, if that is not found beside it.
     """
 
     def __init__(
@@ -271,6 +272,7 @@ class TextGenerator:
         draft: PathName = "ngram",
         cache_memory: int = 0,
         quantize_cache: bool = False,
+        mmproj: PathName | None = None,
         on_progress: OnProgress | None = None,
     ) -> None:
         self._progress = KeptProgress(on_progress)
@@ -287,6 +289,7 @@ class TextGenerator:
             quantize_cache,
             draft != "none",
             open_checkpoint(draft, quantize, self._progress.weakly()) if has_draft else None,
+            open_checkpoint(mmproj, None, self._progress.weakly()) if mmproj else None,
             reporter(),
         )
 

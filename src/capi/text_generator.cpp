@@ -69,7 +69,7 @@ warploom_status warploom_decoder_open(const char* model, const warploom_device* 
                                       const warploom_options* options, warploom_decoder** decoder) {
   return produce(decoder, [&] {
     const Call call(options, {"precision", "quantize", "context", "batch", "reproducible", "draft",
-                              "cache_memory", "quantize_cache"});
+                              "cache_memory", "quantize_cache", "mmproj"});
     ModelOptions settings{.precision = call.precision(), .reporter = call.reporter()};
     call.read("context", settings.context);
     call.read("batch", settings.batch);
@@ -80,6 +80,8 @@ warploom_status warploom_decoder_open(const char* model, const warploom_device* 
     settings.token_loop.speculate = draft != "none";
     if (draft != "none" && draft != "ngram")
       settings.token_loop.draft = call.checkpoint(draft.c_str(), {});
+    if (const auto mmproj = call.get<std::string>("mmproj", ""); !mmproj.empty())
+      settings.mmproj = call.checkpoint(mmproj.c_str(), {});
     return Arena().release<warploom_decoder>(
         open_text_generator(call.checkpoint(model, default_model(Task::generate)),
                             required(device, "device").device, settings));

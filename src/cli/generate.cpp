@@ -23,6 +23,7 @@ struct GenerateArguments {
   std::optional<std::string> prompt;
   std::optional<std::string> system;
   std::vector<std::string> images;
+  std::optional<std::string> mmproj;
   bool raw = false;
   bool thinking = true;
   std::int64_t context = 0;
@@ -194,7 +195,9 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
       {.precision = parse_precision(common.precision),
        .reporter = console.reporter(),
        .context = arguments.context,
-       .token_loop = token_loop_options(arguments.token_loop, common, console)});
+       .token_loop = token_loop_options(arguments.token_loop, common, console),
+       .mmproj = arguments.mmproj ? std::optional(Checkpoint(*arguments.mmproj, console.reporter()))
+                                  : std::nullopt});
   const bool raw = arguments.raw || !generator->has_chat_template();
   if (raw && !arguments.raw) {
     if (!prompt || arguments.system || !images.empty()) {
@@ -231,6 +234,8 @@ void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments
   flags.add_list("--image", arguments.images, "Images for the first message", prompt, is_prompt)
       .takes("FILE")
       .excludes(raw);
+  flags.add("--mmproj", arguments.mmproj, "A GGUF model's image encoder, if it is not beside it")
+      .takes("FILE");
   flags
       .add_switch("--no-thinking", arguments.thinking, false,
                   "Asks a model that reasons first, such as Qwen3, to answer at once")

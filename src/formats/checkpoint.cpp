@@ -9,6 +9,7 @@
 #include "formats/gguf_reader.h"
 #include "formats/gguf_types.h"
 #include "formats/hub/repository.h"
+#include "formats/mmproj_file.h"
 #include "formats/quantise_policy.h"
 #include "formats/scaled_weights.h"
 #include "formats/weight_files.h"
@@ -81,6 +82,17 @@ class ModelFiles {
     std::shared_ptr<ModelFiles>& known = parts_[folder];
     if (!known) known = std::make_shared<ModelFiles>(*this, folder);
     return known;
+  }
+
+  /// Null if there is none.
+  std::shared_ptr<ModelFiles> mmproj() {
+    if (!gguf()) return nullptr;
+    const std::string file = formats::mmproj_for(gguf_name_.value(), source_->list(), is_on_hub_);
+    if (file.empty()) return nullptr;
+    const auto files = std::make_shared<ModelFiles>(*this, file);
+    files->source_ = source_;
+    files->choose_file(file);
+    return files;
   }
 
   /// A GGUF file that is not here yet is fetched only as far as its metadata go.
@@ -275,6 +287,13 @@ Checkpoint Checkpoint::part(std::string_view folder) const {
   view.state_ = std::make_shared<State>(
       State{state_->files->part(std::string(folder)), state_->reporter, state_->quantise_to});
   return view;
+}
+
+std::optional<Checkpoint> Checkpoint::mmproj() const {
+  const std::scoped_lock lock(*state_->files->mutex);
+  Checkpoint view = *this;
+  view.state_ = std::make_shared<State>(State{state_->files->mmproj(), state_->reporter});
+  return view.state_->files ? std::optional(view) : std::nullopt;
 }
 
 Checkpoint Checkpoint::quantised(DType type) const {

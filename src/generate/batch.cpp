@@ -6,6 +6,8 @@
 #include <limits>
 #include <utility>
 
+#include "warploom/ops/math.h"
+
 namespace warploom::generate {
 namespace {
 
@@ -55,11 +57,11 @@ class PlanWriter {
     for (int i = 0; i < row.choices; ++i)
       set(row.first_choice + i, token_ + row.count - row.choices + i);
     set_row(row.count, row.start + row.count, sequence.source, std::max(sequence.holding.state, 0));
-    for (std::int64_t position = row.start; position < row.start + row.count; ++position) {
-      const TokenId id = position < sequence.size() ? sequence.tokens[position]
-                                                    : -1 - sequence.pending.value_or(0);
-      add_token(id, position, position,
-                [&](int pool) { return pages[pool][position / layout_.page_size]; });
+    for (std::int64_t at = row.start; at < row.start + row.count; ++at) {
+      const TokenId id =
+          at < sequence.size() ? sequence.tokens[at] : -1 - sequence.pending.value_or(0);
+      add_token(id, sequence.position_of(at), at,
+                [&](int pool) { return pages[pool][at / layout_.page_size]; });
     }
     const std::int64_t end = row.start + row.count;
     sequence.for_each_inserted(row.start, end, [&](const Insert& /*insert*/, std::int64_t at) {
@@ -119,7 +121,7 @@ class PlanWriter {
 }  // namespace
 
 std::int64_t PlanFormat::capacity() const {
-  const StepShape<std::int64_t> largest{limits.tokens, limits.rows + 1};
+  const StepShape<std::int64_t> largest{most_tokens(), limits.rows + 1};
   return Offsets<std::int64_t>{*this, largest}.of_entries(table_width(layout));
 }
 
@@ -164,19 +166,24 @@ Tensor Batch::as_given(const Tensor& per_token) const {
   return unsqueeze(per_token, shape_.is_ragged ? 0 : 1);
 }
 
-Tensor Batch::ids() const {
+Tensor Batch::given_ids() const {
   const Tensor given = of_tokens(token_field::id);
   const Tensor chosen =
       reshape(input("chosen", DType::i32, {1, 1, format_.limits.choices, 1}), {-1});
   return as_given(where(given < 0, gather(chosen, maximum(-1 - given, 0)), given));
 }
 
-Tensor Batch::embed(const std::function<Tensor(const Tensor& ids)>& look_up) const {
-  const Tensor given = ids(), is_inserted = equal(given, inserted_id);
-  const Tensor own = look_up(where(is_inserted, 0, given));
-  const Tensor inserts = input("inserts", DType::f32, {format_.limits.tokens, own.dim(-1)});
-  return where(unsqueeze(is_inserted, -1), reshape(slice(inserts, 0, 0, shape_.tokens), own.dims()),
-               own);
+Tensor Batch::ids() const {
+  const Tensor given = given_ids();
+  return shape_.kind == StepKind::text ? given : where(equal(given, inserted_id), 0, given);
+}
+
+Batch::Inserts Batch::inserts(std::int64_t width) const {
+  if (shape_.kind == StepKind::text) return {};
+  const Tensor is_inserted =
+      unsqueeze(as_given(equal(of_tokens(token_field::id), inserted_id)), -1);
+  const Tensor all = input("inserts", DType::f32, {format_.most_tokens(), width});
+  return {is_inserted, where(is_inserted, as_given(slice(all, 0, 0, shape_.tokens)), 0)};
 }
 
 Tensor Batch::positions() const { return as_given(of_tokens(token_field::position)); }
@@ -210,6 +217,36 @@ KeysValues Batch::append(Flow& flow, const std::string& name, const KeysValues& 
   options.query_starts = query_starts();
   return {store(".key", fresh.keys, options.key_scales),
           fresh.values ? store(".value", fresh.values, options.value_scales) : Tensor()};
+}
+
+// A kernel's window is tied to its causal mask. So the keys that a window leaves to the span are
+// copied out of their pages, and a bias is the mask.
+void Batch::see_whole_span(KeysValues& all, AttentionOptions& options) const {
+  if (shape_.kind != StepKind::span) return;
+  const std::int64_t window = std::exchange(options.window, 0),
+                     page_size = format_.layout.page_size;
+  options.mask = Mask::none;
+  if (window == 0) return;
+
+  const Tensor end = slice(options.key_lengths, 0, 0, 1);
+  const Tensor start = end - slice(of_rows(row_field::count), 0, 0, 1);
+  const Tensor queries = minimum(start + arange(shape_.tokens), end - 1);
+  const Tensor keys = start + (1 - window) + arange(shape_.tokens + (window - 1));
+  // What lies outside the row may not be finite, so its ends are read again in place of that.
+  const Tensor read = minimum(maximum(keys, 0), end - 1);
+  const Tensor entries = floor_divide(read, page_size);
+  const Tensor pages = gather(reshape(slice(options.pages, 0, 0, 1), {-1}), entries);
+  const Dim heads = all.keys.dim(1);
+  const Tensor rows = (pages * heads + reshape(arange(heads), {1, -1, 1})) * page_size +
+                      (read - entries * page_size);
+  const auto copied = [&](const Tensor& pool, const Tensor& scales) {
+    const Tensor values = cast(gather(reshape(pool, {-1, pool.dim(3)}), rows), DType::f32);
+    return scales ? values * gather(reshape(scales, {-1, 1}), rows) : values;
+  };
+  all = {copied(all.keys, options.key_scales), copied(all.values, options.value_scales)};
+  const Tensor is_seen = logical_and(equal(keys, read), keys > unsqueeze(queries, 1) - window);
+  options = {.scale = options.scale,
+             .bias = where(is_seen, full({}, 0), -std::numeric_limits<double>::infinity())};
 }
 
 AttentionOptions Batch::to_sources(std::int64_t keys) const {

@@ -19,7 +19,7 @@ struct Network {
   DType cache_type = DType::f32;
   CompileOptions options;
   std::int64_t width = 0, vocabulary = 0;
-  bool takes_inserts = false;  ///< Its body then calls Batch::embed.
+  std::int64_t insert_width = 0;  ///< What its body passes to Batch::inserts, if it takes any.
 
   /// As far as tokens need each other. The flow's value has `width` features for each of the
   /// batch's.
@@ -68,14 +68,15 @@ class DeviceRunner final : public Runner {
 
  private:
   enum class Part { whole, body, head };
-  using Key = std::tuple<Part, std::int64_t, std::int64_t>;  ///< With its tokens and rows.
+  /// With its tokens and rows.
+  using Key = std::tuple<Part, std::int64_t, std::int64_t, StepKind>;
 
-  Graph graph_of(Part part, const Dim& tokens, const Dim& rows) const;
+  Graph graph_of(Part part, const Dim& tokens, const Dim& rows, StepKind kind) const;
   const Function& function_for(const Key& key);
   Context& context_for(const Key& key);
   Context make_context(const Key& key);
   PoolMemory& memory();
-  void write_inserts(const Step& step, Buffer& buffer) const;
+  void write_inserts(const Step& step, std::size_t turn);
   const Buffer& logits_for(std::int64_t rows);
 
   Network network_;

@@ -28,13 +28,23 @@ struct Holding {
   std::vector<std::int64_t> bookmarks;  ///< After so many tokens, its states are to be copied.
 };
 
-/// Embeddings that take the place of those of some tokens, as an image's do.
+/// The most tokens of an insert that is a span.
+constexpr std::int64_t longest_span = 2048;
+
+/// Features that take the place of some tokens' embeddings, as an image's do.
 struct Insert {
   std::int64_t end() const { return start + features.shape()[0]; }
 
   std::int64_t start = 0;
-  Array features;         ///< f32 [tokens, width]
+  Array features;         ///< f32 [tokens, Network::insert_width]
   std::uint64_t key = 0;  ///< A hash of what they were made from.
+
+  /// If not 0, its tokens all have one position, and the next token's is so much later.
+  std::int64_t positions = 0;
+
+  /// Its tokens see each other both ways, and so need one step, which they have to themselves. A
+  /// token must follow it, and the network may have no recurrent layers.
+  bool is_span = false;
 };
 
 /// A line of tokens, for which a job wants the next.
@@ -51,10 +61,20 @@ struct Sequence {
     }
   }
 
+  std::int64_t position_of(std::int64_t token) const {
+    std::int64_t shift = 0;
+    for (const Insert& insert : inserts) {
+      if (insert.positions == 0 || token < insert.start) continue;
+      if (token < insert.end()) return insert.start + shift;
+      shift += insert.positions - (insert.end() - insert.start);
+    }
+    return token + shift;
+  }
+
   // The job sets these.
 
   std::vector<TokenId> tokens;
-  std::vector<Insert> inserts;  ///< Within the prompt.
+  std::vector<Insert> inserts;  ///< Within the prompt, in order.
   std::int64_t prompt_size = 0;
   std::int64_t limit = 0;    ///< The most tokens that it will have.
   std::int64_t guesses = 0;  ///< The last so many tokens may be taken back. Each gets a choice too.

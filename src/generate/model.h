@@ -29,6 +29,9 @@ struct Step {
   std::int64_t tokens = 0;
   int choices = 0;
 
+  /// Its one row runs to the end of a span, and has no choice. It may be longer than StepLimits.
+  bool is_span = false;
+
   /// Every row then has a row of logits, whether or not it has a choice.
   bool has_one_token_a_row() const { return tokens == std::ssize(rows); }
 };

@@ -28,8 +28,23 @@ void drop_guesses(Sequence& sequence) {
   sequence.guesses = 0;
 }
 
+/// The first that has tokens left to compute, or null. A shared prefix may end inside a span, whose
+/// rest then runs as one. Its last token sees nothing later, and so runs as any other.
+const Insert* next_span(const Sequence& sequence) {
+  const auto found = std::ranges::find_if(sequence.inserts, [&](const Insert& insert) {
+    return insert.is_span && insert.end() - std::max(sequence.computed, insert.start) > 1;
+  });
+  return found != sequence.inserts.end() ? &*found : nullptr;
+}
+
+bool is_at_span(const Sequence& sequence) {
+  const Insert* span = next_span(sequence);
+  return span != nullptr && span->start <= sequence.computed;
+}
+
 /// Where the next piece of its prompt must end at the latest.
 std::int64_t end_of_piece(const Sequence& sequence) {
+  if (const Insert* span = next_span(sequence)) return span->start;
   const std::vector<std::int64_t>& bookmarks = sequence.holding.bookmarks;
   return bookmarks.empty() ? known(sequence) : bookmarks.front();
 }
@@ -100,6 +115,41 @@ void Scheduler::deliver() {
 void Scheduler::plan() {
   next_.rows.clear();
   Budget budget = list_lines();
+  next_.is_span = !std::exchange(follows_span_, false) && add_span(budget);
+  if (!next_.is_span) add_rows(budget);
+  if (next_.rows.empty()) next_.is_span = add_span(budget);
+  if (next_.rows.empty()) return;
+  follows_span_ = next_.is_span;
+  number_choices();
+  cache_->take_copies(next_.copies);
+  ++steps_;
+  for (const Row& row : next_.rows) {
+    row.sequence->computed += row.count;
+    row.sequence->last_step = steps_;
+    cache_->publish(*row.sequence);
+  }
+}
+
+bool Scheduler::add_span(Budget& budget) {
+  for (const Line& line : lines_) {
+    Sequence& sequence = *line.sequence;
+    if (line.job->is_over() || !sequence.holding.is_started || !wants_a_step(sequence) ||
+        !is_at_span(sequence)) {
+      continue;
+    }
+    const std::int64_t end = next_span(sequence)->end();
+    if (make_room(line, end)) {
+      next_.tokens = end - sequence.computed;
+      next_.rows.push_back({line.job, &sequence, sequence.computed, next_.tokens});
+      return true;
+    }
+    budget.admits = false;
+    if (is_alone(line)) line.job->attempt([&] { line.job->run_out_of_room(); });
+  }
+  return false;
+}
+
+void Scheduler::add_rows(Budget& budget) {
   const int most_rows = takes_turns_ ? 1 : runner_.limits().rows;
   for (const Line& line : lines_) {
     if (std::ssize(next_.rows) == most_rows) break;
@@ -109,19 +159,11 @@ void Scheduler::plan() {
       if (budget.tokens <= 0 || (!line.sequence->holding.is_started && !start(line, budget)))
         continue;
     }
-    add_row(line, budget);
+    if (!is_at_span(*line.sequence)) add_row(line, budget);
   }
   if (next_.rows.empty()) return;
   spend_the_rest(budget);
   trim();
-  number_choices();
-  cache_->take_copies(next_.copies);
-  ++steps_;
-  for (const Row& row : next_.rows) {
-    row.sequence->computed += row.count;
-    row.sequence->last_step = steps_;
-    cache_->publish(*row.sequence);
-  }
 }
 
 // The budget is what the sequences that are being decoded leave.

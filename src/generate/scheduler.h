@@ -12,7 +12,8 @@ namespace warploom::generate {
 /// It has no thread of its own.
 ///
 /// Sequences that are being decoded are in every step, and pieces of prompts fill the rest. When
-/// pages run out, the youngest sequences give theirs up, and are later computed again.
+/// pages run out, the youngest sequences give theirs up, and are later computed again. Only a span
+/// has a step to itself, and then the others have the next.
 class Scheduler {
  public:
   /// With `takes_turns`, a step has one row and no pages are shared, so how a sequence is computed
@@ -52,6 +53,8 @@ class Scheduler {
 
   void plan();
   Budget list_lines();
+  bool add_span(Budget& budget);
+  void add_rows(Budget& budget);
   bool start(const Line& line, Budget& budget);
   bool awaits_a_twin(const Sequence& sequence) const;
   void add_row(const Line& line, Budget& budget);
@@ -69,6 +72,7 @@ class Scheduler {
   std::vector<Job*> jobs_;  ///< The oldest first.
   std::vector<Line> lines_;
   Step queued_, next_;
+  bool follows_span_ = false;
   std::uint64_t steps_ = 0;
   std::int64_t preemptions_ = 0;
 };

@@ -47,6 +47,27 @@ jinja::List parts_of(const ChatMessage& message) {
   return parts;
 }
 
+/// This comes before tokenizing, since an image's text may merge with what is around it.
+text::MarkedText with_image_texts(const text::MarkedText& rendered, const ChatOptions& options) {
+  const std::string& mark = options.image_mark;
+  const std::string_view bytes = rendered.bytes();
+  text::MarkedText result;
+  std::size_t done = 0, places = 0;
+  for (std::size_t at = bytes.find(mark); at != bytes.npos; at = bytes.find(mark, at + 1)) {
+    if (at < done || rendered.has_plain(at, mark.size())) continue;
+    if (places++ >= options.image_texts.size()) continue;
+    result.append(rendered.slice(done, at - done));
+    result.append(text::MarkedText(options.image_texts[places - 1]));
+    done = at + mark.size();
+  }
+  if (places != options.image_texts.size()) {
+    reject("the chat has {} images, and the model's template gives a place to {}",
+           options.image_texts.size(), places);
+  }
+  result.append(rendered.slice(done));
+  return result;
+}
+
 }  // namespace
 
 struct ChatTemplate::Parts {
@@ -71,7 +92,8 @@ struct ChatTemplate::Parts {
     for (const auto& [name, flag] : options.flags) variables[name] = flag;
     variables["add_generation_prompt"] = options.add_generation_prompt;
     variables["messages"] = std::move(list);
-    return jinja::evaluate(body, std::move(variables), origin);
+    const text::MarkedText rendered = jinja::evaluate(body, std::move(variables), origin);
+    return options.image_mark.empty() ? rendered : with_image_texts(rendered, options);
   }
 
   std::string origin;

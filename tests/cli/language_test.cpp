@@ -50,6 +50,8 @@ TEST_F(LanguageCli, TakesImagesBeforeOrAfterThePrompt) {
                 .at("tokens"),
             test::vision_cases()[0]["tokens"]);
   EXPECT_THAT(refuse(generate({"Hi", "--image", "absent.png"})), HasSubstr("absent.png"));
+  EXPECT_THAT(refuse(generate({"Hi", "--mmproj", test::vision_gguf("mmproj-gemma3")})),
+              HasSubstr("of width 22"));
 }
 
 TEST_F(LanguageCli, GeneratesTextAndJson) {

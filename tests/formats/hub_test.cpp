@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "formats/gguf_writer.h"
 #include "formats/hub_fixture.h"
+#include "formats/weight_store.h"
 #include "support/file_bytes.h"
 #include "warploom/checkpoint.h"
 
@@ -62,6 +63,24 @@ TEST_F(HubTest, FindsAGgufFileByNameOrAsTheOnlyOne) {
   EXPECT_TRUE(Checkpoint("acme/model").gguf());
   hub.stop();
   EXPECT_TRUE(Checkpoint("acme/model").gguf());
+}
+
+TEST_F(HubTest, FindsTheMmprojFileOfAGgufModel) {
+  small_files.erase("config.json");
+  small_files["a.gguf"] = small_files["mmproj-b-f16.gguf"] =
+      read_text_file(source_path("tests/fixtures/gguf/types.gguf"));
+  small_files[commit] =
+      R"({"siblings": [{"rfilename": "q/a.gguf"}, {"rfilename": "mmproj-b-f16.gguf"}]})";
+  const auto check = [](const char* model) {
+    ASSERT_TRUE(Checkpoint(model).weights().contains("Q4_0"));
+    const Checkpoint mmproj = Checkpoint(model).mmproj().value_or(Checkpoint(model));
+    EXPECT_THAT(mmproj.name(), testing::EndsWith("mmproj-b-f16.gguf"));
+    EXPECT_THAT(mmproj.weights().store().origin, testing::EndsWith("mmproj-b-f16.gguf"));
+  };
+  check("acme/model");
+  check("acme/model/q/a.gguf");
+  hub.stop();
+  check("acme/model");
 }
 
 TEST_F(HubTest, FindsShardsAndPyTorchsFiles) {

@@ -60,6 +60,7 @@ class Crowd {
     }
   }
 
+  bool has_spans = false;
   std::int64_t reused = 0;
 
  private:
@@ -72,6 +73,10 @@ class Crowd {
                       : below(std::min<std::size_t>(prompt.size(), 100) + 1));
     for (std::int64_t more = 1 + below(60); more > 0; --more)
       prompt.push_back(static_cast<TokenId>(below(1000)));
+    if (has_spans && below(3) != 0) {
+      const std::int64_t length = below(std::min<std::size_t>(prompt.size(), 70));
+      std::fill_n(prompt.end() - 1 - length, length, test::first_span_token + below(2));
+    }
     scheduler_.add(jobs_.emplace_back(prompt, 1 + below(50)));
     texts_.push_back(prompt);
   }
@@ -116,6 +121,45 @@ TEST(Scheduler, RandomArrivalsAndCancellationsInTooLittleMemoryLoseNoCallAndLeak
       EXPECT_EQ(crowd.reused > 0, !takes_turns);
     }
   }
+}
+
+TEST(Scheduler, ASpanIsNeverCutWhateverIsSharedPreemptedOrGuessed) {
+  std::int64_t preemptions = 0, spans = 0, resumed = 0;
+  for (std::uint32_t seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    const bool takes_turns = seed % 7 == 6;
+    Simulation model(seed % 4 < 2 ? layout_of({0}) : layout_of({0, 20}), seed % 3 == 0 ? 400 : 15);
+    model.guesses = !takes_turns && seed % 2 == 1 ? 4 : 0;
+    Scheduler scheduler(model, takes_turns);
+    Crowd crowd(model, scheduler, seed);
+    crowd.has_spans = true;
+    crowd.run(80);
+    EXPECT_EQ(model.cut_spans, 0);
+    EXPECT_EQ(scheduler.cache().pool(0).used_count(), 0);
+    preemptions += scheduler.preemptions();
+    spans += std::ranges::count(model.steps, true, &Step::is_span);
+    resumed += model.resumed_spans;
+  }
+  EXPECT_GT(preemptions, 0);
+  EXPECT_GT(spans, resumed);
+  EXPECT_GT(resumed, 0);
+}
+
+TEST(Scheduler, SpansTakeOnlyEveryOtherStepFromAReply) {
+  Simulation model(layout_of({0}), 400);
+  Scheduler scheduler(model);
+  SimulatedJob talker(text_of(3, 0), 200);
+  scheduler.add(talker);
+  std::list<SimulatedJob> lookers;
+  for (int i = 0; i < 5; ++i) {
+    Tokens prompt(100, test::first_span_token + i);
+    prompt.front() = prompt.back() = i;
+    scheduler.add(lookers.emplace_back(prompt, 1));
+  }
+  while (!lookers.back().is_done()) scheduler.advance();
+  EXPECT_EQ(std::ranges::count(model.steps, true, &Step::is_span), 5);
+  const auto are_spans = [](const Step& a, const Step& b) { return a.is_span && b.is_span; };
+  EXPECT_EQ(std::ranges::adjacent_find(model.steps, are_spans), model.steps.end());
 }
 
 TEST(Scheduler, CallsThatOutgrowTheMemoryTogetherArePreemptedAndComputedAgain) {

@@ -32,12 +32,23 @@ inline TokenId next_after(std::span<const TokenId> tokens, const generate::Cache
   return token_of(hash);
 }
 
+/// In a prompt, a run of one token from this on is a span.
+constexpr TokenId first_span_token = 1 << 20;
+
 struct SimulatedJob final : generate::Job {
   SimulatedJob(const Tokens& prompt, std::int64_t tokens) {
     sequence.tokens = prompt;
     sequence.prompt_size = std::ssize(prompt);
     sequence.limit = sequence.prompt_size + tokens;
     sequence.is_waiting = sequence.runs_ahead = sequence.shares_prefix = true;
+    for (auto start = prompt.begin(), end = start; start != prompt.end(); start = end) {
+      end = std::find_if(start, prompt.end(), [&](TokenId token) { return token != *start; });
+      if (*start < first_span_token) continue;
+      sequence.inserts.push_back({.start = start - prompt.begin(),
+                                  .features = Array(DType::f32, {end - start, 1}),
+                                  .key = mixed(mixed(0, *start), end - start),
+                                  .is_span = true});
+    }
   }
 
   std::span<generate::Sequence> sequences() override { return {&sequence, 1}; }
@@ -56,6 +67,8 @@ class Simulation final : public generate::Model, public generate::Runner {
   bool is_queued = false;  ///< Whether steps seem to be still running when the next is planned.
   int guesses = 0;         ///< For each sequence. Every third is wrong.
   std::vector<generate::Step> steps;
+  int cut_spans = 0;      ///< Rows whose tokens could not see the later ones of their span.
+  int resumed_spans = 0;  ///< Those whose first tokens came from the cache.
 
   const generate::CacheLayout& layout() const override { return layout_; }
   generate::StepLimits limits() const override { return {.tokens = 48, .rows = 8, .choices = 20}; }
@@ -77,6 +90,14 @@ class Simulation final : public generate::Model, public generate::Runner {
     logits_.assign(step.choices, -1);
     for (const generate::Row& row : step.rows) {
       const generate::Sequence& s = *row.sequence;
+      const std::int64_t end = row.start + row.count;
+      for (const generate::Insert& span : s.inserts) {
+        if (span.start >= end || std::max(span.start, row.start) + 1 >= span.end()) continue;
+        const bool is_whole = step.is_span && step.rows.size() == 1 && row.choices == 0 &&
+                              row.start >= span.start && end == span.end();
+        cut_spans += is_whole ? 0 : 1;
+        resumed_spans += row.start > span.start ? 1 : 0;
+      }
       for (std::int64_t i = row.start; i < row.start + row.count; ++i) {
         const TokenId token = i < s.size() ? s.tokens[i] : chosen_.at(s.pending.value());
         const std::int64_t choice = i + 1 - row.chosen_at();

@@ -202,14 +202,13 @@ TEST(Image, ResizesAsPillowAndTorchvisionDo) {
   for (const auto& [width, height] :
        {std::pair(16, 11), {50, 41}, {37, 9}, {5, 60}, {34, 12}, {1, 1}}) {
     const std::string size = fmt::format("{}x{}.png", width, height);
-    EXPECT_EQ(distance(resize(noise, width, height, ResizeFilter::lanczos),
-                       fixture("expected/lanczos_" + size)),
-              0)
-        << size;
-    EXPECT_EQ(distance(resize(noise, width, height, ResizeFilter::bilinear),
-                       fixture("expected/bilinear_" + size)),
-              0)
-        << size;
+    for (const auto& [filter, name] : {std::pair(ResizeFilter::lanczos, "lanczos_"),
+                                       {ResizeFilter::bilinear, "bilinear_"},
+                                       {ResizeFilter::bicubic, "bicubic_"}}) {
+      EXPECT_EQ(
+          distance(resize(noise, width, height, filter), fixture("expected/" + (name + size))), 0)
+          << name << size;
+    }
   }
   EXPECT_THAT(error_of([&] { resize(noise, 0, 4, ResizeFilter::lanczos); }), HasSubstr("pixel"));
 }

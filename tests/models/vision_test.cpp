@@ -2,6 +2,7 @@
 
 #include "support/vision.h"
 
+#include <fstream>
 #include <future>
 
 #include "support/decoder.h"
@@ -14,6 +15,9 @@ namespace {
 
 using nlohmann::json;
 using test::error_of;
+using test::vision_cases;
+using test::vision_fixture;
+using test::vision_gguf;
 using testing::HasSubstr;
 
 using Tokens = std::vector<TokenId>;
@@ -32,70 +36,172 @@ std::vector<ChatMessage> chat_of(const json& example) {
 
 Generation check_reply(const Decoder& model, const json& example) {
   SCOPED_TRACE(example["parts"].dump());
-  Generation reply = model.chat(chat_of(example), {.max_tokens = 6, .logprobs = 0});
+  Generation reply = model.chat(chat_of(example), {.max_tokens = 6, .logprobs = 5});
   EXPECT_EQ(reply.prompt_tokens, example["prompt_tokens"].get<Tokens>());
   EXPECT_EQ(reply.tokens, example["tokens"].get<Tokens>());
-  for (std::size_t i = 0; i < reply.logprobs.size(); ++i) {
-    EXPECT_NEAR(reply.logprobs[i].logprob, example["logprobs"].at(i).get<double>(), 1e-4);
+  std::vector<double> ours, theirs;
+  for (const TokenLogprobs& place : reply.logprobs) {
+    for (const auto& [token, logprob] : place.top) ours.push_back(logprob);
   }
+  for (const json& place : example["logprobs"])
+    theirs.insert(theirs.end(), place.begin(), place.end());
+  EXPECT_THAT(ours, testing::Pointwise(testing::DoubleNear(1e-4), theirs));
   return reply;
 }
 
-Decoder open(const std::filesystem::path& path = test::vision_fixture(),
+Decoder open(const std::filesystem::path& path = vision_fixture(), DecoderOptions options = {},
              const std::string& device = "cpu") {
-  return {Checkpoint(path), Device(device), {Precision::f32}};
+  options.precision = Precision::f32;
+  return {Checkpoint(path), Device(device), options};
 }
 
-class ChatsWithImages : public testing::TestWithParam<std::string> {};
+const std::vector<std::string> families{"smolvlm", "qwen3_vl",     "qwen3_vl_moe",
+                                        "qwen3_5", "qwen3_5_moe",  "gemma3",
+                                        "gemma4",  "gemma4_small", "gemma4_unified"};
 
-INSTANTIATE_TEST_SUITE_P(On, ChatsWithImages, testing::ValuesIn(test::usable_devices()),
-                         test::device_label);
+using DeviceAndFamily = std::tuple<std::string, std::string>;
+
+std::string label_of(const testing::TestParamInfo<DeviceAndFamily>& info) {
+  return test::device_label({std::get<0>(info.param), 0}) + "_" + std::get<1>(info.param);
+}
+
+/// Each size of step takes lavapipe seconds to compile, so Vulkan has one family of each kind.
+std::vector<DeviceAndFamily> for_several_chats() {
+  std::vector<DeviceAndFamily> all;
+  for (const std::string& device : test::usable_devices()) {
+    for (const std::string& family : families) {
+      if (!device.starts_with("vulkan") || family == "qwen3_vl" || family == "gemma3")
+        all.emplace_back(device, family);
+    }
+  }
+  return all;
+}
+
+class ChatWithImage : public testing::TestWithParam<DeviceAndFamily> {};
+class ChatsWithImages : public testing::TestWithParam<DeviceAndFamily> {};
+
+INSTANTIATE_TEST_SUITE_P(On, ChatWithImage,
+                         testing::Combine(testing::ValuesIn(test::usable_devices()),
+                                          testing::ValuesIn(families)),
+                         label_of);
+INSTANTIATE_TEST_SUITE_P(On, ChatsWithImages, testing::ValuesIn(for_several_chats()), label_of);
+
+// All the GGUF files lie in one folder, so each model must find its own encoder.
+TEST_P(ChatWithImage, MatchesTransformersFromAFolderAndFromGgufAndMmprojFiles) {
+  const auto& [device, family] = GetParam();
+  for (const std::filesystem::path& path : {vision_fixture(family), vision_gguf(family)}) {
+    SCOPED_TRACE(path.string());
+    check_reply(open(path, {}, device), vision_cases(family)[0]);
+  }
+}
 
 // The first two chats have the same tokens and different images. The third spans several steps.
 TEST_P(ChatsWithImages, MatchTransformersAndShareOnlyWhatIsTheSame) {
-  const Decoder model = open(test::vision_fixture(), GetParam());
-  const json cases = test::vision_cases();
+  const auto& [device, family] = GetParam();
+  const Decoder model = open(vision_fixture(family), {}, device);
+  const json cases = vision_cases(family);
   check_reply(model, cases[0]);
-  const Generation other = check_reply(model, cases[1]);
-  EXPECT_LE(other.reused_tokens, 8);
+  EXPECT_LE(check_reply(model, cases[1]).reused_tokens, 8);
   const Generation again = check_reply(model, cases[0]);
-  EXPECT_EQ(again.reused_tokens, again.prompt_tokens.size() - 1);
+  EXPECT_GE(again.reused_tokens, again.prompt_tokens.size() - 8);
   EXPECT_GT(check_reply(model, cases[2]).prompt_tokens.size(), 128);
-  check_reply(model, cases[3]);
+  for (std::size_t i = 3; i < cases.size(); ++i) check_reply(model, cases[i]);
 }
 
-TEST(ChatImages, MayRunTogether) {
-  const Decoder model = open();
-  const json cases = test::vision_cases();
+class ImagesOfFamily : public testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(Each, ImagesOfFamily, testing::ValuesIn(families),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(ImagesOfFamily, SurviveOurGgufFiles) {
+  const test::TemporaryFolder folder;
+  const Checkpoint source(vision_fixture(GetParam()));
+  save_gguf(source, folder / "model.gguf", {.type = DType::f32});
+  DecoderOptions options;
+  if (GetParam() == "gemma3") options.mmproj = source;  // Its file is one for llama.cpp.
+  check_reply(open(folder / "model.gguf", options), vision_cases(GetParam())[0]);
+}
+
+// Gemma 4's cache has room for 13 pages, and its chats have 5, 5, 9 and 1.
+TEST_P(ImagesOfFamily, MayRunTogether) {
+  const std::size_t memory = GetParam() == "gemma4" ? (13 * 48) << 10 : 0;
+  const Decoder model = open(vision_fixture(GetParam()), {.token_loop = {.cache_memory = memory}});
+  const json cases = vision_cases(GetParam());
   std::vector<std::future<Generation>> calls(2 * cases.size());
   for (std::size_t i = 0; i < calls.size(); ++i) {
-    calls[i] = std::async(std::launch::async, check_reply, model, cases[i % cases.size()]);
+    calls[i] = std::async(std::launch::async,
+                          [&, i] { return check_reply(model, cases[i % cases.size()]); });
   }
   for (std::future<Generation>& call : calls) EXPECT_EQ(call.get().tokens.size(), 6);
 }
 
-TEST(ChatImages, SurviveOurGgufFiles) {
+TEST(ChatImages, AreNotNeededByADraftModel) {
+  for (const std::string family : {"qwen3_vl", "gemma3"}) {
+    const Checkpoint draft(vision_fixture(family));
+    check_reply(open(vision_fixture(family), {.token_loop = {.draft = draft}}),
+                vision_cases(family)[2]);
+  }
+}
+
+TEST(ChatImages, SeeEachOtherThroughACacheOf8Bits) {
+  const json example = vision_cases("gemma3")[0];
+  const Generation reply = open(vision_fixture("gemma3"), {.token_loop = {.quantize_cache = true}})
+                               .chat(chat_of(example), {.max_tokens = 1, .logprobs = 0});
+  EXPECT_NEAR(reply.logprobs.at(0).logprob, example["logprobs"][0][0].get<double>(), 0.03);
+}
+
+TEST(ChatImages, KeepWithinQwensLimitsOfSize) {
   const test::TemporaryFolder folder;
-  save_gguf(Checkpoint(test::vision_fixture()), folder / "model.gguf", {.type = DType::f32});
-  check_reply(open(folder / "model.gguf"), test::vision_cases()[0]);
+  std::filesystem::copy(vision_fixture("qwen3_vl"), folder / "model");
+  std::filesystem::remove(folder / "model/processor_config.json");
+  std::ofstream(folder / "model/preprocessor_config.json")
+      << R"({"min_pixels": 64, "max_pixels": 480})";
+  const Decoder model = open(folder / "model");
+  for (const json& example : vision_cases("qwen3_vl", "from_4_to_30_tokens.json"))
+    check_reply(model, example);
+  EXPECT_THAT(error_of([&] { model.chat(chat_of({{"parts", {"thin.png"}}})); }),
+              HasSubstr("1 by 300 pixels"));
+}
+
+TEST(Mmproj, MayBeNamedAndMayBeFromAnOlderConverter) {
+  const test::TemporaryFolder folder;
+  std::filesystem::copy(vision_gguf("smolvlm"), folder / "alone.gguf");
+  const json cases = vision_cases();
+  const Decoder alone = open(folder / "alone.gguf");
+  check_reply(alone, cases[3]);
+  EXPECT_THAT(error_of([&] { alone.chat(chat_of(cases[0])); }),
+              HasSubstr("without an mmproj file"));
+  const Checkpoint older(vision_gguf("smolvlm").parent_path() / "older/mmproj-model-bf16.gguf");
+  check_reply(open(folder / "alone.gguf", {.mmproj = older}), cases[0]);
+}
+
+TEST(Mmproj, OfAnotherModelIsRefused) {
+  const auto error = [](const std::string& model, const std::string& mmproj) {
+    return error_of([&] { open(vision_gguf(model), {.mmproj = Checkpoint(vision_gguf(mmproj))}); });
+  };
+  EXPECT_THAT(error("gemma3", "mmproj-smolvlm"), HasSubstr("of width 64, and this one has 22"));
+  EXPECT_THAT(error("gemma3", "mmproj-gemma4"), HasSubstr("another family"));
+  EXPECT_THAT(error("qwen3_5", "mmproj-qwen3_vl"), HasSubstr("deepstack"));
+  EXPECT_THAT(error("gemma3", "gemma3"), HasSubstr("is no mmproj file"));
 }
 
 TEST(ChatImages, TheSpellingOfTheirTokenStaysText) {
-  const std::vector<ChatMessage> chat{{"user", "<image>"}};
+  std::vector<ChatMessage> chat = chat_of(vision_cases()[0]);
   const Decoder model = open();
-  EXPECT_THAT(model.chat(chat, {.max_tokens = 0}).prompt_tokens,
-              testing::Not(testing::Contains(model.tokenizer().find("<image>").value_or(0))));
+  const std::size_t before = model.chat(chat, {.max_tokens = 0}).prompt_tokens.size();
+  chat[0].content += "<image>";
+  EXPECT_EQ(model.chat(chat, {.max_tokens = 0}).prompt_tokens.size(), before + 7);
 }
 
 TEST(ChatImages, CanBeCancelledWhileTheyAreEncoded) {
   const Generation reply =
-      open().chat(chat_of(test::vision_cases()[0]), {.cancelled = [] { return true; }});
+      open().chat(chat_of(vision_cases()[0]), {.cancelled = [] { return true; }});
   EXPECT_EQ(reply.finish, FinishReason::cancelled);
   EXPECT_THAT(reply.tokens, testing::IsEmpty());
 }
 
 TEST(ChatImages, AreRefusedWhereTheyCannotGo) {
-  std::vector<ChatMessage> chat = chat_of(test::vision_cases()[2]);
+  std::vector<ChatMessage> chat = chat_of(vision_cases()[2]);
   EXPECT_THAT(error_of([&] { open(test::decoder_fixture("chat")).chat(chat); }),
               HasSubstr("takes no images"));
   chat.push_back(chat[0]);

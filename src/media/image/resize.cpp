@@ -18,17 +18,25 @@ double sinc(double x) {
   return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi);
 }
 
-double reach_of(ResizeFilter filter) { return filter == ResizeFilter::lanczos ? 3 : 1; }
+/// Keys' cubic, with a = -0.5.
+double cubic(double x) {
+  return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((-0.5 * x + 2.5) * x - 4) * x + 2;
+}
+
+double reach_of(ResizeFilter filter) {
+  return filter == ResizeFilter::lanczos ? 3 : filter == ResizeFilter::bicubic ? 2 : 1;
+}
 
 double response(ResizeFilter filter, double x) {
   if (std::abs(x) >= reach_of(filter)) return 0;
+  if (filter == ResizeFilter::bicubic) return cubic(std::abs(x));
   return filter == ResizeFilter::lanczos ? sinc(x) * sinc(x / 3) : 1 - std::abs(x);
 }
 
 /// Pillow's weights have 22 bits after the point; PyTorch's have as many as fit in an int16.
 int fraction_bits(ResizeFilter filter, double largest_weight) {
   int bits = 22;
-  while (filter == ResizeFilter::bilinear && std::ldexp(largest_weight, bits) + 0.5 >= 1 << 15)
+  while (filter != ResizeFilter::lanczos && std::ldexp(largest_weight, bits) + 0.5 >= 1 << 15)
     --bits;
   return bits;
 }
@@ -85,8 +93,8 @@ void filter_place(const std::uint8_t* in, std::size_t step, const Taps& taps, in
 
 template <std::size_t Lanes>
 auto place_filter(ResizeFilter filter) {
-  return filter == ResizeFilter::bilinear ? filter_place<std::int16_t, Lanes>
-                                          : filter_place<std::int32_t, Lanes>;
+  return filter != ResizeFilter::lanczos ? filter_place<std::int16_t, Lanes>
+                                         : filter_place<std::int32_t, Lanes>;
 }
 
 /// Calls `work` with ranges of rows that begin at multiples of `multiple`, on several threads.

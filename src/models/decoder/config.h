@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -15,7 +16,8 @@ namespace warploom {
 
 namespace decoder {
 class Family;
-}
+struct VisionType;
+}  // namespace decoder
 
 /// What the families of language models have in common.
 struct DecoderConfig {
@@ -29,6 +31,10 @@ struct DecoderConfig {
     std::int64_t steady_length = 0;
     double dynamic_factor = 1;
     std::vector<float> long_frequencies;
+
+    /// M-RoPE: how many pairs turn with an image token's row, and with its column. Those are the
+    /// second and the third of every three. In a text, all three positions are the same.
+    std::optional<std::array<std::int64_t, 2>> grid_pairs;
   };
 
   struct Layer {
@@ -36,6 +42,7 @@ struct DecoderConfig {
     std::string rope_slot;
     bool is_recurrent = false;              ///< It has a scan in place of attention.
     std::optional<std::int64_t> keys_from;  ///< The earlier layer whose keys and values it has.
+    bool sees_whole_images = false;         ///< An image's tokens see its later ones too.
   };
 
   /// Each token goes through `chosen` of `count` gated MLPs.
@@ -60,6 +67,11 @@ struct DecoderConfig {
   static std::vector<std::string_view> model_types();
 
   bool has_recurrent_layers() const;
+  bool has_grid_positions() const;
+
+  /// An image's token has its embedding, what each deepstack layer adds and, with grid positions,
+  /// its row and its column.
+  std::int64_t image_token_width() const;
 
   std::string model_type;  ///< Of the text part.
   std::shared_ptr<const decoder::Family> family;
@@ -87,7 +99,9 @@ struct DecoderConfig {
   double attention_scale = 1;
   double logit_cap = 0;  ///< If not 0, logits become cap * tanh(logit / cap).
 
-  bool sees_images = false;  ///< It has an image encoder that Warploom runs.
+  const decoder::VisionType* vision = nullptr;  ///< The checkpoint's image encoder, if it is run.
+  std::int64_t deepstack_layers = 0;  ///< After so many first layers, images add further features.
+
   bool tied_embeddings = false;
   bool has_position_table = false;  ///< Then there is no position past `positions`.
 

@@ -44,6 +44,17 @@ std::optional<DecoderNetwork> open_draft(const std::optional<Checkpoint>& draft,
   return open_network(*draft, DecoderConfig(decoder::read_decoder_config(*draft)));
 }
 
+/// Some templates for images drop a content that is not a list of parts, or fail on it.
+bool shows_content(const ChatTemplate& chat_template, bool in_parts) {
+  const std::vector<ChatMessage> chat{{"user", "Warp and weft"}};
+  try {
+    return chat_template.render(chat, {.content_in_parts = in_parts}).find(chat[0].content) !=
+           std::string::npos;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 struct Decoder::State {
@@ -60,17 +71,16 @@ struct Decoder::State {
           return decoder::open_language_model(open_network(checkpoint, config), device, options,
                                               draft ? &*draft : nullptr);
         }()),
-        engine(*model, options.reproducible) {
-    if (!config.sees_images) return;
-    CompileOptions compiling = CompileOptions::profile("prefill", options.precision);
-    compiling.half_type = DType::bf16;
-    images.emplace(decoder::open_smolvlm(checkpoint, config.width, device, compiling), tokenizer);
-  }
+        engine(*model, options.reproducible),
+        images(checkpoint, config, tokenizer, device, options) {}
 
   /// Parsed on first use, so that a template that is refused does not stand in the way of raw text.
   const std::optional<ChatTemplate>& chat_template() {
     const std::scoped_lock lock(mutex);
-    if (!has_looked) found_template = ChatTemplate::find(checkpoint);
+    if (has_looked) return found_template;
+    found_template = ChatTemplate::find(checkpoint);
+    needs_parts = found_template && !shows_content(*found_template, false) &&
+                  shows_content(*found_template, true);
     has_looked = true;
     return found_template;
   }
@@ -108,7 +118,7 @@ struct Decoder::State {
     return rule;
   }
 
-  /// `pictures` are those that ChatImages::expand has made room for.
+  /// `pictures` are those that ChatImages::spell has made room for.
   Generation reply_to(std::vector<TokenId> prompt, std::span<const Image> pictures,
                       const GenerateOptions& options) {
     if (prompt.empty()) reject("the prompt is empty, and the model needs a token to continue from");
@@ -123,8 +133,7 @@ struct Decoder::State {
       std::ranges::copy(harmony->to_answer(), std::back_inserter(prompt));
     }
     if (std::ssize(prompt) >= limit()) refuse_prompt(std::to_string(prompt.size()));
-    auto inserts = images ? images->inserts_for(prompt, pictures, options.cancelled)
-                          : std::vector<generate::Insert>();
+    auto inserts = images.inserts_for(prompt, pictures, options.cancelled);
     if (!inserts) return {.prompt_tokens = std::move(prompt), .finish = FinishReason::cancelled};
     return decoder::generate_reply(engine, limit(), tokenizer, defaults, std::move(prompt),
                                    std::move(*inserts), options, std::move(constraint));
@@ -143,9 +152,9 @@ struct Decoder::State {
   decoder::Defaults defaults;
   std::unique_ptr<generate::LanguageModel> model;
   generate::Engine engine;
-  std::optional<decoder::ChatImages> images;
+  decoder::ChatImages images;
   std::mutex mutex;
-  bool has_looked = false;
+  bool has_looked = false, needs_parts = false;
   std::optional<ChatTemplate> found_template;  ///< Written once, and then read without the mutex.
   std::optional<text::GrammarCompiler> grammars;  ///< Likewise.
 };
@@ -177,13 +186,9 @@ Generation Decoder::chat(std::span<const ChatMessage> messages, const GenerateOp
   for (const ChatMessage& message : messages) {
     std::ranges::transform(message.images, std::back_inserter(pictures), &ChatImage::image);
   }
-  if (!pictures.empty() && !state_->images) {
-    fail(ErrorKind::unsupported,
-         "{} takes no images here; use a SmolVLM, such as HuggingFaceTB/SmolVLM-256M-Instruct",
-         state_->checkpoint.name());
-  }
   ChatOptions form = layout;
-  form.content_in_parts |= state_->images.has_value();
+  form.content_in_parts |= state_->needs_parts;
+  state_->images.spell(pictures, form);
   std::size_t bytes = 0;
   for (const ChatMessage& message : messages) bytes += message.content.size();
   // Few chats that fit have more bytes for each token, and those that do only take longer.
@@ -196,9 +201,7 @@ Generation Decoder::chat(std::span<const ChatMessage> messages, const GenerateOp
     state_->refuse_if_far_too_long(asked);
     state_->refuse_if_far_too_long(chat_template->render(messages, form));
   }
-  std::vector<TokenId> prompt = chat_template->encode(tokenizer(), messages, form);
-  if (state_->images) prompt = state_->images->expand(prompt, pictures);
-  return state_->reply_to(std::move(prompt), pictures, options);
+  return state_->reply_to(chat_template->encode(tokenizer(), messages, form), pictures, options);
 }
 
 Generation Decoder::complete(std::string_view text, const GenerateOptions& options) const {

@@ -1,5 +1,6 @@
 #include "models/decoder/family_config.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/fail.h"
@@ -68,6 +69,16 @@ std::int64_t turned_features(const Config& config, const DecoderConfig& c, doubl
          config.origin(), share, c.head_width);
   }
   return static_cast<std::int64_t>(features);
+}
+
+void read_grid_pairs(const Config& config, DecoderConfig& c, std::vector<std::int64_t> usual) {
+  const std::vector<std::int64_t> sections =
+      rope_settings(config).integers("mrope_section", std::move(usual));
+  if (sections.size() < 3 || std::ranges::min(sections) < 0) {
+    fail(ErrorKind::bad_data, "{}: 'mrope_section' must count the pairs for time, height and width",
+         config.origin());
+  }
+  c.ropes.at("").grid_pairs = {sections[1], sections[2]};
 }
 
 std::int64_t read_window(const Config& config, std::int64_t usual) {

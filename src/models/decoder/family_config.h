@@ -16,9 +16,6 @@ namespace warploom::decoder {
 struct FamilyType {
   std::string_view model_type;
   std::shared_ptr<const Family> (*read)(const Config& config, DecoderConfig& c);
-
-  /// The type of a multimodal model whose "text_config" is of this type unless it says otherwise.
-  std::string_view wrapper;
 };
 
 template <typename Subclass>
@@ -45,6 +42,9 @@ void read_one_rope(const Config& config, DecoderConfig& c, double usual_base = 1
 /// The same, for the share of each head that "partial_rotary_factor" gives.
 std::int64_t turned_features(const Config& config, const DecoderConfig& c, double usual_share);
 double rope_base(const Config& config, double usual);
+
+/// Makes the default RoPE an interleaved M-RoPE, by its "mrope_section".
+void read_grid_pairs(const Config& config, DecoderConfig& c, std::vector<std::int64_t> usual);
 
 /// "sliding_window", of which null is 0.
 std::int64_t read_window(const Config& config, std::int64_t usual);

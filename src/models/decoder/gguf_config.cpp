@@ -147,6 +147,20 @@ void add_mistral3(json& config, const Hyperparameters& h, const Weights& /*weigh
   config["rope_scaling"]["llama_4_scaling_beta"] = h.number("attention.temperature_scale", 0);
 }
 
+void add_mrope(json& config, const Hyperparameters& h) {
+  if (!h.has("rope.dimension_sections")) return;
+  config["rope_scaling"]["mrope_section"] = h.all.integers(h.key("rope.dimension_sections"));
+}
+
+void add_qwen3vl(json& config, const Hyperparameters& h, const Weights& weights) {
+  add_mrope(config, h);
+  if (h.architecture == "qwen3vlmoe") add_experts(config, h, weights);
+  // Only their number matters to the text part.
+  if (h.integer("n_deepstack_layers", 0) == 0) return;
+  config["vision_config"]["deepstack_visual_indexes"] =
+      std::vector<int>(h.size("n_deepstack_layers", 4096));
+}
+
 void add_gemma(json& config, const Hyperparameters& h) {
   config["rope_local_base_freq"] = h.number("rope.freq_base_swa", 10000);
   if (const double cap = h.number("final_logit_softcapping", 0); cap != 0) {
@@ -181,6 +195,8 @@ void add_gemma4(json& config, const Hyperparameters& h, const Weights& weights) 
   const auto [first_mlp, last_mlp] = h.first_and_last("feed_forward_length");
   config["use_double_wide_mlp"] = last_mlp != first_mlp;
   config["hidden_size_per_layer_input"] = h.integer("embedding_length_per_layer_input", 0);
+  // Converters do not write this. The models that are causal in images have embeddings by layer.
+  if (config["hidden_size_per_layer_input"] == 0) config["use_bidirectional_attention"] = "vision";
   if (const char* table = "model.embed_tokens_per_layer.weight"; weights.contains(table)) {
     config["vocab_size_per_layer_input"] = rows_of(weights, table);
   }
@@ -209,6 +225,7 @@ void add_partial_rope(json& config, const Hyperparameters& h) {
 
 void add_qwen35(json& config, const Hyperparameters& h, const Weights& weights) {
   add_partial_rope(config, h);
+  add_mrope(config, h);
   const std::int64_t heads = h.size("ssm.time_step_rank");
   config.update({{"converted_for_llama_cpp", true},
                  {"linear_conv_kernel_dim", h.size("ssm.conv_kernel")},
@@ -277,6 +294,8 @@ constexpr auto architectures = std::to_array<Architecture>({
     {"qwen2", "qwen2"},
     {"qwen3", "qwen3"},
     {"qwen3moe", "qwen3_moe", add_experts},
+    {"qwen3vl", "qwen3_vl_text", add_qwen3vl},
+    {"qwen3vlmoe", "qwen3_vl_moe_text", add_qwen3vl},
     {"qwen35", "qwen3_5_text", add_qwen35},
     {"qwen35moe", "qwen3_5_moe_text", add_qwen35},
     {"gemma3", "gemma3_text", add_gemma3},

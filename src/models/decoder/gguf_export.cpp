@@ -36,9 +36,9 @@ bool are_equal(const Array& a, const Array& b) {
 /// Empty for a family that is not written as llama.cpp writes it.
 std::string architecture_for(const DecoderConfig& c) {
   const std::string& type = c.model_type;
-  if (c.sees_images) return "";
-  if (type == "llama" || type == "mistral" || type == "ministral") return "llama";
   if (type == "gemma3_text" && c.is_causal) return "gemma3";
+  if (c.vision != nullptr) return "";
+  if (type == "llama" || type == "mistral" || type == "ministral") return "llama";
   return type == "qwen2" || type == "qwen3" ? type : "";
 }
 
@@ -61,6 +61,10 @@ class Exporter {
     add_sampling();
     add_tokenizer();
     add_tensors();
+    if (c_.vision != nullptr) {
+      reporter_.warn(fmt::format("the file has no image encoder; for images, give {} as its mmproj",
+                                 source_.name()));
+    }
     return std::move(contents_);
   }
 

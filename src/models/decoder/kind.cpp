@@ -113,7 +113,7 @@ class Pipeline final : public TextGenerator {
   Pipeline(const Checkpoint& checkpoint, const Device& device, const ModelOptions& options)
       : decoder_(checkpoint, device,
                  {options.precision, options.context, options.reporter, options.batch,
-                  options.reproducible, options.token_loop}) {}
+                  options.reproducible, options.token_loop, options.mmproj}) {}
 
   Generation chat(std::span<const ChatMessage> messages, const GenerateOptions& options,
                   const ChatOptions& layout) const override {

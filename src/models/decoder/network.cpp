@@ -48,6 +48,25 @@ void declare_inputs(Flow& flow, const Pass& pass) {
   }
 }
 
+/// The parts that DecoderConfig::image_token_width lists. All are absent in a step without images.
+struct ImageTokens {
+  ImageTokens(const DecoderConfig& c, const Pass& pass) {
+    if (pass.step == nullptr) return;
+    const std::int64_t all = c.image_token_width();
+    const auto [marks, features] = pass.step->inserts(all);
+    if (!features) return;
+    is_image = marks;
+    embeddings = slice(features, -1, 0, c.width);
+    for (std::int64_t i = 1; i <= c.deepstack_layers; ++i) {
+      deepstack.push_back(slice(features, -1, i * c.width, (i + 1) * c.width));
+    }
+    if (c.has_grid_positions()) grid = slice(features, -1, all - 2, all);
+  }
+
+  Tensor is_image, embeddings, grid;
+  std::vector<Tensor> deepstack;
+};
+
 Tensor positions_of(const Flow& flow, const Pass& pass) {
   if (pass.step != nullptr) return pass.step->positions();
   if (pass.texts != nullptr) return pass.texts->positions;
@@ -55,8 +74,8 @@ Tensor positions_of(const Flow& flow, const Pass& pass) {
   return pass.caches ? own + unsqueeze(flow.get("positions"), 1) : own;
 }
 
-void add_rope_tables(Flow& flow, const DecoderConfig& c, const Pass& pass,
-                     const Tensor& positions) {
+void add_rope_tables(Flow& flow, const DecoderConfig& c, const Pass& pass, const Tensor& positions,
+                     const Tensor& grid) {
   for (const auto& [slot, rope] : c.ropes) {
     const std::string suffix = slot.empty() ? "" : "_" + slot;
     const auto given = [&](const std::string& name) {
@@ -64,7 +83,7 @@ void add_rope_tables(Flow& flow, const DecoderConfig& c, const Pass& pass,
                         {pass.inputs.rope_rows, std::ssize(rope.frequencies)});
     };
     const Rotary tables = pass.inputs.rope_rows == 0
-                              ? decoder::tables_at(rope, positions)
+                              ? decoder::tables_at(rope, positions, grid)
                               : Rotary::rows(positions, given("rope_cos"), given("rope_sin"));
     flow.then(RopeTables{tables.cos, tables.sin, slot});
   }
@@ -89,7 +108,8 @@ Memory remember(const decoder::Layer& layer, const Pass& pass, const KeysValues&
             {.scale = options.scale, .bias = window > 0 ? pass.texts->band(window / 2) : Tensor()}};
   }
   if (pass.step != nullptr) {
-    const KeysValues all = pass.step->append(flow, layer.cache_name(), fresh, options);
+    KeysValues all = pass.step->append(flow, layer.cache_name(), fresh, options);
+    if (layer.settings().sees_whole_images) pass.step->see_whole_span(all, options);
     return {all, options};
   }
   if (!pass.caches) return {fresh, options};
@@ -125,7 +145,7 @@ std::string depth_name(std::int64_t depth) { return fmt::format("hidden_states.{
 
 /// From embedded tokens through the first `depth` layers, naming the stream after each.
 void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, const Tensor& positions,
-                std::int64_t depth) {
+                const std::vector<Tensor>& deepstack, std::int64_t depth) {
   const decoder::RecurrentRows rows = recurrent_rows(flow, pass);
   std::vector<Memory> memories(depth);
   flow.set(depth_name(0), flow.value()).repeat("layers", depth, [&](Flow& f, std::int64_t index) {
@@ -147,7 +167,9 @@ void run_layers(Flow& flow, const DecoderConfig& c, const Pass& pass, const Tens
     if (const Tensor wanted = f.find("logit_indices"); wanted && index + 1 == depth) {
       f.from(take_along(f.value(), unsqueeze(wanted, -1), 1));
     }
-    f.from(c.family->feed_forward(layer, index, f.value())).set(depth_name(index + 1), f.value());
+    f.from(c.family->feed_forward(layer, index, f.value()));
+    if (index < std::ssize(deepstack)) f.from(f.value() + deepstack[index]);
+    f.set(depth_name(index + 1), f.value());
   });
 }
 
@@ -160,13 +182,15 @@ Flow trunk(const DecoderConfig& c, const decoder::Scopes& scopes, const Pass& pa
   Flow flow(scopes.body);
   flow.stage("inputs", [&](Flow& f) { declare_inputs(f, pass); });
   const Tensor ids = flow.value(), positions = positions_of(flow, pass);
-  flow.stage("rope", [&](Flow& f) { add_rope_tables(f, c, pass, positions); })
+  const ImageTokens images(c, pass);
+  flow.stage("rope", [&](Flow& f) { add_rope_tables(f, c, pass, positions, images.grid); })
       .then([&](const Tensor& x) {
-        const Embedding look_up(scopes.embedding, c.vocabulary, c.width);
-        return c.sees_images && pass.step != nullptr ? pass.step->embed(look_up) : look_up(x);
+        const Tensor own = Embedding(scopes.embedding, c.vocabulary, c.width)(x);
+        return images.is_image ? where(images.is_image, images.embeddings, own) : own;
       })
       .then([&](Flow& f) { c.family->enter(f, {c, scopes.body}, ids, positions); })
-      .stage("layers", [&](Flow& f) { run_layers(f, c, pass, positions, depth); });
+      .stage("layers",
+             [&](Flow& f) { run_layers(f, c, pass, positions, images.deepstack, depth); });
   return flow;
 }
 
@@ -264,7 +288,7 @@ generate::Network DecoderNetwork::for_token_loop(const Device& device, Precision
       .options = CompileOptions::profile("decode", precision),
       .width = config_.width,
       .vocabulary = config_.vocabulary,
-      .takes_inserts = config_.sees_images};
+      .insert_width = config_.image_token_width()};
   network.options.half_type = half_type();
   network.cache_type =
       quantises_cache ? DType::i8 : choose_cache_type(device, network.options, matrix_type());

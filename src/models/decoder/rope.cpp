@@ -121,6 +121,19 @@ Tensor frequencies_at(const Rope& rope, const Tensor& positions) {
   return usual / pow(stretch, arange(pairs, DType::f32) / last_pair);
 }
 
+Rotary tables_on_grid(const Rope& rope, const Tensor& positions, const Tensor& grid) {
+  Tensor places = cast(unsqueeze(positions, -1), DType::f32);
+  for (std::int64_t axis = 0; const std::int64_t count : rope.grid_pairs.value()) {
+    std::vector<float> follows(rope.frequencies.size());
+    for (std::int64_t pair = axis + 1; pair < std::ssize(follows) && pair / 3 < count; pair += 3)
+      follows[pair] = 1;
+    places = places + slice(grid, -1, axis, axis + 1) * constant_of(follows);
+    ++axis;
+  }
+  const Tensor angles = unsqueeze(places, 1) * frequencies_at(rope, positions);
+  return {cos(angles), sin(angles)};
+}
+
 }  // namespace
 
 double yarn_growth(double factor, double weight) {
@@ -168,8 +181,9 @@ DecoderConfig for_context(DecoderConfig config, std::int64_t context) {
   return config;
 }
 
-Rotary tables_at(const Rope& rope, const Tensor& positions) {
-  Rotary tables = Rotary::at(positions, frequencies_at(rope, positions));
+Rotary tables_at(const Rope& rope, const Tensor& positions, const Tensor& grid) {
+  Rotary tables = grid ? tables_on_grid(rope, positions, grid)
+                       : Rotary::at(positions, frequencies_at(rope, positions));
   if (rope.magnitude == 1) return tables;
   return {tables.cos * rope.magnitude, tables.sin * rope.magnitude};
 }

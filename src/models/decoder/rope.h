@@ -24,7 +24,8 @@ double yarn_growth(double factor, double weight = 1);
 DecoderConfig for_context(DecoderConfig config, std::int64_t context);
 
 /// The tables for positions [batch, tokens]. They are computed in each run, as the reference does,
-/// so nothing of the context's size is stored.
-Rotary tables_at(const DecoderConfig::Rope& rope, const Tensor& positions);
+/// so nothing of the context's size is stored. For M-RoPE, `grid` [batch, tokens, 2] has each
+/// token's row and column in its image, which are added to its position; it is absent for a text.
+Rotary tables_at(const DecoderConfig::Rope& rope, const Tensor& positions, const Tensor& grid = {});
 
 }  // namespace warploom::decoder

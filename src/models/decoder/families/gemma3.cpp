@@ -13,6 +13,7 @@ class Gemma3 final : public Gemma {
     c.gain_offset = config.boolean("norm_offset_applied", false) ? 0 : 1;
     c.attention_scale = 1 / std::sqrt(read_size(config, "query_pre_attn_scalar", 256));
     c.is_causal = !config.boolean("use_bidirectional_attention", false);
+    for (DecoderConfig::Layer& layer : c.layers) layer.sees_whole_images = true;
 
     const Config full =
         object_or_empty(object_or_empty(config, "rope_parameters"), "full_attention");
@@ -33,6 +34,6 @@ class Gemma3 final : public Gemma {
 
 }  // namespace
 
-const FamilyType gemma3{"gemma3_text", read_as<Gemma3>, "gemma3"};
+const FamilyType gemma3{"gemma3_text", read_as<Gemma3>};
 
 }  // namespace warploom::decoder

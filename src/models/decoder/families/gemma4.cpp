@@ -14,7 +14,7 @@ namespace {
 class Gemma4 final : public Gemma {
  public:
   Gemma4(const Config& config, DecoderConfig& c, std::int64_t usual_window,
-         std::int64_t usual_input)
+         std::int64_t usual_input, bool usually_both_ways)
       : Gemma(config, {262144, 2304, 9216, 30, 8, 4, 256, 131072, 1e-6, true}, usual_window, c),
         input_width_(config.integer("hidden_size_per_layer_input", usual_input)),
         input_vocabulary_(read_size(config, "vocab_size_per_layer_input", 262144)),
@@ -23,13 +23,18 @@ class Gemma4 final : public Gemma {
     if (config.boolean("enable_moe_block", false)) {
       experts_ = Experts{}.read(config, {.chosen = "top_k_experts"}, c);
     }
-    refuse_if(config.string("use_bidirectional_attention", "") == "all", config,
-              "use_bidirectional_attention");
+    constexpr std::string_view key = "use_bidirectional_attention";
+    const std::string both_ways =
+        config.string(key, usually_both_ways && !config.is_null(key) ? "vision" : "");
+    refuse_if(both_ways == "all", config, key);
     if (input_width_ != 0)
       input_width_ = read_size(config, "hidden_size_per_layer_input", usual_input);
     c.attention_scale = 1;
     c.names.mark = "layers.0.layer_scalar";
     c.layers.back() = {};
+    for (DecoderConfig::Layer& layer : c.layers) {
+      layer.sees_whole_images = both_ways == "vision" && layer.window > 0;
+    }
     read_global_layers(config, c);
     share_keys(config, c);
   }
@@ -154,14 +159,14 @@ class Gemma4 final : public Gemma {
   std::optional<Experts> experts_;
 };
 
-template <std::int64_t usual_window, std::int64_t usual_input>
+template <std::int64_t usual_window, std::int64_t usual_input, bool usually_both_ways>
 std::shared_ptr<const Family> read_gemma4(const Config& config, DecoderConfig& c) {
-  return std::make_shared<Gemma4>(config, c, usual_window, usual_input);
+  return std::make_shared<Gemma4>(config, c, usual_window, usual_input, usually_both_ways);
 }
 
 }  // namespace
 
-const FamilyType gemma4{"gemma4_text", read_gemma4<512, 256>, "gemma4"};
-const FamilyType gemma4_unified{"gemma4_unified_text", read_gemma4<1024, 0>, "gemma4_unified"};
+const FamilyType gemma4{"gemma4_text", read_gemma4<512, 256, false>};
+const FamilyType gemma4_unified{"gemma4_unified_text", read_gemma4<1024, 0, true>};
 
 }  // namespace warploom::decoder

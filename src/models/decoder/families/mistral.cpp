@@ -63,7 +63,7 @@ class Ministral3 final : public Family {
 
 }  // namespace
 
-const FamilyType mistral{"mistral", read_as<Mistral>, "mistral3"};
+const FamilyType mistral{"mistral", read_as<Mistral>};
 const FamilyType mixtral{"mixtral", read_as<Mixtral>};
 const FamilyType ministral{"ministral", read_as<Mistral>};
 const FamilyType ministral3{"ministral3", read_as<Ministral3>};

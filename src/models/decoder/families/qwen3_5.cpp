@@ -40,10 +40,9 @@ class Qwen35 : public Family {
     read_sizes(config, usual, c);
     c.gain_offset = is_converted_ ? 0 : 1;
     qkv_bias_ = output_bias_ = config.boolean("attention_bias", false);
-    // Its sections for time, height and width all have one position in a text, and so are plain
-    // RoPE.
     c.ropes[""] = read_rope(rope_settings(config), rope_base(config, 1e4),
                             turned_features(config, c, 0.25), c.positions);
+    read_grid_pairs(config, c, {11, 11, 10});
 
     const std::int64_t period = read_size(config, "full_attention_interval", 4);
     const std::vector<bool> is_linear = read_layer_types(
@@ -129,7 +128,7 @@ class Qwen35Moe final : public Qwen35 {
 
 }  // namespace
 
-const FamilyType qwen3_5{"qwen3_5_text", read_as<Qwen35>, "qwen3_5"};
-const FamilyType qwen3_5_moe{"qwen3_5_moe_text", read_as<Qwen35Moe>, "qwen3_5_moe"};
+const FamilyType qwen3_5{"qwen3_5_text", read_as<Qwen35>};
+const FamilyType qwen3_5_moe{"qwen3_5_moe_text", read_as<Qwen35Moe>};
 
 }  // namespace warploom::decoder

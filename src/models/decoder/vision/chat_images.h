@@ -7,7 +7,7 @@
 #include "base/digest.h"
 #include "generate/job.h"
 #include "models/decoder/vision/image_encoder.h"
-#include "warploom/chat.h"
+#include "warploom/decoder.h"
 
 namespace warploom::decoder {
 
@@ -15,14 +15,14 @@ namespace warploom::decoder {
 /// passes them all again. It may be used from several threads.
 class ChatImages {
  public:
-  ChatImages(std::unique_ptr<ImageEncoder> encoder, Tokenizer tokenizer)
-      : encoder_(std::move(encoder)), tokenizer_(std::move(tokenizer)) {}
+  /// An encoder that `options` name is opened now, and the model's own with the first image.
+  ChatImages(Checkpoint model, const DecoderConfig& config, const Tokenizer& tokenizer,
+             const Device& device, const DecoderOptions& options);
 
-  /// From the template's tokens, which have one for each image, to the model's.
-  std::vector<TokenId> expand(std::span<const TokenId> rendered,
-                              std::span<const Image> images) const;
+  /// Has the chat template write each image's tokens. Throws if the model takes no images.
+  void spell(std::span<const Image> images, ChatOptions& layout);
 
-  /// For a prompt that `expand` made. Nothing if it was cancelled.
+  /// For a prompt that was laid out so. Nothing if it was cancelled.
   std::optional<std::vector<generate::Insert>> inserts_for(std::span<const TokenId> prompt,
                                                            std::span<const Image> images,
                                                            const std::function<bool()>& cancelled);
@@ -33,12 +33,14 @@ class ChatImages {
     Array features;
   };
 
+  ImageEncoder& encoder();
   std::optional<Seen> see(const Image& image, const std::function<bool()>& cancelled);
 
-  std::unique_ptr<ImageEncoder> encoder_;
-  Tokenizer tokenizer_;
+  Checkpoint model_;
+  VisionTarget target_;
   std::mutex mutex_;
-  std::list<Seen> seen_;  ///< The latest used first.
+  std::unique_ptr<ImageEncoder> encoder_;  ///< Set once.
+  std::list<Seen> seen_;                   ///< The latest used first.
 };
 
 }  // namespace warploom::decoder

@@ -7,10 +7,16 @@ namespace warploom::decoder {
 
 /// The vision transformer of SigLIP, without its head.
 struct Siglip {
-  explicit Siglip(const Config& config);
+  /// What a family assumes where its config is silent.
+  struct Usual {
+    std::int64_t width, heads, patch_size;
+  };
 
-  /// From pixels [batch, 3, image_size, image_size] to features [batch, patches, width].
-  Tensor operator()(const Weights& w, const Tensor& pixels) const;
+  Siglip(const Config& config, const Usual& usual);
+
+  /// From pixels [image_size, image_size, 3] to features [1, patches, width]. It finds its own
+  /// among the weights.
+  Tensor operator()(const Weights& weights, const Tensor& pixels) const;
 
   std::int64_t patches_across() const { return image_size / patch_size; }
 
