@@ -42,24 +42,15 @@ Tiles tiles_of(const Tensor& choices, const Dim& count) {
           put_along(order, order, arange(rows, DType::i64), 0) + gather(shifts, choices)};
 }
 
-Tensor multiply(const Tensor& x, const Tensor& weights, const Tensor& choices, Choosing choosing) {
-  if (choosing == Choosing::batches) return make<GatherLinear>({x, weights, choices});
-  const Tensor chosen = gather(weights, choices);
-  if (x.dim(1) != 1) return matmul(x, swap_axes(chosen, 1, 2));
-  // As one region, it reads the weights where they lie.
-  return unsqueeze(sum(cast(x, DType::f32) * chosen, {-1}), 1);
-}
-
 /// The matmuls of one layer of experts sort alike, and later passes merge that work.
-Tensor multiply_grouped(const Tensor& x, const Tensor& weights, const Tensor& choices,
-                        Choosing choosing) {
+Tensor multiply_grouped(const Tensor& x, const Tensor& weights, const Tensor& choices) {
   const Dim &rows = x.dim(0), &count = weights.dim(0);
   if (x.dim(1) != 1 || count == 0 || rows < count * least_tile_rows) {
-    return multiply(x, weights, choices, choosing);
+    return make<GatherLinear>({x, weights, choices});
   }
   const Tiles tiles = tiles_of(choices, count);
   const Tensor sorted = gather(reshape(x, {rows, x.dim(2)}), tiles.sources);
-  const Tensor products = multiply(sorted, weights, tiles.choices, choosing);
+  const Tensor products = make<GatherLinear>({sorted, weights, tiles.choices});
   return gather(reshape(products, {-1, 1, weights.dim(1)}), tiles.places);
 }
 
@@ -69,8 +60,7 @@ Graph group_choices(const Graph& graph, const Target& target) {
   if (target.choosing() == Choosing::groups) return graph;
   return rewrite(graph, [&](const Tensor& /*original*/, const Tensor& y) {
     if (op_of<GatherLinear>(y) == nullptr || y.dtype() == DType::f64) return y;
-    return cast(multiply_grouped(input_of(y, 0), input_of(y, 1), input_of(y, 2), target.choosing()),
-                y.dtype());
+    return cast(multiply_grouped(input_of(y, 0), input_of(y, 1), input_of(y, 2)), y.dtype());
   });
 }
 

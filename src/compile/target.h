@@ -8,7 +8,6 @@ namespace warploom::compile {
 
 /// What a backend does with MatmulKernel::choices.
 enum class Choosing {
-  none,     ///< It takes no such kernel.
   batches,  ///< It reads the chosen matrix once for each batch.
   groups,   ///< It finds the batches that choose alike, and reads their matrix once for all.
 };
@@ -38,7 +37,7 @@ class Target {
   /// Whether a matmul by quantised weights rounds its other operand to 8 bits, in blocks of 32.
   virtual bool rounds_activations() const { return false; }
 
-  virtual Choosing choosing() const { return Choosing::none; }
+  virtual Choosing choosing() const { return Choosing::batches; }
 
   /// Whether a matmul's weights are to be held packed; see WeightForm.
   virtual bool packs_weights() const = 0;

@@ -30,7 +30,9 @@ Word word_at(const Byte* address) {
 #ifdef __CUDACC_RTC__
   if constexpr (Alignment == 4) return *reinterpret_cast<const Word*>(address);
   if constexpr (Alignment == 1) {
-    return address[0] | address[1] << 8 | address[2] << 16 | Word{address[3]} << 24;
+    const auto lead = static_cast<Word>(reinterpret_cast<u64>(address) % 4);
+    const auto* words = reinterpret_cast<const Word*>(address - lead);
+    return __funnelshift_r(words[0], words[lead > 0 ? 1 : 0], 8 * lead);
   }
   const auto* halves = reinterpret_cast<const unsigned short*>(address);
   return halves[0] | Word{halves[1]} << 16;

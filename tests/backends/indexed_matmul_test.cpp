@@ -41,6 +41,31 @@ TEST_P(IndexedMatmuls, OfQuantisedWeights) {
   }
 }
 
+TEST_P(IndexedMatmuls, OfEachKindOfWeightsInSixteenBits) {
+  if (device().info().emulated) GTEST_SKIP() << "these shapes are for a GPU's kernels";
+  for (const DType type : {DType::bf16, DType::q4_k, DType::mxfp4, DType::fp8}) {
+    SCOPED_TRACE(to_string(type));
+    const std::int64_t width = type == DType::q4_k ? 256 : 320;
+    const Tensor stack =
+        is_quantised(type) ? quantise(weight({7, 74, width}), type) : weight({7, 74, width}, type);
+    Graph graph;
+    for (const std::int64_t tokens : {1, 3, 20, 170}) {
+      const Tensor both =
+          gather_linear(floats({tokens, 1, 1, width}), stack, integers({tokens, 2}, 1, 6));
+      graph.output(std::to_string(tokens), tanh(slice(both, -1, 0, 37)) * slice(both, -1, 37, 74));
+    }
+    graph.output("pairs", gather_linear(floats({3, 2, width}), stack, integers({3}, 0, 6)));
+    graph.output("uneven", gather_linear(floats({30, 3, width}), stack, integers({30}, 5, 6)));
+    const Precision precision = type == DType::q4_k ? Precision::f16 : Precision::bf16;
+    check(graph, {.precision = precision}, packed_tolerance);
+    if (type == DType::mxfp4) check(graph, {.precision = Precision::f16}, packed_tolerance);
+  }
+}
+
+TEST_P(IndexedMatmuls, AmongThousandsOfMatrices) {
+  check(gather_linear(floats({40, 1, 4}), weight({9000, 2, 4}), integers({40}, 8990, 8999)));
+}
+
 TEST_P(IndexedMatmuls, OfWeightsThatWereStoredApartWithScales) {
   std::vector<Tensor> each;
   for (const double scale : {0.5, 2.0, 3.0}) {

@@ -18,7 +18,7 @@ struct Case {
   std::int64_t heads = 4, kv_heads = 2, features = 32, page = 16;
   Mask mask = Mask::causal;
   std::int64_t window = 0;
-  bool is_ragged = true;
+  bool is_ragged = true, has_sinks = false;
 };
 
 class PagedAttention : public BackendTest {
@@ -66,6 +66,7 @@ class PagedAttention : public BackendTest {
     std::vector<std::int32_t> starts(c.queries.size() + 1);
     std::partial_sum(c.queries.begin(), c.queries.end(), starts.begin() + 1);
     if (c.is_ragged) options.query_starts = ints(starts);
+    if (c.has_sinks) options.sinks = floats({c.heads}, DType::f32, 4);
     const Shape rows =
         c.is_ragged ? Shape{1, starts.back()} : Shape{std::ssize(c.queries), c.queries[0]};
     const Tensor queries = swap_axes(floats({rows[0], rows[1], c.heads, c.features}), 1, 2);
@@ -108,6 +109,11 @@ TEST_P(PagedAttention, PromptsBesideTokensAndDrafts) {
   const Case c{.queries = {1, 37, 0, 5, 17, 4}, .lengths = {33, 50, 0, 64, 17, 0}};
   for (const DType dtype : {DType::f32, DType::bf16}) check_case(c, dtype);
   check_case({.queries = {6, 2, 0}, .lengths = {45, 2, 0}, .heads = 6}, DType::f16);
+}
+
+TEST_P(PagedAttention, SinksTakeTheirShare) {
+  check_case({.queries = {1, 20, 3}, .lengths = {9, 24, 3}, .has_sinks = true}, DType::bf16);
+  check_case({.queries = {1}, .lengths = {1100}, .has_sinks = true}, DType::f16, true);
 }
 
 TEST_P(PagedAttention, AWindowNeedsNoEarlierPages) {
@@ -168,6 +174,8 @@ TEST_P(PagedAttention, LongPromptsAtRealWidths) {
   check_case(c, DType::bf16);
   c.features = 64, c.mask = Mask::sliding_window, c.window = 50;
   check_case(c, DType::f16);
+  c.has_sinks = true;
+  check_case(c, DType::bf16);
   c.mask = Mask::none, c.window = 0, c.page = 128;
   check_case(c, DType::bf16);
   c.page = 200;

@@ -1,4 +1,4 @@
-// What a gather_linear becomes for a backend that has no kernel for it.
+// What a gather_linear becomes for a backend that does not group its rows itself.
 
 #include "compile/passes.h"
 #include "compile/pipeline.h"
@@ -28,7 +28,7 @@ TEST(GroupChoices, KeepsTheResults) {
   }
 }
 
-TEST(GroupChoices, CopiesNoWeightsForAFewRowsAndSortsManyOnce) {
+TEST(GroupChoices, SortsOnlyManyRowsAndThoseOnce) {
   const auto steps_of = [](std::int64_t rows) {
     const Graph graph =
         experts(input("x", DType::f32, {rows, 1, 8}), input("chosen", DType::i32, {rows}));
@@ -38,8 +38,8 @@ TEST(GroupChoices, CopiesNoWeightsForAFewRowsAndSortsManyOnce) {
     }
     return steps;
   };
-  EXPECT_THAT(steps_of(2), testing::Each(testing::StartsWith("region")));
-  EXPECT_THAT(steps_of(2), testing::SizeIs(testing::Le(3)));
+  EXPECT_THAT(steps_of(2), testing::Contains(testing::StartsWith("indexed matmul")).Times(2));
+  EXPECT_THAT(steps_of(2), testing::Not(testing::Contains(testing::StartsWith("sort"))));
   EXPECT_THAT(steps_of(80), testing::Contains(testing::StartsWith("sort")).Times(1));
 }
 

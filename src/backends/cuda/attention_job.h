@@ -13,6 +13,14 @@ namespace warploom::cuda {
 /// With no more queries, a kernel that streams through the keys is faster than one that tiles them.
 constexpr std::int64_t max_few_queries = 16;
 
+/// Limited by the registers that hold queries and their running sums. Wider heads, which are taken
+/// only with pages, have their sums divided among warps.
+constexpr std::int64_t max_attention_features = 256, max_paged_features = 576;
+
+inline bool has_wide_heads(const compile::AttentionKernel& attention) {
+  return std::max(attention.keys.size(3), attention.values.size(3)) > max_attention_features;
+}
+
 /// Kernels that share out a batch's work themselves list its rows in shared memory.
 constexpr std::int64_t max_listed_rows = 2048;
 

@@ -201,7 +201,7 @@ class CublasThunk final : public Thunk {
 }  // namespace
 
 bool suits_cublas(const MatmulKernel& matmul, const Program& program) {
-  return problem_of(matmul, program).has_value();
+  return !matmul.choices && problem_of(matmul, program).has_value();
 }
 
 void CublasMatmuls::warm_up(const MatmulKernel& matmul, const Program& program) {

@@ -32,11 +32,12 @@ class CudaBackend final : public runtime::Backend {
   bool prefers_half() const override { return true; }
   bool mixes_operand_types() const override { return false; }
   bool multiplies_fp8() const override { return gpu_->architecture() == 90; }
+  Choosing choosing() const override { return Choosing::groups; }
   bool packs_weights() const override { return false; }
 
   bool accepts_attention(std::int64_t d, std::int64_t e, bool is_paged) const override {
     // Matmuls are faster for wide heads, but would first copy every page of the whole context.
-    return std::max(d, e) <= (is_paged ? max_streamed_features : max_attention_features);
+    return std::max(d, e) <= (is_paged ? max_paged_features : max_attention_features);
   }
 
   bool accepts(const MatmulKernel& matmul, const Program& program) const override {

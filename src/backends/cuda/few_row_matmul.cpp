@@ -28,7 +28,7 @@ constexpr int max_prologue_waves = 12;
 constexpr int static_shared_limit = 48 << 10;
 
 struct Tiling {
-  std::int64_t tiles, batch, blocks;
+  std::int64_t tiles, rounds, blocks;
 };
 
 Tiling tiling_of(const MatmulKernel& matmul, const Gpu& gpu) {
@@ -37,12 +37,13 @@ Tiling tiling_of(const MatmulKernel& matmul, const Gpu& gpu) {
   const std::int64_t all_tiles = ceil_div(matmul.n(), tile_columns);
   const std::int64_t runs = ceil_div(matmul.k(), round_length * run);
   const std::int64_t tiles = std::max<std::int64_t>(
-      std::min({ceil_div(all_tiles, gpu.multiprocessors()), max_loads / (runs * run * matmul.parts),
+      std::min({ceil_div(matmul.batch() * all_tiles, gpu.multiprocessors()),
+                max_loads / (runs * run * matmul.parts),
                 threads / (tile_columns * row_capacity(matmul)), std::int64_t{4} / matmul.parts}),
       1);
   // Quantised weights wait in shared memory, and are decoded a run at a time.
-  const std::int64_t batches = decodes ? runs : ceil_div(runs, max_loads / (tiles * matmul.parts));
-  return {tiles, ceil_div(runs, batches) * run, ceil_div(all_tiles, tiles)};
+  const std::int64_t trips = decodes ? runs : ceil_div(runs, max_loads / (tiles * matmul.parts));
+  return {tiles, ceil_div(runs, trips) * run, matmul.batch() * ceil_div(all_tiles, tiles)};
 }
 
 /// Defines `Weights`, and adds the shared memory that it needs to `kernel`.
@@ -58,7 +59,7 @@ std::string write_weights(const MatmulKernel& matmul, const Gpu& gpu, GeneratedK
   const std::int64_t bytes =
       matmul.parts * tiling_of(matmul, gpu).tiles * tile_columns * (row_bytes + padding);
   const bool copies = bytes <= gpu.shared_memory_bytes() - static_shared_limit &&
-                      (matmul.parts == 1 || matmul.n() * row_bytes % 16 == 0);
+                      ((matmul.parts == 1 && !matmul.choices) || matmul.n() * row_bytes % 16 == 0);
   if (copies) kernel.shared_bytes = bytes;
   return fmt::format(R"(using Stored = {};
 constexpr int row_bytes = {}, row_padding = {};
@@ -81,7 +82,7 @@ bool suits_few_row_matmul_but_for_rows(const MatmulKernel& matmul, const Gpu& gp
       (takes_rows_as_argument(matmul) && matmul.prologue)) {
     return false;
   }
-  if (matmul.batch() != 1 || !is_plain_half(matmul.lhs, dtype) ||
+  if (!has_few_batches(matmul) || !is_plain_half(matmul.lhs, dtype) ||
       !(is_plain_quantised(matmul.rhs) || is_plain_half(matmul.rhs, dtype))) {
     return false;
   }
@@ -97,10 +98,10 @@ GeneratedKernel generate_few_row_matmul(const MatmulKernel& matmul,
       .name = "few_row_matmul", .rows = matmul.m(), .blocks = tiling.blocks, .threads = threads};
   kernel.source = write_few_rows(matmul, kernel);
   kernel.source +=
-      fmt::format(R"(constexpr int tiles = {}, warps = {}, batch = {};
+      fmt::format(R"(constexpr int tiles = {}, warps = {}, rounds = {};
 constexpr bool weights_are_fixed = {}, rows_vary = {};
 {}{})",
-                  tiling.tiles, warps, tiling.batch, surroundings.is_fixed(matmul.rhs),
+                  tiling.tiles, warps, tiling.rounds, surroundings.is_fixed(matmul.rhs),
                   takes_rows_as_argument(matmul), write_weights(matmul, surroundings.gpu, kernel),
                   kernel_text::few_row_matmul);
   return kernel;

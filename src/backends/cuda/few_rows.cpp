@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "backends/cuda/choices.h"
 #include "backends/cuda/expr_writer.h"
 #include "base/arithmetic.h"
 #include "compile/expr.h"
@@ -33,20 +34,26 @@ std::int64_t lhs_stride(const MatmulKernel& matmul) {
 }
 
 bool is_plain_half(const compile::View& operand, DType dtype) {
-  return operand.dtype == dtype && element_bytes(dtype) == 2 && operand.layout.is_simple() &&
+  return operand.dtype == dtype && element_bytes(dtype) == 2 &&
+         operand.layout.axes[1].is_simple() && operand.layout.axes[2].is_simple() &&
          moves_in_vectors(operand, 8);
 }
 
 bool is_plain_quantised(const compile::View& operand) {
-  // The kernels load whole halves of words, which MXFP4's blocks of 17 bytes are not.
-  return is_quantised(operand.dtype) && operand.dtype != DType::mxfp4 &&
-         operand.layout.is_dense() && operand.layout.offset == 0;
+  return is_quantised(operand.dtype) && operand.layout.is_dense() && operand.layout.offset == 0;
+}
+
+bool has_few_batches(const MatmulKernel& matmul) {
+  return matmul.choices ? has_sparse_choices(matmul) && matmul.rhs.layout.is_dense() &&
+                              !matmul.rhs.dim(1).varies() && !matmul.rhs.dim(2).varies()
+                        : matmul.batch() == 1;
 }
 
 std::string write_few_rows(const MatmulKernel& matmul, GeneratedKernel& kernel) {
   kernel.operands = {matmul.rhs};
   if (!matmul.prologue) kernel.operands.push_back(matmul.lhs);
   const std::string prologue = write_prologue(matmul, kernel);
+  const std::string choices = write_choices(matmul, kernel);
   return fmt::format(
       R"(using Element = {};
 using Index = i64;
@@ -57,10 +64,10 @@ __forceinline__ void prologue(const Args& args, Element* staged) {{
 {}}}
 __forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active, int shift = 0) {{
 {}}}
-{})",
+{}{})",
       to_string(matmul.lhs.dtype), row_capacity(matmul), matmul.n(), matmul.k(), matmul.parts,
       lhs_stride(matmul), matmul.prologue.has_value(), prologue,
-      ExprWriter(matmul.epilogue, 1, kernel).epilogue(), kernel_text::tensor_cores);
+      ExprWriter(matmul.epilogue, 1, kernel).epilogue(), choices, kernel_text::tensor_cores);
 }
 
 }  // namespace warploom::cuda

@@ -29,9 +29,12 @@ bool is_plain_half(const compile::View& operand, DType dtype);
 /// Whether it is quantised, and read in order from its start.
 bool is_plain_quantised(const compile::View& operand);
 
-/// Defines Element, Index, m, n, k, parts, lhs_stride, has_prologue, prologue() and
-/// begin_epilogue(), and makes rhs the kernel's first operand. Without a prologue, lhs is the
-/// second.
+/// One batch, or a few that each choose a matrix of a dense stack. Each has blocks of its own.
+bool has_few_batches(const compile::MatmulKernel& matmul);
+
+/// Defines Element, Index, m, n, k, parts, lhs_stride, has_prologue, prologue(), begin_epilogue()
+/// and what write_choices does, and makes rhs the kernel's first operand. Without a prologue, lhs
+/// is the second.
 std::string write_few_rows(const compile::MatmulKernel& matmul, GeneratedKernel& kernel);
 
 }  // namespace warploom::cuda

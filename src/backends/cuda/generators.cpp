@@ -15,12 +15,14 @@ constexpr std::size_t small_weight_bytes = 32 << 10;
 // Calls with more rows than this are seldom followed by one with few.
 constexpr std::int64_t max_short_rows = 512;
 
-GeneratedKernel generate_matmul(const MatmulKernel& matmul, const Surroundings& surroundings) {
+std::vector<GeneratedKernel> generate_matmul(const MatmulKernel& matmul,
+                                             const Surroundings& surroundings) {
   switch (own_matmul_for(matmul, surroundings.gpu)) {
-    case OwnMatmul::integer: return generate_integer_matmul(matmul, surroundings);
-    case OwnMatmul::few_row: return generate_few_row_matmul(matmul, surroundings);
+    case OwnMatmul::integer: return {generate_integer_matmul(matmul, surroundings)};
+    case OwnMatmul::few_row: return {generate_few_row_matmul(matmul, surroundings)};
     case OwnMatmul::streamed: return generate_streamed_matmul(matmul, surroundings);
-    default: return generate_hopper_matmul(matmul, surroundings.gpu);
+    case OwnMatmul::grouped: return generate_grouped_matmul(matmul);
+    default: return {generate_hopper_matmul(matmul, surroundings.gpu)};
   }
 }
 
@@ -43,7 +45,7 @@ std::vector<GeneratedKernel> generate_attention(const AttentionKernel& attention
 
 std::vector<GeneratedKernel> generate_work(const Kernel& step, const Surroundings& surroundings) {
   if (const auto* matmul = std::get_if<MatmulKernel>(&step))
-    return {generate_matmul(*matmul, surroundings)};
+    return generate_matmul(*matmul, surroundings);
   if (const auto* attention = std::get_if<AttentionKernel>(&step))
     return generate_attention(*attention, surroundings);
   if (const auto* scan = std::get_if<RoutineKernel>(&step)) return {generate_matrix_scan(*scan)};
@@ -68,13 +70,11 @@ OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
   if (suits_integer_matmul(matmul, gpu)) return OwnMatmul::integer;
   if (suits_streamed_matmul(matmul, gpu)) return OwnMatmul::streamed;
   if (suits_few_row_matmul(matmul, gpu)) return OwnMatmul::few_row;
+  if (matmul.choices) return suits_grouped_matmul(matmul) ? OwnMatmul::grouped : OwnMatmul::none;
   return suits_hopper_matmul(matmul, gpu) ? OwnMatmul::hopper : OwnMatmul::none;
 }
 
 OwnAttention own_attention_for(const AttentionKernel& attention, const Gpu& gpu) {
-  if (attention.sinks ||
-      std::max(attention.keys.size(3), attention.values.size(3)) > max_attention_features)
-    return OwnAttention::streaming;
   if (suits_hopper_attention(attention, gpu)) return OwnAttention::hopper;
   if (suits_tiled_attention(attention)) return OwnAttention::tiled;
   const bool is_paged = has_few_queries(attention) && suits_paged_attention(attention);
@@ -94,7 +94,8 @@ std::optional<GeneratedKernel> generate_for_other_rows(const Kernel& step,
                                                        const Surroundings& surroundings) {
   const auto* matmul = std::get_if<MatmulKernel>(&step);
   const Gpu& gpu = surroundings.gpu;
-  if (matmul == nullptr || !takes_rows_as_argument(*matmul) || matmul->m() > max_short_rows) {
+  if (matmul == nullptr || matmul->choices || !takes_rows_as_argument(*matmul) ||
+      matmul->m() > max_short_rows) {
     return std::nullopt;
   }
   const bool has_few = matmul->m() <= max_few_rows;

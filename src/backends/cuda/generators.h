@@ -16,7 +16,7 @@ std::optional<GeneratedKernel> generate_for_other_rows(const compile::Kernel& st
                                                        const Surroundings& surroundings);
 
 /// In order of preference.
-enum class OwnMatmul { integer, streamed, few_row, hopper, none };
+enum class OwnMatmul { integer, streamed, few_row, hopper, grouped, none };
 OwnMatmul own_matmul_for(const compile::MatmulKernel& matmul, const Gpu& gpu);
 
 enum class OwnAttention { hopper, tiled, paged, streaming };
@@ -35,12 +35,16 @@ GeneratedKernel generate_integer_matmul(const compile::MatmulKernel& matmul,
 
 bool suits_streamed_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 std::string describe_streamed_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
-GeneratedKernel generate_streamed_matmul(const compile::MatmulKernel& matmul,
-                                         const Surroundings& surroundings);
+std::vector<GeneratedKernel> generate_streamed_matmul(const compile::MatmulKernel& matmul,
+                                                      const Surroundings& surroundings);
 
 bool suits_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 std::string describe_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 GeneratedKernel generate_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+
+/// It takes every indexed matmul of dense operands.
+bool suits_grouped_matmul(const compile::MatmulKernel& matmul);
+std::vector<GeneratedKernel> generate_grouped_matmul(const compile::MatmulKernel& matmul);
 
 bool suits_tiled_attention(const compile::AttentionKernel& attention);
 GeneratedKernel generate_tiled_attention(const compile::AttentionKernel& attention, const Gpu& gpu,
@@ -55,9 +59,6 @@ bool suits_paged_attention(const compile::AttentionKernel& attention);
 GeneratedKernel generate_paged_attention(const compile::AttentionKernel& attention,
                                          const Surroundings& surroundings);
 
-/// Limited by the registers that hold queries and their running sums: for tensor cores, and for the
-/// streaming kernel.
-constexpr std::int64_t max_attention_features = 256, max_streamed_features = 576;
 GeneratedKernel generate_streaming_attention(const compile::AttentionKernel& attention,
                                              const Surroundings& surroundings);
 

@@ -18,7 +18,7 @@ constexpr int max_rows = 4;
 constexpr int warps = 16;
 
 // What a warp copies at a time.
-constexpr std::int64_t batch_bytes_wanted = 6 << 10;
+constexpr std::int64_t band_bytes_wanted = 6 << 10;
 
 // How much of the next matmul's weights this one brings into L2.
 constexpr std::size_t max_lookahead_bytes = 6 << 20;
@@ -28,7 +28,7 @@ constexpr int static_shared_bytes = 2 << 10;
 
 struct Plan {
   std::int64_t unit = 0, unit_bytes = 0, row_bytes = 0;
-  std::int64_t row_lanes = 4, batch_bytes = 0;
+  std::int64_t row_lanes = 4, band_bytes = 0;
   std::int64_t blocks = 0, busy_warps = 0, stages = 0, shared_bytes = 0;
 };
 
@@ -43,22 +43,22 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
   });
   plan.row_bytes = static_cast<std::int64_t>(TensorType{matmul.rhs.dtype, {matmul.k()}}.bytes());
   while (plan.row_lanes * matmul.parts < 32 &&
-         32 / plan.row_lanes * plan.row_bytes > batch_bytes_wanted) {
+         32 / plan.row_lanes * plan.row_bytes > band_bytes_wanted) {
     plan.row_lanes *= 2;
   }
   const std::int64_t columns = 32 / plan.row_lanes / matmul.parts;
-  plan.batch_bytes = round_up(columns * plan.row_bytes + (plan.row_bytes % 16 == 0 ? 0 : 16), 16);
+  plan.band_bytes = round_up(columns * plan.row_bytes + (plan.row_bytes % 16 == 0 ? 0 : 16), 16);
 
   const std::int64_t activations = matmul.m() * matmul.k() / plan.unit * plan.unit_bytes +
                                    (matmul.prologue ? 2 * matmul.m() * lhs_stride(matmul) : 16);
   const std::int64_t room = gpu.shared_memory_bytes() - static_shared_bytes - activations;
-  const std::int64_t most = std::min<std::int64_t>(room / (matmul.parts * plan.batch_bytes), warps);
+  const std::int64_t most = std::min<std::int64_t>(room / (matmul.parts * plan.band_bytes), warps);
   if (most < warps / 4) return {};
-  const std::int64_t batches = ceil_div(matmul.n(), columns);
-  plan.blocks = std::min<std::int64_t>(batches, gpu.multiprocessors());
-  const std::int64_t per_block = ceil_div(batches, plan.blocks);
+  const std::int64_t bands = ceil_div(matmul.n(), columns);
+  plan.blocks = std::clamp<std::int64_t>(gpu.multiprocessors() / matmul.batch(), 1, bands);
+  const std::int64_t per_block = ceil_div(bands, plan.blocks);
   plan.busy_warps = ceil_div(per_block, ceil_div(per_block, most));
-  const std::int64_t stage_bytes = plan.busy_warps * matmul.parts * plan.batch_bytes;
+  const std::int64_t stage_bytes = plan.busy_warps * matmul.parts * plan.band_bytes;
   plan.stages = per_block > plan.busy_warps && 2 * stage_bytes <= room ? 2 : 1;
   plan.shared_bytes = activations + plan.stages * stage_bytes;
   return plan;
@@ -67,7 +67,7 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
 }  // namespace
 
 bool suits_integer_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
-  return matmul.batch() == 1 && matmul.m() <= max_rows && is_plain_quantised(matmul.rhs) &&
+  return has_few_batches(matmul) && matmul.m() <= max_rows && is_plain_quantised(matmul.rhs) &&
          matmul.rhs.dtype != DType::fp8 && is_plain_half(matmul.lhs, matmul.lhs.dtype) &&
          (!matmul.prologue || matmul.m() * lhs_stride(matmul) <= max_staged_elements) &&
          plan_of(matmul, gpu).blocks > 0;
@@ -81,7 +81,7 @@ GeneratedKernel generate_integer_matmul(const MatmulKernel& matmul,
   const std::int64_t over_half = surroundings.gpu.shared_memory_bytes() / 2 + static_shared_bytes;
   GeneratedKernel kernel{
       .name = "integer_matmul",
-      .blocks = plan.blocks,
+      .blocks = matmul.batch() * plan.blocks,
       .threads = 32 * warps,
       .shared_bytes = static_cast<std::size_t>(std::max(plan.shared_bytes, over_half))};
   kernel.source = write_few_rows(matmul, kernel);
@@ -94,11 +94,11 @@ GeneratedKernel generate_integer_matmul(const MatmulKernel& matmul,
   kernel.source += fmt::format(
       R"(using Stored = {};
 constexpr int lookahead_bytes = {}, threads = {}, busy_warps = {}, stages = {}, row_lanes = {};
-constexpr int unit = {}, unit_bytes = {}, row_bytes = {}, batch_bytes = {};
+constexpr int unit = {}, unit_bytes = {}, row_bytes = {}, band_bytes = {};
 {}static_assert(sizeof(Shared) == {});
 )",
       type_name(matmul.rhs.dtype), lookahead, 32 * warps, plan.busy_warps, plan.stages,
-      plan.row_lanes, plan.unit, plan.unit_bytes, plan.row_bytes, plan.batch_bytes,
+      plan.row_lanes, plan.unit, plan.unit_bytes, plan.row_bytes, plan.band_bytes,
       kernel_text::integer_matmul, plan.shared_bytes);
   return kernel;
 }

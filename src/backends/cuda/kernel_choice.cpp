@@ -86,6 +86,7 @@ std::string KernelChoice::describe(const Kernel& step, const Program& program) {
     const OwnMatmul own = own_matmul_for(*matmul, gpu_);
     if (own == OwnMatmul::integer) return "cuda integer matmul";
     if (own == OwnMatmul::few_row) return "cuda few-row matmul";
+    if (own == OwnMatmul::grouped) return "cuda grouped matmul";
     if (own == OwnMatmul::streamed) return describe_streamed_matmul(*matmul, gpu_);
     const std::optional<int> candidate = candidate_for(*matmul, program);
     if (candidate >= first_of_library) return "cuBLASLt";

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cuda/knob.h"
 #include "backends/cuda/wgmma.h"
 #include "base/arithmetic.h"
 
@@ -14,8 +15,10 @@ namespace {
 using compile::MatmulKernel;
 
 constexpr std::int64_t max_splits = 8;
-constexpr std::int64_t multiprocessor_registers = 1 << 16, most_registers = 232,
-                       producer_registers = 24;
+constexpr std::int64_t multiprocessor_registers = 1 << 16, most_registers = 232;
+
+// A producer that gathers rows keeps their addresses.
+constexpr std::int64_t gathering_registers = 40;
 
 // What the system keeps of shared memory for each block.
 constexpr std::int64_t reserved_bytes = 1024;
@@ -30,7 +33,7 @@ bool fit(StreamedTiling& t, const WeightChunk& chunk, const Gpu& gpu) {
   const std::int64_t teams = t.warps / 4, producers = is_hopper ? 1 : 0;
   const std::int64_t at_launch =
       multiprocessor_registers / (128 * (teams + producers) * t.resident_blocks) / 8 * 8;
-  t.registers = std::min(at_launch + producers * (at_launch - producer_registers) / teams / 8 * 8,
+  t.registers = std::min(at_launch + producers * (at_launch - t.producer_registers) / teams / 8 * 8,
                          most_registers);
   // The assembler wants room for a product's operands before the producer gives up its registers.
   if (t.rows / 2 + 40 > at_launch || t.rows / 2 + 64 > t.registers) return false;
@@ -55,7 +58,7 @@ bool fit(StreamedTiling& t, const WeightChunk& chunk, const Gpu& gpu) {
 }
 
 /// In cycles of one multiprocessor. The constants are fitted to an H200.
-double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t m,
+double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t row_tiles,
                const WeightChunk& chunk, const Gpu& gpu) {
   constexpr double bytes_per_cycle = 32, least_step = 380, start = 3500, merge = 700;
   const auto teams = static_cast<double>(t.warps) / 4, rows = static_cast<double>(t.rows);
@@ -72,7 +75,7 @@ double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t
   const std::int64_t places =
       t.splits <= 2 ? gpu.multiprocessors() * t.resident_blocks
                     : std::max(gpu.multiprocessors() / 18, 1) * (in_group - in_group % t.splits);
-  const std::int64_t blocks = t.blocks(matmul, m);
+  const std::int64_t blocks = t.blocks(matmul, row_tiles);
   const auto wave = [&](std::int64_t count) {
     const auto together = static_cast<double>(ceil_div(count * t.resident_blocks, places));
     return steps * std::max(together * busy, least_step) + start + 14 * rows * teams * together +
@@ -84,6 +87,25 @@ double cost_of(const StreamedTiling& t, const MatmulKernel& matmul, std::int64_t
          (blocks % places > 0 ? wave(blocks % places) : 0);
 }
 
+/// The blocks are many and short-lived, so several share a multiprocessor, and one multiplies while
+/// another starts or ends.
+std::optional<StreamedTiling> indexed_tiling(const MatmulKernel& matmul, const Gpu& gpu) {
+  // A tile has room for more than an even share of the rows: a second would read the matrix again.
+  const std::int64_t share = ceil_div(matmul.batch() * matmul.m(), matmul.rhs.size(0));
+  const WeightChunk chunk(matmul.rhs);
+  StreamedTiling t{
+      .rows = std::clamp<std::int64_t>(std::bit_ceil<std::uint64_t>(share * knob("ROOM", 6) / 4),
+                                       16, gpu.architecture() == 90 ? knob("MOST", 256) : 64),
+      .producer_registers = gathering_registers};
+  t.warps = knob("WARPS", 0), t.resident_blocks = knob("RESIDENT", 1);
+  if (t.warps && fit(t, chunk, gpu)) return t;
+  for (const auto& [warps, blocks] : {std::pair{8, 2}, {4, 2}, {8, 1}, {4, 1}}) {
+    t.warps = warps, t.resident_blocks = blocks;
+    if (fit(t, chunk, gpu)) return t;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 WeightChunk::WeightChunk(const compile::View& weights)
@@ -92,11 +114,12 @@ WeightChunk::WeightChunk(const compile::View& weights)
       row_bytes(bytes_of(weights.dtype, weights.layout.axes[1].stride())),
       pieces(ceil_div(bytes + (bytes % 16 == 0 && row_bytes % 16 == 0 ? 0 : 14), 16)) {}
 
-std::int64_t StreamedTiling::blocks(const MatmulKernel& matmul, std::int64_t m) const {
-  return ceil_div(m, rows) * ceil_div(matmul.n(), 16 * warps / matmul.parts) * splits;
+std::int64_t StreamedTiling::blocks(const MatmulKernel& matmul, std::int64_t row_tiles) const {
+  return row_tiles * ceil_div(matmul.n(), 16 * warps / matmul.parts) * splits;
 }
 
 std::optional<StreamedTiling> choose_streamed_tiling(const MatmulKernel& matmul, const Gpu& gpu) {
+  if (matmul.choices) return indexed_tiling(matmul, gpu);
   // Rows that vary share a few kernels.
   const std::int64_t m =
       matmul.lhs.dim(1).varies()
@@ -114,7 +137,7 @@ std::optional<StreamedTiling> choose_streamed_tiling(const MatmulKernel& matmul,
     for (const std::int64_t warps : {12, 8, 4}) {
       StreamedTiling t{.warps = warps, .rows = rows, .resident_blocks = warps == 4 ? 2 : 1};
       for (; t.splits <= most_splits && fit(t, chunk, gpu); ++t.splits) {
-        if (const double cost = cost_of(t, matmul, m, chunk, gpu); cost < least)
+        if (const double cost = cost_of(t, matmul, ceil_div(m, rows), chunk, gpu); cost < least)
           least = cost, best = t;
       }
     }

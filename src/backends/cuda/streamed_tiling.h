@@ -22,12 +22,13 @@ struct WeightChunk {
 
 struct StreamedTiling {
   std::int64_t warps = 0, rows = 0, splits = 1;
-  std::int64_t resident_blocks = 1;  ///< On each multiprocessor.
-  std::int64_t registers = 0;        ///< Of a thread that multiplies.
+  std::int64_t resident_blocks = 1;      ///< On each multiprocessor.
+  std::int64_t registers = 0;            ///< Of a thread that multiplies.
+  std::int64_t producer_registers = 24;  ///< Of one that starts copies.
   std::int64_t stages = 0, weight_stages = 0;
   std::int64_t weights_offset = 0, shared_bytes = 0;
 
-  std::int64_t blocks(const compile::MatmulKernel& matmul, std::int64_t m) const;
+  std::int64_t blocks(const compile::MatmulKernel& matmul, std::int64_t row_tiles) const;
 };
 
 /// The fastest by a model of the kernel's costs, so the same on every run.

@@ -21,7 +21,9 @@ const View* Surroundings::next_weights(const MatmulKernel& matmul) const {
   for (int step = 0; step < std::ssize(program.steps); ++step) {
     const auto* other = std::get_if<MatmulKernel>(&program.steps[step]);
     if (other != nullptr && is_past) {
-      return is_plain_quantised(other->rhs) && !program.is_on_host(step) ? &other->rhs : nullptr;
+      return is_plain_quantised(other->rhs) && !other->choices && !program.is_on_host(step)
+                 ? &other->rhs
+                 : nullptr;
     }
     is_past = is_past || other == &matmul;
   }

@@ -4,6 +4,11 @@
 // exp(score - peak), where both may be -inf.
 f32 weight_of(f32 score, f32 peak) { return score == -INFINITY_F32 ? 0 : __expf(score - peak); }
 
+// What turns a head's sums into its result. A sink has a share of the softmax, and no value.
+__forceinline__ f32 normaliser(const Args& args, int head, f32 peak, f32 total) {
+  return total == 0 ? 0 : __fdividef(1, total + weight_of(sink_at(args, head), peak));
+}
+
 // A row of the batch. It has no queries if they are another kernel's.
 struct Row {
   __forceinline__ Row(const Args& args, int row) : query_total(query_count(args)) {

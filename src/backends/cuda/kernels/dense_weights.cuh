@@ -6,7 +6,8 @@ using Eight = Vector<u32, 4>;
 struct Weights {
   static constexpr int run = 1, resident_blocks = 2;
 
-  Weights(const Args& args, int /*first_column*/) : rows(args.operand<Element>(0)) {}
+  Weights(const Args& args, i64 first_row, int /*first_column*/)
+      : rows(args.operand<Element>(0) + first_row * rhs_stride) {}
 
   // Weights are used once, so they bypass L1. Being volatile keeps the load ahead of the wait.
   void load(int part, int column, int at, Eight (&loaded)[run]) const {

@@ -35,6 +35,11 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
+  // Once this thread's copies by start_copy have ended.
+  void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
   // At the same barrier of a block of the cluster.
   void arrive_in(u32 rank) const {
     asm volatile(
@@ -68,9 +73,9 @@ struct Ring {
   Barrier filled() const { return {base() + Stages * StageBytes + stage * 16}; }
   Barrier emptied() const { return {filled().address + 8}; }
 
-  void initialise(u32 readers) {
+  void initialise(u32 readers, u32 writers = 1) {
     for (; stage < Stages; ++stage) {
-      filled().initialise(1);
+      filled().initialise(writers);
       emptied().initialise(readers);
     }
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");

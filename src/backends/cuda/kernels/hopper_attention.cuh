@@ -209,8 +209,8 @@ struct Team {
     for (int half = 0; half < 2; ++half) {
       const f32 total =
           reduce_across<4, f32>(softmax.total[half], nullptr, [](f32 a, f32 b) { return a + b; });
-      const f32 inverse = total == 0 ? 0 : __fdividef(1, total);
       const int i = row + 8 * half;
+      const f32 inverse = normaliser(args, job.head(i), softmax.peak[half] * scale, total);
       if (!job.has(i)) continue;
       auto* pairs = reinterpret_cast<u32*>(result_at(args, job.row, job.head(i), job.query(i)));
 #pragma unroll

@@ -1,16 +1,16 @@
 // A matmul of a very few rows by quantised weights, which are never decoded: the activations are
 // rounded to 8 bits instead, and four products of codes take one instruction.
 //
-// One block stays on each multiprocessor. A warp works alone through batches of columns, which it
-// first copies to shared memory as they are stored, one batch ahead if there is room. Each weight
-// row is shared by `row_lanes` lanes, which take `unit` values at a time.
+// One block stays on each multiprocessor. A warp works alone through bands of columns, which it
+// first copies to shared memory as they are stored, one band ahead if there is room. Each weight
+// row is shared by `row_lanes` lanes, which take `unit` values at a time. The batches of an indexed
+// matmul share out the blocks.
 //
 // integer_matmul.cpp defines the constants, Stored, prologue() and begin_epilogue(). Operand 0 is
 // rhs, without a prologue 1 is lhs, and the last is the next matmul's weights.
 
 constexpr int group = Stored::group, units = k / unit;
-constexpr int batch_columns = 32 / row_lanes / parts,
-              batches = (n + batch_columns - 1) / batch_columns;
+constexpr int band_columns = 32 / row_lanes / parts, bands = (n + band_columns - 1) / band_columns;
 
 // `sum` is that of the values, and `lost` is what rounding took from it, times the middle code.
 // With that put back, the error grows only with the codes' distance from their middle.
@@ -26,7 +26,7 @@ struct alignas(16) ActivationUnit {
 
 struct Shared {
   ActivationUnit activations[m][units];
-  alignas(16) u8 weights[stages][busy_warps][parts][batch_bytes];
+  alignas(16) u8 weights[stages][busy_warps][parts][band_bytes];
   alignas(16) Element staged[has_prologue ? m * lhs_stride : 8];
 };
 
@@ -127,42 +127,46 @@ extern "C" __global__ __launch_bounds__(threads,
   extern __shared__ __align__(16) u8 shared_bytes[];
   Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  const int stride = gridDim.x * busy_warps;
-  int batch = warp < busy_warps ? warp * gridDim.x + blockIdx.x : batches;
+  const int batch = blockIdx.x % batch_count(args), blocks = gridDim.x / batch_count(args);
+  const int stride = blocks * busy_warps;
+  int band = warp < busy_warps ? warp * blocks + blockIdx.x / batch_count(args) : bands;
+  if (is_indexed) order.wait_for_earlier_steps();
+  const i64 matrix = matrix_of(args, batch);
 
   // Copies start on a multiple of 16 bytes, which may lie before the first row.
   const auto start_of = [&](int index, int part) {
-    return (i64{part} * n + index * batch_columns) * row_bytes;
+    return ((matrix * parts + part) * n + index * band_columns) * row_bytes;
   };
   const auto for_each_part = [&](int index, auto visit) {
-    if (index >= batches) return;
+    if (index >= bands) return;
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
       const i64 start = start_of(index, part);
-      const int bytes = start % 16 + min(batch_columns, n - index * batch_columns) * row_bytes;
+      const int bytes = start % 16 + min(band_columns, n - index * band_columns) * row_bytes;
       visit(part, args.operand<u8>(0) + start / 16 * 16, bytes);
     }
   };
-  const auto start_batch = [&](int index, int stage) {
+  const auto start_band = [&](int index, int stage) {
     for_each_part(index, [&](int part, const u8* from, int bytes) {
       start_weights_copy(shared.weights[stage][warp][part], from, bytes);
     });
     asm volatile("cp.async.commit_group;" ::: "memory");
   };
-  const auto prefetch_batch = [&](int index) {
+  const auto prefetch_band = [&](int index) {
     for_each_part(index, [](int, const u8* from, int bytes) { prefetch_weights(from, bytes); });
   };
-  start_batch(batch, 0);
-  prefetch_batch(batch + stride);
-  prefetch_batch(batch + 2 * stride);
-  order.wait_for_earlier_steps();
+  start_band(band, 0);
+  prefetch_band(band + stride);
+  prefetch_band(band + 2 * stride);
+  if (!is_indexed) order.wait_for_earlier_steps();
 
   if constexpr (has_prologue) {
     prologue(args, shared.staged);
     __syncthreads();
   }
-  round_activations(has_prologue ? shared.staged : args.operand<Element>(1), shared);
-  if (stages == 2) start_batch(batch + stride, stages - 1);
+  round_activations(
+      has_prologue ? shared.staged : args.operand<Element>(1) + lhs_offset(args, batch, 0), shared);
+  if (stages == 2) start_band(band + stride, stages - 1);
   constexpr int piece = 32 * 128;
   for (int at = (warp * gridDim.x + blockIdx.x) * piece; at < lookahead_bytes;
        at += gridDim.x * threads / 32 * piece) {
@@ -173,22 +177,22 @@ extern "C" __global__ __launch_bounds__(threads,
   const int member = lane % row_lanes, part = lane / row_lanes % parts,
             within = lane / row_lanes / parts;
 #pragma unroll 1
-  for (int stage = 0; batch < batches; batch += stride, stage = (stage + 1) % stages) {
-    const int column = batch * batch_columns + within;
+  for (int stage = 0; band < bands; band += stride, stage = (stage + 1) % stages) {
+    const int column = band * band_columns + within;
     const bool has_result = part == 0 && member < m && column < n;
-    const auto end_epilogue =
-        begin_epilogue(args, has_result ? member : 0, has_result ? column : 0, has_result);
-    prefetch_batch(batch + 3 * stride);
+    const auto end_epilogue = begin_epilogue(args, has_result ? batch * m + member : 0,
+                                             has_result ? column : 0, has_result);
+    prefetch_band(band + 3 * stride);
     asm volatile("cp.async.wait_group %0;" ::"n"(stages - 1) : "memory");
     __syncwarp();
     const u8* row =
-        shared.weights[stage][warp][part] + start_of(batch, part) % 16 + within * row_bytes;
+        shared.weights[stage][warp][part] + start_of(band, part) % 16 + within * row_bytes;
     f32 sums[m] = {};
 #pragma unroll 2
     for (int index = member; index < units; index += row_lanes)
       multiply_unit(row, index, shared, sums);
     __syncwarp();
-    start_batch(batch + stages * stride, stage);
+    start_band(band + stages * stride, stage);
 
     f32 results[parts][1] = {};
 #pragma unroll

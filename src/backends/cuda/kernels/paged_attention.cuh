@@ -17,6 +17,16 @@ constexpr int key_loads = d / 4 / key_width, value_loads = e / 8 / value_width;
 // A weight times a value's scale would be too small for f16.
 constexpr f32 value_boost = sizeof(Value) == 1 ? 128 : 1;
 
+// The signed low bytes of a word's halves, as Elements. Put in the mantissa of a power of two, a
+// byte needs only a subtraction. bf16 has room for seven bits, so there the sign chooses what to
+// subtract.
+u32 widened(u32 bytes) {
+  constexpr bool is_f16 = is_same<Element, f16>;
+  const u32 raised = is_f16 ? (bytes & 0x00FF00FF) ^ 0x64806480 : (bytes & 0x007F007F) | 0x43004300;
+  const u32 offsets = is_f16 ? 0xE480E480 : (bytes & 0x00800080) | 0xC300C300;
+  return fma_pairs(raised, is_f16 ? 0x3C003C00 : 0x3F803F80, offsets);
+}
+
 // `Width` consecutive features of a key or a value.
 template <typename T, int Width>
 struct Features {
@@ -36,20 +46,16 @@ struct Features {
     }
   }
 
-  f32 code(int i) const {
-    const u32 raised = __byte_perm(words[i / 4] ^ 0x80808080, 0x4B000000, 0x7440 + i % 4);
-    return __uint_as_float(raised) - (0x1p23f + 128);
-  }
-
   // These two give a pair of Elements.
   u32 neighbours(int i) const {
-    if constexpr (sizeof(T) == 1) return narrow_pair<Element>(code(i), code(i + 1));
+    if constexpr (sizeof(T) == 1)
+      return widened(__byte_perm(words[i / 4], 0, 0x100 + i % 4 * 0x101));
     return words[i * sizeof(T) / 4];
   }
   u32 beside(const Features& other, int i) const {
-    if constexpr (sizeof(T) == 1) return narrow_pair<Element>(code(i), other.code(i));
-    return __byte_perm(words[i * sizeof(T) / 4], other.words[i * sizeof(T) / 4],
-                       i % 2 == 0 ? 0x5410 : 0x7632);
+    const u32 own = words[i * sizeof(T) / 4], others = other.words[i * sizeof(T) / 4];
+    if constexpr (sizeof(T) == 1) return widened(__byte_perm(own, others, 0x400 + i % 4 * 0x101));
+    return __byte_perm(own, others, i % 2 == 0 ? 0x5410 : 0x7632);
   }
 
   u32 words[count];
@@ -84,7 +90,7 @@ struct Merged {
   }
 
   void store(const Args& args, const Job& job, int i, int quad) const {
-    const f32 factor = total == 0 ? 0 : __fdividef(1 / value_boost, total);
+    const f32 factor = normaliser(args, job.head(i), peak, total) * (1 / value_boost);
     f32 result[4];
 #pragma unroll
     for (int j = 0; j < 4; ++j) result[j] = sums.lane[j] * factor;
@@ -102,6 +108,8 @@ struct Walk {
   __forceinline__ Walk(const Args& args, const Job& job, int lowest, int begin, int end)
       : args(args), job(job), lowest(lowest), first(begin + threadIdx.x / 32 * 16), end(end) {
     find_pages(first);
+#pragma unroll
+    for (int i = 0; i <= lookahead; ++i) prefetch(first + i * unit_keys);
   }
 
   // A key outside the range stands for the nearest inside it, which is known to be finite.
@@ -119,6 +127,24 @@ struct Walk {
   i64 page_of(int i) const {
     const i64 page = pages[steps_fit_pages ? 0 : i];
     return args.in_range(page, slot_count(args)) ? page : 0;
+  }
+
+  // Registers hold one step, which is too little to keep the memory busy. L2 sees every write, so
+  // this need not wait for earlier steps.
+  __forceinline__ void prefetch(int step) const {
+    if (lookahead == 0 || step >= end) return;
+    const int key = key_of(step, threadIdx.x % 16), half = threadIdx.x % 32 / 16;
+    const i64 page = slot_at(args, job.row, key);
+    if (static_cast<u64>(page) >= slot_count(args)) return;
+    const auto request = [&](const auto* features, int count) {
+      constexpr int line = 128 / sizeof *features;
+#pragma unroll
+      for (int at = 0; at < count; at += 2 * line) {
+        if (at + half * line < count) prefetch_to_l2(features + at + half * line);
+      }
+    };
+    request(keys_at(args, page, job.kv_head, key), d);
+    request(values_at(args, page, job.kv_head, key), e);
   }
 
   __forceinline__ void load_keys(int step) {
@@ -234,6 +260,7 @@ struct Walk {
       score(scores);
       const f32 factors[2] = {value_scales[0] * value_boost, value_scales[1] * value_boost};
       if (has_next) load_keys(step + unit_keys);
+      prefetch(step + (lookahead + 1) * unit_keys);
       u32 weights[slices][2];
 #pragma unroll
       for (int s = 0; s < slices; ++s) weigh(scores[s], factors, s, step, weights[s]);

@@ -35,8 +35,8 @@ struct Weights {
   static constexpr int resident_blocks = has_prologue ? 3 : 4;
   static constexpr int copied_stride = row_bytes + row_padding;
 
-  Weights(const Args& args, int first_column)
-      : rows(args.operand<u8>(0)), first_column(first_column) {
+  Weights(const Args& args, i64 first_row, int first_column)
+      : rows(args.operand<u8>(0) + first_row * row_bytes), first_column(first_column) {
     if constexpr (copies_rows) {
       const int bytes = min(tiles * 8, n - first_column) * row_bytes;
       for (int part = 0; part < parts; ++part) {

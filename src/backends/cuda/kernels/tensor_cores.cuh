@@ -17,6 +17,16 @@ void multiply_add(f32 (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   }
 }
 
+// a * b + c, for two Elements in each word.
+u32 fma_pairs(u32 a, u32 b, u32 c) {
+  if constexpr (is_same<Element, f16>) {
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  }
+  return a;
+}
+
 // Starts to copy 16 bytes to shared memory, or to zero them.
 void start_copy(void* to, const void* from, bool present = true) {
   const u32 address = __cvta_generic_to_shared(to);

@@ -3,8 +3,10 @@
 // Each warp keeps 16 of the block's queries in registers. Keys and values pass through shared
 // memory a tile at a time, each arriving while the other is in use, and a running softmax joins the
 // tiles. If there are too few jobs to fill the GPU, up to `splits` blocks share the keys of each.
+// The sums of a wide head do not fit in one warp, so `slices` warps have the same queries and
+// scores.
 
-constexpr int key_tile = d + e > 256 ? 32 : 64;
+constexpr int own_e = e / slices;
 
 // The padding puts the rows that load_matrices reads together in different banks.
 template <int Features>
@@ -35,33 +37,34 @@ void start_tile(const Args& args, const Job& job, Tile<Features>& to, int first,
 // The last of a job's blocks to get here returns true, with the sums over all its keys. Each thread
 // merges what the threads in its own place have left.
 __forceinline__ bool merge_shares(const Args& args, int job, int split, int shares,
-                                  f32 (&sum)[e / 8][4], f32 (&total)[2], f32 (&peak)[2]) {
+                                  f32 (&sum)[own_e / 8][4], f32 (&total)[2], f32 (&peak)[2]) {
   const auto record = [&](int share, int part) {
     return static_cast<float4*>(args.workspace) +
-           ((i64{job} * splits + share) * (e / 8 + 1) + part) * threads + threadIdx.x;
+           ((i64{job} * splits + share) * (own_e / 8 + 1) + part) * threads + threadIdx.x;
   };
-  *record(split, e / 8) = {peak[0], peak[1], total[0], total[1]};
+  *record(split, own_e / 8) = {peak[0], peak[1], total[0], total[1]};
 #pragma unroll
-  for (int x = 0; x < e / 8; ++x) *record(split, x) = {sum[x][0], sum[x][1], sum[x][2], sum[x][3]};
+  for (int x = 0; x < own_e / 8; ++x)
+    *record(split, x) = {sum[x][0], sum[x][1], sum[x][2], sum[x][3]};
   if (!finishes_last(args.counters + job, shares)) return false;
 
   // In a fixed order, so that the result does not depend on which block came last.
   for (int share = 0; share < shares; ++share) {
-    const float4 other = __ldcg(record(share, e / 8));
+    const float4 other = __ldcg(record(share, own_e / 8));
     peak[0] = fmaxf(peak[0], other.x);
     peak[1] = fmaxf(peak[1], other.y);
   }
   total[0] = total[1] = 0;
 #pragma unroll
-  for (int x = 0; x < e / 2; ++x) sum[x / 4][x % 4] = 0;
+  for (int x = 0; x < own_e / 2; ++x) sum[x / 4][x % 4] = 0;
 #pragma unroll 4
   for (int share = 0; share < shares; ++share) {
-    const float4 other = __ldcg(record(share, e / 8));
+    const float4 other = __ldcg(record(share, own_e / 8));
     const f32 upper = weight_of(other.x, peak[0]), lower = weight_of(other.y, peak[1]);
     total[0] += other.z * upper;
     total[1] += other.w * lower;
 #pragma unroll
-    for (int x = 0; x < e / 8; ++x) {
+    for (int x = 0; x < own_e / 8; ++x) {
       const float4 part = __ldcg(record(share, x));
       sum[x][0] += part.x * upper;
       sum[x][1] += part.y * upper;
@@ -81,8 +84,9 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
   const Job job = job_in_grid(args, job_index);
   if (is_ragged && !job.has(0)) return;
   const int lane = threadIdx.x % 32, quarter = lane % 4;
-  const int entries[2] = {int(threadIdx.x / 32 * 16 + lane / 4),
-                          int(threadIdx.x / 32 * 16 + lane / 4 + 8)};
+  const int first_entry = threadIdx.x / 32 / slices * 16 + lane / 4;
+  const int entries[2] = {first_entry, first_entry + 8};
+  const int first_feature = threadIdx.x / 32 % slices * own_e;
   const int visible = max(job.highest(tile - 1) - job.lowest(0), 1);
   const int share =
       max((visible + splits * key_tile - 1) / (splits * key_tile) * key_tile, min_share);
@@ -90,8 +94,9 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
   if (split >= shares) return;
   const int begin = job.lowest(0) + split * share, end = min(begin + share, job.highest(tile - 1));
 
-  __shared__ __align__(16) Tile<d> key;
-  __shared__ __align__(16) Tile<e> value;
+  extern __shared__ __align__(16) u8 shared_bytes[];
+  auto& key = *reinterpret_cast<Tile<d>*>(shared_bytes);
+  auto& value = *reinterpret_cast<Tile<e>*>(shared_bytes + sizeof key);
   const auto key_at = [&](i64 slot, int j) { return keys_at(args, slot, job.kv_head, j); };
   const auto value_at = [&](i64 slot, int j) { return values_at(args, slot, job.kv_head, j); };
   const auto key_scale = [&](i64 slot, int j) {
@@ -110,7 +115,7 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
     query[x / 4][x % 4] = *reinterpret_cast<const u32*>(features + x / 2 * 8 + quarter * 2);
   }
 
-  f32 sum[e / 8][4] = {}, total[2] = {}, peak[2] = {-INFINITY_F32, -INFINITY_F32};
+  f32 sum[own_e / 8][4] = {}, total[2] = {}, peak[2] = {-INFINITY_F32, -INFINITY_F32};
   for (int first = begin; first < end; first += key_tile) {
     f32 bias[2][key_tile / 4];
 #pragma unroll
@@ -152,7 +157,7 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
       peak[half] = new_peak;
       total[half] *= decay;
 #pragma unroll
-      for (int x = 0; x < e / 4; ++x) sum[x / 2][half * 2 + x % 2] *= decay;
+      for (int x = 0; x < own_e / 4; ++x) sum[x / 2][half * 2 + x % 2] *= decay;
       const f32 shift = new_peak == -INFINITY_F32 ? 0 : new_peak;
 #pragma unroll
       for (int x = 0; x < key_tile / 4; ++x) {
@@ -169,9 +174,9 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
           narrow_pair<Element>(left[0], left[1]), narrow_pair<Element>(left[2], left[3]),
           narrow_pair<Element>(right[0], right[1]), narrow_pair<Element>(right[2], right[3])};
 #pragma unroll
-      for (int x = 0; x < e / 16; ++x) {
+      for (int x = 0; x < own_e / 16; ++x) {
         u32 b[4];
-        load_matrices<true>(b, &value[j * 16 + lane % 16][x * 16 + lane / 16 * 8]);
+        load_matrices<true>(b, &value[j * 16 + lane % 16][first_feature + x * 16 + lane / 16 * 8]);
         multiply_add(sum[2 * x], weights, b[0], b[1]);
         multiply_add(sum[2 * x + 1], weights, b[2], b[3]);
       }
@@ -184,12 +189,12 @@ extern "C" __global__ __launch_bounds__(threads) void tiled_attention(
   for (int half = 0; half < 2; ++half) {
     const f32 whole =
         reduce_across<4, f32>(total[half], nullptr, [](f32 a, f32 b) { return a + b; });
-    const f32 factor = whole == 0 ? 0 : 1 / whole;
     const int i = entries[half];
+    const f32 factor = normaliser(args, job.head(i), peak[half], whole);
     if (!job.has(i)) continue;
-    Element* features = result_at(args, job.row, job.head(i), job.query(i));
+    Element* features = result_at(args, job.row, job.head(i), job.query(i)) + first_feature;
 #pragma unroll
-    for (int x = 0; x < e / 8; ++x) {
+    for (int x = 0; x < own_e / 8; ++x) {
       *reinterpret_cast<u32*>(features + x * 8 + quarter * 2) =
           narrow_pair<Element>(sum[x][half * 2] * factor, sum[x][half * 2 + 1] * factor);
     }

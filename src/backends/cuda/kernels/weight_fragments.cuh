@@ -8,15 +8,6 @@ using RowPair = const u8* [2];
 
 #if IS_QUANTISED
 
-u32 fma_pairs(u32 a, u32 b, u32 c) {
-  if constexpr (is_same<Element, f16>) {
-    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
-  } else {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
-  }
-  return a;
-}
-
 // How a pair of codes becomes Elements, given one word of `factors` for their group.
 template <typename F>
 struct Decoder {
@@ -24,6 +15,8 @@ struct Decoder {
   // magnifies the rounding of its factors least. Any other goes through the mantissa of 2^15.
   static constexpr bool is_small = F::bits <= 6 && !F::has_table;
   static constexpr int middle = F::has_minimum ? 1 << (F::bits - 1) : F::zero;
+
+  static u32 codes_at(const u8* block, int i) { return levels_at<F>(block, i); }
 
   static u32 factors(const u8* block, int i) {
     const Affine affine = F::affine(block, i);
@@ -56,6 +49,26 @@ struct Decoder {
   }
 };
 
+// E2M1's bits, put at the end of an Element's exponent, are its value times a power of two.
+template <typename F>
+  requires(__is_base_of(DoubledLevels, F))
+struct Decoder<F> {
+  static u32 codes_at(const u8* block, int i) { return F::codes(block, i); }
+
+  static u32 factors(const u8* block, int i) {
+    const f32 scale = 2 * F::affine(block, i).scale;
+    return narrow_pair<Element>(scale, scale);
+  }
+
+  static u32 pair(u32 codes, u32 factors) {
+    constexpr bool is_f16 = is_same<Element, f16>;
+    const u32 apart = __byte_perm(codes, 0, 0x4140 + threadIdx.x % 2 * 0x202);
+    const u32 tiny = is_f16 ? (apart << 9 & 0x0E000E00) | (apart << 12 & 0x80008000)
+                            : apart * (1 << 6 | 1 << 12) & 0x81C081C0;
+    return fma_pairs(fma_pairs(tiny, is_f16 ? 0x74007400 : 0x7E807E80, 0), factors, 0);
+  }
+};
+
 u32 fp8_pair(const u8* bytes) {
 #if __CUDA_ARCH__ >= 890
   u32 halves;
@@ -79,7 +92,7 @@ __forceinline__ void load_fragments(const RowPair& rows, int first, Fragments& a
       a[x / 4][x % 4] = fp8_pair(rows[x % 2] + first + x / 2 * 8 + 2 * q);
   } else {
     const auto block_of = [](const u8* row, u32 i) {
-      constexpr int alignment = F::bytes % 4 == 0 ? 4 : 2;
+      constexpr int alignment = (F::bytes | 4) & -(F::bytes | 4);
       return static_cast<const u8*>(
           __builtin_assume_aligned(row + i / F::values * F::bytes, alignment));
     };
@@ -96,8 +109,8 @@ __forceinline__ void load_fragments(const RowPair& rows, int first, Fragments& a
       const u32 factors = __shfl_sync(all_lanes, own[x / 4], x % 4, 4);
 #pragma unroll
       for (int at = group * F::group; at < (group + 1) * F::group; at += 8) {
-        const u32 codes =
-            levels_at<F>(block_of(rows[half], first + at), (first + at) % F::values | q / 2 * 4);
+        const u32 codes = Decoder<F>::codes_at(block_of(rows[half], first + at),
+                                               (first + at) % F::values | q / 2 * 4);
         a[at / 16][at / 8 % 2 * 2 + half] = Decoder<F>::pair(codes, factors);
       }
     }
