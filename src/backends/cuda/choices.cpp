@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "backends/cuda/knob.h"
 #include "backends/gpu_common/source_text.h"
 
 namespace warploom::cuda {
@@ -13,8 +12,8 @@ namespace {
 
 using compile::MatmulKernel;
 
-// Each batch gets blocks of its own, so with more they no longer fill the GPU evenly.
-constexpr std::int64_t max_sparse_batches = 64;
+// Each batch gets blocks of its own, and more would not all run at once.
+constexpr std::int64_t max_sparse_batches = 128;
 
 constexpr std::int64_t max_shared_counts = 8192;
 
@@ -27,7 +26,7 @@ std::string offset_along(const compile::Axis& axis, std::string_view index,
 
 bool has_sparse_choices(const MatmulKernel& matmul) {
   return matmul.choices && !matmul.prologue && !matmul.lhs.dim(1).varies() &&
-         matmul.batch() <= knob("SPARSE", std::min(matmul.rhs.size(0), max_sparse_batches));
+         matmul.batch() <= std::min(matmul.rhs.size(0), max_sparse_batches);
 }
 
 std::string write_choices(const MatmulKernel& matmul, GeneratedKernel& kernel) {

@@ -5,7 +5,6 @@
 
 #include "backends/cuda/attention_job.h"
 #include "backends/cuda/generators.h"
-#include "backends/cuda/knob.h"
 #include "compile/expr.h"
 
 namespace warploom::cuda {
@@ -35,14 +34,13 @@ GeneratedKernel generate_paged_attention(const AttentionKernel& attention,
                                  ? attention.queries.size(1) / attention.keys.size(1)
                                  : pair_count(attention);
   const std::int64_t tile = pairs > 8 && !is_wide ? 16 : 8;
-  // On each multiprocessor: as many as leave registers for the loads in flight.
-  const bool is_light = attention.keys.dtype == DType::i8 && attention.values.dtype == DType::i8 &&
-                        tile == 8 && !is_wide;
-  const std::int64_t resident_warps = is_light ? knob("LIGHT", 16) : 8;
   // Few jobs are shared by many blocks, and larger blocks leave fewer parts to merge.
   const bool has_few_jobs =
       2 * attention.row_count() * attention.keys.size(1) <= gpu.multiprocessors();
-  const std::int64_t warps = has_few_jobs ? 8 : knob("PWARPS", 4);
+  const std::int64_t warps = has_few_jobs ? 8 : 4;
+  // On each multiprocessor: as many as leave registers for the loads in flight. Bytes take half.
+  const bool has_bytes = attention.keys.dtype == DType::i8 && attention.values.dtype == DType::i8;
+  const std::int64_t resident_warps = has_bytes && tile == 8 && !is_wide && !has_few_jobs ? 16 : 8;
   const std::int64_t resident = resident_warps / warps;
   const std::int64_t partial_bytes = 4 * (e + 4);
   GeneratedKernel kernel{
@@ -53,11 +51,11 @@ GeneratedKernel generate_paged_attention(const AttentionKernel& attention,
   kernel.workspace_bytes = 2 * kernel.blocks * tile * partial_bytes;
   kernel.source = fmt::format(
       R"(using Element = {}; using Key = {}; using Value = {};
-constexpr int warps = {}, tile = {}, resident_blocks = {}, lookahead = {};
+constexpr int warps = {}, tile = {}, resident_blocks = {};
 constexpr bool places_are_fixed = {}, steps_fit_pages = {};
 {}{}{})",
       to_string(attention.queries.dtype), to_string(attention.keys.dtype),
-      to_string(attention.values.dtype), warps, tile, resident, knob("AHEAD", 2),
+      to_string(attention.values.dtype), warps, tile, resident,
       surroundings.has_fixed_places(attention),
       attention.keys.size(2) % 16 == 0 || attention.pages->size(1) == 1,
       write_attention_job(attention, kernel, RowShare::short_rows), kernel_text::tensor_cores,

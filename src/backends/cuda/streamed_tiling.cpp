@@ -94,7 +94,7 @@ std::optional<StreamedTiling> indexed_tiling(const MatmulKernel& matmul, const G
   const std::int64_t share = ceil_div(matmul.batch() * matmul.m(), matmul.rhs.size(0));
   const WeightChunk chunk(matmul.rhs);
   StreamedTiling t{
-      .rows = std::clamp<std::int64_t>(std::bit_ceil<std::uint64_t>(share * knob("ROOM", 6) / 4),
+      .rows = std::clamp<std::int64_t>(knob("ROWS", std::bit_ceil<std::uint64_t>(share * 3 / 2)),
                                        16, gpu.architecture() == 90 ? knob("MOST", 256) : 64),
       .producer_registers = gathering_registers};
   t.warps = knob("WARPS", 0), t.resident_blocks = knob("RESIDENT", 1);

@@ -38,9 +38,9 @@ GeneratedKernel generate_tiled_attention(const AttentionKernel& attention, const
   const std::int64_t min_share = is_wide ? 64 : 256, resident_blocks = is_wide ? 2 : 4;
   const std::int64_t jobs = job_count(attention, tile);
   const std::int64_t splits = common_count(
-      attention,
-      std::min({resident_blocks * gpu.multiprocessors() / jobs,
-                static_cast<std::int64_t>(attention.key_count()) / min_share, max_key_splits}));
+      attention, std::min({resident_blocks * gpu.multiprocessors() / jobs,
+                           static_cast<std::int64_t>(attention.key_count()) / min_share,
+                           (is_wide ? 2 : 1) * max_key_splits}));
   GeneratedKernel kernel{.name = "tiled_attention",
                          .blocks = jobs * splits,
                          .threads = static_cast<int>(2 * tile * slices),

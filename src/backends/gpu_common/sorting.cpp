@@ -89,8 +89,20 @@ Runs add_sort(LaunchPlan& plan, const SortJob& job) {
 }  // namespace
 
 LaunchPlan plan_argsort(const ir::Argsort& op, const RoutineKernel& kernel) {
-  LaunchPlan plan{"merge sort"};
+  constexpr std::int64_t most_ranked_rows = 1024;
   const View &x = *kernel.inputs[0], &y = kernel.results[0];
+  // Sizes that vary keep to one kernel.
+  if (is_float(x.dtype) && !x.dim(0).varies() && !x.dim(1).varies() &&
+      x.size(0) <= most_ranked_rows && x.size(1) <= group_threads) {
+    return {"rank sort",
+            {{.name = "rank_row",
+              .source = std::string(kernel_text::float_order) + kernel_text::rank_row,
+              .arrays = {{"source", x}, {"indices", y}},
+              .sizes = {{"n", x.size(1)}, {"kept", y.size(1)}, {"descending", op.descending}},
+              .threads = x.size(0) * group_threads,
+              .trips = x.size(1)}}};
+  }
+  LaunchPlan plan{"merge sort"};
   add_sort(plan, {.x = x,
                   .rows = x.size(0),
                   .n = x.size(1),

@@ -108,8 +108,6 @@ struct Walk {
   __forceinline__ Walk(const Args& args, const Job& job, int lowest, int begin, int end)
       : args(args), job(job), lowest(lowest), first(begin + threadIdx.x / 32 * 16), end(end) {
     find_pages(first);
-#pragma unroll
-    for (int i = 0; i <= lookahead; ++i) prefetch(first + i * unit_keys);
   }
 
   // A key outside the range stands for the nearest inside it, which is known to be finite.
@@ -127,24 +125,6 @@ struct Walk {
   i64 page_of(int i) const {
     const i64 page = pages[steps_fit_pages ? 0 : i];
     return args.in_range(page, slot_count(args)) ? page : 0;
-  }
-
-  // Registers hold one step, which is too little to keep the memory busy. L2 sees every write, so
-  // this need not wait for earlier steps.
-  __forceinline__ void prefetch(int step) const {
-    if (lookahead == 0 || step >= end) return;
-    const int key = key_of(step, threadIdx.x % 16), half = threadIdx.x % 32 / 16;
-    const i64 page = slot_at(args, job.row, key);
-    if (static_cast<u64>(page) >= slot_count(args)) return;
-    const auto request = [&](const auto* features, int count) {
-      constexpr int line = 128 / sizeof *features;
-#pragma unroll
-      for (int at = 0; at < count; at += 2 * line) {
-        if (at + half * line < count) prefetch_to_l2(features + at + half * line);
-      }
-    };
-    request(keys_at(args, page, job.kv_head, key), d);
-    request(values_at(args, page, job.kv_head, key), e);
   }
 
   __forceinline__ void load_keys(int step) {
@@ -260,7 +240,6 @@ struct Walk {
       score(scores);
       const f32 factors[2] = {value_scales[0] * value_boost, value_scales[1] * value_boost};
       if (has_next) load_keys(step + unit_keys);
-      prefetch(step + (lookahead + 1) * unit_keys);
       u32 weights[slices][2];
 #pragma unroll
       for (int s = 0; s < slices; ++s) weigh(scores[s], factors, s, step, weights[s]);
