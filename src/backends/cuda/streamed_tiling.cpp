@@ -5,7 +5,6 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cuda/knob.h"
 #include "backends/cuda/wgmma.h"
 #include "base/arithmetic.h"
 
@@ -93,12 +92,10 @@ std::optional<StreamedTiling> indexed_tiling(const MatmulKernel& matmul, const G
   // A tile has room for more than an even share of the rows: a second would read the matrix again.
   const std::int64_t share = ceil_div(matmul.batch() * matmul.m(), matmul.rhs.size(0));
   const WeightChunk chunk(matmul.rhs);
+  const std::int64_t most_rows = gpu.architecture() == 90 ? 256 : 64;
   StreamedTiling t{
-      .rows = std::clamp<std::int64_t>(knob("ROWS", std::bit_ceil<std::uint64_t>(share * 3 / 2)),
-                                       16, gpu.architecture() == 90 ? knob("MOST", 256) : 64),
+      .rows = std::clamp<std::int64_t>(std::bit_ceil<std::uint64_t>(share * 3 / 2), 16, most_rows),
       .producer_registers = gathering_registers};
-  t.warps = knob("WARPS", 0), t.resident_blocks = knob("RESIDENT", 1);
-  if (t.warps && fit(t, chunk, gpu)) return t;
   for (const auto& [warps, blocks] : {std::pair{8, 2}, {4, 2}, {8, 1}, {4, 1}}) {
     t.warps = warps, t.resident_blocks = blocks;
     if (fit(t, chunk, gpu)) return t;
