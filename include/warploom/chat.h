@@ -13,15 +13,41 @@
 
 namespace warploom {
 
+namespace text {
+struct ToolSupport;
+}
+
 struct ChatImage {
   Image image;
   std::size_t at = 0;  ///< The bytes of the message's content that come before it.
 };
 
+/// A function that the model may ask the caller to run. See docs/tools.md.
+struct Tool {
+  std::string name;
+  std::string description{};
+  std::string parameters = R"({"type": "object", "properties": {}})";  ///< A JSON schema.
+  bool strict = false;  ///< Holds the arguments of every call to the schema.
+};
+
+struct ToolCall {
+  std::string id{};
+  std::string name;
+  std::string arguments;  ///< A JSON object.
+};
+
+enum class ToolChoice { automatic, none, required };
+
 struct ChatMessage {
-  std::string role;  ///< "system", "user" or "assistant".
+  std::string role;  ///< "system", "user", "assistant" or "tool".
   std::string content;
   std::vector<ChatImage> images{};  ///< In order.
+
+  // The assistant's, as a Generation gave them.
+  std::vector<ToolCall> tool_calls{};
+  std::string reasoning{};
+
+  std::string tool_call_id{};  ///< The call of which a tool's message is the result.
 };
 
 struct ChatOptions {
@@ -38,6 +64,15 @@ struct ChatOptions {
   /// then take its place. They may spell special tokens.
   std::string image_mark{};
   std::vector<std::string> image_texts{};
+
+  std::vector<Tool> tools{};
+  ToolChoice tool_choice = ToolChoice::automatic;
+  std::string tool_name{};  ///< If it is not empty, the reply is one call of this tool.
+  bool parallel_tool_calls = true;
+
+  /// "none", "low", "medium" or "high"; empty leaves it to the model. Most models know only whether
+  /// to reason at all.
+  std::string reasoning_effort{};
 };
 
 /// Lays a conversation out as a model saw them in training, by the Jinja template that comes with
@@ -62,6 +97,8 @@ class ChatTemplate {
                               const ChatOptions& options = {}) const;
 
  private:
+  friend struct text::ToolSupport;
+
   struct Parts;
   explicit ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 

@@ -55,6 +55,10 @@ class Decoder {
   /// As the tokenizer does, but a text that is far too long for the context is refused at once.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
+  /// The prompt that `chat` would give the model.
+  std::vector<TokenId> encode_chat(std::span<const ChatMessage> messages,
+                                   const ChatOptions& layout = {}) const;
+
   const Tokenizer& tokenizer() const;
   bool has_chat_template() const;
 

@@ -13,12 +13,24 @@
 #include <vector>
 
 #include "warploom/chat.h"
+#include "warploom/error.h"
 #include "warploom/tasks.h"
 
 namespace warploom {
 
 /// As a seed, asks for a new one at each call. It is -1, converted.
 constexpr std::uint64_t fresh_seed = ~std::uint64_t{0};
+
+struct Logprob {
+  TokenId token = 0;
+  float logprob = 0;
+};
+
+/// The model's own log-probabilities at one place, before any rule or setting of sampling.
+struct TokenLogprobs {
+  float logprob = 0;         ///< Of the token that was chosen.
+  std::vector<Logprob> top;  ///< The likeliest first.
+};
 
 /// A setting that is left out is the model's own, from generation_config.json or GGUF's metadata.
 struct GenerateOptions {
@@ -52,26 +64,28 @@ struct GenerateOptions {
   /// Asks for Generation::logprobs, with this many alternatives to each token: 0 to 20.
   std::optional<int> logprobs;
 
-  /// At most one of these, which the whole reply then matches, unless it is cut short. A grammar is
-  /// in GBNF, and starts at its rule "root".
+  /// At most one of these, which the whole answer then matches, unless it is cut short. A grammar
+  /// is in GBNF, and starts at its rule "root".
   std::optional<std::string> json_schema, regex, grammar;
 
   /// As `on_text`, for Generation::reasoning.
   std::function<void(std::string_view)> on_reasoning;
+
+  /// Gets each of Generation::tool_calls as soon as it is whole.
+  std::function<void(const ToolCall&)> on_tool_call;
+
+  /// With `logprobs`, gets each token but an end token, before its text.
+  std::function<void(TokenId, const TokenLogprobs&)> on_logprobs;
 };
 
-struct Logprob {
-  TokenId token = 0;
-  float logprob = 0;
-};
+/// `tool_calls` is that of a reply that has calls and was not cut short.
+enum class FinishReason { end_token, stop_string, max_tokens, context_full, cancelled, tool_calls };
 
-/// The model's own log-probabilities at one place, before any rule or setting of sampling.
-struct TokenLogprobs {
-  float logprob = 0;         ///< Of the token that was chosen.
-  std::vector<Logprob> top;  ///< The likeliest first.
+/// What a call throws if its prompt leaves no room for a reply.
+class ContextFull : public Error {
+ public:
+  explicit ContextFull(const std::string& message) : Error(ErrorKind::invalid_argument, message) {}
 };
-
-enum class FinishReason { end_token, stop_string, max_tokens, context_full, cancelled };
 
 std::string_view to_string(FinishReason reason);
 
@@ -85,8 +99,10 @@ struct Generation {
   std::vector<TokenLogprobs> logprobs;  ///< For each of `tokens`, if they were asked for.
   std::size_t drafted_tokens = 0, accepted_tokens = 0;  ///< The guesses, and those that were right.
 
-  /// What came before the answer, from a model that writes it in a channel of its own.
-  std::string reasoning;
+  std::string reasoning;             ///< What a chat's model thought before its answer.
+  std::size_t reasoning_tokens = 0;  ///< Of `tokens`.
+  std::vector<ToolCall> tool_calls;
+  std::string stop_string;  ///< The one that ended it, if one did.
 };
 
 /// May be used from several threads.
@@ -106,6 +122,10 @@ class TextGenerator {
   /// As the tokenizer does, but it may refuse a text that is far too long for the context.
   virtual std::vector<TokenId> encode(std::string_view text,
                                       const EncodeOptions& options) const = 0;
+
+  /// The prompt that `chat` would give the model.
+  virtual std::vector<TokenId> encode_chat(std::span<const ChatMessage> messages,
+                                           const ChatOptions& layout) const = 0;
 
   virtual const Tokenizer& tokenizer() const = 0;
   virtual bool has_chat_template() const = 0;

@@ -60,6 +60,7 @@ ModelOptions options_for(Task task, const CommonArguments& common, const ServeAr
                        .context = arguments.context,
                        .reproducible = arguments.reproducible,
                        .variant_per_call = true};
+  if (task == Task::embed || task == Task::rerank) options.context = 0;  // That is for chats.
   if (task == Task::generate)
     options.token_loop = token_loop_options(arguments.token_loop, common, console);
   if (task != Task::imagine) return options;
@@ -90,10 +91,8 @@ server::Model open_model(const NamedModel& named, const Device& device,
         model.image_generator = open_image_generator(checkpoint, device, options);
         break;
       case Task::segment: model.segmenter = open_segmenter(checkpoint, device, options); break;
-      case Task::embed:
-      case Task::rerank:
-        fail(ErrorKind::unsupported,
-             "{} is for embedding or reranking, for which the server has no route", named.source);
+      case Task::embed: model.embedder = open_embedder(checkpoint, device, options); break;
+      case Task::rerank: model.reranker = open_reranker(checkpoint, device, options); break;
     }
   }
   model.tasks = tasks;

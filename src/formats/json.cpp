@@ -167,6 +167,22 @@ json JsonReader::parse(std::string_view text) {
   return root;
 }
 
+nlohmann::ordered_json parse_in_order(std::string_view text, const std::string& origin) {
+  // Each member that is added is compared with all the earlier ones.
+  constexpr std::size_t most_members = 4096;
+  const json tree = JsonReader(origin).parse(text);
+  for (std::vector<const json*> due{&tree}; !due.empty();) {
+    const json& value = *due.back();
+    due.pop_back();
+    if (value.is_object() && value.size() > most_members)
+      fail(ErrorKind::bad_data, "{} has an object of more than {} members", origin, most_members);
+    for (const json& part : value) {
+      if (part.is_structured()) due.push_back(&part);
+    }
+  }
+  return nlohmann::ordered_json::parse(text);
+}
+
 json parse_settings(std::string_view text, const std::string& origin) {
   return JsonReader(origin).parse(with_floats_tagged(text));
 }

@@ -38,6 +38,9 @@ class JsonReader {
   std::string origin_;
 };
 
+/// Within the same limits, and one on the members of an object, whose order is kept.
+nlohmann::ordered_json parse_in_order(std::string_view text, const std::string& origin);
+
 /// JSON as Python writes it, in which a number may be Infinity or NaN.
 nlohmann::json parse_settings(std::string_view text, const std::string& origin);
 nlohmann::json read_settings(const std::filesystem::path& path);

@@ -117,10 +117,10 @@ Answer answer(Service& service, const Request& request, WhisperTask task) {
     options.on_segment = [&](const Segment& segment) {
       const std::string delta(text.empty() ? trim(segment.text) : std::string_view(segment.text));
       text += delta;
-      emit(to_text({{"type", "transcript.text.delta"}, {"delta", delta}}));
+      emit({to_text({{"type", "transcript.text.delta"}, {"delta", delta}})});
     };
     run(options);
-    emit(to_text({{"type", "transcript.text.done"}, {"text", text}}));
+    emit({to_text({{"type", "transcript.text.done"}, {"text", text}})});
   }};
 }
 

@@ -19,12 +19,18 @@ constexpr int most_headers = 100;
 struct Route {
   std::string_view path;
   Answer (*answer)(Service&, const Request&) = nullptr;  ///< Null for a route that takes GET.
+  Dialect dialect = Dialect::openai;
 };
 
 constexpr std::string_view one_model = "/v1/models/";
 constexpr auto routes = std::to_array<Route>({
     {"/v1/chat/completions", complete_chat},
     {"/v1/completions", complete_text},
+    {"/v1/responses", create_response, Dialect::responses},
+    {"/v1/messages", create_message, Dialect::anthropic},
+    {"/v1/messages/count_tokens", count_message_tokens, Dialect::anthropic},
+    {"/v1/embeddings", create_embeddings},
+    {"/v1/rerank", rerank_documents},
     {"/v1/audio/transcriptions", transcribe_audio},
     {"/v1/audio/translations", translate_audio},
     {"/v1/images/generations", generate_images},
@@ -56,6 +62,7 @@ void check_access(const Exchange& exchange, const std::string& key) {
     if (!exchange.header("Origin")) return;
     throw ApiError(403, "requests from web pages need a server that has an API key");
   }
+  if (is_key(trim(exchange.header("X-Api-Key").value_or("")), key)) return;
   std::string_view given = trim(exchange.header("Authorization").value_or(""));
   if (to_lower(take_until(given, ' ')) != "bearer" || !is_key(given, key)) {
     throw ApiError(401, "the API key is missing or wrong; send 'Authorization: Bearer KEY'",
@@ -74,8 +81,8 @@ int status_of(ErrorKind kind, bool has_files) {
   }
 }
 
-Response response_to(const ApiError& error) {
-  Response response{error.status, {{"Content-Type", "application/json"}}, error_body(error)};
+Response response_to(const ApiError& error, std::string body) {
+  Response response{error.status, {{"Content-Type", "application/json"}}, std::move(body)};
   if (error.status == 429) response.headers.emplace_back("Retry-After", "1");
   if (error.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;
@@ -146,12 +153,12 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
   }
 
   Request read_request() {
-    const std::string body = decompress(exchange_->header("Content-Encoding").value_or(""),
-                                        std::move(body_), front_.settings.max_body);
+    std::string body = decompress(exchange_->header("Content-Encoding").value_or(""),
+                                  std::move(body_), front_.settings.max_body);
     const auto client_left = [this] { return exchange_->client_left(); };
     const std::string_view type = exchange_->header("Content-Type").value_or("");
     if (is_form(type)) return {parse_form(type, body), client_left};
-    return {body, client_left};
+    return {std::move(body), client_left};
   }
 
   void post() {
@@ -169,15 +176,13 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
   }
 
   void stream(const std::function<void(const Emit&)>& work) {
-    // Clients go on at this event, so it is held back until their place is free again.
-    constexpr std::string_view done = "[DONE]";
-    bool has_done = false;
-    work([&](std::string_view data) {
-      has_done = data == done;
-      if (!has_done) send_event(data);
+    std::optional<StreamEvent> last;
+    work([&](StreamEvent event) {
+      if (!event.is_last) return send_event(event);
+      last = std::move(event);
     });
     finish(200);
-    if (has_done) send_event(done);
+    if (last) send_event(*last);
     begin_stream();
     exchange_->end();
   }
@@ -190,9 +195,10 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
          .is_stream = true});
   }
 
-  void send_event(std::string_view data) {
+  void send_event(const StreamEvent& event) {
     begin_stream();
-    exchange_->write(fmt::format("data: {}\n\n", data));
+    const std::string name = event.name.empty() ? "" : fmt::format("event: {}\n", event.name);
+    exchange_->write(fmt::format("{}data: {}\n\n", name, event.data));
   }
 
   /// Tells the client of whatever `step` throws.
@@ -202,8 +208,9 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
     } catch (...) {
       const ApiError error = current_error();
       finish(error.status);
-      if (!is_streaming_) return exchange_->respond(response_to(error));
-      send_event(error_body(error));
+      const StreamEvent event = error_event(error, route_ ? route_->dialect : Dialect::openai);
+      if (!is_streaming_) return exchange_->respond(response_to(error, event.data));
+      send_event(event);
       exchange_->end();
     }
   }
@@ -213,6 +220,8 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
       throw;
     } catch (const ApiError& error) {
       return error;
+    } catch (const ContextFull& error) {
+      return {400, error.what(), "context_length_exceeded"};
     } catch (const Error& error) {
       return logged({status_of(error.kind(), has_files_), error.what()});
     } catch (const std::bad_alloc&) {

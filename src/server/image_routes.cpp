@@ -1,9 +1,9 @@
 // /v1/images/generations, /v1/images/edits and /v1/segment.
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 
 #include "base/parse.h"
+#include "server/base64.h"
 #include "server/service.h"
 
 namespace warploom::server {
@@ -11,14 +11,6 @@ namespace {
 
 constexpr std::int64_t most_pixels = 1 << 26, longest_side = 4096;
 constexpr std::size_t most_references = 16, most_phrases = 64;
-
-std::string base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4, '=');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(bytes.data()),
-                  static_cast<int>(bytes.size()));
-  return text;
-}
 
 Image read_upload(const FormPart& file) {
   return decode_image(file.content, {.max_pixels = most_pixels});
@@ -77,7 +69,7 @@ Json imagine(Service& service, const Request& request) {
   Json data = Json::array();
   for (const Picture& picture : pictures) {
     data.push_back(
-        {{"b64_json", base64(encode_image(picture.image, parse_image_format(format), writing))},
+        {{"b64_json", to_base64(encode_image(picture.image, parse_image_format(format), writing))},
          {"seed", picture.seed}});
   }
   const Image& first = pictures.front().image;
@@ -95,7 +87,7 @@ Answer answer_with_images(Service& service, const Request& request, const char* 
       event["type"] = event_type;
       event["created_at"] = whole["created"];
       for (const char* key : {"output_format", "size"}) event[key] = whole[key];
-      emit(to_text(event));
+      emit({to_text(event)});
     }
   }};
 }

@@ -30,22 +30,40 @@ bool is_whole(const Json& value) {
   return std::abs(number) < 0x1p53 && number == std::floor(number);
 }
 
+const char* anthropic_type_of(int status) {
+  switch (status) {
+    case 401: return "authentication_error";
+    case 403: return "permission_error";
+    case 404: return "not_found_error";
+    case 413: return "request_too_large";
+    case 429: return "rate_limit_error";
+    case 503: return "overloaded_error";
+    default: return status >= 500 ? "api_error" : "invalid_request_error";
+  }
+}
+
 }  // namespace
 
 std::string to_text(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-std::string error_body(const ApiError& error) {
+StreamEvent error_event(const ApiError& error, Dialect dialect) {
+  if (dialect == Dialect::anthropic) {
+    const Json body{{"type", anthropic_type_of(error.status)}, {"message", error.what()}};
+    return {to_text({{"type", "error"}, {"error", body}}), "error"};
+  }
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   const char* type = error.status >= 500   ? "server_error"
                      : error.status == 429 ? "rate_limit_error"
                                            : "invalid_request_error";
-  return to_text({{"error",
-                   {{"message", error.what()},
-                    {"type", type},
-                    {"param", or_null(error.param)},
-                    {"code", or_null(error.code)}}}});
+  Json body{{"message", error.what()},
+            {"type", type},
+            {"param", or_null(error.param)},
+            {"code", or_null(error.code)}};
+  if (dialect == Dialect::openai) return {to_text({{"error", body}})};
+  body.update({{"type", "error"}, {"error", body}});
+  return {to_text(body), "error"};
 }
 
 Json parse_or_null(std::string_view text) {
@@ -60,10 +78,10 @@ void refuse(const std::string& name, std::string_view complaint) {
   throw ApiError(400, fmt::format("'{}' {}", name, complaint), {}, name);
 }
 
-Request::Request(const std::string& json_text, std::function<bool()> client_left)
-    : is_form_(false), client_left_(std::move(client_left)) {
+Request::Request(std::string json_text, std::function<bool()> client_left)
+    : json_text_(std::move(json_text)), is_form_(false), client_left_(std::move(client_left)) {
   try {
-    fields_ = formats::JsonReader("the body").parse(json_text);
+    fields_ = formats::JsonReader("the body").parse(json_text_);
   } catch (const Error& error) {
     throw ApiError(400, error.what());
   }
@@ -98,6 +116,15 @@ const Json& Request::require(const std::string& name) const {
   const Json* value = find(name);
   if (value == nullptr) refuse(name, "is required");
   return *value;
+}
+
+std::string Request::as_written(const std::string& pointer) const {
+  try {
+    if (!in_order_) in_order_ = formats::parse_in_order(json_text_, "the body");
+  } catch (const Error& error) {
+    throw ApiError(400, error.what());
+  }
+  return in_order_->at(OrderedJson::json_pointer(pointer)).dump();
 }
 
 std::optional<std::string> Request::text(const std::string& name) const {

@@ -17,12 +17,23 @@
 namespace warploom::server {
 
 using Json = nlohmann::json;
+using OrderedJson = nlohmann::ordered_json;
 
 /// In strict UTF-8, whatever the strings hold.
 std::string to_text(const Json& json);
 
-/// In OpenAI's shape.
-std::string error_body(const ApiError& error);
+/// A server-sent event.
+struct StreamEvent {
+  std::string data;
+  std::string name{};
+  bool is_last = false;  ///< Clients go on at it, so it waits until their place is free again.
+};
+
+/// Whose form a route's errors have.
+enum class Dialect { openai, responses, anthropic };
+
+/// Its data is also the body of a response that is no stream.
+StreamEvent error_event(const ApiError& error, Dialect dialect);
 
 /// Within the limits on nesting and size that all JSON has here. Null if it is not valid.
 Json parse_or_null(std::string_view text);
@@ -34,11 +45,15 @@ Json parse_or_null(std::string_view text);
 /// wrong type or out of range is refused by name.
 class Request {
  public:
-  Request(const std::string& json_text, std::function<bool()> client_left);
+  Request(std::string json_text, std::function<bool()> client_left);
   Request(std::vector<FormPart> form, std::function<bool()> client_left);
 
   const Json* find(const std::string& name) const;
   const Json& require(const std::string& name) const;
+
+  /// The text of the value at a JSON pointer, with its members in the order that they came in. A
+  /// model writes the properties of a schema in that order.
+  std::string as_written(const std::string& pointer) const;
 
   /// Texts are for settings and short prompts, and one of more than 128 KiB is refused.
   std::optional<std::string> text(const std::string& name) const;
@@ -78,13 +93,15 @@ class Request {
   std::optional<Json> scalar(const std::string& name) const;
 
   Json fields_ = Json::object();
+  std::string json_text_;
+  mutable std::optional<OrderedJson> in_order_;
   std::vector<FormPart> files_;
   bool is_form_;
   std::function<bool()> client_left_;
 };
 
-/// Sends the data of one server-sent event, without waiting for the client.
-using Emit = std::function<void(std::string_view data)>;
+/// Does not wait for the client.
+using Emit = std::function<void(StreamEvent)>;
 
 /// A body, or the work that makes a stream of events.
 struct Answer {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "warploom/embedder.h"
 #include "warploom/image_generator.h"
 #include "warploom/segmenter.h"
 #include "warploom/text_generator.h"
@@ -25,6 +26,8 @@ struct Model {
   std::shared_ptr<TextGenerator> text_generator;
   std::shared_ptr<ImageGenerator> image_generator;
   std::shared_ptr<Segmenter> segmenter;
+  std::shared_ptr<Embedder> embedder;
+  std::shared_ptr<Reranker> reranker;
 
   std::optional<VoiceDetector> voice;  ///< For `transcriber`.
 };

@@ -5,10 +5,16 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <random>
 
 namespace warploom::server {
 
 std::int64_t unix_time() { return std::time(nullptr); }
+
+std::string new_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
 
 std::unique_lock<std::timed_mutex> ServedModel::take_turn(const Request& request) {
   std::unique_lock lock(turn, std::defer_lock);
@@ -48,6 +54,18 @@ ServedModel& Service::model_for(const Request& request, Task task) {
   refuse("model", names.empty()
                       ? "cannot be served: there is no model for this route"
                       : fmt::format("must be, for this route, one of: {}", fmt::join(names, ", ")));
+}
+
+Generation Service::generate(const Model& model, const Request& request, GenerateOptions options,
+                             const std::function<Generation(const GenerateOptions&)>& run) {
+  options.cancelled = [&request] { return request.client_left(); };
+  Generation result = run(options);
+  using enum Metrics::Work;
+  metrics.add_work(prompt_tokens, model.name, std::ssize(result.prompt_tokens));
+  metrics.add_work(cached_tokens, model.name, static_cast<double>(result.reused_tokens));
+  metrics.add_work(generated_tokens, model.name, std::ssize(result.tokens));
+  if (result.finish == FinishReason::cancelled) request.throw_if_client_left();
+  return result;
 }
 
 Json Service::describe(const Model& model) const {

@@ -27,6 +27,10 @@ class Service {
   /// ever compared with those given at start-up.
   ServedModel& model_for(const Request& request, Task task);
 
+  /// Makes a reply, and counts its work. Throws if the client has left meanwhile.
+  Generation generate(const Model& model, const Request& request, GenerateOptions options,
+                      const std::function<Generation(const GenerateOptions&)>& run);
+
   Answer list_models() const;
   Answer describe_model(const std::string& name) const;
 
@@ -43,9 +47,17 @@ class Service {
 
 std::int64_t unix_time();
 
+/// `prefix` and then random digits.
+std::string new_id(std::string_view prefix);
+
 // The routes. The request outlives the events of their answers.
 Answer complete_chat(Service& service, const Request& request);
 Answer complete_text(Service& service, const Request& request);
+Answer create_response(Service& service, const Request& request);
+Answer create_message(Service& service, const Request& request);
+Answer count_message_tokens(Service& service, const Request& request);
+Answer create_embeddings(Service& service, const Request& request);
+Answer rerank_documents(Service& service, const Request& request);
 Answer transcribe_audio(Service& service, const Request& request);
 Answer translate_audio(Service& service, const Request& request);
 Answer generate_images(Service& service, const Request& request);

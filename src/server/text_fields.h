@@ -12,8 +12,7 @@ const Json& member(const Json& object, const char* key);
 
 bool is_token_list(const Json& value);
 
-std::vector<ChatMessage> read_messages(const Request& request);
-ChatOptions read_chat_options(const Request& request);
+/// The settings of sampling, under the names that any route has for them.
 GenerateOptions read_generate_options(const Request& request);
 
 }  // namespace warploom::server

@@ -1,10 +1,11 @@
 #include "warploom/chat.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/fail.h"
-#include "base/utf8.h"
 #include "text/chat_source.h"
+#include "text/chat_variables.h"
 #include "text/gguf_import.h"
 #include "text/jinja/evaluator.h"
 #include "text/jinja/parser.h"
@@ -16,36 +17,6 @@ namespace warploom {
 namespace jinja = text::jinja;
 
 namespace {
-
-/// Templates build special tokens from roles, as in "<|" + role + "|>". Only a word may do that.
-text::MarkedText marked_role(std::string_view role) {
-  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || c == '_'; };
-  return text::MarkedText(role, !std::ranges::all_of(role, is_letter));
-}
-
-jinja::List parts_of(const ChatMessage& message) {
-  using jinja::Value;
-  jinja::List parts;
-  std::size_t done = 0;
-  const auto add_text_until = [&](std::size_t end) {
-    const std::string_view content = message.content;
-    if (end < done || end > content.size() || !is_utf8(content.substr(done, end - done))) {
-      reject("an image is at byte {} of its message, which is out of order or no place in the text",
-             end);
-    }
-    if (end == done && !(parts.empty() && message.images.empty())) return;
-    parts.emplace_back(jinja::Members{
-        {Value::text("type"), Value::text("text")},
-        {Value::text("text"), text::MarkedText(content.substr(done, end - done), true)}});
-    done = end;
-  };
-  for (const ChatImage& image : message.images) {
-    add_text_until(image.at);
-    parts.emplace_back(jinja::Members{{Value::text("type"), Value::text("image")}});
-  }
-  add_text_until(message.content.size());
-  return parts;
-}
 
 /// This comes before tokenizing, since an image's text may merge with what is around it.
 text::MarkedText with_image_texts(const text::MarkedText& rendered, const ChatOptions& options) {
@@ -72,26 +43,32 @@ text::MarkedText with_image_texts(const text::MarkedText& rendered, const ChatOp
 
 struct ChatTemplate::Parts {
   Parts(std::string_view source, std::string name, text::TokenRoles tokens)
-      : origin(std::move(name)), roles(std::move(tokens)), body(jinja::parse(source, origin)) {}
+      : origin(std::move(name)),
+        roles(std::move(tokens)),
+        body(jinja::parse(source, origin)),
+        own_format(text::find_tool_format(source)) {}
+
+  const text::ToolSupport& tool_support() const {
+    std::call_once(probing, [this] {
+      probed = text::ToolSupport::probe(
+          own_format, [this](auto&&... chat) { return std::string(render(chat...).bytes()); });
+    });
+    return probed;
+  }
 
   text::MarkedText render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
-    jinja::List list;
-    for (const ChatMessage& message : messages) {
-      const auto& [role, content, images] = message;
-      if (!is_utf8(role) || !is_utf8(content)) {
-        reject("message {} of the chat is not valid UTF-8", list.size() + 1);
-      }
-      list.emplace_back(jinja::Members{
-          {jinja::Value::text("role"), marked_role(role)},
-          {jinja::Value::text("content"), options.content_in_parts || !images.empty()
-                                              ? jinja::Value(parts_of(message))
-                                              : jinja::Value(text::MarkedText(content, true))}});
-    }
-    jinja::Variables variables{{"tools", jinja::None{}}, {"documents", jinja::None{}}};
-    for (const auto& [role, name] : roles) variables[role] = jinja::Value::text(name);
-    for (const auto& [name, flag] : options.flags) variables[name] = flag;
-    variables["add_generation_prompt"] = options.add_generation_prompt;
-    variables["messages"] = std::move(list);
+    const bool has_tools =
+        !options.tools.empty() || std::ranges::any_of(messages, [](const ChatMessage& message) {
+          return !message.tool_calls.empty();
+        });
+    return render(messages, options,
+                  has_tools ? tool_support() : text::ToolSupport{.shows_results = true});
+  }
+
+  text::MarkedText render(std::span<const ChatMessage> messages, const ChatOptions& options,
+                          const text::ToolSupport& support) const {
+    jinja::Variables variables = text::chat_variables(messages, options, support);
+    for (const auto& [role, name] : roles) variables.try_emplace(role, jinja::Value::text(name));
     const text::MarkedText rendered = jinja::evaluate(body, std::move(variables), origin);
     return options.image_mark.empty() ? rendered : with_image_texts(rendered, options);
   }
@@ -99,7 +76,14 @@ struct ChatTemplate::Parts {
   std::string origin;
   text::TokenRoles roles;
   jinja::Body body;
+  const text::ToolFormat* own_format;
+  mutable std::once_flag probing;
+  mutable text::ToolSupport probed;
 };
+
+const text::ToolSupport& text::ToolSupport::of(const ChatTemplate& chat_template) {
+  return chat_template.parts_->tool_support();
+}
 
 ChatTemplate::ChatTemplate(const Checkpoint& checkpoint) {
   const std::optional<ChatTemplate> found = find(checkpoint);

@@ -13,7 +13,16 @@
 
 namespace warploom::text {
 
-enum class GrammarKind { json_schema, regex, gbnf };
+enum class GrammarKind { json_schema, regex, gbnf, structural_tag };
+
+struct GrammarSource {
+  GrammarKind kind;
+  std::string text;
+};
+
+/// How a structural tag matches `text` with the special tokens that it spells, and no other tokens
+/// in their place. The other kinds of grammar allow no special token.
+std::string in_grammar(const Tokenizer& tokenizer, std::string_view text);
 
 /// One text's way through a grammar, for one thread at a time.
 class GrammarMatcher {
@@ -50,7 +59,7 @@ class GrammarCompiler {
   ~GrammarCompiler();
 
   /// Throws if `source` is malformed, or has a part that would not be enforced.
-  GrammarMatcher matcher_for(GrammarKind kind, const std::string& source);
+  GrammarMatcher matcher_for(const GrammarSource& source);
 
  private:
   struct State;

@@ -5,7 +5,6 @@
 #include "base/files.h"
 #include "models/decoder/gguf.h"
 #include "models/decoder/network.h"
-#include "models/decoder/reply.h"
 #include "support/decoder.h"
 #include "support/speech.h"
 #include "warploom/executable.h"
@@ -93,56 +92,6 @@ TEST(Experts, AQuantisedFileIsAsQuantisingAtLoad) {
                                source.weights().quantised(DType::q8_0));
   const Array from_file = logits_of(network_of(Checkpoint(folder / "model.gguf")));
   EXPECT_LT(relative_error(from_file, logits_of(at_load)), 1e-5);
-}
-
-class HarmonyReplies : public testing::Test {
- protected:
-  static Tokenizer make_tokenizer() {
-    nlohmann::json file =
-        nlohmann::json::parse(read_text_file(decoder_fixture("chat") / "tokenizer.json"));
-    nlohmann::json& added = file["added_tokens"];
-    for (const char* name :
-         {"<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|constrain|>"}) {
-      nlohmann::json token = added.back();
-      token.update({{"id", token["id"].get<int>() + 1}, {"content", name}});
-      added.push_back(token);
-    }
-    const test::TemporaryFolder folder;
-    write_file(folder / "tokenizer.json", {file.dump()});
-    return Tokenizer::read(folder / "tokenizer.json");
-  }
-
-  /// The reasoning and the text, which must be what was streamed.
-  std::pair<std::string, std::string> read(std::string_view prompt, std::string_view tokens,
-                                           const std::vector<std::string>& stops = {}) const {
-    std::string reasoning, text;
-    decoder::Reply reply(
-        tokenizer, tokenizer.encode(prompt, {.match_special = true}), stops,
-        [&](std::string_view piece) { text += piece; },
-        [&](std::string_view piece) { reasoning += piece; });
-    for (const TokenId token : tokenizer.encode(tokens, {.match_special = true})) reply.add(token);
-    EXPECT_EQ(reply.finish(), text);
-    EXPECT_EQ(reply.reasoning(), reasoning);
-    return {reasoning, text};
-  }
-
-  const Tokenizer tokenizer = make_tokenizer();
-  const std::string opening = "<|start|>user<|message|>2 + 2?<|end|><|start|>assistant";
-};
-
-TEST_F(HarmonyReplies, KeepReasoningApartFromTheAnswer) {
-  const std::string tokens =
-      "<|channel|>analysis<|message|>Así: final sum.<|end|>"
-      "<|start|>assistant<|channel|>final <|constrain|>json<|message|>4, by analysis. Done";
-  EXPECT_THAT(read(opening, tokens), testing::Pair("Así: final sum.", "4, by analysis. Done"));
-  EXPECT_THAT(read(opening, tokens, {"."}), testing::Pair("Así: final sum.", "4, by analysis"));
-  EXPECT_THAT(read(opening, "<|channel|>analysis<|message|>Cut sh"), testing::Pair("Cut sh", ""));
-}
-
-TEST_F(HarmonyReplies, AreTextWithoutAHeaderOrAfterAnotherPrompt) {
-  EXPECT_THAT(read(opening, "Four."), testing::Pair("", "Four."));
-  EXPECT_THAT(read("Once", "<|channel|>analysis<|message|> more"),
-              testing::Pair("", "analysis more"));
 }
 
 }  // namespace

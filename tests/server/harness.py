@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import anthropic
 import openai
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -83,6 +84,12 @@ class Server:
             max_retries=0,
             timeout=120,
             http_client=openai.DefaultHttpxClient(trust_env=False),
+        )
+
+    def anthropic(self, key: str = "unused") -> Any:
+        plain = anthropic.DefaultHttpxClient(trust_env=False)
+        return anthropic.Anthropic(
+            base_url=self.url, api_key=key, max_retries=0, timeout=120, http_client=plain
         )
 
     def close(self) -> None:

@@ -208,20 +208,20 @@ class Routes(unittest.TestCase):
     def test_bad_chats_are_refused_by_name(self) -> None:
         cases: list[dict[str, Any]] = [
             {"messages": []},
-            {"messages": [{"role": "tool", "content": "x"}]},
+            {"messages": [{"role": "robot", "content": "x"}]},
             {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
             {"temperature": "hot"},
             {"top_p": 2},
             {"max_tokens": -2},
-            {"reasoning_effort": "high"},
             {"seed": 2**63},
             {"stop": [1]},
             {"model": "sam"},
-            {"logprobs": True},
-            {"presence_penalty": 0.5},
+            {"top_logprobs": 2},
+            {"logit_bias": {"a": 1}},
+            {"presence_penalty": 3},
             {"tools": [{"type": "function"}]},
-            {"tool_choice": "required"},
-            {"response_format": {"type": "json_object"}},
+            {"tool_choice": "some"},
+            {"response_format": {"type": "yaml"}},
         ]
         for case in cases:
             with self.subTest(case):

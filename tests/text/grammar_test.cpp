@@ -14,7 +14,7 @@ class Grammars : public testing::Test {
  protected:
   /// Every token must be allowed in its turn, and the end token after the last.
   bool matches(GrammarKind kind, const std::string& source, const std::string& text) {
-    GrammarMatcher matcher = compiler.matcher_for(kind, source);
+    GrammarMatcher matcher = compiler.matcher_for({kind, source});
     const auto allows = [&](TokenId token) {
       return (matcher.allowed()[token / 32] >> token % 32 & 1) != 0;
     };
@@ -30,7 +30,7 @@ class Grammars : public testing::Test {
     return matches(GrammarKind::json_schema, schema, text);
   }
   std::string error_for(GrammarKind kind, const std::string& source) {
-    return error_of([&] { compiler.matcher_for(kind, source); });
+    return error_of([&] { compiler.matcher_for({kind, source}); });
   }
 
   const Tokenizer tokenizer{Checkpoint(test::decoder_fixture("chat"))};
@@ -44,7 +44,7 @@ TEST_F(Grammars, ARegularExpressionMatchesTheWholeText) {
 }
 
 TEST_F(Grammars, SpecialAndPaddingTokensAreNeverText) {
-  GrammarMatcher matcher = compiler.matcher_for(GrammarKind::regex, ".{3,}");
+  GrammarMatcher matcher = compiler.matcher_for({GrammarKind::regex, ".{3,}"});
   const std::span<const std::uint32_t> bits = matcher.allowed();
   for (TokenId token = 0; token < tokenizer.size() + 40; ++token) {
     if (token < tokenizer.size() && !tokenizer.is_special(token)) continue;

@@ -11,10 +11,10 @@
 #include "models/common/long_text.h"
 #include "models/decoder/generation.h"
 #include "models/decoder/gguf.h"
-#include "models/decoder/harmony.h"
 #include "models/decoder/rope.h"
 #include "models/decoder/token_loop.h"
 #include "models/decoder/vision/chat_images.h"
+#include "text/reply_grammar.h"
 
 namespace warploom {
 namespace {
@@ -55,6 +55,14 @@ bool shows_content(const ChatTemplate& chat_template, bool in_parts) {
   }
 }
 
+std::vector<Image> pictures_of(std::span<const ChatMessage> messages) {
+  std::vector<Image> pictures;
+  for (const ChatMessage& message : messages) {
+    std::ranges::transform(message.images, std::back_inserter(pictures), &ChatImage::image);
+  }
+  return pictures;
+}
+
 }  // namespace
 
 struct Decoder::State {
@@ -90,11 +98,11 @@ struct Decoder::State {
   [[noreturn]] void refuse_prompt(const std::string& size) const {
     const std::int64_t longest =
         decoder::longest_context(decoder::for_context(config, config.positions));
-    reject("the context is full: it holds {} tokens, and the prompt alone has {}; {}", limit(),
-           size,
-           limit() < longest
-               ? fmt::format("shorten it, or raise the context to as much as {}", longest)
-               : "shorten it, since the model was made for no more");
+    throw ContextFull(fmt::format(
+        "the context is full: it holds {} tokens, and the prompt alone has {}; {}", limit(), size,
+        limit() < longest
+            ? fmt::format("shorten it, or raise the context to as much as {}", longest)
+            : "shorten it, since the model was made for no more"));
   }
 
   void refuse_if_far_too_long(std::string_view text) const {
@@ -103,40 +111,37 @@ struct Decoder::State {
   }
 
   /// Null if the reply is free.
-  std::shared_ptr<generate::LogitRule> constraint_of(const GenerateOptions& options) {
+  std::shared_ptr<generate::LogitRule> constraint_of(const GenerateOptions& options,
+                                                     const text::ReplyFormat& format) {
     using enum text::GrammarKind;
-    std::shared_ptr<generate::LogitRule> rule;
+    std::optional<text::GrammarSource> answer;
     for (const auto& [kind, source] : {std::pair(json_schema, &options.json_schema),
                                        {regex, &options.regex},
                                        {gbnf, &options.grammar}}) {
       if (!*source) continue;
-      if (rule)
+      if (answer)
         reject("a reply can follow only one of a JSON schema, a regular expression and a grammar");
-      rule =
-          std::make_shared<generate::GrammarRule>(grammar_compiler().matcher_for(kind, **source));
+      answer = {kind, **source};
     }
-    return rule;
+    std::optional<text::GrammarMatcher> matcher = text::reply_matcher(
+        std::bind_front(&State::grammar_compiler, this), tokenizer, format, answer);
+    return matcher ? std::make_shared<generate::GrammarRule>(*std::move(matcher)) : nullptr;
   }
 
   /// `pictures` are those that ChatImages::spell has made room for.
   Generation reply_to(std::vector<TokenId> prompt, std::span<const Image> pictures,
-                      const GenerateOptions& options) {
+                      const text::ReplyFormat& format, const GenerateOptions& options) {
     if (prompt.empty()) reject("the prompt is empty, and the model needs a token to continue from");
     check_tokens(prompt, "the prompt", config);
     check_tokens(options.stop_token_ids, "stop_token_ids", config);
     for (const auto& [token, bias] : options.logit_bias)
       check_tokens({&token, 1}, "logit_bias", config);
-    std::shared_ptr<generate::LogitRule> constraint = constraint_of(options);
-    // A grammar is for the answer alone.
-    if (const auto harmony =
-            constraint ? decoder::Harmony::after(tokenizer, prompt) : std::nullopt) {
-      std::ranges::copy(harmony->to_answer(), std::back_inserter(prompt));
-    }
+    std::shared_ptr<generate::LogitRule> constraint = constraint_of(options, format);
     if (std::ssize(prompt) >= limit()) refuse_prompt(std::to_string(prompt.size()));
     auto inserts = images.inserts_for(prompt, pictures, options.cancelled);
     if (!inserts) return {.prompt_tokens = std::move(prompt), .finish = FinishReason::cancelled};
     return decoder::generate_reply(engine, limit(), tokenizer, defaults, std::move(prompt),
-                                   std::move(*inserts), options, std::move(constraint));
+                                   std::move(*inserts), format, options, std::move(constraint));
   }
 
   text::GrammarCompiler& grammar_compiler() {
@@ -161,7 +166,7 @@ struct Decoder::State {
 
 std::string_view to_string(FinishReason reason) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"end_token", "stop_string", "max_tokens", "context_full", "cancelled"});
+      {"end_token", "stop_string", "max_tokens", "context_full", "cancelled", "tool_calls"});
   return names.at(static_cast<std::size_t>(reason));
 }
 
@@ -176,32 +181,36 @@ Decoder::Decoder(const Checkpoint& checkpoint, const Device& device,
   }
 }
 
-Generation Decoder::chat(std::span<const ChatMessage> messages, const GenerateOptions& options,
-                         const ChatOptions& layout) const {
+std::vector<TokenId> Decoder::encode_chat(std::span<const ChatMessage> messages,
+                                          const ChatOptions& layout) const {
   const std::optional<ChatTemplate>& chat_template = state_->chat_template();
   if (!chat_template) {
     reject("{} has no chat template, so it can only continue a text", state_->checkpoint.name());
   }
-  std::vector<Image> pictures;
-  for (const ChatMessage& message : messages) {
-    std::ranges::transform(message.images, std::back_inserter(pictures), &ChatImage::image);
-  }
   ChatOptions form = layout;
   form.content_in_parts |= state_->needs_parts;
-  state_->images.spell(pictures, form);
+  state_->images.spell(pictures_of(messages), form);
   std::size_t bytes = 0;
   for (const ChatMessage& message : messages) bytes += message.content.size();
   // Few chats that fit have more bytes for each token, and those that do only take longer.
   if (std::cmp_greater(bytes, 8 * state_->limit())) {
     // A template may drop the reasoning of earlier replies, so those count only as it renders them.
     std::string asked;
-    for (const auto& [role, content, images] : messages) {
-      if (role != "assistant") asked += trim(content);
+    for (const ChatMessage& message : messages) {
+      if (message.role != "assistant") asked += trim(message.content);
     }
     state_->refuse_if_far_too_long(asked);
     state_->refuse_if_far_too_long(chat_template->render(messages, form));
   }
-  return state_->reply_to(chat_template->encode(tokenizer(), messages, form), pictures, options);
+  return chat_template->encode(tokenizer(), messages, form);
+}
+
+Generation Decoder::chat(std::span<const ChatMessage> messages, const GenerateOptions& options,
+                         const ChatOptions& layout) const {
+  std::vector<TokenId> prompt = encode_chat(messages, layout);
+  const auto format =
+      text::ReplyFormat::after_chat(tokenizer(), prompt, state_->chat_template().value(), layout);
+  return state_->reply_to(std::move(prompt), pictures_of(messages), format, options);
 }
 
 Generation Decoder::complete(std::string_view text, const GenerateOptions& options) const {
@@ -211,7 +220,8 @@ Generation Decoder::complete(std::string_view text, const GenerateOptions& optio
 }
 
 Generation Decoder::generate(std::vector<TokenId> prompt, const GenerateOptions& options) const {
-  return state_->reply_to(std::move(prompt), {}, options);
+  const auto format = text::ReplyFormat::after_text(tokenizer(), prompt);
+  return state_->reply_to(std::move(prompt), {}, format, options);
 }
 
 std::vector<TokenId> Decoder::encode(std::string_view text, const EncodeOptions& options) const {

@@ -40,6 +40,10 @@ Defaults::Defaults(const Checkpoint& checkpoint, const Config& config, const Tok
   for (const auto token : file.integers("eos_token_id", config.integers("eos_token_id", {}))) {
     end_tokens_.push_back(static_cast<TokenId>(token));
   }
+  // After a call, these models wait for its result. Some of their files do not say so.
+  for (const char* name : {"<|call|>", "<|eom_id|>", "<|tool_response>"}) {
+    if (const std::optional<TokenId> token = tokenizer.find(name)) end_tokens_.push_back(*token);
+  }
   read_file(file);
   if (const std::optional<Config> metadata = checkpoint.gguf()) read_gguf(*metadata);
 }

@@ -46,7 +46,7 @@ bool follow(generate::Engine& engine, Completion& job, const std::function<bool(
 Generation generate_reply(generate::Engine& engine, std::int64_t context,
                           const Tokenizer& tokenizer, const Defaults& defaults,
                           std::vector<TokenId> prompt, std::vector<generate::Insert> inserts,
-                          const GenerateOptions& options,
+                          const text::ReplyFormat& format, const GenerateOptions& options,
                           std::shared_ptr<generate::LogitRule> constraint) {
   const std::int64_t max_tokens =
       defaults.max_tokens_for(options).value_or(std::numeric_limits<std::int64_t>::max());
@@ -60,13 +60,14 @@ Generation generate_reply(generate::Engine& engine, std::int64_t context,
   job.rules = defaults.rules_for(options, std::ssize(prompt));
   if (constraint) job.rules.push_back(std::move(constraint));
 
-  // The engine looks for stop strings too, or it would run on until this thread had seen one.
+  // The engine looks for an early end too, or it would run on until this thread had seen one.
   const std::vector<std::string>& stops = defaults.stops_for(options);
-  Reply reply(tokenizer, prompt, stops, options.on_text, options.on_reasoning);
-  Reply lookout(tokenizer, prompt, stops);
+  const GenerateOptions unheard;
+  Reply reply(tokenizer, prompt, format, stops, options),
+      lookout(tokenizer, prompt, format, stops, unheard);
   job.ends_at = [&](TokenId token) {
-    if (!stops.empty() && !is_end(token)) lookout.add(token);
-    return is_end(token) || lookout.stopped();
+    if ((!stops.empty() || format.has_one_call) && !is_end(token)) lookout.add(token);
+    return is_end(token) || lookout.is_over();
   };
 
   Generation result{.prompt_tokens = std::move(prompt), .seed = job.sampling.seed};
@@ -76,19 +77,21 @@ Generation generate_reply(generate::Engine& engine, std::int64_t context,
     if (options.logprobs) {
       TokenLogprobs& place = result.logprobs.emplace_back(TokenLogprobs{token.logprob});
       for (const auto& [id, logprob] : token.likeliest) place.top.push_back({id, logprob});
+      if (options.on_logprobs && !is_end(token.id)) options.on_logprobs(token.id, place);
     }
     if (!is_end(token.id)) reply.add(token.id);
   });
-  result.text = reply.finish();
-  result.reasoning = reply.reasoning();
+  reply.finish(result);
   result.reused_tokens = job.sequence.reused.value_or(0);
   result.drafted_tokens = job.drafted;
   result.accepted_tokens = job.accepted;
-  result.finish = reply.stopped()                           ? FinishReason::stop_string
-                  : !is_whole                               ? FinishReason::cancelled
-                  : is_end(result.tokens.back())            ? FinishReason::end_token
-                  : std::ssize(result.tokens) == max_tokens ? FinishReason::max_tokens
-                                                            : FinishReason::context_full;
+  const FinishReason own_end =
+      result.tool_calls.empty() ? FinishReason::end_token : FinishReason::tool_calls;
+  result.finish = !result.stop_string.empty()                       ? FinishReason::stop_string
+                  : !is_whole                                       ? FinishReason::cancelled
+                  : reply.is_over() || is_end(result.tokens.back()) ? own_end
+                  : std::ssize(result.tokens) == max_tokens         ? FinishReason::max_tokens
+                                                                    : FinishReason::context_full;
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include "generate/engine.h"
 #include "generate/sampler.h"
 #include "models/decoder/defaults.h"
+#include "text/reply_format.h"
 
 namespace warploom::decoder {
 
@@ -11,7 +12,7 @@ namespace warploom::decoder {
 Generation generate_reply(generate::Engine& engine, std::int64_t context,
                           const Tokenizer& tokenizer, const Defaults& defaults,
                           std::vector<TokenId> prompt, std::vector<generate::Insert> inserts,
-                          const GenerateOptions& options,
+                          const text::ReplyFormat& format, const GenerateOptions& options,
                           std::shared_ptr<generate::LogitRule> constraint);
 
 }  // namespace warploom::decoder

@@ -128,6 +128,10 @@ class Pipeline final : public TextGenerator {
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options) const override {
     return decoder_.encode(text, options);
   }
+  std::vector<TokenId> encode_chat(std::span<const ChatMessage> messages,
+                                   const ChatOptions& layout) const override {
+    return decoder_.encode_chat(messages, layout);
+  }
   const Tokenizer& tokenizer() const override { return decoder_.tokenizer(); }
   bool has_chat_template() const override { return decoder_.has_chat_template(); }
 

@@ -1,6 +1,9 @@
 #include "models/decoder/reply.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <random>
 
 namespace warploom::decoder {
 namespace {
@@ -18,46 +21,60 @@ std::span<const TokenId> context_of(const Tokenizer& tokenizer, std::span<const 
 }  // namespace
 
 Reply::Reply(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
-             const std::vector<std::string>& stops, Callback on_text, Callback on_reasoning)
-    : known_tokens_(tokenizer.size()),
-      harmony_(Harmony::after(tokenizer, prompt)),
+             const text::ReplyFormat& format, const std::vector<std::string>& stops,
+             const GenerateOptions& options)
+    : tokenizer_(tokenizer),
+      options_(options),
+      has_markers_(format.calls != nullptr || format.start != text::ReplyFormat::Start::answer),
       stream_(tokenizer, {.skip_special = true}, context_of(tokenizer, prompt)),
-      reasoning_stream_(tokenizer, {.skip_special = true}),
-      filter_(stops),
-      on_text_(std::move(on_text)),
-      on_reasoning_(std::move(on_reasoning)) {
-  for (const std::string& stop : stops) {
-    for (const TokenId token : tokenizer.encode(stop, {.match_special = true})) {
-      if (tokenizer.is_special(token)) spellings_[token] = tokenizer.token(token);
-    }
-  }
-}
+      parser_(tokenizer, format,
+              {.answer = [this](std::string_view text) { show(filter_.add(text)); },
+               .reasoning = std::bind_front(&Reply::add_reasoning, this),
+               .hidden = [this](std::string_view text) { show(filter_.add_hidden(text)); },
+               .call = std::bind_front(&Reply::add_call, this)}),
+      filter_(stops) {}
 
 // Models pad their vocabularies, and the tokens that pad them have no text.
 void Reply::add(TokenId token) {
-  if (token >= known_tokens_) return;
-  const Harmony::Part part = harmony_ ? harmony_->add(token) : Harmony::Part::text;
-  if (part == Harmony::Part::reasoning) add_reasoning(reasoning_stream_.push(token));
-  if (part == Harmony::Part::text) show(filter_.add(stream_.push(token)));
-  if (const auto found = spellings_.find(token); found != spellings_.end()) {
-    show(filter_.add_hidden(found->second));
+  ++tokens_;
+  if (token >= tokenizer_.size()) return;
+  if (!tokenizer_.is_special(token)) return parser_.add_text(stream_.push(token));
+  // A marker must not overtake the bytes of a character that the stream still holds.
+  if (has_markers_) {
+    parser_.add_text(stream_.finish());
+    stream_ = TextStream(tokenizer_, {.skip_special = true}, tokenizer_.encode("a"));
   }
+  parser_.add_special(tokenizer_.token(token));
 }
 
-std::string Reply::finish() {
-  add_reasoning(reasoning_stream_.finish());
-  show(filter_.add(stream_.finish()));
+void Reply::finish(Generation& result) {
+  parser_.add_text(stream_.finish());
+  parser_.finish();
   show(filter_.finish());
-  return filter_.text();
-}
-
-void Reply::add_reasoning(std::string_view text) {
-  reasoning_ += text;
-  if (on_reasoning_ && !text.empty()) on_reasoning_(text);
+  result.text = filter_.text();
+  result.stop_string = filter_.matched();
+  result.reasoning = std::move(reasoning_);
+  result.reasoning_tokens = reasoning_tokens_;
+  result.tool_calls = std::move(calls_);
 }
 
 void Reply::show(std::string_view text) const {
-  if (on_text_ && !text.empty()) on_text_(text);
+  if (options_.on_text && !text.empty()) options_.on_text(text);
+}
+
+void Reply::add_reasoning(std::string_view text) {
+  if (text.empty()) return;
+  reasoning_ += text;
+  reasoning_tokens_ = tokens_;
+  if (options_.on_reasoning) options_.on_reasoning(text);
+}
+
+void Reply::add_call(ToolCall call) {
+  if (filter_.stopped()) return;
+  std::random_device random;
+  call.id = fmt::format("call_{:08x}{:08x}{:08x}", random(), random(), random());
+  calls_.push_back(std::move(call));
+  if (options_.on_tool_call) options_.on_tool_call(calls_.back());
 }
 
 }  // namespace warploom::decoder

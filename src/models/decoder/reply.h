@@ -1,40 +1,46 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <span>
 
-#include "models/decoder/harmony.h"
 #include "models/decoder/stop_filter.h"
-#include "warploom/tokenizer.h"
+#include "text/reply_parser.h"
+#include "warploom/text_generator.h"
 
 namespace warploom::decoder {
 
-/// The text of the tokens that follow a prompt, up to the first stop string.
+/// What the tokens that follow a prompt say: reasoning, text up to the first stop string, and
+/// calls.
 class Reply {
  public:
-  using Callback = std::function<void(std::string_view)>;
-
-  /// The callbacks may be empty.
+  /// Only the callbacks of `options` are used, and it must outlive this.
   Reply(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
-        const std::vector<std::string>& stops, Callback on_text = {}, Callback on_reasoning = {});
+        const text::ReplyFormat& format, const std::vector<std::string>& stops,
+        const GenerateOptions& options);
+  Reply(const Reply&) = delete;
+  Reply& operator=(const Reply&) = delete;
 
   void add(TokenId token);
-  std::string finish();
-  bool stopped() const { return filter_.stopped(); }
-  const std::string& reasoning() const { return reasoning_; }
+
+  /// Whether no further token could add to it.
+  bool is_over() const { return filter_.stopped() || parser_.is_complete(); }
+
+  /// Sets those parts of `result`.
+  void finish(Generation& result);
 
  private:
   void show(std::string_view text) const;
   void add_reasoning(std::string_view text);
+  void add_call(ToolCall call);
 
-  TokenId known_tokens_;
-  std::optional<Harmony> harmony_;
-  TextStream stream_, reasoning_stream_;
-  std::string reasoning_;
+  const Tokenizer& tokenizer_;
+  const GenerateOptions& options_;
+  bool has_markers_;
+  TextStream stream_;
+  text::ReplyParser parser_;
   StopFilter filter_;
-  std::map<TokenId, std::string_view> spellings_;  ///< Of the special tokens in stop strings.
-  Callback on_text_, on_reasoning_;
+  std::string reasoning_;
+  std::vector<ToolCall> calls_;
+  std::size_t tokens_ = 0, reasoning_tokens_ = 0;
 };
 
 }  // namespace warploom::decoder

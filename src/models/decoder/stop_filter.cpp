@@ -15,12 +15,13 @@ StopFilter::StopFilter(std::vector<std::string> stops) : stops_(std::move(stops)
 }
 
 std::string_view StopFilter::add(std::string_view piece) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   text_ += piece;
   std::size_t match = std::string::npos;
-  for (const std::string& stop : stops_) match = std::min(match, text_.find(stop, released_));
-  if (match != std::string::npos) {
-    stopped_ = true;
+  for (const std::string& stop : stops_) {
+    if (const std::size_t at = text_.find(stop, released_); at < match) match = at, matched_ = stop;
+  }
+  if (stopped()) {
     text_.resize(match);
     return finish();
   }
@@ -35,7 +36,11 @@ std::string_view StopFilter::add(std::string_view piece) {
 }
 
 std::string_view StopFilter::add_hidden(std::string_view piece) {
-  if (!stopped_) hidden_.emplace_back(text_.size(), text_.size() + piece.size());
+  const auto spells = [&](const std::string& stop) {
+    return stop.find(piece) != std::string::npos;
+  };
+  if (std::ranges::none_of(stops_, spells)) return {};
+  if (!stopped()) hidden_.emplace_back(text_.size(), text_.size() + piece.size());
   return add(piece);
 }
 

@@ -17,13 +17,14 @@ class StopFilter {
   /// Returns what has become safe to show.
   std::string_view add(std::string_view piece);
 
-  /// The same, for a piece that a stop string may match but that is no part of the text.
+  /// The same, for a piece that a stop string may spell out but that is no part of the text.
   std::string_view add_hidden(std::string_view piece);
 
   /// Returns what was held back.
   std::string_view finish() { return release(text_.size()); }
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !matched_.empty(); }
+  const std::string& matched() const { return matched_; }
   const std::string& text() const { return text_; }
 
  private:
@@ -34,7 +35,7 @@ class StopFilter {
   std::vector<std::pair<std::size_t, std::size_t>>
       hidden_;  ///< Starts and ends, in what is held back.
   std::size_t released_ = 0;
-  bool stopped_ = false;
+  std::string matched_;
 };
 
 }  // namespace warploom::decoder
