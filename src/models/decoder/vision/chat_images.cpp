@@ -11,7 +11,7 @@
 namespace warploom::decoder {
 namespace {
 
-constexpr std::size_t most_kept = 16;
+constexpr std::size_t most_kept = 16, most_kept_bytes = std::size_t{1} << 30;
 
 Digest digest_of(const Image& image) {
   const Digest pixels = warploom::digest_of(image.array().bytes());
@@ -98,7 +98,12 @@ std::optional<ChatImages::Seen> ChatImages::see(const Image& image,
   if (!features) return std::nullopt;
   lock.lock();
   seen_.push_front({digest, *features});
-  if (seen_.size() > most_kept) seen_.pop_back();
+  std::size_t count = 0, bytes = 0;
+  seen_.remove_if([&](const Seen& each) {
+    bytes += each.features.bytes().size();
+    ++count;
+    return count > 1 && (count > most_kept || bytes > most_kept_bytes);
+  });
   return seen_.front();
 }
 

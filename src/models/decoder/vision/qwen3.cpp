@@ -138,7 +138,7 @@ class Qwen3Vision final : public PatchEncoder {
   }
 
   Tensor features(const Tensor& pixels, const Tensor& places) const override {
-    const Dim tokens = pixels.dim(0);
+    const Dim& tokens = pixels.dim(0);
     const Tensor each = reshape(places, {-1, 2});
     const Tensor angles = reshape(axial_angles(each, width_ / heads_, base_), {each.dim(0), -1});
     Tensor x = embed(pixels) + learned_positions(each);
