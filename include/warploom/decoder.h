@@ -61,6 +61,7 @@ class Decoder {
 
   const Tokenizer& tokenizer() const;
   bool has_chat_template() const;
+  GeneratorLoad load() const;
 
  private:
   struct State;

@@ -74,8 +74,8 @@ struct GenerateOptions {
   /// Gets each of Generation::tool_calls as soon as it is whole.
   std::function<void(const ToolCall&)> on_tool_call;
 
-  /// With `logprobs`, gets each token but an end token, before its text.
-  std::function<void(TokenId, const TokenLogprobs&)> on_logprobs;
+  /// Gets each token but an end token, before its text. Its log-probabilities need `logprobs`.
+  std::function<void(TokenId, const TokenLogprobs&)> on_token;
 };
 
 /// `tool_calls` is that of a reply that has calls and was not cut short.
@@ -105,6 +105,16 @@ struct Generation {
   std::string stop_string;  ///< The one that ended it, if one did.
 };
 
+/// What a model is doing, as of its latest step.
+struct GeneratorLoad {
+  std::int64_t running = 0, waiting = 0;  ///< Calls.
+  std::int64_t preemptions = 0;           ///< So far: calls that gave up their pages for others.
+
+  /// Of the cache as it has grown: those of running calls, those kept for later prompts, and the
+  /// rest.
+  std::int64_t used_pages = 0, idle_pages = 0, free_pages = 0;
+};
+
 /// May be used from several threads.
 class TextGenerator {
  public:
@@ -129,6 +139,7 @@ class TextGenerator {
 
   virtual const Tokenizer& tokenizer() const = 0;
   virtual bool has_chat_template() const = 0;
+  virtual GeneratorLoad load() const = 0;
 };
 
 /// For any kind of model that has this task.

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "cli/token_loop_flags.h"
 #include "cli/transcribe.h"
+#include "cli/warm_up.h"
 #include "runtime/plugins.h"
 #include "server/server.h"
 
@@ -19,7 +20,7 @@ struct ServeArguments {
   server::Settings settings;
   int batch = 0;
   std::int64_t context = 0;
-  bool reproducible = false;
+  bool reproducible = false, warms_up = true;
   TokenLoopArguments token_loop;
   std::string vad = "auto";
   std::string text_encoder, vae;
@@ -112,12 +113,21 @@ int serve(const CommonArguments& common, const ServeArguments& arguments, Consol
   server::Settings settings = arguments.settings;
   settings.reporter = console.reporter();
   settings.on_listening = [&](const std::string& url) { console.result(url + "\n"); };
+  settings.on_request = [&](const std::string& line) { console.note(line); };
   settings.load_models = [&] {
     const Device device = open_device(common, console);
     std::vector<server::Model> models;
     for (const NamedModel& each : named) {
       models.push_back(open_model(each, device, common, arguments, console));
-      console.note(fmt::format("serving {}", each.name));
+    }
+    // After all have opened, so that a mistake in one is soon told.
+    for (const server::Model& model : models) {
+      try {
+        if (arguments.warms_up) warm_up(model, device, arguments.batch, settings.reporter);
+      } catch (const Error& error) {
+        console.warn(fmt::format("{} could not be warmed up: {}", model.name, error.what()));
+      }
+      console.note(fmt::format("serving {}", model.name));
     }
     return models;
   };
@@ -135,10 +145,19 @@ void declare(Flags& flags, CommonArguments& /*common*/, ServeArguments& argument
   flags.add("--port", settings.port, "0 takes a free one").range(0, 65535).shows_default();
   flags.add("--api-key", settings.api_key, "Needed unless --host is loopback")
       .from_variable("WARPLOOM_API_KEY");
-  flags.add("--max-body", settings.max_body, "Of a request; by default, 32MiB").in_bytes();
+  flags.add("--allow-origin", settings.origins, "A web page there may use the server; repeatable")
+      .takes("URL");
+  flags.add("--max-body", settings.max_body, "Of a request; by default, 256MiB").in_bytes();
+  flags.add("--body-memory", settings.body_memory, "For all bodies together; by default, 1GiB")
+      .in_bytes();
   flags.add("--queue", settings.queue, "Requests that may run or wait at once")
-      .range(1, 512)
+      .range(1, 4096)
       .shows_default();
+  flags.add("--max-connections", settings.max_connections, "Past these, idle ones are closed")
+      .range(2, 1 << 20)
+      .shows_default();
+  flags.add_switch("--no-warm-up", arguments.warms_up, false,
+                   "Leaves compiling to the first requests");
   flags.add("--batch", arguments.batch, "Chats, or windows of audio, that run at once")
       .range(1, 1024);
   flags

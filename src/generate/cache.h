@@ -34,6 +34,7 @@ class Cache {
   /// Those that the next step must make first.
   void take_copies(std::vector<PageCopy>& copies);
 
+  std::span<const PagePool> pools() const { return pools_; }
   const PagePool& pool(int index) const { return pools_[index]; }
 
  private:

@@ -79,6 +79,18 @@ void Engine::report(bool has_failed) {
     return true;
   });
   if (has_failed) scheduler_.reset();
+  load_ = {.running = std::ssize(running_), .preemptions = scheduler_.preemptions()};
+  for (const PagePool& pool : scheduler_.cache().pools()) {
+    load_.used_pages += pool.used_count();
+    load_.idle_pages += pool.idle_count();
+    load_.free_pages += pool.free_count();
+  }
+}
+
+GeneratorLoad Engine::load() {
+  const std::scoped_lock lock(mutex_);
+  load_.waiting = std::ssize(waiting_);
+  return load_;
 }
 
 Engine::Client::~Client() {

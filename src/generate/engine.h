@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "generate/scheduler.h"
+#include "warploom/text_generator.h"
 
 namespace warploom::generate {
 
@@ -21,6 +22,8 @@ class Engine {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
+
+  GeneratorLoad load();
 
  private:
   struct Ticket {
@@ -39,6 +42,7 @@ class Engine {
   std::mutex mutex_;
   std::condition_variable work_;
   std::vector<Ticket> waiting_, running_;
+  GeneratorLoad load_;
   bool stopping_ = false;
 
   std::thread thread_;

@@ -24,7 +24,7 @@ Admission::Ticket::~Ticket() {
 
 void Admission::Ticket::hold_bytes(std::uint64_t bytes) {
   const std::scoped_lock lock(admission_.mutex_);
-  if ((admission_.bytes_ + bytes) / admission_.limit_ > admission_.max_body_) {
+  if (admission_.bytes_ + bytes > admission_.body_memory_) {
     throw ApiError(429, "too much is being uploaded at once; try again soon", "queue_full");
   }
   admission_.bytes_ += bytes;

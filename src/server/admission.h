@@ -8,7 +8,7 @@ namespace warploom::server {
 /// Bounds the requests that run or wait, and the memory of all bodies. Thread-safe.
 class Admission {
  public:
-  Admission(int limit, std::uint64_t max_body) : limit_(limit), max_body_(max_body) {}
+  Admission(int limit, std::uint64_t body_memory) : limit_(limit), body_memory_(body_memory) {}
 
   /// Lives from a request's headers until its response has been sent. It takes a place in the queue
   /// only once the body has come, so slow uploads keep nobody out.
@@ -47,7 +47,7 @@ class Admission {
   void throw_if_full() const;
 
   const int limit_;
-  const std::uint64_t max_body_;
+  const std::uint64_t body_memory_;
   mutable std::mutex mutex_;
   int tickets_ = 0, in_flight_ = 0, places_ = 0;
   std::uint64_t bytes_ = 0;

@@ -38,8 +38,7 @@ Answer create_embeddings(Service& service, const Request& request) {
        .dimensions = request.integer("dimensions", 1, model.embedder->dimensions()).value_or(0),
        .truncate = request.flag("truncate"),
        .reporter = request.reporter(service.log)});
-  service.metrics.add_work(Metrics::Work::prompt_tokens, model.name,
-                           static_cast<double>(result.tokens));
+  service.count(request, "prompt_tokens", static_cast<double>(result.tokens));
 
   // A tree of JSON would take several times the memory, and print each float as a double.
   std::string data;

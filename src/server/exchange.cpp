@@ -54,7 +54,6 @@ MHD_Result Exchange::send() {
           ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, block, reader, this, nullptr)
           : MHD_create_response_from_buffer(body.size(), body.data(), MHD_RESPMEM_PERSISTENT);
   if (response == nullptr) return MHD_NO;
-  MHD_add_response_header(response, "Connection", "close");
   for (const auto& [name, value] : response_->headers) {
     MHD_add_response_header(response, name.c_str(), value.c_str());
   }

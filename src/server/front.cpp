@@ -1,18 +1,17 @@
 #include "server/front.h"
 
-#include <fmt/format.h>
+#include <fmt/chrono.h>
 
-#include <chrono>
 #include <system_error>
 
 #include "base/parse.h"
+#include "server/access.h"
 #include "server/body.h"
+#include "server/page.h"
 #include "warploom/error.h"
 
 namespace warploom::server {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr int most_headers = 100;
 
@@ -39,35 +38,14 @@ constexpr auto routes = std::to_array<Route>({
     {"/v1/models"},
     {"/health"},
     {"/metrics"},
+    {"/"},
 });
 
 const Route* find_route(std::string_view path) {
   if (path.starts_with(one_model)) path = "/v1/models";
+  if (path.starts_with("/page/")) path = "/";
   const auto found = std::ranges::find(routes, path, &Route::path);
   return found == routes.end() ? nullptr : &*found;
-}
-
-/// The time that it takes tells nothing of how much was right.
-bool is_key(std::string_view given, std::string_view key) {
-  std::size_t difference = given.size() ^ key.size();
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    difference |= static_cast<unsigned char>(given[i] ^ key[i % key.size()]);
-  }
-  return difference == 0;
-}
-
-void check_access(const Exchange& exchange, const std::string& key) {
-  if (key.empty()) {
-    // Any page that a browser on this machine shows could otherwise use the server.
-    if (!exchange.header("Origin")) return;
-    throw ApiError(403, "requests from web pages need a server that has an API key");
-  }
-  if (is_key(trim(exchange.header("X-Api-Key").value_or("")), key)) return;
-  std::string_view given = trim(exchange.header("Authorization").value_or(""));
-  if (to_lower(take_until(given, ' ')) != "bearer" || !is_key(given, key)) {
-    throw ApiError(401, "the API key is missing or wrong; send 'Authorization: Bearer KEY'",
-                   "invalid_api_key");
-  }
 }
 
 /// Damaged data is the client's fault only if the client sent a file.
@@ -92,8 +70,14 @@ Response response_to(const ApiError& error, std::string body) {
 class Call final : public Handler, public std::enable_shared_from_this<Call> {
  public:
   Call(Front& front, std::shared_ptr<Exchange> exchange)
-      : front_(front), exchange_(std::move(exchange)), route_(find_route(exchange_->path)) {
+      : front_(front),
+        exchange_(std::move(exchange)),
+        route_(find_route(exchange_->path)),
+        cors_(cors_headers(*exchange_, front.settings)) {
+    record_.client_left = [this] { return exchange_->client_left(); };
     attempt([&] {
+      if (exchange_->method == "OPTIONS")
+        return respond({.headers = preflight_headers(*exchange_, front_.settings)});
       check_route();
       if (!route_->answer) return respond(get());
       check_body_size(parse_count(exchange_->header("Content-Length").value_or("")).value_or(0),
@@ -129,7 +113,7 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
     if (exchange_->header_count() > most_headers) {
       throw ApiError(431, fmt::format("a request may have {} headers", most_headers));
     }
-    if (path != "/health") check_access(*exchange_, front_.settings.api_key);
+    if (path != "/health" && label() != "/") check_access(*exchange_, front_.settings);
     if (!route_) throw ApiError(404, fmt::format("there is no route {}", path), "unknown_url");
     if (route_->answer ? method != "POST" : method != "GET" && method != "HEAD") {
       throw ApiError(
@@ -144,21 +128,26 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
       return {R"({"status":"ok"})"};
     }
     if (path == "/metrics") {
-      return {front_.service.metrics.text(front_.admission.in_flight()),
-              "text/plain; version=0.0.4; charset=utf-8"};
+      front_.service.metrics.set("requests_in_flight", {}, front_.admission.in_flight());
+      return {front_.service.metrics_text(), "text/plain; version=0.0.4; charset=utf-8"};
     }
+    if (route_->path == "/") return page_file(path);
     return path.starts_with(one_model)
                ? front_.service.describe_model(path.substr(one_model.size()))
                : front_.service.list_models();
   }
 
   Request read_request() {
+    std::size_t held = body_.size();
     std::string body = decompress(exchange_->header("Content-Encoding").value_or(""),
-                                  std::move(body_), front_.settings.max_body);
-    const auto client_left = [this] { return exchange_->client_left(); };
+                                  std::move(body_), [&](std::size_t size) {
+                                    check_body_size(size, front_.settings.max_body);
+                                    ticket_->hold_bytes(std::max(size, held) - held);
+                                    held = std::max(size, held);
+                                  });
     const std::string_view type = exchange_->header("Content-Type").value_or("");
-    if (is_form(type)) return {parse_form(type, body), client_left};
-    return {std::move(body), client_left};
+    if (is_form(type)) return {parse_form(type, body), record_};
+    return {std::move(body), record_};
   }
 
   void post() {
@@ -172,7 +161,13 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
 
   void respond(Answer answer) {
     finish(200);
-    exchange_->respond({200, {{"Content-Type", answer.content_type}}, std::move(answer.body)});
+    answer.headers.emplace_back("Content-Type", answer.content_type);
+    send({200, std::move(answer.headers), std::move(answer.body)});
+  }
+
+  void send(Response response) {
+    response.headers.insert(response.headers.end(), cors_.begin(), cors_.end());
+    exchange_->respond(std::move(response));
   }
 
   void stream(const std::function<void(const Emit&)>& work) {
@@ -190,9 +185,8 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
   /// As late as it can be, so that an error before the first event still gets its HTTP status.
   void begin_stream() {
     if (std::exchange(is_streaming_, true)) return;
-    exchange_->respond(
-        {.headers = {{"Content-Type", "text/event-stream"}, {"Cache-Control", "no-cache"}},
-         .is_stream = true});
+    send({.headers = {{"Content-Type", "text/event-stream"}, {"Cache-Control", "no-cache"}},
+          .is_stream = true});
   }
 
   void send_event(const StreamEvent& event) {
@@ -209,7 +203,7 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
       const ApiError error = current_error();
       finish(error.status);
       const StreamEvent event = error_event(error, route_ ? route_->dialect : Dialect::openai);
-      if (!is_streaming_) return exchange_->respond(response_to(error, event.data));
+      if (!is_streaming_) return send(response_to(error, event.data));
       send_event(event);
       exchange_->end();
     }
@@ -243,10 +237,24 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
 
   std::string label() const { return std::string(route_ ? route_->path : "other"); }
 
+  void log(int status, double seconds) const {
+    const std::chrono::system_clock::time_point now = std::chrono::system_clock::now();
+    std::string line = fmt::format("{:%FT%TZ} route={} status={} seconds={:.3f}", fmt::gmtime(now),
+                                   label(), status, seconds);
+    if (!record_.model.empty()) line += " model=" + record_.model;
+    for (const auto& [name, amount] : record_.work)
+      line += fmt::format(" {}={:.10g}", name, amount);
+    front_.settings.on_request(line);
+  }
+
   void finish(int status) {
     if (std::exchange(is_finished_, true)) return;
-    const std::chrono::duration<double> time = Clock::now() - start_;
-    front_.service.metrics.add_request(label(), status, time.count());
+    const double seconds = seconds_since(record_.start);
+    Metrics& metrics = front_.service.metrics;
+    metrics.count("requests_total", {{"route", label()}, {"status", std::to_string(status)}});
+    metrics.add_time("request_duration_seconds", {{"route", label()}}, seconds);
+    // Probes would drown the rest.
+    if (status != 200 || route_ == nullptr || route_->answer) log(status, seconds);
     std::string().swap(body_);
     if (ticket_) ticket_->release();
   }
@@ -254,7 +262,8 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
   Front& front_;
   std::shared_ptr<Exchange> exchange_;
   const Route* route_;
-  Clock::time_point start_ = Clock::now();
+  Headers cors_;
+  Record record_;
   std::optional<Admission::Ticket> ticket_;
   std::string body_;
   bool has_files_ = false, is_streaming_ = false, is_finished_ = false;

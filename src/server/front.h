@@ -12,7 +12,7 @@ struct Front {
   Front(const Settings& settings, std::vector<Model> models)
       : settings(settings),
         service(std::move(models), settings.reporter),
-        admission(settings.queue, settings.max_body),
+        admission(settings.queue, settings.body_memory),
         workers(settings.queue) {}
 
   const Settings& settings;

@@ -27,9 +27,9 @@ constexpr auto time_for_a_byte = 250us;
 /// For 64 KiB of headers, the library's list of them, and those of the response.
 constexpr std::size_t connection_memory = 72 << 10;
 
-/// As many as the limit on open files allows, once it is raised.
-unsigned connection_limit() {
-  constexpr rlim_t most = 4096, for_models = 128;
+/// Up to `most`, as many as the limit on open files allows once it is raised.
+unsigned connection_limit(rlim_t most) {
+  constexpr rlim_t for_models = 128;
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = std::max(files.rlim_cur, std::min(files.rlim_max, most + for_models));
@@ -60,12 +60,17 @@ void HttpServer::Connection::drop() {
   shutdown(socket, SHUT_RDWR);
 }
 
-HttpServer::HttpServer(const std::string& host, int port, MakeHandler make_handler)
-    : make_handler_(std::move(make_handler)), most_connections_(connection_limit()) {
+HttpServer::HttpServer(const std::string& host, int port, int max_connections,
+                       MakeHandler make_handler)
+    : make_handler_(std::move(make_handler)), most_connections_(connection_limit(max_connections)) {
   const MHD_NotifyConnectionCallback notify = [](void* self, MHD_Connection* key, void**,
                                                  MHD_ConnectionNotificationCode code) noexcept {
     auto& server = *static_cast<HttpServer*>(self);
     code == MHD_CONNECTION_NOTIFY_STARTED ? server.on_open(key) : server.on_close(key);
+  };
+  const MHD_RequestCompletedCallback end = [](void* self, MHD_Connection* key, void**,
+                                              MHD_RequestTerminationCode) noexcept {
+    static_cast<HttpServer*>(self)->on_request_end(key);
   };
   const MHD_AccessHandlerCallback handle = [](void* self, MHD_Connection* key, const char* path,
                                               const char* method, const char*, const char* body,
@@ -85,6 +90,7 @@ HttpServer::HttpServer(const std::string& host, int port, MakeHandler make_handl
     daemon_ = MHD_start_daemon(flags, port, nullptr, nullptr, handle, this,
                                MHD_OPTION_SOCK_ADDR, at->ai_addr,
                                MHD_OPTION_NOTIFY_CONNECTION, notify, this,
+                               MHD_OPTION_NOTIFY_COMPLETED, end, this,
                                MHD_OPTION_CONNECTION_LIMIT, most_connections_,
                                MHD_OPTION_CONNECTION_MEMORY_LIMIT, connection_memory,
                                MHD_OPTION_CONNECTION_TIMEOUT, unsigned{patience.count()},
@@ -163,6 +169,16 @@ void HttpServer::on_open(MHD_Connection* key) {
 void HttpServer::on_close(MHD_Connection* key) {
   const auto node = connections_.extract(key);
   if (node && node.mapped().exchange) node.mapped().exchange->client_left_ = true;
+}
+
+// The connection then waits for its next request, unless the library closes it.
+void HttpServer::on_request_end(MHD_Connection* key) {
+  const auto found = connections_.find(key);
+  if (found == connections_.end()) return;
+  Connection& connection = found->second;
+  if (connection.exchange) connection.exchange->client_left_ = true;
+  if (connection.stage == Connection::Stage::dropped) return;
+  connection = {.socket = connection.socket, .deadline = Clock::now() + patience};
 }
 
 // This is called for the headers, for each piece of the body, at its end, and after a suspension.

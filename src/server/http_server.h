@@ -28,7 +28,7 @@ class HttpServer {
   using MakeHandler = std::function<std::shared_ptr<Handler>(std::shared_ptr<Exchange>)>;
 
   /// Listens, but accepts nothing before `serve_some`.
-  HttpServer(const std::string& host, int port, MakeHandler make_handler);
+  HttpServer(const std::string& host, int port, int max_connections, MakeHandler make_handler);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
 
@@ -61,6 +61,7 @@ class HttpServer {
 
   void on_open(MHD_Connection* key);
   void on_close(MHD_Connection* key);
+  void on_request_end(MHD_Connection* key);
   MHD_Result on_request(MHD_Connection* key, const char* path, const char* method,
                         std::string_view body);
   void watch(Connection& connection, Clock::time_point now) const;

@@ -65,7 +65,7 @@ Json imagine(Service& service, const Request& request) {
   const std::vector<Picture> pictures = model.image_generator->imagine(prompt, options);
   turn.unlock();
 
-  service.metrics.add_work(Metrics::Work::images, model.name, std::ssize(pictures));
+  service.count(request, "images", std::ssize(pictures));
   Json data = Json::array();
   for (const Picture& picture : pictures) {
     data.push_back(
@@ -182,7 +182,7 @@ Answer segment_image(Service& service, const Request& request) {
   request.throw_if_client_left();
   const auto objects = selects ? segmenter.select(image, object, selecting)
                                : segmenter.detect(image, concepts, detecting);
-  service.metrics.add_work(Metrics::Work::images, model.name, 1);
+  service.count(request, "images", 1);
   return {format_segmentation(file.filename, image.width, image.height, objects)};
 }
 

@@ -230,7 +230,7 @@ Answer create_message(Service& service, const Request& request) {
     if (shows_thinking(request))
       options.on_reasoning = std::bind_front(&MessageWriter::add_text, &writer, "thinking");
     options.on_tool_call = std::bind_front(&MessageWriter::add_call, &writer);
-    return writer.finish(service.generate(model, request, std::move(options), chat.replier(model)));
+    return writer.finish(service.generate(request, std::move(options), chat.replier(model)));
   };
   return request.flag("stream") ? Answer{.events = write} : Answer{write({})};
 }

@@ -5,65 +5,60 @@
 namespace warploom::server {
 namespace {
 
-/// In the order of Metrics::Work.
-constexpr std::array work_names{"prompt_tokens", "cached_tokens", "generated_tokens",
-                                "audio_seconds", "images"};
-
-std::string escaped(const std::string& label) {
+std::string spelled(Metrics::Labels labels) {
   std::string text;
-  for (const char c : label) {
-    if (c == '\\' || c == '"' || c == '\n') text += '\\';
-    text += c == '\n' ? 'n' : c;
+  for (const auto& [name, value] : labels) {
+    text += fmt::format("{}{}=\"", text.empty() ? "" : ",", name);
+    for (const char c : value) {
+      if (c == '\\' || c == '"' || c == '\n') text += '\\';
+      text += c == '\n' ? 'n' : c;
+    }
+    text += '"';
   }
   return text;
 }
 
 }  // namespace
 
-void Metrics::add_request(const std::string& route, int status, double seconds) {
+void Metrics::count(const std::string& name, Labels labels, double amount) {
   const std::scoped_lock lock(mutex_);
-  Route& entry = routes_[route];
-  ++entry.by_status[status];
-  ++entry.count;
-  entry.seconds += seconds;
-  for (std::size_t i = 0; i < bounds.size(); ++i) entry.within[i] += seconds <= bounds[i] ? 1 : 0;
+  numbers_[name][spelled(labels)] += amount;
 }
 
-void Metrics::add_work(Work work, const std::string& model, double amount) {
+void Metrics::set(const std::string& name, Labels labels, double value) {
   const std::scoped_lock lock(mutex_);
-  work_[work][model] += amount;
+  numbers_[name][spelled(labels)] = value;
 }
 
-std::string Metrics::text(int in_flight) const {
+void Metrics::add_time(const std::string& name, Labels labels, double seconds) {
+  const std::string key = spelled(labels);
   const std::scoped_lock lock(mutex_);
-  std::string text, name;
-  const auto start = [&](std::string_view metric, std::string_view type) {
-    name = fmt::format("warploom_{}", metric);
-    text += fmt::format("# TYPE {} {}\n", name, type);
+  Histogram& times = histograms_[name][key];
+  ++times.count;
+  times.seconds += seconds;
+  for (std::size_t i = 0; i < bounds.size(); ++i) times.within[i] += seconds <= bounds[i] ? 1 : 0;
+}
+
+std::string Metrics::text() const {
+  const std::scoped_lock lock(mutex_);
+  std::string text;
+  const auto add = [&](const std::string& name, const std::string& labels, auto value) {
+    text +=
+        fmt::format("warploom_{}{} {}\n", name, labels.empty() ? "" : "{" + labels + "}", value);
   };
-  start("requests_in_flight", "gauge");
-  text += fmt::format("{} {}\n", name, in_flight);
-
-  start("requests_total", "counter");
-  for (const auto& [route, entry] : routes_) {
-    for (const auto& [status, count] : entry.by_status) {
-      text += fmt::format("{}{{route=\"{}\",status=\"{}\"}} {}\n", name, route, status, count);
-    }
+  for (const auto& [name, series] : numbers_) {
+    text += fmt::format("# TYPE warploom_{} {}\n", name,
+                        name.ends_with("_total") ? "counter" : "gauge");
+    for (const auto& [labels, value] : series) add(name, labels, value);
   }
-  start("request_duration_seconds", "histogram");
-  for (const auto& [route, entry] : routes_) {
-    for (std::size_t i = 0; i < bounds.size(); ++i) {
-      text += fmt::format("{}_bucket{{route=\"{}\",le=\"{}\"}} {}\n", name, route, bounds[i],
-                          entry.within[i]);
-    }
-    text += fmt::format("{}_bucket{{route=\"{}\",le=\"+Inf\"}} {}\n", name, route, entry.count);
-    text += fmt::format("{}_sum{{route=\"{}\"}} {}\n", name, route, entry.seconds);
-    text += fmt::format("{}_count{{route=\"{}\"}} {}\n", name, route, entry.count);
-  }
-  for (const auto& [work, by_model] : work_) {
-    start(fmt::format("{}_total", work_names.at(static_cast<std::size_t>(work))), "counter");
-    for (const auto& [model, amount] : by_model) {
-      text += fmt::format("{}{{model=\"{}\"}} {}\n", name, escaped(model), amount);
+  for (const auto& [name, series] : histograms_) {
+    text += fmt::format("# TYPE warploom_{} histogram\n", name);
+    for (const auto& [labels, times] : series) {
+      for (std::size_t i = 0; i < bounds.size(); ++i)
+        add(name + "_bucket", fmt::format("{},le=\"{}\"", labels, bounds[i]), times.within[i]);
+      add(name + "_bucket", labels + ",le=\"+Inf\"", times.count);
+      add(name + "_sum", labels, times.seconds);
+      add(name + "_count", labels, times.count);
     }
   }
   return text;

@@ -11,27 +11,32 @@ namespace warploom::server {
 /// What /metrics shows. Labels never come from a client, so its size is bounded. Thread-safe.
 class Metrics {
  public:
-  enum class Work { prompt_tokens, cached_tokens, generated_tokens, audio_seconds, images };
+  using Labels = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 
-  void add_request(const std::string& route, int status, double seconds);
-  void add_work(Work work, const std::string& model, double amount);
+  void count(const std::string& name, Labels labels, double amount = 1);
+  void set(const std::string& name, Labels labels, double value);
+  void add_time(const std::string& name, Labels labels, double seconds);
 
   /// In Prometheus's text format.
-  std::string text(int in_flight) const;
+  std::string text() const;
 
  private:
-  static constexpr std::array bounds{0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0};
+  static constexpr std::array bounds{0.001, 0.003, 0.01, 0.03, 0.1,   0.3,
+                                     1.0,   3.0,   10.0, 30.0, 100.0, 300.0};
 
-  struct Route {
-    std::map<int, std::uint64_t> by_status;
+  struct Histogram {
     std::array<std::uint64_t, bounds.size()> within{};
     std::uint64_t count = 0;
     double seconds = 0;
   };
 
+  /// By name, and then by labels.
+  template <typename Value>
+  using Table = std::map<std::string, std::map<std::string, Value>>;
+
   mutable std::mutex mutex_;
-  std::map<std::string, Route> routes_;
-  std::map<Work, std::map<std::string, double>> work_;
+  Table<double> numbers_;
+  Table<Histogram> histograms_;
 };
 
 }  // namespace warploom::server

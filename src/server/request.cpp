@@ -78,8 +78,8 @@ void refuse(const std::string& name, std::string_view complaint) {
   throw ApiError(400, fmt::format("'{}' {}", name, complaint), {}, name);
 }
 
-Request::Request(std::string json_text, std::function<bool()> client_left)
-    : json_text_(std::move(json_text)), is_form_(false), client_left_(std::move(client_left)) {
+Request::Request(std::string json_text, Record& record)
+    : json_text_(std::move(json_text)), is_form_(false), record_(&record) {
   try {
     fields_ = formats::JsonReader("the body").parse(json_text_);
   } catch (const Error& error) {
@@ -88,8 +88,7 @@ Request::Request(std::string json_text, std::function<bool()> client_left)
   if (!fields_.is_object()) throw ApiError(400, "the body must be a JSON object");
 }
 
-Request::Request(std::vector<FormPart> form, std::function<bool()> client_left)
-    : is_form_(true), client_left_(std::move(client_left)) {
+Request::Request(std::vector<FormPart> form, Record& record) : is_form_(true), record_(&record) {
   for (FormPart& part : form) {
     if (part.name.ends_with("[]")) part.name.resize(part.name.size() - 2);
     if (!part.filename.empty()) {

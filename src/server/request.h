@@ -2,6 +2,7 @@
 
 // Requests and answers, apart from HTTP.
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -41,12 +42,27 @@ Json parse_or_null(std::string_view text);
 /// "'NAME' COMPLAINT", with status 400.
 [[noreturn]] void refuse(const std::string& name, std::string_view complaint);
 
+using Clock = std::chrono::steady_clock;
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// What is known of a request besides its fields. The log shows this alone, so it has none of the
+/// client's text.
+struct Record {
+  Clock::time_point start = Clock::now();
+  std::function<bool()> client_left;
+  std::string model;
+  std::map<std::string, double> work;
+};
+
 /// The fields of a JSON object or of a form. One that is null counts as absent, and one of the
 /// wrong type or out of range is refused by name.
 class Request {
  public:
-  Request(std::string json_text, std::function<bool()> client_left);
-  Request(std::vector<FormPart> form, std::function<bool()> client_left);
+  Request(std::string json_text, Record& record);
+  Request(std::vector<FormPart> form, Record& record);
 
   const Json* find(const std::string& name) const;
   const Json& require(const std::string& name) const;
@@ -82,7 +98,8 @@ class Request {
   const FormPart& file(const std::string& name) const;
   bool has_files() const { return !files_.empty(); }
 
-  bool client_left() const { return client_left_(); }
+  Record& record() const { return *record_; }
+  bool client_left() const { return record_->client_left(); }
   void throw_if_client_left() const;
 
   /// Ends the work that reports to it once the client has left.
@@ -97,17 +114,20 @@ class Request {
   mutable std::optional<OrderedJson> in_order_;
   std::vector<FormPart> files_;
   bool is_form_;
-  std::function<bool()> client_left_;
+  Record* record_;
 };
 
 /// Does not wait for the client.
 using Emit = std::function<void(StreamEvent)>;
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
 
 /// A body, or the work that makes a stream of events.
 struct Answer {
   std::string body;
   std::string content_type = "application/json";
   std::function<void(const Emit&)> events;
+  Headers headers{};
 };
 
 }  // namespace warploom::server

@@ -216,7 +216,7 @@ Answer create_response(Service& service, const Request& request) {
     options.on_text = std::bind_front(&ResponseWriter::add_text, &writer, "output_text");
     options.on_reasoning = std::bind_front(&ResponseWriter::add_text, &writer, "reasoning_text");
     options.on_tool_call = std::bind_front(&ResponseWriter::add_call, &writer);
-    return writer.finish(service.generate(model, request, std::move(options), chat.replier(model)));
+    return writer.finish(service.generate(request, std::move(options), chat.replier(model)));
   };
   return request.flag("stream") ? Answer{.events = write} : Answer{write({})};
 }

@@ -2,13 +2,13 @@
 
 #include "server/server.h"
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <atomic>
 #include <csignal>
 
 #include "base/fail.h"
+#include "server/access.h"
 #include "server/front.h"
 
 namespace warploom::server {
@@ -25,15 +25,11 @@ void catch_stop_signals() {
   for (const int signal : {SIGTERM, SIGINT}) sigaction(signal, &action, nullptr);
 }
 
-/// By its spelling alone: a name could resolve to anything.
-bool is_loopback(const std::string& address) {
-  in_addr v4{};
-  in6_addr v6{};
-  if (inet_pton(AF_INET, address.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == 127;
-  return inet_pton(AF_INET6, address.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6);
-}
-
-void serve(const Settings& settings) {
+void serve(Settings settings) {
+  for (std::string& origin : settings.origins) origin = normalise_origin(origin);
+  if (settings.body_memory == 0)
+    settings.body_memory = std::max<std::uint64_t>(settings.max_body, 1 << 30);
+  settings.max_body = std::min(settings.max_body, settings.body_memory);
   const std::string host = settings.host == "localhost" ? "127.0.0.1" : settings.host;
   if (!is_loopback(host) && settings.api_key.empty()) {
     reject(
@@ -42,9 +38,10 @@ void serve(const Settings& settings) {
         host);
   }
   std::unique_ptr<Front> front;
-  HttpServer http(host, settings.port, [&front](std::shared_ptr<Exchange> exchange) {
-    return make_handler(*front, std::move(exchange));
-  });
+  HttpServer http(host, settings.port, settings.max_connections,
+                  [&front](std::shared_ptr<Exchange> exchange) {
+                    return make_handler(*front, std::move(exchange));
+                  });
   front = std::make_unique<Front>(settings, settings.load_models());
 
   catch_stop_signals();

@@ -36,12 +36,17 @@ struct Settings {
   std::string host = "127.0.0.1";
   int port = 8000;  ///< 0 takes any that is free.
   std::string api_key;
-  std::uint64_t max_body = 32 << 20;
-  int queue = 128;  ///< The most requests that may run or wait at once.
+  std::vector<std::string> origins;  ///< Of the web pages that may use it.
+  std::uint64_t max_body = 256 << 20;
+  std::uint64_t body_memory =
+      0;            ///< For all bodies together; 0 is 1 GiB, or `max_body` if that is more.
+  int queue = 512;  ///< The most requests that may run or wait at once.
+  int max_connections = 4096;
 
   /// Called once the address is secured, so that a mistake in it does not cost a download.
   std::function<std::vector<Model>()> load_models;
   std::function<void(const std::string& url)> on_listening;
+  std::function<void(const std::string& line)> on_request;  ///< When one has ended.
   Reporter reporter;
 };
 

@@ -49,6 +49,7 @@ ServedModel& Service::model_for(const Request& request, Task task) {
   const std::optional<std::string> name = request.text("model");
   if (name || names.size() == 1) {
     ServedModel& model = models_[index_of(name ? *name : names.front())];
+    request.record().model = model.name;
     if (suits(model)) return model;
   }
   refuse("model", names.empty()
@@ -56,20 +57,58 @@ ServedModel& Service::model_for(const Request& request, Task task) {
                       : fmt::format("must be, for this route, one of: {}", fmt::join(names, ", ")));
 }
 
-Generation Service::generate(const Model& model, const Request& request, GenerateOptions options,
+void Service::count(const Request& request, const std::string& work, double amount) {
+  metrics.count(work + "_total", {{"model", request.record().model}}, amount);
+  request.record().work[work] += amount;
+}
+
+Generation Service::generate(const Request& request, GenerateOptions options,
                              const std::function<Generation(const GenerateOptions&)>& run) {
-  options.cancelled = [&request] { return request.client_left(); };
+  const Record& record = request.record();
+  // A later choice has waited for the earlier ones, which is not the model's delay.
+  Clock::time_point last = record.work.empty() ? record.start : Clock::now();
+  bool is_first = true;
+  options.cancelled = record.client_left;
+  options.on_token = [&, listener = std::move(options.on_token)](TokenId token,
+                                                                 const TokenLogprobs& place) {
+    metrics.add_time(std::exchange(is_first, false) ? "time_to_first_token_seconds"
+                                                    : "time_between_tokens_seconds",
+                     {{"model", record.model}}, seconds_since(std::exchange(last, Clock::now())));
+    if (listener) listener(token, place);
+  };
   Generation result = run(options);
-  using enum Metrics::Work;
-  metrics.add_work(prompt_tokens, model.name, std::ssize(result.prompt_tokens));
-  metrics.add_work(cached_tokens, model.name, static_cast<double>(result.reused_tokens));
-  metrics.add_work(generated_tokens, model.name, std::ssize(result.tokens));
+  count(request, "prompt_tokens", std::ssize(result.prompt_tokens));
+  count(request, "cached_tokens", static_cast<double>(result.reused_tokens));
+  count(request, "generated_tokens", std::ssize(result.tokens));
   if (result.finish == FinishReason::cancelled) request.throw_if_client_left();
   return result;
 }
 
+std::string Service::metrics_text() {
+  for (const Model& model : models_) {
+    if (!model.text_generator) continue;
+    const GeneratorLoad load = model.text_generator->load();
+    for (const auto& [name, value] : {std::pair("chats_running", load.running),
+                                      {"chats_waiting", load.waiting},
+                                      {"preemptions_total", load.preemptions},
+                                      {"cache_pages_used", load.used_pages},
+                                      {"cache_pages_idle", load.idle_pages},
+                                      {"cache_pages_free", load.free_pages}}) {
+      metrics.set(name, {{"model", model.name}}, static_cast<double>(value));
+    }
+  }
+  return metrics.text();
+}
+
 Json Service::describe(const Model& model) const {
-  return {{"id", model.name}, {"object", "model"}, {"created", started_}, {"owned_by", "warploom"}};
+  constexpr std::array names{"transcribe", "generate", "imagine", "segment", "embed", "rerank"};
+  Json tasks = Json::array();
+  for (const Task task : model.tasks) tasks.push_back(names.at(static_cast<std::size_t>(task)));
+  return {{"id", model.name},
+          {"object", "model"},
+          {"created", started_},
+          {"owned_by", "warploom"},
+          {"tasks", tasks}};
 }
 
 Answer Service::list_models() const {

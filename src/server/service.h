@@ -28,8 +28,14 @@ class Service {
   ServedModel& model_for(const Request& request, Task task);
 
   /// Makes a reply, and counts its work. Throws if the client has left meanwhile.
-  Generation generate(const Model& model, const Request& request, GenerateOptions options,
+  Generation generate(const Request& request, GenerateOptions options,
                       const std::function<Generation(const GenerateOptions&)>& run);
+
+  /// Adds to a metric of the request's model, and to its line of the log.
+  void count(const Request& request, const std::string& work, double amount);
+
+  /// With the present state of the models.
+  std::string metrics_text();
 
   Answer list_models() const;
   Answer describe_model(const std::string& name) const;

@@ -77,9 +77,8 @@ class Completion {
 
   Generation generate(std::int64_t index, GenerateOptions options, LogprobList& logprobs) {
     options.seed += index % repeats_;
-    if (options.logprobs) options.on_logprobs = std::bind_front(&LogprobList::add, &logprobs);
-    Generation result =
-        service_.generate(model_, request_, std::move(options), prompt_of(index).run);
+    if (options.logprobs) options.on_token = std::bind_front(&LogprobList::add, &logprobs);
+    Generation result = service_.generate(request_, std::move(options), prompt_of(index).run);
     if (index % repeats_ == 0) {
       prompt_tokens_ += result.prompt_tokens.size();
       cached_tokens_ += result.reused_tokens;

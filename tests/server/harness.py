@@ -66,9 +66,13 @@ def form(*fields: tuple[str, str | Path]) -> tuple[bytes, dict[str, str]]:
 
 
 class Server:
-    def __init__(self, *arguments: object, key: str = "", launcher: Iterable[str] = ()) -> None:
+    def __init__(
+        self, *arguments: object, key: str = "", launcher: Iterable[str] = (), log: Any = None
+    ) -> None:
+        common = [flag for flag in COMMON if not (log and flag == "--quiet")]
         self.process = subprocess.Popen(
-            [*launcher, PROGRAM, "serve", *map(str, arguments), "--port=0", *COMMON],
+            [*launcher, PROGRAM, "serve", *map(str, arguments), "--port=0", *common],
+            stderr=log,
             stdout=subprocess.PIPE,
             text=True,
             env=ENVIRONMENT | ({"WARPLOOM_API_KEY": key} if key else {}),

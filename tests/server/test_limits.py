@@ -133,7 +133,7 @@ class Limits(unittest.TestCase):
         self.expect_error(server.send("/v1/audio/transcriptions", *form(("file", SPEECH))), 400)
         body, headers = form(("prompt", "Hello"))
         self.expect_error(server.send("/v1/completions", body[:30], headers), 400)
-        self.expect_error(server.send("/v1/embeddings", SHORT), 404)
+        self.expect_error(server.send("/v1/moderations", SHORT), 404)
         self.expect_error(server.send("/%FF"), 404)
         self.expect_error(server.send("/v1/completions"), 405)
         self.expect_error(server.send("/health", SHORT), 405)
@@ -191,11 +191,15 @@ class Limits(unittest.TestCase):
         wait_until(lambda: server.send("/v1/completions", SHORT)[0] == 200)
 
     def test_all_uploads_together_have_a_limit(self) -> None:
-        server = self.serve(CHAT, "--queue=1", "--max-body=9999")
+        server = self.serve(CHAT, "--body-memory=9999")
         client = self.dawdle(server, SLOW_BODY + b" " * 9990)
         wait_until(lambda: server.send("/v1/completions", SHORT)[0] == 429)
         client.close()
         wait_until(lambda: server.send("/v1/completions", SHORT)[0] == 200)
+        self.dawdle(server, SLOW_BODY + b" " * 5000)
+        packed = gzip.compress(SHORT.ljust(6000)), {"Content-Encoding": "gzip"}
+        wait_until(lambda: server.send("/v1/completions", *packed)[0] == 429)
+        self.assertEqual(server.send("/v1/completions", SHORT)[0], 200)
 
     def test_slow_clients_take_no_thread_and_no_place_and_are_dropped(self) -> None:
         server = self.serve(CHAT)

@@ -233,4 +233,6 @@ const Tokenizer& Decoder::tokenizer() const { return state_->tokenizer; }
 
 bool Decoder::has_chat_template() const { return state_->chat_template().has_value(); }
 
+GeneratorLoad Decoder::load() const { return state_->engine.load(); }
+
 }  // namespace warploom

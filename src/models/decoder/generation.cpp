@@ -74,11 +74,10 @@ Generation generate_reply(generate::Engine& engine, std::int64_t context,
   if (max_tokens == 0) return result;
   const bool is_whole = follow(engine, job, options.cancelled, [&](Completion::Token& token) {
     result.tokens.push_back(token.id);
-    if (options.logprobs) {
-      TokenLogprobs& place = result.logprobs.emplace_back(TokenLogprobs{token.logprob});
-      for (const auto& [id, logprob] : token.likeliest) place.top.push_back({id, logprob});
-      if (options.on_logprobs && !is_end(token.id)) options.on_logprobs(token.id, place);
-    }
+    TokenLogprobs place{token.logprob};
+    for (const auto& [id, logprob] : token.likeliest) place.top.push_back({id, logprob});
+    if (options.logprobs) result.logprobs.push_back(place);
+    if (options.on_token && !is_end(token.id)) options.on_token(token.id, place);
     if (!is_end(token.id)) reply.add(token.id);
   });
   reply.finish(result);

@@ -134,6 +134,7 @@ class Pipeline final : public TextGenerator {
   }
   const Tokenizer& tokenizer() const override { return decoder_.tokenizer(); }
   bool has_chat_template() const override { return decoder_.has_chat_template(); }
+  GeneratorLoad load() const override { return decoder_.load(); }
 
  private:
   Decoder decoder_;
