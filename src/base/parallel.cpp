@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
 #include <vector>
 
 #include "base/cpus.h"
@@ -23,7 +22,7 @@ void for_each_in_parallel(std::size_t count, std::size_t max_threads,
   std::size_t threads = std::min(count, max_threads);
   if (threads > 1) threads = std::min<std::size_t>(threads, usable_cpus());
   std::vector<std::future<void>> others(std::max<std::size_t>(threads, 1) - 1);
-  for (std::future<void>& other : others) other = std::async(std::launch::async, take_jobs);
+  for (std::future<void>& other : others) other = std::async(on_any_thread, take_jobs);
   take_jobs();
   for (std::future<void>& other : others) other.get();
 }

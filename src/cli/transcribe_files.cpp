@@ -3,10 +3,10 @@
 #include <limits>
 #include <mutex>
 #include <optional>
-#include <thread>
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/parallel.h"
 #include "cli/json_text.h"
 #include "cli/transcribe.h"
 
@@ -61,11 +61,11 @@ class FileQueue {
 
   /// Returns how many failed.
   std::size_t run(std::size_t threads) {
-    {
-      std::vector<std::jthread> others;
-      while (others.size() + 1 < threads) others.emplace_back([this] { work(); });
-      work();
-    }
+    std::vector<std::future<void>> others;
+    while (others.size() + 1 < threads)
+      others.push_back(std::async(on_any_thread, [this] { work(); }));
+    work();
+    for (std::future<void>& other : others) other.get();
     if (fatal_) std::rethrow_exception(fatal_);
     return failures_;
   }

@@ -1,7 +1,12 @@
+#include <pthread.h>
+
+#include <atomic>
 #include <fstream>
+#include <thread>
 
 #include "base/cpus.h"
 #include "base/free_memory.h"
+#include "base/parallel.h"
 #include "support/support.h"
 
 namespace warploom {
@@ -91,6 +96,21 @@ TEST_F(Machine, MemoryFollowsAVersion1Limit) {
   write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "8192\n");
   write("sys/fs/cgroup/memory/job/memory.stat", "rss 1\ntotal_rss 4096\n");
   EXPECT_EQ(obtainable_memory_bytes(root.path()), 4096);
+}
+
+TEST(ParallelJobs, RunOnTheCallerIfNoThreadCanStart) {
+  pthread_attr_t usual, impossible;
+  pthread_getattr_default_np(&usual);
+  pthread_attr_init(&impossible);
+  pthread_attr_setstacksize(&impossible, std::size_t{1} << 60);
+  pthread_setattr_default_np(&impossible);
+  EXPECT_THROW(std::jthread([] {}), std::system_error);
+  std::atomic<std::size_t> total = 0;
+  EXPECT_NO_THROW(for_each_in_parallel(5, 4, [&](std::size_t job) { total += job; }));
+  EXPECT_EQ(total, 10);
+  pthread_setattr_default_np(&usual);
+  pthread_attr_destroy(&usual);
+  pthread_attr_destroy(&impossible);
 }
 
 }  // namespace

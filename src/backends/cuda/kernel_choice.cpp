@@ -158,7 +158,7 @@ void KernelChoice::compile(const Program& program) {
   for (int step = 0; step < std::ssize(program.steps); ++step) {
     if (!program.is_on_host(step)) steps.push_back(&program.steps[step]);
   }
-  std::future<void> libraries = std::async(std::launch::async, [&] {
+  std::future<void> libraries = std::async(on_any_thread, [&] {
     const Gpu::Scope scope(gpu_);
     for (const Kernel* step : steps) warm_up_libraries(*step, program);
   });
