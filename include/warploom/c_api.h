@@ -78,7 +78,8 @@ void warploom_cancel(warploom_options* options);
 
 typedef struct warploom_device warploom_device;
 
-/// `name` is "auto", "cpu", "cuda[:N]" or "vulkan[:N]". Keys: threads, cache_dir, strict.
+/// `name` is "auto", "cpu", "cuda[:N]" or "vulkan[:N]". Keys: threads, cache_dir, strict,
+/// gpu_memory (in bytes).
 warploom_status warploom_device_open(const char* name, const warploom_options* options,
                                      warploom_device** device);
 

@@ -38,6 +38,10 @@ struct DeviceOptions {
   Reporter reporter;
 
   bool strict = false;  ///< Sets CompileOptions::strict for everything compiled for the device.
+
+  /// The most bytes of a GPU that weights, buffers and scratch may take together; 0 is all that
+  /// it has. The CPU ignores it.
+  std::size_t gpu_memory = 0;
 };
 
 /// An opened device. Copies share its threads and its prepared weights. Thread-safe.

@@ -116,8 +116,9 @@ Buffer borrow(const Device& device, const nb::object& source, bool writable) {
 }
 
 void open_device(Device* self, std::string_view name, int threads, std::string cache_dir,
-                 bool strict, const Reporter& reporter) {
-  new (self) Device(name, {threads, {.folder = std::move(cache_dir)}, reporter, strict});
+                 bool strict, std::size_t gpu_memory, const Reporter& reporter) {
+  new (self)
+      Device(name, {threads, {.folder = std::move(cache_dir)}, reporter, strict, gpu_memory});
 }
 
 }  // namespace

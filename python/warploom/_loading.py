@@ -51,7 +51,7 @@ class Device:
     """An opened device. What is compiled for it shares its threads and its prepared weights.
 
     `name` is "auto", "cpu", "cuda[:N]" or "vulkan[:N]". With `strict`, a step that would fall back
-    to the CPU is an error.
+    to the CPU is an error. `gpu_memory` is the most bytes of a GPU to use; 0 is all.
     """
 
     def __init__(
@@ -61,11 +61,12 @@ class Device:
         threads: int = 0,
         cache_dir: PathName | None = None,
         strict: bool = False,
+        gpu_memory: int = 0,
     ) -> None:
         # No progress: what a device compiles may serve other calls, so one may not cancel it.
         only_warnings = _native.reporter(_warn, None)
         folder = os.fspath(cache_dir or "")
-        self._native = _native.Device(name, threads, folder, strict, only_warnings)
+        self._native = _native.Device(name, threads, folder, strict, gpu_memory, only_warnings)
 
     @property
     def name(self) -> str:

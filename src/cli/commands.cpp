@@ -20,6 +20,7 @@ void add_common_flags(Flags& flags, CommonArguments& common) {
       .takes("DIR");
   flags.add("--cache-limit", common.cache.limit_bytes, "Such as 5GiB; 0 turns the cache off")
       .in_bytes();
+  flags.add("--gpu-memory", common.gpu_memory, "The most of it to use, such as 6GiB").in_bytes();
   flags.add_switch("--strict", common.strict, true,
                    "Fail rather than run any step on the CPU instead");
   flags.add_switch("-q,--quiet", common.quiet, true, "Show only results and errors");
@@ -28,7 +29,7 @@ void add_common_flags(Flags& flags, CommonArguments& common) {
 
 void keep_common_flags(Flags& flags, const std::vector<std::string>& kept) {
   for (const char* name : {"--device", "--precision", "--quantize", "--threads", "--seed",
-                           "--cache-dir", "--cache-limit", "--strict"}) {
+                           "--cache-dir", "--cache-limit", "--gpu-memory", "--strict"}) {
     if (std::ranges::count(kept, name) == 0) flags.remove(name);
   }
 }
@@ -57,7 +58,8 @@ Device open_device(const CommonArguments& common, Console& console) {
   Device device(common.device, {.threads = common.threads,
                                 .cache = common.cache,
                                 .reporter = console.reporter(),
-                                .strict = common.strict});
+                                .strict = common.strict,
+                                .gpu_memory = common.gpu_memory});
   if (common.device == "auto") {
     console.note(fmt::format("using {} ({})", device.info().name, device.info().description));
   }

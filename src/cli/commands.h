@@ -41,6 +41,7 @@ struct CommonArguments {
   std::uint64_t seed = 0;
   bool quiet = false;
   bool strict = false;
+  std::uint64_t gpu_memory = 0;
   CacheOptions cache;
 };
 

@@ -35,8 +35,9 @@ Graph expand_exact_linears(const Graph& graph, const Target& target) {
     if (op_of<Composite>(y) == nullptr || y.node().op->name() != "exact_linear") return y;
     const Tensor &x = input_of(y, 0), &weight = input_of(y, 1);
     const DType packed_as = factor_weight(weight).packed_as;
-    const bool is_rounded =
-        target.rounds_activations() && is_quantised(packed_as) && packed_as != DType::fp8;
+    const bool rounds =
+        target.rounds_activations() || target.residence_of(weight) == Residence::host;
+    const bool is_rounded = rounds && is_quantised(packed_as) && packed_as != DType::fp8;
     return is_rounded ? product_in_terms(x, weight) : linear(x, weight);
   });
 }

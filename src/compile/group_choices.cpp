@@ -60,6 +60,7 @@ Graph group_choices(const Graph& graph, const Target& target) {
   if (target.choosing() == Choosing::groups) return graph;
   return rewrite(graph, [&](const Tensor& /*original*/, const Tensor& y) {
     if (op_of<GatherLinear>(y) == nullptr || y.dtype() == DType::f64) return y;
+    if (target.residence_of(input_of(y, 1)) == Residence::host) return y;
     return cast(multiply_grouped(input_of(y, 0), input_of(y, 1), input_of(y, 2)), y.dtype());
   });
 }

@@ -34,7 +34,7 @@ StorageId overwritable_by(int step, const Program& program, const std::vector<Us
     if (instr.kind != InstrKind::load || !instr.access.subscripts.empty() ||
         program.storages[view.storage].kind != StorageKind::scratch ||
         uses[view.storage].readers.back() != step || uses[view.storage].writers.back() > step ||
-        view.layout != result.layout || is_quantised(result.dtype) ||
+        view.layout != result.layout || is_quantised(result.dtype) || is_quantised(view.dtype) ||
         size_of(view.dtype) != size_of(result.dtype)) {
       continue;
     }

@@ -62,7 +62,8 @@ void merge_regions(Program& program);
 /// Makes a run notice values that do not fit its f16 operands, and lets it be undone.
 void guard_f16(Program& program, const Target& target);
 
-/// Divides the steps into segments, and gives those on the host weights of their own.
+/// Divides the steps into segments, gives those on the host weights of their own, and uploads
+/// streamed weights for the others.
 void place_steps(Program& program, const Target& target);
 
 /// Gives matmul weights their packed storages, and drops the storages that nothing uses any more.

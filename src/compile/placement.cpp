@@ -1,9 +1,6 @@
 #include "compile/placement.h"
 
 #include <algorithm>
-#include <map>
-
-#include "compile/passes.h"
 
 namespace warploom::compile {
 namespace {
@@ -21,8 +18,11 @@ bool at_example_sizes(const Question& question) {
 }  // namespace
 
 Placement::Placement(const Target& device, std::function<const Target&()> host,
-                     std::vector<std::string> forced)
-    : device_(device), host_(std::move(host)), forced_(std::move(forced)) {}
+                     std::vector<std::string> forced, Residences residences)
+    : device_(device),
+      host_(std::move(host)),
+      forced_(std::move(forced)),
+      residences_(std::move(residences)) {}
 
 bool Placement::accepts_attention(std::int64_t d, std::int64_t e, bool is_paged) const {
   return (is_forced("attention") ? host_() : device_).accepts_attention(d, e, is_paged);
@@ -31,12 +31,21 @@ bool Placement::accepts_attention(std::int64_t d, std::int64_t e, bool is_paged)
 bool Placement::accepts(const MatmulKernel& kernel, const Program& program) const {
   // A GPU would lose the whole matmul to the host for the sake of its epilogue.
   if (has_cpu_only_type(kernel)) return false;
+  if (!residences_.empty()) {
+    // It would do so too for a weight of its epilogue, and the host would have to fetch a whole
+    // cache in order to write to it.
+    const bool has_host_rhs = residence_of_view(kernel.rhs, program, *this) == Residence::host;
+    if (has_host_rhs ? touches_state(kernel, program) : reads_host_weight(kernel, program, *this))
+      return false;
+  }
   const Target& runner = runs(kernel, program) ? device_ : host_();
   return at_example_sizes([&] { return runner.accepts(kernel, program); });
 }
 
 bool Placement::runs(const Kernel& step, const Program& program) const {
-  return (forced_.empty() || !is_forced(step)) &&
+  return as_upload(step) == nullptr &&
+         (residences_.empty() || !reads_host_weight(step, program, *this)) &&
+         (forced_.empty() || !is_forced(step)) &&
          at_example_sizes([&] { return device_.runs(step, program); });
 }
 
@@ -50,6 +59,7 @@ std::string Placement::implementation(const Kernel& step, const Program& program
 
 std::string Placement::implementation_on(bool on_host, const Kernel& step,
                                          const Program& program) const {
+  if (as_upload(step) != nullptr) return "copy from main memory";
   return on_host ? "host fallback: " + host_().implementation(step, program)
                  : device_.implementation(step, program);
 }
@@ -77,28 +87,6 @@ bool Placement::is_forced(const Kernel& step) const {
     return is_forced("routine") || is_forced(routine->op->name());
   }
   return is_forced("attention");
-}
-
-void place_steps(Program& program, const Target& target) {
-  std::map<StorageId, StorageId> host_copies;
-  const auto use_host_weight = [&](View& view) {
-    if (program.storages[view.storage].kind != StorageKind::weight) return;
-    const auto [copy, is_new] = host_copies.try_emplace(view.storage, program.storages.size());
-    if (is_new) {
-      program.storages.push_back(Storage(program.storages[view.storage]));
-      program.storages.back().on_host = true;
-    }
-    view.storage = copy->second;
-  };
-  for (int step = 0; step < std::ssize(program.steps); ++step) {
-    const bool on_host = !target.runs(program.steps[step], program);
-    if (program.segments.empty() || program.segments.back().on_host != on_host) {
-      program.segments.push_back({.begin = step, .on_host = on_host});
-    }
-    program.segments.back().end = step + 1;
-    if (on_host) for_each_view(program.steps[step], use_host_weight);
-  }
-  if (program.segments.empty()) program.segments.emplace_back();
 }
 
 }  // namespace warploom::compile

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compile/target.h"
+#include "compile/residence.h"
 
 namespace warploom::compile {
 
@@ -14,7 +14,7 @@ class Placement final : public Target {
  public:
   /// `host` is called only if a step falls back. `forced` is CompileOptions::on_host.
   Placement(const Target& device, std::function<const Target&()> host,
-            std::vector<std::string> forced);
+            std::vector<std::string> forced, Residences residences = {});
 
   bool prefers_half() const override { return device_.prefers_half(); }
   bool mixes_operand_types() const override { return device_.mixes_operand_types(); }
@@ -23,6 +23,9 @@ class Placement final : public Target {
   bool multiplies_fp8() const override { return device_.multiplies_fp8(); }
   Choosing choosing() const override { return device_.choosing(); }
   bool packs_weights() const override { return device_.packs_weights(); }
+  Residence residence_of(const Tensor& weight) const override {
+    return residence_among(residences_, weight);
+  }
   bool accepts_attention(std::int64_t d, std::int64_t e, bool is_paged) const override;
   bool accepts(const MatmulKernel& kernel, const Program& program) const override;
   bool runs(const Kernel& step, const Program& program) const override;
@@ -39,6 +42,7 @@ class Placement final : public Target {
   const Target& device_;
   std::function<const Target&()> host_;
   std::vector<std::string> forced_;
+  Residences residences_;
 };
 
 }  // namespace warploom::compile

@@ -37,6 +37,7 @@ class PrecisionRule {
  public:
   PrecisionRule(const Graph& graph, DType operand_type, bool allows_fp8, const Target& target)
       : analysis_(graph),
+        target_(target),
         operand_type_(operand_type),
         mixes_(target.mixes_operand_types()),
         uses_bytes_(target.multiplies_bytes()),
@@ -51,8 +52,13 @@ class PrecisionRule {
 
   Tensor operator()(const Tensor& original, const Tensor& x) const {
     std::vector<Tensor> inputs = x.node().inputs;
-    if (op_of<Dot>(x) != nullptr && is_widening(inputs[1]) &&
-        is_whole_blocks(input_of(inputs[1]))) {
+    if (op_of<Dot>(x) != nullptr && is_float(inputs[0].dtype()) && is_on_host(inputs[1])) {
+      // The CPU computes in f32, from operands of any type.
+      const bool is_packed = is_widening(inputs[1]) && is_whole_blocks(input_of(inputs[1]));
+      inputs[0] = as_stored(inputs[0]);
+      inputs[1] = is_packed ? input_of(input_of(x, 1)) : as_stored(inputs[1]);
+    } else if (op_of<Dot>(x) != nullptr && is_widening(inputs[1]) &&
+               is_whole_blocks(input_of(inputs[1]))) {
       inputs[0] = operand(inputs[0]);
       inputs[1] = input_of(input_of(x, 1));
       if (uses_fp8_ && inputs.size() == 2 && is_quantised_to_fp8(inputs[1]) &&
@@ -77,7 +83,8 @@ class PrecisionRule {
       // The result has the type of the queries, so at f32 precision they must not be narrower.
       if (operand_type_ == DType::f32) inputs[0] = input_of(x);
     } else if (op_of<Take>(x) != nullptr &&
-               matmul_weights_.contains(&base_of(input_of(original)).node())) {
+               matmul_weights_.contains(&base_of(input_of(original)).node()) &&
+               !is_on_host(inputs[0])) {
       // A tied embedding reads the matmul's copy, instead of keeping a second one on the device.
       inputs[0] = operand(inputs[0]);
     }
@@ -85,11 +92,14 @@ class PrecisionRule {
   }
 
  private:
+  bool is_on_host(const Tensor& x) const { return target_.residence_of(x) == Residence::host; }
+
   Tensor operand(const Tensor& x) const {
     return operand_type_ == DType::f32 ? as_stored(x) : cast(x, operand_type_);
   }
 
   WeightAnalysis analysis_;
+  const Target& target_;
   DType operand_type_;
   bool mixes_;
   bool uses_bytes_;

@@ -163,14 +163,15 @@ Cost cost_of(const Kernel& kernel) {
   return cost;
 }
 
-Listing list_steps(const Program& program, const Target& target) {
+Listing list_steps(const Program& program, const Placement& target) {
   const std::vector<Uses> uses = uses_of(program);
   Listing listing;
   for (int step = 0; step < std::ssize(program.steps); ++step) {
     const Kernel& kernel = program.steps[step];
-    ListingEntry entry{.title = fmt::format("step {}: {} [{}]", step, summarise(kernel),
-                                            target.implementation(kernel, program)),
-                       .details = details_of(kernel, program)};
+    ListingEntry entry{
+        .title = fmt::format("step {}: {} [{}]", step, summarise(kernel),
+                             target.implementation_on(program.is_on_host(step), kernel, program)),
+        .details = details_of(kernel, program)};
     for_each_read(kernel, [&](const View& view) {
       for (const int writer : uses[view.storage].writers) {
         if (writer < step) entry.sources.push_back(writer);

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/listing.h"
-#include "compile/target.h"
+#include "compile/placement.h"
 
 namespace warploom::compile {
 
@@ -22,7 +22,7 @@ struct Cost {
 Cost cost_of(const Kernel& kernel);
 
 /// Each step with its implementation, operands and instructions.
-Listing list_steps(const Program& program, const Target& target);
+Listing list_steps(const Program& program, const Placement& target);
 
 /// Each storage with its place and lifetime.
 Listing list_storages(const Program& program);

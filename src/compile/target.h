@@ -12,6 +12,13 @@ enum class Choosing {
   groups,   ///< It finds the batches that choose alike, and reads their matrix once for all.
 };
 
+/// Where a weight is kept, and where one program uses it.
+enum class Residence {
+  device,
+  streamed,  ///< In main memory, and copied into the device's scratch just before each use.
+  host,      ///< In main memory, and the steps that read it run on the CPU.
+};
+
 /// What the compiler may ask of a backend. Patterns are matched in the compiler; a backend only
 /// says which of the kernels on offer it takes.
 ///
@@ -38,6 +45,9 @@ class Target {
   virtual bool rounds_activations() const { return false; }
 
   virtual Choosing choosing() const { return Choosing::batches; }
+
+  /// Backends leave this to Placement. For a value that is no weight, it is `device`.
+  virtual Residence residence_of(const Tensor& /*weight*/) const { return Residence::device; }
 
   /// Whether a matmul's weights are to be held packed; see WeightForm.
   virtual bool packs_weights() const = 0;

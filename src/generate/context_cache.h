@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <ranges>
 
 #include "warploom/executable.h"
 
@@ -26,6 +27,9 @@ class ContextCache {
     return entries_.front().second;
   }
 
+  auto keys() const { return std::views::keys(entries_); }
+
+  void drop_oldest() { entries_.pop_back(); }
   void clear() { entries_.clear(); }
 
  private:

@@ -82,7 +82,9 @@ PoolMemory& DeviceRunner::memory() {
 }
 
 std::int64_t DeviceRunner::grow(int pool, std::int64_t pages, bool is_needed) {
-  const std::int64_t size = memory().affordable(pool, pages, is_needed);
+  const PoolMemory& pools = memory();
+  const std::int64_t size = pools.affordable(
+      pool, pages, is_needed, budget_ ? std::optional(bytes_to_keep_free()) : std::nullopt);
   if (size > memory().pages(pool)) {
     latest_.wait();
     contexts_.clear();
@@ -103,6 +105,7 @@ Context DeviceRunner::make_context(const Key& key) {
   sizes.insert({{"tokens", tokens}, {"rows", rows}});
   const Executable executable = function_for(key).plan(sizes);
   release_free_heap();
+  if (budget_) make_room_for(key, executable.memory().scratch);
   Context context(executable);
   for (const Port& port : executable.ports()) {
     if (const Buffer* pooled = memory().find(port.name)) {

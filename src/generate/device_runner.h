@@ -10,6 +10,7 @@
 #include "generate/context_cache.h"
 #include "generate/pool_memory.h"
 #include "generate/step_sizes.h"
+#include "runtime/weight_split.h"
 
 namespace warploom::generate {
 
@@ -36,6 +37,10 @@ class DeviceRunner final : public Runner {
  public:
   /// `rows` is the most sequences in a step. See PoolMemory for `cache_limit`.
   DeviceRunner(Network network, Device device, int rows, std::size_t cache_limit = 0);
+
+  /// To be called before anything else. If the weights, the longest step and a useful cache do not
+  /// fit a GPU, this shortens the steps, and then leaves weights on the CPU. Returns limits().rows.
+  int fit_to_device();
 
   const CacheLayout& layout() const override { return format_.layout; }
   StepLimits limits() const override { return format_.limits; }
@@ -77,6 +82,9 @@ class DeviceRunner final : public Runner {
   Context make_context(const Key& key);
   PoolMemory& memory();
   void write_inserts(const Step& step, std::size_t turn);
+  std::size_t scratch_in_use() const;
+  std::size_t bytes_to_keep_free() const;
+  void make_room_for(const Key& key, std::size_t scratch);
   const Buffer& logits_for(std::int64_t rows);
 
   Network network_;
@@ -84,6 +92,15 @@ class DeviceRunner final : public Runner {
   StepSizes sizes_;
   PlanFormat format_;
   std::size_t cache_limit_;
+
+  /// How a GPU's memory is shared out, if it is short.
+  struct Budget {
+    runtime::WeightSplits splits;
+    std::size_t scratch = 0;  ///< For all contexts together.
+    std::size_t logits = 0;   ///< For those of every size, and for sampling them.
+    std::map<Key, std::size_t> scratch_of;
+  };
+  std::optional<Budget> budget_;
 
   std::map<Key, Function> functions_;
   std::optional<PoolMemory> memory_;

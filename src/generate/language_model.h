@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "generate/device_runner.h"
@@ -39,7 +40,7 @@ class LanguageModel final : public Model {
   LanguageModel(Network network, const Device& device, int batch, std::size_t cache_limit = 0)
       : runner_(std::move(network), device, batch, cache_limit),
         sampler_(device, runner_.vocabulary()),
-        batch_(batch) {}
+        batch_(std::min(batch, runner_.fit_to_device())) {}
 
   void speculate_with(std::unique_ptr<Speculator> speculator) {
     speculator_ = std::move(speculator);

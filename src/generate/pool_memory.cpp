@@ -11,7 +11,7 @@ namespace {
 constexpr std::int64_t first_tokens = 4096, first_states = 4;
 
 /// Of the memory that the weights leave. Main memory has more other uses than a GPU's.
-constexpr double share_on_host = 0.5, share_on_accelerator = 0.8;
+constexpr double share_on_host = 0.5, share_on_accelerator = 0.8, most_share = 0.95;
 
 /// Of that share, for pages that no sequence is using.
 constexpr double idle_share = 0.125;
@@ -30,7 +30,7 @@ Tensor whole_pages(const Tensor& to, const Tensor& pages, const Tensor& places) 
 
 PoolMemory::PoolMemory(Device device, const CacheLayout& layout,
                        const std::vector<FunctionPort>& ports, std::size_t limit)
-    : device_(std::move(device)), limit_(limit), pools_(layout.pools()) {
+    : device_(std::move(device)), layout_(layout), limit_(limit), pools_(layout.pools()) {
   for (int index = 0; index < layout.pools(); ++index) {
     Pool& pool = pools_[index];
     for (const auto& [name, kind, spec] : ports) {
@@ -58,14 +58,30 @@ NamedSizes PoolMemory::sizes() const {
   return sizes;
 }
 
-std::int64_t PoolMemory::affordable(int index, std::int64_t pages, bool is_needed) const {
+std::size_t PoolMemory::bytes_for(std::int64_t tokens) const {
+  std::size_t bytes = 0;
+  for (int index = 0; index < layout_.pools(); ++index) {
+    const Pool& pool = pools_[index];
+    const std::int64_t whole =
+        layout_.spare_pages(index) + layout_.pages_for(std::min(tokens, layout_.context));
+    const bool keeps_all = index < layout_.key_pools() && layout_.windows[index] == 0;
+    bytes += pool.page_bytes * (keeps_all ? whole : pool.first_size);
+  }
+  return bytes;
+}
+
+std::int64_t PoolMemory::affordable(int index, std::int64_t pages, bool is_needed,
+                                    std::optional<std::size_t> kept) const {
   const Pool& pool = pools_[index];
   double held = 0;
   for (const Pool& each : pools_) held += static_cast<double>(each.page_bytes * each.pages);
-  const double share = device_.info().name == "cpu" ? share_on_host : share_on_accelerator;
-  const double all = static_cast<double>(device_.free_memory()) + held;
+  const double share = kept                           ? most_share
+                       : device_.info().name == "cpu" ? share_on_host
+                                                      : share_on_accelerator;
+  const double all =
+      static_cast<double>(device_.free_memory()) - static_cast<double>(kept.value_or(0)) + held;
   double limit = all * share * (is_needed ? 1 : idle_share);
-  if (limit_ > 0) limit = std::min(static_cast<double>(limit_), all * 0.95);
+  if (limit_ > 0) limit = std::min(static_cast<double>(limit_), all * most_share);
   const auto room =
       static_cast<std::int64_t>((limit - held) / static_cast<double>(pool.page_bytes));
   if (pages - pool.pages > room) return pool.pages;

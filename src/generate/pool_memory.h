@@ -21,8 +21,13 @@ class PoolMemory {
   std::int64_t pages(int pool) const { return pools_[pool].pages; }
   NamedSizes sizes() const;
 
-  /// The size that PageMemory::grow should give the pool, which may be the one that it has.
-  std::int64_t affordable(int pool, std::int64_t pages, bool is_needed) const;
+  /// The size that PageMemory::grow should give the pool, which may be the one that it has. If
+  /// the steps are known to need `kept` of the free bytes, the pools may have the rest.
+  std::int64_t affordable(int pool, std::int64_t pages, bool is_needed,
+                          std::optional<std::size_t> kept) const;
+
+  /// What the pools take for one sequence of so many tokens, or of the whole context if less.
+  std::size_t bytes_for(std::int64_t tokens) const;
 
   /// Nothing may be using the buffers. If the memory runs out, the pool stays as it was.
   void resize(int pool, std::int64_t pages);
@@ -58,6 +63,7 @@ class PoolMemory {
   Copier& copier_of(Pool& pool);
 
   Device device_;
+  CacheLayout layout_;
   std::size_t limit_;
   std::vector<Pool> pools_;
   std::map<std::string, Function> movers_;  ///< By the type of a page.

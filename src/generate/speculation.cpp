@@ -19,7 +19,8 @@ double GuessCosts::of_step(std::int64_t tokens) const {
   const double experts =
       (1 - std::pow(1 - routed_.chance, tokens == 1 ? 1 : padded)) / routed_.chance;
   const double reading = std::lerp(1.0, experts, routed_.share);
-  if (!sizes_.is_accelerated()) return (is_quantised_ ? 4 : 10) * reading + padded;
+  if (!sizes_.is_accelerated() || sizes_.is_split())
+    return (is_quantised_ ? 4 : 10) * reading + padded;
   const double first = tokens == 1 ? 1 : is_quantised_ ? 1.7 : 1.4;
   return first * reading + padded / sizes_.run_cost();
 }

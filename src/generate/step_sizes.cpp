@@ -20,16 +20,17 @@ std::int64_t next_host_size(std::int64_t size) {
 
 }  // namespace
 
-StepSizes::StepSizes(bool is_accelerated, int rows) : is_accelerated_(is_accelerated) {
+StepSizes::StepSizes(bool is_accelerated, int rows, int halvings)
+    : is_accelerated_(is_accelerated) {
   limits_.rows = static_cast<int>(rows_for(rows));
   limits_.choices = static_cast<int>(rows_for(limits_.rows + most_guesses));
   // Longer steps would gain prompts little, and hold up the tokens of other calls for longer.
-  const std::int64_t usual = is_accelerated ? 2048 : 128;
+  const std::int64_t usual = (is_accelerated ? 2048 : 128) >> halvings;
   limits_.tokens = tokens_for(std::max<std::int64_t>(usual, limits_.choices + usual / 4));
 }
 
 std::int64_t StepSizes::tokens_for(std::int64_t tokens) const {
-  return is_accelerated_ ? next_size(std::max<std::int64_t>(tokens, 4), 128)
+  return is_accelerated_ ? next_size(std::max<std::int64_t>(tokens, 4), is_split_ ? 16 : 128)
                          : next_host_size(tokens);
 }
 
@@ -38,7 +39,8 @@ std::int64_t StepSizes::rows_for(std::int64_t rows) const {
 }
 
 std::int64_t StepSizes::best_part(std::int64_t tokens, bool is_last) const {
-  if (!is_accelerated_ || tokens <= 128 || tokens_for(tokens) == tokens) return tokens;
+  // Each part of a split model's step would stream all the weights again.
+  if (!is_accelerated_ || is_split_ || tokens <= 128 || tokens_for(tokens) == tokens) return tokens;
   const auto power = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(tokens));
   const std::int64_t part = tokens > power / 2 * 3 ? power / 2 * 3 : power;
   // What is left would make a step of its own, or only lengthen one that is coming anyway.

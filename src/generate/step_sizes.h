@@ -10,8 +10,13 @@ namespace warploom::generate {
 /// for itself, and a few more rows cost little. On the CPU it is the other way round.
 class StepSizes {
  public:
-  /// `rows` is the most sequences that run at once.
-  StepSizes(bool is_accelerated, int rows);
+  /// `rows` is the most sequences that run at once. Steps have `halvings` times half the usual
+  /// tokens, but never fewer than their choices need.
+  StepSizes(bool is_accelerated, int rows, int halvings = 0);
+
+  /// For a GPU whose model is partly in main memory. The CPU then does the short steps.
+  void set_split() { is_split_ = true; }
+  bool is_split() const { return is_split_; }
 
   bool is_accelerated() const { return is_accelerated_; }
   const StepLimits& limits() const { return limits_; }
@@ -29,6 +34,7 @@ class StepSizes {
 
  private:
   bool is_accelerated_;
+  bool is_split_ = false;
   StepLimits limits_;
 };
 

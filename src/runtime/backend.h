@@ -80,6 +80,11 @@ class Instance {
 
   // The rest is for host segments, and is asked only of ports and scratch storages, after bind.
 
+  /// Like run, but it need not wait, and may leave its faults to the next run or finish.
+  virtual void start(int segment) { run(segment); }
+  /// Like wait, and throws the faults of what was started.
+  virtual void finish() { wait(); }
+
   /// A storage's first byte, if the host can read it about as fast as its own memory, else null.
   /// The host sees the device's writes after a run or a wait, and later runs see the host's.
   /// Valid until the next bind.
@@ -138,6 +143,10 @@ class Backend : public compile::Target {
     return nullptr;
   }
 
+  /// Main memory that an instance copies from and to at the full speed of the bus, and without
+  /// waiting. Null if there is no such kind, or no more of it.
+  virtual std::shared_ptr<std::byte> allocate_pinned(std::size_t /*bytes*/) { return nullptr; }
+
   /// Puts a weight on the device, never to be written. A packed one is [batch, parts * n, k].
   virtual std::shared_ptr<Memory> load_weight(const Array& weight, compile::WeightForm form) = 0;
 
@@ -157,9 +166,11 @@ class Backend : public compile::Target {
 
 /// The one backend that is built in. Its memory is host memory.
 std::unique_ptr<Backend> open_cpu_backend(const DeviceOptions& options);
+/// The same, to take turns with a GPU: its threads stay awake through the GPU's turns.
+std::unique_ptr<Backend> open_cpu_beside_gpu(const DeviceOptions& options);
 
 /// Changes whenever this header or those that it includes do.
-constexpr int plugin_abi_version = 9;
+constexpr int plugin_abi_version = 10;
 
 struct Plugin {
   int abi_version = plugin_abi_version;

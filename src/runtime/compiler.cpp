@@ -6,6 +6,7 @@
 
 #include "compile/bind_sizes.h"
 #include "compile/pipeline.h"
+#include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "runtime/graph_key.h"
 #include "runtime/host_fallback.h"
@@ -26,16 +27,28 @@ std::string key_of(const CompileOptions& options) {
                      quantize ? to_string(*quantize) : "");
 }
 
-Compiled run_passes(const Graph& graph, ir::SizeEvaluator& sizes, const compile::Target& target,
-                    const CompileOptions& options) {
+/// By the places of the arrays in the graph, as their addresses mean nothing to another process.
+std::string key_of(const compile::Residences& residences, const GraphKey& graph) {
+  std::string key;
+  for (std::size_t i = 0; i < graph.ops.size() && !residences.empty(); ++i) {
+    if (dynamic_cast<const ir::Constant*>(graph.ops[i].get()) == nullptr) continue;
+    const auto found = residences.find(graph.ops[i]->identity());
+    key += found == residences.end() ? "-" : std::to_string(static_cast<int>(found->second));
+  }
+  return key;
+}
+
+Compiled run_passes(const Graph& graph, ir::SizeEvaluator& sizes, DeviceState& device,
+                    const CompileOptions& options, const compile::Residences& most) {
   Compiled made;
   Compilation& compilation = made.compilation;
   {
     const ir::ExampleSizes examples(sizes, &compilation.guards);
-    compilation.program = compile::compile_kernels(graph, options, target);
+    compilation.program = compile::compile_kernels(
+        graph, options, placement_on(device, options, compile::residences_in(graph, most)));
   }
   made.program = compile::bind_sizes(compilation.program, sizes);
-  compilation.suited = compile::suits_target(made.program, target);
+  compilation.suited = compile::suits_target(made.program, placement_on(device, options));
   return made;
 }
 
@@ -52,15 +65,17 @@ std::optional<compile::Program> program_at(const Compilation& compilation, ir::S
 }
 
 Compiled compile_for(const Graph& graph, ir::SizeEvaluator& sizes, DeviceState& device,
-                     const CompileOptions& options) {
+                     const CompileOptions& options, const WeightSplits& splits) {
   const compile::Placement target = placement_on(device, options);
+  const compile::Residences most = residences_of(splits);
   if (ir::topological_order(ir::roots_of(graph)).size() < least_cached_ops)
-    return run_passes(graph, sizes, target, options);
+    return run_passes(graph, sizes, device, options, most);
 
   const GraphKey key(graph);
   const Backend& backend = *device.backend;
-  const std::string common = fmt::format("{} {} {} {}", key.digest, key_of(options),
-                                         backend.fingerprint(), build_of(backend.info()));
+  const std::string common =
+      fmt::format("{} {} {} {} {}", key.digest, key_of(options), key_of(most, key),
+                  backend.fingerprint(), build_of(backend.info()));
   // A graph's entries are numbered. The first free number, or else the last, takes a new one.
   std::string entry;
   for (std::size_t number = 0; number < max_compilations; ++number) {
@@ -71,7 +86,7 @@ Compiled compile_for(const Graph& graph, ir::SizeEvaluator& sizes, DeviceState& 
     if (auto program = program_at(stored, sizes, target))
       return {std::move(stored), std::move(*program)};
   }
-  Compiled made = run_passes(graph, sizes, target, options);
+  Compiled made = run_passes(graph, sizes, device, options, most);
   if (const std::optional<std::string> bytes = encode(made.compilation, key.ops)) {
     device.programs.store(CacheKind::programs, entry, std::as_bytes(std::span(*bytes)));
   }

@@ -4,6 +4,7 @@
 
 #include "runtime/device_state.h"
 #include "runtime/program_codec.h"
+#include "runtime/weight_split.h"
 #include "warploom/options.h"
 
 namespace warploom::runtime {
@@ -23,6 +24,6 @@ struct Compiled {
 /// Takes a compilation that is right for `sizes` from the device's cache; or else runs the passes,
 /// and stores what they make.
 Compiled compile_for(const Graph& graph, ir::SizeEvaluator& sizes, DeviceState& device,
-                     const CompileOptions& options);
+                     const CompileOptions& options, const WeightSplits& splits = {});
 
 }  // namespace warploom::runtime

@@ -103,7 +103,8 @@ std::unique_ptr<ContextState> ContextPool::Worker::new_context(
         scratch ? std::max(bytes, scratch->size() + scratch->size() / 4) : bytes;
     entries.clear();
     scratch.reset();
-    scratch = backend.allocate_scratch(room);
+    scratch = program->device.state().memory.allocate(
+        room - program->module->workspace_bytes(), [&] { return backend.allocate_scratch(room); });
   }
   auto context = std::make_unique<ContextState>(program, scratch.get());
   for (std::size_t i = 0; i < ports.size(); ++i) {

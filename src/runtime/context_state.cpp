@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "compile/report.h"
+#include "runtime/device_state.h"
 
 namespace warploom::runtime {
 namespace {
@@ -21,6 +22,9 @@ bool overlap(const Memory& a, const Memory& b) {
 
 ContextState::ContextState(std::shared_ptr<const ExecutableState> compiled, Memory* scratch)
     : executable(std::move(compiled)),
+      claim(scratch != nullptr
+                ? nullptr
+                : executable->device.state().memory.claim(executable->program.arena_bytes)),
       instance(scratch != nullptr ? executable->module->instantiate_in(*scratch)
                                   : executable->module->instantiate()),
       host(executable->host ? std::make_unique<HostInstance>(*executable->host, *instance)
@@ -115,10 +119,12 @@ void ContextState::execute(std::span<double> milliseconds) {
     for (int segment = 0; segment < std::ssize(segments); ++segment) {
       if (segments[segment].on_host) {
         host->run(segment, milliseconds);
-      } else if (milliseconds.empty()) {
-        instance->run(segment);
-      } else {
+      } else if (!milliseconds.empty()) {
         instance->run_timed(segment, milliseconds);
+      } else if (segment + 1 < std::ssize(segments)) {
+        instance->start(segment);  // The host segment waits for it and for its copies at once.
+      } else {
+        instance->run(segment);
       }
     }
   } catch (const RangeFault&) {

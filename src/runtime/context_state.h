@@ -35,6 +35,7 @@ struct ContextState {
   Event submit(std::optional<void*> stream);
 
   std::shared_ptr<const ExecutableState> executable;
+  std::shared_ptr<void> claim;  ///< On the device's memory, for the instance's arena.
   std::unique_ptr<Instance> instance;
   std::unique_ptr<HostInstance> host;  ///< Null unless steps fell back.
   std::vector<Buffer> buffers;         ///< By port.

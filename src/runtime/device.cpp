@@ -92,14 +92,28 @@ std::vector<DeviceInfo> list_devices() {
 Device::Device(std::string_view name, const DeviceOptions& options)
     : state_(std::make_shared<DeviceState>(open_backend(name, options), options)) {}
 
-const DeviceInfo& Device::info() const { return state_->backend->info(); }
+const DeviceInfo& Device::info() const { return state_->info; }
 
-std::size_t Device::free_memory() const { return state_->backend->free_bytes(); }
+std::size_t Device::free_memory() const { return state_->memory.free_bytes(); }
+
+DeviceState::DeviceState(std::unique_ptr<Backend> opened, const DeviceOptions& options)
+    : options(options),
+      backend(std::move(opened)),
+      info(backend->info()),
+      memory(*backend, options.gpu_memory),
+      weights(
+          *backend, memory, [this]() -> Backend& { return *host().backend; }, options),
+      programs(options.cache, Reporter()) {
+  if (options.gpu_memory != 0 && !backend->is_host())
+    info.memory_bytes = std::min(info.memory_bytes, options.gpu_memory);
+}
 
 DeviceState& DeviceState::host() {
   if (backend->is_host()) return *this;
   std::call_once(host_opened_, [&] {
-    host_ = std::make_unique<DeviceState>(open_cpu_backend(options), options);
+    // A driver in software needs the cores itself.
+    host_ = std::make_unique<DeviceState>(
+        info.emulated ? open_cpu_backend(options) : open_cpu_beside_gpu(options), options);
   });
   return *host_;
 }
@@ -107,7 +121,8 @@ DeviceState& DeviceState::host() {
 Buffer::Buffer(const Device& device, TensorType type)
     : type_(std::move(type)),
       device_(device.info().name),
-      memory_(device.state().backend->allocate(type_.bytes())) {}
+      memory_(device.state().memory.allocate(
+          type_.bytes(), [&] { return device.state().backend->allocate(type_.bytes()); })) {}
 
 Buffer::Buffer(const Device& device, const Array& contents) : Buffer(device, contents.type()) {
   write(contents);

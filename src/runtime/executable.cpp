@@ -4,6 +4,7 @@
 #include <future>
 
 #include "base/fail.h"
+#include "base/parallel.h"
 #include "compile/pipeline.h"
 #include "compile/report.h"
 #include "ir/polynomial.h"
@@ -32,8 +33,19 @@ Listing listing_at(CompileStage stage, const Graph& graph, const CompileOptions&
   if (stage == CompileStage::hir) return ir::listing_of(graph);
   require_fixed_sizes(graph);
   if (stage == CompileStage::mir) return ir::listing_of(compile::optimise(graph, options, target));
-  const compile::Program program = compile::compile_program(graph, options, target);
-  runtime::report_host_steps(program, device.state(), options);
+  runtime::DeviceState& state = device.state();
+  runtime::WeightSplits splits = runtime::splits_of(graph, state);
+  const auto compile_split = [&] {
+    return compile::compile_program(
+        graph, options,
+        runtime::placement_on(state, options,
+                              compile::residences_in(graph, runtime::residences_of(splits))));
+  };
+  compile::Program program = compile_split();
+  if (runtime::split_to_fit(graph, program, state, options, runtime::room_for(program, state),
+                            splits))
+    program = compile_split();
+  runtime::report_host_steps(program, state, options);
   return stage == CompileStage::fused ? compile::list_steps(program, target)
                                       : compile::list_storages(program);
 }
@@ -61,17 +73,18 @@ runtime::SharedMemories runtime::prepare_to_load(const compile::Program& program
                                                  const CompileOptions& options) {
   report_host_steps(program, device, options);
   // A GPU's kernels are compiled while its weights load. The CPU has none to compile.
-  auto loading = std::async(device.backend->is_host() ? std::launch::deferred : std::launch::async,
+  auto loading = std::async(device.backend->is_host() ? std::launch::deferred : on_any_thread,
                             [&] { return device.weights.get(program, /*on_host=*/false); });
   device.backend->compile_kernels(program);
   return loading.get();
 }
 
 runtime::ExecutableState::ExecutableState(compile::Program compiled, SharedMemories prepared,
-                                          Device given, Maker make_in_f32)
+                                          WeightSplits splits, Device given, Maker make_in_f32)
     : device(std::move(given)),
       program(std::move(compiled)),
       weights(std::move(prepared)),
+      splits(std::move(splits)),
       module(device.state().backend->load(program, pointers_to(weights))),
       make_in_f32_(program.is_guarded ? std::move(make_in_f32) : nullptr) {
   using compile::StorageKind;
@@ -83,7 +96,7 @@ runtime::ExecutableState::ExecutableState(compile::Program compiled, SharedMemor
     ports.push_back({storage.name, kind, storage.type.type()});
   }
   if (std::ranges::any_of(program.segments, &compile::Segment::on_host)) {
-    host = std::make_unique<HostModule>(program, device.state().host());
+    host = std::make_unique<HostModule>(program, device.state(), !this->splits.empty());
   }
 }
 

@@ -8,6 +8,7 @@
 #include "runtime/backend.h"
 #include "runtime/host_fallback.h"
 #include "runtime/prepared_weights.h"
+#include "runtime/weight_split.h"
 #include "warploom/executable.h"
 
 namespace warploom::runtime {
@@ -22,8 +23,8 @@ SharedMemories prepare_to_load(const compile::Program& program, DeviceState& dev
 struct ExecutableState {
   using Maker = std::function<std::shared_ptr<const ExecutableState>()>;
 
-  ExecutableState(compile::Program program, SharedMemories weights, Device device,
-                  Maker make_in_f32);
+  ExecutableState(compile::Program program, SharedMemories weights, WeightSplits splits,
+                  Device device, Maker make_in_f32);
 
   /// The same graph in f32, compiled on first use. Only for a guarded program.
   std::shared_ptr<const ExecutableState> in_f32() const;
@@ -32,6 +33,7 @@ struct ExecutableState {
   std::vector<Port> ports;
   compile::Program program;
   SharedMemories weights;  ///< By storage id.
+  WeightSplits splits;     ///< Those that it was compiled for.
   std::unique_ptr<Module> module;
   std::unique_ptr<HostModule> host;  ///< Null unless steps fell back.
 

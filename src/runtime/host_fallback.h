@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs the steps that a device has no kernel for through the CPU backend's own thunks.
+// Runs the steps that a device has no kernel or no room for through the CPU backend's own thunks.
 
 #include <cstdint>
 #include <memory>
@@ -8,28 +8,31 @@
 #include <string>
 #include <vector>
 
-#include "base/host_block.h"
 #include "compile/placement.h"
 #include "runtime/backend.h"
+#include "runtime/prepared_weights.h"
 #include "warploom/options.h"
 
 namespace warploom::runtime {
 
 /// The target that programs for `device` are compiled for.
-compile::Placement placement_on(DeviceState& device, const CompileOptions& options);
+compile::Placement placement_on(DeviceState& device, const CompileOptions& options,
+                                compile::Residences residences = {});
 
 /// A summary of each step that fell back.
 std::vector<std::string> host_steps_of(const compile::Program& program);
 
-/// If any step fell back: throws where that is forbidden, and else tells the device's reporter.
-void report_host_steps(const compile::Program& program, const DeviceState& device,
+/// If any step fell back: throws where that is forbidden, and else tells the device's reporter
+/// of those that no split of the weights explains.
+void report_host_steps(const compile::Program& program, DeviceState& device,
                        const CompileOptions& options);
 
 /// The host segments of a program, as one program for the CPU. Each device storage that a segment
 /// touches is a port of it. Immutable.
 class HostModule {
  public:
-  HostModule(const compile::Program& program, DeviceState& host);
+  /// If it `crosses_often`, operands go through pinned memory, which is slow to get.
+  HostModule(const compile::Program& program, DeviceState& device, bool crosses_often);
 
   /// Its weights, and the most that an instance needs.
   std::size_t bytes() const;
@@ -46,12 +49,21 @@ class HostModule {
     bool is_downloaded = false, is_uploaded = false;
   };
 
+  /// An Upload step. Those of a segment are its last.
+  struct Stream {
+    const compile::RoutineKernel* step = nullptr;
+    compile::StorageId choices = compile::no_storage;  ///< Their port, if it has any.
+    std::shared_ptr<const StreamedWeight> weight;
+  };
+
   void add_segment(const compile::Segment& segment, const std::vector<compile::Uses>& uses);
 
   const compile::Program& whole_;
-  Backend& backend_;
+  Backend &device_, &backend_;
+  bool crosses_often_;
   compile::Program program_;                    ///< Its segments are numbered as in `whole_`.
   std::vector<std::vector<Operand>> operands_;  ///< By segment.
+  std::vector<std::vector<Stream>> streams_;    ///< By segment.
   std::vector<std::shared_ptr<Memory>> weights_;
   std::unique_ptr<Module> module_;
   std::size_t staging_bytes_ = 0;
@@ -71,13 +83,15 @@ class HostInstance {
 
  private:
   void compute(int segment, std::span<double> milliseconds);
+  void stream(const HostModule::Stream& stream);
 
   const HostModule& module_;
   Instance& device_;
   std::unique_ptr<Instance> instance_;
-  std::unique_ptr<HostBlock> staging_;  ///< Shared by all segments; made if anything is copied.
+  std::shared_ptr<std::byte> staging_;  ///< Shared by all segments; made if anything is copied.
   std::vector<bool> is_mapped_;         ///< By port.
   std::vector<std::shared_ptr<Memory>> ports_;
+  std::vector<bool> is_chosen_;
 };
 
 }  // namespace warploom::runtime

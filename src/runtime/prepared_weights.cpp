@@ -5,6 +5,7 @@
 
 #include "base/digest.h"
 #include "base/fail.h"
+#include "base/free_memory.h"
 #include "base/parallel.h"
 #include "compile/pipeline.h"
 #include "ir/array_part.h"
@@ -27,10 +28,21 @@ struct MemoryAndSource {
   std::shared_ptr<Memory> memory;
 };
 
+struct PinnedBlock final : ArrayOwner {
+  explicit PinnedBlock(std::shared_ptr<std::byte> block) : block(std::move(block)) {}
+
+  std::shared_ptr<std::byte> block;
+};
+
 /// What was stored as f16 fits it.
 bool needs_check(const compile::Storage& weight) {
   const auto is_wider = [](const Tensor& x) { return x.dtype() != DType::f16; };
   return weight.is_guarded && std::ranges::any_of(ir::topological_order({weight.source}), is_wider);
+}
+
+void check_range(const compile::Storage& weight, const std::vector<Array>& parts) {
+  const auto misfits = [&](const Array& part) { return has_left_range(part, weight.source); };
+  if (needs_check(weight) && std::ranges::any_of(parts, misfits)) throw RangeFault{};
 }
 
 std::string key_of(const compile::Storage& weight) {
@@ -124,14 +136,47 @@ SharedMemories PreparedWeights::get(const compile::Program& program, bool on_hos
   return memories;
 }
 
+std::vector<std::shared_ptr<const StreamedWeight>> PreparedWeights::get_streamed(
+    std::span<const compile::Storage* const> weights) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(streamed_, [](const auto& entry) { return entry.second.expired(); });
+  std::vector<std::shared_ptr<const StreamedWeight>> found;
+  std::vector<std::pair<const compile::Storage*, StreamedWeight*>> missing;
+  for (const compile::Storage* weight : weights) {
+    std::weak_ptr<const StreamedWeight>& known = streamed_[key_of(*weight)];
+    if (found.emplace_back(known.lock())) continue;
+    const auto fresh = std::make_shared<StreamedWeight>();
+    missing.emplace_back(weight, fresh.get());
+    known = found.back() = fresh;
+  }
+  for_each_in_parallel(missing.size(), upload_threads, [&](std::size_t job) {
+    *missing[job].second = prepare_streamed(*missing[job].first);
+  });
+  return found;
+}
+
+std::vector<const compile::Storage*> PreparedWeights::missing(const compile::Program& program) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<const compile::Storage*> weights;
+  std::set<std::string> seen;
+  for (const compile::Storage& storage : program.storages) {
+    if (storage.kind != compile::StorageKind::weight || storage.on_host) continue;
+    const auto [key, is_new] = seen.insert(key_of(storage));
+    const auto known = prepared_.find(*key);
+    if (is_new && (known == prepared_.end() || known->second.expired()))
+      weights.push_back(&storage);
+  }
+  return weights;
+}
+
 std::size_t PreparedWeights::entry_count() {
   const std::scoped_lock lock(mutex_);
   return prepared_.size();
 }
 
 std::shared_ptr<Memory> PreparedWeights::prepare(const compile::Storage& weight) {
-  const auto prepared =
-      std::make_shared<MemoryAndSource>(MemoryAndSource{weight.source, load(weight)});
+  const auto prepared = std::make_shared<MemoryAndSource>(MemoryAndSource{
+      weight.source, memory_.allocate(weight.type.bytes(), [&] { return load(weight); })});
   // Otherwise the mapped file and the prepared copy would both count towards the process's memory.
   evict_arrays(weight.source);
   return {prepared, prepared->memory.get()};
@@ -141,11 +186,25 @@ std::shared_ptr<Memory> PreparedWeights::load(const compile::Storage& weight) {
   const bool in_parts = backend_.loads_in_parts() && !weight.form.packed;
   const std::vector<Array> parts =
       in_parts ? parts_of(weight.source) : std::vector{values_of(weight.source)};
-  const auto misfits = [&](const Array& part) { return has_left_range(part, weight.source); };
-  if (needs_check(weight) && std::ranges::any_of(parts, misfits)) throw RangeFault{};
+  check_range(weight, parts);
   return in_parts
              ? backend_.load_stacked(parts)
              : backend_.load_weight(parts[0].reshaped(weight.type.shape.numbers()), weight.form);
+}
+
+StreamedWeight PreparedWeights::prepare_streamed(const compile::Storage& weight) {
+  std::vector<Array> parts = parts_of(weight.source);
+  check_range(weight, parts);
+  // A pinned copy moves several times as fast as a mapped file, but the system cannot reclaim it.
+  const std::size_t bytes = weight.type.bytes();
+  const bool has_room = available_memory_bytes() > bytes + total_memory_bytes() / 4;
+  const std::shared_ptr<std::byte> pinned = has_room ? backend_.allocate_pinned(bytes) : nullptr;
+  if (!pinned) return {weight.source, std::move(parts)};
+  std::byte* next = pinned.get();
+  for (const Array& part : parts) next = std::ranges::copy(part.bytes(), next).out;
+  evict_arrays(weight.source);
+  return {weight.source,
+          {Array::borrow(weight.type.type(), pinned.get(), std::make_shared<PinnedBlock>(pinned))}};
 }
 
 std::vector<Array> PreparedWeights::parts_of(const Tensor& source) {

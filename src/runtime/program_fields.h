@@ -5,6 +5,7 @@
 
 #include <tuple>
 
+#include "compile/residence.h"
 #include "ir/composites.h"
 #include "ir/polynomial.h"
 #include "ir/primitives.h"
@@ -62,11 +63,13 @@ WARPLOOM_FIELDS(ir::Concat, axis)
 WARPLOOM_FIELDS(ir::Take, axis)
 WARPLOOM_FIELDS(ir::Attention, mask, window, scale)
 auto fields_of(Is<ir::Dot> auto& /*part*/) { return std::tuple(); }
+auto fields_of(Is<compile::Upload> auto& /*part*/) { return std::tuple(); }
 
 #undef WARPLOOM_FIELDS
 
-using PlainOps = std::tuple<ir::Constant, ir::Literal, ir::Iota, ir::Elementwise, ir::Quantise,
-                            ir::Reduce, ir::Reshape, ir::Transpose, ir::Expand, ir::Slice,
-                            ir::Unfold, ir::Concat, ir::Take, ir::Attention, ir::Dot>;
+using PlainOps =
+    std::tuple<ir::Constant, ir::Literal, ir::Iota, ir::Elementwise, ir::Quantise, ir::Reduce,
+               ir::Reshape, ir::Transpose, ir::Expand, ir::Slice, ir::Unfold, ir::Concat, ir::Take,
+               ir::Attention, ir::Dot, compile::Upload>;
 
 }  // namespace warploom::runtime

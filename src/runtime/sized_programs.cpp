@@ -87,34 +87,50 @@ std::shared_ptr<const ExecutableState> SizedPrograms::reuse(const Shape& values)
     std::optional<compile::Program> program = program_at(each->compilation, sizes, target);
     if (!program) continue;
     compilations_.splice(compilations_.begin(), compilations_, each);
-    return load(std::move(*program), each->weights, values);
+    return load(std::move(*program), each->weights, each->splits, values);
   }
   return nullptr;
 }
 
-std::shared_ptr<const ExecutableState> SizedPrograms::compile(const Shape& values) {
-  ir::SizeEvaluator sizes = evaluator_of(values);
+Compiled SizedPrograms::compile_to_fit(ir::SizeEvaluator& sizes, WeightSplits& splits) {
+  DeviceState& device = device_.state();
   Compiled made;
   try {
-    made = compile_for(graph_, sizes, device_.state(), options_);
+    made = compile_for(graph_, sizes, device, options_, splits);
   } catch (const Error& error) {
     fail(error.kind(), "{}{}", error.what(), describe_sizes(symbols_, sizes));
   }
+  if (device.backend->is_host()) return made;
+  {
+    const ir::ExampleSizes examples(sizes, nullptr);
+    const Room room = room_for(made.program, device);
+    if (!split_to_fit(graph_, made.program, device, options_, room, splits)) return made;
+  }
+  return compile_for(graph_, sizes, device, options_, splits);
+}
+
+std::shared_ptr<const ExecutableState> SizedPrograms::compile(const Shape& values) {
+  ir::SizeEvaluator sizes = evaluator_of(values);
+  WeightSplits splits = splits_of(graph_, device_.state());
+  Compiled made = compile_to_fit(sizes, splits);
   ++counts_.compilations;
-  SharedMemories weights;
+  std::shared_ptr<const ExecutableState> loaded;
   try {
-    weights = prepare_to_load(made.program, device_.state(), options_);
+    SharedMemories weights = prepare_to_load(made.program, device_.state(), options_);
+    loaded = load(std::move(made.program), std::move(weights), std::move(splits), values);
   } catch (const RangeFault&) {
     weights_fit_ = false;
     return in_f32(values);
   }
-  if (!symbols_.empty()) compilations_.push_front({std::move(made.compilation), weights});
+  if (!symbols_.empty())
+    compilations_.push_front({std::move(made.compilation), loaded->weights, loaded->splits});
   if (compilations_.size() > max_compilations) compilations_.pop_back();
-  return load(std::move(made.program), std::move(weights), values);
+  return loaded;
 }
 
 std::shared_ptr<const ExecutableState> SizedPrograms::load(compile::Program program,
                                                            SharedMemories weights,
+                                                           WeightSplits splits,
                                                            const Shape& values) {
   // An Executable may outlive this, and must not keep it alive, as this keeps the Executable.
   const auto widen = [self = weak_from_this(), graph = graph_, device = device_, options = options_,
@@ -123,7 +139,8 @@ std::shared_ptr<const ExecutableState> SizedPrograms::load(compile::Program prog
     return (alive ? alive : std::make_shared<SizedPrograms>(graph, device, options))
         ->in_f32(values);
   };
-  return std::make_shared<ExecutableState>(std::move(program), std::move(weights), device_, widen);
+  return std::make_shared<ExecutableState>(std::move(program), std::move(weights),
+                                           std::move(splits), device_, widen);
 }
 
 std::shared_ptr<const ExecutableState> SizedPrograms::in_f32(const Shape& values) {

@@ -29,6 +29,7 @@ class SizedPrograms : public std::enable_shared_from_this<SizedPrograms> {
   struct Loaded {
     Compilation compilation;
     SharedMemories weights;
+    WeightSplits splits;
   };
 
   struct Recent {
@@ -41,9 +42,10 @@ class SizedPrograms : public std::enable_shared_from_this<SizedPrograms> {
   Recent& recent(const Shape& values);
   void specialise(Recent& size);
   std::shared_ptr<const ExecutableState> reuse(const Shape& values);
+  Compiled compile_to_fit(ir::SizeEvaluator& sizes, WeightSplits& splits);
   std::shared_ptr<const ExecutableState> compile(const Shape& values);
   std::shared_ptr<const ExecutableState> load(compile::Program program, SharedMemories weights,
-                                              const Shape& values);
+                                              WeightSplits splits, const Shape& values);
   std::shared_ptr<const ExecutableState> in_f32(const Shape& values);
   ir::SizeEvaluator evaluator_of(const Shape& values) const;
 

@@ -119,13 +119,14 @@ TEST_F(SmallGpu, RunningOutOfMemoryAtAnyPointFreesWhatWasTakenAndTheNextRunWorks
   };
   const Array expected = run(1, weight);
   const std::size_t free = device.free_memory();
-  // The weights, the input and the output are too large in turn.
-  for (const auto& [rows, columns] : {std::pair(1, 4096), {4096, 8}, {1024, 1024}}) {
+  // The input and the output are too large in turn.
+  for (const auto& [rows, columns] : {std::pair(4096, 8), {1024, 1024}}) {
     EXPECT_THAT(error_of([&] { run(rows, random_floats({columns, 256}, 1)); }),
                 testing::ContainsRegex("out of memory while allocating [0-9.]+ MiB"));
     EXPECT_EQ(device.free_memory(), free);
   }
   EXPECT_EQ(relative_error(run(1, weight), expected), 0);
+  EXPECT_EQ(run(1, random_floats({4096, 256}, 1)).shape()[1], 4096);  // This stays on the CPU.
 }
 
 TEST_F(SmallGpu, TheProgramReportsItAndWritesNothing) {

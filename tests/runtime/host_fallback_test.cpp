@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include "runtime/device_state.h"
 #include "support/random_graph.h"
-#include "support/speech.h"
+#include "support/remote_device.h"
 #include "support/support.h"
 #include "warploom/executable.h"
 #include "warploom/ops.h"
@@ -10,95 +9,10 @@
 namespace warploom::test {
 namespace {
 
-using namespace runtime;
-using compile::Kernel;
-using compile::Program;
-using compile::StorageId;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-
-struct Traffic {
-  std::size_t downloaded = 0, uploaded = 0;
-  int waits = 0;
-};
-
-/// Like a discrete GPU's, its memory cannot be mapped, and downloads finish only when waited for.
-struct RemoteInstance final : Instance {
-  RemoteInstance(std::unique_ptr<Instance> inner, Traffic& traffic)
-      : inner(std::move(inner)), traffic(traffic) {}
-
-  void bind(std::span<Memory* const> ports) override { inner->bind(ports); }
-  void run(int segment) override { inner->run(segment); }
-  void run_timed(int segment, std::span<double> times) override {
-    inner->run_timed(segment, times);
-  }
-
-  void download(StorageId storage, std::size_t offset, std::span<std::byte> bytes) override {
-    traffic.downloaded += bytes.size();
-    pending.emplace_back([=, this] { inner->download(storage, offset, bytes); });
-  }
-  void upload(StorageId storage, std::size_t offset, std::span<const std::byte> bytes) override {
-    traffic.uploaded += bytes.size();
-    inner->upload(storage, offset, bytes);
-  }
-  void wait() override {
-    ++traffic.waits;
-    for (const auto& copy : std::exchange(pending, {})) copy();
-  }
-
-  std::unique_ptr<Instance> inner;
-  Traffic& traffic;
-  std::vector<std::function<void()>> pending;
-};
-
-struct RemoteModule final : Module {
-  RemoteModule(std::unique_ptr<Module> inner, Traffic& traffic)
-      : inner(std::move(inner)), traffic(traffic) {}
-  std::size_t workspace_bytes() const override { return inner->workspace_bytes(); }
-  std::unique_ptr<Instance> instantiate() const override {
-    return std::make_unique<RemoteInstance>(inner->instantiate(), traffic);
-  }
-
-  std::unique_ptr<Module> inner;
-  Traffic& traffic;
-};
-
-/// The CPU in disguise. It holds its weights unpacked, so the host must pack its own.
-struct RemoteBackend final : Backend {
-  explicit RemoteBackend(Traffic& traffic) : traffic(traffic) {}
-
-  bool prefers_half() const override { return false; }
-  bool mixes_operand_types() const override { return true; }
-  bool packs_weights() const override { return false; }
-  bool accepts_attention(std::int64_t /*d*/, std::int64_t /*e*/, bool /*is_paged*/) const override {
-    return true;
-  }
-  bool accepts(const compile::MatmulKernel& kernel, const Program& program) const override {
-    return !is_quantised(kernel.rhs.dtype) && cpu->accepts(kernel, program);
-  }
-  std::string implementation(const Kernel& /*step*/, const Program& /*program*/) const override {
-    return "remote";
-  }
-  const DeviceInfo& info() const override { return about; }
-  std::size_t free_bytes() const override { return cpu->free_bytes(); }
-  std::shared_ptr<Memory> allocate(std::size_t bytes) override { return cpu->allocate(bytes); }
-  std::shared_ptr<Memory> load_weight(const Array& weight, compile::WeightForm form) override {
-    return cpu->load_weight(weight, form);
-  }
-  std::unique_ptr<Module> load(const Program& program, std::span<Memory* const> weights) override {
-    return std::make_unique<RemoteModule>(cpu->load(program, weights), traffic);
-  }
-
-  std::unique_ptr<Backend> cpu = open_cpu_backend({});
-  DeviceInfo about{.name = "remote"};
-  Traffic& traffic;
-};
-
-Device remote_device(Traffic& traffic, const DeviceOptions& options = {}) {
-  return Device(std::make_shared<DeviceState>(std::make_unique<RemoteBackend>(traffic), options));
-}
 
 CompileOptions forcing(std::vector<std::string> names) {
   CompileOptions options = CompileOptions::profile("decode", Precision::f32);
@@ -107,12 +21,6 @@ CompileOptions forcing(std::vector<std::string> names) {
 }
 
 bool same_bits(const Array& a, const Array& b) { return std::ranges::equal(a.bytes(), b.bytes()); }
-
-std::vector<std::string> devices_and_remote() {
-  std::vector<std::string> names = usable_devices();
-  names.emplace_back("remote");
-  return names;
-}
 
 class Fallback : public testing::TestWithParam<std::string> {
  protected:

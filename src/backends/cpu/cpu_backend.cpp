@@ -27,9 +27,9 @@ int thread_count(const DeviceOptions& options) {
 
 class CpuBackend final : public runtime::Backend {
  public:
-  CpuBackend(const SimdLoops& loops, int threads)
+  CpuBackend(const SimdLoops& loops, int threads, std::chrono::microseconds spin_time)
       : machine_{loops, threads, static_cast<std::int64_t>(l2_cache_bytes())},
-        pool_(threads),
+        pool_(threads, spin_time),
         info_{.name = "cpu",
               .description = fmt::format("{}, {}, {} thread{}", cpu_name(), loops.name, threads,
                                          threads == 1 ? "" : "s"),
@@ -107,6 +107,18 @@ class CpuBackend final : public runtime::Backend {
   DeviceInfo info_;
 };
 
+std::unique_ptr<runtime::Backend> open_fastest(const DeviceOptions& options,
+                                               std::chrono::microseconds spin_time) {
+  const std::vector<SimdLoops> loops = supported_loops();
+  if (loops.empty()) {
+    fail(
+        ErrorKind::device,
+        "this CPU lacks SSSE3, the least that Warploom needs; in a virtual machine, choose a newer "
+        "CPU model or pass the host's through");
+  }
+  return std::make_unique<CpuBackend>(loops.front(), thread_count(options), spin_time);
+}
+
 }  // namespace
 
 std::vector<std::string> supported_simd_targets() {
@@ -119,7 +131,8 @@ std::unique_ptr<runtime::Backend> open_backend(const DeviceOptions& options,
                                                std::string_view simd_target) {
   for (const SimdLoops& loops : supported_loops()) {
     if (loops.name == simd_target)
-      return std::make_unique<CpuBackend>(loops, thread_count(options));
+      return std::make_unique<CpuBackend>(loops, thread_count(options),
+                                          ThreadPool::usual_spin_time);
   }
   fail(ErrorKind::device, "this CPU has no SIMD target '{}'; it has: {}", simd_target,
        fmt::join(supported_simd_targets(), ", "));
@@ -128,14 +141,11 @@ std::unique_ptr<runtime::Backend> open_backend(const DeviceOptions& options,
 }  // namespace cpu
 
 std::unique_ptr<runtime::Backend> runtime::open_cpu_backend(const DeviceOptions& options) {
-  const std::vector<std::string> targets = cpu::supported_simd_targets();
-  if (targets.empty()) {
-    fail(
-        ErrorKind::device,
-        "this CPU lacks SSSE3, the least that Warploom needs; in a virtual machine, choose a newer "
-        "CPU model or pass the host's through");
-  }
-  return cpu::open_backend(options, targets.front());
+  return cpu::open_fastest(options, cpu::ThreadPool::usual_spin_time);
+}
+
+std::unique_ptr<runtime::Backend> runtime::open_cpu_beside_gpu(const DeviceOptions& options) {
+  return cpu::open_fastest(options, std::chrono::milliseconds(3));
 }
 
 }  // namespace warploom

@@ -1,6 +1,5 @@
 #include "backends/cpu/thread_pool.h"
 
-#include <chrono>
 #include <system_error>
 
 #include "base/fail.h"
@@ -8,8 +7,6 @@
 namespace warploom::cpu {
 namespace {
 
-/// Longer than most gaps between kernels; waking a thread that sleeps takes tens of microseconds.
-constexpr std::chrono::microseconds spin_time{200};
 constexpr int spins_between_yields = 64;
 
 void relax() {
@@ -23,7 +20,7 @@ void relax() {
 }  // namespace
 
 template <typename Condition>
-void ThreadPool::Signal::wait_until(const Condition& holds) {
+void ThreadPool::Signal::wait_until(const Condition& holds, std::chrono::microseconds spin_time) {
   if (holds()) return;
   const auto deadline = std::chrono::steady_clock::now() + spin_time;
   do {
@@ -46,7 +43,7 @@ void ThreadPool::Signal::notify() {
   epoch_.notify_all();
 }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads, std::chrono::microseconds spin_time) : spin_time_(spin_time) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
@@ -76,7 +73,7 @@ void ThreadPool::run_job(const Job& job) {
   unclaimed_ = job.count;
   posted_.notify();
   claim_tasks(0);
-  finished_.wait_until([this] { return unfinished_ == 0; });
+  finished_.wait_until([this] { return unfinished_ == 0; }, spin_time_);
   busy_ = false;
 }
 
@@ -94,7 +91,7 @@ void ThreadPool::claim_tasks(int thread) {
 
 void ThreadPool::serve(int thread) {
   while (!stopping_) {
-    posted_.wait_until([this] { return unclaimed_ > 0 || stopping_; });
+    posted_.wait_until([this] { return unclaimed_ > 0 || stopping_; }, spin_time_);
     claim_tasks(thread);
   }
 }

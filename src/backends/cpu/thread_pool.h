@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <thread>
 #include <vector>
@@ -13,7 +14,11 @@ namespace warploom::cpu {
 /// worker that gets no core delays nobody. A caller that finds the pool busy runs its job alone.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  /// Longer than most gaps between kernels; waking a thread takes tens of microseconds.
+  static constexpr std::chrono::microseconds usual_spin_time{200};
+
+  /// A thread that has waited for `spin_time` sleeps.
+  explicit ThreadPool(int threads, std::chrono::microseconds spin_time = usual_spin_time);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -40,7 +45,7 @@ class ThreadPool {
   class Signal {
    public:
     template <typename Condition>
-    void wait_until(const Condition& holds);
+    void wait_until(const Condition& holds, std::chrono::microseconds spin_time);
     /// To be called after the condition has become true. Costs nothing if no thread sleeps.
     void notify();
 
@@ -54,6 +59,7 @@ class ThreadPool {
   void serve(int thread);
   void stop();
 
+  std::chrono::microseconds spin_time_;
   /// Read only by a thread that holds a task, so never while it is being replaced.
   Job job_;
   std::atomic<std::int64_t> unclaimed_ = 0;

@@ -71,6 +71,16 @@ class CudaBackend final : public runtime::Backend {
     return memory;
   }
 
+  std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) override {
+    const Gpu::Scope scope(*gpu_);
+    void* block = nullptr;
+    if (cuMemHostAlloc(&block, bytes, 0) != CUDA_SUCCESS) return nullptr;
+    return {static_cast<std::byte*>(block), [gpu = gpu_](std::byte* data) {
+              const Gpu::Scope owner(*gpu);
+              cuMemFreeHost(data);
+            }};
+  }
+
   std::shared_ptr<runtime::Memory> load_weight(const Array& weight, WeightForm /*form*/) override {
     return load_stacked({&weight, 1});
   }

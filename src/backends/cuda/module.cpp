@@ -162,9 +162,18 @@ class CudaInstance final : public runtime::Instance {
           "copying");
   }
 
-  void run(int segment) override {
+  void start(int segment) override {
     const Gpu::Scope scope(*lane_->gpu);
     enqueue(segment, own_stream());
+  }
+
+  void finish() override {
+    wait();
+    throw_faults(*lane_->faults);
+  }
+
+  void run(int segment) override {
+    start(segment);
     finish();
   }
 
@@ -267,11 +276,6 @@ class CudaInstance final : public runtime::Instance {
     bindings_.remove_if([&](const Binding& binding) {
       return binding.is_recorded() == recorded && ++count >= most;
     });
-  }
-
-  void finish() {
-    wait();
-    throw_faults(*lane_->faults);
   }
 
   const CudaModule& module_;

@@ -101,7 +101,6 @@ std::unique_ptr<generate::LanguageModel> open_language_model(const DecoderNetwor
         each.for_token_loop(device, options.precision, tokens, loop.quantize_cache), device, batch,
         static_cast<std::size_t>(std::min(memory, 0x1p62)));
   };
-  std::unique_ptr<generate::LanguageModel> model = open(network, context);
 
   // Recurrent states cannot be taken back to before a wrong guess.
   const bool is_recurrent = network.config().has_recurrent_layers() ||
@@ -114,16 +113,22 @@ std::unique_ptr<generate::LanguageModel> open_language_model(const DecoderNetwor
     reject("a draft model is only for speculation, which is off{}",
            options.reproducible ? " when results must be reproducible" : "");
   }
+  std::unique_ptr<generate::LanguageModel> drafter;
+  if (draft != nullptr) {
+    drafter = open(*draft, std::min(context, longest_context(draft->config())));
+    // This loads its weights, so that the main model is fitted to the memory that they leave.
+    if (is_accelerated) drafter->runner().grow(0, 0, true);
+  }
+  std::unique_ptr<generate::LanguageModel> model = open(network, context);
   if (is_recurrent || options.reproducible || !loop.speculate) return model;
   const generate::GuessCosts costs(model->runner().sizes(), is_quantised(network.matrix_type()),
                                    routing_of(network.config()));
-  model->speculate_with(
-      draft == nullptr
-          ? generate::ngram_speculator(costs)
-          : generate::draft_speculator(
-                open(*draft, std::min(context, longest_context(draft->config()))),
-                network.config().vocabulary, costs,
-                step_cost(*draft, is_accelerated) / step_cost(network, is_accelerated)));
+  model->speculate_with(draft == nullptr
+                            ? generate::ngram_speculator(costs)
+                            : generate::draft_speculator(std::move(drafter),
+                                                         network.config().vocabulary, costs,
+                                                         step_cost(*draft, is_accelerated) /
+                                                             step_cost(network, is_accelerated)));
   return model;
 }
 

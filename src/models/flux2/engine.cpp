@@ -4,8 +4,10 @@
 #include <array>
 #include <future>
 
+#include "base/byte_text.h"
 #include "base/fail.h"
 #include "base/finite.h"
+#include "base/parallel.h"
 #include "runtime/memory_need.h"
 
 namespace warploom::flux2 {
@@ -17,12 +19,6 @@ constexpr auto role_names =
 std::size_t budget_of(const Device& device, const EngineOptions& options) {
   // The rest is for what a plan does not count, such as a backend's workspace.
   return options.memory_limit != 0 ? options.memory_limit : device.free_memory() / 10 * 9;
-}
-
-std::string amount(std::size_t bytes) {
-  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
-  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes)
-                          : fmt::format("{:.1f} GiB", mebibytes / 1024);
 }
 
 void run_checked(Context& context, Engine::Role role) {
@@ -112,8 +108,7 @@ std::vector<Array> Engine::run_stages(const Job& job, const Reporter& reporter) 
   plan(job.layout);
   // The host draws each image's noise while the device is busy with what comes before it.
   const auto draw = [&job](std::int64_t image) {
-    return std::async(std::launch::async,
-                      [&job, image] { return channels_last(job.noise(image)); });
+    return std::async(on_any_thread, [&job, image] { return channels_last(job.noise(image)); });
   };
   std::future<Array> noise = draw(0);
   reporter.progress({"encoding the prompt", 0, 1, "passes"});
@@ -176,7 +171,7 @@ std::size_t Engine::checked_need(const Task& task) const {
 void Engine::check_need(Role role, std::size_t need) const {
   if (need <= budget_) return;
   fail(ErrorKind::out_of_memory, "the {} needs {} on {}, where {} may be used; {}",
-       role_names.at(role), amount(need), device_.info().name, amount(budget_),
+       role_names.at(role), byte_text(need), device_.info().name, byte_text(budget_),
        role == text_encoder ? "quantise it, as with --quantize q4_k"
        : role == denoiser   ? "quantise it, as with --quantize q4_k, or make a smaller image"
                             : "allow it more");

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "runtime/backend.h"
+
+namespace warploom::runtime {
+
+/// Holds a device to DeviceOptions::gpu_memory. Thread-safe.
+class MemoryLimit {
+ public:
+  /// With 0 `bytes`, it counts nothing.
+  MemoryLimit(const Backend& backend, std::size_t bytes);
+
+  std::size_t free_bytes() const;
+
+  /// They count as used while the result lives. Throws if they are too many.
+  std::shared_ptr<void> claim(std::size_t bytes);
+
+  /// Claims `bytes` for as long as the memory that `make` gives lives.
+  std::shared_ptr<Memory> allocate(std::size_t bytes,
+                                   const std::function<std::shared_ptr<Memory>()>& make);
+
+ private:
+  const Backend& backend_;
+  std::size_t limit_;
+  /// A buffer may outlive its device.
+  std::shared_ptr<std::atomic<std::size_t>> used_ = std::make_shared<std::atomic<std::size_t>>();
+};
+
+}  // namespace warploom::runtime
