@@ -5,6 +5,8 @@ from ._arrays import Buffer
 from ._embeddings import Embedder, Reranker
 from ._function import Function, GraphModel, OnnxModel, cond, load, while_loop
 from ._graphs import Context, Executable, Port, constant, custom_op
+from ._image_generation import Flux2, ImageGenerator
+from ._images import write_image
 from ._loading import Device, load_weights
 from ._native import (
     DeviceInfo,
@@ -24,17 +26,9 @@ from ._native import (
     read_image,
 )
 from ._ops import *  # noqa: F403
-from ._pipelines import (
-    Decoder,
-    Flux2,
-    ImageGenerator,
-    Sam3,
-    Segmenter,
-    TextGenerator,
-    Transcriber,
-    Whisper,
-    write_image,
-)
+from ._segmentation import Sam3, Segmenter
+from ._speech import Transcriber, Whisper
+from ._text import Decoder, TextGenerator
 from .errors import Error
 
 __version__: str = _native.version

@@ -1,6 +1,7 @@
 """Devices, checkpoints, and what the library reports while it works."""
 
 import os
+import secrets
 import warnings
 import weakref
 from collections.abc import Callable
@@ -99,3 +100,7 @@ def load_weights(
 ) -> _native.Weights:
     """The weights of a hub id, a folder, or a .safetensors or .gguf file."""
     return open_checkpoint(model, quantize, on_progress).weights()
+
+
+def seed_of(seed: int | None) -> int:
+    return secrets.randbits(32) if seed is None or seed == -1 else seed

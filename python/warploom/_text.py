@@ -1,0 +1,177 @@
+"""Generating text. See docs/generation.md. Settings left as None are the model's own.
+
+It may be used from several threads. `model` is a hub id, a folder, or a .safetensors or .gguf file,
+and `on_progress` hears of its download. `quantize` is a type such as "q8_0".
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from numpy.typing import NDArray
+
+from . import _native
+from ._images import as_pixels
+from ._loading import (
+    Device,
+    KeptProgress,
+    OnProgress,
+    PathName,
+    Precision,
+    open_checkpoint,
+    open_device,
+    reporter,
+    seed_of,
+)
+from ._native import Generation
+from .errors import InvalidArgumentError
+
+
+class Sampling(TypedDict, total=False):
+    """The keyword arguments of `Decoder.chat` and `Decoder.complete`."""
+
+    max_tokens: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    min_tokens: int | None
+    repetition_penalty: float | None
+    seed: int | None
+    stop: str | Sequence[str] | None
+    stop_token_ids: Sequence[int] | None
+    on_text: Callable[[str], object] | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    logit_bias: Mapping[int, float] | None
+    logprobs: int | None
+    json_schema: str | Mapping[str, Any] | None
+    regex: str | None
+    grammar: str | None
+
+
+def _sampling(given: Sampling) -> _native.Sampling:
+    def let_ctrl_c_in() -> bool:
+        return False
+
+    options = _native.Sampling()
+    options.seed = seed_of(None)
+    options.cancelled = let_ctrl_c_in
+    for name, value in given.items():
+        if name not in Sampling.__annotations__:
+            raise TypeError(f"got an unexpected keyword argument '{name}'")
+        match name, value:
+            case _, None:
+                pass
+            case "seed", -1:
+                pass
+            case "stop", str(stop):
+                options.stop = [stop]
+            case "json_schema", Mapping() as schema:
+                options.json_schema = json.dumps(schema)
+            case _:
+                try:
+                    setattr(options, name, value)
+                except TypeError:
+                    raise TypeError(f"{value!r} cannot be the value of '{name}'") from None
+    return options
+
+
+_PlacedImages = list[tuple[NDArray[Any], int]]
+
+
+def _content(parts: Sequence[object]) -> tuple[str, _PlacedImages]:
+    """Each image comes with the bytes of text before it. Neighbouring texts get a line each."""
+    content, separator = "", ""
+    images: _PlacedImages = []
+    for part in parts:
+        match part:
+            case {"type": "text", "text": str(text)}:
+                content, separator = content + separator + text, "\n"
+            case {"type": "image", "image": image}:
+                images.append((as_pixels(image), len(content.encode())))
+                separator = ""
+            case _:
+                raise InvalidArgumentError(
+                    "a message's content may have only parts of the type 'text' or 'image', "
+                    "each with a key of that name"
+                )
+    return content, images
+
+
+def _turn(message: Mapping[str, Any]) -> tuple[str, str, _PlacedImages]:
+    # OpenAI's client lists the fields that a message does not use, as None or empty.
+    unknown = sorted(key for key in message if message[key] and key not in ("role", "content"))
+    if unknown:
+        raise InvalidArgumentError(f"a message has a 'role' and a 'content' alone, not {unknown}")
+    match message.get("role"), message.get("content"):
+        case str(role), str(text):
+            return role, text, []
+        case str(role), [*parts]:
+            return role, *_content(parts)
+        case "assistant", None:
+            return "assistant", "", []
+    raise InvalidArgumentError("a message needs a 'role', and text or parts as its 'content'")
+
+
+class TextGenerator:
+    """A language model. It keeps the caches of recent calls, so a chat passes all its turns.
+
+    The calls of several threads share batched steps, unless it is `reproducible`. `draft` is what
+    guesses the next tokens: a small model, "ngram" or "none". `cache_memory` is in bytes. `mmproj`
+    is the image encoder of a GGUF model, if that is not found beside it.
+    """
+
+    def __init__(
+        self,
+        model: PathName = _native.default_text_generator,
+        device: Device | str = "auto",
+        *,
+        precision: Precision = "auto",
+        quantize: str | None = None,
+        context: int = 0,
+        batch: int = 0,
+        reproducible: bool = False,
+        draft: PathName = "ngram",
+        cache_memory: int = 0,
+        quantize_cache: bool = False,
+        mmproj: PathName | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self._progress = KeptProgress(on_progress)
+        files = open_checkpoint(model, quantize, self._progress.weakly())
+        has_draft = draft not in ("ngram", "none")
+        self._native = _native.TextGenerator.open(
+            files,
+            open_device(device),
+            precision,
+            context,
+            batch,
+            reproducible,
+            cache_memory,
+            quantize_cache,
+            draft != "none",
+            open_checkpoint(draft, quantize, self._progress.weakly()) if has_draft else None,
+            open_checkpoint(mmproj, None, self._progress.weakly()) if mmproj else None,
+            reporter(),
+        )
+
+    def chat(
+        self,
+        messages: str | Sequence[Mapping[str, Any]],
+        *,
+        thinking: bool | None = None,
+        **sampling: Unpack[Sampling],
+    ) -> Generation:
+        """The reply to one message, or to turns that each have a "role" and a "content"."""
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        turns = [_turn(message) for message in messages]
+        return self._native.chat(turns, thinking, _sampling(sampling))
+
+    def complete(self, text: str, **sampling: Unpack[Sampling]) -> Generation:
+        """Continues a text, without the chat template."""
+        return self._native.complete(text, _sampling(sampling))
+
+
+Decoder = TextGenerator  # The name of its usual model.
