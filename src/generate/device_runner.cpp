@@ -182,6 +182,7 @@ void DeviceRunner::run(const Step& step) {
     events_[queued_ % 2].at(i) = latest_;
   }
   ++queued_;
+  if (budget_) renew_promise();
 }
 
 void DeviceRunner::wait() {

@@ -10,6 +10,7 @@
 #include "generate/context_cache.h"
 #include "generate/pool_memory.h"
 #include "generate/step_sizes.h"
+#include "runtime/memory_limit.h"
 #include "runtime/weight_split.h"
 
 namespace warploom::generate {
@@ -84,6 +85,7 @@ class DeviceRunner final : public Runner {
   void write_inserts(const Step& step, std::size_t turn);
   std::size_t scratch_in_use() const;
   std::size_t bytes_to_keep_free() const;
+  void renew_promise();
   void make_room_for(const Key& key, std::size_t scratch);
   const Buffer& logits_for(std::int64_t rows);
 
@@ -97,7 +99,9 @@ class DeviceRunner final : public Runner {
   struct Budget {
     runtime::WeightSplits splits;
     std::size_t scratch = 0;  ///< For all contexts together.
-    std::size_t logits = 0;   ///< For those of every size, and for sampling them.
+    std::size_t buffers = 0;  ///< For logits of every size, for sampling them, and for inserts.
+    std::size_t cache = 0;
+    std::shared_ptr<runtime::MemoryLimit::Promise> promise;  ///< What is yet to be taken of those.
     std::map<Key, std::size_t> scratch_of;
   };
   std::optional<Budget> budget_;

@@ -39,10 +39,10 @@ std::size_t device_weight_bytes(const compile::Program& program) {
 int DeviceRunner::fit_to_device() {
   if (!sizes_.is_accelerated()) return limits().rows;
   runtime::DeviceState& device = device_.state();
-  const Graph single = graph_of(Part::whole, 1, 1);
+  const Graph single = graph_of(Part::whole, 1, 1, StepKind::text);
   const Function function(single, device_, network_.options);
   const PoolMemory pools(device_, format_.layout, function.ports(), 0);
-  functions_.emplace(Key{Part::whole, 1, 1}, function);
+  functions_.emplace(Key{Part::whole, 1, 1, StepKind::text}, function);
   const std::size_t free = device_.free_memory();
   const std::size_t least_cache = std::min(pools.bytes_for(least_cached_tokens), free / 4);
   const auto hidden_bytes = [&] { return sizeof(float) * limits().tokens * network_.width; };
@@ -57,7 +57,7 @@ int DeviceRunner::fit_to_device() {
     return runtime::compile_for(graph, sizes, device, network_.options, splits).program;
   };
   const auto longest_arena = [&] {
-    return program_of(graph_of(Part::body, limits().tokens, 1 + limits().rows)).arena_bytes;
+    return program_of(graph_of(Part::body, limits().tokens, 1 + limits().rows, StepKind::text)).arena_bytes;
   };
   const compile::Program program = program_of(single);
   const std::size_t weights = runtime::missing_bytes(program, device);
@@ -77,10 +77,10 @@ int DeviceRunner::fit_to_device() {
   }
   functions_.clear();
 
-  const std::size_t logits = 4 * sizeof(float) * limits().choices * network_.vocabulary;
+  const std::size_t buffers = sizeof(float) * (4 * network_.vocabulary * limits().choices + 2 * format_.most_tokens() * network_.insert_width);
   // The last term is for the driver, and for the workspace of kernels.
   const std::size_t work =
-      arena + hidden_bytes() * (network_.takes_inserts ? 3 : 1) + logits + all / 16;
+      arena + hidden_bytes() + buffers + all / 16;
   const std::size_t cache =
       cache_limit_ > 0
           ? std::min(cache_limit_, all / 2)
@@ -94,7 +94,8 @@ int DeviceRunner::fit_to_device() {
     sizes_.set_split();
     arena = longest_arena();
   }
-  budget_ = Budget{std::move(splits), arena + all / 32, logits + all / 32};
+  budget_ = Budget{std::move(splits), arena + all / 32, buffers + all / 32, cache, device.memory.promise()};
+  renew_promise();
   return limits().rows;
 }
 
@@ -107,8 +108,14 @@ std::size_t DeviceRunner::scratch_in_use() const {
 std::size_t DeviceRunner::bytes_to_keep_free() const {
   std::size_t logits = 0;
   for (const auto& [rows, buffer] : logits_) logits += buffer ? buffer.type().bytes() : 0;
-  return budget_->scratch - std::min(budget_->scratch, scratch_in_use()) + budget_->logits -
-         std::min(budget_->logits, logits);
+  return budget_->scratch - std::min(budget_->scratch, scratch_in_use()) + budget_->buffers -
+         std::min(budget_->buffers, logits);
+}
+
+// So that an image encoder, which is loaded later, does not take the room.
+void DeviceRunner::renew_promise() {
+  const std::size_t cached = memory().bytes();  // The first call loads the weights.
+  *budget_->promise = bytes_to_keep_free() + budget_->cache - std::min(budget_->cache, cached);
 }
 
 void DeviceRunner::make_room_for(const Key& key, std::size_t scratch) {

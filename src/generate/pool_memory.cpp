@@ -58,6 +58,12 @@ NamedSizes PoolMemory::sizes() const {
   return sizes;
 }
 
+std::size_t PoolMemory::bytes() const {
+  std::size_t bytes = 0;
+  for (const Pool& pool : pools_) bytes += pool.page_bytes * pool.pages;
+  return bytes;
+}
+
 std::size_t PoolMemory::bytes_for(std::int64_t tokens) const {
   std::size_t bytes = 0;
   for (int index = 0; index < layout_.pools(); ++index) {
@@ -73,8 +79,7 @@ std::size_t PoolMemory::bytes_for(std::int64_t tokens) const {
 std::int64_t PoolMemory::affordable(int index, std::int64_t pages, bool is_needed,
                                     std::optional<std::size_t> kept) const {
   const Pool& pool = pools_[index];
-  double held = 0;
-  for (const Pool& each : pools_) held += static_cast<double>(each.page_bytes * each.pages);
+  const auto held = static_cast<double>(bytes());
   const double share = kept                           ? most_share
                        : device_.info().name == "cpu" ? share_on_host
                                                       : share_on_accelerator;

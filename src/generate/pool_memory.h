@@ -20,6 +20,7 @@ class PoolMemory {
 
   std::int64_t pages(int pool) const { return pools_[pool].pages; }
   NamedSizes sizes() const;
+  std::size_t bytes() const;
 
   /// The size that PageMemory::grow should give the pool, which may be the one that it has. If
   /// the steps are known to need `kept` of the free bytes, the pools may have the rest.

@@ -37,4 +37,21 @@ std::shared_ptr<Memory> MemoryLimit::allocate(
   return {claimed, claimed->memory.get()};
 }
 
+std::shared_ptr<MemoryLimit::Promise> MemoryLimit::promise() {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(promises_, [](const auto& each) { return each.expired(); });
+  auto promise = std::make_shared<Promise>();
+  promises_.push_back(promise);
+  return promise;
+}
+
+std::size_t MemoryLimit::promised_bytes() {
+  const std::scoped_lock lock(mutex_);
+  std::size_t bytes = 0;
+  for (const auto& each : promises_) {
+    if (const auto promise = each.lock()) bytes += *promise;
+  }
+  return bytes;
+}
+
 }  // namespace warploom::runtime

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "runtime/backend.h"
 
@@ -23,11 +25,19 @@ class MemoryLimit {
   std::shared_ptr<Memory> allocate(std::size_t bytes,
                                    const std::function<std::shared_ptr<Memory>()>& make);
 
+  /// Free bytes that someone is going to need, and that the weights of others are to leave.
+  using Promise = std::atomic<std::size_t>;
+  /// It counts for as long as it lives.
+  std::shared_ptr<Promise> promise();
+  std::size_t promised_bytes();
+
  private:
   const Backend& backend_;
   std::size_t limit_;
   /// A buffer may outlive its device.
   std::shared_ptr<std::atomic<std::size_t>> used_ = std::make_shared<std::atomic<std::size_t>>();
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Promise>> promises_;
 };
 
 }  // namespace warploom::runtime

@@ -127,16 +127,17 @@ Room room_for(const Program& program, const DeviceState& device) {
 bool split_to_fit(const Graph& graph, const Program& program, DeviceState& device,
                   const CompileOptions& options, const Room& room, WeightSplits& splits) {
   if (device.backend->is_host()) return false;
-  const std::size_t free = device.memory.free_bytes();
+  const std::size_t unused = device.memory.free_bytes();
+  const std::size_t free = unused - std::min(unused, device.memory.promised_bytes());
   std::size_t at_most = room.least;
   for (const Storage& storage : program.storages) {
     if (storage.kind == StorageKind::weight && !storage.on_host) at_most += storage.type.bytes();
   }
   // In the second case no split would help.
-  if (at_most <= free || room.least > free) return false;
+  if (at_most <= free || room.least > unused) return false;
   const Weights weights = device.weights.missing(program);
   const std::size_t total = bytes_of(weights);
-  if (total + room.least <= free) return false;
+  if (total == 0 || total + room.least <= free) return false;
 
   const std::scoped_lock lock(device.splits_mutex);
   if (WeightSplits latest = find_splits(graph, device); latest != splits) {
@@ -149,7 +150,7 @@ bool split_to_fit(const Graph& graph, const Program& program, DeviceState& devic
   for (const Candidate& next : candidates) {
     const bool ends_group = count == 0 || candidates[count - 1].rank() != next.rank();
     if (ends_group && total - moved + largest_streamed + room.wanted <= free) break;
-    const bool streams = next.role != WeightRole::table && next.bytes <= free / 4;
+    const bool streams = next.role != WeightRole::table && next.bytes <= unused / 4;
     if (streams) largest_streamed = std::max(largest_streamed, next.bytes);
     for (const Tensor& array : next.arrays) {
       split->residences[array.node().op->identity()] =

@@ -8,6 +8,7 @@
 #include "support/devices.h"
 #include "support/remote_device.h"
 #include "support/support.h"
+#include "warploom/ops.h"
 
 namespace warploom {
 namespace {
@@ -91,6 +92,16 @@ TEST_P(DecoderSplit, ADenseModelLeavesItsFirstLayersButNotTheirCaches) {
   expect_the_cpus_logits(open(bytes / 2));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("matrices")));
   EXPECT_LT(traffic.downloaded, 100'000);
+}
+
+TEST_P(DecoderSplit, LaterWeightsLeaveTheRoomOfTheCache) {
+  const Device device = open(make_network({{"model_type", "llama"}, {"num_hidden_layers", 2}, {"intermediate_size", 4096}}) / 2);
+  const auto model = decoder::open_language_model(*network, device, {.precision = Precision::f32});
+  const auto rows = static_cast<std::int64_t>(device.free_memory() / 1024 * 3 / 4);
+  const Tensor weight = constant(test::random_floats({rows, 256}, 1));
+  const Executable later(Graph().output("y", linear(input("x", DType::f32, {1, 256}), weight)),
+                         device, {.precision = Precision::f32});
+  EXPECT_EQ(later.memory().weights, 0);
 }
 
 }  // namespace
