@@ -55,6 +55,11 @@ Graph join_linears(const Graph& graph, DType operand_type) {
   for (const Tensor& value : ir::topological_order(ir::roots_of(graph))) {
     if (joinable(value)) groups[group_key(value)].members.push_back(value);
   }
+  // Graphs over the same weights may reach them in other orders, and must still stack them alike.
+  const auto age = [](const Tensor& member) {
+    return ir::topological_order({ir::input_of(member, 1)}).front().node().serial;
+  };
+  for (auto& [key, group] : groups) std::ranges::stable_sort(group.members, {}, age);
   return ir::rewrite(graph, [&](const Tensor& original, const Tensor& rebuilt) {
     if (!joinable(original)) return rebuilt;
     Group& group = groups.at(group_key(original));

@@ -75,12 +75,12 @@ INSTANTIATE_TEST_SUITE_P(On, DecoderSplit, testing::ValuesIn(gpus_and_remote()),
 
 TEST_P(DecoderSplit, ExpertsRunInAThirdOfTheirSize) {
   const std::size_t bytes = make_network({{"model_type", "qwen3_moe"},
-                                          {"num_hidden_layers", 12},
+                                          {"num_hidden_layers", 16},
                                           {"num_local_experts", 12},
                                           {"num_experts_per_tok", 2},
                                           {"moe_intermediate_size", 128}});
   expect_the_cpus_logits(open(bytes / 3));
-  EXPECT_THAT(warnings, ElementsAre(testing::ContainsRegex("the experts of 1[01] of 12 layers")));
+  EXPECT_THAT(warnings, ElementsAre(testing::ContainsRegex("the experts of 1[3-5] of 16 layers")));
 }
 
 TEST_P(DecoderSplit, ADenseModelLeavesItsFirstLayersButNotTheirCaches) {
@@ -95,7 +95,10 @@ TEST_P(DecoderSplit, ADenseModelLeavesItsFirstLayersButNotTheirCaches) {
 }
 
 TEST_P(DecoderSplit, LaterWeightsLeaveTheRoomOfTheCache) {
-  const Device device = open(make_network({{"model_type", "llama"}, {"num_hidden_layers", 2}, {"intermediate_size", 4096}}) / 2);
+  const Device device =
+      open(make_network(
+               {{"model_type", "llama"}, {"num_hidden_layers", 2}, {"intermediate_size", 4096}}) /
+           2);
   const auto model = decoder::open_language_model(*network, device, {.precision = Precision::f32});
   const auto rows = static_cast<std::int64_t>(device.free_memory() / 1024 * 3 / 4);
   const Tensor weight = constant(test::random_floats({rows, 256}, 1));
