@@ -129,15 +129,17 @@ bool split_to_fit(const Graph& graph, const Program& program, DeviceState& devic
   if (device.backend->is_host()) return false;
   const std::size_t unused = device.memory.free_bytes();
   const std::size_t free = unused - std::min(unused, device.memory.promised_bytes());
-  std::size_t at_most = room.least;
+  std::size_t all = 0;
   for (const Storage& storage : program.storages) {
-    if (storage.kind == StorageKind::weight && !storage.on_host) at_most += storage.type.bytes();
+    if (storage.kind == StorageKind::weight) all += storage.type.bytes();
   }
   // In the second case no split would help.
-  if (at_most <= free || room.least > unused) return false;
+  if (all + room.least <= free || room.least > unused) return false;
   const Weights weights = device.weights.missing(program);
   const std::size_t total = bytes_of(weights);
-  if (total == 0 || total + room.least <= free) return false;
+  // Another size of a model that is loaded may add a little, such as the biases of experts that it
+  // streams. That comes out of the room that was left for it.
+  if (total <= all / 16 || total + room.least <= free) return false;
 
   const std::scoped_lock lock(device.splits_mutex);
   if (WeightSplits latest = find_splits(graph, device); latest != splits) {

@@ -83,6 +83,17 @@ TEST_P(DecoderSplit, ExpertsRunInAThirdOfTheirSize) {
   EXPECT_THAT(warnings, ElementsAre(testing::ContainsRegex("the experts of 1[3-5] of 16 layers")));
 }
 
+TEST_P(DecoderSplit, TheBiasesOfStreamedExpertsMakeNoSecondSplit) {
+  if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
+  const std::size_t bytes = make_network({{"model_type", "gpt_oss"},
+                                          {"num_hidden_layers", 16},
+                                          {"num_local_experts", 12},
+                                          {"num_experts_per_tok", 2},
+                                          {"intermediate_size", 128}});
+  expect_the_cpus_logits(open(bytes / 3));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("the experts of")));
+}
+
 TEST_P(DecoderSplit, ADenseModelLeavesItsFirstLayersButNotTheirCaches) {
   if (test::is_software(GetParam())) GTEST_SKIP() << "a software driver compiles too slowly";
   const std::size_t bytes = make_network({{"model_type", "llama"},
