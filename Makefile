@@ -19,7 +19,7 @@ RUN_CLANG_TIDY ?= run-clang-tidy-22
 # A regular expression for the files to tidy; by default, all that are built.
 TIDY ?= .
 
-.PHONY: all build-packages demo examples python stubs test server-test torch-test torch-parity old-cpus-test test-full fuzz lint format parity gguf-parity bench clean
+.PHONY: all build-packages demo examples python stubs test server-test page-test torch-test torch-parity old-cpus-test test-full fuzz lint format parity gguf-parity bench clean
 
 all: build/build.ninja
 	cmake --build --preset release -j $(JOBS) --target warploom_cli warploom_plugins warploom_public
@@ -60,6 +60,11 @@ test: server-test
 server-test: all $(CLIENT_ENV)/ready
 	$(CLIENT_ENV)/bin/python -W ignore::DeprecationWarning -m unittest discover -s tests/server
 
+server-test: page-test
+page-test: all $(CLIENT_ENV)/ready
+	@tools/install_packages.sh browser
+	PYTHONPATH=tests/server $(CLIENT_ENV)/bin/python -m unittest discover -s tests/page
+
 test: torch-test
 torch-test: python $(TORCH_ENV)/ready
 	PYTHONPATH=build/python $(TORCH_ENV)/bin/python -m pytest -q -rs -p no:cacheprovider -p no:logging tests/torch
@@ -95,6 +100,8 @@ lint: build/python/ready $(LINT_ENV)/ready
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/mypy
 	$(LINT_ENV)/bin/python tools/check_layers.py
+	NODE_PATH=/usr/share/nodejs eslint --format unix src/server/page
+	tsc --project src/server/page
 	$(RUN_CLANG_TIDY) -quiet -p build -j $(JOBS) -extra-arg=-w '$(TIDY)'
 
 format: $(LINT_ENV)/ready

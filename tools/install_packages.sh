@@ -11,19 +11,20 @@ case "${1:-}" in
       libexif-dev libgif-dev libheif-dev libjpeg-dev liblcms2-dev libpng-dev libtiff-dev libwebp-dev
       libshaderc-dev libvulkan-dev spirv-tools
       libonnx-dev libonnx-testdata libprotobuf-dev protobuf-compiler
-      libbrotli-dev libedit-dev libmicrohttpd-dev libssl-dev
+      libbrotli-dev libedit-dev libjs-marked libmicrohttpd-dev libssl-dev
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
   test)
     packages=(asterisk-core-sounds-fr-wav asterisk-moh-opsound-wav ffmpeg mesa-vulkan-drivers
       vulkan-validationlayers)
     ;;
+  browser) packages=(chromium-headless-shell) ;;
   emulator) packages=(qemu-user) ;;
   fuzz) packages=(clang-19 libclang-rt-19-dev llvm-19) ;;
-  lint) packages=(clang-format-19 clang-tidy-22 shellcheck) ;;
+  lint) packages=(clang-format-19 clang-tidy-22 eslint node-typescript shellcheck) ;;
   python) packages=(python3 python3-dev python3-venv) ;;
   *)
-    echo "usage: $0 build|test|emulator|fuzz|lint|python" >&2
+    echo "usage: $0 build|test|browser|emulator|fuzz|lint|python" >&2
     exit 2
     ;;
 esac
