@@ -1,8 +1,9 @@
 """Compares Warploom's quantisers and GGUF files with those of llama.cpp.
 
 "error" quantises 1024-wide matrices with both. "model" writes a language model with both, measures
-each file's perplexity in llama.cpp, and runs llama.cpp's files in Warploom. Exits with 1 if
-Warploom is more than 2% worse anywhere.
+each file's perplexity in llama.cpp, and runs llama.cpp's files in Warploom. "reading" does the last
+for the types that only llama.cpp writes, and compares every weight with the `gguf` package's. Exits
+with 1 if Warploom is more than 2% worse anywhere.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from safetensors.numpy import save_file
 
 ROOT = Path(__file__).resolve().parent.parent
 TYPES = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS"
+READ_TYPES = "IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S TQ1_0 TQ2_0"
 TEXT = "/usr/share/common-licenses/GPL-3"
 CHUNK = 512
 TOLERANCE = 1.02
@@ -109,8 +111,31 @@ def compare_model(options: argparse.Namespace, work: Path) -> Iterator[Result]:
         )
 
 
+def require_equal_weights(options: argparse.Namespace, path: Path, name: str, work: Path) -> None:
+    call(options.warploom, "quantize", path, "--type", "f32", "-o", work / "floats.gguf")
+    ours = {tensor.name: tensor.data for tensor in gguf.GGUFReader(work / "floats.gguf").tensors}
+    tensors = gguf.GGUFReader(path).tensors
+    if not any(tensor.tensor_type.name == name for tensor in tensors):
+        sys.exit(f"no rows of {options.model} are whole blocks of {name}")
+    for tensor in tensors:
+        if not np.array_equal(ours[tensor.name], gguf.dequantize(tensor.data, tensor.tensor_type)):
+            sys.exit(f"{tensor.name}, of type {tensor.tensor_type.name}, has other values")
+
+
+def compare_reading(options: argparse.Namespace, work: Path) -> Iterator[Result]:
+    dense, theirs, importance = (work / f"{n}.gguf" for n in ("dense", "theirs", "importance"))
+    call(options.warploom, "quantize", options.model, "--type", "bf16", "-o", dense)
+    call(options.llama / "llama-imatrix", "-m", dense, "-f", TEXT, "--chunks", 2, "-o", importance)
+    for name in READ_TYPES.split():
+        choice = ["--imatrix", importance, "--tensor-type", f"blk\\.[0-9]*5\\.ffn_down={name}"]
+        call(options.llama / "llama-quantize", *choice, dense, theirs, "Q8_0")
+        require_equal_weights(options, theirs, name, work)
+        expected = llama_perplexities(options, theirs)[0]
+        yield f"{name} llama.cpp's file in both", first_perplexity(options, theirs, work), expected
+
+
 def main() -> None:
-    checks = {"error": compare_errors, "model": compare_model}
+    checks = {"error": compare_errors, "model": compare_model, "reading": compare_reading}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("llama", type=Path, help="the folder of llama.cpp's programs")
     parser.add_argument("--warploom", type=Path, default=ROOT / "build/bin/warploom")

@@ -8,13 +8,16 @@
 
 namespace warploom {
 
-/// The quantised types, q4_0 to fp8, are for weights. They store the last axis in blocks; the
-/// names and layouts up to mxfp4 are GGUF's, and fp8 is E4M3.
+/// The quantised types, q4_0 to fp8 and those from iq1_s on, are for weights. They store the last
+/// axis in blocks; the names and layouts up to mxfp4 and from iq1_s to q2_0 are GGUF's, and fp8 is
+/// E4M3. The types from iq1_s on come from checkpoints: nothing can be quantised to them.
 // clang-format off
 enum class DType : std::uint8_t {
   f32, f16, bf16, i64, i32, i8, u8, boolean,
   q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, mxfp4, nvfp4, fp8,
   f64, i16, u16, u32, u64,
+  iq1_s, iq1_m, iq2_xxs, iq2_xs, iq2_s, iq3_xxs, iq3_s, tq1_0, tq2_0, q1_0, q2_0,
+  int4_g32, int4_g128, int8_g32, fp8_g32, fp8_g128,
 };
 // clang-format on
 

@@ -30,9 +30,9 @@ std::string list_tensors(const Weights& weights) {
       text += fmt::format("  {:<{}}  {}, not supported\n", name, column, weight.unsupported_type);
       continue;
     }
-    const TensorType type{weight.quantise_to.value_or(weight.type().dtype), weight.type().shape};
+    const TensorType type = weight.loaded_type();
     text += fmt::format("  {:<{}}  {}\n", name, column, to_string(type));
-    parameters += static_cast<double>(element_count(type.shape));
+    parameters += static_cast<double>(element_count(weight.type().shape));
     bytes += static_cast<double>(type.bytes());
   }
   return fmt::format("{} tensors, {:.2f} million parameters, {:.2f} MB:\n{}", names.size(),

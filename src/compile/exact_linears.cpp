@@ -1,5 +1,6 @@
 #include "compile/exact_linears.h"
 
+#include "ir/block_formats.h"
 #include "ir/composites.h"
 #include "ir/rewrite.h"
 #include "ir/rules.h"
@@ -37,7 +38,7 @@ Graph expand_exact_linears(const Graph& graph, const Target& target) {
     const DType packed_as = factor_weight(weight).packed_as;
     const bool rounds =
         target.rounds_activations() || target.residence_of(weight) == Residence::host;
-    const bool is_rounded = rounds && is_quantised(packed_as) && packed_as != DType::fp8;
+    const bool is_rounded = rounds && is_quantised(packed_as) && !blocks::is_fp8(packed_as);
     return is_rounded ? product_in_terms(x, weight) : linear(x, weight);
   });
 }

@@ -99,7 +99,8 @@ Program compile_weight(const Tensor& source, const Target& target) {
   // Kernels cannot write quantised values, so those are weights of the weight.
   const Graph graph = ir::rewrite(
       ir::lower(Graph().output("weight", source)), [](const Tensor& original, const Tensor& x) {
-        const bool is_made = ir::is_whole_blocks(original) && !original.node().inputs.empty();
+        const bool is_made =
+            ir::is_whole_blocks(original) && ir::op_of<ir::Constant>(original) == nullptr;
         return is_made ? ir::make<ir::Hoisted>({}, original) : x;
       });
   Program program = build_program(graph, FusionPolicy{}, /*guards=*/false, target);

@@ -64,7 +64,9 @@ void for_each_view(Kernel& kernel, const std::function<void(View&)>& visit) {
 }
 
 bool has_cpu_only_type(const Kernel& kernel) {
-  static constexpr auto is_for_cpu = [](DType dtype) { return dtype >= DType::f64; };
+  static constexpr auto is_for_cpu = [](DType dtype) {
+    return dtype >= DType::f64 && dtype <= DType::u64;
+  };
   bool found = false;
   visit_views(kernel, [&](const View& view, bool /*is_written*/) {
     found = found || is_for_cpu(view.dtype);

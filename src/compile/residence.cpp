@@ -4,6 +4,7 @@
 
 #include "compile/weight_analysis.h"
 #include "ir/composites.h"
+#include "ir/constant_facts.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 
@@ -18,7 +19,7 @@ constexpr std::int64_t least_streamed_rows = 16;
 /// Without its scales and the like, which other weights may share.
 std::vector<Tensor> main_arrays_of(const Tensor& weight) {
   std::vector<Tensor> arrays = topological_order({weight});
-  std::erase_if(arrays, [](const Tensor& x) { return op_of<Constant>(x) == nullptr; });
+  std::erase_if(arrays, [](const Tensor& x) { return !is_array(*x.node().op); });
   std::size_t largest = 0;
   for (const Tensor& x : arrays) largest = std::max(largest, x.type().bytes());
   std::erase_if(arrays, [&](const Tensor& x) { return 2 * x.type().bytes() < largest; });
@@ -71,7 +72,7 @@ Residence residence_among(const Residences& arrays, const Tensor& weight) {
   if (arrays.empty()) return farthest;
   for (const Tensor& x : topological_order({weight})) {
     if (op_of<Input>(x) != nullptr || !x.node().has_fixed_sizes()) return Residence::device;
-    if (op_of<Constant>(x) == nullptr) continue;
+    if (!is_array(*x.node().op)) continue;
     const auto found = arrays.find(x.node().op->identity());
     if (found != arrays.end()) farthest = std::max(farthest, found->second);
   }

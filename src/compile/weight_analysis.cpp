@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/constant_facts.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/routine.h"
@@ -19,7 +20,7 @@ WeightAnalysis::WeightAnalysis(const Graph& graph) {
   for (const Tensor& value : ir::topological_order(ir::roots_of(graph))) {
     const ir::Node& node = value.node();
     Origin origin = Origin::formula;
-    if (node.as<ir::Constant>() != nullptr || is_costly(node)) origin = Origin::weights;
+    if (ir::is_array(*node.op) || is_costly(node)) origin = Origin::weights;
     if (node.as<ir::Input>() != nullptr || !node.has_fixed_sizes()) origin = Origin::inputs;
     for (const Tensor& input : node.inputs) {
       if (input) origin = std::max(origin, origins_.at(&input.node()));

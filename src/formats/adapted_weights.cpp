@@ -80,7 +80,7 @@ Weights renamed(const Weights& scope, std::span<const Renaming> renamings) {
     if (renaming == renamings.end()) continue;
     const std::string ours = *applied(*renaming, name);
     const StoredWeight weight = store->weights.extract((scope / name).scope()).mapped();
-    const bool turns = renaming->transposes && weight.type().shape.size() >= 2;
+    const bool turns = renaming->transposes && !weight.is_linear && weight.type().shape.size() >= 2;
     store->weights[ours] = turns ? transposed(weight, ours) : weight;
   }
   return Weights(store);

@@ -9,6 +9,7 @@
 #include "formats/gguf_reader.h"
 #include "formats/gguf_types.h"
 #include "formats/hub/repository.h"
+#include "formats/integer_weights.h"
 #include "formats/mmproj_file.h"
 #include "formats/quantise_policy.h"
 #include "formats/scaled_weights.h"
@@ -153,20 +154,28 @@ class ModelFiles {
     return gguf_.value().tensors;
   }
 
+  formats::Packing stated_packing() {
+    return source_->contains("config.json") ? formats::read_packing(config("config.json"))
+                                            : formats::Packing();
+  }
+
   WeightStore map_plain() {
     // A file that is named by itself need not be the one that the config describes.
-    const std::string packing = one_file_.empty() && source_->contains("config.json")
-                                    ? formats::foreign_packing(config("config.json"))
-                                    : "";
-    if (!packing.empty() && is_on_hub_ && !formats::has_local_weights(*source_)) {
-      throw Error(ErrorKind::unsupported, packing);
-    }
+    formats::Packing packing = one_file_.empty() ? stated_packing() : formats::Packing();
+    const auto is_hopeless = [&] {
+      return packing.alters_activations || (is_on_hub_ && !formats::has_local_weights(*source_));
+    };
+    if (!packing.refusal.empty() && is_hopeless())
+      throw Error(ErrorKind::unsupported, packing.refusal);
     WeightStore store =
         one_file_.empty()
             ? formats::map_weights(*source_)
             : formats::map_weights_file(is_on_hub_ ? source_->fetch(one_file_) : fs::path(name_));
-    store.foreign_packing = packing;
-    formats::attach_scales(store);
+    if (!one_file_.empty() && formats::has_integer_weights(store)) packing = stated_packing();
+    store.foreign_packing = packing.refusal;
+    if (!packing.refusal.empty()) return store;
+    formats::join_integer_weights(store, packing);
+    formats::attach_scales(store, packing);
     refuse_modelopt(store, *source_);
     return store;
   }

@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/mapped_file.h"
 #include "base/utf8.h"
+#include "formats/gguf_blocks.h"
 #include "formats/gguf_types.h"
 #include "formats/json.h"
 #include "formats/lfs_pointer.h"
@@ -133,29 +134,10 @@ struct Entry {
   std::uint64_t offset = 0;  ///< From the start of the tensors' bytes.
   std::uint64_t bytes = 0;   ///< Zero for an unsupported type.
   std::optional<DType> dtype;
+  const ForeignBlock* foreign = nullptr;
 };
 
-std::string name_of_unsupported(std::uint32_t type) {
-  constexpr auto names =
-      std::to_array<std::pair<std::uint32_t, std::string_view>>({{9, "Q8_1"},
-                                                                 {15, "Q8_K"},
-                                                                 {16, "IQ2_XXS"},
-                                                                 {17, "IQ2_XS"},
-                                                                 {18, "IQ3_XXS"},
-                                                                 {19, "IQ1_S"},
-                                                                 {21, "IQ3_S"},
-                                                                 {22, "IQ2_S"},
-                                                                 {25, "I16"},
-                                                                 {29, "IQ1_M"},
-                                                                 {34, "TQ1_0"},
-                                                                 {35, "TQ2_0"},
-                                                                 {40, "GGUF's NVFP4"},
-                                                                 {41, "Q1_0"}});
-  for (const auto& [number, name] : names) {
-    if (number == type) return std::string(name);
-  }
-  return fmt::format("number {}", type);
-}
+std::string name_of_unsupported(std::uint32_t type) { return fmt::format("number {}", type); }
 
 void read_version(Cursor& in) {
   if (in.take(4) != "GGUF") {
@@ -197,11 +179,13 @@ Entry read_entry(Cursor& in) {
   entry.type = in.read<std::uint32_t>();
   entry.offset = in.read<std::uint64_t>();
   const auto* known = std::ranges::find(gguf_types, entry.type, &GgufType::number);
-  if (known == gguf_types.end()) return entry;
-  entry.dtype = known->dtype;
+  entry.foreign = find_foreign_block(entry.type);
+  if (known == gguf_types.end() && entry.foreign == nullptr) return entry;
+  entry.dtype = entry.foreign != nullptr ? entry.foreign->dtype : known->dtype;
   try {
     check_shape(entry.shape);
-    entry.bytes = TensorType{known->dtype, entry.shape}.bytes();
+    entry.bytes = entry.foreign != nullptr ? entry.foreign->bytes_of(entry.shape)
+                                           : TensorType{known->dtype, entry.shape}.bytes();
   } catch (const Error& error) {
     in.damaged(fmt::format("at \"{}\", {}", entry.name, error.what()));
   }
@@ -248,9 +232,14 @@ GgufModel map_shard(const std::filesystem::path& path) {
   for (const Entry& entry : entries) {
     const auto [place, added] = model.tensors.weights.try_emplace(entry.name);
     if (!added) in.damaged(fmt::format("it has the tensor \"{}\" twice", entry.name));
-    if (entry.dtype) {
-      place->second.array = Array::borrow({*entry.dtype, entry.shape},
-                                          file->bytes().data() + start + entry.offset, file);
+    const auto borrow = [&](TensorType type) {
+      return Array::borrow(std::move(type), file->bytes().data() + start + entry.offset, file);
+    };
+    if (entry.foreign != nullptr) {
+      const Array bytes = borrow({DType::u8, {static_cast<std::int64_t>(entry.bytes)}});
+      place->second = entry.foreign->weight(bytes, entry.shape);
+    } else if (entry.dtype) {
+      place->second.array = borrow({*entry.dtype, entry.shape});
     } else {
       place->second.unsupported_type = name_of_unsupported(entry.type);
     }
@@ -265,7 +254,8 @@ void restore_shapes(GgufModel& model) {
     const std::string key = std::string(gguf_shape_prefix) + name;
     if (!model.metadata.contains(key) || !weight.unsupported_type.empty()) continue;
     const Shape shape = model.metadata.integers(key);
-    const Array flat = weight.array;
+    const Array flat = weight.values();
+    weight.deferred.reset();
     try {
       check_shape(shape);
       if (element_count(shape) != flat.size()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "ir/quantise.h"
 
 namespace warploom::formats {
 namespace {
@@ -75,6 +76,7 @@ QuantisePolicy::QuantisePolicy(DType wanted) : wanted_(wanted) {
   if (!is_quantised(wanted)) {
     reject("{} is not a quantised type such as q8_0 or q4_k", to_string(wanted));
   }
+  ir::require_quantiser(wanted);
 }
 
 std::optional<DType> QuantisePolicy::choose(std::string_view name, const TensorType& stored) {

@@ -29,6 +29,7 @@ constexpr auto raw_types = std::to_array<RawType>({
     {"U8", 1, DType::u8},
     {"BOOL", 1, DType::boolean},
     {e4m3_type_name, 1, DType::u8},
+    {"F8_E8M0", 1, DType::u8},  // Only scales have it.
 });
 
 const RawType* find_type(std::string_view name) {

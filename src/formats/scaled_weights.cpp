@@ -1,31 +1,26 @@
 #include "formats/scaled_weights.h"
 
-// The layouts are ComfyUI's. FP8 is X.weight with the factor X.weight_scale. NVFP4 is X.weight,
-// two E2M1 values to a byte, with an E4M3 X.weight_scale for every 16 and the factor
-// X.weight_scale_2. MXFP4 is as gpt-oss has it: X_blocks with the E8M0 X_scales.
+// FP8 is X.weight with X.weight_scale or X.weight_scale_inv, either of which is a factor. ComfyUI's
+// NVFP4 is X.weight, two E2M1 values to a byte, with an E4M3 X.weight_scale for every 16 and the
+// factor X.weight_scale_2. gpt-oss's MXFP4 is X_blocks with the E8M0 X_scales. compressed-tensors
+// has both as X.weight_packed with X.weight_scale, and divides NVFP4 by X.weight_global_scale.
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "formats/grouped_matrix.h"
 #include "ir/array_part.h"
 #include "ir/block_formats.h"
-#include "ir/primitives.h"
-#include "ir/quantise.h"
-#include "warploom/ops.h"
 
 namespace warploom::formats {
 namespace {
 
 using ir::blocks::NVFP4;
 
-std::optional<StoredWeight> take(WeightStore& store, const std::string& name) {
-  auto node = store.weights.extract(name);
-  return node ? std::optional(std::move(node.mapped())) : std::nullopt;
-}
-
-/// As a scalar or [rows, 1]. Nothing if there is a factor for each block instead.
+/// As a scalar, or one for each of the first axis. Nothing if there is a factor for each block
+/// instead.
 std::optional<Array> as_factor(const StoredWeight& scale, const Shape& shape,
                                const std::string& name, const WeightStore& store) {
   const TensorType& type = scale.type();
@@ -38,7 +33,9 @@ std::optional<Array> as_factor(const StoredWeight& scale, const Shape& shape,
     fail(ErrorKind::bad_data, "{} is damaged: the scale of \"{}\" is not finite", store.origin,
          name);
   }
-  return factor.reshaped(factor.size() == 1 ? Shape{} : Shape{shape[0], 1});
+  Shape broadcast(factor.size() == 1 ? 0 : shape.size(), 1);
+  if (!broadcast.empty()) broadcast[0] = shape[0];
+  return factor.reshaped(broadcast);
 }
 
 Array widen_fp8(const Array& bytes, const std::optional<Array>& scale) {
@@ -53,22 +50,52 @@ Array widen_fp8(const Array& bytes, const std::optional<Array>& scale) {
   return floats;
 }
 
-StoredWeight fp8_weight(WeightStore& store, const std::string& name, const Array& bytes) {
+/// A matrix or a stack of them, with a scale for each block of each.
+StoredWeight block_fp8_weight(const Array& bytes, const StoredWeight& scales,
+                              const std::string& name, const WeightStore& store,
+                              const Packing& packing) {
   const Shape& shape = bytes.shape();
-  std::optional<Array> factor;
-  for (const char* suffix : {"_scale", "_scale_inv"}) {
-    const std::optional<StoredWeight> scale = take(store, name + suffix);
-    if (!scale) continue;
-    factor = as_factor(*scale, shape, name, store);
-    if (factor) continue;
-    return {.unsupported_type = fmt::format("FP8 with block scales ({}{} is {})", name, suffix,
-                                            to_string(scale->type().shape))};
+  Shape grid = scales.type().shape;
+  grid.resize(std::max(grid.size(), shape.size()), 1);
+  const bool are_matrices = grid.size() == shape.size() &&
+                            (shape.size() == 2 || (shape.size() == 3 && grid[0] == shape[0]));
+  const auto size_along = [&](int axis, const std::set<std::int64_t>& stated) {
+    return are_matrices ? group_size(shape.end()[axis], grid.end()[axis], stated) : std::nullopt;
+  };
+  const auto rows = size_along(-2, packing.group_rows),
+             columns = size_along(-1, packing.group_columns);
+  if (!rows || !columns || !holds_scales(scales)) {
+    const std::string& other = scales.unsupported_type;
+    return {.unsupported_type = fmt::format("FP8{} with the scales {}", to_string(shape),
+                                            other.empty() ? to_string(scales.type()) : other)};
   }
-  if (shape.size() == 2 && shape[1] % ir::blocks::FP8::values == 0) {
-    return {.array = ir::array_part(bytes, {DType::fp8, shape}), .scale = factor};
+  return regrouped(
+      {.description = fmt::format("the weight \"{}\" in {}", name, store.origin),
+       .shape = shape,
+       .codes = {.source = {bytes}, .rows = bytes.size() / shape.back(), .columns = shape.back()},
+       .is_e4m3 = true,
+       .group_rows = *rows,
+       .groups = grid.back(),
+       .group_columns = *columns,
+       .scales = [=] { return widened_scales(scales); }});
+}
+
+StoredWeight fp8_weight(WeightStore& store, const std::string& name, const Array& bytes,
+                        const Packing& packing) {
+  if (const auto zeros = store.take(name + "_zero_point");
+      zeros &&
+      std::ranges::any_of(zeros->values().bytes(), [](std::byte b) { return b != std::byte{0}; })) {
+    return {.unsupported_type = "FP8 with zero points"};
   }
-  return {.deferred = std::make_shared<DeferredArray>(TensorType{DType::f32, shape},
-                                                      [=] { return widen_fp8(bytes, factor); })};
+  if (store.weights.contains(name + "_g_idx")) return {.unsupported_type = "FP8 with act-order"};
+  std::optional<StoredWeight> scales = store.take(name + "_scale");
+  if (!scales) scales = store.take(name + "_scale_inv");
+  if (!scales) return from_e4m3(bytes);
+  const Shape& shape = bytes.shape();
+  const std::optional<Array> factor = as_factor(*scales, shape, name, store);
+  const bool is_ragged = shape.size() == 2 && shape[1] % ir::blocks::FP8::values != 0;
+  return factor && !is_ragged ? from_e4m3(bytes, factor)
+                              : block_fp8_weight(bytes, *scales, name, store, packing);
 }
 
 /// The block scales look row-major, but lie in tiles of 128 rows by 4 blocks.
@@ -99,8 +126,8 @@ Array regroup_nvfp4(const Array& pairs, const Array& scales, const Shape& shape)
 }
 
 StoredWeight nvfp4_weight(WeightStore& store, const std::string& name, const Array& pairs) {
-  const std::optional<StoredWeight> scales = take(store, name + "_scale");
-  const std::optional<StoredWeight> global = take(store, name + "_scale_2");
+  const std::optional<StoredWeight> scales = store.take(name + "_scale");
+  const std::optional<StoredWeight> global = store.take(name + "_scale_2");
   if (!scales || !global || scales->unsupported_type != e4m3_type_name) {
     fail(ErrorKind::bad_data, "{0} is damaged: the NVFP4 weight \"{1}\" needs {2}", store.origin,
          name, fmt::format("an {0} {1}_scale and a float {1}_scale_2", e4m3_type_name, name));
@@ -121,15 +148,67 @@ StoredWeight nvfp4_weight(WeightStore& store, const std::string& name, const Arr
           .scale = factor};
 }
 
-StoredWeight mxfp4_weight(const Array& codes, const Array& scales) {
-  const auto formula = [=](const std::string& label) {
-    const std::vector parts{constant(codes, label), constant(scales, label + "_scales")};
-    return cast(ir::make<ir::Quantise>(parts, DType::mxfp4), DType::f32);
+/// MXFP4 or NVFP4 from the scales of each block, and codes whose even elements are in the low
+/// halves.
+StoredWeight fp4_weight(const TensorType& type, const Array& codes, const Array& scales) {
+  const auto join = [=] {
+    Array result(type.dtype, type.shape);
+    const std::size_t scale_bytes = block_of(type.dtype).bytes - 16;
+    auto* out = reinterpret_cast<std::uint8_t*>(result.mutable_bytes().data());
+    const std::uint8_t* scale = scales.values<std::uint8_t>().data();
+    for (auto in = codes.values<std::uint8_t>(); !in.empty(); in = in.subspan(16), out += 16) {
+      for (std::size_t i = 0; i < scale_bytes; ++i) *out++ = *scale++;
+      for (int i = 0; i < 8; ++i) {
+        out[2 * i] = (in[i] & 15) | in[i + 8] << 4;
+        out[2 * i + 1] = in[i] >> 4 | (in[i + 8] & 0xF0);
+      }
+    }
+    codes.evict();
+    scales.evict();
+    return result;
   };
-  return {
-      .deferred = std::make_shared<DeferredArray>(TensorType{DType::mxfp4, formula("").shape()},
-                                                  [=] { return ir::join_mxfp4(codes, scales); }),
-      .formula = formula};
+  return {.deferred = std::make_shared<DeferredArray>(type, join)};
+}
+
+StoredWeight compressed_fp4_weight(WeightStore& store, const std::string& name) {
+  const Array codes = store.take(name + "_packed").value().values();
+  const StoredWeight scales = store.take(name + "_scale").value();
+  const std::optional<StoredWeight> global = store.take(name + "_global_scale");
+  const bool is_nvfp4 = scales.unsupported_type == e4m3_type_name;
+  const TensorType type{is_nvfp4 ? DType::nvfp4 : DType::mxfp4,
+                        {codes.shape()[0], 2 * codes.shape()[1]}};
+  const std::int64_t columns = type.shape[1];
+  if (columns % NVFP4::values != 0 || store.weights.contains(name + "_zero_point") ||
+      store.weights.contains(name + "_g_idx")) {
+    return {.unsupported_type =
+                "FP4 with zero points, act-order or rows that are not a multiple of 32"};
+  }
+  const std::optional<Array> divisor = global ? as_factor(*global, {}, name, store) : std::nullopt;
+  const float factor = divisor ? 1 / divisor->values<float>()[0] : 1;
+  if (scales.type() != TensorType{DType::u8, {type.shape[0], columns / (is_nvfp4 ? 16 : 32)}} ||
+      is_nvfp4 != divisor.has_value() || !std::isfinite(factor)) {
+    fail(ErrorKind::bad_data,
+         "{} is damaged: \"{}\" is {}, and has the scales {} and {} global scale", store.origin,
+         name, to_string(type), to_string(scales.type()), divisor ? "a" : "no");
+  }
+  StoredWeight weight = fp4_weight(type, codes, scales.values());
+  if (is_nvfp4) weight.scale = Array({}, std::vector{factor});
+  return weight;
+}
+
+void attach_compressed_fp4_scales(WeightStore& store) {
+  std::vector<std::string> layers;
+  for (const auto& [name, weight] : store.weights) {
+    const std::string layer = name.substr(0, name.rfind('.') + 1);
+    if (name == layer + "weight_packed" && weight.type().dtype == DType::u8 &&
+        weight.type().shape.size() == 2 && store.weights.contains(layer + "weight_scale")) {
+      layers.push_back(layer);
+    }
+  }
+  for (const std::string& layer : layers) {
+    store.weights[layer + "weight"] = compressed_fp4_weight(store, layer + "weight");
+    store.weights.erase(layer + "input_global_scale");
+  }
 }
 
 void attach_mxfp4_scales(WeightStore& store) {
@@ -142,8 +221,8 @@ void attach_mxfp4_scales(WeightStore& store) {
   }
   for (const std::string& stem : stems) {
     if (!store.weights.contains(stem + "_scales")) continue;
-    const Array codes = take(store, stem + "_blocks").value().array;
-    const Array scales = take(store, stem + "_scales").value().array;
+    const Array codes = store.take(stem + "_blocks").value().array;
+    const Array scales = store.take(stem + "_scales").value().array;
     Shape wanted = scales.shape();
     wanted.push_back(ir::blocks::MXFP4::values / 2);
     if (scales.dtype() != DType::u8 || wanted.size() < 2 || codes.shape() != wanted) {
@@ -151,14 +230,35 @@ void attach_mxfp4_scales(WeightStore& store) {
            "{} is damaged: the MXFP4 weight \"{}\" has blocks {} and scales {}", store.origin, stem,
            to_string(codes.type()), to_string(scales.type()));
     }
-    store.weights[stem + ".weight"] = mxfp4_weight(codes, scales);
+    Shape shape = scales.shape();
+    shape.back() *= ir::blocks::MXFP4::values;
+    store.weights[stem + ".weight"] = fp4_weight({DType::mxfp4, shape}, codes, scales);
   }
 }
 
 }  // namespace
 
-void attach_scales(WeightStore& store) {
+StoredWeight from_e4m3(const Array& bytes, const std::optional<Array>& factor) {
+  const Shape& shape = bytes.shape();
+  if ((shape.size() == 2 || shape.size() == 3) && shape.back() % ir::blocks::FP8::values == 0) {
+    return {.array = ir::array_part(bytes, {DType::fp8, shape}), .scale = factor};
+  }
+  return {.deferred = std::make_shared<DeferredArray>(TensorType{DType::f32, shape},
+                                                      [=] { return widen_fp8(bytes, factor); })};
+}
+
+StoredWeight with_scale(const WeightStore& store, const std::string& name,
+                        const std::string& scale) {
+  StoredWeight weight = store.at(name);
+  weight.scale = as_factor(store.at(scale), weight.type().shape, name, store);
+  if (weight.scale) return weight;
+  fail(ErrorKind::bad_data, "{} is damaged: \"{}\" is {}, and its scale is {}", store.origin, name,
+       to_string(weight.type()), to_string(store.at(scale).type()));
+}
+
+void attach_scales(WeightStore& store, const Packing& packing) {
   attach_mxfp4_scales(store);
+  attach_compressed_fp4_scales(store);
   // A weight sorts before its scales, which are gone by the time the loop would reach them.
   for (auto& [name, weight] : store.weights) {
     // Its bytes would not bound the number of its rows.
@@ -167,7 +267,7 @@ void attach_scales(WeightStore& store) {
     const bool has_block_scales =
         scale != store.weights.end() && scale->second.unsupported_type == e4m3_type_name;
     if (weight.unsupported_type == e4m3_type_name) {
-      weight = fp8_weight(store, name, weight.array);
+      weight = fp8_weight(store, name, weight.array, packing);
     } else if (weight.array.dtype() == DType::u8 && weight.array.shape().size() == 2 &&
                (has_block_scales || store.weights.contains(name + "_scale_2"))) {
       weight = nvfp4_weight(store, name, weight.array);
@@ -177,7 +277,8 @@ void attach_scales(WeightStore& store) {
     // Activations stay in floats here, so their scale is not needed.
     const std::string layer = name.substr(0, name.rfind('.') + 1);
     if (name != layer + "weight") continue;
-    for (const char* side : {"input_scale", "comfy_quant"}) store.weights.erase(layer + side);
+    for (const char* side : {"input_scale", "input_zero_point", "comfy_quant"})
+      store.weights.erase(layer + side);
     if (store.weights.contains(layer + "scale_weight")) {
       weight = {.unsupported_type = "FP8 with its scale in the old scale_weight layout"};
     }

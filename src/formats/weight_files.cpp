@@ -6,10 +6,10 @@
 #include <array>
 
 #include "base/fail.h"
-#include "base/parse.h"
 #include "formats/gguf_reader.h"
 #include "formats/safetensors.h"
 #include "formats/torch/reader.h"
+#include "warploom/config.h"
 
 namespace warploom::formats {
 namespace {
@@ -55,44 +55,6 @@ const char* local_name(FileSource& source) {
   return found != usual_names.end() ? *found : nullptr;
 }
 
-/// compressed-tensors describes each group of layers.
-bool is_plain_fp8(const Config& settings) {
-  if (!settings.contains("config_groups")) return false;
-  const Config groups = settings.object("config_groups");
-  return std::ranges::all_of(groups.keys(), [&](const std::string& name) {
-    if (!groups.object(name).contains("weights")) return true;
-    const Config weights = groups.object(name).object("weights");
-    const std::string strategy = weights.string("strategy", "tensor");
-    return weights.string("type", "") == "float" && weights.integer("num_bits", 8) == 8 &&
-           (strategy == "tensor" || strategy == "channel");
-  });
-}
-
-std::string packing_in(const Config& config) {
-  const char* key = config.contains("quantization_config") ? "quantization_config" : "quantization";
-  if (!config.contains(key)) return {};
-  const Config settings = config.object(key);
-  const std::string method = to_lower(settings.string("quant_method", ""));
-  if (method.empty()) {
-    const bool is_bitsandbytes =
-        settings.boolean("load_in_4bit", false) || settings.boolean("load_in_8bit", false);
-    return is_bitsandbytes ? "bitsandbytes" : settings.contains("bits") ? "MLX" : "";
-  }
-  if (method == "mxfp4") return {};
-  if (method == "fp8") return settings.contains("weight_block_size") ? "FP8 with block scales" : "";
-  if (method == "modelopt") {
-    return settings.string("quant_algo", "FP8") == "FP8" ? "" : "ModelOpt";
-  }
-  if (method == "compressed-tensors") {
-    return settings.string("format", "") == "dense" || is_plain_fp8(settings) ? "" : method;
-  }
-  if (method == "quark") {
-    const Config weight = settings.object("global_quant_config").object("weight");
-    return weight.string("dtype") == "fp8_e4m3" ? "" : method;
-  }
-  return method == "fbgemm_fp8" ? "" : method;
-}
-
 }  // namespace
 
 WeightStore map_weights_file(const std::filesystem::path& path) {
@@ -125,23 +87,6 @@ std::string find_only_gguf(FileSource& source, const std::string& model) {
            fmt::join(models, ", "));
   }
   return models.size() == 1 ? models[0] : "";
-}
-
-std::string foreign_packing(const Config& config) {
-  std::string packing;
-  try {
-    packing = packing_in(config);
-    if (packing.empty() && config.contains("text_config")) {
-      packing = packing_in(config.object("text_config"));
-    }
-  } catch (const Error&) {
-    return {};  // The keys mean something else in this config, so the weights will have to tell.
-  }
-  if (packing.empty()) return {};
-  return fmt::format(
-      "{} says that the weights are quantised as {}, which Warploom does not run; use the original "
-      "model with --quantize, or a GGUF file of it",
-      config.origin(), packing);
 }
 
 }  // namespace warploom::formats

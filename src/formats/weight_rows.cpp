@@ -45,6 +45,7 @@ std::vector<StoredWeight> split_rows(const StoredWeight& weight, std::int64_t pa
   for (std::int64_t i = 0; i < parts; ++i) {
     StoredWeight& part = result[i];
     part.formula = nullptr;
+    part.packed_type.reset();
     if (weight.deferred) {
       part.deferred = std::make_shared<DeferredArray>(
           part_type(type, parts), [=] { return part_of(weight.values(), i, parts); });

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "formats/quantise_policy.h"
 #include "formats/weight_store.h"
+#include "ir/primitives.h"
 #include "warploom/ops.h"
 
 namespace warploom {
@@ -58,6 +59,11 @@ Tensor quantise_with_scale(const Tensor& weight, DType dtype) {
 }
 
 }  // namespace
+
+Tensor formats::DeferredArray::tensor(const std::string& label) {
+  if (!is_quantised(type_.dtype)) return constant(get(), label);
+  return cast(ir::make<ir::Regrouped>({}, type_, make_, label), DType::f32);
+}
 
 const formats::StoredWeight& formats::WeightStore::at(std::string_view name) const {
   const auto found = weights.find(name);
@@ -152,7 +158,8 @@ Weights Weights::quantised(DType type, const Reporter& reporter) const {
   for (const std::string& name : names()) {
     const std::string full = full_name(name);
     formats::StoredWeight& weight = store->weights.at(full);
-    weight.quantise_to = policy.choose(full, weight.type());
+    weight.quantise_to = policy.choose(
+        full, {weight.packed_type.value_or(weight.type()).dtype, weight.type().shape});
     if (weight.quantise_to == weight.type().dtype && weight.quantise_to != DType::fp8)
       weight.quantise_to.reset();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "generate/device_runner.h"
+#include "ir/constant_facts.h"
 #include "ir/polynomial.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
@@ -20,7 +21,7 @@ constexpr int most_halvings = 4;
 std::size_t array_bytes(const Graph& graph) {
   std::size_t bytes = 0;
   for (const Tensor& x : ir::topological_order(ir::roots_of(graph))) {
-    if (ir::op_of<ir::Constant>(x) != nullptr) bytes += x.type().bytes();
+    if (ir::is_array(*x.node().op)) bytes += x.type().bytes();
   }
   return bytes;
 }
@@ -57,7 +58,8 @@ int DeviceRunner::fit_to_device() {
     return runtime::compile_for(graph, sizes, device, network_.options, splits).program;
   };
   const auto longest_arena = [&] {
-    return program_of(graph_of(Part::body, limits().tokens, 1 + limits().rows, StepKind::text)).arena_bytes;
+    return program_of(graph_of(Part::body, limits().tokens, 1 + limits().rows, StepKind::text))
+        .arena_bytes;
   };
   const compile::Program program = program_of(single);
   const std::size_t weights = runtime::missing_bytes(program, device);
@@ -77,10 +79,10 @@ int DeviceRunner::fit_to_device() {
   }
   functions_.clear();
 
-  const std::size_t buffers = sizeof(float) * (4 * network_.vocabulary * limits().choices + 2 * format_.most_tokens() * network_.insert_width);
+  const std::size_t buffers = sizeof(float) * (4 * network_.vocabulary * limits().choices +
+                                               2 * format_.most_tokens() * network_.insert_width);
   // The last term is for the driver, and for the workspace of kernels.
-  const std::size_t work =
-      arena + hidden_bytes() + buffers + all / 16;
+  const std::size_t work = arena + hidden_bytes() + buffers + all / 16;
   const std::size_t cache =
       cache_limit_ > 0
           ? std::min(cache_limit_, all / 2)
@@ -94,7 +96,8 @@ int DeviceRunner::fit_to_device() {
     sizes_.set_split();
     arena = longest_arena();
   }
-  budget_ = Budget{std::move(splits), arena + all / 32, buffers + all / 32, cache, device.memory.promise()};
+  budget_ = Budget{std::move(splits), arena + all / 32, buffers + all / 32, cache,
+                   device.memory.promise()};
   renew_promise();
   return limits().rows;
 }

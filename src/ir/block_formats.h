@@ -10,130 +10,16 @@
 // where codes(block, i) gives the codes of elements i to i + 3 as the bytes of a word, lowest
 // first, and affine(block, i) gives the scale and minimum, which `group` consecutive elements
 // share. Codes have `bits` bits. In a format with a table, they stand for the levels of that table.
+//
+// The formats whose codes come from codebooks are in codebook_formats.h.
 
 #ifndef __CUDACC_RTC__
-#include <bit>
-#include <cstring>
-
-#include "base/half.h"
+#include "ir/block_fields.h"
+#include "ir/codebook_formats.h"
 #include "warploom/types.h"
 #endif
 
 namespace warploom::ir::blocks {
-
-using Byte = unsigned char;
-using Word = unsigned;
-
-/// A GPU cannot load from an address that is less aligned than the value.
-template <int Alignment>
-Word word_at(const Byte* address) {
-#ifdef __CUDACC_RTC__
-  if constexpr (Alignment == 4) return *reinterpret_cast<const Word*>(address);
-  if constexpr (Alignment == 1) {
-    const auto lead = static_cast<Word>(reinterpret_cast<u64>(address) % 4);
-    const auto* words = reinterpret_cast<const Word*>(address - lead);
-    return __funnelshift_r(words[0], words[lead > 0 ? 1 : 0], 8 * lead);
-  }
-  const auto* halves = reinterpret_cast<const unsigned short*>(address);
-  return halves[0] | Word{halves[1]} << 16;
-#else
-  Word word = 0;
-  std::memcpy(&word, address, sizeof word);
-  return word;
-#endif
-}
-
-inline float f16_at(const Byte* address) {
-#ifdef __CUDACC_RTC__
-  return widen(*reinterpret_cast<const f16*>(address));
-#else
-  return f16_to_float(address[0] | address[1] << 8);
-#endif
-}
-
-/// E4M3 has f16's layout with a shorter exponent, and one NaN where f16 has its largest values.
-inline float e4m3_to_float(Word byte) {
-  const Word magnitude = (byte & 0x7F) == 0x7F ? 0x7E00 : (byte & 0x7F) << 7;
-  const auto bits = static_cast<unsigned short>((byte & 0x80) << 8 | magnitude);
-#ifdef __CUDACC_RTC__
-  return widen(f16{bits}) * 256;
-#else
-  return f16_to_float(bits) * 256;
-#endif
-}
-
-/// E8M0 is the exponent of an f32. Its least value, 2^-127, is taken as zero.
-inline float e8m0_to_float(Word byte) {
-#ifdef __CUDACC_RTC__
-  return __uint_as_float(byte << 23);
-#else
-  return std::bit_cast<float>(byte << 23);
-#endif
-}
-
-/// From each byte of a word, `Bits` bits from `shift` on.
-template <int Bits>
-Word fields(Word word, int shift) {
-  return word >> shift & 0x01010101U * ((1U << Bits) - 1);
-}
-
-/// Moves each of the four lowest bits to the bottom of a byte.
-inline Word spread_bits(Word word) { return (word & 15) * 0x00204081U & 0x01010101U; }
-
-/// Of 32 codes in 16 bytes: the low halves of the bytes come first, then the high halves.
-template <int Alignment>
-Word nibbles(const Byte* bytes, int i) {
-  return fields<4>(word_at<Alignment>(bytes + i % 16), i % 32 / 16 * 4);
-}
-
-struct Affine {
-  float scale;
-  float minimum;
-};
-
-template <int Values, int Bytes, int Group, int Bits, int Zero, bool HasMinimum>
-struct Format {
-  static constexpr int values = Values, bytes = Bytes, group = Group, bits = Bits, zero = Zero;
-  static constexpr bool has_minimum = HasMinimum, has_table = false;
-};
-
-/// The scale and minimum of a group, as whole multiples of the two that its block holds.
-struct Steps {
-  int scale;
-  int minimum;
-};
-
-/// For the formats `F` whose scales are themselves quantised: they give units(block) and
-/// steps(block, i). Steps have `Bits` bits, and range from -`Zero` up.
-template <typename F, int Bits, int Zero>
-struct TwoLevel {  // NOLINT(bugprone-crtp-constructor-accessibility): formats are aggregates.
-  static constexpr int step_bits = Bits, step_zero = Zero;
-  static Affine affine(const Byte* b, int i) {
-    const Affine units = F::units(b);
-    const Steps steps = F::steps(b, i);
-    return {units.scale * steps.scale, units.minimum * steps.minimum};
-  }
-};
-
-/// The sixteen levels of a table, offset by 128 and packed four to a word.
-template <Word A, Word B, Word C, Word D>
-struct Table {
-  static Word look_up(Word codes) {
-#ifdef __CUDACC_RTC__
-    const Word pairs = (codes | codes >> 4) & 0x00770077U, selector = pairs | pairs >> 8;
-    const Word upper = fields<1>(codes, 3) * 255;
-    return (__byte_perm(A, B, selector) & ~upper) | (__byte_perm(C, D, selector) & upper);
-#else
-    constexpr Word words[] = {A, B, C, D};
-    Word levels = 0;
-    for (int shift = 0; shift < 32; shift += 8) {
-      const Word code = codes >> shift & 15;
-      levels |= (words[code / 4] >> code % 4 * 8 & 255) << shift;
-    }
-    return levels;
-#endif
-  }
-};
 
 // NOLINTBEGIN(readability-identifier-naming): these are the names that the formats go by.
 
@@ -240,6 +126,58 @@ struct IQ4_XS : Format<256, 136, 32, 4, 128, false>, NonLinearLevels, TwoLevel<I
   }
 };
 
+/// Five digits of base 3 to a byte, as a fraction of 256; the last four bytes have four each.
+struct TQ1_0 : Format<256, 54, 32, 2, 1, false> {
+  static Word codes(const Byte* b, int i) {
+    const int digit = i < 160 ? i / 32 : i < 240 ? i / 16 - 10 : i / 4 - 60;
+    const Word bytes = word_at<2>(b + (i < 160 ? i % 32 : i < 240 ? 32 + i % 16 : 48));
+    const auto power = static_cast<Word>(0x511B090301 >> 8 * digit & 255);
+    const auto of_two = [&](Word two) { return ((two & 0xFF00FF) * power & 0xFF00FF) * 3; };
+    return (of_two(bytes) >> 8 & 0x30003) | (of_two(bytes >> 8) & 0x3000300);
+  }
+  static Affine affine(const Byte* b, int /*i*/) { return {f16_at(b + 52), 0}; }
+};
+
+struct TQ2_0 : Format<256, 66, 32, 2, 1, false> {
+  static Word codes(const Byte* b, int i) {
+    return fields<2>(word_at<2>(b + i / 128 * 32 + i % 32), i % 128 / 32 * 2);
+  }
+  static Affine affine(const Byte* b, int /*i*/) { return {f16_at(b + 64), 0}; }
+};
+
+/// -1 and 1.
+struct Q1_0 : Format<128, 18, 32, 1, 128, false>, Table<0x817F, 0, 0, 0> {
+  static constexpr bool has_table = true;
+  static Word codes(const Byte* b, int i) { return spread_bits(b[2 + i / 8] >> i % 8); }
+  static Affine affine(const Byte* b, int /*i*/) { return {f16_at(b), 0}; }
+};
+
+struct Q2_0 : Format<64, 18, 32, 2, 1, false> {
+  static Word codes(const Byte* b, int i) {
+    const Word twice = b[2 + i / 4] * 0x1001U;
+    return fields<2>(twice | twice << 6, 0);
+  }
+  static Affine affine(const Byte* b, int /*i*/) { return {f16_at(b), 0}; }
+};
+
+/// Our own blocks for a group of AWQ, GPTQ and their like that GGUF's cannot hold exactly: an f32
+/// scale, a zero point in a word, and the codes.
+template <int Values, int Bits>
+struct IntegerGroup : Format<Values, 8 + Values * Bits / 8, 32, Bits, 0, true> {
+  static Word codes(const Byte* b, int i) {
+    return Bits == 4 ? nibbles<4>(b + 8 + i / 32 * 16, i) : word_at<4>(b + 8 + i);
+  }
+  static float zero_point(const Byte* b) { return static_cast<float>(word_at<4>(b + 4)); }
+  static Affine affine(const Byte* b, int /*i*/) {
+    const float scale = f32_from(word_at<4>(b));
+    return {scale, scale * zero_point(b)};
+  }
+};
+
+using INT4_G32 = IntegerGroup<32, 4>;
+using INT4_G128 = IntegerGroup<128, 4>;
+using INT8_G32 = IntegerGroup<32, 8>;
+
 /// Twice the values of E2M1.
 using DoubledLevels = Table<0x83828180, 0x8C888684, 0x7D7E7F80, 0x74787A7C>;
 
@@ -259,12 +197,26 @@ struct NVFP4 : Format<32, 18, 16, 4, 128, false>, DoubledLevels {
   static Affine affine(const Byte* b, int i) { return {e4m3_to_float(scale_byte(b, i)) / 2, 0}; }
 };
 
-/// Plain E4M3 bytes, the one format that is not affine. Its scale is a factor in the graph.
-struct FP8 {
-  static constexpr int values = 16, bytes = 16;
+/// E4M3 bytes from `codes_at` on, which are the formats that are not affine. Before them lies an
+/// f32 scale, or else the scale is a factor in the graph.
+template <int Values, bool HasScale>
+struct FloatGroup {
+  static constexpr int values = Values, codes_at = HasScale ? 4 : 0, bytes = codes_at + Values;
+  static constexpr bool has_scale = HasScale;
+  static float scale(const Byte* b) { return HasScale ? f32_from(word_at<4>(b)) : 1; }
 };
 
+using FP8 = FloatGroup<16, false>;
+using FP8_G32 = FloatGroup<32, true>;
+using FP8_G128 = FloatGroup<128, true>;
+
 // NOLINTEND(readability-identifier-naming)
+
+template <typename F>
+concept IsFp8 = requires { F::has_scale; };
+
+template <typename F>
+concept HasZeroPoint = requires { &F::zero_point; };
 
 /// Elements i to i + 3 of a block, for an i that is a multiple of 4.
 template <typename F>
@@ -272,28 +224,32 @@ void decode_four(const Byte* block, int i, float* out) {
   Word codes = F::codes(block, i);
   if constexpr (F::has_table) codes = F::look_up(codes);
   const Affine affine = F::affine(block, i);
+  float zero = F::zero;
+  // Taken from the code, it leaves one rounding, where the minimum would add a second.
+  if constexpr (HasZeroPoint<F>) zero = F::zero_point(block);
   for (int j = 0; j < 4; ++j) {
 #ifdef __CUDACC_RTC__
     // A byte put into the mantissa of 2^23 is converted; the conversion unit is far slower.
     const float level =
-        __uint_as_float(__byte_perm(codes, 0x4B000000, 0x7440 + j)) - (0x1p23f + F::zero);
+        __uint_as_float(__byte_perm(codes, 0x4B000000, 0x7440 + j)) - (0x1p23f + zero);
 #else
-    const auto level = static_cast<float>(static_cast<int>(codes >> 8 * j & 255) - F::zero);
+    const float level = static_cast<float>(codes >> 8 * j & 255) - zero;
 #endif
-    out[j] = F::has_minimum ? affine.scale * level - affine.minimum : affine.scale * level;
+    out[j] = F::has_minimum && !HasZeroPoint<F> ? affine.scale * level - affine.minimum
+                                                : affine.scale * level;
   }
 }
 
-template <>
-inline void decode_four<FP8>(const Byte* block, int i, float* out) {
-  const Word bytes = word_at<4>(block + i);
-  for (int j = 0; j < 4; ++j) out[j] = e4m3_to_float(bytes >> 8 * j & 255);
+template <IsFp8 F>
+void decode_four(const Byte* block, int i, float* out) {
+  const Word bytes = word_at<4>(block + F::codes_at + i);
+  for (int j = 0; j < 4; ++j) out[j] = e4m3_to_float(bytes >> 8 * j & 255) * F::scale(block);
 }
 
 #ifndef __CUDACC_RTC__
-/// Calls `visit` with a value of the format type that a quantised `dtype` stands for.
+/// As with_format, for the types that have a quantiser.
 template <typename Visit>
-decltype(auto) with_format(DType dtype, Visit&& visit) {
+decltype(auto) with_writable_format(DType dtype, Visit&& visit) {
   switch (dtype) {
     case DType::q4_0: return visit(Q4_0{});
     case DType::q4_1: return visit(Q4_1{});
@@ -312,6 +268,36 @@ decltype(auto) with_format(DType dtype, Visit&& visit) {
     default: return visit(FP8{});
   }
 }
+
+/// Calls `visit` with a value of the format type that a quantised `dtype` stands for.
+template <typename Visit>
+decltype(auto) with_format(DType dtype, Visit&& visit) {
+  switch (dtype) {
+    case DType::iq1_s: return visit(IQ1_S{});
+    case DType::iq1_m: return visit(IQ1_M{});
+    case DType::iq2_xxs: return visit(IQ2_XXS{});
+    case DType::iq2_xs: return visit(IQ2_XS{});
+    case DType::iq2_s: return visit(IQ2_S{});
+    case DType::iq3_xxs: return visit(IQ3_XXS{});
+    case DType::iq3_s: return visit(IQ3_S{});
+    case DType::tq1_0: return visit(TQ1_0{});
+    case DType::tq2_0: return visit(TQ2_0{});
+    case DType::q1_0: return visit(Q1_0{});
+    case DType::q2_0: return visit(Q2_0{});
+    case DType::int4_g32: return visit(INT4_G32{});
+    case DType::int4_g128: return visit(INT4_G128{});
+    case DType::int8_g32: return visit(INT8_G32{});
+    case DType::fp8_g32: return visit(FP8_G32{});
+    case DType::fp8_g128: return visit(FP8_G128{});
+    default: return with_writable_format(dtype, visit);
+  }
+}
+
+inline bool is_fp8(DType dtype) {
+  return dtype == DType::fp8 || dtype == DType::fp8_g32 || dtype == DType::fp8_g128;
+}
+
+inline bool has_codebook(DType dtype) { return dtype >= DType::iq1_s && dtype <= DType::iq3_s; }
 #endif
 
 }  // namespace warploom::ir::blocks

@@ -17,6 +17,18 @@ struct FactoredWeight {
 /// FP8 and NVFP4 weights come with a scale. Applied to the product instead, it leaves them packed.
 FactoredWeight factor_weight(const Tensor& weight);
 
+/// Weights [..., out, in] whose columns are stored in another order, and perhaps among columns of
+/// zeros. A linear reorders its input instead, which leaves them packed.
+struct Reordered final : Composite {
+  /// [..., out, stored]; then as i32, the input that each stored column meets, [..., stored], and
+  /// where each input's column is stored, [..., in].
+  enum Operand { stored, sources, places };
+
+  std::string_view name() const override { return "reordered"; }
+  Types infer(Inputs inputs) const override;
+  std::vector<Tensor> decompose(Inputs inputs) const override;
+};
+
 /// The rows of all, in the shape `rows` + [in]. What factor_weight finds in each, it finds in that.
 Tensor stack_weights(const std::vector<Tensor>& weights, const Dims& rows);
 

@@ -11,6 +11,11 @@ bool is_small(const Tensor& x) {
   return x.node().has_fixed_sizes() && element_count(x.dims()) <= most_elements;
 }
 
+bool is_array(const Op& op) {
+  return dynamic_cast<const Constant*>(&op) != nullptr ||
+         dynamic_cast<const Regrouped*>(&op) != nullptr;
+}
+
 bool has_equal_halves(const Array& table) {
   if (is_quantised(table.dtype()) || table.shape().empty() || table.shape().back() % 2 != 0) {
     return false;

@@ -5,13 +5,16 @@
 
 #include <string>
 
-#include "warploom/graph.h"
+#include "ir/node.h"
 
 namespace warploom::ir {
 
 /// Whether work on `x` may be done while compiling. Larger work on constants is hoisted instead:
 /// done by real kernels, and shared between graphs.
 bool is_small(const Tensor& x);
+
+/// Whether it is a leaf that holds an array, or makes one at load.
+bool is_array(const Op& op);
 
 /// Whether the second half of each row repeats the first.
 bool has_equal_halves(const Array& table);

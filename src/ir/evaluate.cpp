@@ -6,7 +6,6 @@
 
 #include "base/fail.h"
 #include "ir/primitives.h"
-#include "ir/quantise.h"
 #include "ir/rewrite.h"
 #include "ir/routine.h"
 
@@ -154,6 +153,7 @@ Values evaluate_node(const Node& node, const Operands& x, const ArraysByName& in
   const TensorType type = node.types[0].type();
   if (const auto* port = node.as<Input>()) return read_port(*port, inputs);
   if (const auto* leaf = node.as<Constant>()) return from_array(leaf->value);
+  if (const auto* leaf = node.as<Regrouped>()) return from_array((*leaf->maker)());
   if (const auto* leaf = node.as<Hoisted>()) {
     return from_array(evaluate(Graph().output("weight", leaf->source)).at("weight"));
   }
@@ -166,9 +166,6 @@ Values evaluate_node(const Node& node, const Operands& x, const ArraysByName& in
   }
   if (const auto* op = node.as<Elementwise>()) {
     return elementwise(op->op, type, node.inputs[0].dtype(), x);
-  }
-  if (node.as<Quantise>() != nullptr && x.size() == 2) {
-    return from_array(join_mxfp4(to_array(*x[0], DType::u8), to_array(*x[1], DType::u8)));
   }
   if (node.as<Quantise>() != nullptr) return from_array(to_array(*x[0], DType::f32).to(type.dtype));
   if (const auto* op = node.as<Reduce>()) return reduce(op->op, type, *x[0]);

@@ -4,6 +4,7 @@
 
 #include "ir/polynomial.h"
 #include "ir/printer.h"
+#include "ir/quantise.h"
 #include "ir/routine.h"
 #include "ir/rules.h"
 
@@ -41,6 +42,10 @@ Types Input::infer(Inputs /*inputs*/) const {
 std::string Constant::identity() const {
   return fmt::format("{} {}", static_cast<const void*>(value.bytes().data()),
                      to_string(value.type()));
+}
+
+std::string Regrouped::identity() const {
+  return fmt::format("{} {}", static_cast<const void*>(maker.get()), to_string(type));
 }
 
 std::string Hoisted::attributes() const { return summarise(source); }
@@ -96,17 +101,11 @@ Types Elementwise::infer(Inputs inputs) const {
 }
 
 Types Quantise::infer(Inputs inputs) const {
-  if (inputs.size() == 2) {
-    const Dims& blocks = inputs[1].dims();
-    require(dtype == DType::mxfp4 && !blocks.empty() && inputs[1].dtype() == DType::u8 &&
-                inputs[0].spec() == TensorSpec{DType::u8, blocks + Dims{16}},
-            "needs u8 codes [..., blocks, 16] and scales [..., blocks]");
-    return {{dtype, with_size(blocks, -1, blocks.back() * block_of(dtype).elements)}};
-  }
   const TensorSpec type{dtype, inputs[0].dims()};
   require((is_float(inputs[0].dtype()) || inputs[0].dtype() == dtype) && is_quantised(dtype) &&
               type.bytes() > 0,
           "needs floats, and a quantised type in place of {}", to_string(dtype));
+  require_quantiser(dtype);
   return {type};
 }
 
@@ -274,8 +273,8 @@ bool is_whole_blocks(const Tensor& x) {
            (concat == nullptr || concat->axis == 0) &&
            std::ranges::all_of(x.node().inputs, is_whole_blocks);
   }
-  return op_of<Constant>(x) != nullptr || op_of<Quantise>(x) != nullptr ||
-         op_of<Hoisted>(x) != nullptr;
+  return op_of<Constant>(x) != nullptr || op_of<Regrouped>(x) != nullptr ||
+         op_of<Quantise>(x) != nullptr || op_of<Hoisted>(x) != nullptr;
 }
 
 bool is_state_version(const Tensor& x) {

@@ -4,6 +4,7 @@
 // implicitly. The functions of warploom/ops.h add the expands and casts.
 
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 #include "ir/node.h"
@@ -34,6 +35,23 @@ struct Constant final : Op {
   Types infer(Inputs /*inputs*/) const override { return {value.type()}; }
 
   Array value;
+  std::string label;
+};
+
+/// Quantised blocks that a file holds in another form. They are made each time that a device loads
+/// them, so no copy stays behind.
+struct Regrouped final : Op {
+  using Maker = std::shared_ptr<const std::function<Array()>>;
+
+  Regrouped(TensorType type, Maker maker, std::string label)
+      : type(std::move(type)), maker(std::move(maker)), label(std::move(label)) {}
+  std::string_view name() const override { return "regrouped"; }
+  std::string attributes() const override { return label; }
+  std::string identity() const override;
+  Types infer(Inputs /*inputs*/) const override { return {type}; }
+
+  TensorType type;
+  Maker maker;
   std::string label;
 };
 
@@ -86,8 +104,7 @@ struct Elementwise final : Op {
   DType cast_to;
 };
 
-/// Only for weights, so it is always hoisted. Its input is floats, or for MXFP4 may be the two that
-/// join_mxfp4 takes.
+/// Only for weights, so it is always hoisted.
 struct Quantise final : Op {
   explicit Quantise(DType dtype) : dtype(dtype) {}
   std::string_view name() const override { return "quantise"; }

@@ -76,6 +76,8 @@ std::string summarise(const Tensor& weight) {
     const Node& node = value.node();
     if (const auto* leaf = node.as<Constant>()) {
       labels.push_back(leaf->label.empty() ? leaf->name() : std::string_view(leaf->label));
+    } else if (const auto* made = node.as<Regrouped>()) {
+      labels.push_back(made->label);
     } else if (!node.inputs.empty() && node.as<Reshape>() == nullptr &&
                std::ranges::find(work, node.op->name()) == work.end()) {
       work.push_back(node.op->name());

@@ -173,32 +173,22 @@ void write_floats(DType dtype, std::span<const float> values, std::byte* out) {
 
 }  // namespace
 
+void require_quantiser(DType dtype) {
+  if (dtype < DType::iq1_s) return;
+  fail(ErrorKind::unsupported,
+       "Warploom runs {} weights, but cannot quantise to that type; use one such as q4_k or q2_k",
+       to_string(dtype));
+}
+
 void quantise(DType dtype, std::span<const float> values, std::byte* blocks) {
+  require_quantiser(dtype);
   // No format reaches this far, and below it the sums of squares stay finite.
   constexpr float limit = 1e12F;
   for (const float value : values) {
     if (!(std::abs(value) < limit)) fail(ErrorKind::bad_data, "it holds the value {:g}", value);
   }
-  with_format(dtype, [&](auto format) { encode(format, values, reinterpret_cast<Byte*>(blocks)); });
-}
-
-Array join_mxfp4(const Array& codes, const Array& scales) {
-  Shape shape = scales.shape();
-  shape.back() *= MXFP4::values;
-  Array result(DType::mxfp4, shape);
-  auto* out = reinterpret_cast<Byte*>(result.mutable_bytes().data());
-  const Byte* in = codes.values<Byte>().data();
-  for (const Byte scale : scales.values<Byte>()) {
-    out[0] = scale;
-    for (int i = 0; i < 8; ++i) {
-      out[1 + 2 * i] = (in[i] & 15) | in[i + 8] << 4;
-      out[2 + 2 * i] = in[i] >> 4 | (in[i + 8] & 0xF0);
-    }
-    in += MXFP4::values / 2;
-    out += MXFP4::bytes;
-  }
-  codes.evict();
-  return result;
+  with_writable_format(
+      dtype, [&](auto format) { encode(format, values, reinterpret_cast<Byte*>(blocks)); });
 }
 
 Array quantise(const Array& source, DType dtype, int threads) {
@@ -208,6 +198,7 @@ Array quantise(const Array& source, DType dtype, int threads) {
            to_string(source.type()), to_string(dtype));
   }
   if (source.dtype() == dtype) return source;
+  require_quantiser(dtype);
   if (source.dtype() == DType::f64) return quantise(source.to(DType::f32), dtype, threads);
   if (dtype == DType::f64) return quantise(source, DType::f32, threads).to(dtype);
   Array result(dtype, source.shape());

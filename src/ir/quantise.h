@@ -7,6 +7,9 @@
 
 namespace warploom::ir {
 
+/// Throws for a quantised type that can only be read.
+void require_quantiser(DType dtype);
+
 /// Encodes `values`, a whole number of blocks, all finite. Throws if a scale overflows the format.
 void quantise(DType dtype, std::span<const float> values, std::byte* blocks);
 
@@ -14,9 +17,5 @@ void quantise(DType dtype, std::span<const float> values, std::byte* blocks);
 /// does not depend on `threads`, of which 0 means one for each processor. A value that is not
 /// finite cannot be quantised, and throws.
 Array quantise(const Array& source, DType dtype, int threads);
-
-/// MXFP4 from u8 codes [..., blocks, 16], two neighbours to a byte with the first in its low half,
-/// and u8 scales [..., blocks].
-Array join_mxfp4(const Array& codes, const Array& scales);
 
 }  // namespace warploom::ir

@@ -23,6 +23,7 @@ namespace {
 std::string origin_of(Tensor x) {
   while (op_of<ViewOp>(x) != nullptr || is_cast(x)) x = Tensor(input_of(x));
   if (const auto* weight = op_of<Constant>(x)) return weight->label;
+  if (const auto* weight = op_of<Regrouped>(x)) return weight->label;
   if (const auto* port = op_of<Input>(x)) return port->label;
   return {};
 }

@@ -13,10 +13,12 @@ namespace warploom {
 namespace {
 
 // In the order of DType.
-constexpr std::array<std::string_view, 28> names{
-    "f32",   "f16",   "bf16", "i64",  "i32",  "i8",   "u8",   "bool", "q4_0",   "q4_1",
-    "q5_0",  "q5_1",  "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs",
-    "mxfp4", "nvfp4", "fp8",  "f64",  "i16",  "u16",  "u32",  "u64"};
+constexpr std::array<std::string_view, 44> names{
+    "f32",    "f16",    "bf16",  "i64",      "i32",       "i8",       "u8",      "bool",    "q4_0",
+    "q4_1",   "q5_0",   "q5_1",  "q8_0",     "q2_k",      "q3_k",     "q4_k",    "q5_k",    "q6_k",
+    "iq4_nl", "iq4_xs", "mxfp4", "nvfp4",    "fp8",       "f64",      "i16",     "u16",     "u32",
+    "u64",    "iq1_s",  "iq1_m", "iq2_xxs",  "iq2_xs",    "iq2_s",    "iq3_xxs", "iq3_s",   "tq1_0",
+    "tq2_0",  "q1_0",   "q2_0",  "int4_g32", "int4_g128", "int8_g32", "fp8_g32", "fp8_g128"};
 
 // Leaves room to count the bytes of the widest type, and to add such counts.
 constexpr std::int64_t max_elements = std::int64_t{1} << 56;
@@ -61,12 +63,17 @@ std::string_view to_string(DType dtype) { return names.at(static_cast<std::size_
 bool is_float(DType dtype) { return dtype <= DType::bf16 || dtype == DType::f64; }
 
 bool is_integer(DType dtype) {
-  return (dtype >= DType::i64 && dtype <= DType::u8) || dtype >= DType::i16;
+  return (dtype >= DType::i64 && dtype <= DType::u8) ||
+         (dtype >= DType::i16 && dtype <= DType::u64);
 }
 
-bool is_unsigned(DType dtype) { return dtype == DType::u8 || dtype >= DType::u16; }
+bool is_unsigned(DType dtype) {
+  return dtype == DType::u8 || (dtype >= DType::u16 && dtype <= DType::u64);
+}
 
-bool is_quantised(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::fp8; }
+bool is_quantised(DType dtype) {
+  return (dtype >= DType::q4_0 && dtype <= DType::fp8) || dtype >= DType::iq1_s;
+}
 
 std::int64_t element_count(const Shape& shape) {
   std::int64_t count = 1;

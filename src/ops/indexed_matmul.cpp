@@ -46,8 +46,14 @@ Tensor gather_linear(const Tensor& x, const Tensor& weights, const Tensor& indic
   // The lookup checks the range, which the kernels then need not.
   const Tensor choices =
       reshape(expand(gather(arange(weights.dim(0), DType::i32), indices), all), {product(all)});
-  const FactoredWeight factors = factor_weight(weights);
-  const Tensor rows = reshape(expand(x, all + matrix), Dims{product(all)} + matrix);
+  const bool is_reordered = op_of<Reordered>(weights) != nullptr;
+  const FactoredWeight factors =
+      factor_weight(is_reordered ? input_of(weights, Reordered::stored) : weights);
+  Tensor rows = reshape(expand(x, all + matrix), Dims{product(all)} + matrix);
+  if (is_reordered) {
+    const Tensor sources = unsqueeze(gather(input_of(weights, Reordered::sources), choices), 1);
+    rows = take_along(rows, expand(sources, with_size(rows.dims(), -1, sources.dim(-1))), -1);
+  }
   Tensor y = make<GatherLinear>({rows, factors.values, choices});
   if (factors.row_scales) y = y * unsqueeze(gather(factors.row_scales, choices), 1);
   return reshape(y, all + Dims{x.dim(-2), weights.dim(1)});

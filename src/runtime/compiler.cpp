@@ -6,6 +6,7 @@
 
 #include "compile/bind_sizes.h"
 #include "compile/pipeline.h"
+#include "ir/constant_facts.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "runtime/graph_key.h"
@@ -31,7 +32,7 @@ std::string key_of(const CompileOptions& options) {
 std::string key_of(const compile::Residences& residences, const GraphKey& graph) {
   std::string key;
   for (std::size_t i = 0; i < graph.ops.size() && !residences.empty(); ++i) {
-    if (dynamic_cast<const ir::Constant*>(graph.ops[i].get()) == nullptr) continue;
+    if (!ir::is_array(*graph.ops[i])) continue;
     const auto found = residences.find(graph.ops[i]->identity());
     key += found == residences.end() ? "-" : std::to_string(static_cast<int>(found->second));
   }

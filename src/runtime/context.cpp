@@ -62,7 +62,7 @@ void Context::set(std::string_view name, const Array& values) {
     return set(name, values.to(DType::f32));
   }
   // Files of ids and samples often have the rarer integer types, which few graphs take.
-  if (values.dtype() >= DType::i16 && is_integer(port.type.dtype) &&
+  if (values.dtype() >= DType::i16 && is_integer(values.dtype()) && is_integer(port.type.dtype) &&
       values.dtype() != port.type.dtype) {
     return set(name, values.to(port.type.dtype));
   }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/fail.h"
+#include "ir/constant_facts.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/rules.h"
@@ -35,7 +36,7 @@ std::vector<NamedTensor> numbered_values(const Graph& graph) {
 
 std::string describe_value(const NamedTensor& value) {
   const ir::Node& node = value.tensor.node();
-  const bool is_leaf = node.as<ir::Input>() != nullptr || node.as<ir::Constant>() != nullptr;
+  const bool is_leaf = node.as<ir::Input>() != nullptr || ir::is_array(*node.op);
   const std::string name = is_leaf ? node.op->attributes() : node.label ? *node.label : "";
   return fmt::format("{} {}{}, a {}{}", node.op->name(), value.name,
                      name.empty() ? "" : " ('" + name + "')", to_string(value.tensor.spec()),

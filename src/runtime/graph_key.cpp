@@ -31,7 +31,7 @@ class KeyWriter {
     const Node& node = x.node();
     add(node.op->name());
     add(node.label ? *node.label : "");
-    if (node.as<Constant>() != nullptr || node.as<Custom>() != nullptr) {
+    if (is_array(*node.op) || node.as<Custom>() != nullptr) {
       // Their identities are addresses, of which it only matters which are the same.
       add(std::to_string(
           addresses_.try_emplace(node.op->identity(), places_.size()).first->second));

@@ -217,14 +217,11 @@ std::vector<Array> PreparedWeights::parts_of(const Tensor& source) {
 
 Array PreparedWeights::values_of(const Tensor& source) {
   if (const auto* leaf = ir::op_of<ir::Constant>(source)) return leaf->value;
+  if (const auto* leaf = ir::op_of<ir::Regrouped>(source)) return (*leaf->maker)();
   if (ir::op_of<ir::Reshape>(source) != nullptr)
     return values_of(ir::input_of(source)).reshaped(source.shape());
-  if (ir::op_of<ir::Quantise>(source) != nullptr) {
-    const Array values = values_of(ir::input_of(source));
-    return source.node().inputs.size() == 2
-               ? ir::join_mxfp4(values, values_of(ir::input_of(source, 1)))
-               : quantise(values, source.dtype());
-  }
+  if (ir::op_of<ir::Quantise>(source) != nullptr)
+    return quantise(values_of(ir::input_of(source)), source.dtype());
   if (const auto* cut = ir::op_of<ir::Slice>(source); cut && is_stored_rows(source)) {
     const Array whole = values_of(ir::input_of(source));
     const std::size_t row_bytes = whole.bytes().size() / whole.shape()[0];

@@ -7,6 +7,7 @@
 
 #include "base/byte_text.h"
 #include "base/fail.h"
+#include "ir/constant_facts.h"
 #include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "runtime/device_state.h"
@@ -41,7 +42,7 @@ std::vector<Candidate> candidates_among(const Weights& weights, const WeightUses
   for (const Storage* weight : weights) {
     Candidate candidate{.bytes = weight->type.bytes()};
     for (const Tensor& x : ir::topological_order({weight->source})) {
-      if (ir::op_of<ir::Constant>(x) == nullptr) continue;
+      if (!ir::is_array(*x.node().op)) continue;
       const auto use = uses.find(x.node().op->identity());
       if (use == uses.end()) continue;
       candidate.role = std::max(candidate.role, use->second.role);
@@ -86,7 +87,7 @@ WeightSplits find_splits(const Graph& graph, DeviceState& device) {
   if (device.splits.empty()) return splits;
   std::vector<std::string> arrays;
   for (const Tensor& x : ir::topological_order(ir::roots_of(graph))) {
-    if (ir::op_of<ir::Constant>(x) != nullptr) arrays.push_back(x.node().op->identity());
+    if (ir::is_array(*x.node().op)) arrays.push_back(x.node().op->identity());
   }
   for (const auto& known : device.splits) {
     const std::shared_ptr<const WeightSplit> split = known.lock();

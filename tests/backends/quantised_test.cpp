@@ -1,9 +1,8 @@
-#include <algorithm>
-#include <array>
-#include <cmath>
 #include <random>
 
 #include "backends/backend_test.h"
+#include "backends/random_blocks.h"
+#include "warploom/ops/indexed_matmul.h"
 
 namespace warploom::test {
 namespace {
@@ -11,44 +10,20 @@ namespace {
 /// Activations are rounded to 8 bits for integer dots.
 constexpr double packed_tolerance = 1e-2;
 
-constexpr std::array formats{DType::q4_0,   DType::q4_1,   DType::q5_0,  DType::q5_1,  DType::q8_0,
-                             DType::q2_k,   DType::q3_k,   DType::q4_k,  DType::q5_k,  DType::q6_k,
-                             DType::iq4_nl, DType::iq4_xs, DType::mxfp4, DType::nvfp4, DType::fp8};
-
-/// FP8 and NVFP4 come with a scale, and their smallest blocks are not small.
-float largest_of(DType dtype) {
-  if (dtype == DType::fp8) return 448;
-  return dtype == DType::nvfp4 ? 32 : 0.5F;
-}
-
 class Quantised : public BackendTest {
  protected:
-  /// Random bytes, so that every code and scale occurs. Only blocks of moderate values are kept.
   Tensor unscaled(const Shape& shape, DType dtype) {
-    const StorageBlock block = block_of(dtype);
-    const float largest = largest_of(dtype);
-    std::vector<Array> blocks;
-    while (blocks.size() < 61) {
-      Array candidate(dtype, {block.elements});
-      for (std::byte& byte : candidate.mutable_bytes()) byte = static_cast<std::byte>(generator_());
-      const Array values = candidate.to(DType::f32);
-      const auto fits = [&](float x) { return std::abs(x) <= largest; };
-      const auto matters = [&](float x) { return std::abs(x) > largest / 8; };
-      if (std::ranges::all_of(values.values<float>(), fits) &&
-          std::ranges::any_of(values.values<float>(), matters)) {
-        blocks.push_back(candidate);
-      }
-    }
-    Array array(dtype, shape);
-    for (auto rest = array.mutable_bytes(); !rest.empty(); rest = rest.subspan(block.bytes)) {
-      std::ranges::copy(blocks[generator_() % blocks.size()].bytes(), rest.begin());
-    }
-    return constant(array);
+    return constant(random_blocks(shape, dtype, generator_));
   }
 
   Tensor packed(const Shape& shape, DType dtype) {
     const Tensor values = unscaled(shape, dtype);
     return largest_of(dtype) > 0.5F ? values * (0.5 / largest_of(dtype)) : values;
+  }
+
+  /// Vulkan has one decoder for all its shaders, and each of them takes long to compile.
+  bool repeats_shaders(DType dtype) const {
+    return GetParam() == "vulkan" && dtype >= DType::iq1_s;
   }
 
   void check_packed(const Tensor& y, Precision precision = Precision::automatic) {
@@ -61,7 +36,7 @@ class Quantised : public BackendTest {
 WARPLOOM_BACKEND_SUITE(Quantised);
 
 TEST_P(Quantised, RegionsReadEveryFormatExactly) {
-  for (const DType dtype : formats) {
+  for (const DType dtype : quantised_types()) {
     SCOPED_TRACE(to_string(dtype));
     const Tensor table = packed({6, 512}, dtype);
     check(gather(table, ints({5, 0, 3})) + floats({512}));
@@ -70,7 +45,8 @@ TEST_P(Quantised, RegionsReadEveryFormatExactly) {
 }
 
 TEST_P(Quantised, LookupsInAMatmulsWeightAreExact) {
-  for (const DType dtype : formats) {
+  for (const DType dtype : quantised_types()) {
+    if (repeats_shaders(dtype)) continue;
     SCOPED_TRACE(to_string(dtype));
     const Tensor table = unscaled({70, 512}, dtype),
                  rows = gather(table, ints({69, 0, 31, 32, 33}));
@@ -82,12 +58,25 @@ TEST_P(Quantised, LookupsInAMatmulsWeightAreExact) {
 }
 
 TEST_P(Quantised, LinearOfEveryFormat) {
-  for (const DType dtype : formats) {
+  for (const DType dtype : quantised_types()) {
     SCOPED_TRACE(to_string(dtype));
     const Tensor weights = packed({75, 768}, dtype);
     for (const std::int64_t rows : {1, 5, 40}) {
+      if (rows != 5 && repeats_shaders(dtype)) continue;
       check_packed(linear(floats({rows, 768}), weights, weight({75})));
     }
+  }
+}
+
+// Of those that are only read, one for each way in which a backend holds or multiplies them.
+TEST_P(Quantised, ExpertsAndGatesOfTypesThatAreOnlyRead) {
+  for (const DType dtype : {DType::iq2_xs, DType::tq1_0, DType::int4_g128, DType::fp8_g128}) {
+    SCOPED_TRACE(to_string(dtype));
+    const Tensor experts = packed({3, 37, 256}, dtype), x = floats({2, 256});
+    for (const std::int64_t rows : {2, 70}) {
+      check_packed(gather_linear(floats({rows, 1, 256}), experts, integers({rows}, 0, 2)));
+    }
+    check_packed(swiglu(linear(x, packed({37, 256}, dtype)), linear(x, packed({37, 256}, dtype))));
   }
 }
 
@@ -150,11 +139,11 @@ TEST_P(Quantised, FormatsMixInOneLayer) {
              1));
 }
 
-TEST_P(Quantised, WeightsStayPacked) {
-  for (const DType dtype : formats) {
+TEST_P(Quantised, WeightsStayPackedAndOnTheDevice) {
+  for (const DType dtype : quantised_types()) {
     const Tensor x = floats({1, 1024});
     const Tensor y = linear(x, packed({256, 1024}, dtype)) * linear(x, packed({256, 1024}, dtype));
-    const Executable executable(Graph().output("y", y), device());
+    const Executable executable(Graph().output("y", y), device(), {.strict = true});
     EXPECT_LE(executable.memory().weights, (TensorType{dtype, {512, 1024}}.bytes() * 1.1))
         << to_string(dtype);
   }

@@ -170,7 +170,7 @@ TEST_F(Cli, EveryCommandTakesQuantizeAndGgufFiles) {
               AllOf(HasSubstr("llama.block_count"), HasSubstr("(264 items)")));
   EXPECT_THAT(succeed({"inspect", frozen, "--graph", "step", "--stage", "hir"}), HasSubstr("q8_0"));
   EXPECT_THAT(succeed({"inspect", test::source_path("tests/fixtures/gguf/types.gguf")}),
-              HasSubstr("IQ2_XXS, not supported"));
+              HasSubstr("number 4, not supported"));
   for (const std::string& source : {model, frozen}) {
     EXPECT_THAT(succeed({"inspect", source, "--quantize", "q4_1"}), HasSubstr("q4_1["));
     EXPECT_THAT(succeed({"inspect", source, "--random-weights", "--quantize", "nvfp4"}),

@@ -206,9 +206,9 @@ TEST_F(CheckpointTest, RefusesDamagedHeaders) {
 
 TEST_F(CheckpointTest, AForeignQuantisationExplainsAMissingWeight) {
   write_file(folder / "model.safetensors", small_model("x.qweight"));
-  write_file(folder / "config.json", R"({"quantization_config": {"quant_method": "gptq"}})");
+  write_file(folder / "config.json", R"({"quantization_config": {"quant_method": "hqq"}})");
   EXPECT_EQ(open().array("x.qweight").size(), 2);
-  EXPECT_THAT(error_of([&] { open().tensor("x.weight"); }), HasSubstr("quantised as gptq"));
+  EXPECT_THAT(error_of([&] { open().tensor("x.weight"); }), HasSubstr("quantised as hqq"));
 }
 
 TEST_F(CheckpointTest, ExplainsWhatIsNotAModel) {

@@ -207,13 +207,13 @@ TEST_F(HubTest, AForeignQuantisationIsRefusedBeforeTheWeightsDownload) {
     return error_of([] { Checkpoint("acme/model").weights(); });
   };
   for (const auto& [name, json] : std::map<std::string, std::string>{
-           {"gptq", R"({"quant_method": "gptq"})"},
-           {"awq", R"({"quant_method": "AWQ"})"},
+           {"GPTQ in the marlin", R"({"quant_method": "gptq", "checkpoint_format": "marlin"})"},
+           {"AWQ in the gemv", R"({"quant_method": "AWQ", "version": "GEMV"})"},
            {"bitsandbytes", R"({"load_in_4bit": true})"},
            {"MLX", R"({"group_size": 64, "bits": 4})"},
-           {"FP8 with block scales", R"({"quant_method": "fp8", "weight_block_size": [128, 128]})"},
-           {"compressed-tensors", R"({"quant_method": "compressed-tensors",
-               "config_groups": {"g": {"weights": {"type": "int", "num_bits": 4}}}})"}}) {
+           {"hqq", R"({"quant_method": "hqq"})"},
+           {"compressed-tensors in the sparse-24-bitmask", R"({"quant_method": "compressed-tensors",
+               "sparsity_config": {"format": "sparse-24-bitmask"}})"}}) {
     EXPECT_THAT(error_with("\"quantization_config\": " + json), HasSubstr("quantised as " + name));
     EXPECT_FALSE(open().find_local("model.safetensors"));
   }
@@ -235,9 +235,9 @@ TEST_F(HubTest, AGgufFileIsJudgedByItsStart) {
   EXPECT_EQ(cdn.seen("Range").back(), "bytes=4194304-");
 
   fs::remove_all(cached);
-  large.at(large.find(bytes_of('w', 1, std::int64_t{1} << 20)) + 13) = 16;
+  large.at(large.find(bytes_of('w', 1, std::int64_t{1} << 20)) + 13) = 4;
   EXPECT_THAT(error_of([] { Checkpoint("acme/model/large.gguf").weights(); }),
-              HasSubstr("IQ2_XXS"));
+              HasSubstr("type number 4"));
   EXPECT_EQ(cdn.seen("Range").back(), "bytes=1048576-4194303");
 }
 

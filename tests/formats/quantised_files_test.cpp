@@ -71,14 +71,30 @@ class Gguf : public testing::Test {
   const fs::path fixture = source_path("tests/fixtures/gguf/types.gguf");
 };
 
-TEST_F(Gguf, DecodesEveryTypeToTheBitsOfThePythonPackage) {
+TEST_F(Gguf, DecodesEveryTypeToTheBitsOfItsMakers) {
   const Weights weights = Checkpoint(fixture).weights();
-  for (const char* name : {"Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K",
-                           "Q6_K", "IQ4_NL", "IQ4_XS"}) {
-    EXPECT_EQ(weights.type(name), (TensorType{parse_dtype(name), {2, 256}}));
+  std::map<std::string, DType> types{
+      {"Q8_1", DType::q8_0}, {"Q8_K", DType::int8_g32}, {"F8_E4M3", DType::fp8}};
+  for (const char* name :
+       {"Q4_0",  "Q4_1",    "Q5_0",   "Q5_1",   "Q8_0",  "Q2_K",  "Q3_K",    "Q4_K",
+        "Q5_K",  "Q6_K",    "IQ4_NL", "IQ4_XS", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS",
+        "IQ2_S", "IQ3_XXS", "IQ3_S",  "TQ1_0",  "TQ2_0", "Q1_0",  "Q2_0",    "NVFP4"}) {
+    types[name] = parse_dtype(name);
+  }
+  for (const auto& [name, dtype] : types) {
+    EXPECT_EQ(weights.type(name), (TensorType{dtype, {2, 256}}));
     const Array decoded = weights.array(name).to(DType::f32);
     EXPECT_TRUE(text_of(decoded) == text_of((weights / name).array("values"))) << name;
   }
+  EXPECT_THAT(weights.array("shorts").values<std::int16_t>(), ElementsAre(-300, 7));
+}
+
+TEST_F(Gguf, NothingIsQuantisedToATypeThatIsOnlyRead) {
+  const auto says_so = AllOf(HasSubstr("iq2_xs"), HasSubstr("cannot quantise to"));
+  const Array floats = random_floats({2, 256}, 1);
+  EXPECT_THAT(error_of([&] { floats.to(DType::iq2_xs); }), says_so);
+  EXPECT_THAT(error_of([&] { quantise(constant(floats), DType::iq2_xs); }), says_so);
+  EXPECT_THAT(error_of([&] { Checkpoint(fixture).quantised(DType::iq2_xs); }), says_so);
 }
 
 TEST_F(Gguf, ReadsEveryKindOfMetadata) {
@@ -100,7 +116,7 @@ TEST_F(Gguf, HonoursOriginalShapesAndNamesUnsupportedTypes) {
   EXPECT_EQ(weights.array("matrix").type(), (TensorType{DType::q8_0, {8, 64}}));
   EXPECT_EQ(weights.array("filter").type(), (TensorType{DType::f32, {32, 4, 2, 2}}));
   EXPECT_THAT(error_of([&] { weights.tensor("unsupported"); }),
-              AllOf(HasSubstr("\"unsupported\""), HasSubstr("IQ2_XXS")));
+              AllOf(HasSubstr("\"unsupported\""), HasSubstr("type number 4")));
   EXPECT_THAT(error_with(patched("orig_shape.matrix", 16, "\x09")), HasSubstr("is [9, 64]"));
 }
 
@@ -321,9 +337,9 @@ TEST_F(ScaledWeights, Nvfp4HasItsEvenElementsHighAndItsScalesTiled) {
 
 TEST_F(ScaledWeights, OtherLayoutsAreRefusedByName) {
   add("x.weight", "F8_E4M3", bytes({256, 256}, 1));
-  add("x.weight_scale_inv", "F32", Array(DType::f32, {2, 2}));
+  add("x.weight_scale_inv", "F32", Array(DType::f32, {3, 2}));
   EXPECT_THAT(error_of([&] { open().tensor("x.weight"); }),
-              HasSubstr("FP8 with block scales (x.weight_scale_inv is [2, 2])"));
+              HasSubstr("FP8[256, 256] with the scales f32[3, 2]"));
   add("y.weight", "U8", bytes({128, 32}, 1));
   add("y.weight_scale", "F8_E4M3", bytes({128, 4}, 1));
   EXPECT_THAT(error_of([&] { open(); }), HasSubstr("y.weight_scale_2"));

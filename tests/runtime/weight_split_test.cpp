@@ -1,5 +1,6 @@
 // Graphs whose weights do not fit their device.
 
+#include "formats/weight_store.h"
 #include "support/remote_device.h"
 #include "support/support.h"
 #include "warploom/function.h"
@@ -104,6 +105,18 @@ TEST_F(Split, OtherMatricesGoAfterAllTheExperts) {
               ElementsAre(HasSubstr("4 of 4 layers and the first 2 of 4 other matrices")));
   EXPECT_EQ(executable.memory().weights, 2 * matrix_bytes);
   EXPECT_LT(error_of_run(executable, 1), 1e-5);
+}
+
+TEST_F(Split, WeightsThatAreRegroupedAtLoadGoToo) {
+  const TensorType type{DType::q8_0, {width, width}};
+  Tensor x = input("x", DType::f32, {1, width});
+  for (int i = 0; i < layers; ++i) {
+    x = linear(
+        x, formats::DeferredArray(type, [=] { return Array(type.dtype, type.shape); }).tensor("w"));
+  }
+  const Executable executable(Graph().output("y", x), open("remote", 3 * type.bytes()), in_f32);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("stay on the CPU")));
+  EXPECT_LT(executable.memory().weights, layers * type.bytes());
 }
 
 TEST_F(Split, ATokenCrossesOnceALayer) {

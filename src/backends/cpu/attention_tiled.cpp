@@ -7,6 +7,7 @@
 #include "backends/cpu/attention.h"
 #include "backends/cpu/attention_operands.h"
 #include "backends/cpu/tiles.h"
+#include "ir/block_formats.h"
 
 namespace warploom::cpu {
 namespace {
@@ -351,7 +352,7 @@ bool comes_from_bytes(compile::StorageId storage, const compile::Program& progra
   for (const compile::Kernel& step : program.steps) {
     bool coarse = false;
     if (const auto* matmul = std::get_if<compile::MatmulKernel>(&step)) {
-      coarse = is_quantised(matmul->rhs.dtype) && matmul->rhs.dtype != DType::fp8;
+      coarse = is_quantised(matmul->rhs.dtype) && !ir::blocks::is_fp8(matmul->rhs.dtype);
     } else if (std::holds_alternative<compile::RegionKernel>(step)) {
       for_each_read(step, [&](const compile::View& view) { coarse |= is_coarse[view.storage]; });
     }

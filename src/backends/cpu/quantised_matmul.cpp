@@ -60,6 +60,7 @@ class QuantisedMatmulThunk final : public Thunk {
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
     sums_ = workspace_.reserve<float>(band_rows_ * kernel.parts * task_cols_);
     if (!has_float_rows()) staged_ = workspace_.reserve<float>(piece_rows * kernel.k());
+    if (panels_.is_expanded) expanded_ = workspace_.reserve<std::byte>(panels_.panel_bytes);
   }
 
   std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
@@ -95,14 +96,18 @@ class QuantisedMatmulThunk final : public Thunk {
     }
   }
 
+  const std::byte* panel_at(const Frame& frame, std::int64_t panel, std::byte* workspace) const {
+    const std::byte* weight = frame.storages[kernel_.rhs.storage];
+    if (!panels_.is_expanded) return weight + panel * panels_.panel_bytes;
+    panels_.pack(panels_, weight, panel, workspace + expanded_);
+    return workspace + expanded_;
+  }
+
   bool multiply(const Frame& frame, const Band& band, std::int64_t col,
                 std::byte* workspace) const {
     const std::int64_t cols = std::min(task_cols_, kernel_.n() - col);
     const std::int64_t stride = kernel_.parts * task_cols_;
-    const std::int64_t first_panel =
-        (band.matrix * panels_.across + col / panels_.cols) * kernel_.parts;
-    const std::byte* panel =
-        frame.storages[kernel_.rhs.storage] + first_panel * panels_.panel_bytes;
+    std::int64_t panel = (band.matrix * panels_.across + col / panels_.cols) * kernel_.parts;
     auto* sums = part_at<float>(workspace, sums_);
     // Each stream is a run of neighbouring panels, so that its prefetches lead into the next.
     const std::int64_t streams =
@@ -111,10 +116,11 @@ class QuantisedMatmulThunk final : public Thunk {
     const std::int64_t stream_cols = stream_panels * panels_.cols;
     const std::int64_t stream_bytes = stream_panels * kernel_.parts * panels_.panel_bytes;
     for (std::int64_t done = 0; done < stream_cols; done += panels_.cols) {
-      for (int part = 0; part < kernel_.parts; ++part, panel += panels_.panel_bytes) {
-        loops_.multiply({band.prepared, band.rows, kernel_.k(), panel,
+      for (int part = 0; part < kernel_.parts; ++part, ++panel) {
+        loops_.multiply({band.prepared, band.rows, kernel_.k(), panel_at(frame, panel, workspace),
                          sums + part * task_cols_ + done, stride,
-                         ceil_div(cols - done, stream_cols), stream_bytes, stream_cols});
+                         ceil_div(cols - done, stream_cols), stream_bytes, stream_cols,
+                         loops_.levels});
       }
     }
     Evaluator epilogue(epilogue_, region_loops_, frame, workspace);
@@ -136,6 +142,7 @@ class QuantisedMatmulThunk final : public Thunk {
   WorkspacePlan workspace_;  ///< The epilogue's part comes first.
   std::size_t sums_ = 0;
   std::size_t staged_ = 0;
+  std::size_t expanded_ = 0;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/packing.h"
 #include "backends/cpu/simd/quantised_layout.h"
+#include "ir/dequantise.h"
 
 namespace warploom::cpu {
 namespace {
@@ -51,8 +52,11 @@ void put_planes(Column column, int offset, const Quad& quad_at) {
 
 template <typename F>
 void put_units(Column column, ir::blocks::Affine units) {
-  column.put(0, float_to_f16(units.scale));
-  if (F::has_minimum) column.put(PanelBlock<F>::minima_at, float_to_f16(units.minimum));
+  const auto put = [&](int offset, float unit) {
+    HasWideUnits<F> ? column.put(offset, unit) : column.put(offset, float_to_f16(unit));
+  };
+  put(0, units.scale);
+  if (F::has_minimum) put(PanelBlock<F>::minima_at, units.minimum);
 }
 
 template <typename F>
@@ -79,8 +83,13 @@ void put_scales(Column column, const Byte* block) {
 template <typename F>
 void put_block(Column column, const Byte* block) {
   using Block = PanelBlock<F>;
-  if constexpr (is_fp8<F>) {
-    for (int i = 0; i < F::values; ++i) column.put(i, block[i]);
+  if constexpr (IsFp8<F>) {
+    if (F::has_scale) column.put(0, F::scale(block));
+    for (int i = F::codes_at; i < F::bytes; ++i) column.put(i, block[i]);
+  } else if constexpr (HasCodebook<F>) {
+    put_scales<F>(column, block);
+#pragma GCC unroll 32
+    for (int i = 0; i < F::values; i += 8) column.put(Block::codes_at + i / 2, F::octet(block, i));
   } else {
     put_scales<F>(column, block);
 #pragma GCC unroll 8
@@ -93,17 +102,22 @@ void put_block(Column column, const Byte* block) {
 }
 
 template <typename F>
-[[gnu::flatten]] void pack_panel(const Array& weight, const QuantisedPanels& panels,
-                                 std::int64_t panel, std::byte* packed) {
-  const std::int64_t blocks = weight.shape()[2] / F::values;
+[[gnu::flatten]] void pack_panel(const QuantisedPanels& panels, const std::byte* weight,
+                                 std::int64_t panel, std::byte* out) {
+  static_assert(PanelBlock<F>::bytes == PanelBlock<PanelFormat<F>>::bytes);
+  const std::int64_t blocks = panels.blocks;
   const std::int64_t batch = panel / panels.parts / panels.across;
   const std::int64_t col = panel / panels.parts % panels.across * panels.cols;
   const std::int64_t row = (batch * panels.parts + panel % panels.parts) * panels.n + col;
-  const auto* rows = reinterpret_cast<const Byte*>(weight.bytes().data()) + row * blocks * F::bytes;
+  const auto* rows = reinterpret_cast<const Byte*>(weight) + row * blocks * F::bytes;
   const std::int64_t cols = panels.cols, used = std::min(cols, panels.n - col);
-  std::byte* out = packed + panel * panels.panel_bytes;
   for (std::int64_t b = 0; b < blocks; ++b, out += PanelBlock<F>::bytes * cols) {
     for (std::int64_t c = 0; c < used; ++c) {
+      if constexpr (is_expanded<F>) {
+        // The processor cannot follow so many rows at once, so the next panel is fetched in order.
+        const Byte* ahead = rows + (cols * blocks + b * cols + c) * F::bytes;
+        for (int at = 0; at < F::bytes; at += cache_line) __builtin_prefetch(ahead + at);
+      }
       put_block<F>({out, c, cols}, rows + (c * blocks + b) * F::bytes);
     }
   }
@@ -128,7 +142,10 @@ ir::blocks::Affine get_affine(Column column, int i) {
     const Byte scale = column.get<Byte>(i / F::group);
     return F::affine(&scale, 0);
   }
-  const auto unit = [&](int offset) { return f16_to_float(column.get<std::uint16_t>(offset)); };
+  const auto unit = [&](int offset) {
+    return HasWideUnits<F> ? column.get<float>(offset)
+                           : f16_to_float(column.get<std::uint16_t>(offset));
+  };
   ir::blocks::Affine affine{unit(0), F::has_minimum ? unit(Block::minima_at) : 0};
   if constexpr (HasSteps<F>) {
     const auto step = [&](int at) {
@@ -146,8 +163,10 @@ ir::blocks::Affine get_affine(Column column, int i) {
 template <typename F>
 void get_elements(Column column, int first, std::span<float> out) {
   using Block = PanelBlock<F>;
-  if constexpr (is_fp8<F>) {
-    for (float& value : out) value = ir::blocks::e4m3_to_float(column.get<Byte>(first++));
+  if constexpr (IsFp8<F>) {
+    const float scale = F::has_scale ? column.get<float>(0) : 1;
+    for (float& value : out)
+      value = ir::blocks::e4m3_to_float(column.get<Byte>(F::codes_at + first++)) * scale;
   } else {
     const ir::blocks::Affine affine = get_affine<F>(column, first);
     const int slice = Block::codes_at + first / slice_depth * Block::slice_bytes;
@@ -168,18 +187,21 @@ QuantisedPanels::QuantisedPanels(DType dtype, const Shape& shape, int part_count
       cols(machine.loops.quantised.panel_cols),
       across(ceil_div(n, cols)),
       count(shape[0] * across * parts),
-      panel_bytes(ir::blocks::with_format(dtype, [&]<typename F>(F /*format*/) {
-        return shape[2] / F::values * PanelBlock<F>::bytes * cols;
-      })) {}
+      blocks(shape[2] / block_of(dtype).elements) {
+  ir::blocks::with_format(dtype, [&]<typename F>(F /*format*/) {
+    panel_bytes = blocks * PanelBlock<F>::bytes * cols;
+    is_expanded = cpu::is_expanded<F>;
+    pack = pack_panel<F>;
+  });
+}
 
 std::shared_ptr<HostMemory> pack_quantised(const Array& weight, int parts, const Machine& machine,
                                            ThreadPool& pool) {
   const QuantisedPanels panels(weight.dtype(), weight.shape(), parts, machine);
+  if (panels.is_expanded) return std::make_shared<HostMemory>(weight);
   auto packed = std::make_shared<HostMemory>(panels.count * panels.panel_bytes);
-  const auto pack = ir::blocks::with_format(
-      weight.dtype(), []<typename F>(F /*format*/) { return &pack_panel<F>; });
   pack_panels(weight, panels.count, panels.panel_bytes, pool, [&](std::int64_t panel) {
-    pack(weight, panels, panel, packed->data());
+    panels.pack(panels, weight.bytes().data(), panel, packed->data() + panel * panels.panel_bytes);
     return true;
   });
   return packed;
@@ -189,15 +211,19 @@ void dequantise_packed(DType dtype, std::byte* panels, std::int64_t panel_cols, 
                        std::int64_t first, std::span<float> out) {
   constexpr std::int64_t smallest_group = 16;
   ir::blocks::with_format(dtype, [&]<typename F>(F /*format*/) {
-    while (!out.empty()) {
-      const std::int64_t row = first / depth, at = first % depth;
-      const std::int64_t block = (row / panel_cols * depth + at) / F::values;
-      const std::int64_t count = std::min(smallest_group - at % smallest_group, std::ssize(out));
-      const Column column{panels + block * PanelBlock<F>::bytes * panel_cols, row % panel_cols,
-                          panel_cols};
-      get_elements<F>(column, static_cast<int>(at % F::values), out.first(count));
-      first += count;
-      out = out.subspan(count);
+    if constexpr (is_expanded<F>) {
+      ir::dequantise(dtype, panels, first, out);
+    } else {
+      while (!out.empty()) {
+        const std::int64_t row = first / depth, at = first % depth;
+        const std::int64_t block = (row / panel_cols * depth + at) / F::values;
+        const std::int64_t count = std::min(smallest_group - at % smallest_group, std::ssize(out));
+        const Column column{panels + block * PanelBlock<F>::bytes * panel_cols, row % panel_cols,
+                            panel_cols};
+        get_elements<F>(column, static_cast<int>(at % F::values), out.first(count));
+        first += count;
+        out = out.subspan(count);
+      }
     }
   });
 }

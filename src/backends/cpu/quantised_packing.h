@@ -19,7 +19,13 @@ struct QuantisedPanels {
   std::int64_t cols;    ///< Of one panel.
   std::int64_t across;  ///< The panels of one part of one batch.
   std::int64_t count;
-  std::int64_t panel_bytes;
+  std::int64_t panel_bytes = 0;
+  std::int64_t blocks;  ///< In a row.
+  bool is_expanded =
+      false;  ///< The weight stays as it is, and a panel is made each time it is used.
+  /// Makes one panel from the weight as its file has it.
+  void (*pack)(const QuantisedPanels& panels, const std::byte* weight, std::int64_t panel,
+               std::byte* out) = nullptr;
 };
 
 std::shared_ptr<HostMemory> pack_quantised(const Array& weight, int parts, const Machine& machine,

@@ -15,7 +15,9 @@ endif()
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
 warploom_embed_text(kernel_text.h warploom::cuda::kernel_text ${kernels}
-                    ${PROJECT_SOURCE_DIR}/src/ir/block_formats.h)
+                    ${PROJECT_SOURCE_DIR}/src/ir/block_fields.h
+                    ${PROJECT_SOURCE_DIR}/src/ir/block_formats.h
+                    ${PROJECT_SOURCE_DIR}/src/ir/codebook_formats.h)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(warploom-cuda MODULE ${sources})

@@ -68,7 +68,7 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
 
 bool suits_integer_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
   return has_few_batches(matmul) && matmul.m() <= max_rows && is_plain_quantised(matmul.rhs) &&
-         matmul.rhs.dtype != DType::fp8 && is_plain_half(matmul.lhs, matmul.lhs.dtype) &&
+         !ir::blocks::is_fp8(matmul.rhs.dtype) && is_plain_half(matmul.lhs, matmul.lhs.dtype) &&
          (!matmul.prologue || matmul.m() * lhs_stride(matmul) <= max_staged_elements) &&
          plan_of(matmul, gpu).blocks > 0;
 }

@@ -1,5 +1,6 @@
 #include "backends/cuda/kernel_compiler.h"
 
+#include <fmt/ranges.h>
 #include <kernel_text.h>
 #include <nvrtc.h>
 
@@ -8,6 +9,7 @@
 
 #include "base/fail.h"
 #include "base/parallel.h"
+#include "ir/block_formats.h"
 
 namespace warploom::cuda {
 namespace {
@@ -20,12 +22,26 @@ void check_nvrtc(nvrtcResult result) {
 
 void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 
+/// The descriptions of the quantised formats, if the kernel reads any.
+std::string formats_of(const GeneratedKernel& kernel) {
+  const auto reads = [&](auto test) {
+    return std::ranges::any_of(kernel.operands, test, &compile::View::dtype);
+  };
+  if (!reads(is_quantised)) return "";
+  std::string text = std::string(kernel_text::block_fields) + kernel_text::block_formats;
+  if (reads(ir::blocks::has_codebook)) {
+    static const std::string codebooks =
+        fmt::format("__device__ const unsigned codebooks[] = {{{}}};\n{}",
+                    fmt::join(ir::blocks::codebooks, ","), kernel_text::codebook_formats);
+    text += codebooks;
+  }
+  return text + kernel_text::quantised;
+}
+
 std::string whole_source(const GeneratedKernel& kernel) {
-  const bool quantised = std::ranges::any_of(kernel.operands, is_quantised, &compile::View::dtype);
-  return fmt::format("constexpr int operand_count = {}, size_count = {};\n{}{}{}{}",
+  return fmt::format("constexpr int operand_count = {}, size_count = {};\n{}{}{}",
                      kernel.operands.size(), kernel.sizes.size(), kernel_text::prelude,
-                     quantised ? kernel_text::block_formats : "",
-                     quantised ? kernel_text::quantised : "", kernel.source);
+                     formats_of(kernel), kernel.source);
 }
 
 /// The newest architecture that NVRTC knows, up to `limit`.

@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "compile/barriers.h"
 #include "compile/report.h"
+#include "ir/codebook_formats.h"
 
 namespace warploom::vulkan {
 namespace {
@@ -71,6 +72,7 @@ struct VulkanModule final : runtime::Module {
   std::vector<DeviceMemory*> weights;        ///< By storage id.
   std::vector<std::vector<Dispatch>> steps;  ///< Empty on the host.
   std::vector<bool> waits;                   ///< By step: it has a barrier before it.
+  std::optional<DeviceMemory> codebooks;     ///< If a shader reads them.
   std::size_t workspace = 0;
   std::size_t table_entries = 0;
 };
@@ -176,6 +178,7 @@ class VulkanInstance final : public runtime::Instance {
   }
 
   VkDeviceAddress base_of(const Operand& operand) const {
+    if (operand.is_codebooks) return module_.codebooks.value().page_from(0).address;
     if (operand.storage == compile::no_storage) return workspace_.page_from(0).address;
     const DeviceMemory& memory = *memories_[operand.storage];
     if (operand.is_paged) return memory.page_table();
@@ -296,6 +299,10 @@ Dispatch plan_dispatch(Shader shader, VkPipeline pipeline, VulkanModule& module)
   module.table_entries +=
       std::max(shader.operands.size(), Arguments::inline_operands) - Arguments::inline_operands;
   module.workspace = std::max(module.workspace, shader.workspace_bytes);
+  if (!module.codebooks && std::ranges::any_of(shader.operands, &Operand::is_codebooks)) {
+    const auto bytes = std::as_bytes(std::span(ir::blocks::codebooks));
+    module.codebooks.emplace(module.heap, bytes.size()).write(bytes);
+  }
   shader.source = std::string();
   return {std::move(shader), pipeline, first_entry};
 }

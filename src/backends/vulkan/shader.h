@@ -15,7 +15,8 @@ struct Operand {
   compile::StorageId storage = compile::no_storage;  ///< With none, the module's workspace.
   bool is_paged = false;                             ///< The address is that of the page table.
   std::optional<std::int64_t> size;
-  std::int64_t offset = 0;  ///< Bytes to add to the address.
+  std::int64_t offset = 0;    ///< Bytes to add to the address.
+  bool is_codebooks = false;  ///< In place of a storage, the codebooks of the quantised formats.
 
   bool operator==(const Operand&) const = default;
 };

@@ -9,6 +9,7 @@
 #include "backends/gpu_common/source_text.h"
 #include "backends/vulkan/memory.h"
 #include "compile/expr.h"
+#include "ir/block_formats.h"
 
 namespace warploom::vulkan {
 namespace {
@@ -130,7 +131,22 @@ std::size_t ShaderWriter::operand_of(const View& view) {
   reach(element_count(storage.type.shape));
   for (const Axis& axis : view.layout.axes) reach(axis.size());
   decodes_ = decodes_ || is_quantised(view.dtype);
+  if (ir::blocks::has_codebook(view.dtype)) add_codebooks();
   return add_operand({view.storage, is_paged(view.storage)});
+}
+
+// In memory, not as a constant array: drivers copy those, or read them one lane at a time.
+void ShaderWriter::add_codebooks() {
+  using namespace ir::blocks;
+  if (std::ranges::any_of(shader_.operands, &Operand::is_codebooks)) return;
+  const std::size_t operand = append_operand({.is_codebooks = true});
+  accessors_ += fmt::format(
+      R"(uint codebook(uint place) {{ return Word(operand{}(4 * place)).value; }}
+const uint iq1_book = {}, iq2_xxs_book = {}, iq2_xs_book = {}, iq2_s_book = {}, iq3_xxs_book = {},
+  iq3_s_book = {}, seven_signs = {}, eight_signs = {};
+{})",
+      operand, iq1_book, iq2_xxs_book, iq2_xs_book, iq2_s_book, iq3_xxs_book, iq3_s_book,
+      seven_signs, eight_signs, shader_text::codebook_formats);
 }
 
 bool ShaderWriter::is_paged(StorageId storage) const {

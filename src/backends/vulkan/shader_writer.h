@@ -77,6 +77,7 @@ class ShaderWriter {
   std::string along(const compile::View& view, std::string_view ahead);
   std::string length_of(const compile::View& view);
   std::size_t operand_of(const compile::View& view);
+  void add_codebooks();
   bool is_paged(compile::StorageId storage) const;
   std::size_t add_operand(const Operand& operand);
   /// Even if it is there already.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "ir/composites.h"
 #include "ir/primitives.h"
@@ -47,7 +48,33 @@ struct Matmul final : Composite {
   }
 };
 
+/// Nothing unless some of the matrices are reordered, and all are stored in one width.
+Tensor stack_reordered(const std::vector<Tensor>& weights, const Dims& rows) {
+  const auto is_reordered = [](const Tensor& x) { return op_of<Reordered>(x) != nullptr; };
+  if (rows.size() != 2 || std::ranges::none_of(weights, is_reordered)) return {};
+  std::array<std::vector<Tensor>, 3> operands;
+  auto& [stored, sources, places] = operands;
+  for (const Tensor& weight : weights) {
+    const Tensor in_order = arange(weight.dim(1), DType::i32);
+    const auto own =
+        is_reordered(weight) ? weight.node().inputs : std::vector{weight, in_order, in_order};
+    for (std::size_t i = 0; i < own.size(); ++i) operands[i].push_back(own[i]);
+    if (stored.back().dims() != stored[0].dims()) return {};
+  }
+  return make<Reordered>({stack_weights(stored, rows), reshape(concat(sources, 0), {rows[0], -1}),
+                          reshape(concat(places, 0), {rows[0], -1})});
+}
+
 }  // namespace
+
+Types ir::Reordered::infer(Inputs inputs) const {
+  return {{inputs[stored].dtype(), with_size(inputs[stored].dims(), -1, inputs[places].dim(-1))}};
+}
+
+std::vector<Tensor> ir::Reordered::decompose(Inputs inputs) const {
+  const Tensor columns = expand(unsqueeze(inputs[places], -2), infer(inputs)[0].shape);
+  return {take_along(inputs[stored], columns, -1)};
+}
 
 FactoredWeight ir::factor_weight(const Tensor& weight) {
   const auto is_packed = [](const Tensor& x) {
@@ -67,6 +94,7 @@ FactoredWeight ir::factor_weight(const Tensor& weight) {
 }
 
 Tensor ir::stack_weights(const std::vector<Tensor>& weights, const Dims& rows) {
+  if (Tensor reordered = stack_reordered(weights, rows)) return reordered;
   const Dims shape = rows + Dims{weights[0].dim(1)};
   std::vector<FactoredWeight> parts(weights.size());
   std::ranges::transform(weights, parts.begin(), factor_weight);
@@ -134,7 +162,10 @@ Tensor quantise(const Tensor& weight, DType dtype) {
 Tensor matmul(const Tensor& a, const Tensor& b) { return make<Matmul>({a, b}); }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return make<Linear>({x, weight, bias});
+  Tensor y = make<Linear>({x, weight, bias});
+  if (op_of<Reordered>(weight) == nullptr) return y;
+  return linear(gather(x, input_of(weight, Reordered::sources), -1),
+                input_of(weight, Reordered::stored), bias);
 }
 
 }  // namespace warploom

@@ -38,7 +38,7 @@ std::optional<Weights> scope_holding(const Weights& weights, const std::string& 
 
 DType loaded_type(const Weights& layer) {
   const formats::StoredWeight& weight = layer.store().at((layer / "weight").scope());
-  return weight.quantise_to.value_or(weight.type().dtype);
+  return weight.loaded_type().dtype;
 }
 
 TokenTables find_token_tables(const Weights& all, const Weights& embedding,

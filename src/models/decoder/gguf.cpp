@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "formats/gguf_types.h"
+#include "formats/scaled_weights.h"
 #include "formats/weight_store.h"
 #include "models/decoder/config.h"
 #include "models/decoder/gguf_config.h"
@@ -9,6 +10,12 @@
 
 namespace warploom::decoder {
 namespace {
+
+/// NVFP4 and FP8 come with these.
+bool is_scale_of_weight(const std::string& name, const formats::WeightStore& stored) {
+  return (name.ends_with(".scale") || name.ends_with(".input_scale")) &&
+         stored.weights.contains(name.substr(0, name.rfind('.')) + ".weight");
+}
 
 Weights renamed(const Weights& weights, const Config& metadata) {
   const std::string architecture = gguf_architecture(metadata);
@@ -28,11 +35,18 @@ Weights renamed(const Weights& weights, const Config& metadata) {
     if (name.starts_with("v.") || name.starts_with("mm.")) continue;  // An image encoder.
     if (is_for_drafts(name)) continue;
     const std::optional<std::string> ours = name_from_gguf(architecture, name);
+    // Activations stay in floats here, and a weight's own scale goes with it.
+    if (!ours && is_scale_of_weight(name, stored)) continue;
     if (!ours) {
       fail(ErrorKind::unsupported, "{} has the tensor \"{}\", which Warploom's {} has no place for",
            stored.origin, name, architecture);
     }
     store->weights[*ours] = stored.at(name);
+    const std::string scale = name.substr(0, name.rfind('.')) + ".scale";
+    if (name.ends_with(".weight") && stored.weights.contains(scale) &&
+        !name_from_gguf(architecture, scale)) {
+      store->weights[*ours] = formats::with_scale(stored, name, scale);
+    }
   }
   return Weights(store);
 }

@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
-#include "formats/weight_files.h"
+#include "formats/packing.h"
 #include "models/decoder/gguf.h"
 #include "models/flux2/lora.h"
 #include "models/flux2/prompts.h"
@@ -25,7 +25,7 @@ struct Sources {
         tokenizer(find_tokenizer(options)) {
     if (is_one_file(text)) return;
     // Its weights come last.
-    const std::string packing = formats::foreign_packing(text_encoder_config(text));
+    const std::string packing = formats::read_packing(text_encoder_config(text)).refusal;
     if (!packing.empty() && !path_exists(text.name())) throw Error(ErrorKind::unsupported, packing);
   }
 

@@ -47,7 +47,7 @@ void registry::carry_weights(const Weights& weights, const std::string& prefix,
     const formats::StoredWeight& weight = weights.store().at(name);
     DType type = weight.type().dtype;
     if (is_quantised(type) || type == DType::f64) type = DType::f32;
-    // GGUF has no unsigned types and no booleans, and its i16 is not read here.
+    // GGUF has no unsigned types and no booleans, and older releases do not read its i16.
     if (is_unsigned(type) || type == DType::boolean || type == DType::i16) {
       type = size_of(type) < 4 ? DType::i32 : DType::i64;
     }

@@ -6,20 +6,14 @@
 #include <random>
 
 #include "backends/backend_test.h"
+#include "backends/random_blocks.h"
+#include "ir/block_formats.h"
 
 namespace warploom::test {
 namespace {
 
 constexpr double packed_tolerance = 1e-2;
 constexpr std::int64_t depth = 256;
-
-std::vector<DType> formats() {
-  std::vector<DType> all;
-  for (auto i = static_cast<int>(DType::q4_0); i <= static_cast<int>(DType::fp8); ++i) {
-    all.push_back(static_cast<DType>(i));
-  }
-  return all;
-}
 
 bool is_finite(float x) { return std::isfinite(x); }
 
@@ -32,6 +26,8 @@ Array extreme_weights(DType dtype, std::int64_t rows, int fill) {
     for (std::byte& byte : block.mutable_bytes()) {
       byte = static_cast<std::byte>(generator() % 8 == 0 ? generator() : fill);
     }
+    limit_zero_point(block);
+    if (dtype >= DType::int4_g32) block.mutable_bytes()[3] = std::byte{0x3C};  // An f32's exponent.
     const Array values = block.to(DType::f32);
     usable = std::ranges::all_of(values.values<float>(), is_finite) &&
              std::ranges::count(values.values<float>(), 0.0F) < values.size();
@@ -79,9 +75,9 @@ TEST_P(CpuQuantised, ExtremeCodesDoNotSaturate) {
   for (std::int64_t i = 0; i < x.size(); ++i) {
     x.mutable_values<float>()[i] = i < depth || (i >= 2 * depth && i % 2 == 0) ? 3 : -3;
   }
-  for (const DType dtype : formats()) {
+  for (const DType dtype : quantised_types()) {
     for (const int fill : {0x00, 0x77, 0x7E, 0x80, 0xFE, 0xFF}) {
-      if (dtype == DType::fp8 && fill == 0xFF) continue;  // That is its NaN.
+      if (ir::blocks::is_fp8(dtype) && fill == 0xFF) continue;  // That is its NaN.
       EXPECT_LT(error_beside_dense(x, extreme_weights(dtype, 2, fill)), packed_tolerance)
           << to_string(dtype) << " filled with " << fill;
     }
@@ -96,8 +92,8 @@ TEST_P(CpuQuantised, ActivationsKeepAllEightBits) {
     const int value = i % 32 < 2 ? 127 : static_cast<int>(generator() % 255) - 127;
     x.mutable_values<float>()[i] = static_cast<float>(value);
   }
-  for (const DType dtype : formats()) {
-    EXPECT_LT(error_beside_dense(x, random_floats({40, depth}, 2).to(dtype)), 1e-5)
+  for (const DType dtype : quantised_types()) {
+    EXPECT_LT(error_beside_dense(x, random_blocks({40, depth}, dtype, generator)), 1e-5)
         << to_string(dtype);
   }
 }
@@ -116,7 +112,7 @@ TEST_P(CpuQuantised, NonFiniteActivationsSpoilJustTheirRows) {
   x.mutable_values<float>()[0] = Limits::quiet_NaN();
   x.mutable_values<float>()[depth + 77] = Limits::infinity();
   x.mutable_values<float>()[3 * depth - 1] = -Limits::infinity();
-  for (const DType dtype : formats()) {
+  for (const DType dtype : quantised_types()) {
     const Array y = product(x, extreme_weights(dtype, 5, 0x35));
     EXPECT_TRUE(std::ranges::none_of(y.values<float>().first(15), is_finite)) << to_string(dtype);
     EXPECT_TRUE(std::ranges::all_of(y.values<float>().last(5), is_finite)) << to_string(dtype);
@@ -154,10 +150,11 @@ TEST_P(CpuQuantised, ARowsProductDoesNotDependOnTheRowsBesideIt) {
 TEST_P(CpuQuantised, EveryFormatRoundsManyRowsAsItDoesOne) {
   // With AMX these are three strips and five rows more, and a lone row takes the other loop.
   constexpr std::int64_t rows = 53;
+  std::mt19937 generator(1);
   const Array x = random_floats({rows, 2 * depth}, 1);
   const Tensor all = input("x", DType::f32, x.shape());
-  for (const DType dtype : formats()) {
-    const Tensor weights = constant(random_floats({40, 2 * depth}, 2).to(dtype));
+  for (const DType dtype : quantised_types()) {
+    const Tensor weights = constant(random_blocks({40, 2 * depth}, dtype, generator));
     const Array many = run(linear(all, weights), x);
     for (const std::int64_t row : {0, 31, 47, 52}) {
       const Array one = run(linear(slice(all, 0, row, row + 1), weights), x);
@@ -169,7 +166,7 @@ TEST_P(CpuQuantised, EveryFormatRoundsManyRowsAsItDoesOne) {
 }
 
 TEST_P(CpuQuantised, PanelsHaveTheSizeOfTheFile) {
-  for (const DType dtype : formats()) {
+  for (const DType dtype : quantised_types()) {
     const Array weights(dtype, {64, 512});
     const Tensor y = linear(input("x", DType::f32, {1, 512}), constant(weights));
     // IQ4_XS pads its scales to whole words.

@@ -6,11 +6,14 @@
 // Within a block every field is stored for all the columns side by side, so that a vector lane
 // stands for a column and no sum has to cross lanes. A block has, in this order:
 //
-//   units  f16 scales, then any f16 minima; for MXFP4 and NVFP4, their scales of a byte each
+//   units  scales, then any minima, as f16 or f32; for MXFP4 and NVFP4, their scales of a byte each
 //   steps  in a two-level format, the planes of each group's scale, then those of any minima
 //   codes  the planes of each slice of 32 elements
 //
-// FP8 has none of these: its bytes are simply stored as [depth, panel_cols].
+// FP8 has any f32 scales, and then its bytes as [depth, panel_cols].
+//
+// Some formats would grow in this form. They stay as their file has them, and each panel is
+// expanded just before it is multiplied.
 
 #include <bit>
 #include <type_traits>
@@ -45,8 +48,36 @@ concept HasSteps = requires { F::step_bits; };
 template <typename F>
 concept HasByteScales = requires { &F::scale_byte; };
 
+using ir::blocks::IsFp8;
+
 template <typename F>
-constexpr bool is_fp8 = std::is_same_v<F, ir::blocks::FP8>;
+concept HasCodebook = requires { &F::octet; };
+
+/// What all formats with codebooks are expanded to, so that they share their loops.
+template <int Group>
+struct LookedUp : ir::blocks::Format<256, 0, Group, 4, 128, false> {
+  static constexpr bool has_table = true, has_wide_units = true;
+  static constexpr int step_bits = 8, step_zero = 0;
+};
+
+/// The format whose panels and loops serve F.
+template <typename F>
+auto panel_format() {
+  if constexpr (HasCodebook<F>) {
+    return LookedUp<F::group>{};
+  } else {
+    return std::conditional_t<std::is_same_v<F, ir::blocks::TQ1_0>, ir::blocks::TQ2_0, F>{};
+  }
+}
+
+template <typename F>
+using PanelFormat = decltype(panel_format<F>());
+
+template <typename F>
+constexpr bool is_expanded = !std::is_same_v<F, PanelFormat<F>>;
+
+template <typename F>
+concept HasWideUnits = ir::blocks::HasZeroPoint<F> || PanelFormat<F>::has_wide_units;
 
 template <typename F>
 constexpr int step_bits_of() {
@@ -64,16 +95,16 @@ struct PanelBlock {
   using StepPlanes = Planes<step_bits_of<F>(), step_count / 4>;
   using CodePlanes = Planes<F::bits, slice_quads>;
 
-  static constexpr int minima_at = 2;
-  static constexpr int steps_at = HasByteScales<F> ? groups : F::has_minimum ? 4 : 2;
+  static constexpr int minima_at = HasWideUnits<F> ? 4 : 2;
+  static constexpr int steps_at = HasByteScales<F> ? groups : (F::has_minimum ? 2 : 1) * minima_at;
   static constexpr int codes_at = steps_at + 4 * StepPlanes::words;
   static constexpr int slice_bytes = 4 * CodePlanes::words;
   static constexpr int bytes = codes_at + slices * slice_bytes;
 };
 
-template <>
-struct PanelBlock<ir::blocks::FP8> {
-  static constexpr int bytes = ir::blocks::FP8::bytes;
+template <IsFp8 F>
+struct PanelBlock<F> {
+  static constexpr int bytes = F::bytes;
 };
 
 }  // namespace warploom::cpu

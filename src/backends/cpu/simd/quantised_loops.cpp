@@ -169,7 +169,7 @@ HWY_INLINE void pass_block(const std::byte* weights, std::int64_t ahead, const L
 template <typename F, template <int, int> typename Dot, template <typename> typename Rows>
 void multiply_band(const QuantisedProduct& product) {
   using Block = PanelBlock<F>;
-  const Levels<F> levels;
+  const Levels<F> levels(product.levels);
   BandSums sums(product);
   Rows<WeightSlice<F, Dot>> rows;
   const std::int64_t count = product.rows, panels = product.panels, stride = product.panel_stride;
@@ -220,43 +220,70 @@ void encode_floats(const RowEncoding& row) {
   }
 }
 
-void multiply_fp8(const QuantisedProduct& product) {
-  constexpr std::int64_t slice_bytes = float_slice_depth * cols;
-  BandSums sums(product);
-  float* const end = sums.end();
-  const auto* row = reinterpret_cast<const FloatSlice*>(product.band);
-  const std::byte* const panel_end = product.panel + product.depth * cols;
-  for (const std::byte* bytes = product.panel; bytes != panel_end; bytes += slice_bytes) {
-    prefetch<slice_bytes>(bytes + prefetch_distance);
-    Vec weights[float_slice_depth * vectors];
+/// Passes the rows over one slice. `factors` are 256 times the columns' scales.
+HWY_INLINE void pass_fp8_slice(const std::byte* bytes, const Vec (&factors)[vectors],
+                               const FloatSlice*& row, float* sum, const float* end) {
+  prefetch<float_slice_depth * cols>(bytes + prefetch_distance);
+  Vec weights[float_slice_depth * vectors];
+  WARPLOOM_UNROLL
+  for (int i = 0; i < float_slice_depth * vectors; ++i) weights[i] = load_e4m3(bytes + i * lanes);
+  for (; sum != end; ++row) {
     WARPLOOM_UNROLL
-    for (int i = 0; i < float_slice_depth * vectors; ++i) weights[i] = load_e4m3(bytes + i * lanes);
-    for (float* sum = sums.begin(); sum != end; ++row) {
+    for (int v = 0; v < vectors; ++v, sum += lanes) {
+      Vec total = hn::Mul(splat((*row)[0]), weights[v]);
       WARPLOOM_UNROLL
-      for (int v = 0; v < vectors; ++v, sum += lanes) {
-        Vec total = hn::Mul(splat((*row)[0]), weights[v]);
-        WARPLOOM_UNROLL
-        for (int i = 1; i < float_slice_depth; ++i) {
-          total = hn::MulAdd(splat((*row)[i]), weights[i * vectors + v], total);
-        }
-        store(floats, hn::MulAdd(total, splat(256), load(floats, sum)), sum);
+      for (int i = 1; i < float_slice_depth; ++i) {
+        total = hn::MulAdd(splat((*row)[i]), weights[i * vectors + v], total);
       }
+      store(floats, hn::MulAdd(total, factors[v], load(floats, sum)), sum);
+    }
+  }
+}
+
+template <typename F>
+void multiply_fp8(const QuantisedProduct& product) {
+  BandSums sums(product);
+  const float* const end = sums.end();
+  const auto* row = reinterpret_cast<const FloatSlice*>(product.band);
+  const std::byte* block = product.panel;
+  for (std::int64_t left = product.depth / F::values; left > 0; --left, block += F::bytes * cols) {
+    Vec factors[vectors];
+    WARPLOOM_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      const auto* scales = reinterpret_cast<const float*>(block) + v * lanes;
+      factors[v] = F::has_scale ? hn::Mul(load(floats, scales), splat(256)) : splat(256);
+    }
+    for (int i = 0; i < F::values; i += float_slice_depth) {
+      pass_fp8_slice(block + (F::codes_at + i) * cols, factors, row, sums.begin(), end);
     }
   }
   sums.write();
 }
 
+template <typename F>
+LevelTable levels_of() {
+  if constexpr (F::has_table) {
+    return {{F::look_up(0x03020100), F::look_up(0x07060504), F::look_up(0x0B0A0908),
+             F::look_up(0x0F0E0D0C)}};
+  }
+  return {};
+}
+
 template <template <int, int> typename Dot>
 FormatLoops format_loops(DType dtype) {
   return ir::blocks::with_format(dtype, []<typename F>(F /*format*/) -> FormatLoops {
-    if constexpr (is_fp8<F>) {
-      return {float_slice_depth, sizeof(FloatSlice), encode_floats, multiply_fp8, false};
+    if constexpr (IsFp8<F>) {
+      return {float_slice_depth, sizeof(FloatSlice), encode_floats, multiply_fp8<F>, false};
     } else {
       using Slice = SliceFor<F, Dot>;
       // Panels take turns block by block, and long blocks leave only one being read at a time.
       constexpr bool takes_many_panels = F::values == slice_depth;
-      return {slice_depth, sizeof(Slice), encode_bytes<Slice, middle_code<F>>,
-              multiply_bytes<F, Dot>, takes_many_panels};
+      return {slice_depth,
+              sizeof(Slice),
+              encode_bytes<Slice, middle_code<F>>,
+              multiply_bytes<PanelFormat<F>, Dot>,
+              takes_many_panels,
+              levels_of<F>()};
     }
   });
 }
@@ -275,9 +302,9 @@ QuantisedLoops vnni_loops() {
 FormatLoops amx_format_loops(DType dtype) {
   FormatLoops result = format_loops<VnniDot>(dtype);
   ir::blocks::with_format(dtype, [&]<typename F>(F /*format*/) {
-    if constexpr (!is_fp8<F>) {
+    if constexpr (!IsFp8<F>) {
       // Smaller groups would double the tiles that are stored, which is what limits the speed.
-      if constexpr (F::group == slice_depth) result.multiply = multiply_strips<F>;
+      if constexpr (F::group == slice_depth) result.multiply = multiply_strips<PanelFormat<F>>;
     }
   });
   return result;

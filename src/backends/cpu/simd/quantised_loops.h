@@ -2,6 +2,7 @@
 
 // The inner loops of matmuls with quantised weights. Strides count elements.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -22,6 +23,11 @@ struct RowEncoding {
   std::int64_t rows = 0;
 };
 
+/// The sixteen levels of a format that has a table, as bytes.
+struct LevelTable {
+  alignas(16) std::array<std::uint32_t, 4> words{};
+};
+
 /// Multiplies an encoded band [rows, depth] by panels, each of which gives [rows, panel_cols].
 struct QuantisedProduct {
   const std::byte* band = nullptr;
@@ -34,6 +40,7 @@ struct QuantisedProduct {
   std::int64_t panels = 1;
   std::int64_t panel_stride = 0;  ///< In bytes.
   std::int64_t out_panel_stride = 0;
+  LevelTable levels;
 };
 
 /// The loops for one format.
@@ -43,6 +50,7 @@ struct FormatLoops {
   void (*encode)(const RowEncoding&);
   void (*multiply)(const QuantisedProduct&);
   bool takes_many_panels;
+  LevelTable levels;
 };
 
 struct QuantisedLoops {

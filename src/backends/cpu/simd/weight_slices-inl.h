@@ -77,11 +77,17 @@ HWY_INLINE Vec unpack_step(const std::byte* block, int v, int index) {
 }
 
 template <typename F>
+HWY_INLINE Vec load_units(const std::byte* units, int v) {
+  using Unit = std::conditional_t<HasWideUnits<F>, float, F16>;
+  return load(floats, reinterpret_cast<const Unit*>(units) + v * lanes);
+}
+
+template <typename F>
 HWY_INLINE Vec unpack_scale(const std::byte* block, int v, int group) {
   if (std::is_same_v<F, ir::blocks::MXFP4>)
     return hn::Mul(load_e8m0(block + v * lanes), splat(0.5));
   if (HasByteScales<F>) return hn::Mul(load_e4m3(block + group * cols + v * lanes), splat(128));
-  const Vec unit = load(floats, reinterpret_cast<const F16*>(block) + v * lanes);
+  const Vec unit = load_units<F>(block, v);
   if constexpr (HasSteps<F>) return hn::Mul(unit, unpack_step<F>(block, v, group));
   return unit;
 }
@@ -90,8 +96,7 @@ template <typename F>
 HWY_INLINE Vec unpack_minimum(const std::byte* block, int v, [[maybe_unused]] int group) {
   static_assert(F::zero == 0);
   using Block = PanelBlock<F>;
-  const Vec unit =
-      load(floats, reinterpret_cast<const F16*>(block + Block::minima_at * cols) + v * lanes);
+  const Vec unit = load_units<F>(block + Block::minima_at * cols, v);
   if constexpr (HasSteps<F>) return hn::Mul(unit, unpack_step<F>(block, v, Block::groups + group));
   return unit;
 }
@@ -100,13 +105,9 @@ HWY_INLINE Vec unpack_minimum(const std::byte* block, int v, [[maybe_unused]] in
 template <typename F>
 class Levels {
  public:
-  HWY_INLINE Levels() : table_(hn::Zero(ints)) {
-    if constexpr (F::has_table) {
-      HWY_ALIGN const std::uint32_t words[] = {F::look_up(0x03020100), F::look_up(0x07060504),
-                                               F::look_up(0x0B0A0908), F::look_up(0x0F0E0D0C)};
-      table_ = hn::BitCast(ints, hn::LoadDup128(hn::RebindToUnsigned<Floats>(), words));
-    }
-  }
+  HWY_INLINE explicit Levels(const LevelTable& table)
+      : table_(hn::BitCast(ints,
+                           hn::LoadDup128(hn::RebindToUnsigned<Floats>(), table.words.data()))) {}
 
   HWY_INLINE Words operator()(Words codes) const {
     return F::has_table ? hn::TableLookupBytes(table_, codes) : codes;
@@ -126,10 +127,12 @@ struct GroupFactors {
     return total;
   }
 
-  /// A scale has at most 19 significant bits, so its product with the anchor is exact.
+  /// A scale made of an f16 has at most 19 significant bits, so its product with the anchor is
+  /// exact.
   static HWY_INLINE Vec scaled(Vec anchored, Vec scale) {
-    return HWY_NATIVE_FMA ? hn::MulSub(anchored, scale, hn::Mul(splat(anchor), scale))
-                          : hn::Mul(hn::Sub(anchored, splat(anchor)), scale);
+    return HWY_NATIVE_FMA && !ir::blocks::HasZeroPoint<F>
+               ? hn::MulSub(anchored, scale, hn::Mul(splat(anchor), scale))
+               : hn::Mul(hn::Sub(anchored, splat(anchor)), scale);
   }
 
   Vec scales[vectors];

@@ -10,7 +10,7 @@ using Eight = Vector<u32, 4>;
 // takes 2^15 off again. That is inexact by 1/512 of a level, about what rounding to Element loses.
 template <typename F>
 void decode_sixteen(const u8* block, int i, f32 (&values)[16]) {
-  if constexpr (is_same<F, FP8>) {
+  if constexpr (IsFp8<F>) {
 #pragma unroll
     for (int j = 0; j < 16; j += 4) decode_four<F>(block, i + j, values + j);
   } else {

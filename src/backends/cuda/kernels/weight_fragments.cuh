@@ -20,6 +20,9 @@ struct Decoder {
 
   static u32 factors(const u8* block, int i) {
     const Affine affine = F::affine(block, i);
+    // The zero point takes the scale's last byte, which rounding to Element would lose in any case.
+    if constexpr (!is_small && F::has_minimum)
+      return __byte_perm(__float_as_uint(affine.scale), u32(F::zero_point(block)), 0x3214);
     if (!is_small) return __float_as_uint(affine.scale);
     return narrow_pair<Element>(affine.scale,
                                 F::has_minimum ? middle * affine.scale - affine.minimum : 0);
@@ -39,7 +42,8 @@ struct Decoder {
           : "r"(factors));
       return fma_pairs(fma_pairs(raised, one, lowered), scales, offsets);
     } else {
-      const f32 scale = __uint_as_float(factors), offset = -(0x1p15f + F::zero) * scale;
+      const f32 scale = __uint_as_float(factors),
+                offset = -(0x1p15f + (F::has_minimum ? factors & 255 : F::zero)) * scale;
       const auto value = [&](u32 byte) {
         return fmaf(__uint_as_float(__byte_perm(codes, 0x47000000, 0x7404 + 16 * byte)), scale,
                     offset);
@@ -69,27 +73,34 @@ struct Decoder<F> {
   }
 };
 
-u32 fp8_pair(const u8* bytes) {
+// Elements i and i + 1 of a block.
+template <typename F>
+u32 fp8_pair(const u8* block, int i) {
+  const u8* bytes = block + F::codes_at + i;
 #if __CUDA_ARCH__ >= 890
   u32 halves;
   asm("cvt.rn.f16x2.e4m3x2 %0, %1;"
       : "=r"(halves)
       : "h"(*reinterpret_cast<const unsigned short*>(bytes)));
-  if constexpr (is_same<Element, f16>) return halves;
+  if constexpr (is_same<Element, f16> && !F::has_scale) return halves;
   const auto pair = __builtin_bit_cast(Vector<f16, 2>, halves);
-  return narrow_pair<Element>(widen(pair.lane[0]), widen(pair.lane[1]));
+  const f32 first = widen(pair.lane[0]), second = widen(pair.lane[1]);
 #else
-  return narrow_pair<Element>(e4m3_to_float(bytes[0]), e4m3_to_float(bytes[1]));
+  const f32 first = e4m3_to_float(bytes[0]), second = e4m3_to_float(bytes[1]);
 #endif
+  return narrow_pair<Element>(first * F::scale(block), second * F::scale(block));
 }
 
 template <typename F = Stored>
 __forceinline__ void load_fragments(const RowPair& rows, int first, Fragments& a) {
   const u32 q = threadIdx.x % 4;
-  if constexpr (is_same<F, FP8>) {
+  if constexpr (IsFp8<F>) {
 #pragma unroll
-    for (int x = 0; x < 16; ++x)
-      a[x / 4][x % 4] = fp8_pair(rows[x % 2] + first + x / 2 * 8 + 2 * q);
+    for (int x = 0; x < 16; ++x) {
+      const u32 at = first + x / 2 * 8;
+      a[x / 4][x % 4] =
+          fp8_pair<F>(rows[x % 2] + at / F::values * F::bytes, at % F::values + 2 * q);
+    }
   } else {
     const auto block_of = [](const u8* row, u32 i) {
       constexpr int alignment = (F::bytes | 4) & -(F::bytes | 4);

@@ -51,7 +51,7 @@ uvec4 look_up(uvec4 codes, const uvec4 table) {
 }
 
 // scale * (code - zero) - minimum. A byte put into the mantissa of 2^23 needs no conversion.
-mat4 affine(uvec4 codes, const uint zero, float scale, float minimum) {
+mat4 affine(uvec4 codes, uint zero, float scale, float minimum) {
   mat4 values;
   UNROLL for (uint q = 0; q < 4; ++q) {
     precise vec4 levels = uintBitsToFloat(bytes_of(codes[q]) | 0x4B000000u) - float(0x800000 + zero);
@@ -149,6 +149,37 @@ mat4 decode_iq4_xs(Address b, uint i) {
   return affine(look_up(nibbles(b + 8 + g * 16, i, 4), non_linear_levels), 128, scale, 0);
 }
 
+mat4 decode_tq1_0(Address b, uint i) {
+  const bool is_last = i == 240;
+  const uvec4 read = bytes_at(b + (i < 160 ? i % 32 : is_last ? 36 : 32), 2);
+  const uvec4 bytes = is_last ? read.wwww : read;
+  const uint digit = i < 160 ? i / 32 : i / 16 - 10;
+  const uvec4 powers = is_last ? uvec4(1, 3, 9, 27) : uvec4(digit == 4 ? 81 : 0x1B090301u >> 8 * digit & 255);
+  const uvec4 even = ((bytes & 0xFF00FFu) * powers & 0xFF00FFu) * 3;
+  const uvec4 odd = ((bytes >> 8 & 0xFF00FFu) * powers & 0xFF00FFu) * 3;
+  return affine((even >> 8 & 0x30003u) | (odd & 0x3000300u), 1, load_f16(b + 52), 0);
+}
+
+mat4 decode_tq2_0(Address b, uint i) { return affine(bit_pairs(b, i, 2), 1, load_f16(b + 64), 0); }
+
+mat4 decode_q1_0(Address b, uint i) {
+  return affine(spread_bits(short_at(b + 2 + i / 8)) << 1, 1, load_f16(b), 0);
+}
+
+mat4 decode_q2_0(Address b, uint i) {
+  const uvec4 twice = bytes_of(short_at(b + 2 + i / 4) | short_at(b + 4 + i / 4) << 16) * 0x1001u;
+  return affine(fields(twice | twice << 6, 0, 2), 1, load_f16(b), 0);
+}
+
+mat4 of_integer_group(uvec4 codes, Address b) {
+  const uvec2 header = TwoWords(b).value;
+  return affine(codes, header.y, uintBitsToFloat(header.x), 0);
+}
+
+mat4 decode_int4_g32(Address b, uint i) { return of_integer_group(nibbles(b + 8, i, 4), b); }
+mat4 decode_int4_g128(Address b, uint i) { return of_integer_group(nibbles(b + 8 + i / 32 * 16, i, 4), b); }
+mat4 decode_int8_g32(Address b, uint i) { return of_integer_group(bytes_at(b + 8 + i, 4), b); }
+
 const uvec4 doubled = uvec4(0x83828180u, 0x8C888684u, 0x7D7E7F80u, 0x74787A7Cu);
 
 mat4 decode_mxfp4(Address b, uint i) {
@@ -160,12 +191,19 @@ mat4 decode_nvfp4(Address b, uint i) {
   return affine(look_up(nibbles(b + 2, i, 2), doubled), 128, scale, 0);
 }
 
-mat4 decode_fp8(Address b, uint i) {
-  const uvec4 words = bytes_at(b, 16);
+mat4 from_e4m3(uvec4 words) {
   mat4 values;
   UNROLL for (uint j = 0; j < 16; ++j) values[j / 4][j % 4] = e4m3_to_float(bytes_of(words[j / 4])[j % 4]);
   return values;
 }
+
+mat4 decode_fp8(Address b, uint i) { return from_e4m3(bytes_at(b, 16)); }
+
+mat4 decode_fp8_g32(Address b, uint i) {
+  return from_e4m3(bytes_at(b + 4 + i, 4)) * uintBitsToFloat(Word(b).value);
+}
+
+mat4 decode_fp8_g128(Address b, uint i) { return decode_fp8_g32(b, i); }
 
 // Selecting, unlike indexing, keeps the values in registers.
 vec4 four_of(mat4 values, uint i) {
