@@ -125,9 +125,9 @@ torch-parity: python $(REFERENCE_ENV)/ready
 gguf-parity: all $(REFERENCE_ENV)/ready
 	$(REFERENCE_ENV)/bin/python tools/gguf_parity.py $(LLAMA) $(ARGS)
 
-bench: all $(REFERENCE_ENV)/ready
+bench: python $(REFERENCE_ENV)/ready
 	cmake --build --preset release -j $(JOBS) --target own_transformer
-	$(REFERENCE_ENV)/bin/python -m bench $(ARGS)
+	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python -m bench $(ARGS)
 
 $(LINT_ENV)/ready: tools/requirements-lint.txt
 $(REFERENCE_ENV)/ready: tools/requirements.txt

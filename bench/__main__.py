@@ -16,7 +16,7 @@ import torch
 
 from bench import runner
 from bench.program import BUILT, ROOT, WORK
-from bench.results import format_ceilings, format_table
+from bench.results import HEADING, format_ceilings, format_means, format_table
 from bench.setting import Setting
 from bench.suites import SUITES
 
@@ -29,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rounds", type=int, default=3, help="0 only checks the accuracy")
     add("--json", type=Path, default=ROOT / "build/bench.json", help="gets the results")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    add("--jobs", type=int, default=1, help="GPU suites that compile at once; 5 need 80 GB")
+    add("--jobs", type=int, default=1, help="suites that prepare at once; 5 large need 80 GB")
     add("--toy", action="store_true", help="tries the GPU rows at toy sizes, on a CPU if need be")
     add("--warploom", type=Path, default=BUILT)
     add("--whisper-cpp", type=Path, metavar="DIR", help="has whisper-cli and whisper-quantize")
@@ -59,11 +59,15 @@ def measure(jobs: list[runner.Job], setting: Setting, arguments: argparse.Namesp
         outcomes.append(outcome)
         if outcome.ceilings:
             print(f"\n{outcome.hardware}; ceilings: {format_ceilings(outcome.ceilings)}")
+        if outcome.ceilings or len(outcomes) == 1:
+            print(HEADING)
         print(format_table(outcome.results), flush=True)
         report = {"torch": str(torch.__version__), "rounds": arguments.rounds}
         report["suites"] = [asdict(outcome) for outcome in outcomes]
         arguments.json.write_text(json.dumps(report, indent=1) + "\n")
-    return not any(result.is_faulty for outcome in outcomes for result in outcome.results)
+    results = [result for outcome in outcomes for result in outcome.results]
+    print(format_means(results))
+    return not any(result.is_faulty for result in results)
 
 
 def main() -> int:
@@ -85,7 +89,7 @@ def main() -> int:
             chosen |= names
         suites = {suite: [r for r in rows if r.name in chosen] for suite, rows in suites.items()}
         if arguments.list:
-            print("\n".join(f"{r.name:<32}{r.work}" for rows in suites.values() for r in rows))
+            print("\n".join(f"{r.name:<36}{r.work}" for rows in suites.values() for r in rows))
             return 0
         for folder in (arguments.work, arguments.json.parent):
             folder.mkdir(parents=True, exist_ok=True)

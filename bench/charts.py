@@ -2,11 +2,12 @@
 
 import argparse
 import json
+import statistics
 from pathlib import Path
 from typing import Any
 
 from bench.program import ROOT
-from bench.results import format_target, format_value
+from bench.results import format_target, format_value, group_of
 from bench.rows import Target, need
 
 AHEAD, SHORT, BEHIND, INK = "#2a7f62", "#e0a030", "#c0392b", "#222222"
@@ -18,10 +19,48 @@ STYLE = {
     "axes.spines.right": False,
     "figure.constrained_layout.use": True,
 }
+ZOO_PANELS = {
+    "cpu/zoo": "ONNX Runtime",
+    "cuda/compile-1": "torch.compile, batch 1",
+    "cuda/compile-16": "torch.compile, batch 16",
+}
 
 
-def measured_rows(report: Any) -> list[Any]:
-    return [r for suite in report["suites"] for r in suite["results"] if r["value"] is not None]
+def measured_rows(report: Any, group: str = "") -> list[Any]:
+    return [
+        row | {"hardware": suite["hardware"]}
+        for suite in report["suites"]
+        for row in suite["results"]
+        if row["value"] is not None and group_of(row["name"]) == group
+    ]
+
+
+def draw_zoo(plot: Any, reports: list[Any]) -> Any:
+    """A line for each model, and a panel for each peer and machine."""
+    panels = [
+        (peer, rows)
+        for group, peer in ZOO_PANELS.items()
+        for report in reports
+        if (rows := [r for r in measured_rows(report, group) if r["verdict"] in ("met", "missed")])
+    ]
+    works = list(dict.fromkeys(row["work"] for _, rows in panels for row in rows))
+    size = (2.5 + 2.4 * len(panels), 1 + 0.2 * len(works))
+    figure, grid = plot.subplots(1, len(panels), figsize=size, sharey=True, squeeze=False)
+    for axes, (peer, rows) in zip(grid[0], panels, strict=True):
+        ratios = {works.index(row["work"]): row["peers"][0]["ratio"] for row in rows}
+        for place, ratio in ratios.items():
+            axes.barh(place, ratio - 1, left=1, height=0.7, color=AHEAD if ratio >= 1 else BEHIND)
+            axes.text(1.04 * max(ratio, 1), place, f"{ratio:.2f}", verticalalignment="center")
+        axes.set_xscale("log")
+        axes.set_xticks([0.5, 1, 2, 4], ["0.5x", "1x", "2x", "4x"])
+        axes.minorticks_off()
+        axes.set_xlim(min(0.5, *ratios.values()), 1.5 * max(3, *ratios.values()))
+        axes.axvline(1, color=INK, linewidth=0.8)
+        mean = statistics.geometric_mean(ratios.values())
+        axes.set_title(f"{rows[0]['hardware']}\n{mean:.2f}x {peer}", fontsize=9)
+    grid[0][0].set_ylim(len(works) - 0.4, -0.6)
+    grid[0][0].set_yticks(range(len(works)), works)
+    return figure
 
 
 def draw_ratios(plot: Any, reports: list[Any]) -> Any:
@@ -124,11 +163,15 @@ def main() -> None:
     plot = need("matplotlib.pyplot")
     plot.rcParams.update(STYLE)
     arguments.output.mkdir(parents=True, exist_ok=True)
-    for name, key, draw in (("peers", "suites", draw_ratios), ("scaling", "series", draw_scaling)):
+    for name, key, draw in (
+        ("peers", "suites", draw_ratios),
+        ("zoo", "suites", draw_zoo),
+        ("scaling", "series", draw_scaling),
+    ):
         if chosen := [report for report in reports if key in report]:
             path = arguments.output / f"{name}.{arguments.format}"
             draw(plot, chosen).savefig(path, metadata={"Date": None, "Creator": None})
-    print("\n\n".join(markdown_table(report) for report in reports if "suites" in report))
+    print("\n\n".join(markdown_table(r) for r in reports if "suites" in r and measured_rows(r)))
 
 
 if __name__ == "__main__":

@@ -99,6 +99,7 @@ def open_peer(model: Path, threads: int = 0) -> Any:
     runtime = need("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 3  # Errors only.
     return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 

@@ -155,15 +155,37 @@ def format_ceilings(ceilings: Ceilings) -> str:
     )
 
 
-def format_table(results: Sequence[Result]) -> str:
-    def line(name: str, value: str, share: str, target: str, verdict: str, peer: str) -> str:
-        return f"{name:<30}{value:>14}{share:>9}{target:>8}  {verdict:<10} {peer}".rstrip()
+def line(name: str, value: str, share: str, target: str, verdict: str, peer: str) -> str:
+    return f"{name:<36}{value:>14}{share:>9}{target:>8}  {verdict:<10} {peer}".rstrip()
 
-    lines = [line("row", "Warploom", "ceiling", "target", "verdict", "ratio (range) to the peer")]
+
+HEADING = line("row", "Warploom", "ceiling", "target", "verdict", "ratio (range) to the peer")
+
+
+def format_table(results: Sequence[Result]) -> str:
+    lines = []
     for r in results:
         first, *others = [format_peer(peer, r.unit) for peer in r.peers] or [""]
         share = "" if r.share is None else f"{r.share:.0%}"
         value = format_value(r.value, r.unit)
         lines.append(line(r.name, value, share, format_target(r.target), r.verdict, first))
         lines += [line("", "", "", "", "", peer) for peer in others]
+    return "\n".join(lines)
+
+
+def group_of(name: str) -> str:
+    """Rows named DEVICE/GROUP/MODEL do the same work on many models. Others have no group."""
+    return name.rpartition("/")[0] if name.count("/") == 2 else ""
+
+
+def format_means(results: Sequence[Result]) -> str:
+    lines = []
+    for group in filter(None, dict.fromkeys(group_of(r.name) for r in results)):
+        rows = [r for r in results if group_of(r.name) == group]
+        ratios = [r.peers[0].ratio for r in rows if not r.is_faulty and r.peers]
+        if timed := [ratio for ratio in ratios if ratio]:
+            lines.append(
+                f"{group}: {statistics.geometric_mean(timed):.2f}x by geometric mean, over"
+                f" {len(timed)} of {len(rows)} rows; {sum(ratio < 1 for ratio in timed)} below 1x"
+            )
     return "\n".join(lines)

@@ -108,7 +108,7 @@ def work(job: Job, setting: Setting, parent: Connection) -> None:
         parent.recv()
         on_cpu = job.on_cpu or not torch.cuda.is_available()
         measure_ceilings = cpu_ceilings if on_cpu else gpu_ceilings
-        before = measure_ceilings() if job.rounds > 0 else {}
+        before = measure_ceilings() if job.rounds > 0 and any(r.bound for r in rows) else {}
         take_rounds(job, ready, records)
         # A shared machine has slow spells, so the better of two readings counts.
         after = measure_ceilings() if before else {}
@@ -141,13 +141,11 @@ def run_together(jobs: Sequence[Job], setting: Setting) -> Iterator[Outcome]:
         yield outcome
 
 
-def run(jobs: Sequence[Job], setting: Setting, gpu_jobs_at_once: int) -> Iterator[Outcome]:
-    on_gpu = [job for job in jobs if not job.on_cpu]
-    if setting.toy or torch.cuda.is_available():
-        for first in range(0, len(on_gpu), gpu_jobs_at_once):
-            yield from run_together(on_gpu[first : first + gpu_jobs_at_once], setting)
-    else:
+def run(jobs: Sequence[Job], setting: Setting, at_once: int) -> Iterator[Outcome]:
+    on_gpu, on_cpu = ([job for job in jobs if job.on_cpu == wanted] for wanted in (False, True))
+    if not (setting.toy or torch.cuda.is_available()):
         yield from (unmeasured(job, setting, "skipped: PyTorch sees no GPU") for job in on_gpu)
-    for job in jobs:
-        if job.on_cpu:
-            yield from run_together([job], setting)
+        on_gpu = []
+    for group in (on_gpu, on_cpu):
+        for first in range(0, len(group), at_once):
+            yield from run_together(group[first : first + at_once], setting)

@@ -27,3 +27,8 @@ def median_ms(action: Action, runs: int) -> float:
     if runs > 1:
         action()
     return statistics.median(call_ms(action) for _ in range(runs))
+
+
+def runs_in(ms: float, action: Action) -> int:
+    """About as many as take that long, and at least five."""
+    return max(5, round(ms / median_ms(action, 2)))

@@ -1,5 +1,6 @@
 """A suite is the rows that share one model and one kind of device."""
 
+from bench.runner import Suite
 from bench.suites import (
     decoder,
     embedding,
@@ -12,9 +13,10 @@ from bench.suites import (
     token_loop,
     transcription,
     whisper,
+    zoo,
 )
 
-SUITES = [
+SUITES: list[Suite] = [
     whisper.gpu_rows,
     sam3.gpu_rows,
     own_transformer.gpu_rows,
@@ -24,6 +26,7 @@ SUITES = [
     serving.gpu_rows,
     embedding.gpu_rows,
     flux2.gpu_rows,
+    *zoo.GPU_SUITES,
     whisper.cpu_rows,
     transcription.cpu_rows,
     decoder.cpu_rows,
@@ -31,6 +34,7 @@ SUITES = [
     experts.cpu_rows,
     embedding.cpu_rows,
     onnx.cpu_rows,
+    *zoo.CPU_SUITES,
     sam3.cpu_rows,
     flux2.cpu_rows,
 ]
