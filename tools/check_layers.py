@@ -21,7 +21,7 @@ LAYERS = {
     "media": "audio image segmentation transcript",
     "text": "chat tokenizer",
     "nn": "flow layers nn",
-    "generate": "",
+    "generate": "generator_load",
     "models": "",  # And every public header that is not listed.
     "capi": "c_api",
     "server": "",

@@ -14,6 +14,7 @@
 
 #include "warploom/chat.h"
 #include "warploom/error.h"
+#include "warploom/generator_load.h"
 #include "warploom/tasks.h"
 
 namespace warploom {
@@ -103,16 +104,6 @@ struct Generation {
   std::size_t reasoning_tokens = 0;  ///< Of `tokens`.
   std::vector<ToolCall> tool_calls;
   std::string stop_string;  ///< The one that ended it, if one did.
-};
-
-/// What a model is doing, as of its latest step.
-struct GeneratorLoad {
-  std::int64_t running = 0, waiting = 0;  ///< Calls.
-  std::int64_t preemptions = 0;           ///< So far: calls that gave up their pages for others.
-
-  /// Of the cache as it has grown: those of running calls, those kept for later prompts, and the
-  /// rest.
-  std::int64_t used_pages = 0, idle_pages = 0, free_pages = 0;
 };
 
 /// May be used from several threads.

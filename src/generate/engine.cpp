@@ -53,11 +53,13 @@ void Engine::admit() {
     while (!waiting_.empty() && model_.admits(running_.size(), running_.size() - first)) {
       const auto next = std::ranges::min_element(
           waiting_, {}, [](const Ticket& t) { return t.client->running_; });
-      ++next->client->running_;
-      next->client->progress_.notify_one();
-      scheduler_.add(*next->job);
-      running_.push_back(*next);
+      const auto [job, client] = running_.emplace_back(*next);
       waiting_.erase(next);
+      queued_ = waiting_.size();
+      const auto own = client->lock();
+      ++client->running_;
+      client->progress_.notify_one();
+      scheduler_.add(*job);
     }
   }
   if (running_.size() > first) model_.begin(scheduler_.jobs().subspan(first));
@@ -67,6 +69,7 @@ void Engine::report(bool has_failed) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(running_, [&](const Ticket& ticket) {
     auto [job, client] = ticket;
+    const auto own = client->lock();
     const bool leaves = job->is_over() || client->is_cancelled_;
     if (job->publish() || leaves) {
       client->has_news_ = true;
@@ -94,38 +97,43 @@ GeneratorLoad Engine::load() {
 }
 
 Engine::Client::~Client() {
-  std::unique_lock lock(engine_.mutex_);
-  is_cancelled_ = true;
-  std::erase_if(engine_.waiting_, [&](const Ticket& ticket) { return ticket.client == this; });
-  progress_.wait(lock, [&] { return running_ == 0; });
+  {
+    const std::scoped_lock lock(engine_.mutex_);
+    is_cancelled_ = true;
+    std::erase_if(engine_.waiting_, [&](const Ticket& ticket) { return ticket.client == this; });
+    engine_.queued_ = engine_.waiting_.size();
+  }
+  auto own = lock();
+  progress_.wait(own, [&] { return running_ == 0; });
 }
 
 void Engine::Client::submit(Job& job) {
-  const std::scoped_lock lock(engine_.mutex_);
+  const std::scoped_lock both(engine_.mutex_, mutex_);
   unfinished_.push_back(&job);
   engine_.waiting_.push_back({&job, this});
+  engine_.queued_ = engine_.waiting_.size();
   engine_.work_.notify_one();
 }
 
 bool Engine::Client::is_finished(const Job& job) const {
-  const std::scoped_lock lock(engine_.mutex_);
+  const auto own = lock();
   if (std::ranges::count(unfinished_, &job) > 0) return false;
   if (job.error) std::rethrow_exception(job.error);
   return true;
 }
 
 bool Engine::Client::is_short_of_work() const {
-  return std::ssize(unfinished_) == running_ || engine_.waiting_.size() < queue_depth;
+  return std::ssize(unfinished_) == running_ || engine_.queued_ < queue_depth;
 }
 
 bool Engine::Client::has_room() const {
-  const std::scoped_lock lock(engine_.mutex_);
+  const auto own = lock();
   return is_short_of_work();
 }
 
 void Engine::Client::wait(bool for_room, std::chrono::milliseconds timeout) {
-  std::unique_lock lock(engine_.mutex_);
-  progress_.wait_for(lock, timeout, [&] { return has_news_ || (for_room && is_short_of_work()); });
+  auto own = lock();
+  progress_.wait_for(own, timeout, [&] { return has_news_ || (for_room && is_short_of_work()); });
   has_news_ = false;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -7,7 +8,7 @@
 #include <vector>
 
 #include "generate/scheduler.h"
-#include "warploom/text_generator.h"
+#include "warploom/generator_load.h"
 
 namespace warploom::generate {
 
@@ -39,9 +40,10 @@ class Engine {
   Model& model_;
   Scheduler scheduler_;  ///< For the thread alone.
 
-  std::mutex mutex_;
+  std::mutex mutex_;  ///< Taken before any client's.
   std::condition_variable work_;
   std::vector<Ticket> waiting_, running_;
+  std::atomic<std::size_t> queued_ = 0;  ///< The size of `waiting_`, for those without the lock.
   GeneratorLoad load_;
   bool stopping_ = false;
 
@@ -70,8 +72,8 @@ class Engine::Client {
   /// wanted.
   void wait(bool for_room, std::chrono::milliseconds timeout);
 
-  /// While this is held, no job publishes.
-  std::unique_lock<std::mutex> lock() const { return std::unique_lock(engine_.mutex_); }
+  /// While this is held, none of its jobs publishes.
+  std::unique_lock<std::mutex> lock() const { return std::unique_lock(mutex_); }
 
  private:
   friend class Engine;
@@ -79,6 +81,8 @@ class Engine::Client {
   bool is_short_of_work() const;
 
   Engine& engine_;
+  /// Its own, or hundreds of callers would queue for the engine's at every token.
+  mutable std::mutex mutex_;
   std::condition_variable progress_;
   std::vector<const Job*> unfinished_;
   int running_ = 0;
