@@ -11,6 +11,9 @@ constexpr std::size_t max_stores = 4;
 // Each reduction of a row is a pass that repeats the loads, such as a wide filter's.
 constexpr std::int64_t max_repeated_loads = 32;
 
+// Queries, keys and values.
+constexpr int joined_parts = 3;
+
 // A region that moves up keeps its results alive for longer.
 constexpr int max_steps_passed = 3;
 
@@ -38,8 +41,10 @@ std::optional<Expr> merge_over_one_domain(const Expr& first, Expr second) {
   const auto shift = [&](int& index) { index += static_cast<int>(first.instrs.size()); };
   for (Instr& instr : second.instrs) {
     for_each_operand(instr, shift);
-    if (const Store* store = store_to(first, instr.access.view.storage)) {
-      if (!reads_back(instr.access, store->access)) return std::nullopt;
+    if (store_to(first, instr.access.view.storage) != nullptr) {
+      const auto store = std::ranges::find_if(
+          first.stores, [&](const Store& s) { return reads_back(instr.access, s.access); });
+      if (store == first.stores.end()) return std::nullopt;
       instr = {.kind = InstrKind::apply, .dtype = instr.dtype, .args = {store->value}};
     }
     merged.instrs.push_back(std::move(instr));
@@ -99,8 +104,44 @@ bool must_follow(const Kernel& later, const Kernel& earlier) {
          meet(later, for_each_write, earlier, for_each_write);
 }
 
-/// Moves the region `step` into an earlier one, past steps that it does not depend on.
-bool merge_back(Program& program, std::size_t step, const std::vector<bool>& removed) {
+/// An epilogue of one part as one of `joined_parts`, each `cols` wide.
+std::optional<Expr> in_parts(const Expr& epilogue, const Dim& cols) {
+  std::optional<Expr> all;
+  for (int part = 0; part < joined_parts; ++part) {
+    std::optional<Expr> own = relayout(
+        epilogue, [&](const Layout& layout) { return layout.sliced(1, cols * part, cols, 1); });
+    if (!own) return std::nullopt;
+    for (Instr& instr : own->instrs) {
+      if (instr.kind == InstrKind::accumulator) instr.part = part;
+    }
+    all = all ? merge_over_one_domain(*all, *own) : own;
+    if (!all) return std::nullopt;
+  }
+  return all;
+}
+
+/// Joined linears with a region that reads one's results, as the write of keys to a cache does.
+std::optional<MatmulKernel> merge(MatmulKernel matmul, const Expr& region) {
+  const Dim rows = matmul.epilogue.rows, columns = matmul.rhs.dim(1);
+  if (!ir::known_multiple(columns, joined_parts) || region.has_reductions() ||
+      (matmul.parts != 1 && matmul.parts != joined_parts)) {
+    return std::nullopt;
+  }
+  const Dim cols = columns / joined_parts;
+  const std::optional<Expr> second = with_domain(region, rows, cols);
+  if (!second) return std::nullopt;
+  std::optional<Expr> epilogue =
+      matmul.parts == 1 ? in_parts(matmul.epilogue, cols) : matmul.epilogue;
+  if (epilogue) epilogue = merge_over_one_domain(*epilogue, *second);
+  if (!epilogue) return std::nullopt;
+  matmul.parts = joined_parts;
+  matmul.epilogue = std::move(*epilogue);
+  return matmul;
+}
+
+/// Moves the region `step` into an earlier step, past those that it does not depend on.
+bool merge_back(Program& program, const Target& target, std::size_t step,
+                const std::vector<bool>& removed) {
   const Kernel& second = program.steps[step];
   int passed = 0;
   for (std::size_t earlier = step; earlier-- > 0 && passed <= max_steps_passed;) {
@@ -114,6 +155,15 @@ bool merge_back(Program& program, std::size_t step, const std::vector<bool>& rem
       const Expr &a = region->expr, &b = std::get<RegionKernel>(second).expr;
       if (std::optional<Expr> merged = merge(spread(a, b.cols), spread(b, a.cols))) {
         region->expr = std::move(*merged);
+        return true;
+      }
+    }
+    const auto* matmul = std::get_if<MatmulKernel>(&first);
+    if (matmul != nullptr && is_bound && !meet(second, for_each_write, first, for_each_read) &&
+        !meet(second, for_each_write, first, for_each_write)) {
+      std::optional<MatmulKernel> merged = merge(*matmul, std::get<RegionKernel>(second).expr);
+      if (merged && target.accepts(*merged, program)) {
+        first = std::move(*merged);
         return true;
       }
     }
@@ -139,11 +189,11 @@ void drop_unread_stores(Program& program) {
 
 }  // namespace
 
-void merge_regions(Program& program) {
+void merge_regions(Program& program, const Target& target) {
   std::vector<bool> removed(program.steps.size());
   for (std::size_t step = 1; step < program.steps.size(); ++step) {
     removed[step] = std::holds_alternative<RegionKernel>(program.steps[step]) &&
-                    merge_back(program, step, removed);
+                    merge_back(program, target, step, removed);
   }
   remove_steps(program, removed);
   drop_unread_stores(program);

@@ -56,8 +56,9 @@ void fuse_epilogues(Program& program, const Target& target);
 /// Moves the region that makes a matmul's left operand into it.
 void fuse_prologues(Program& program, const Target& target);
 
-/// Joins nearby regions over one domain, such as a residual sum and the norm after it.
-void merge_regions(Program& program);
+/// Joins nearby regions over one domain, such as a residual sum and the norm after it. One
+/// that reads the results of one of three joined linears may join their matmul.
+void merge_regions(Program& program, const Target& target);
 
 /// Makes a run notice values that do not fit its f16 operands, and lets it be undone.
 void guard_f16(Program& program, const Target& target);

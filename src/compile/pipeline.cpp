@@ -29,7 +29,7 @@ Program build_program(const Graph& mir, const FusionPolicy& policy, bool guards,
   elide_copies(program, target);
   if (policy.epilogues) fuse_epilogues(program, target);
   if (policy.prologues) fuse_prologues(program, target);
-  if (policy.regions) merge_regions(program);
+  if (policy.regions) merge_regions(program, target);
   if (guards) guard_f16(program, target);
   place_steps(program, target);
   finish_storages(program, target);

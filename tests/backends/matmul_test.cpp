@@ -114,6 +114,20 @@ TEST_P(Matmuls, ResultWrittenToACache) {
   }
 }
 
+TEST_P(Matmuls, JoinedProjectionsWrittenToCaches) {
+  for (const std::int64_t rows : {1, 5}) {
+    const Tensor x = floats({rows, 64}), starts = integers({rows}, 0, 6);
+    const auto project = [&] { return linear(x, weight({72, 64}), weight({72})); };
+    const auto write = [&] {
+      return cache_write(cache({rows, 3, 7, 24}, DType::f16), reshape(project(), {rows, 3, 1, 24}),
+                         starts);
+    };
+    const Tensor queries = project(), keys = write(), values = write();
+    const Tensor mixed = attention(reshape(queries, {rows, 3, 1, 24}), keys, values);
+    check(Graph().output("y", mixed).update(keys).update(values), {.precision = Precision::f16});
+  }
+}
+
 TEST_P(Matmuls, TiedEmbedding) {
   const Tensor table = weight({90, 32});
   check_half(linear(gather(table, ints({3, 89})), table));

@@ -51,7 +51,7 @@ class CpuBackend final : public runtime::Backend {
     // Quantised weights are multiplied only in packed form, which is for whole weights.
     if (is_quantised(kernel.rhs.dtype) && !compile::covers_storage(kernel.rhs, program))
       return false;
-    return !kernel.prologue;
+    return !kernel.prologue && kernel.parts <= 2;
   }
 
   bool runs(const compile::Kernel& /*step*/, const compile::Program& /*program*/) const override {

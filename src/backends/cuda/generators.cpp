@@ -15,6 +15,8 @@ constexpr std::size_t small_weight_bytes = 32 << 10;
 // Calls with more rows than this are seldom followed by one with few.
 constexpr std::int64_t max_short_rows = 512;
 
+constexpr std::int64_t max_rows_for_three_parts = 8;
+
 std::vector<GeneratedKernel> generate_matmul(const MatmulKernel& matmul,
                                              const Surroundings& surroundings) {
   switch (own_matmul_for(matmul, surroundings.gpu)) {
@@ -67,6 +69,12 @@ std::string write_prefetches(std::span<const View> operands, const Program& prog
 }  // namespace
 
 OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
+  if (matmul.parts > 2) {
+    // A third part saves a launch, which only the shortest steps notice.
+    const bool is_short = matmul.m() <= max_rows_for_three_parts && !matmul.choices &&
+                          !is_quantised(matmul.rhs.dtype) && !takes_rows_as_argument(matmul);
+    return is_short && suits_few_row_matmul(matmul, gpu) ? OwnMatmul::few_row : OwnMatmul::none;
+  }
   if (suits_integer_matmul(matmul, gpu)) return OwnMatmul::integer;
   if (suits_streamed_matmul(matmul, gpu)) return OwnMatmul::streamed;
   if (suits_few_row_matmul(matmul, gpu)) return OwnMatmul::few_row;

@@ -87,7 +87,7 @@ class VulkanBackend final : public runtime::Backend {
 
   bool accepts(const MatmulKernel& matmul, const Program& /*program*/) const override {
     if (is_quantised(matmul.rhs.dtype) && !moves_in_vectors(matmul.rhs, 16)) return false;
-    return !matmul.prologue || suits_few_row_matmul(matmul, limits());
+    return matmul.parts <= 2 && (!matmul.prologue || suits_few_row_matmul(matmul, limits()));
   }
 
   bool runs(const Kernel& step, const Program& program) const override {
