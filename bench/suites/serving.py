@@ -26,11 +26,11 @@ def complete(address: str, prompt: list[int], new_tokens: int) -> int:
         return int(json.load(response)["usage"]["completion_tokens"])
 
 
-def rate_of(address: str, prompt_tokens: int, replies: list[int]) -> float:
-    prompts = np.random.default_rng().integers(1000, size=(len(replies), prompt_tokens)).tolist()
+def rate_of(address: str, clients: int, tokens: int) -> float:
+    prompts = np.random.default_rng().integers(1000, size=(clients, tokens)).tolist()
     began = time.perf_counter()
-    with ThreadPoolExecutor(len(replies)) as pool:
-        made = sum(pool.map(partial(complete, address), prompts, replies))
+    with ThreadPoolExecutor(clients) as pool:
+        made = sum(pool.map(partial(complete, address, new_tokens=tokens), prompts))
     return made / (time.perf_counter() - began)
 
 
@@ -47,9 +47,7 @@ def saturated(setting: Setting) -> Ready:
                 address = next(iter(server.stdout or ()), "").strip()
                 if not address:
                     raise RuntimeError(f"the server ended with {server.wait()}")
-                # Replies that end one by one have each size of step compiled.
-                rate_of(address, 16, [16 + index for index in range(clients)])
-                return {"rate": rate_of(address, tokens, [tokens] * clients)}
+                return {"rate": rate_of(address, clients, tokens)}
             finally:
                 server.terminate()
 

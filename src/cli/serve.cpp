@@ -123,7 +123,8 @@ int serve(const CommonArguments& common, const ServeArguments& arguments, Consol
     // After all have opened, so that a mistake in one is soon told.
     for (const server::Model& model : models) {
       try {
-        if (arguments.warms_up) warm_up(model, device, arguments.batch, settings.reporter);
+        const int chats = arguments.reproducible ? 1 : arguments.batch;
+        if (arguments.warms_up) warm_up(model, device, chats, settings.reporter);
       } catch (const Error& error) {
         console.warn(fmt::format("{} could not be warmed up: {}", model.name, error.what()));
       }
