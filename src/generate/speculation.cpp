@@ -10,7 +10,7 @@ namespace {
 constexpr double least_gain = 1.1;
 
 /// A step with guesses cannot be queued before the last one's tokens are known.
-constexpr double lost_overlap = 0.05;
+constexpr double lost_overlap = 0.15;
 
 }  // namespace
 
