@@ -10,7 +10,6 @@
 #include <limits>
 #include <numbers>
 #include <numeric>
-#include <utility>
 
 #include "media/voice.h"
 
@@ -48,33 +47,37 @@ class FilterBank {
     }
   }
 
-  /// The mean power in each band.
+  /// The mean power in each band, of a frame of even length.
   Levels operator()(std::span<const float> frame) {
     // The offset keeps the filters from decaying into subnormal numbers, which are slow.
     constexpr float offset = 1e-15F;
-    Levels power{};
+    const Bands a = first_pole_, b = second_pole_, aa_b = a * a + b, ab = a * b;
+    Bands power{};
     auto [y1, y2, x1, x2] = memory_;
-    for (const float x : frame) {
-      for (std::size_t band = 0; band < bands; ++band) {
-        const float y = gain_[band] * (x - x2 + offset) + second_pole_[band] * y2[band] +
-                        first_pole_[band] * y1[band];
-        y2[band] = std::exchange(y1[band], y);
-        power[band] += y * y;
-      }
-      x2 = std::exchange(x1, x);
+    // Two samples from the same state, since waiting for the last result takes most of the time.
+    for (std::size_t i = 0; i + 1 < frame.size(); i += 2) {
+      const Bands early = gain_ * (frame[i] - x2 + offset),
+                  late = gain_ * (frame[i + 1] - x1 + offset) + a * early;
+      const Bands y = early + b * y2 + a * y1;
+      y1 = late + ab * y2 + aa_b * y1;
+      y2 = y;
+      power += y2 * y2 + y1 * y1;
+      x2 = frame[i];
+      x1 = frame[i + 1];
     }
     memory_ = {y1, y2, x1, x2};
-    for (float& value : power) value /= static_cast<float>(frame.size());
-    return power;
+    return std::bit_cast<Levels>(power / static_cast<float>(frame.size()));
   }
 
  private:
+  using Bands [[gnu::vector_size(sizeof(Levels))]] = float;
+
   struct Memory {
-    Levels y1{}, y2{};
+    Bands y1{}, y2{};
     float x1 = 0, x2 = 0;
   };
 
-  Levels gain_{}, first_pole_{}, second_pole_{};
+  Bands gain_{}, first_pole_{}, second_pole_{};
   Memory memory_;
 };
 
