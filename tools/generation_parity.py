@@ -139,6 +139,28 @@ def check_schemas(device: str) -> bool:
     return report("JSON schemas", valid == 100, detail)
 
 
+def check_tools(device: str) -> bool:
+    """The model's template knows no tools, and it was not trained to call any."""
+    model = warploom.Decoder(LARGE, device=device)
+    city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tools = [{"name": "get_weather", "description": "The weather now.", "parameters": city}]
+    chat: list[dict[str, Any]] = [{"role": "user", "content": "What is the weather in Paris?"}]
+    reply = model.chat(chat, tools=tools, tool_choice={"name": "get_weather"}, max_tokens=100)
+    calls = [(call.name, json.loads(call.arguments)) for call in reply.tool_calls]
+    chat += [
+        {"role": "assistant", "tool_calls": reply.tool_calls},
+        {"role": "tool", "content": "Rain, and 12 degrees."},
+    ]
+    degrees = {
+        "type": "object",
+        "properties": {"degrees": {"type": "integer"}},
+        "required": ["degrees"],
+    }
+    answer = json.loads(model.chat(chat, json_schema=degrees, max_tokens=100).text)
+    is_right = calls == [("get_weather", {"city": "Paris"})] and answer == {"degrees": 12}
+    return report("A forced call and a structured reply", is_right, f"{calls}, then {answer}")
+
+
 def check_other(model_id: str, device: str) -> bool:
     tokenizer = transformers.AutoTokenizer.from_pretrained(model_id)
     theirs = transformers.AutoModelForCausalLM.from_pretrained(model_id, dtype=torch.float32)
@@ -183,7 +205,12 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     device = parser.parse_args().device
     torch.set_grad_enabled(False)
-    results = [check_greedy(device), check_images(device), check_schemas(device)]
+    results = [
+        check_greedy(device),
+        check_images(device),
+        check_schemas(device),
+        check_tools(device),
+    ]
     results += [check_other(model_id, device) for model_id in OTHERS]
     sys.exit(0 if all(results) else 1)
 

@@ -127,21 +127,50 @@ void bind_speech(nb::module_& module) {
 
 using PlacedImages = std::vector<std::tuple<Array, std::size_t>>;
 
-Generation chat(const TextGenerator& model,
-                const std::vector<std::tuple<std::string, std::string, PlacedImages>>& turns,
-                std::optional<bool> thinking, const GenerateOptions& options) {
-  std::vector<ChatMessage> messages;
-  messages.reserve(turns.size());
-  for (const auto& [role, content, images] : turns) {
-    messages.push_back({role, content});
-    for (const auto& [pixels, at] : images) messages.back().images.push_back({Image(pixels), at});
-  }
-  ChatOptions layout;
+ChatMessage message_of(std::string role, std::string content, const PlacedImages& images,
+                       std::vector<ToolCall> calls, std::string reasoning, std::string call_id) {
+  ChatMessage message{std::move(role),  std::move(content),   {},
+                      std::move(calls), std::move(reasoning), std::move(call_id)};
+  for (const auto& [pixels, at] : images) message.images.push_back({Image(pixels), at});
+  return message;
+}
+
+ChatOptions layout_of(
+    const std::vector<std::tuple<std::string, std::string, std::string, bool>>& tools,
+    const std::string& choice, std::string tool_name, bool parallel, std::optional<bool> thinking,
+    std::string effort) {
+  ChatOptions layout{.tool_choice = choice == "none"       ? ToolChoice::none
+                                    : choice == "required" ? ToolChoice::required
+                                                           : ToolChoice::automatic,
+                     .tool_name = std::move(tool_name),
+                     .parallel_tool_calls = parallel,
+                     .reasoning_effort = std::move(effort)};
+  for (const auto& [name, description, parameters, strict] : tools)
+    layout.tools.push_back({name, description, parameters, strict});
   if (thinking) layout.flags["enable_thinking"] = *thinking;
+  return layout;
+}
+
+void bind_chats(nb::module_& module) {
+  picklable(nb::class_<ToolCall>(module, "ToolCall"), &ToolCall::id, &ToolCall::name,
+            &ToolCall::arguments)
+      .def(nb::init<std::string, std::string, std::string>(), nb::arg("id"), nb::arg("name"),
+           nb::arg("arguments"))
+      .def("__repr__", repr_of({"name", "arguments"}))
+      .def_ro("id", &ToolCall::id)
+      .def_ro("name", &ToolCall::name)
+      .def_ro("arguments", &ToolCall::arguments, "The text of a JSON object.");
+  nb::class_<ChatMessage>(module, "ChatMessage").def_static("of", message_of);
+  nb::class_<ChatOptions>(module, "ChatOptions").def_static("of", layout_of);
+}
+
+Generation chat(const TextGenerator& model, const std::vector<ChatMessage>& messages,
+                const ChatOptions& layout, const GenerateOptions& options) {
   return model.chat(messages, options, layout);
 }
 
 void bind_text(nb::module_& module) {
+  bind_chats(module);
   using Options = GenerateOptions;
   nb::class_<Options>(module, "Sampling")
       .def(nb::init<>())
@@ -163,6 +192,8 @@ void bind_text(nb::module_& module) {
       .def_rw("regex", &Options::regex)
       .def_rw("grammar", &Options::grammar)
       .def_rw("on_text", &Options::on_text)
+      .def_rw("on_reasoning", &Options::on_reasoning)
+      .def_rw("on_tool_call", &Options::on_tool_call)
       .def_rw("cancelled", &Options::cancelled);
   picklable(nb::class_<Logprob>(module, "Logprob"), &Logprob::token, &Logprob::logprob)
       .def("__repr__", repr_of({"token", "logprob"}))
@@ -176,8 +207,10 @@ void bind_text(nb::module_& module) {
   picklable(nb::class_<Generation>(module, "Generation"), &Generation::text,
             &Generation::prompt_tokens, &Generation::tokens, &Generation::reused_tokens,
             &Generation::finish, &Generation::seed, &Generation::logprobs,
-            &Generation::drafted_tokens, &Generation::accepted_tokens, &Generation::reasoning)
-      .def_ro("reasoning", &Generation::reasoning, "Of a model that has a channel for it.")
+            &Generation::drafted_tokens, &Generation::accepted_tokens, &Generation::reasoning,
+            &Generation::tool_calls)
+      .def_ro("reasoning", &Generation::reasoning, "What the model thought before its answer.")
+      .def_ro("tool_calls", &Generation::tool_calls)
       .def_ro("reused_tokens", &Generation::reused_tokens, "Of the prompt; the cache had them.")
       .def_ro("logprobs", &Generation::logprobs, "For each token, if they were asked for.")
       .def_ro("drafted_tokens", &Generation::drafted_tokens)

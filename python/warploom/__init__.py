@@ -19,6 +19,7 @@ from ._native import (
     SegmentedObject,
     Tensor,
     TokenLogprobs,
+    ToolCall,
     Transcript,
     Weights,
     Word,
@@ -39,6 +40,7 @@ __all__ = [
     "Error", "Executable", "Flux2", "Function", "Generation", "GraphModel", "ImageGenerator",
     "Logprob", "OnnxModel", "Port", "RankedDocument", "Reranker", "Sam3", "TokenLogprobs",
     "Segment", "SegmentedObject", "Segmenter", "Tensor", "TextGenerator", "Transcriber",
+    "ToolCall",
     "Transcript", "Weights", "Whisper", "Word", "cond", "constant", "custom_op", "errors",
     "list_devices", "load", "load_weights", "read_image", "while_loop", "write_image",
 ]

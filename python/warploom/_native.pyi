@@ -443,6 +443,33 @@ class Transcriber:
 
     def transcribe(self, arg0: Audio, arg1: str, arg2: bool | None, arg3: int, arg4: Sequence[float] | None, arg5: bool, arg6: bool, arg7: bool, arg8: str, arg9: str, arg10: float, arg11: float, arg12: VoiceDetector | None, arg13: bool | None, arg14: int, arg15: Callable[[Segment], None], arg16: Reporter, /) -> Transcript: ...
 
+class ToolCall:
+    def __init__(self, id: str, name: str, arguments: str) -> None: ...
+
+    def __getstate__(self) -> tuple: ...
+
+    def __setstate__(self, arg: tuple, /) -> None: ...
+
+    def __repr__(self) -> str: ...
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def arguments(self) -> str:
+        """The text of a JSON object."""
+
+class ChatMessage:
+    @staticmethod
+    def of(arg0: str, arg1: str, arg2: Sequence[tuple[numpy.typing.NDArray[Any], int]], arg3: Sequence[ToolCall], arg4: str, arg5: str, /) -> ChatMessage: ...
+
+class ChatOptions:
+    @staticmethod
+    def of(arg0: Sequence[tuple[str, str, str, bool]], arg1: str, arg2: str, arg3: bool, arg4: bool | None, arg5: str, /) -> ChatOptions: ...
+
 class Sampling:
     def __init__(self) -> None: ...
 
@@ -555,6 +582,18 @@ class Sampling:
     def on_text(self, arg: Callable[[str], None], /) -> None: ...
 
     @property
+    def on_reasoning(self) -> Callable[[str], None]: ...
+
+    @on_reasoning.setter
+    def on_reasoning(self, arg: Callable[[str], None], /) -> None: ...
+
+    @property
+    def on_tool_call(self) -> Callable[[ToolCall], None]: ...
+
+    @on_tool_call.setter
+    def on_tool_call(self, arg: Callable[[ToolCall], None], /) -> None: ...
+
+    @property
     def cancelled(self) -> Callable[[], bool]: ...
 
     @cancelled.setter
@@ -594,7 +633,10 @@ class Generation:
 
     @property
     def reasoning(self) -> str:
-        """Of a model that has a channel for it."""
+        """What the model thought before its answer."""
+
+    @property
+    def tool_calls(self) -> list[ToolCall]: ...
 
     @property
     def reused_tokens(self) -> int:
@@ -634,7 +676,7 @@ class TextGenerator:
 
     def complete(self, arg0: str, arg1: Sampling, /) -> Generation: ...
 
-    def chat(self, arg0: Sequence[tuple[str, str, Sequence[tuple[numpy.typing.NDArray[Any], int]]]], arg1: bool | None, arg2: Sampling, /) -> Generation: ...
+    def chat(self, arg0: Sequence[ChatMessage], arg1: ChatOptions, arg2: Sampling, /) -> Generation: ...
 
 def read_image(path: str | os.PathLike) -> numpy.typing.NDArray[Any]:
     """An image file as upright sRGB: uint8[height, width, 3]."""

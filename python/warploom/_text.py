@@ -6,12 +6,10 @@ and `on_progress` hears of its download. `quantize` is a type such as "q8_0".
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict, Unpack
-
-from numpy.typing import NDArray
+from typing import Any, Literal, TypedDict, Unpack
 
 from . import _native
-from ._images import as_pixels
+from ._chats import ToolChoice, layout_of, message_of
 from ._loading import (
     Device,
     KeptProgress,
@@ -23,8 +21,7 @@ from ._loading import (
     reporter,
     seed_of,
 )
-from ._native import Generation
-from .errors import InvalidArgumentError
+from ._native import Generation, ToolCall
 
 
 class Sampling(TypedDict, total=False):
@@ -48,6 +45,8 @@ class Sampling(TypedDict, total=False):
     json_schema: str | Mapping[str, Any] | None
     regex: str | None
     grammar: str | None
+    on_reasoning: Callable[[str], object] | None
+    on_tool_call: Callable[[ToolCall], object] | None
 
 
 def _sampling(given: Sampling) -> _native.Sampling:
@@ -75,43 +74,6 @@ def _sampling(given: Sampling) -> _native.Sampling:
                 except TypeError:
                     raise TypeError(f"{value!r} cannot be the value of '{name}'") from None
     return options
-
-
-_PlacedImages = list[tuple[NDArray[Any], int]]
-
-
-def _content(parts: Sequence[object]) -> tuple[str, _PlacedImages]:
-    """Each image comes with the bytes of text before it. Neighbouring texts get a line each."""
-    content, separator = "", ""
-    images: _PlacedImages = []
-    for part in parts:
-        match part:
-            case {"type": "text", "text": str(text)}:
-                content, separator = content + separator + text, "\n"
-            case {"type": "image", "image": image}:
-                images.append((as_pixels(image), len(content.encode())))
-                separator = ""
-            case _:
-                raise InvalidArgumentError(
-                    "a message's content may have only parts of the type 'text' or 'image', "
-                    "each with a key of that name"
-                )
-    return content, images
-
-
-def _turn(message: Mapping[str, Any]) -> tuple[str, str, _PlacedImages]:
-    # OpenAI's client lists the fields that a message does not use, as None or empty.
-    unknown = sorted(key for key in message if message[key] and key not in ("role", "content"))
-    if unknown:
-        raise InvalidArgumentError(f"a message has a 'role' and a 'content' alone, not {unknown}")
-    match message.get("role"), message.get("content"):
-        case str(role), str(text):
-            return role, text, []
-        case str(role), [*parts]:
-            return role, *_content(parts)
-        case "assistant", None:
-            return "assistant", "", []
-    raise InvalidArgumentError("a message needs a 'role', and text or parts as its 'content'")
 
 
 class TextGenerator:
@@ -161,13 +123,22 @@ class TextGenerator:
         messages: str | Sequence[Mapping[str, Any]],
         *,
         thinking: bool | None = None,
+        reasoning_effort: Literal["none", "low", "medium", "high"] | None = None,
+        tools: Sequence[Mapping[str, Any]] = (),
+        tool_choice: ToolChoice = "auto",
+        parallel_tool_calls: bool = True,
         **sampling: Unpack[Sampling],
     ) -> Generation:
-        """The reply to one message, or to turns that each have a "role" and a "content"."""
+        """The reply to one message, or to turns that each have a "role" and a "content".
+
+        Each of `tools` has a "name", and may have a "description", "parameters" and "strict".
+        """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        turns = [_turn(message) for message in messages]
-        return self._native.chat(turns, thinking, _sampling(sampling))
+        layout = layout_of(tools, tool_choice, parallel_tool_calls, thinking, reasoning_effort)
+        return self._native.chat(
+            [message_of(each) for each in messages], layout, _sampling(sampling)
+        )
 
     def complete(self, text: str, **sampling: Unpack[Sampling]) -> Generation:
         """Continues a text, without the chat template."""

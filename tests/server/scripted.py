@@ -11,7 +11,7 @@ import struct
 from array import array
 from pathlib import Path
 
-from harness import CHAT
+CHAT = Path(__file__).resolve().parents[1] / "fixtures/decoder/chat"
 
 WEATHER, TIME = {"city": "Paris"}, {"city": "Oslo", "hours": 2}
 ANSWER, THOUGHT = "It is warm.", "I should look."
