@@ -129,6 +129,17 @@ TEST_F(SmallGpu, RunningOutOfMemoryAtAnyPointFreesWhatWasTakenAndTheNextRunWorks
   EXPECT_EQ(run(1, random_floats({4096, 256}, 1)).shape()[1], 4096);  // This stays on the CPU.
 }
 
+TEST_F(SmallGpu, AModelIsSplitToFitTheMemoryThatIsAllowed) {
+  const auto inspect = [&](const char* flag) {
+    return warploom({"inspect", source_path("tests/fixtures/decoder/qwen3_moe"), "--graph=step",
+                     "--stage=fused", "--device=vulkan", "--gpu-memory=32KiB", flag});
+  };
+  const Outcome split = inspect("--precision=f32");
+  EXPECT_THAT(split.err, HasSubstr("stay on the CPU"));
+  EXPECT_THAT(split.out, HasSubstr("host fallback"));
+  EXPECT_THAT(inspect("--strict").err, HasSubstr("strict placement forbids"));
+}
+
 TEST_F(SmallGpu, TheProgramReportsItAndWritesNothing) {
   limit("allocation=65536,memory=100000");
   EXPECT_THAT(refuse({"transcribe", source_path("samples/hello.flac"), "--model", whisper_fixture(),
