@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "warploom/types.h"
@@ -17,6 +18,9 @@ class ArrayOwner {
 
   /// A hint that `bytes` will not be read soon. They stay readable.
   virtual void evict(std::span<const std::byte> /*bytes*/) const {}
+
+  /// The real path of the file that is mapped, if one is.
+  virtual std::string file() const { return {}; }
 };
 
 /// A dense, row-major array in host memory. Copies are cheap: they share bytes until one is
@@ -66,6 +70,9 @@ class Array {
 
   /// Lets a mapped file drop these pages from memory.
   void evict() const;
+
+  /// See ArrayOwner.
+  std::string file() const { return owner_ ? owner_->file() : std::string(); }
 
  private:
   void require_dtype(DType wanted) const;

@@ -25,6 +25,8 @@ enum class Task : std::uint8_t {
   rerank,      ///< Likewise.
 };
 
+std::string_view to_string(Task task);
+
 /// Throws if Warploom has no such model.
 std::vector<Task> tasks_of(const Checkpoint& checkpoint);
 

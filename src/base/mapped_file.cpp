@@ -19,6 +19,8 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   if (!file.is_regular()) {
     fail(ErrorKind::io, "cannot map {}: it is not a regular file", path.string());
   }
+  std::error_code has_none;
+  real_path_ = std::filesystem::canonical(path, has_none);
   size_ = static_cast<std::size_t>(file.size());
   if (size_ == 0) return;
   void* mapping = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);

@@ -22,8 +22,10 @@ class MappedFile final : public ArrayOwner {
 
   /// Drops the pages that lie wholly inside `range`; a later read fetches them again.
   void evict(std::span<const std::byte> range) const override;
+  std::string file() const override { return real_path_; }
 
  private:
+  std::string real_path_;
   std::byte* data_ = nullptr;
   std::size_t size_ = 0;
 };

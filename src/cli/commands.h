@@ -26,6 +26,7 @@ Action run_command(Flags& flags);
 Action inspect_command(Flags& flags);
 Action bench_command(Flags& flags);
 Action quantize_command(Flags& flags);
+Action models_command(Flags& flags);
 Action cache_command(Flags& flags);
 Action devices_command(Flags& flags);
 

@@ -1,10 +1,12 @@
 #include "cli/console.h"
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <string>
 #include <system_error>
@@ -62,6 +64,14 @@ void Console::show_progress(const Progress& progress) {
     line += fmt::format(" of {} ({:.0f}%)", amount(progress.total, progress.unit),
                         100 * std::min(1.0, progress.done / progress.total));
   }
+  if (progress.unit == "bytes") {
+    const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+    const std::scoped_lock lock(mutex_);
+    if (const std::optional<double> rate = rate_.add(progress.task, progress.done, now.count())) {
+      line += fmt::format(", {:.1f} MB/s, {} left", *rate / 1e6,
+                          amount(std::max(progress.total - progress.done, 0.0) / *rate, "seconds"));
+    }
+  }
   // Other lines name a file, and leave no room for a bar.
   if (progress.total > 0 && progress.unit == "steps") {
     constexpr std::size_t width = 24;
@@ -74,8 +84,19 @@ void Console::show_progress(const Progress& progress) {
 
 void Console::status(std::string_view line) {
   const std::scoped_lock lock(mutex_);
+  // A line that wraps could not be erased. Its end has the figures.
+  winsize size{};
+  ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+  if (size.ws_col > 1 && line.size() >= size.ws_col)
+    line.remove_prefix(line.size() + 1 - size.ws_col);
   std::fputs(fmt::format("{}{}", erase_line, line).c_str(), stderr);
   progress_shown_ = true;
+}
+
+void Console::aside(std::string_view text) {
+  const std::scoped_lock lock(mutex_);
+  clear_progress();
+  std::fputs(fmt::format("\x1b[2m{}\x1b[22m", text).c_str(), stderr);
 }
 
 void Console::clear_progress() noexcept {

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <string_view>
 
+#include "cli/transfer_rate.h"
 #include "warploom/reporter.h"
 
 namespace warploom::cli {
@@ -27,6 +28,9 @@ class Console {
   bool shows_status() const { return terminal_ && !quiet_; }
   void status(std::string_view line);
 
+  /// Text that is no result, such as a model's reasoning, shown dimly. It is for a terminal alone.
+  void aside(std::string_view text);
+
   /// Shows warnings and, on a terminal, progress. It must not outlive the console.
   Reporter reporter();
 
@@ -36,6 +40,7 @@ class Console {
   void clear_progress() noexcept;
 
   std::mutex mutex_;
+  TransferRate rate_;
   bool quiet_;
   bool terminal_;
   bool progress_shown_ = false;

@@ -7,11 +7,9 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/parse.h"
+#include "cli/chat.h"
 #include "cli/commands.h"
 #include "cli/image_files.h"
-#include "cli/interrupt.h"
-#include "cli/json_text.h"
-#include "cli/line_editor.h"
 #include "cli/piped_text.h"
 #include "cli/token_loop_flags.h"
 #include "warploom/text_generator.h"
@@ -25,7 +23,7 @@ struct GenerateArguments {
   std::vector<std::string> images;
   std::optional<std::string> mmproj;
   bool raw = false;
-  bool thinking = true;
+  bool thinking = true, keeps_history = true;
   std::int64_t context = 0;
   TokenLoopArguments token_loop;
   std::string json_schema_file, grammar_file;
@@ -53,121 +51,17 @@ std::string problem_of_token(const std::string& text) {
   return parse_whole<TokenId>(text) ? "" : "must be a token's id";
 }
 
-std::string as_json(const Generation& result) {
-  Json reply{{"text", result.text},
-             {"reasoning", result.reasoning},
-             {"prompt_tokens", result.prompt_tokens},
-             {"tokens", result.tokens},
-             {"reused_tokens", result.reused_tokens},
-             {"finish_reason", to_string(result.finish)},
-             {"seed", result.seed},
-             {"drafted_tokens", result.drafted_tokens},
-             {"accepted_tokens", result.accepted_tokens}};
-  for (const auto& [logprob, likeliest] : result.logprobs) {
-    Json top = Json::array();
-    for (const Logprob& each : likeliest)
-      top.push_back({{"token", each.token}, {"logprob", each.logprob}});
-    reply["logprobs"].push_back({{"logprob", logprob}, {"top", top}});
+GenerateOptions options_of(const GenerateArguments& arguments) {
+  GenerateOptions options = arguments.options;
+  // The turns of a chat count up from one seed, so the first reply's repeats them all.
+  options.seed = parse_whole<std::uint64_t>(arguments.seed).value_or(std::random_device()());
+  for (const std::string& id : arguments.stop_token_ids) {
+    options.stop_token_ids.push_back(*parse_whole<TokenId>(id));
   }
-  return json_text(reply);
-}
-
-/// A model, and how its replies are made and shown.
-class Speaker {
- public:
-  Speaker(const TextGenerator& generator, const GenerateArguments& arguments,
-          std::vector<ChatImage> images, Console& console)
-      : generator_(generator),
-        options_(arguments.options),
-        console_(console),
-        images_(std::move(images)) {
-    // The turns of a chat count up from one seed, so the first reply's repeats them all.
-    options_.seed = parse_whole<std::uint64_t>(arguments.seed).value_or(std::random_device()());
-    for (const std::string& id : arguments.stop_token_ids) {
-      options_.stop_token_ids.push_back(*parse_whole<TokenId>(id));
-    }
-    if (!arguments.json_schema_file.empty())
-      options_.json_schema = read_text_file(arguments.json_schema_file);
-    if (!arguments.grammar_file.empty()) options_.grammar = read_text_file(arguments.grammar_file);
-    options_.cancelled = [] { return Interrupt::pressed().load(); };
-    if (arguments.format == "text") {
-      options_.on_text = [&console](std::string_view text) { console.result(text); };
-    }
-    options_.on_reasoning = [&console](std::string_view /*text*/) {
-      if (console.shows_status()) console.status("Reasoning");
-    };
-    if (!arguments.thinking) layout_.flags["enable_thinking"] = false;
-    if (arguments.system) messages_.push_back({"system", *arguments.system});
-    opening_ = messages_.size();
-  }
-
-  void complete(std::string_view text) { finish(generator_.complete(text, options_)); }
-
-  /// Only --raw asks for the spellings of special tokens to count.
-  void complete_as_text(std::string_view text) {
-    if (text.empty()) return complete(text);
-    finish(generator_.generate(generator_.encode(text, {.add_special = true}), options_));
-  }
-
-  /// A turn that fails leaves the conversation as it was.
-  void answer(std::string text) {
-    std::vector<ChatMessage> messages = messages_;
-    messages.push_back({"user", std::move(text)});
-    if (messages_.size() == opening_) messages.back().images = images_;
-    const Generation reply = generator_.chat(messages, options_, layout_);
-    finish(reply);
-    messages.push_back({"assistant", reply.text});
-    messages_ = std::move(messages);
-    ++options_.seed;
-  }
-
-  void forget() { messages_.resize(opening_); }
-
- private:
-  void finish(const Generation& result) {
-    console_.result(options_.on_text ? "\n" : as_json(result));
-    if (result.finish == FinishReason::context_full) {
-      console_.warn(
-          fmt::format("the reply was cut short, since the context is full at {} tokens; the model, "
-                      "--context and the cache's memory limit it",
-                      result.prompt_tokens.size() + result.tokens.size()));
-    } else if (result.finish == FinishReason::max_tokens && !options_.max_tokens) {
-      console_.warn(fmt::format(
-          "the reply was cut short at the model's default of {} tokens; --max-tokens -1 lifts that",
-          result.tokens.size()));
-    }
-  }
-
-  const TextGenerator& generator_;
-  GenerateOptions options_;
-  ChatOptions layout_;
-  Console& console_;
-  std::vector<ChatImage> images_;  ///< For the first turn.
-  std::vector<ChatMessage> messages_;
-  std::size_t opening_ = 0;
-};
-
-/// Each line is a turn. At a terminal, which has an `editor`, one that is refused does not end the
-/// chat.
-void chat(Speaker& speaker, std::optional<LineEditor>& editor, Console& console) {
-  const bool terminal = editor.has_value();
-  if (terminal) console.note("Ctrl-C stops a reply, /clear starts afresh, and Ctrl-D leaves");
-  bool interrupted = false;
-  while (const std::optional<std::string> turn = terminal ? editor->read() : read_piped_line()) {
-    const std::string& line = *turn;
-    if (line == "/clear") speaker.forget();
-    if (line == "/clear" || line.empty()) continue;
-    try {
-      const Interrupt interrupt;
-      speaker.answer(line);
-      // A long piped input would otherwise leave no moment at which Ctrl-C ends the program.
-      const bool again = std::exchange(interrupted, Interrupt::pressed()) && interrupted;
-      if (again && !terminal) fail(ErrorKind::io, "interrupted in two replies in a row");
-    } catch (const Error& error) {
-      if (!terminal || error.kind() != ErrorKind::invalid_argument) throw;
-      console.error(error.what());
-    }
-  }
+  if (!arguments.json_schema_file.empty())
+    options.json_schema = read_text_file(arguments.json_schema_file);
+  if (!arguments.grammar_file.empty()) options.grammar = read_text_file(arguments.grammar_file);
+  return options;
 }
 
 /// PROMPT and then any piped text. Nothing for a chat.
@@ -182,12 +76,12 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
   if (arguments.options.logprobs && arguments.format != "json")
     reject("--logprobs needs --format json");
   const std::optional<std::string> prompt = whole_prompt(arguments);
-  std::vector<ChatImage> images;
+  std::vector<Image> images;
   images.reserve(arguments.images.size());
-  for (const std::string& file : arguments.images) images.push_back({read_image(file)});
+  for (const std::string& file : arguments.images) images.push_back(read_image(file));
   // Before the model opens, so that it has whatever is pasted meanwhile.
   std::optional<LineEditor> editor;
-  if (!prompt && isatty(STDIN_FILENO) != 0) editor.emplace();
+  if (!prompt && isatty(STDIN_FILENO) != 0) editor.emplace(arguments.keeps_history);
   const Device device = open_device(common, console);
   const std::string& model = common.model;
   const auto generator = open_text_generator(
@@ -208,13 +102,14 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
     console.warn(model + " has no chat template, so it continues the prompt");
   }
 
-  Speaker speaker(*generator, arguments, std::move(images), console);
+  Speaker speaker(*generator,
+                  {options_of(arguments), arguments.system, std::move(images), arguments.thinking,
+                   arguments.format == "json"},
+                  console);
   if (!prompt) {
     chat(speaker, editor, console);
-  } else if (arguments.raw) {
-    speaker.complete(*prompt);
   } else if (raw) {
-    speaker.complete_as_text(*prompt);
+    speaker.complete(*prompt, arguments.raw);
   } else {
     speaker.answer(*prompt);
   }
@@ -240,6 +135,8 @@ void declare(Flags& flags, CommonArguments& common, GenerateArguments& arguments
       .add_switch("--no-thinking", arguments.thinking, false,
                   "Asks a model that reasons first, such as Qwen3, to answer at once")
       .excludes(raw);
+  flags.add_switch("--no-history", arguments.keeps_history, false,
+                   "Keeps what is typed in a chat out of the history file");
   flags.add("--max-tokens", options.max_tokens, "The most tokens in a reply; -1 is no limit")
       .range(-1, most_tokens);
   flags.add("--min-tokens", options.min_tokens, "The fewest, before an end token")

@@ -6,7 +6,9 @@
 
 #include <array>
 #include <clocale>
+#include <cstdlib>
 #include <cwctype>
+#include <filesystem>
 #include <string_view>
 
 #include "cli/prompt_text.h"
@@ -47,7 +49,9 @@ unsigned char on_enter(EditLine* editor, wint_t key) {
   const LineInfoW* line = el_wline(editor);
   std::wstring breaks = L"\n";
   std::optional<wchar_t> next;
-  if (std::wstring_view(line->buffer, line->lastchar) != L"/clear") {
+  const std::wstring_view typed(line->buffer, line->lastchar);
+  if (typed != L"/clear" && typed != L"/help" && typed != L"/bye" &&
+      !typed.starts_with(L"/image ")) {
     while ((next = pasted_key(editor)) && is_line_break(*next)) {
       if (static_cast<wint_t>(*next) == key) breaks += L'\n';
     }
@@ -62,6 +66,19 @@ unsigned char on_enter(EditLine* editor, wint_t key) {
   return goes_on ? CC_REFRESH : CC_NORM;
 }
 
+/// Empty if there is no place for it.
+std::string history_file() {
+  const char *state = std::getenv("XDG_STATE_HOME"), *home = std::getenv("HOME");
+  const bool has_state = state != nullptr && *state != '\0';
+  if (!has_state && home == nullptr) return {};
+  const std::filesystem::path folder =
+      (has_state ? state : std::filesystem::path(home) / ".local/state") / "warploom";
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
+  return error ? "" : folder / "history";
+}
+
 char* prompt(EditLine* /*editor*/) {
   static std::string text = "> ";
   return text.data();
@@ -69,7 +86,10 @@ char* prompt(EditLine* /*editor*/) {
 
 }  // namespace
 
-LineEditor::LineEditor() : history_(history_init(), history_end), editor_(nullptr, el_end) {
+LineEditor::LineEditor(bool keeps_history)
+    : history_file_(keeps_history ? history_file() : ""),
+      history_(history_init(), history_end),
+      editor_(nullptr, el_end) {
   // Models read UTF-8, and in the plain C locale the library would drop all but ASCII.
   if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) std::setlocale(LC_CTYPE, "");
   mode_.emplace();
@@ -77,6 +97,7 @@ LineEditor::LineEditor() : history_(history_init(), history_end), editor_(nullpt
   if (!history_ || !editor_) throw std::bad_alloc();
   HistEvent event{};
   history(history_.get(), &event, H_SETSIZE, remembered_turns);
+  if (!history_file_.empty()) history(history_.get(), &event, H_LOAD, history_file_.c_str());
   EditLine* editor = editor_.get();
   el_set(editor, EL_HIST, history, history_.get());
   el_set(editor, EL_PROMPT, prompt);
@@ -114,6 +135,7 @@ std::optional<std::string> LineEditor::read() {
   while (text.ends_with('\n')) text.pop_back();
   HistEvent event{};
   if (!text.empty()) history(history_.get(), &event, H_ENTER, text.c_str());
+  if (!history_file_.empty()) history(history_.get(), &event, H_SAVE, history_file_.c_str());
   return text;
 }
 

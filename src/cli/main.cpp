@@ -17,11 +17,12 @@ std::vector<Command> commands() {
       {"rerank", "Order documents by how well they answer a query", rerank_command},
       {"segment", "Find objects and their masks", segment_command},
       {"imagine", "Make or edit an image", imagine_command},
-      {"serve", "Serve models to OpenAI's clients", serve_command},
+      {"serve", "Serve models over HTTP, with a page to try them", serve_command},
       {"run", "Run one graph of a model on .npy files", run_command},
       {"inspect", "Show a model's tensors, or how a graph compiles", inspect_command},
       {"bench", "Time a model's stages and kernels", bench_command},
       {"quantize", "Write a model as one GGUF file", quantize_command},
+      {"models", "List, download or remove models of the hub", models_command},
       {"cache", "Show or clear the ahead-of-time cache", cache_command},
       {"devices", "List the devices, and why a backend has none", devices_command},
   };

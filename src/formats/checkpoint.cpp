@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "formats/folder.h"
+#include "formats/gguf_file_names.h"
 #include "formats/gguf_reader.h"
 #include "formats/gguf_types.h"
 #include "formats/hub/repository.h"
@@ -62,6 +63,8 @@ class ModelFiles {
       if (!id.file.empty()) choose_file(id.file);
       source_ = std::make_unique<formats::HubRepository>(
           id, formats::HubSettings::from_environment(), reporter);
+      if (!id.tag.empty())
+        choose_file(formats::gguf_with_tag(source_->list(), id.tag, id.repository()));
     } else if (fs::is_directory(model, error)) {
       source_ = formats::open_folder(model);
     } else {

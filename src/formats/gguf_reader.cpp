@@ -11,6 +11,7 @@
 #include "base/mapped_file.h"
 #include "base/utf8.h"
 #include "formats/gguf_blocks.h"
+#include "formats/gguf_file_names.h"
 #include "formats/gguf_types.h"
 #include "formats/json.h"
 #include "formats/lfs_pointer.h"
@@ -274,20 +275,6 @@ void restore_shapes(GgufModel& model) {
   }
 }
 
-std::string shard_suffix(std::int64_t index, std::int64_t count) {
-  return fmt::format("-{:05}-of-{:05}.gguf", index + 1, count);
-}
-
-/// The name without a suffix such as "-00002-of-00003.gguf".
-std::string_view without_shard_suffix(std::string_view name) {
-  const std::size_t length = shard_suffix(0, 1).size();
-  if (name.size() < length) return name;
-  const std::string_view suffix = name.substr(name.size() - length);
-  const auto number = parse_count(suffix.substr(1, 5)), count = parse_count(suffix.substr(10, 5));
-  const bool is_shard = number && count && suffix == shard_suffix(*number - 1, *count);
-  return is_shard ? name.substr(0, name.size() - length) : name;
-}
-
 GgufModel join_shards(FileSource& source, const std::string& name, const Config& given) {
   const std::int64_t count = given.integer("split.count");
   const std::string stem(without_shard_suffix(name));
@@ -367,21 +354,6 @@ GgufMetadata copy_gguf_metadata(const std::filesystem::path& path) {
     metadata.set(key, GgufEncoded{std::string(file.text().substr(start, in.position() - start))});
   }
   return metadata;
-}
-
-std::vector<std::string> gguf_models_among(std::vector<std::string> names) {
-  std::ranges::sort(names);
-  std::set<std::string> stems;
-  std::vector<std::string> models;
-  for (const std::string& name : names) {
-    // A projector for images accompanies a model, and is not one.
-    if (!name.ends_with(".gguf") || name.find("mmproj") != name.npos || !stays_inside(name) ||
-        name.starts_with('.')) {
-      continue;
-    }
-    if (stems.emplace(without_shard_suffix(name)).second) models.push_back(name);
-  }
-  return models;
 }
 
 }  // namespace warploom::formats

@@ -26,7 +26,4 @@ std::optional<GgufModel> peek_gguf(FileSource& source, const std::string& name,
 /// The pairs of a file that describe the model, and not how it was split, aligned or quantised.
 GgufMetadata copy_gguf_metadata(const std::filesystem::path& path);
 
-/// Of a folder's files, one for each GGUF model, sorted.
-std::vector<std::string> gguf_models_among(std::vector<std::string> names);
-
 }  // namespace warploom::formats

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/fail.h"
-#include "formats/gguf_reader.h"
+#include "formats/gguf_file_names.h"
 #include "formats/safetensors.h"
 #include "formats/torch/reader.h"
 #include "warploom/config.h"
@@ -83,8 +83,10 @@ std::string find_only_gguf(FileSource& source, const std::string& model) {
   }
   const std::vector<std::string> models = gguf_models_among(source.list());
   if (models.size() > 1 && local == nullptr) {
-    reject("{} holds several GGUF models; add /FILE to its name to choose one of: {}", model,
-           fmt::join(models, ", "));
+    reject(
+        "{} holds several GGUF models; add /FILE, or a type such as :Q4_K_M, to its name to choose "
+        "one of: {}",
+        model, fmt::join(models, ", "));
   }
   return models.size() == 1 ? models[0] : "";
 }

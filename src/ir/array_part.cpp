@@ -9,6 +9,7 @@ namespace {
 struct HeldArray final : ArrayOwner {
   explicit HeldArray(Array array) : array(std::move(array)) {}
   void evict(std::span<const std::byte> /*bytes*/) const override { array.evict(); }
+  std::string file() const override { return array.file(); }
   Array array;
 };
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <chrono>
 #include <cstdlib>
+#include <fstream>
+#include <set>
 
 #include "base/digest.h"
 #include "base/fail.h"
@@ -25,7 +27,8 @@ constexpr std::chrono::hours abandoned_after{1};
 struct Header {
   Digest key;
   Digest contents;
-  std::array<std::byte, 32> padding{};  ///< Keeps the contents aligned.
+  Digest source;
+  std::array<std::byte, 16> padding{};  ///< Keeps the contents aligned.
 };
 
 struct Entry {
@@ -120,12 +123,14 @@ std::optional<Array> DiskCache::find(CacheKind kind, std::string_view key) const
   }
 }
 
-void DiskCache::store(CacheKind kind, std::string_view key, std::span<const std::byte> contents) {
+void DiskCache::store(CacheKind kind, std::string_view key, std::span<const std::byte> contents,
+                      std::string_view source) {
   const std::scoped_lock lock(mutex_);
   const std::uint64_t bytes = sizeof(Header) + contents.size();
   if (failed_ || bytes > options_.limit_bytes) return;
   try {
-    const Header header{key_digest(key), digest_of(contents)};
+    const Header header{key_digest(key), digest_of(contents),
+                        digest_of(std::as_bytes(std::span(source)))};
     const fs::path path = entry_path(options_, kind, header.key);
     create_folder(path.parent_path());
     make_room(bytes);
@@ -150,6 +155,24 @@ void DiskCache::make_room(std::uint64_t bytes) {
     used_bytes_ = used;
   }
   *used_bytes_ += bytes;
+}
+
+std::uint64_t drop_weights_of(const std::vector<std::string>& sources,
+                              const CacheOptions& options) {
+  std::set<Digest> wanted;
+  for (const std::string& source : sources)
+    wanted.insert(digest_of(std::as_bytes(std::span(source))));
+  std::uint64_t bytes = 0;
+  for (const Entry& entry : list_entries(options)) {
+    Header header{};
+    if (entry.kind != "weights") continue;
+    std::ifstream(entry.path, std::ios::binary)
+        .read(reinterpret_cast<char*>(&header), sizeof header);
+    if (!wanted.contains(header.source)) continue;
+    remove_entry(entry);
+    bytes += entry.bytes;
+  }
+  return bytes;
 }
 
 }  // namespace runtime

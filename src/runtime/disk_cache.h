@@ -26,7 +26,10 @@ class DiskCache {
 
   /// The entry's bytes as a mapped u8 array, aligned to 64 bytes.
   std::optional<Array> find(CacheKind kind, std::string_view key) const;
-  void store(CacheKind kind, std::string_view key, std::span<const std::byte> contents);
+
+  /// `source` is the real path of the file that it was made from, if it is to go when that does.
+  void store(CacheKind kind, std::string_view key, std::span<const std::byte> contents,
+             std::string_view source = {});
 
  private:
   void make_room(std::uint64_t bytes);
@@ -38,5 +41,8 @@ class DiskCache {
   bool failed_ = false;
   std::optional<std::uint64_t> used_bytes_;  ///< As last counted, plus what was stored since.
 };
+
+/// Removes the weights that were made from these files, and gives their size.
+std::uint64_t drop_weights_of(const std::vector<std::string>& sources, const CacheOptions& options);
 
 }  // namespace warploom::runtime

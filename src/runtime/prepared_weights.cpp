@@ -74,6 +74,14 @@ void evict_arrays(const Tensor& source) {
   }
 }
 
+std::string file_of(const Tensor& source) {
+  for (const Tensor& value : ir::topological_order({source})) {
+    const auto* leaf = ir::op_of<ir::Constant>(value);
+    if (leaf != nullptr && !leaf->value.file().empty()) return leaf->value.file();
+  }
+  return {};
+}
+
 /// So that a mapped array is never all in memory.
 void for_each_piece(const Array& values,
                     const std::function<void(std::span<const std::byte>)>& visit) {
@@ -221,7 +229,7 @@ Array PreparedWeights::values_of(const Tensor& source) {
   if (ir::op_of<ir::Reshape>(source) != nullptr)
     return values_of(ir::input_of(source)).reshaped(source.shape());
   if (ir::op_of<ir::Quantise>(source) != nullptr)
-    return quantise(values_of(ir::input_of(source)), source.dtype());
+    return quantise(ir::input_of(source), source.dtype());
   if (const auto* cut = ir::op_of<ir::Slice>(source); cut && is_stored_rows(source)) {
     const Array whole = values_of(ir::input_of(source));
     const std::size_t row_bytes = whole.bytes().size() / whole.shape()[0];
@@ -255,7 +263,8 @@ Array PreparedWeights::narrow(const Array& floats, DType dtype) {
   return narrowed;
 }
 
-Array PreparedWeights::quantise(const Array& values, DType dtype) {
+Array PreparedWeights::quantise(const Tensor& source, DType dtype) {
+  Array values = values_of(source);
   if (values.dtype() == dtype) return values;
   // Keyed by contents, so that no two fine-tunes collide, whatever their files are called.
   const std::string key = fmt::format("{} {} as {}", to_string(values.type()),
@@ -265,7 +274,7 @@ Array PreparedWeights::quantise(const Array& values, DType dtype) {
     return ir::array_part(*entry, {dtype, values.shape()});
   }
   Array quantised = ir::quantise(values, dtype, threads_);
-  cache_.store(CacheKind::weights, key, quantised.bytes());
+  cache_.store(CacheKind::weights, key, quantised.bytes(), file_of(source));
   return quantised;
 }
 

@@ -64,7 +64,7 @@ class PreparedWeights {
   Array values_of(const Tensor& source);
   Array compute(const Tensor& source);
   Array narrow(const Array& floats, DType dtype);
-  Array quantise(const Array& values, DType dtype);
+  Array quantise(const Tensor& source, DType dtype);
 
   Backend& backend_;
   MemoryLimit& memory_;

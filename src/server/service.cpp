@@ -101,9 +101,8 @@ std::string Service::metrics_text() {
 }
 
 Json Service::describe(const Model& model) const {
-  constexpr std::array names{"transcribe", "generate", "imagine", "segment", "embed", "rerank"};
   Json tasks = Json::array();
-  for (const Task task : model.tasks) tasks.push_back(names.at(static_cast<std::size_t>(task)));
+  for (const Task task : model.tasks) tasks.push_back(to_string(task));
   return {{"id", model.name},
           {"object", "model"},
           {"created", started_},

@@ -25,6 +25,7 @@ bool eventually(const std::function<bool()>& condition) {
 }
 
 ProgramTest::ProgramTest() {
+  environment.set("XDG_STATE_HOME", (folder / "state").c_str());
   const char* launcher = std::getenv("WARPLOOM_TEST_LAUNCHER");
   std::istringstream words(launcher != nullptr ? launcher : "");
   for (std::string word; words >> word;) command.push_back(word);

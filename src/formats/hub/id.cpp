@@ -26,7 +26,11 @@ std::optional<HubId> parse_hub_id(std::string_view text, std::string_view extens
   id.owner = take_until(text, '/');
   std::string_view path = take_until(text, '@');
   const bool has_file = path.find('/') != path.npos;
-  id.name = take_until(path, '/');
+  std::string_view name = take_until(path, '/');
+  const bool has_tag = name.find(':') != name.npos;
+  id.name = take_until(name, ':');
+  id.tag = name;
+  if (has_tag && (has_file || !is_plain_name(id.tag, 96))) return std::nullopt;
   id.file = path;
   if (has_file && !(stays_inside(path) && path.ends_with(extension))) return std::nullopt;
   if (has_revision) id.revision = text;

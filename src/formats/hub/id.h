@@ -6,14 +6,17 @@
 
 namespace warploom::formats {
 
-/// A model on the hub, written "owner/name" or "owner/name/file", and then any "@revision".
+/// A model on the hub, written "owner/name", "owner/name/file" or "owner/name:tag", and then any
+/// "@revision".
 struct HubId {
   std::string owner;
   std::string name;
   std::string revision = "main";  ///< A branch, a tag or a commit.
   std::string file;               ///< Empty unless one file is chosen.
+  std::string tag;                ///< Such as "Q4_K_M": a part of the name of a GGUF file.
 
   std::string repository() const { return owner + "/" + name; }
+  std::string cache_name() const { return "models--" + owner + "--" + name; }
 };
 
 /// A file, if one is named, must end in `extension`.

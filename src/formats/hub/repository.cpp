@@ -68,7 +68,7 @@ HubRepository::HubRepository(HubId id, HubSettings settings, Reporter reporter)
     : id_(std::move(id)),
       settings_(std::move(settings)),
       reporter_(std::move(reporter)),
-      folder_(settings_.cache / fmt::format("models--{}--{}", id_.owner, id_.name)) {
+      folder_(settings_.cache / id_.cache_name()) {
   if (is_commit(id_.revision)) {
     commit_ = id_.revision;
   } else if (const fs::path ref = folder_ / "refs" / id_.revision; path_exists(ref)) {

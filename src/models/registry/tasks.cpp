@@ -71,6 +71,12 @@ const registry::Tasks& tasks_for(Task task, const Checkpoint& checkpoint) {
 
 }  // namespace
 
+std::string_view to_string(Task task) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"transcribe", "generate", "imagine", "segment", "embed", "rerank"});
+  return names.at(static_cast<std::size_t>(task));
+}
+
 std::vector<Task> tasks_of(const Checkpoint& checkpoint) {
   return tasks_of(registry::kind_of(checkpoint), checkpoint);
 }
