@@ -98,7 +98,7 @@ constexpr Word sign_bits(Word signs) {
   return spread_bits(signs) << 3 | spread_bits(signs >> 4) << 7;
 }
 
-constexpr std::array<Word, codebook_words> all_codebooks() {
+constexpr std::array<Word, codebook_words> all_codebooks() noexcept {
   std::array<Word, codebook_words> words{};
   Word* next = words.data();
   for (const auto gaps : {iq1_gaps, iq2_xxs_gaps, iq2_xs_gaps, iq2_s_gaps})
