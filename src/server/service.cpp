@@ -16,9 +16,8 @@ std::string new_id(std::string_view prefix) {
   return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
 }
 
-std::unique_lock<std::timed_mutex> ServedModel::take_turn(const Request& request) {
-  std::unique_lock lock(turn, std::defer_lock);
-  while (!lock.try_lock_for(std::chrono::milliseconds(100))) request.throw_if_client_left();
+std::unique_lock<Turns> ServedModel::take_turn(const Request& request) {
+  auto lock = turns.take(std::chrono::milliseconds(100), [&] { request.throw_if_client_left(); });
   request.throw_if_client_left();
   return lock;
 }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <mutex>
 
+#include "base/turns.h"
 #include "server/metrics.h"
 #include "server/request.h"
 #include "server/server.h"
@@ -12,10 +13,10 @@ namespace warploom::server {
 struct ServedModel : Model {
   explicit ServedModel(Model model) : Model(std::move(model)) {}
 
-  /// For pipelines that do not batch: waits until no other request uses this one.
-  std::unique_lock<std::timed_mutex> take_turn(const Request& request);
+  /// For pipelines that do not batch: waits until the earlier requests are done with this one.
+  std::unique_lock<Turns> take_turn(const Request& request);
 
-  std::timed_mutex turn;
+  Turns turns;
 };
 
 /// What every route works with.
