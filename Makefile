@@ -113,6 +113,7 @@ parity: python $(REFERENCE_ENV)/ready
 	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python tools/generation_parity.py
 	PYTHONPATH=build/python $(REFERENCE_ENV)/bin/python tools/embedding_parity.py
 	$(REFERENCE_ENV)/bin/python tools/recurrent_parity.py
+	$(REFERENCE_ENV)/bin/python tools/video_parity.py
 	$(REFERENCE_ENV)/bin/python tools/onnx_parity.py
 	$(REFERENCE_ENV)/bin/python -m bench.onnx_parity
 

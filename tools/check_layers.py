@@ -18,7 +18,7 @@ LAYERS = {
     "backends": "",
     "formats": "checkpoint config npy weights",
     "import": "graph_model onnx onnx_runner torch_graph",
-    "media": "audio image segmentation transcript",
+    "media": "audio image segmentation transcript video",
     "text": "chat tokenizer",
     "nn": "flow layers nn",
     "generate": "generator_load",

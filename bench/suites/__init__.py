@@ -12,6 +12,7 @@ from bench.suites import (
     serving,
     token_loop,
     transcription,
+    video,
     whisper,
     zoo,
 )
@@ -19,6 +20,7 @@ from bench.suites import (
 SUITES: list[Suite] = [
     whisper.gpu_rows,
     sam3.gpu_rows,
+    video.gpu_rows,
     own_transformer.gpu_rows,
     decoder.gpu_rows,
     token_loop.gpu_rows,
@@ -36,5 +38,6 @@ SUITES: list[Suite] = [
     onnx.cpu_rows,
     *zoo.CPU_SUITES,
     sam3.cpu_rows,
+    video.cpu_rows,
     flux2.cpu_rows,
 ]

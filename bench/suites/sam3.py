@@ -108,7 +108,7 @@ def gpu_rows(setting: Setting) -> list[Row]:
             ours.figure("image_to_masks"),
             [eager.figure("image_to_masks")],
             Target("ms", 18),
-            ("half", ["trunk", "neck", "detect", "pixels", "masks"]),
+            ("half", ["trunk", "neck", "phrases", "detect", "pixels", "masks"]),
         ),
         *compile_rows("cuda/sam3", "SAM 3 trunk", ours, graphed, "trunk"),
     ]

@@ -333,12 +333,13 @@ typedef struct warploom_object {
   double score;
   warploom_box box;
   warploom_image mask;  ///< Grey: 255 inside and 0 outside.
+  int id;  ///< In a video, the same in every frame. In an image, its place in the list.
 } warploom_object;
 
 /// Grows.
 typedef struct warploom_objects {
   size_t count;
-  const warploom_object* const* objects;  ///< Best first.
+  const warploom_object* const* objects;  ///< Best first; in a video, by their ids.
 } warploom_objects;
 
 typedef struct warploom_sam3 warploom_sam3;
@@ -364,6 +365,57 @@ warploom_status warploom_sam3_select(const warploom_sam3* sam3,
                                      const warploom_encoded_image* encoded, const warploom_box* box,
                                      const warploom_point* points, size_t count,
                                      const warploom_options* options, warploom_objects** objects);
+
+// ---- Tracking through video ----
+
+/// Shows an object in one frame, by a box, `count` points or both. Either may be null.
+typedef struct warploom_video_prompt {
+  int id;
+  int64_t frame;
+  const warploom_box* box;
+  const warploom_point* points;
+  size_t count;
+} warploom_video_prompt;
+
+/// Grows.
+typedef struct warploom_tracked_frame {
+  int64_t index;
+  double time;  ///< In seconds.
+  warploom_image image;
+  const warploom_objects* objects;  ///< Those that are in view.
+} warploom_tracked_frame;
+
+/// Calls on one of these take turns.
+typedef struct warploom_tracking warploom_tracking;
+typedef struct warploom_tracker warploom_tracker;
+
+/// Prepares to follow objects through a video file or a folder of frames. They are shown by `count`
+/// prompts, or else by phrases. Warnings about the file may come on another thread.
+/// Keys: text..., frame (where the phrases start), threshold, max_objects, direction, fps.
+warploom_status warploom_sam3_track(const warploom_sam3* sam3, const char* video,
+                                    const warploom_video_prompt* prompts, size_t count,
+                                    const warploom_options* options, warploom_tracking** tracking);
+
+/// Every frame in turn, and then null. No keys.
+warploom_status warploom_tracking_next(warploom_tracking* tracking, const warploom_options* options,
+                                       warploom_tracked_frame** frame);
+
+/// For frames that you push. Keys: text..., threshold, max_objects.
+warploom_status warploom_sam3_tracker(const warploom_sam3* sam3, const warploom_options* options,
+                                      warploom_tracker** tracker);
+
+/// The objects in the next frame. No keys.
+warploom_status warploom_tracker_push(warploom_tracker* tracker,
+                                      const warploom_encoded_image* frame,
+                                      const warploom_options* options, warploom_objects** objects);
+
+/// Starts or corrects an object in the latest frame, and gives that frame's objects again. No keys.
+warploom_status warploom_tracker_prompt(warploom_tracker* tracker, int id, const warploom_box* box,
+                                        const warploom_point* points, size_t count,
+                                        const warploom_options* options,
+                                        warploom_objects** objects);
+
+warploom_status warploom_tracker_remove(warploom_tracker* tracker, int id);
 
 #ifdef __cplusplus
 }

@@ -26,6 +26,9 @@ class BinaryMask {
   /// than the mask.
   BinaryMask(int width, int height, Array bits);
 
+  /// The inverse of `runs`.
+  static BinaryMask from_runs(int width, int height, std::span<const std::int64_t> runs);
+
   int width() const { return width_; }
   int height() const { return height_; }
 
@@ -55,12 +58,32 @@ struct SegmentedObject {
   BinaryMask mask;
 };
 
+struct TrackedObject : SegmentedObject {
+  int id = 0;  ///< The same in every frame.
+};
+
+/// Those that are in view, in the order of their ids. Each box is the bounds of its mask.
+using TrackedObjects = std::vector<TrackedObject>;
+
+struct TrackedFrame {
+  std::int64_t index = 0;
+  double time = 0;  ///< In seconds.
+  Image image;
+  TrackedObjects objects;
+};
+
 /// One line: {image, width, height, objects: [{label, score, box, area, mask: {size, counts}}]}.
 std::string format_segmentation(std::string_view image_name, int width, int height,
                                 std::span<const SegmentedObject> objects);
 
+/// One line: {frame, time, objects: [{id, label, score, box, area, mask: {size, counts}}]}.
+std::string format_segmentation(const TrackedFrame& frame);
+
 /// The image with each object tinted and outlined in a colour of its own.
 Image draw_overlay(const Image& image, std::span<const SegmentedObject> objects);
+
+/// The same, with colours that follow the ids.
+Image draw_overlay(const TrackedFrame& frame);
 
 /// RGBA, cropped to the mask's bounds and clear outside it. An empty mask gives one clear pixel.
 Image cut_out(const Image& image, const BinaryMask& mask);

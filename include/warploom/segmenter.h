@@ -1,6 +1,6 @@
 #pragma once
 
-// The task of finding objects and their masks in images.
+// The task of finding objects and their masks in images, and following them through video.
 
 #include <any>
 #include <memory>
@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "warploom/error.h"
 #include "warploom/image.h"
 #include "warploom/segmentation.h"
 #include "warploom/tasks.h"
@@ -55,6 +56,39 @@ struct EncodedImage {
   std::any features;
 };
 
+struct TrackerOptions {
+  /// Finds every object of these kinds as it appears. Without any, objects come from prompts.
+  std::vector<std::string> phrases;
+  std::optional<double> threshold;  ///< That a detection must pass. Unless given, the model's.
+  int max_objects = 0;              ///< The most that phrases give at once; 0 is the model's limit.
+
+  /// Delays the results for phrases by some frames, and so leaves out finds that prove false.
+  bool hold_back = false;
+
+  /// How many frames there will be, or 0. The models space a very short clip's memories by it.
+  std::int64_t length = 0;
+};
+
+/// Follows objects through frames of one size, forwards or backwards as they are pushed. Its memory
+/// does not grow with their number. For one thread at a time; others may encode the next frames.
+class Tracker {
+ public:
+  virtual ~Tracker() = default;
+
+  /// The objects in this frame. With `hold_back`, those of the earliest frame that has not been
+  /// given yet, or nothing.
+  virtual std::optional<TrackedObjects> push(const EncodedImage& frame) = 0;
+
+  /// After the last frame, gives those that were held back, one for each call.
+  virtual std::optional<TrackedObjects> flush() { return std::nullopt; }
+
+  /// Shows an object in the latest frame, by points and a box or by a mask. A new id, from 0 up,
+  /// starts an object, and a known one corrects it. Gives that frame's objects again.
+  virtual TrackedObjects prompt(int id, const ObjectPrompt& prompt) = 0;
+
+  virtual void remove(int id) = 0;
+};
+
 /// May be used from several threads.
 class Segmenter {
  public:
@@ -70,6 +104,11 @@ class Segmenter {
   /// Masks for one object, best first.
   virtual std::vector<SegmentedObject> select(const EncodedImage& image, const ObjectPrompt& prompt,
                                               const SelectOptions& options) const = 0;
+
+  /// For frames that this model encodes. It keeps the model alive.
+  virtual std::unique_ptr<Tracker> tracker(const TrackerOptions& /*options*/) const {
+    throw Error(ErrorKind::unsupported, "this model does not track objects");
+  }
 };
 
 /// For any kind of model that has this task.

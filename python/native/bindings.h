@@ -64,6 +64,7 @@ void bind_functions(nb::module_& module);
 void bind_calls(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_pipelines(nb::module_& module);
+void bind_segmentation(nb::module_& module);
 void bind_embeddings(nb::module_& module);
 
 }  // namespace warploom::python

@@ -81,5 +81,6 @@ NB_MODULE(_native, module) {
   bind_calls(module);
   bind_runtime(module);
   bind_pipelines(module);
+  bind_segmentation(module);
   bind_embeddings(module);
 }

@@ -6,7 +6,6 @@
 
 #include "bindings.h"
 #include "warploom/image_generator.h"
-#include "warploom/segmenter.h"
 #include "warploom/text_generator.h"
 #include "warploom/transcriber.h"
 
@@ -285,102 +284,6 @@ void bind_images(nb::module_& module) {
       .def("imagine", imagine, WithoutGil());
 }
 
-// ---- Segmenting ----
-
-using Corners = std::array<double, 4>;
-using Objects = std::vector<SegmentedObject>;
-
-Box box_of(const Corners& corners) { return {corners[0], corners[1], corners[2], corners[3]}; }
-
-Objects detect(const Segmenter& model, const EncodedImage& image,
-               const std::vector<std::string>& phrases,
-               const std::vector<std::tuple<Corners, bool>>& examples, double threshold,
-               int max_objects) {
-  std::vector<ConceptPrompt> prompts;
-  for (const std::string& phrase : phrases) {
-    ConceptPrompt& prompt = prompts.emplace_back(ConceptPrompt{.text = phrase});
-    for (const auto& [box, positive] : examples) prompt.examples.push_back({box_of(box), positive});
-  }
-  return model.detect(image, prompts, {.threshold = threshold, .max_objects = max_objects});
-}
-
-Objects select_object(const Segmenter& model, const EncodedImage& image,
-                      const std::vector<std::tuple<double, double, bool>>& points,
-                      const std::optional<Corners>& box, const std::optional<Array>& mask,
-                      bool multimask) {
-  ObjectPrompt prompt;
-  for (const auto& [x, y, positive] : points) prompt.points.push_back({x, y, positive});
-  if (box) prompt.box = box_of(*box);
-  if (mask) prompt.mask = Image(*mask);
-  return model.select(image, prompt, {.multimask = multimask});
-}
-
-Array mask_of(const SegmentedObject& object) {
-  const Image grey = object.mask.to_image();
-  Array mask(DType::boolean, {grey.height(), grey.width()});
-  std::ranges::copy(grey.pixels(), mask.mutable_values<bool>().begin());
-  return mask;
-}
-
-using ObjectState = std::tuple<std::string, double, Corners, int, int, std::vector<std::int64_t>>;
-
-ObjectState state_of(const SegmentedObject& object) {
-  const auto& [label, score, box, mask] = object;
-  return {label, score, {box.x0, box.y0, box.x1, box.y1}, mask.width(), mask.height(), mask.runs()};
-}
-
-void restore_object(SegmentedObject& self, const ObjectState& state) {
-  const auto& [label, score, box, width, height, runs] = state;
-  const std::int64_t column_bytes = (std::int64_t{height} + 7) / 8;
-  Array bits(DType::u8, {width, column_bytes});
-  const std::span bytes = bits.mutable_values<std::uint8_t>();
-  std::int64_t pixel = 0;
-  for (std::size_t i = 0; i < runs.size(); pixel += runs[i++]) {
-    if (runs[i] < 0 || runs[i] > std::int64_t{width} * height - pixel) {
-      throw nb::value_error("the runs do not fit the mask");
-    }
-    for (std::int64_t at = pixel; i % 2 == 1 && at < pixel + runs[i]; ++at) {
-      bytes[at / height * column_bytes + at % height / 8] |= 1 << at % height % 8;
-    }
-  }
-  new (&self) SegmentedObject{label, score, box_of(box), {width, height, std::move(bits)}};
-}
-
-void bind_segmenting(nb::module_& module) {
-  nb::class_<SegmentedObject>(module, "SegmentedObject")
-      .def("__repr__", repr_of({"label", "score", "box"}))
-      .def("__getstate__", state_of)
-      .def("__setstate__", restore_object)
-      .def_ro("label", &SegmentedObject::label)
-      .def_ro("score", &SegmentedObject::score)
-      .def_prop_ro(
-          "box",
-          [](const SegmentedObject& self) {
-            return std::tuple(self.box.x0, self.box.y0, self.box.x1, self.box.y1);
-          },
-          "(x0, y0, x1, y1), in pixels.")
-      .def_prop_ro("mask", mask_of, "bool[height, width], unpacked at each use.")
-      .def_prop_ro(
-          "coco_counts", [](const SegmentedObject& self) { return self.mask.coco_counts(); },
-          "The mask, as the counts of COCO's compressed RLE.");
-  nb::class_<EncodedImage>(module, "EncodedImage", "An image's features, on the device.")
-      .def_ro("width", &EncodedImage::width)
-      .def_ro("height", &EncodedImage::height);
-  nb::class_<Segmenter>(module, "Segmenter")
-      .def_static(
-          "open",
-          [](const Checkpoint& files, const Device& device, std::string_view precision) {
-            return open_segmenter(files, device, {parse_precision(precision)});
-          },
-          WithoutGil())
-      .def(
-          "encode",
-          [](const Segmenter& self, const Array& pixels) { return self.encode(Image(pixels)); },
-          WithoutGil())
-      .def("detect", detect, WithoutGil())
-      .def("select", select_object, WithoutGil());
-}
-
 }  // namespace
 
 void bind_pipelines(nb::module_& module) {
@@ -388,11 +291,9 @@ void bind_pipelines(nb::module_& module) {
   bind_speech(module);
   bind_text(module);
   bind_images(module);
-  bind_segmenting(module);
   module.attr("default_transcriber") = default_model(Task::transcribe);
   module.attr("default_text_generator") = default_model(Task::generate);
   module.attr("default_image_generator") = default_model(Task::imagine);
-  module.attr("default_segmenter") = default_model(Task::segment);
 }
 
 }  // namespace warploom::python

@@ -20,6 +20,8 @@ from ._native import (
     Tensor,
     TokenLogprobs,
     ToolCall,
+    TrackedFrame,
+    TrackedObject,
     Transcript,
     Weights,
     Word,
@@ -27,7 +29,7 @@ from ._native import (
     read_image,
 )
 from ._ops import *  # noqa: F403
-from ._segmentation import Sam3, Segmenter
+from ._segmentation import Sam3, Segmenter, Tracker, VideoPrompt
 from ._speech import Transcriber, Whisper
 from ._text import Decoder, TextGenerator
 from .errors import Error
@@ -43,6 +45,7 @@ __all__ = [
     "ToolCall",
     "Transcript", "Weights", "Whisper", "Word", "cond", "constant", "custom_op", "errors",
     "list_devices", "load", "load_weights", "read_image", "while_loop", "write_image",
+    "TrackedFrame", "TrackedObject", "Tracker", "VideoPrompt",
 ]
 # fmt: on
 __all__ += [name for name in vars(_ops) if not name.startswith("_")]

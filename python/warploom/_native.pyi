@@ -689,6 +689,12 @@ class ImageGenerator:
 
     def imagine(self, arg0: str, arg1: int, arg2: int, arg3: int | None, arg4: float | None, arg5: str, arg6: Sequence[numpy.typing.NDArray[Any]], arg7: int, arg8: Reporter, /) -> numpy.typing.NDArray[Any]: ...
 
+default_transcriber: str = 'openai/whisper-small'
+
+default_text_generator: str = 'Qwen/Qwen3-4B-Instruct-2507'
+
+default_image_generator: str = 'black-forest-labs/FLUX.2-klein-4B'
+
 class SegmentedObject:
     def __repr__(self) -> str: ...
 
@@ -731,13 +737,53 @@ class Segmenter:
 
     def detect(self, arg0: EncodedImage, arg1: Sequence[str], arg2: Sequence[tuple[Sequence[float], bool]], arg3: float, arg4: int, /) -> list[SegmentedObject]: ...
 
-    def select(self, arg0: EncodedImage, arg1: Sequence[tuple[float, float, bool]], arg2: Sequence[float] | None, arg3: numpy.typing.NDArray[Any] | None, arg4: bool, /) -> list[SegmentedObject]: ...
+    def select(self, arg0: EncodedImage, arg1: tuple[Sequence[tuple[float, float, bool]], Sequence[float] | None, numpy.typing.NDArray[Any] | None], arg2: bool, /) -> list[SegmentedObject]: ...
 
-default_transcriber: str = 'openai/whisper-small'
+class TrackedObject(SegmentedObject):
+    def __repr__(self) -> str: ...
 
-default_text_generator: str = 'Qwen/Qwen3-4B-Instruct-2507'
+    def __getstate__(self) -> tuple[tuple[str, float, list[float], int, int, list[int]], int]: ...
 
-default_image_generator: str = 'black-forest-labs/FLUX.2-klein-4B'
+    def __setstate__(self, arg: tuple[tuple[str, float, Sequence[float], int, int, Sequence[int]], int], /) -> None: ...
+
+    @property
+    def id(self) -> int:
+        """The same in every frame."""
+
+class TrackedFrame:
+    def __repr__(self) -> str: ...
+
+    @property
+    def index(self) -> int: ...
+
+    @property
+    def time(self) -> float:
+        """In seconds."""
+
+    @property
+    def objects(self) -> list[TrackedObject]:
+        """Those that are in view, by their ids."""
+
+    @property
+    def image(self) -> numpy.typing.NDArray[Any]:
+        """uint8[height, width, 3], copied at each use."""
+
+    def overlay(self) -> numpy.typing.NDArray[Any]:
+        """The image, with each object tinted and outlined."""
+
+class Frames:
+    def __init__(self, model: Segmenter, video: str | os.PathLike, frame_rate: float, prompts: Sequence[tuple[int, int, tuple[Sequence[tuple[float, float, bool]], Sequence[float] | None, numpy.typing.NDArray[Any] | None]]], phrases: Sequence[str], phrase_frame: int, threshold: float | None, max_objects: int, direction: str, reporter: Reporter) -> None: ...
+
+    def next(self) -> TrackedFrame | None: ...
+
+class Tracker:
+    def __init__(self, model: Segmenter, phrases: Sequence[str], threshold: float | None, max_objects: int) -> None: ...
+
+    def push(self, arg: EncodedImage, /) -> list[TrackedObject]: ...
+
+    def prompt(self, arg0: int, arg1: tuple[Sequence[tuple[float, float, bool]], Sequence[float] | None, numpy.typing.NDArray[Any] | None], /) -> list[TrackedObject]: ...
+
+    def remove(self, arg: int, /) -> None: ...
 
 default_segmenter: str = 'facebook/sam3'
 

@@ -5,7 +5,6 @@
 
 #include "base/fail.h"
 #include "base/files.h"
-#include "base/parse.h"
 
 namespace warploom::cli {
 
@@ -32,14 +31,6 @@ Listing list(const fs::path& folder, const std::function<bool(const fs::path&)>&
 }
 
 }  // namespace
-
-bool has_extension(const fs::path& path, std::string_view extensions) {
-  const std::string extension = to_lower(path.extension().string());
-  while (!extensions.empty()) {
-    if (extension == "." + std::string(take_until(extensions, ' '))) return true;
-  }
-  return false;
-}
 
 std::vector<std::string> expand_folders(const std::vector<std::string>& names,
                                         const std::function<bool(const fs::path&)>& is_wanted,

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "media/file_names.h"
 
 namespace warploom::cli {
 
-/// Whether its extension, in either case, is among `extensions`, which have spaces between them.
-bool has_extension(const std::filesystem::path& path, std::string_view extensions);
+using media::has_extension;
 
 /// Replaces each folder among `names` by the wanted files in it, sorted. A folder without any is an
 /// error, which calls them `kind`. Inner folders that hold such files get a warning.

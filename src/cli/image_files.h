@@ -4,13 +4,11 @@
 #include <string>
 
 #include "cli/folders.h"
+#include "media/file_names.h"
 
 namespace warploom::cli {
 
-/// By its extension alone.
-inline bool names_image(const std::filesystem::path& path) {
-  return has_extension(path, "jpg jpeg jpe jfif png webp heic heif hif avif tif tiff gif bmp");
-}
+using media::names_image;
 
 /// For a word that may be a path or any text, so that it is no error if it is too long for a path.
 inline bool names_file(const std::string& word) {

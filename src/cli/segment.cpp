@@ -1,36 +1,20 @@
+#include "cli/segment.h"
+
+#include <algorithm>
 #include <filesystem>
 #include <optional>
 
 #include "base/fail.h"
-#include "cli/commands.h"
 #include "cli/image_files.h"
 #include "cli/outputs.h"
 #include "cli/segment_files.h"
 #include "media/script.h"
-#include "warploom/segmenter.h"
 
 namespace warploom::cli {
 namespace {
 
 namespace fs = std::filesystem;
 using Objects = std::vector<SegmentedObject>;
-
-/// Boxes and points are their coordinates, one after another.
-struct SegmentArguments {
-  std::vector<std::string> images;
-
-  std::vector<std::string> phrases;
-  std::vector<double> examples, negative_examples;
-  DetectOptions detecting;
-
-  std::vector<double> boxes, points, negative_points;
-  std::string mask;
-  SelectOptions selecting;
-
-  std::string format = "text";
-  std::string output_dir;
-  bool overwrite = false;
-};
 
 std::vector<Box> boxes_of(const std::vector<double>& numbers) {
   std::vector<Box> boxes;
@@ -40,6 +24,19 @@ std::vector<Box> boxes_of(const std::vector<double>& numbers) {
   return boxes;
 }
 
+bool is_video_file(const std::string& name) {
+  std::error_code error;
+  return media::names_video(name) && !fs::is_directory(name, error);
+}
+
+std::string video_problem(const SegmentArguments& a) {
+  if (!a.examples.empty() || !a.negative_examples.empty() || a.selecting.multimask)
+    return "--example and --multimask are for images; in a video, use --text, --point or --box";
+  if (!a.prompts_file.empty() && !a.phrases.empty())
+    return "phrases find their own objects, so --text cannot join --prompts";
+  return "";
+}
+
 /// Empty if the prompts make sense together.
 std::string usage_problem(const SegmentArguments& a) {
   if (a.examples.size() % 4 + a.negative_examples.size() % 4 + a.boxes.size() % 4 != 0)
@@ -47,7 +44,7 @@ std::string usage_problem(const SegmentArguments& a) {
   if (a.points.size() % 2 + a.negative_points.size() % 2 != 0) return "a point is X,Y";
   const bool detects = !a.phrases.empty() || !a.examples.empty() || !a.negative_examples.empty();
   const bool refines = !a.points.empty() || !a.negative_points.empty() || !a.mask.empty();
-  const bool selects = refines || !a.boxes.empty();
+  const bool selects = refines || !a.boxes.empty() || !a.prompts_file.empty();
   if (!detects && !selects)
     return "say what to segment, with --text, --example, --box, --point or --mask";
   if (detects && (selects || a.selecting.multimask)) {
@@ -60,36 +57,8 @@ std::string usage_problem(const SegmentArguments& a) {
   }
   if (refines && a.boxes.size() > 4)
     return "--point and --mask describe one object, so give at most one --box";
-  return "";
+  return a.as_video ? video_problem(a) : "";
 }
-
-/// The flags as the library takes them. One of the lists is empty.
-struct Prompts {
-  explicit Prompts(const SegmentArguments& a) {
-    std::vector<ExampleBox> examples;
-    for (const Box& box : boxes_of(a.examples)) examples.push_back({box, true});
-    for (const Box& box : boxes_of(a.negative_examples)) examples.push_back({box, false});
-    for (const std::string& phrase : a.phrases) concepts.push_back({phrase, examples});
-    if (concepts.empty() && !examples.empty()) concepts.push_back({"", examples});
-    if (!concepts.empty()) return;
-
-    ObjectPrompt object;
-    for (const std::vector<double>* list : {&a.points, &a.negative_points}) {
-      for (std::size_t i = 0; i < list->size(); i += 2) {
-        object.points.push_back({(*list)[i], (*list)[i + 1], list == &a.points});
-      }
-    }
-    if (!a.mask.empty()) object.mask = read_image(a.mask, {.keep_alpha = true});
-    if (a.boxes.empty()) objects.push_back(object);
-    for (const Box& box : boxes_of(a.boxes)) objects.push_back({object.points, box, object.mask});
-  }
-
-  /// If not, what is wrong with them is wrong for every image.
-  bool have_places() const { return concepts.empty() || !concepts[0].examples.empty(); }
-
-  std::vector<ConceptPrompt> concepts;
-  std::vector<ObjectPrompt> objects;
-};
 
 Objects find_objects(const Segmenter& model, const Image& image, const Prompts& prompts,
                      const SegmentArguments& arguments) {
@@ -107,11 +76,7 @@ Objects find_objects(const Segmenter& model, const Image& image, const Prompts& 
 std::string as_text(const fs::path& path, const Objects& objects) {
   std::string text = fmt::format("{}: {} object{}\n", media::one_line(path.string()),
                                  objects.size(), objects.size() == 1 ? "" : "s");
-  for (std::size_t i = 0; i < objects.size(); ++i) {
-    const auto& [label, score, box, mask] = objects[i];
-    text += fmt::format("{:4}  {}  score {:.3f}  box {:.0f},{:.0f},{:.0f},{:.0f}  {} pixels\n", i,
-                        media::one_line(label), score, box.x0, box.y0, box.x1, box.y1, mask.area());
-  }
+  for (std::size_t i = 0; i < objects.size(); ++i) text += describe_object(i, objects[i]);
   return text;
 }
 
@@ -127,12 +92,13 @@ void report(const fs::path& path, const Image& image, const Objects& objects,
 }
 
 int segment(const CommonArguments& common, const SegmentArguments& arguments, Console& console) {
+  if (arguments.as_video) return segment_videos(common, arguments, console);
   const Prompts prompts(arguments);
   const auto is_source = [](const fs::path& path) {
     return names_image(path) && !SegmentFiles::is_result(path);
   };
   const std::vector<std::string> images =
-      expand_folders(arguments.images, is_source, "image", console);
+      expand_folders(arguments.inputs, is_source, "image", console);
   if (!arguments.output_dir.empty()) {
     prepare_outputs(images, [&](const fs::path& image) {
       const SegmentFiles files(arguments.output_dir, image);
@@ -177,7 +143,7 @@ int segment(const CommonArguments& common, const SegmentArguments& arguments, Co
 
 /// A word without an image's extension may be a phrase, even if a folder has that name.
 bool is_image(const std::string& word, bool has_images) {
-  return names_image(word) || (!has_images && names_file(word));
+  return names_image(word) || media::names_video(word) || (!has_images && names_file(word));
 }
 
 void declare(Flags& flags, CommonArguments& common, SegmentArguments& arguments) {
@@ -188,7 +154,7 @@ void declare(Flags& flags, CommonArguments& common, SegmentArguments& arguments)
         .takes(count == 2 ? "X,Y" : "X0,Y0,X1,Y1");
   };
   const Flag images =
-      flags.add("IMAGE", arguments.images, "Image files, or folders of them").required();
+      flags.add("INPUT", arguments.inputs, "Images, folders of them, or videos").required();
   add_model_flag(flags, common, default_model(Task::segment));
   flags.add("--format", arguments.format, "The form of the list").one_of({"text", "json"});
   flags.add("--output-dir", arguments.output_dir, "Gets masks, cut-outs, overlay and JSON")
@@ -214,10 +180,59 @@ void declare(Flags& flags, CommonArguments& common, SegmentArguments& arguments)
   flags.add("--mask", arguments.mask, "A rough mask, white on black").takes("FILE");
   flags.add_switch("--multimask", arguments.selecting.multimask, true,
                    "Gives three readings, not one");
-  flags.finish_with([&] { return usage_problem(arguments); });
+
+  flags.group("Follow objects through video");
+  flags.add_switch("--video", arguments.as_video, true,
+                   "Takes a folder as frames; the flags below imply it");
+  flags.add("--frame", arguments.frame, "That the prompts are for, counting from 0")
+      .range(0, 1 << 30);
+  flags.add("--prompts", arguments.prompts_file, "JSON that lists prompts by object and frame")
+      .takes("FILE");
+  flags.add("--direction", arguments.direction, "From each object's first prompt")
+      .one_of({"both", "forward", "backward"});
+  flags.add("--fps", arguments.frame_rate, "Of a folder of frames")
+      .range(1e-3, 1e4)
+      .shows_default();
+
+  flags.finish_with([&]() -> std::string {
+    for (const char* name : {"--frame", "--prompts", "--direction", "--fps"})
+      arguments.as_video |= flags.given(name);
+    if (!arguments.as_video && std::ranges::any_of(arguments.inputs, is_video_file)) {
+      if (!std::ranges::all_of(arguments.inputs, is_video_file))
+        return "give either videos or images; with --video, a folder is a video too";
+      arguments.as_video = true;
+    }
+    arguments.has_threshold = flags.given("--threshold");
+    return usage_problem(arguments);
+  });
 }
 
 }  // namespace
+
+Prompts::Prompts(const SegmentArguments& a) {
+  std::vector<ExampleBox> examples;
+  for (const Box& box : boxes_of(a.examples)) examples.push_back({box, true});
+  for (const Box& box : boxes_of(a.negative_examples)) examples.push_back({box, false});
+  for (const std::string& phrase : a.phrases) concepts.push_back({phrase, examples});
+  if (concepts.empty() && !examples.empty()) concepts.push_back({"", examples});
+  if (!concepts.empty()) return;
+
+  ObjectPrompt object;
+  for (const std::vector<double>* list : {&a.points, &a.negative_points}) {
+    for (std::size_t i = 0; i < list->size(); i += 2) {
+      object.points.push_back({(*list)[i], (*list)[i + 1], list == &a.points});
+    }
+  }
+  if (!a.mask.empty()) object.mask = read_image(a.mask, {.keep_alpha = true});
+  if (a.boxes.empty()) objects.push_back(object);
+  for (const Box& box : boxes_of(a.boxes)) objects.push_back({object.points, box, object.mask});
+}
+
+std::string describe_object(std::size_t number, const SegmentedObject& object) {
+  const auto& [label, score, box, mask] = object;
+  return fmt::format("{:4}  {}  score {:.3f}  box {:.0f},{:.0f},{:.0f},{:.0f}  {} pixels\n", number,
+                     media::one_line(label), score, box.x0, box.y0, box.x1, box.y1, mask.area());
+}
 
 Action segment_command(Flags& flags) { return make_action(flags, declare, segment); }
 

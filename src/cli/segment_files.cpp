@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "cli/outputs.h"
+#include "media/file_names.h"
 
 namespace warploom::cli {
 namespace {
@@ -29,9 +30,7 @@ std::optional<std::size_t> objects_in(const fs::path& path) {
 }  // namespace
 
 bool SegmentFiles::is_result(const fs::path& path) {
-  const std::string kind = path.stem().extension().string();
-  return path.extension() == ".png" &&
-         (kind == ".overlay" || kind.starts_with(".mask-") || kind.starts_with(".cutout-")) &&
+  return media::names_segment_result(path) &&
          objects_in(SegmentFiles(path.parent_path(), path.stem()).json());
 }
 

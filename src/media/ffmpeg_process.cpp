@@ -31,6 +31,15 @@ constexpr const char* self_contained_formats =
     "vivo,vmd,voc,vpk,vqf,w64,wady,wav,wavarc,wc3movie,wsaud,wsd,wsvqa,wtv,wv,wve,xa,xmd,xmv,xvag,"
     "xwma,yop";
 
+/// Those for pictures alone, which open no other files either.
+constexpr const char* silent_formats =
+    ",apng,av1,gif,h264,hevc,ivf,m4v,mjpeg,mpegvideo,obu,yuv4mpegpipe";
+
+[[noreturn]] void fail_without(std::string_view program) {
+  fail(ErrorKind::unsupported,
+       "video files need the {} program, which is not on the PATH; install ffmpeg", program);
+}
+
 /// `streams` become the child's descriptors 0 to 3. Returns an errno code, or zero.
 int spawn(pid_t& id, std::vector<std::string> words, const std::array<int, 4>& streams) {
   std::vector<char*> arguments(words.size() + 1);
@@ -62,36 +71,47 @@ int spawn(pid_t& id, std::vector<std::string> words, const std::array<int, 4>& s
 }  // namespace
 
 FfmpegProcess::FfmpegProcess(const std::string& program, const std::vector<std::string>& before,
-                             ByteStream& input, const std::vector<std::string>& after)
+                             ByteStream& input, const std::vector<std::string>& after,
+                             Content content)
     : output_(nullptr, std::fclose) {
   std::vector<std::string> words{program, "-loglevel", "error"};
   words.insert(words.end(), before.begin(), before.end());
+  const std::string formats =
+      std::string(self_contained_formats) + (content == Content::video ? silent_formats : "");
   // The input is an open descriptor, so its name never reaches the program. A broadcast has no
   // header, and its sound may first show after minutes.
   words.insert(words.end(),
-               {"-protocol_whitelist", "file", "-format_whitelist", self_contained_formats,
-                "-analyzeduration", "600M", "-probesize", "128M", "-i", "file:/dev/stdin"});
+               {"-protocol_whitelist", "file", "-format_whitelist", formats, "-analyzeduration",
+                "600M", "-probesize", "128M", "-i", "file:/dev/stdin"});
   words.insert(words.end(), after.begin(), after.end());
+  if (start(std::move(words), input.descriptor())) return;
+  if (content == Content::video) fail_without(program);
+  fail(ErrorKind::unsupported,
+       "{} is not audio in a known format (WAV, FLAC, MP3, Ogg Vorbis or Opus), or is damaged. "
+       "M4A, WebM, video and other formats need the {} program, which is not on the PATH; install "
+       "ffmpeg",
+       input.name(), program);
+}
 
-  const int descriptor = input.descriptor();
+FfmpegProcess::FfmpegProcess(const std::vector<std::string>& arguments, int input)
+    : output_(nullptr, std::fclose) {
+  std::vector<std::string> words{"ffmpeg", "-loglevel", "error"};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  if (!start(std::move(words), input)) fail_without("ffmpeg");
+}
+
+bool FfmpegProcess::start(std::vector<std::string> words, int input) {
+  const std::string program = words[0];
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_on_file("create", "a pipe to ffmpeg", errno);
   output_.reset(fdopen(ends[0], "r"));
   if (!output_) close(ends[0]);
-  const int code = output_
-                       ? spawn(id_, std::move(words),
-                               {descriptor, ends[1], log_.descriptor(), side_output_.descriptor()})
-                       : ENOMEM;
+  const int code = output_ ? spawn(id_, std::move(words),
+                                   {input, ends[1], log_.descriptor(), side_output_.descriptor()})
+                           : ENOMEM;
   close(ends[1]);
-  if (code == ENOENT) {
-    fail(ErrorKind::unsupported,
-         "{} is not audio in a known format (WAV, FLAC, MP3, Ogg Vorbis or Opus), or is damaged. "
-         "M4A, "
-         "WebM, video and other formats need the {} program, which is not on the PATH; install "
-         "ffmpeg",
-         input.name(), program);
-  }
-  if (code != 0) fail_on_file("run", program, code);
+  if (code != 0 && code != ENOENT) fail_on_file("run", program, code);
+  return code == 0;
 }
 
 FfmpegProcess::~FfmpegProcess() {

@@ -14,13 +14,19 @@
 
 namespace warploom::media {
 
+enum class Content { audio, video };
+
 /// One run on one input. It does not outlive the object.
 class FfmpegProcess {
  public:
   /// `before` and `after` are the arguments on either side of the input's. Throws
   /// ErrorKind::unsupported if the program is missing.
   FfmpegProcess(const std::string& program, const std::vector<std::string>& before,
-                ByteStream& input, const std::vector<std::string>& after);
+                ByteStream& input, const std::vector<std::string>& after,
+                Content content = Content::audio);
+
+  /// For video. `arguments` are all of them, and `input` is the descriptor that it reads.
+  FfmpegProcess(const std::vector<std::string>& arguments, int input);
   FfmpegProcess(const FfmpegProcess&) = delete;
   FfmpegProcess& operator=(const FfmpegProcess&) = delete;
   ~FfmpegProcess();
@@ -41,6 +47,9 @@ class FfmpegProcess {
   std::string complaint() const;
 
  private:
+  /// Returns whether the program was found.
+  bool start(std::vector<std::string> words, int input);
+
   File log_ = File::scratch(), side_output_ = File::scratch();
   std::unique_ptr<FILE, int (*)(FILE*)> output_;
   pid_t id_ = 0;

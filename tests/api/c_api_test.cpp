@@ -8,6 +8,7 @@
 #include "support/embedding.h"
 #include "support/flux2.h"
 #include "support/speech.h"
+#include "support/video.h"
 #include "support/vision.h"
 #include "warploom/audio.h"
 
@@ -395,6 +396,43 @@ TEST_F(CApi, Sam3MatchesTransformers) {
   expect_best(get<warploom_objects>(warploom_sam3_select, model, encoded, &box, points.data(), 2,
                                     with({{"multimask", "true"}})),
               "points and box");
+}
+
+TEST_F(CApi, TracksAVideoAndPushedFrames) {
+  const auto* model = open<warploom_sam3>(warploom_sam3_open, "video/sam3");
+  const auto expect_as = [](const warploom_objects* found, const nlohmann::json& frame) {
+    ASSERT_EQ(found->count, frame["objects"].size());
+    for (std::size_t i = 0; i < found->count; ++i) {
+      EXPECT_EQ(found->objects[i]->id, frame["objects"][i]["id"]);
+      EXPECT_NEAR(found->objects[i]->score, frame["objects"][i]["score"].get<double>(), 1e-4);
+    }
+  };
+  auto* tracking =
+      get<warploom_tracking>(warploom_sam3_track, model, fixture("video/clip").c_str(), nullptr, 0,
+                             with({{"text", "shoe"}, {"text", "the red person"}}));
+  const auto next = [&] {
+    return get<warploom_tracked_frame>(warploom_tracking_next, tracking, nullptr);
+  };
+  for (const nlohmann::json& frame : test::tracked_by_transformers("phrases"))
+    expect_as(next()->objects, frame);
+  EXPECT_EQ(next(), nullptr);
+
+  auto* tracker = get<warploom_tracker>(warploom_sam3_tracker, model, nullptr);
+  const auto push = [&](const std::string& name) {
+    const auto* image = get<warploom_image>(warploom_image_read, fixture(name).c_str(), nullptr);
+    return get<warploom_objects>(
+        warploom_tracker_push, tracker,
+        get<warploom_encoded_image>(warploom_sam3_encode, model, image, nullptr), nullptr);
+  };
+  EXPECT_EQ(push("video/clip/0.png")->count, 0);
+  const warploom_point point{7, 11, 1};
+  nlohmann::json first = test::tracked_by_transformers("sam3")[0];
+  std::erase_if(first["objects"].get_ref<nlohmann::json::array_t&>(),
+                [](const nlohmann::json& object) { return object["id"] != 0; });
+  expect_as(get<warploom_objects>(warploom_tracker_prompt, tracker, 0, nullptr, &point, 1, nullptr),
+            first);
+  EXPECT_EQ(warploom_tracker_remove(tracker, 0), WARPLOOM_OK);
+  EXPECT_EQ(warploom_tracker_remove(tracker, 0), WARPLOOM_INVALID_ARGUMENT);
 }
 
 TEST_F(CApi, EmbedsAndReranks) {

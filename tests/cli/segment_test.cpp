@@ -120,7 +120,7 @@ TEST_F(Segment, ImagesMayFollowThePhrases) {
   EXPECT_EQ(list({photo, "--text", "shoe", "person", other}), usual);
   EXPECT_THAT(succeed(segment({"--threshold=1", "--text", "shoe", photo, other})),
               testing::StartsWith(photo + ": 0 objects\n" + other));
-  EXPECT_THAT(refuse(segment({"--text", "shoe", "person"}), 2), HasSubstr("IMAGE is required"));
+  EXPECT_THAT(refuse(segment({"--text", "shoe", "person"}), 2), HasSubstr("INPUT is required"));
 }
 
 TEST_F(Segment, NamesAndPhrasesStayText) {
@@ -174,7 +174,7 @@ TEST_F(Segment, BenchAndInspectNeedOnlyAConfig) {
     return json::parse(succeed({"bench", config, "--random-weights", "--runs=1", "--format=json",
                                 "--until", last}))["stages"];
   };
-  EXPECT_EQ(stages("select").size(), 10);
+  EXPECT_EQ(stages("select").size(), 11);
   EXPECT_EQ(stages("trunk").size(), 1);
   EXPECT_THAT(refuse({"bench", config, "--random-weights", "--until", "tail"}),
               HasSubstr("image_to_masks"));

@@ -44,6 +44,21 @@ BinaryMask::BinaryMask(int width, int height, Array bits)
   }
 }
 
+BinaryMask BinaryMask::from_runs(int width, int height, std::span<const std::int64_t> runs) {
+  if (width < 1 || height < 1) reject("a mask cannot have {}x{} pixels", width, height);
+  const std::int64_t column_bytes = ceil_div(height, 8);
+  Array bits(DType::u8, {width, column_bytes});
+  const std::span bytes = bits.mutable_values<std::uint8_t>();
+  std::int64_t pixel = 0;
+  for (std::size_t i = 0; i < runs.size(); pixel += runs[i++]) {
+    if (runs[i] < 0 || runs[i] > std::int64_t{width} * height - pixel)
+      reject("the runs do not fit a mask of {}x{} pixels", width, height);
+    for (std::int64_t at = pixel; i % 2 == 1 && at < pixel + runs[i]; ++at)
+      bytes[at / height * column_bytes + at % height / 8] |= 1 << at % height % 8;
+  }
+  return {width, height, std::move(bits)};
+}
+
 std::vector<std::int64_t> BinaryMask::runs() const {
   std::vector<std::int64_t> runs;
   std::int64_t done = 0;

@@ -52,26 +52,47 @@ void tint(Image& image, const BinaryMask& mask, const Colour& colour) {
 
 double rounded(double value, double steps) { return std::round(value * steps) / steps; }
 
+using Json = nlohmann::ordered_json;
+
+Json json_of(const SegmentedObject& object) {
+  const auto& [label, score, box, mask] = object;
+  Json corners;
+  for (const double value : {box.x0, box.y0, box.x1, box.y1})
+    corners.push_back(rounded(value, 1e3));
+  return {{"label", label},
+          {"score", rounded(score, 1e6)},
+          {"box", corners},
+          {"area", mask.area()},
+          {"mask", {{"size", {mask.height(), mask.width()}}, {"counts", mask.coco_counts()}}}};
+}
+
+std::string line_of(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
 }  // namespace
 
 std::string format_segmentation(std::string_view image_name, int width, int height,
                                 std::span<const SegmentedObject> objects) {
-  using Json = nlohmann::ordered_json;
   Json list = Json::array();
-  for (const auto& [label, score, box, mask] : objects) {
-    Json corners;
-    for (const double value : {box.x0, box.y0, box.x1, box.y1})
-      corners.push_back(rounded(value, 1e3));
-    list.push_back(
-        {{"label", label},
-         {"score", rounded(score, 1e6)},
-         {"box", corners},
-         {"area", mask.area()},
-         {"mask", {{"size", {mask.height(), mask.width()}}, {"counts", mask.coco_counts()}}}});
+  for (const SegmentedObject& object : objects) list.push_back(json_of(object));
+  return line_of({{"image", image_name}, {"width", width}, {"height", height}, {"objects", list}});
+}
+
+std::string format_segmentation(const TrackedFrame& frame) {
+  Json list = Json::array();
+  for (const TrackedObject& object : frame.objects) {
+    list.push_back({{"id", object.id}});
+    list.back().update(json_of(object));
   }
-  const Json result = {
-      {"image", image_name}, {"width", width}, {"height", height}, {"objects", list}};
-  return result.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return line_of({{"frame", frame.index}, {"time", rounded(frame.time, 1e6)}, {"objects", list}});
+}
+
+Image draw_overlay(const TrackedFrame& frame) {
+  Image overlay = to_rgb(frame.image);
+  for (const TrackedObject& object : frame.objects)
+    tint(overlay, object.mask, colour_of(object.id));
+  return overlay;
 }
 
 Image draw_overlay(const Image& image, std::span<const SegmentedObject> objects) {

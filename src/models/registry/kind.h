@@ -87,6 +87,8 @@ struct ModelKind {
   Task (*task_of)(const Checkpoint& checkpoint) = nullptr;
   std::map<Task, std::string_view>
       default_models;  ///< The first row that has one for a task counts.
+  /// What to do on a machine that cannot download that model.
+  std::string_view instead_of_default{};
   std::string (*expand_name)(std::string_view name) = nullptr;  ///< From a short name to a hub id.
 
   std::vector<NamedGraph> graphs;

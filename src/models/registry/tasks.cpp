@@ -110,7 +110,15 @@ std::shared_ptr<ImageGenerator> open_image_generator(const Checkpoint& checkpoin
 
 std::shared_ptr<Segmenter> open_segmenter(const Checkpoint& checkpoint, const Device& device,
                                           const ModelOptions& options) {
-  return tasks_for(Task::segment, checkpoint).segment(checkpoint, device, options);
+  try {
+    return tasks_for(Task::segment, checkpoint).segment(checkpoint, device, options);
+  } catch (const Error& error) {
+    const std::string_view name = checkpoint.name();
+    const bool is_unavailable =
+        error.kind() == ErrorKind::network || error.kind() == ErrorKind::not_found;
+    if (!is_unavailable || name.substr(0, name.find('@')) != default_model(Task::segment)) throw;
+    fail(error.kind(), "{}. {}", error.what(), usual_kind(Task::segment).instead_of_default);
+  }
 }
 
 std::shared_ptr<Embedder> open_embedder(const Checkpoint& checkpoint, const Device& device,

@@ -14,51 +14,6 @@
 namespace warploom::sam3 {
 namespace {
 
-constexpr std::int64_t max_side = 1 << 14, max_width = 1 << 16;
-
-/// In patches, of which SAM 3 has 72. No weight's shape depends on it, and memory goes as its
-/// square.
-constexpr std::int64_t max_grid_side = 512;
-
-void check_multiple(const Config& config, std::string_view what, std::int64_t size,
-                    std::int64_t step) {
-  if (size > 0 && size % step == 0) return;
-  fail(ErrorKind::bad_data, "{}: {} is {}, and must be a multiple of {}", config.origin(), what,
-       size, step);
-}
-
-/// A size that is one number or two. The reference's rotary positions take the first as the width.
-std::array<std::int64_t, 2> read_sides(const Config& config, std::string_view key,
-                                       std::int64_t fallback) {
-  const std::vector<std::int64_t> sides = config.integers(key, {fallback});
-  const auto is_side = [](std::int64_t side) { return side >= 1 && side <= max_side; };
-  if (sides.empty() || sides.size() > 2 || !std::ranges::all_of(sides, is_side)) {
-    fail(ErrorKind::bad_data, "{}: '{}' must be one or two sizes from 1 to {}", config.origin(),
-         key, max_side);
-  }
-  return {sides.front(), sides.back()};
-}
-
-std::int64_t read_square(const Config& config, std::string_view key, std::int64_t fallback) {
-  const auto [width, height] = read_sides(config, key, fallback);
-  if (width != height)
-    fail(ErrorKind::unsupported, "{}: '{}' must be square", config.origin(), key);
-  return width;
-}
-
-Stack read_stack(const Config& config, const Stack& usual) {
-  const char* depth = config.contains("num_layers") ? "num_layers" : "num_hidden_layers";
-  Stack stack = usual;
-  stack.width = read_size(config, "hidden_size", usual.width, max_width);
-  stack.layers = read_size(config, depth, usual.layers, max_layers);
-  stack.heads = read_size(config, "num_attention_heads", usual.heads);
-  stack.mlp_width = read_size(config, "intermediate_size", usual.mlp_width);
-  if (config.contains("hidden_act"))
-    stack.activation = activation_named(config.string("hidden_act"));
-  check_multiple(config, "'hidden_size'", stack.width, stack.heads);
-  return stack;
-}
-
 TrunkConfig read_trunk(const Config& config) {
   TrunkConfig c{read_stack(config, {1024, 32, 16, 4736, gelu})};
   c.epsilon = config.number("layer_norm_eps", 1e-6);
@@ -115,32 +70,13 @@ TextConfig read_text(const Config& parent) {
   return c;
 }
 
-InteractiveConfig read_interactive(const Config& tracker) {
-  const Config prompts = object_or_empty(tracker, "prompt_encoder_config");
-  const Config decoder = object_or_empty(tracker, "mask_decoder_config");
-  InteractiveConfig c{read_stack(decoder, {256, 2, 8, 2048})};
-  c.neck = read_neck(object_or_empty(tracker, "vision_config"), 3);
-  c.mlp_width = read_size(decoder, "mlp_dim", 2048);
-  c.cross_width = c.width / read_size(decoder, "attention_downsample_rate", 2);
-  c.candidates = read_size(decoder, "num_multimask_outputs", 3, max_layers);
-  c.score_depth = read_size(decoder, "iou_head_depth", 3, max_layers);
-  c.score_width = read_size(decoder, "iou_head_hidden_dim", 256);
-  c.stability_margin = decoder.number("dynamic_multimask_stability_delta", 0.05);
-  if (decoder.boolean("dynamic_multimask_via_stability", true)) {
-    c.min_stability = decoder.number("dynamic_multimask_stability_thresh", 0.98);
-  }
-  c.image_size = read_square(prompts, "image_size", 1008);
-  c.labels = read_size(prompts, "num_point_embeddings", 4);
-  c.mask_channels = read_size(prompts, "mask_input_channels", 16);
-  c.mask_epsilon = prompts.number("layer_norm_eps", 1e-6);
-  c.activation = activation_named(prompts.string("hidden_act", "gelu"));
-  check_multiple(decoder, "the width of the tracker's cross-attention", c.cross_width, c.heads);
-  return c;
+TrackerConfig read_tracker(const Config& config) {
+  return {read_head(config, 1008), read_neck(object_or_empty(config, "vision_config"), 3)};
 }
 
 }  // namespace
 
-ModelConfig::ModelConfig(const Config& config) {
+ModelConfig::ModelConfig(const Config& config) : source(config) {
   const std::string type = config.string("model_type", "");
   if (type != "sam3" && type != "sam3_video") {
     fail(ErrorKind::bad_data,
@@ -166,8 +102,7 @@ ModelConfig::ModelConfig(const Config& config) {
   mask_heads =
       read_size(object_or_empty(detector, "mask_decoder_config"), "num_attention_heads", 8);
   check_multiple(config, "'fpn_hidden_size'", neck.width, mask_heads);
-  if (type == "sam3_video")
-    interactive = read_interactive(object_or_empty(config, "tracker_config"));
+  if (type == "sam3_video") tracker = read_tracker(object_or_empty(config, "tracker_config"));
 }
 
 }  // namespace warploom::sam3

@@ -5,17 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "warploom/config.h"
-#include "warploom/nn.h"
+#include "models/sam/config.h"
 
 namespace warploom::sam3 {
 
-/// The sizes of a stack of transformer layers.
-struct Stack {
-  std::int64_t width = 0, layers = 0, heads = 0, mlp_width = 0;
-  Activation activation = relu;
-  double epsilon = 1e-5;
-};
+using namespace sam;
 
 struct TrunkConfig : Stack {
   std::int64_t channels = 0, patch = 0;
@@ -38,19 +32,8 @@ struct TextConfig : Stack {
   std::int64_t vocabulary = 0, positions = 0;
 };
 
-/// The part of the tracker that works on one image.
-struct InteractiveConfig : Stack {
+struct TrackerConfig : HeadConfig {
   NeckConfig neck;
-  std::int64_t image_size = 0;
-  std::int64_t cross_width = 0;  ///< Inside the attention between tokens and image.
-  std::int64_t candidates = 0;   ///< The masks for an ambiguous prompt. One more is the sole mask.
-  std::int64_t score_depth = 0, score_width = 0;
-  std::int64_t labels = 0, mask_channels = 0;
-  double mask_epsilon = 0;
-
-  /// The sole mask gives way to the best candidate unless moving its threshold from -margin to
-  /// margin keeps this share of its area.
-  double min_stability = 0, stability_margin = 0;
 };
 
 struct ModelConfig {
@@ -62,7 +45,8 @@ struct ModelConfig {
   TextConfig text;
   Stack geometry, encoder, decoder;
   std::int64_t roi_size = 0, queries = 0, mask_heads = 0;
-  std::optional<InteractiveConfig> interactive;
+  std::optional<TrackerConfig> tracker;
+  Config source;  ///< For the rules of tracking, which are read when that starts.
 };
 
 }  // namespace warploom::sam3

@@ -75,11 +75,10 @@ Prompt joined(const Prompt& first, const Prompt& second) {
 }
 
 ImageTokens::ImageTokens(const Tensor& map)
-    : tokens(grid_to_tokens(map_to_grid(map))), rows(map.size(2)), columns(map.size(3)) {
-  const std::vector sides = {static_cast<float>(columns), static_cast<float>(rows)};
-  const Tensor x_y = places(rows, columns, 1) / (constant(Array({2}, sides)) + 1e-6);
-  positions = sine_code(flip(x_y, -1), map.size(1) / 2);
-}
+    : tokens(grid_to_tokens(map_to_grid(map))),
+      positions(sine_positions(map.size(2), map.size(3), map.size(1))),
+      rows(map.size(2)),
+      columns(map.size(3)) {}
 
 Prompt encode_text(const Scopes& scopes, const ModelConfig& model, const Tensor& ids,
                    const Tensor& mask) {

@@ -2,7 +2,6 @@
 
 #include "base/fail.h"
 #include "models/sam3/detector.h"
-#include "models/sam3/interactive.h"
 #include "warploom/sam3.h"
 
 namespace warploom::sam3 {
@@ -11,32 +10,6 @@ namespace {
 /// The global blocks' positions are laid out for one size of image, as in the reference.
 bool fits(const TrunkConfig& c, std::int64_t rows, std::int64_t columns) {
   return rows * columns == c.rows() * c.columns();
-}
-
-Clicks click_inputs(std::int64_t batch, const InteractiveInputs& given, std::int64_t mask_side) {
-  const std::int64_t rows = batch * given.objects;
-  std::vector<Tensor> points, labels;
-  const auto add = [&](const Tensor& x_y, const Tensor& label) {
-    points.push_back(reshape(x_y, {rows, -1, 2}));
-    labels.push_back(reshape(label, {rows, -1}));
-  };
-  const auto end_mark = [&] { add(full({rows, 2}, 0), full({rows}, not_a_point, DType::i32)); };
-  if (given.points > 0) {
-    add(input("input_points", DType::f32, {batch, given.objects, given.points, 2}),
-        input("input_labels", DType::i32, {batch, given.objects, given.points}));
-  }
-  if (given.boxes) {
-    add(input("input_boxes", DType::f32, {batch, given.objects, 4}),
-        expand(arange(2) + first_corner, {rows, 2}));
-  }
-  if (points.empty()) end_mark();
-  end_mark();
-  Clicks clicks{concat(points, 1), concat(labels, 1)};
-  if (given.masks) {
-    clicks.mask =
-        repeat_rows(input("input_masks", DType::f32, {batch, 1, mask_side, mask_side}), rows);
-  }
-  return clicks;
 }
 
 }  // namespace
@@ -50,15 +23,16 @@ Network::Network(ModelConfig config, Scopes scopes)
   const TrunkConfig& t = config_.trunk;
   detector({1, t.channels, t.image_height, t.image_width}, 1, 1);
   if (!scopes_.tracker) return;
-  const InteractiveConfig& c = *config_.interactive;
-  const Pyramid levels = interactive_levels(tracker(), c, full({1, 1, 1, t.width}, 0));
-  for (const bool masks : {false, true})
-    select(tracker(), c, levels, click_inputs(1, {.masks = masks}, levels[0].size(2)), true);
+  tracker_levels(full({1, 1, 1, t.width}, 0));
+  tracker().check_weights();
 }
 
 std::map<std::string, Shape> Network::weight_shapes(const ModelConfig& config) {
-  return declared_weights(
-      [&](const Weights& w) { const Network network(config, published_scopes(config, w)); });
+  return declared_weights([&](const Weights& w) {
+    const Network network(config, published_scopes(config, w));
+    if (config.tracker && MemoryConfig::is_supported(config.tracker->source))
+      const MemoryNetwork memory(network.tracker(), usual_anchors);
+  });
 }
 
 const Scopes::Tracker& Network::tracker() const {
@@ -78,6 +52,11 @@ Tensor Network::encode(const Tensor& pixels) const {
            c.image_height, c.image_width, to_string(pixels.shape()));
   }
   return trunk_blocks(backbone(), c, embed_patches(backbone(), c, pixels));
+}
+
+Pyramid Network::tracker_levels(const Tensor& grid) const {
+  const Scopes::Tracker& head = tracker();
+  return head.narrowed(neck(head.neck, config_.tracker->neck, grid));
 }
 
 Graph Network::trunk(const Shape& pixels) const {
@@ -128,16 +107,8 @@ Graph Network::detector(const Shape& pixels, std::int64_t tokens, std::int64_t b
 
 Graph Network::interactive(const Shape& pixels, const InteractiveInputs& inputs,
                            bool multimask) const {
-  const Scopes::Tracker& w = tracker();
-  const InteractiveConfig& c = *config_.interactive;
-  const Pyramid levels =
-      interactive_levels(w, c, encode(input("pixel_values", DType::f32, pixels)));
-  const std::int64_t batch = pixels[0], side = levels[0].size(2);
-  const Selection found = select(w, c, levels, click_inputs(batch, inputs, side), multimask);
-  return Graph()
-      .output("pred_masks", reshape(found.masks, {batch, inputs.objects, -1, side, side}))
-      .output("iou_scores", reshape(found.scores, {batch, inputs.objects, -1}))
-      .output("object_score_logits", reshape(found.object_logit, {batch, inputs.objects, 1}));
+  const Pyramid levels = tracker_levels(encode(input("pixel_values", DType::f32, pixels)));
+  return interactive_graph(tracker(), levels, inputs, multimask);
 }
 
 }  // namespace warploom::sam3

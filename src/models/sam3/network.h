@@ -1,14 +1,12 @@
 #pragma once
 
+#include "models/sam/named_graphs.h"
 #include "models/sam3/scopes.h"
 
 namespace warploom::sam3 {
 
-/// The sizes of the optional inputs of `interactive`; zero or false leaves one out.
-struct InteractiveInputs {
-  std::int64_t objects = 1, points = 0;
-  bool boxes = false, masks = false;
-};
+/// For MemoryConfig.
+constexpr std::int64_t usual_anchors = 4;
 
 /// SAM 3's named graphs, whose ports are the reference's. docs/sam3.md lists them.
 class Network {
@@ -27,6 +25,9 @@ class Network {
 
   /// Normalised pixels to the trunk's grid.
   Tensor encode(const Tensor& pixels) const;
+
+  /// From that grid to what the mask decoder takes.
+  Pyramid tracker_levels(const Tensor& grid) const;
 
   Graph trunk(const Shape& pixels) const;
   Graph blocks(const Shape& grid) const;

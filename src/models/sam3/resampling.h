@@ -11,10 +11,4 @@ namespace warploom::sam3 {
 /// and no further apart than those, gives maps [batch * n, channels, bins, bins].
 Tensor roi_align(const Tensor& grid, const Tensor& corners, std::int64_t bins);
 
-/// Stretches values [n, rows, columns] to `size`, floats [2] that hold a width and a height, and
-/// gives the bits of `values > threshold` as BinaryMask takes them: u8[n, columns, column_bytes]
-/// for a canvas that is at least as large, so that images of many sizes share a context.
-Tensor threshold_on_canvas(const Tensor& values, double threshold, const Tensor& size,
-                           const Dim& columns, const Dim& column_bytes);
-
 }  // namespace warploom::sam3

@@ -18,29 +18,24 @@ Weights find_detector(const Weights& weights) {
        landmark, Sam3::default_model);
 }
 
-Scopes::Tracker tracker_at(const Weights& body, const Weights& top) {
-  return {body, top / "tracker_neck", body / "prompt_encoder.shared_embedding",
-          body / "shared_image_embedding"};
+Scopes::Tracker tracker_at(const ModelConfig& config, const Weights& body, const Weights& top) {
+  return {Head(body, *config.tracker, config.trunk.rows()), top / "tracker_neck"};
 }
 
-std::optional<Scopes::Tracker> find_tracker(const Weights& weights) {
+std::optional<Scopes::Tracker> find_tracker(const ModelConfig& config, const Weights& weights) {
   // save_pretrained repeats the prefix of the tracker, and not that of its neck.
   const std::optional<Weights> body = scope_holding(weights, "no_memory_embedding");
   if (!body) return std::nullopt;
   const Weights top =
       scope_holding(weights, "tracker_neck.fpn_layers.0.proj1.weight").value_or(weights);
-  Scopes::Tracker tracker = tracker_at(*body, top);
-  // Some versions of transformers tie these two, and keep only one.
-  if (!tracker.point_code.contains("positional_embedding")) tracker.point_code = tracker.grid_code;
-  if (!tracker.grid_code.contains("positional_embedding")) tracker.grid_code = tracker.point_code;
-  return tracker;
+  return tracker_at(config, *body, top);
 }
 
 Scopes locate(const ModelConfig& config, const Weights& weights) {
   const Weights detector = find_detector(weights);
   const Weights text = detector / "text_encoder";
   return {detector, text.contains("final_layer_norm.weight") ? text : text / "text_model",
-          config.interactive ? find_tracker(weights) : std::nullopt};
+          config.tracker ? find_tracker(config, weights) : std::nullopt};
 }
 
 void check_depths(const ModelConfig& c, const Scopes& scopes) {
@@ -51,7 +46,7 @@ void check_depths(const ModelConfig& c, const Scopes& scopes) {
   check_depth(scopes.detector / "detr_encoder", c.encoder.layers, name);
   check_depth(scopes.detector / "detr_decoder", c.decoder.layers, name);
   if (!scopes.tracker) return;
-  check_depth(scopes.tracker->body / "mask_decoder.transformer", c.interactive->layers,
+  check_depth(scopes.tracker->body / "mask_decoder.transformer", c.tracker->layers,
               "layer_norm1.weight");
 }
 
@@ -67,7 +62,7 @@ Scopes find_scopes(const ModelConfig& config, const Weights& given) {
 Scopes published_scopes(const ModelConfig& config, const Weights& top) {
   const Weights detector = top / "detector_model", body = top / "tracker_model";
   Scopes scopes{detector, detector / "text_encoder.text_model"};
-  if (config.interactive) scopes.tracker = tracker_at(body, top);
+  if (config.tracker) scopes.tracker = tracker_at(config, body, top);
   return scopes;
 }
 

@@ -2,15 +2,15 @@
 
 #include <optional>
 
+#include "models/sam/mask_decoder.h"
 #include "models/sam3/config.h"
 
 namespace warploom::sam3 {
 
 /// Where the parts of the model are among the weights.
 struct Scopes {
-  struct Tracker {
-    Weights body, neck;
-    Weights point_code, grid_code;  ///< Each holds "positional_embedding".
+  struct Tracker : Head {
+    Weights neck;
   };
 
   Weights detector, text;

@@ -7,32 +7,10 @@
 namespace warploom::sam3 {
 namespace {
 
-/// The first half of a head turns with x, and the second with y. Every grid spans the positions of
-/// one window, so the global blocks' steps are fractions.
-Rotary axial_rotary(const TrunkConfig& c, std::int64_t rows, std::int64_t columns) {
-  const std::int64_t pairs = c.width / c.heads / 4;
-  const Tensor rates = constant(Array({pairs}, rope_frequencies(2 * pairs, c.rope_base)));
+/// Every grid spans the positions of one window, so the global blocks' steps are fractions.
+Rotary trunk_rotary(const TrunkConfig& c, std::int64_t rows, std::int64_t columns) {
   const double step = static_cast<double>(c.window) / static_cast<double>(columns);
-  const Tensor angles =
-      reshape(unsqueeze(places(rows, columns) * step, -1) * rates, {-1, 2 * pairs});
-  return {cos(angles), sin(angles), RopePairs::adjacent};
-}
-
-/// A grid to tokens [batch * windows, side * side, channels], padded with zeros that are attended.
-Tensor to_windows(const Tensor& grid, std::int64_t side) {
-  const std::int64_t down = ceil_div(grid.size(1), side), across = ceil_div(grid.size(2), side);
-  const Tensor padded =
-      pad(pad(grid, 1, 0, down * side - grid.size(1)), 2, 0, across * side - grid.size(2));
-  const Tensor tiles = reshape(padded, {grid.size(0), down, side, across, side, grid.size(3)});
-  return reshape(swap_axes(tiles, 2, 3), {-1, side * side, grid.size(3)});
-}
-
-Tensor from_windows(const Tensor& windows, std::int64_t side, const Shape& grid) {
-  const std::int64_t down = ceil_div(grid[1], side), across = ceil_div(grid[2], side);
-  const Tensor tiles = reshape(windows, {grid[0], down, across, side, side, grid[3]});
-  const Tensor padded =
-      reshape(swap_axes(tiles, 2, 3), {grid[0], down * side, across * side, grid[3]});
-  return slice(slice(padded, 1, 0, grid[1]), 2, 0, grid[2]);
+  return axial_rotary(c.width / c.heads, c.rope_base, rows, columns, step);
 }
 
 struct TrunkBlock {
@@ -92,8 +70,8 @@ Tensor embed_patches(const Weights& w, const TrunkConfig& c, const Tensor& pixel
 }
 
 Tensor trunk_blocks(const Weights& w, const TrunkConfig& c, Tensor x) {
-  const Rotary local = axial_rotary(c, c.window, c.window);
-  const Rotary global = axial_rotary(c, c.rows(), c.columns());
+  const Rotary local = trunk_rotary(c, c.window, c.window);
+  const Rotary global = trunk_rotary(c, c.rows(), c.columns());
   for (std::int64_t i = 0; i < c.layers; ++i) {
     const TrunkBlock block(w / "layers" / i, c);
     x = std::ranges::count(c.global_layers, i) != 0 ? block(x, global, 0)

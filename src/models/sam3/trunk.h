@@ -2,7 +2,8 @@
 
 // The vision transformer, and the necks that make a pyramid of its result.
 
-#include "models/sam3/blocks.h"
+#include "models/sam/blocks.h"
+#include "models/sam3/config.h"
 
 namespace warploom::sam3 {
 
@@ -12,8 +13,6 @@ Tensor embed_patches(const Weights& w, const TrunkConfig& c, const Tensor& pixel
 /// Grid to grid.
 Tensor trunk_blocks(const Weights& w, const TrunkConfig& c, Tensor x);
 
-/// One map for each scale, finest first.
-using Pyramid = std::vector<Tensor>;
 Pyramid neck(const Weights& w, const NeckConfig& c, const Tensor& grid);
 
 }  // namespace warploom::sam3

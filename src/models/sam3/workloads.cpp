@@ -2,77 +2,62 @@
 
 #include <random>
 
-#include "models/sam3/session.h"
+#include "models/sam/workloads.h"
+#include "models/sam3/phrase_tracker.h"
 
 namespace warploom::sam3 {
 namespace {
 
 constexpr int masks_for_each_phrase = 20;
 
-Image noise(int width, int height) {
-  Image image(width, height);
+std::vector<Concept> random_phrases(const Stages& stages, int count) {
+  std::vector<Concept> phrases(count);
   std::minstd_rand random;
-  for (std::uint8_t& byte : image.mutable_pixels()) byte = static_cast<std::uint8_t>(random() >> 8);
-  return image;
+  for (Concept& phrase : phrases) {
+    phrase.ids.resize(std::min<std::int64_t>(5, stages.text_tokens()));
+    for (std::int32_t& id : phrase.ids)
+      id = static_cast<std::int32_t>(random() % stages.config().text.vocabulary);
+  }
+  return phrases;
 }
 
-struct Bench {
-  Bench(Network network, const Device& device, Precision precision, int phrases)
-      : engine(std::move(network), device, precision), prompts(phrases) {
-    std::minstd_rand random;
-    for (Concept& prompt : prompts) {
-      prompt.ids.resize(std::min<std::int64_t>(5, engine.stages.text_tokens()));
-      for (std::int32_t& id : prompt.ids) {
-        id = static_cast<std::int32_t>(random() % engine.stages.config().text.vocabulary);
-      }
-    }
-  }
-
-  /// After the first call the pixels are on the device, as a peer's would be.
-  void trunk() {
-    if (features.width == 0) return session.encode(image, features);
-    session.last_run("trunk").run();
-  }
-
-  void image_to_masks() {
-    session.encode(image, features);
-    session.detect(features, prompts, {.threshold = 0, .max_objects = masks_for_each_phrase});
-  }
-
-  void click() {
-    session.select(features, {.points = {{side / 2.0, side / 3.0}}}, {.multimask = true});
-  }
-
-  Engine engine;
-  Session session{engine};
-  Features features;
-  std::vector<Concept> prompts;
-  int side = static_cast<int>(engine.stages.image_side());
-  Image image = noise(side, side), photo = noise(1920, 1080);
-};
-
-/// One graph again, on the inputs that it last had.
-Workload again(const std::shared_ptr<Bench>& bench, const std::string& stage) {
-  return {.name = stage,
-          .run = [=] { bench->session.last_run(stage).run(); },
-          .profile = [=](int runs) { return bench->session.last_run(stage).profile(runs); }};
+/// Whatever the weights, each frame has so many detections, and so many objects are followed.
+TrackingRules rules_for(const Config& config, int objects) {
+  TrackingRules rules(config);
+  rules.set_threshold(0);
+  rules.max_objects = rules.max_detections = objects;
+  rules.duplicate_iou = 1;
+  return rules;
 }
 
 }  // namespace
 
-std::vector<Workload> workloads(Network network, const Device& device, Precision precision,
-                                int phrases) {
-  const bool has_tracker = network.scopes().tracker.has_value();
-  const auto bench = std::make_shared<Bench>(std::move(network), device, precision, phrases);
-  std::vector<Workload> list = {
-      {"trunk", [=] { bench->trunk(); }, again(bench, "trunk").profile},
-      {"resize", [=] { resize(bench->photo, bench->side, bench->side, ResizeFilter::bilinear); }},
-      {"image_to_masks", [=] { bench->image_to_masks(); }}};
-  for (const char* stage : {"neck", "detect", "pixels", "masks"})
-    list.push_back(again(bench, stage));
-  if (!has_tracker) return list;
-  list.push_back({"click_to_masks", [=] { bench->click(); }});
-  for (const char* stage : {"tracker_neck", "select"}) list.push_back(again(bench, stage));
+std::vector<Workload> workloads(const std::shared_ptr<const Model>& model, int batch) {
+  const auto bench = std::make_shared<Bench>(model);
+  const std::vector<Concept> phrases = random_phrases(model->stages(), batch);
+  const auto image_to_masks = [=] {
+    bench->encoded = {};
+    bench->encoded = model->encode(*bench->runner, bench->image);
+    model->detect(*bench->runner, model->features_of(bench->encoded), phrases,
+                  {.threshold = 0, .max_objects = masks_for_each_phrase});
+  };
+  std::vector<Workload> list = encoding_workloads(bench);
+  list.push_back({"image_to_masks", image_to_masks});
+  for (const char* stage : {"neck", "phrases", "detect", "pixels", "masks"})
+    list.push_back(again(bench->runner, stage));
+  if (!model->stages().network().scopes().tracker) return list;
+  list.push_back(click_workload(bench));
+  for (const char* stage : {"tracker_neck", "select"}) list.push_back(again(bench->runner, stage));
+
+  const auto start = [=](std::shared_ptr<Runner> runner, const EncodedImage& frame) {
+    std::unique_ptr<Tracker> tracker =
+        make_phrase_tracker(model, std::move(runner), {phrases[0]},
+                            rules_for(model->stages().config().source, batch), 0);
+    tracker->push(frame);
+    return tracker;
+  };
+  const std::vector<Workload> video = video_workloads(bench, start);
+  list.insert(list.end(), video.begin(), video.end());
   return list;
 }
 

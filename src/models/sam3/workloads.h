@@ -1,12 +1,12 @@
 #pragma once
 
 #include "models/common/workload.h"
-#include "models/sam3/network.h"
+#include "models/sam3/model.h"
 
 namespace warploom::sam3 {
 
-/// The pipeline from end to end with `phrases` phrases, and each of its stages; see docs/sam3.md.
-std::vector<Workload> workloads(Network network, const Device& device, Precision precision,
-                                int phrases);
+/// The pipelines from end to end, and each of their stages; see docs/sam3.md. `batch` counts the
+/// phrases for an image, and the objects in a video.
+std::vector<Workload> workloads(const std::shared_ptr<const Model>& model, int batch);
 
 }  // namespace warploom::sam3

@@ -1,8 +1,8 @@
-#include "models/sam3/interactive.h"
+#include "models/sam/mask_decoder.h"
 
 #include <numbers>
 
-namespace warploom::sam3 {
+namespace warploom::sam {
 namespace {
 
 using namespace std::string_literals;
@@ -15,10 +15,10 @@ Tensor fourier_code(const Weights& w, std::int64_t width, const Tensor& x_y) {
   return concat({sin(angles), cos(angles)}, -1);
 }
 
-Tensor embed_points(const Scopes::Tracker& scopes, const InteractiveConfig& c,
-                    const Clicks& clicks) {
-  const Weights w = scopes.body / "prompt_encoder";
-  const Tensor place = fourier_code(scopes.point_code, c.width,
+Tensor embed_points(const Head& head, const Clicks& clicks) {
+  const HeadConfig& c = head.config;
+  const Weights w = head.body / "prompt_encoder";
+  const Tensor place = fourier_code(head.point_code, c.width,
                                     (clicks.points + 0.5) / static_cast<double>(c.image_size));
   const Tensor point =
       place + Embedding(w / "point_embed", c.labels, c.width)(maximum(clicks.labels, 0));
@@ -28,11 +28,7 @@ Tensor embed_points(const Scopes::Tracker& scopes, const InteractiveConfig& c,
       where(equal(label, not_a_point), w.tensor("not_a_point_embed.weight", {1, c.width}), 0));
 }
 
-Tensor norm_channels(const LayerNorm& norm, const Tensor& map) {
-  return grid_to_map(norm(map_to_grid(map)));
-}
-
-Tensor embed_mask(const Weights& w, const InteractiveConfig& c, Tensor x) {
+Tensor embed_mask(const Weights& w, const HeadConfig& c, Tensor x) {
   if (!x) return reshape(w.tensor("no_mask_embed.weight", {1, c.width}), {1, -1, 1, 1});
   for (const auto& [i, out] : {std::pair("1"s, c.mask_channels / 4), {"2", c.mask_channels}}) {
     x = Conv(w / ("mask_embed.conv" + i), x.size(1), out, {2, 2}, {.stride = {2, 2}})(x);
@@ -51,7 +47,7 @@ struct Stream {
 
 struct TwoWayLayer {
   // The reference makes the MLP as deep as the stack.
-  TwoWayLayer(const Weights& w, const InteractiveConfig& c)
+  TwoWayLayer(const Weights& w, const HeadConfig& c)
       : self(attention_in(w / "self_attn", c)),
         to_image(w / "cross_attn_token_to_image", c.heads, c.width, {.inner = c.cross_width}),
         to_tokens(w / "cross_attn_image_to_token", c.heads, c.width, {.inner = c.cross_width}),
@@ -75,7 +71,7 @@ struct TwoWayLayer {
   Perceptron mlp;
 };
 
-void two_way(const Weights& w, const InteractiveConfig& c, Stream& tokens, Stream& image) {
+void two_way(const Weights& w, const HeadConfig& c, Stream& tokens, Stream& image) {
   for (std::int64_t i = 0; i < c.layers; ++i)
     TwoWayLayer(w / "layers" / i, c)(tokens, image, i == 0);
   const MultiHeadAttention to_image(w / "final_attn_token_to_image", c.heads, c.width,
@@ -86,15 +82,16 @@ void two_way(const Weights& w, const InteractiveConfig& c, Stream& tokens, Strea
 
 Tensor upscale(const Weights& w, Tensor x, const Pyramid& levels) {
   const std::int64_t d = x.size(1);
-  x = doubling(w / "upscale_conv1", d, d / 4)(x) + repeat_rows(levels[1], x.size(0));
+  x = doubling(w / "upscale_conv1", d, d / 4)(x) + repeat_rows(levels[1], x.dim(0));
   x = gelu(norm_channels(LayerNorm(w / "upscale_layer_norm", d / 4, 1e-6), x));
-  return gelu(doubling(w / "upscale_conv2", d / 4, d / 8)(x) + repeat_rows(levels[0], x.size(0)));
+  return gelu(doubling(w / "upscale_conv2", d / 4, d / 8)(x) + repeat_rows(levels[0], x.dim(0)));
 }
 
 /// The tokens are: is there an object, the scores, and then one for each mask.
-Selection read_out(const Weights& w, const InteractiveConfig& c, const Tensor& tokens,
+Selection read_out(const Weights& w, const HeadConfig& c, const Tensor& tokens,
                    const Tensor& pixels) {
-  const std::int64_t rows = tokens.size(0), masks = c.candidates + 1, d = c.width;
+  const Dim& rows = tokens.dim(0);
+  const std::int64_t masks = c.candidates + 1, d = c.width;
   const auto head = [&](const Weights& scope, std::int64_t token, std::int64_t out) {
     return Perceptron(scope, d, d, out, 3)(pick(tokens, 1, token));
   };
@@ -106,58 +103,102 @@ Selection read_out(const Weights& w, const InteractiveConfig& c, const Tensor& t
       matmul(concat(filters, 1), swap_axes(grid_to_tokens(map_to_grid(pixels)), 1, 2));
   return {reshape(logits, {rows, masks, pixels.size(2), pixels.size(3)}),
           reshape(sigmoid(score(pick(tokens, 1, 1))), {rows, masks}),
-          reshape(head(w / "pred_obj_score_head", 0, 1), {rows, 1})};
+          reshape(head(w / "pred_obj_score_head", 0, 1), {rows, 1}),
+          slice(tokens, 1, 2, 2 + masks)};
 }
 
 Selection candidates(const Selection& all) {
-  const std::int64_t count = all.scores.size(1);
-  return {slice(all.masks, 1, 1, count), slice(all.scores, 1, 1, count), all.object_logit};
+  const auto rest = [&](const Tensor& x) { return slice(x, 1, 1, x.size(1)); };
+  return {rest(all.masks), rest(all.scores), all.object_logit, rest(all.tokens)};
 }
 
-Selection sole_mask(const InteractiveConfig& c, const Selection& all) {
+/// `index` is [rows, 1].
+Selection chosen(const Selection& all, const Tensor& index) {
+  return {take_along(all.masks, reshape(index, {-1, 1, 1, 1}), 1), take_along(all.scores, index, 1),
+          all.object_logit, take_along(all.tokens, unsqueeze(index, -1), 1)};
+}
+
+/// It keeps its own token, even where a candidate's mask takes its place.
+Selection sole_mask(const HeadConfig& c, const Selection& all) {
   const auto area_above = [&](double level) {
     return sum(cast(pick(all.masks, 1, 0) > level, DType::f32), {2, 3});
   };
   const Tensor stable =
       area_above(c.stability_margin) >= c.min_stability * area_above(-c.stability_margin);
-  const Tensor index = where(stable, 0, argmax(candidates(all).scores, 1, true) + 1);
-  return {take_along(all.masks, reshape(index, {-1, 1, 1, 1}), 1), take_along(all.scores, index, 1),
-          all.object_logit};
+  Selection sole = chosen(all, where(stable, 0, argmax(candidates(all).scores, 1, true) + 1));
+  sole.tokens = pick(all.tokens, 1, 0);
+  return sole;
 }
 
 }  // namespace
 
-Pyramid interactive_levels(const Scopes::Tracker& w, const InteractiveConfig& c,
-                           const Tensor& grid) {
-  const Pyramid levels = neck(w.neck, c.neck, grid);
-  return {
-      Conv(w.body / "mask_decoder.conv_s0", c.width, c.width / 8, {1, 1})(levels[0]),
-      Conv(w.body / "mask_decoder.conv_s1", c.width, c.width / 4, {1, 1})(levels[1]),
-      levels[2] + reshape(w.body.tensor("no_memory_embedding", {1, 1, c.width}), {1, -1, 1, 1})};
+Head::Head(const Weights& body, HeadConfig config, std::int64_t side)
+    : body(body),
+      point_code(body / "prompt_encoder.shared_embedding"),
+      grid_code(body / "shared_image_embedding"),
+      config(std::move(config)),
+      side(side) {
+  // Some versions of transformers tie these two, and keep only one.
+  const bool has_points = point_code.contains("positional_embedding");
+  if (has_points != grid_code.contains("positional_embedding"))
+    point_code = grid_code = has_points ? point_code : grid_code;
 }
 
-Selection select(const Scopes::Tracker& scopes, const InteractiveConfig& c, const Pyramid& levels,
-                 const Clicks& clicks, bool multimask) {
-  const Weights w = scopes.body / "mask_decoder";
-  const std::int64_t rows = clicks.points.size(0), side = levels[2].size(2);
+Pyramid Head::narrowed(const Pyramid& levels) const {
+  const std::int64_t d = config.width;
+  return {Conv(body / "mask_decoder.conv_s0", d, d / 8, {1, 1})(levels[0]),
+          Conv(body / "mask_decoder.conv_s1", d, d / 4, {1, 1})(levels[1]), levels[2]};
+}
+
+Pyramid Head::without_memory(Pyramid levels) const {
+  levels[2] =
+      levels[2] + reshape(body.tensor("no_memory_embedding", {1, 1, config.width}), {1, -1, 1, 1});
+  return levels;
+}
+
+void Head::check_weights() const {
+  const auto map = [](std::int64_t channels, std::int64_t size) {
+    return full({1, channels, size, size}, 0);
+  };
+  const std::int64_t d = config.width;
+  const Pyramid levels = without_memory(narrowed({map(d, 4), map(d, 2), map(d, 1)}));
+  Clicks clicks = no_clicks(1);
+  select(levels, clicks, true);
+  clicks.mask = map(1, 4);
+  select(levels, clicks, true);
+}
+
+Selection Head::select(const Pyramid& levels, const Clicks& clicks, bool multimask) const {
+  const HeadConfig& c = config;
+  const Weights w = body / "mask_decoder";
+  const Dim& rows = clicks.points.dim(0);
+  const std::int64_t cells = levels[2].size(2);
   const Tensor learned = concat(
       {w.tensor("obj_score_token.weight", {1, c.width}), w.tensor("iou_token.weight", {1, c.width}),
        w.tensor("mask_tokens.weight", {c.candidates + 1, c.width})},
       0);
   const Tensor start =
-      concat({repeat_rows(unsqueeze(learned, 0), rows), embed_points(scopes, c, clicks)}, 1);
+      concat({repeat_rows(unsqueeze(learned, 0), rows), embed_points(*this, clicks)}, 1);
   Stream tokens{start, start, clicks.counts ? clicks.counts + learned.size(0) : Tensor()};
 
   const Tensor map =
-      repeat_rows(levels[2], rows) + embed_mask(scopes.body / "prompt_encoder", c, clicks.mask);
+      repeat_rows(levels[2], rows) + embed_mask(body / "prompt_encoder", c, clicks.mask);
   Stream image{
       grid_to_tokens(map_to_grid(map)),
-      fourier_code(scopes.grid_code, c.width, places(side, side, 0.5) / static_cast<double>(side))};
+      fourier_code(grid_code, c.width, places(cells, cells, 0.5) / static_cast<double>(cells))};
   two_way(w / "transformer", c, tokens, image);
 
-  const Tensor pixels = upscale(w, grid_to_map(reshape(image.x, {rows, side, side, -1})), levels);
+  const Tensor pixels = upscale(w, grid_to_map(reshape(image.x, {rows, cells, cells, -1})), levels);
   const Selection all = read_out(w, c, tokens.x, pixels);
   return multimask ? candidates(all) : sole_mask(c, all);
 }
 
-}  // namespace warploom::sam3
+Clicks no_clicks(const Dim& rows) {
+  return {full({rows, 2, 2}, 0), full({rows, 2}, not_a_point, DType::i32)};
+}
+
+Selection best_of(const Selection& candidates) {
+  return chosen(candidates, argmax(candidates.scores, 1, true));
+}
+
+}  // namespace warploom::sam

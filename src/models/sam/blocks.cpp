@@ -1,10 +1,12 @@
-#include "models/sam3/blocks.h"
+#include "models/sam/blocks.h"
 
 #include <cmath>
 #include <numbers>
 #include <numeric>
 
-namespace warploom::sam3 {
+#include "base/arithmetic.h"
+
+namespace warploom::sam {
 
 Tensor repeat_rows(const Tensor& x, const Dim& rows) {
   Dims spread = x.dims(), result = x.dims();
@@ -38,6 +40,37 @@ Tensor sine_code(const Tensor& coordinates, std::int64_t features) {
   return reshape(sin(angles + constant(Array({features}, phases))), shape);
 }
 
+Tensor sine_positions(std::int64_t rows, std::int64_t columns, std::int64_t width) {
+  const std::vector sides = {static_cast<float>(columns), static_cast<float>(rows)};
+  const Tensor x_y = places(rows, columns, 1) / (constant(Array({2}, sides)) + 1e-6);
+  return sine_code(flip(x_y, -1), width / 2);
+}
+
+Rotary axial_rotary(std::int64_t head_width, double base, std::int64_t rows, std::int64_t columns,
+                    double step) {
+  const std::int64_t pairs = head_width / 4;
+  const Tensor rates = constant(Array({pairs}, rope_frequencies(2 * pairs, base)));
+  const Tensor angles =
+      reshape(unsqueeze(places(rows, columns) * step, -1) * rates, {-1, 2 * pairs});
+  return {cos(angles), sin(angles), RopePairs::adjacent};
+}
+
+Tensor to_windows(const Tensor& grid, std::int64_t side) {
+  const std::int64_t down = ceil_div(grid.size(1), side), across = ceil_div(grid.size(2), side);
+  const Tensor padded =
+      pad(pad(grid, 1, 0, down * side - grid.size(1)), 2, 0, across * side - grid.size(2));
+  const Tensor tiles = reshape(padded, {grid.size(0), down, side, across, side, grid.size(3)});
+  return reshape(swap_axes(tiles, 2, 3), {-1, side * side, grid.size(3)});
+}
+
+Tensor from_windows(const Tensor& windows, std::int64_t side, const Shape& grid) {
+  const std::int64_t down = ceil_div(grid[1], side), across = ceil_div(grid[2], side);
+  const Tensor tiles = reshape(windows, {grid[0], down, across, side, side, grid[3]});
+  const Tensor padded =
+      reshape(swap_axes(tiles, 2, 3), {grid[0], down * side, across * side, grid[3]});
+  return slice(slice(padded, 1, 0, grid[1]), 2, 0, grid[2]);
+}
+
 Tensor corners_of(const Tensor& boxes) {
   const Tensor centre = slice(boxes, -1, 0, 2), half = slice(boxes, -1, 2, 4) / 2;
   return concat({centre - half, centre + half}, -1);
@@ -63,4 +96,4 @@ Tensor Perceptron::operator()(Tensor x) const {
   return x;
 }
 
-}  // namespace warploom::sam3
+}  // namespace warploom::sam

@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "media/file_names.h"
+#include "media/video/frame_source.h"
+
+namespace warploom {
+namespace {
+
+namespace fs = std::filesystem;
+
+class FrameFolder final : public media::FrameSource {
+ public:
+  FrameFolder(const fs::path& folder, double rate) : rate_(rate) {
+    std::error_code error;
+    for (const auto& entry : fs::directory_iterator(folder, error)) {
+      const fs::path& path = entry.path();
+      if (path.filename().string().starts_with('.') || media::names_segment_result(path)) continue;
+      if (media::names_image(path)) files_.push_back(path);
+    }
+    if (error) fail_on_file("read the folder", folder, error.value());
+    if (files_.empty()) fail(ErrorKind::not_found, "{} holds no image", folder.string());
+    std::ranges::sort(files_, [](const std::string& a, const std::string& b) {
+      return strverscmp(a.c_str(), b.c_str()) < 0;
+    });
+  }
+
+  std::optional<VideoFrame> read() override {
+    if (next_ >= files_.size()) return std::nullopt;
+    VideoFrame frame{static_cast<double>(next_) / rate_, to_rgb(read_image(files_[next_]))};
+    const Shape& shape = frame.image.array().shape();
+    if (shape_.empty()) shape_ = shape;
+    if (shape != shape_) {
+      fail(ErrorKind::bad_data, "{} has {}x{} pixels, and the frames before it have {}x{}",
+           files_[next_], shape[1], shape[0], shape_[1], shape_[0]);
+    }
+    ++next_;
+    return frame;
+  }
+
+  void seek(double time) override {
+    next_ = static_cast<std::size_t>(
+        std::clamp(std::ceil(time * rate_ - 1e-6), 0.0, static_cast<double>(files_.size())));
+  }
+
+  std::int64_t expected_frames() const override { return std::ssize(files_); }
+
+ private:
+  std::vector<std::string> files_;
+  double rate_;
+  std::size_t next_ = 0;
+  Shape shape_;
+};
+
+}  // namespace
+
+VideoReader::VideoReader(const fs::path& path, const VideoReadOptions& options) {
+  if (!(options.frame_rate >= 1e-3 && options.frame_rate <= 1e4))
+    reject("the frame rate must be from 0.001 to 10000, not {}", options.frame_rate);
+  std::error_code error;
+  source_ = fs::is_directory(path, error) ? std::make_unique<FrameFolder>(path, options.frame_rate)
+                                          : media::open_video_file(path, options.reporter);
+}
+
+VideoReader::VideoReader(VideoReader&&) noexcept = default;
+VideoReader& VideoReader::operator=(VideoReader&&) noexcept = default;
+VideoReader::~VideoReader() = default;
+
+std::optional<VideoFrame> VideoReader::read() { return source_->read(); }
+
+void VideoReader::seek(double time) {
+  if (!std::isfinite(time)) reject("cannot seek to {} seconds", time);
+  source_->seek(time);
+}
+
+std::int64_t VideoReader::expected_frames() const { return source_->expected_frames(); }
+
+}  // namespace warploom
