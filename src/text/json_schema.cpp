@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "text/string_formats.h"
 
 namespace warploom::text {
 namespace {
@@ -55,15 +56,6 @@ constexpr double decimal_steps = 1e6;
 
 // Beyond this, JSON readers lose digits. Without a bound, a small model may write them for ever.
 constexpr std::int64_t largest_integer = (std::int64_t{1} << 53) - 1;
-
-// The grammar's own dates include February 30.
-constexpr std::string_view date_pattern =
-    "([1-9][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|"
-    "(0[13578]|1[02])-31)|([1-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)"
-    "-02-29)";
-constexpr std::string_view time_pattern =
-    "T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9]"
-    ")";
 
 using Keys = std::initializer_list<const char*>;
 
@@ -130,13 +122,8 @@ void narrow_list(Json& schema, const std::string& place) {
 }
 
 void narrow_string(Json& schema, const std::string& place) {
-  refuse_beside(schema, "pattern", {"format", "minLength", "maxLength"}, place);
-  if (const Json format = schema.value("format", Json());
-      format == "date" || format == "date-time") {
-    refuse_beside(schema, "format", {"minLength", "maxLength"}, place);
-    schema["pattern"] = fmt::format("^{}{}$", date_pattern, format == "date" ? "" : time_pattern);
-    schema.erase("format");
-  }
+  if (schema.contains("format")) spell_out_format(schema);
+  refuse_beside(schema, "pattern", {"minLength", "maxLength"}, place);
   // A pattern is matched against the JSON text, without its escapes being read. One that is not
   // ASCII also has its wildcards taken as they are.
   const std::string pattern = schema.value("pattern", "");
@@ -274,6 +261,9 @@ class Rewriter {
 
   void rewrite_branches(Json& schema, const char* combinator, const std::string& place) {
     if (!schema[combinator].is_array()) reject("'{}' at {} must be an array", combinator, place);
+    // Zod writes a value that may be left out with a branch that allows nothing.
+    if (schema[combinator].size() > 1 && schema.contains("anyOf"))
+      std::erase(schema["anyOf"].get_ref<Json::array_t&>(), Json{{"not", Json::object()}});
     distribute(schema, combinator, place);
     Json& branches = schema[combinator];
     if (schema.contains("allOf") && branches.size() > 1)

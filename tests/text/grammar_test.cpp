@@ -100,6 +100,27 @@ TEST_F(Grammars, ASchemaAllowsNothingThatAValidatorRefuses) {
   }
 }
 
+TEST_F(Grammars, SchemasAreTakenAsZodAndPydanticWriteThem) {
+  const std::string email =
+      R"({"format": "email", "pattern": "^(?!\\.)(?!.*\\.\\.)([A-Za-z0-9_'+\\-\\.]*)[A-Za-z0-9_+-])"
+      R"(@([A-Za-z0-9][A-Za-z0-9\\-]*\\.)+[A-Za-z]{2,}$"})";
+  const std::string url = R"({"format": "uri", "minLength": 1, "maxLength": 2083})";
+  for (const auto& [schema, right, wrong] : std::vector<std::array<std::string, 3>>{
+           {email, R"("a.o'b+c@d-e.org")", R"("a..b@c.org")"},
+           {email, R"("a@b.org")", R"("é@b.org")"},
+           {url, R"("https://a.b.org:80/c_d?e=f")", R"("a b")"},
+           {R"({"format": "uuid", "pattern": "^0{8}(-0{4}){3}-0{12}$"})",
+            R"("00000000-0000-0000-0000-000000000000")",
+            R"("10000000-0000-0000-0000-000000000000")"},
+           {R"({"format": "time"})", R"("23:00:01.5Z")", R"("23:00:01.0000000000Z")"},
+           {R"({"anyOf": [{"not": {}}, {"type": "string"}]})", R"("a")", "1"}}) {
+    EXPECT_TRUE(fits(schema, right)) << schema;
+    EXPECT_FALSE(fits(schema, wrong)) << schema;
+  }
+  EXPECT_THAT(error_for(GrammarKind::json_schema, R"({"format": "uri", "maxLength": 20})"),
+              HasSubstr("maxLength"));
+}
+
 TEST_F(Grammars, WhatCannotBeEnforcedIsRefusedWithItsPlace) {
   for (const std::string schema :
        {R"({"pattern": "^C:\\\\[a-z]$"})", R"({"pattern": "^a\"b$"})", R"({"pattern": "^é.$"})",
