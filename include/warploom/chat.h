@@ -73,6 +73,9 @@ struct ChatOptions {
   /// "none", "low", "medium" or "high"; empty leaves it to the model. Most models know only whether
   /// to reason at all.
   std::string reasoning_effort{};
+
+  /// The last message is the start of the assistant's reply, and the prompt ends within it.
+  bool continue_final_message = false;
 };
 
 /// Lays a conversation out as a model saw them in training, by the Jinja template that comes with
@@ -88,7 +91,7 @@ class ChatTemplate {
   static ChatTemplate parse(std::string_view source,
                             std::map<std::string, std::string> tokens = {});
 
-  /// Throws the template's own message if it objects, as to roles that do not alternate.
+  /// Throws the template's own message if it objects, as to a role that it does not know.
   std::string render(std::span<const ChatMessage> messages, const ChatOptions& options = {}) const;
 
   /// The ids of the rendered text. Only the template can write special tokens: their spellings in

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "text/chat_source.h"
+#include "text/chat_turns.h"
 #include "text/chat_variables.h"
 #include "text/gguf_import.h"
 #include "text/jinja/evaluator.h"
@@ -57,12 +58,30 @@ struct ChatTemplate::Parts {
   }
 
   text::MarkedText render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
-    const bool has_tools =
-        !options.tools.empty() || std::ranges::any_of(messages, [](const ChatMessage& message) {
-          return !message.tool_calls.empty();
-        });
-    return render(messages, options,
-                  has_tools ? tool_support() : text::ToolSupport{.shows_results = true});
+    if (options.continue_final_message) return render_unfinished(messages, options);
+    try {
+      if (options.tools.empty() && text::is_plain_dialogue(messages))
+        return render(messages, options, {.shows_results = true});
+    } catch (const Error&) {
+      if (messages.empty() || messages[0].role != "system" || tool_support().shows_system) throw;
+    }
+    return render(messages, options, tool_support());
+  }
+
+  /// Only the template knows what comes before an answer, so the prompt is cut where that ends.
+  text::MarkedText render_unfinished(std::span<const ChatMessage> messages,
+                                     ChatOptions options) const {
+    if (messages.empty() || messages.back().role != "assistant" ||
+        !messages.back().tool_calls.empty())
+      reject("only a last message that is the assistant's, and has no calls, can be continued");
+    constexpr std::string_view mark = "TheReplyGoesOnHere";
+    std::vector<ChatMessage> marked(messages.begin(), messages.end());
+    marked.back().content += mark;
+    options.continue_final_message = options.add_generation_prompt = false;
+    const text::MarkedText whole = render(marked, options);
+    const std::size_t end = whole.bytes().rfind(mark);
+    if (end == std::string_view::npos) reject("{} does not show the message to continue", origin);
+    return whole.slice(0, end);
   }
 
   text::MarkedText render(std::span<const ChatMessage> messages, const ChatOptions& options,

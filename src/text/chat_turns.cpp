@@ -39,6 +39,39 @@ Turn turn_of(const ChatMessage& message, std::size_t number) {
   return turn;
 }
 
+bool has_image(const Turn& turn) { return std::ranges::any_of(turn.parts, std::logical_not()); }
+
+bool is_empty(const Turn& turn) {
+  return turn.calls.empty() && std::ranges::all_of(turn.parts, [](const auto& text) {
+           return text && text->size() == 0;
+         });
+}
+
+void append_parts(Turn& turn, const Turn& more) {
+  for (const std::optional<MarkedText>& part : more.parts)
+    part ? turn.append(*part) : turn.parts.push_back(part);
+}
+
+/// Templates have no place for an image in a result, so the user shows it after the last of them.
+std::vector<Turn> with_images_from_user(std::vector<Turn> turns) {
+  std::vector<Turn> all;
+  Turn shown{"user"};
+  for (Turn& turn : turns) {
+    if (turn.role == "tool") {
+      const auto parts = std::exchange(turn.parts, {plain("")});
+      for (const std::optional<MarkedText>& part : parts)
+        part ? turn.append(*part) : shown.parts.push_back(part);
+    } else if (!shown.parts.empty()) {
+      if (turn.role == "user") append_parts(shown, turn);
+      all.push_back(std::exchange(shown, {"user"}));
+      if (turn.role == "user") continue;
+    }
+    all.push_back(std::move(turn));
+  }
+  if (!shown.parts.empty()) all.push_back(std::move(shown));
+  return all;
+}
+
 /// A result with no id is that of the first call that has none yet.
 void match_results(std::vector<Turn>& turns) {
   std::vector<ToolCall> open;
@@ -111,8 +144,36 @@ std::vector<Turn> with_results_from_user(std::vector<Turn> turns) {
       all.push_back(turn);
       all.back().parts.clear();
     }
-    for (const std::optional<MarkedText>& part : turn.parts)
-      part ? all.back().append(*part) : all.back().parts.push_back(part);
+    append_parts(all.back(), turn);
+  }
+  return all;
+}
+
+/// Where the template would refuse or drop a message, it joins the one before it.
+std::vector<Turn> taking_turns(std::vector<Turn> turns, const ToolSupport& support) {
+  const bool alternates = !support.shows_repeated_roles;
+  std::vector<Turn> all;
+  for (Turn& turn : turns) {
+    const std::string last = all.empty() ? "" : all.back().role;
+    const bool is_at_start = all.empty() || (all.size() == 1 && last == "system");
+    const bool is_unshown =
+        turn.role == "system" && !(all.empty() ? support.shows_system : support.shows_late_system);
+    if (is_unshown && !(is_at_start && support.shows_system)) turn.role = "user";
+    if (alternates && turn.role == "assistant") {
+      if (is_empty(turn)) continue;
+      if (is_at_start) all.push_back({"user", {plain("")}});
+    }
+    const bool repeats = turn.role == last && last != "tool" && all.back().calls.empty();
+    const bool interrupts =
+        turn.role == "user" && last == "tool" && !support.shows_user_after_result;
+    if ((repeats && (alternates || is_unshown)) || (interrupts && !has_image(turn))) {
+      if (!is_empty({.parts = turn.parts})) begin_paragraph(all.back());
+      append_parts(all.back(), turn);
+      all.back().calls = std::move(turn.calls);
+      continue;
+    }
+    if (interrupts) all.push_back({"assistant", {plain("I have the results.")}});
+    all.push_back(std::move(turn));
   }
   return all;
 }
@@ -140,18 +201,29 @@ void Turn::append(const MarkedText& text) {
   if (std::optional<MarkedText>& last = parts.back()) last->append(text);
 }
 
+bool is_plain_dialogue(std::span<const ChatMessage> messages) {
+  if (!messages.empty() && messages[0].role == "system") messages = messages.subspan(1);
+  std::string_view last = "assistant";
+  return std::ranges::all_of(messages, [&](const ChatMessage& message) {
+    const bool is_silent = message.role == "assistant" && message.content.empty();
+    return std::exchange(last, message.role) != message.role && message.role != "system" &&
+           message.tool_calls.empty() && !is_silent;
+  });
+}
+
 std::vector<Turn> turns_of(std::span<const ChatMessage> messages,
                            std::span<const std::string> definitions, const ToolSupport& support) {
   std::vector<Turn> turns;
   for (const ChatMessage& message : messages) turns.push_back(turn_of(message, turns.size() + 1));
   match_results(turns);
-  turns = in_order_of_calls(std::move(turns), !support.shows_parallel_calls);
+  turns = in_order_of_calls(with_images_from_user(std::move(turns)), !support.shows_parallel_calls);
   for (Turn& turn : turns) {
     if (support.shows_calls || turn.calls.empty()) continue;
     begin_paragraph(turn);
     turn.append(written(std::exchange(turn.calls, {}), *support.format));
   }
   if (!support.shows_results) turns = with_results_from_user(std::move(turns));
+  turns = taking_turns(std::move(turns), support);
   if (!support.shows_tools && !definitions.empty()) describe_tools(turns, definitions, support);
   return turns;
 }

@@ -18,7 +18,11 @@ struct Turn {
   std::string call_id{}, tool_name{};  ///< Of a result.
 };
 
-/// Checks the messages, and rewrites whatever has to do with tools and the template would not show.
+/// Has no calls, and after any system message the user begins, and no role follows itself.
+bool is_plain_dialogue(std::span<const ChatMessage> messages);
+
+/// Checks the messages, and rewrites the tools and the order of roles that the template would not
+/// show.
 /// `definitions` are the tools on offer, each as a line of JSON.
 std::vector<Turn> turns_of(std::span<const ChatMessage> messages,
                            std::span<const std::string> definitions, const ToolSupport& support);

@@ -22,6 +22,10 @@ ToolSupport ToolSupport::probe(const ToolFormat* own_format, const Render& rende
 
   ToolSupport plain;
   plain.shows_system = shows(plain, {{"system", "Be terse."}, question}, "Be terse.");
+  const ChatMessage answer{"assistant", "Yes."}, more{"user", "Go on."};
+  plain.shows_late_system =
+      shows(plain, {question, answer, {"system", "Be terse."}, more}, "Be terse.");
+  plain.shows_repeated_roles = shows(plain, {question, more}, more.content);
   if (own_format == nullptr) return plain;
 
   ToolSupport own = plain;
@@ -35,6 +39,7 @@ ToolSupport ToolSupport::probe(const ToolFormat* own_format, const Render& rende
     own.shows_calls = shows(own, one_call, "linen");
   }
   own.shows_results = shows(own, one_call, "tweed");
+  own.shows_user_after_result = shows(own, {question, one_call[1], result, more}, more.content);
   own.shows_parallel_calls =
       shows(own, {question, {"assistant", "", {}, {first, second}}, result}, "velvet");
   // Only calls in JSON can be written for a template.

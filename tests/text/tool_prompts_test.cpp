@@ -3,6 +3,7 @@
 #include "support/decoder.h"
 #include "warploom/chat.h"
 #include "warploom/checkpoint.h"
+#include "warploom/error.h"
 
 namespace warploom {
 namespace {
@@ -70,6 +71,61 @@ TEST_F(ToolPrompts, SuitATemplateThatInsistsOnTurns) {
              "|{{ m.content }}{% for c in m.tool_calls %}{{ c.function.arguments }}{% endfor %}{% "
              "endfor %}"),
       "dye|Go.|{'hue': 'red'}{}|dyed|spun");
+}
+
+TEST_F(ToolPrompts, GiveALateSystemMessageToTheUserIfTheTemplateWouldRefuseOrDropIt) {
+  options = {};
+  chat = {{"system", "A"}, {"user", "B"}, {"system", "C"}, {"assistant", "D"}, {"system", "E"}};
+  EXPECT_EQ(render(turns), "[system: A][user: B][system: C][assistant: D][system: E]");
+  for (const std::string objection : {"{{ raise_exception('No') }}", "{% continue %}"}) {
+    EXPECT_EQ(render("{% for m in messages %}{% if m.role == 'system' and not loop.first %}" +
+                     objection + "{% endif %}[{{ m.role }}: {{ m.content }}]{% endfor %}"),
+              "[system: A][user: B\n\nC][assistant: D][user: E]");
+  }
+}
+
+TEST_F(ToolPrompts, BeginWithTheUserIfTheTemplateTakesNoSystemMessage) {
+  options = {};
+  chat = {{"system", "A"}, {"user", "B"}};
+  EXPECT_EQ(render("{% for m in messages if (m.role == 'user') != (messages.index(m) is even) %}"
+                   "{{ raise_exception('No') }}{% endfor %}" +
+                   turns),
+            "[user: A\n\nB]");
+}
+
+TEST_F(ToolPrompts, AlternateForATemplateThatCountsTurnsAsMistralsDo) {
+  const std::string source =
+      "{# [ARGS] #}{{ tools[0].function.name if tools }}"
+      "{% for m in messages if m.role != 'tool' and not m.tool_calls %}"
+      "{% if (m.role == 'user') != (loop.index is odd) %}{{ raise_exception('No') }}{% endif %}"
+      "{% endfor %}{% for m in messages %}|{{ m.content }}"
+      "{% for c in m.tool_calls %}{{ c.function.arguments }}{% endfor %}{% endfor %}";
+  chat.insert(chat.begin(), {"user", "Here."});
+  chat.push_back({"user", "And?"});
+  EXPECT_EQ(render(source), "dye|Here.\n\nGo.|{'hue': 'red'}{}|dyed|spun\n\nAnd?");
+  options = {};
+  chat = {{"assistant", "Hello."}, {"user", "A"}, {"assistant", ""}, {"user", "B"}};
+  EXPECT_EQ(render(source), "||Hello.|A\n\nB");
+  EXPECT_EQ(render(turns), "[assistant: Hello.][user: A][assistant: ][user: B]");
+}
+
+TEST_F(ToolPrompts, HaveTheImagesOfResultsInTheUsersNextMessage) {
+  chat[2].images = {{Image(1, 1), 2}};
+  chat.push_back({"user", "And?"});
+  EXPECT_THAT(render("{# <tool_call> #}{{ tools }}{% for m in messages %}{{ m.tool_calls }}"
+                     "[{{ m.role }}: {{ m.content }}]{% endfor %}"),
+              EndsWith("[tool: dyed][tool: spun][user: [{'type': 'image'}, "
+                       "{'type': 'text', 'text': 'And?'}]]"));
+}
+
+TEST_F(ToolPrompts, EndWithinAReplyThatIsContinued) {
+  options = {.continue_final_message = true};
+  const std::string source =
+      "{% for m in messages %}[{{ m.role }}: {{ m.content | trim }}]{% endfor %}"
+      "{{ '[assistant: ' if add_generation_prompt }}";
+  EXPECT_THAT([&] { render(source); }, testing::ThrowsMessage<Error>(HasSubstr("the assistant's")));
+  chat = {{"user", "Count."}, {"assistant", "1, "}};
+  EXPECT_EQ(render(source), "[user: Count.][assistant: 1, ");
 }
 
 TEST_F(ToolPrompts, SpellNoSpecialToken) {
