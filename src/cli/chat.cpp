@@ -44,7 +44,13 @@ bool obey(std::string_view line, Speaker& speaker, Console& console) {
   }
   if (line == "/clear") speaker.forget();
   if (line == "/help") console.note(help);
-  return line == "/clear" || line == "/help" || line.empty();
+  return line == "/clear" || line == "/help";
+}
+
+/// Such as /exit, which other programs have.
+bool is_like_command(std::string_view line) {
+  return line.starts_with('/') &&
+         line.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == line.npos;
 }
 
 }  // namespace
@@ -54,9 +60,11 @@ void chat(Speaker& speaker, std::optional<LineEditor>& editor, Console& console)
   if (terminal) console.note("/help lists the commands, and /bye leaves");
   bool interrupted = false;
   while (const std::optional<std::string> line = terminal ? editor->read() : read_piped_line()) {
-    if (*line == "/bye") return;
+    if (trim(*line) == "/bye") return;
     try {
-      if (obey(*line, speaker, console)) continue;
+      if (line->empty() || obey(trim(*line), speaker, console)) continue;
+      if (terminal && is_like_command(trim(*line)))
+        reject("there is no command {}; /help lists them, and /bye leaves", trim(*line));
       const Interrupt interrupt;
       speaker.answer(*line);
       if (terminal && console.shows_status()) console.aside(speaker.speed() + "\n");

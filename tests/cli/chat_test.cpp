@@ -49,7 +49,9 @@ class ChatCli : public ProgramTest {
 };
 
 TEST_F(ChatCli, ATerminalHasHelpSpeedAndAHistoryThatLasts) {
-  const std::string screen = on_terminal({"/help", "/image nowhere.png", "Größe 1", "/bye"});
+  const std::string screen =
+      on_terminal({"/help ", "/exit", "/image nowhere.png", "Größe 1", "/bye"});
+  EXPECT_THAT(screen, HasSubstr("no command /exit"));
   EXPECT_THAT(screen, HasSubstr("/image FILE"));
   EXPECT_THAT(screen, ContainsRegex("error: .*nowhere.png"));
   EXPECT_THAT(screen, ContainsRegex("5 tokens, [0-9.]+ a second"));
