@@ -20,7 +20,7 @@ struct ServeArguments {
   server::Settings settings;
   int batch = 0;
   std::int64_t context = 0;
-  bool reproducible = false, warms_up = true;
+  bool reproducible = false, warms_up = true, truncates = false;
   TokenLoopArguments token_loop;
   std::string vad = "auto";
   std::string text_encoder, vae;
@@ -97,6 +97,7 @@ server::Model open_model(const NamedModel& named, const Device& device,
     }
   }
   model.tasks = tasks;
+  model.truncates = arguments.truncates;
   return model;
 }
 
@@ -117,6 +118,7 @@ int serve(const CommonArguments& common, const ServeArguments& arguments, Consol
   settings.load_models = [&] {
     const Device device = open_device(common, console);
     std::vector<server::Model> models;
+    models.reserve(named.size());
     for (const NamedModel& each : named) {
       models.push_back(open_model(each, device, common, arguments, console));
     }
@@ -167,6 +169,8 @@ void declare(Flags& flags, CommonArguments& /*common*/, ServeArguments& argument
       .range(2, most_tokens);
   flags.add_switch("--reproducible", arguments.reproducible, true,
                    "No chat shares a step or a cache");
+  flags.add_switch("--truncate", arguments.truncates, true,
+                   "Cuts a text that is too long to embed or rerank");
   flags.add("--text-encoder", arguments.text_encoder, "For images: that part, or a pipeline")
       .takes("MODEL");
   flags.add("--vae", arguments.vae, "For images: that part, or a pipeline").takes("MODEL");

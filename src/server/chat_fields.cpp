@@ -27,7 +27,8 @@ void read_message(const Field& given, ChatBuilder& builder) {
     if (!given[key].json().empty()) given[key].refuse("is not supported");
   }
   ChatMessage& message = builder.begin_message(role.text());
-  if (given["content"] || role != "assistant") read_content(given["content"], builder);
+  if (given["content"] || (role != "assistant" && role != "tool"))
+    read_content(given["content"], builder);
   if (role == "tool") message.tool_call_id = given["tool_call_id"].text_or_empty();
   if (role != "assistant") return;
   message.reasoning = given[given["reasoning"] ? "reasoning" : "reasoning_content"].text_or_empty();
@@ -61,7 +62,7 @@ Chat read_chat(const Request& request) {
   if (Field(request, "function_call") != "auto") request.forbid("function_call", "none");
   request.forbid("modalities", Json::array({"text"}));
   request.forbid("verbosity", "medium");
-  request.forbid_all({"echo", "continue_final_message", "add_special_tokens"}, false);
+  request.forbid_all({"echo", "add_special_tokens"}, false);
 
   ChatBuilder builder;
   const Field messages(request, "messages");
@@ -78,6 +79,7 @@ Chat read_chat(const Request& request) {
   ChatOptions& layout = builder.chat.layout;
   layout.parallel_tool_calls = request.flag("parallel_tool_calls", true);
   layout.add_generation_prompt = request.flag("add_generation_prompt", true);
+  layout.continue_final_message = request.flag("continue_final_message");
   layout.reasoning_effort = request.text("reasoning_effort").value_or("");
   read_template_flags(request, layout);
   return std::move(builder.chat);

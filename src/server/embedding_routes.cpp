@@ -19,7 +19,11 @@ std::vector<std::string> read_texts(const Request& request, const std::string& n
   for (const Json& item : given) {
     const Json& text = item.is_object() ? member(item, "text") : item;
     // Some clients send the ids of OpenAI's tokenizer, which mean nothing to this model.
-    if (!text.is_string()) refuse(name, "must be text, not token ids or other values");
+    if (!text.is_string()) {
+      refuse(name,
+             "must be text, not token ids or other values; LangChain needs "
+             "check_embedding_ctx_length=False");
+    }
     texts.push_back(text);
   }
   return texts;
@@ -36,7 +40,7 @@ Answer create_embeddings(Service& service, const Request& request) {
       texts,
       {.prompt_name = request.text("prompt_name").value_or(""),
        .dimensions = request.integer("dimensions", 1, model.embedder->dimensions()).value_or(0),
-       .truncate = request.flag("truncate"),
+       .truncate = request.flag("truncate", model.truncates),
        .reporter = request.reporter(service.log)});
   service.count(request, "prompt_tokens", static_cast<double>(result.tokens));
 
@@ -62,9 +66,10 @@ Answer rerank_documents(Service& service, const Request& request) {
   const std::int64_t wanted = request.integer("top_n", 1, INT32_MAX).value_or(most_texts);
   const bool has_documents = request.flag("return_documents", true);
   Json results = Json::array();
-  for (const auto& [index, score] : model.reranker->rerank(
-           request.required_text("query"), documents,
-           {.truncate = request.flag("truncate"), .reporter = request.reporter(service.log)})) {
+  for (const auto& [index, score] :
+       model.reranker->rerank(request.required_text("query"), documents,
+                              {.truncate = request.flag("truncate", model.truncates),
+                               .reporter = request.reporter(service.log)})) {
     if (std::ssize(results) == wanted) break;
     results.push_back({{"index", index}, {"relevance_score", score}});
     if (has_documents) results.back()["document"] = {{"text", documents[index]}};

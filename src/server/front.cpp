@@ -14,6 +14,7 @@ namespace warploom::server {
 namespace {
 
 constexpr int most_headers = 100;
+constexpr std::chrono::seconds longest_silence{5};
 
 struct Route {
   std::string_view path;
@@ -30,6 +31,7 @@ constexpr auto routes = std::to_array<Route>({
     {"/v1/messages/count_tokens", count_message_tokens, Dialect::anthropic},
     {"/v1/embeddings", create_embeddings},
     {"/v1/rerank", rerank_documents},
+    {"/v2/rerank", rerank_documents},
     {"/v1/audio/transcriptions", transcribe_audio},
     {"/v1/audio/translations", translate_audio},
     {"/v1/images/generations", generate_images},
@@ -171,6 +173,10 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
   }
 
   void stream(const std::function<void(const Emit&)>& work) {
+    // Clients and proxies give up on silence, as during a long prompt or a long call.
+    record_.keep_alive = [this] {
+      if (Clock::now() - last_write_ >= longest_silence) write(": working\n\n");
+    };
     std::optional<StreamEvent> last;
     work([&](StreamEvent event) {
       if (!event.is_last) return send_event(event);
@@ -189,10 +195,15 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
           .is_stream = true});
   }
 
-  void send_event(const StreamEvent& event) {
+  void write(std::string_view bytes) {
     begin_stream();
+    exchange_->write(bytes);
+    last_write_ = Clock::now();
+  }
+
+  void send_event(const StreamEvent& event) {
     const std::string name = event.name.empty() ? "" : fmt::format("event: {}\n", event.name);
-    exchange_->write(fmt::format("{}data: {}\n\n", name, event.data));
+    write(fmt::format("{}data: {}\n\n", name, event.data));
   }
 
   /// Tells the client of whatever `step` throws.
@@ -238,9 +249,11 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
   std::string label() const { return std::string(route_ ? route_->path : "other"); }
 
   void log(int status, double seconds) const {
-    const std::chrono::system_clock::time_point now = std::chrono::system_clock::now();
-    std::string line = fmt::format("{:%FT%TZ} route={} status={} seconds={:.3f}", fmt::gmtime(now),
-                                   label(), status, seconds);
+    const std::time_t now = unix_time();
+    std::tm utc{};
+    gmtime_r(&now, &utc);
+    std::string line =
+        fmt::format("{:%FT%TZ} route={} status={} seconds={:.3f}", utc, label(), status, seconds);
     if (!record_.model.empty()) line += " model=" + record_.model;
     for (const auto& [name, amount] : record_.work)
       line += fmt::format(" {}={:.10g}", name, amount);
@@ -264,6 +277,7 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
   const Route* route_;
   Headers cors_;
   Record record_;
+  Clock::time_point last_write_ = record_.start;
   std::optional<Admission::Ticket> ticket_;
   std::string body_;
   bool has_files_ = false, is_streaming_ = false, is_finished_ = false;

@@ -13,23 +13,43 @@ void read_image(const Field& block, ChatBuilder& builder) {
   builder.add_image(source["data"]);
 }
 
-/// Text, or blocks of it. Returns those that are images.
-std::vector<Field> read_texts(const Field& content, ChatBuilder& builder) {
-  if (content.json().is_string()) {
-    builder.add_text(content.text());
-    return {};
-  }
-  std::vector<Field> images;
-  for (const Field& block : content.items()) {
-    if (block["type"] == "text") {
-      builder.add_text(block["text"].text());
-    } else if (block["type"] == "image") {
-      images.push_back(block);
-    } else {
-      block["type"].refuse("must be text or image");
+void read_block(const Field& block, ChatBuilder& builder) {
+  if (const Field type = block["type"]; type == "text") {
+    builder.add_text(block["text"].text());
+  } else if (type == "image") {
+    read_image(block, builder);
+  } else if (type == "tool_reference") {
+    builder.add_text("You can now call " + block["tool_name"].text() + ".");
+  } else if (type == "document") {
+    const Field source = block["source"];
+    if (source["type"] != "text") source["type"].refuse("must be text; this server reads no PDF");
+    for (const Field& text : {block["title"], block["context"]}) {
+      if (text) builder.add_text(text.text());
     }
+    builder.add_text(source["data"].text());
+  } else {
+    type.refuse("must be text, image, document or tool_result");
   }
-  return images;
+}
+
+/// Text, or blocks.
+void read_content(const Field& content, ChatBuilder& builder) {
+  if (content.json().is_string()) return builder.add_text(content.text());
+  for (const Field& block : content.items()) read_block(block, builder);
+}
+
+void read_system(const Field& content, ChatBuilder& builder) {
+  const auto add = [&](const std::string& text) {
+    // Claude Code's first block differs between sessions, and would keep them from sharing a cache.
+    if (text.empty() || text.starts_with("x-anthropic-billing-header:")) return;
+    builder.begin_message("system");
+    builder.add_text(text);
+  };
+  if (content.json().is_string()) return add(content.text());
+  for (const Field& block : content.items()) {
+    if (block["type"] != "text") block["type"].refuse("must be text");
+    add(block["text"].text());
+  }
 }
 
 void read_assistant(const Field& content, ChatBuilder& builder) {
@@ -49,8 +69,7 @@ void read_assistant(const Field& content, ChatBuilder& builder) {
   }
 }
 
-/// The results of tools become messages of their own. Their images go to the user's, since
-/// templates have no place for them there.
+/// The results of tools become messages of their own, and come first.
 void read_user(const Field& content, ChatBuilder& builder) {
   const bool is_text = content.json().is_string();
   std::vector<Field> own;
@@ -61,21 +80,13 @@ void read_user(const Field& content, ChatBuilder& builder) {
     }
     builder.begin_message("tool").tool_call_id = block["tool_use_id"].text();
     if (block["is_error"].flag()) builder.add_text("Error:");
-    std::ranges::copy(read_texts(block["content"], builder), std::back_inserter(own));
+    read_content(block["content"], builder);
   }
   if (!is_text && own.empty()) return;
   const std::vector<ChatMessage>& messages = builder.chat.messages;
   if (messages.empty() || messages.back().role != "user") builder.begin_message("user");
   if (is_text) builder.add_text(content.text());
-  for (const Field& block : own) {
-    if (block["type"] == "image") {
-      read_image(block, builder);
-    } else if (block["type"] == "text") {
-      builder.add_text(block["text"].text());
-    } else {
-      block["type"].refuse("must be text, image or tool_result");
-    }
-  }
+  for (const Field& block : own) read_block(block, builder);
 }
 
 void read_tools(const Request& request, ChatBuilder& builder) {
@@ -104,20 +115,22 @@ bool shows_thinking(const Request& request) {
 Chat read_messages(const Request& request) {
   request.forbid_all({"container", "mcp_servers"});
   ChatBuilder builder;
-  if (const Field system(request, "system"); !system.json().empty() && system != "") {
-    builder.begin_message("system");
-    if (!read_texts(system, builder).empty()) system.refuse("may have only text");
-  }
+  read_system(Field(request, "system"), builder);
   const Field messages(request, "messages");
   for (const Field& message : messages.items()) {
-    const Field role = message["role"];
-    if (role != "user" && role != "assistant") role.refuse("must be user or assistant");
-    if (!message["content"]) message["content"].refuse("is required");
-    (role == "user" ? read_user : read_assistant)(message["content"], builder);
+    const Field role = message["role"], content = message["content"];
+    if (role != "user" && role != "assistant" && role != "system")
+      role.refuse("must be user, assistant or system");
+    if (!content) content.refuse("is required");
+    (role == "user"     ? read_user
+     : role == "system" ? read_system
+                        : read_assistant)(content, builder);
   }
-  if (messages.json().empty()) messages.refuse("must be a list of one or more");
+  if (messages.json().empty() || builder.chat.messages.empty())
+    messages.refuse("must be a list of one or more");
   read_tools(request, builder);
   ChatOptions& layout = builder.chat.layout;
+  layout.continue_final_message = builder.chat.messages.back().role == "assistant";
   const std::string effort = Field(request, "output_config")["effort"].text_or_empty();
   layout.reasoning_effort = !shows_thinking(request) ? "none" : effort.empty() ? "medium" : effort;
   read_template_flags(request, layout);
@@ -216,8 +229,6 @@ class MessageWriter {
 Answer create_message(Service& service, const Request& request) {
   const Model& model = service.model_for(request, Task::generate);
   Chat chat = read_messages(request);
-  if (chat.messages.empty() || chat.messages.back().role == "assistant")
-    refuse("messages", "must end with the user's; a reply that has begun is not continued");
   GenerateOptions given = read_generate_options(request);
   const Field older(request, "output_format");
   const Field format = older ? older : Field(request, "output_config")["format"];

@@ -50,7 +50,9 @@ std::string to_text(const Json& json) {
 
 StreamEvent error_event(const ApiError& error, Dialect dialect) {
   if (dialect == Dialect::anthropic) {
-    const Json body{{"type", anthropic_type_of(error.status)}, {"message", error.what()}};
+    // This form has no codes. Agents know by these words that they should shorten the chat.
+    const std::string lead = error.code == "context_length_exceeded" ? "prompt is too long: " : "";
+    const Json body{{"type", anthropic_type_of(error.status)}, {"message", lead + error.what()}};
     return {to_text({{"type", "error"}, {"error", body}}), "error"};
   }
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };

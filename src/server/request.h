@@ -53,6 +53,7 @@ inline double seconds_since(Clock::time_point start) {
 struct Record {
   Clock::time_point start = Clock::now();
   std::function<bool()> client_left;
+  std::function<void()> keep_alive = [] {};  ///< Only for the thread that answers.
   std::string model;
   std::map<std::string, double> work;
 };

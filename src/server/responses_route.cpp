@@ -14,13 +14,42 @@ void read_content(const Field& content, ChatBuilder& builder) {
     } else if (type == "refusal") {
       builder.add_text(part["refusal"].text());
     } else if (type == "input_image") {
-      // Templates have no place for an image in a tool's result.
-      if (builder.chat.messages.back().role == "tool") builder.begin_message("user");
       builder.add_image_url(part["image_url"]);
     } else {
       type.refuse("must be input_text, output_text or input_image");
     }
   }
+}
+
+/// A model knows a function of a namespace as NAMESPACE.NAME.
+std::string full_name(const Field& space, const Field& name) {
+  return space ? space.text() + "." + name.text() : name.text();
+}
+
+void read_tool(const Field& tool, ChatBuilder& builder) {
+  const std::string& type = tool["type"].text();
+  if (type == "function") return builder.add_tool(tool, tool["parameters"]);
+  // Codex offers a search unasked. A model that is not told of it does without.
+  if (type.starts_with("web_search")) return;
+  if (type != "namespace")
+    tool["type"].refuse("must be function or namespace; this server runs no tools itself");
+  for (const Field& function : tool["tools"].items()) {
+    if (function["type"] != "function") function["type"].refuse("must be function");
+    builder.add_tool(function, function["parameters"]);
+    builder.chat.layout.tools.back().name = full_name(tool["name"], function["name"]);
+  }
+}
+
+/// The name of a call, and its namespace if it has one.
+Json names_of(const ToolCall& call, const Request& request) {
+  for (const Field& tool : Field(request, "tools").items()) {
+    if (tool["type"] != "namespace") continue;
+    for (const Field& function : tool["tools"].items()) {
+      if (full_name(tool["name"], function["name"]) == call.name)
+        return {{"namespace", tool["name"].json()}, {"name", function["name"].json()}};
+    }
+  }
+  return {{"name", call.name}};
 }
 
 /// The assistant's items in a row are one message.
@@ -32,8 +61,9 @@ void read_item(const Field& item, ChatBuilder& builder) {
     role == "assistant" ? builder.assistant() : builder.begin_message(role.text());
     read_content(item["content"], builder);
   } else if (type == "function_call") {
-    builder.assistant().tool_calls.push_back(
-        {item["call_id"].text(), item["name"].text(), item["arguments"].text_or_empty()});
+    builder.assistant().tool_calls.push_back({item["call_id"].text(),
+                                              full_name(item["namespace"], item["name"]),
+                                              item["arguments"].text_or_empty()});
   } else if (type == "function_call_output") {
     builder.begin_message("tool").tool_call_id = item["call_id"].text();
     read_content(item["output"], builder);
@@ -64,11 +94,7 @@ Chat read_input(const Request& request) {
     builder.begin_message("user");
     builder.add_text(input.text());
   }
-  for (const Field& tool : Field(request, "tools").items()) {
-    if (tool["type"] != "function")
-      tool["type"].refuse("must be function; this server runs no tools itself");
-    builder.add_tool(tool, tool["parameters"]);
-  }
+  for (const Field& tool : Field(request, "tools").items()) read_tool(tool, builder);
   builder.choose_tool(Field(request, "tool_choice"));
   ChatOptions& layout = builder.chat.layout;
   layout.parallel_tool_calls = request.flag("parallel_tool_calls", true);
@@ -94,7 +120,7 @@ Json settings_of(const Request& request) {
 class ResponseWriter {
  public:
   ResponseWriter(const Model& model, const Request& request, Emit emit)
-      : emit_(std::move(emit)), response_(settings_of(request)) {
+      : request_(request), emit_(std::move(emit)), response_(settings_of(request)) {
     response_.update({{"id", new_id("resp_")},
                       {"object", "response"},
                       {"created_at", unix_time()},
@@ -115,13 +141,13 @@ class ResponseWriter {
   }
 
   void add_call(const ToolCall& call) {
-    begin_item(
-        "fc_",
-        {{"type", "function_call"}, {"call_id", call.id}, {"name", call.name}, {"arguments", ""}});
+    Json begun = names_of(call, request_);
+    begun.update({{"type", "function_call"}, {"call_id", call.id}, {"arguments", ""}});
+    begin_item("fc_", std::move(begun));
     item()["arguments"] = call.arguments;
     send_of_item("function_call_arguments.delta", {{"delta", call.arguments}});
     send_of_item("function_call_arguments.done",
-                 {{"name", call.name}, {"arguments", call.arguments}});
+                 {{"name", item()["name"]}, {"arguments", call.arguments}});
     end_item("completed");
   }
 
@@ -197,6 +223,7 @@ class ResponseWriter {
     send("output_item.done", {{"output_index", items().size() - 1}, {"item", item()}});
   }
 
+  const Request& request_;
   Emit emit_;
   Json response_;
   int sent_ = 0;

@@ -30,6 +30,7 @@ struct Model {
   std::shared_ptr<Reranker> reranker;
 
   std::optional<VoiceDetector> voice;  ///< For `transcriber`.
+  bool truncates = false;  ///< Texts to embed or rerank, unless a request says otherwise.
 };
 
 struct Settings {

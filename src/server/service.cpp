@@ -67,7 +67,10 @@ Generation Service::generate(const Request& request, GenerateOptions options,
   // A later choice has waited for the earlier ones, which is not the model's delay.
   Clock::time_point last = record.work.empty() ? record.start : Clock::now();
   bool is_first = true;
-  options.cancelled = record.client_left;
+  options.cancelled = [&] {
+    record.keep_alive();
+    return record.client_left();
+  };
   options.on_token = [&, listener = std::move(options.on_token)](TokenId token,
                                                                  const TokenLogprobs& place) {
     metrics.add_time(std::exchange(is_first, false) ? "time_to_first_token_seconds"

@@ -10,7 +10,7 @@ namespace warploom::server {
 namespace {
 
 constexpr std::int64_t most_tokens = 1 << 24;
-constexpr std::size_t most_stops = 16, longest_stop = 1024, most_stop_tokens = 1024;
+constexpr std::size_t most_stops = 64, longest_stop = 1024, most_stop_tokens = 1024;
 
 /// Those of OpenAI, vLLM and llama.cpp, by their neutral values.
 void forbid_other_sampling(const Request& request) {

@@ -47,6 +47,9 @@ GenerateOptions read_completion_options(const Request& request) {
   GenerateOptions options = read_generate_options(request);
   const Field format(request, "response_format");
   options.json_schema = schema_of(format["type"], format["json_schema"]["schema"]);
+  // As llama.cpp's clients give it.
+  if (format["type"] == "json_object" && format["schema"])
+    options.json_schema = format["schema"].object_text();
   return options;
 }
 

@@ -106,6 +106,33 @@ class Agents(unittest.TestCase):
                 last = respond(family, items, stream)
                 self.assertEqual((last.output_text, last.status), (ANSWER, "completed"))
 
+    def test_responses_with_the_tools_of_codex(self):
+        weather, time = {"type": "function"} | FUNCTIONS[0], {"type": "function", "name": "now"}
+        space = {"type": "namespace", "name": "clock", "description": "", "tools": [time]}
+        options = {"model": "hermes", "tools": [weather, space, {"type": "web_search"}]}
+        create = self.server.client.responses.create
+        self.assertEqual(create(input="Well?", **options).output[-1].name, "get_weather")
+        options["tools"] = [space, {"type": "web_search"}]
+        # The script knows no namespace, so the grammar has to make it write one.
+        forced = {"tool_choice": "required", "parallel_tool_calls": False}
+        call = create(input="<sunny>", **options, **forced).output[-1]
+        self.assertEqual((call.namespace, call.name), ("clock", "now"))
+        result = {"type": "function_call_output", "call_id": call.call_id, "output": "<noon>"}
+        self.assertEqual(create(input=[call, result], **options).output_text, ANSWER)
+        with self.assertRaisesRegex(openai.BadRequestError, "tool_choice"):
+            create(input="Well?", **options, tool_choice={"type": "web_search"})
+
+    def test_a_tool_that_claude_code_has_looked_up_is_named_to_the_model(self):
+        call = {"type": "tool_use", "id": "1", "name": "get_time", "input": {}}
+        found = [{"type": "tool_reference", "tool_name": "<noon>"}]
+        result = {"type": "tool_result", "tool_use_id": "1", "content": found}
+        messages = [
+            {"role": "user", "content": "Well?"},
+            {"role": "assistant", "content": [call]},
+            {"role": "user", "content": [result]},
+        ]
+        self.assertEqual(self.message("hermes", messages).content[0].text, ANSWER)
+
     def message(self, family, messages, stream=False, **options):
         options |= {"model": family, "messages": messages, "tools": ANTHROPIC_TOOLS}
         if not stream:

@@ -5,9 +5,11 @@ import http.client
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 import unittest
 import wave
 from concurrent.futures import ThreadPoolExecutor
@@ -264,6 +266,20 @@ class Limits(unittest.TestCase):
                 connection.close()
                 wait_until(lambda: server.metric("requests_in_flight") == 0)
                 self.assertEqual(server.metric(cancelled), before + 1)
+
+    def test_a_silent_stream_is_kept_alive(self) -> None:
+        server = self.serve(self.long_winded_model())
+        tokens = json.loads((CHAT / "tokenizer.json").read_text())["added_tokens"]
+        unspoken = next(token["id"] for token in tokens if token["content"] == "<s>")
+        body = {"prompt": "Hello", "max_tokens": 4000, "n": 128, "logit_bias": {unspoken: 100}}
+        connection = server.connect()
+        self.addCleanup(connection.close)
+        connection.request("POST", "/v1/completions", json.dumps(body | {"stream": True}))
+        wait_until(lambda: server.metric("chats_running") == 1)
+        server.process.send_signal(signal.SIGSTOP)
+        time.sleep(5)
+        server.process.send_signal(signal.SIGCONT)
+        self.assertIn(b": working\n", connection.getresponse())
 
     def test_sigterm_finishes_the_work_under_way(self) -> None:
         server = self.serve(CHAT)

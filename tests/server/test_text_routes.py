@@ -51,6 +51,37 @@ class TextRoutes(unittest.TestCase):
         stopped = self.message(stop_sequences=["never", TEXT[-4:]])
         self.assertEqual((stopped.stop_reason, stopped.stop_sequence), ("stop_sequence", TEXT[-4:]))
 
+    def test_a_reply_that_has_begun_is_continued(self):
+        start = [*GREETING, {"role": "assistant", "content": "Well,"}]
+        chat = self.chat(messages=start, extra_body={"continue_final_message": True})
+        message = self.message(messages=start[1:])
+        self.assertEqual(message.content[0].text, chat.choices[0].message.content)
+        self.assertLess(chat.usage.prompt_tokens, self.chat(messages=start).usage.prompt_tokens)
+        self.assertGreater(chat.usage.prompt_tokens, self.chat().usage.prompt_tokens)
+
+    def test_the_blocks_of_claude_code_give_the_prompt_of_their_text(self):
+        def text(words):
+            return {"type": "text", "text": words, "cache_control": {"type": "ephemeral"}}
+
+        header = text("x-anthropic-billing-header: cc_version=2;")
+        self.assertEqual(self.message(system=[header, text("Be brief.")]).content[0].text, TEXT)
+        source = {"type": "text", "media_type": "text/plain", "data": "Hello"}
+        user = {"role": "user", "content": [{"type": "document", "source": source}]}
+        late = {"role": "system", "content": [text("Rhyme.")]}
+        self.assertEqual(
+            self.message(messages=[user, late]).content[0].text,
+            self.chat(messages=[*GREETING, late]).choices[0].message.content,
+        )
+
+    def test_an_empty_result_and_an_editors_many_stops_are_taken(self):
+        def reply(content):
+            result = {"role": "tool", "tool_call_id": "1", "content": content}
+            return self.chat(messages=[*GREETING, result]).choices[0].message.content
+
+        self.assertEqual(reply(None), reply(""))
+        stops = [f"<stop {number}>" for number in range(30)]
+        self.assertEqual(self.chat(stop=stops).choices[0].message.content, TEXT)
+
     def test_logprobs(self):
         whole = self.chat(logprobs=True, top_logprobs=3).choices[0].logprobs.content
         self.assertEqual(len(whole), 24)
@@ -82,8 +113,10 @@ class TextRoutes(unittest.TestCase):
         schema = {"type": "object", "properties": properties, "required": ["z", "a"]}
         form = {"type": "json_schema", "name": "pair", "schema": schema}
         chat = self.chat(response_format={"type": "json_schema", "json_schema": form})
+        older = self.chat(response_format={"type": "json_object", "schema": schema})
         for text in (
             chat.choices[0].message.content,
+            older.choices[0].message.content,
             self.respond(text={"format": form}).output_text,
             self.message(output_config={"format": form}).content[0].text,
         ):
@@ -141,11 +174,11 @@ class TextRoutes(unittest.TestCase):
             with self.assertRaises(openai.BadRequestError) as caught:
                 call()
             self.assertEqual(caught.exception.code, "context_length_exceeded")
-        with self.assertRaisesRegex(anthropic.BadRequestError, "is full.*invalid_request_error"):
+        with self.assertRaisesRegex(
+            anthropic.BadRequestError, "prompt is too long.*invalid_request"
+        ):
             self.message(messages=long)
         self.assertRaises(anthropic.NotFoundError, self.message, model="claude")
-        with self.assertRaisesRegex(anthropic.BadRequestError, "must end with the user's"):
-            self.message(messages=[*long, {"role": "assistant", "content": "It"}])
         with self.assertRaisesRegex(openai.BadRequestError, "stored state"):
             self.respond(previous_response_id="resp_1")
 
@@ -192,6 +225,15 @@ class TextRoutes(unittest.TestCase):
             with self.assertRaisesRegex(openai.BadRequestError, cause):
                 self.client.embeddings.create(input=given, model="bert")
 
+    def test_the_operator_may_have_long_texts_cut(self):
+        server = Server(EMBEDDER, "--truncate")
+        self.addCleanup(server.close)
+        create = server.client.embeddings.create
+        long, longer = create(input=["a " * 5000, "a " * 6000], model="bert").data
+        self.assertEqual(long.embedding, longer.embedding)
+        with self.assertRaisesRegex(openai.BadRequestError, "longer than"):
+            create(input="a " * 5000, model="bert", extra_body={"truncate": False})
+
     def test_reranking_matches_the_command(self):
         documents = ["A loom.", "Warp and weft", "Sheep"]
         line = ["rerank", "Wool?", *documents, "--model", RERANKER, "--format=json"]
@@ -199,6 +241,8 @@ class TextRoutes(unittest.TestCase):
         body = {"query": "Wool?", "documents": [{"text": documents[0]}, *documents[1:]], "top_n": 2}
         status, reply = self.server.send("/v1/rerank", json.dumps(body).encode())
         self.assertEqual(status, 200)
+        newer = self.server.send("/v2/rerank", json.dumps(body).encode())[1]
+        self.assertEqual(json.loads(newer)["results"], json.loads(reply)["results"])
         for result, other in zip(json.loads(reply)["results"], wanted, strict=True):
             self.assertEqual(result["document"]["text"], documents[other["index"]])
             self.assertAlmostEqual(result["relevance_score"], other["relevance_score"], 5)
