@@ -36,6 +36,14 @@ HostBlock::HostBlock(std::size_t bytes) : size_(bytes) {
   data_ = static_cast<std::byte*>(block);
 }
 
+void touch_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+  // Larger blocks are mostly huge pages, which several threads clear faster than one.
+  constexpr std::size_t most_bytes = std::size_t{4} << 20;
+  if (bytes >= mapping_threshold && bytes <= most_bytes) madvise(block, bytes, MADV_POPULATE_WRITE);
+#endif
+}
+
 HostBlock::~HostBlock() {
   if (size_ >= mapping_threshold) {
     munmap(data_, size_);

@@ -21,4 +21,7 @@ class HostBlock {
   std::size_t size_;
 };
 
+/// For a new block that is about to be filled: gets its small pages in one call, not a fault each.
+void touch_pages(void* block, std::size_t bytes);
+
 }  // namespace warploom

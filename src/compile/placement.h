@@ -19,6 +19,8 @@ class Placement final : public Target {
   bool prefers_half() const override { return device_.prefers_half(); }
   bool mixes_operand_types() const override { return device_.mixes_operand_types(); }
   bool multiplies_bytes() const override { return device_.multiplies_bytes(); }
+  bool has_byte_dot_products() const override { return device_.has_byte_dot_products(); }
+  bool loops_over_rows() const override { return device_.loops_over_rows(); }
   bool rounds_activations() const override { return device_.rounds_activations(); }
   bool multiplies_fp8() const override { return device_.multiplies_fp8(); }
   Choosing choosing() const override { return device_.choosing(); }

@@ -41,6 +41,13 @@ class Target {
   /// Whether a matmul may multiply u8 by i8. If not, the compiler converts both to f32.
   virtual bool multiplies_bytes() const { return false; }
 
+  /// Whether that is so much faster than f32 as to beat a convolution by Winograd's method.
+  virtual bool has_byte_dot_products() const { return false; }
+
+  /// Whether kernels loop over rows of adjacent elements, wherever each row lies. Gaps between rows
+  /// then cost nothing, and only whole rows are gathered fast.
+  virtual bool loops_over_rows() const { return false; }
+
   /// Whether a matmul by quantised weights rounds its other operand to 8 bits, in blocks of 32.
   virtual bool rounds_activations() const { return false; }
 

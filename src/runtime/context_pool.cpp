@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/host_block.h"
 #include "runtime/context_state.h"
 #include "runtime/device_state.h"
 
@@ -35,6 +36,7 @@ NamedArrays run_in_place(ContextState& context, const NamedArrays& values) {
     } else {
       results[name] = kind == PortKind::state ? values.at(name) : Array(type.dtype, type.shape);
       address = results[name].mutable_bytes().data();
+      if (kind == PortKind::output) touch_pages(address, type.bytes());
     }
     if (type.bytes() > 0) context.buffers[i] = Buffer::borrow(program.device, type, address);
   }

@@ -14,9 +14,16 @@ RowGroups::RowGroups(const MatmulKernel& kernel) : count(kernel.batch()), rows(k
   rows *= std::min(kernel.batch(), skew * ceil_div(kernel.batch(), count));
 }
 
+bool has_interleaved_batches(const MatmulKernel& kernel) {
+  const std::vector<compile::Axis>& axes = kernel.lhs.layout.axes;
+  return !kernel.choices && axes[0].stride() > 0 && axes[0].stride() < axes[1].stride() &&
+         !axes[2].is_simple();
+}
+
 Bands::Bands(const MatmulKernel& kernel, const BandSizes& sizes)
     : kernel_(kernel),
       sizes_(sizes),
+      interleaves_(has_interleaved_batches(kernel)),
       per_batch_(ceil_div(kernel.m(), sizes.rows)),
       count_(kernel.choices
                  ? (kernel.batch() * kernel.m() + RowGroups(kernel).count * (sizes.rows - 1)) /

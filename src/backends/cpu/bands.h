@@ -40,6 +40,9 @@ struct RowGroups {
   std::int64_t count, rows;
 };
 
+/// Whether the batches of lhs share cache lines, as the groups of a convolution do.
+bool has_interleaved_batches(const compile::MatmulKernel& kernel);
+
 struct BandSizes {
   std::int64_t rows = 0;
   std::int64_t task_cols = 0;
@@ -85,16 +88,18 @@ class Bands {
   std::int64_t list_bands(const Frame& frame) const;
 
   Band band_at(const Frame& frame, std::int64_t index) const {
-    const std::int64_t row = index % per_batch_ * sizes_.rows;
-    Band band = kernel_.choices
-                    ? part_at<Band>(frame.shared_workspace, bands_)[index]
-                    : Band{index / per_batch_, row, std::min(sizes_.rows, kernel_.m() - row)};
+    const std::int64_t batches = kernel_.batch();
+    const std::int64_t matrix = interleaves_ ? index % batches : index / per_batch_;
+    const std::int64_t row = (interleaves_ ? index / batches : index % per_batch_) * sizes_.rows;
+    Band band = kernel_.choices ? part_at<Band>(frame.shared_workspace, bands_)[index]
+                                : Band{matrix, row, std::min(sizes_.rows, kernel_.m() - row)};
     band.prepared = frame.shared_workspace + index % per_round_ * sizes_.prepared_bytes;
     return band;
   }
 
   const compile::MatmulKernel& kernel_;
   BandSizes sizes_;
+  bool interleaves_;  ///< The batches take turns, band by band.
   std::int64_t per_batch_;
   std::int64_t count_;  ///< With choices, the most that there may be.
   std::int64_t per_round_;

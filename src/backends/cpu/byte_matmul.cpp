@@ -150,6 +150,7 @@ class ByteMatmulThunk final : public Thunk {
     Evaluator epilogue(epilogue_, loops_.region, frame, workspace);
     const std::int64_t strips = ceil_div(band.rows, byte_strip_rows);
     ByteProduct product{.depth = panels_.depth,
+                        .terms = panels_.k,
                         .panel_count = ceil_div(cols, panels_.cols),
                         .out_stride = kernel_.parts * block_cols_,
                         .has_small_weights = packed_ != nullptr && packed_->has_small_weights,

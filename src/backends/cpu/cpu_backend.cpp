@@ -7,6 +7,7 @@
 #include "backends/cpu/module.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/quantised_packing.h"
+#include "backends/cpu/simd/byte_loops.h"
 #include "base/cpus.h"
 #include "base/fail.h"
 #include "base/free_memory.h"
@@ -38,6 +39,8 @@ class CpuBackend final : public runtime::Backend {
   bool prefers_half() const override { return false; }
   bool mixes_operand_types() const override { return true; }
   bool multiplies_bytes() const override { return true; }
+  bool has_byte_dot_products() const override { return machine_.loops.bytes->has_dot_products; }
+  bool loops_over_rows() const override { return true; }
   compile::Choosing choosing() const override { return compile::Choosing::groups; }
   bool rounds_activations() const override { return true; }
   bool packs_weights() const override { return true; }

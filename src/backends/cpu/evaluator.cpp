@@ -11,9 +11,7 @@
 namespace warploom::cpu {
 namespace {
 
-std::span<const int> subscript_inputs(const Step& step) {
-  return std::span(step.inputs).last(step.access.subscripts.size());
-}
+constexpr std::int64_t short_row = 512;
 
 /// Turns a map over rows that follow each other in every operand into one over a single long row.
 void merge_rows(Map& map, std::size_t arity) {
@@ -79,13 +77,18 @@ bool Evaluator::run(const Tile& block, const Accumulators& accumulators) {
 void Evaluator::queue_accesses(const Tile& block, PrefetchQueue& queue) const {
   const std::byte* previous = nullptr;
   for (const Step& step : plan_.steps) {
-    const compile::Access& access = step.access;
-    if (step.kind != StepKind::load && step.kind != StepKind::store) continue;
-    if (!step.varies || !access.subscripts.empty() || is_quantised(access.view.dtype)) continue;
-    // A result is often stored over the last thing loaded, as a residual is.
-    std::byte* origin = frame_.origin(access.view);
-    if (std::exchange(previous, origin) == origin && step.kind == StepKind::store) continue;
-    queue_tile({origin, access.view.dtype, access.rows(), access.cols()}, block, queue);
+    if (!step.varies) continue;
+    for (const compile::Access* access : {&step.access, &step.target}) {
+      const compile::View& view = access->view;
+      if (view.storage == compile::no_storage || !access->subscripts.empty() ||
+          is_quantised(view.dtype) || access->rows().is_broadcast()) {
+        continue;
+      }
+      // A result is often stored over the last thing loaded, as a residual is.
+      std::byte* origin = frame_.origin(view);
+      if (std::exchange(previous, origin) == origin) continue;
+      queue_tile({origin, view.dtype, access->rows(), access->cols()}, block, queue);
+    }
   }
 }
 
@@ -102,6 +105,9 @@ bool Evaluator::run_step(int index, Tile tile) {
     case StepKind::store:
       return store(step, {tile.row, tile.rows, tile.col, step.varies ? tile.cols : 1});
     case StepKind::store_bytes: store_bytes(step, tile); return true;
+    case StepKind::chain:
+    case StepKind::stored_chain: return chain(index, tile);
+    case StepKind::fold: return fold(index, tile);
     case StepKind::load:
       if (const Place place = in_memory(step, tile); place.data != nullptr) {
         value = {place.data, place.row_stride, step.varies};
@@ -130,6 +136,10 @@ bool Evaluator::run_step(int index, Tile tile) {
     // One row stands for all, as with a bias.
     tile.rows = 1;
     value.row_stride = 0;
+  }
+  if (step.kind == StepKind::load_bytes) {
+    load_bytes(step, tile, out);
+    return true;
   }
   if (is_quantised(step.access.view.dtype)) return dequantise(step, tile, out);
   return step.kind == StepKind::iota ? iota(step, tile, out) : transfer(step, tile, out);
@@ -181,6 +191,8 @@ void Evaluator::reduce(const Step& step, const Tile& tile, Place out) const {
   } else if (step.type == DType::f64) {
     reduce_rows(input, tile, static_cast<double*>(out.data),
                 [&](auto* values, auto count) { return reduce_f64(step.reduce, values, count); });
+  } else if (step.reduce == ir::ReduceOp::sum && plan_.tile_cols <= short_row && tile.col == 0) {
+    loops_.sum_rows(input, tile.rows, tile.cols, static_cast<float*>(out.data));
   } else {
     reduce_rows(input, tile, static_cast<float*>(out.data), [&](auto* values, auto count) {
       return loops_.reduce(step.reduce, values, count);
@@ -188,10 +200,42 @@ void Evaluator::reduce(const Step& step, const Tile& tile, Place out) const {
   }
 }
 
+/// Loads by one subscript that alone tells the columns apart.
+bool Evaluator::gather(const Step& step, const Tile& tile, Place out) const {
+  const compile::Access& access = step.access;
+  const std::int64_t limit = access.subscripts[0].limit, stride = access.subscripts[0].stride;
+  const TileValue& value = values_[step.inputs[0]];
+  const DType dtype = access.view.dtype;
+  std::int64_t* const offsets = offsets_;
+  for (std::int64_t row = 0; row < tile.rows; ++row) {
+    const auto* indices = static_cast<const std::int64_t*>(value.data) + row * value.row_stride;
+    for (std::int64_t col = 0; col < tile.cols && (row == 0 || value.row_stride != 0); ++col) {
+      if (indices[col] < 0 || indices[col] >= limit) return false;
+      offsets[col] = indices[col] * stride;
+    }
+    read_elements(
+        frame_.origin(access.view) + access.rows().offset_of(tile.row + row) * element_bytes(dtype),
+        dtype, offsets, tile.cols,
+        static_cast<std::byte*>(out.data) + row * out.row_stride * element_bytes(step.type));
+  }
+  return true;
+}
+
+void Evaluator::load_bytes(const Step& step, const Tile& tile, Place out) const {
+  const compile::Access& access = step.access;
+  const auto widen = access.view.dtype == DType::u8 ? loops_.widen_u8 : loops_.widen_i8;
+  const std::int64_t run = access.rows().is_simple() ? tile.rows : 1;
+  for (std::int64_t row = 0; row < tile.rows; row += run) {
+    widen({frame_.origin(access.view) + access.rows().offset_of(tile.row + row) + tile.col,
+           access.rows().stride(), static_cast<float*>(out.data) + row * out.row_stride,
+           out.row_stride, run, tile.cols});
+  }
+}
+
 /// Adds to `count` offsets what the subscripts give for them, in a row of the tile.
 bool Evaluator::apply_subscripts(const Step& step, std::int64_t row, std::int64_t* offsets,
                                  std::int64_t count) const {
-  const int* input = subscript_inputs(step).data();
+  const int* input = step.subscript_inputs().data();
   for (const compile::Subscript& subscript : step.access.subscripts) {
     const std::int64_t limit = subscript.limit, stride = subscript.stride;
     const TileValue& value = values_[*input++];
@@ -258,8 +302,11 @@ bool Evaluator::transfer(const Step& step, const Tile& tile, Place buffer) const
     move_tile(0, tile, buffer.data);
     return true;
   }
-  const bool scatters =
-      std::ranges::any_of(subscript_inputs(step), [&](int input) { return values_[input].varies; });
+  const bool scatters = std::ranges::any_of(step.subscript_inputs(),
+                                            [&](int input) { return values_[input].varies; });
+  if (loads && scatters && access.subscripts.size() == 1 && access.cols().is_broadcast()) {
+    return gather(step, tile, buffer);
+  }
   for (std::int64_t row = 0; row < tile.rows; ++row) {
     void* values =
         static_cast<std::byte*>(buffer.data) + row * buffer.row_stride * element_bytes(step.type);

@@ -11,6 +11,7 @@ struct Accumulators {
   const float* data = nullptr;
   std::int64_t row_stride = 0;
   std::int64_t part_stride = 0;
+  float* folded = nullptr;  ///< Where a fold puts the block's row of results.
 };
 
 /// Runs a plan on one thread, a tile at a time.
@@ -37,6 +38,12 @@ class Evaluator {
   Place place_for(const Step& step, const Tile& tile) const;
   void map(const Step& step, const Tile& tile, Place out) const;
   void reduce(const Step& step, const Tile& tile, Place out) const;
+  ChainRows rows_of(const compile::Access& access, const Tile& tile, std::int64_t* offsets) const;
+  bool find_source(const Step& step, const Tile& tile, ChainRows& source) const;
+  bool chain(int index, const Tile& tile);
+  bool fold(int index, const Tile& tile);
+  bool gather(const Step& step, const Tile& tile, Place out) const;
+  void load_bytes(const Step& step, const Tile& tile, Place out) const;
   bool apply_subscripts(const Step& step, std::int64_t row, std::int64_t* offsets,
                         std::int64_t count) const;
   bool list_row_offsets(const Step& step, const Tile& tile, std::int64_t row, std::int64_t origin,

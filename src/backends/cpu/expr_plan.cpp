@@ -1,7 +1,6 @@
 #include "backends/cpu/expr_plan.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "backends/cpu/scalar_loops.h"
@@ -22,6 +21,13 @@ constexpr std::int64_t tile_elements = 2048;
 constexpr std::int64_t longest_whole_row = 8192;
 /// A transposed access uses whole cache lines if a tile has this many rows.
 constexpr std::int64_t transposed_tile_rows = 32;
+
+/// With fewer columns, the loops that join rows beat a chain.
+constexpr std::int64_t fewest_chain_cols = 8;
+/// So many instructions and loads are likely to be a window's taps. They need few buffers, and in a
+/// tall tile they share their weights and pixels.
+constexpr std::size_t window_instrs = 24;
+constexpr std::int64_t window_loads = 6, window_cols = 128;
 
 constexpr int no_step = -1;
 
@@ -52,63 +58,52 @@ std::optional<std::int64_t> dense_row_stride(const compile::Access& access) {
 class Planner {
  public:
   Planner(const Expr& expr, const RegionLoops& loops)
-      : expr_(expr),
-        loops_(loops),
-        varies_(expr.instrs.size()),
-        users_(expr.instrs.size()),
-        step_of_(expr.instrs.size(), no_step) {}
+      : expr_(expr), loops_(loops), facts_(facts_of(expr)), step_of_(expr.instrs.size(), no_step) {}
 
-  ExprPlan plan(std::int64_t max_cols) && {
-    analyse();
+  ExprPlan plan(std::int64_t max_cols, std::optional<ir::ReduceOp> fold) && {
     choose_tile(max_cols);
     for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
       if (expr_.instrs[i].kind == InstrKind::reduce) add_reduction(i);
     }
-    add_stores();
-    assign_buffers();
+    fold ? add_fold(*fold) : add_stores();
+    assign_buffers(plan_);
     return std::move(plan_);
   }
 
  private:
-  /// Works out what varies from the accesses, as a load may be wide and yet repeat one element.
-  void analyse() {
-    for (int i = 0; i < std::ssize(expr_.instrs); ++i) {
-      const Instr& instr = expr_.instrs[i];
-      bool varies = instr.kind == InstrKind::accumulator;
-      if (instr.kind == InstrKind::load || instr.kind == InstrKind::iota) {
-        varies = !instr.access.cols().is_broadcast();
-      }
-      for_each_input(instr, [&](int input) {
-        ++users_[input];
-        varies = varies || varies_[input];
-      });
-      varies_[i] = varies && instr.kind != InstrKind::reduce;
-    }
-    for (const compile::Store& store : expr_.stores) {
-      ++users_[store.value];
-      for (const compile::Subscript& subscript : store.access.subscripts) ++users_[subscript.value];
-    }
-  }
-
   void choose_tile(std::int64_t max_cols) {
     std::int64_t widest = max_cols;
     bool transposed = false;
     for (const Instr& instr : expr_.instrs) {
       if (instr.kind == InstrKind::reduce) widest = std::max<std::int64_t>(widest, instr.extent);
       if (instr.kind == InstrKind::load) transposed = transposed || is_transposed(instr.access);
+      // The rows of a tall tile share the work on indices, as those of a transpose share lines.
+      for (const compile::Subscript& subscript : instr.access.subscripts) {
+        transposed = transposed || (varies(subscript.value) && !facts_[subscript.value].spans_rows);
+      }
     }
     for (const compile::Store& store : expr_.stores) {
       transposed = transposed || is_transposed(store.access);
     }
+    const bool is_window =
+        !expr_.has_reductions() && expr_.rows >= chain_rows &&
+        expr_.instrs.size() >= window_instrs &&
+        std::ranges::count(expr_.instrs, InstrKind::load, &Instr::kind) >= window_loads;
     if (transposed) {
       const std::int64_t rows = std::min<std::int64_t>(expr_.rows, transposed_tile_rows);
       plan_.tile_cols = std::min(widest, round_up(tile_elements / rows, 16));
     } else {
       const bool whole = expr_.has_reductions() && widest <= longest_whole_row;
       plan_.tile_cols = whole ? widest : std::min(widest, tile_elements);
+      if (is_window) plan_.tile_cols = std::min(widest, even_piece(widest, window_cols, 16));
     }
-    plan_.tile_rows = std::clamp<std::int64_t>(tile_elements / plan_.tile_cols, 1, expr_.rows);
+    const std::int64_t rows =
+        std::max<std::int64_t>((is_window ? 2 : 1) * tile_elements / plan_.tile_cols, 1);
+    plan_.tile_rows = std::min<std::int64_t>(
+        rows < chain_rows ? rows : rows / chain_rows * chain_rows, expr_.rows);
   }
+
+  bool varies(int instr) const { return facts_[instr].varies; }
 
   // ---- Passes ----
 
@@ -116,7 +111,7 @@ class Planner {
   void add_uniform_inputs(int instr, std::vector<bool>& seen) {
     if (seen[instr]) return;
     seen[instr] = true;
-    if (!varies_[instr]) {
+    if (!varies(instr)) {
       value_of(instr);
       return;
     }
@@ -135,7 +130,7 @@ class Planner {
     if (width <= plan_.tile_cols) return;
     // The buffers now hold only the last tile of each row.
     for (std::size_t i = 0; i < step_of_.size(); ++i) {
-      if (varies_[i]) step_of_[i] = no_step;
+      if (facts_[i].varies) step_of_[i] = no_step;
     }
   }
 
@@ -161,20 +156,30 @@ class Planner {
     end_pass(expr_.cols);
   }
 
+  void add_fold(ir::ReduceOp op) {
+    const int value = expr_.stores[0].value;
+    begin_pass({value});
+    Step step = reading(value);
+    step.kind = StepKind::fold;
+    step.reduce = op;
+    add(std::move(step));
+    end_pass(expr_.cols);
+  }
+
   void add_store(const compile::Store& store) {
     const DType dtype = store.access.view.dtype;
     int source = store.value;
-    bool is_private = users_[source] == 1;
+    bool is_private = facts_[source].users == 1;
     // Writing rounds or wraps anyway.
-    if (is_op(source, ScalarOp::cast) && expr_.instrs[source].dtype == dtype && varies_[source]) {
+    if (is_op(source, ScalarOp::cast) && expr_.instrs[source].dtype == dtype && varies(source)) {
       source = expr_.instrs[source].args[0];
-      is_private = is_private && users_[source] == 1;
+      is_private = is_private && facts_[source].users == 1;
     }
     const int first_new = static_cast<int>(plan_.steps.size());
     int value = value_of(source);
     // A row's result that shares a region with wide ones has one place for all the columns.
     const bool is_column = store.access.cols().is_broadcast() && store.access.subscripts.empty() &&
-                           !varies_[source] && plan_.steps[value].type == buffer_type(dtype);
+                           !varies(source) && plan_.steps[value].type == buffer_type(dtype);
     if (!is_column) value = spread(value, expr_.cols);
     const bool narrows = plan_.steps[value].type == DType::f32 && is_row_of_bytes(store.access);
     if (plan_.steps[value].type != buffer_type(dtype) && !narrows) {
@@ -185,6 +190,13 @@ class Planner {
               .varies = !is_column,
               .inputs = {value},
               .access = store.access};
+    if (is_private && last_chain_end_ == source && value >= first_new &&
+        value == step_of_[source] && has_float_rows(store.access) &&
+        store.access.subscripts.empty()) {
+      plan_.steps[value].kind = StepKind::stored_chain;
+      plan_.steps[value].target = store.access;
+      return;
+    }
     add_subscripts(step);
     const int index = add(std::move(step));
     if (is_private && value >= first_new && value == index - 1) {
@@ -244,35 +256,63 @@ class Planner {
     return expr_.instrs[instr].kind == InstrKind::apply && expr_.instrs[instr].op == op;
   }
 
-  /// Whether `instr` is this op on whole rows, and only one other instruction needs it.
-  bool is_inner(int instr, ScalarOp op) const {
-    return is_op(instr, op) && users_[instr] == 1 && varies_[instr];
+  /// Whether `instr` is a load that a chain can read where it lies.
+  bool is_read_in_place(int index) const {
+    const Instr& instr = expr_.instrs[index];
+    const auto is_uniform = [&](const compile::Subscript& s) { return !varies(s.value); };
+    return instr.kind == InstrKind::load && has_float_rows(instr.access) && varies(index) &&
+           facts_[index].spans_rows && std::ranges::all_of(instr.access.subscripts, is_uniform);
   }
 
-  /// One step for `outer` and the ops that feed it, where a loop does them all; or no_step.
-  int add_fused(const Instr& outer) {
-    using enum ScalarOp;
-    if (buffer_type(outer.dtype) != DType::f32 || outer.args.size() != 2) return no_step;
-    for (const int side : {0, 1}) {
-      const int inner = outer.args[side];
-      const auto fuse = [&](MapLoop loop, int first) {
-        const std::vector<int>& args = expr_.instrs[first].args;
-        return add_map(loop, {value_of(args[0]), value_of(args[1]), value_of(outer.args[1 - side])},
-                       outer.dtype);
-      };
-      if (outer.op == min && is_inner(inner, max)) return fuse(loops_.clamp, inner);
-      if (outer.op != ScalarOp::add) continue;
-      if (is_inner(inner, mul)) return fuse(loops_.multiply_add, inner);
-      if (is_inner(inner, round) && is_inner(expr_.instrs[inner].args[0], div)) {
-        return fuse(loops_.quantise, expr_.instrs[inner].args[0]);
+  /// A chain with no links.
+  Step reading(int source, bool has_taps = false) {
+    Step step{.kind = StepKind::chain, .varies = true};
+    if (has_taps || is_read_in_place(source)) {
+      step.access = expr_.instrs[source].access;
+      add_subscripts(step);
+    } else {
+      step.inputs = {spread(value_of(source), expr_.cols)};
+    }
+    return step;
+  }
+
+  /// One step for `last` and the ops that lead up to it, where they make a chain; or no_step.
+  int add_chain(int last) {
+    if (plan_.tile_cols < fewest_chain_cols) return no_step;
+    ChainMatch match = match_chain(expr_, facts_, last);
+    const bool has_taps = !match.taps.offsets.empty();
+    const bool looks_up = !expr_.instrs[last].access.subscripts.empty() && is_read_in_place(last);
+    if (match.links.empty() && match.curve == Curve::none && !has_taps && !looks_up) return no_step;
+
+    std::vector<int*> operands;
+    for (Link& link : match.links) {
+      for (int* operand : {&link.a, &link.b}) {
+        if (*operand >= 0) operands.push_back(operand);
       }
     }
-    return no_step;
+    // In the order in which they were written, the fewest are alive at once.
+    std::ranges::sort(operands, {}, [](const int* operand) { return *operand; });
+    for (int* operand : operands) *operand = value_of(*operand);
+    Step step = reading(match.source, has_taps);
+    const auto subscripts = static_cast<std::ptrdiff_t>(step.access.subscripts.size());
+    for (const int* operand : operands)
+      step.inputs.insert(step.inputs.end() - subscripts, *operand);
+    step.curve = match.curve;
+    step.taps = std::move(match.taps);
+    step.links = std::move(match.links);
+    last_chain_end_ = last;
+    return add(std::move(step));
   }
 
   int add_apply(const Instr& instr) {
-    if (instr.op == ScalarOp::cast) return add_cast(value_of(instr.args[0]), instr.dtype);
-    if (const int fused = add_fused(instr); fused != no_step) return fused;
+    if (instr.op == ScalarOp::cast) {
+      const Instr& from = expr_.instrs[instr.args[0]];
+      if (instr.dtype == DType::f32 && from.kind == InstrKind::load && varies(instr.args[0]) &&
+          is_row_of_bytes(from.access)) {
+        return add({.kind = StepKind::load_bytes, .varies = true, .access = from.access});
+      }
+      return add_cast(value_of(instr.args[0]), instr.dtype);
+    }
     std::vector<int> inputs;
     inputs.reserve(instr.args.size());
     for (const int arg : instr.args) inputs.push_back(value_of(arg));
@@ -282,7 +322,7 @@ class Planner {
 
   int add_source(int index) {
     const Instr& instr = expr_.instrs[index];
-    Step step{.type = buffer_type(instr.dtype), .varies = varies_[index]};
+    Step step{.type = buffer_type(instr.dtype), .varies = varies(index)};
     if (instr.kind == InstrKind::literal) {
       step.kind = StepKind::literal;
       ir::write_element(step.type, step.literal.data(), 0, instr.literal);
@@ -301,68 +341,24 @@ class Planner {
   /// Adds the steps for an instruction, unless its value is at hand.
   int value_of(int index) {
     if (step_of_[index] != no_step) return step_of_[index];
+    if (const int chain = add_chain(index); chain != no_step) return step_of_[index] = chain;
     const Instr& instr = expr_.instrs[index];
     return step_of_[index] = instr.kind == InstrKind::apply ? add_apply(instr) : add_source(index);
   }
 
-  // ---- Buffers ----
-
-  /// The step after which each value's buffer is free.
-  std::vector<int> last_uses() const {
-    std::vector<int> last(plan_.steps.size(), no_step);
-    for (const Pass& pass : plan_.passes) {
-      for (int i = pass.begin; i < pass.end; ++i) {
-        // A value from an earlier pass is needed again for each tile of this one.
-        const bool repeats = pass.width > plan_.tile_cols;
-        for (const int input : plan_.steps[i].inputs) {
-          last[input] = repeats && input < pass.begin ? pass.end - 1 : i;
-        }
-      }
-    }
-    return last;
-  }
-
-  void assign_buffers() {
-    WorkspacePlan workspace;
-    plan_.values = workspace.reserve<TileValue>(std::ssize(plan_.steps));
-    plan_.offsets = workspace.reserve<std::int64_t>(plan_.tile_cols);
-    const auto bytes_of = [&](const Step& step) -> std::int64_t {
-      if (step.kind == StepKind::literal || step.kind >= StepKind::store) return 0;
-      return plan_.tile_rows * (step.varies ? plan_.tile_cols : 1) * element_bytes(step.type);
-    };
-    const std::vector<int> last = last_uses();
-    std::vector<std::vector<int>> dying(plan_.steps.size());
-    std::map<std::int64_t, std::vector<std::size_t>> spare;
-    for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
-      Step& step = plan_.steps[i];
-      std::vector<std::size_t>& fitting = spare[bytes_of(step)];
-      // A reduction's result builds up from tile to tile, so no other step of its pass may share
-      // it.
-      if (fitting.empty() || step.kind == StepKind::reduce) {
-        fitting.push_back(workspace.reserve<std::byte>(bytes_of(step)));
-      }
-      step.buffer = fitting.back();
-      fitting.pop_back();
-      if (last[i] != no_step) dying[last[i]].push_back(static_cast<int>(i));
-      for (const int dead : dying[i]) {
-        spare[bytes_of(plan_.steps[dead])].push_back(plan_.steps[dead].buffer);
-      }
-    }
-    plan_.workspace_bytes = workspace.bytes();
-  }
-
   const Expr& expr_;
   const RegionLoops& loops_;
-  std::vector<bool> varies_;
-  std::vector<int> users_;
+  std::vector<ValueFacts> facts_;
   std::vector<int> step_of_;
+  int last_chain_end_ = -1;  ///< An instruction.
   ExprPlan plan_;
 };
 
 }  // namespace
 
-ExprPlan plan_expr(const Expr& expr, std::int64_t max_cols, const RegionLoops& loops) {
-  return Planner(expr, loops).plan(max_cols);
+ExprPlan plan_expr(const Expr& expr, std::int64_t max_cols, const RegionLoops& loops,
+                   std::optional<ir::ReduceOp> fold) {
+  return Planner(expr, loops).plan(max_cols, fold);
 }
 
 }  // namespace warploom::cpu

@@ -8,13 +8,25 @@
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/simd/loops.h"
+#include "backends/cpu/chains.h"
 #include "compile/kernel.h"
 
 namespace warploom::cpu {
 
-/// `store_bytes` casts f32 as it stores, which spares quantised activations a trip through i64.
-enum class StepKind { literal, load, iota, accumulator, map, reduce, store, store_bytes };
+enum class StepKind {
+  literal,
+  load,
+  load_bytes,  ///< This and `store_bytes` cast from or to f32, and so spare a trip through i64.
+  iota,
+  accumulator,
+  map,
+  chain,
+  reduce,
+  store,
+  store_bytes,
+  stored_chain,  ///< A chain that ends in `target`.
+  fold,          ///< Reduces each column of its source; see plan_expr.
+};
 
 /// Makes one value for a tile, or stores one. A step's index names its value.
 struct Step {
@@ -33,6 +45,12 @@ struct Step {
   std::optional<std::int64_t> dense_row_stride;
   int part = 0;
 
+  /// Chains and folds read `access` where it lies, if it has a storage; or else the first input.
+  TapPlan taps;
+  std::vector<Link> links;  ///< Their operands are steps.
+  Curve curve = Curve::none;
+  compile::Access target;
+
   /// For a load from a quantised weight that is packed: the width and depth of its panels.
   std::int64_t panel_cols = 0;
   std::int64_t panel_depth = 0;
@@ -42,6 +60,10 @@ struct Step {
   /// The store that alone uses the value, which may then be computed straight into its place.
   int destination = -1;
   std::size_t buffer = 0;  ///< An offset in the workspace.
+
+  std::span<const int> subscript_inputs() const {
+    return std::span(inputs).last(access.subscripts.size());
+  }
 };
 
 /// Steps that run in turn on each tile of `width` columns, from left to right.
@@ -60,11 +82,16 @@ struct ExprPlan {
   std::vector<Pass> passes;
 
   std::size_t values = 0;   ///< Where the workspace holds a TileValue for each step.
-  std::size_t offsets = 0;  ///< Where it has room for the offsets of a row of a tile.
+  std::size_t offsets = 0;  ///< Where it has room for the offsets of a tile's row, or two columns.
   std::size_t workspace_bytes = 0;
 };
 
-/// `max_cols` is the most columns that will be stored in one go.
-ExprPlan plan_expr(const compile::Expr& expr, std::int64_t max_cols, const RegionLoops& loops);
+/// Lays out the workspace of a plan whose steps and passes are complete.
+void assign_buffers(ExprPlan& plan);
+
+/// `max_cols` is the most columns that will be stored in one go. With `fold`, the one store's value
+/// is not stored, but reduced down the columns of each block.
+ExprPlan plan_expr(const compile::Expr& expr, std::int64_t max_cols, const RegionLoops& loops,
+                   std::optional<ir::ReduceOp> fold = {});
 
 }  // namespace warploom::cpu

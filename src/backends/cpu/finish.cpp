@@ -1,6 +1,6 @@
 #include "backends/cpu/finish.h"
 
-#include <cmath>
+#include "backends/cpu/chains.h"
 
 namespace warploom::cpu {
 namespace {
@@ -12,8 +12,7 @@ using compile::InstrKind;
 using ir::ScalarOp;
 
 bool has_plain_rows(const Access& access) {
-  return access.view.dtype == DType::f32 && access.subscripts.empty() &&
-         access.cols().is_contiguous();
+  return has_float_rows(access) && access.subscripts.empty();
 }
 
 bool is_plain_load(const Instr& instr) {
@@ -22,11 +21,6 @@ bool is_plain_load(const Instr& instr) {
 
 bool is_op(const Instr& instr, ScalarOp op) {
   return instr.kind == InstrKind::apply && instr.op == op;
-}
-
-bool is_positive_zero(const Instr& instr) {
-  const auto value = static_cast<double>(instr.literal);
-  return instr.kind == InstrKind::literal && value == 0 && !std::signbit(value);
 }
 
 /// A value, and the bias that is added to it, if any.
@@ -54,9 +48,12 @@ std::optional<FinishPlan> FinishPlan::of(const Expr& epilogue) {
   FinishPlan plan;
   plan.out_ = &epilogue.stores[0].access;
   const Instr* sum = &epilogue.instrs[epilogue.stores[0].value];
-  if (is_op(*sum, ScalarOp::max) && is_positive_zero(epilogue.instrs[sum->args[1]])) {
-    plan.rectifies_ = true;
+  plan.curve_ = curve_of(*sum);
+  if (plan.curve_ != Curve::none) {
     sum = &epilogue.instrs[sum->args[0]];
+  } else if (const auto found = match_activation(epilogue, epilogue.stores[0].value)) {
+    plan.activation_ = found->activation;
+    sum = &epilogue.instrs[found->input];
   }
   Term product = term_of(epilogue, *sum);
   if (is_op(*product.value, ScalarOp::add)) {
@@ -83,9 +80,15 @@ Finish FinishPlan::at(const Frame& frame, const Tile& tile, std::int64_t* offset
           .residual = first_col(residual_),
           .residual_row_offsets = residual_offsets,
           .residual_bias = first_col(residual_bias_),
-          .rectifies = rectifies_,
+          .activation = activation_,
           .out = first_col(out_),
           .out_row_offsets = offsets};
+}
+
+void FinishPlan::complete(const Finish& finish, const Tile& tile, const RegionLoops& loops) const {
+  if (curve_ == Curve::none) return;
+  const ChainRows rows{finish.out, 0, finish.out_row_offsets};
+  loops.chain({.rows = tile.rows, .cols = tile.cols, .source = rows, .out = rows, .curve = curve_});
 }
 
 }  // namespace warploom::cpu

@@ -22,10 +22,11 @@ constexpr std::int64_t most_block_rows = 768;
 /// Enough for a transposing store to fill cache lines, and few enough to stay in cache.
 constexpr std::int64_t epilogue_rows = 4 * strip_rows;
 /// The sums leave the registers after each run of adjacent lhs elements, so short runs are copied;
-/// less often for a result so narrow that a copy would be used only once or twice.
+/// or listed, for a result so narrow that a copy would be used only a few times.
 constexpr std::int64_t shortest_run = 48;
-constexpr std::int64_t shortest_narrow_run = 16;
 constexpr std::int64_t most_narrow_cols = 128;
+/// The rows that the groups of a convolution take in turn, while their pixels are in cache.
+constexpr std::int64_t interleaved_rows = 8 * strip_rows;
 /// The rows that one task copies.
 constexpr std::int64_t piece_rows = 32;
 /// Multiply-adds: less work than this is not worth handing to another thread.
@@ -41,14 +42,21 @@ struct Blocking {
   std::int64_t task_cols = 0;
 };
 
-/// The kernels read f32 rows wherever they lie, whole or in long runs, as a convolution's windows
-/// are. Any other lhs is first copied to that form.
-bool needs_staging(const MatmulKernel& kernel) {
-  const compile::View& lhs = kernel.lhs;
-  const compile::Axis& depth = lhs.layout.axes[2];
-  const std::int64_t shortest = kernel.n() <= most_narrow_cols ? shortest_narrow_run : shortest_run;
-  const bool has_runs = depth.stride() == 1 && depth.inner_size() >= shortest;
-  return lhs.dtype != DType::f32 || !(depth.is_contiguous() || has_runs);
+/// How the loops get at lhs.
+enum class Reading {
+  runs,    ///< F32 rows where they lie, whole or in long runs, as a convolution's windows are.
+  listed,  ///< The same, through a list of the offsets along the depth.
+  staged,  ///< From a copy in f32 rows.
+};
+
+Reading reading_of(const MatmulKernel& kernel) {
+  if (kernel.lhs.dtype != DType::f32) return Reading::staged;
+  const compile::Axis& depth = kernel.lhs.layout.axes[2];
+  if (depth.is_contiguous() || (depth.stride() == 1 && depth.inner_size() >= shortest_run))
+    return Reading::runs;
+  const bool lists = kernel.n() <= most_narrow_cols && !has_few_rows(kernel) &&
+                     (depth.stride() == 1 || kernel.k() <= most_block_depth);
+  return lists ? Reading::listed : Reading::staged;
 }
 
 std::int64_t wanted_tasks(const MatmulKernel& kernel, const Machine& machine) {
@@ -89,7 +97,8 @@ Blocking cached_blocking(const MatmulKernel& kernel, bool makes_panels, const Ma
   std::int64_t most_rows = most_block_rows;
   if (block.depth < kernel.k())
     most_rows = std::min(most_rows, budget / (block.cols * kernel.parts));
-  if (needs_staging(kernel)) {
+  if (has_interleaved_batches(kernel) && !makes_panels) most_rows = interleaved_rows;
+  if (reading_of(kernel) == Reading::staged) {
     most_rows = std::min(most_rows, most_prepared_bytes / (kernel.k() * 4));
   }
   block.rows = even_piece(groups.rows, most_rows, strip_rows);
@@ -131,7 +140,7 @@ class MatmulThunk final : public Thunk {
         packed_(packed),
         loops_(machine.loops),
         streams_(packed != nullptr && has_few_rows(kernel)),
-        stages_(needs_staging(kernel)),
+        stages_(reading_of(kernel) == Reading::staged),
         block_(choose_blocking(kernel, packed, machine)),
         // The extra line keeps the rows of a strip out of each other's cache sets.
         staged_stride_(round_up(kernel.k(), 16) + 16),
@@ -139,9 +148,11 @@ class MatmulThunk final : public Thunk {
         bands_(kernel, {block_.rows, block_.task_cols,
                         stages_ ? block_.rows * staged_stride_ * 4 : 0, piece_rows}),
         epilogue_(plan_expr(kernel.epilogue, std::min(block_.cols, kernel.n()), loops_.region)) {
-    if (!streams_ && !kernel.choices && kernel.parts == 1 &&
-        kernel.n() % (loops_.matmul.panel_cols / 2) == 0) {
+    if (!streams_ && !kernel.choices && kernel.parts == 1)
       finish_ = FinishPlan::of(kernel.epilogue);
+    if (reading_of(kernel) == Reading::listed) {
+      depth_offsets_.resize(kernel.k());
+      list_offsets(kernel.lhs.layout.axes[2], 0, kernel.k(), depth_offsets_.data());
     }
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
     sums_ = workspace_.reserve<float>((keeps_sums() ? block_.rows : epilogue_rows) * sums_stride_);
@@ -188,7 +199,10 @@ class MatmulThunk final : public Thunk {
 
   Rows rows_at(const Frame& frame, const Band& band, std::int64_t first) const {
     Rows rows;
-    rows.count = std::min(epilogue_rows, band.rows - first);
+    // A last strip of one or two rows would wait on each multiply-add; see `multiply`.
+    const std::int64_t left = band.rows - first;
+    const bool leaves_few = left > epilogue_rows && left < epilogue_rows + strip_rows / 2;
+    rows.count = leaves_few ? epilogue_rows - strip_rows : std::min(epilogue_rows, left);
     if (stages_) {
       rows.origin = part_at<float>(band.prepared, 0);
       for (std::int64_t i = 0; i < rows.count; ++i) rows.offsets[i] = (first + i) * staged_stride_;
@@ -258,15 +272,19 @@ class MatmulThunk final : public Thunk {
     const std::int64_t row_bytes =
         panel_cols * element_bytes(streams_ ? packed_->dtype : DType::f32);
     const compile::Axis& depth = kernel_.lhs.layout.axes[2];
-    const bool is_whole = stages_ || depth.is_contiguous();
+    const bool is_listed = !depth_offsets_.empty();
+    const bool is_whole = stages_ || is_listed || depth.is_contiguous();
     const std::int64_t run = is_whole ? kernel_.k() : depth.inner_size();
     extras.queue.spread_over(rows.count, kernel_.parts * panel_count, tile.rows);
     for (std::int64_t done = 0, count = 0; done < tile.rows; done += count) {
       const std::int64_t first = tile.row + done;
       count = is_whole ? tile.rows : std::min(run - first % run, tile.rows - done);
       for (std::int64_t part = 0; part < kernel_.parts; ++part) {
-        loop({.lhs = rows.origin + (is_whole ? first : depth.offset_of(first)),
+        loop({.lhs = rows.origin + (is_listed  ? 0
+                                    : is_whole ? first
+                                               : depth.offset_of(first)),
               .lhs_row_offsets = rows.offsets.data(),
+              .lhs_depth_offsets = is_listed ? &depth_offsets_[first] : nullptr,
               .panels = panels.data + part * panels.part_bytes + done * row_bytes,
               .panel_stride = panels.panel_stride,
               .panel_count = panel_count,
@@ -278,7 +296,7 @@ class MatmulThunk final : public Thunk {
               .upcoming = extras.queue.pending(),
               .finish = done + count == tile.rows ? extras.finish : nullptr,
               .ahead = extras.ahead.moved(done * extras.ahead.step + part * part_bytes()),
-              .ends_in_half = panel_count * panel_cols - tile.cols >= panel_cols / 2});
+              .spare_cols = panel_count * panel_cols - tile.cols});
       }
     }
   }
@@ -310,8 +328,9 @@ class MatmulThunk final : public Thunk {
                                                  : make_panels(frame, band.matrix, tile,
                                                                part_at<float>(workspace, panels_));
     bool is_good = true;
-    for (std::int64_t row = 0; row < band.rows; row += epilogue_rows) {
+    for (std::int64_t row = 0, done = 0; row < band.rows; row += done) {
       const Rows rows = rows_at(frame, band, row);
+      done = rows.count;
       const Tile results{band.matrix * kernel_.m() + band.row + row, rows.count, tile.col,
                          tile.cols};
       float* sums = part_at<float>(workspace, sums_) + (keeps_sums() ? row * sums_stride_ : 0);
@@ -321,6 +340,7 @@ class MatmulThunk final : public Thunk {
         std::array<std::int64_t, 2 * epilogue_rows> offsets;
         const Finish finish = finish_->at(frame, results, offsets.data());
         multiply(rows, panels, tile, sums, {queue, share, &finish});
+        finish_->complete(finish, results, loops_.region);
         continue;
       }
       if (completes && !streams_ && !kernel_.choices) epilogue.queue_accesses(results, queue);
@@ -357,7 +377,8 @@ class MatmulThunk final : public Thunk {
   Bands bands_;
   ExprPlan epilogue_;
   std::optional<FinishPlan> finish_;  ///< If there is one, it replaces `epilogue_`.
-  WorkspacePlan workspace_;           ///< The epilogue's part comes first.
+  std::vector<std::int64_t> depth_offsets_;
+  WorkspacePlan workspace_;  ///< The epilogue's part comes first.
   std::size_t sums_ = 0;
   std::size_t queue_ = 0;
   std::size_t panels_ = 0;

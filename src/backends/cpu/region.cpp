@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/column_reduction.h"
+#include "backends/cpu/domains.h"
 #include "backends/cpu/evaluator.h"
 
 namespace warploom::cpu {
@@ -12,16 +14,13 @@ using compile::Expr;
 /// Elements times steps: less work than this is not worth handing to another thread.
 constexpr std::int64_t least_task_work = 1 << 16;
 constexpr std::int64_t tasks_per_thread = 8;
-/// Rows shorter than this leave most of each vector idle.
-constexpr std::int64_t short_row = 8;
+/// A larger window takes a few columns at a time, so that its lines stay in the L2 cache.
+constexpr std::size_t most_small_taps = 16;
 
-/// Exchanges rows and columns where that gives long rows. Only reductions tell the two apart.
-Expr with_long_rows(Expr expr) {
-  if (expr.has_reductions() || expr.cols >= short_row || expr.rows <= expr.cols) return expr;
-  std::swap(expr.rows, expr.cols);
-  for (compile::Instr& instr : expr.instrs) std::ranges::reverse(instr.access.view.layout.axes);
-  for (compile::Store& store : expr.stores) std::ranges::reverse(store.access.view.layout.axes);
-  return expr;
+/// About as many plain steps as take as long.
+std::int64_t cost_of(const Step& step) {
+  return (step.curve == Curve::none ? 1 : 6) + std::ssize(step.links) +
+         std::ssize(step.taps.offsets) / 2;
 }
 
 void describe_panels(ExprPlan& plan, const compile::Program& program, const Machine& machine) {
@@ -43,13 +42,21 @@ class RegionThunk final : public Thunk {
         cols_(expr.cols) {
     describe_panels(plan_, program, machine);
     std::int64_t row_work = 0;
-    for (const Pass& pass : plan_.passes) row_work += pass.width * (pass.end - pass.begin);
+    for (const Pass& pass : plan_.passes) {
+      for (int i = pass.begin; i < pass.end; ++i) row_work += pass.width * cost_of(plan_.steps[i]);
+    }
     const std::int64_t tasks = std::clamp<std::int64_t>(rows_ * row_work / least_task_work, 1,
                                                         machine.threads * tasks_per_thread);
     task_rows_ = round_up(ceil_div(rows_, tasks), plan_.tile_rows);
     // A row that is reduced cannot be shared, as its store may lie on top of its loads.
     const std::int64_t across = expr.has_reductions() ? 1 : tasks / ceil_div(rows_, task_rows_);
     task_cols_ = round_up(ceil_div(cols_, across), plan_.tile_cols);
+    const auto is_tall = [](const Step& step) {
+      return step.taps.offsets.size() > most_small_taps;
+    };
+    if (!expr.has_reductions() && std::ranges::any_of(plan_.steps, is_tall)) {
+      task_cols_ = std::min(task_cols_, 2 * plan_.tile_cols);
+    }
   }
 
   std::size_t thread_workspace_bytes() const override { return plan_.workspace_bytes; }
@@ -79,7 +86,8 @@ class RegionThunk final : public Thunk {
 
 std::unique_ptr<Thunk> plan_region(const compile::RegionKernel& kernel,
                                    const compile::Program& program, const Machine& machine) {
-  return std::make_unique<RegionThunk>(with_long_rows(kernel.expr), program, machine);
+  if (std::unique_ptr<Thunk> thunk = plan_column_reduction(kernel.expr, machine)) return thunk;
+  return std::make_unique<RegionThunk>(with_best_domain(kernel.expr), program, machine);
 }
 
 }  // namespace warploom::cpu

@@ -1,5 +1,6 @@
 #include "backends/cpu/thread_pool.h"
 
+#include <algorithm>
 #include <system_error>
 
 #include "base/fail.h"
@@ -43,7 +44,8 @@ void ThreadPool::Signal::notify() {
   epoch_.notify_all();
 }
 
-ThreadPool::ThreadPool(int threads, std::chrono::microseconds spin_time) : spin_time_(spin_time) {
+ThreadPool::ThreadPool(int threads, std::chrono::microseconds spin_time)
+    : spin_time_(spin_time), shares_(std::max(threads, 1)) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
@@ -69,8 +71,12 @@ void ThreadPool::run_job(const Job& job) {
     return;
   }
   job_ = job;
-  unfinished_ = job.count;
-  unclaimed_ = job.count;
+  unfinished_.store(job.count, std::memory_order_relaxed);
+  for (int thread = 0; thread < threads(); ++thread) {
+    const std::int64_t size = share_start(job.count, thread + 1) - share_start(job.count, thread);
+    if (size > 0) shares_[thread].left.store(size, std::memory_order_release);
+  }
+  ++jobs_posted_;
   posted_.notify();
   claim_tasks(0);
   finished_.wait_until([this] { return unfinished_ == 0; }, spin_time_);
@@ -78,20 +84,25 @@ void ThreadPool::run_job(const Job& job) {
 }
 
 void ThreadPool::claim_tasks(int thread) {
-  std::int64_t done = 0;
-  // Counting down makes a claim right for whichever job is current, however late it comes.
-  for (std::int64_t left = unclaimed_; left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    job_.call(job_.task, job_.count - left, thread);
-    ++done;
-    left = unclaimed_;
+  for (int turn = 0; turn < threads(); ++turn) {
+    const int owner = (thread + turn) % threads();
+    std::atomic<std::int64_t>& unclaimed = shares_[owner].left;
+    std::int64_t done = 0;
+    // Counting down makes a claim right for whichever job is current, however late it comes.
+    for (std::int64_t left = unclaimed; left > 0;) {
+      if (!unclaimed.compare_exchange_weak(left, left - 1)) continue;
+      job_.call(job_.task, share_start(job_.count, owner + 1) - left, thread);
+      ++done;
+      left = unclaimed;
+    }
+    if (done > 0 && unfinished_.fetch_sub(done) == done) return finished_.notify();
   }
-  if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify();
 }
 
 void ThreadPool::serve(int thread) {
-  while (!stopping_) {
-    posted_.wait_until([this] { return unclaimed_ > 0 || stopping_; }, spin_time_);
+  for (std::uint64_t seen = 0; !stopping_;) {
+    posted_.wait_until([&] { return jobs_posted_ != seen || stopping_; }, spin_time_);
+    seen = jobs_posted_;
     claim_tasks(thread);
   }
 }

@@ -10,8 +10,9 @@ namespace warploom::cpu {
 
 /// Runs the tasks of one job at a time on the caller and on `threads - 1` workers.
 ///
-/// Threads claim tasks one by one, and the caller waits only for tasks that have been claimed, so a
-/// worker that gets no core delays nobody. A caller that finds the pool busy runs its job alone.
+/// Each thread starts on its own share of the tasks, so that from one kernel to the next it finds
+/// the same rows in its cache. It then claims what is left of the others', so a worker that gets no
+/// core delays nobody. A caller that finds the pool busy runs its job alone.
 class ThreadPool {
  public:
   /// Longer than most gaps between kernels; waking a thread takes tens of microseconds.
@@ -23,7 +24,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+  int threads() const { return static_cast<int>(shares_.size()); }
 
   /// Calls `task(index, thread)` for each index below `count`, and waits. `thread` is below
   /// threads(), and differs between calls that overlap. Tasks must not throw. Allocates nothing.
@@ -54,19 +55,29 @@ class ThreadPool {
     std::atomic<int> epoch_ = 0;
   };
 
+  /// The tasks at the end of a thread's share that nobody has claimed.
+  struct alignas(128) Share {
+    std::atomic<std::int64_t> left = 0;
+  };
+
+  std::int64_t share_start(std::int64_t count, int thread) const {
+    return (count * thread + threads() - 1) / threads();
+  }
+
   void run_job(const Job& job);
   void claim_tasks(int thread);
   void serve(int thread);
   void stop();
 
   std::chrono::microseconds spin_time_;
+  std::vector<Share> shares_;
   /// Read only by a thread that holds a task, so never while it is being replaced.
-  Job job_;
-  std::atomic<std::int64_t> unclaimed_ = 0;
-  std::atomic<std::int64_t> unfinished_ = 0;
+  alignas(128) Job job_;
   std::atomic<bool> busy_ = false;
+  alignas(128) std::atomic<std::uint64_t> jobs_posted_ = 0;
   std::atomic<bool> stopping_ = false;
-  Signal posted_;
+  alignas(128) std::atomic<std::int64_t> unfinished_ = 0;
+  alignas(128) Signal posted_;
   Signal finished_;
   std::vector<std::thread> workers_;
 };

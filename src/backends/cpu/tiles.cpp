@@ -106,6 +106,25 @@ bool has_vector_runs(const Axis& axis, std::int64_t count) {
   return axis.stride() == 1 && std::min(axis.inner_size(), count) >= shortest_vector_run;
 }
 
+/// F32 in long runs of any stride, which need no list of offsets.
+template <Direction Way>
+void move_strided(const Matrix& matrix, const Tile& tile, float* buffer, std::int64_t stride) {
+  const std::int64_t step = matrix.cols.stride();
+  for_each_segment(matrix.cols, tile.col, tile.cols, [&](auto col, auto cols, auto col_offset) {
+    for_each_segment(matrix.rows, tile.row, tile.rows, [&](auto first, auto rows, auto offset) {
+      for (std::int64_t row = 0; row < rows; ++row) {
+        float* memory =
+            part_at<float>(matrix.origin, 0) + offset + row * matrix.rows.stride() + col_offset;
+        float* values = buffer + (first + row) * stride + col;
+#pragma GCC unroll 4
+        for (std::int64_t i = 0; i < cols; ++i, memory += step) {
+          Way == Direction::read ? values[i] = *memory : * memory = values[i];
+        }
+      }
+    });
+  });
+}
+
 /// Any layout and type, an element at a time.
 template <Direction Way>
 void move_scattered(const Matrix& matrix, const Tile& tile, void* buffer, std::int64_t stride) {
@@ -180,6 +199,8 @@ void move_tile(const RegionLoops& loops, const Matrix& matrix, const Tile& tile,
     move_rows<Way>(loops.codecs[matrix.dtype], matrix, tile, floats, stride);
   } else if (has_codec && has_vector_runs(matrix.rows, tile.rows)) {
     move_columns<Way>(loops.codecs[matrix.dtype], matrix, tile, floats, stride);
+  } else if (matrix.dtype == DType::f32 && matrix.cols.inner_size() >= 2 * shortest_vector_run) {
+    move_strided<Way>(matrix, tile, floats, stride);
   } else {
     move_scattered<Way>(matrix, tile, buffer, stride);
   }

@@ -63,7 +63,7 @@ void multiply_rows(const ByteProduct& product, std::int64_t row, std::int64_t pa
   Words sums[Rows * vectors];
   WARPLOOM_UNROLL
   for (int i = 0; i < Rows * vectors; ++i) sums[i] = hn::Zero(ints);
-  for (const std::uint8_t* end = lhs + depth; lhs != end; lhs += 4, weights += cols) {
+  for (const std::uint8_t* end = lhs + product.terms; lhs < end; lhs += 4, weights += cols) {
     const Words first = hn::LoadU(ints, weights), second = hn::LoadU(ints, weights + lanes);
     WARPLOOM_UNROLL
     for (int r = 0; r < Rows; ++r) {
@@ -157,7 +157,7 @@ const ByteLoops* loops() {
 
 const ByteLoops* vnni_loops() {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  static constexpr ByteLoops table{cols, multiply<InQuads>};
+  static constexpr ByteLoops table{cols, multiply<InQuads>, true};
   return &table;
 #else
   return loops();
@@ -178,7 +178,7 @@ const ByteLoops* byte_loops(std::int64_t target, bool with_vnni) {
 
 #if defined(__x86_64__)
 const ByteLoops* byte_amx_loops() {
-  static constexpr ByteLoops table{N_AVX3::cols, N_AVX3::multiply_with_amx};
+  static constexpr ByteLoops table{N_AVX3::cols, N_AVX3::multiply_with_amx, true};
   return &table;
 }
 #endif

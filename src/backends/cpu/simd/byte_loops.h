@@ -16,6 +16,7 @@ struct ByteProduct {
   const std::uint8_t* lhs = nullptr;
   std::int64_t rows = 0;
   std::int64_t depth = 0;
+  std::int64_t terms = 0;  ///< The depth without those zeros.
   const std::int8_t* panels = nullptr;
   std::int64_t panel_count = 0;
   float* out = nullptr;
@@ -31,6 +32,7 @@ struct ByteProduct {
 struct ByteLoops {
   std::int64_t panel_cols;
   void (*multiply)(const ByteProduct&);
+  bool has_dot_products = false;
 };
 
 /// `target` is one of Highway's target bits.

@@ -84,18 +84,31 @@ struct FloatCodec {
   bool (*narrow_exactly)(const float* from, void* to, std::int64_t count);
 };
 
+/// The activations that cost too little to be worth a pass of their own.
+struct Activation {
+  enum Kind { none, relu, clamp, hard_swish };
+
+  Kind kind = none;
+  float low = 0;  ///< This and `high` are for `clamp`, and are not NaN.
+  float high = 0;
+};
+
+struct Chain;
+using ChainLoop = void (*)(const Chain&);
+
 /// Booleans are the floats 0 and 1 here. The loop for `cast` copies.
 struct RegionLoops {
   /// Null for the ops that have no vector form.
   MapLoop (*map)(ir::ScalarOp op);
-  MapLoop multiply_add;
-  MapLoop clamp;     ///< min(max(a, b), c)
-  MapLoop quantise;  ///< round(a / b) + c
+  ChainLoop chain;
   float (*reduce)(ir::ReduceOp op, const float* values, std::int64_t count);
+  void (*sum_rows)(const TileValue& input, std::int64_t rows, std::int64_t cols, float* out);
   ByFloatType<FloatCodec> codecs;
   /// The low bytes of floats that are truncated to integers. False, with nothing of use written, if
   /// one is outside the range of i32.
   bool (*narrow_to_bytes)(const float* from, std::uint8_t* to, std::int64_t count);
+  void (*widen_u8)(const RowCopy&);
+  void (*widen_i8)(const RowCopy&);
 };
 
 // ---- Matmul ----
@@ -126,14 +139,14 @@ struct Lookahead {
   }
 };
 
-/// Turns sums into (sum + bias) + (residual + residual_bias), perhaps with a ReLU, and stores them.
+/// Turns sums into (sum + bias) + (residual + residual_bias), activates them, and stores them.
 /// Each term may be null. It rounds exactly as separate loops would.
 struct Finish {
   const float* bias = nullptr;
   const float* residual = nullptr;
   const std::int64_t* residual_row_offsets = nullptr;
   const float* residual_bias = nullptr;
-  bool rectifies = false;
+  Activation activation;
   float* out = nullptr;
   const std::int64_t* out_row_offsets = nullptr;
 };
@@ -145,6 +158,7 @@ struct PanelProduct {
   std::int64_t lhs_row_stride = 0;
   const std::int64_t* lhs_row_offsets = nullptr;  ///< If given, they replace the stride.
   std::int64_t lhs_depth_stride = 1;
+  const std::int64_t* lhs_depth_offsets = nullptr;  ///< The same, for `multiply`.
   const void* panels = nullptr;
   std::int64_t panel_stride = 0;
   std::int64_t panel_count = 1;
@@ -156,8 +170,9 @@ struct PanelProduct {
   PendingLines* upcoming = nullptr;  ///< Worked off on the side. `multiply` needs it.
   const Finish* finish = nullptr;    ///< For `multiply`, which then leaves `out` as it was.
   Lookahead ahead;                   ///< For `multiply`.
-  /// For `multiply`: only the first half of the last panel's columns are wanted.
-  bool ends_in_half = false;
+  /// For `multiply`: so many columns at the end of the last panel are not wanted. `out` has room
+  /// for them, and what `finish` names need not.
+  std::int64_t spare_cols = 0;
 };
 using ProductLoop = void (*)(const PanelProduct&);
 
@@ -260,6 +275,7 @@ struct SimdLoops {
 std::vector<SimdLoops> supported_loops();
 
 /// `target` is one of Highway's target bits.
+ChainLoop chain_loop(std::int64_t target);
 RegionLoops region_loops(std::int64_t target);
 MatmulLoops matmul_loops(std::int64_t target);
 WinogradLoops winograd_loops(std::int64_t target);

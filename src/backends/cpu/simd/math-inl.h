@@ -12,6 +12,8 @@
 #include <limits>
 #include <numbers>
 
+#include "backends/cpu/simd/loops.h"
+#include "backends/cpu/simd/targets.h"
 #include "backends/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,20 +21,85 @@ namespace warploom::cpu::HWY_NAMESPACE::math {
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
+/// Vectors that take each step of a function together. One vector's steps wait for each other, and
+/// are too many for the processor to find those of the next behind them.
+template <int Count>
+struct Several {
+  Vec each[Count];
+};
+
+HWY_INLINE Vec part_of(Vec x, int /*i*/) { return x; }
+template <int Count>
+HWY_INLINE Vec part_of(const Several<Count>& x, int i) {
+  return x.each[i];
+}
+
+/// Applies `function` to a vector, or to each of several.
+template <typename Function, typename... Others>
+HWY_INLINE Vec step(const Function& function, Vec x, Others... others) {
+  return function(x, others...);
+}
+template <typename Function, int Count, typename... Others>
+HWY_INLINE Several<Count> step(const Function& function, Several<Count> x,
+                               const Others&... others) {
+  WARPLOOM_UNROLL
+  for (int i = 0; i < Count; ++i) x.each[i] = function(x.each[i], part_of(others, i)...);
+  return x;
+}
+
+template <typename V, typename... Others>
+HWY_INLINE V mul_add(V x, const Others&... others) {
+  return step([](Vec a, Vec b, Vec c) WARPLOOM_INLINED { return hn::MulAdd(a, b, c); }, x,
+              others...);
+}
+
 /// Coefficients start with the constant term.
-template <typename... Higher>
-HWY_INLINE Vec polynomial(Vec x, float lowest, Higher... higher) {
+template <typename V, typename... Higher>
+HWY_INLINE V polynomial(V x, float lowest, float next, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
-    static_cast<void>(x);
-    return splat(lowest);
+    return mul_add(x, splat(next), splat(lowest));
   } else {
-    return hn::MulAdd(polynomial(x, higher...), x, splat(lowest));
+    return mul_add(polynomial(x, next, higher...), x, splat(lowest));
   }
 }
 
-/// Unlike the instructions, these two keep a NaN from either side.
+// All but the last keep a NaN, from either side or from `x`. x86's instructions give their second
+// operand unless the first beats it.
+#if HWY_ARCH_X86
+HWY_INLINE Vec min(Vec a, Vec b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b)); }
+HWY_INLINE Vec max(Vec a, Vec b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b)); }
+HWY_INLINE Vec at_most(Vec x, Vec bound) { return hn::Min(bound, x); }
+HWY_INLINE Vec at_least(Vec x, Vec bound) { return hn::Max(bound, x); }
+HWY_INLINE Vec number_at_least(Vec x, Vec bound) { return hn::Max(x, bound); }
+#else
 HWY_INLINE Vec min(Vec a, Vec b) { return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b); }
 HWY_INLINE Vec max(Vec a, Vec b) { return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b); }
+HWY_INLINE Vec at_most(Vec x, Vec bound) { return hn::IfThenElse(x > bound, bound, x); }
+HWY_INLINE Vec at_least(Vec x, Vec bound) { return hn::IfThenElse(x < bound, bound, x); }
+HWY_INLINE Vec number_at_least(Vec x, Vec bound) { return hn::IfThenElse(x > bound, x, bound); }
+#endif
+
+HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return at_most(at_least(x, low), high); }
+
+template <int Rows, int Vectors>
+HWY_INLINE void activate(Vec (&block)[Rows][Vectors], const Activation& how) {
+  const auto each = [&](const auto& function) WARPLOOM_INLINED {
+    WARPLOOM_UNROLL
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      block[i / Vectors][i % Vectors] = function(block[i / Vectors][i % Vectors]);
+    }
+  };
+  if (how.kind == Activation::relu) {
+    each([](Vec x) WARPLOOM_INLINED { return hn::IfThenZeroElse(x <= splat(0), x); });
+  } else if (how.kind == Activation::clamp) {
+    const Vec low = splat(how.low), high = splat(how.high);
+    each([&](Vec x) WARPLOOM_INLINED { return clamp(x, low, high); });
+  } else if (how.kind == Activation::hard_swish) {
+    each([](Vec x) WARPLOOM_INLINED {
+      return x * clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1));
+    });
+  }
+}
 
 /// Adding this rounds a small float to an integer, which the low bits of the sum then hold. The
 /// 127 makes those bits a biased exponent.
@@ -44,14 +111,25 @@ HWY_INLINE Vec power_of_two(Vec shifted) {
 }
 
 /// exp(x) / 2^n, for the whole n nearest to x / ln 2. The first part of ln 2 multiplies exactly.
-HWY_INLINE Vec exp_fraction(Vec x, Vec n) {
-  const Vec r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+template <typename V>
+HWY_INLINE V exp_fraction(V x, V n) {
+  const V r = mul_add(n, splat(2.12194440e-4F), mul_add(n, splat(-0.693359375F), x));
   return polynomial(r, 1.0F, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418981314F,
                     0.00829029549F);
 }
 
+/// exp(x) * 2^shift + term, where that power of two is in range.
+template <typename V>
+HWY_INLINE V shifted_exp(V x, float shift, float term) {
+  const Vec shifter = splat(exponent_shifter + shift);
+  const V shifted = mul_add(x, splat(std::numbers::log2e_v<float>), shifter);
+  const V n = step([&](Vec sum) WARPLOOM_INLINED { return sum - shifter; }, shifted);
+  const V power = step([](Vec sum) WARPLOOM_INLINED { return power_of_two(sum); }, shifted);
+  return mul_add(exp_fraction(x, n), power, splat(term));
+}
+
 HWY_INLINE Vec exp(Vec x) {
-  x = hn::IfThenElse(x < splat(-104), splat(-104), hn::IfThenElse(x > splat(89), splat(89), x));
+  x = clamp(x, splat(-104), splat(89));
   const Vec shifter = splat(exponent_shifter);
   const Vec n = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter) - shifter;
   // 2^n comes as two factors, as it is itself out of range next to overflow and for subnormals.
@@ -61,10 +139,12 @@ HWY_INLINE Vec exp(Vec x) {
 
 /// exp(x) for x up to 88. Results below 2e-35 become zero, since subnormals would slow what
 /// follows.
-HWY_INLINE Vec decay(Vec x) {
-  const Vec shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(exponent_shifter));
-  const Vec fraction = exp_fraction(x, shifted - splat(exponent_shifter));
-  return hn::IfThenZeroElse(x < splat(-80), fraction * power_of_two(shifted));
+template <typename V>
+HWY_INLINE V decay(V x) {
+  const auto flushed = [](Vec y, Vec exponent) WARPLOOM_INLINED {
+    return hn::IfThenZeroElse(exponent < splat(-80), y);
+  };
+  return step(flushed, shifted_exp(x, 0, 0), x);
 }
 
 HWY_INLINE Vec log(Vec x) {
@@ -114,9 +194,23 @@ HWY_INLINE Vec sine(Vec x) {
   return hn::IfThenElse(is_near, near, load(floats, far));
 }
 
-HWY_INLINE Vec sigmoid(Vec x) {
-  const Vec small = exp(hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(x < splat(0), small, splat(1)) / (splat(1) + small);
+template <typename V>
+HWY_INLINE V times(V x, V y) {
+  return step([](Vec a, Vec b) WARPLOOM_INLINED { return a * b; }, x, y);
+}
+
+/// Both sides of the quotient are 2^32 times too small, so that neither overflows before it is 0.
+template <typename V>
+HWY_INLINE V sigmoid(V x) {
+  const auto exponent = [](Vec y)
+                            WARPLOOM_INLINED { return clamp(hn::Neg(y), splat(-60), splat(111)); };
+  return step([](Vec sum) WARPLOOM_INLINED { return splat(0x1p-32F) / sum; },
+              shifted_exp(step(exponent, x), -32, 0x1p-32F));
+}
+
+template <typename V>
+HWY_INLINE V silu(V x) {
+  return times(x, sigmoid(x));
 }
 
 HWY_INLINE Vec tanh(Vec x) {
@@ -128,11 +222,16 @@ HWY_INLINE Vec tanh(Vec x) {
   return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.55F), near, far), x);
 }
 
-/// erfc(z) * exp(z^2), for z in [0, 10].
-HWY_INLINE Vec scaled_erfc(Vec z) {
-  const Vec t = splat(1) / hn::MulAdd(z, splat(0.4F), splat(1));
-  return t * polynomial(t, 0.225638241F, 0.226375267F, 0.202368468F, 0.191526785F, 0.0841059387F,
-                        0.0817149058F, 0.0894097686F, -0.142924353F, 0.041785039F);
+/// erfc(z) * exp(z^2), for z = |x| * scale in [0, 10].
+template <typename V>
+HWY_INLINE V scaled_erfc(V x, float scale = 1) {
+  const auto inverse = [&](Vec y) WARPLOOM_INLINED {
+    return splat(1) / hn::MulAdd(hn::Abs(y), splat(0.4F * scale), splat(1));
+  };
+  const V t = step(inverse, x);
+  return times(t,
+               polynomial(t, 0.225638241F, 0.226375267F, 0.202368468F, 0.191526785F, 0.0841059387F,
+                          0.0817149058F, 0.0894097686F, -0.142924353F, 0.041785039F));
 }
 
 HWY_INLINE Vec erf(Vec x) {
@@ -144,16 +243,20 @@ HWY_INLINE Vec erf(Vec x) {
 }
 
 /// Through erfc, which keeps the negative tail accurate where 1 + erf would cancel.
-HWY_INLINE Vec gelu(Vec x) {
-  const Vec tail =
-      scaled_erfc(hn::Abs(x) * splat(0.70710678F)) * splat(0.5F) * decay(x * x * splat(-0.5F));
-  return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+template <typename V>
+HWY_INLINE V gelu(V x) {
+  const V bell = decay(step([](Vec y) WARPLOOM_INLINED { return y * y * splat(-0.5F); }, x));
+  const auto scaled = [](Vec y, Vec erfc) WARPLOOM_INLINED {
+    return y * splat(0.5F) * hn::IfThenElse(y < splat(0), erfc, splat(2) - erfc);
+  };
+  return step(scaled, x, times(scaled_erfc(x, 0.70710678F), bell));
 }
 
 /// (1 + tanh u) / 2 is sigmoid(2u).
-HWY_INLINE Vec gelu_tanh(Vec x) {
+template <typename V>
+HWY_INLINE V gelu_tanh(V x) {
   constexpr float scale = 1.59576912F;  // 2 sqrt(2 / pi)
-  return x * sigmoid(x * polynomial(x * x, scale, scale * 0.044715F));
+  return times(x, sigmoid(times(x, polynomial(times(x, x), scale, scale * 0.044715F))));
 }
 
 }  // namespace warploom::cpu::HWY_NAMESPACE::math

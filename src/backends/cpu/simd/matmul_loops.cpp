@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/matmul_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace warploom::cpu::HWY_NAMESPACE {
@@ -77,11 +77,7 @@ class Strip {
     } else if (finish.residual != nullptr) {
       update([&](Vec sum, int r, std::int64_t i) { return sum + residual(r, i); });
     }
-    if (finish.rectifies) {
-      update([](Vec sum, int /*r*/, std::int64_t /*i*/) {
-        return hn::IfThenZeroElse(sum <= splat(0), sum);
-      });
-    }
+    math::activate(sums_, finish.activation);
     float* const origin = finish.out + col;
     const std::int64_t* const offsets = finish.out_row_offsets + row;
     WARPLOOM_UNROLL
@@ -114,37 +110,64 @@ class Strip {
 
 // ---- Panels in cache ----
 
-template <int Rows>
+template <int Rows, int Vectors>
 HWY_INLINE void prefetch_strip(const float* origin, const std::int64_t* row_offsets) {
   WARPLOOM_UNROLL
   for (int r = 0; r < Rows; ++r) {
     WARPLOOM_UNROLL
-    for (std::int64_t col = 0; col < panel_cols; col += cache_line / sizeof(float)) {
+    for (std::int64_t col = 0; col < Vectors * lanes; col += cache_line / sizeof(float)) {
       __builtin_prefetch(origin + row_offsets[r] + col, 0, 2);
     }
   }
 }
 
-template <int Rows, int Vectors>
-void multiply_strip(const PanelProduct& product, std::int64_t row, const float* panel,
-                    std::int64_t col, const std::byte* ahead) {
+/// Finishes sums that end in part of a vector, whose last columns are not there to be touched.
+void finish_ragged(const PanelProduct& product, std::int64_t first, std::int64_t rows,
+                   std::int64_t col, std::int64_t end) {
+  const Finish& finish = *product.finish;
+  for (; col < end; col += lanes) {
+    const std::int64_t count = end - col;
+    const auto read = [&](const float* from) {
+      return count < lanes ? load_first(from + col, count) : load(floats, from + col);
+    };
+    const Vec bias = finish.bias != nullptr ? read(finish.bias) : splat(-0.0F);
+    const Vec other = finish.residual_bias != nullptr ? read(finish.residual_bias) : splat(-0.0F);
+    for (std::int64_t row = first; row < first + rows; ++row) {
+      Vec sum[1][1] = {{load(floats, product.out + row * product.out_stride + col) + bias}};
+      if (finish.residual != nullptr) {
+        sum[0][0] += read(finish.residual + finish.residual_row_offsets[row]) + other;
+      }
+      math::activate(sum, finish.activation);
+      float* out = finish.out + finish.out_row_offsets[row] + col;
+      count < lanes ? store_first(sum[0][0], out, count) : store(floats, sum[0][0], out);
+    }
+  }
+}
+
+template <typename AStrip>
+HWY_INLINE void add_listed(AStrip& strip, const PanelProduct& product, const float* panel) {
+  const float* lhs = product.lhs;
+  const std::int64_t* offset = product.lhs_depth_offsets;
+  for (const std::int64_t* end = offset + product.depth; offset != end; panel += panel_cols) {
+    const float* column = lhs + *offset++;
+    // Or GCC adds the two offsets for each row.
+    asm("" : "+r"(column));
+    strip.add(column, panel, product.panel_stride);
+  }
+}
+
+template <typename AStrip>
+HWY_INLINE void add_strided(AStrip& strip, const PanelProduct& product, const float* panel,
+                            const std::byte* ahead) {
   // Measured: longer bodies run slower, and with 16 registers even two steps make GCC spill.
   constexpr int steps_at_once = panel_vectors == 4 ? 2 : 1;
   const float* lhs = product.lhs;
   const std::int64_t depth_stride = product.lhs_depth_stride;
   const std::int64_t ahead_step = std::min(steps_at_once * product.ahead.step, cache_line);
-  float* const out = product.out + row * product.out_stride + col;
-  if (const Finish* finish = product.finish) {
-    prefetch_strip<Rows>(finish->out + col, finish->out_row_offsets + row);
-    if (finish->residual != nullptr && finish->residual != finish->out) {
-      prefetch_strip<Rows>(finish->residual + col, finish->residual_row_offsets + row);
-    }
-  }
-  Strip<Rows, 1, Vectors> strip(product, row, out);
   PendingLines lines = *product.upcoming;
   const float* const end = panel + product.depth * panel_cols;
   if (product.depth % steps_at_once != 0) {
-    strip.add(lhs, panel, 0);
+    strip.add(lhs, panel, product.panel_stride);
     lhs += depth_stride;
     panel += panel_cols;
   }
@@ -163,41 +186,98 @@ void multiply_strip(const PanelProduct& product, std::int64_t row, const float* 
       if constexpr (HWY_TARGET == HWY_AVX2) __builtin_prefetch(panel + 8 * panel_cols);
       WARPLOOM_UNROLL
       for (int i = 0; i < steps_at_once; ++i, lhs += depth_stride, panel += panel_cols) {
-        strip.add(lhs, panel, 0);
+        strip.add(lhs, panel, product.panel_stride);
       }
     } while (panel != pause);
-  }
-  if (product.finish != nullptr) {
-    strip.write(*product.finish, row, col);
-  } else {
-    strip.write(out, product.out_stride);
   }
   *product.upcoming = lines;
 }
 
-template <int Vectors>
-constexpr std::array strips{multiply_strip<1, Vectors>, multiply_strip<2, Vectors>,
-                            multiply_strip<3, Vectors>, multiply_strip<4, Vectors>,
-                            multiply_strip<5, Vectors>, multiply_strip<6, Vectors>};
-static_assert(strips<panel_vectors>.size() == strip_rows);
-
-void multiply(const PanelProduct& product) {
-  // With nothing to fetch, it names a line that is at hand: a bad address would be slow.
-  const std::byte* ahead = product.ahead.start != nullptr
-                               ? product.ahead.start
-                               : static_cast<const std::byte*>(product.panels);
-  for (std::int64_t row = 0, count = 0; row < product.rows;
-       row += count, ahead += product.ahead.strip_stride) {
-    // The last two strips are made even: one of two rows would wait on each multiply-add.
-    const std::int64_t left = product.rows - row;
-    count = left < 2 * strip_rows && left > strip_rows ? left / 2 : std::min(left, strip_rows);
-    for (std::int64_t p = 0; p < product.panel_count; ++p) {
-      const bool is_half = product.ends_in_half && p + 1 == product.panel_count;
-      const auto strip = (is_half ? strips<panel_vectors / 2> : strips<panel_vectors>)[count - 1];
-      strip(product, row, static_cast<const float*>(product.panels) + p * product.panel_stride,
-            p * panel_cols, ahead + p * product.ahead.panel_stride);
+/// `finish` replaces that of the product.
+template <int Rows, int Vectors, bool IsListed>
+void multiply_strip(const PanelProduct& product, std::int64_t row, const float* panel,
+                    std::int64_t col, const std::byte* ahead, const Finish* finish) {
+  float* const out = product.out + row * product.out_stride + col;
+  if (finish != nullptr) {
+    prefetch_strip<Rows, Vectors>(finish->out + col, finish->out_row_offsets + row);
+    if (finish->residual != nullptr && finish->residual != finish->out) {
+      prefetch_strip<Rows, Vectors>(finish->residual + col, finish->residual_row_offsets + row);
     }
   }
+  Strip<Rows, 1, Vectors> strip(product, row, out);
+  IsListed ? add_listed(strip, product, panel) : add_strided(strip, product, panel, ahead);
+  if (finish != nullptr) {
+    strip.write(*finish, row, col);
+  } else {
+    strip.write(out, product.out_stride);
+  }
+}
+
+template <int Vectors, bool IsListed>
+constexpr std::array strips_of{
+    multiply_strip<1, Vectors, IsListed>, multiply_strip<2, Vectors, IsListed>,
+    multiply_strip<3, Vectors, IsListed>, multiply_strip<4, Vectors, IsListed>,
+    multiply_strip<5, Vectors, IsListed>, multiply_strip<6, Vectors, IsListed>};
+static_assert(strips_of<1, false>.size() == strip_rows);
+
+/// By the number of vectors, and then of rows.
+template <bool IsListed, int... Vectors>
+constexpr auto strips_by_width(std::integer_sequence<int, Vectors...> /*widths*/) {
+  return std::array{strips_of<Vectors + 1, IsListed>...};
+}
+
+template <bool IsListed>
+constexpr auto all_strips =
+    strips_by_width<IsListed>(std::make_integer_sequence<int, panel_vectors>());
+
+/// With 16 registers, a last panel of one vector would have too few sums to keep the multipliers
+/// busy. It joins the one before, four rows at a time.
+constexpr int joint_rows = 4, joint_vectors = panel_vectors == 2 ? 3 : 1;
+template <bool IsListed>
+constexpr std::array joint_strips{
+    multiply_strip<1, joint_vectors, IsListed>, multiply_strip<2, joint_vectors, IsListed>,
+    multiply_strip<3, joint_vectors, IsListed>, multiply_strip<4, joint_vectors, IsListed>};
+
+template <bool IsListed>
+void multiply_as(const PanelProduct& product) {
+  const std::int64_t cols = product.panel_count * panel_cols - product.spare_cols;
+  const bool joins = panel_vectors == 2 && product.panel_count > 1 && product.spare_cols >= lanes;
+  const std::int64_t alone = joins ? product.panel_count - 2 : product.panel_count;
+  // With nothing to fetch, it names a line that is at hand: a bad address would be slow.
+  const std::byte* const ahead = product.ahead.start != nullptr
+                                     ? product.ahead.start
+                                     : static_cast<const std::byte*>(product.panels);
+  const auto run = [&](auto strip, std::int64_t row, std::int64_t rows, std::int64_t p,
+                       std::int64_t width, const std::byte* share) {
+    const bool is_ragged = product.finish != nullptr && width % lanes != 0;
+    strip(product, row, static_cast<const float*>(product.panels) + p * product.panel_stride,
+          p * panel_cols, share + p * product.ahead.panel_stride,
+          is_ragged ? nullptr : product.finish);
+    if (is_ragged) finish_ragged(product, row, rows, p * panel_cols, cols);
+  };
+  // The last two strips are made even: one of two rows would wait on each multiply-add.
+  const auto rows_from = [&](std::int64_t row, std::int64_t most) {
+    const std::int64_t left = product.rows - row;
+    return left < 2 * most && left > most ? left / 2 : std::min(left, most);
+  };
+  const std::byte* share = ahead;
+  for (std::int64_t row = 0, count = 0; alone > 0 && row < product.rows; row += count) {
+    count = rows_from(row, strip_rows);
+    for (std::int64_t p = 0; p < alone; ++p) {
+      const std::int64_t width = std::min(panel_cols, cols - p * panel_cols);
+      run(all_strips<IsListed>[(width - 1) / lanes][count - 1], row, count, p, width, share);
+    }
+    share += product.ahead.strip_stride;
+  }
+  for (std::int64_t row = 0, count = 0; joins && row < product.rows; row += count) {
+    count = rows_from(row, joint_rows);
+    run(joint_strips<IsListed>[count - 1], row, count, alone, cols - alone * panel_cols,
+        ahead + row / strip_rows * product.ahead.strip_stride);
+  }
+}
+
+void multiply(const PanelProduct& product) {
+  product.lhs_depth_offsets != nullptr ? multiply_as<true>(product) : multiply_as<false>(product);
 }
 
 // ---- Panels that come from memory ----

@@ -31,7 +31,7 @@ HWY_INLINE Vec unary(Vec x) {
   if constexpr (Op == ScalarOp::tanh) return math::tanh(x);
   if constexpr (Op == ScalarOp::erf) return math::erf(x);
   if constexpr (Op == ScalarOp::sigmoid) return math::sigmoid(x);
-  if constexpr (Op == ScalarOp::silu) return x * math::sigmoid(x);
+  if constexpr (Op == ScalarOp::silu) return math::silu(x);
   if constexpr (Op == ScalarOp::gelu) return math::gelu(x);
   if constexpr (Op == ScalarOp::gelu_tanh) return math::gelu_tanh(x);
   if constexpr (Op == ScalarOp::floor) return hn::Floor(x);
@@ -56,12 +56,6 @@ HWY_INLINE Vec binary(Vec a, Vec b) {
 }
 
 HWY_INLINE Vec select(Vec test, Vec a, Vec b) { return hn::IfThenElse(test == splat(0), b, a); }
-
-HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
-
-HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return math::min(math::max(x, low), high); }
-
-HWY_INLINE Vec quantise(Vec x, Vec scale, Vec zero) { return hn::Round(x / scale) + zero; }
 
 template <typename T>
 HWY_INLINE Vec round_to(Vec x) {
@@ -169,6 +163,41 @@ float reduce(ReduceOp op, const float* values, std::int64_t count) {
                              : fold<ScalarOp::max>(values, count, -math::infinity);
 }
 
+/// Four rows at a time share the shuffles that end their sums, which for a short row are most of
+/// the work.
+void sum_rows(const TileValue& input, std::int64_t rows, std::int64_t cols, float* out) {
+  for (std::int64_t row = 0; row < rows; row += 4) {
+    const float* from[4];
+    Vec sums[4], others[4];
+    WARPLOOM_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      from[i] =
+          static_cast<const float*>(input.data) + std::min(row + i, rows - 1) * input.row_stride;
+      sums[i] = others[i] = splat(0);
+    }
+    std::int64_t col = 0;
+    for (; col + 2 * lanes <= cols; col += 2 * lanes) {
+      WARPLOOM_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        sums[i] += load(floats, from[i] + col);
+        others[i] += load(floats, from[i] + col + lanes);
+      }
+    }
+    WARPLOOM_UNROLL
+    for (int i = 0; i < 4; ++i) sums[i] += others[i];
+    for (; col < cols; col += lanes) {
+      WARPLOOM_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        sums[i] += col + lanes <= cols ? load(floats, from[i] + col)
+                                       : load_first(from[i] + col, cols - col);
+      }
+    }
+    const Quad totals = reduce_each<Sum>(floats, sums);
+    row + 4 <= rows ? store(quads, totals, out + row)
+                    : store_in_pieces(quads, totals, out + row, rows - row);
+  }
+}
+
 // ---- Conversions ----
 
 template <typename From, typename To>
@@ -256,12 +285,12 @@ bool narrow_to_bytes(const float* from, std::uint8_t* to, std::int64_t count) {
 
 RegionLoops loops() {
   return {.map = find_map,
-          .multiply_add = map<3, multiply_add>,
-          .clamp = map<3, clamp>,
-          .quantise = map<3, quantise>,
           .reduce = reduce,
+          .sum_rows = sum_rows,
           .codecs = {codec<float>(), codec<F16>(), codec<BF16>()},
-          .narrow_to_bytes = narrow_to_bytes};
+          .narrow_to_bytes = narrow_to_bytes,
+          .widen_u8 = convert<std::uint8_t, float>,
+          .widen_i8 = convert<std::int8_t, float>};
 }
 
 }  // namespace
@@ -271,7 +300,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace warploom::cpu {
 
-RegionLoops region_loops(std::int64_t target) { return WARPLOOM_CALL_FOR_TARGET(target, loops); }
+RegionLoops region_loops(std::int64_t target) {
+  RegionLoops all = WARPLOOM_CALL_FOR_TARGET(target, loops);
+  all.chain = chain_loop(target);
+  return all;
+}
 
 }  // namespace warploom::cpu
 #endif

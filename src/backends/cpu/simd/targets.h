@@ -27,3 +27,5 @@
 
 /// Arrays of vectors stay in registers only if the loops over them are unrolled.
 #define WARPLOOM_UNROLL _Pragma("GCC unroll 32")
+/// And only if the lambdas that touch them are inlined.
+#define WARPLOOM_INLINED __attribute__((always_inline))

@@ -45,9 +45,9 @@ HWY_INLINE hn::Vec<D> load(D d, const BF16* from) {
   return hn::PromoteTo(d, hn::LoadU(hn::Rebind<BF16, D>(), from));
 }
 
-template <typename D>
-HWY_INLINE hn::Vec<D> load(D d, const std::int8_t* from) {
-  const auto bytes = hn::LoadU(hn::Rebind<std::int8_t, D>(), from);
+template <typename D, typename Byte, HWY_IF_LANE_SIZE(Byte, 1)>
+HWY_INLINE hn::Vec<D> load(D d, const Byte* from) {
+  const auto bytes = hn::LoadU(hn::Rebind<Byte, D>(), from);
   return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), bytes));
 }
 
@@ -103,11 +103,46 @@ HWY_INLINE void store(D d, hn::Vec<D> value, F16* to) {
 #endif
 }
 
+// Without masks, part of a vector moves in halves, quarters and so on. A detour through a buffer
+// would stall, as a load cannot take its bytes from several stores that are still on their way.
+
+template <typename D>
+HWY_INLINE hn::Vec<D> load_in_pieces(D d, const float* from, std::int64_t count) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    return count > 0 ? hn::LoadU(d, from) : hn::Zero(d);
+  } else {
+    const hn::Half<D> half;
+    constexpr std::int64_t size = hn::MaxLanes(half);
+    if (count < size) return hn::Combine(d, hn::Zero(half), load_in_pieces(half, from, count));
+    return hn::Combine(d, load_in_pieces(half, from + size, count - size), hn::LoadU(half, from));
+  }
+}
+
+template <typename D>
+HWY_INLINE void store_in_pieces(D d, hn::Vec<D> value, float* to, std::int64_t count) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    if (count > 0) hn::StoreU(value, d, to);
+  } else {
+    const hn::Half<D> half;
+    constexpr std::int64_t size = hn::MaxLanes(half);
+    if (count < size) return store_in_pieces(half, hn::LowerHalf(half, value), to, count);
+    hn::StoreU(hn::LowerHalf(half, value), half, to);
+    store_in_pieces(half, hn::UpperHalf(half, value), to + size, count - size);
+  }
+}
+
+/// Apart, since its branches would swell the loops that have many loads.
+HWY_NOINLINE inline Vec load_few(const float* from, std::int64_t count) {
+  return load_in_pieces(floats, from, count);
+}
+
 /// Reads only the first `count` elements, and gives zeros for the rest.
 template <typename T>
 HWY_INLINE Vec load_first(const T* from, std::int64_t count) {
   if constexpr (std::is_same_v<T, float> && !HWY_MEM_OPS_MIGHT_FAULT) {
     return hn::MaskedLoad(hn::FirstN(floats, count), floats, from);
+  } else if constexpr (std::is_same_v<T, float>) {
+    return load_few(from, count);
   } else {
     T padded[lanes] = {};
     std::memcpy(padded, from, count * sizeof(T));
@@ -119,6 +154,8 @@ template <typename T>
 HWY_INLINE void store_first(Vec value, T* to, std::int64_t count) {
   if constexpr (std::is_same_v<T, float> && !HWY_MEM_OPS_MIGHT_FAULT) {
     hn::BlendedStore(value, hn::FirstN(floats, count), floats, to);
+  } else if constexpr (std::is_same_v<T, float>) {
+    store_in_pieces(floats, value, to, count);
   } else {
     T padded[lanes];
     store(floats, value, padded);
