@@ -10,4 +10,8 @@ namespace warploom::compile {
 /// or lookup reads them, or because more than one kernel does.
 std::unordered_set<const ir::Node*> find_region_boundaries(const Graph& graph);
 
+/// Whether `x` reduces several axes that lie further apart than one that it keeps, as a global pool
+/// does when the channels are last. It cannot share a kernel with work in the order of memory.
+bool reduces_across_memory(const Tensor& x);
+
 }  // namespace warploom::compile

@@ -17,6 +17,23 @@ bool can_scatter(const Kernel& step) {
   return std::holds_alternative<RegionKernel>(step);
 }
 
+/// Whether a copy only moves rows apart, as into a padded image or a concatenation.
+bool spreads_rows(const View& from, const View& to) {
+  constexpr std::int64_t shortest_row = 8;
+  const Axis places = to.layout.flattened();
+  return from.layout.is_dense() && ir::known_equal(places.step(), 1) &&
+         ir::example_of(places.runs().back().size) >= shortest_row;
+}
+
+/// Whether a step can read `storage` through any layout. A subscript has a stride of its own.
+bool can_gather(const Kernel& step, StorageId storage) {
+  const auto* region = std::get_if<RegionKernel>(&step);
+  if (region == nullptr) return std::holds_alternative<MatmulKernel>(step);
+  return std::ranges::none_of(region->expr.instrs, [&](const Instr& instr) {
+    return instr.access.view.storage == storage && !instr.access.subscripts.empty();
+  });
+}
+
 /// The users of `from`, by step, changed to find its values in `to`; absent if one cannot.
 std::optional<std::map<int, Kernel>> redirected(const Program& program, const Uses& uses, int copy,
                                                 const View& from, const View& to,
@@ -24,7 +41,14 @@ std::optional<std::map<int, Kernel>> redirected(const Program& program, const Us
   const Dim elements = element_count(program.storages[from.storage].type.shape);
   const std::optional<Relocation> relocate = Relocation::of(from.layout, to.layout, elements);
   const bool keeps_order = from.layout.is_dense() && to.layout.is_dense();
-  if (!relocate || (!keeps_order && uses.readers.size() > 1)) return std::nullopt;
+  if (!relocate) return std::nullopt;
+  if (!keeps_order && uses.readers.size() > 1) {
+    const auto adapts = [&](int step) { return can_gather(program.steps[step], from.storage); };
+    if (!target.loops_over_rows() || !spreads_rows(from, to) ||
+        !std::ranges::all_of(uses.readers, adapts)) {
+      return std::nullopt;
+    }
+  }
 
   std::map<int, Kernel> users;
   for (const auto list : {&Uses::readers, &Uses::writers}) {
@@ -41,7 +65,8 @@ std::optional<std::map<int, Kernel>> redirected(const Program& program, const Us
       if (layout) view = {to.storage, view.dtype, *layout};
     });
     const auto* matmul = std::get_if<MatmulKernel>(&kernel);
-    if (!fits || (!keeps_order && !can_scatter(kernel)) ||
+    const bool writes = std::ranges::count(uses.writers, step) > 0;
+    if (!fits || (!keeps_order && writes && !can_scatter(kernel)) ||
         (matmul != nullptr && !target.accepts(*matmul, program))) {
       return std::nullopt;
     }

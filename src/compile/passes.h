@@ -12,6 +12,10 @@ namespace warploom::compile {
 /// Computes what is the same op on the same inputs once.
 Graph merge_duplicates(const Graph& graph);
 
+/// For a target that multiplies bytes, has convolutions and linears whose operands are dequantised
+/// from 8-bit codes, as in ONNX's QDQ form, multiply the codes.
+Graph multiply_codes(const Graph& graph, const Target& target);
+
 /// Gives the weights of linears a quantised type; see CompileOptions::quantize.
 Graph quantise_weights(const Graph& graph, DType dtype);
 
@@ -35,6 +39,9 @@ Graph simplify(const Graph& graph);
 /// Gives the operands of matmuls and attention the type that the options and the target ask for.
 Graph apply_precision(const Graph& graph, DType operand_type, bool allows_fp8,
                       const Target& target);
+
+/// Where an output is an enlarged image with its channels moved first, moves them before that.
+Graph transpose_outputs(const Graph& graph);
 
 /// Marks work on weights alone as to be done once, at load.
 Graph hoist_weights(const Graph& graph);

@@ -69,6 +69,7 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
   advance(expand_exact_linears(current, target), ir::Level::hir);
   advance(merge_duplicates(current), ir::Level::hir);
   advance(transforms::recover_patterns(current), ir::Level::hir);
+  if (target.multiplies_bytes()) advance(multiply_codes(current, target), ir::Level::hir);
   if (options.quantize) advance(quantise_weights(current, *options.quantize), ir::Level::hir);
   if (options.fusion.join_matmuls) advance(join_linears(current, operands), ir::Level::hir);
   if (options.fusion.epilogues) advance(split_linears(current, operands), ir::Level::hir);
@@ -79,6 +80,7 @@ Graph optimise(const Graph& graph, const CompileOptions& options, const Target& 
   // The CPU has no kernels for FP8 activations.
   advance(apply_precision(current, operands, options.on_host.empty(), target), ir::Level::mir);
   advance(simplify(current), ir::Level::mir);
+  if (target.loops_over_rows()) advance(transpose_outputs(current), ir::Level::mir);
   advance(hoist_weights(current), ir::Level::mir);
   return current;
 }

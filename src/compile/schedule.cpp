@@ -201,8 +201,19 @@ class Scheduler {
 
   Formula take(const Tensor& x, int axis) {
     View table = view_of(input_of(x));
-    if (!table.layout.axes[axis].is_simple()) table = copy_of(input_of(x));
+    if (!table.layout.axes[axis].is_simple() || has_scattered_rows(table, x, axis)) {
+      table = copy_of(input_of(x));
+    }
     return Formula::take(table, axis, indices(input_of(x, 1)));
+  }
+
+  /// Whether `table` is better transposed once than gathered into `x` an element at a time.
+  bool has_scattered_rows(const View& table, const Tensor& x, int axis) const {
+    return target_.loops_over_rows() && axis != x.rank() - 1 &&
+           program_.storages[table.storage].kind != StorageKind::weight &&
+           example_of(table.layout.axes.back().step()) > 1 &&
+           2 * example_of(element_count(x.dims())) >=
+               example_of(element_count(table.layout.dims()));
   }
 
   Formula write_cache(const Tensor& x) {

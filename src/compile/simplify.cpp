@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compile/boundaries.h"
 #include "compile/passes.h"
 #include "compile/precision.h"
 #include "ir/composites.h"
@@ -36,6 +38,7 @@ bool moves_only_unit_axes(const Tensor& x, std::vector<int> order) {
 
 /// A broadcast, or a value that is scattered already: no order suits it better than another.
 bool is_unordered(const Tensor& x) {
+  if (op_of<Slice>(x) != nullptr) return is_unordered(input_of(x));
   return op_of<Expand>(x) != nullptr || op_of<Literal>(x) != nullptr ||
          (op_of<Reshape>(x) != nullptr && op_of<Transpose>(input_of(x)) != nullptr);
 }
@@ -130,7 +133,7 @@ class Simplifier {
       case ScalarOp::add: return without(0, true);
       case ScalarOp::sub: return without(0, false);
       case ScalarOp::mul: return without(1, true);
-      case ScalarOp::div: return without(1, false);
+      case ScalarOp::div: return as_product(x);
       case ScalarOp::select:
         if (op_of<Literal>(operands[0]) == nullptr) return {};
         return operands[is_literal(operands[0], 1) ? 1 : 2];
@@ -138,6 +141,20 @@ class Simplifier {
         return is_exact_cast(operands[0]) ? cast(input_of(operands[0]), x.dtype()) : Tensor();
       default: return {};
     }
+  }
+
+  /// A quotient by a power of two is exactly a product.
+  Tensor as_product(const Tensor& x) {
+    const Tensor& dividend = input_of(x);
+    const auto* divisor = op_of<Literal>(input_of(x, 1));
+    if (divisor == nullptr) return {};
+    if (divisor->value == 1) return dividend;
+    int exponent = 0;
+    const auto value = static_cast<double>(divisor->value);
+    if (x.dtype() != DType::f32 || std::frexp(value, &exponent) != 0.5 || std::abs(exponent) > 64)
+      return {};
+    return make<Elementwise>({dividend, (*this)(literal(x.spec(), 1 / value))}, ScalarOp::mul,
+                             x.dtype());
   }
 
   /// Where transformers has no mask to apply, it builds one from `arange(n) >= 0`.
@@ -245,7 +262,7 @@ class Simplifier {
   void note_reductions(const Tensor& x) {
     const auto follows = [&](const Tensor& y) { return follow_reductions_.contains(&y.node()); };
     const bool passes_on = op_of<Elementwise>(x) != nullptr || op_of<ViewOp>(x) != nullptr;
-    if (op_of<Reduce>(x) != nullptr ||
+    if ((op_of<Reduce>(x) != nullptr && !reduces_across_memory(x)) ||
         (passes_on && std::ranges::any_of(x.node().inputs, follows))) {
       follow_reductions_.insert(&x.node());
     }

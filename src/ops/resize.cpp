@@ -226,8 +226,16 @@ Tensor resize_axes(const Tensor& x, const std::vector<ResizedAxis>& axes,
       x.rank() >= 3 && (!stretches[1] || always_equal(stretches[1]->output, x.dim(1)));
   if (is_image) std::rotate(stretches.begin() + 1, stretches.begin() + 2, stretches.end());
   Tensor y = is_image ? channels_last(x) : x;
+  // The passes over the most elements should move the longest rows: those of the outer axes.
+  std::vector<int> order = identity_order(y.rank());
+  const auto enlarged = std::ranges::stable_partition(order, [&](int axis) {
+    if (!stretches[axis]) return true;
+    const auto& [more, fewer] = stretches[axis]->scale;
+    return more.is_number() && fewer.is_number() && more <= fewer;
+  });
+  std::ranges::reverse(enlarged);
   for (const auto pass : {resized, extrapolated}) {
-    for (int axis = 0; axis < y.rank(); ++axis) {
+    for (const int axis : order) {
       if (const auto& stretch = stretches[axis]) y = pass(y, axis, *stretch, options);
     }
   }

@@ -3,6 +3,7 @@
 #include "ir/rewrite.h"
 #include "transforms/matcher.h"
 #include "warploom/ops/quantised.h"
+#include "warploom/ops/shapes.h"
 
 namespace warploom::transforms {
 namespace {
@@ -72,7 +73,25 @@ Tensor match_float_sums(const Tensor& x) {
   });
 }
 
+/// ONNX's exporters write a group norm as an instance norm between reshapes, which fix an order of
+/// the elements that the convolutions around it do not share.
+Tensor match_group_norm(const Tensor& x) {
+  if (op_of<ir::Reshape>(x) == nullptr || !is(input_of(x), "group_norm")) return {};
+  const Tensor &norm = input_of(x), &rows = input_of(norm);
+  if (op_of<ir::Reshape>(rows) == nullptr || x.rank() < 3 ||
+      !same_dims(input_of(rows).dims(), x.dims()) || !always_equal(rows.dim(0), x.dim(0)) ||
+      !x.dim(1).is_number() || !rows.dim(1).is_number() || x.size(1) % rows.size(1) != 0) {
+    return {};
+  }
+  std::vector<Tensor> inputs{input_of(rows), input_of(norm, 1), input_of(norm, 2)};
+  for (Tensor& each : std::span(inputs).subspan(1)) {
+    if (each) each = repeat(each, x.size(1) / rows.size(1), 0);
+  }
+  return ir::with_inputs(norm, inputs);
+}
+
 Tensor recovered(const Tensor& x, Facts& facts) {
+  if (const Tensor y = match_group_norm(x)) return y;
   if (const Tensor y = match_log_sum_exp(x)) return y;
   // Doubles have no fast kernels to reach, and a pattern's constants match only to five digits.
   if (!is_float(x.dtype()) || x.dtype() == DType::f64) return x;

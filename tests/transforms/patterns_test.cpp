@@ -137,5 +137,23 @@ TEST_F(Patterns, BiasesAndBatchNorms) {
   EXPECT_EQ(recovered(y * weight({3})).back(), "mul");
 }
 
+TEST_F(Patterns, AnInstanceNormBetweenReshapesIsAGroupNorm) {
+  const Tensor x = given({2, 12, 3, 5});
+  const auto normed = [&](std::int64_t groups) {
+    const Tensor rows = reshape(x, {2, groups, -1});
+    return reshape(group_norm(rows, groups, weight({groups}), weight({groups}), 1e-5), x.dims());
+  };
+  const auto last_op = [](const Tensor& y) {
+    return transforms::recover_patterns(Graph().output("y", y))
+        .outputs()[0]
+        .tensor.node()
+        .op->name();
+  };
+  EXPECT_THAT(recovered(normed(4)), ElementsAre("group_norm"));
+  EXPECT_EQ(last_op(normed(4)), "group_norm");
+  // These groups cut through channels.
+  EXPECT_EQ(last_op(normed(5)), "reshape");
+}
+
 }  // namespace
 }  // namespace warploom::test

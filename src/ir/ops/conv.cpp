@@ -1,3 +1,5 @@
+#include "ir/ops/conv.h"
+
 #include <algorithm>
 
 #include "ir/ops/channels.h"
@@ -117,6 +119,11 @@ struct Conv final : Composite {
 };
 
 }  // namespace
+
+const ConvOptions* ir::conv_options_of(const Tensor& x) {
+  const auto* op = op_of<Conv>(x);
+  return op != nullptr ? &op->options : nullptr;
+}
 
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, ConvOptions options) {
   const int spatial = std::max(x.rank() - 2, 0);
