@@ -178,8 +178,27 @@ void Cache::publish_tokens(Sequence& sequence) {
     const std::int64_t until = std::min(end, node.start + layout_.page_size);
     append_keys(sequence, holding.published, until, node.tokens);
     holding.published = until;
-    if (until == node.start + layout_.page_size) drop_shorter_twins(node);
+    if (until < node.start + layout_.page_size) continue;
+    drop_shorter_twins(node);
+    join_equal_twin(holding);
   }
+}
+
+// Calls that write the same text would each leave a copy of it. The newer pages stay, since a call
+// gives up its own from last to first, and they must go in that order.
+void Cache::join_equal_twin(Holding& holding) {
+  PrefixNode& node = *holding.node;
+  const auto found = std::ranges::find_if(node.parent->children, [&](const PrefixNode* other) {
+    return other != &node && other->tokens == node.tokens;
+  });
+  if (found == node.parent->children.end() || !node.bookmarks.empty()) return;
+  PrefixNode* twin = *found;
+  for (int pool = 0; pool < layout_.key_pools(); ++pool) {
+    if (twin->pages[pool] != no_page) pools_[pool].forget(twin->pages[pool]);
+    twin->pages[pool] = std::exchange(node.pages[pool], no_page);
+    pools_[pool].remember(twin->pages[pool], twin);
+  }
+  move_to(holding, twin);
 }
 
 // Each turn of a chat leaves a part of a page, which the next copies and then adds to.

@@ -45,6 +45,7 @@ class Cache {
   void share_prefix(Sequence& sequence, const PrefixTree::Match& match);
   void move_to(Holding& holding, PrefixNode* node);
   void publish_tokens(Sequence& sequence);
+  void join_equal_twin(Holding& holding);
   void drop_shorter_twins(const PrefixNode& node);
   void add_bookmark(const Sequence& sequence, PageId page);
   void release(Holding& holding);

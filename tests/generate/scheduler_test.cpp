@@ -257,5 +257,15 @@ TEST(Scheduler, EachTurnOfAChatComputesOnlyItsOwnTokensAndLeavesNoStalePage) {
   EXPECT_EQ(scheduler.cache().pool(0).idle_count(), model.layout().pages_for(999));
 }
 
+TEST(Scheduler, ATextThatIsWrittenAgainIsRememberedOnce) {
+  Simulation model(layout_of({0}), 4000);
+  Scheduler scheduler(model);
+  for (int round = 0; round < 20; ++round) {
+    SimulatedJob one(text_of(11, 0), 200), other(text_of(11, 0), 200);
+    run_to_end(scheduler, {&one, &other});
+  }
+  EXPECT_EQ(scheduler.cache().pool(0).idle_count(), model.layout().pages_for(210));
+}
+
 }  // namespace
 }  // namespace warploom::generate
