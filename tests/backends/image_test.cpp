@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "backends/backend_test.h"
+#include "ir/evaluate.h"
 #include "warploom/ops/activations.h"
 #include "warploom/ops/math.h"
 #include "warploom/ops/pooling.h"
@@ -63,6 +64,20 @@ TEST_P(Images, GroupedAndNarrowConvolutions) {
          conv(floats({1, 3, 22, 18}), weight({9, 3, 2, 2}), weight({9}), {.stride = {2, 2}})});
 }
 
+TEST_P(Images, TapsThatOnlyMeetPaddingChangeNothing) {
+  const Tensor x = constant(random_floats({1, 3, 4, 5}, 1)), filters = weight({2, 3, 3, 5});
+  for (const std::int64_t gap : {2, 4, 5}) {
+    ConvOptions options{.stride = {1, 2}, .dilation = {gap, gap}};
+    const Tensor whole = conv(pad(pad(x, 2, gap, gap), 3, 2 * gap, 2 * gap), filters, {}, options);
+    options.padding = {gap, 2 * gap};
+    const Tensor y = conv(x, filters, {}, options);
+    const Graph graph = Graph().output("y", y).output("whole", whole);
+    const NamedArrays results = ir::evaluate(graph, {});
+    EXPECT_LT(relative_error(results.at("y"), results.at("whole")), 1e-6) << gap;
+    check({conv(image(x.shape()), filters, {}, options)});
+  }
+}
+
 TEST_P(Images, Pools) {
   for (const Tensor& x : {image({2, 11, 9, 13}), floats({1, 3, 9, 21})}) {
     const WindowOptions same{.stride = {1, 1}, .padding = {3, 3}};
@@ -75,6 +90,7 @@ TEST_P(Images, ReductionsOverPlacesAndChannels) {
   const Tensor x = image({2, 19, 5, 7}), planes = floats({2, 7, 5, 9});
   const Tensor norms = sqrt(sum(x * x, {2, 3}, true));
   check({mean(x, {2, 3}), max(gelu(x), {2, 3}), min(x, {0, 2}),
+         sum(unflatten(image({2, 18, 3, 5}), 1, {2, 9}) * floats({2, 2, 9, 1, 1}), {1}),
          stored(x * (norms / mean(norms, {1}, true))), softmax(planes, 1),
          swap_axes(layer_norm(swap_axes(planes, 1, 3), weight({7}), weight({7}), 1e-5), 1, 3)});
   // Several tasks share each column, and then several blocks of columns.

@@ -38,6 +38,26 @@ std::int64_t adjacent_cols(const Expr& expr) {
 
 }  // namespace
 
+Expr with_adjacent_rows_last(const Expr& expr) {
+  for (const Access* access : accesses_of(expr)) {
+    const compile::Runs& runs = access->rows().runs();
+    const auto* adjacent =
+        std::ranges::find_if(runs, [](const auto& run) { return run.stride == 1; });
+    if (runs.end() - adjacent < 2 || adjacent->size < short_row || access->cols().stride() == 1)
+      continue;
+    const Dim inner = Axis(std::vector(adjacent + 1, runs.end())).dim();
+    const Dims split{expr.rows / adjacent->size / inner, adjacent->size, inner};
+    Expr reordered = expr;
+    for (Access* each : accesses_of(reordered)) {
+      const std::optional<Layout> parts = Layout{0, {each->rows()}}.reshaped(split);
+      if (!parts) return expr;
+      each->view.layout.axes[0] = parts->transposed({0, 2, 1}).flattened();
+    }
+    return adjacent_rows(reordered) > 0 ? reordered : expr;
+  }
+  return expr;
+}
+
 std::int64_t adjacent_rows(const Expr& expr) {
   const std::vector<const Access*> accesses = accesses_of(expr);
   const auto is_contiguous_down = [](const Access* a) { return a->rows().stride() == 1; };

@@ -12,6 +12,9 @@ namespace warploom::cpu {
 /// divides the number of rows.
 std::int64_t adjacent_rows(const compile::Expr& expr);
 
+/// The same rows in another order, if that makes neighbours of some that are adjacent in memory.
+compile::Expr with_adjacent_rows_last(const compile::Expr& expr);
+
 /// [outer * adjacent, cols] as [outer * cols, adjacent]. Each access must have `cols` columns or be
 /// uniform in a row, and there must be no reductions.
 compile::Expr turned(compile::Expr expr, std::int64_t adjacent);

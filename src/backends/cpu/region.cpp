@@ -86,8 +86,9 @@ class RegionThunk final : public Thunk {
 
 std::unique_ptr<Thunk> plan_region(const compile::RegionKernel& kernel,
                                    const compile::Program& program, const Machine& machine) {
-  if (std::unique_ptr<Thunk> thunk = plan_column_reduction(kernel.expr, machine)) return thunk;
-  return std::make_unique<RegionThunk>(with_best_domain(kernel.expr), program, machine);
+  const Expr expr = with_adjacent_rows_last(kernel.expr);
+  if (std::unique_ptr<Thunk> thunk = plan_column_reduction(expr, machine)) return thunk;
+  return std::make_unique<RegionThunk>(with_best_domain(expr), program, machine);
 }
 
 }  // namespace warploom::cpu

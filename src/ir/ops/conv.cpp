@@ -50,6 +50,7 @@ struct Conv final : Composite {
   std::vector<Tensor> decompose(Inputs inputs) const override {
     const Tensor &weight = inputs[1], &bias = inputs[2];
     const TensorSpec type = infer(inputs)[0];
+    if (const Tensor y = without_idle_taps(inputs, type.shape)) return {y};
     if (is_depthwise(weight)) {
       const Tensor y = sum_of_taps(inputs[0], weight, type.shape);
       return {channels_first(cast(bias ? y + bias : y, type.dtype))};
@@ -62,9 +63,25 @@ struct Conv final : Composite {
     return {channels_first(cast(y, type.dtype))};
   }
 
+  /// The outer taps of a dilated filter may only ever meet padding. Absent if none does.
+  Tensor without_idle_taps(Inputs inputs, const Dims& result) const {
+    for (int i = 0; i + 2 < inputs[0].rank(); ++i) {
+      const Dim &taps = inputs[1].dim(2 + i), &size = inputs[0].dim(2 + i);
+      if (!size.is_number() || !taps.is_number() || taps < 3) continue;
+      const std::int64_t padding = options.padding[i], dilation = options.dilation[i];
+      const bool are_idle = (result[2 + i] - 1) * options.stride[i] < padding &&
+                            (taps - 1) * dilation >= padding + size;
+      if (!are_idle || padding < dilation) continue;
+      ConvOptions fewer = options;
+      fewer.padding[i] -= dilation;
+      return conv(inputs[0], slice(inputs[1], 2 + i, 1, taps - 1), inputs[2], fewer);
+    }
+    return {};
+  }
+
   /// With a filter for each channel, the matmuls would have one column each.
   bool is_depthwise(const Tensor& weight) const {
-    constexpr std::int64_t max_taps = 64;
+    constexpr std::int64_t max_taps = 81;
     return options.groups > 1 && weight.dim(0) == options.groups && weight.dim(1) == 1 &&
            element_count(weight.dims()) <= options.groups * max_taps;
   }
