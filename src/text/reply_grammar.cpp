@@ -118,7 +118,9 @@ class Composer {
     const Json more = format_.has_one_call || f.has_one_call
                           ? literal("")
                           : repeated(in_turn({literal(f.separator), call}));
-    return in_turn({literal(f.opening), call, more, literal(f.closing)});
+    Json opening = literal(f.opening);
+    if (!f.other_opening.empty()) opening = one_of({opening, literal(f.other_opening)});
+    return in_turn({opening, call, more, literal(f.closing)});
   }
 
   GrammarCompiler& compiler_;

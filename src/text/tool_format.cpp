@@ -58,7 +58,13 @@ constexpr ToolFormat listing(std::string_view mark, std::string_view opening) {
           .triggers = {mark}};
 }
 constexpr ToolFormat early_mistral = listing("[TOOL_CALLS]", "[TOOL_CALLS][");
-constexpr ToolFormat granite = listing("<|tool_call|>", "<|tool_call|>[");
+constexpr ToolFormat granite = [] {
+  ToolFormat format = listing("<|tool_call|>", "<|tool_call|>[");
+  // Granite 3.1 writes the mark without its bars.
+  format.triggers[1] = "<tool_call>";
+  format.other_opening = "<tool_call>[";
+  return format;
+}();
 
 constexpr std::string_view calls_begin = "<｜tool▁calls▁begin｜>",
                            calls_end = "<｜tool▁calls▁end｜>";

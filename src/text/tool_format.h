@@ -31,6 +31,8 @@ struct ToolFormat {
   bool has_one_call = false;  ///< In a reply.
 
   /// With no mark of its own, a call must be at the start of the answer.
+  std::string_view other_opening{};  ///< One that some of the family's models write instead.
+
   bool is_bare() const { return triggers[0] == "{"; }
 };
 

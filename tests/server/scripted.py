@@ -67,6 +67,7 @@ FAMILIES = {
     ),
     "nemo": ("[TOOL_CALLS]", each(as_object, ", ", "[TOOL_CALLS][", "]"), ""),
     "granite": ("<|tool_call|>", each(as_object, ", ", "<|tool_call|>[", "]"), ""),
+    "granite3.1": ("<|tool_call|>", each(as_object, ", ", "<tool_call>[", "]"), ""),
     "llama": ("ipython", each(lambda *c: as_object(*c, "parameters")), ""),
     "deepseek": (
         "<｜tool▁call▁begin｜>",

@@ -90,6 +90,8 @@ TEST_F(Replies, HaveCallsAmongText) {
       (Parts{"", "First. Done.", R"(f{"z":1,"a":"}</tool_call>\n"})", R"(g{"n":2})"}));
   EXPECT_EQ(read("[TOOL_CALLS]", R"([TOOL_CALLS] [{"name": "f", "id": "x"}, {"name": "g"}])"),
             (Parts{"", "", "f{}", "g{}"}));
+  EXPECT_EQ(read("<|tool_call|>", R"(<tool_call>[{"arguments": {"n": 1}, "name": "f"}])"),
+            (Parts{"", "", R"(f{"n":1})"}));
   EXPECT_EQ(read("[ARGS]", R"([TOOL_CALLS]f[CALL_ID]abc[ARGS]{"n": 1}[TOOL_CALLS]g[ARGS]{})"),
             (Parts{"", "", R"(f{"n":1})", "g{}"}));
   EXPECT_EQ(read("<｜tool▁call▁begin｜> ```json",
