@@ -202,6 +202,20 @@ TEST_P(ManyHeads, Unmasked) {
       attention(floats({2, 20, 33, 48}), floats({2, 20, 210, 48}), floats({2, 20, 210, 80})));
 }
 
+TEST_P(ManyHeads, KeyMaskAndBias) {
+  check_half(attend({9, 16, 16, 70, 210, 64}, {.key_mask = booleans({9, 210})}));
+  check_half(attend({2, 36, 12, 140, 150, 128},
+                    {.mask = Mask::causal, .bias = floats({36, 140, 150}, DType::f32, 3)}));
+  // As transformers masks, here with a row that hides every key and so weighs them alike.
+  const Tensor hides = arange(200) >= reshape(ints({200, 7, 0}), {3, 1, 1, 1});
+  check_half(attend({3, 50, 50, 190, 200, 32}, {.bias = cast(hides, DType::f32) * -3.4e38}));
+}
+
+TEST_P(ManyHeads, WideKeysWithNarrowValues) {
+  check_half(attention(floats({2, 20, 33, 256}), floats({2, 20, 410, 256}),
+                       floats({2, 20, 410, 64}), {.key_lengths = ints({410, 101})}));
+}
+
 TEST_P(ManyHeads, PromptsOnACache) {
   for (const std::int64_t features : {16, 128}) {
     const Tensor keys = cache({4, 6, 400, features}, DType::f16),

@@ -56,6 +56,20 @@ TEST_P(LargeMatmuls, InBatchesAndWithScatteredResults) {
   compare(swap_axes(heads, 1, 2), Precision::f16, f16_tolerance);
 }
 
+TEST_P(LargeMatmuls, OfShortSumsAndOfWindowsInTilesOfEachShape) {
+  for (const auto& [side, channels] :
+       {std::pair{150, 250}, {131, 56}, {30, 72}, {140, 30}, {99, 3}}) {
+    const Tensor y = conv(values({2, 40, side, side + 3}), weight({channels, 40, 3, 3}),
+                          weight({channels}), {.padding = {1, 1}});
+    compare(silu(y) + values(y.shape()), Precision::f16, f16_tolerance);
+  }
+  const Tensor x = values({3001, 200});
+  compare(swiglu(linear(x, weight({1000, 200})), linear(x, weight({1000, 200}))), Precision::bf16,
+          bf16_tolerance);
+  compare(tanh(matmul(values({7, 333, 72}), swap_axes(values({7, 205, 72}), 1, 2)) / 8),
+          Precision::f16, f16_tolerance);
+}
+
 TEST_P(LargeMatmuls, OfOneRowByManyQuantisedOnes) {
   const Tensor x = values({1, 256});
   const auto project = [&] { return linear(x, quantise(weight({30001, 256}), DType::q6_k)); };

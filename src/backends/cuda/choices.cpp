@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "backends/gpu_common/source_text.h"
-
 namespace warploom::cuda {
 namespace {
 
@@ -16,11 +14,6 @@ using compile::MatmulKernel;
 constexpr std::int64_t max_sparse_batches = 128;
 
 constexpr std::int64_t max_shared_counts = 8192;
-
-std::string offset_along(const compile::Axis& axis, std::string_view index,
-                         GeneratedKernel& kernel) {
-  return gpu::axis_offset(axis, index, [&](const Dim& size) { return kernel.size(size); });
-}
 
 }  // namespace
 
@@ -33,13 +26,13 @@ std::string write_choices(const MatmulKernel& matmul, GeneratedKernel& kernel) {
   std::string matrix = "0";
   if (matmul.choices) {
     matrix = fmt::format("args.operand<i32>({})[0{}]", kernel.operands.size(),
-                         offset_along(matmul.choices->layout.axes[0], "batch", kernel));
+                         kernel.offset_along(matmul.choices->layout.axes[0], "batch"));
     kernel.operands.push_back(*matmul.choices);
   }
   const std::vector<compile::Axis>& axes = matmul.lhs.layout.axes;
   const std::string count = kernel.size(matmul.choices ? matmul.lhs.dim(0) : Dim(1), "int");
-  const std::string batch = matmul.choices ? offset_along(axes[0], "batch", kernel) : "";
-  const std::string row = matmul.choices ? offset_along(axes[1], "row", kernel) : "";
+  const std::string batch = matmul.choices ? kernel.offset_along(axes[0], "batch") : "";
+  const std::string row = matmul.choices ? kernel.offset_along(axes[1], "row") : "";
   return fmt::format(R"(constexpr bool is_indexed = {};
 __forceinline__ int batch_count(const Args& args) {{ return {}; }}
 __forceinline__ int matrix_of(const Args& args, int batch) {{ return {}; }}

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <limits>
 
+#include "backends/gpu_common/source_text.h"
 #include "base/fail.h"
 
 namespace warploom::cuda {
@@ -73,6 +74,10 @@ std::string GeneratedKernel::size(const Dim& dim, std::string_view type) {
   if (!dim.varies()) return fmt::format("{}({})", type, dim);
   sizes.push_back(dim);
   return fmt::format("{}(args.sizes[{}])", type, sizes.size() - 1);
+}
+
+std::string GeneratedKernel::offset_along(const compile::Axis& axis, std::string_view index) {
+  return gpu::axis_offset(axis, index, [&](const Dim& dim) { return size(dim); });
 }
 
 std::string type_name(DType dtype) {

@@ -13,6 +13,8 @@ namespace warploom::cuda {
 struct GeneratedKernel {
   /// An expression of type `type` for a size: a literal, or a new one of `sizes` if it varies.
   std::string size(const Dim& dim, std::string_view type = "Index");
+  /// Terms, each with its plus sign, for the offset of `index` along an axis.
+  std::string offset_along(const compile::Axis& axis, std::string_view index);
 
   std::string name;    ///< Of the entry point, which takes one `Args`; see kernels/prelude.cuh.
   std::string source;  ///< Follows the prelude.

@@ -23,6 +23,7 @@ std::vector<GeneratedKernel> generate_matmul(const MatmulKernel& matmul,
     case OwnMatmul::integer: return {generate_integer_matmul(matmul, surroundings)};
     case OwnMatmul::few_row: return {generate_few_row_matmul(matmul, surroundings)};
     case OwnMatmul::streamed: return generate_streamed_matmul(matmul, surroundings);
+    case OwnMatmul::tiled: return {generate_tiled_matmul(matmul, surroundings.gpu)};
     case OwnMatmul::grouped: return generate_grouped_matmul(matmul);
     default: return {generate_hopper_matmul(matmul, surroundings.gpu)};
   }
@@ -79,7 +80,8 @@ OwnMatmul own_matmul_for(const MatmulKernel& matmul, const Gpu& gpu) {
   if (suits_streamed_matmul(matmul, gpu)) return OwnMatmul::streamed;
   if (suits_few_row_matmul(matmul, gpu)) return OwnMatmul::few_row;
   if (matmul.choices) return suits_grouped_matmul(matmul) ? OwnMatmul::grouped : OwnMatmul::none;
-  return suits_hopper_matmul(matmul, gpu) ? OwnMatmul::hopper : OwnMatmul::none;
+  if (suits_hopper_matmul(matmul, gpu)) return OwnMatmul::hopper;
+  return suits_tiled_matmul(matmul, gpu) ? OwnMatmul::tiled : OwnMatmul::none;
 }
 
 OwnAttention own_attention_for(const AttentionKernel& attention, const Gpu& gpu) {

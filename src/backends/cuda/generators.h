@@ -16,7 +16,7 @@ std::optional<GeneratedKernel> generate_for_other_rows(const compile::Kernel& st
                                                        const Surroundings& surroundings);
 
 /// In order of preference.
-enum class OwnMatmul { integer, streamed, few_row, hopper, grouped, none };
+enum class OwnMatmul { integer, streamed, few_row, hopper, tiled, grouped, none };
 OwnMatmul own_matmul_for(const compile::MatmulKernel& matmul, const Gpu& gpu);
 
 enum class OwnAttention { hopper, tiled, paged, streaming };
@@ -41,6 +41,10 @@ std::vector<GeneratedKernel> generate_streamed_matmul(const compile::MatmulKerne
 bool suits_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 std::string describe_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 GeneratedKernel generate_hopper_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+
+bool suits_tiled_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+std::string describe_tiled_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
+GeneratedKernel generate_tiled_matmul(const compile::MatmulKernel& matmul, const Gpu& gpu);
 
 /// It takes every indexed matmul of dense operands.
 bool suits_grouped_matmul(const compile::MatmulKernel& matmul);

@@ -15,6 +15,8 @@ using compile::AttentionKernel;
 using compile::View;
 
 constexpr std::int64_t team_rows = 64, panel_features = 64, max_features = 128;
+// Beside values of one panel, there are registers for wider queries.
+constexpr std::int64_t max_key_features = 256;
 constexpr std::int64_t max_stages = 6;
 
 // A round over pages is copied in pieces of this many keys, which so must lie in one page.
@@ -40,7 +42,9 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
               0.85 * static_cast<double>(busiest(3)) <= static_cast<double>(busiest(2))
           ? 3
           : 2;
-  const std::int64_t round_keys = !is_narrow ? 128 : teams == 3 ? 96 : 192;
+  const std::int64_t round_keys = teams == 3 || attention.keys.size(3) > max_features ? 96
+                                  : is_narrow                                         ? 192
+                                                                                      : 128;
   return {teams, round_keys, job_count(attention, teams * team_rows)};
 }
 
@@ -56,12 +60,15 @@ TensorMap map_of(const View& view, std::int64_t piece_keys) {
 }  // namespace
 
 bool suits_hopper_attention(const AttentionKernel& attention, const Gpu& gpu) {
-  const auto is_copyable = [](const View& view) {
-    return view.dtype != DType::i8 && view.size(3) <= max_features && every_axis_advances(view);
+  const bool has_room = attention.values.size(3) <= panel_features && !attention.pages;
+  const auto is_copyable = [&](const View& view) {
+    return view.dtype != DType::i8 &&
+           view.size(3) <= (has_room ? max_key_features : max_features) &&
+           every_axis_advances(view);
   };
   // With fewer jobs, a kernel that splits the keys does better.
-  return gpu.architecture() == 90 && suits_tiled_attention(attention) && !attention.bias &&
-         attention.scale > 0 &&
+  return gpu.architecture() == 90 && suits_tiled_attention(attention) &&
+         !(attention.bias && attention.pages) && attention.scale > 0 &&
          (!attention.slots || attention.slots->layout.axes[1].is_broadcast()) &&
          (!spans_pages(attention) || attention.keys.size(2) % page_piece == 0) &&
          (!attention.query_starts || attention.row_count() <= max_listed_rows) &&
@@ -91,11 +98,11 @@ GeneratedKernel generate_hopper_attention(const AttentionKernel& attention,
       R"(using Element = {};
 constexpr int teams = {}, tile = {}, round_keys = {}, stages = {};
 constexpr int piece_keys = {}, page_size = {};
-constexpr bool places_are_fixed = {};
+constexpr bool places_are_fixed = {}, has_bias = {};
 {}{}{}{}{})",
       to_string(dtype), teams, teams * team_rows, round_keys, stages, piece_keys,
       spans_pages(attention) ? attention.keys.size(2) : 0, surroundings.has_fixed_places(attention),
-      write_attention_job(attention, kernel, share),
+      attention.bias.has_value(), write_attention_job(attention, kernel, share),
       write_wgmma("multiply_keys", dtype, round_keys, WgmmaForm::lhs_in_registers),
       write_wgmma("multiply_values", dtype, e, WgmmaForm::rhs_transposed), kernel_text::hopper,
       kernel_text::hopper_attention);

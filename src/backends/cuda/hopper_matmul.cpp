@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/expr_writer.h"
+#include "backends/cuda/fusable_matmuls.h"
 #include "backends/cuda/generators.h"
 #include "backends/cuda/hopper_tiling.h"
 #include "backends/cuda/wgmma.h"
@@ -22,16 +23,6 @@ constexpr int band_rows = 1536;
 
 // Below this the problem is too small for these tiles, and a library that splits k does better.
 constexpr double min_efficiency = 0.25;
-
-// So short a k is not worth splitting, and a fused epilogue then saves more than the tiles waste.
-constexpr std::int64_t max_shallow_k = 512, min_shallow_rows = 48;
-
-/// Whether the rows overlap in memory, as a convolution's windows do, so that a copy would be
-/// larger.
-bool overlaps_itself(const View& view) {
-  const Layout& layout = view.layout;
-  return layout.flattened().size() > layout.highest_offset() - layout.lowest_offset() + 1;
-}
 
 TensorMap lhs_map(const MatmulKernel& matmul, const MatmulGeometry& geometry,
                   const HopperTiling& tiling) {
@@ -110,9 +101,8 @@ bool suits_hopper_matmul(const MatmulKernel& matmul, const Gpu& gpu) {
   const std::optional<MatmulGeometry> geometry = geometry_of(matmul);
   if (!geometry) return false;
   if (dtype == DType::fp8 || overlaps_itself(matmul.lhs)) return true;
-  const bool is_shallow = matmul.k() <= max_shallow_k && matmul.m() >= min_shallow_rows;
   return matmul.lhs.layout.is_simple() &&
-         (geometry->rows_vary() || is_shallow ||
+         (geometry->rows_vary() || is_shallow(matmul) ||
           choose_tiling(matmul, *geometry, gpu).efficiency >= min_efficiency);
 }
 

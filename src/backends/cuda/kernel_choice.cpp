@@ -75,7 +75,8 @@ std::optional<int> KernelChoice::candidate_for(const MatmulKernel& matmul, const
   const bool is_guarded = std::ranges::any_of(matmul.epilogue.stores, &Store::is_guarded);
   if (is_guarded || !suits_cublas(matmul, program)) return own_kernel;
   const OwnMatmul own = own_matmul_for(matmul, gpu_);
-  if (own != OwnMatmul::hopper) return own == OwnMatmul::none ? first_of_library : own_kernel;
+  if (own == OwnMatmul::none) return first_of_library;
+  if (own != OwnMatmul::hopper && own != OwnMatmul::tiled) return own_kernel;
   // A race costs more than a size that is seen once can gain.
   if (matmul.epilogue.rows.varies()) return own_kernel;
   return tuner_.winner(problem_of(matmul));
@@ -90,7 +91,9 @@ std::string KernelChoice::describe(const Kernel& step, const Program& program) {
     if (own == OwnMatmul::streamed) return describe_streamed_matmul(*matmul, gpu_);
     const std::optional<int> candidate = candidate_for(*matmul, program);
     if (candidate >= first_of_library) return "cuBLASLt";
-    return describe_hopper_matmul(*matmul, gpu_) + (candidate ? "" : ", or cuBLASLt if faster");
+    const auto describe_own =
+        own == OwnMatmul::tiled ? describe_tiled_matmul : describe_hopper_matmul;
+    return describe_own(*matmul, gpu_) + (candidate ? "" : ", or cuBLASLt if faster");
   }
   if (const auto* attention = std::get_if<AttentionKernel>(&step)) {
     if (prefers_cudnn(*attention, gpu_) && cudnn_.make_thunk(*attention)) return "cuDNN";

@@ -105,13 +105,16 @@ f32 power_of_two(f32 x) {
   return x;
 }
 
+// What scores have yet to be multiplied by. With a bias, that is done before it is added.
+#define late_scale (has_bias ? 1 : scale)
+
 // Thread 4r + q of a warp has rows r and r + 8, and of each 8 columns, 2q and 2q + 1.
 struct Softmax {
   static constexpr int half_of(int i) { return i / 2 % 2; }
 
   // Replaces scores by their weights, and sets `decay` to the factor for the earlier sums.
   __forceinline__ void advance(Scores& scores) {
-    const f32 factor = scale * 1.44269504f;
+    const f32 factor = late_scale * 1.44269504f;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       f32 highest = peak[half];
@@ -119,14 +122,17 @@ struct Softmax {
       for (int i = 2 * half; i < round_keys / 2; i += 4)
         highest = fmaxf(highest, fmaxf(scores[i], scores[i + 1]));
       highest = reduce_across<4, f32>(highest, nullptr, [](f32 a, f32 b) { return fmaxf(a, b); });
-      const f32 offset = highest == -INFINITY_F32 ? 0 : -highest * factor;
-      decay[half] = power_of_two(fmaf(peak[half], factor, offset));
+      const f32 shift = highest == -INFINITY_F32 ? 0 : highest, offset = -shift * factor;
+      // A bias may be so large that the offset overflows, or loses the scores in its rounding.
+      const auto weigh = [&](f32 score) {
+        return power_of_two(has_bias ? (score - shift) * factor : fmaf(score, factor, offset));
+      };
+      decay[half] = weigh(peak[half]);
       peak[half] = highest;
       total[half] *= decay[half];
 #pragma unroll
       for (int i = 0; i < round_keys / 2; ++i) {
-        if (half_of(i) == half)
-          total[half] += scores[i] = power_of_two(fmaf(scores[i], factor, offset));
+        if (half_of(i) == half) total[half] += scores[i] = weigh(scores[i]);
       }
     }
   }
@@ -171,9 +177,20 @@ struct Team {
     end_products();
   }
 
-  __forceinline__ void weigh_scores(const Rounds& rounds, int round) {
+  __forceinline__ void add_bias(const Args& args, int first_key) {
+#pragma unroll
+    for (int i = 0; i < round_keys / 2; ++i) {
+      const int pair = row + 8 * Softmax::half_of(i);
+      const int key = max(first_key + int(threadIdx.x % 4 * 2) + i / 4 * 8 + i % 2, 0);
+      scores[i] =
+          fmaf(scores[i], scale, bias_at(args, job.row, job.head(pair), job.query(pair), key));
+    }
+  }
+
+  __forceinline__ void weigh_scores(const Args& args, const Rounds& rounds, int round) {
     const int first_key = rounds.first_key + round * round_keys;
     pin(scores);
+    if constexpr (has_bias) add_bias(args, first_key);
     if (first_key < job.lowest(first_row + 63) ||
         ((causal || is_paged) && first_key + round_keys > job.highest(first_row))) {
 #pragma unroll
@@ -210,7 +227,7 @@ struct Team {
       const f32 total =
           reduce_across<4, f32>(softmax.total[half], nullptr, [](f32 a, f32 b) { return a + b; });
       const int i = row + 8 * half;
-      const f32 inverse = normaliser(args, job.head(i), softmax.peak[half] * scale, total);
+      const f32 inverse = normaliser(args, job.head(i), softmax.peak[half] * late_scale, total);
       if (!job.has(i)) continue;
       auto* pairs = reinterpret_cast<u32*>(result_at(args, job.row, job.head(i), job.query(i)));
 #pragma unroll
@@ -248,7 +265,7 @@ __forceinline__ void consume(const Args& args, int number, KeyRing ring) {
     team.start_scores(ring.data());
     pass_turn();
     wait_for_products<0>();
-    team.weigh_scores(rounds, 0);
+    team.weigh_scores(args, rounds, 0);
     team.take_weights();
 #pragma unroll 1
     for (int round = 1; round < rounds.count; ++round) {
@@ -260,7 +277,7 @@ __forceinline__ void consume(const Args& args, int number, KeyRing ring) {
       team.start_sums(last.data());
       pass_turn();
       wait_for_products<1>();
-      team.weigh_scores(rounds, round);
+      team.weigh_scores(args, rounds, round);
       wait_for_products<0>();
       if (threadIdx.x % 32 == 0) last.emptied().arrive();
       team.take_weights();

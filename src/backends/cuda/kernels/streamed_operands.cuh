@@ -11,13 +11,6 @@ u8* shared_memory() {
   return ring_bytes;
 }
 
-void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-template <int Pending>
-void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-}
-
 #if IS_INDEXED
 
 // What a block makes. Neighbours have the same rows, so that they find them in L2.

@@ -35,6 +35,13 @@ void start_copy(void* to, const void* from, bool present = true) {
                : "memory");
 }
 
+void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int Pending>
+void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
 // Returns when the copies of the whole block have arrived.
 void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");

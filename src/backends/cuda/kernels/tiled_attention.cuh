@@ -12,25 +12,43 @@ constexpr int own_e = e / slices;
 template <int Features>
 using Tile = Element[key_tile][Features + 8];
 
+// No load can overtake a store, so each kind of load is done for the whole tile at once.
 template <int Features>
-void start_tile(const Args& args, const Job& job, Tile<Features>& to, int first, int end,
-                auto token_at, auto scale_at) {
+__forceinline__ void start_tile(const Args& args, const Job& job, Tile<Features>& to, int first,
+                                int end, auto token_at, auto scale_at) {
+  constexpr int pieces = key_tile * Features / 8, trips = (pieces + threads - 1) / threads;
+  constexpr bool has_bytes = sizeof *token_at(0, 0) == 1;
+  // Threads past the last piece repeat it.
+  const auto piece_of = [](int trip) { return min(trip * threads + int(threadIdx.x), pieces - 1); };
+  const auto key_of = [&](int trip) { return first + piece_of(trip) / (Features / 8); };
+  const auto feature_of = [&](int trip) { return piece_of(trip) % (Features / 8) * 8; };
+  int slots[trips];
 #pragma unroll
-  for (int i = threadIdx.x; i < key_tile * Features / 8; i += threads) {
-    const int j = first + i / (Features / 8), feature = i % (Features / 8) * 8;
-    const i64 slot = j < end ? slot_at(args, job.row, j) : 0;
-    const bool present = j < end && args.in_range(slot, slot_count(args));
-    auto* from = token_at(present ? slot : 0, present ? j : 0) + feature;
-    if constexpr (sizeof *from == 1) {
-      const f32 factor = present ? scale_at(slot, j) : 0;
-      const Vector<i8, 8> codes = vector_at<8>(from);
-      f32 values[8];
+  for (int i = 0; i < trips; ++i) slots[i] = slot_at(args, job.row, min(key_of(i), end - 1));
 #pragma unroll
-      for (int x = 0; x < 8; ++x) values[x] = factor * codes.lane[x];
-      vector_at<8>(&to[j - first][feature]) = narrow_all<Element>(values);
+  for (int i = 0; i < trips; ++i) {
+    if (key_of(i) >= end || !args.in_range(slots[i], slot_count(args))) slots[i] = -1;
+  }
+  Vector<i8, 8> codes[has_bytes ? trips : 1];
+  f32 factors[has_bytes ? trips : 1];
+#pragma unroll
+  for (int i = 0; i < trips; ++i) {
+    const bool present = slots[i] >= 0;
+    const int slot = present ? slots[i] : 0, j = present ? key_of(i) : 0;
+    auto* from = token_at(slot, j) + feature_of(i);
+    if constexpr (has_bytes) {
+      codes[i] = vector_at<8>(from);
+      factors[i] = scale_at(slot, j);
     } else {
-      start_copy(&to[j - first][feature], from, present);
+      start_copy(&to[key_of(i) - first][feature_of(i)], from, present);
     }
+  }
+#pragma unroll
+  for (int i = 0; has_bytes && i < trips; ++i) {
+    f32 values[8];
+#pragma unroll
+    for (int x = 0; x < 8; ++x) values[x] = (slots[i] >= 0 ? factors[i] : 0) * codes[i].lane[x];
+    vector_at<8>(&to[key_of(i) - first][feature_of(i)]) = narrow_all<Element>(values);
   }
 }
 
