@@ -23,7 +23,7 @@ constexpr std::int64_t longest_whole_row = 8192;
 constexpr std::int64_t transposed_tile_rows = 32;
 
 /// With fewer columns, the loops that join rows beat a chain.
-constexpr std::int64_t fewest_chain_cols = 8;
+constexpr std::int64_t fewest_chain_cols = 8, long_row = 256;
 /// So many instructions and loads are likely to be a window's taps. They need few buffers, and in a
 /// tall tile they share their weights and pixels.
 constexpr std::size_t window_instrs = 24;
@@ -282,7 +282,12 @@ class Planner {
     ChainMatch match = match_chain(expr_, facts_, last);
     const bool has_taps = !match.taps.offsets.empty();
     const bool looks_up = !expr_.instrs[last].access.subscripts.empty() && is_read_in_place(last);
-    if (match.links.empty() && match.curve == Curve::none && !has_taps && !looks_up) return no_step;
+    // One plain op on the long rows of a norm is faster in a loop of its own.
+    const bool is_plain = match.links.size() == 1 && match.links[0].op <= LinkOp::div &&
+                          plan_.tile_cols >= long_row && expr_.has_reductions() &&
+                          expr_.instrs[match.source].access.subscripts.empty();
+    if ((match.links.empty() || is_plain) && match.curve == Curve::none && !has_taps && !looks_up)
+      return no_step;
 
     std::vector<int*> operands;
     for (Link& link : match.links) {
