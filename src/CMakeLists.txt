@@ -8,6 +8,10 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 file(GLOB_RECURSE tables CONFIGURE_DEPENDS import/torch/*.cpp)
 set_source_files_properties(${tables} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
+# A GPU waits for these loops in every frame of a video, and below -O3 they are not vectorised.
+set_source_files_properties(models/sam3/mask_ops.cpp PROPERTIES COMPILE_OPTIONS
+                                                                $<$<CONFIG:Release>:-O3>)
+
 add_library(warploom SHARED ${sources})
 add_library(warploom::warploom ALIAS warploom)
 target_include_directories(warploom PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)

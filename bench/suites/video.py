@@ -83,7 +83,7 @@ class Video:
         if self.setting.toy:
             # transformers has no use for narrower memories than the real ones.
             text = (TOYS / ("sam3" if self.on_gpu else "sam2") / "config.json").read_text()
-            wide = text.replace('size": 32', 'size": 64').replace('dim": 32', 'dim": 64')
+            wide = text.replace('size": 32', 'size": 128').replace('dim": 32', 'dim": 128')
             sizes = json.loads(wide.replace('output_channels": 16', 'output_channels": 64'))
         config = kind.config_class.from_dict(sizes)
         model = pytorch.random_model(partial(kind, config), device, "bf16")
@@ -146,6 +146,9 @@ class Video:
     def follow_phrase(self, objects: int) -> Callable[[], Any]:
         """As in Warploom's stage, the detector's best finds are kept, and none is suppressed."""
         model, device = self.oracle.model, self.oracle.model.device
+        for name, module in model.named_modules():
+            if name.endswith(("shared_embedding", "shared_image_embedding")):
+                module.to(model.dtype)  # As from_pretrained does with these buffers.
         places = dict.fromkeys(
             ["inference_device", "inference_state_device", "video_storage_device"], device
         )

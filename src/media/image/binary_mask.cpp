@@ -96,11 +96,31 @@ std::int64_t BinaryMask::area() const {
 }
 
 Box BinaryMask::bounds() const {
+  // All the columns laid over each other.
+  std::vector<std::uint64_t> rows(ceil_div(height_, 64));
+  const std::size_t last = rows.size() - 1, last_bytes = ceil_div(height_, 8) - 8 * last;
+  const std::uint64_t last_bits = ~0ULL >> (64 * rows.size() - height_);
   Box box;
-  for_each_stretch(bits_, width_, height_, [&](double x, double top, double bottom) {
-    if (box.x1 == 0) box = {x, top, x, bottom};
-    box = {box.x0, std::min(box.y0, top), x + 1, std::max(box.y1, bottom)};
-  });
+  const std::byte* column = bits_.bytes().data();
+  for (int x = 0; x < width_; ++x, column += bits_.shape()[1]) {
+    std::uint64_t any = 0;
+    std::memcpy(&any, column + 8 * last, last_bytes);
+    rows[last] |= any &= last_bits;
+    for (std::size_t i = 0; i < last; ++i) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, column + 8 * i, 8);
+      rows[i] |= word;
+      any |= word;
+    }
+    if (any == 0) continue;
+    if (box.x1 == 0) box.x0 = x;
+    box.x1 = x + 1;
+  }
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] == 0) continue;
+    if (box.y1 == 0) box.y0 = static_cast<double>(64 * i + std::countr_zero(rows[i]));
+    box.y1 = static_cast<double>(64 * i + std::bit_width(rows[i]));
+  }
   return box;
 }
 

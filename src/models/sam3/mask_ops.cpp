@@ -107,4 +107,11 @@ void clear_outshone(std::span<const std::span<float>> masks) {
   }
 }
 
+void claim_free_pixels(std::span<std::byte> own, std::span<std::byte> taken) {
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    own[i] &= ~taken[i];
+    taken[i] |= own[i];
+  }
+}
+
 }  // namespace warploom::sam3

@@ -2,6 +2,7 @@
 
 // Work on the host with the small square masks that the networks make.
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -31,5 +32,8 @@ void remove_holes_and_specks(std::span<float> logits, std::int64_t side, std::in
 /// Each pixel goes to the mask with the highest logit. A mask that would so lose most of its area
 /// is cleared instead.
 void clear_outshone(std::span<const std::span<float>> masks);
+
+/// For bits: clears those of `own` that are `taken`, and adds the rest to that.
+void claim_free_pixels(std::span<std::byte> own, std::span<std::byte> taken);
 
 }  // namespace warploom::sam3

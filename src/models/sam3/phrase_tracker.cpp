@@ -17,8 +17,8 @@ using Floats = std::vector<float>;
 /// A detection's logits above this are the mask that a tracker is given.
 constexpr float given_level = 0.5F;
 
-/// For the work on each mask, which is too short to repay more.
-constexpr std::size_t max_threads = 4, masks_for_a_thread = 4;
+/// For the work on each mask.
+constexpr std::size_t max_threads = 16;
 
 struct Object : Masklet, Record {
   std::size_t phrase = 0;
@@ -55,11 +55,7 @@ void separate(std::vector<Shown>& frame) {
       taken = frame[i].bits;
       continue;
     }
-    const std::span own = frame[i].bits.mutable_bytes(), others = taken.mutable_bytes();
-    for (std::size_t at = 0; at < own.size(); ++at) {
-      own[at] &= ~others[at];
-      others[at] |= own[at];
-    }
+    claim_free_pixels(frame[i].bits.mutable_bytes(), taken.mutable_bytes());
   }
   std::ranges::sort(frame, {}, &Shown::id);
 }
@@ -145,9 +141,7 @@ class PhraseTracker final : public Tracker {
     propagator_.follow(pointers_to<Masklet>());
     const std::vector<Object*> objects = pointers_to<Object>();
     std::vector<Sighting> tracked(objects.size());
-    const std::size_t threads =
-        std::clamp<std::size_t>(objects.size() / masks_for_a_thread, 1, max_threads);
-    for_each_in_parallel(objects.size(), threads, [&](std::size_t i) {
+    for_each_in_parallel(objects.size(), max_threads, [&](std::size_t i) {
       Object& object = *objects[i];
       object.confidence = 1 / (1 + std::exp(-object.presence));
       object.cleaned = object.logits;
