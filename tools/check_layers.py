@@ -1,4 +1,4 @@
-"""Checks that every include follows the layers of docs/architecture.md."""
+"""Checks that every include follows the layers of docs/internals/architecture.md."""
 
 import re
 import sys

@@ -1,6 +1,6 @@
 #pragma once
 
-// Warploom for C99, and for every language that can call it. See docs/library.md.
+// Warploom for C99, and for every language that can call it. See docs/guides/library.md.
 //
 // - Text is UTF-8. Pointers may not be null, unless a comment says so; `options` always may.
 // - What a call returns through its last parameter is the caller's, to give to warploom_free. If

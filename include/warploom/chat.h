@@ -22,7 +22,7 @@ struct ChatImage {
   std::size_t at = 0;  ///< The bytes of the message's content that come before it.
 };
 
-/// A function that the model may ask the caller to run. See docs/tools.md.
+/// A function that the model may ask the caller to run. See docs/guides/tools.md.
 struct Tool {
   std::string name;
   std::string description{};

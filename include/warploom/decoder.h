@@ -1,6 +1,6 @@
 #pragma once
 
-// Language models. docs/decoder.md lists the families.
+// Language models. docs/guides/generate.md lists the families.
 
 #include <cstdint>
 #include <memory>

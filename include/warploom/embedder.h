@@ -1,7 +1,7 @@
 #pragma once
 
 // The tasks of turning texts into vectors, and of ranking documents for a query. See
-// docs/embeddings.md.
+// docs/guides/embeddings.md.
 
 #include <cstdint>
 #include <memory>

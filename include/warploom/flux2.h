@@ -1,6 +1,6 @@
 #pragma once
 
-// Making and editing images with FLUX.2. See docs/flux2.md.
+// Making and editing images with FLUX.2. See docs/guides/imagine.md.
 
 #include <memory>
 #include <optional>

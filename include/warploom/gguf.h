@@ -14,7 +14,7 @@ struct GgufOptions {
 
 /// Writes a model as one GGUF file, atomically and in little memory. A language model follows
 /// llama.cpp's conventions; any other keeps its tensors' names, and carries its config and
-/// tokenizer. See docs/quantisation.md.
+/// tokenizer. See docs/reference/quantisation.md.
 void save_gguf(const Checkpoint& source, const std::filesystem::path& path,
                const GgufOptions& options = {});
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Segmenting images with SAM 3. See docs/sam3.md.
+// Segmenting images with SAM 3. See docs/guides/segment.md.
 
 #include <memory>
 #include <string_view>

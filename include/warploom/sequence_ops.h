@@ -1,7 +1,7 @@
 #pragma once
 
 // Recurrences and Fourier transforms. Each runs as one step, however long the sequence is. They
-// compute in f32, and their results are f32. See docs/sequences.md.
+// compute in f32, and their results are f32. See docs/reference/sequences.md.
 
 #include <cstdint>
 #include <optional>

@@ -1,7 +1,7 @@
 #pragma once
 
 // What a model can do, whatever its kind. Each task has a header with its interface. See
-// docs/library.md.
+// docs/guides/library.md.
 
 #include <cstdint>
 #include <filesystem>
@@ -41,7 +41,7 @@ struct Lora {
   double weight = 1;
 };
 
-/// How a language model keeps its keys and values, and guesses ahead. See docs/generation.md.
+/// How a language model keeps its keys and values, and guesses ahead. See docs/guides/generate.md.
 struct TokenLoopOptions {
   /// The most bytes that the cache may grow to; 0 leaves it to the free memory.
   std::size_t cache_memory = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading and writing video. Files need the ffmpeg program. See docs/video.md.
+// Reading and writing video. Files need the ffmpeg program. See docs/guides/track.md.
 
 #include <cstdint>
 #include <filesystem>

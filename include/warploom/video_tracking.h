@@ -1,6 +1,6 @@
 #pragma once
 
-// Following objects through a whole video. See docs/video.md.
+// Following objects through a whole video. See docs/guides/track.md.
 
 #include <memory>
 #include <optional>

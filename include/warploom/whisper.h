@@ -1,6 +1,6 @@
 #pragma once
 
-// Speech to text with Whisper. See docs/whisper.md.
+// Speech to text with Whisper. See docs/guides/transcribe.md.
 
 #include <memory>
 #include <span>

@@ -1,4 +1,4 @@
-"""A compiler and runtime for neural networks. See docs/library.md."""
+"""A compiler and runtime for neural networks. See docs/guides/library.md."""
 
 from . import _native, _ops, errors
 from ._arrays import Buffer

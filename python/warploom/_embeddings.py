@@ -1,4 +1,4 @@
-"""Embedding texts and reranking documents. See docs/embeddings.md."""
+"""Embedding texts and reranking documents. See docs/guides/embeddings.md."""
 
 from collections.abc import Iterable
 from typing import Any

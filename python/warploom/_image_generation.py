@@ -1,4 +1,4 @@
-"""Making and editing images. See docs/flux2.md. Settings left as None are the model's own.
+"""Making and editing images. See docs/guides/imagine.md. Settings left as None are the model's own.
 
 It may be used from several threads. `model` is a hub id, a folder, or a .safetensors or .gguf file,
 and `on_progress` hears of its download. `quantize` is a type such as "q8_0".
@@ -25,7 +25,7 @@ from ._loading import (
 
 
 class ImageGenerator:
-    """Makes and edits images. `loras` gives each file's weight; see docs/flux2.md for the rest."""
+    """Makes and edits images. `loras` gives each file's weight. See docs/guides/imagine.md."""
 
     def __init__(
         self,

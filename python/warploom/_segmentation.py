@@ -1,4 +1,4 @@
-"""Segmenting images and video. See docs/sam3.md and docs/video.md.
+"""Segmenting images and video. See docs/guides/segment.md and docs/guides/track.md.
 
 It may be used from several threads. `model` is a hub id, a folder, or a .safetensors or .gguf file,
 and `on_progress` hears of its download. `quantize` is a type such as "q8_0".

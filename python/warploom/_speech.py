@@ -1,4 +1,4 @@
-"""Speech to text. See docs/whisper.md.
+"""Speech to text. See docs/guides/transcribe.md.
 
 It may be used from several threads. `model` is a hub id, a folder, or a .safetensors or .gguf file,
 and `on_progress` hears of its download. `quantize` is a type such as "q8_0".
@@ -106,7 +106,7 @@ class Transcriber:
 
         `track` and `channel` count from 0; by default, the track with speech is mixed down.
         `beam_size=0` is greedy search, with five beams where the model is unsure; 1 is always
-        greedy. `vad` may name a detector: "silero", "builtin" or a file. See docs/whisper.md.
+        greedy. `vad` may name a detector: "silero", "builtin" or a file.
         """
         if isinstance(vad, bool):
             vad = "auto" if vad else "off"

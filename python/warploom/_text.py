@@ -1,4 +1,4 @@
-"""Generating text. See docs/generation.md. Settings left as None are the model's own.
+"""Generating text. See docs/guides/generate.md. Settings left as None are the model's own.
 
 It may be used from several threads. `model` is a hub id, a folder, or a .safetensors or .gguf file,
 and `on_progress` hears of its download. `quantize` is a type such as "q8_0".

@@ -45,7 +45,7 @@ constexpr std::string_view gguf_shape_prefix = "comfy.gguf.orig_shape.";
 /// Followed by a name such as "config.json": the contents of that file.
 constexpr std::string_view gguf_file_prefix = "warploom.file.";
 
-/// Rises only when an older release would misread a file; see docs/quantisation.md.
+/// Rises only when an older release would misread a file; see docs/reference/quantisation.md.
 constexpr std::string_view gguf_version_key = "warploom.format_version";
 constexpr std::uint32_t gguf_format_version = 1;
 

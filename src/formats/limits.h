@@ -1,6 +1,6 @@
 #pragma once
 
-// Limits that several readers of a model's files share. docs/limits.md lists them all.
+// Limits that several readers of a model's files share. docs/reference/limits.md lists them all.
 
 #include <cstddef>
 #include <cstdint>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `warploom serve` and the server's plug-in share. See docs/server.md.
+// What `warploom serve` and the server's plug-in share. See docs/reference/server.md.
 
 #include <cstdint>
 #include <functional>

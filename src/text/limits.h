@@ -1,6 +1,6 @@
 #pragma once
 
-// Limits on a tokenizer's files, and on what they can make of a text. See docs/limits.md.
+// Limits on a tokenizer's files, and on what they can make of a text. See docs/reference/limits.md.
 
 #include <cstddef>
 

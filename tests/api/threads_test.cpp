@@ -1,4 +1,4 @@
-// What docs/library.md promises about threads. The "threads" preset runs it under ThreadSanitizer.
+// What docs/guides/library.md promises about threads. The "threads" preset adds ThreadSanitizer.
 
 #include <future>
 #include <latch>

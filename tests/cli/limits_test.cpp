@@ -1,4 +1,4 @@
-// Files past each limit of docs/limits.md are refused by name, in 4 GiB of address space.
+// Files past each limit of docs/reference/limits.md are refused by name, in 4 GiB of address space.
 
 #include <fcntl.h>
 #include <fmt/core.h>

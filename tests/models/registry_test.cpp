@@ -80,7 +80,7 @@ TEST_F(NewKind, RunsFromC) {
 
 TEST(Registry, TheManualShowsTheKindThatIsTested) {
   const std::string source = read_text_file(source_path("tests/models/swatch.h"));
-  EXPECT_THAT(read_text_file(source_path("docs/extending.md")),
+  EXPECT_THAT(read_text_file(source_path("docs/internals/extending.md")),
               HasSubstr(source.substr(source.find("#include"))));
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kind of model that docs/extending.md shows. A test keeps the two the same.
+// The kind of model that docs/internals/extending.md shows. A test keeps the two the same.
 
 #include "models/registry/graph_inputs.h"
 #include "models/registry/kind.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole op library. See docs/ops.md.
+// The whole op library. See docs/reference/ops.md.
 
 #include "warploom/bitwise.h"
 #include "warploom/ops.h"

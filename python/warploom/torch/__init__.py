@@ -1,4 +1,4 @@
-"""A backend for torch.compile. See docs/pytorch.md. No other module imports PyTorch."""
+"""A backend for torch.compile. See docs/guides/pytorch.md. No other module imports PyTorch."""
 
 import torch._dynamo
 

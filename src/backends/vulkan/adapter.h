@@ -17,7 +17,7 @@ struct MatrixShape {
   int k = 0;
 };
 
-/// What shaders and memory must fit. WARPLOOM_VULKAN_LIMITS can lower these; see docs/vulkan.md.
+/// What shaders and memory must fit, or WARPLOOM_VULKAN_LIMITS; see docs/internals/vulkan.md.
 struct Limits {
   std::int64_t allocation_bytes = 0;
   std::optional<std::size_t> memory_bytes;  ///< Only to make a device look smaller.

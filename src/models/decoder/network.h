@@ -36,7 +36,7 @@ struct DecoderInputs {
   bool token_counts = false;
 };
 
-/// A model's graphs. docs/decoder.md lists their ports.
+/// A model's graphs. docs/reference/named-graphs.md lists their ports.
 class DecoderNetwork {
  public:
   /// Finds the weights under whatever prefix they have, and checks them against the config.

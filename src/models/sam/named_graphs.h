@@ -1,6 +1,6 @@
 #pragma once
 
-// The graphs for `run` and `inspect` that SAM 2 and SAM 3 share. docs/sam3.md lists their ports.
+// The graphs that SAM 2 and SAM 3 share. docs/reference/named-graphs.md lists their ports.
 
 #include "models/sam/memory.h"
 #include "warploom/executable.h"

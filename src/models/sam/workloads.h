@@ -1,6 +1,6 @@
 #pragma once
 
-// The stages that `bench` times for both SAM 2 and SAM 3; see docs/sam3.md.
+// The stages that `bench` times for both SAM 2 and SAM 3; see docs/reference/cli.md.
 
 #include "models/common/workload.h"
 #include "models/sam/model.h"

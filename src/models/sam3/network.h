@@ -8,7 +8,7 @@ namespace warploom::sam3 {
 /// For MemoryConfig.
 constexpr std::int64_t usual_anchors = 4;
 
-/// SAM 3's named graphs, whose ports are the reference's. docs/sam3.md lists them.
+/// SAM 3's named graphs, whose ports are the reference's. See docs/reference/named-graphs.md.
 class Network {
  public:
   /// Finds the weights under whatever prefix they have, and checks them against the config.

@@ -36,7 +36,7 @@ struct WhisperInputs {
   std::int64_t logit_indices = 0;      ///< [batch, this many]: the only tokens that get logits.
 };
 
-/// Whisper's five graphs. docs/whisper.md lists their ports.
+/// Whisper's five graphs. docs/reference/named-graphs.md lists their ports.
 class WhisperNetwork {
  public:
   /// Finds the weights under whatever prefix they have, and checks them against the config.
