@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from bench.program import ROOT
-from bench.results import format_target, format_value, group_of
-from bench.rows import Target, need
+from bench.results import format_value, group_of
+from bench.rows import need
 
-AHEAD, SHORT, BEHIND, INK = "#2a7f62", "#e0a030", "#c0392b", "#222222"
+AHEAD, BEHIND, INK = "#2a7f62", "#c0392b", "#222222"
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "warploom",  # So that the same figures give the same file.
@@ -36,13 +36,15 @@ def measured_rows(report: Any, group: str = "") -> list[Any]:
 
 
 def draw_zoo(plot: Any, reports: list[Any]) -> Any:
-    """A line for each model, and a panel for each peer and machine."""
+    """A line for each model, and a panel for each peer and machine. None without any."""
     panels = [
         (peer, rows)
         for group, peer in ZOO_PANELS.items()
         for report in reports
         if (rows := [r for r in measured_rows(report, group) if r["verdict"] in ("met", "missed")])
     ]
+    if not panels:
+        return None
     works = list(dict.fromkeys(row["work"] for _, rows in panels for row in rows))
     size = (2.5 + 2.4 * len(panels), 1 + 0.2 * len(works))
     figure, grid = plot.subplots(1, len(panels), figsize=size, sharey=True, squeeze=False)
@@ -63,34 +65,35 @@ def draw_zoo(plot: Any, reports: list[Any]) -> Any:
     return figure
 
 
+def other_program(row: Any) -> Any:
+    """Some rows are first compared with another setting of Warploom's."""
+    peers = (p for p in row["peers"] if p["ratio"] and not p["name"].startswith("Warploom"))
+    return next(peers, None)
+
+
 def draw_ratios(plot: Any, reports: list[Any]) -> Any:
-    """Of the rows whose target is a ratio."""
-    rows = [
-        row
-        for report in reports
-        for row in measured_rows(report)
-        if row["target"] and row["target"]["kind"] == "ratio" and row["peers"][0]["ratio"]
-    ]
-    figure, axes = plot.subplots(figsize=(10, 1 + 0.23 * len(rows)))
+    rows = [row for report in reports for row in measured_rows(report) if other_program(row)]
+    figure, axes = plot.subplots(figsize=(10, 1 + 0.19 * len(rows)))
     labels = []
     for place, row in enumerate(rows):
-        peer, target = row["peers"][0], row["target"]["value"]
+        peer = other_program(row)
         ratio, highest = peer["ratio"], max(peer["ratios"])
-        colour = AHEAD if ratio >= target else SHORT if ratio >= 1 else BEHIND
+        colour = AHEAD if ratio >= 1 else BEHIND
         axes.barh(place, ratio - 1, left=1, height=0.7, color=colour)
         axes.plot([min(peer["ratios"]), highest], [place, place], color=INK, linewidth=0.8)
-        axes.plot(target, place, "D", markersize=4, color=INK, markerfacecolor="white")
         text = f"{ratio:.2f}x {peer['name']}"
-        axes.text(1.06 * max(highest, target), place, text, verticalalignment="center")
+        axes.text(1.06 * max(highest, 1), place, text, verticalalignment="center")
         labels.append(f"{row['work']} ({row['name'].split('/')[0].upper()})")
     axes.set_xscale("log")
-    axes.set_xticks([1, 2, 4, 8, 16], ["1x", "2x", "4x", "8x", "16x"])
+    ticks = [0.5, 1, 2, 4, 8, 16]
+    axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
-    axes.set_xlim(0.7, 6 * max(row["peers"][0]["ratio"] for row in rows))
+    ratios = [other_program(row)["ratio"] for row in rows]
+    axes.set_xlim(0.8 * min(1, *ratios), 20 * max(ratios))
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.set_yticks(range(len(rows)), labels)
     axes.axvline(1, color=INK, linewidth=0.8)
-    axes.set_xlabel("Ratio to the peer. The line spans the rounds; the diamond is the target.")
+    axes.set_xlabel("Ratio to the peer. The line spans the rounds.")
     return figure
 
 
@@ -133,20 +136,17 @@ def markdown_table(report: Any) -> str:
         return f"| {' | '.join(cells)} |"
 
     lines = [
-        line("Work", "Warploom", "Peer", "Ratio", "Target", "Of the ceiling"),
-        "|---" * 6 + "|",
+        line("Work", "Warploom", "Peer", "Ratio", "Of the ceiling"),
+        "|---" * 5 + "|",
     ]
     for row in measured_rows(report):
         peers = [peer for peer in row["peers"] if peer["ratio"]][:1]
-        target = format_target(row["target"] and Target(**row["target"]))
         lines.append(
             line(
                 row["work"] + (", on Vulkan" if row["name"].startswith("vulkan") else ""),
                 format_value(row["value"], row["unit"]),
                 "".join(f"{p['name']}, {format_value(p['value'], row['unit'])}" for p in peers),
                 "".join(map(format_ratio, peers)),
-                target
-                + ("" if row["verdict"] in ("met", "no target") else f", **{row['verdict']}**"),
                 f"{row['share']:.0%}" if row["share"] else "",
             )
         )
@@ -168,9 +168,10 @@ def main() -> None:
         ("zoo", "suites", draw_zoo),
         ("scaling", "series", draw_scaling),
     ):
-        if chosen := [report for report in reports if key in report]:
+        chosen = [report for report in reports if key in report]
+        if chosen and (figure := draw(plot, chosen)):
             path = arguments.output / f"{name}.{arguments.format}"
-            draw(plot, chosen).savefig(path, metadata={"Date": None, "Creator": None})
+            figure.savefig(path, metadata={"Date": None, "Creator": None})
     print("\n\n".join(markdown_table(r) for r in reports if "suites" in r and measured_rows(r)))
 
 
