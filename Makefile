@@ -8,6 +8,7 @@ LINT_ENV := .venv-lint
 CLIENT_ENV := .venv-client
 SILERO_ENV := .venv-silero
 export WARPLOOM_TEST_SILERO ?= $(abspath $(SILERO_ENV)/files/silero_vad/data/silero_vad.onnx)
+DOCS_ENV := .venv-docs
 PYTHON_ENV := .venv-python
 RAY_ENV := .venv-ray
 TORCH_ENV := .venv-torch
@@ -69,6 +70,19 @@ test: torch-test
 torch-test: python $(TORCH_ENV)/ready
 	PYTHONPATH=build/python $(TORCH_ENV)/bin/python -m pytest -q -rs -p no:cacheprovider -p no:logging tests/torch
 
+.PHONY: docs docs-test docs-test-full
+# Writes the manual's site to build-docs. The variable hides a notice of the theme's.
+docs: $(DOCS_ENV)/ready
+	@tools/install_packages.sh docs
+	NO_MKDOCS_2_WARNING=1 $(DOCS_ENV)/bin/mkdocs build
+
+test: docs-test
+test-full: docs-test-full
+docs-test docs-test-full: python $(TORCH_ENV)/ready $(CLIENT_ENV)/ready
+	@tools/install_packages.sh examples
+	PYTHONPATH=$(CURDIR)/build/python $(TORCH_ENV)/bin/python -m pytest -q -rs -p no:cacheprovider \
+	  -p no:logging tests/docs $(if $(findstring full,$@),--full)
+
 old-cpus-test: all
 	@tools/install_packages.sh emulator
 	cmake --build --preset release -j $(JOBS) --target test_cli
@@ -92,7 +106,7 @@ fuzz: | build-packages
 	cmake --build --preset fuzz -j $(JOBS)
 	tests/fuzz/run.sh $(ARGS)
 
-lint: build/python/ready $(LINT_ENV)/ready
+lint: docs build/python/ready $(LINT_ENV)/ready
 	@tools/install_packages.sh lint
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 	shellcheck .ci/run tools/*.sh tests/*/*.sh
@@ -133,10 +147,11 @@ bench: python $(REFERENCE_ENV)/ready
 $(LINT_ENV)/ready: tools/requirements-lint.txt
 $(REFERENCE_ENV)/ready: tools/requirements.txt
 $(CLIENT_ENV)/ready: tools/requirements-client.txt
+$(DOCS_ENV)/ready: tools/requirements-docs.txt
 $(PYTHON_ENV)/ready: tools/requirements-python.txt
 $(RAY_ENV)/ready: tools/requirements-ray.txt
 $(TORCH_ENV)/ready: tools/requirements-torch.txt
-$(addsuffix /ready,$(LINT_ENV) $(REFERENCE_ENV) $(CLIENT_ENV) $(PYTHON_ENV) $(RAY_ENV) $(TORCH_ENV)):
+$(addsuffix /ready,$(LINT_ENV) $(REFERENCE_ENV) $(CLIENT_ENV) $(DOCS_ENV) $(PYTHON_ENV) $(RAY_ENV) $(TORCH_ENV)):
 	@tools/install_packages.sh python
 	test -x $(@D)/bin/python || python3 -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $^
@@ -149,4 +164,4 @@ $(SILERO_ENV)/ready:
 	-$(@D)/bin/python -m pip install --quiet --no-deps --target $(@D)/files silero-vad && touch $@
 
 clean:
-	rm -rf build build-sanitize build-threads build-fuzz
+	rm -rf build build-docs build-sanitize build-threads build-fuzz

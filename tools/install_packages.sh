@@ -19,12 +19,14 @@ case "${1:-}" in
       vulkan-validationlayers)
     ;;
   browser) packages=(chromium-headless-shell) ;;
+  docs) packages=(doxygen) ;;
+  examples) packages=(curl ffmpeg) ;;
   emulator) packages=(qemu-user) ;;
   fuzz) packages=(clang-19 libclang-rt-19-dev llvm-19) ;;
   lint) packages=(clang-format-19 clang-tidy-22 eslint node-typescript shellcheck) ;;
   python) packages=(python3 python3-dev python3-venv) ;;
   *)
-    echo "usage: $0 build|test|browser|emulator|fuzz|lint|python" >&2
+    echo "usage: $0 build|test|browser|docs|examples|emulator|fuzz|lint|python" >&2
     exit 2
     ;;
 esac
