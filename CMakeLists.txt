@@ -6,11 +6,14 @@ option(WARPLOOM_VULKAN "Build the Vulkan plug-in if its toolchain is present" ON
 option(WARPLOOM_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(WARPLOOM_TESTS "Build the tests" ON)
 option(WARPLOOM_FUZZ "Build only the fuzzers, which need Clang" OFF)
+option(WARPLOOM_PACKAGE "Link the static libraries that packaging/libraries.sh has built" OFF)
+option(WARPLOOM_UNITY "Compile the files of a folder in batches" ON)
 option(WARPLOOM_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/EmbedText.cmake)
+include(cmake/Sources.cmake)
 include(cmake/Onnx.cmake)
 include(cmake/XGrammar.cmake)
 

@@ -29,6 +29,7 @@ set(xgrammar_notices ${source}/LICENSE ${source}/NOTICE ${source}/3rdparty/picoj
 
 file(GLOB sources ${source}/cpp/*.cc ${source}/cpp/support/*.cc ${source}/cpp/converter_ext/*.cc)
 add_library(xgrammar STATIC ${sources})
+set_target_properties(xgrammar PROPERTIES UNITY_BUILD ${WARPLOOM_UNITY})
 target_include_directories(xgrammar SYSTEM PUBLIC ${source}/include ${source}/3rdparty/dlpack/include
                            PRIVATE ${source}/3rdparty/picojson)
 # Its warnings say that a part of a schema is ignored; src/text/grammar.cpp makes errors of them.

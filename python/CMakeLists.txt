@@ -14,6 +14,7 @@ file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(warploom_python NB_SUPPRESS_WARNINGS STABLE_ABI ${sources})
+warploom_unity(warploom_python)
 target_link_libraries(warploom_python PRIVATE warploom)
 set_target_properties(
   warploom_python

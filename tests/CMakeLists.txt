@@ -1,6 +1,5 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 # Tests spend their time in the library; optimising them would only lengthen the build.
 add_compile_options(-O0)
@@ -19,6 +18,7 @@ function(warploom_test folder)
     return()
   endif()
   add_executable(test_${folder} ${sources})
+  warploom_unity(test_${folder})
   target_link_libraries(test_${folder} PRIVATE test_support GTest::gtest_main ${ARGN})
   # The preset turns on Vulkan's validation layer, and any message of that fails a test. Tests that
   # count allocations go without it, as it allocates in every call.
@@ -29,13 +29,17 @@ function(warploom_test folder)
                        PROPERTIES ENVIRONMENT VK_INSTANCE_LAYERS=)
 endfunction()
 
+warploom_test(backends)
+if(CMAKE_CROSSCOMPILING)
+  return() # Only the kernels differ.
+endif()
+
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 warploom_test(base)
 warploom_test(ir)
 warploom_test(transforms)
 warploom_test(compile)
 warploom_test(runtime)
-
-warploom_test(backends)
 
 warploom_test(formats PkgConfig::httplib)
 warploom_test(import)

@@ -9,9 +9,9 @@ case "${1:-}" in
       libmpg123-dev libsndfile1-dev libsoxr-dev nlohmann-json3-dev zlib1g-dev libutf8proc-dev libxxhash-dev
       libeigen3-dev libmd-dev libminizip-dev
       libexif-dev libgif-dev libheif-dev libjpeg-dev liblcms2-dev libpng-dev libtiff-dev libwebp-dev
-      libshaderc-dev libvulkan-dev spirv-tools
+      glslang-dev libvulkan-dev spirv-tools
       libonnx-dev libonnx-testdata libprotobuf-dev protobuf-compiler
-      libbrotli-dev libedit-dev libjs-marked libmicrohttpd-dev libssl-dev
+      libbrotli-dev libedit-dev libjs-marked libmicrohttpd-dev
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
   test)
@@ -21,12 +21,14 @@ case "${1:-}" in
   browser) packages=(chromium-headless-shell) ;;
   docs) packages=(doxygen) ;;
   examples) packages=(curl ffmpeg) ;;
+  dist) packages=(autoconf automake autopoint dpkg-dev libtool nasm zip) ;;
   emulator) packages=(qemu-user) ;;
+  wine) packages=(mesa-vulkan-drivers unzip wine wine64) ;;
   fuzz) packages=(clang-19 libclang-rt-19-dev llvm-19) ;;
   lint) packages=(clang-format-19 clang-tidy-22 eslint node-typescript shellcheck) ;;
   python) packages=(python3 python3-dev python3-venv) ;;
   *)
-    echo "usage: $0 build|test|browser|docs|examples|emulator|fuzz|lint|python" >&2
+    echo "usage: $0 build|test|browser|dist|docs|examples|emulator|fuzz|lint|python|wine" >&2
     exit 2
     ;;
 esac

@@ -46,10 +46,10 @@ void bind_plain_blocks(nb::module_& module) {
   block<GroupNorm>(module, "GroupNorm").def(nb::init<W, Size, double>(), weights, "groups"_a, epsilon);
   block<BatchNorm>(module, "BatchNorm").def(nb::init<W, double>(), weights, epsilon);
   block<InstanceNorm>(module, "InstanceNorm").def(nb::init<W, double>(), weights, epsilon);
-  block<Mlp>(module, "Mlp").def("__init__", [](Mlp* self, W w, Word activation, Word up, Word down) {
+  block<Mlp>(module, "Mlp").def("__init__", [](Mlp* self, W w, Choice activation, Choice up, Choice down) {
     new (self) Mlp(w, activation_named(activation), up, down);
   }, weights, "activation"_a, "up"_a = "fc1", "down"_a = "fc2");
-  block<GatedMlp>(module, "GatedMlp").def("__init__", [](GatedMlp* self, W w, Word activation, Word gate, Word up, Word down) {
+  block<GatedMlp>(module, "GatedMlp").def("__init__", [](GatedMlp* self, W w, Choice activation, Choice gate, Choice up, Choice down) {
     new (self) GatedMlp(w, activation_named(activation), gate, up, down);
   }, weights, "activation"_a, "gate"_a = "gate_proj", "up"_a = "up_proj", "down"_a = "down_proj");
 }
@@ -60,7 +60,7 @@ AttentionOptions masking(bool causal, Optional key_mask, Optional bias) {
 
 template <typename Layer>
 void transformer_layer(nb::class_<Layer> type) {
-  type.def("__init__", [](Layer* self, W w, Size heads, Word activation, bool norm_first, double epsilon) {
+  type.def("__init__", [](Layer* self, W w, Size heads, Choice activation, bool norm_first, double epsilon) {
     new (self) Layer(w, heads, {activation_named(activation), norm_first, epsilon});
   }, "weights"_a, "heads"_a, nb::kw_only(), "activation"_a = "relu", "norm_first"_a = false, "epsilon"_a = 1e-5);
 }
@@ -83,7 +83,7 @@ void bind_transformer(nb::module_& module) {
 }
 
 /// Runs a stage that is written in Python. Its exception gets a note of where it was raised.
-void run_stage(Flow& flow, Word name, const std::function<void()>& stage) {
+void run_stage(Flow& flow, Choice name, const std::function<void()>& stage) {
   try {
     stage();
   } catch (const nb::python_error& error) {
@@ -103,16 +103,16 @@ void bind_stages(nb::class_<Flow>& type) {
   };
   type.def("then", [=](Flow& flow, const nb::typed<nb::callable, Tensor(Tensor)>& function) -> Flow& { return then(flow, function); },
            "function"_a, self, "Maps the current value to the next.")
-      .def("stage", [](Flow& flow, Word name, const nb::typed<nb::callable, nb::object(Flow)>& stage) -> Flow& {
+      .def("stage", [](Flow& flow, Choice name, const nb::typed<nb::callable, nb::object(Flow)>& stage) -> Flow& {
              return flow.stage(name, [&](Flow& inner) { run_stage(inner, name, [&] { stage(&inner); }); });
            }, "name"_a, "stage"_a, self, "Calls stage(flow), under a name that errors report.")
-      .def("within", [](Flow& flow, Word scope, const nb::typed<nb::callable, nb::object(Flow)>& stage) -> Flow& {
+      .def("within", [](Flow& flow, Choice scope, const nb::typed<nb::callable, nb::object(Flow)>& stage) -> Flow& {
              return flow.within(scope, [&](Flow& inner) { run_stage(inner, {}, [&] { stage(&inner); }); });
            }, "scope"_a, "stage"_a, self, "Calls stage(flow), with the weights under `scope`.")
-      .def("repeat", [](Flow& flow, Word scope, Size count, const nb::typed<nb::callable, nb::object(Flow, int)>& layer) -> Flow& {
+      .def("repeat", [](Flow& flow, Choice scope, Size count, const nb::typed<nb::callable, nb::object(Flow, int)>& layer) -> Flow& {
              return flow.repeat(scope, count, [&](Flow& inner, Size i) { run_stage(inner, {}, [&] { layer(&inner, i); }); });
            }, "scope"_a, "count"_a, "layer"_a, self, "Calls layer(flow, i), with the weights under 'scope.i'.")
-      .def("block", [=](Flow& flow, const nb::callable& kind, Word scope, const nb::args& args, const nb::kwargs& options) -> Flow& {
+      .def("block", [=](Flow& flow, const nb::callable& kind, Choice scope, const nb::args& args, const nb::kwargs& options) -> Flow& {
              return flow.within(scope, [&](Flow& inner) {
                run_stage(inner, {}, [&] { then(inner, kind(Weights(inner.weights()), *args, **options)); });
              });
@@ -138,7 +138,7 @@ void bind_flow(nb::module_& module) {
       .def("from_", &Flow::from, "value"_a, self)
       .def("set", &Flow::set, "name"_a, "value"_a, self)
       .def("get", &Flow::get, "name"_a)
-      .def("find", [](const Flow& flow, Word name) { return flow.find(name) ? std::optional(flow.get(name)) : std::nullopt; }, "name"_a);
+      .def("find", [](const Flow& flow, Choice name) { return flow.find(name) ? std::optional(flow.get(name)) : std::nullopt; }, "name"_a);
   bind_stages(type);
 }
 
@@ -178,7 +178,7 @@ void bind_rotary(nb::module_& module) {
                   "positions"_a, "frequencies"_a, nb::kw_only(), adjacent, inherits)
       .def_static("rows", [](T positions, T cos, T sin, bool pairs) { return Rotary::rows(positions, cos, sin, rope_pairs(pairs)); },
                   "positions"_a, "cos"_a, "sin"_a, nb::kw_only(), adjacent, inherits)
-      .def_static("in_", [](const Flow& flow, Word slot, bool pairs) { return Rotary::in(flow, slot, rope_pairs(pairs)); },
+      .def_static("in_", [](const Flow& flow, Choice slot, bool pairs) { return Rotary::in(flow, slot, rope_pairs(pairs)); },
                   "flow"_a, "slot"_a = "", nb::kw_only(), adjacent, inherits);
   block<RopeTables>(module, "RopeTables", [](const RopeTables& self, Flow& flow) -> Flow& { return flow.then(self); },
                     "flow"_a, nb::rv_policy::reference)

@@ -53,7 +53,7 @@ void bind_decompositions(const Ops& ops) {
       .def("solve_triangular", solve_triangular, a, "b"_a, upper)
       .def("pinv", pinv, a, "cutoff"_a = nb::none())
       .def("slogdet", [](T x) { const LogDeterminant y = slogdet(x); return std::tuple(y.sign, y.log_abs); }, a)
-      .def("matrix_norm", [](T x, Word norm) {
+      .def("matrix_norm", [](T x, Choice norm) {
              return matrix_norm(x, named<MatrixNorm>(norm, {"frobenius", "nuclear", "max_singular", "min_singular", "max_column",
                                                             "min_column", "max_row", "min_row"}));
            }, a, "norm"_a = "frobenius");

@@ -44,7 +44,7 @@ using Binary = Named<Tensor(const Operand&, const Operand&)>;
 using Ops = OpsOf<nb::module_>;
 using T = const Tensor&;
 using Optional = const std::optional<Tensor>&;
-using Word = std::string_view;
+using Choice = std::string_view;
 
 inline Tensor present(Optional tensor) { return tensor.value_or(Tensor()); }
 
@@ -54,11 +54,11 @@ inline RopePairs rope_pairs(bool adjacent) {
 
 /// The enumerator that has the place of `word` among `words`.
 template <typename Enum>
-Enum named(Word word, const std::vector<Word>& words) {
+Enum named(Choice word, const std::vector<Choice>& words) {
   const auto found = std::ranges::find(words, word);
   if (found != words.end()) return static_cast<Enum>(found - words.begin());
   std::string message = "'" + std::string(word) + "' is not one of";
-  for (const Word each : words) message.append(each == words[0] ? " " : ", ").append(each);
+  for (const Choice each : words) message.append(each == words[0] ? " " : ", ").append(each);
   throw Error(ErrorKind::invalid_argument, message);
 }
 

@@ -20,11 +20,11 @@ std::vector<int> axes_of(T x, const Axes& axes) {
   return all;
 }
 
-ScatterOptions scattering(Word mode, bool from_end) {
+ScatterOptions scattering(Choice mode, bool from_end) {
   return {named<ScatterMode>(mode, {"replace", "add", "mul", "min", "max"}), from_end};
 }
 
-Interpolation interpolation(Word mode) {
+Interpolation interpolation(Choice mode) {
   return named<Interpolation>(mode, {"nearest", "linear", "cubic"});
 }
 
@@ -147,7 +147,7 @@ void bind_norms(const Ops& ops) {
            }, "x"_a, "groups"_a, "gain"_a = nb::none(), "bias"_a = nb::none(), "epsilon"_a = 1e-5);
 }
 
-Tensor any_pad(T x, int axis, const Dim& before, const Dim& after, const Operand& value, Word mode) {
+Tensor any_pad(T x, int axis, const Dim& before, const Dim& after, const Operand& value, Choice mode) {
   if (const std::optional<double> number = value.number(); mode == "constant") {
     return number ? pad(x, axis, before, after, *number) : pad(x, axis, before, after, value.tensor());
   }
@@ -195,13 +195,13 @@ void bind_indexing(const Ops& ops) {
   ops.def("gather", gather, "x"_a, "indices"_a, "axis"_a = 0)
       .def("take_along", take_along, "x"_a, "indices"_a, "axis"_a)
       .def("gather_nd", gather_nd, "x"_a, "tuples"_a, "batch_axes"_a = 0, nb::kw_only(), from_end)
-      .def("scatter", [](T x, T indices, const Operand& updates, int axis, Word how, bool wraps) {
+      .def("scatter", [](T x, T indices, const Operand& updates, int axis, Choice how, bool wraps) {
              return scatter(x, indices, updates, axis, scattering(how, wraps));
            }, "x"_a, "indices"_a, "updates"_a, "axis"_a = 0, nb::kw_only(), mode, from_end)
-      .def("put_along", [](T x, T indices, const Operand& updates, int axis, Word how, bool wraps) {
+      .def("put_along", [](T x, T indices, const Operand& updates, int axis, Choice how, bool wraps) {
              return put_along(x, indices, updates, axis, scattering(how, wraps));
            }, "x"_a, "indices"_a, "updates"_a, "axis"_a, nb::kw_only(), mode, from_end)
-      .def("scatter_nd", [](T x, T tuples, const Operand& updates, Word how, bool wraps) {
+      .def("scatter_nd", [](T x, T tuples, const Operand& updates, Choice how, bool wraps) {
              return scatter_nd(x, tuples, updates, scattering(how, wraps));
            }, "x"_a, "tuples"_a, "updates"_a, nb::kw_only(), mode, from_end)
       .def("wrap_indices", wrap_indices, "indices"_a, "size"_a)
@@ -257,7 +257,7 @@ void windowed(const Ops& ops, const char* name, const auto& function, const auto
 
 template <typename Target>
 void resizing(const Ops& ops, const char* name, Tensor (*function)(T, const Target&, const ResizeOptions&), nb::arg target) {
-  ops.def(name, [function](T x, const Target& to, Word mode, Word coordinates, Word rounding, bool antialias,
+  ops.def(name, [function](T x, const Target& to, Choice mode, Choice coordinates, Choice rounding, bool antialias,
                            bool exclude_outside, double cubic_coefficient, double extrapolation) {
     return function(x, to, {
         interpolation(mode),
@@ -299,7 +299,7 @@ void bind_images(const Ops& ops) {
       .def("adaptive_max_pool", adaptive_max_pool, "x"_a, "sizes"_a)
       .def("upsample_nearest", upsample_nearest, "x"_a, "factor"_a)
       .def("affine_grid", affine_grid, "maps"_a, "sizes"_a, "align_corners"_a = false)
-      .def("grid_sample", [](T x, T grid, Word mode, Word padding, bool align_corners) {
+      .def("grid_sample", [](T x, T grid, Choice mode, Choice padding, bool align_corners) {
              return grid_sample(x, grid, {interpolation(mode), named<GridPadding>(padding, {"zeros", "border", "reflection"}), align_corners});
            }, "x"_a, "grid"_a, "mode"_a = "linear", "padding"_a = "zeros", "align_corners"_a = false)
       .def("roi_align", [](T x, T boxes, T images, std::int64_t height, std::int64_t width, double scale, int samples, bool aligned,
@@ -384,7 +384,7 @@ void bind_quantised(const Ops& ops) {
 void bind_losses(const Ops& ops) {
   using Loss = Named<Tensor(T, T, const LossOptions&)>;
   for (const Loss& op : {Loss{"nll_loss", nll_loss}, Loss{"cross_entropy", cross_entropy}}) {
-    ops.def(op.name, [op](T x, T targets, Word how, Optional weights, std::optional<std::int64_t> ignored) {
+    ops.def(op.name, [op](T x, T targets, Choice how, Optional weights, std::optional<std::int64_t> ignored) {
       return op.function(x, targets, {named<LossOptions::Reduction>(how, {"mean", "sum", "none"}), present(weights), ignored});
     }, "x"_a, "targets"_a, nb::kw_only(), "reduction"_a = "mean", "class_weights"_a = nb::none(), "ignored"_a = nb::none());
   }

@@ -269,7 +269,7 @@ Array imagine(const ImageGenerator& model, std::string_view prompt, int width, i
   return model.imagine(prompt, options).at(0).image.array();
 }
 
-void bind_images(nb::module_& module) {
+void bind_image_generation(nb::module_& module) {
   module.def(
       "read_image", [](const std::filesystem::path& path) { return read_image(path).array(); },
       "path"_a, WithoutGil(), "An image file as upright sRGB: uint8[height, width, 3].");
@@ -290,7 +290,7 @@ void bind_pipelines(nb::module_& module) {
   bind_audio(module);
   bind_speech(module);
   bind_text(module);
-  bind_images(module);
+  bind_image_generation(module);
   module.attr("default_transcriber") = default_model(Task::transcribe);
   module.attr("default_text_generator") = default_model(Task::generate);
   module.attr("default_image_generator") = default_model(Task::imagine);

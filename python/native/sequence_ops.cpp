@@ -12,11 +12,11 @@ namespace {
 void bind_recurrent(const Ops& ops) {
   using Layer = Named<RnnResult(T, const RnnWeights&, const RnnOptions&)>;
   for (const Layer& op : {Layer{"rnn", rnn}, Layer{"lstm", lstm}, Layer{"gru", gru}}) {
-    ops.def(op.name, [op](T x, T w_ih, T w_hh, Optional b_ih, Optional b_hh, Word way, Optional h, Optional c, Optional valid,
+    ops.def(op.name, [op](T x, T w_ih, T w_hh, Optional b_ih, Optional b_hh, Choice way, Optional h, Optional c, Optional valid,
                           Optional peepholes, const std::vector<std::string>& words, std::optional<double> clip,
                           bool linear_before_reset, bool coupled_gates) {
       std::vector<RnnActivation> activations(words.size());
-      std::ranges::transform(words, activations.begin(), [](Word word) { return named<RnnActivation>(word, {"sigmoid", "tanh", "relu"}); });
+      std::ranges::transform(words, activations.begin(), [](Choice word) { return named<RnnActivation>(word, {"sigmoid", "tanh", "relu"}); });
       const RnnResult y = op.function(x, {w_ih, w_hh, present(b_ih), present(b_hh), present(peepholes)},
                                       {named<RnnDirection>(way, {"forward", "reverse", "both"}), present(h), present(c), present(valid),
                                        activations, clip, linear_before_reset, coupled_gates});
@@ -58,7 +58,7 @@ void bind_signals(const Ops& ops) {
       .def("ifftshift", ifftshift, "x"_a, "axes"_a)
       .def("fftfreq", fftfreq, "length"_a, "spacing"_a = 1.0)
       .def("rfftfreq", rfftfreq, "length"_a, "spacing"_a = 1.0)
-      .def("convolve", [](T signal, T filter, Word mode) { return convolve(signal, filter, named<ConvolveMode>(mode, {"full", "same", "valid"})); },
+      .def("convolve", [](T signal, T filter, Choice mode) { return convolve(signal, filter, named<ConvolveMode>(mode, {"full", "same", "valid"})); },
            "signal"_a, "filter"_a, "mode"_a = "full");
 
   const auto framed = [&](const char* name, Tensor (*function)(T, T, std::int64_t, const StftOptions&), const nb::arg& first) {

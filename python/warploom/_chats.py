@@ -82,6 +82,8 @@ def message_of(message: Mapping[str, Any]) -> ChatMessage:
             raise InvalidArgumentError(
                 "a message needs a 'role', and text or parts as its 'content'"
             )
+    if isinstance(message.get("tool_calls"), str | Mapping):
+        raise InvalidArgumentError("a message's 'tool_calls' must be a list")
     calls = [_call(call) for call in message.get("tool_calls") or ()]
     reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
     return ChatMessage.of(role, text, images, calls, reasoning, message.get("tool_call_id") or "")

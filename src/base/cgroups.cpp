@@ -53,6 +53,17 @@ std::optional<Mount> parse_mount(const std::string& line, std::string_view contr
 
 }  // namespace
 
+std::optional<std::size_t> figure_in(const fs::path& path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(key)) continue;
+    std::string name;
+    std::size_t figure = 0;
+    if (std::istringstream(line) >> name >> figure && name == key) return figure;
+  }
+  return std::nullopt;
+}
+
 std::vector<Cgroup> own_cgroups(std::string_view controller, const fs::path& root) {
   std::vector<Cgroup> groups;
   std::ifstream mounts(root / "proc/self/mountinfo");

@@ -1,14 +1,10 @@
 #include "base/cpus.h"
 
-#include <sched.h>
-
-#include <algorithm>
 #include <cmath>
 #include <fstream>
-#include <thread>
-#include <vector>
 
 #include "base/cgroups.h"
+#include "base/machine.h"
 
 namespace warploom {
 namespace {
@@ -27,14 +23,6 @@ std::optional<double> quota_in(const fs::path& folder, CgroupVersion version) {
   }
   if (quota > 0 && period > 0) return quota / period;
   return std::nullopt;
-}
-
-int cpus_in_affinity_mask() {
-  // One cpu_set_t holds only 1024 CPUs, and the call fails on a machine with more.
-  std::vector<cpu_set_t> mask(16);
-  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
-  if (sched_getaffinity(0, bytes, mask.data()) == 0) return CPU_COUNT_S(bytes, mask.data());
-  return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -26,11 +28,24 @@ class File {
   File& operator=(File&& other) noexcept;
   ~File();
 
-  /// A new file in the temporary folder. It has no name, so it vanishes when closed.
+  /// For reading. Anything else, such as a pipe that would wait for a writer, is refused with
+  /// "cannot <action> <path>".
+  static File regular(const std::filesystem::path& path, std::string_view action);
+
+  /// A new file in the temporary folder. It vanishes when closed.
   static File scratch();
+
+  /// Takes over an open descriptor.
+  static File adopt(int descriptor, std::filesystem::path shown_as);
+  static File standard_input();
+  /// Has nothing to read.
+  static File empty();
 
   const std::filesystem::path& path() const { return path_; }
   int descriptor() const { return descriptor_; }
+
+  /// Opens this file again for as long as it is open, even if it is a scratch file.
+  std::filesystem::path location() const;
 
   /// False for pipes and devices, which have no size and cannot seek.
   bool is_regular() const;
@@ -40,11 +55,19 @@ class File {
   std::size_t read(void* buffer, std::size_t count) const;
   std::size_t read_at(std::int64_t offset, void* buffer, std::size_t count) const;
 
+  /// Waits for only one byte, and gives none only at the end.
+  std::size_t read_some(void* buffer, std::size_t most) const;
+
   void write(std::string_view bytes) const;
   void truncate(std::int64_t size) const;
 
   /// Waits until what was written is on the disk.
   void sync() const;
+
+  /// The lock is exclusive, and lasts until the file is closed or the process dies.
+  void lock() const;
+  /// False if another has the lock.
+  bool try_lock() const;
 
  private:
   File() = default;
@@ -72,6 +95,9 @@ bool is_temporary_sibling(const std::filesystem::path& path);
 
 /// Creates a folder and its parents, unless it exists.
 void create_folder(const std::filesystem::path& path);
+
+/// If not, errno has the reason.
+bool can_write_in(const std::filesystem::path& folder);
 
 /// Follows links. Throws if the system will not say, as when a folder on the way is closed.
 bool path_exists(const std::filesystem::path& path);

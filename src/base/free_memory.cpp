@@ -1,17 +1,16 @@
 #include "base/free_memory.h"
 
 #include <malloc.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <fstream>
 #include <optional>
-#include <sstream>
 #include <vector>
 
 #include "base/cgroups.h"
 #include "base/fail.h"
+#include "base/machine.h"
 
 namespace warploom {
 namespace {
@@ -21,72 +20,50 @@ namespace fs = std::filesystem;
 /// Asking the system reads several files, which is too slow for every block.
 constexpr std::size_t bytes_between_checks = std::size_t{16} << 20;
 
-/// The number after `key` in a file of lines such as "MemAvailable: 1024 kB".
-std::optional<std::size_t> figure_in(const fs::path& path, std::string_view key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with(key)) continue;
-    std::string name;
-    std::size_t figure = 0;
-    if (std::istringstream(line) >> name >> figure && name == key) return figure;
-  }
-  return std::nullopt;
-}
-
-std::optional<std::size_t> system_bytes(const fs::path& root, std::string_view key) {
-  const std::optional<std::size_t> kib = figure_in(root / "proc/meminfo", key);
-  return kib ? std::optional(*kib << 10U) : std::nullopt;
-}
-
 std::size_t left_of(std::size_t limit, std::size_t used) { return limit - std::min(limit, used); }
-
-std::size_t physical_memory_bytes() {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-}
 
 struct GroupLimit {
   std::size_t limit, used;
 };
 
 /// Cached files count towards a group's use, but give way, so only anonymous pages are `used`.
-std::vector<GroupLimit> group_limits(const fs::path& root) {
+std::vector<GroupLimit> group_limits(const fs::path& root, const SystemMemory& system) {
   std::vector<GroupLimit> limits;
   for (const auto& [version, folder] : own_cgroups("memory", root)) {
     const bool is_v2 = version == CgroupVersion::v2;
     std::size_t limit = 0;
     std::ifstream file(folder / (is_v2 ? "memory.max" : "memory.limit_in_bytes"));
     // No limit is written as "max" in v2, and as a huge number in v1.
-    if (!(file >> limit) || limit >= physical_memory_bytes()) continue;
+    if (!(file >> limit) || limit >= system.total) continue;
     const auto used = figure_in(folder / "memory.stat", is_v2 ? "anon" : "total_rss");
     limits.push_back({limit, used.value_or(0)});
   }
   return limits;
 }
 
-std::size_t within_cgroups(std::size_t bytes, const fs::path& root) {
-  for (const auto [limit, used] : group_limits(root)) bytes = std::min(bytes, left_of(limit, used));
+std::size_t within_cgroups(std::size_t bytes, const fs::path& root, const SystemMemory& system) {
+  for (const auto [limit, used] : group_limits(root, system))
+    bytes = std::min(bytes, left_of(limit, used));
   return bytes;
 }
 
 }  // namespace
 
 std::size_t total_memory_bytes(const fs::path& root) {
-  std::size_t bytes = physical_memory_bytes();
-  for (const GroupLimit& group : group_limits(root)) bytes = std::min(bytes, group.limit);
+  const SystemMemory system = system_memory(root);
+  std::size_t bytes = system.total;
+  for (const GroupLimit& group : group_limits(root, system)) bytes = std::min(bytes, group.limit);
   return bytes;
 }
 
 std::size_t available_memory_bytes(const fs::path& root) {
-  return within_cgroups(system_bytes(root, "MemAvailable:").value_or(physical_memory_bytes()),
-                        root);
+  const SystemMemory system = system_memory(root);
+  return within_cgroups(system.available, root, system);
 }
 
-// MemAvailable would be too little: it leaves out caches that do give way, such as ZFS's.
 std::size_t obtainable_memory_bytes(const fs::path& root) {
-  const std::size_t unused =
-      left_of(system_bytes(root, "MemTotal:").value_or(physical_memory_bytes()),
-              system_bytes(root, "AnonPages:").value_or(0));
-  return within_cgroups(unused, root) + system_bytes(root, "SwapFree:").value_or(0);
+  const SystemMemory system = system_memory(root);
+  return within_cgroups(system.unused, root, system) + system.free_swap;
 }
 
 void require_host_memory(std::size_t bytes) {

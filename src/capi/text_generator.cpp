@@ -30,7 +30,7 @@ std::vector<std::string_view> sampling_keys() {
           "grammar"};
 }
 
-GenerateOptions read_options(const Call& call) {
+GenerateOptions generate_options(const Call& call) {
   GenerateOptions options{.on_text = [&call](std::string_view text) { call.emit(text); }};
   options.cancelled = [&call, steps = 0]() mutable {
     call.report({.task = "generating", .done = static_cast<double>(steps++)});
@@ -94,7 +94,7 @@ warploom_status warploom_decoder_complete(const warploom_decoder* decoder, const
   return produce(generation, [&] {
     const Call call(options, sampling_keys());
     const TextGenerator& model = *required(decoder, "decoder").model;
-    return export_generation(model.complete(required_text(text, "text"), read_options(call)));
+    return export_generation(model.complete(required_text(text, "text"), generate_options(call)));
   });
 }
 
@@ -131,6 +131,6 @@ warploom_status warploom_decoder_chat_with_images(const warploom_decoder* decode
     }
     ChatOptions layout;
     if (call.has("thinking")) call.read("thinking", layout.flags["enable_thinking"]);
-    return export_generation(model.chat(chat, read_options(call), layout));
+    return export_generation(model.chat(chat, generate_options(call), layout));
   });
 }

@@ -3,10 +3,11 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/interrupt.h"
 #include "base/parse.h"
-#include "cli/interrupt.h"
 #include "cli/piped_text.h"
 
 namespace warploom::cli {
@@ -24,10 +25,11 @@ std::string path_of(std::string_view typed) {
   if (typed.size() >= 2 && (typed[0] == '\'' || typed[0] == '"') && typed.back() == typed[0])
     return std::string(typed.substr(1, typed.size() - 2));
   std::string path;
-  if (const char* home = std::getenv("HOME"); home != nullptr && typed.starts_with("~/")) {
-    path = home;
+  if (const auto home = variable({home_variable}); home && typed.starts_with("~/")) {
+    path = *home;
     typed.remove_prefix(1);
   }
+  if (std::filesystem::path::preferred_separator == '\\') return path.append(typed);
   for (std::size_t i = 0; i < typed.size(); ++i)
     path += typed[typed[i] == '\\' && i + 1 < typed.size() ? ++i : i];
   return path;

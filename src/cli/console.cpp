@@ -1,7 +1,6 @@
 #include "cli/console.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,8 @@
 #include <cstdio>
 #include <string>
 #include <system_error>
+
+#include "base/environment.h"
 
 namespace warploom::cli {
 namespace {
@@ -25,7 +26,7 @@ std::string amount(double value, std::string_view unit) {
 
 }  // namespace
 
-Console::Console(bool quiet) : quiet_(quiet), terminal_(isatty(STDERR_FILENO) != 0) {}
+Console::Console(bool quiet) : quiet_(quiet), terminal_(is_terminal(STDERR_FILENO)) {}
 
 void Console::result(std::string_view text) {
   const std::scoped_lock lock(mutex_);
@@ -85,10 +86,8 @@ void Console::show_progress(const Progress& progress) {
 void Console::status(std::string_view line) {
   const std::scoped_lock lock(mutex_);
   // A line that wraps could not be erased. Its end has the figures.
-  winsize size{};
-  ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-  if (size.ws_col > 1 && line.size() >= size.ws_col)
-    line.remove_prefix(line.size() + 1 - size.ws_col);
+  const std::size_t width = terminal_width(STDERR_FILENO);
+  if (width > 1 && line.size() >= width) line.remove_prefix(line.size() + 1 - width);
   std::fputs(fmt::format("{}{}", erase_line, line).c_str(), stderr);
   progress_shown_ = true;
 }

@@ -22,9 +22,9 @@ Listing list(const fs::path& folder, const std::function<bool(const fs::path&)>&
   for (const auto& entry : fs::directory_iterator(folder, error)) {
     if (entry.path().filename().string().starts_with('.')) continue;
     if (std::error_code unknown; entry.is_directory(unknown)) {
-      listing.folders.insert(entry.path());
+      listing.folders.insert(entry.path().string());
     } else if (is_wanted(entry.path())) {
-      listing.files.insert(entry.path());
+      listing.files.insert(entry.path().string());
     }
   }
   return listing;

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/parse.h"
@@ -67,7 +68,7 @@ GenerateOptions options_of(const GenerateArguments& arguments) {
 /// PROMPT and then any piped text. Nothing for a chat.
 std::optional<std::string> whole_prompt(const GenerateArguments& arguments) {
   if (!arguments.prompt) return arguments.raw ? std::optional(read_piped_text()) : std::nullopt;
-  const std::string piped = isatty(STDIN_FILENO) != 0 ? "" : read_piped_text();
+  const std::string piped = is_terminal(STDIN_FILENO) ? "" : read_piped_text();
   if (trim(piped).empty()) return arguments.prompt;
   return arguments.prompt->empty() ? piped : *arguments.prompt + "\n\n" + piped;
 }
@@ -81,7 +82,7 @@ int generate(const CommonArguments& common, const GenerateArguments& arguments, 
   for (const std::string& file : arguments.images) images.push_back(read_image(file));
   // Before the model opens, so that it has whatever is pasted meanwhile.
   std::optional<LineEditor> editor;
-  if (!prompt && isatty(STDIN_FILENO) != 0) editor.emplace(arguments.keeps_history);
+  if (!prompt && is_terminal(STDIN_FILENO)) editor.emplace(arguments.keeps_history);
   const Device device = open_device(common, console);
   const std::string& model = common.model;
   const auto generator = open_text_generator(

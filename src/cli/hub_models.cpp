@@ -31,7 +31,8 @@ struct ModelsArguments {
 std::vector<std::string_view> task_names_of(const formats::CachedModel& model) {
   std::vector<std::string_view> names;
   try {
-    for (const Task task : tasks_of(Checkpoint(model.path))) names.push_back(to_string(task));
+    for (const Task task : tasks_of(Checkpoint(model.path.string())))
+      names.push_back(to_string(task));
   } catch (const Error&) {
     return {};
   }

@@ -1,9 +1,7 @@
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <csignal>
+#include <algorithm>
 #include <new>
 
+#include "base/environment.h"
 #include "cli/commands.h"
 
 namespace warploom::cli {
@@ -28,23 +26,17 @@ std::vector<Command> commands() {
   };
 }
 
-void prepare_streams() {
-  // A closed pipe and a limit on a file's size become errors, which name their cause.
-  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
-  // A file would get the number of a closed stream, and then the messages that are meant for that.
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
-  }
-}
-
 }  // namespace
 }  // namespace warploom::cli
 
 int main(int argc, char** argv) {
   using namespace warploom::cli;
-  prepare_streams();
+  warploom::prepare_standard_streams();
   try {
-    return run_command_line(commands(), argc, argv);
+    std::vector<std::string> arguments = warploom::program_arguments(argc, argv);
+    std::vector<char*> words(arguments.size());
+    std::ranges::transform(arguments, words.begin(), [](std::string& word) { return word.data(); });
+    return run_command_line(commands(), static_cast<int>(words.size()), words.data());
   } catch (const std::bad_alloc&) {
     Console(false).error("out of memory; try a smaller model, batch or beam size");
   } catch (const std::exception& error) {

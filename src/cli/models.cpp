@@ -21,7 +21,9 @@ Config config_alone(std::string model, Console& console) {
   if (const std::filesystem::path path = model; path.extension() == ".json") {
     Config config = Config::read(path);
     if (!config.contains("_class_name")) return config;
-    model = std::filesystem::absolute(path).parent_path();  // diffusers has a config for each part.
+    model = std::filesystem::absolute(path)
+                .parent_path()
+                .string();  // diffusers has a config for each part.
   }
   return registry::read_model(Checkpoint(model, console.reporter()), false).config;
 }

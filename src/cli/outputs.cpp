@@ -1,7 +1,5 @@
 #include "cli/outputs.h"
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <map>
 
@@ -17,7 +15,7 @@ void prepare_output(const fs::path& file) {
   create_folder(folder);
   // A device or a pipe, such as /dev/stdout, is written in place.
   const bool is_special = path_exists(file) && fs::is_other(file);
-  if (!is_special && access(folder.c_str(), W_OK) != 0) fail_on_file("write", file, errno);
+  if (!is_special && !can_write_in(folder)) fail_on_file("write", file, errno);
   if (path_exists(file) && fs::is_directory(file)) fail_on_file("write", file, EISDIR);
 }
 

@@ -1,12 +1,11 @@
 #include "cli/piped_text.h"
 
-#include <iconv.h>
-
 #include <array>
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <iostream>
 #include <utility>
 
@@ -36,17 +35,17 @@ void throw_if_unreadable() {
 /// Windows PowerShell and Notepad's "Unicode" write UTF-16, with a byte order mark.
 std::string as_utf8(std::string text) {
   if (!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF")) return text;
-  std::string converted(text.size() / 2 * 3, '\0');
-  char *from = text.data(), *to = converted.data();
-  std::size_t unread = text.size(), room = converted.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
-    iconv(converter, &from, &unread, &to, &room);
-    iconv_close(converter);
+  const bool is_big_endian = text[0] == '\xFE';
+  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
+  std::u16string units;
+  for (std::size_t i = 2; i + 1 < text.size(); i += 2)
+    units += static_cast<char16_t>(byte(i + is_big_endian) | byte(i + !is_big_endian) << 8);
+  // A path is the standard library's converter.
+  try {
+    if (text.size() % 2 == 0) return std::filesystem::path(units).string();
+  } catch (const std::filesystem::filesystem_error&) {  // NOLINT(bugprone-empty-catch)
   }
-  if (unread != 0) reject("the input starts as UTF-16, but cannot be read so; save it as UTF-8");
-  converted.resize(converted.size() - room);
-  return converted;
+  reject("the input starts as UTF-16, but cannot be read so; save it as UTF-8");
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <future>
 
+#include "base/interrupt.h"
 #include "base/parallel.h"
-#include "cli/interrupt.h"
 #include "cli/outputs.h"
 #include "cli/segment.h"
 #include "cli/track_files.h"

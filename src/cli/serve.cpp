@@ -1,13 +1,11 @@
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/shared_library.h"
 #include "cli/token_loop_flags.h"
 #include "cli/transcribe.h"
 #include "cli/warm_up.h"
-#include "runtime/plugins.h"
 #include "server/server.h"
 
 namespace warploom::cli {
@@ -33,7 +31,7 @@ struct NamedModel {
 NamedModel name_model(const std::string& text) {
   if (path_exists(text)) {
     const fs::path path = fs::absolute(text).lexically_normal();
-    return {(path.has_filename() ? path : path.parent_path()).filename(), text};
+    return {(path.has_filename() ? path : path.parent_path()).filename().string(), text};
   }
   const std::size_t equals = text.find('=');
   if (equals == std::string::npos) return {text, text};
@@ -102,11 +100,9 @@ server::Model open_model(const NamedModel& named, const Device& device,
 }
 
 decltype(&warploom_serve) load_server() {
-  const fs::path path = runtime::library_path().replace_filename("libwarploom-server.so");
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library == nullptr ? nullptr : dlsym(library, "warploom_serve");
-  if (entry == nullptr) fail(ErrorKind::not_found, "the server cannot be loaded: {}", dlerror());
-  return reinterpret_cast<decltype(&warploom_serve)>(entry);
+  const SharedLibrary library(plugin_path("server"));
+  if (!library) fail(ErrorKind::not_found, "the server cannot be loaded: {}", library.problem());
+  return library.find<decltype(warploom_serve)>("warploom_serve");
 }
 
 int serve(const CommonArguments& common, const ServeArguments& arguments, Console& console) {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "cli/interrupt.h"
+#include "base/interrupt.h"
 #include "cli/json_text.h"
 
 namespace warploom::cli {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/parse.h"
 #include "cli/piped_text.h"
@@ -22,7 +23,7 @@ void add_text_list_flags(Flags& flags, const std::string& name, TextListArgument
 
 std::vector<std::string> read_text_list(const TextListArguments& arguments, Console& console) {
   if (!arguments.texts.empty()) return arguments.texts;
-  if (isatty(STDIN_FILENO) != 0) console.note("type one text a line, and then Ctrl-D");
+  if (is_terminal(STDIN_FILENO)) console.note("type one text a line, and then Ctrl-D");
   constexpr std::size_t most_mebibytes = 1024;
   std::string all = read_piped_text(most_mebibytes);
   std::ranges::replace(all, '\r', '\n');

@@ -1,7 +1,5 @@
 #include "cli/track_files.h"
 
-#include <fcntl.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "cli/interrupt.h"
+#include "base/interrupt.h"
 #include "cli/transcribe.h"
 #include "media/script.h"
 

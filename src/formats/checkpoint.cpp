@@ -123,7 +123,7 @@ class ModelFiles {
       copy.write(carried(*carrier, file));
       unpacked_.emplace(file, std::move(copy));
     }
-    return fmt::format("/proc/self/fd/{}", unpacked_.at(file).descriptor());
+    return unpacked_.at(file).location();
   }
 
   Config config(const std::string& file) {
@@ -184,7 +184,7 @@ class ModelFiles {
   }
 
   void open_file(const fs::path& path) {
-    if (!formats::is_weights_file(path.native())) {
+    if (!formats::is_weights_file(path.string())) {
       fail(ErrorKind::unsupported,
            "{} is not a model that Warploom reads; give a folder, a .safetensors, .gguf, .bin or "
            ".pt file, or a hub id",

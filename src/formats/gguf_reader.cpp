@@ -22,7 +22,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr std::size_t max_header_bytes = 256 << 20;
+constexpr std::size_t max_gguf_header_bytes = 256 << 20;
 
 /// In all the lists of a file. The tables of the largest tokenizers have 1.3 million.
 constexpr std::size_t max_items = 1 << 23;
@@ -60,7 +60,7 @@ class Cursor {
 
   std::string_view take(std::size_t count) {
     require_size(position_ + count, "at least ");
-    require_at_most(position_ + count, max_header_bytes, "bytes in its header");
+    require_at_most(position_ + count, max_gguf_header_bytes, "bytes in its header");
     position_ += count;
     return contents_.substr(position_ - count, count);
   }
@@ -128,7 +128,7 @@ class Cursor {
   std::size_t items_ = 0;
 };
 
-struct Entry {
+struct GgufEntry {
   std::string name;
   Shape shape;
   std::uint32_t type = 0;
@@ -170,8 +170,8 @@ Config read_metadata(Cursor& in, std::size_t count) {
   return metadata;
 }
 
-Entry read_entry(Cursor& in) {
-  Entry entry{.name = in.string()};
+GgufEntry read_entry(Cursor& in) {
+  GgufEntry entry{.name = in.string()};
   const auto axes = in.read<std::uint32_t>();
   // The format allows four axes, and the files of video models have five.
   if (axes > 2 * gguf_max_axes) in.damaged(fmt::format("\"{}\" has {} axes", entry.name, axes));
@@ -194,14 +194,14 @@ Entry read_entry(Cursor& in) {
 }
 
 /// Sorts the entries by their bytes, checks these, and returns where they start in the file.
-std::int64_t check_placement(const Cursor& in, std::vector<Entry>& entries,
+std::int64_t check_placement(const Cursor& in, std::vector<GgufEntry>& entries,
                              std::int64_t alignment) {
   if (alignment < 8 || alignment > 1 << 30 || alignment % 8 != 0) {
     in.damaged(fmt::format("its general.alignment of {} is not a multiple of 8", alignment));
   }
-  std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.offset, e.bytes); });
+  std::ranges::sort(entries, {}, [](const GgufEntry& e) { return std::pair(e.offset, e.bytes); });
   std::uint64_t end = 0;
-  for (const Entry& entry : entries) {
+  for (const GgufEntry& entry : entries) {
     if (entry.offset < end || entry.offset % alignment != 0 || entry.offset >> 56 != 0) {
       in.damaged(fmt::format("\"{}\" starts at {}, and needs a multiple of {} from {} on",
                              entry.name, entry.offset, alignment, end));
@@ -213,7 +213,7 @@ std::int64_t check_placement(const Cursor& in, std::vector<Entry>& entries,
   return start;
 }
 
-Config read_header(Cursor& in, std::vector<Entry>& entries) {
+Config read_header(Cursor& in, std::vector<GgufEntry>& entries) {
   read_version(in);
   const std::size_t tensor_count = in.entry_count("tensors");
   Config metadata = read_metadata(in, in.entry_count("keys"));
@@ -225,12 +225,12 @@ GgufModel map_shard(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   refuse_lfs_pointer(file->text(), path.string());
   Cursor in(file->text(), path.string());
-  std::vector<Entry> entries;
+  std::vector<GgufEntry> entries;
   GgufModel model{read_header(in, entries), {.origin = in.origin()}};
   const std::int64_t start = check_placement(
       in, entries, model.metadata.integer("general.alignment", gguf_default_alignment));
 
-  for (const Entry& entry : entries) {
+  for (const GgufEntry& entry : entries) {
     const auto [place, added] = model.tensors.weights.try_emplace(entry.name);
     if (!added) in.damaged(fmt::format("it has the tensor \"{}\" twice", entry.name));
     const auto borrow = [&](TensorType type) {
@@ -315,15 +315,15 @@ GgufModel map_gguf(FileSource& source, const std::string& name) {
 
 std::optional<GgufModel> peek_gguf(FileSource& source, const std::string& name,
                                    const std::string& origin) {
-  for (std::size_t size = 1 << 20; size <= max_header_bytes; size *= 4) {
+  for (std::size_t size = 1 << 20; size <= max_gguf_header_bytes; size *= 4) {
     const std::optional<std::string> start = source.peek(name, static_cast<std::int64_t>(size));
     if (!start) break;
     Cursor in(*start, origin);
-    std::vector<Entry> entries;
+    std::vector<GgufEntry> entries;
     try {
       GgufModel model{read_header(in, entries), {.origin = origin}};
       if (model.metadata.integer("split.no", 0) != 0) break;  // The first shard has the metadata.
-      for (const Entry& entry : entries) {
+      for (const GgufEntry& entry : entries) {
         StoredWeight& weight = model.tensors.weights[entry.name];
         if (!entry.dtype) weight.unsupported_type = name_of_unsupported(entry.type);
       }

@@ -1,7 +1,5 @@
 #include "formats/limits.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "base/fail.h"
@@ -24,10 +22,7 @@ void check_shape(const Shape& shape) {
 }
 
 std::string read_model_text(const std::filesystem::path& path, std::size_t max_bytes) {
-  const File file(path, O_RDONLY | O_NONBLOCK);  // Opening a pipe would wait for a writer.
-  if (!file.is_regular()) {
-    fail(ErrorKind::io, "cannot read {}: it is not a regular file", path.string());
-  }
+  const File file = File::regular(path, "read");
   if (const auto size = static_cast<std::size_t>(file.size()); size > max_bytes) {
     fail(ErrorKind::unsupported, "{} has {} bytes, and the limit for such a file is {} MiB",
          path.string(), size, max_bytes >> 20);

@@ -17,7 +17,7 @@ namespace warploom {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::size_t max_header_bytes = 1 << 16;
+constexpr std::size_t max_npy_header_bytes = 1 << 16;
 
 struct ElementType {
   std::string_view code;  ///< NumPy's kind letter and byte count.
@@ -41,7 +41,7 @@ constexpr std::array<ElementType, 12> element_types{{
     {"u8", DType::u64},
 }};
 
-struct Header {
+struct NpyHeader {
   ElementType type;
   bool big_endian;
   bool fortran_order;
@@ -70,7 +70,7 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-Header parse_header(std::string_view dict) {
+NpyHeader parse_npy_header(std::string_view dict) {
   std::string_view rest = value_of(dict, "descr");
   if (rest[0] == '[') fail(ErrorKind::unsupported, "structured arrays are not supported");
   const char quote = rest[0];
@@ -100,7 +100,7 @@ std::int64_t fortran_index(const Shape& shape, std::int64_t index) {
   return stored;
 }
 
-Array decode_elements(const Header& header, const std::byte* data) {
+Array decode_elements(const NpyHeader& header, const std::byte* data) {
   Array array(header.type.dtype, header.shape);
   std::byte* target = array.mutable_bytes().data();
   const bool is_boolean = array.dtype() == DType::boolean;
@@ -138,12 +138,12 @@ Array decode(const MappedFile& file) {
   }
   const std::size_t dict_start = version == 1 ? 10 : 12;
   const std::size_t data_start = dict_start + little_endian(contents.substr(8, dict_start - 8));
-  if (data_start - dict_start > max_header_bytes) {
+  if (data_start - dict_start > max_npy_header_bytes) {
     fail(ErrorKind::unsupported, "its header has {} bytes, and the limit is {}",
-         data_start - dict_start, max_header_bytes);
+         data_start - dict_start, max_npy_header_bytes);
   }
   require_size(data_start);
-  const Header header = parse_header(contents.substr(dict_start, data_start - dict_start));
+  const NpyHeader header = parse_npy_header(contents.substr(dict_start, data_start - dict_start));
   require_size(data_start + element_count(header.shape) * header.type.size());
   return decode_elements(header, file.bytes().data() + data_start);
 }

@@ -58,7 +58,7 @@ const char* local_name(FileSource& source) {
 }  // namespace
 
 WeightStore map_weights_file(const std::filesystem::path& path) {
-  return is_torch_file(path.native()) ? map_torch(path) : map_safetensors(path);
+  return is_torch_file(path.string()) ? map_torch(path) : map_safetensors(path);
 }
 
 WeightStore map_weights(FileSource& source) {

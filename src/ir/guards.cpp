@@ -11,7 +11,7 @@ namespace warploom {
 namespace {
 
 using namespace ir;
-using Kind = Guards::Kind;
+using GuardKind = Guards::Kind;
 using Relation = Dim::Relation;
 
 thread_local ExampleSizes* innermost = nullptr;
@@ -34,10 +34,10 @@ bool by_example(Relation relation, const Dim& a, const Dim& b) {
   const Dim gap = b - a;
   const std::int64_t value = innermost->sizes()(gap);
   if (relation == Relation::equal) {
-    innermost->guard(value == 0 ? Kind::zero : Kind::not_zero, gap);
+    innermost->guard(value == 0 ? GuardKind::zero : GuardKind::not_zero, gap);
     return value == 0;
   }
-  innermost->guard(Kind::not_negative, value >= 0 ? gap : -1 - gap);
+  innermost->guard(GuardKind::not_negative, value >= 0 ? gap : -1 - gap);
   return value >= 0;
 }
 
@@ -56,7 +56,7 @@ bool can_hold(Relation relation, const Dim& a, const Dim& b) {
 std::int64_t Dim::pin() const {
   if (!has_example(*this)) fail_for_want_of_sizes(fmt::format("the size {}", *this));
   const std::int64_t value = innermost->sizes()(*this);
-  innermost->guard(Kind::zero, *this - value);
+  innermost->guard(GuardKind::zero, *this - value);
   return value;
 }
 
@@ -69,14 +69,15 @@ bool Dim::decide(Relation relation, const Dim& a, const Dim& b) {
 
 namespace ir {
 
-void Guards::add(Kind kind, const Dim& dim) { guards_.try_emplace({kind, key_of(dim)}, dim); }
+void Guards::add(GuardKind kind, const Dim& dim) { guards_.try_emplace({kind, key_of(dim)}, dim); }
 
 bool Guards::pass(SizeEvaluator& sizes) const {
   return std::ranges::all_of(guards_, [&](const auto& guard) {
     const std::optional<std::int64_t> value = sizes.find(guard.second);
     if (!value) return true;
-    const Kind kind = guard.first.first;
-    return kind == Kind::not_negative ? *value >= 0 : (*value == 0) == (kind == Kind::zero);
+    const GuardKind kind = guard.first.first;
+    return kind == GuardKind::not_negative ? *value >= 0
+                                           : (*value == 0) == (kind == GuardKind::zero);
   });
 }
 

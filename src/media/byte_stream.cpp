@@ -1,10 +1,6 @@
 #include "media/byte_stream.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "base/fail.h"
 
@@ -15,20 +11,13 @@ constexpr std::int64_t block_bytes = 1 << 16;
 
 }  // namespace
 
-// Standard input is not opened by its path, as that fails when it is a socket.
 ByteStream::ByteStream(const std::filesystem::path& path)
-    : ByteStream(path == "-" ? duplicate(STDIN_FILENO, "standard input")
+    : ByteStream(path == "-" ? ByteStream(File::standard_input(), "standard input")
                              : ByteStream(File(path, O_RDONLY), path.string())) {}
 
 ByteStream::ByteStream(File file, std::string name)
     : name_(std::move(name)), file_(std::make_shared<File>(std::move(file))) {
   if (file_->is_regular()) size_ = file_->size();
-}
-
-ByteStream ByteStream::duplicate(int descriptor, std::string name) {
-  File file("/dev/null", O_RDONLY, name);
-  if (dup3(descriptor, file.descriptor(), O_CLOEXEC) < 0) fail_on_file("read", name, errno);
-  return {std::move(file), std::move(name)};
 }
 
 std::string ByteStream::peek(std::int64_t offset, std::size_t count) {
@@ -85,9 +74,9 @@ void ByteStream::make_seekable() {
   if (!size_) copy_to_scratch();
 }
 
-int ByteStream::descriptor() {
+const File& ByteStream::file() {
   if (origin_ > 0 || !size_ || *size_ != file_->size()) copy_to_scratch();
-  return file_->descriptor();
+  return *file_;
 }
 
 void ByteStream::copy_to_scratch() {

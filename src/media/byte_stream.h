@@ -19,9 +19,6 @@ class ByteStream {
   explicit ByteStream(const std::filesystem::path& path);
   ByteStream(File file, std::string name);
 
-  /// Reads from a duplicate of an open descriptor.
-  static ByteStream duplicate(int descriptor, std::string name);
-
   const std::string& name() const { return name_; }
 
   /// Unknown for a pipe.
@@ -40,8 +37,8 @@ class ByteStream {
   /// Copies a pipe, which has only been peeked at, to a temporary file, for decoders that seek.
   void make_seekable();
 
-  /// Of a file that holds these bytes and no others, for another program.
-  int descriptor();
+  /// A file that holds these bytes and no others, for another program.
+  const File& file();
 
  private:
   void copy_to_scratch();

@@ -1,14 +1,5 @@
 #include "media/ffmpeg_process.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
-#include <csignal>
-
 #include "base/fail.h"
 #include "base/parse.h"
 #include "base/utf8.h"
@@ -35,56 +26,34 @@ constexpr const char* self_contained_formats =
 constexpr const char* silent_formats =
     ",apng,av1,gif,h264,hevc,ivf,m4v,mjpeg,mpegvideo,obu,yuv4mpegpipe";
 
+#ifdef _WIN32
+constexpr std::string_view standard_input_url = "fd:";  // From ffmpeg 6 on.
+#else
+constexpr std::string_view standard_input_url = "file:/dev/stdin";
+#endif
+
 [[noreturn]] void fail_without(std::string_view program) {
   fail(ErrorKind::unsupported,
        "video files need the {} program, which is not on the PATH; install ffmpeg", program);
-}
-
-/// `streams` become the child's descriptors 0 to 3. Returns an errno code, or zero.
-int spawn(pid_t& id, std::vector<std::string> words, const std::array<int, 4>& streams) {
-  std::vector<char*> arguments(words.size() + 1);
-  for (std::size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
-  posix_spawn_file_actions_t actions;
-  int code = posix_spawn_file_actions_init(&actions);
-  if (code != 0) return code;
-  for (int i = 0; i < 4 && code == 0; ++i) {
-    code = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-  }
-
-  // Ctrl-C reaches a whole process group. The child ignores it, so that a parent that goes on to
-  // finish its work still gets all the output; one that dies closes the pipe.
-  sigset_t blocked;
-  sigemptyset(&blocked);
-  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&blocked, signal);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &blocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  if (code == 0) {
-    code = posix_spawnp(&id, arguments[0], &actions, &attributes, arguments.data(), environ);
-  }
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return code;
 }
 
 }  // namespace
 
 FfmpegProcess::FfmpegProcess(const std::string& program, const std::vector<std::string>& before,
                              ByteStream& input, const std::vector<std::string>& after,
-                             Content content)
-    : output_(nullptr, std::fclose) {
+                             Content content) {
   std::vector<std::string> words{program, "-loglevel", "error"};
   words.insert(words.end(), before.begin(), before.end());
   const std::string formats =
       std::string(self_contained_formats) + (content == Content::video ? silent_formats : "");
+  const std::string url(standard_input_url);
   // The input is an open descriptor, so its name never reaches the program. A broadcast has no
   // header, and its sound may first show after minutes.
   words.insert(words.end(),
-               {"-protocol_whitelist", "file", "-format_whitelist", formats, "-analyzeduration",
-                "600M", "-probesize", "128M", "-i", "file:/dev/stdin"});
+               {"-protocol_whitelist", url.substr(0, url.find(':')), "-format_whitelist", formats,
+                "-analyzeduration", "600M", "-probesize", "128M", "-i", url});
   words.insert(words.end(), after.begin(), after.end());
-  if (start(std::move(words), input.descriptor())) return;
+  if (start(std::move(words), input.file())) return;
   if (content == Content::video) fail_without(program);
   fail(ErrorKind::unsupported,
        "{} is not audio in a known format (WAV, FLAC, MP3, Ogg Vorbis or Opus), or is damaged. "
@@ -93,61 +62,46 @@ FfmpegProcess::FfmpegProcess(const std::string& program, const std::vector<std::
        input.name(), program);
 }
 
-FfmpegProcess::FfmpegProcess(const std::vector<std::string>& arguments, int input)
-    : output_(nullptr, std::fclose) {
+FfmpegProcess::FfmpegProcess(const std::vector<std::string>& arguments, const File& input) {
   std::vector<std::string> words{"ffmpeg", "-loglevel", "error"};
   words.insert(words.end(), arguments.begin(), arguments.end());
   if (!start(std::move(words), input)) fail_without("ffmpeg");
 }
 
-bool FfmpegProcess::start(std::vector<std::string> words, int input) {
-  const std::string program = words[0];
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_on_file("create", "a pipe to ffmpeg", errno);
-  output_.reset(fdopen(ends[0], "r"));
-  if (!output_) close(ends[0]);
-  const int code = output_ ? spawn(id_, std::move(words),
-                                   {input, ends[1], log_.descriptor(), side_output_.descriptor()})
-                           : ENOMEM;
-  close(ends[1]);
-  if (code != 0 && code != ENOENT) fail_on_file("run", program, code);
-  return code == 0;
-}
-
-FfmpegProcess::~FfmpegProcess() {
-  if (id_ != 0) kill(id_, SIGKILL);
-  succeeds();
+bool FfmpegProcess::start(std::vector<std::string> words, const File& input) {
+  Pipe pipe = Pipe::create();
+  output_ = std::move(pipe.reader);
+  return process_.start(std::move(words), {&input, &pipe.writer, &log_, &side_output_});
 }
 
 std::size_t FfmpegProcess::read(void* buffer, std::size_t count) {
-  std::size_t done = 0;
-  do {
-    std::clearerr(output_.get());
-    done += std::fread(static_cast<char*>(buffer) + done, 1, count - done, output_.get());
-  } while (std::ferror(output_.get()) != 0 && errno == EINTR);
-  return done;
+  const std::size_t ready = ahead_.copy(static_cast<char*>(buffer), count, taken_);
+  taken_ += ready;
+  return ready + output_->read(static_cast<char*>(buffer) + ready, count - ready);
 }
 
 std::optional<std::string> FfmpegProcess::read_line() {
   std::string line;
-  for (char byte = 0; read(&byte, 1) == 1; line += byte) {
-    if (byte == '\n') return line;
+  while (true) {
+    const std::size_t end = ahead_.find('\n', taken_);
+    line.append(ahead_, taken_, end - taken_);
+    if (end != std::string::npos) {
+      taken_ = end + 1;
+      if (line.ends_with('\r')) line.pop_back();
+      return line;
+    }
+    ahead_.resize(1 << 14);
+    ahead_.resize(output_->read_some(ahead_.data(), ahead_.size()));
+    taken_ = 0;
+    if (ahead_.empty()) return std::nullopt;
   }
-  return std::nullopt;
-}
-
-bool FfmpegProcess::succeeds() {
-  while (id_ != 0 && waitpid(id_, &status_, 0) < 0 && errno == EINTR) {
-  }
-  id_ = 0;
-  return status_ == 0;
 }
 
 std::string FfmpegProcess::complaint() const {
   std::string text(300, '\0');
   text.resize(log_.read_at(0, text.data(), text.size()));
   std::string_view line = std::string_view(text).substr(0, text.find('\n'));
-  if (line.starts_with("file:/dev/stdin: ")) line.remove_prefix(line.find(' '));
+  if (line.starts_with(fmt::format("{}: ", standard_input_url))) line.remove_prefix(line.find(' '));
   return repair_utf8(trim(line));
 }
 

@@ -2,14 +2,11 @@
 
 // ffmpeg and ffprobe run as child processes. Linking their libraries would slow every start.
 
-#include <sys/types.h>
-
-#include <cstdio>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/process.h"
 #include "media/byte_stream.h"
 
 namespace warploom::media {
@@ -25,11 +22,8 @@ class FfmpegProcess {
                 ByteStream& input, const std::vector<std::string>& after,
                 Content content = Content::audio);
 
-  /// For video. `arguments` are all of them, and `input` is the descriptor that it reads.
-  FfmpegProcess(const std::vector<std::string>& arguments, int input);
-  FfmpegProcess(const FfmpegProcess&) = delete;
-  FfmpegProcess& operator=(const FfmpegProcess&) = delete;
-  ~FfmpegProcess();
+  /// For video. `arguments` are all of them, and `input` is what it reads.
+  FfmpegProcess(const std::vector<std::string>& arguments, const File& input);
 
   /// From its standard output. Fewer than `count` bytes come only at the end.
   std::size_t read(void* buffer, std::size_t count);
@@ -41,19 +35,20 @@ class FfmpegProcess {
   const File& side_output() const { return side_output_; }
 
   /// Waits for its end.
-  bool succeeds();
+  bool succeeds() { return process_.succeeds(); }
 
   /// The first line of its errors, which gives the cause; later ones give the consequences.
   std::string complaint() const;
 
  private:
   /// Returns whether the program was found.
-  bool start(std::vector<std::string> words, int input);
+  bool start(std::vector<std::string> words, const File& input);
 
   File log_ = File::scratch(), side_output_ = File::scratch();
-  std::unique_ptr<FILE, int (*)(FILE*)> output_;
-  pid_t id_ = 0;
-  int status_ = 0;
+  std::optional<File> output_;
+  std::string ahead_;  ///< Read from that, and given out up to `taken_`.
+  std::size_t taken_ = 0;
+  Process process_;
 };
 
 }  // namespace warploom::media

@@ -8,7 +8,7 @@
 namespace warploom::media {
 namespace {
 
-constexpr int most_channels = 64;
+constexpr int most_pcm_channels = 64;
 
 class PcmDecoder final : public Decoder {
  public:
@@ -17,8 +17,8 @@ class PcmDecoder final : public Decoder {
         format_(format),
         sample_bytes_(format.encoding == PcmFormat::Encoding::s16 ? 2 : 4),
         reporter_(std::move(reporter)) {
-    if (format.channels < 1 || format.channels > most_channels) {
-      reject("raw audio has 1 to {} channels, not {}", most_channels, format.channels);
+    if (format.channels < 1 || format.channels > most_pcm_channels) {
+      reject("raw audio has 1 to {} channels, not {}", most_pcm_channels, format.channels);
     }
   }
 

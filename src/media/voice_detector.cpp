@@ -1,7 +1,5 @@
 // Which voice detector a name stands for.
 
-#include <unistd.h>
-
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
@@ -33,10 +31,10 @@ bool is_recent(const fs::path& path) {
   return !error && std::chrono::abs(fs::file_time_type::clock::now() - time) < rest_after_failure;
 }
 
-bool can_write_in(const fs::path& folder) {
+bool can_keep_files_in(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
-  return access(folder.c_str(), W_OK) == 0;
+  return can_write_in(folder);
 }
 
 /// Unless the user has asked for it, a machine without the hub must not pay for it at every start.
@@ -52,7 +50,7 @@ std::optional<fs::path> find_silero(bool asked_for, const Reporter& reporter) {
   if (std::optional<fs::path> path = hub.find_local(id.file)) return path;
   // Among the locks, where huggingface_hub does not look for models.
   const fs::path failure = settings.cache / ".locks" / "warploom-silero-vad.failed";
-  if (settings.offline || is_recent(failure) || !can_write_in(failure.parent_path())) {
+  if (settings.offline || is_recent(failure) || !can_keep_files_in(failure.parent_path())) {
     return std::nullopt;
   }
   try {
@@ -85,7 +83,7 @@ Model open_shared(const std::string& name, const Reporter& reporter) {
 Model silero_if_present(bool asked_for, const Reporter& reporter) {
   try {
     const std::optional<fs::path> path = find_silero(asked_for, reporter);
-    return path ? open_shared(*path, reporter) : nullptr;
+    return path ? open_shared(path->string(), reporter) : nullptr;
   } catch (const Error& error) {
     const bool unusable =
         error.kind() == ErrorKind::bad_data || error.kind() == ErrorKind::unsupported;

@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t least_cached_ops = 100;
 
 /// `strict` only decides what is done with the program.
-std::string key_of(const CompileOptions& options) {
+std::string cache_key(const CompileOptions& options) {
   const auto& [precision, half_type, fusion, verifies, strict, on_host, quantize] = options;
   const auto& [regions, joins, epilogues, prologues, attention] = fusion;
   return fmt::format("{} {} {} {} {} {}", static_cast<int>(precision), to_string(half_type),
@@ -29,7 +29,7 @@ std::string key_of(const CompileOptions& options) {
 }
 
 /// By the places of the arrays in the graph, as their addresses mean nothing to another process.
-std::string key_of(const compile::Residences& residences, const GraphKey& graph) {
+std::string cache_key(const compile::Residences& residences, const GraphKey& graph) {
   std::string key;
   for (std::size_t i = 0; i < graph.ops.size() && !residences.empty(); ++i) {
     if (!ir::is_array(*graph.ops[i])) continue;
@@ -75,7 +75,7 @@ Compiled compile_for(const Graph& graph, ir::SizeEvaluator& sizes, DeviceState& 
   const GraphKey key(graph);
   const Backend& backend = *device.backend;
   const std::string common =
-      fmt::format("{} {} {} {} {}", key.digest, key_of(options), key_of(most, key),
+      fmt::format("{} {} {} {} {}", key.digest, cache_key(options), cache_key(most, key),
                   backend.fingerprint(), build_of(backend.info()));
   // A graph's entries are numbered. The first free number, or else the last, takes a new one.
   std::string entry;

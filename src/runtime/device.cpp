@@ -1,13 +1,13 @@
 #include "warploom/device.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdint>
 
 #include "base/fail.h"
+#include "base/machine.h"
+#include "base/shared_library.h"
 #include "runtime/device_state.h"
 #include "runtime/plugins.h"
 
@@ -30,26 +30,15 @@ void report_unusable_cuda(const Reporter& reporter) {
   try {
     load_plugin("cuda");
   } catch (const Error& error) {
-    if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) return;
+    if (!SharedLibrary("libcuda.so.1")) return;
     reporter.warn(fmt::format("there is an NVIDIA driver, but {}", error.what()));
   }
-}
-
-/// Asking Vulkan loads all its drivers, and Mesa's software one then keeps 50 MB for good.
-bool may_have_gpu() {
-  constexpr std::array nodes{"dri", "nvidia", "nvgpu", "dxg", "mali", "kgsl", "pvr", "galcore"};
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/dev", error)) {
-    const std::string name = entry.path().filename();
-    const auto is_named = [&](const char* prefix) { return name.starts_with(prefix); };
-    if (std::ranges::any_of(nodes, is_named)) return true;
-  }
-  return static_cast<bool>(error);
 }
 
 std::string best_device(const Reporter& reporter) {
   report_unusable_cuda(reporter);
   for (const std::string_view plugin : plugin_names) {
+    // Asking Vulkan loads all its drivers, and Mesa's software one then keeps 50 MB for good.
     if (plugin == "vulkan" && !may_have_gpu()) continue;
     for (const DeviceInfo& device : devices_of(plugin)) {
       if (device.available && !device.emulated) return device.name;

@@ -8,9 +8,11 @@
 #include <set>
 
 #include "base/digest.h"
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/mapped_file.h"
+#include "base/shared_library.h"
 #include "runtime/plugins.h"
 
 namespace warploom {
@@ -39,7 +41,7 @@ struct Entry {
 };
 
 Digest key_digest(std::string_view key) {
-  static const std::string build = to_hex(digest_of(MappedFile(runtime::library_path()).bytes()));
+  static const std::string build = to_hex(digest_of(MappedFile(library_path()).bytes()));
   const std::string whole = build + std::string(key);
   return digest_of(std::as_bytes(std::span(whole)));
 }
@@ -78,12 +80,9 @@ void remove_entry(const Entry& entry) {
 
 std::string cache_folder(const CacheOptions& options) {
   if (!options.folder.empty()) return options.folder;
-  constexpr std::array<std::array<const char*, 2>, 3> places{
-      {{"WARPLOOM_CACHE", ""}, {"XDG_CACHE_HOME", "/warploom"}, {"HOME", "/.cache/warploom"}}};
-  for (const auto& [variable, suffix] : places) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return std::string(value) + suffix;
-  }
+  if (const auto folder = variable({"WARPLOOM_CACHE"})) return *folder;
+  if (const auto caches = variable({"XDG_CACHE_HOME"})) return *caches + "/warploom";
+  if (const auto home = variable({home_variable})) return *home + "/.cache/warploom";
   fail(ErrorKind::not_found, "the cache has no folder; set WARPLOOM_CACHE or HOME");
 }
 

@@ -1,28 +1,13 @@
 #include "runtime/plugins.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "base/digest.h"
 #include "base/fail.h"
 #include "base/mapped_file.h"
+#include "base/shared_library.h"
 
 namespace warploom::runtime {
-namespace {
-
-std::filesystem::path plugin_path(std::string_view name) {
-  return library_path().parent_path() / fmt::format("libwarploom-{}.so", name);
-}
-
-}  // namespace
-
-std::filesystem::path library_path() {
-  static const char anchor = 0;
-  Dl_info info{};
-  if (dladdr(&anchor, &info) == 0) fail(ErrorKind::internal, "cannot locate the Warploom library");
-  return info.dli_fname;
-}
 
 std::string build_of(const DeviceInfo& device) {
   const std::string name = device.name.substr(0, device.name.find(':'));
@@ -36,11 +21,13 @@ const Plugin& load_plugin(std::string_view name) {
     fail(ErrorKind::device, "this build has no {} backend; install its toolkit and build again",
          name);
   }
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    fail(ErrorKind::device, "the {} backend lacks its driver or a library ({})", name, dlerror());
+  const SharedLibrary library(path);
+  if (!library) {
+    fail(ErrorKind::device, "the {} backend lacks its driver or a library ({}){}", name,
+         library.problem(),
+         name == "cuda" ? "; pip's extra warploom[cuda] has all but the driver" : "");
   }
-  const auto entry = reinterpret_cast<PluginEntry>(dlsym(library, "warploom_plugin"));
+  const auto entry = reinterpret_cast<PluginEntry>(library.address_of("warploom_plugin"));
   if (entry == nullptr || entry()->abi_version != plugin_abi_version) {
     fail(ErrorKind::device, "{} belongs to another version of Warploom; build it again",
          path.string());

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <filesystem>
 #include <string_view>
 
 #include "runtime/backend.h"
@@ -10,9 +9,6 @@ namespace warploom::runtime {
 
 /// The backends that are plug-ins, in the order that "auto" prefers them.
 constexpr std::array<std::string_view, 2> plugin_names{"cuda", "vulkan"};
-
-/// The file that this library was loaded from.
-std::filesystem::path library_path();
 
 /// A digest of the plug-in that serves a device. Empty for the CPU, which is part of the library.
 std::string build_of(const DeviceInfo& device);

@@ -45,7 +45,7 @@ void check_range(const compile::Storage& weight, const std::vector<Array>& parts
   if (needs_check(weight) && std::ranges::any_of(parts, misfits)) throw RangeFault{};
 }
 
-std::string key_of(const compile::Storage& weight) {
+std::string weight_key(const compile::Storage& weight) {
   std::string work = ir::fingerprint(weight.source) + (needs_check(weight) ? " checked" : "");
   if (!weight.form.packed) return work;
   return fmt::format("{} packed as {} in {}", work, to_string(weight.type), weight.form.parts);
@@ -125,7 +125,7 @@ SharedMemories PreparedWeights::get(const compile::Program& program, bool on_hos
   for (std::size_t i = 0; i < storages.size(); ++i) {
     if (storages[i].kind != compile::StorageKind::weight || storages[i].on_host != on_host)
       continue;
-    known[i] = &prepared_[key_of(storages[i])];
+    known[i] = &prepared_[weight_key(storages[i])];
     memories[i] = known[i]->lock();
     if (!memories[i] && seen.insert(known[i]).second) missing.push_back(i);
   }
@@ -151,7 +151,7 @@ std::vector<std::shared_ptr<const StreamedWeight>> PreparedWeights::get_streamed
   std::vector<std::shared_ptr<const StreamedWeight>> found;
   std::vector<std::pair<const compile::Storage*, StreamedWeight*>> missing;
   for (const compile::Storage* weight : weights) {
-    std::weak_ptr<const StreamedWeight>& known = streamed_[key_of(*weight)];
+    std::weak_ptr<const StreamedWeight>& known = streamed_[weight_key(*weight)];
     if (found.emplace_back(known.lock())) continue;
     const auto fresh = std::make_shared<StreamedWeight>();
     missing.emplace_back(weight, fresh.get());
@@ -169,7 +169,7 @@ std::vector<const compile::Storage*> PreparedWeights::missing(const compile::Pro
   std::set<std::string> seen;
   for (const compile::Storage& storage : program.storages) {
     if (storage.kind != compile::StorageKind::weight || storage.on_host) continue;
-    const auto [key, is_new] = seen.insert(key_of(storage));
+    const auto [key, is_new] = seen.insert(weight_key(storage));
     const auto known = prepared_.find(*key);
     if (is_new && (known == prepared_.end() || known->second.expired()))
       weights.push_back(&storage);

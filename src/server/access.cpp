@@ -1,11 +1,10 @@
 #include "server/access.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 
 #include "base/fail.h"
 #include "base/parse.h"
+#include "server/sockets.h"
 
 namespace warploom::server {
 namespace {

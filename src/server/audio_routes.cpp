@@ -22,7 +22,7 @@ bool wants_words(const Request& request, const std::string& format) {
 /// When a window is tried again, and when it is given up.
 void read_fallback(const Request& request, TranscribeOptions& options) {
   constexpr std::size_t most_temperatures = 16;
-  constexpr double far = 1e9;
+  constexpr double unbounded = 1e9;
   if (request.find("seed")) options.seed = request.seed();
   // As with OpenAI, 0 rises by itself when a window fails.
   if (const double temperature = request.number("temperature", 0, 1).value_or(0); temperature > 0) {
@@ -42,7 +42,7 @@ void read_fallback(const Request& request, TranscribeOptions& options) {
        {std::pair("compression_ratio_threshold", &options.max_compression_ratio),
         {"logprob_threshold", &options.min_logprob},
         {"no_speech_threshold", &options.no_speech_threshold}}) {
-    *value = request.number(name, -far, far).value_or(*value);
+    *value = request.number(name, -unbounded, unbounded).value_or(*value);
   }
 }
 

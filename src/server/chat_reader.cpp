@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "server/base64.h"
+#include "base/base64.h"
 #include "server/text_fields.h"
 #include "warploom/error.h"
 

@@ -1,7 +1,5 @@
 #include "server/exchange.h"
 
-#include <sys/eventfd.h>
-
 namespace warploom::server {
 
 std::optional<std::string_view> Exchange::header(const char* name) const {
@@ -89,7 +87,7 @@ void Exchange::suspend() {
 void Exchange::resume() {
   if (!std::exchange(is_suspended_, false)) return;
   MHD_resume_connection(connection_);
-  eventfd_write(doorbell_, 1);
+  poller_.wake();
 }
 
 }  // namespace warploom::server

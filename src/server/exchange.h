@@ -1,7 +1,5 @@
 #pragma once
 
-#include <microhttpd.h>
-
 #include <atomic>
 #include <mutex>
 #include <optional>
@@ -9,6 +7,8 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "server/sockets.h"
 
 namespace warploom::server {
 
@@ -23,12 +23,11 @@ struct Response {
 /// the event loop sends what is left here.
 class Exchange {
  public:
-  /// `doorbell` is the eventfd that wakes the event loop.
-  Exchange(MHD_Connection* connection, int doorbell, std::string method, std::string path)
+  Exchange(MHD_Connection* connection, const Poller& poller, std::string method, std::string path)
       : method(std::move(method)),
         path(std::move(path)),
         connection_(connection),
-        doorbell_(doorbell) {}
+        poller_(poller) {}
 
   const std::string method, path;
 
@@ -57,7 +56,7 @@ class Exchange {
   void resume();
 
   MHD_Connection* connection_;
-  int doorbell_;
+  const Poller& poller_;
   mutable std::mutex mutex_;
   std::optional<Response> response_;
   std::size_t streamed_ = 0;

@@ -249,11 +249,12 @@ class Call final : public Handler, public std::enable_shared_from_this<Call> {
   std::string label() const { return std::string(route_ ? route_->path : "other"); }
 
   void log(int status, double seconds) const {
-    const std::time_t now = unix_time();
-    std::tm utc{};
-    gmtime_r(&now, &utc);
-    std::string line =
-        fmt::format("{:%FT%TZ} route={} status={} seconds={:.3f}", utc, label(), status, seconds);
+    const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+    const auto midnight = std::chrono::floor<std::chrono::days>(now);
+    const std::chrono::year_month_day date(midnight);
+    std::string line = fmt::format("{}-{:02}-{:02}T{:%T}Z route={} status={} seconds={:.3f}",
+                                   int{date.year()}, unsigned{date.month()}, unsigned{date.day()},
+                                   now - midnight, label(), status, seconds);
     if (!record_.model.empty()) line += " model=" + record_.model;
     for (const auto& [name, amount] : record_.work)
       line += fmt::format(" {}={:.10g}", name, amount);

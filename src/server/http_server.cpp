@@ -1,13 +1,6 @@
 #include "server/http_server.h"
 
-#include <netdb.h>
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 
 #include "base/fail.h"
 #include "base/parse.h"
@@ -27,16 +20,6 @@ constexpr auto time_for_a_byte = 250us;
 /// For 64 KiB of headers, the library's list of them, and those of the response.
 constexpr std::size_t connection_memory = 72 << 10;
 
-/// Up to `most`, as many as the limit on open files allows once it is raised.
-unsigned connection_limit(rlim_t most) {
-  constexpr rlim_t for_models = 128;
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = std::max(files.rlim_cur, std::min(files.rlim_max, most + for_models));
-  setrlimit(RLIMIT_NOFILE, &files);
-  return std::min(most, files.rlim_cur - std::min(for_models, files.rlim_cur / 2));
-}
-
 using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
 Addresses resolve(const std::string& host, int port) {
@@ -47,17 +30,12 @@ Addresses resolve(const std::string& host, int port) {
   return {found, freeaddrinfo};
 }
 
-bool has_hung_up(int socket) {
-  pollfd watched{.fd = socket, .events = POLLRDHUP};
-  return poll(&watched, 1, 0) > 0;
-}
-
 }  // namespace
 
 // The library owns the socket, and closes it when it next sees it.
 void HttpServer::Connection::drop() {
   stage = Stage::dropped;
-  shutdown(socket, SHUT_RDWR);
+  hang_up(socket);
 }
 
 HttpServer::HttpServer(const std::string& host, int port, int max_connections,
@@ -84,7 +62,7 @@ HttpServer::HttpServer(const std::string& host, int port, int max_connections,
   };
   const Addresses addresses = resolve(host, port);
   for (const addrinfo* at = addresses.get(); at && !daemon_; at = at->ai_next) {
-    const unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME |
+    const unsigned flags = Poller::daemon_flags() | MHD_ALLOW_SUSPEND_RESUME |
                            (at->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : MHD_NO_FLAG);
     // clang-format off
     daemon_ = MHD_start_daemon(flags, port, nullptr, nullptr, handle, this,
@@ -103,17 +81,9 @@ HttpServer::HttpServer(const std::string& host, int port, int max_connections,
          "machine's; try another --port or --host",
          port, host);
   }
-  doorbell_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  if (doorbell_ < 0) {
-    MHD_stop_daemon(daemon_);
-    fail(ErrorKind::network, "cannot listen: too many files are open");
-  }
 }
 
-HttpServer::~HttpServer() {
-  MHD_stop_daemon(daemon_);
-  close(doorbell_);
-}
+HttpServer::~HttpServer() { MHD_stop_daemon(daemon_); }
 
 int HttpServer::port() const {
   return MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_BIND_PORT)->port;
@@ -122,13 +92,8 @@ int HttpServer::port() const {
 void HttpServer::serve_some() {
   MHD_UNSIGNED_LONG_LONG due = watch_period.count();
   MHD_get_timeout(daemon_, &due);
-  std::array<pollfd, 2> sources{
-      {{.fd = MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, .events = POLLIN},
-       {.fd = doorbell_, .events = POLLIN}}};
-  poll(sources.data(), sources.size(), std::min<MHD_UNSIGNED_LONG_LONG>(due, watch_period.count()));
-  eventfd_t rings = 0;
-  eventfd_read(doorbell_, &rings);
-  if (MHD_run(daemon_) != MHD_YES) {
+  due = std::min<MHD_UNSIGNED_LONG_LONG>(due, watch_period.count());
+  if (!poller_.run(daemon_, std::chrono::milliseconds(due))) {
     fail(ErrorKind::network, "port {} no longer accepts connections", port());
   }
   const Clock::time_point now = Clock::now();
@@ -189,7 +154,7 @@ MHD_Result HttpServer::on_request(MHD_Connection* key, const char* path, const c
   const Clock::time_point now = Clock::now();
   if (!connection.exchange) {
     connection.deadline = now + patience;
-    connection.exchange = std::make_shared<Exchange>(key, doorbell_, method, path);
+    connection.exchange = std::make_shared<Exchange>(key, poller_, method, path);
     const bool asks =
         to_lower(connection.exchange->header("Expect").value_or("")) == "100-continue";
     connection.handler = make_handler_(connection.exchange);

@@ -49,7 +49,7 @@ class HttpServer {
   struct Connection {
     enum class Stage { receiving, working, sending, dropped };
 
-    int socket = -1;
+    MHD_socket socket = MHD_INVALID_SOCKET;
     Stage stage = Stage::receiving;
     Clock::time_point deadline;  ///< Only while it is the client's turn.
     std::shared_ptr<Exchange> exchange;
@@ -71,7 +71,7 @@ class HttpServer {
   std::map<MHD_Connection*, Connection> connections_;
   Clock::time_point next_watch_;
   bool is_hurried_ = false;
-  int doorbell_ = -1;
+  Poller poller_;
   MHD_Daemon* daemon_ = nullptr;
 };
 

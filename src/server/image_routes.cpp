@@ -2,18 +2,18 @@
 
 #include <fmt/format.h>
 
+#include "base/base64.h"
 #include "base/parse.h"
-#include "server/base64.h"
 #include "server/service.h"
 
 namespace warploom::server {
 namespace {
 
-constexpr std::int64_t most_pixels = 1 << 26, longest_side = 4096;
+constexpr std::int64_t most_reference_pixels = 1 << 26, longest_side = 4096;
 constexpr std::size_t most_references = 16, most_phrases = 64;
 
 Image read_upload(const FormPart& file) {
-  return decode_image(file.content, {.max_pixels = most_pixels});
+  return decode_image(file.content, {.max_pixels = most_reference_pixels});
 }
 
 void read_size(const Request& request, ImagineOptions& options) {
@@ -30,7 +30,7 @@ void read_size(const Request& request, ImagineOptions& options) {
   options.height = static_cast<int>(height);
 }
 
-ImagineOptions read_options(const Request& request) {
+ImagineOptions imagine_options(const Request& request) {
   request.forbid_all(
       {"mask", "width", "height", "num_inference_steps", "guidance_scale", "strength"});
   request.forbid("partial_images", 0);
@@ -55,7 +55,7 @@ Json imagine(Service& service, const Request& request) {
   ImageWriteOptions writing;
   writing.quality =
       static_cast<int>(request.integer("output_compression", 1, 100).value_or(writing.quality));
-  ImagineOptions options = read_options(request);
+  ImagineOptions options = imagine_options(request);
   options.reporter = request.reporter(service.log);
 
   // Uploads are decoded in turn too, or those that wait could fill the memory.

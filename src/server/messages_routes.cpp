@@ -33,7 +33,7 @@ void read_block(const Field& block, ChatBuilder& builder) {
 }
 
 /// Text, or blocks.
-void read_content(const Field& content, ChatBuilder& builder) {
+void read_blocks(const Field& content, ChatBuilder& builder) {
   if (content.json().is_string()) return builder.add_text(content.text());
   for (const Field& block : content.items()) read_block(block, builder);
 }
@@ -80,7 +80,7 @@ void read_user(const Field& content, ChatBuilder& builder) {
     }
     builder.begin_message("tool").tool_call_id = block["tool_use_id"].text();
     if (block["is_error"].flag()) builder.add_text("Error:");
-    read_content(block["content"], builder);
+    read_blocks(block["content"], builder);
   }
   if (!is_text && own.empty()) return;
   const std::vector<ChatMessage>& messages = builder.chat.messages;

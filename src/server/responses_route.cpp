@@ -6,7 +6,7 @@
 namespace warploom::server {
 namespace {
 
-void read_content(const Field& content, ChatBuilder& builder) {
+void read_input_parts(const Field& content, ChatBuilder& builder) {
   if (!content.json().is_array()) return builder.add_text(content.text());
   for (const Field& part : content.items()) {
     if (const Field type = part["type"]; type == "input_text" || type == "output_text") {
@@ -59,14 +59,14 @@ void read_item(const Field& item, ChatBuilder& builder) {
     if (role != "system" && role != "developer" && role != "user" && role != "assistant")
       role.refuse("must be system, developer, user or assistant");
     role == "assistant" ? builder.assistant() : builder.begin_message(role.text());
-    read_content(item["content"], builder);
+    read_input_parts(item["content"], builder);
   } else if (type == "function_call") {
     builder.assistant().tool_calls.push_back({item["call_id"].text(),
                                               full_name(item["namespace"], item["name"]),
                                               item["arguments"].text_or_empty()});
   } else if (type == "function_call_output") {
     builder.begin_message("tool").tool_call_id = item["call_id"].text();
-    read_content(item["output"], builder);
+    read_input_parts(item["output"], builder);
   } else if (type == "reasoning") {
     for (const Field& part : item["content"].items())
       builder.assistant().reasoning += part["text"].text();

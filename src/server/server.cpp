@@ -4,26 +4,13 @@
 
 #include <fmt/format.h>
 
-#include <atomic>
-#include <csignal>
-
 #include "base/fail.h"
+#include "base/interrupt.h"
 #include "server/access.h"
 #include "server/front.h"
 
 namespace warploom::server {
 namespace {
-
-// A signal handler can reach nothing but a global.
-std::atomic<bool> stop_requested = false;
-
-/// A second signal ends the process at once.
-void catch_stop_signals() {
-  struct sigaction action{};
-  action.sa_handler = [](int) { stop_requested = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGTERM, SIGINT}) sigaction(signal, &action, nullptr);
-}
 
 void serve(Settings settings) {
   for (std::string& origin : settings.origins) origin = normalise_origin(origin);
@@ -44,10 +31,10 @@ void serve(Settings settings) {
                   });
   front = std::make_unique<Front>(settings, settings.load_models());
 
-  catch_stop_signals();
+  const Interrupt interrupt(true);
   const bool is_v6 = host.find(':') != std::string::npos;
   settings.on_listening(fmt::format("http://{}:{}", is_v6 ? "[" + host + "]" : host, http.port()));
-  while (!stop_requested) http.serve_some();
+  while (!Interrupt::pressed()) http.serve_some();
   front->admission.close();
   http.hurry();
   while (!front->admission.is_drained()) http.serve_some();

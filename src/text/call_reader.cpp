@@ -13,8 +13,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::size_t npos = std::string_view::npos;
-
 bool is_name_character(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
          c == '-' || c == '.' || c == ':';
@@ -94,8 +92,8 @@ class Cursor {
   bool skip_to_object() {
     constexpr std::size_t farthest = 64;
     const std::size_t at = rest_.substr(0, farthest).find('{');
-    if (at != npos) take(at);
-    return at != npos;
+    if (at != std::string::npos) take(at);
+    return at != std::string::npos;
   }
 
   /// An object or a list. Keys may be bare, and strings may hold line breaks or be in Gemma's
@@ -112,7 +110,7 @@ class Cursor {
         json += Json(*text).dump();
       } else if (next == '"') {
         copy_string(json);
-      } else if (punctuation.find(next) == npos) {
+      } else if (punctuation.find(next) == std::string::npos) {
         const std::string_view word = trim(take(rest_.find_first_of(punctuation)));
         json += rest_.starts_with(':') ? Json(word).dump() : std::string(in_json(word));
       } else {
@@ -147,7 +145,7 @@ class Cursor {
 
   std::optional<std::string_view> until(std::string_view end) {
     const std::size_t at = rest_.find(end);
-    if (at == npos) return std::nullopt;
+    if (at == std::string::npos) return std::nullopt;
     return take(at + end.size()).substr(0, at);
   }
 

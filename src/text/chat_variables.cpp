@@ -16,7 +16,7 @@ namespace {
 using jinja::Value;
 using Json = nlohmann::ordered_json;
 
-Value plain(std::string_view text) { return MarkedText(text, true); }
+Value plain_value(std::string_view text) { return MarkedText(text, true); }
 
 jinja::Members members(std::initializer_list<std::pair<std::string_view, Value>> pairs) {
   jinja::Members all;
@@ -28,7 +28,7 @@ Value value_of(const Json& json) {
   if (json.is_object()) {
     jinja::Members all;
     for (const auto& item : json.items())
-      all.emplace_back(plain(item.key()), value_of(item.value()));
+      all.emplace_back(plain_value(item.key()), value_of(item.value()));
     return all;
   }
   if (json.is_array()) {
@@ -36,7 +36,7 @@ Value value_of(const Json& json) {
     for (const Json& item : json) all.push_back(value_of(item));
     return all;
   }
-  if (json.is_string()) return plain(json.get_ref<const std::string&>());
+  if (json.is_string()) return plain_value(json.get_ref<const std::string&>());
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_null()) return jinja::None{};
   const bool is_huge =
@@ -87,7 +87,7 @@ Value role_of(std::string_view role) {
 
 /// Mistral's templates insist on nine letters or digits, and no others show an id.
 Value id_of(const std::string& id) {
-  return plain(fmt::format("{:09x}", std::hash<std::string>()(id) >> 28));
+  return plain_value(fmt::format("{:09x}", std::hash<std::string>()(id) >> 28));
 }
 
 Value content_of(const Turn& turn, bool in_parts) {
@@ -108,11 +108,12 @@ Json arguments_of(const ToolCall& call) {
 
 Value call_of(const ToolCall& call, const ToolSupport& support) {
   const Value arguments = support.has_arguments_as_text
-                              ? plain(call.arguments.empty() ? "{}" : call.arguments)
+                              ? plain_value(call.arguments.empty() ? "{}" : call.arguments)
                               : value_of(arguments_of(call));
-  return members({{"id", id_of(call.id)},
-                  {"type", Value::text("function")},
-                  {"function", members({{"name", plain(call.name)}, {"arguments", arguments}})}});
+  return members(
+      {{"id", id_of(call.id)},
+       {"type", Value::text("function")},
+       {"function", members({{"name", plain_value(call.name)}, {"arguments", arguments}})}});
 }
 
 Value message_of(const Turn& turn, bool in_parts, const ToolSupport& support) {
@@ -124,16 +125,16 @@ Value message_of(const Turn& turn, bool in_parts, const ToolSupport& support) {
   const bool only_calls = !turn.calls.empty() && !content_of(turn, false).truthy();
   if (only_calls && support.has_none_for_empty) set("content", jinja::None{});
   if (!turn.reasoning.empty()) {
-    set("reasoning_content", plain(turn.reasoning));
+    set("reasoning_content", plain_value(turn.reasoning));
     // This is gpt-oss's name for it, whose template refuses it beside both content and calls.
-    if (only_calls || turn.calls.empty()) set("thinking", plain(turn.reasoning));
+    if (only_calls || turn.calls.empty()) set("thinking", plain_value(turn.reasoning));
   }
   jinja::List calls;
   for (const ToolCall& call : turn.calls) calls.push_back(call_of(call, support));
   if (!calls.empty()) set("tool_calls", std::move(calls));
   if (turn.role == "tool") {
     set("tool_call_id", id_of(turn.call_id));
-    set("name", plain(turn.tool_name));
+    set("name", plain_value(turn.tool_name));
   }
   return message;
 }

@@ -1,12 +1,12 @@
 #include "text/gguf_import.h"
 
 #include <fmt/format.h>
-#include <google/protobuf/stubs/strutil.h>
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
+#include "base/base64.h"
 #include "base/fail.h"
 #include "text/gguf_families.h"
 #include "text/gguf_keys.h"
@@ -35,10 +35,10 @@ std::string sentencepiece_outline(bool prefixes) {
 
 /// Runs of spaces count as one, as in transformers, whatever the converter made of that.
 std::string unigram_outline(const Config& metadata) {
-  std::string map, encoded;
+  std::string map;
   for (const std::int64_t byte : metadata.integers("tokenizer.ggml.precompiled_charsmap", {}))
     map += static_cast<char>(byte);
-  google::protobuf::Base64Escape(map, &encoded);
+  const std::string encoded = to_base64(map);
   const std::string spaces =
       fmt::format(R"({{"type": "Metaspace", "replacement": "{}", "add_prefix_space": {}}})",
                   space_mark, metadata.boolean("tokenizer.ggml.add_space_prefix", true));

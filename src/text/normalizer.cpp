@@ -1,10 +1,9 @@
 #include "text/normalizer.h"
 
-#include <google/protobuf/stubs/strutil.h>
-
 #include <algorithm>
 #include <array>
 
+#include "base/base64.h"
 #include "text/character_map.h"
 #include "text/limits.h"
 #include "text/pattern.h"
@@ -63,11 +62,11 @@ Normalizer::Step bert_step(const Config& stage) {
 }
 
 Normalizer::Step precompiled_step(const Config& stage) {
-  std::string bytes;
-  if (!google::protobuf::Base64Unescape(stage.string("precompiled_charsmap"), &bytes)) {
+  const std::optional<std::string> bytes = from_base64(stage.string("precompiled_charsmap"));
+  if (!bytes) {
     fail(ErrorKind::bad_data, "{}: 'precompiled_charsmap' is not base64", stage.origin());
   }
-  return CharacterMap(bytes, stage.origin());
+  return CharacterMap(*bytes, stage.origin());
 }
 
 Normalizer::Step read_normalizer(const Config& stage) {

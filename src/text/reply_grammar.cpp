@@ -62,7 +62,7 @@ class Composer {
 
   Json reasoning() const {
     if (format_.start == ReplyFormat::Start::answer) return literal("");
-    const Json rest = in_turn(
+    Json rest = in_turn(
         {format_.is_harmony ? harmony_content() : text_without({spelled(format_.reasoning_closer)}),
          literal(format_.reasoning_closer),
          format_.is_harmony ? literal("<|start|>assistant") : pattern("\n{0,2}")});

@@ -8,7 +8,6 @@
 namespace warploom::text {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
 constexpr std::string_view spaces = " \t\r\n";
 
 using Spellings = std::initializer_list<std::string_view>;
@@ -98,7 +97,7 @@ void ReplyParser::pass(std::size_t bytes) {
     if (part_ == Part::reasoning) {
       if (pending_.is_plain(at)) listener_.reasoning(reasoning_.add(run));
     } else if (pending_.is_plain(at)) {
-      has_answer_ = has_answer_ || run.find_first_not_of(spaces) != npos;
+      has_answer_ = has_answer_ || run.find_first_not_of(spaces) != std::string::npos;
       listener_.answer(answer_.add(run));
     } else {
       listener_.hidden(run);
@@ -143,13 +142,14 @@ bool ReplyParser::read_header() {
   const std::string header(pending_.bytes().substr(0, end.at));
   drop(end.at + end.size);
   const std::size_t to = header.find("to=");
-  if (to != npos && format_.calls != nullptr) {
+  if (to != std::string::npos && format_.calls != nullptr) {
     constexpr std::string_view space_of_tools = "functions.";
     recipient_ = header.substr(to + 3, header.find_first_of(" <", to) - to - 3) + " ";
     if (recipient_.starts_with(space_of_tools)) recipient_.erase(0, space_of_tools.size());
     return enter(Part::call);
   }
-  return enter(header.find("<|channel|>analysis") != npos ? Part::reasoning : Part::answer);
+  return enter(header.find("<|channel|>analysis") != std::string::npos ? Part::reasoning
+                                                                       : Part::answer);
 }
 
 bool ReplyParser::read_reasoning() {
@@ -181,7 +181,7 @@ bool ReplyParser::read_call() {
   // Reading starts afresh each time, so it waits for a character that could end a call.
   const std::string_view bytes = pending_.bytes();
   const bool may_end =
-      bytes.find_first_of("}]>", std::exchange(tried_bytes_, bytes.size())) != npos;
+      bytes.find_first_of("}]>", std::exchange(tried_bytes_, bytes.size())) != std::string::npos;
   const std::string text = may_end ? recipient_ + std::string(bytes.substr(trigger_bytes_)) : "";
   if (std::optional<CallsRead> read = read_calls(*format_.calls, text, format_.tools)) {
     drop(trigger_bytes_ + read->bytes - recipient_.size());

@@ -18,7 +18,9 @@ namespace {
 
 constexpr int thread_count = 4;
 
-std::string fixture(const std::string& name) { return test::source_path("tests/fixtures/" + name); }
+std::string fixture_path(const std::string& name) {
+  return test::source_path("tests/fixtures/" + name);
+}
 
 Device cpu() { return Device("cpu", {.threads = 2, .cache = {.limit_bytes = 0}}); }
 
@@ -79,12 +81,13 @@ TEST(Threads, CompileOverTheSameWeightsAndDevice) {
 
 TEST(Threads, ShareAnOnnxRunner) {
   expect_shareable([] {
-    return [runner = OnnxRunner(OnnxModel(fixture("onnx/settings/model.onnx")), cpu())](int i) {
-      const NamedArrays inputs{{"x", test::random_floats({6}, i)},
-                               {"rate", Array(Shape{}, std::vector<std::int64_t>{2 + i % 2})},
-                               {"shape", Array(Shape{2}, std::vector<std::int64_t>{-1, 2})}};
-      return numbers(runner(inputs).at("../y").values<float>());
-    };
+    return
+        [runner = OnnxRunner(OnnxModel(fixture_path("onnx/settings/model.onnx")), cpu())](int i) {
+          const NamedArrays inputs{{"x", test::random_floats({6}, i)},
+                                   {"rate", Array(Shape{}, std::vector<std::int64_t>{2 + i % 2})},
+                                   {"shape", Array(Shape{2}, std::vector<std::int64_t>{-1, 2})}};
+          return numbers(runner(inputs).at("../y").values<float>());
+        };
   });
 }
 
@@ -107,7 +110,7 @@ TEST(Threads, ShareWhisper) {
 
 TEST(Threads, ShareADecoder) {
   expect_shareable([] {
-    return [model = Decoder(Checkpoint(fixture("decoder/chat")), cpu())](int i) {
+    return [model = Decoder(Checkpoint(fixture_path("decoder/chat")), cpu())](int i) {
       const std::array messages{ChatMessage{"user", std::string(1 + 5 * i, 'a')}};
       return numbers(model.chat(messages, {.max_tokens = 8, .temperature = 0}).tokens);
     };
@@ -126,8 +129,8 @@ TEST(Threads, ShareFlux2) {
 
 TEST(Threads, ShareSam3AndAnEncodedImage) {
   expect_shareable([] {
-    const Sam3 model(Checkpoint(fixture("sam3/published")), cpu());
-    const Image photo = read_image(fixture("sam3/photo.jpg"));
+    const Sam3 model(Checkpoint(fixture_path("sam3/published")), cpu());
+    const Image photo = read_image(fixture_path("sam3/photo.jpg"));
     return [=, shared = model.encode(photo)](int i) {
       const Sam3::EncodedImage image = i == 3 ? model.encode(photo) : shared;
       return std::vector{model.detect(image, {{.text = "shoe"}}, {.threshold = 0}).at(0).score,

@@ -15,8 +15,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr float infinity = INFINITY;
-
 class ArrayRoutines : public BackendTest {
  protected:
   void check_all(const std::vector<Tensor>& outputs) {

@@ -3,6 +3,7 @@
 // The op suite's harness: every test runs on every backend, and on each SIMD target of the CPU,
 // against the f64 evaluation of the same graph.
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ namespace warploom::test {
 constexpr double f32_tolerance = 1e-5;
 constexpr double f16_tolerance = 2e-3;
 constexpr double bf16_tolerance = 1.6e-2;
+
+constexpr float infinity = INFINITY;
 
 double tolerance_of(DType dtype);
 

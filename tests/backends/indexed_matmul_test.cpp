@@ -9,7 +9,7 @@ namespace warploom::test {
 namespace {
 
 /// For two matmuls in a row, each of which rounds its activations to 8 bits.
-constexpr double packed_tolerance = 2e-2;
+constexpr double packed_experts_tolerance = 2e-2;
 
 class IndexedMatmuls : public BackendTest {
  protected:
@@ -37,7 +37,7 @@ TEST_P(IndexedMatmuls, OfQuantisedWeights) {
   const Tensor down = quantise(weight({4, 256, 32}), DType::mxfp4);
   for (const std::int64_t tokens : {1, 130}) {
     check(Graph().output("y", experts(tokens, gate_up, down)), CompileOptions::profile("decode"),
-          packed_tolerance);
+          packed_experts_tolerance);
   }
 }
 
@@ -57,8 +57,8 @@ TEST_P(IndexedMatmuls, OfEachKindOfWeightsInSixteenBits) {
     graph.output("pairs", gather_linear(floats({3, 2, width}), stack, integers({3}, 0, 6)));
     graph.output("uneven", gather_linear(floats({30, 3, width}), stack, integers({30}, 5, 6)));
     const Precision precision = type == DType::q4_k ? Precision::f16 : Precision::bf16;
-    check(graph, {.precision = precision}, packed_tolerance);
-    if (type == DType::mxfp4) check(graph, {.precision = Precision::f16}, packed_tolerance);
+    check(graph, {.precision = precision}, packed_experts_tolerance);
+    if (type == DType::mxfp4) check(graph, {.precision = Precision::f16}, packed_experts_tolerance);
   }
 }
 

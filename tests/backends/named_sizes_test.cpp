@@ -14,7 +14,7 @@ namespace warploom::test {
 namespace {
 
 using Builder = std::function<Graph(const Dim& batch, const Dim& tokens)>;
-using Sizes = std::vector<std::pair<int, int>>;
+using SizePairs = std::vector<std::pair<int, int>>;
 
 Tensor matrix(const Shape& shape, std::uint32_t seed) {
   const auto fan_in = static_cast<float>(element_count(shape)) / static_cast<float>(shape[0]);
@@ -23,7 +23,8 @@ Tensor matrix(const Shape& shape, std::uint32_t seed) {
 
 class NamedSizesTest : public BackendTest {
  protected:
-  Function check_at(const Builder& build, const Sizes& all, Precision precision = Precision::f32) {
+  Function check_at(const Builder& build, const SizePairs& all,
+                    Precision precision = Precision::f32) {
     CompileOptions options = CompileOptions::profile("decode", precision);
     options.verify_passes = true;
     Function function(build("batch", "tokens"), device(), options);
@@ -61,7 +62,7 @@ Graph transformer_layer(const Dim& batch, const Dim& tokens) {
 }
 
 TEST_P(NamedSizesTest, ATransformerIsCompiledOnceForAllOrdinarySizes) {
-  const Sizes sizes{{3, 37}, {2, 64}, {5, 19}, {2, 150}, {4, 32}, {2, 96}};
+  const SizePairs sizes{{3, 37}, {2, 64}, {5, 19}, {2, 150}, {4, 32}, {2, 96}};
   for (const Precision precision : {Precision::f32, Precision::automatic}) {
     const FunctionCounts counts = check_at(transformer_layer, sizes, precision).counts();
     EXPECT_EQ(counts.compilations, 1);
@@ -120,7 +121,7 @@ TEST_P(NamedSizesTest, AGrowingCacheStartsEmpty) {
         .output("y", attention(turned, keys, keys, {.mask = Mask::causal}))
         .output("keys", keys);
   };
-  Sizes sizes{{0, 20}};
+  SizePairs sizes{{0, 20}};
   for (int past = 20; past < 30; ++past) sizes.emplace_back(past, 1);
   sizes.insert(sizes.end(), {{700, 1}, {30, 40}});
   EXPECT_LE(check_at(build, sizes).counts().compilations, 3);
@@ -137,7 +138,7 @@ TEST_P(NamedSizesTest, ConvolutionsTakeAnyHeightAndWidth) {
                        {.stride = {2, 2}, .padding = {1, 1}});
     return Graph().output("y", x + slice(slice(y, 2, 0, height), 3, 0, width));
   };
-  const Sizes sizes{{13, 21}, {9, 10}, {8, 8}, {17, 6}, {2, 3}};
+  const SizePairs sizes{{13, 21}, {9, 10}, {8, 8}, {17, 6}, {2, 3}};
   check_at(build, sizes);
   check_at(build, sizes, Precision::automatic);
 }
@@ -245,7 +246,7 @@ TEST_P(NamedSizesTest, RandomGraphsMatchTheirEvaluation) {
   for (std::uint32_t seed = 0; seed < count && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 generator(seed);
-    Sizes sizes(8);
+    SizePairs sizes(8);
     for (auto& each : sizes) each = {1 + generator() % 4, 1 + generator() % 9};
     check_at([&](const Dim& batch,
                  const Dim& tokens) { return random_sized_graph(seed, batch, tokens); },

@@ -11,7 +11,6 @@ using testing::HasSubstr;
 class Regions : public BackendTest {};
 WARPLOOM_BACKEND_SUITE(Regions);
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
 TEST_P(Regions, UnaryOps) {

@@ -16,7 +16,9 @@ namespace fs = std::filesystem;
 using testing::AllOf;
 using testing::HasSubstr;
 
-fs::path fixture(const std::string& name) { return source_path("tests/fixtures/packed") / name; }
+fs::path packed_fixture(const std::string& name) {
+  return source_path("tests/fixtures/packed") / name;
+}
 
 std::int64_t checksum(const Array& values) {
   std::uint64_t sum = 0, place = 0;
@@ -32,7 +34,7 @@ Array computed(const Tensor& x) {
 
 TEST(PackedCheckpoints, HaveTheExactValuesOfTheirMakersInTheSmallestBlocks) {
   int layers = 0;
-  for (const auto& folder : fs::directory_iterator(fixture(""))) {
+  for (const auto& folder : fs::directory_iterator(packed_fixture(""))) {
     if (!folder.path().string().ends_with("_layers")) continue;
     const Weights weights = Checkpoint(folder.path()).weights();
     const std::vector<std::string> names = (weights / "expected").names();
@@ -53,7 +55,7 @@ TEST(PackedCheckpoints, HaveTheExactValuesOfTheirMakersInTheSmallestBlocks) {
 }
 
 TEST(PackedCheckpoints, AFileThatIsNamedByItselfUsesTheConfigBesideIt) {
-  const Weights weights = Checkpoint(fixture("awq_layers") / "model.safetensors").weights();
+  const Weights weights = Checkpoint(packed_fixture("awq_layers") / "model.safetensors").weights();
   EXPECT_EQ(weights.type("int4_g128.two_groups.weight"), (TensorType{DType::int4_g128, {32, 256}}));
 }
 
@@ -63,7 +65,7 @@ class AlteredCheckpoint : public testing::Test {
   std::string error_with(const std::string& name, const char* file, std::string_view from,
                          std::string_view to) const {
     for (const char* each : {"config.json", "model.safetensors"}) {
-      std::string text = read_text_file(fixture(name) / each);
+      std::string text = read_text_file(packed_fixture(name) / each);
       if (std::string_view(each) == file) text.replace(text.find(from), from.size(), to);
       write_file(folder / each, text);
     }
@@ -77,7 +79,7 @@ class AlteredCheckpoint : public testing::Test {
   std::string error_with_start(const std::string& name, const std::string& tensor,
                                std::string_view bytes) const {
     fs::remove(folder / "config.json");
-    fs::copy_file(fixture(name) / "model.safetensors", folder / "model.safetensors",
+    fs::copy_file(packed_fixture(name) / "model.safetensors", folder / "model.safetensors",
                   fs::copy_options::overwrite_existing);
     const Array raw = Checkpoint(folder.path()).weights().array(tensor);
     const std::string stored(reinterpret_cast<const char*>(raw.bytes().data()), raw.bytes().size());

@@ -16,17 +16,19 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::string fixture(const std::string& name) { return source_path("tests/fixtures/pt2/" + name); }
+std::string pt2_fixture(const std::string& name) {
+  return source_path("tests/fixtures/pt2/" + name);
+}
 
 GraphRunner runner_of(const std::string& name, const std::string& device = "cpu") {
-  return {GraphModel(fixture(name + ".pt2")), shared_device(device),
+  return {GraphModel(pt2_fixture(name + ".pt2")), shared_device(device),
           CompileOptions::profile("encoder", Precision::f32)};
 }
 
 Array vector_of(const std::vector<float>& values) { return {{std::ssize(values)}, values}; }
 
 TEST(ExportedPrograms, GiveEagersResultsAtOtherSizes) {
-  const Weights expected = Checkpoint(fixture("encoder.safetensors")).weights();
+  const Weights expected = Checkpoint(pt2_fixture("encoder.safetensors")).weights();
   for (const DeviceInfo& device : test_devices()) {
     if (!device.available) continue;
     for (const std::string name : {"encoder", "encoder_core"}) {
@@ -96,7 +98,7 @@ TEST(ExportedPrograms, SayThatAFileIsDamaged) {
     write_file(folder / "model.pt2", bytes);
     return error_of([&] { const GraphModel model(folder / "model.pt2"); });
   };
-  const MappedFile file(fixture("encoder.pt2"));
+  const MappedFile file(pt2_fixture("encoder.pt2"));
   std::string bytes(file.text());
   EXPECT_THAT(refusal(""), HasSubstr("not a file that torch.export.save wrote"));
   EXPECT_THAT(refusal(bytes.substr(0, bytes.size() / 2)), HasSubstr("incomplete"));

@@ -33,6 +33,6 @@ require_plugins() {
     require_none "not found" "$(grep -E "no $name backend|undefined symbol" <<<"$devices" || true)"
     require_none "$name lacks" "$(clean ldd "$plugin" | grep 'not found' | grep -v libcuda.so || true)"
     require_none "$name takes from elsewhere" \
-      "$(clean ldd "$plugin" | grep -E 'lib(warploom|shaderc)\S* =>' | grep -vF "$1" || true)"
+      "$(clean ldd "$plugin" | grep -E 'lib(warploom|glslang)\S* =>' | grep -vF "$1" || true)"
   done
 }

@@ -33,7 +33,7 @@ using testing::HasSubstr;
 using Arrays = std::map<std::string, Array>;
 using Ints = std::vector<std::int32_t>;
 
-constexpr double tolerance = 1e-4;
+using test::tolerance;
 constexpr std::int64_t batch = 3;
 constexpr std::int32_t tokens = 13;
 constexpr auto fixtures = std::to_array<const char*>({"chat",

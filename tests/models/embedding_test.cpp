@@ -24,7 +24,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using Texts = std::vector<std::string>;
 
-constexpr double tolerance = 1e-4;
+using test::tolerance;
 constexpr std::array embedders{"bert", "xlm_roberta", "mpnet", "qwen3", "gemma"};
 
 std::string converted(const std::string& name) {
@@ -77,7 +77,7 @@ TEST_P(TextModels, RerankersGiveItsScores) {
   }
 }
 
-class Embedding : public testing::Test {
+class Embedders : public testing::Test {
  protected:
   std::shared_ptr<Embedder> open(const std::string& name, const ModelOptions& options = {}) const {
     return open_embedder(Checkpoint(embedding_fixture(name)), cpu, options);
@@ -99,7 +99,7 @@ class Embedding : public testing::Test {
   const test::TemporaryFolder folder;
 };
 
-TEST_F(Embedding, AVectorDoesNotDependOnItsBatch) {
+TEST_F(Embedders, AVectorDoesNotDependOnItsBatch) {
   for (const int batch : {1, 3})
     EXPECT_LT(error_of_vectors(*open("mpnet", {.batch = batch}), "mpnet"), tolerance);
   const auto model = open("bert");
@@ -114,7 +114,7 @@ TEST_F(Embedding, AVectorDoesNotDependOnItsBatch) {
   EXPECT_THAT(model->embed({}).vectors.shape(), ElementsAre(0, 21));
 }
 
-TEST_F(Embedding, FilesFromLlamaCppsConverterGiveTheSame) {
+TEST_F(Embedders, FilesFromLlamaCppsConverterGiveTheSame) {
   for (const char* name : {"bert", "qwen3", "gemma"}) {
     const auto model = open_embedder(Checkpoint(converted(name)), cpu, {.context = 160});
     EXPECT_LT(error_of_vectors(*model, name), tolerance) << name;
@@ -125,7 +125,7 @@ TEST_F(Embedding, FilesFromLlamaCppsConverterGiveTheSame) {
       tolerance);
 }
 
-TEST_F(Embedding, OurGgufFilesKeepTheModulesAndPrompts) {
+TEST_F(Embedders, OurGgufFilesKeepTheModulesAndPrompts) {
   for (const char* name : embedders) {
     save_gguf(Checkpoint(embedding_fixture(name)), folder / "model.gguf", {.type = DType::f32});
     const auto model = open_embedder(Checkpoint(folder / "model.gguf"), cpu);
@@ -134,7 +134,7 @@ TEST_F(Embedding, OurGgufFilesKeepTheModulesAndPrompts) {
   }
 }
 
-TEST_F(Embedding, OlderFilesAreFollowed) {
+TEST_F(Embedders, OlderFilesAreFollowed) {
   const Checkpoint files =
       changed("xlm_roberta", "1_Pooling/config.json",
               R"({"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false})");
@@ -152,7 +152,7 @@ TEST_F(Embedding, OlderFilesAreFollowed) {
             tolerance);
 }
 
-TEST_F(Embedding, FewerDimensionsAreTheFirstOnesAtLengthOne) {
+TEST_F(Embedders, FewerDimensionsAreTheFirstOnesAtLengthOne) {
   const auto model = open("bert");
   const Array all = model->embed(Texts{"loom"}).vectors,
               few = model->embed(Texts{"loom"}, {.dimensions = 5}).vectors;
@@ -164,7 +164,7 @@ TEST_F(Embedding, FewerDimensionsAreTheFirstOnesAtLengthOne) {
               HasSubstr("21 dimensions"));
 }
 
-TEST_F(Embedding, ATextIsCutOnlyOnRequestAndNeverSilently) {
+TEST_F(Embedders, ATextIsCutOnlyOnRequestAndNeverSilently) {
   const auto model = open("qwen3");
   const Texts texts{std::string(159, 'a'), std::string(160, 'a'), std::string(5 << 20, 'a')};
   EXPECT_THAT(error_of([&] { model->embed(texts); }),
@@ -182,7 +182,7 @@ TEST_F(Embedding, ATextIsCutOnlyOnRequestAndNeverSilently) {
               HasSubstr("document 2 of 2 is longer"));
 }
 
-TEST_F(Embedding, MistakesAreNamed) {
+TEST_F(Embedders, MistakesAreNamed) {
   const auto model = open("bert");
   EXPECT_THAT(error_of([&] { model->embed(Texts{"a", "\xC3"}); }),
               HasSubstr("text 2 of 2 is not valid UTF-8"));

@@ -20,7 +20,7 @@ using testing::HasSubstr;
 
 constexpr const char* packed = "gpt_oss_mxfp4";
 
-DecoderNetwork network_of(const Checkpoint& checkpoint) {
+DecoderNetwork expert_network(const Checkpoint& checkpoint) {
   const auto [config, weights] = decoder::open_decoder_source(checkpoint);
   return {DecoderConfig(config), weights};
 }
@@ -90,7 +90,7 @@ TEST(Experts, AQuantisedFileIsAsQuantisingAtLoad) {
   save_gguf(source, folder / "model.gguf", {.type = DType::q8_0});
   const DecoderNetwork at_load(DecoderConfig(source.config()),
                                source.weights().quantised(DType::q8_0));
-  const Array from_file = logits_of(network_of(Checkpoint(folder / "model.gguf")));
+  const Array from_file = logits_of(expert_network(Checkpoint(folder / "model.gguf")));
   EXPECT_LT(relative_error(from_file, logits_of(at_load)), 1e-5);
 }
 

@@ -26,7 +26,7 @@ using testing::Pointwise;
 
 using Arrays = std::map<std::string, Array>;
 
-constexpr double tolerance = 1e-4;
+using test::tolerance;
 constexpr double quantised_tolerance = 2e-2;
 
 Part part_in(const std::string& fixture) {

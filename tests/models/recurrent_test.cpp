@@ -31,11 +31,11 @@ using testing::HasSubstr;
 using Ints = std::vector<std::int32_t>;
 using Tokens = std::vector<TokenId>;
 
-constexpr double tolerance = 1e-4;
-constexpr std::int64_t batch = 3;
-constexpr std::int32_t tokens = 13;
-constexpr std::array fixtures{"mamba2", "qwen3_5", "mamba2_unusual", "qwen3_5_multimodal",
-                              "qwen3_5_moe"};
+using test::tolerance;
+constexpr std::int64_t recurrent_batch = 3;
+constexpr std::int32_t recurrent_tokens = 13;
+constexpr std::array recurrent_fixtures{"mamba2", "qwen3_5", "mamba2_unusual", "qwen3_5_multimodal",
+                                        "qwen3_5_moe"};
 constexpr std::array with_tokenizers{"mamba2", "qwen3_5"};
 
 std::filesystem::path folder_of(const std::string& fixture) {
@@ -46,14 +46,16 @@ Array expected(const std::string& fixture, const std::string& name) {
   return read_npy(folder_of(fixture) / "expected" / (name + ".npy"));
 }
 
-Array ids_of(const std::string& fixture) { return expected(fixture, "input_ids").to(DType::i32); }
+Array recurrent_ids(const std::string& fixture) {
+  return expected(fixture, "input_ids").to(DType::i32);
+}
 
-DecoderNetwork network_of(const Checkpoint& checkpoint) {
+DecoderNetwork recurrent_network(const Checkpoint& checkpoint) {
   return {DecoderConfig(checkpoint.config()), checkpoint.weights()};
 }
 
-DecoderNetwork network_of(const char* fixture) {
-  return network_of(Checkpoint(folder_of(fixture)));
+DecoderNetwork recurrent_network(const char* fixture) {
+  return recurrent_network(Checkpoint(folder_of(fixture)));
 }
 
 class RecurrentModels : public testing::TestWithParam<std::string> {
@@ -66,7 +68,8 @@ class RecurrentModels : public testing::TestWithParam<std::string> {
 
   Array logits(const DecoderNetwork& network, const char* fixture,
                Precision precision = Precision::f32) const {
-    return compile(network.logits(batch, tokens), precision)({{"input_ids", ids_of(fixture)}})
+    return compile(network.logits(recurrent_batch, recurrent_tokens),
+                   precision)({{"input_ids", recurrent_ids(fixture)}})
         .at("logits");
   }
 
@@ -93,9 +96,10 @@ INSTANTIATE_TEST_SUITE_P(On, RecurrentPipelines, testing::ValuesIn(test::usable_
                          test::device_label);
 
 TEST_P(RecurrentModels, MatchTransformers) {
-  for (const char* fixture : fixtures) {
-    EXPECT_LT(relative_error(logits(network_of(fixture), fixture), expected(fixture, "logits")),
-              tolerance)
+  for (const char* fixture : recurrent_fixtures) {
+    EXPECT_LT(
+        relative_error(logits(recurrent_network(fixture), fixture), expected(fixture, "logits")),
+        tolerance)
         << fixture;
   }
 }
@@ -112,12 +116,14 @@ TEST_P(RecurrentPipelines, LlamaCppsFilesMatchTransformers) {
 }
 
 TEST_P(RecurrentPipelines, MatchTransformersWhenPaddedOnTheLeft) {
-  for (const char* fixture : fixtures) {
-    const Graph graph = network_of(fixture).logits(batch, tokens, {.attention_mask = true});
-    const Tensor mask = input("attention_mask", DType::boolean, {batch, tokens});
+  for (const char* fixture : recurrent_fixtures) {
+    const Graph graph = recurrent_network(fixture).logits(recurrent_batch, recurrent_tokens,
+                                                          {.attention_mask = true});
+    const Tensor mask =
+        input("attention_mask", DType::boolean, {recurrent_batch, recurrent_tokens});
     const Array actual =
         compile(Graph().output("y", where(unsqueeze(mask, -1), graph.outputs()[0].tensor, 0)))(
-            {{"input_ids", ids_of(fixture)},
+            {{"input_ids", recurrent_ids(fixture)},
              {"attention_mask", expected(fixture, "attention_mask").to(DType::boolean)}})
             .at("y");
     EXPECT_LT(relative_error(actual, expected(fixture, "masked_logits")), tolerance) << fixture;
@@ -127,18 +133,20 @@ TEST_P(RecurrentPipelines, MatchTransformersWhenPaddedOnTheLeft) {
 // Rows differ in slot and in padding, one sits a run out, and each slot starts with rubbish in it.
 TEST_P(RecurrentModels, CachedDecodingEqualsAFullPass) {
   const DecoderCaches caches{.slots = 4, .capacity = 17};
-  for (const char* fixture : std::span(fixtures).first(test::is_software(GetParam()) ? 2 : 5)) {
+  for (const char* fixture :
+       std::span(recurrent_fixtures).first(test::is_software(GetParam()) ? 2 : 5)) {
     SCOPED_TRACE(fixture);
-    const DecoderNetwork network = network_of(fixture);
-    const Executable prefill = compile(network.prefill(batch, 4, caches, {.token_counts = true}));
-    const Executable step = compile(network.step(batch, caches));
+    const DecoderNetwork network = recurrent_network(fixture);
+    const Executable prefill =
+        compile(network.prefill(recurrent_batch, 4, caches, {.token_counts = true}));
+    const Executable step = compile(network.step(recurrent_batch, caches));
     NamedArrays cached;
     for (const Port& port : step.ports()) {
       if (port.kind == PortKind::state) cached[port.name] = test::random_floats(port.type.shape, 1);
     }
-    Ints at(batch);
+    Ints at(recurrent_batch);
     const auto feed = [&](std::int64_t size, const Ints& counts) {
-      cached.insert({{"input_ids", cut<std::int32_t>(ids_of(fixture), at, size)},
+      cached.insert({{"input_ids", cut<std::int32_t>(recurrent_ids(fixture), at, size)},
                      {"positions", ints(at)},
                      {"cache_lengths", ints(at)},
                      {"slots", ints({3, 0, 2})}});
@@ -146,9 +154,9 @@ TEST_P(RecurrentModels, CachedDecodingEqualsAFullPass) {
       cached = (size > 1 ? prefill : step)(cached);
       const Array actual = cached.extract("logits").mapped();
       const Array wanted = cut<float>(expected(fixture, "logits"), at, size);
-      for (std::int32_t row = 0; row < batch; ++row) {
+      for (std::int32_t row = 0; row < recurrent_batch; ++row) {
         const auto valid = [&](const Array& all) {
-          return cut<float>(all.reshaped({1, batch * size, all.shape()[2]}),
+          return cut<float>(all.reshaped({1, recurrent_batch * size, all.shape()[2]}),
                             {row * static_cast<std::int32_t>(size)}, counts[row]);
         };
         if (counts[row] > 0) {
@@ -160,7 +168,7 @@ TEST_P(RecurrentModels, CachedDecodingEqualsAFullPass) {
     feed(4, {4, 1, 3});
     feed(4, {2, 4, 0});
     feed(4, {1, 2, 4});
-    while (at[0] < tokens) feed(1, {1, 1, 1});
+    while (at[0] < recurrent_tokens) feed(1, {1, 1, 1});
   }
 }
 
@@ -211,15 +219,16 @@ TEST_P(RecurrentPipelines, RunNarrowAndQuantised) {
     SCOPED_TRACE(fixture);
     const Checkpoint source(folder_of(fixture));
     const Array wanted = expected(fixture, "logits");
-    EXPECT_LT(relative_error(logits(network_of(source), fixture, Precision::f16), wanted), 0.005);
-    const Array at_load = logits(network_of(source.quantised(DType::q8_0)), fixture);
+    EXPECT_LT(relative_error(logits(recurrent_network(source), fixture, Precision::f16), wanted),
+              0.005);
+    const Array at_load = logits(recurrent_network(source.quantised(DType::q8_0)), fixture);
     EXPECT_THAT(relative_error(at_load, wanted),
                 testing::AllOf(testing::Gt(1e-3), testing::Lt(0.06)));
 
     const test::TemporaryFolder folder;
     save_gguf(source, folder / "model.gguf", {.type = DType::q8_0});
     const Checkpoint saved(folder / "model.gguf");
-    EXPECT_LT(relative_error(logits(network_of(saved), fixture), at_load), tolerance);
+    EXPECT_LT(relative_error(logits(recurrent_network(saved), fixture), at_load), tolerance);
     EXPECT_EQ(Decoder(saved, device).complete("Hi", {.max_tokens = 1}).tokens.size(), 1);
   }
 }

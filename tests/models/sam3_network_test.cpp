@@ -19,9 +19,9 @@ using testing::AllOf;
 using testing::HasSubstr;
 using Arrays = std::map<std::string, Array>;
 
-constexpr double tolerance = 1e-4;
+using test::tolerance;
 
-sam3::Network network_of(const Checkpoint& checkpoint) {
+sam3::Network sam3_network(const Checkpoint& checkpoint) {
   return {sam3::ModelConfig(checkpoint.config()), checkpoint.weights()};
 }
 
@@ -50,7 +50,7 @@ sam3::Network renamed(const std::string& from, const std::string& to) {
 class Sam3Graphs : public testing::TestWithParam<std::string> {
  protected:
   void use(const std::string& name) {
-    network = network_of(Checkpoint(sam3_fixture(name)));
+    network = sam3_network(Checkpoint(sam3_fixture(name)));
     expected = sam3_fixture(name) / "expected";
     pixels = read_npy(expected / "pixel_values.npy");
   }
@@ -102,7 +102,7 @@ class Sam3Graphs : public testing::TestWithParam<std::string> {
   }
 
   Array masks_of(const Checkpoint& checkpoint) {
-    network = network_of(checkpoint);
+    network = sam3_network(checkpoint);
     return run_case("examples", detector(3)).at("pred_masks");
   }
 
@@ -190,7 +190,7 @@ TEST_P(Sam3Graphs, GgufMixesPackedAndDenseLinears) {
   const Checkpoint source(sam3_fixture());
   save_gguf(source, folder / "new.gguf");
   const auto hidden_of = [&](const Checkpoint& checkpoint) {
-    return run(network_of(checkpoint).trunk(pixels.shape()), {{"pixel_values", pixels}})
+    return run(sam3_network(checkpoint).trunk(pixels.shape()), {{"pixel_values", pixels}})
         .at("last_hidden_state");
   };
   const Checkpoint written(folder / "new.gguf");
@@ -236,7 +236,7 @@ TEST(Sam3Checkpoint, WeightsThatDoNotFitTheConfigAreNamed) {
 }
 
 TEST(Sam3Checkpoint, SizesThatThePositionsDoNotCoverAreRefused) {
-  const sam3::Network network = network_of(Checkpoint(sam3_fixture()));
+  const sam3::Network network = sam3_network(Checkpoint(sam3_fixture()));
   EXPECT_THAT(error_of([&] { network.trunk({1, 3, 48, 48}); }), HasSubstr("[batch, 3, 42, 42]"));
   EXPECT_THAT(error_of([&] { network.blocks({1, 50, 48}); }), HasSubstr("[batch, 49, 48]"));
   EXPECT_THAT(error_of([&] { network.detector({1, 3, 42, 42}, 33, 0); }),

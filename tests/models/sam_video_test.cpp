@@ -17,7 +17,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-const Box block{29, 12, 40, 27};
+const Box first_block{29, 12, 40, 27};
 
 Image frame_of_clip(int index) {
   return read_image(video_fixture("clip/" + std::to_string(index) + ".png"));
@@ -26,7 +26,7 @@ Image frame_of_clip(int index) {
 /// Those of prompts.json.
 std::vector<VideoPrompt> prompts() {
   return {{0, 0, {.points = {{7, 11}}}},
-          {1, 3, {.box = block}},
+          {1, 3, {.box = first_block}},
           {5, 6, {.mask = read_image(video_fixture("mask.png"))}},
           {0, 10, {.points = {{27, 10}, {5, 25, false}}}},
           {1, 13, {.points = {{24, 20}}}}};
@@ -176,15 +176,16 @@ TEST_F(Tracking, MistakesAreNamed) {
     return error_of([&] { VideoTracking(model, VideoReader(video_fixture("clip")), options); });
   };
   EXPECT_THAT(refusal({}), HasSubstr("say what to track"));
-  EXPECT_THAT(refusal({.prompts = {{0, 22, {.box = block}}}}), HasSubstr("has 22 frames"));
-  EXPECT_THAT(refusal({.prompts = {{-1, 2, {.box = block}}}}), HasSubstr("id cannot be -1"));
+  EXPECT_THAT(refusal({.prompts = {{0, 22, {.box = first_block}}}}), HasSubstr("has 22 frames"));
+  EXPECT_THAT(refusal({.prompts = {{-1, 2, {.box = first_block}}}}), HasSubstr("id cannot be -1"));
   EXPECT_THAT(refusal({.prompts = {{0, 9, {.points = {{45, 1}}}}}}), HasSubstr("the 44x30 image"));
-  EXPECT_THAT(refusal({.prompts = {{0, 0, {.box = block, .mask = Image(2, 2)}}}}),
+  EXPECT_THAT(refusal({.prompts = {{0, 0, {.box = first_block, .mask = Image(2, 2)}}}}),
               HasSubstr("cannot join points or a box"));
   EXPECT_THAT(refusal({.phrases = {"shoe"}}), HasSubstr("need facebook/sam3"));
 
   const auto tracker = model->tracker({});
-  EXPECT_THAT(error_of([&] { tracker->prompt(0, {.box = block}); }), HasSubstr("push one first"));
+  EXPECT_THAT(error_of([&] { tracker->prompt(0, {.box = first_block}); }),
+              HasSubstr("push one first"));
   tracker->push(model->encode(frame_of_clip(0)));
   EXPECT_EQ(tracker->prompt(3, prompts()[2].prompt).size(), 1);
   EXPECT_THAT(error_of([&] { tracker->push(model->encode(Image(9, 8))); }), HasSubstr("9x8"));

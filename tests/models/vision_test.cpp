@@ -55,7 +55,7 @@ Decoder open(const std::filesystem::path& path = vision_fixture(), DecoderOption
   return {Checkpoint(path), Device(device), options};
 }
 
-std::vector<std::string> families() {
+std::vector<std::string> vision_families() {
   return {"smolvlm", "qwen3_vl", "qwen3_vl_moe", "qwen3_5",       "qwen3_5_moe",
           "gemma3",  "gemma4",   "gemma4_small", "gemma4_unified"};
 }
@@ -70,7 +70,7 @@ std::string label_of(const testing::TestParamInfo<DeviceAndFamily>& info) {
 std::vector<DeviceAndFamily> for_several_chats() {
   std::vector<DeviceAndFamily> all;
   for (const std::string& device : test::usable_devices()) {
-    for (const std::string& family : families()) {
+    for (const std::string& family : vision_families()) {
       if (!device.starts_with("vulkan") || family == "qwen3_vl" || family == "gemma3")
         all.emplace_back(device, family);
     }
@@ -83,7 +83,7 @@ class ChatsWithImages : public testing::TestWithParam<DeviceAndFamily> {};
 
 INSTANTIATE_TEST_SUITE_P(On, ChatWithImage,
                          testing::Combine(testing::ValuesIn(test::usable_devices()),
-                                          testing::ValuesIn(families())),
+                                          testing::ValuesIn(vision_families())),
                          label_of);
 INSTANTIATE_TEST_SUITE_P(On, ChatsWithImages, testing::ValuesIn(for_several_chats()), label_of);
 
@@ -111,7 +111,7 @@ TEST_P(ChatsWithImages, MatchTransformersAndShareOnlyWhatIsTheSame) {
 
 class ImagesOfFamily : public testing::TestWithParam<std::string> {};
 
-INSTANTIATE_TEST_SUITE_P(Each, ImagesOfFamily, testing::ValuesIn(families()),
+INSTANTIATE_TEST_SUITE_P(Each, ImagesOfFamily, testing::ValuesIn(vision_families()),
                          [](const auto& info) { return info.param; });
 
 TEST_P(ImagesOfFamily, SurviveOurGgufFiles) {

@@ -27,9 +27,9 @@ using testing::HasSubstr;
 using Arrays = std::map<std::string, Array>;
 using Ints = std::vector<std::int32_t>;
 
-constexpr double tolerance = 1e-4;
-constexpr std::int64_t batch = 3;
-constexpr std::int64_t tokens = 7;
+using test::tolerance;
+constexpr std::int64_t whisper_batch = 3;
+constexpr std::int64_t whisper_tokens = 7;
 
 Array ids_at(const Ints& starts, std::int64_t count) {
   return cut<std::int32_t>(whisper_expected("input_ids").to(DType::i32), starts, count);
@@ -39,14 +39,14 @@ Array logits_at(const Ints& starts, std::int64_t count) {
   return cut<float>(whisper_expected("logits"), starts, count);
 }
 
-Arrays arrays_of(const std::string& fixture) {
+Arrays whisper_arrays(const std::string& fixture) {
   const Weights weights = Checkpoint(whisper_fixture(fixture)).weights();
   Arrays arrays;
   for (const std::string& name : weights.names()) arrays[name] = weights.array(name);
   return arrays;
 }
 
-WhisperConfig config_of(const std::string& fixture) {
+WhisperConfig whisper_config(const std::string& fixture) {
   return WhisperConfig(Checkpoint(whisper_fixture(fixture)).config());
 }
 
@@ -60,7 +60,7 @@ class WhisperGraphs : public testing::TestWithParam<std::string> {
 
   double encoder_error(const WhisperNetwork& model, const std::string& fixture) const {
     const NamedArrays results =
-        run(model.encoder(batch, model.config().mel_frames()),
+        run(model.encoder(whisper_batch, model.config().mel_frames()),
             {{"input_features", whisper_expected("input_features", fixture)}}, "encoder");
     return relative_error(results.at("last_hidden_state"),
                           whisper_expected("last_hidden_state", fixture));
@@ -70,7 +70,8 @@ class WhisperGraphs : public testing::TestWithParam<std::string> {
     const NamedArrays inputs = {
         {"input_ids", whisper_expected("input_ids", fixture).to(DType::i32)},
         {"encoder_hidden_states", whisper_expected("last_hidden_state", fixture)}};
-    const Graph graph = model.decoder(batch, tokens, model.config().encoder.positions);
+    const Graph graph =
+        model.decoder(whisper_batch, whisper_tokens, model.config().encoder.positions);
     return relative_error(run(graph, inputs, "prefill").at("logits"),
                           whisper_expected("logits", fixture));
   }
@@ -96,7 +97,7 @@ class WhisperGraphs : public testing::TestWithParam<std::string> {
   void hear() {
     caches.dtype = operand_type(device, {.precision = precision});
     const Array cross_slots = ints({3, 0, 2});
-    ports = run(network.cross_kv(batch, caches),
+    ports = run(network.cross_kv(whisper_batch, caches),
                 {{"encoder_hidden_states", whisper_expected("last_hidden_state")},
                  {"cross_slots", cross_slots}},
                 "encoder");
@@ -105,18 +106,19 @@ class WhisperGraphs : public testing::TestWithParam<std::string> {
   }
 
   Array prefill(std::int64_t count, const WhisperInputs& inputs = {}) {
-    const Ints zeros(batch);
-    return advance(network.prefill(batch, count, caches, inputs), ids_at(zeros, count), zeros,
-                   zeros);
+    const Ints zeros(whisper_batch);
+    return advance(network.prefill(whisper_batch, count, caches, inputs), ids_at(zeros, count),
+                   zeros, zeros);
   }
 
   Array step(const Ints& positions, const WhisperInputs& inputs = {}) {
-    return advance(network.step(batch, caches, inputs), ids_at(positions, 1), positions, positions);
+    return advance(network.step(whisper_batch, caches, inputs), ids_at(positions, 1), positions,
+                   positions);
   }
 
   Device device{GetParam()};
   Precision precision = Precision::f32;
-  WhisperNetwork network{config_of("multilingual"), Weights(arrays_of("multilingual"))};
+  WhisperNetwork network{whisper_config("multilingual"), Weights(whisper_arrays("multilingual"))};
   WhisperCaches caches{.slots = 5, .capacity = 11, .cross_slots = 4, .frames = 50};
   NamedArrays ports;
 };
@@ -126,7 +128,7 @@ INSTANTIATE_TEST_SUITE_P(On, WhisperGraphs, testing::ValuesIn(test::usable_devic
 TEST_P(WhisperGraphs, MatchTransformers) { expect_parity(network); }
 
 TEST_P(WhisperGraphs, MatchTransformersWithAnUntiedHeadAndOddSizes) {
-  expect_parity({config_of("untied"), Weights(arrays_of("untied"))}, "untied");
+  expect_parity({whisper_config("untied"), Weights(whisper_arrays("untied"))}, "untied");
 }
 
 TEST_P(WhisperGraphs, HalfPrecisionStaysWithinTwiceTheReferencesError) {
@@ -146,11 +148,11 @@ TEST_P(WhisperGraphs, HalfPrecisionStaysWithinTwiceTheReferencesError) {
 TEST_P(WhisperGraphs, EncoderTakesAShortOddWindow) {
   constexpr std::int64_t frames = 37;
   const std::int64_t bins = network.config().mel_bins;
-  const Array rows = whisper_expected("input_features").reshaped({batch * bins, 100});
+  const Array rows = whisper_expected("input_features").reshaped({whisper_batch * bins, 100});
   const Array features =
-      cut<float>(rows, Ints(batch * bins), frames).reshaped({batch, bins, frames});
+      cut<float>(rows, Ints(whisper_batch * bins), frames).reshaped({whisper_batch, bins, frames});
   const NamedArrays results =
-      run(network.encoder(batch, frames), {{"input_features", features}}, "encoder");
+      run(network.encoder(whisper_batch, frames), {{"input_features", features}}, "encoder");
   EXPECT_LT(relative_error(results.at("last_hidden_state"), whisper_expected("short_hidden_state")),
             tolerance);
 }
@@ -159,7 +161,8 @@ TEST_P(WhisperGraphs, ChainedGraphsEqualTheDecoder) {
   hear();
   EXPECT_LT(relative_error(prefill(3), logits_at({0, 0, 0}, 3)), tolerance);
   const Ints next = {3, 3, 3};
-  const Array more = advance(network.prefill(batch, 2, caches), ids_at(next, 2), next, next);
+  const Array more =
+      advance(network.prefill(whisper_batch, 2, caches), ids_at(next, 2), next, next);
   EXPECT_LT(relative_error(more, logits_at(next, 2)), tolerance);
   for (const std::int32_t p : {5, 6}) {
     EXPECT_LT(relative_error(step({p, p, p}), logits_at({p, p, p}, 1)), tolerance);
@@ -178,7 +181,7 @@ TEST_P(WhisperGraphs, PrefillCanFillTheCrossCachesItself) {
 
 TEST_P(WhisperGraphs, PrefillGivesOnlyTheLogitsAskedFor) {
   hear();
-  ports["logit_indices"] = ints({4, 5, 0, 1, 2, 3}).reshaped({batch, 2});
+  ports["logit_indices"] = ints({4, 5, 0, 1, 2, 3}).reshaped({whisper_batch, 2});
   EXPECT_LT(relative_error(prefill(7, {.logit_indices = 2}), logits_at({4, 0, 2}, 2)), tolerance);
 }
 
@@ -193,12 +196,12 @@ TEST_P(WhisperGraphs, KeyMaskHidesCachedTokens) {
   prefill(6);
   // Each row goes back to an earlier position, and appends behind the tokens that it hides.
   const Ints positions = {2, 5, 3};
-  Ints mask(batch * caches.capacity, 1);
-  for (std::int64_t row = 0; row < batch; ++row) {
+  Ints mask(whisper_batch * caches.capacity, 1);
+  for (std::int64_t row = 0; row < whisper_batch; ++row) {
     std::fill_n(mask.begin() + row * caches.capacity + positions[row], 6 - positions[row], 0);
   }
-  ports["key_mask"] = ints(mask).reshaped({batch, caches.capacity}).to(DType::boolean);
-  const Graph graph = network.step(batch, caches, {.key_mask = true});
+  ports["key_mask"] = ints(mask).reshaped({whisper_batch, caches.capacity}).to(DType::boolean);
+  const Graph graph = network.step(whisper_batch, caches, {.key_mask = true});
   const Array logits = advance(graph, ids_at(positions, 1), positions, {6, 6, 6});
   EXPECT_LT(relative_error(logits, logits_at(positions, 1)), tolerance);
 }
@@ -209,12 +212,12 @@ TEST_P(WhisperGraphs, KeySlotsLetARowContinueInAnotherSlot) {
   const Ints old_slots = {4, 1, 0};
   const Ints new_slots = {2, 4, 3};
   Ints table;
-  for (std::int64_t row = 0; row < batch; ++row) {
+  for (std::int64_t row = 0; row < whisper_batch; ++row) {
     table.insert(table.end(), 5, old_slots[row]);
     table.insert(table.end(), caches.capacity - 5, new_slots[row]);
   }
   ports["slots"] = ints(new_slots);
-  ports["key_slots"] = ints(table).reshaped({batch, caches.capacity});
+  ports["key_slots"] = ints(table).reshaped({whisper_batch, caches.capacity});
   for (const std::int32_t p : {5, 6}) {
     EXPECT_LT(relative_error(step({p, p, p}, {.key_slots = true}), logits_at({p, p, p}, 1)),
               tolerance);
@@ -224,7 +227,7 @@ TEST_P(WhisperGraphs, KeySlotsLetARowContinueInAnotherSlot) {
 TEST_P(WhisperGraphs, AFullCacheIsAnError) {
   hear();
   const auto overflow = [&] {
-    advance(network.step(batch, caches), ids_at({0, 0, 0}, 1), {0, 0, 0}, {0, 11, 0});
+    advance(network.step(whisper_batch, caches), ids_at({0, 0, 0}, 1), {0, 0, 0}, {0, 11, 0});
   };
   EXPECT_THAT(error_of(overflow), HasSubstr("range"));
 }
@@ -232,15 +235,15 @@ TEST_P(WhisperGraphs, AFullCacheIsAnError) {
 TEST_P(WhisperGraphs, AnyNamePrefixWillDo) {
   for (const std::string prefix : {"", "base_model.model.model."}) {
     Arrays renamed;
-    for (const auto& [name, array] : arrays_of("untied")) {
+    for (const auto& [name, array] : whisper_arrays("untied")) {
       renamed[name.starts_with("model.") ? prefix + name.substr(6) : "base_model." + name] = array;
     }
-    expect_parity({config_of("untied"), Weights(renamed)}, "untied");
+    expect_parity({whisper_config("untied"), Weights(renamed)}, "untied");
   }
 }
 
 TEST_P(WhisperGraphs, EitherOfTheTiedWeightsWillDo) {
-  Arrays arrays = arrays_of("multilingual");
+  Arrays arrays = whisper_arrays("multilingual");
   arrays["proj_out.weight"] = arrays.at("model.decoder.embed_tokens.weight");
   EXPECT_LT(decoder_error({network.config(), Weights(arrays)}, "multilingual"), tolerance);
   arrays.erase("model.decoder.embed_tokens.weight");
@@ -250,7 +253,7 @@ TEST_P(WhisperGraphs, EitherOfTheTiedWeightsWillDo) {
 // The fixture's values are exact in all three types.
 TEST_P(WhisperGraphs, EveryStorageTypeGivesTheSameResults) {
   for (const DType dtype : {DType::f32, DType::bf16}) {
-    Arrays arrays = arrays_of("multilingual");
+    Arrays arrays = whisper_arrays("multilingual");
     for (auto& [name, array] : arrays) array = array.to(dtype);
     expect_parity({network.config(), Weights(arrays)});
   }
@@ -261,7 +264,7 @@ TEST_P(WhisperGraphs, ShardsOfMixedTypesGiveTheSameResults) {
   const std::vector<DType> types = {DType::f32, DType::f16, DType::bf16};
   std::map<std::string, Arrays> shards;
   nlohmann::json index;
-  for (const auto& [name, array] : arrays_of("multilingual")) {
+  for (const auto& [name, array] : whisper_arrays("multilingual")) {
     const std::size_t shard = index["weight_map"].size() % types.size();
     const std::string file = fmt::format("model-0000{}-of-00003.safetensors", shard + 1);
     shards[file][name] = array.to(types[shard]);
@@ -275,8 +278,8 @@ TEST_P(WhisperGraphs, ShardsOfMixedTypesGiveTheSameResults) {
 TEST(WhisperCheckpoint, TheManifestIsWhatTransformersSaves) {
   for (const char* fixture : {"multilingual", "untied"}) {
     std::map<std::string, Shape> saved;
-    for (const auto& [name, array] : arrays_of(fixture)) saved[name] = array.shape();
-    EXPECT_EQ(WhisperNetwork::weight_shapes(config_of(fixture)), saved);
+    for (const auto& [name, array] : whisper_arrays(fixture)) saved[name] = array.shape();
+    EXPECT_EQ(WhisperNetwork::weight_shapes(whisper_config(fixture)), saved);
   }
 }
 
@@ -284,8 +287,8 @@ TEST(WhisperCheckpoint, MismatchedWeightsAreNamed) {
   const auto load = [](const WhisperConfig& config, const Arrays& arrays) {
     return error_of([&] { const WhisperNetwork network(config, Weights(arrays)); });
   };
-  const Arrays arrays = arrays_of("multilingual");
-  const WhisperConfig config = config_of("multilingual");
+  const Arrays arrays = whisper_arrays("multilingual");
+  const WhisperConfig config = whisper_config("multilingual");
   EXPECT_THAT(load(config, {{"wte.weight", Array(DType::f32, {2, 2})}}),
               HasSubstr("not the weights of a Whisper"));
 
@@ -319,7 +322,8 @@ TEST(WhisperCheckpoint, BadConfigsAreNamed) {
 }
 
 TEST(WhisperCheckpoint, SizesBeyondThePositionTablesAreRefused) {
-  const WhisperNetwork network(config_of("multilingual"), Weights(arrays_of("multilingual")));
+  const WhisperNetwork network(whisper_config("multilingual"),
+                               Weights(whisper_arrays("multilingual")));
   EXPECT_THAT(error_of([&] { network.encoder(1, 101); }),
               HasSubstr("1 to 100 mel frames, not 101"));
   EXPECT_THAT(error_of([&] { network.decoder(1, 29, 50); }), HasSubstr("1 to 28 tokens, not 29"));

@@ -6,15 +6,16 @@
 namespace warploom::whisper {
 namespace {
 
-constexpr std::int64_t second = 16000;
+constexpr std::int64_t tape_second = 16000;
 
 /// Two seconds of syllables at each of `starts`, in silence.
 std::vector<float> recording(const std::vector<std::int64_t>& starts, std::int64_t seconds) {
-  std::vector<float> samples(seconds * second);
+  std::vector<float> samples(seconds * tape_second);
   for (const std::int64_t start : starts) {
-    for (std::int64_t i = 0; i < 2 * second; ++i) {
+    for (std::int64_t i = 0; i < 2 * tape_second; ++i) {
       const bool is_loud = i / 2400 % 2 == 0;
-      samples[start * second + i] = is_loud ? std::sin(0.2F * static_cast<float>(i + start)) : 0;
+      samples[start * tape_second + i] =
+          is_loud ? std::sin(0.2F * static_cast<float>(i + start)) : 0;
     }
   }
   return samples;
@@ -22,7 +23,9 @@ std::vector<float> recording(const std::vector<std::int64_t>& starts, std::int64
 
 std::vector<Window> windows_of(const std::vector<float>& samples, bool in_lanes) {
   Tape tape(VoiceDetector(), 0,
-            {.window = 30 * second, .long_pause = 120 * second, .spliced_pause = 5 * second});
+            {.window = 30 * tape_second,
+             .long_pause = 120 * tape_second,
+             .spliced_pause = 5 * tape_second});
   std::vector<Window> windows;
   const auto drain = [&](Tape& from) {
     while (const std::optional<Window> window = from.next()) {
@@ -34,8 +37,8 @@ std::vector<Window> windows_of(const std::vector<float>& samples, bool in_lanes)
     if (!in_lanes) return drain(tape);
     while (std::optional<Tape> lane = tape.split_off(1)) drain(*lane);
   };
-  for (std::size_t at = 0; at < samples.size(); at += second) {
-    tape.append(std::span(samples).subspan(at, second));
+  for (std::size_t at = 0; at < samples.size(); at += tape_second) {
+    tape.append(std::span(samples).subspan(at, tape_second));
     take();
   }
   tape.close();
@@ -71,7 +74,7 @@ TEST(WhisperTape, AShortPauseStaysAndAVeryLongOneEndsTheWindow) {
   ASSERT_EQ(windows.size(), 2);
   EXPECT_TRUE(windows[0].splices.empty());
   EXPECT_TRUE(windows[1].splices.empty());
-  EXPECT_NEAR(windows[1].start, 139.6 * second, 0.1 * second);
+  EXPECT_NEAR(windows[1].start, 139.6 * tape_second, 0.1 * tape_second);
 }
 
 }  // namespace

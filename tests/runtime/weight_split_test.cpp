@@ -109,14 +109,17 @@ TEST_F(Split, OtherMatricesGoAfterAllTheExperts) {
 
 TEST_F(Split, WeightsThatAreRegroupedAtLoadGoToo) {
   const TensorType type{DType::q8_0, {width, width}};
+  constexpr int count = 16;
   Tensor x = input("x", DType::f32, {1, width});
-  for (int i = 0; i < layers; ++i) {
+  for (int i = 0; i < count; ++i) {
     x = linear(
         x, formats::DeferredArray(type, [=] { return Array(type.dtype, type.shape); }).tensor("w"));
   }
-  const Executable executable(Graph().output("y", x), open("remote", 3 * type.bytes()), in_f32);
+  // That device unpacks a matrix to multiply by it.
+  const Device device = open("remote", matrix_bytes + count / 2 * type.bytes());
+  const Executable executable(Graph().output("y", x), device, in_f32);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("stay on the CPU")));
-  EXPECT_LT(executable.memory().weights, layers * type.bytes());
+  EXPECT_LT(executable.memory().weights, count * type.bytes());
 }
 
 TEST_F(Split, ATokenCrossesOnceALayer) {

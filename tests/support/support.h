@@ -18,6 +18,9 @@ std::filesystem::path source_path(const std::filesystem::path& relative);
 /// Normally distributed, with standard deviation `scale`.
 Array random_floats(const Shape& shape, std::uint32_t seed, float scale = 1);
 
+/// How near a model in f32 must come to its authors' implementation.
+constexpr double tolerance = 1e-4;
+
 /// |actual - expected| / |expected|. Infinite if the shapes, or any non-finite elements, differ.
 double relative_error(const Array& actual, const Array& expected);
 

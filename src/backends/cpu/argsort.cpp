@@ -10,11 +10,11 @@ namespace {
 using compile::RoutineKernel;
 
 template <typename Key>
-struct Entry {
+struct SortEntry {
   std::uint32_t index;
   Key key;
 
-  bool operator<(const Entry& other) const {
+  bool operator<(const SortEntry& other) const {
     if constexpr (sizeof(Key) == 4) {
       return (std::uint64_t{key} << 32 | index) < (std::uint64_t{other.key} << 32 | other.index);
     } else {
@@ -25,19 +25,20 @@ struct Entry {
 
 /// Stable. It skips a byte that all keys share. The result is in `entries` or in `spare`.
 template <typename Key>
-Entry<Key>* radix_sort(Entry<Key>* entries, Entry<Key>* spare, std::int64_t n) {
+SortEntry<Key>* radix_sort(SortEntry<Key>* entries, SortEntry<Key>* spare, std::int64_t n) {
   std::array<std::array<std::uint32_t, 256>, sizeof(Key)> counts{};
-  const auto digit = [](const Entry<Key>& entry, std::size_t byte) {
+  const auto digit = [](const SortEntry<Key>& entry, std::size_t byte) {
     return static_cast<std::uint8_t>(entry.key >> 8 * byte);
   };
-  for (const Entry<Key>& entry : std::span(entries, n)) {
+  for (const SortEntry<Key>& entry : std::span(entries, n)) {
     for (std::size_t byte = 0; byte < sizeof(Key); ++byte) ++counts[byte][digit(entry, byte)];
   }
   for (std::size_t byte = 0; byte < sizeof(Key); ++byte) {
     auto& next = counts[byte];
     if (next[digit(*entries, byte)] == n) continue;
     std::exclusive_scan(next.begin(), next.end(), next.begin(), 0U);
-    for (const Entry<Key>& entry : std::span(entries, n)) spare[next[digit(entry, byte)]++] = entry;
+    for (const SortEntry<Key>& entry : std::span(entries, n))
+      spare[next[digit(entry, byte)]++] = entry;
     std::swap(entries, spare);
   }
   return entries;
@@ -56,7 +57,7 @@ class ArgsortThunk final : public Thunk {
         selects_(16 * k_ <= n_),
         flip_(static_cast<const ir::Argsort&>(*kernel.op).descending ? ~Key{0} : 0) {
     if (n_ > ir::max_sorted_size) fail(ErrorKind::unsupported, "cannot sort {} elements", n_);
-    workspace_.reserve<Entry<Key>>(selects_ ? 2 * k_ + block : 2 * n_);
+    workspace_.reserve<SortEntry<Key>>(selects_ ? 2 * k_ + block : 2 * n_);
   }
 
   std::size_t thread_workspace_bytes() const override { return workspace_.bytes(); }
@@ -65,9 +66,9 @@ class ArgsortThunk final : public Thunk {
     const T* x = elements<T>(frame, kernel_.inputs[0]);
     auto* y = result_of<std::int64_t>(frame, kernel_);
     const auto sort_rows = [&](std::int64_t begin, std::int64_t end, std::byte* workspace) {
-      auto* entries = part_at<Entry<Key>>(workspace, 0);
+      auto* entries = part_at<SortEntry<Key>>(workspace, 0);
       for (std::int64_t row = begin; row < end; ++row) {
-        const Entry<Key>* sorted =
+        const SortEntry<Key>* sorted =
             selects_ ? select(x + row * n_, entries) : sort(x + row * n_, entries);
         for (std::int64_t i = 0; i < k_; ++i) y[row * k_ + i] = sorted[i].index;
       }
@@ -77,11 +78,11 @@ class ArgsortThunk final : public Thunk {
   }
 
  private:
-  Entry<Key> entry(const T* x, std::int64_t i) const {
+  SortEntry<Key> entry(const T* x, std::int64_t i) const {
     return {static_cast<std::uint32_t>(i), sort_key(x[i]) ^ flip_};
   }
 
-  const Entry<Key>* sort(const T* x, Entry<Key>* entries) const {
+  const SortEntry<Key>* sort(const T* x, SortEntry<Key>* entries) const {
     for (std::int64_t i = 0; i < n_; ++i) entries[i] = entry(x, i);
     if (n_ >= least_for_radix) return radix_sort(entries, entries + n_, n_);
     std::sort(entries, entries + n_);
@@ -90,7 +91,7 @@ class ArgsortThunk final : public Thunk {
 
   /// Gathers what beats the k-th best so far, and raises that bar whenever there are 2k. Most
   /// blocks then fail one vectorised comparison.
-  const Entry<Key>* select(const T* x, Entry<Key>* entries) const {
+  const SortEntry<Key>* select(const T* x, SortEntry<Key>* entries) const {
     std::int64_t count = 0, next = 0;
     while (next < 2 * k_) entries[count++] = entry(x, next++);
     for (Key bar = 0; next < n_; next += block) {

@@ -17,7 +17,7 @@ using compile::AttentionKernel;
 constexpr std::int64_t block_keys = 32;
 constexpr std::int64_t most_task_queries = 32;
 /// Multiply-adds: less work than this is not worth handing to another thread.
-constexpr std::int64_t least_task_work = 1 << 14;
+constexpr std::int64_t least_attention_work = 1 << 14;
 
 /// One query's progress through the keys.
 struct Query {
@@ -266,7 +266,7 @@ class FewQueryAttentionThunk final : public Thunk {
           .run(first, std::min(plan_.task_queries, queries - first), frame.workspace(thread));
     };
     const std::int64_t work = keys * sizes.heads * (sizes.key_features + sizes.value_features);
-    if (work >= 2 * least_task_work) {
+    if (work >= 2 * least_attention_work) {
       frame.pool->run(sizes.kv_heads * pieces, run_task);
     } else {
       for (std::int64_t task = 0; task < sizes.kv_heads * pieces; ++task) run_task(task, 0);

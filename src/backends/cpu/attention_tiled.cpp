@@ -17,7 +17,7 @@ using compile::AttentionKernel;
 /// The scores of a block stay in the L1 cache.
 constexpr std::int64_t most_block_scores = 6144;
 constexpr std::int64_t most_block_keys = 32 * strip_rows;
-constexpr std::int64_t tasks_per_thread = 4;
+constexpr std::int64_t attention_tasks_per_thread = 4;
 /// With fewer queries, rounding the keys and values costs about what it saves.
 constexpr std::int64_t least_word_queries = 128;
 
@@ -31,8 +31,8 @@ struct TiledPlan {
         width(loops.matmul.panel_cols) {
     // A task copies each key and value once, so it takes as many queries as the L2 cache allows.
     const std::int64_t query_bytes = (sizes.key_features + sizes.value_features) * 4;
-    const std::int64_t splits =
-        ceil_div(machine.threads * tasks_per_thread, kernel.queries.size(0) * sizes.heads);
+    const std::int64_t splits = ceil_div(machine.threads * attention_tasks_per_thread,
+                                         kernel.queries.size(0) * sizes.heads);
     task_queries = even_piece(
         sizes.queries,
         std::min(machine.l2_bytes / 4 / query_bytes, ceil_div(sizes.queries, splits)), width);

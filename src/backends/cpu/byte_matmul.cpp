@@ -19,8 +19,8 @@ using compile::MatmulKernel;
 constexpr std::int64_t most_rows = 8 * byte_strip_rows;
 constexpr std::int64_t most_block_cols = 192;
 /// Multiply-adds: less work than this is not worth handing to another thread.
-constexpr std::int64_t least_task_work = 1 << 20;
-constexpr std::int64_t tasks_per_thread = 2;
+constexpr std::int64_t least_byte_work = 1 << 20;
+constexpr std::int64_t byte_tasks_per_thread = 2;
 
 /// A right operand as [batch, parts, across] panels.
 struct Panels {
@@ -84,8 +84,9 @@ bool pack_panel(const Matrix& matrix, const Panels& panels, std::int64_t panel, 
 
 BandSizes band_sizes(const MatmulKernel& kernel, const Panels& panels, const Machine& machine) {
   const std::int64_t work = kernel.batch() * kernel.m() * kernel.rhs.size(1) * kernel.k();
-  const std::int64_t most_tasks = machine.threads == 1 ? 1 : machine.threads * tasks_per_thread;
-  const std::int64_t tasks = std::clamp<std::int64_t>(work / least_task_work, 1, most_tasks);
+  const std::int64_t most_tasks =
+      machine.threads == 1 ? 1 : machine.threads * byte_tasks_per_thread;
+  const std::int64_t tasks = std::clamp<std::int64_t>(work / least_byte_work, 1, most_tasks);
   const std::int64_t rows = even_piece(kernel.m(), most_rows, byte_strip_rows);
   const std::int64_t across = ceil_div(tasks, kernel.batch() * ceil_div(kernel.m(), rows));
   return {rows, round_up(ceil_div(kernel.n(), across), panels.cols), rows * panels.depth,

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "backends/cpu/byte_matmul.h"
-#include "backends/cpu/host.h"
 #include "backends/cpu/module.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/quantised_packing.h"
@@ -11,10 +10,16 @@
 #include "base/cpus.h"
 #include "base/fail.h"
 #include "base/free_memory.h"
+#include "base/machine.h"
 
 namespace warploom {
 namespace cpu {
 namespace {
+
+std::int64_t l2_cache_or_guess() {
+  const auto bytes = static_cast<std::int64_t>(l2_cache_bytes());
+  return bytes > 0 ? bytes : 512 << 10;
+}
 
 constexpr int most_threads = 4096;
 
@@ -29,7 +34,7 @@ int thread_count(const DeviceOptions& options) {
 class CpuBackend final : public runtime::Backend {
  public:
   CpuBackend(const SimdLoops& loops, int threads, std::chrono::microseconds spin_time)
-      : machine_{loops, threads, static_cast<std::int64_t>(l2_cache_bytes())},
+      : machine_{loops, threads, l2_cache_or_guess()},
         pool_(threads, spin_time),
         info_{.name = "cpu",
               .description = fmt::format("{}, {}, {} thread{}", cpu_name(), loops.name, threads,

@@ -12,8 +12,8 @@
 
 namespace warploom::cpu {
 
-/// Those of "avx512_amx", "avx512_vnni", "avx512", "avx2_vnni", "avx2", "baseline" and "neon" that
-/// this CPU runs, best first.
+/// Those of "avx512_amx", "avx512_vnni", "avx512", "avx2_vnni", "avx2", "baseline", "neon_i8mm",
+/// "neon_dot" and "neon" that this CPU runs, best first.
 std::vector<std::string> supported_simd_targets();
 
 std::unique_ptr<runtime::Backend> open_backend(const DeviceOptions& options,

@@ -15,7 +15,7 @@ using compile::Expr;
 using compile::Layout;
 
 /// Rows shorter than this leave most of each vector idle.
-constexpr std::int64_t short_row = 8;
+constexpr std::int64_t narrow_domain = 8;
 
 template <typename AnExpr>
 auto accesses_of(AnExpr& expr) {
@@ -33,7 +33,7 @@ std::int64_t adjacent_cols(const Expr& expr) {
   for (const Access* access : accesses_of(expr)) {
     if (access->cols().stride() == 1) length = std::gcd(length, access->cols().inner_size());
   }
-  return length >= short_row ? length : static_cast<std::int64_t>(expr.cols);
+  return length >= narrow_domain ? length : static_cast<std::int64_t>(expr.cols);
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ Expr with_adjacent_rows_last(const Expr& expr) {
     const compile::Runs& runs = access->rows().runs();
     const auto* adjacent =
         std::ranges::find_if(runs, [](const auto& run) { return run.stride == 1; });
-    if (runs.end() - adjacent < 2 || adjacent->size < short_row || access->cols().stride() == 1)
+    if (runs.end() - adjacent < 2 || adjacent->size < narrow_domain || access->cols().stride() == 1)
       continue;
     const Dim inner = Axis(std::vector(adjacent + 1, runs.end())).dim();
     const Dims split{expr.rows / adjacent->size / inner, adjacent->size, inner};
@@ -70,7 +70,7 @@ std::int64_t adjacent_rows(const Expr& expr) {
     const bool is_gathered = std::ranges::any_of(
         access->subscripts, [&](const auto& subscript) { return facts[subscript.value].varies; });
     if (rows.stride() == 0 || (cols.is_broadcast() && !is_gathered)) continue;
-    if (cols.stride() == 1 && cols.inner_size() >= short_row && !is_gathered) {
+    if (cols.stride() == 1 && cols.inner_size() >= narrow_domain && !is_gathered) {
       --votes;
     } else if (rows.stride() == 1) {
       votes += is_gathered ? 2 : 1;
@@ -80,7 +80,7 @@ std::int64_t adjacent_rows(const Expr& expr) {
   const auto splits = [&](const Access* access) {
     return Layout{0, {access->rows()}}.reshaped({expr.rows / length, length}).has_value();
   };
-  return votes > 0 && length >= short_row && std::ranges::all_of(accesses, splits) ? length : 0;
+  return votes > 0 && length >= narrow_domain && std::ranges::all_of(accesses, splits) ? length : 0;
 }
 
 Expr turned(Expr expr, std::int64_t adjacent) {
@@ -102,7 +102,7 @@ Expr with_best_domain(const Expr& expr) {
   if (const std::int64_t cols = adjacent_cols(expr); cols < expr.cols) {
     return compile::with_domain(expr, expr.rows * expr.cols / cols, cols).value_or(expr);
   }
-  return expr.cols < short_row && expr.rows > expr.cols ? turned(expr, expr.rows) : expr;
+  return expr.cols < narrow_domain && expr.rows > expr.cols ? turned(expr, expr.rows) : expr;
 }
 
 }  // namespace warploom::cpu

@@ -1,11 +1,10 @@
 #include "backends/cpu/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/pages.h"
 
 namespace warploom::cpu {
 
@@ -21,7 +20,7 @@ HostMemory::HostMemory(Array weight)
 void HostMemory::avoid_huge_pages() const {
   // Smaller blocks may lie on the heap. If the advice is refused, the block only takes more memory.
   constexpr std::size_t least_bytes = 1 << 20;
-  if (size_ >= least_bytes) madvise(data_, size_, MADV_NOHUGEPAGE);
+  if (size_ >= least_bytes) warploom::avoid_huge_pages(data_, size_);
 }
 
 void HostMemory::write(std::span<const std::byte> bytes) {

@@ -15,24 +15,25 @@ using compile::MatmulKernel;
 /// The results of a task stay in cache until its epilogue has run.
 constexpr std::int64_t most_task_results = 8192;
 /// The rows that one task encodes.
-constexpr std::int64_t piece_rows = 8;
+constexpr std::int64_t quantised_piece_rows = 8;
 /// Multiply-adds: less work than this is not worth handing to another thread.
-constexpr std::int64_t least_task_work = 1 << 16;
-constexpr std::int64_t tasks_per_thread = 4;
+constexpr std::int64_t least_quantised_work = 1 << 16;
+constexpr std::int64_t quantised_tasks_per_thread = 4;
 /// So few rows are bound by memory, which a core reads faster from several places at once.
-constexpr std::int64_t most_streamed_rows = 8;
+constexpr std::int64_t most_quantised_streamed_rows = 8;
 constexpr std::int64_t most_streams = 4;
-static_assert(most_streamed_rows * most_streams <= most_band_rows);
+static_assert(most_quantised_streamed_rows * most_streams <= most_band_rows);
 
 std::int64_t band_rows(std::int64_t rows) {
-  return std::min(rows, even_piece(rows, most_band_rows, piece_rows));
+  return std::min(rows, even_piece(rows, most_band_rows, quantised_piece_rows));
 }
 
 /// The result columns of one task, which has all the rows of a band.
 std::int64_t task_cols(const MatmulKernel& kernel, std::int64_t band_rows, const Machine& machine) {
   const std::int64_t work = kernel.batch() * kernel.m() * kernel.rhs.size(1) * kernel.k();
-  const std::int64_t most_tasks = machine.threads == 1 ? 1 : machine.threads * tasks_per_thread;
-  const std::int64_t tasks = std::clamp<std::int64_t>(work / least_task_work, 1, most_tasks);
+  const std::int64_t most_tasks =
+      machine.threads == 1 ? 1 : machine.threads * quantised_tasks_per_thread;
+  const std::int64_t tasks = std::clamp<std::int64_t>(work / least_quantised_work, 1, most_tasks);
   const RowGroups groups(kernel);
   const std::int64_t across = ceil_div(tasks, groups.count * ceil_div(groups.rows, band_rows));
   const std::int64_t panel_cols = machine.loops.quantised.panel_cols;
@@ -55,11 +56,11 @@ class QuantisedMatmulThunk final : public Thunk {
         bands_(kernel, {band_rows_, task_cols_,
                         round_up(band_rows_ * kernel.k() / loops_.slice_depth * loops_.slice_bytes,
                                  cache_line),
-                        piece_rows}),
+                        quantised_piece_rows}),
         epilogue_(plan_expr(kernel.epilogue, std::min(task_cols_, kernel.n()), region_loops_)) {
     workspace_.reserve<std::byte>(static_cast<std::int64_t>(epilogue_.workspace_bytes));
     sums_ = workspace_.reserve<float>(band_rows_ * kernel.parts * task_cols_);
-    if (!has_float_rows()) staged_ = workspace_.reserve<float>(piece_rows * kernel.k());
+    if (!has_float_rows()) staged_ = workspace_.reserve<float>(quantised_piece_rows * kernel.k());
     if (panels_.is_expanded) expanded_ = workspace_.reserve<std::byte>(panels_.panel_bytes);
   }
 
@@ -82,7 +83,7 @@ class QuantisedMatmulThunk final : public Thunk {
               std::byte* workspace) const {
     const std::int64_t k = kernel_.k();
     auto* staged = part_at<float>(workspace, staged_);
-    std::array<std::int64_t, piece_rows> offsets{};
+    std::array<std::int64_t, quantised_piece_rows> offsets{};
     if (has_float_rows()) {
       list_rows(kernel_, band, first, rows, offsets.data());
     } else {
@@ -111,7 +112,7 @@ class QuantisedMatmulThunk final : public Thunk {
     auto* sums = part_at<float>(workspace, sums_);
     // Each stream is a run of neighbouring panels, so that its prefetches lead into the next.
     const std::int64_t streams =
-        loops_.takes_many_panels && band.rows <= most_streamed_rows ? most_streams : 1;
+        loops_.takes_many_panels && band.rows <= most_quantised_streamed_rows ? most_streams : 1;
     const std::int64_t stream_panels = ceil_div(cols, panels_.cols * streams);
     const std::int64_t stream_cols = stream_panels * panels_.cols;
     const std::int64_t stream_bytes = stream_panels * kernel_.parts * panels_.panel_bytes;

@@ -12,8 +12,8 @@ namespace {
 using compile::Expr;
 
 /// Elements times steps: less work than this is not worth handing to another thread.
-constexpr std::int64_t least_task_work = 1 << 16;
-constexpr std::int64_t tasks_per_thread = 8;
+constexpr std::int64_t least_region_work = 1 << 16;
+constexpr std::int64_t region_tasks_per_thread = 8;
 /// A larger window takes a few columns at a time, so that its lines stay in the L2 cache.
 constexpr std::size_t most_small_taps = 16;
 
@@ -45,8 +45,8 @@ class RegionThunk final : public Thunk {
     for (const Pass& pass : plan_.passes) {
       for (int i = pass.begin; i < pass.end; ++i) row_work += pass.width * cost_of(plan_.steps[i]);
     }
-    const std::int64_t tasks = std::clamp<std::int64_t>(rows_ * row_work / least_task_work, 1,
-                                                        machine.threads * tasks_per_thread);
+    const std::int64_t tasks = std::clamp<std::int64_t>(rows_ * row_work / least_region_work, 1,
+                                                        machine.threads * region_tasks_per_thread);
     task_rows_ = round_up(ceil_div(rows_, tasks), plan_.tile_rows);
     // A row that is reduced cannot be shared, as its store may lie on top of its loads.
     const std::int64_t across = expr.has_reductions() ? 1 : tasks / ceil_div(rows_, task_rows_);

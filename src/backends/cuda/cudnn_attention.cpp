@@ -14,8 +14,7 @@ namespace {
 using compile::AttentionKernel;
 using compile::View;
 
-constexpr std::size_t oldest_version = 91400;
-constexpr std::int64_t max_features = 128;
+constexpr std::int64_t max_cudnn_features = 128;
 
 // Queries, keys, values, result and scale.
 constexpr std::array<std::int64_t, 5> tensor_ids{1, 2, 3, 4, 5};
@@ -23,8 +22,12 @@ constexpr std::array<std::int64_t, 5> tensor_ids{1, 2, 3, 4, 5};
 void check_cudnn(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   std::array<char, 512> detail{};
-  cudnnGetLastErrorString(detail.data(), detail.size());
-  fail(ErrorKind::device, "cuDNN: {} {}", cudnnGetErrorString(status), detail.data());
+  find_cudnn()->cudnnGetLastErrorString(detail.data(), detail.size());
+  fail(ErrorKind::device, "cuDNN: {} {}", find_cudnn()->cudnnGetErrorString(status), detail.data());
+}
+
+void destroy_descriptor(cudnnBackendDescriptor_t descriptor) {
+  find_cudnn()->cudnnBackendDestroyDescriptor(descriptor);
 }
 
 /// An object of cuDNN's backend API: attributes are set, then it is finalised.
@@ -32,7 +35,7 @@ class Descriptor {
  public:
   explicit Descriptor(cudnnBackendDescriptorType_t type) {
     cudnnBackendDescriptor_t created = nullptr;
-    check_cudnn(cudnnBackendCreateDescriptor(type, &created));
+    check_cudnn(find_cudnn()->cudnnBackendCreateDescriptor(type, &created));
     handle_.reset(created);
   }
 
@@ -41,8 +44,8 @@ class Descriptor {
   template <typename T>
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                   const T* values, std::int64_t count) {
-    check_cudnn(
-        cudnnBackendSetAttribute(get(), name, type, count, static_cast<const void*>(values)));
+    check_cudnn(find_cudnn()->cudnnBackendSetAttribute(get(), name, type, count,
+                                                       static_cast<const void*>(values)));
     return *this;
   }
   template <typename T>
@@ -58,23 +61,23 @@ class Descriptor {
   std::int64_t read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T* values,
                     std::int64_t capacity) const {
     std::int64_t count = 0;
-    check_cudnn(
-        cudnnBackendGetAttribute(get(), name, type, capacity, &count, static_cast<void*>(values)));
+    check_cudnn(find_cudnn()->cudnnBackendGetAttribute(get(), name, type, capacity, &count,
+                                                       static_cast<void*>(values)));
     return count;
   }
 
-  void finalise() { check_cudnn(cudnnBackendFinalize(get())); }
+  void finalise() { check_cudnn(find_cudnn()->cudnnBackendFinalize(get())); }
 
   /// False if cuDNN does not support what was set.
   bool try_finalise() {
-    const cudnnStatus_t status = cudnnBackendFinalize(get());
+    const cudnnStatus_t status = find_cudnn()->cudnnBackendFinalize(get());
     if (status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000) return false;
     check_cudnn(status);
     return true;
   }
 
  private:
-  Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> handle_;
+  Owned<cudnnBackendDescriptor_t, destroy_descriptor> handle_;
 };
 
 std::array<const View*, 4> tensors_of(const AttentionKernel& attention) {
@@ -112,13 +115,13 @@ Descriptor describe_tensor(std::int64_t id, const View& view) {
 bool suits_cudnn(const AttentionKernel& attention) {
   const auto fits = [&](const View* view) {
     return size_of(view->dtype) == 2 && view->dtype == attention.queries.dtype &&
-           view->size(3) <= max_features && moves_in_vectors(*view, 8) &&
+           view->size(3) <= max_cudnn_features && moves_in_vectors(*view, 8) &&
            every_axis_advances(*view);
   };
   return attention.mask == Mask::none && !attention.bias && !attention.key_lengths &&
          !attention.slots && !attention.sinks && !attention.key_scales && !attention.value_scales &&
          !has_few_queries(attention) && attention.keys.size(2) > 1 &&
-         std::ranges::all_of(tensors_of(attention), fits);
+         std::ranges::all_of(tensors_of(attention), fits) && find_cudnn() != nullptr;
 }
 
 struct CudnnAttention::Plan {
@@ -209,10 +212,11 @@ class CudnnAttention::PlanThunk final : public Thunk {
         .finalise();
     const std::scoped_lock lock(library_.mutex_);
     cudnnHandle_t handle = library_.handle_.get();
-    check_cudnn(cudnnSetStream(handle, frame.stream));
-    const cudnnStatus_t status = cudnnBackendExecute(handle, plan_->plan.get(), arguments.get());
+    check_cudnn(find_cudnn()->cudnnSetStream(handle, frame.stream));
+    const cudnnStatus_t status =
+        find_cudnn()->cudnnBackendExecute(handle, plan_->plan.get(), arguments.get());
     // The handle outlives the stream.
-    cudnnSetStream(handle, nullptr);
+    find_cudnn()->cudnnSetStream(handle, nullptr);
     check_cudnn(status);
   }
 
@@ -226,8 +230,8 @@ std::shared_ptr<const CudnnAttention::Plan> CudnnAttention::load_or_make_plan(
     const AttentionKernel& attention, const std::string& problem) {
   constexpr auto kind = runtime::CacheKind::kernels;
   constexpr auto serialised = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
-  const std::string key =
-      fmt::format("cuDNN {} on {}: {}", cudnnGetVersion(), gpu_.info().description, problem);
+  const std::string key = fmt::format("cuDNN {} on {}: {}", find_cudnn()->cudnnGetVersion(),
+                                      gpu_.info().description, problem);
   if (const std::optional<Array> stored = cache_.find(kind, key)) {
     auto loaded = std::make_shared<Plan>();
     loaded->plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_.get())
@@ -248,12 +252,8 @@ std::unique_ptr<Thunk> CudnnAttention::make_thunk(const AttentionKernel& attenti
   if (!suits_cudnn(attention)) return nullptr;
   const std::scoped_lock lock(mutex_);
   if (!handle_) {
-    if (cudnnGetVersion() < oldest_version) {
-      fail(ErrorKind::device, "cuDNN is version {}, and attention needs {} or later; update it",
-           cudnnGetVersion(), oldest_version);
-    }
     cudnnHandle_t created = nullptr;
-    check_cudnn(cudnnCreate(&created));
+    check_cudnn(find_cudnn()->cudnnCreate(&created));
     handle_.reset(created);
   }
   std::string key(to_string(attention.queries.dtype));

@@ -1,18 +1,17 @@
 #pragma once
 
-#include <cudnn.h>
-
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 
+#include "backends/cuda/cudnn_library.h"
 #include "backends/cuda/thunk.h"
 #include "runtime/disk_cache.h"
 
 namespace warploom::cuda {
 
-/// Whether it is 16-bit, unmasked, and has many queries.
+/// Whether it is 16-bit, unmasked, and has many queries, and there is a cuDNN.
 bool suits_cudnn(const compile::AttentionKernel& attention);
 
 /// Makes the thunks of cuDNN's fused attention. Thread-safe.
@@ -36,7 +35,7 @@ class CudnnAttention {
   runtime::DiskCache& cache_;
 
   std::mutex mutex_;  ///< A handle serves one thread at a time.
-  Owned<cudnnHandle_t, cudnnDestroy> handle_;
+  Owned<cudnnHandle_t, destroy_cudnn_handle> handle_;
   std::map<std::string, std::shared_ptr<const Plan>> plans_;  ///< By type, sizes and strides.
 };
 

@@ -12,10 +12,10 @@ namespace {
 
 using compile::MatmulKernel;
 
-constexpr int warps = 8;
-constexpr int threads = 32 * warps;
+constexpr int few_row_warps = 8;
+constexpr int few_row_threads = 32 * few_row_warps;
 constexpr int tile_columns = 8;
-constexpr int round_length = 32 * warps;
+constexpr int round_length = 32 * few_row_warps;
 
 // 16-byte loads in flight for each thread. With these in registers two blocks still fit on a
 // multiprocessor, so the next step can fetch its weights while this one computes.
@@ -27,20 +27,21 @@ constexpr int max_prologue_waves = 12;
 // Static shared memory never passes this, and the rest is there for quantised rows.
 constexpr int static_shared_limit = 48 << 10;
 
-struct Tiling {
+struct FewRowTiling {
   std::int64_t tiles, rounds, blocks;
 };
 
-Tiling tiling_of(const MatmulKernel& matmul, const Gpu& gpu) {
+FewRowTiling few_row_tiling(const MatmulKernel& matmul, const Gpu& gpu) {
   const bool decodes = is_quantised(matmul.rhs.dtype);
   const std::int64_t run = decodes ? 2 : 1;
   const std::int64_t all_tiles = ceil_div(matmul.n(), tile_columns);
   const std::int64_t runs = ceil_div(matmul.k(), round_length * run);
-  const std::int64_t tiles = std::max<std::int64_t>(
-      std::min({ceil_div(matmul.batch() * all_tiles, gpu.multiprocessors()),
-                max_loads / (runs * run * matmul.parts),
-                threads / (tile_columns * row_capacity(matmul)), std::int64_t{4} / matmul.parts}),
-      1);
+  const std::int64_t tiles =
+      std::max<std::int64_t>(std::min({ceil_div(matmul.batch() * all_tiles, gpu.multiprocessors()),
+                                       max_loads / (runs * run * matmul.parts),
+                                       few_row_threads / (tile_columns * row_capacity(matmul)),
+                                       std::int64_t{4} / matmul.parts}),
+                             1);
   // Quantised weights wait in shared memory, and are decoded a run at a time.
   const std::int64_t trips = decodes ? runs : ceil_div(runs, max_loads / (tiles * matmul.parts));
   return {tiles, ceil_div(runs, trips) * run, matmul.batch() * ceil_div(all_tiles, tiles)};
@@ -57,7 +58,7 @@ std::string write_weights(const MatmulKernel& matmul, const Gpu& gpu, GeneratedK
   // Rows 16 bytes past a multiple of 128 fall in different banks. Only whole copies can be moved.
   const std::int64_t padding = row_bytes % 16 == 0 ? (128 + 16 - row_bytes % 128) % 128 : 0;
   const std::int64_t bytes =
-      matmul.parts * tiling_of(matmul, gpu).tiles * tile_columns * (row_bytes + padding);
+      matmul.parts * few_row_tiling(matmul, gpu).tiles * tile_columns * (row_bytes + padding);
   const bool copies = bytes <= gpu.shared_memory_bytes() - static_shared_limit &&
                       ((matmul.parts == 1 && !matmul.choices) || matmul.n() * row_bytes % 16 == 0);
   if (copies) kernel.shared_bytes = bytes;
@@ -88,20 +89,22 @@ bool suits_few_row_matmul_but_for_rows(const MatmulKernel& matmul, const Gpu& gp
   }
   return !matmul.prologue ||
          (matmul.m() * lhs_stride(matmul) <= max_staged_elements &&
-          tiling_of(matmul, gpu).blocks <= max_prologue_waves * gpu.multiprocessors());
+          few_row_tiling(matmul, gpu).blocks <= max_prologue_waves * gpu.multiprocessors());
 }
 
 GeneratedKernel generate_few_row_matmul(const MatmulKernel& matmul,
                                         const Surroundings& surroundings) {
-  const Tiling tiling = tiling_of(matmul, surroundings.gpu);
-  GeneratedKernel kernel{
-      .name = "few_row_matmul", .rows = matmul.m(), .blocks = tiling.blocks, .threads = threads};
+  const FewRowTiling tiling = few_row_tiling(matmul, surroundings.gpu);
+  GeneratedKernel kernel{.name = "few_row_matmul",
+                         .rows = matmul.m(),
+                         .blocks = tiling.blocks,
+                         .threads = few_row_threads};
   kernel.source = write_few_rows(matmul, kernel);
   kernel.source +=
       fmt::format(R"(constexpr int tiles = {}, warps = {}, rounds = {};
 constexpr bool weights_are_fixed = {}, rows_vary = {};
 {}{})",
-                  tiling.tiles, warps, tiling.rounds, surroundings.is_fixed(matmul.rhs),
+                  tiling.tiles, few_row_warps, tiling.rounds, surroundings.is_fixed(matmul.rhs),
                   takes_rows_as_argument(matmul), write_weights(matmul, surroundings.gpu, kernel),
                   kernel_text::few_row_matmul);
   return kernel;

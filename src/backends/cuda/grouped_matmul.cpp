@@ -11,7 +11,7 @@ namespace {
 
 using compile::MatmulKernel;
 
-constexpr int warps = 8, tile_rows = 8;
+constexpr int grouped_warps = 8, tile_rows = 8;
 
 }  // namespace
 
@@ -22,11 +22,12 @@ bool suits_grouped_matmul(const MatmulKernel& matmul) {
 }
 
 std::vector<GeneratedKernel> generate_grouped_matmul(const MatmulKernel& matmul) {
-  GeneratedKernel kernel{.name = "grouped_matmul",
-                         .operands = {matmul.rhs, matmul.lhs},
-                         .sizes = {matmul.n(), matmul.k(), matmul.rhs.offset()},
-                         .blocks = most_row_tiles(matmul, tile_rows) * ceil_div(matmul.n(), warps),
-                         .threads = 32 * warps};
+  GeneratedKernel kernel{
+      .name = "grouped_matmul",
+      .operands = {matmul.rhs, matmul.lhs},
+      .sizes = {matmul.n(), matmul.k(), matmul.rhs.offset()},
+      .blocks = most_row_tiles(matmul, tile_rows) * ceil_div(matmul.n(), grouped_warps),
+      .threads = 32 * grouped_warps};
   kernel.source = fmt::format(
       R"(using Element = {}; using Stored = {}; using Index = i64;
 constexpr int parts = {}, warps = {}, tile_rows = {};
@@ -34,8 +35,8 @@ constexpr int parts = {}, warps = {}, tile_rows = {};
 __forceinline__ auto begin_epilogue(const Args& args, Index r, Index c, bool active, int shift = 0) {{
 {}}}
 )",
-      to_string(matmul.lhs.dtype), type_name(matmul.rhs.dtype), matmul.parts, warps, tile_rows,
-      is_quantised(matmul.rhs.dtype), ExprWriter(matmul.epilogue, 1, kernel).epilogue());
+      to_string(matmul.lhs.dtype), type_name(matmul.rhs.dtype), matmul.parts, grouped_warps,
+      tile_rows, is_quantised(matmul.rhs.dtype), ExprWriter(matmul.epilogue, 1, kernel).epilogue());
   kernel.source += write_choices(matmul, kernel);
   kernel.source += write_row_tile(matmul, kernel) + kernel_text::grouped_matmul;
   return {generate_row_sort(matmul, tile_rows), std::move(kernel)};

@@ -17,7 +17,7 @@ using compile::View;
 constexpr std::int64_t team_rows = 64, panel_features = 64, max_features = 128;
 // Beside values of one panel, there are registers for wider queries.
 constexpr std::int64_t max_key_features = 256;
-constexpr std::int64_t max_stages = 6;
+constexpr std::int64_t max_attention_stages = 6;
 
 // A round over pages is copied in pieces of this many keys, which so must lie in one page.
 constexpr std::int64_t page_piece = 64;
@@ -26,11 +26,11 @@ bool spans_pages(const AttentionKernel& attention) {
   return attention.pages && attention.pages->size(1) > 1;
 }
 
-struct Tiling {
+struct HopperAttentionTiling {
   std::int64_t teams, round_keys, jobs;
 };
 
-Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
+HopperAttentionTiling hopper_attention_tiling(const AttentionKernel& attention, const Gpu& gpu) {
   const auto busiest = [&](std::int64_t teams) {
     return teams * ceil_div(job_count(attention, teams * team_rows), gpu.multiprocessors());
   };
@@ -73,19 +73,19 @@ bool suits_hopper_attention(const AttentionKernel& attention, const Gpu& gpu) {
          (!spans_pages(attention) || attention.keys.size(2) % page_piece == 0) &&
          (!attention.query_starts || attention.row_count() <= max_listed_rows) &&
          is_copyable(attention.keys) && is_copyable(attention.values) &&
-         4 * tiling_of(attention, gpu).jobs >= gpu.multiprocessors();
+         4 * hopper_attention_tiling(attention, gpu).jobs >= gpu.multiprocessors();
 }
 
 GeneratedKernel generate_hopper_attention(const AttentionKernel& attention,
                                           const Surroundings& surroundings, RowShare share) {
   const Gpu& gpu = surroundings.gpu;
-  const auto [teams, round_keys, jobs] = tiling_of(attention, gpu);
+  const auto [teams, round_keys, jobs] = hopper_attention_tiling(attention, gpu);
   const std::int64_t d = attention.keys.size(3), e = attention.values.size(3);
   const std::int64_t stage_bytes =
       2 * round_keys * (round_up(d, panel_features) + round_up(e, panel_features)) + barrier_bytes;
   const std::int64_t list_bytes = attention.query_starts ? 4 * max_listed_rows + 1024 : 0;
   const std::int64_t stages =
-      std::min((gpu.shared_memory_bytes() - list_bytes) / stage_bytes, max_stages);
+      std::min((gpu.shared_memory_bytes() - list_bytes) / stage_bytes, max_attention_stages);
   const std::int64_t piece_keys = spans_pages(attention) ? page_piece : round_keys;
   GeneratedKernel kernel{
       .name = "hopper_attention",

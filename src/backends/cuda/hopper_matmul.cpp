@@ -15,8 +15,8 @@ namespace {
 
 using namespace compile;
 
-constexpr int threads = 384;
-constexpr int max_stages = 8;
+constexpr int hopper_threads = 384;
+constexpr int max_matmul_stages = 8;
 
 // Rows of tiles that are worked through together; about the side of a square of running tiles.
 constexpr int band_rows = 1536;
@@ -119,14 +119,14 @@ GeneratedKernel generate_hopper_matmul(const MatmulKernel& matmul, const Gpu& gp
   const MatmulGeometry geometry = geometry_of(matmul).value();
   const HopperTiling tiling = choose_tiling(matmul, geometry, gpu);
   const int stage_bytes = tiling.stage_bytes() + barrier_bytes;
-  const int stages = std::min(gpu.shared_memory_bytes() / stage_bytes, max_stages);
+  const int stages = std::min(gpu.shared_memory_bytes() / stage_bytes, max_matmul_stages);
   const std::int64_t clusters = std::min<std::int64_t>(tiling.row_units * tiling.column_units,
                                                        gpu.multiprocessors() / tiling.cluster());
   GeneratedKernel kernel{
       .name = "hopper_matmul",
       .tensor_maps = {lhs_map(matmul, geometry, tiling), rhs_map(matmul, geometry, tiling)},
       .blocks = clusters * tiling.cluster(),
-      .threads = threads,
+      .threads = hopper_threads,
       .shared_bytes = static_cast<std::size_t>(stages * stage_bytes)};
   const std::string prefetches = ExprWriter(matmul.epilogue, 1, kernel).prefetches();
   kernel.source = fmt::format(

@@ -15,7 +15,7 @@ using compile::MatmulKernel;
 
 // Each row costs its own dot products; with more, tensor cores are faster in spite of decoding.
 constexpr int max_rows = 4;
-constexpr int warps = 16;
+constexpr int integer_warps = 16;
 
 // What a warp copies at a time.
 constexpr std::int64_t band_bytes_wanted = 6 << 10;
@@ -52,8 +52,9 @@ Plan plan_of(const MatmulKernel& matmul, const Gpu& gpu) {
   const std::int64_t activations = matmul.m() * matmul.k() / plan.unit * plan.unit_bytes +
                                    (matmul.prologue ? 2 * matmul.m() * lhs_stride(matmul) : 16);
   const std::int64_t room = gpu.shared_memory_bytes() - static_shared_bytes - activations;
-  const std::int64_t most = std::min<std::int64_t>(room / (matmul.parts * plan.band_bytes), warps);
-  if (most < warps / 4) return {};
+  const std::int64_t most =
+      std::min<std::int64_t>(room / (matmul.parts * plan.band_bytes), integer_warps);
+  if (most < integer_warps / 4) return {};
   const std::int64_t bands = ceil_div(matmul.n(), columns);
   plan.blocks = std::clamp<std::int64_t>(gpu.multiprocessors() / matmul.batch(), 1, bands);
   const std::int64_t per_block = ceil_div(bands, plan.blocks);
@@ -82,7 +83,7 @@ GeneratedKernel generate_integer_matmul(const MatmulKernel& matmul,
   GeneratedKernel kernel{
       .name = "integer_matmul",
       .blocks = matmul.batch() * plan.blocks,
-      .threads = 32 * warps,
+      .threads = 32 * integer_warps,
       .shared_bytes = static_cast<std::size_t>(std::max(plan.shared_bytes, over_half))};
   kernel.source = write_few_rows(matmul, kernel);
   const compile::View* next = surroundings.next_weights(matmul);
@@ -97,7 +98,7 @@ constexpr int lookahead_bytes = {}, threads = {}, busy_warps = {}, stages = {}, 
 constexpr int unit = {}, unit_bytes = {}, row_bytes = {}, band_bytes = {};
 {}static_assert(sizeof(Shared) == {});
 )",
-      type_name(matmul.rhs.dtype), lookahead, 32 * warps, plan.busy_warps, plan.stages,
+      type_name(matmul.rhs.dtype), lookahead, 32 * integer_warps, plan.busy_warps, plan.stages,
       plan.row_lanes, plan.unit, plan.unit_bytes, plan.row_bytes, plan.band_bytes,
       kernel_text::integer_matmul, plan.shared_bytes);
   return kernel;

@@ -13,14 +13,14 @@ namespace {
 
 using ir::MatrixScan;
 
-constexpr int threads = 128, team = 8;
-constexpr std::int64_t max_key_features = 512;
+constexpr int scan_threads = 128, team = 8;
+constexpr std::int64_t max_scan_features = 512;
 
 }  // namespace
 
 bool suits_matrix_scan(const compile::RoutineKernel& routine) {
   return dynamic_cast<const MatrixScan*>(routine.op.get()) != nullptr &&
-         routine.results[0].size(2) <= max_key_features;
+         routine.results[0].size(2) <= max_scan_features;
 }
 
 GeneratedKernel generate_matrix_scan(const compile::RoutineKernel& routine) {
@@ -29,16 +29,17 @@ GeneratedKernel generate_matrix_scan(const compile::RoutineKernel& routine) {
   GeneratedKernel kernel{.name = "matrix_scan",
                          .rows = output.size(1),
                          .blocks = routine.inputs[MatrixScan::starts].value_or(output).size(0) *
-                                   output.size(2) * ceil_div(output.size(3), threads / team),
-                         .threads = threads,
+                                   output.size(2) * ceil_div(output.size(3), scan_threads / team),
+                         .threads = scan_threads,
                          .may_start_early = output.size(1) == 1};
   kernel.source = fmt::format(
       R"(constexpr int threads = {}, team = {}, heads = {}, groups = {}, d = {}, e = {};
 constexpr bool is_delta_rule = {}, in_place = {};
 i64 slot_count(const Args& args) {{ return {}; }}
 )",
-      threads, team, matrices.size(1), routine.inputs[MatrixScan::keys]->size(2), matrices.size(2),
-      matrices.size(3), op.is_delta_rule, op.in_place, kernel.size(matrices.dim(0), "i64"));
+      scan_threads, team, matrices.size(1), routine.inputs[MatrixScan::keys]->size(2),
+      matrices.size(2), matrices.size(3), op.is_delta_rule, op.in_place,
+      kernel.size(matrices.dim(0), "i64"));
 
   const auto add = [&](std::string_view name, std::string_view type,
                        const std::optional<compile::View>& view) {

@@ -10,7 +10,7 @@
 namespace warploom::cuda {
 namespace {
 
-GeneratedKernel generate(const gpu::Launch& launch) {
+GeneratedKernel generate_launch(const gpu::Launch& launch) {
   GeneratedKernel kernel{
       .name = std::string(launch.name), .blocks = launch.groups(), .threads = gpu::group_threads};
   std::string members;
@@ -52,7 +52,7 @@ std::optional<gpu::LaunchPlan> launch_plan_of(const compile::Kernel& step) {
 
 std::vector<GeneratedKernel> generate_launches(const gpu::LaunchPlan& plan) {
   std::vector<GeneratedKernel> kernels(plan.launches.size());
-  std::ranges::transform(plan.launches, kernels.begin(), generate);
+  std::ranges::transform(plan.launches, kernels.begin(), generate_launch);
   return kernels;
 }
 

@@ -15,7 +15,7 @@ namespace {
 using compile::AttentionKernel;
 using compile::View;
 
-constexpr int threads = 256;
+constexpr int streaming_threads = 256;
 constexpr std::int64_t max_tile = 4;
 // Below this, merging the blocks' results takes longer than the keys do.
 constexpr std::int64_t min_keys_to_split = 512;
@@ -23,13 +23,13 @@ constexpr std::int64_t min_keys_to_split = 512;
 constexpr std::int64_t max_cluster_blocks = 8, max_cluster_keys = 8192;
 
 /// The constants of kernels/streaming_attention.cuh that shape its work.
-struct Tiling {
+struct StreamingTiling {
   std::int64_t width, team, tile, unroll, jobs, splits;
   bool in_cluster;
 };
 
-Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
-  Tiling t{};
+StreamingTiling streaming_tiling(const AttentionKernel& attention, const Gpu& gpu) {
+  StreamingTiling t{};
   t.width = 16 / std::max({size_of(attention.keys.dtype), size_of(attention.values.dtype),
                            std::size_t{2}});
   for (const View* view : {&attention.queries, &attention.keys, &attention.values}) {
@@ -52,7 +52,7 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
   t.unroll = std::max<std::int64_t>(8 / (t.tile * vectors_each), vectors_each == 1 ? 2 : 1);
   t.jobs = job_count(attention, t.tile);
 
-  const std::int64_t trips = ceil_div(keys, t.unroll * threads / t.team);
+  const std::int64_t trips = ceil_div(keys, t.unroll * streaming_threads / t.team);
   const std::int64_t most = std::min(trips, has_clusters ? max_cluster_blocks : max_key_splits);
   t.splits = keys < min_keys_to_split
                  ? 1
@@ -65,9 +65,9 @@ Tiling tiling_of(const AttentionKernel& attention, const Gpu& gpu) {
 
 GeneratedKernel generate_streaming_attention(const AttentionKernel& attention,
                                              const Surroundings& surroundings) {
-  const Tiling t = tiling_of(attention, surroundings.gpu);
+  const StreamingTiling t = streaming_tiling(attention, surroundings.gpu);
   GeneratedKernel kernel{
-      .name = "streaming_attention", .blocks = t.jobs * t.splits, .threads = threads};
+      .name = "streaming_attention", .blocks = t.jobs * t.splits, .threads = streaming_threads};
   if (t.splits > 1 && !t.in_cluster)
     kernel.workspace_bytes = kernel.blocks * t.tile * attention.values.size(3) * 16;
   const auto is_settled = [&](const std::optional<View>& view) {
@@ -84,8 +84,8 @@ constexpr bool places_are_settled = {}, keys_are_settled = {};
 #define IN_CLUSTER {}
 {}{})",
       to_string(attention.queries.dtype), to_string(attention.keys.dtype),
-      to_string(attention.values.dtype), to_string(attention.result.dtype), threads, t.width,
-      t.team, t.tile, t.unroll, t.splits, places_are_settled,
+      to_string(attention.values.dtype), to_string(attention.result.dtype), streaming_threads,
+      t.width, t.team, t.tile, t.unroll, t.splits, places_are_settled,
       places_are_settled && is_settled(attention.keys) && is_settled(attention.values) &&
           is_settled(attention.key_scales) && is_settled(attention.value_scales),
       int{t.in_cluster}, write_attention_job(attention, kernel, RowShare::all),

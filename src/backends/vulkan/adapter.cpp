@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "backends/vulkan/spirv.h"
 #include "base/fail.h"
 
 namespace warploom::vulkan {
@@ -74,7 +75,7 @@ struct Features {
 #endif
 };
 
-// Headers that know bf16 also know cooperative matrices, and come with a compiler for both.
+// Headers that know bf16 also know cooperative matrices, and come with a compiler for the latter.
 #ifdef VK_KHR_shader_bfloat16
 /// The largest shape that the shaders can use.
 std::optional<MatrixShape> best_shape(const Adapter& adapter, VkComponentTypeKHR type) {
@@ -113,7 +114,7 @@ void find_matrices(Adapter& adapter) {
   vk().GetPhysicalDeviceFeatures2(adapter.handle, &features.v10);
   if (!features.matrices.cooperativeMatrix || !features.v12.shaderFloat16) return;
   adapter.limits.f16_matrices = best_shape(adapter, VK_COMPONENT_TYPE_FLOAT16_KHR);
-  if (features.bf16.shaderBFloat16CooperativeMatrix) {
+  if (features.bf16.shaderBFloat16CooperativeMatrix && compiler_knows_bf16()) {
     adapter.limits.bf16_matrices = best_shape(adapter, VK_COMPONENT_TYPE_BFLOAT16_KHR);
   }
 }

@@ -20,7 +20,7 @@ constexpr std::int64_t max_splits = 16;
 // Below this, merging the workgroups' results takes longer than the keys do.
 constexpr std::int64_t min_keys_to_split = 512;
 // Vulkan does not say how many cores a GPU has. So many workgroups fill a large one.
-constexpr std::int64_t plenty_of_groups = 256;
+constexpr std::int64_t plenty_of_attention_groups = 256;
 
 // Limited by the registers that hold the queries and the running sums.
 constexpr std::int64_t max_matrix_features = 256;
@@ -88,24 +88,27 @@ Streaming streaming_of(const AttentionKernel& attention, const Limits& limits) {
   s.bytes_of_split = s.jobs * s.tile * (ceil_div(attention.values.size(3), 4) + 1) * 16;
 
   const std::int64_t keys = attention.window > 0 ? Dim(attention.window) : attention.key_count();
-  const std::int64_t most = std::min(
-      {ceil_div(keys, s.unroll * s.threads / s.team), max_splits, plenty_of_groups / s.jobs,
-       static_cast<std::int64_t>(Paging(limits).largest_whole) / s.bytes_of_split});
+  const std::int64_t most =
+      std::min({ceil_div(keys, s.unroll * s.threads / s.team), max_splits,
+                plenty_of_attention_groups / s.jobs,
+                static_cast<std::int64_t>(Paging(limits).largest_whole) / s.bytes_of_split});
   s.splits = keys < min_keys_to_split ? 1 : common_count(attention, most);
   return s;
 }
 
 /// The constants of shaders/matrix_attention.glsl that shape its work.
-struct MatrixTiling {
+struct AttentionMatrixTiling {
   std::int64_t subgroups, keys_at_once;
 };
 
 /// The first choice that fits in shared memory.
-std::optional<MatrixTiling> matrix_tiling(const AttentionKernel& attention, const Limits& limits) {
+std::optional<AttentionMatrixTiling> matrix_tiling(const AttentionKernel& attention,
+                                                   const Limits& limits) {
   const MatrixShape& shape = *limits.matrices(attention.queries.dtype);
   const std::int64_t key_stride = round_up(attention.keys.size(3), shape.k) / 8 | 1;
   const std::int64_t value_stride = round_up(attention.values.size(3), shape.n) / 8 | 1;
-  for (const MatrixTiling t : {MatrixTiling{8, 32}, MatrixTiling{4, 32}, MatrixTiling{4, 16}}) {
+  for (const AttentionMatrixTiling t :
+       {AttentionMatrixTiling{8, 32}, AttentionMatrixTiling{4, 32}, AttentionMatrixTiling{4, 16}}) {
     const std::int64_t words = t.keys_at_once * (key_stride + value_stride) +
                                t.subgroups * shape.m * (t.keys_at_once / 4 + 1);
     // A thread packs its weights eight at a time.
@@ -151,7 +154,7 @@ bool suits_matrix_attention(const AttentionKernel& attention, const Limits& limi
 Shader generate_matrix_attention(const AttentionKernel& attention,
                                  const Surroundings& surroundings) {
   const Limits& limits = surroundings.limits;
-  const MatrixTiling t = *matrix_tiling(attention, limits);
+  const AttentionMatrixTiling t = *matrix_tiling(attention, limits);
   const std::int64_t tile = t.subgroups * limits.matrices(attention.queries.dtype)->m;
   ShaderWriter out(surroundings, t.subgroups * limits.subgroup);
   out.use_matrices(attention.queries.dtype);

@@ -42,6 +42,7 @@ Gpu::Gpu(Adapter adapter) : adapter_(std::move(adapter)), device_(create_device(
   vk().GetDeviceQueue(device_, adapter_.queue_family, 0, &queue_);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with a device, the loader has been opened.
 Gpu::~Gpu() { vk().DestroyDevice(device_, nullptr); }
 
 std::size_t Gpu::free_bytes() const {

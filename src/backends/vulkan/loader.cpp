@@ -1,17 +1,16 @@
 #include "backends/vulkan/loader.h"
 
-#include <dlfcn.h>
-
 #include "base/fail.h"
+#include "base/shared_library.h"
 
 namespace warploom::vulkan {
 namespace {
 
 Functions load_functions() {
-  void* library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail(ErrorKind::device, "no Vulkan loader is installed ({})", dlerror());
+  const SharedLibrary library = SharedLibrary::require(
+      {"libvulkan.so.1", "vulkan-1.dll"}, ErrorKind::device, "Vulkan needs its loader");
   const auto find = [&](const char* name) {
-    void* function = dlsym(library, name);
+    void* function = library.address_of(name);
     if (function == nullptr) fail(ErrorKind::device, "the Vulkan loader is too old for {}", name);
     return function;
   };

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <set>
-#include <shaderc/shaderc.hpp>
 
 #include "backends/vulkan/shader.h"
+#include "backends/vulkan/spirv.h"
 #include "base/fail.h"
 #include "base/parallel.h"
 
@@ -16,21 +16,6 @@ constexpr auto cache_kind = runtime::CacheKind::kernels;
 
 /// A cache entry is the number of words of SPIR-V, those words, and the driver's pipeline cache.
 using Word = std::uint32_t;
-
-/// Not optimised: every driver does that again anyway.
-std::vector<Word> compile_to_spirv(std::string_view source) {
-  // Never destroyed, as the last compiler to go takes the parsed built-in functions with it.
-  static const auto* const compiler = new shaderc::Compiler();
-  shaderc::CompileOptions options;
-  // From SPIR-V 1.6 on, the size of a subgroup may differ from what the device reports.
-  options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_2);
-  const shaderc::SpvCompilationResult result = compiler->CompileGlslToSpv(
-      source.data(), source.size(), shaderc_compute_shader, "shader", options);
-  if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
-    fail(ErrorKind::internal, "cannot compile a shader:\n{}", result.GetErrorMessage());
-  }
-  return {result.begin(), result.end()};
-}
 
 std::vector<std::byte> make_entry(std::span<const Word> spirv, VkDevice device,
                                   VkPipelineCache pipeline_cache) {

@@ -1,8 +1,5 @@
 #include "formats/hub/cached_models.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 #include <set>
 
@@ -31,7 +28,7 @@ std::vector<std::string> files_in(const fs::path& folder) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, error)) {
     if (entry.is_symlink() || !entry.is_directory())
-      names.push_back(entry.path().lexically_relative(folder));
+      names.push_back(entry.path().lexically_relative(folder).generic_string());
   }
   return names;
 }
@@ -52,7 +49,7 @@ void list_snapshot(const std::string& id, const fs::path& snapshot,
                           }) ||
       gguf_models_among(files).size() < 2;
   const auto add = [&](const std::string& file) {
-    CachedModel model{file.empty() ? id : id + "/" + file, snapshot.filename(),
+    CachedModel model{file.empty() ? id : id + "/" + file, snapshot.filename().string(),
                       file.empty() ? snapshot : snapshot / file};
     for (const std::string& name : files) {
       if (file.empty() || without_shard_suffix(name) == without_shard_suffix(file))
@@ -68,11 +65,11 @@ void list_snapshot(const std::string& id, const fs::path& snapshot,
 std::vector<File> lock_blobs(const HubId& id, const fs::path& cache) {
   std::vector<File> locks;
   for (const fs::path& blob : entries_of(cache / id.cache_name() / "blobs")) {
-    const std::string name = blob.filename();
+    const std::string name = blob.filename().string();
     const fs::path lock =
         cache / ".locks" / id.cache_name() / (name.substr(0, name.find('.')) + ".lock");
     if (blob.extension() != ".incomplete" || !path_exists(lock)) continue;
-    if (flock(locks.emplace_back(lock, O_RDWR).descriptor(), LOCK_EX | LOCK_NB) != 0)
+    if (!locks.emplace_back(lock, O_RDWR).try_lock())
       fail(ErrorKind::io, "another program is downloading {}; stop it, or wait", id.repository());
   }
   return locks;
@@ -104,7 +101,7 @@ std::vector<CachedModel> list_cached_models(const fs::path& cache) {
   constexpr std::string_view prefix = "models--";
   std::vector<CachedModel> models;
   for (const fs::path& folder : entries_of(cache)) {
-    std::string id = folder.filename();
+    std::string id = folder.filename().string();
     const std::size_t divide = id.find("--", prefix.size());
     if (!id.starts_with(prefix)) continue;
     if (divide != std::string::npos) id.replace(divide, 2, "/");
@@ -131,7 +128,7 @@ Removal remove_cached_model(const std::string& model, const fs::path& cache) {
     // As the list shows it, a commit is only the start of one.
     const bool is_chosen =
         !has_revision || (commit.size() >= 7 && snapshot.filename().string().starts_with(commit));
-    if (is_chosen) commits.insert(snapshot.filename());
+    if (is_chosen) commits.insert(snapshot.filename().string());
     const std::vector<std::string> files = files_in(snapshot);
     const auto is_tagged = [&](const std::string& name) { return has_tag(name, id->tag); };
     const std::string file =
@@ -156,10 +153,10 @@ Removal remove_cached_model(const std::string& model, const fs::path& cache) {
   }
 
   Removal removal;
-  const std::string inside = fs::weakly_canonical(folder) / "";
+  const std::string inside = (fs::weakly_canonical(folder) / "").string();
   for (const fs::path& file : doomed) {
     if (kept.contains(file)) continue;
-    removal.files.push_back(file);
+    removal.files.push_back(file.string());
     // A link may lead to a file that is not this repository's to remove.
     if (!file.string().starts_with(inside)) continue;
     removal.bytes += size_of(file);

@@ -1,7 +1,6 @@
 #include "formats/hub/http.h"
 
 #include <curl/curl.h>
-#include <dlfcn.h>
 
 #include <algorithm>
 #include <array>
@@ -10,58 +9,53 @@
 
 #include "base/fail.h"
 #include "base/parse.h"
+#include "base/shared_library.h"
 
 namespace warploom::formats {
 namespace {
 
-/// The functions of libcurl, which stays loaded for the life of the process.
-class Curl {
- public:
+/// The system's libcurl needs many libraries of its own, which would slow every start. Packages
+/// hold a small one.
+struct Curl {
   static const Curl& get() {
     static const Curl curl;
     return curl;
   }
 
-  decltype(&curl_easy_init) init = nullptr;
-  decltype(&curl_easy_cleanup) cleanup = nullptr;
-  decltype(&curl_easy_reset) reset = nullptr;
-  decltype(&curl_easy_setopt) set = nullptr;
-  decltype(&curl_easy_perform) perform = nullptr;
-  decltype(&curl_easy_getinfo) info = nullptr;
-  decltype(&curl_easy_strerror) describe = nullptr;
+#ifdef CURL_STATICLIB
+#define WARPLOOM_CURL_FUNCTION(name) &name
+#else
+#define WARPLOOM_CURL_FUNCTION(name) library.find<decltype(name)>(#name)
+  SharedLibrary library = SharedLibrary::require({"libcurl.so.4", "libcurl-gnutls.so.4"},
+                                                 ErrorKind::network, "downloading needs libcurl");
+#endif
+  decltype(&curl_easy_init) init = WARPLOOM_CURL_FUNCTION(curl_easy_init);
+  decltype(&curl_easy_cleanup) cleanup = WARPLOOM_CURL_FUNCTION(curl_easy_cleanup);
+  decltype(&curl_easy_reset) reset = WARPLOOM_CURL_FUNCTION(curl_easy_reset);
+  decltype(&curl_easy_setopt) set = WARPLOOM_CURL_FUNCTION(curl_easy_setopt);
+  decltype(&curl_easy_perform) perform = WARPLOOM_CURL_FUNCTION(curl_easy_perform);
+  decltype(&curl_easy_getinfo) info = WARPLOOM_CURL_FUNCTION(curl_easy_getinfo);
+  decltype(&curl_easy_strerror) describe = WARPLOOM_CURL_FUNCTION(curl_easy_strerror);
 
- private:
   Curl() {
-    for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
-      if (library_ == nullptr) library_ = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-    }
-    if (library_ == nullptr) {
-      fail(ErrorKind::network,
-           "downloading needs libcurl, which did not load ({}); install it, or give a local folder",
-           dlerror());
-    }
-    bind(init, "curl_easy_init");
-    bind(cleanup, "curl_easy_cleanup");
-    bind(reset, "curl_easy_reset");
-    bind(set, "curl_easy_setopt");
-    bind(perform, "curl_easy_perform");
-    bind(info, "curl_easy_getinfo");
-    bind(describe, "curl_easy_strerror");
-    decltype(&curl_global_init) start = nullptr;
-    bind(start, "curl_global_init");
-    if (const CURLcode code = start(CURL_GLOBAL_DEFAULT); code != CURLE_OK) {
-      fail(ErrorKind::network, "libcurl did not start: {}", describe(code));
-    }
+    const CURLcode code = (WARPLOOM_CURL_FUNCTION(curl_global_init))(CURL_GLOBAL_DEFAULT);
+    if (code != CURLE_OK) fail(ErrorKind::network, "libcurl did not start: {}", describe(code));
   }
-
-  template <typename Function>
-  void bind(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(dlsym(library_, name));
-    if (function == nullptr) fail(ErrorKind::network, "the installed libcurl lacks {}", name);
-  }
-
-  void* library_ = nullptr;
 };
+
+/// Empty where libcurl knows them. That of a package for Linux cannot: it takes the system's, and
+/// on a system that has none, the package's own.
+std::string trusted_certificates() {
+#if defined(CURL_STATICLIB) && !defined(_WIN32)
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem"}) {
+    if (std::error_code error; std::filesystem::exists(file, error)) return file;
+  }
+  return library_path().replace_filename("cacert.pem");
+#else
+  return {};
+#endif
+}
 
 struct Transfer {
   const HttpRequest& request;
@@ -135,7 +129,8 @@ std::string_view HttpResponse::header(std::string_view name) const {
 }
 
 HttpClient::HttpClient(std::string ca_bundle)
-    : ca_bundle_(std::move(ca_bundle)), handle_(Curl::get().init(), Curl::get().cleanup) {
+    : ca_bundle_(ca_bundle.empty() ? trusted_certificates() : std::move(ca_bundle)),
+      handle_(Curl::get().init(), Curl::get().cleanup) {
   if (!handle_) fail(ErrorKind::network, "libcurl could not make a client");
 }
 

@@ -1,8 +1,5 @@
 #include "formats/hub/repository.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
@@ -20,13 +17,9 @@ namespace fs = std::filesystem;
 File acquire_lock(const fs::path& path, const std::string& name, const Reporter& reporter) {
   create_folder(path.parent_path());
   File lock(path, O_RDWR | O_CREAT);
-  if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) == 0) return lock;
-  if (errno == EWOULDBLOCK) {
-    reporter.warn(fmt::format("waiting for another program that is downloading {}", name));
-  }
-  while (flock(lock.descriptor(), LOCK_EX) != 0) {
-    if (errno != EINTR) fail_on_file("lock", path, errno);
-  }
+  if (lock.try_lock()) return lock;
+  reporter.warn(fmt::format("waiting for another program that is downloading {}", name));
+  lock.lock();
   return lock;
 }
 
@@ -47,6 +40,8 @@ void link_blob(const fs::path& blob, const fs::path& link) {
   const fs::path temporary = temporary_sibling(link);
   std::error_code error;
   fs::create_symlink(blob.lexically_relative(link.parent_path()), temporary, error);
+  // Windows keeps symbolic links for administrators.
+  if (error) fs::create_hard_link(blob, temporary, error);
   // FAT and some network file systems have no links.
   if (error) fs::copy_file(blob, temporary, error);
   if (error) {
@@ -169,7 +164,7 @@ std::vector<std::string> HubRepository::cached_files() const {
   for (fs::recursive_directory_iterator entry(snapshot, error), end; entry != end;
        entry.increment(error)) {
     if (!entry->is_regular_file(error)) continue;
-    names.push_back(entry->path().lexically_relative(snapshot).string());
+    names.push_back(entry->path().lexically_relative(snapshot).generic_string());
   }
   return names;
 }

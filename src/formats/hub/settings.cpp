@@ -1,12 +1,8 @@
 #include "formats/hub/settings.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
-#include <array>
-#include <cstdlib>
 #include <optional>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/parse.h"
 
@@ -15,42 +11,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The first of these variables that is set and not empty.
-std::optional<std::string> variable(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return value;
-  }
-  return std::nullopt;
-}
-
 bool is_on(const char* name) {
   const std::string value = to_lower(variable({name}).value_or(""));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-fs::path home_folder() {
-  if (const auto home = variable({"HOME"})) return *home;
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> storage{};
-  getpwuid_r(getuid(), &entry, storage.data(), storage.size(), &found);
-  if (found == nullptr) {
-    fail(ErrorKind::io, "there is no home folder to hold the model cache; set HF_HOME");
-  }
-  return found->pw_dir;
+fs::path required_home() {
+  if (const std::optional<fs::path> home = home_folder()) return *home;
+  fail(ErrorKind::io, "there is no home folder to hold the model cache; set HF_HOME");
 }
 
 std::optional<fs::path> path_variable(std::initializer_list<const char*> names) {
   const std::optional<std::string> value = variable(names);
-  if (value && value->starts_with("~/")) return home_folder() / value->substr(2);
+  if (value && value->starts_with("~/")) return required_home() / value->substr(2);
   return value;
 }
 
 fs::path hub_home() {
   if (const auto home = path_variable({"HF_HOME"})) return *home;
   const std::optional<fs::path> caches = path_variable({"XDG_CACHE_HOME"});
-  return (caches ? *caches : home_folder() / ".cache") / "huggingface";
+  return (caches ? *caches : required_home() / ".cache") / "huggingface";
 }
 
 std::chrono::seconds timeout_variable(const char* name, std::chrono::seconds fallback) {

@@ -103,8 +103,7 @@ std::map<std::string, Record, std::less<>> read_archive(
     unpacked[name] = {start, info.uncompressed_size};
   }
   if (!scratch) return records;
-  const auto copy =
-      std::make_shared<const MappedFile>(fmt::format("/proc/self/fd/{}", scratch->descriptor()));
+  const auto copy = std::make_shared<const MappedFile>(scratch->location());
   for (const auto& [name, place] : unpacked) {
     records[name] = {copy->bytes().subspan(place.first, place.second), copy};
   }

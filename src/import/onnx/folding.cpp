@@ -75,7 +75,7 @@ double work_of(const Graph& lowered) {
 }
 
 /// The evaluator keeps floats in f64, where floor(10 * 0.7f) is 6. In the model's f32 it is 7.
-Array evaluate(const Graph& lowered, const NamedArrays& inputs) {
+Array evaluate_lowered(const Graph& lowered, const NamedArrays& inputs) {
   const Graph rounded = ir::rewrite(lowered, [](const Tensor& /*original*/, const Tensor& x) {
     const bool is_exact = !is_float(x.dtype()) || x.node().inputs.empty() || ir::is_cast(x);
     return is_exact ? x : ir::make<ir::Elementwise>({x}, ir::ScalarOp::cast, x.dtype());
@@ -92,7 +92,7 @@ std::optional<Array> constant_value(const Tensor& x) {
   if (!sources || !sources->empty()) return std::nullopt;
   if (const auto* leaf = ir::op_of<ir::Constant>(x)) return leaf->value;
   const Graph graph = lowered_graph(x);
-  return work_of(graph) <= free_work ? std::optional(evaluate(graph, {})) : std::nullopt;
+  return work_of(graph) <= free_work ? std::optional(evaluate_lowered(graph, {})) : std::nullopt;
 }
 
 std::optional<double> constant_number(const Tensor& x) {
@@ -118,7 +118,7 @@ std::optional<Array> Folder::value_of(const Tensor& x) {
   for (const std::string& name : *sources) {
     used_.try_emplace(name, inputs_.at(name));
   }
-  return evaluate(graph, used_);
+  return evaluate_lowered(graph, used_);
 }
 
 std::optional<Array> Folder::steady_value_of(const Tensor& x) {

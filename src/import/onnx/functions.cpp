@@ -5,7 +5,7 @@
 namespace warploom::onnx {
 namespace {
 
-constexpr int max_depth = 100;
+constexpr int max_call_depth = 100;
 
 /// Functions that call others twice over double the model at each level.
 constexpr std::size_t max_bytes = 256 << 20;
@@ -120,9 +120,9 @@ class Inliner {
   }
 
   static int deeper(const Frame& frame, const Node& node) {
-    if (frame.depth < max_depth) return frame.depth + 1;
+    if (frame.depth < max_call_depth) return frame.depth + 1;
     fail(ErrorKind::bad_data, "{} calls itself, or lies within more than {} functions and branches",
-         node.op, max_depth);
+         node.op, max_call_depth);
   }
 
   void spend(std::size_t bytes) {

@@ -33,7 +33,7 @@ Mapping map_copy(std::string_view bytes) {
   try {
     const File copy = File::scratch();
     copy.write(bytes);
-    return std::make_shared<MappedFile>(fmt::format("/proc/self/fd/{}", copy.descriptor()));
+    return std::make_shared<MappedFile>(copy.location());
   } catch (const Error&) {
     return nullptr;
   }

@@ -161,7 +161,7 @@ std::optional<Dim> SizeFolder::number(const Tensor& x, std::int64_t index) {
 }
 
 std::optional<Dim> SizeFolder::derive(const Tensor& x, std::int64_t index) {
-  const Node& node = x.node();
+  const ir::Node& node = x.node();
   if (const auto* op = node.as<Iota>()) return op->first + index;
   if (const auto* op = node.as<Elementwise>()) return computed(x, op->op, index);
   if (!std::ranges::all_of(node.inputs, [](const Tensor& y) { return !y || is_small(y); }))

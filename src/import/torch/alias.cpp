@@ -9,7 +9,7 @@
 namespace warploom::torch {
 namespace {
 
-constexpr int max_depth = 2048;
+constexpr int max_view_depth = 2048;
 
 /// The input of a layout op, changed so that the op gives `part`; absent for any other op.
 Tensor undone(const Tensor& view, const Tensor& part) {
@@ -58,8 +58,9 @@ Alias::Alias(Tensor value, const TensorMeta& meta, std::shared_ptr<Alias> base, 
       memory_(base_->memory_),
       depth_(base_->depth_ + 1),
       writes_(memory_->writes_) {
-  if (depth_ > max_depth)
-    fail(ErrorKind::unsupported, "views nest more than {} deep, which is the limit", max_depth);
+  if (depth_ > max_view_depth)
+    fail(ErrorKind::unsupported, "views nest more than {} deep, which is the limit",
+         max_view_depth);
 }
 
 const Tensor& Alias::read() {

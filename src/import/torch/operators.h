@@ -57,6 +57,11 @@ std::vector<std::string> operator_targets();
 /// The ops and types of a program that cannot be imported.
 std::vector<std::string> list_lacking(const Program& program);
 
+/// Of what an op such as `zeros` or `rand_like` makes.
+inline Dims created_dims(const Call& c) {
+  return c.has("size") ? c.sizes("size") : c.self().dims();
+}
+
 Operators activation_operators();
 Operators attention_operators();
 Operators control_operators();

@@ -14,7 +14,7 @@ namespace {
 using Json = nlohmann::json;
 using Records = std::map<std::string, formats::Record, std::less<>>;
 
-constexpr int max_nesting = 32;
+constexpr int max_tree_depth = 32;
 
 [[noreturn]] void refuse_old_file(const std::string& origin) {
   fail(ErrorKind::unsupported,
@@ -48,7 +48,8 @@ std::vector<Json> keys_of(const Json& node, const Json& tuple_fields) {
 
 void add_leaves(const Json& node, const Leaf& place, const Json& tuple_fields,
                 std::vector<Leaf>& leaves, int depth = 0) {
-  if (depth > max_nesting) reject("its inputs or outputs nest more than {} deep", max_nesting);
+  if (depth > max_tree_depth)
+    reject("its inputs or outputs nest more than {} deep", max_tree_depth);
   if (node.at("type").is_null()) {
     leaves.push_back(place);
     return;

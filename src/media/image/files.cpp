@@ -2,8 +2,6 @@
 
 #include "base/files.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <array>
 

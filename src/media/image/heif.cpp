@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/shared_library.h"
 #include "media/image/codecs.h"
 #include "media/image/colour.h"
-#include "media/image/lazy_library.h"
 
 namespace warploom::media {
 namespace {
@@ -18,7 +18,9 @@ struct Libheif {
     return functions;
   }
 
-  LazyLibrary library{"libheif.so.1", "HEIC or AVIF"};
+  SharedLibrary library =
+      SharedLibrary::require({"libheif.so.1", "libheif.dll"}, ErrorKind::unsupported,
+                             "HEIC or AVIF needs libheif (Debian's libheif1)");
   WARPLOOM_LAZY_FUNCTION(heif_init);
   WARPLOOM_LAZY_FUNCTION(heif_context_alloc);
   WARPLOOM_LAZY_FUNCTION(heif_context_free);

@@ -8,9 +8,9 @@
 #include <memory>
 #include <vector>
 
+#include "base/shared_library.h"
 #include "media/image/codecs.h"
 #include "media/image/colour.h"
-#include "media/image/lazy_library.h"
 
 namespace warploom::media {
 namespace {
@@ -21,7 +21,9 @@ struct Libtiff {
     return functions;
   }
 
-  LazyLibrary library{"libtiff.so.6", "TIFF"};
+  SharedLibrary library =
+      SharedLibrary::require({"libtiff.so.6", "libtiff-6.dll"}, ErrorKind::unsupported,
+                             "TIFF needs libtiff 4.5 or later (Debian's libtiff6)");
   WARPLOOM_LAZY_FUNCTION(TIFFOpenOptionsAlloc);
   WARPLOOM_LAZY_FUNCTION(TIFFOpenOptionsFree);
   WARPLOOM_LAZY_FUNCTION(TIFFOpenOptionsSetMaxSingleMemAlloc);

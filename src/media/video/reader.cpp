@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <set>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -12,20 +13,32 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// With each run of digits at one width, so that 9 sorts before 10.
+std::string padded_numbers(std::string_view name) {
+  constexpr std::string_view digits = "0123456789";
+  std::string padded;
+  while (!name.empty()) {
+    const std::string_view number = name.substr(0, name.find_first_not_of(digits));
+    padded += number.empty() ? std::string(1, name[0]) : fmt::format("{:0>20}", number);
+    name.remove_prefix(std::max<std::size_t>(number.size(), 1));
+  }
+  return padded;
+}
+
 class FrameFolder final : public media::FrameSource {
  public:
   FrameFolder(const fs::path& folder, double rate) : rate_(rate) {
     std::error_code error;
+    std::set<std::pair<std::string, std::string>> in_order;
     for (const auto& entry : fs::directory_iterator(folder, error)) {
       const fs::path& path = entry.path();
       if (path.filename().string().starts_with('.') || media::names_segment_result(path)) continue;
-      if (media::names_image(path)) files_.push_back(path);
+      if (media::names_image(path))
+        in_order.emplace(padded_numbers(path.filename().string()), path.string());
     }
     if (error) fail_on_file("read the folder", folder, error.value());
-    if (files_.empty()) fail(ErrorKind::not_found, "{} holds no image", folder.string());
-    std::ranges::sort(files_, [](const std::string& a, const std::string& b) {
-      return strverscmp(a.c_str(), b.c_str()) < 0;
-    });
+    if (in_order.empty()) fail(ErrorKind::not_found, "{} holds no image", folder.string());
+    for (const auto& [key, name] : in_order) files_.push_back(name);
   }
 
   std::optional<VideoFrame> read() override {

@@ -1,7 +1,5 @@
 // The picture of any container, through the ffmpeg program, which also turns it upright.
 
-#include <fcntl.h>
-
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -35,10 +33,11 @@ double number_in(const json& object, const char* key) {
 
 /// What ffprobe says of the first picture that is not a cover, and of the file's duration.
 json probe_picture(ByteStream& input) {
+  const std::string entries =
+      "format=duration:stream=index,codec_name,width,height,nb_frames,"
+      "avg_frame_rate,color_space,color_transfer";
   FfmpegProcess ffprobe("ffprobe", {}, input,
-                        {"-of", "json", "-select_streams", "V", "-show_entries",
-                         "format=duration:stream=index,codec_name,width,height,nb_frames,"
-                         "avg_frame_rate,color_space,color_transfer"},
+                        {"-of", "json", "-select_streams", "V", "-show_entries", entries},
                         Content::video);
   std::string text;
   while (const std::optional<std::string> line = ffprobe.read_line()) text += *line;
@@ -175,7 +174,7 @@ std::unique_ptr<FrameSource> open_video_file(const std::filesystem::path& path, 
 }
 
 bool ffmpeg_lists(const std::vector<std::string>& request, std::string_view word) {
-  FfmpegProcess ffmpeg(request, File("/dev/null", O_RDONLY).descriptor());
+  FfmpegProcess ffmpeg(request, File::empty());
   while (const std::optional<std::string> line = ffmpeg.read_line()) {
     if (line->find(word) != std::string::npos) return true;
   }

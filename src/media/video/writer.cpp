@@ -1,10 +1,5 @@
 // Frames reach ffmpeg as IVF, the simplest container that gives each a time of its own.
 
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
 #include <cmath>
 
 #include "base/fail.h"
@@ -16,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int ticks_a_second = 90'000, max_side = 16'384;
+constexpr int written_ticks_a_second = 90'000, max_side = 16'384;
 
 std::string little_endian_bytes(std::uint64_t value, int count) {
   std::string bytes;
@@ -27,13 +22,13 @@ std::string little_endian_bytes(std::uint64_t value, int count) {
 std::string ivf_header(const Image& image) {
   return "DKIF" + little_endian_bytes(0, 2) + little_endian_bytes(32, 2) + "RGB\x18" +
          little_endian_bytes(image.width(), 2) + little_endian_bytes(image.height(), 2) +
-         little_endian_bytes(ticks_a_second, 4) + little_endian_bytes(1, 4) +
+         little_endian_bytes(written_ticks_a_second, 4) + little_endian_bytes(1, 4) +
          little_endian_bytes(0, 8);
 }
 
 std::vector<std::string> arguments_for(const fs::path& file) {
   std::vector<std::string> words{"-f", "ivf", "-c:v", "rawvideo", "-i", "pipe:0"};
-  const std::vector<std::string> times = media::keeping_times(ticks_a_second);
+  const std::vector<std::string> times = media::keeping_times(written_ticks_a_second);
   words.insert(words.end(), times.begin(), times.end());
   if (media::ffmpeg_lists({"-encoders"}, " libx264 ")) {
     words.insert(words.end(), {"-c:v", "libx264", "-preset", "veryfast", "-crf", "20"});
@@ -50,29 +45,13 @@ std::vector<std::string> arguments_for(const fs::path& file) {
   return words;
 }
 
-/// Unlike a pipe, it can be written without a signal if the reader has gone.
-struct SocketPair {
-  SocketPair() {
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-      fail_on_file("create", "a pipe to ffmpeg", errno);
-  }
-  SocketPair(const SocketPair&) = delete;
-  SocketPair& operator=(const SocketPair&) = delete;
-  ~SocketPair() {
-    for (const int end : ends) {
-      if (end >= 0) close(end);
-    }
-  }
-
-  std::array<int, 2> ends{};
-};
-
 }  // namespace
 
 struct VideoWriter::State {
   explicit State(fs::path target) : path(std::move(target)), partial(temporary_sibling(path)) {
-    ffmpeg.emplace(arguments_for(partial), sockets.ends[1]);
-    close(std::exchange(sockets.ends[1], -1));
+    Pipe pipe = Pipe::create_for_sending();
+    ffmpeg.emplace(arguments_for(partial), pipe.reader);
+    input = std::move(pipe.writer);
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -83,18 +62,13 @@ struct VideoWriter::State {
   }
 
   void send_all(std::string_view bytes) {
-    while (!bytes.empty()) {
-      const ssize_t sent = send(sockets.ends[0], bytes.data(), bytes.size(), MSG_NOSIGNAL);
-      if (sent < 0 && errno != EINTR) {
-        end_input();
-        fail_to_write();
-      }
-      bytes.remove_prefix(std::max<ssize_t>(sent, 0));
-    }
+    if (input && warploom::send_all(*input, bytes)) return;
+    end_input();
+    fail_to_write();
   }
 
   bool end_input() {
-    shutdown(sockets.ends[0], SHUT_WR);
+    input.reset();
     return ffmpeg->succeeds();
   }
 
@@ -103,7 +77,7 @@ struct VideoWriter::State {
   }
 
   fs::path path, partial;
-  SocketPair sockets;
+  std::optional<File> input;
   std::optional<media::FfmpegProcess> ffmpeg;
   Shape shape;
   std::int64_t last_tick = -2;
@@ -129,7 +103,8 @@ void VideoWriter::write(const VideoFrame& frame) {
     reject("a frame of {}x{} pixels cannot join a video of {}x{}", image.width(), image.height(),
            s.shape[1], s.shape[0]);
   }
-  s.last_tick = std::max<std::int64_t>(s.last_tick + 2, std::llround(frame.time * ticks_a_second));
+  s.last_tick =
+      std::max<std::int64_t>(s.last_tick + 2, std::llround(frame.time * written_ticks_a_second));
   const std::span pixels = image.pixels();
   s.send_all(little_endian_bytes(pixels.size(), 4) + little_endian_bytes(s.last_tick, 8));
   s.send_all({reinterpret_cast<const char*>(pixels.data()), pixels.size()});

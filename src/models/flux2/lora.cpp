@@ -89,7 +89,7 @@ std::map<std::string, LayerName> find_targets(const Weights& w, const DenoiserCo
 
 /// diffusers keeps PEFT's settings in the header.
 Config read_settings(const std::filesystem::path& file) {
-  if (formats::is_torch_file(file.native())) return {};
+  if (formats::is_torch_file(file.string())) return {};
   return Config::parse(formats::safetensors_metadata(file).string("lora_adapter_metadata", "{}"),
                        "the LoRA settings in " + file.string());
 }

@@ -1,6 +1,7 @@
 #include "models/sam/history.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace warploom::sam {
@@ -8,13 +9,13 @@ namespace warploom::sam {
 std::vector<History::Memory> History::memories(const MemoryConfig& c, std::int64_t now) const {
   std::vector<Memory> seen;
   std::int64_t anchors = 0;
-  for (auto past = frames_.rbegin(); past != frames_.rend(); ++past) {
-    if (past->slot == PastFrame::no_slot) continue;
-    const std::int64_t age = now - past->frame;
-    if (past->is_anchor && (c.anchors < 0 || anchors++ < c.anchors)) {
-      seen.push_back({past->slot, 0});
+  for (const PastFrame& past : std::views::reverse(frames_)) {
+    if (past.slot == PastFrame::no_slot) continue;
+    const std::int64_t age = now - past.frame;
+    if (past.is_anchor && (c.anchors < 0 || anchors++ < c.anchors)) {
+      seen.push_back({past.slot, 0});
     } else if (age <= c.recent) {
-      seen.push_back({past->slot, static_cast<std::int32_t>(age)});
+      seen.push_back({past.slot, static_cast<std::int32_t>(age)});
     }
   }
   return seen;

@@ -33,6 +33,8 @@ class PromptTracker final : public Tracker {
     propagator_.advance(frame);
     std::vector<Masklet*> masklets;
     std::vector<std::span<const float>> logits;
+    masklets.reserve(objects_.size());
+    logits.reserve(objects_.size());
     for (auto& [id, object] : objects_) masklets.push_back(&object);
     propagator_.follow(masklets);
     for (const auto& [id, object] : objects_) logits.emplace_back(object.logits);
@@ -73,6 +75,7 @@ class PromptTracker final : public Tracker {
   void remember() {
     const MaskUse use = std::exchange(has_prompts_, false) ? hard_mask : soft_mask;
     std::vector<Lesson> lessons;
+    lessons.reserve(objects_.size());
     for (auto& [id, object] : objects_) {
       lessons.push_back({&object, object.drawn.empty() ? object.logits : object.drawn, use,
                          object.in_view(), object.history.empty()});

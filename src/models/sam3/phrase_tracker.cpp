@@ -127,6 +127,7 @@ class PhraseTracker final : public Tracker {
         {.threshold = rules_.detection_score, .max_objects = rules_.max_detections});
     knows_phrases_ = true;
     std::vector<Sighting> seen;
+    seen.reserve(all.size());
     for (const Detection& each : all)
       seen.push_back({each.phrase, each.score, Silhouette(each.logits)});
     detections_.clear();

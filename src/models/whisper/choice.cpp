@@ -11,7 +11,6 @@ namespace warploom::whisper {
 namespace {
 
 constexpr std::int64_t block = 256;
-constexpr float forbidden = -std::numeric_limits<float>::infinity();
 
 std::int64_t text_blocks(const Vocabulary& v) { return ceil_div(v.end + 1, block); }
 std::int64_t all_blocks(const Vocabulary& v) {

@@ -1,10 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "models/whisper/vocabulary.h"
 
 namespace warploom::whisper {
+
+/// The score of a token that may not come next.
+inline constexpr float forbidden = -std::numeric_limits<float>::infinity();
 
 /// Always less the suppressed tokens.
 enum class AllowedText : std::uint8_t {

@@ -5,11 +5,10 @@
 #include <limits>
 
 #include "base/fail.h"
+#include "models/whisper/rules.h"
 
 namespace warploom::whisper {
 namespace {
-
-constexpr float forbidden = -std::numeric_limits<float>::infinity();
 
 void check(const Choices& choices) {
   if (choices.log_total == forbidden) {

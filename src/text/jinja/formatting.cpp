@@ -13,8 +13,6 @@
 namespace warploom::text::jinja {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 /// Both kinds of pattern say these things about a value.
 struct Spec {
   MarkedText fill{" "};
@@ -26,7 +24,7 @@ struct Spec {
 
 /// Removes the first character if it is among `choices`; else gives zero.
 char take_one_of(std::string_view& text, std::string_view choices) {
-  if (text.empty() || choices.find(text[0]) == npos) return 0;
+  if (text.empty() || choices.find(text[0]) == std::string::npos) return 0;
   return std::exchange(text, text.substr(1))[0];
 }
 
@@ -56,7 +54,7 @@ std::string spell_float(double number, const Spec& spec) {
   }
   if (!spec.precision) return std::string(to_text(number).bytes());
   const std::string text = fmt::format("{:.{}g}", number, std::max(places, 1));
-  return text.find_first_of(".en") == npos ? text + ".0" : text;
+  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
 std::string spell_integer(std::uint64_t number, char type) {
@@ -85,7 +83,8 @@ MarkedText format_number(const Value& value, const Spec& spec) {
   std::string sign = spec.sign == '+' ? "+" : spec.sign == ' ' ? " " : "";
   if (std::signbit(value.number()) && !std::isnan(value.number())) sign = "-";
   std::string digits;
-  if (value.is_integer() && (spec.type == 0 || std::string_view("dxXob").find(spec.type) != npos)) {
+  if (value.is_integer() &&
+      (spec.type == 0 || std::string_view("dxXob").find(spec.type) != std::string::npos)) {
     const auto bits = static_cast<std::uint64_t>(value.integer());
     digits = spell_integer(value.integer() < 0 ? 0 - bits : bits, spec.type);
     if (spec.has_prefix && spec.type != 0 && spec.type != 'd') sign += {'0', spec.type};
@@ -115,7 +114,7 @@ MarkedText format_by(const Value& value, const MarkedText& pattern) {
   if (rest.empty()) return to_text(value);
   Spec spec;
   const std::size_t first = first_character(rest).length;
-  const bool has_fill = rest.substr(first, 1).find_first_of("<>^=") != npos;
+  const bool has_fill = rest.substr(first, 1).find_first_of("<>^=") != std::string::npos;
   if (has_fill) {
     spec.fill = pattern.slice(0, first);
     rest.remove_prefix(first);

@@ -1,3 +1,5 @@
+#include <fmt/chrono.h>
+
 #include <array>
 #include <ctime>
 
@@ -86,9 +88,7 @@ Value new_joiner(const Call& call) {
 Value format_now(const Call& call) {
   const MarkedText format = to_text(call.bind({"format"})[0]);
   spend(16 * step_work);
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
+  const std::tm local = fmt::localtime(std::time(nullptr));
   std::array<char, 1024> text{};
   const std::size_t length =
       std::strftime(text.data(), text.size(), std::string(format.bytes()).c_str(), &local);

@@ -12,8 +12,6 @@ namespace {
 
 using Kind = Token::Kind;
 
-constexpr std::size_t npos = std::string_view::npos;
-
 constexpr std::size_t max_source_bytes = 1 << 20;
 
 /// Names are copied and compared at every step.
@@ -34,7 +32,7 @@ std::size_t word_length(std::string_view text) {
 std::size_t number_length(std::string_view text) {
   std::size_t length = word_length(text);
   const auto take_after = [&](std::string_view marks) {
-    if (length + 1 < text.size() && marks.find(text[length]) != npos &&
+    if (length + 1 < text.size() && marks.find(text[length]) != std::string::npos &&
         is_digit(text[length + 1])) {
       length += 1 + word_length(text.substr(length + 1));
     }
@@ -105,7 +103,8 @@ class Lexer {
 
   void read_text() {
     std::size_t end = rest_.find('{');
-    while (end != npos && rest_.substr(end + 1, 1).find_first_of("{%#") == npos) {
+    while (end != std::string::npos &&
+           rest_.substr(end + 1, 1).find_first_of("{%#") == std::string::npos) {
       end = rest_.find('{', end + 1);
     }
     add_text(end);
@@ -130,10 +129,10 @@ class Lexer {
     take(bare_tag_length(rest_, "raw"));
     if (!accept("%}")) accept_close("%}");  // Jinja keeps a line break here.
     std::size_t end = rest_.find("{%");
-    while (end != npos && bare_tag_length(rest_.substr(end), "endraw") == 0) {
+    while (end != std::string::npos && bare_tag_length(rest_.substr(end), "endraw") == 0) {
       end = rest_.find("{%", end + 1);
     }
-    if (end == npos) malformed("a raw block is not closed");
+    if (end == std::string::npos) malformed("a raw block is not closed");
     add_text(end);
     take(bare_tag_length(rest_, "endraw"));
     accept_close("%}");
@@ -145,7 +144,7 @@ class Lexer {
     if (!accept("-")) accept("+");
     if (kind == '#') {
       const std::size_t end = rest_.find("#}");
-      if (end == npos) malformed("a comment is not closed");
+      if (end == std::string::npos) malformed("a comment is not closed");
       take(end > 0 && (rest_[end - 1] == '-' || rest_[end - 1] == '+') ? end - 1 : end);
       accept_close("#}");
       return;
@@ -207,10 +206,11 @@ class Lexer {
     constexpr std::string_view letters = "\\'\"abfnrtv";
     constexpr std::string_view meanings = "\\'\"\a\b\f\n\r\t\v";
     if (rest_.empty() || accept("\n")) return;
-    if (const std::size_t at = letters.find(rest_[0]); at != npos) {
+    if (const std::size_t at = letters.find(rest_[0]); at != std::string::npos) {
       take(1);
       text += meanings[at];
-    } else if (const std::size_t form = std::string_view("xuU").find(rest_[0]); form != npos) {
+    } else if (const std::size_t form = std::string_view("xuU").find(rest_[0]);
+               form != std::string::npos) {
       take(1);
       append_character(read_code(std::size_t{2} << form, 16), text);
     } else if (rest_[0] >= '0' && rest_[0] <= '7') {

@@ -230,9 +230,13 @@ std::int64_t truncated(const Value& number) {
 // std::string_view::find takes quadratic time at worst.
 std::size_t search(std::string_view text, std::string_view part) {
   if (part.empty()) return 0;
+#ifdef _WIN32
+  const std::size_t at = text.find(part);
+#else
   const void* found = memmem(text.data(), text.size(), part.data(), part.size());
   const std::size_t at =
       found != nullptr ? static_cast<const char*>(found) - text.data() : text.npos;
+#endif
   spend(item_work + part.size() + 4 * std::min(at, text.size()));
   return at;
 }

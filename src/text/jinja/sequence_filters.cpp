@@ -220,7 +220,7 @@ Value divide(const Value& subject, const Call& call) {
   return {std::move(parts), Flavour::iterator};
 }
 
-constexpr auto filters = std::to_array<Builtin>({
+constexpr auto filters_of_sequences = std::to_array<Builtin>({
     {"length", length},        {"count", length},     {"list", list},
     {"first", pick},           {"last", pick},        {"random", pick},
     {"reverse", reverse},      {"items", pairs},      {"join", join_items},
@@ -233,6 +233,8 @@ constexpr auto filters = std::to_array<Builtin>({
 
 }  // namespace
 
-Method find_sequence_filter(std::string_view name) { return find_among(filters, name); }
+Method find_sequence_filter(std::string_view name) {
+  return find_among(filters_of_sequences, name);
+}
 
 }  // namespace warploom::text::jinja

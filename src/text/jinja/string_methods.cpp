@@ -10,8 +10,6 @@
 namespace warploom::text::jinja {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 /// Python counts the four ASCII separators too.
 bool is_python_space(char32_t code) { return is_space(code) || (code >= 0x1C && code <= 0x1F); }
 
@@ -50,14 +48,14 @@ std::string_view cut(std::string_view& text, bool from_right, std::size_t length
   return part;
 }
 
-/// The bytes between one end of `text` and the nearest `part`, or npos.
+/// The bytes between one end of `text` and the nearest `part`, or std::string::npos.
 std::size_t distance_to(std::string_view text, std::string_view part, bool from_right) {
   if (!from_right) return search(text, part);
   for (std::size_t gap = 0; gap + part.size() <= text.size(); ++gap) {
     spend(4 + part.size());
     if (text.substr(0, text.size() - gap).ends_with(part)) return gap;
   }
-  return npos;
+  return std::string::npos;
 }
 
 bool is_from_right(const Call& call) { return call.name.starts_with('r'); }
@@ -68,7 +66,7 @@ Value strip(const Value& subject, const Call& call) {
     if (characters.is_absent()) return is_python_space(code);
     std::string character;
     append_character(code, character);
-    return search(characters.string().bytes(), character) != npos;
+    return search(characters.string().bytes(), character) != std::string::npos;
   };
   std::string_view kept = subject.string().bytes();
   if (call.name != "rstrip") cut(kept, false, run_length(kept, false, goes));
@@ -90,7 +88,7 @@ List split_at(const MarkedText& text, const Value& separator, std::int64_t limit
     const std::size_t length =
         at_spaces ? run_length(rest, from_right, [](char32_t c) { return !is_python_space(c); })
                   : distance_to(rest, wanted, from_right);
-    if (length == npos) break;
+    if (length == std::string::npos) break;
     parts.emplace_back(text.slice(cut(rest, from_right, length)));
     cut(rest, from_right, wanted.size());
     check_weight(parts.size() * sizeof(Value));
@@ -110,8 +108,8 @@ Value split_lines(const Value& subject, const Call& call) {
   constexpr std::u32string_view breaks = U"\n\r\v\f\x1C\x1D\x1E\x85\u2028\u2029";
   List lines;
   for (std::string_view rest = subject.string().bytes(); !rest.empty();) {
-    const std::size_t length =
-        run_length(rest, false, [&](char32_t code) { return breaks.find(code) == npos; });
+    const std::size_t length = run_length(
+        rest, false, [&](char32_t code) { return breaks.find(code) == std::string::npos; });
     const std::string_view tail = rest.substr(length);
     const std::size_t end = tail.empty()               ? 0
                             : tail.starts_with("\r\n") ? 2
@@ -134,7 +132,7 @@ Value partition(const Value& subject, const Call& call) {
   return {std::move(parts), Flavour::tuple};
 }
 
-Value replace(const Value& subject, const Call& call) {
+Value replace_in_string(const Value& subject, const Call& call) {
   const List arguments = call.bind({"old", "new", "count"});
   const std::int64_t limit = arguments[2].integer_or(-1);
   if (arguments[0].string().size() > 0) {
@@ -187,8 +185,8 @@ Value find(const Value& subject, const Call& call) {
   const Value part = searched(subject, arguments);
   const std::string_view text = part.string().bytes(), wanted = arguments[0].string().bytes();
   const std::size_t gap = distance_to(text, wanted, is_from_right(call));
-  if (gap == npos && call.name.ends_with("find")) return std::int64_t{-1};
-  if (gap == npos) fail(ErrorKind::bad_data, "{}() does not find its text", call.name);
+  if (gap == std::string::npos && call.name.ends_with("find")) return std::int64_t{-1};
+  if (gap == std::string::npos) fail(ErrorKind::bad_data, "{}() does not find its text", call.name);
   const std::int64_t start = arguments[1].integer_or(0);
   const std::int64_t skipped = start < 0 ? std::max<std::int64_t>(subject.length() + start, 0)
                                          : std::min(start, subject.length());
@@ -196,7 +194,7 @@ Value find(const Value& subject, const Call& call) {
                        0, is_from_right(call) ? text.size() - gap - wanted.size() : gap));
 }
 
-Value count(const Value& subject, const Call& call) {
+Value count_in_string(const Value& subject, const Call& call) {
   const List arguments = call.bind({"sub", "start", "end"});
   const Value part = searched(subject, arguments);
   if (arguments[0].string().size() == 0) return part.length() + 1;
@@ -227,7 +225,7 @@ Value change_case(const Value& subject, const Call& call) {
   return MarkedText(text, subject.string().has_plain());
 }
 
-Value has_case(const Value& subject, const Call& call) {
+Value string_has_case(const Value& subject, const Call& call) {
   call.bind({});
   const std::u32string codes = codes_of(subject.string().bytes());
   if (std::ranges::none_of(codes, is_cased)) return false;
@@ -268,11 +266,11 @@ Value justify(const Value& subject, const Call& call) {
   return text;
 }
 
-Value join_items(const Value& subject, const Call& call) {
+Value join_with(const Value& subject, const Call& call) {
   return join(call.bind({"items"})[0].items(), subject.string());
 }
 
-Value format(const Value& subject, const Call& call) {
+Value format_string(const Value& subject, const Call& call) {
   spend(subject.weight());
   return format_braces(subject.string(), call);
 }
@@ -286,7 +284,7 @@ constexpr auto methods = std::to_array<Builtin>({
     {"splitlines", split_lines},
     {"partition", partition},
     {"rpartition", partition},
-    {"replace", replace},
+    {"replace", replace_in_string},
     {"startswith", has_affix},
     {"endswith", has_affix},
     {"removeprefix", remove_affix},
@@ -295,16 +293,16 @@ constexpr auto methods = std::to_array<Builtin>({
     {"rfind", find},
     {"index", find},
     {"rindex", find},
-    {"count", count},
+    {"count", count_in_string},
     {"upper", change_case},
     {"lower", change_case},
     {"title", change_case},
     {"capitalize", change_case},
     {"swapcase", change_case},
     {"casefold", change_case},
-    {"isupper", has_case},
-    {"islower", has_case},
-    {"istitle", has_case},
+    {"isupper", string_has_case},
+    {"islower", string_has_case},
+    {"istitle", string_has_case},
     {"isalpha", is_of_class},
     {"isalnum", is_of_class},
     {"isdigit", is_of_class},
@@ -316,8 +314,8 @@ constexpr auto methods = std::to_array<Builtin>({
     {"rjust", justify},
     {"center", justify},
     {"zfill", justify},
-    {"join", join_items},
-    {"format", format},
+    {"join", join_with},
+    {"format", format_string},
 });
 
 }  // namespace

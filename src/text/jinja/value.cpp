@@ -12,7 +12,7 @@ namespace {
 
 // A template comes with a download, so it must not be able to exhaust memory or the stack.
 constexpr std::size_t max_weight = 32 << 20;
-constexpr int max_depth = 64;
+constexpr int max_value_depth = 64;
 
 constinit thread_local Heap* current_heap = nullptr;
 
@@ -46,8 +46,8 @@ void Value::hold(const Value& part) {
   weight_ += sizeof(Value) + part.weight_;
   check_weight(weight_);
   depth_ = std::max(depth_, part.depth_ + 1);
-  if (depth_ > max_depth) {
-    fail(ErrorKind::unsupported, "a value nests more than {} levels deep", max_depth);
+  if (depth_ > max_value_depth) {
+    fail(ErrorKind::unsupported, "a value nests more than {} levels deep", max_value_depth);
   }
 }
 

@@ -19,9 +19,6 @@ using Weights = std::int32_t[slice_quads][panel_cols];
 using Dots = std::int32_t[strip_rows][panel_cols];
 
 #if defined(__x86_64__)
-/// Whether the CPU has these products and Linux lets this process use them.
-bool is_granted();
-
 /// Of the eight tile registers, as `ldtilecfg` reads them.
 struct alignas(64) Shapes {
   std::array<std::uint8_t, 16> palette{1};

@@ -52,6 +52,21 @@ struct InQuads {
     sum = dot.total();
   }
 };
+#elif HWY_TARGET == HWY_NEON
+/// To a signed product, the top bit of a byte is worth -128.
+struct InSignedQuads {
+  static HWY_INLINE void add(Words& sum, Words x, Words weights) {
+    const Words low_bits = hn::Set(ints, 0x7F7F7F7F);
+    const Words tops = signed_dot(hn::Zero(ints), hn::AndNot(low_bits, x), weights);
+    sum = signed_dot(hn::Sub(sum, tops), hn::And(low_bits, x), weights);
+  }
+};
+
+struct InQuads {
+  static HWY_INLINE void add(Words& sum, Words x, Words weights) {
+    sum = mixed_dot(sum, x, weights);
+  }
+};
 #endif
 
 template <typename Way, int Rows>
@@ -179,6 +194,16 @@ const ByteLoops* byte_loops(std::int64_t target, bool with_vnni) {
 #if defined(__x86_64__)
 const ByteLoops* byte_amx_loops() {
   static constexpr ByteLoops table{N_AVX3::cols, N_AVX3::multiply_with_amx, true};
+  return &table;
+}
+#else
+const ByteLoops* byte_sdot_loops() {
+  static constexpr ByteLoops table{N_NEON::cols, N_NEON::multiply<N_NEON::InSignedQuads>, true};
+  return &table;
+}
+
+const ByteLoops* byte_i8mm_loops() {
+  static constexpr ByteLoops table{N_NEON::cols, N_NEON::multiply<N_NEON::InQuads>, true};
   return &table;
 }
 #endif

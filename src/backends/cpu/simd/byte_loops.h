@@ -38,5 +38,7 @@ struct ByteLoops {
 /// `target` is one of Highway's target bits.
 const ByteLoops* byte_loops(std::int64_t target, bool with_vnni);
 const ByteLoops* byte_amx_loops();
+const ByteLoops* byte_sdot_loops();
+const ByteLoops* byte_i8mm_loops();
 
 }  // namespace warploom::cpu

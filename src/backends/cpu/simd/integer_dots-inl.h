@@ -57,8 +57,8 @@ HWY_INLINE Words short_products(Words a, Words b) {
 #elif HWY_TARGET == HWY_SSSE3
   return {_mm_madd_epi16(a.raw, b.raw)};
 #else
-  const auto low = [](Words x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
-  return hn::Add(hn::Mul(low(a), low(b)), hn::Mul(hn::ShiftRight<16>(a), hn::ShiftRight<16>(b)));
+  const int16x8_t x = vreinterpretq_s16_s32(a.raw), y = vreinterpretq_s16_s32(b.raw);
+  return Words(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 #endif
 }
 
@@ -83,6 +83,8 @@ class NarrowDot {
  public:
   /// With 8-bit weights even one pair could overflow, unless its activations differ in sign.
   static constexpr bool needs_opposite_signs = Bits == 8;
+  /// What is to be taken off each weight.
+  static constexpr int offset = 0;
 
   HWY_INLINE explicit NarrowDot(Words start) : narrow_(hn::Zero(shorts)), wide_(start) {}
 
@@ -115,6 +117,7 @@ template <int Bits, int Quads>
 class VnniDot {
  public:
   static constexpr bool needs_opposite_signs = false;
+  static constexpr int offset = 0;
 
   HWY_INLINE explicit VnniDot(Words start) : sum_(start) {}
 
@@ -133,6 +136,54 @@ class VnniDot {
  private:
   Words sum_;
 };
+#elif HWY_TARGET == HWY_NEON
+/// Adds the products of four signed bytes with four others to each lane.
+HWY_INLINE Words signed_dot(Words sum, Words a, Words b) {
+  asm(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(a.raw), "w"(b.raw));
+  return sum;
+}
+
+HWY_INLINE Words mixed_dot(Words sum, Words unsigned_bytes, Words signed_bytes) {
+  asm(".arch_extension i8mm\n usdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(unsigned_bytes.raw), "w"(signed_bytes.raw));
+  return sum;
+}
+
+/// Each operand is two rows of eight bytes. Lane 2i + j gains the dot of row i of the first and row
+/// j of the second.
+HWY_INLINE Words mixed_matrix_product(Words sum, Words unsigned_rows, Words signed_rows) {
+  asm(".arch_extension i8mm\n usmmla %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(unsigned_rows.raw), "w"(signed_rows.raw));
+  return sum;
+}
+
+/// The same as NarrowDot, in one instruction a quad. Without i8mm, the weights must be signed.
+template <int Bits, bool HasI8mm>
+class ArmDot {
+ public:
+  static constexpr bool needs_opposite_signs = false;
+  static constexpr int offset = Bits == 8 && !HasI8mm ? 128 : 0;
+
+  HWY_INLINE explicit ArmDot(Words start) : sum_(start) {}
+
+  HWY_INLINE void add(int /*quad*/, Words weights, Words activations) {
+    sum_ = HasI8mm ? mixed_dot(sum_, weights, activations) : signed_dot(sum_, weights, activations);
+  }
+
+  HWY_INLINE Words total() const { return sum_; }
+
+ private:
+  Words sum_;
+};
+
+template <int Bits, int Quads>
+using SignedDot = ArmDot<Bits, false>;
+template <int Bits, int Quads>
+using MixedDot = ArmDot<Bits, true>;
 #endif
 
 constexpr bool has_vnni_form = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;

@@ -136,6 +136,59 @@ class Strips {
   Strip started_;
   amx::Tiles tiles_;
 };
+#elif HWY_TARGET == HWY_NEON
+/// Two rows at a time with i8mm, whose instruction takes two quads of two columns.
+template <typename Slice>
+class RowPairs {
+ public:
+  using Row = Slice::Row;
+
+  HWY_INLINE void pass(const Slice& slice, const Row* row, std::int64_t count, float* sums) const {
+    Columns columns[slice_quads / 2];
+    WARPLOOM_UNROLL
+    for (int i = 0; i < slice_quads / 2 * vectors; ++i) {
+      const int step = i / vectors, v = i % vectors;
+      const Words first = slice.codes(2 * step, v), second = slice.codes(2 * step + 1, v);
+      columns[step][2 * v] = hn::InterleaveLower(ints, first, second);
+      columns[step][2 * v + 1] = hn::InterleaveUpper(ints, first, second);
+    }
+    for (; count >= 2; count -= 2, row += 2, sums += 2 * cols) {
+      WARPLOOM_UNROLL
+      for (int g = 0; g < Slice::groups; ++g) add_group(slice, columns, row, g, sums);
+    }
+    if (count == 1) slice.add_product(*row, sums);
+  }
+
+  HWY_INLINE void finish() const {}
+
+ private:
+  using Columns = Words[2 * vectors];
+  static constexpr int group_steps = slice_quads / 2 / Slice::groups;
+
+  static HWY_INLINE void add_group(const Slice& slice, const Columns* columns, const Row* rows,
+                                   int g, float* sums) {
+    const Words starts =
+        hn::OddEven(hn::Set(ints, rows[1].starts[g]), hn::Set(ints, rows[0].starts[g]));
+    Columns dots;
+    WARPLOOM_UNROLL
+    for (int step = g * group_steps; step < (g + 1) * group_steps; ++step) {
+      const Words activations(vreinterpretq_s32_s8(
+          vcombine_s8(vld1_s8(&rows[0].codes[8 * step]), vld1_s8(&rows[1].codes[8 * step]))));
+      WARPLOOM_UNROLL
+      for (int i = 0; i < 2 * vectors; ++i)
+        dots[i] = mixed_matrix_product(step % group_steps == 0 ? starts : dots[i], columns[step][i],
+                                       activations);
+    }
+    WARPLOOM_UNROLL
+    for (int i = 0; i < 2 * vectors; ++i) {
+      const int r = i / vectors, v = i % vectors;
+      const Words dot = r == 0 ? hn::ConcatEven(ints, dots[2 * v + 1], dots[2 * v])
+                               : hn::ConcatOdd(ints, dots[2 * v + 1], dots[2 * v]);
+      float* const sum = sums + r * cols + v * lanes;
+      store(floats, slice.factors(g).plus_dot(load(floats, sum), dot, v, rows[r], g), sum);
+    }
+  }
+};
 #endif
 
 // ---- Products of bytes ----
@@ -188,12 +241,12 @@ void multiply_band(const QuantisedProduct& product) {
   sums.write();
 }
 
-template <typename F, template <int, int> typename Dot>
+template <typename F, template <int, int> typename Dot, template <typename> typename Rows = EachRow>
 void multiply_bytes(const QuantisedProduct& product) {
   if (product.rows == 1) {
     multiply_band<F, Dot, OneRow>(product);
   } else {
-    multiply_band<F, Dot, EachRow>(product);
+    multiply_band<F, Dot, Rows>(product);
   }
 }
 
@@ -269,7 +322,7 @@ LevelTable levels_of() {
   return {};
 }
 
-template <template <int, int> typename Dot>
+template <template <int, int> typename Dot, template <typename> typename Rows = EachRow>
 FormatLoops format_loops(DType dtype) {
   return ir::blocks::with_format(dtype, []<typename F>(F /*format*/) -> FormatLoops {
     if constexpr (IsFp8<F>) {
@@ -280,8 +333,8 @@ FormatLoops format_loops(DType dtype) {
       constexpr bool takes_many_panels = F::values == slice_depth;
       return {slice_depth,
               sizeof(Slice),
-              encode_bytes<Slice, middle_code<F>>,
-              multiply_bytes<PanelFormat<F>, Dot>,
+              encode_bytes<Slice, middle_code<F> - DotFor<F, Dot>::offset>,
+              multiply_bytes<PanelFormat<F>, Dot, Rows>,
               takes_many_panels,
               levels_of<F>()};
     }
@@ -328,6 +381,14 @@ QuantisedLoops quantised_vnni_loops(std::int64_t target) {
 
 #if defined(__x86_64__)
 QuantisedLoops quantised_amx_loops() { return {amx::panel_cols, N_AVX3::amx_format_loops}; }
+#else
+QuantisedLoops quantised_sdot_loops() {
+  return {N_NEON::cols, N_NEON::format_loops<N_NEON::SignedDot>};
+}
+
+QuantisedLoops quantised_i8mm_loops() {
+  return {N_NEON::cols, N_NEON::format_loops<N_NEON::MixedDot, N_NEON::RowPairs>};
+}
 #endif
 
 }  // namespace warploom::cpu

@@ -67,4 +67,8 @@ QuantisedLoops quantised_vnni_loops(std::int64_t target);
 /// Those for AVX-512 with VNNI, but with AMX for many rows. The results are the same.
 QuantisedLoops quantised_amx_loops();
 
+/// For Arm: with its dot product, and with the mixed signs and the matrix products of i8mm.
+QuantisedLoops quantised_sdot_loops();
+QuantisedLoops quantised_i8mm_loops();
+
 }  // namespace warploom::cpu

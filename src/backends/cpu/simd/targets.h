@@ -8,8 +8,8 @@
 #define HWY_DISABLED_TARGETS (HWY_SSE4 | HWY_AVX3_DL)
 #define HWY_BASELINE_TARGETS HWY_SSSE3
 #elif defined(__aarch64__)
-// The kernels keep vectors in arrays, which SVE does not allow.
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+// Every such CPU has NEON. The kernels keep vectors in arrays, which SVE does not allow.
+#define HWY_COMPILE_ONLY_STATIC
 #else
 #error "the CPU backend needs x86-64 or AArch64"
 #endif

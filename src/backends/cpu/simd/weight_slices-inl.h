@@ -154,6 +154,8 @@ class WeightSlice {
       WARPLOOM_UNROLL
       for (int q = 0; q < slice_quads; ++q) {
         codes_[q][v] = levels(unpack_quad<typename PanelBlock<F>::CodePlanes>(planes, v, q));
+        if constexpr (DotFor<F, Dot>::offset != 0)
+          codes_[q][v] = hn::Xor(codes_[q][v], repeated(0x80));
       }
       WARPLOOM_UNROLL
       for (int g = 0; g < groups; ++g) {
@@ -174,6 +176,8 @@ class WeightSlice {
   }
 
   HWY_INLINE const Factors& factors(int group) const { return factors_[group]; }
+
+  HWY_INLINE Words codes(int quad, int v) const { return codes_[quad][v]; }
 
   HWY_INLINE void store_codes(std::int32_t (&codes)[slice_quads][cols]) const {
     WARPLOOM_UNROLL

@@ -72,11 +72,11 @@ Value folded(const Value& x) {
 }
 
 /// Maps (step, condition, carried...) to (condition, carried..., outputs of the step...).
-using Step = std::function<Values(const Tensor& step, const Values& state)>;
+using LoopBody = std::function<Values(const Tensor& step, const Values& state)>;
 
 /// The steps from `first` on, as a node. Gives the carried values, and then the steps' outputs.
 Values looped(std::int64_t first, const Tensor& most_steps, const Values& state,
-              const Step& take_step) {
+              const LoopBody& take_step) {
   Tensors values = tensors_of(state);
   values.insert(values.begin(), scalar(first));
   values[1] = reshape(values[1], {});
@@ -105,7 +105,7 @@ Values loop(const Call& call) {
   Values state{call.has(1) ? call.value(1) : full({}, 1, DType::boolean)};
   for (std::size_t i = 2; i < call.inputs.size(); ++i) state.push_back(call.inputs[i]);
   require(body.outputs.size() >= state.size(), "the body has too few outputs");
-  const Step take_step = [&](const Tensor& step, Values arguments) {
+  const LoopBody take_step = [&](const Tensor& step, Values arguments) {
     arguments.insert(arguments.begin(), step);
     return call.translate(body, arguments);
   };

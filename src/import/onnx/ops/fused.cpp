@@ -11,15 +11,15 @@ Tensor with_bias(const Call& call, const Tensor& x, std::size_t index) {
   return call.has(index) ? x + call[index] : x;
 }
 
-double epsilon_of(const Call& call) { return call.number("epsilon", 1e-12); }
+double contrib_epsilon(const Call& call) { return call.number("epsilon", 1e-12); }
 
 /// The norm of the sum of two inputs, and as output 3 that sum.
 template <bool Centred>
 Values skip_norm(const Call& call) {
   if (call.wants_output(1) || call.wants_output(2)) refuse("an output for the statistics");
   const Tensor total = with_bias(call, call[0] + call[1], Centred ? 4 : 3);
-  return {Centred ? layer_norm(total, call[2], call.optional(3), epsilon_of(call))
-                  : rms_norm(total, call[2], epsilon_of(call)),
+  return {Centred ? layer_norm(total, call[2], call.optional(3), contrib_epsilon(call))
+                  : rms_norm(total, call[2], contrib_epsilon(call)),
           {},
           {},
           total};
@@ -31,7 +31,8 @@ Values embed_and_norm(const Call& call) {
   Tensor total = gather(call[2], ids) + gather(call[3], call.has(8) ? call[8] : arange(ids.dim(1)));
   if (call.has(4)) total = total + gather(call[4], call[1]);
   const Tensor lengths = call.has(7) ? sum(equal(call[7], 1), {1}) : full({ids.dim(0)}, 0);
-  return {layer_norm(total, call[5], call[6], epsilon_of(call)), cast(lengths, DType::i32), total};
+  return {layer_norm(total, call[5], call[6], contrib_epsilon(call)), cast(lengths, DType::i32),
+          total};
 }
 
 Tensor fused_matmul(const Call& call) {

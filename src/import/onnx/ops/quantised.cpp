@@ -15,7 +15,7 @@ Tensor per_axis(const Tensor& parameter, int axis, int rank) {
   return parameter.rank() == 1 ? along(parameter, axis, rank) : parameter;
 }
 
-Tensor per_row(const Tensor& parameter) { return per_axis(parameter, 0, 2); }
+Tensor along_rows(const Tensor& parameter) { return per_axis(parameter, 0, 2); }
 Tensor per_column(const Tensor& parameter) { return per_axis(parameter, 0, 1); }
 
 /// The same for input 0, which may also have one for each block.
@@ -51,7 +51,7 @@ Values dynamic_quantise_linear(const Call& call) {
 Tensor multiply(const Quantised& a, const Quantised& b, DType result) {
   const Tensor y = integer_matmul(a.codes.rank() == 1 ? unsqueeze(a.codes, 0) : a.codes,
                                   b.codes.rank() == 1 ? unsqueeze(b.codes, 1) : b.codes,
-                                  per_row(a.zero_point), per_column(b.zero_point), result);
+                                  along_rows(a.zero_point), per_column(b.zero_point), result);
   Dims shape = sub_shape(y.dims(), 0, -2);
   if (a.codes.rank() > 1) shape.push_back(y.dim(-2));
   if (b.codes.rank() > 1) shape.push_back(y.dim(-1));
@@ -59,7 +59,7 @@ Tensor multiply(const Quantised& a, const Quantised& b, DType result) {
 }
 
 Tensor scale_of(const Quantised& a, const Quantised& b) {
-  return widened(per_row(a.scale)) * widened(per_column(b.scale));
+  return widened(along_rows(a.scale)) * widened(per_column(b.scale));
 }
 
 Tensor matmul_to_floats(const Quantised& a, const Quantised& b, const Tensor& bias) {
@@ -74,7 +74,8 @@ Quantised operand(const Call& call, std::size_t first) {
 }
 
 Tensor requantised(const Call& call, const Tensor& sums, const Tensor& scale) {
-  return quantise_affine(sums * (scale / per_row(call[6])), {}, per_row(call[7]), call[7].dtype());
+  return quantise_affine(sums * (scale / along_rows(call[6])), {}, along_rows(call[7]),
+                         call[7].dtype());
 }
 
 Tensor qlinear_matmul(const Call& call) {
@@ -107,7 +108,7 @@ Tensor qlinear_conv(const Call& call) {
   const Quantised x = operand(call, 0), weight = operand(call, 3);
   Tensor sums = convolve(call, x, weight, DType::f32);
   if (call.has(8)) sums = sums + along(call[8], 1, sums.rank());
-  return requantised(call, sums, per_row(x.scale) * per_axis(weight.scale, 1, sums.rank()));
+  return requantised(call, sums, along_rows(x.scale) * per_axis(weight.scale, 1, sums.rank()));
 }
 
 /// ONNX Runtime also quantises the inputs and each hidden state. Here they stay floats.

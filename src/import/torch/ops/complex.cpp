@@ -103,7 +103,7 @@ Complex each_part(const Complex& z, const Change& change) {
 }
 
 /// The window of an STFT, centred in n_fft samples.
-Complex window_of(const Call& c) {
+Complex stft_window(const Call& c) {
   const Dim size = c.size("n_fft"), length = c.size("win_length", size);
   const Dim before = (size - length) / 2;
   return each_part(c.has("window") ? complex_of(c, "window") : Complex(full({length}, 1)),
@@ -130,8 +130,8 @@ Tensor short_time(const Call& c) {
   const std::int64_t hop = c.integer("hop_length", c.integer("n_fft") / 4);
   const Tensor bins =
       c[0].is_complex || c["window"].is_complex
-          ? as_real(ops::complex_stft(x, window_of(c), hop))
-          : stft(x.real, window_of(c).real, hop, {.one_sided = c.flag("onesided", true)});
+          ? as_real(ops::complex_stft(x, stft_window(c), hop))
+          : stft(x.real, stft_window(c).real, hop, {.one_sided = c.flag("onesided", true)});
   return swap_axes(bins, -2, -3) / root_of_size(c);
 }
 
@@ -144,8 +144,8 @@ Tensor inverse_short_time(const Call& c) {
                   c.size("length", x.dim(-1) - 2 * trim));
   };
   if (c.flag("return_complex"))
-    return as_real(each_part(ops::complex_istft(as_complex(bins), window_of(c), hop), cropped));
-  return cropped(istft(slice(bins, -2, 0, size / 2 + 1), window_of(c).real, hop));
+    return as_real(each_part(ops::complex_istft(as_complex(bins), stft_window(c), hop), cropped));
+  return cropped(istft(slice(bins, -2, 0, size / 2 + 1), stft_window(c).real, hop));
 }
 
 }  // namespace

@@ -7,10 +7,9 @@ namespace warploom::torch {
 namespace {
 
 /// Those of the argument "size", or else of the first.
-Dims dims_of(const Call& c) { return c.has("size") ? c.sizes("size") : c.self().dims(); }
 
 Tensor filled(const Call& c) {
-  return expand(reshape(c.converted(c.has("value") ? "value" : "fill_value"), {}), dims_of(c));
+  return expand(reshape(c.converted(c.has("value") ? "value" : "fill_value"), {}), created_dims(c));
 }
 
 Tensor range(const Call& c) {
@@ -61,8 +60,9 @@ Operators creation_operators() {
   return {
       {"zeros zeros_like new_zeros zero empty.memory_format empty_like new_empty empty_strided "
        "new_empty_strided empty_permuted",
-       [](const Call& c) { return full(dims_of(c), 0, c.dtype()); }},
-      {"ones ones_like new_ones", [](const Call& c) { return full(dims_of(c), 1, c.dtype()); }},
+       [](const Call& c) { return full(created_dims(c), 0, c.dtype()); }},
+      {"ones ones_like new_ones",
+       [](const Call& c) { return full(created_dims(c), 1, c.dtype()); }},
       {"full full_like new_full fill.Scalar fill.Tensor", filled},
       {"scalar_tensor", [](const Call& c) { return c.converted(0); }},
       {"arange arange.start arange.start_step", range},

@@ -7,24 +7,22 @@
 namespace warploom::torch {
 namespace {
 
-Dims dims_of(const Call& c) { return c.has("size") ? c.sizes("size") : c.self().dims(); }
-
 Tensor uniform(const Call& c) {
-  return random_uniform(c.context().random_key(), dims_of(c), c.real("from", 0), c.real("to", 1),
-                        c.dtype());
+  return random_uniform(c.context().random_key(), created_dims(c), c.real("from", 0),
+                        c.real("to", 1), c.dtype());
 }
 
 Tensor normal(const Call& c) {
   const Tensor centre = c.operand("mean", 0), spread = c.operand("std", 1);
   const bool is_sized = c.has("size") || c.has("self");
-  const Dims dims = is_sized ? dims_of(c) : (centre + spread).dims();
+  const Dims dims = is_sized ? created_dims(c) : (centre + spread).dims();
   const Tensor draws = random_normal(c.context().random_key(), dims, centre.dtype());
   return c.has("mean") || c.has("std") ? draws * spread + centre : draws;
 }
 
 Tensor integers(const Call& c) {
-  return random_integers(c.context().random_key(), dims_of(c), c.size("low", 0), c.size("high"),
-                         DType::i64);
+  return random_integers(c.context().random_key(), created_dims(c), c.size("low", 0),
+                         c.size("high"), DType::i64);
 }
 
 Tensor trials(const Call& c, const Tensor& probability, const Dims& dims) {
@@ -67,7 +65,7 @@ Tensor alpha_dropped(const Call& c, int shared) {
   return (where(dropped(c, shared)[1], widened(c.self()), least) - least * p) * gain;
 }
 
-int spatial_axes(const Call& c) { return std::max(c.self().rank() - 2, 0); }
+int axes_after_channels(const Call& c) { return std::max(c.self().rank() - 2, 0); }
 
 }  // namespace
 
@@ -84,16 +82,17 @@ Operators random_operators() {
       {"bernoulli bernoulli.p bernoulli.float bernoulli.Tensor", bernoulli},
       {"exponential",
        [](const Call& c) {
-         return -log1p(-random_uniform(c.context().random_key(), dims_of(c))) / c.real("lambd", 1);
+         return -log1p(-random_uniform(c.context().random_key(), created_dims(c))) /
+                c.real("lambd", 1);
        }},
       {"multinomial", multinomial},
       {"native_dropout", [](const Call& c) { return dropped(c, 0); }},
       {"dropout", [](const Call& c) { return dropped(c, 0); }, same_if_possible},
-      {"feature_dropout", [](const Call& c) { return dropped(c, spatial_axes(c)); },
+      {"feature_dropout", [](const Call& c) { return dropped(c, axes_after_channels(c)); },
        same_if_possible},
       {"alpha_dropout", [](const Call& c) { return alpha_dropped(c, 0); }, same_if_possible},
-      {"feature_alpha_dropout", [](const Call& c) { return alpha_dropped(c, spatial_axes(c)); },
-       same_if_possible},
+      {"feature_alpha_dropout",
+       [](const Call& c) { return alpha_dropped(c, axes_after_channels(c)); }, same_if_possible},
   };
 }
 

@@ -3,7 +3,7 @@
 namespace warploom::torch {
 namespace {
 
-using Reduction = Tensor (*)(const Tensor&, const std::vector<int>&, bool);
+using Reducer = Tensor (*)(const Tensor&, const std::vector<int>&, bool);
 
 /// The first argument, in the type that the call asks for, if it asks for one.
 Tensor terms_of(const Call& c) {
@@ -11,20 +11,20 @@ Tensor terms_of(const Call& c) {
   return c.has("dtype") || is_float(c.dtype()) ? cast(x, c.dtype()) : x;
 }
 
-template <Reduction reduce>
-Tensor reduced(const Call& c) {
+template <Reducer reduce>
+Tensor reduce_with(const Call& c) {
   return reduce(terms_of(c), c.axes("dim"), c.flag("keepdim"));
 }
 
 /// Booleans have no order in the op library.
 Tensor ordered(const Tensor& x) { return x.dtype() == DType::boolean ? cast(x, DType::i32) : x; }
 
-template <Reduction reduce>
+template <Reducer reduce>
 Tensor extreme(const Call& c) {
   return reduce(ordered(c.vector()), c.axes("dim"), c.flag("keepdim"));
 }
 
-template <Reduction reduce>
+template <Reducer reduce>
 Tensor truth(const Call& c) {
   const bool has_no_axes = c.has("dim") && c.sizes("dim").empty();
   return has_no_axes ? cast(c.self(), DType::boolean)
@@ -37,12 +37,12 @@ Tensor position(const Call& c) {
   return c.has("dim") ? find(x, c.axis("dim"), c.flag("keepdim")) : find(flatten(x), 0, false);
 }
 
-Tensor without_nan(const Tensor& x) { return is_float(x.dtype()) ? where(isnan(x), 0, x) : x; }
+Tensor nan_as_zero(const Tensor& x) { return is_float(x.dtype()) ? where(isnan(x), 0, x) : x; }
 
 Tensor mean_without_nan(const Call& c) {
   const Tensor x = widened(terms_of(c));
   const std::vector<int> axes = c.axes("dim");
-  return sum(without_nan(x), axes, c.flag("keepdim")) / sum(equal(x, x), axes, c.flag("keepdim"));
+  return sum(nan_as_zero(x), axes, c.flag("keepdim")) / sum(equal(x, x), axes, c.flag("keepdim"));
 }
 
 /// The variance, and the mean.
@@ -130,13 +130,13 @@ Tensor differences(const Call& c) {
 
 Operators reduction_operators() {
   return {
-      {"sum sum.dim_IntList", reduced<sum>},
-      {"mean mean.dim", reduced<mean>},
-      {"prod prod.dim_int", reduced<prod>},
-      {"logsumexp", reduced<logsumexp>},
+      {"sum sum.dim_IntList", reduce_with<sum>},
+      {"mean mean.dim", reduce_with<mean>},
+      {"prod prod.dim_int", reduce_with<prod>},
+      {"logsumexp", reduce_with<logsumexp>},
       {"nansum",
        [](const Call& c) {
-         return sum(cast(without_nan(c.vector()), c.dtype()), c.axes("dim"), c.flag("keepdim"));
+         return sum(cast(nan_as_zero(c.vector()), c.dtype()), c.axes("dim"), c.flag("keepdim"));
        }},
       {"nanmean", mean_without_nan},
       {"count_nonzero count_nonzero.dim_IntList",

@@ -158,7 +158,7 @@ TensorMeta in_order(const TensorMeta& meta, const std::vector<int>& order) {
   return ordered;
 }
 
-Dim resolved(const Call& c, const Size& size) {
+Dim resolved_dim(const Call& c, const Size& size) {
   const std::optional<Dim> number = c.context().symbols().resolve(size);
   if (!number) refuse("a stride that depends on data");
   return *number;
@@ -204,15 +204,15 @@ Tensor strided_view(const Call& c, const Tensor& x) {
     Dims strides;
     Dim extent = 1;
     for (int axis = 0; axis < x.rank(); ++axis) {
-      extent += (x.dim(axis) - 1) * strides.emplace_back(resolved(c, layout.strides[axis]));
+      extent += (x.dim(axis) - 1) * strides.emplace_back(resolved_dim(c, layout.strides[axis]));
     }
     memory = scatter(full({extent}, 0, x.dtype()),
                      as_strided(arange(extent, DType::i64), x.dims(), strides), x);
   }
   const Size& own = c.body().meta_of(c.node().arguments[0].value.text)->offset;
-  const Dim offset = c.has("storage_offset") ? c.size("storage_offset") : resolved(c, own);
+  const Dim offset = c.has("storage_offset") ? c.size("storage_offset") : resolved_dim(c, own);
   return as_strided(memory, c.sizes("size"), c.sizes("stride"),
-                    offset - resolved(c, layout.offset));
+                    offset - resolved_dim(c, layout.offset));
 }
 
 Operators view_operators() {

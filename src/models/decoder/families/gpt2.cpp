@@ -11,7 +11,7 @@ namespace {
 using formats::Renaming;
 
 // Its matrices are stored as [in, out].
-constexpr auto renamings = std::to_array<Renaming>({
+constexpr auto gpt2_renamings = std::to_array<Renaming>({
     {"wte", "model.embed_tokens"},
     {"wpe", "model.embed_positions"},
     {"ln_f", "model.norm"},
@@ -53,7 +53,7 @@ class Gpt2 final : public Family {
 
   Weights adapt(const Weights& stored) const override {
     const std::optional<Weights> body = scope_holding(stored, "h.0.ln_1.weight");
-    return body ? formats::renamed(*body, renamings) : stored;
+    return body ? formats::renamed(*body, gpt2_renamings) : stored;
   }
 
   void enter(Flow& flow, const Blocks& body, const Tensor& /*ids*/,

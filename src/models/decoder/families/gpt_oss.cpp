@@ -10,7 +10,7 @@ namespace warploom::decoder {
 namespace {
 
 // Its gates and their values alternate. As floats, its experts are stored transposed.
-constexpr auto renamings = std::to_array<formats::Renaming>({
+constexpr auto gpt_oss_renamings = std::to_array<formats::Renaming>({
     {"model.layers.#.mlp.experts.gate_up_proj", "model.layers.#.mlp.experts.paired_proj.weight",
      true},
     {"model.layers.#.mlp.experts.gate_up_proj_bias", "model.layers.#.mlp.experts.paired_proj.bias"},
@@ -44,7 +44,7 @@ class GptOss final : public Family {
 
   Weights adapt(const Weights& stored) const override {
     if (!stored.contains("model.layers.0.mlp.experts.gate_up_proj_bias")) return stored;
-    return formats::renamed(stored, renamings);
+    return formats::renamed(stored, gpt_oss_renamings);
   }
 
  private:

@@ -7,7 +7,7 @@
 namespace warploom::decoder {
 namespace {
 
-constexpr auto renamings = std::to_array<formats::Renaming>({
+constexpr auto granite_renamings = std::to_array<formats::Renaming>({
     {"model.layers.#.block_sparse_moe.router.layer", "model.layers.#.mlp.gate"},
     {"model.layers.#.block_sparse_moe.input_linear", "model.layers.#.mlp.experts.gate_up_proj"},
     {"model.layers.#.block_sparse_moe.output_linear", "model.layers.#.mlp.experts.down_proj"},
@@ -28,7 +28,7 @@ class GraniteMoe final : public Family {
   }
 
   Weights adapt(const Weights& stored) const override {
-    return formats::renamed(stored, renamings);
+    return formats::renamed(stored, granite_renamings);
   }
 
   void enter(Flow& flow, const Blocks& /*body*/, const Tensor& /*ids*/,

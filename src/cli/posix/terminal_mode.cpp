@@ -1,4 +1,4 @@
-#include "cli/terminal_mode.h"
+#include "cli/posix/terminal_mode.h"
 
 #include <fcntl.h>
 #include <termios.h>

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "cli/posix/terminal_mode.h"
 #include "cli/prompt_text.h"
 
 namespace warploom::cli {
@@ -86,7 +87,25 @@ char* prompt(EditLine* /*editor*/) {
 
 }  // namespace
 
-LineEditor::LineEditor(bool keeps_history)
+class LineEditor::Terminal {
+ public:
+  explicit Terminal(bool keeps_history);
+  std::optional<std::string> read();
+
+ private:
+  std::string history_file_;
+  std::optional<TerminalMode> mode_;
+  std::unique_ptr<History, void (*)(History*)> history_;
+  std::unique_ptr<EditLine, void (*)(EditLine*)> editor_;
+};
+
+LineEditor::LineEditor(bool keeps_history) : terminal_(std::make_unique<Terminal>(keeps_history)) {}
+
+LineEditor::~LineEditor() = default;
+
+std::optional<std::string> LineEditor::read() { return terminal_->read(); }
+
+LineEditor::Terminal::Terminal(bool keeps_history)
     : history_file_(keeps_history ? history_file() : ""),
       history_(history_init(), history_end),
       editor_(nullptr, el_end) {
@@ -122,7 +141,7 @@ LineEditor::LineEditor(bool keeps_history)
   mode_->apply();
 }
 
-std::optional<std::string> LineEditor::read() {
+std::optional<std::string> LineEditor::Terminal::read() {
   el_resize(editor_.get());
   int size = 0;
   const char* line = el_gets(editor_.get(), &size);

@@ -4,11 +4,11 @@
 #include <string>
 #include <string_view>
 
-namespace warploom::server {
+namespace warploom {
 
 std::string to_base64(std::string_view bytes);
 
 /// Nothing if the text is not base64.
 std::optional<std::string> from_base64(std::string_view text);
 
-}  // namespace warploom::server
+}  // namespace warploom
