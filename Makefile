@@ -17,7 +17,7 @@ CXX_FILES := $(shell find bench examples include python src tests -name '*.[ch]'
 CLANG_FORMAT ?= clang-format-19
 # Versions before 21 also walk the system headers, which takes several times as long.
 RUN_CLANG_TIDY ?= run-clang-tidy-22
-# A regular expression for the files to tidy; by default, all that are built.
+# A regular expression for the batches of files to tidy, such as unity_compile; by default, all.
 TIDY ?= .
 
 .PHONY: all build-packages demo examples python stubs test server-test page-test torch-test torch-parity old-cpus-test test-full fuzz lint format parity gguf-parity bench clean
@@ -57,6 +57,13 @@ test: build/python/ready $(SILERO_ENV)/ready
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
 
+# The compiler, the runtime and the CPU's best kernels, with no download.
+QUICK_TESTS := base ir transforms compile runtime backends text nn generate
+.PHONY: test-quick
+test-quick: build/build.ninja
+	cmake --build --preset release -j $(JOBS) --target $(QUICK_TESTS:%=test_%)
+	printf 'build/bin/test_%s\n' $(QUICK_TESTS) | WARPLOOM_TEST_DEVICES=cpu xargs -P $(JOBS) -I{} env {} --gtest_brief=1
+
 test: server-test
 server-test: all $(CLIENT_ENV)/ready
 	$(CLIENT_ENV)/bin/python -W ignore::DeprecationWarning -m unittest discover -s tests/server
@@ -82,6 +89,16 @@ docs-test docs-test-full: python $(TORCH_ENV)/ready $(CLIENT_ENV)/ready
 	@tools/install_packages.sh examples
 	PYTHONPATH=$(CURDIR)/build/python $(TORCH_ENV)/bin/python -m pytest -q -rs -p no:cacheprovider \
 	  -p no:logging tests/docs $(if $(findstring full,$@),--full)
+
+# Linux on x86-64 builds the packages of every platform: linux-x86_64, linux-aarch64 and windows-x86_64.
+PLATFORM ?= linux-x86_64
+.PHONY: dist dist-test
+dist:
+	JOBS=$(JOBS) packaging/dist.sh $(PLATFORM)
+
+dist-test: all
+	@tools/install_packages.sh test
+	tests/install/dist_test.sh $(PLATFORM)
 
 old-cpus-test: all
 	@tools/install_packages.sh emulator
@@ -109,7 +126,7 @@ fuzz: | build-packages
 lint: docs build/python/ready $(LINT_ENV)/ready
 	@tools/install_packages.sh lint
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
-	shellcheck .ci/run tools/*.sh tests/*/*.sh
+	shellcheck .ci/run packaging/*.sh tools/*.sh tests/*/*.sh
 	$(LINT_ENV)/bin/ruff format --check
 	$(LINT_ENV)/bin/ruff check
 	$(LINT_ENV)/bin/mypy
