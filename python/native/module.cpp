@@ -1,3 +1,4 @@
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <exception>
@@ -44,7 +45,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 /// Python 3.14.
 void park_daemon_threads_at_exit() {
   static const std::terminate_handler previous = std::set_terminate([] {
-    const bool is_late_daemon = Py_IsInitialized() == 0 && gettid() != getpid();
+    const bool is_late_daemon = Py_IsInitialized() == 0 && syscall(SYS_gettid) != getpid();
     if (!is_late_daemon) previous();
     for (;;) pause();
   });

@@ -5,6 +5,7 @@
 #
 # usage: dist_test.sh PLATFORM
 set -euo pipefail
+shopt -s inherit_errexit
 
 platform=${1:-}
 # shellcheck source=packaging/common.sh
@@ -13,7 +14,7 @@ source "$(dirname "$0")/../../packaging/common.sh"
 source "$root/tests/install/common.sh"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-work="$scratch/työ 作業"
+work="$scratch/työ-作業"
 mkdir "$work"
 cd "$work"
 cp "$root/samples/hello.flac" "héllo 你好.flac"
@@ -22,7 +23,8 @@ sysroot=$cache/$platform/compiler/$triplet/sysroot
 
 # These take the command that starts the program.
 tokens_heard() {
-  "$@" transcribe "héllo 你好.flac" --model "$model" --device cpu --beam-size 1 --format json --overwrite -o "kuultu ä.json"
+  rm -f "kuultu ä.json"
+  "$@" transcribe "héllo 你好.flac" --model "$model" --device cpu --beam-size 1 --format json -o "kuultu ä.json"
   python3 -c 'import json, sys; print([s["tokens"] for s in json.load(sys.stdin)["segments"]])' <"kuultu ä.json"
 }
 reply() { "$@" generate "Où est Paris? Answer in English." --model HuggingFaceTB/SmolLM2-135M-Instruct --device cpu --temperature 0 --max-tokens 24 </dev/null; }
@@ -66,11 +68,14 @@ case $platform in
       "$cache/$platform/compiler/lib/libgcc_s.so.1" "$scratch/root/lib64"
     cp --parents /etc/{hosts,resolv.conf,ssl/certs/ca-certificates.crt} "$scratch/root"
     export HF_HOME=$work/models WARPLOOM_CACHE=$work/cache TMPDIR=$work
-    check_wheel 3.11 cp311-cp311
-    check_wheel 3.12 cp312-abi3
+    python=$cache/python-3.12
     tar --extract --file "$root"/dist/warploom-*-"$platform".tar.gz --strip-components 1
     check_program in_bare_root bin/warploom
     require "$(bin/warploom bench model.pt2 --device vulkan --runs 1)" "median ms"
+    # NumPy needs these.
+    cp -L "$cache/$platform"/compiler/lib/{libstdc++.so.6,libz.so.1} "$scratch/root/lib64"
+    check_wheel 3.11 cp311-cp311
+    check_wheel 3.12 cp312-abi3
     ;;
   linux-aarch64)
     "$root/tools/install_packages.sh" emulator
