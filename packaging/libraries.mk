@@ -79,7 +79,7 @@ build_libmd = $(call autotools,,include src)
 build_libmicrohttpd = $(call autotools,--disable-https --disable-doc --disable-examples --disable-tools --disable-curl --disable-dauth)
 build_libogg = $(call cmake,-DINSTALL_DOCS=OFF)
 build_libpng1.6 = $(call cmake,-DPNG_SHARED=OFF -DPNG_TESTS=OFF -DPNG_EXECUTABLES=OFF)
-build_libsndfile = $(call cmake,-DBUILD_PROGRAMS=OFF -DBUILD_EXAMPLES=OFF -DENABLE_CPACK=OFF -DINSTALL_MANPAGES=OFF)
+build_libsndfile = CFLAGS+=" -DFLAC__NO_DLL"; $(call cmake,-DBUILD_PROGRAMS=OFF -DBUILD_EXAMPLES=OFF -DENABLE_CPACK=OFF -DINSTALL_MANPAGES=OFF)
 build_libsoxr = $(call cmake,-DBUILD_TESTS=OFF -DWITH_OPENMP=OFF -DWITH_LSR_BINDINGS=OFF); $(call describe,soxr,soxr)
 build_libvorbis = $(call cmake,)
 build_libwebp = $(call cmake,$(foreach program,ANIM_UTILS CWEBP DWEBP GIF2WEBP IMG2WEBP VWEBP WEBPINFO WEBPMUX EXTRAS,\

@@ -11,7 +11,7 @@ case "${1:-}" in
       libexif-dev libgif-dev libheif-dev libjpeg-dev liblcms2-dev libpng-dev libtiff-dev libwebp-dev
       glslang-dev libvulkan-dev spirv-tools
       libonnx-dev libonnx-testdata libprotobuf-dev protobuf-compiler
-      libbrotli-dev libedit-dev libjs-marked libmicrohttpd-dev
+      libbrotli-dev libedit-dev libjs-marked libmicrohttpd-dev libssl-dev
       libcpp-httplib-dev libgmock-dev libgtest-dev)
     ;;
   test)
@@ -23,7 +23,7 @@ case "${1:-}" in
   examples) packages=(curl ffmpeg) ;;
   dist) packages=(autoconf automake autopoint dpkg-dev libtool nasm zip) ;;
   emulator) packages=(qemu-user) ;;
-  wine) packages=(mesa-vulkan-drivers unzip wine wine64) ;;
+  wine) packages=(mesa-vulkan-drivers unzip wine wine64 xauth xvfb) ;;
   fuzz) packages=(clang-19 libclang-rt-19-dev llvm-19) ;;
   lint) packages=(clang-format-19 clang-tidy-22 eslint node-typescript shellcheck) ;;
   python) packages=(python3 python3-dev python3-venv) ;;

@@ -18,7 +18,7 @@ work="$scratch/työ-作業"
 mkdir "$work"
 cd "$work"
 cp "$root/samples/hello.flac" "héllo 你好.flac"
-cp "$root/tests/fixtures/pt2/encoder.pt2" model.pt2
+cp "$root/tests/fixtures/pt2/encoder.pt2" malli-ä.pt2
 sysroot=$cache/$platform/compiler/$triplet/sysroot
 
 # These take the command that starts the program.
@@ -36,7 +36,7 @@ expected_reply=$(reply "$root/build/bin/warploom")
 check_program() {
   require "$(tokens_heard "$@")" "$expected_tokens"
   require "$(reply "$@")" "$expected_reply"
-  require "$("$@" bench model.pt2 --device cpu --runs 1)" "median ms"
+  require "$("$@" bench malli-ä.pt2 --device cpu --runs 1)" "median ms"
   echo "passed: $("$@" devices | sed -n 1p)"
 }
 
@@ -71,7 +71,7 @@ case $platform in
     python=$cache/python-3.12
     tar --extract --file "$root"/dist/warploom-*-"$platform".tar.gz --strip-components 1
     check_program in_bare_root bin/warploom
-    require "$(bin/warploom bench model.pt2 --device vulkan --runs 1)" "median ms"
+    require "$(bin/warploom bench malli-ä.pt2 --device vulkan --runs 1)" "median ms"
     # NumPy needs these.
     cp -L "$cache/$platform"/compiler/lib/{libstdc++.so.6,libz.so.1} "$scratch/root/lib64"
     check_wheel 3.11 cp311-cp311
@@ -80,7 +80,7 @@ case $platform in
   linux-aarch64)
     "$root/tools/install_packages.sh" emulator
     tar --extract --file "$root"/dist/warploom-*-"$platform".tar.gz --strip-components 1
-    qemu=(qemu-aarch64 -L "$sysroot" -E LD_LIBRARY_PATH="$cache/$platform/compiler/$triplet/lib")
+    qemu=(qemu-aarch64 -L "$sysroot" -E LD_LIBRARY_PATH="$cache/$platform/compiler/lib/gcc/$triplet/14.3.0")
     check_program "${qemu[@]}" -cpu neoverse-n1 bin/warploom
     require "$("${qemu[@]}" -cpu cortex-a72 bin/warploom devices)" "neon,"
     require "$("${qemu[@]}" -cpu neoverse-n1 bin/warploom devices)" "neon_dot,"
@@ -96,9 +96,11 @@ case $platform in
     mv warploom-*/* .
     export WINEDEBUG=-all WINEPREFIX=$cache/wine LANG=C.UTF-8 HF_HOME=$work/mällit WARPLOOM_CACHE=$work/välimuisti
     check_program wine bin/warploom.exe
-    require "$(wine bin/warploom.exe bench model.pt2 --device vulkan --runs 1)" "median ms"
+    # Wine has Vulkan only with a display.
+    wineserver --wait
+    require "$(xvfb-run --auto-servernum wine bin/warploom.exe bench malli-ä.pt2 --device vulkan --runs 1)" "median ms"
     "$tools-gcc" -std=c11 -Iinclude "$root/examples/transcribe.c" lib/libwarploom.dll.a -o bin/example.exe
-    cp "héllo 你好.flac" hello.flac
+    cp "héllo 你好.flac" hello.flac # The example's main cannot take other names.
     require "$(wine bin/example.exe "$model" hello.flac)" "$words"
     ;;
 esac

@@ -61,11 +61,44 @@ bool unpack(unzFile zip, std::uint64_t size, const File& out) {
   return unzCloseCurrentFile(zip) == UNZ_OK;  // This checks the CRC.
 }
 
+/// Lets minizip read the mapped file, as it cannot open every name on Windows.
+struct ZipCursor {
+  unzFile open() {
+    zlib_filefunc64_def calls{
+        .zopen64_file = [](void* self, const void*, int) { return self; },
+        .zread_file = [](void* self, void*, void* to, uLong size) -> uLong {
+          auto& [bytes, at] = *static_cast<ZipCursor*>(self);
+          const std::size_t count =
+              at < bytes.size() ? bytes.copy(static_cast<char*>(to), size, at) : 0;
+          at += count;
+          return count;
+        },
+        .ztell64_file = [](void* self, void*) -> ZPOS64_T {
+          return static_cast<ZipCursor*>(self)->at;
+        },
+        .zseek64_file = [](void* self, void*, ZPOS64_T offset, int origin) -> long {
+          auto& [bytes, at] = *static_cast<ZipCursor*>(self);
+          at = offset + (origin == ZLIB_FILEFUNC_SEEK_CUR   ? at
+                         : origin == ZLIB_FILEFUNC_SEEK_END ? bytes.size()
+                                                            : 0);
+          return 0;
+        },
+        .zclose_file = [](void*, void*) { return 0; },
+        .zerror_file = [](void*, void*) { return 0; },
+        .opaque = this};
+    return unzOpen2_64("", &calls);
+  }
+
+  std::string_view bytes;
+  std::uint64_t at = 0;
+};
+
 }  // namespace
 
 std::map<std::string, Record, std::less<>> read_archive(
     const std::filesystem::path& path, const std::shared_ptr<const MappedFile>& file) {
-  const std::unique_ptr<void, int (*)(unzFile)> owner(unzOpen64(path.c_str()), unzClose);
+  ZipCursor cursor{file->text()};
+  const std::unique_ptr<void, int (*)(unzFile)> owner(cursor.open(), unzClose);
   unzFile zip = owner.get();
   if (zip == nullptr) {
     fail(ErrorKind::bad_data,

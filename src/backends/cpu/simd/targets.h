@@ -10,6 +10,8 @@
 #elif defined(__aarch64__)
 // Every such CPU has NEON. The kernels keep vectors in arrays, which SVE does not allow.
 #define HWY_COMPILE_ONLY_STATIC
+// Or Highway would compile for the AES extension, into which plain functions cannot be inlined.
+#define TOOLCHAIN_MISS_SYS_AUXV_H
 #else
 #error "the CPU backend needs x86-64 or AArch64"
 #endif
