@@ -29,7 +29,7 @@ function(warploom_test folder)
                        PROPERTIES ENVIRONMENT VK_INSTANCE_LAYERS=)
 endfunction()
 
-warploom_test(backends)
+warploom_test(backends ${CMAKE_DL_LIBS})
 if(CMAKE_CROSSCOMPILING)
   return() # Only the kernels differ.
 endif()

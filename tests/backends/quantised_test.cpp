@@ -76,7 +76,9 @@ TEST_P(Quantised, ExpertsAndGatesOfTypesThatAreOnlyRead) {
     for (const std::int64_t rows : {2, 70}) {
       check_packed(gather_linear(floats({rows, 1, 256}), experts, integers({rows}, 0, 2)));
     }
-    check_packed(swiglu(linear(x, packed({37, 256}, dtype)), linear(x, packed({37, 256}, dtype))));
+    // Compilers differ in the order of arguments, and so would the draws.
+    const Tensor up = packed({37, 256}, dtype), gate = packed({37, 256}, dtype);
+    check_packed(swiglu(linear(x, gate), linear(x, up)));
   }
 }
 

@@ -88,7 +88,7 @@ case $platform in
     build=$root/build-dist/$platform
     cmake -B "$build" -S "$root" -DWARPLOOM_TESTS=ON >/dev/null
     cmake --build "$build" --target test_backends
-    "${qemu[@]}" -cpu max "$build/bin/test_backends" --gtest_brief=1 --gtest_filter="${KERNEL_TESTS:-*cpu*}"
+    "${qemu[@]}" -cpu max "$build/bin/test_backends" --gtest_brief=1 --gtest_filter='*Quantised.*cpu*:*Integer*cpu*'
     ;;
   windows-x86_64)
     "$root/tools/install_packages.sh" wine

@@ -19,7 +19,7 @@ constexpr std::int64_t queries = 131;
 class IntegerAttention : public BackendTest {
  protected:
   void SetUp() override {
-    if (GetParam() == "cpu_neon") GTEST_SKIP() << "NEON keeps attention in f32";
+    if (GetParam().starts_with("cpu_neon")) GTEST_SKIP() << "NEON keeps attention in f32";
     BackendTest::SetUp();
   }
 
