@@ -57,7 +57,7 @@ test: build/python/ready $(SILERO_ENV)/ready
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
 
-# The compiler, the runtime and the CPU's best kernels, with no download.
+# The compiler, the runtime and the CPU backend, with no download.
 QUICK_TESTS := base ir transforms compile runtime backends text nn generate
 .PHONY: test-quick
 test-quick: build/build.ninja
