@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "formats/hub/repository.h"
@@ -100,9 +101,9 @@ Model silero_if_present(bool asked_for, const Reporter& reporter) {
 
 /// A file that the user names must load; only "auto" and "silero" fall back.
 Model open_model(std::string name, const Reporter& reporter) {
-  const char* variable = std::getenv("WARPLOOM_VAD");
-  const bool from_variable = name == "auto" && variable != nullptr && *variable != '\0';
-  if (from_variable) name = variable;
+  const std::optional<std::string> chosen = variable({"WARPLOOM_VAD"});
+  const bool from_variable = name == "auto" && chosen;
+  if (from_variable) name = *chosen;
   if (name == "builtin") return nullptr;
   if (name == "auto" || name == "silero") return silero_if_present(name == "silero", reporter);
   if (!from_variable) return media::open_silero(name, reporter);

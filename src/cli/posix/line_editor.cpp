@@ -6,11 +6,11 @@
 
 #include <array>
 #include <clocale>
-#include <cstdlib>
 #include <cwctype>
 #include <filesystem>
 #include <string_view>
 
+#include "base/environment.h"
 #include "cli/posix/terminal_mode.h"
 #include "cli/prompt_text.h"
 
@@ -69,11 +69,9 @@ unsigned char on_enter(EditLine* editor, wint_t key) {
 
 /// Empty if there is no place for it.
 std::string history_file() {
-  const char *state = std::getenv("XDG_STATE_HOME"), *home = std::getenv("HOME");
-  const bool has_state = state != nullptr && *state != '\0';
-  if (!has_state && home == nullptr) return {};
-  const std::filesystem::path folder =
-      (has_state ? state : std::filesystem::path(home) / ".local/state") / "warploom";
+  const auto state = variable({"XDG_STATE_HOME"}), home = variable({home_variable});
+  if (!state && !home) return {};
+  const auto folder = std::filesystem::path(state ? *state : *home + "/.local/state") / "warploom";
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
