@@ -33,7 +33,7 @@ Samples operator+(Samples front, const Samples& back) {
 class HardRecording : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (!fs::exists(asterisk / "moh") || !fs::exists(asterisk / "sounds/fr")) {
+    if (!fs::exists(asterisk / "moh") || !fs::exists(asterisk / "sounds/fr_CA_f_June")) {
       GTEST_SKIP() << "asterisk-moh-opsound-wav or asterisk-core-sounds-fr-wav is not installed";
     }
     const auto path = test::speech_file("jfk.wav");
@@ -52,8 +52,8 @@ class HardRecording : public testing::TestWithParam<std::string> {
   }
 
   Samples french() const {
-    return read(asterisk / "sounds/fr/agent-pass.wav") +
-           read(asterisk / "sounds/fr/agent-newlocation.wav");
+    return read(asterisk / "sounds/fr_CA_f_June/agent-pass.wav") +
+           read(asterisk / "sounds/fr_CA_f_June/agent-newlocation.wav");
   }
 
   Transcript transcribe(Samples samples) const {
